@@ -1,0 +1,303 @@
+"""From a spec to a model: resolves references, checks expressions, and reports all faults together."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fsm_actors import limits
+from fsm_actors.chart import scopes
+from fsm_actors.chart.data import Schema, check_field_name
+from fsm_actors.chart.durations import parse_duration, to_seconds
+from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Task, Timer
+from fsm_actors.chart.spec import ChartSpec, Code, Reference, RuleSpec, StateSpec, TriggerSpec
+from fsm_actors.errors import ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
+
+MOST_FAULTS = 100
+_PARAMETERS = {"guard": "event", "effect": "event", "handler": "event", "update": "dt", "paused": "dt"}
+
+
+def build(spec: ChartSpec, faults: Sequence[Fault] = ()) -> Model:
+    """The model of `spec`. Raises `ChartError` with all its faults and those that a reader found already."""
+    if spec.model is None or faults:
+        spec.model = _Builder(spec, list(faults)).run()
+    return spec.model
+
+
+class _Builder:
+    def __init__(self, spec: ChartSpec, faults: list[Fault]) -> None:
+        self.spec = spec
+        self.faults = faults
+        self.nodes: list[Node] = []
+        self.parts: list[Part] = []
+        self.includes: dict[Part, list[tuple[StateSpec, Node]]] = {}
+        self.sources: list[tuple[StateSpec, Node, Part]] = []  # an include's node has two: the inner root first
+
+    def run(self) -> Model:
+        self.add_node(self.spec.root, None)
+        for part in reversed(self.parts):
+            self.add_schema(part)
+        for spec, node, part in self.sources:
+            self.add_references(spec, node, part)
+        hooks: dict[Node, list[tuple[int, str, tuple[Action, ...]]]] = {}
+        for spec, node, part in self.sources:
+            for hook in spec.hooks:
+                actions = self.actions(hook.do, hook.kind, node, part)
+                for action in actions:
+                    action.mode = hook.mode
+                hooks.setdefault(node, []).append((hook.order, hook.kind, actions))
+            self.add_behaviour(spec, node, part)
+        for node in self.nodes:
+            for _, kind, actions in sorted(hooks.get(node, ()), key=lambda hook: hook[0]):
+                node.hooks.setdefault(kind, []).append(actions)
+            node.rules.sort(key=lambda rule: rule.move == "defer" or rule.trigger == "gather")
+            node.timers.sort(key=lambda timer: timer.repeats)
+        if self.faults:
+            raise self.error()
+        return Model(self.spec, self.nodes, self.parts)
+
+    def error(self) -> ChartError:
+        return ChartError(sorted(self.faults, key=lambda fault: fault.where or Where("")))
+
+    def fault(self, where: Where | None, cause: str) -> None:
+        self.faults.append(Fault(where, cause))
+
+    @contextmanager
+    def checking(self, where: Where | None, node: Node) -> Iterator[None]:
+        """Notes a fault instead of raising it, so that the rest of the chart is still checked."""
+        try:
+            yield
+        except ChartError as error:
+            self.faults += error.faults
+        except (UnknownName, IllegalTransition, DataError) as error:
+            self.fault(where, f"in {node.path or node.name!r}: {error}")
+        if len(self.faults) >= MOST_FAULTS:
+            raise self.error()
+
+    def add_node(self, spec: StateSpec, parent: Node | None, part: Part | None = None) -> Node:
+        node = Node(spec, parent, len(self.nodes))
+        self.nodes.append(node)
+        node.part = part = part or self.add_part(self.spec, node, None)
+        if spec.included:
+            node.part = self.add_part(spec.included, node, part)
+            node.meta = spec.included.root.meta if spec.meta is None else spec.meta
+            self.includes.setdefault(part, []).append((spec, node))
+            self.sources.append((spec.included.root, node, node.part))
+        self.sources.append((spec, node, part))
+        for name, child in spec.children.items():
+            node.children[name] = self.add_node(child, node, node.part)
+        node.states = [child for child in node.children.values() if not child.history]
+        node.remembers = len(node.states) < len(node.children)
+        node.last = len(self.nodes) - 1
+        for problem in _shape_problems(spec, node):
+            self.fault(spec.where, f"{node.path or node.name!r} {problem}")
+        return node
+
+    def add_part(self, spec: ChartSpec, root: Node, outer: Part | None) -> Part:
+        self.parts.append(Part(spec, root, outer))
+        return self.parts[-1]
+
+    def add_schema(self, part: Part) -> None:
+        inner: dict[str, tuple[Schema, dict[str, Any]]] = {}
+        for spec, node in self.includes.get(part, ()):
+            with self.checking(spec.where, node):
+                if check_field_name(node.name) in inner:
+                    raise DataError(f"two includes would keep their data in {node.name!r}; rename one")
+                inner[node.name] = node.part.schema, spec.included_data or {}
+                node.part.schema.checked(spec.included_data or {})
+        part.schema = Schema(part.spec.data, inner)
+
+    def add_references(self, spec: StateSpec, node: Node, part: Part) -> None:
+        places = spec.places or {}
+        key, references, home = (
+            ("default", spec.default, node.parent) if spec.history else ("initial", spec.initial, node)
+        )
+        if references and home:
+            with self.checking(places.get(key, spec.where), node):
+                start = [part.find(reference, home, inside=True) for reference in references]
+                scopes.check_together(start)
+                if spec.history and start[0].history and start[0].parent is home:
+                    raise IllegalTransition("a history's `default` cannot be a history of the same state")
+                node.initial = tuple(start)
+        if spec.allow is not None:
+            with self.checking(places.get("allow", spec.where), node):
+                node.allow = frozenset(part.find(reference, node) for reference in spec.allow)
+        node.subscribe += spec.subscribe
+
+    def add_behaviour(self, spec: StateSpec, node: Node, part: Part) -> None:
+        for trigger in spec.triggers:
+            if "*" in trigger.pattern.removesuffix(".*") and trigger.pattern != "*":
+                self.fault(trigger.where, f"{trigger.pattern!r} is no event pattern; use a name, `*` or `name.*`")
+            rules = self.rules(trigger.rules, node, part, trigger.kind, trigger.pattern)
+            if trigger.kind in ("after", "every"):
+                with self.checking(trigger.where, node):
+                    node.timers.append(Timer(node, self.delay(trigger, node, part), trigger.kind == "every", rules))
+        for task in spec.tasks:
+            done, error = (
+                self.rules(task.done, node, part, "task.done"),
+                self.rules(task.error, node, part, "task.error"),
+            )
+            with self.checking(task.run.where, node):
+                node.tasks.append(Task(_action(task.run, "task", node, part), done, error, task.detached))
+
+    def delay(self, trigger: TriggerSpec, node: Node, part: Part) -> float | Action:
+        delay: Any = trigger.delay
+        if isinstance(delay, Code):
+            if not isinstance(delay.body, str) or not _meant_as_duration(delay.body):
+                return _action(delay, "delay", node, part)
+            delay = delay.body
+        seconds = to_seconds(delay)
+        if trigger.kind == "every" and seconds < limits.SHORTEST_PERIOD:
+            raise DataError(
+                f"`every` needs a period of at least {limits.SHORTEST_PERIOD:g} s; use `poll` for each tick"
+            )
+        return seconds
+
+    def rules(self, specs: Sequence[RuleSpec], node: Node, part: Part, trigger: str, pattern: str = "") -> list[Rule]:
+        rules = []
+        for spec in specs:
+            rule = Rule(spec, node, part, trigger, pattern)
+            rule.effects = self.actions(spec.do, "effect", node, part)
+            rule.guard = next(iter(self.actions([spec.when] if spec.when else [], "guard", node, part)), None)
+            rule.handler = next(iter(self.actions([spec.handler] if spec.handler else [], "handler", node, part)), None)
+            for action in filter(None, (rule.guard, rule.handler, *rule.effects)):
+                action.meta = node.meta if spec.meta is None else spec.meta
+            with self.checking(spec.where, node):
+                _check_words(spec, trigger)
+                if spec.move not in ("to", "push") or _aim(rule, spec):
+                    rules.append(rule)
+        node.rules += rules
+        return rules
+
+    def actions(self, codes: Sequence[Code], kind: str, node: Node, part: Part) -> tuple[Action, ...]:
+        actions = []
+        for code in codes:
+            with self.checking(code.where, node):
+                actions.append(_action(code, kind, node, part))
+        return tuple(actions)
+
+
+def _meant_as_duration(text: str) -> bool:
+    """Whether `text` is a duration, or a faulty one such as `2 sek` or `1:30`, rather than an expression."""
+    return parse_duration(text) is not None or bool(re.fullmatch(r"\s*-?\d[\d.,:]*\s*[^\W\d]*\s*", text))
+
+
+def _shape_problems(spec: StateSpec, node: Node) -> Iterator[str]:
+    if spec.history:
+        if spec.history not in ("shallow", "deep"):
+            yield f"has the unknown history {spec.history!r}{suggest(spec.history, ['shallow', 'deep'])}"
+        if node.parent is None:
+            yield "is the chart itself; make the history a child state"
+        if spec.children or spec.triggers or spec.hooks or spec.tasks or spec.final or spec.parallel or spec.initial:
+            yield "is a history, which is never active; it takes only `default`"
+    elif spec.default:
+        yield "has a `default` but is no history; use `initial`"
+    if spec.final and (spec.children or node.parent is None):
+        yield "cannot be final; only a state with no children, below the top, can"
+    if spec.final and node.parent and node.parent.parallel:
+        yield "is a region, so it cannot be final; give it a final child"
+    if node.children and not node.states:
+        yield "has a history but no state to remember; add one"
+    if spec.parallel and not node.children:
+        yield "is parallel but has no regions; give it states"
+
+
+def _check_words(spec: RuleSpec, trigger: str) -> None:
+    moves = spec.move in ("to", "push")
+    if moves and not spec.targets:
+        raise DataError(f"`{spec.move}` names no state; give it a target")
+    if spec.result is not None and spec.move != "pop":
+        raise DataError("`result` goes with `pop`; add `pop`, or use `emit` in `do`")
+    if not moves and (spec.reenter or spec.within is not None or spec.missing):
+        raise DataError("`reenter`, `within` and `missing` go with `to` or `push`; add a target")
+    if spec.missing not in (None, "default", "skip"):
+        raise DataError(f"`missing` cannot be {spec.missing!r}{suggest(spec.missing, ['default', 'skip'])}")
+    if trigger == "gather" and not spec.events:
+        raise DataError("`gather` needs the `events` to wait for")
+
+
+def _aim(rule: Rule, spec: RuleSpec) -> bool:
+    """Gives `rule` its targets. False if it is to be left out."""
+    node, part = rule.node, rule.part
+    within = None if spec.within is None else _find_around(spec.within, node, part)
+    targets: list[Node] = []
+    for reference in spec.targets:
+        if not spec.missing or not isinstance(reference, str) or part.finder.candidates(reference, node):
+            targets.append(part.find(reference, node))
+        elif spec.missing == "skip":
+            return False
+        elif nearest := _nearest(reference, node, part):
+            targets.append(nearest)
+    if not targets:
+        home = node.parent if node.parent and node is not part.root else node
+        targets = list(home.initial or (home.states if home.parallel else home.states[:1]))
+    if not targets:
+        return False
+    scopes.aim(rule, list(dict.fromkeys(targets)), reenter=spec.reenter, within=within)
+    return True
+
+
+def _find_around(reference: Reference, node: Node, part: Part) -> Node:
+    """For `within`, which can only mean the source or a state around it."""
+    if isinstance(reference, str):
+        for above in reversed(node.lineage[len(part.root.lineage) :]):
+            if f"/{above.path}".endswith(f"/{reference}"):
+                return above
+    return part.find(reference, node)
+
+
+def _nearest(reference: str, node: Node, part: Part) -> Node | None:
+    """The last state on the path of a missing target that does exist."""
+    while reference := reference.rpartition("/")[0]:
+        if part.finder.candidates(reference, node):
+            return part.find(reference, node)
+    return None
+
+
+def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
+    body = code.body
+    label = body.strip() if isinstance(body, str) else getattr(body, "__name__", type(body).__name__)
+    action = Action(kind, node, part, code.where, label)
+    if isinstance(body, str):
+        shadowed = label in part.schema.fields or label in part.spec.conditions
+        if callable(part.spec.bindings.get(label)) and not shadowed:
+            body = part.spec.bindings[label]
+        elif kind == "task":
+            raise UnknownName(f"no coroutine function is bound to {label!r}{suggest(label, part.spec.bindings)}")
+        else:
+            from fsm_actors.chart.expressions import check_expression
+
+            action.expression = check_expression(code, part, value=kind in ("guard", "delay", "handler"))
+            for reference in action.expression.states:
+                part.find(reference, node)
+            return action
+    if not callable(body):
+        raise DataError(f"a {kind} must be a function or an expression, not {body!r:.80}")
+    action.function, action.arity = body, _arity(body, kind, label)
+    action.is_async = any(map(inspect.iscoroutinefunction, (body, type(body).__call__)))
+    if action.is_async and kind not in ("handler", "task"):
+        what = kind if kind in ("guard", "effect", "delay") else f"{kind} hook"
+        raise DataError(f"the {what} {label!r} is async, but a step never waits; use an async handler or a task")
+    return action
+
+
+def _arity(function: Callable[..., Any], kind: str, label: str) -> int:
+    """How many of its kind's arguments `function` takes. A default (`lambda me, i=i:`) is left alone."""
+    offered = ["me", _PARAMETERS[kind]] if kind in _PARAMETERS else ["me"]
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return len(offered)
+    count = 0
+    for parameter in parameters:
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            return len(offered)
+        positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        if positional and (parameter.default is parameter.empty or offered[count : count + 1] == [parameter.name]):
+            count += 1
+    if count > len(offered):
+        raise DataError(f"{label!r} takes {count} parameters, but as {kind} it is given ({', '.join(offered)})")
+    return count

@@ -1,0 +1,297 @@
+"""An entity's data: which fields it has, how it is made, and which values fit."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import keyword
+import types
+import typing
+from collections.abc import Callable, Collection, Mapping
+from enum import Enum
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, Final
+
+from fsm_actors.errors import DataError, suggest
+
+_TRANSIENT: Final = "fsm_actors.transient"
+RESERVED: Final = ("me", "event", "dt")
+KINDS: Final[dict[str, Any]] = {
+    "bool": bool,
+    "int": int,
+    "float": float,
+    "text": str,
+    "set": set,
+    "list": list,
+    "map": dict,
+    "ref": object,
+    "any": Any,
+}
+"""The types that `fields` can name. A list of values in their place makes an enum."""
+
+_EMPTY: Final = {"bool": False, "int": 0, "float": 0.0, "text": "", "set": set(), "list": [], "map": {}}
+_KIND_OF: Final = {cls: kind for kind, cls in KINDS.items()}
+
+
+def transient(default: Any = None, *, default_factory: Callable[[], Any] | None = None) -> Any:
+    """Marks a dataclass field (a socket, an index) that digests, snapshots and `--json` leave out."""
+    if default_factory is not None:
+        return dataclasses.field(default_factory=default_factory, metadata={_TRANSIENT: True}, compare=False)
+    return dataclasses.field(default=default, metadata={_TRANSIENT: True}, compare=False)
+
+
+def is_transient(field: dataclasses.Field[Any]) -> bool:
+    return _TRANSIENT in field.metadata
+
+
+class Field:
+    """One field. `kind` is a key of `KINDS`, "enum" (see `choices`) or "object" (an instance of `cls`)."""
+
+    __slots__ = ("name", "kind", "default", "optional", "choices", "cls", "transient")
+
+    def __init__(self, name: str, annotation: Any, default: Callable[[], Any] | None, transient: bool = False) -> None:
+        self.name = name
+        self.default = default  # makes a fresh default value; None if the field must be given
+        self.transient = transient
+        self.optional = False
+        if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+            members = [member for member in typing.get_args(annotation) if member is not type(None)]
+            self.optional = len(members) < len(typing.get_args(annotation))
+            annotation = members[0] if len(members) == 1 else Any
+        self.cls: Any = typing.get_origin(annotation) or annotation
+        self.choices: tuple[Any, ...] = ()
+        if self.cls is typing.Literal:
+            self.kind, self.choices = "enum", typing.get_args(annotation)
+        elif (
+            not isinstance(self.cls, type) or getattr(self.cls, "_is_protocol", False) or typing.is_typeddict(self.cls)
+        ):
+            self.kind = "any"
+        elif issubclass(self.cls, Enum):
+            self.kind, self.choices = "enum", tuple(self.cls)
+        else:
+            self.kind = "ref" if self.cls.__name__ == "ActorRef" else _KIND_OF.get(self.cls, "object")
+
+    def check(self, value: Any) -> Any:
+        """`value` as this field stores it. Raises `DataError` if it does not fit."""
+        kind = self.kind
+        if type(value) is self.cls or kind == "any" or (value is None and (self.optional or kind == "ref")):
+            return value
+        if kind == "enum":
+            for choice in self.choices:
+                spellings = (choice, choice.value, choice.name) if isinstance(choice, Enum) else (choice,)
+                if value in spellings:
+                    return choice
+            names = [str(choice.value if isinstance(choice, Enum) else choice) for choice in self.choices]
+            raise DataError(f"the field {self.name!r} cannot be {value!r:.80}{suggest(value, names)}")
+        if kind in ("int", "float"):
+            if isinstance(value, Integral if kind == "int" else Real) and not isinstance(value, bool):
+                try:
+                    return self.cls(value)
+                except OverflowError:
+                    raise DataError(f"the number is too large for the field {self.name!r}") from None
+        elif self.cls in (set, frozenset, tuple, list) and isinstance(value, set | frozenset | list | tuple):
+            if self.cls in (set, frozenset) or isinstance(value, list | tuple):
+                try:
+                    return self.cls(value)
+                except TypeError:
+                    raise DataError(f"the set {self.name!r} cannot hold lists or mappings") from None
+        elif (not isinstance(value, Real)) if kind == "ref" else isinstance(value, self.cls):
+            return value
+        wanted = self.cls.__name__ if kind == "object" else kind
+        raise DataError(f"the field {self.name!r} takes {wanted}, not {type(value).__name__} ({value!r:.80})")
+
+
+class Schema:
+    """The data of one chart: its class, its fields, and the data of the charts that it includes (`parts`)."""
+
+    __slots__ = ("cls", "fields", "parts", "new")
+
+    def __init__(self, cls: type, parts: Mapping[str, tuple[Schema, Mapping[str, Any]]] | None = None) -> None:
+        self.fields = _fields_of(cls)
+        self.parts = dict(parts or {})  # name -> its schema, and the values that the include gives it
+        undeclared = [name for name in self.parts if name not in self.fields]
+        if undeclared and dataclasses.is_dataclass(cls):
+            extra = [(name, Any, dataclasses.field(default=None, kw_only=True)) for name in undeclared]
+            cls = dataclasses.make_dataclass(cls.__name__, extra, bases=(cls,), slots=True)
+        for name in self.parts:
+            self.fields.pop(name, None)
+        self.cls = cls
+        plain = not self.parts and all(field.default for field in self.fields.values())
+        self.new: Callable[[], Any] = cls if plain else partial(self.make, {})
+
+    @property
+    def open(self) -> bool:
+        """Whether any field name is welcome, as it is for a chart that declares no data."""
+        return self.cls is types.SimpleNamespace
+
+    def make(self, given: Any) -> Any:
+        """One entity's data, from a mapping of overrides or from an instance, which is used as it is."""
+        if type(given) is not dict and not isinstance(given, Mapping):
+            return self._adopt(given)
+        values: dict[str, Any] = {}
+        inner = {name: copy.deepcopy(dict(preset)) for name, (_, preset) in self.parts.items()}
+        for name, value in given.items():
+            part, _, rest = str(name).partition(".")
+            if part not in inner:
+                values[name] = self.field(name).check(value)
+            elif rest or isinstance(value, Mapping):
+                inner[part].update({rest: value} if rest else value)
+            else:
+                inner[part] = value
+        values.update({name: self.parts[name][0].make(value) for name, value in inner.items()})
+        return self.construct(values)
+
+    def construct(self, values: dict[str, Any]) -> Any:
+        """An instance that holds `values`, unchecked, and defaults elsewhere."""
+        declared = getattr(self.cls, "__dataclass_fields__", {})
+        arguments = {name: value for name, value in values.items() if name in declared and declared[name].init}
+        try:
+            data = self.cls(**arguments)
+        except TypeError:
+            if missing := [name for name, field in self.fields.items() if not field.default and name not in values]:
+                raise DataError(f"the field {missing[0]!r} has no default; give it a value in data=") from None
+            raise
+        if len(arguments) < len(values):
+            for name, value in values.items():
+                if name not in arguments:
+                    setattr(data, name, value)
+        return data
+
+    def _adopt(self, data: Any) -> Any:
+        if not self.open and not isinstance(data, self.cls):
+            if type(data) is not self.cls.__base__ or not self.parts:
+                raise DataError(f"data must be a mapping or a {self.cls.__name__}, not {type(data).__name__}")
+            data = self.construct({name: getattr(data, name) for name in self.fields})
+        for name, (schema, preset) in self.parts.items():
+            if getattr(data, name, None) is None:
+                setattr(data, name, schema.make(copy.deepcopy(preset)))
+        return data
+
+    def field(self, name: str) -> Field:
+        """The field at `name`, which may lead into an included chart's data (`left.ammo`)."""
+        if found := self.fields.get(name):
+            return found
+        part, _, rest = str(name).partition(".")
+        if rest and part in self.parts:
+            return self.parts[part][0].field(rest)
+        if self.open and str(name).isidentifier() and name not in self.parts:
+            return Field(name, Any, lambda: None)
+        raise DataError(f"there is no data field {name!r}{suggest(name, self.names())}")
+
+    def names(self) -> list[str]:
+        """All fields, those of included charts as `left.ammo`."""
+        inner = [f"{part}.{name}" for part, (schema, _) in self.parts.items() for name in schema.names()]
+        return [*self.fields, *inner]
+
+    def checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """`values` by dotted name, as their fields store them. Raises `DataError` at the first misfit."""
+        flat: dict[str, Any] = {}
+        for name, value in values.items():
+            if name in self.parts and isinstance(value, Mapping):
+                flat.update({f"{name}.{key}": item for key, item in self.parts[name][0].checked(value).items()})
+            else:
+                flat[name] = self.field(name).check(value)
+        return flat
+
+    def defaults(self, names: Collection[str]) -> dict[str, Any]:
+        """Fresh default values for `names`; with none, for every field that has a default."""
+        values: dict[str, Any] = {}
+        for name in names or self.names():
+            field = self.field(name)
+            part, _, rest = name.partition(".")
+            if rest and rest in (preset := self.parts[part][0].checked(self.parts[part][1])):
+                values[name] = copy.deepcopy(preset[rest])
+            elif rest and field.default:
+                values[name] = self.parts[part][0].defaults([rest])[rest]
+            elif field.default:
+                values[name] = field.default()
+            elif names:
+                raise DataError(f"the field {name!r} has no default to go back to; set it instead")
+        return values
+
+
+def _fields_of(cls: type) -> dict[str, Field]:
+    if cls is types.SimpleNamespace:
+        return {}
+    hints = _hints(cls)
+    if not dataclasses.is_dataclass(cls):
+        sample = cls()
+        names = [name for name in dir(sample) if name[0] != "_" and not callable(getattr(sample, name, len))]
+        stored = [name for name in names if not isinstance(getattr(cls, name, None), property)]
+        return {name: Field(name, hints.get(name, Any), partial(_sample, cls, name)) for name in stored}
+    fields = {}
+    for field in dataclasses.fields(cls):
+        default: Callable[[], Any] | None = None
+        if field.default is not dataclasses.MISSING:
+            default = partial(_same, field.default)
+        elif field.default_factory is not dataclasses.MISSING:
+            default = field.default_factory
+        fields[field.name] = Field(field.name, hints.get(field.name, Any), default, is_transient(field))
+        fields[field.name].optional |= field.default is None
+    return fields
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _sample(cls: type, name: str) -> Any:
+    return getattr(cls(), name)
+
+
+def _hints(cls: type) -> dict[str, Any]:
+    """The annotations of `cls`; a name that exists only for type checkers counts as `Any`."""
+    unknown: dict[str, Any] = {}
+    while True:
+        try:
+            return typing.get_type_hints(cls, localns=unknown or None)
+        except NameError as error:
+            if not error.name or error.name in unknown:
+                return {}
+            unknown[error.name] = _Unknown
+        except (TypeError, AttributeError):
+            return {}
+
+
+class _Unknown(typing.Protocol):
+    def __class_getitem__(cls, item: object) -> type:
+        return cls
+
+
+def check_field_name(name: object) -> str:
+    import unicodedata
+
+    if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name[0] == "_":
+        raise DataError(f"{name!r} cannot name a field; use letters, digits and underscores, starting with a letter")
+    if name in RESERVED:
+        raise DataError(f"{name!r} is reserved in expressions; give the field another name")
+    if (normal := unicodedata.normalize("NFKC", name)) != name:  # Python reads identifiers in this form
+        raise DataError(f"write the field name {name!r} as {normal!r}")
+    return name
+
+
+def declare_field(name: str, defaults: Mapping[str, Any], kind: Any = None, transient: bool = False) -> Any:
+    """One field for `data_class`. `kind` is its entry in `fields`; with none, its default tells the type."""
+    check_field_name(name)
+    if kind is None:
+        annotation = type(defaults.get(name)) if type(defaults.get(name)) in _KIND_OF else Any
+        empty = None
+    elif isinstance(kind, list | tuple) and kind and all(isinstance(choice, str | int) for choice in kind):
+        annotation, empty = typing.Literal[tuple(kind)], kind[0]
+    elif isinstance(kind, str) and kind in KINDS:
+        annotation, empty = KINDS[kind], _EMPTY.get(kind)
+    else:
+        raise DataError(f"{kind!r:.80} is neither a type nor a list of choices{suggest(kind, KINDS)}")
+    default = defaults.get(name, empty)
+    if default is not None:
+        default = Field(name, annotation, None).check(default)
+    metadata = {_TRANSIENT: True} if transient else {}
+    if default is None or isinstance(default, bool | int | float | str | Enum):
+        return name, annotation, dataclasses.field(default=default, metadata=metadata)
+    return name, annotation, dataclasses.field(default_factory=partial(copy.deepcopy, default), metadata=metadata)
+
+
+def data_class(fields: list[Any]) -> type:
+    """The class of the data that a chart file or a mapping declares, from the results of `declare_field`."""
+    return dataclasses.make_dataclass("Data", fields, slots=True)

@@ -1,0 +1,89 @@
+"""Events, their names, and the patterns that rules match them with."""
+
+from __future__ import annotations
+
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Final
+
+from fsm_actors.errors import UsageError
+
+ERROR: Final = "error.execution"
+
+
+class Event:
+    """A name (`event.type`) with fields, read as `event.damage` or `event["damage"]`; `vars(event)` has all."""
+
+    __slots__ = ("type", "__dict__")
+    type: str
+
+    def __init__(self, type: str, /, **fields: Any) -> None:
+        self.type = type
+        self.__dict__ = fields
+
+    def __getitem__(self, field: str) -> Any:
+        return self.__dict__[field]
+
+    def __contains__(self, field: str) -> bool:
+        return field in self.__dict__
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Event) and self.type == other.type and self.__dict__ == other.__dict__
+
+    def __hash__(self) -> int:
+        return hash(self.type)
+
+    def __repr__(self) -> str:
+        fields = "".join(f", {name}={value!r}" for name, value in self.__dict__.items())
+        return f"Event({self.type!r}{fields})"
+
+    if TYPE_CHECKING:  # a real __getattr__ would slow down every read of a field
+
+        def __getattr__(self, field: str) -> Any: ...
+
+
+class _Signal(Enum):
+    BUBBLE = "BUBBLE"
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+BUBBLE: Final = _Signal.BUBBLE
+"""Returned by a handler to decline its event, so that the next state is asked."""
+
+
+def name_of(event: object) -> str:
+    """The name of a string, an enum member, an `Event`, or a dataclass or its instance."""
+    if isinstance(event, Enum):
+        return event.value if isinstance(event.value, str) else event.name
+    if isinstance(event, str):
+        return str(event)
+    if isinstance(event, Event):
+        return event.type
+    if hasattr(event, "__dataclass_fields__"):
+        return (event if isinstance(event, type) else type(event)).__name__
+    raise UsageError(f"{event!r} is not an event; use a name, a string enum member or a dataclass")
+
+
+def make_event(event: object, fields: dict[str, Any]) -> tuple[str, Any]:
+    """The name and the object that handlers get, for the arguments of any `send`."""
+    name = name_of(event)
+    if isinstance(event, str | Enum):
+        return name, Event(name, **fields)
+    if isinstance(event, type):
+        return name, event(**fields)
+    if fields:
+        raise UsageError(f"the event {name!r} has its fields already; put {', '.join(fields)} inside it")
+    return name, event
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Whether a rule's pattern (exact, `*` or `x.*`) takes the event `name`."""
+    return pattern in patterns_for(name)
+
+
+def patterns_for(name: str) -> list[str]:
+    """All the patterns that match `name`."""
+    words = name.split(".")
+    below = [".".join(words[:length]) + ".*" for length in range(1, len(words) + 1)]
+    return list(dict.fromkeys([name, *below] if name == ERROR else [name, *below, "*"]))

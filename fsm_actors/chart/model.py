@@ -1,0 +1,250 @@
+"""A checked chart: every reference resolved and every include expanded. Nothing changes it once built.
+
+Nodes are numbered in document order, so a subtree is the range `index..last`.
+
+A machine needs one *slot* for each leaf that can be active at once. A node uses the slots
+`slot..slot + width - 1`; the children of a compound state share theirs, and regions lie side by side.
+`cell` numbers the states, and `Timer.cell` the timers, in the same way: those that can never be active
+together share a number. So an entity's size follows what can be active, not the size of the chart.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors.chart.references import Finder, descend
+from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
+from fsm_actors.errors import UnknownName, Where
+
+if TYPE_CHECKING:
+    from fsm_actors.chart.data import Schema
+    from fsm_actors.chart.expressions import Expression
+
+
+class Part:
+    """The chart itself, or one copy of an included chart: a home for data, references and event names."""
+
+    __slots__ = ("spec", "root", "outer", "names", "schema", "finder")
+    schema: Schema
+
+    def __init__(self, spec: ChartSpec, root: Node, outer: Part | None) -> None:
+        self.spec = spec
+        self.root = root
+        self.outer = outer
+        self.names: tuple[str, ...] = (*outer.names, root.name) if outer else ()  # the way to its data
+        self.finder = Finder(root)
+
+    def local(self, name: str) -> str:
+        """The name under which this part hears an event: `left.fire` is `fire` inside `left`."""
+        for prefix in self.names:
+            name = name.removeprefix(prefix + ".")
+        return name
+
+    def qualified(self, name: str) -> str:
+        """The name of what this part emits, as the whole machine hears it."""
+        return ".".join((*self.names, name))
+
+    def find(self, reference: Reference, source: Node, *, inside: bool = False) -> Node:
+        """The state that `reference` means to code of this part on `source`. Raises `UnknownName`."""
+        if isinstance(reference, str):
+            return self.finder.find(reference, source, inside=inside)
+        top, *below = reference.lineage()
+        part: Part | None = self
+        while part and part.spec.root is not top:
+            part = part.outer
+        node = descend(part.root, [state.name for state in below]) if part else None
+        if node is None:
+            raise UnknownName(f"{reference.path!r} is a state of the chart {top.name!r}; use one of this chart")
+        if inside and not source.holds(node):
+            raise UnknownName(f"{reference.path!r} is not inside {source.name!r}")
+        return node
+
+
+class Node:
+    """One state. `children` has the history children too; `states` has only those that can be active."""
+
+    __slots__ = (
+        *("name", "path", "parent", "children", "states", "lineage", "index", "last", "where", "part", "meta"),
+        *("parallel", "final", "history", "remembers", "initial", "allow", "subscribe"),
+        *("hooks", "rules", "timers", "tasks", "slot", "width", "cell"),
+    )
+    part: Part  # for an include, the included chart's
+
+    def __init__(self, spec: StateSpec, parent: Node | None, index: int) -> None:
+        self.name = spec.name
+        self.parent = parent
+        self.lineage: tuple[Node, ...] = (*parent.lineage, self) if parent else (self,)
+        self.path: str = "/".join(node.name for node in self.lineage[1:])
+        self.children: dict[str, Node] = {}
+        self.states: list[Node] = []
+        self.index = self.last = index
+        self.where = spec.where
+        self.meta = spec.meta
+        self.parallel = spec.parallel
+        self.final = spec.final
+        self.history = spec.history  # "shallow", "deep" or None
+        self.remembers = False  # whether it has a history child
+        self.initial: tuple[Node, ...] = ()  # `initial`, or a history's `default`; empty for the usual start
+        self.allow: frozenset[Node] | None = None
+        self.subscribe: tuple[str, ...] = ()
+        self.hooks: dict[str, list[tuple[Action, ...]]] = {}  # by kind, in running order; each is one `do` list
+        self.rules: list[Rule] = []  # all of them, in the order of asking
+        self.timers: list[Timer] = []  # in the order of arming
+        self.tasks: list[Task] = []
+        self.slot = self.cell = 0
+        self.width = 1
+
+    def holds(self, other: Node) -> bool:
+        """Whether `other` is strictly inside this state."""
+        return self.index < other.index <= self.last
+
+    def overlaps(self, other: Node) -> bool:
+        """Whether one of the two is, or is inside, the other."""
+        return self.index <= other.last and other.index <= self.last
+
+    def toward(self, inner: Node) -> Node:
+        """The child that is or holds `inner`."""
+        return inner.lineage[len(self.lineage)]
+
+    def walk(self) -> Iterator[Node]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
+
+    @property
+    def label(self) -> str:
+        return self.path or "/"
+
+    def __repr__(self) -> str:
+        return f"<state {self.label}>"
+
+
+class Action:
+    """A piece of the user's code at its place: a Python `function` or a checked `expression`.
+
+    `kind` is a kind of hook, or "guard", "effect", "handler", "delay" or "task".
+    """
+
+    __slots__ = (
+        "kind",
+        "node",
+        "part",
+        "where",
+        "label",
+        "function",
+        "arity",
+        "is_async",
+        "expression",
+        "mode",
+        "meta",
+    )
+
+    def __init__(self, kind: str, node: Node, part: Part, where: Where | None = None, label: str = "") -> None:
+        self.kind = kind
+        self.node = node
+        self.part = part
+        self.where = where
+        self.label = label  # the text, or the function's name
+        self.function: Callable[..., Any] | None = None
+        self.arity = 0  # how many of (me, event) or (me, dt) the function takes
+        self.is_async = False
+        self.expression: Expression | None = None
+        self.mode: str | None = None
+        self.meta = node.meta
+
+
+class Rule:
+    """One rule. `trigger` is a `TriggerSpec` kind, or "task.done", "task.error" or "code" (`me.goto`)."""
+
+    __slots__ = (
+        *("node", "part", "where", "trigger", "pattern", "move", "targets", "guard", "events", "effects"),
+        *("handler", "priority", "result", "meta", "scope", "regions", "clears"),
+    )
+
+    def __init__(self, spec: RuleSpec, node: Node, part: Part, trigger: str, pattern: str = "") -> None:
+        self.node = node
+        self.part = part
+        self.where = spec.where
+        self.trigger = trigger
+        self.pattern = pattern
+        self.move = spec.move
+        self.events = spec.events
+        self.priority = spec.priority
+        self.result = spec.result
+        self.meta = spec.meta
+        self.guard: Action | None = None
+        self.handler: Action | None = None
+        self.effects: tuple[Action, ...] = ()
+        # `scopes.aim` sets the rest for a "to" or a "push".
+        self.targets: tuple[Node, ...] = ()  # empty for the usual start of the scope
+        self.scope = node
+        self.regions: tuple[Node, ...] = ()  # of a parallel scope, those that are left
+        self.clears = False  # whether the scope's frames exit too
+
+
+class Timer:
+    """An `after` or, if it `repeats`, an `every`. A `delay` that is a number is in seconds."""
+
+    __slots__ = ("node", "delay", "repeats", "rules", "label", "cell")
+
+    def __init__(self, node: Node, delay: float | Action, repeats: bool, rules: list[Rule]) -> None:
+        self.node = node
+        self.delay = delay
+        self.repeats = repeats
+        self.rules = rules
+        length = delay.label if isinstance(delay, Action) else f"{delay:g}s"
+        self.label = f"{'every' if repeats else 'after'} {length}"
+        self.cell = 0
+
+
+class Task:
+    __slots__ = ("node", "run", "done", "error", "detached")
+
+    def __init__(self, run: Action, done: list[Rule], error: list[Rule], detached: bool) -> None:
+        self.node = run.node
+        self.run = run
+        self.done = done
+        self.error = error
+        self.detached = detached
+
+
+class Model:
+    """A whole chart. `compiled` is where higher layers keep what they derive from it."""
+
+    __slots__ = ("name", "spec", "nodes", "root", "parts", "schema", "cells", "timer_cells", "compiled")
+
+    def __init__(self, spec: ChartSpec, nodes: list[Node], parts: list[Part]) -> None:
+        self.name = spec.root.name
+        self.spec = spec
+        self.nodes = nodes
+        self.root = nodes[0]
+        self.parts = parts
+        self.schema = parts[0].schema
+        _, self.cells, self.timer_cells = _lay_out(self.root, 0, 0, 0)
+        self.compiled: dict[object, Any] = {}
+
+    def rules(self) -> Iterator[Rule]:
+        for node in self.nodes:
+            yield from node.rules
+
+    def actions(self) -> Iterator[Action]:
+        for node in self.nodes:
+            yield from (action for hooks in node.hooks.values() for hook in hooks for action in hook)
+            yield from (timer.delay for timer in node.timers if isinstance(timer.delay, Action))
+            yield from (task.run for task in node.tasks)
+            for rule in node.rules:
+                yield from filter(None, (rule.guard, rule.handler, *rule.effects))
+
+
+def _lay_out(node: Node, slot: int, cell: int, timer_cell: int) -> tuple[int, int, int]:
+    """Numbers the subtree from the given first slot and cells, and returns the first free ones."""
+    node.slot, node.cell = slot, cell
+    for number, timer in enumerate(node.timers):
+        timer.cell = timer_cell + number
+    start = end = (slot, cell + 1, timer_cell + len(node.timers))
+    for child in node.states:
+        used = _lay_out(child, *(end if node.parallel else start))
+        end = (max(end[0], used[0]), max(end[1], used[1]), max(end[2], used[2]))
+    node.width = max(end[0] - slot, 1)
+    return slot + node.width, end[1], end[2]

@@ -1,0 +1,154 @@
+"""A chart as it was written, unchecked. The builder and the file readers write these records."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
+
+from fsm_actors import limits
+from fsm_actors.errors import ChartError, Where
+
+if TYPE_CHECKING:
+    from fsm_actors.chart.model import Model
+
+HOOKS: Final = ("setup", "enter", "exit", "update", "pause", "paused", "resume")
+
+
+class Code(NamedTuple):
+    """A Python callback, or the text of an expression or statement."""
+
+    body: str | Callable[..., Any]
+    where: Where | None = None
+
+
+Reference: TypeAlias = "str | StateSpec"
+
+
+class HookSpec(NamedTuple):
+    """`do` is one list of statements: one that raises skips the rest of it."""
+
+    kind: str
+    do: tuple[Code, ...]
+    order: int = 0
+    mode: str | None = None
+
+
+class RuleSpec(NamedTuple):
+    """What a rule says, apart from its trigger. `move` is "to", "push", "pop", "defer" or None."""
+
+    where: Where | None = None
+    move: str | None = None
+    targets: tuple[Reference, ...] = ()
+    when: Code | None = None
+    events: tuple[str, ...] = ()
+    do: tuple[Code, ...] = ()
+    handler: Code | None = None
+    priority: int = 0
+    reenter: bool = False
+    within: Reference | None = None
+    result: str | None = None
+    missing: str | None = None
+    meta: Any = None
+
+
+class TriggerSpec(NamedTuple):
+    """Rules that share a trigger: "on", "after", "every", "poll", "always", "gather" or "done"."""
+
+    kind: str
+    rules: tuple[RuleSpec, ...]
+    pattern: str = ""  # for "on"; a deferral is an "on" whose rule has the move "defer"
+    delay: float | Code = 0.0  # for "after" and "every"; text that spells a duration counts as one
+    where: Where | None = None
+
+
+class TaskSpec(NamedTuple):
+    run: Code
+    done: tuple[RuleSpec, ...] = ()
+    error: tuple[RuleSpec, ...] = ()
+    detached: bool = False
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class StateSpec:
+    name: str
+    parent: StateSpec | None = None
+    where: Where | None = None
+    parallel: bool = False
+    final: bool = False
+    history: str | None = None
+    initial: tuple[Reference, ...] = ()
+    default: tuple[Reference, ...] = ()
+    allow: tuple[Reference, ...] | None = None
+    subscribe: tuple[str, ...] = ()
+    meta: Any = None
+    hooks: tuple[HookSpec, ...] = ()
+    triggers: tuple[TriggerSpec, ...] = ()
+    tasks: tuple[TaskSpec, ...] = ()
+    children: dict[str, StateSpec] = field(default_factory=dict)
+    included: ChartSpec | None = None
+    included_data: dict[str, Any] | None = None
+    places: dict[str, Where] | None = None  # where "initial", "default" and "allow" stand, if not at `where`
+
+    def lineage(self) -> list[StateSpec]:
+        """The root, and so on down to this state."""
+        return [*self.parent.lineage(), self] if self.parent else [self]
+
+    @property
+    def path(self) -> str:
+        return "/".join(state.name for state in self.lineage()[1:])
+
+    def walk(self) -> Iterator[StateSpec]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class ChartSpec:
+    root: StateSpec
+    data: type = SimpleNamespace
+    conditions: dict[str, Code] = field(default_factory=dict)
+    bindings: dict[str, Any] = field(default_factory=dict)
+    max_steps: int = limits.STEPS
+    max_frames: int = limits.FRAMES
+    max_deferred: int = limits.DEFERRED
+    sources: dict[str, bytes] = field(default_factory=dict)  # the files that it was read from, its own first
+    size: int = 1
+    frozen: bool = False
+    model: Model | None = None  # the last result of `build`, until the spec changes
+
+    def add_state(self, parent: StateSpec, state: StateSpec) -> StateSpec:
+        """Puts `state` under `parent`. Raises `ChartError` for a bad name and at the limits."""
+        name = state.name
+        if not isinstance(name, str) or not name.strip() or "/" in name:
+            raise ChartError(f"{name!r} cannot name a state; use text that is not empty and has no '/'", state.where)
+        if name in parent.children:
+            raise ChartError(f"{parent.name!r} has a state {name!r} already; rename one of them", state.where)
+        if len(parent.lineage()) > limits.NESTING:
+            raise ChartError(f"states are nested more than {limits.NESTING} deep; flatten the chart", state.where)
+        if self.size >= limits.STATES:
+            raise ChartError(f"the chart has more than {limits.STATES:,} states; split it", state.where)
+        self.size += 1
+        state.parent = parent
+        parent.children[name] = state
+        return state
+
+    def include(self, state: StateSpec, chart: ChartSpec, data: dict[str, Any]) -> None:
+        """Gives `state` a copy of the states of `chart`, which is frozen from now on.
+
+        The hooks and rules of that chart's root stay with it: those of `state` belong to the outer chart.
+        """
+        if chart is self:
+            raise ChartError("a chart cannot include itself", state.where)
+        chart.frozen = True
+        state.included, state.included_data, state.parallel = chart, data, chart.root.parallel
+        self._copy_children(chart.root, state)
+
+    def _copy_children(self, original: StateSpec, parent: StateSpec) -> None:
+        for child in original.children.values():
+            twin = copy.copy(child)
+            twin.children = {}
+            self._copy_children(child, self.add_state(parent, twin))

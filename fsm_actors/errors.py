@@ -1,0 +1,110 @@
+"""Every exception that the package raises on purpose."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+
+class Where(NamedTuple):
+    """A place in a chart file or in Python source. `line` counts from 1; 0 means unknown."""
+
+    file: str
+    line: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Fault(NamedTuple):
+    """One thing wrong with a chart or another input file."""
+
+    where: Where | None
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.cause}" if self.where else self.cause
+
+
+def suggest(name: object, known: Iterable[str]) -> str:
+    """The tail of a message about an unknown `name`: the nearest right one, else the choices."""
+    from difflib import get_close_matches
+    from itertools import islice
+
+    choices = list(islice(known, 2000))  # difflib is slow, and a broken file asks many times
+    folded = {choice.casefold(): choice for choice in choices}
+    if close := get_close_matches(str(name)[:200].casefold(), folded, n=1):
+        return f"; did you mean {folded[close[0]]!r}?"
+    if not choices:
+        return ""
+    return f"; choose from {', '.join(map(repr, choices[:12]))}{', ...' if len(choices) > 12 else ''}"
+
+
+class FsmError(Exception):
+    """The base of all of this package's errors."""
+
+
+class ChartError(FsmError, ValueError):
+    """A chart is faulty. `faults` lists all that was found; `file`, `line` and `cause` are the first one's."""
+
+    def __init__(self, faults: str | Iterable[Fault], where: Where | None = None) -> None:
+        self.faults = (Fault(where, faults),) if isinstance(faults, str) else tuple(dict.fromkeys(faults))
+        first = self.faults[0]
+        self.file = first.where.file if first.where else None
+        self.line = (first.where.line or None) if first.where else None
+        self.cause = first.cause
+        super().__init__("\n".join(map(str, self.faults)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.faults,)
+
+
+class DataError(FsmError, TypeError, ValueError):
+    """A data field is unknown, or a value does not fit it."""
+
+
+class UsageError(FsmError, RuntimeError):
+    """A call that cannot work where, when or as it was made."""
+
+
+class SnapshotError(FsmError, ValueError):
+    """Something cannot be saved, or what was saved cannot be opened."""
+
+
+class UnknownName(FsmError, KeyError, ValueError):
+    """No actor or state goes by this name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class IllegalTransition(FsmError):
+    """`me.goto` or `me.push` named a target that the chart does not allow from there."""
+
+
+class Livelock(FsmError):
+    """A machine took its limit of steps without coming to rest."""
+
+
+class StackOverflow(FsmError):
+    """A push would put more frames on a stack than the chart allows."""
+
+
+class MailboxFull(FsmError):
+    """There is no room for more mail: in a mailbox, among deferred events, or in the whole world."""
+
+
+class Unhandled(FsmError):
+    """No state took the event of an `ask`."""
+
+
+class ActorStopped(FsmError):
+    """The actor stopped before it could answer."""
+
+
+class Deadlock(FsmError):
+    """An `ask` would close a cycle of actors that wait for each other."""
+
+
+class Stalled(FsmError):
+    """A headless world waits for something that cannot happen, or a coroutine holds up its time."""
