@@ -369,7 +369,7 @@ def _rule(words: Mapping[str, Any], where: Where) -> RuleSpec:
         if word not in RuleWords.__annotations__:
             raise ChartError(f"a rule has no {word!r}{suggest(word, RuleWords.__annotations__)}", where)
     words = {word: value for word, value in words.items() if value is not None and (value or word != "pop")}
-    move, *others = [word for word in ("to", "push", "pop") if word in words] or [""]
+    move, *others = [word for word in words if word in ("to", "push", "pop")] or [""]
     if others:
         raise ChartError(f"a rule takes one of `to`, `push` and `pop`, not both `{move}` and `{others[0]}`", where)
     return RuleSpec(

@@ -274,6 +274,8 @@ def check_field_name(name: object) -> str:
 def declare_field(name: str, defaults: Mapping[str, Any], kind: Any = None, transient: bool = False) -> Any:
     """One field for `data_class`. `kind` is its entry in `fields`; with none, its default tells the type."""
     check_field_name(name)
+    annotation: Any
+    empty: Any
     if kind is None:
         annotation = type(defaults.get(name)) if type(defaults.get(name)) in _KIND_OF else Any
         empty = None

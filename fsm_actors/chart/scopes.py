@@ -62,7 +62,7 @@ def check_together(targets: Sequence[Node]) -> None:
         apart = shared.parallel and shared is not first
         if not apart or shared.toward(first).history or shared.toward(second).history:
             raise IllegalTransition(
-                f"{first.path!r} and {second.path!r} cannot both be targets; several targets must lie in different regions"
+                f"{first.path!r} and {second.path!r} cannot both be targets; choose states in different regions"
             )
 
 
