@@ -28,3 +28,18 @@ SHORTEST_PERIOD: Final = 1e-5
 
 LONGEST_DURATION: Final = 1e12
 """Seconds in any duration."""
+
+EXPRESSION_LENGTH: Final = 10_000
+"""Characters in one expression or statement."""
+
+EXPRESSION_TERMS: Final = 2_000
+"""Names, values and operations in one expression or statement, once its named conditions are filled in."""
+
+VALUE_SIZE: Final = 100_000
+"""Items, at any depth, in a value that an expression makes. Ten characters of text count as one item."""
+
+INTEGER_BITS: Final = 1_024
+"""Bits in a whole number that an expression makes."""
+
+DOCUMENT_VALUES: Final = 2_000_000
+"""Keys and values in one chart or scenario file, once its aliases are expanded."""

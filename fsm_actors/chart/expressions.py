@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
+from itertools import accumulate
 from typing import Any, NamedTuple
 
+from fsm_actors import limits
+from fsm_actors.chart.language.statements import Translator
+from fsm_actors.chart.language.syntax import Filler, Refused, parse
 from fsm_actors.chart.model import Part
 from fsm_actors.chart.spec import Code
+from fsm_actors.errors import ChartError, DataError
 
 
 class Expression(NamedTuple):
@@ -30,4 +36,22 @@ class Expression(NamedTuple):
 
 def check_expression(code: Code, part: Part, *, value: bool) -> Expression:
     """Checks the text of `code`: an expression if it must give a `value`, else statements. Raises `ChartError`."""
-    raise NotImplementedError
+    text = str(code.body)
+    filler, writer = Filler(part), Translator(part)
+    try:
+        tree = filler.fill(parse(text, value=value))
+        python = "\n".join(writer.block(tree.body)) if isinstance(tree, ast.Module) else writer.value(tree).text
+        if filler.deepest > limits.NESTING // 4:
+            _check_depth(python)
+    except (Refused, DataError) as refusal:
+        shown = " ".join(text[:200].split())
+        shown = shown if len(shown) <= 70 else f"{shown[:67]}..."
+        raise ChartError(f"in {shown!r}: {refusal}", code.where) from None
+    return Expression(tree, python, writer.names, frozenset(writer.uses), tuple(dict.fromkeys(writer.states)))
+
+
+def _check_depth(python: str) -> None:
+    """The checks add brackets, and Python takes 200 at most. This leaves room for the code around them."""
+    bare = re.sub(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", "", python)
+    if max(accumulate((sign in "([{") - (sign in ")]}") for sign in bare)) > 140:
+        raise Refused("it is nested too deeply; split it")

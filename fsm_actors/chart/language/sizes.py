@@ -1,0 +1,181 @@
+"""Run-time helpers that keep values small, and the same in every process.
+
+Three rules bound what a chart can hold:
+
+1. An operation that can multiply a size (`*`, `**`, `<<`, `join`) is refused before it is done, and one that
+   can only add sizes (`+`, `|`) just after.
+2. A container is copied when it is stored or sent, so no two places share one and none holds itself.
+3. Whatever goes into a container is weighed first (see `access.Place`).
+
+A set is walked in sorted order, since its own order depends on the hash seed.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Final
+
+from fsm_actors import limits
+from fsm_actors.chart.events import Event
+from fsm_actors.errors import DataError
+
+NUMBERS: Final = frozenset({int, float, bool})
+ATOMS: Final = frozenset({float, bool, str, type(None)})
+"""Types that can be stored unseen: text was measured when it was made."""
+
+CONTAINERS: Final = (list, tuple, set, frozenset, dict, deque)
+TEXT_PER_ITEM: Final = 10
+_SEQUENCES: Final = (str, bytes, bytearray, list, tuple, deque)
+
+
+def too_large() -> DataError:
+    most = f"{limits.VALUE_SIZE:,} items or {limits.VALUE_SIZE * TEXT_PER_ITEM:,} characters"
+    return DataError(f"an expression cannot make a value of more than {most}; drop old items, or use a Python binding")
+
+
+def _too_many_bits() -> DataError:
+    return DataError(f"an expression cannot make a whole number of more than {limits.INTEGER_BITS:,} bits; use a float")
+
+
+def weigh(value: Any, room: int = limits.VALUE_SIZE, depth: int = 0) -> int:
+    """The items in `value`, itself included. Raises `DataError` as soon as there is no `room` for them."""
+    weight = 1
+    if isinstance(value, int):
+        if value.bit_length() > limits.INTEGER_BITS:
+            raise _too_many_bits()
+    elif isinstance(value, (str, bytes, bytearray)):
+        weight += len(value) // TEXT_PER_ITEM
+    elif isinstance(value, Event):
+        return weigh(vars(value), room, depth)
+    elif isinstance(value, CONTAINERS):
+        if depth >= limits.NESTING:
+            raise DataError(f"an expression cannot nest a value more than {limits.NESTING} deep; flatten it")
+        if len(value) > room:
+            raise too_large()
+        for items in (value, value.values()) if isinstance(value, dict) else (value,):
+            for item in items:
+                weight += 1 if type(item) is float else weigh(item, room - weight, depth + 1)
+    if weight > room + 1:
+        raise too_large()
+    return weight
+
+
+def sized(value: Any) -> Any:
+    weigh(value)
+    return value
+
+
+def kept(value: Any) -> Any:
+    """`value`, fit to be stored or sent."""
+    weigh(value)
+    return copied(value)
+
+
+def copied(value: Any) -> Any:
+    """A deep copy of the plain containers in a value that has been weighed. Other objects are shared."""
+    kind = type(value)
+    if kind is list or kind is tuple:
+        return kind([item if type(item) in NUMBERS else copied(item) for item in value])
+    if kind is dict:
+        return {key: copied(item) for key, item in value.items()}
+    if kind is deque:
+        return deque(map(copied, value), value.maxlen)
+    return set(value) if kind is set else value
+
+
+def multiply(left: Any, right: Any) -> Any:
+    if type(left) is int and type(right) is int:
+        if left.bit_length() + right.bit_length() > limits.INTEGER_BITS + 1:
+            raise _too_many_bits()
+        return left * right
+    for sequence, times in ((left, right), (right, left)):
+        if isinstance(sequence, _SEQUENCES) and hasattr(times, "__index__"):
+            weight = weigh(sequence) - 1 if isinstance(sequence, CONTAINERS) else len(sequence) / TEXT_PER_ITEM
+            if weight and times.__index__() > limits.VALUE_SIZE / weight:
+                raise too_large()
+    return sized(left * right)
+
+
+def power(base: Any, exponent: Any) -> Any:
+    if isinstance(base, int) and isinstance(exponent, int) and abs(base) > 1:  # noqa: SIM102
+        if (base.bit_length() - 1) * exponent > limits.INTEGER_BITS:
+            raise _too_many_bits()
+    result = base**exponent
+    if isinstance(result, complex):
+        raise DataError(f"{base!r} ** {exponent!r} is no real number; take abs() of the base first")
+    return sized(result)
+
+
+def shift(number: Any, places: Any) -> Any:
+    if number and places > limits.INTEGER_BITS:
+        raise _too_many_bits()
+    return sized(number << places)
+
+
+def dividend(value: Any) -> Any:
+    """The left side of `%`, which on text would be a format of any width."""
+    if isinstance(value, (str, bytes, bytearray)):
+        raise DataError("`%` does not format text in an expression; use an f-string")
+    return value
+
+
+def items_of(value: Any) -> list[Any]:
+    """What a container or a text holds, in an order that is the same in every process."""
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=rank)
+    if isinstance(value, (*CONTAINERS, str)):
+        return list(value)
+    raise DataError(f"expected a list, set, map or text, not {type(value).__name__}")
+
+
+def rank(item: Any) -> tuple[int, Any]:
+    """Orders the members of a set, whatever their types."""
+    if isinstance(item, (int, float)):
+        return (0, item) if item == item else (1, 0)
+    if isinstance(item, str):
+        return 2, item
+    if isinstance(item, (tuple, frozenset)):
+        return 3, [rank(member) for member in items_of(item)]
+    name = getattr(item, "name", None)  # an actor, or a member of an enum
+    return 4, name if isinstance(name, str) else repr(item)
+
+
+def text_of(value: Any = "") -> str:
+    """`str`, with sets in order."""
+    if isinstance(value, (*CONTAINERS, Event)):
+        value = spelling(sized(value))
+    return str(sized(str(value)))
+
+
+def spelling(value: Any) -> str:
+    """`repr`, with sets in order."""
+    kind = type(value)
+    if kind is Event:
+        fields = "".join(f", {name}={spelling(item)}" for name, item in vars(value).items())
+        return f"Event({value.type!r}{fields})"
+    if kind is dict:
+        return "{" + ", ".join(f"{spelling(key)}: {spelling(item)}" for key, item in value.items()) + "}"
+    if kind not in CONTAINERS or not value:
+        return repr(value)
+    inside = ", ".join(map(spelling, items_of(value)))
+    if kind is tuple:
+        return f"({inside},)" if len(value) == 1 else f"({inside})"
+    return f"[{inside}]" if kind in (list, deque) else f"{{{inside}}}"
+
+
+def formatted(value: Any, conversion: str, layout: str) -> str:
+    """One `{value!conversion:layout}` of an f-string. The layout was checked at load."""
+    if conversion in ("r", "a"):
+        value = spelling(sized(value))
+    elif conversion or not layout or isinstance(value, CONTAINERS):
+        value = text_of(value)
+    return format(value, layout)
+
+
+def joined(separator: str, pieces: Iterable[Any]) -> str:
+    texts = items_of(pieces)
+    length = sum(len(text) for text in texts if isinstance(text, str)) + len(separator) * (len(texts) - 1)
+    if length > limits.VALUE_SIZE * TEXT_PER_ITEM:
+        raise too_large()
+    return separator.join(texts)

@@ -1,0 +1,98 @@
+"""Pieces of generated source, and the record of what they refer to."""
+
+from __future__ import annotations
+
+import ast
+import math
+from typing import Any, Final, NamedTuple
+
+from fsm_actors.chart.language import sizes
+from fsm_actors.chart.model import Part
+
+NUMERIC: Final = ("float", "small", "number", "stepped")
+
+
+class Source(NamedTuple):
+    """Source that can stand as an operand, and what is known at load of its value, unless it raises.
+
+    The kinds: "float"; "small", a bool or a number within the limit; "number", of any size; "stepped", a stored
+    number moved by a small one, which cannot outgrow the limit in any time that matters; "text"; "none";
+    "stored", read from a field; "given", read from the event; "fresh", which needs no copy; and "any".
+    """
+
+    text: str
+    kind: str = "any"
+    unchecked: str | None = None  # the same without its check of size, for a caller that makes one anyway
+
+    @property
+    def numeric(self) -> bool:
+        return self.kind in NUMERIC
+
+
+def literal(value: Any) -> Source:
+    text = repr(value)
+    if isinstance(value, float):
+        text = text if math.isfinite(value) else text.replace("inf", "1e999").replace("nan", "(1e999 * 0)")
+    kind = {float: "float", str: "text", type(None): "none"}.get(type(value), "small")
+    return Source(f"({text})" if text[0] == "-" else text, kind)
+
+
+def spelt(node: ast.expr) -> list[str]:
+    """The texts that `node` spells out, alone or in a list."""
+    items = node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
+    return [item.value for item in items if isinstance(item, ast.Constant) and isinstance(item.value, str)]
+
+
+class Writer:
+    """What the rewriting of one expression collects."""
+
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        self.names: dict[str, Any] = {}
+        self.uses: set[str] = set()
+        self.states: list[str] = []
+        self.temporaries = 0
+
+    def value(self, node: ast.expr) -> Source:
+        raise NotImplementedError
+
+    def local(self, name: str) -> str:
+        self.uses.add(name)
+        return name
+
+    def temporary(self) -> str:
+        self.temporaries += 1
+        return f"_t{self.temporaries}"
+
+    def helper(self, thing: Any, name: str | None = None) -> str:
+        """The global under which the source finds one of this package's functions or constants."""
+        name = f"_x_{name or thing.__name__}"
+        self.names[name] = thing
+        return name
+
+    def apply(self, function: Any, *arguments: str) -> str:
+        return f"{self.helper(function)}({', '.join(arguments)})"
+
+    def is_float(self, text: str) -> str:
+        return f"{self.apply(type, text)} is {self.helper(float)}"
+
+    def is_number(self, text: str) -> str:
+        return f"{self.apply(type, text)} in {self.helper(sizes.NUMBERS, 'NUMBERS')}"
+
+    def number_or(self, function: Any, text: str) -> str:
+        """The value of `text`, passed through `function` unless it is a number."""
+        held = self.temporary()
+        return f"({held} if {self.is_number(f'{held} := {text}')} else {self.apply(function, held)})"
+
+    def kept(self, source: Source, likely: str = "any") -> str:
+        """`source`, fit to be stored or sent. A value of the `likely` kind of field costs no call."""
+        if source.kind in ("float", "small", "stepped", "text", "none", "fresh"):
+            return source.text
+        held, text = self.temporary(), source.unchecked or source.text
+        if likely == "float":
+            test = self.is_float(f"{held} := {text}")
+        elif likely == "int":
+            test = f"{self.apply(type, f'{held} := {text}')} is {self.helper(int)} and {-(2**62)} < {held} < {2**62}"
+        else:
+            test = f"{self.apply(type, f'{held} := {source.text}')} in {self.helper(sizes.ATOMS, 'ATOMS')}"
+        return f"({held} if {test} else {self.apply(sizes.kept, held)})"
