@@ -43,3 +43,6 @@ INTEGER_BITS: Final = 1_024
 
 DOCUMENT_VALUES: Final = 2_000_000
 """Keys and values in one chart or scenario file, once its aliases are expanded."""
+
+LIMIT_FACTOR: Final = 1_000
+"""How many times their defaults a chart file may set `steps`, `frames` and `deferred` to."""
