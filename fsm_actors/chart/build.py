@@ -54,6 +54,8 @@ class _Builder:
             for _, kind, actions in sorted(hooks.get(node, ()), key=lambda hook: hook[0]):
                 node.hooks.setdefault(kind, []).append(actions)
             node.rules.sort(key=lambda rule: rule.move == "defer" or rule.trigger == "gather")
+            for number, rule in enumerate(node.rules):
+                rule.number = number
             node.timers.sort(key=lambda timer: timer.repeats)
         if self.faults:
             raise self.error()

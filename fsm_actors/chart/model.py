@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from fsm_actors.chart.events import Event
 from fsm_actors.chart.references import Finder, descend
 from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
 from fsm_actors.errors import UnknownName, Where
@@ -41,9 +42,14 @@ class Part:
             name = name.removeprefix(prefix + ".")
         return name
 
-    def qualified(self, name: str) -> str:
-        """The name of what this part emits, as the whole machine hears it."""
-        return ".".join((*self.names, name))
+    def incoming(self, event: Any) -> Any:
+        """`event` as this part's code sees it."""
+        return _renamed(event, self.local(event.type)) if isinstance(event, Event) else event
+
+    def outgoing(self, name: str, event: Any) -> tuple[str, Any]:
+        """What this part emits, as the whole machine hears it: `empty` from inside `left` is `left.empty`."""
+        name = ".".join((*self.names, name))
+        return name, _renamed(event, name) if isinstance(event, Event) else event
 
     def find(self, reference: Reference, source: Node, *, inside: bool = False) -> Node:
         """The state that `reference` means to code of this part on `source`. Raises `UnknownName`."""
@@ -59,6 +65,10 @@ class Part:
         if inside and not source.holds(node):
             raise UnknownName(f"{reference.path!r} is not inside {source.name!r}")
         return node
+
+
+def _renamed(event: Event, name: str) -> Event:
+    return event if name == event.type else Event(name, **vars(event))
 
 
 class Node:
@@ -155,11 +165,11 @@ class Action:
 
 
 class Rule:
-    """One rule. `trigger` is a `TriggerSpec` kind, or "task.done", "task.error" or "code" (`me.goto`)."""
+    """One rule. `trigger` is a `TriggerSpec` kind, "task.done", "task.error", "code" (`me.goto`) or "unwind"."""
 
     __slots__ = (
         *("node", "part", "where", "trigger", "pattern", "move", "targets", "guard", "events", "effects"),
-        *("handler", "priority", "result", "meta", "scope", "regions", "clears"),
+        *("handler", "priority", "result", "payload", "meta", "number", "scope", "regions", "clears"),
     )
 
     def __init__(self, spec: RuleSpec, node: Node, part: Part, trigger: str, pattern: str = "") -> None:
@@ -172,7 +182,9 @@ class Rule:
         self.events = spec.events
         self.priority = spec.priority
         self.result = spec.result
+        self.payload: Any = None  # the event of a result that code gave
         self.meta = spec.meta
+        self.number = -1  # its place in `node.rules`
         self.guard: Action | None = None
         self.handler: Action | None = None
         self.effects: tuple[Action, ...] = ()

@@ -1,0 +1,39 @@
+"""Time as whole flicks, so that timers never drift and ties are exact.
+
+A flick is 1/705,600,000 s, which divides a tick at every common frame rate. At other rates each
+instant is rounded once, never summed from rounded parts, and `SLACK` absorbs that one rounding.
+"""
+
+from __future__ import annotations
+
+from typing import Final
+
+from fsm_actors.chart.durations import to_seconds
+
+SECOND: Final = 705_600_000
+SLACK: Final = 2
+NEVER: Final = 1 << 100
+
+
+def flicks(duration: object) -> int:
+    return round(to_seconds(duration) * SECOND)
+
+
+class Clock:
+    """`now` is in flicks; `dt` is the length of the latest tick in seconds; `tick` counts them."""
+
+    __slots__ = ("now", "dt", "tick", "carry")
+
+    def __init__(self) -> None:
+        self.now = 0
+        self.dt = 0.0
+        self.tick = 0
+        self.carry = 0.0  # what rounding `now` left over
+
+    def advance(self, dt: float) -> None:
+        exact = dt * SECOND + self.carry
+        whole = round(exact)
+        self.now += whole
+        self.carry = exact - whole
+        self.dt = dt
+        self.tick += 1

@@ -1,0 +1,103 @@
+"""The one way to watch machines and worlds. It costs nothing while no one listens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from fsm_actors.chart.model import Rule
+from fsm_actors.engine import logs
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.refs import ActorRef
+    from fsm_actors.runtime.world import World
+
+
+class RuleInfo(NamedTuple):
+    """A rule of a chart. `number` is its place among its state's rules, or -1 for a move made by code."""
+
+    state: str
+    number: int
+    trigger: str
+    event: str
+    move: str | None
+    targets: tuple[str, ...]
+    meta: Any
+
+
+class Step(NamedTuple):
+    """One step of one machine. States are given by path, in the order in which things happened to them."""
+
+    actor: str
+    chart: str
+    tick: int
+    time: float
+    event: Any
+    rules: tuple[RuleInfo, ...]
+    exited: tuple[str, ...]
+    paused: tuple[str, ...]
+    entered: tuple[str, ...]
+    resumed: tuple[str, ...]
+    states: tuple[str, ...]
+
+
+def describe(rule: Rule) -> RuleInfo:
+    targets = tuple(target.path for target in rule.targets)
+    return RuleInfo(rule.node.path, rule.number, rule.trigger, rule.pattern, rule.move, targets, rule.meta)
+
+
+class Observer:
+    """Override what you want to hear. An observer that raises is logged, and hurts no actor."""
+
+    def on_step(self, step: Step) -> None:
+        """A machine has taken a step. Overriding this slows every step down."""
+
+    def on_unhandled(self, actor: str, event: Any) -> None:
+        """No state took an event."""
+
+    def on_error(self, actor: str, error: BaseException) -> None:
+        """An error that no rule took is leaving a machine."""
+
+    def on_spawn(self, actor: ActorRef[Any]) -> None:
+        """An actor is about to enter its first states."""
+
+    def on_stop(self, actor: ActorRef[Any]) -> None:
+        """An actor has ended; `actor.reason` says why."""
+
+    def on_restart(self, actor: ActorRef[Any]) -> None:
+        """An actor is about to start afresh."""
+
+    def on_dead_letter(self, actor: str, event: Any, sender: ActorRef[Any] | None) -> None:
+        """Mail has reached an actor that has stopped, or a name that no one has."""
+
+    def on_tick(self, world: World) -> None:
+        """A tick is complete. Ticks that are jumped over are not reported."""
+
+
+class Observers:
+    """The observers of one machine or world. `methods` has, by name, only the methods that someone overrides."""
+
+    __slots__ = ("members", "methods")
+
+    def __init__(self, *members: Observer) -> None:
+        self.members = members
+        self.methods: dict[str, list[Callable[..., None]]] = {}
+        for member in members:
+            for name, default in vars(Observer).items():
+                method = getattr(member, name, None) if name.startswith("on_") else None
+                if method and getattr(method, "__func__", None) is not default:
+                    self.methods.setdefault(name, []).append(method)
+
+    @property
+    def traced(self) -> bool:
+        return "on_step" in self.methods
+
+    def notify(self, name: str, *arguments: Any) -> None:
+        for method in self.methods.get(name, ()):
+            try:
+                method(*arguments)
+            except Exception as error:
+                logs.report("error", "an observer raised", method=name, exc_info=error)
+
+
+NOBODY = Observers()

@@ -1,0 +1,266 @@
+"""Offering events to a machine, and letting it come to rest.
+
+Nothing interrupts a step. After one, the machine takes `always` steps while there are any, then one
+raised event, and so on. When neither is left and it has moved, deferred events are offered again, oldest
+first; each further move starts over. Last comes what was sent to the machine from its own hooks.
+
+None of these functions raises on the user's behalf. Afterwards the caller hands `me.work`, if there is
+any, to `me.conclude()`.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, Final
+
+from fsm_actors.chart.events import BUBBLE, ERROR, Event
+from fsm_actors.chart.model import Node, Rule
+from fsm_actors.chart.spec import RuleSpec
+from fsm_actors.engine.choose import choose
+from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.records import KEPT, UNARMED, Done, Inputs, Letter, Move, Result, Work
+from fsm_actors.engine.step import can_move, exit_all, is_done, report, take
+from fsm_actors.errors import Livelock, MailboxFull
+
+START: Final = Event("start")
+STOP: Final = Event("stop")
+SET: Final = Event("set")
+DONE: Final = Event("done")
+_LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
+
+
+def start(me: Entity) -> None:
+    program = me.program
+    program.start(me, START)
+    if program.traced:
+        report(me, (), START, [("enter", node) for node in me.active(program.model.root)])
+    if program.restless or me.work is not None:
+        settle(me, START)
+
+
+def receive(me: Entity, letter: Letter) -> Any:
+    """Handles an event from outside. Returns BUBBLE, KEPT or the reply."""
+    outcome = _accept(me, letter)
+    if me.program.restless or me.work is not None:
+        settle(me, letter[1])
+    return outcome
+
+
+def assign(me: Entity, values: Mapping[str, Any]) -> None:
+    me.assign(values)
+    settle(me, SET)
+
+
+def hold(me: Entity, name: str, held: bool) -> None:
+    inputs = me.inputs = me.inputs or Inputs()
+    (inputs.held.add if held else inputs.held.discard)(name)
+    refresh_mask(me)
+
+
+def refresh_mask(me: Entity) -> None:
+    me.mask = 0
+    if me.inputs and (names := me.inputs.sent | me.inputs.held):
+        for name in names:
+            me.mask |= me.program.inbound[name].bits
+    else:
+        me.inputs = None
+
+
+def _accept(me: Entity, letter: Letter) -> Any:
+    if bits := me.program.inbound[letter[0]].bits:
+        inputs = me.inputs = me.inputs or Inputs()
+        if not inputs.sent:
+            me.remember_input()
+        inputs.sent.add(letter[0])
+        me.mask |= bits
+    outcome = _offer(me, letter)
+    if outcome is KEPT:
+        _keep(me, letter)
+    return outcome
+
+
+def _offer(me: Entity, letter: Letter, inside: Node | None = None) -> Any:
+    """Offers an event to all active states, or only to those `inside` one, where being untaken is no verdict."""
+    name, event, me.sender, ask = letter
+    inbound = me.program.inbound[name]
+    # Those that listen now hear it; a state that this very event enters does not.
+    gathers = inbound.gathers
+    listeners = [(me.stay_of(rule.node), rule) for rule in gathers if me.has(rule.node)] if gathers else ()
+    route = inbound.route
+    me.request = ask
+    if inside is None:
+        outcome = route[me.at[route.slot]](me, event)
+    else:
+        outcome = choose(me, [rule for rule in route.candidates(me) if inside.holds(rule.node)], event)
+    me.request = None
+    if outcome is KEPT or (inside and outcome is BUBBLE):
+        return outcome
+    for stay, rule in listeners:
+        stay.heard.setdefault(rule, set()).add(rule.part.local(name))
+    if ask is not None:
+        work = me.stir()
+        work.answers.append((ask, outcome, next((error for error, at in work.errors if at.kind == "handler"), None)))
+    if outcome is BUBBLE and not _escapes(me, letter):
+        me.unhandled(letter)
+    return outcome
+
+
+def _escapes(me: Entity, letter: Letter) -> bool:
+    """Makes the error of an error event that no rule took leave the call."""
+    error = getattr(letter[1], "error", None) if letter[0] == ERROR else None
+    if isinstance(error, BaseException) and me.stir().failure is None:
+        me.stir().failure = error
+    return isinstance(error, BaseException)
+
+
+def _keep(me: Entity, letter: Letter) -> None:
+    if me.deferred is None:
+        me.deferred = deque()
+    model = me.program.model
+    if len(me.deferred) < model.spec.max_deferred:
+        me.deferred.append(letter)
+        return
+    error = MailboxFull(
+        f"{me.name!r} has deferred {len(me.deferred):,} events and cannot keep {letter[0]!r}; "
+        f"handle them sooner, or raise `max_deferred` of the chart {model.name!r}"
+    )
+    me.discard(letter, error)
+    me.stir().abort(error)
+
+
+def settle(me: Entity, event: Any) -> None:
+    """Runs the machine until it rests. `always` rules see the latest event."""
+    program, at = me.program, me.at
+    always, limit = program.always, program.model.spec.max_steps
+    steps = 0
+    looping: dict[Node, None] = {}
+    earlier = len(me.deferred) if me.deferred else 0  # using up these is progress, not a loop
+    position = -1  # of the deferred event to offer next, while a pass is under way
+    while at[0] >= 0:
+        work = me.work
+        if work is not None and (work.fatal or work.ending):
+            break
+        if steps and steps + _LOOP_SAMPLE > limit:
+            looping.update(dict.fromkeys(me.leaves()))
+            if steps > limit:
+                me.stir().abort(_livelock(me, looping))
+                break
+        if work is not None and work.errors:
+            _raise_errors(me, work)
+        if always is not None and always[at[always.slot]](me, event) is not BUBBLE:
+            steps += 1
+            continue
+        work = me.work
+        if work is not None and (work.raised or work.errors):
+            _raise_errors(me, work)
+            event = _handle_raised(me, work.raised.popleft(), event)
+            steps += 1
+            continue
+        if work is not None and work.interrupted:  # an async handler goes first; its end settles again
+            me.moved |= position >= 0
+            break
+        if me.moved:
+            me.moved, position = False, 0
+        if me.deferred and 0 <= position < len(me.deferred):
+            letter = me.deferred[position]
+            event = letter[1]
+            if _offer(me, letter) is KEPT:
+                position += 1
+                continue
+            del me.deferred[position]
+            steps += 1
+            if position < earlier:
+                earlier, steps, looping = earlier - 1, 0, {}
+            continue
+        position = -1
+        if work is None or not work.inbox:
+            break
+        work.broken.clear()
+        event = work.inbox[0][1]
+        _accept(me, work.inbox.pop(0))
+        steps += 1
+    if not me.deferred:
+        me.deferred = None
+    if me.work is not None:
+        _rest(me, me.work, event)
+
+
+def _raise_errors(me: Entity, work: Work) -> None:
+    for error, action in work.errors:
+        work.raised.append((ERROR, Event(ERROR, error=error, state=action.node.path), me.sender, None))
+    work.errors.clear()
+
+
+def _handle_raised(me: Entity, item: Letter | Move | Done | Result, event: Any) -> Any:
+    """Takes the step of one raised item, and returns its event."""
+    if isinstance(item, Move):
+        if me.stays and me.stays.get(item.rule.node) is item.stay and can_move(me, item.rule):
+            take(me, (item.rule,), event)
+        return event
+    if isinstance(item, Done):
+        if is_done(me, item.node):
+            route = me.program.done[item.node]
+            route[me.at[route.slot]](me, DONE)
+        return DONE
+    letter = item.letter if isinstance(item, Result) else item
+    outcome = _unwind(me, item) if isinstance(item, Result) else BUBBLE
+    if outcome is BUBBLE:
+        outcome = _offer(me, letter)
+    if outcome is KEPT:
+        _keep(me, letter)
+    return letter[1]
+
+
+def _unwind(me: Entity, result: Result) -> Any:
+    """Pops frames until a state inside the scope takes the result. BUBBLE means that no frame is left."""
+    scope = result.stay.node
+    while result.stay.frames and me.stays and me.stays.get(scope) is result.stay:
+        outcome = _offer(me, result.letter, scope)
+        if outcome is not BUBBLE:
+            return outcome
+        take(me, (Rule(RuleSpec(move="pop"), scope, scope.part, "unwind"),), result.letter[1])
+        if me.stir().ending or me.stir().fatal:
+            return None
+    return BUBBLE
+
+
+def _livelock(me: Entity, looping: dict[Node, None]) -> Livelock:
+    model = me.program.model
+    return Livelock(
+        f"the chart {model.name!r} took {model.spec.max_steps:,} steps without coming to rest, in "
+        f"{', '.join(repr(node.label) for node in looping)}; break the loop of `always` rules or raised "
+        "events, or raise the chart's `max_steps`"
+    )
+
+
+def _rest(me: Entity, work: Work, event: Any) -> None:
+    if work.ending and not me.finished:
+        me.before_end()
+        exit_all(me, event)
+        me.timers[:] = [UNARMED] * len(me.program.unarmed)
+    if work.fatal or me.finished:
+        _raise_errors(me, work)
+        for item in work.raised:
+            if isinstance(item, Move | Done):
+                continue
+            letter = item.letter if isinstance(item, Result) else item
+            if not _escapes(me, letter) and me.finished:
+                me.unhandled(letter)
+        work.raised.clear()
+        for letter in work.inbox:
+            me.unhandled(letter)
+        work.inbox.clear()
+    if me.finished and me.deferred:
+        kept, me.deferred = me.deferred, None
+        for letter in kept:
+            me.discard(letter, None)
+    work.broken.clear()
+    if me.stays is not None:
+        me.stays = {node: stay for node, stay in me.stays.items() if not stay.blank} or None
+
+
+def halt(me: Entity) -> None:
+    """Ends the machine from outside, between two steps."""
+    me.stir().ending = True
+    settle(me, STOP)

@@ -1,0 +1,74 @@
+"""Reading a machine from outside: what a `Machine` and an `ActorRef` have in common."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from fsm_actors.chart.builder import Chart, Target, chart_of
+from fsm_actors.chart.events import BUBBLE, Event
+from fsm_actors.engine.choose import in_asking_order
+from fsm_actors.engine.observers import RuleInfo, describe
+from fsm_actors.engine.randomness import Stream
+
+if TYPE_CHECKING:
+    from fsm_actors.engine.entity import Entity
+
+D = TypeVar("D")
+
+
+class View(Generic[D]):
+    __slots__ = ("_me",)
+    _me: Entity
+
+    @property
+    def chart(self) -> Chart[D]:
+        return chart_of(self._me.program.model.spec)
+
+    @property
+    def data(self) -> D:
+        data: D = self._me.root
+        return data
+
+    @property
+    def states(self) -> list[str]:
+        """The paths of the active leaves, in document order."""
+        return [leaf.path for leaf in self._me.leaves()]
+
+    @property
+    def stacks(self) -> dict[str, list[list[str]]]:
+        """For each active state with frames (`/` is the chart), the paused leaves of each frame, top last."""
+        stays = sorted((self._me.stays or {}).values(), key=lambda stay: stay.node.index)
+        return {
+            stay.node.label: [[paused.node.path for paused in frame if not paused.node.states] for frame in stay.frames]
+            for stay in stays
+            if stay.frames
+        }
+
+    @property
+    def outcome(self) -> str | None:
+        """The name of the final state that ended the machine."""
+        return self._me.outcome
+
+    def is_in(self, state: Target, /) -> bool:
+        """Whether `state` (a `State`, a path, or the end of one) is active."""
+        me = self._me
+        node = me.program.references[me.program.home, state]
+        return node.index <= me.at[node.slot] <= node.last
+
+    def choices(self) -> list[RuleInfo]:
+        """The event rules of the active states whose guards hold now: a menu, or a dialogue's answers."""
+        me = self._me
+        active = [] if me.finished else me.active(me.program.model.root)
+        rules = [rule for node in active for rule in node.rules if rule.trigger == "on" and rule.move != "defer"]
+        saved = me.work, me.site, me.data, me.stream
+        me.work, me.stream = None, me.stream and Stream(me.stream.state)  # what guards raise or draw is not kept
+        try:
+            asked = [(rule, me.program.probes[rule](me, Event(rule.pattern))) for rule in in_asking_order(rules)]
+        finally:
+            me.work, me.site, me.data, me.stream = saved
+        return [describe(rule) for rule, answer in asked if answer is not BUBBLE]
+
+
+def entity_of(view: View[D]) -> Entity:
+    """The record behind a `Machine` or an `ActorRef`, for the layers above."""
+    return view._me
