@@ -1,0 +1,49 @@
+"""The `fsm-actors` command.
+
+Each command is the function of its name in the module of its name. All of them are imported at every
+start, so they import what is heavy inside the function.
+"""
+
+from __future__ import annotations
+
+import io
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated
+
+import typer
+
+from fsm_actors.cli.common import reporting
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"fsm-actors {version('fsm-actors')}")
+        raise typer.Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
+def _top(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Run, check, draw and play statecharts.
+
+    Exit codes: 0 fine, 1 the run or check failed, 2 bad input.
+    """
+
+
+for _name in ("run", "check", "draw", "play", "replay", "inspect", "sweep"):
+    if find_spec(f"{__name__}.{_name}"):
+        app.command(_name)(reporting(getattr(import_module(f"{__name__}.{_name}"), _name)))
+
+
+def main() -> None:
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a name must not fail for the terminal's encoding
+    app(prog_name="fsm-actors")
