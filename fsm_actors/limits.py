@@ -46,3 +46,9 @@ DOCUMENT_VALUES: Final = 2_000_000
 
 LIMIT_FACTOR: Final = 1_000
 """How many times their defaults a chart file may set `steps`, `frames` and `deferred` to."""
+
+LOOP_TURNS: Final = 10_000
+"""Turns of one SCXML `<foreach>`, those of the loops inside it included."""
+
+FIELDS: Final = 2_000
+"""Data fields that one chart file declares."""

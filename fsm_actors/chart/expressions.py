@@ -37,10 +37,11 @@ class Expression(NamedTuple):
 def check_expression(code: Code, part: Part, *, value: bool) -> Expression:
     """Checks the text of `code`: an expression if it must give a `value`, else statements. Raises `ChartError`."""
     text = str(code.body)
-    filler, writer = Filler(part), Translator(part)
+    filler = Filler(part)
+    writer: Translator = getattr(code.body, "translator", Translator)(part)  # an importer's text has its own dialect
     try:
         tree = filler.fill(parse(text, value=value))
-        python = "\n".join(writer.block(tree.body)) if isinstance(tree, ast.Module) else writer.value(tree).text
+        python = "\n".join(writer.block(tree.body)) if isinstance(tree, ast.Module) else writer.whole(tree)
         if filler.deepest > limits.NESTING // 4:
             _check_depth(python)
     except (Refused, DataError) as refusal:

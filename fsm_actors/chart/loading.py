@@ -144,7 +144,7 @@ class _Loader:
         if suffix in _XML:
             from fsm_actors.chart.formats.scxml import read_scxml
 
-            self.count(len(content) // 16, Where(shown))
+            self.count(len(content) // 10, Where(shown))
             spec = read_scxml(content, shown, self.reader, self.bindings)
         else:
             spec = self.document(self.reader.parse(content, shown), path.stem)
@@ -154,7 +154,7 @@ class _Loader:
 
     def document(self, document: Item, name: str) -> ChartSpec:
         self.count(document.size, document.where)
-        return ChartReader(self.reader, self.bindings, self.include).read(document, name)
+        return ChartReader(self).read(document, name)
 
     def count(self, size: int, where: Where | None) -> None:
         self.size += size
@@ -185,6 +185,6 @@ class _Loader:
                     self.reader.faults.append(fault)
                 else:
                     self.reader.fault(item, f"cannot include {path!r:.200}: {fault.cause}")
-            self.reader.faults = list(dict.fromkeys(self.reader.faults))
+            self.reader.faults[:] = dict.fromkeys(self.reader.faults)
             self.reader.finish()
             return None

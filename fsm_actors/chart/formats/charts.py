@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import ast
+import re
+from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
-from typing import Any, Final
+from typing import Any, Final, Protocol
 
 from fsm_actors import limits
 from fsm_actors.chart.data import Schema, check_field_name, data_class, declare_field
 from fsm_actors.chart.expressions import check_expression
 from fsm_actors.chart.formats.documents import Item, Reader
+from fsm_actors.chart.formats.items import too_many_fields
 from fsm_actors.chart.model import Node, Part
 from fsm_actors.chart.spec import HOOKS, ChartSpec, Code, HookSpec, RuleSpec, StateSpec, TaskSpec, TriggerSpec
-from fsm_actors.errors import ChartError, DataError, suggest
+from fsm_actors.errors import ChartError, DataError, Where, suggest
 
 _PLAIN_TRIGGERS: Final = ("poll", "gather", "always", "done")
 STATE_KEYS: Final = (
@@ -32,15 +35,29 @@ HOOK_KEYS: Final = ("do", "order", "mode")
 TASK_KEYS: Final = ("run", "done", "error", "detached")
 INCLUDE_KEYS: Final = ("chart", "data")
 LIMIT_KEYS: Final = ("steps", "frames", "deferred")
+_WORD: Final = re.compile(r"\w+|[^\s\w(),']")
+
+
+class Files(Protocol):
+    """What a chart shares with the charts that it includes."""
+
+    reader: Reader
+    bindings: dict[str, Any]
+
+    def include(self, item: Item) -> ChartSpec | None:
+        """The chart that `item` names, or None once a fault says why not."""
+
+    def count(self, size: int, where: Where | None) -> None:
+        """Adds to what the chart expands to. Raises `ChartError` past the limit."""
 
 
 class ChartReader:
-    """Reads one chart. `include` gives the chart that an item names, or None once it has noted why not."""
+    """Reads one chart. Expressions count towards its size, two terms as one value, conditions filled in."""
 
-    def __init__(self, reader: Reader, bindings: dict[str, Any], include: Callable[[Item], ChartSpec | None]) -> None:
-        self.reader = reader
-        self.bindings = bindings
-        self.include = include
+    def __init__(self, files: Files) -> None:
+        self.files = files
+        self.reader = files.reader
+        self.words: Counter[str] = Counter()  # in all its expressions
 
     def read(self, document: Item, name: str) -> ChartSpec:
         reader = self.reader
@@ -49,7 +66,7 @@ class ChartReader:
             raise ChartError(f"{cause}; begin it with `chart: NAME` and `states:`", document.where)
         top = reader.mapping(document, "a chart", TOP_KEYS)
         root = StateSpec(reader.name(top.get("chart")) or name, None, document.where)
-        self.spec = spec = ChartSpec(root, bindings=self.bindings)
+        self.spec = spec = ChartSpec(root, bindings=self.files.bindings)
         bounds = reader.mapping(top.get("limits"), "`limits`", LIMIT_KEYS)
         spec.max_steps = self._limit(bounds.get("steps"), limits.STEPS)
         spec.max_frames = self._limit(bounds.get("frames"), limits.FRAMES)
@@ -73,6 +90,8 @@ class ChartReader:
         defaults = reader.mapping(top.get("data"), "fields and their defaults")
         kinds = reader.mapping(top.get("fields"), "fields and their types")
         declared = {**kinds, **defaults}
+        if len(declared) > limits.FIELDS:
+            raise too_many_fields(list(declared.values())[limits.FIELDS].place)
         transient = set()
         for item in reader.each(top.get("transient")):
             transient.add(name := reader.name(item))
@@ -106,11 +125,15 @@ class ChartReader:
         if self.spec.conditions:
             part = Part(self.spec, Node(self.spec.root, None, 0), None)
             part.schema = _schema(self.spec)
-            for code in self.spec.conditions.values():
+            for name, code in self.spec.conditions.items():
+                terms = 0
                 with self.reader.checking(code.where):
                     if not isinstance(code.body, str):
                         raise DataError("a condition must be text; give functions in `bindings`")
-                    check_expression(code, part, value=True)
+                    terms = sum(
+                        isinstance(node, ast.expr) for node in ast.walk(check_expression(code, part, value=True).tree)
+                    )
+                self.files.count(terms * (1 + self.words[name]) // 2, code.where)
 
     def _state(self, state: StateSpec, entries: dict[str, Item]) -> None:
         reader = self.reader
@@ -146,7 +169,7 @@ class ChartReader:
         short = item.value is not None and not isinstance(item.value, dict)
         words = {"chart": item} if short else reader.mapping(item, "an include", INCLUDE_KEYS, ["chart"])
         data = {key: reader.plain(value) for key, value in reader.mapping(words.get("data"), "fields").items()}
-        if "chart" in words and (chart := self.include(words["chart"])):
+        if "chart" in words and (chart := self.files.include(words["chart"])):
             try:
                 self.spec.include(state, chart, data)
             except ChartError as error:  # a limit: more of the same would follow
@@ -154,6 +177,10 @@ class ChartReader:
                 reader.finish()
 
     def _code(self, item: Item) -> Code | None:
+        if isinstance(item.value, str):
+            words = _WORD.findall(item.value, 0, limits.EXPRESSION_LENGTH)
+            self.files.count(len(words) // 2, item.where)
+            self.words.update(words)
         if callable(item.value) or isinstance(item.value, str):
             return Code(item.value, item.where)
         if isinstance(item.value, bool | int | float):

@@ -97,7 +97,7 @@ class Reader:
             return {}
         entries: dict[str, Item] = {}
         for name, entry in (item.value or {}).items():
-            if keys and entry.key.text is None and entry.key.value is True and "on" not in item.value:
+            if keys and entry.key.text is None and entry.key.value is True and "on" not in (item.value or ()):
                 name = "on"  # what YAML 1.1 makes of it
             if keys is not None and name not in keys:
                 self.fault(entry, f"{what} has no key {name!r:.80}{_advice(name, entry, keys)}")

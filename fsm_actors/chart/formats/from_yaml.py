@@ -156,4 +156,4 @@ def _merge(entries: dict[str, Item]) -> None:
             if not isinstance(other.value, dict):
                 raise ChartError("`<<` merges mappings; give it an alias of one", item.place)
             for key, merged in other.value.items():
-                entries.setdefault(key, own.get(key, merged))
+                entries.setdefault(key, own.get(key) or merged)

@@ -51,6 +51,12 @@ def too_much(where: Where | None) -> ChartError:
     return ChartError(f"{cause}; repeat less", where)
 
 
+def too_many_fields(where: Where) -> ChartError:
+    return ChartError(
+        f"the chart has more than {limits.FIELDS:,} fields; keep related values in a list or a map", where
+    )
+
+
 def too_deep(where: Where) -> ChartError:
     return ChartError(f"this is nested too deeply: states and values take {limits.NESTING} levels; flatten it", where)
 
@@ -102,7 +108,7 @@ class Composer:
 
     def walk(self, value: Any, where: Where, lines: Any = None) -> None:
         """Adds a Python value. `lines` maps each key or index to its line and to the `lines` of what it holds."""
-        if not isinstance(value, Mapping | list | tuple):
+        if not isinstance(value, Mapping | list) and type(value) is not tuple:
             self.add(Item(value, where, _spelling(value)))
             return
         mapping = isinstance(value, Mapping)

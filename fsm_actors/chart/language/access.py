@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import types
 from collections import deque
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any, Final
 
@@ -51,8 +52,11 @@ CHANGING: Final = tuple(dict.fromkeys(name for names in _CHANGERS.values() for n
 _ADDING: Final = frozenset({"append", "appendleft", "add", "insert", "setdefault"})
 
 
+_kind: Callable[[object], Any] = type  # to a type checker, a class is not hashable
+
+
 @lru_cache(maxsize=1024)
-def _own_names(kind: type) -> tuple[str, ...]:
+def _own_names(kind: Any) -> tuple[str, ...]:
     """The names of the classes of this package that `kind` is or extends, unless it is a record of plain data."""
     if issubclass(kind, (Event, BaseException)) or hasattr(kind, "__dataclass_fields__"):
         return ()
@@ -60,7 +64,7 @@ def _own_names(kind: type) -> tuple[str, ...]:
 
 
 @lru_cache(maxsize=4096)
-def _is_open(kind: type, name: str) -> bool:
+def _is_open(kind: Any, name: str) -> bool:
     if issubclass(kind, _INTERNALS):
         return False
     if issubclass(kind, (AttributeError, UnicodeError)) and name in ("obj", "object"):  # whatever it failed on
@@ -70,12 +74,12 @@ def _is_open(kind: type, name: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _is_internal(kind: type) -> bool:
+def _is_internal(kind: Any) -> bool:
     return issubclass(kind, _INTERNALS)
 
 
 def is_actor(value: object) -> bool:
-    return "ActorRef" in _own_names(value.__class__)
+    return "ActorRef" in _own_names(_kind(value))
 
 
 def attribute(holder: Any, name: str) -> Any:
@@ -83,10 +87,10 @@ def attribute(holder: Any, name: str) -> Any:
         if name not in holder:
             raise DataError(f"the map has no key {name!r}{suggest(name, map(str, holder))}")
         return holder[name]
-    kind: type = type(holder)
+    kind = _kind(holder)
     if _is_open(kind, name):
         value = getattr(holder, name)
-        kind = type(value)
+        kind = _kind(value)
         if kind in sizes.NUMBERS or not _is_internal(kind):
             return value
     raise DataError(f"an expression cannot read {name!r} of {type(holder).__name__}; use a Python binding")
@@ -100,9 +104,8 @@ def _check_method(table: dict[type, tuple[str, ...]], holder: Any, name: str) ->
 
 def method(holder: Any, name: str, /, *args: Any) -> Any:
     """Calls a method that leaves `holder` as it is."""
-    if not isinstance(holder, (str, *sizes.CONTAINERS)):
-        if any(name in _OWN_METHODS.get(base, ()) for base in _own_names(holder.__class__)):
-            return getattr(holder, name)(*args)
+    if type(holder) not in _READERS and any(name in _OWN_METHODS.get(base, ()) for base in _own_names(_kind(holder))):
+        return getattr(holder, name)(*args)
     _check_method(_READERS, holder, name)
     if name == "join":
         return sizes.joined(holder, *args)
@@ -110,6 +113,8 @@ def method(holder: Any, name: str, /, *args: Any) -> Any:
         growth = holder.count(args[0]) * (len(args[1]) - len(args[0]))
         if growth > limits.VALUE_SIZE * sizes.TEXT_PER_ITEM:
             raise sizes.too_large()
+    if name.endswith("strip") and args and len(args[0] or "") > 1000:  # the time is the product of both lengths
+        raise DataError(f"`{name}` takes at most 1,000 characters to remove")
     if name in _SET_METHODS:
         args = tuple(map(sizes.items_of, args))
     result = getattr(holder, name)(*args)
@@ -144,7 +149,10 @@ class Place:
 
     def set_item(self, key: Any, value: Any) -> None:
         self._expect_container()
-        self._make_room((key, value) if isinstance(self.value, dict) else (value,), 1)
+        if isinstance(self.value, dict) and key not in self.value:
+            self._make_room((key, value), 1)
+        elif sizes.weigh(value) > 1:  # a number in place of another adds nothing
+            self._make_room((value,), 1)
         self.value[key] = sizes.copied(value)
 
     def set_attribute(self, name: str, value: Any) -> None:
@@ -152,7 +160,7 @@ class Place:
             self.set_item(name, value)
             return
         record = self._record()
-        if not _is_open(type(record), name) or (hasattr(record, name) and callable(getattr(record, name))):
+        if not _is_open(_kind(record), name) or (hasattr(record, name) and callable(getattr(record, name))):
             raise DataError(f"an expression cannot assign {name!r} of {type(record).__name__}; use a Python binding")
         if not isinstance(record, types.SimpleNamespace) and not hasattr(record, name):
             known = [known for known in dir(record) if known[0] != "_"]
@@ -168,6 +176,7 @@ class Place:
         elif name in ("extend", "update") and args:
             if len(args) > 1:
                 raise DataError(f"`{name}` takes one container, not {len(args)}")
+            more: Any
             if isinstance(holder, dict):
                 more = args[0] if isinstance(args[0], dict) else dict(sizes.items_of(args[0]))
                 self._make_room([*more, *more.values()], len(more))
@@ -195,4 +204,6 @@ class Place:
     def _record(self) -> Any:
         if is_actor(self.value):
             raise DataError("an expression cannot change another actor; send it an event")
+        if isinstance(self.value, (Event, BaseException)):
+            raise DataError("an expression cannot change an event or an error; copy what it needs into a field")
         return self.value

@@ -79,7 +79,7 @@ def _keywords(writer: Writer, node: ast.Call) -> list[str]:
 
 
 def _payload(writer: Writer, node: ast.Call) -> list[str]:
-    return [f"{word.arg}={writer.kept(writer.value(word.value))}" for word in node.keywords]
+    return [f"{word.arg}={writer.sent(writer.value(word.value))}" for word in node.keywords]
 
 
 def _function(writer: Writer, node: ast.Call, word: str, builtin: Builtin) -> Source:

@@ -81,9 +81,10 @@ def whole(value: Any = 0) -> Any:
 
 
 def total(items: Any, start: Any = 0) -> Any:
-    for item in items_of(items):  # not `sum`, whose rounding differs between versions of Python
-        start = start - -item  # unlike `+`, refuses lists and text
-    return start
+    result = 0
+    for item in (start, *items_of(items)):  # not `sum`, whose rounding differs between versions of Python
+        result += item
+    return result
 
 
 def in_order(items: Any, reverse: Any = False) -> Any:

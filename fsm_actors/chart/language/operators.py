@@ -17,11 +17,31 @@ from fsm_actors.chart.language.source import Source, Writer, spelt
 from fsm_actors.chart.language.syntax import Refused
 
 _SIGNS: Final[dict[type, str]] = {
-    ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.FloorDiv: "//", ast.Mod: "%", ast.Pow: "**",
-    ast.LShift: "<<", ast.RShift: ">>", ast.BitOr: "|", ast.BitAnd: "&", ast.BitXor: "^",
-    ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
-    ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in",
-    ast.USub: "-", ast.UAdd: "+", ast.Invert: "~",
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.BitOr: "|",
+    ast.BitAnd: "&",
+    ast.BitXor: "^",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Is: "is",
+    ast.IsNot: "is not",
+    ast.In: "in",
+    ast.NotIn: "not in",
+    ast.USub: "-",
+    ast.UAdd: "+",
+    ast.Invert: "~",
 }
 _LAYOUT: Final = re.compile(r"(.?[<>=^])?[-+ ]?z?#?0?[0-9]{0,2}[,_]?(\.[0-9]{1,2})?[bdeEfFgGosxX%]?")
 
@@ -39,7 +59,7 @@ def binary(writer: Writer, operator: ast.operator, left: Source, right: Source) 
         if "small" in kinds and kinds <= {"small", "stored", "stepped", "given"}:
             return Source(plain, "stepped")
         if sign == "-" and left.kind == "stored" and right.kind == "given":
-            return Source(plain, "fresh")  # what an expression put in the event was measured then
+            return Source(plain, "lessened")
     if sign in ("+", "-", "|", "^", "&"):
         if left.numeric or right.numeric:
             return Source(plain, number)

@@ -68,6 +68,8 @@ def sized(value: Any) -> Any:
 
 def kept(value: Any) -> Any:
     """`value`, fit to be stored or sent."""
+    if type(value) is int and value.bit_length() <= limits.INTEGER_BITS:
+        return value
     weigh(value)
     return copied(value)
 
@@ -170,7 +172,7 @@ def formatted(value: Any, conversion: str, layout: str) -> str:
         value = spelling(sized(value))
     elif conversion or not layout or isinstance(value, CONTAINERS):
         value = text_of(value)
-    return format(value, layout)
+    return str(sized(format(value, layout)))
 
 
 def joined(separator: str, pieces: Iterable[Any]) -> str:

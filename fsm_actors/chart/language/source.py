@@ -17,7 +17,8 @@ class Source(NamedTuple):
 
     The kinds: "float"; "small", a bool or a number within the limit; "number", of any size; "stepped", a stored
     number moved by a small one, which cannot outgrow the limit in any time that matters; "text"; "none";
-    "stored", read from a field; "given", read from the event; "fresh", which needs no copy; and "any".
+    "stored", read from a field; "given", read from the event; "lessened", a stored value less a given one;
+    "fresh", which a binding made and is taken as it is; and "any".
     """
 
     text: str
@@ -66,7 +67,8 @@ class Writer:
 
     def helper(self, thing: Any, name: str | None = None) -> str:
         """The global under which the source finds one of this package's functions or constants."""
-        name = f"_x_{name or thing.__name__}"
+        home = thing.__module__.rpartition(".")[2] + "_" if name is None and thing.__module__ != "builtins" else ""
+        name = f"_x_{home}{name or thing.__name__}"
         self.names[name] = thing
         return name
 
@@ -84,9 +86,13 @@ class Writer:
         held = self.temporary()
         return f"({held} if {self.is_number(f'{held} := {text}')} else {self.apply(function, held)})"
 
+    def sent(self, source: Source) -> str:
+        """`source`, fit for an event. Even a step is measured, so that what is "given" is always within the limit."""
+        return self.kept(Source(source.text) if source.kind in ("stepped", "lessened") else source)
+
     def kept(self, source: Source, likely: str = "any") -> str:
-        """`source`, fit to be stored or sent. A value of the `likely` kind of field costs no call."""
-        if source.kind in ("float", "small", "stepped", "text", "none", "fresh"):
+        """`source`, fit to be stored. A value of the `likely` kind of field costs no call."""
+        if source.kind in ("float", "small", "stepped", "lessened", "text", "none", "fresh"):
             return source.text
         held, text = self.temporary(), source.unchecked or source.text
         if likely == "float":

@@ -28,6 +28,14 @@ def _refusal(node: ast.AST) -> Refused:
 
 
 class Translator(Writer):
+    def whole(self, node: ast.expr) -> str:
+        """Source for a text that is one expression."""
+        return self.value(node).text
+
+    def condition(self, node: ast.expr) -> str:
+        """Source of which only the truth matters."""
+        return self.value(node).text
+
     def value(self, node: ast.expr) -> Source:
         match node:
             case ast.Constant(value=bool() | int() | float() | str() | None):
@@ -51,13 +59,13 @@ class Translator(Writer):
                 word = " and " if isinstance(node.op, ast.And) else " or "
                 return Source(f"({word.join(part.text for part in parts)})", _common_kind(parts))
             case ast.IfExp():
-                test, *parts = self.value(node.test), self.value(node.body), self.value(node.orelse)
-                return Source(f"({parts[0].text} if {test.text} else {parts[1].text})", _common_kind(parts))
+                test, parts = self.condition(node.test), [self.value(node.body), self.value(node.orelse)]
+                return Source(f"({parts[0].text} if {test} else {parts[1].text})", _common_kind(parts))
             case ast.Subscript():
                 return self._subscript(node)
             case ast.List() | ast.Tuple() | ast.Set():
-                opening, closing = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}"}[type(node)]
-                return Source(opening + "".join(f"{self.value(item).text}, " for item in node.elts) + closing)
+                brackets = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}"}[type(node)]
+                return Source(brackets[0] + "".join(f"{self.value(item).text}, " for item in node.elts) + brackets[1])
             case ast.Dict() if all(node.keys):
                 pairs = zip(filter(None, node.keys), node.values, strict=True)
                 return Source("{" + ", ".join(f"{self.value(k).text}: {self.value(v).text}" for k, v in pairs) + "}")
@@ -85,20 +93,20 @@ class Translator(Writer):
                 return []
             case ast.Expr():
                 source = self.value(node.value)
-                if source.kind != "fresh" and not any(map(self._acts, ast.walk(node.value))):
+                if not any(map(self._acts, ast.walk(node.value))):
                     raise Refused(f"`{ast.unparse(node):.40}` does nothing; assign with `=`, or call a function")
                 return [source.text]
             case ast.Assign(targets=[target]):
                 return self.assign(target, self._fitted(target, node.value))
             case ast.Assign():
                 held, source = self.temporary(), self.value(node.value)
-                kind = "any" if source.kind == "fresh" else source.kind
+                kind = "any" if source.kind in ("fresh", "lessened") else source.kind
                 stores = [line for target in node.targets for line in self.assign(target, Source(held, kind))]
                 return [f"{held} = {source.text}", *stores]
             case ast.AugAssign():
                 return self._update(node)
             case ast.If():
-                lines = [f"if {self.value(node.test).text}:", *self.indented(node.body)]
+                lines = [f"if {self.condition(node.test)}:", *self.indented(node.body)]
                 if len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If):
                     first, *rest = self.statement(node.orelse[0])
                     return [*lines, f"el{first}", *rest]

@@ -1,0 +1,246 @@
+"""From SCXML's elements to a spec.
+
+- A transition's domain, as W3C defines it, becomes the rule's `within`.
+- An event descriptor matches by prefix, so `a` becomes `a.*`; `*` matches errors too.
+- A final state raises `done.state.ID` from an enter hook, which puts it in the queue where W3C does.
+- An error that no transition takes is logged, and does not stop the machine.
+"""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+import unicodedata
+from pathlib import PurePath
+from typing import Any, Final
+
+from fsm_actors import limits
+from fsm_actors.chart.data import RESERVED, data_class, declare_field
+from fsm_actors.chart.events import ERROR, patterns_for
+from fsm_actors.chart.formats.documents import Reader
+from fsm_actors.chart.formats.items import too_many_fields
+from fsm_actors.chart.formats.scxml.content import SENDS, Content
+from fsm_actors.chart.formats.scxml.defaults import NOTES, Defaults
+from fsm_actors.chart.formats.scxml.dialect import Script
+from fsm_actors.chart.formats.scxml.ecmascript import Scope
+from fsm_actors.chart.formats.scxml.elements import STATES, Element, parse_xml
+from fsm_actors.chart.language import sizes
+from fsm_actors.chart.spec import ChartSpec, Code, HookSpec, RuleSpec, StateSpec, TriggerSpec
+from fsm_actors.errors import DataError, suggest
+
+_BOUND: Final = "scxml_bound"  # with late binding, the states whose data has been given its values
+_TAKEN: Final = (*RESERVED, "js", SENDS, NOTES, _BOUND)
+_MOST_TESTED: Final = 40  # states below a parallel one; past this, testing them all in each final would be quadratic
+
+
+def read_scxml(content: bytes, file: str, reader: Reader, bindings: dict[str, Any]) -> ChartSpec:
+    return _Importer(parse_xml(content, file, reader), reader, bindings).run()
+
+
+class _Importer:
+    def __init__(self, top: Element, reader: Reader, bindings: dict[str, Any]) -> None:
+        self.top, self.reader = top, reader
+        name = top.get("name") or PurePath(top.where.file).stem
+        self.spec = ChartSpec(StateSpec(name, None, top.where), bindings=bindings)
+        self.elements = {self.spec.root: top}
+        self.states: dict[str, StateSpec] = {}
+        self.fields: dict[str, str] = {}
+        self.values: dict[str, Any] = {}
+        self.heard = {
+            pattern for element in top.walk() if element.tag == "transition" for pattern in _patterns(element)
+        }
+        self.tests: dict[StateSpec, str | None] = {}
+        scope = Scope(name, top.get("datamodel").lower(), self.fields, bindings, lambda id: f"/{self.find(id).path}")
+        self.content = Content(reader, scope)
+
+    def run(self) -> ChartSpec:
+        root, where = self.spec.root, self.top.where
+        self.add_states(root, self.top)
+        self.add_fields()
+        blocks = {state: self.add_start(state, element) for state, element in self.elements.items()}
+        self.defaults = Defaults({state: block for state, block in blocks.items() if block})
+        for state, element in self.elements.items():
+            with self.reader.checking(element.where):
+                self.add_behaviour(state, element)
+        for state in self.defaults.watched:
+            if not state.history:
+                with self.reader.checking(state.where):
+                    self.defaults.add_hooks(state)
+        if self.defaults.watched:
+            self.values[NOTES] = self.defaults.first_notes()
+        if any(map(_may_fail, self.top.walk())):
+            report = RuleSpec(where, do=(Code("me.log.warning(event.error, failed_in=event.state)", where),))
+            root.triggers += (TriggerSpec("on", (report,), ERROR, where=where),)
+        if self.values:
+            self.spec.data = data_class([declare_field(name, self.values, "any") for name in self.values])
+        return self.spec
+
+    def find(self, name: str) -> StateSpec:
+        if name not in self.states:
+            raise DataError(f"there is no state {name!r:.80}{suggest(name, self.states)}")
+        return self.states[name]
+
+    def choice(self, element: Element, attribute: str, *words: str) -> str:
+        """An attribute that is one of `words`, and the first of them if it is not given."""
+        word = element.get(attribute) or words[0]
+        if word not in words:
+            self.reader.fault(element.where, f"`{attribute}` cannot be {word!r:.80}{suggest(word, words)}")
+        return word if word in words else words[0]
+
+    def add_states(self, parent: StateSpec, holder: Element) -> None:
+        for element in holder.all(*STATES):
+            name = element.get("id") or f"{element.tag}#{len(self.states) + 1}"
+            if first := self.states.get(name):
+                line = self.elements[first].where.line
+                self.reader.fault(
+                    element.where, f"the id {name!r:.80} is given twice (first on line {line}); rename one"
+                )
+                continue
+            state = StateSpec(name, None, element.where, final=element.tag == "final")
+            state.parallel = element.tag == "parallel" and bool(element.all(*STATES))
+            if element.tag == "history":
+                state.history = self.choice(element, "type", "shallow", "deep")
+            with self.reader.checking(element.where):
+                self.states[name] = self.spec.add_state(parent, state)
+                self.elements[state] = element
+                self.add_states(state, element)
+
+    def add_fields(self) -> None:
+        for element in self.top.walk():
+            if element.get("idlocation"):
+                self.values[SENDS] = 0
+            for attribute in {"data": ["id"], "foreach": ["item", "index"]}.get(element.tag, ()):
+                name = element.get(attribute)
+                if name and not name.replace("$", "_").isidentifier():
+                    self.reader.fault(element.where, f"{name!r:.80} cannot name a variable; use letters and digits")
+                elif name and name not in self.fields:
+                    if len(self.fields) >= limits.FIELDS:
+                        raise too_many_fields(element.where)
+                    ours = unicodedata.normalize("NFKC", name).replace("$", "_").lstrip("_")
+                    ours = ours if ours.isidentifier() else f"v{ours}"
+                    while keyword.iskeyword(ours) or ours in _TAKEN or ours in self.values:
+                        ours += "_"
+                    self.fields[name], self.values[ours] = ours, None
+
+    def add_start(self, state: StateSpec, element: Element) -> tuple[Code, ...]:
+        """Sets `initial`, or a history's `default`, and returns the content that goes with it."""
+        named = element.get("initial") or element.get("initialstate")
+        holders = [element] if state.history else element.all("initial")
+        ways = [way for holder in holders for way in holder.children]
+        where = ways[0].where if ways else element.where
+        with self.reader.checking(where):
+            if len(ways) + bool(named) > 1:
+                raise DataError(f"{state.name!r} has more than one way to start; keep one")
+            if ways and (ways[0].get("event") or ways[0].get("cond") or not ways[0].get("target")):
+                raise DataError("this <transition> takes a `target`, and no `event` or `cond`")
+            targets = tuple(map(self.find, (ways[0].get("target") if ways else named).split()))
+            state.default, state.initial = (targets, ()) if state.history else ((), targets)
+            state.places = {"initial": where, "default": where}
+        return self.content.block(ways[0]) if ways else ()
+
+    def add_behaviour(self, state: StateSpec, element: Element) -> None:
+        if state.history:
+            return
+        hooks = self.data_hooks(state, [data for model in element.all("datamodel") for data in model.children])
+        for child in element.all("onentry", "onexit"):
+            hooks.append(HookSpec("enter" if child.tag == "onentry" else "exit", self.content.block(child)))
+        if state.final and state.parent:
+            hooks += [
+                HookSpec("enter", (Code(Script(line), state.where),)) for line in self.done(state.parent, element)
+            ]
+        state.hooks += tuple(hook for hook in hooks if hook.do)
+        triggers = []
+        for transition in element.all("transition"):
+            with self.reader.checking(transition.where):
+                rules, where = (self.rule(state, transition),), transition.where
+                on = [TriggerSpec("on", rules, pattern, where=where) for pattern in _patterns(transition)]
+                triggers += on or [TriggerSpec("always", rules, where=where)]
+        state.triggers += tuple(triggers)
+
+    def data_hooks(self, state: StateSpec, declared: list[Element]) -> list[HookSpec]:
+        """A value that is spelt out is the field's default. Any other is worked out, unless the caller gave one."""
+        late = bool(declared and state.parent and self.choice(self.top, "binding", "early", "late") == "late")
+        hooks = []
+        for data in declared:
+            with self.reader.checking(data.where):
+                if not data.get("id"):
+                    raise DataError("<data> needs `id`; add it")
+                name, value = self.fields.get(data.get("id")), self.content.value(data)
+                if name is None or (not late and self.set_default(name, value)):
+                    continue
+                test = f"not {_BOUND}[{state.name!r}]" if late else f"{name} is None"
+                code = Code(Script(f"if {test}: {name} = {value}"), data.where)
+                hooks.append(HookSpec("enter" if late else "setup", (code,)))
+        if late:
+            self.values[_BOUND] = {}
+            hooks.append(HookSpec("enter", (Code(Script(f"{_BOUND}[{state.name!r}] = True"), state.where),)))
+        return hooks
+
+    def set_default(self, name: str, value: str) -> bool:
+        try:
+            default = ast.literal_eval(value)
+        except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return False
+        self.values[name] = sizes.sized(default)
+        return True
+
+    def done(self, parent: StateSpec, final: Element) -> list[str]:
+        lines = []
+        data = next((self.content.payload(given) for given in final.all("donedata")), "None")
+        name = f"done.state.{parent.name}"
+        if parent.parent and (data != "None" or self.is_heard(name)):
+            lines.append(f"me.emit({name!r})" if data == "None" else f"js.send({name!r}, {data}, 0, '#_internal')")
+        while parent.parent and parent.parent.parallel:
+            parent = parent.parent
+            if self.is_heard(name := f"done.state.{parent.name}") and (test := self.done_test(parent)):
+                lines.append(f"if {test}: me.emit({name!r})")
+        return lines
+
+    def is_heard(self, name: str) -> bool:
+        return not self.heard.isdisjoint(patterns_for(name))
+
+    def done_test(self, state: StateSpec) -> str | None:
+        """Whether each region of a parallel state is done; None for one so large that a `done` rule is used."""
+        if state not in self.tests:
+            self.tests[state] = test = _is_done(state)
+            if test.count("is_in") > _MOST_TESTED:
+                self.tests[state] = None
+                rule = RuleSpec(state.where, do=(Code(f"me.emit({'done.state.' + state.name!r})", state.where),))
+                state.triggers += (TriggerSpec("done", (rule,), where=state.where),)
+        return self.tests[state]
+
+    def rule(self, source: StateSpec, element: Element) -> RuleSpec:
+        where, do = element.where, self.content.block(element)
+        when = Code(Script(self.content.condition(element)), where) if element.get("cond") else None
+        internal = self.choice(element, "type", "external", "internal") == "internal"
+        targets = tuple(map(self.find, dict.fromkeys(element.get("target").split())))
+        if not targets:
+            return RuleSpec(where, when=when, do=do)
+        candidates = source.lineage() if internal or not source.parent else source.lineage()[:-1]
+        above = [set(target.lineage()[:-1]) for target in targets]
+        domain = next(s for s in reversed(candidates) if not s.parallel and all(s in states for states in above))
+        if notes := self.defaults.aiming(domain, targets):
+            do = (Code(Script("\n".join(notes)), where), *do)
+        return RuleSpec(where, "to", targets, when, do=do, within=domain)
+
+
+def _patterns(transition: Element) -> list[str]:
+    patterns = []
+    for descriptor in transition.get("event").split():
+        prefix = re.sub(r"\.\*?$", "", descriptor)
+        patterns += ["*", ERROR] if prefix in ("*", "") else [f"{prefix}.*"]
+    return list(dict.fromkeys(patterns))
+
+
+def _may_fail(element: Element) -> bool:
+    plain = re.fullmatch(r"(!?In\([^()]*\))?", element.get("cond"))
+    return element.tag in ("send", "cancel", "assign", "foreach", "donedata") or bool(element.get("expr")) or not plain
+
+
+def _is_done(state: StateSpec) -> str:
+    children = [child for child in state.children.values() if not child.history]
+    if state.parallel:
+        return " and ".join(map(_is_done, children))
+    finals = [f"me.is_in({'/' + child.path!r})" for child in children if child.final]
+    return f"({' or '.join(finals) or False})"
