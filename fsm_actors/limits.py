@@ -52,3 +52,6 @@ LOOP_TURNS: Final = 10_000
 
 FIELDS: Final = 2_000
 """Data fields that one chart file declares."""
+
+PICTURE_PARTS: Final = 2_000
+"""States and arrows in a chart that is drawn as SVG or PNG."""

@@ -1,0 +1,64 @@
+"""Rules and code in a few words, the same in diagrams, explanations and lint."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from fsm_actors.chart.model import Action, Rule, Timer
+from fsm_actors.views.reading import source_of
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def code(action: Action) -> str:
+    """An expression on one line, a function's name, or the body of a lambda."""
+    text = action.label
+    if text == "<lambda>" and (source := source_of(action.function)) and isinstance(source.tree, ast.Lambda):
+        text = ast.unparse(source.tree.body)
+        if source.tree.args.args:
+            text = re.sub(rf"\b{source.tree.args.args[0].arg}\.(data\.)?", "", text)
+    return "; ".join(line.strip() for line in text.splitlines() if line.strip())
+
+
+def seconds(length: float) -> str:
+    for unit, size in _UNITS:
+        if length > size and length % size == 0:
+            return f"{length / size:g}{unit}"
+    return f"{length:.10g}s"
+
+
+def timer(which: Timer) -> str:
+    length = code(which.delay) if isinstance(which.delay, Action) else seconds(which.delay)
+    return f"{'every' if which.repeats else 'after'} {length}"
+
+
+def trigger(rule: Rule) -> str:
+    """What fires a rule: `hit`, `after 3s`, `poll shift + up`."""
+    if rule.trigger in ("after", "every"):
+        text = timer(next(which for which in rule.node.timers if rule in which.rules))
+    else:
+        text = rule.pattern if rule.trigger == "on" else rule.trigger.replace(".", " ")
+    if rule.events:
+        text += f"{' with' if rule.trigger not in ('poll', 'gather') else ''} {' + '.join(rule.events)}"
+    return text
+
+
+def guard(rule: Rule) -> str:
+    return f"[{code(rule.guard)}]" if rule.guard else ""
+
+
+def effects(rule: Rule) -> str:
+    return "; ".join(map(code, [rule.handler] if rule.handler else rule.effects))
+
+
+def move(rule: Rule) -> str:
+    if rule.move in ("to", "push"):
+        return f"{rule.move} {', '.join(target.name for target in rule.targets)}"
+    return f"pop with {rule.result}" if rule.result else rule.move or ""
+
+
+def whole(rule: Rule) -> str:
+    """A rule on one line: `fire [ammo > 0] / ammo -= 1 -> to empty`."""
+    done, moved = effects(rule), move(rule).removeprefix("to ")
+    return " ".join(filter(None, (trigger(rule), guard(rule), done and f"/ {done}", moved and f"-> {moved}")))

@@ -1,0 +1,170 @@
+"""A diagram in the DOT language.
+
+Graphviz has no arrows between clusters: one is drawn to a node inside and cut off at the border.
+Users' text appears only inside HTML labels, escaped; all names in the graph are made from numbers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from html import escape
+from typing import Final
+
+from fsm_actors.chart.model import Node
+from fsm_actors.views.diagrams.outline import Arrow, Caption, Mark, Outline, fitted
+
+INK: Final = "#1f2937"
+GREY: Final = "#5b6675"
+GUARD: Final = "#0f766e"
+COLOURS: Final = {"event": INK, "timer": "#b45309", "auto": "#1d4ed8", "hook": GREY, "code": GREY, "stack": "#7e22ce"}
+_FONT: Final = 'fontname="Helvetica,Arial,sans-serif"'
+_MARKS: Final = {
+    "start": f'shape=circle, label="", width=0.13, style=filled, fillcolor="{INK}", color="{INK}"',
+    "fork": f'shape=box, label="", width=0.05, height=0.35, style=filled, fillcolor="{INK}", color="{INK}"',
+    **{
+        word: f'label="{word}", fontsize=10, height=0.24, margin="0.08,0.02", style="rounded,dotted", '
+        f'color="{colour}", fontcolor="{colour}"'
+        for word, colour in (("any", GREY), ("restart", GREY), ("pop", COLOURS["stack"]))
+    },
+}
+
+
+def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) -> str:
+    writer = _Writer(outline, set(active), set(paused))
+    lines = [
+        "digraph chart {",
+        f'  graph [compound=true, rankdir=LR, nodesep=0.3, ranksep=0.3, pad=0.1, bgcolor="white", {_FONT}]',
+        f"  node [shape=box, width=0, height=0, fontsize=13, {_FONT}]",
+        f"  edge [fontsize=11, arrowsize=0.7, {_FONT}]",
+        *writer.state(outline.model.root, "  "),
+        *(f"  {writer.arrow(arrow)}" for arrow in outline.arrows),
+        "}\n",
+    ]
+    return "\n".join(lines)
+
+
+def _text(text: str, colour: str, tag: str = "") -> str:
+    safe = escape(text).replace("\\", "\\\\")  # Graphviz fills in \N and \G even here
+    return f'<font color="{colour}">{f"<{tag}>{safe}</{tag}>" if tag else safe}</font>'
+
+
+def _pieces(caption: Caption, colour: str) -> list[str]:
+    """The trigger, then the guard and the effect if there are any."""
+    pieces = [_text(caption.trigger or " ", colour, "b" if caption.kind in ("event", "timer", "auto") else "")]
+    if caption.guard:
+        pieces.append(_text(caption.guard, GUARD))
+    if caption.effect:
+        pieces.append(_text(f"/ {caption.effect}", GREY))
+    return pieces
+
+
+def _table(rows: list[list[str]], align: str) -> str:
+    cells = "".join(f'<tr><td align="{align}">{" ".join(row)}</td></tr>' for row in rows)
+    return f'<<table border="0" cellspacing="0" cellpadding="0">{cells}</table>>'
+
+
+def _depths(outline: Outline) -> dict[Node | Mark, int]:
+    """How many arrows lie between a state and the start of its box, which is about how far right it is drawn."""
+    onward: dict[Node | Mark, list[Node | Mark]] = {}
+    for arrow in outline.arrows:
+        onward.setdefault(arrow.source, []).append(arrow.target)
+    queue: list[Node | Mark] = [mark for marks in outline.marks.values() for mark in marks if mark.kind == "start"]
+    depths = dict.fromkeys(queue, 0)
+    for source in queue:
+        for target in onward.get(source, ()):
+            if target not in depths:
+                depths[target] = depths[source] + 1
+                queue.append(target)
+    for node in reversed(outline.model.nodes):
+        depths[node] = depths.get(node, 0) + max((depths[child] for child in node.states), default=0)
+    return depths
+
+
+class _Writer:
+    def __init__(self, outline: Outline, active: set[Node], paused: set[Node]) -> None:
+        self.outline, self.active, self.paused = outline, active, paused
+        self.depths = _depths(outline)
+
+    def state(self, node: Node, indent: str) -> Iterator[str]:
+        light = "active" if node in self.active else "paused" if node in self.paused else ""
+        identity = f'id="state-{node.index}", class="{f"state {light}".strip()}"'
+        if not node.children:
+            yield f"{indent}s{node.index} [{identity}, {self.leaf(node, light)}]"
+        else:
+            yield f"{indent}subgraph cluster{node.index} {{"
+            yield f"{indent}  graph [{identity}, {self.box(node, light)}]"
+            for mark in self.outline.marks.get(node, ()):
+                yield f"{indent}  {mark.id} [{_MARKS[mark.kind]}]"
+            # Left to right, Graphviz stacks what is not connected from the bottom up.
+            for child in reversed(node.children.values()) if node.parallel else node.children.values():
+                yield from self.state(child, indent + "  ")
+            yield f"{indent}}}"
+        if node.parent is None and not node.children:
+            yield from (f"{indent}{mark.id} [{_MARKS[mark.kind]}]" for mark in self.outline.marks.get(node, ()))
+
+    def label(self, node: Node, align: str) -> str:
+        title = [_text(fitted(node.name), INK, "b")]
+        notes = ["parallel"] * node.parallel
+        if node.parent and node is node.part.root:
+            notes.append(f"chart {fitted(node.part.spec.root.name)}")
+        if notes:
+            title.append(f'<font point-size="11">{_text(", ".join(notes), GREY, "i")}</font>')
+        rows = [
+            [f'<font point-size="11">{piece}</font>' for piece in _pieces(line, COLOURS[line.kind])]
+            for line in self.outline.lines[node]
+        ]
+        return _table([title, *rows], align)
+
+    def leaf(self, node: Node, light: str) -> str:
+        if node.history:
+            sign = "H*" if node.history == "deep" else "H"
+            return f'shape=circle, label=<<b>{sign}</b>>, fixedsize=true, width=0.38, fontsize=12, color="{INK}"'
+        fill, border = {"active": ("#bbf7d0", "#15803d"), "paused": ("#f3e8ff", COLOURS["stack"])}.get(
+            light, ("#e5e7eb", INK) if node.final else ("white", GREY)
+        )
+        dashed = ",dashed" if node.parent and node.parent.parallel else ""
+        return (
+            f'label={self.label(node, "center")}, style="rounded,filled{dashed}", fillcolor="{fill}", '
+            f'color="{border}", penwidth={2 if light else 1.1}, margin="0.14,0.08", height=0.42, '
+            f"peripheries={1 + node.final}"
+        )
+
+    def box(self, node: Node, light: str) -> str:
+        region = bool(node.parent and node.parent.parallel)
+        fill = "white" if node.parent is None else "#fafbfd" if len(node.lineage) % 2 else "#eef2f7"
+        border = {"active": "#15803d", "paused": COLOURS["stack"]}.get(light, "#8794a6" if node.parent else "#d1d5db")
+        return (
+            f'label={self.label(node, "left")}, labeljust=l, fontsize=14, margin=12, fillcolor="{fill}", '
+            f'style="filled,{"dashed" if region else "rounded"}", color="{border}", penwidth={1.8 if light else 1.1}'
+        )
+
+    def end(self, end: Node | Mark, leaving: bool) -> str:
+        """The node at which an arrow ends: in a box, the first one if it arrives, and the last if it leaves."""
+        while isinstance(end, Node) and end.states:
+            if not leaving and Mark("start", end) in self.outline.marks.get(end, ()):
+                return Mark("start", end).id
+            end = max(reversed(end.states), key=self.depths.__getitem__) if leaving else end.states[0]
+        return end.id if isinstance(end, Mark) else f"s{end.index}"
+
+    def arrow(self, arrow: Arrow) -> str:
+        source, target = arrow.source, arrow.target
+        kind = arrow.captions[0].kind if arrow.captions else "event"
+        stacks = arrow.kind in ("push", "pop")
+        colour = COLOURS["stack" if stacks else kind]
+        style = "dashed" if arrow.kind == "pop" else "dotted" if kind == "code" else "solid"
+        words = [f'color="{colour}"', f"style={style}", f"penwidth={1.8 if arrow.kind == 'push' else 1.1}"]
+        if stacks:
+            words.append(f"arrowhead={'normalnormal' if arrow.kind == 'push' else 'empty'}")
+        if isinstance(source, Node) and source.states:
+            words.append(f"ltail=cluster{source.index}")
+        if isinstance(target, Node) and target.states:
+            words.append(f"lhead=cluster{target.index}")
+        rows = []
+        for caption in arrow.captions:
+            first, *rest = _pieces(caption, COLOURS[kind])
+            row = [f"{_text(f'{arrow.kind}:', colour, 'b')} {first}" if stacks else first]
+            short = len(caption.trigger + caption.guard + caption.effect) <= 20
+            rows += [row + rest] if short else [row, *([piece] for piece in rest)]
+        if rows:
+            words.append(f"label={_table(rows, 'center')}")
+        return f"{self.end(source, True)} -> {self.end(target, False)} [{', '.join(words)}]"

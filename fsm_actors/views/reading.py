@@ -1,0 +1,253 @@
+"""What a chart's code may do, told by reading it. Nothing is run.
+
+Expressions and Python callbacks are read alike, as syntax trees. In a callback only what is done through `me`
+counts, and `me` is followed into the functions that it is passed to. Where that trail is lost (no source, or
+`me` goes somewhere unknown), the code is taken to do anything.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import linecache
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from types import FunctionType, MethodType
+from typing import Any, Final, NamedTuple
+
+from fsm_actors.chart.builder import State, reference_of
+from fsm_actors.chart.events import name_of
+from fsm_actors.chart.model import Action, Model, Node
+from fsm_actors.errors import UnknownName, UsageError
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+
+_UNKNOWN: Final = object()
+_EVENT_PLACES: Final = {"emit": 0, "pop": 0, "emit_after": 1, "publish": 0, "send": 1, "ask": 1, "send_after": 2}
+_VERBS: Final = frozenset({"goto", "push", "stop", *_EVENT_PLACES})
+_CHANGING: Final = frozenset({"now", "time_in_state", "age", "shared"})  # without the machine taking a step
+
+
+class Source(NamedTuple):
+    """A function's definition, and the values of the names around it. Placeholders carry one as `source`."""
+
+    tree: Definition
+    names: Mapping[str, Any]
+    skipped: int = 0  # parameters that are bound already
+
+
+@dataclass(slots=True)
+class Doings:
+    moves: list[tuple[str, Node]] = field(default_factory=list)  # "to" or "push", and a target
+    roams: set[str] = field(default_factory=set)  # the same kinds, where the target cannot be told
+    pops: bool = False
+    stops: bool = False
+    raised: list[str] = field(default_factory=list)  # events for this machine, as its part spells them
+    sent: list[str] = field(default_factory=list)  # events for others
+    outside: list[str] = field(default_factory=list)  # what it reads of time and shared data
+    lost: bool = False  # whether some of it could not be read
+
+
+def doings(model: Model) -> dict[Action, Doings]:
+    found: dict[Action, Doings] | None = model.compiled.get(Doings)
+    if found is None:
+        found = model.compiled[Doings] = {action: _Reader(action).read() for action in model.actions()}
+    return found
+
+
+def source_of(function: Any) -> Source | None:
+    if isinstance(function, MethodType) and (inner := source_of(function.__func__)):
+        first = [argument.arg for argument in _parameters(inner.tree)[:1]]
+        return Source(inner.tree, _over(dict.fromkeys(first, function.__self__), inner.names), 1)
+    if not isinstance(function, FunctionType):
+        return None
+    if isinstance(written := vars(function).get("source"), Source):
+        return written
+    code = function.__code__
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    found = _definitions(_Lines(lines)).get((code.co_name, code.co_firstlineno), []) if lines else []
+    if len(found) > 1:  # lambdas on one line
+        spots = {(line, column) for line, _, column, end in code.co_positions() if line and column and end}
+        found = [tree for tree in found if spots and all(_covers(tree, *spot) for spot in spots)][-1:]
+    cells = {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):
+            cells[name] = cell.cell_contents
+    return Source(found[0], _over(cells, function.__globals__)) if found else None
+
+
+def _over(inner: dict[str, Any], outer: Any) -> Mapping[str, Any]:
+    return ChainMap(inner, outer)
+
+
+class _Lines:
+    """A file's lines as a cache key that costs nothing to compare. `linecache` makes a new list if it changes."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = lines
+
+    def __hash__(self) -> int:
+        return id(self.lines)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Lines) and other.lines is self.lines
+
+
+@lru_cache(maxsize=32)
+def _definitions(file: _Lines) -> dict[tuple[str, int], list[Definition]]:
+    found: dict[tuple[str, int], list[Definition]] = {}
+    with suppress(SyntaxError, ValueError, RecursionError):
+        for tree in ast.walk(ast.parse("".join(file.lines))):
+            if isinstance(tree, ast.Lambda):
+                found.setdefault(("<lambda>", tree.lineno), []).append(tree)
+            elif isinstance(tree, Definition):
+                found.setdefault((tree.name, [*tree.decorator_list, tree][0].lineno), []).append(tree)
+    return found
+
+
+def _covers(tree: Definition, line: int, column: int) -> bool:
+    return (tree.lineno, tree.col_offset) <= (line, column) < (tree.end_lineno or 0, tree.end_col_offset or 0)
+
+
+def _parameters(tree: Definition) -> list[ast.arg]:
+    return [*tree.args.posonlyargs, *tree.args.args]
+
+
+class _Reader:
+    def __init__(self, action: Action) -> None:
+        self.action = action
+        self.found = Doings()
+        self.followed: set[tuple[Definition, int | str]] = set()
+
+    def read(self) -> Doings:
+        action = self.action
+        if action.expression:
+            self.expression(action.expression.tree)
+        elif action.arity:
+            self.follow(action.function, 0)
+        if self.found.lost:
+            self.found.roams |= {"to", "push"}
+        return self.found
+
+    def expression(self, tree: ast.AST) -> None:
+        """In an expression the methods of `me` also go by their bare names, and a bare binding is given `me`."""
+        schema, bound = self.action.part.schema, self.action.part.spec.bindings
+        names = {name: value for name in _names_in(tree) if (value := bound.get(name, _UNKNOWN)) is not _UNKNOWN}
+        names = {name: value for name, value in names.items() if name not in schema.fields}
+        calls = {node.func: node for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        for node in ast.walk(tree):
+            if not isinstance(node, ast.Name) or node.id in schema.fields or node.id in schema.parts:
+                continue
+            if node.id not in names:
+                self.use(node.id, calls.get(node), lambda given: _value(given, names))
+            elif node not in calls and callable(names[node.id]) and not isinstance(names[node.id], type):
+                self.follow(names[node.id], 0)
+        self.body(tree, "me", names)
+
+    def follow(self, function: Any, place: int | str) -> None:
+        """Reads a function that is given `me` at a position or by keyword."""
+        source = source_of(function)
+        if source is None or len(self.followed) > 100:
+            self.found.lost = True
+            return
+        if (source.tree, place) in self.followed:
+            return
+        self.followed.add((source.tree, place))
+        given = [argument.arg for argument in _parameters(source.tree)][source.skipped :]
+        named = [*given, *(argument.arg for argument in source.tree.args.kwonlyargs)]
+        me = next(iter(given[place:]), None) if isinstance(place, int) else place if place in named else None
+        if me is None:
+            self.found.lost |= bool(source.tree.args.vararg or source.tree.args.kwarg)
+            return
+        local = set(_locals_of(source.tree)) - {argument.arg for argument in _parameters(source.tree)[: source.skipped]}
+        self.body(source.tree, me, _over(dict.fromkeys(local, _UNKNOWN), source.names))
+
+    def body(self, tree: ast.AST, me: str, names: Mapping[str, Any]) -> None:
+        above = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
+        for node, parent in above.items():
+            if not (isinstance(node, ast.Name) and node.id == me):
+                continue
+            outer = above.get(parent)
+            if isinstance(parent, ast.Attribute):
+                call = outer if isinstance(outer, ast.Call) and outer.func is parent else None
+                self.found.lost |= call is None and parent.attr in _VERBS
+                self.use(parent.attr, call, lambda given: _value(given, names))
+            elif isinstance(parent, ast.Call) and node in parent.args:
+                starred = any(isinstance(argument, ast.Starred) for argument in parent.args)
+                self.follow(None if starred else _value(parent.func, names), parent.args.index(node))
+            elif isinstance(parent, ast.keyword) and parent.arg and isinstance(outer, ast.Call):
+                self.follow(_value(outer.func, names), parent.arg)
+            else:
+                self.found.lost = True
+
+    def use(self, word: str, call: ast.Call | None, value: Callable[[ast.expr], Any]) -> None:
+        """Notes one use of `me.word`."""
+        found = self.found
+        if word in _CHANGING:
+            found.outside.append(word)
+        if call is None:
+            return
+        found.pops |= word == "pop"
+        found.stops |= word == "stop"
+        if word in ("goto", "push"):
+            kind = "to" if word == "goto" else "push"
+            for target in map(value, _choices(call.args[0]) if call.args else ()):
+                if node := self.state(target):
+                    found.moves.append((kind, node))
+                else:
+                    found.roams.add(kind)
+        elif word in _EVENT_PLACES:
+            given = [*call.args[_EVENT_PLACES[word] :], *(key.value for key in call.keywords if key.arg == "result")]
+            for event in _choices(given[0]) if given and (word == "pop" or call.args) else ():
+                made = value(event.func) if isinstance(event, ast.Call) else value(event)
+                with suppress(UsageError):
+                    (found.raised if word in ("emit", "pop", "emit_after") else found.sent).append(name_of(made))
+
+    def state(self, target: Any) -> Node | None:
+        with suppress(UnknownName, UsageError):
+            if isinstance(target, State | str):
+                return self.action.part.find(reference_of(target), self.action.node)
+        return None
+
+
+def _names_in(tree: ast.AST) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
+def _locals_of(tree: Definition) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            yield node.id
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node is not tree:
+            yield node.name
+
+
+def _choices(tree: ast.expr) -> list[ast.expr]:
+    if isinstance(tree, ast.IfExp):
+        return [*_choices(tree.body), *_choices(tree.orelse)]
+    return (
+        [choice for item in tree.elts for choice in _choices(item)]
+        if isinstance(tree, ast.List | ast.Tuple)
+        else [tree]
+    )
+
+
+def _value(tree: ast.expr, names: Mapping[str, Any]) -> Any:
+    """What a constant or a dotted name stands for. No property is run."""
+    if isinstance(tree, ast.Constant):
+        return tree.value
+    if isinstance(tree, ast.Name):
+        return names.get(tree.id, _UNKNOWN)
+    if not isinstance(tree, ast.Attribute):
+        return _UNKNOWN
+    owner = _value(tree.value, names)
+    if isinstance(owner, type) and tree.attr in getattr(owner, "__members__", ()):
+        return getattr(owner, tree.attr)
+    found = inspect.getattr_static(owner, tree.attr, _UNKNOWN)
+    is_method = isinstance(found, FunctionType) and inspect.getattr_static(type(owner), tree.attr, None) is found
+    return MethodType(found, owner) if is_method else found
