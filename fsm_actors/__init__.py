@@ -23,9 +23,13 @@ from fsm_actors.errors import (
     UnknownName,
     UsageError,
 )
+from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, UpdateStrategy
+from fsm_actors.runtime.refs import ActorRef
+from fsm_actors.runtime.world import World
 
 __all__ = [
     "BUBBLE",
+    "ActorRef",
     "ActorStopped",
     "Chart",
     "ChartError",
@@ -33,12 +37,16 @@ __all__ = [
     "DataError",
     "Deadlock",
     "Event",
+    "Every",
     "FsmError",
     "IllegalTransition",
     "Livelock",
     "Machine",
     "MailboxFull",
+    "Manual",
     "Observer",
+    "OnChange",
+    "Restart",
     "RuleInfo",
     "SnapshotError",
     "StackOverflow",
@@ -47,7 +55,9 @@ __all__ = [
     "Step",
     "Unhandled",
     "UnknownName",
+    "UpdateStrategy",
     "UsageError",
+    "World",
     "load",
     "transient",
 ]

@@ -308,6 +308,11 @@ class Chart(State[D]):
 
         return from_dict(doc, bindings)
 
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from fsm_actors.views.notebook import bundle
+
+        return bundle(build(self._chart), None)
+
 
 def chart_of(spec: ChartSpec) -> Chart[Any]:
     """The `Chart` for a spec that a file reader wrote."""

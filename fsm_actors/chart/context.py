@@ -113,7 +113,7 @@ class Context(Generic[D]):
         raise _needs_world("send")
 
     def send_after(self, delay: Duration, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> Scheduled:
-        """Sends mail after `delay` of world time, unless it is cancelled or this actor ends first."""
+        """Sends mail after `delay` of world time, unless it is cancelled or this actor restarts first."""
         raise _needs_world("send_after")
 
     def publish(self, event: object, /, **fields: Any) -> None:

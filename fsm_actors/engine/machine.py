@@ -19,6 +19,7 @@ from fsm_actors.engine.view import View
 from fsm_actors.errors import ChartError, Fault, UsageError
 
 D = TypeVar("D")
+T = TypeVar("T")
 _BUSY: dict[Any, Any] = {}
 
 
@@ -142,6 +143,31 @@ class Machine(View[D]):
     def unset(self, *fields: str) -> None:
         """Puts fields, or with no names all of them, back to the chart's defaults."""
         self._assign(self._me.program.model.schema.defaults(fields))
+
+    def snapshot(self) -> dict[str, Any]:
+        """The whole machine as plain JSON values, for `Machine.restore`."""
+        from fsm_actors.engine import snapshot
+
+        if self._plain is _BUSY:
+            raise UsageError("a machine cannot be saved in the middle of a step; call snapshot() outside its hooks")
+        return snapshot.save(self._me)
+
+    @staticmethod
+    def restore(
+        chart: Chart[T],
+        saved: Mapping[str, Any],
+        *,
+        rename_states: Mapping[str, str] | None = None,
+        rename_fields: Mapping[str, str] | None = None,
+        fallback: bool = False,
+    ) -> Machine[T]:
+        """A machine that goes on from a snapshot. No enter hook runs.
+
+        The renames go from old to new. With `fallback`, a state that is gone gives way to its parent's default.
+        """
+        from fsm_actors.engine import snapshot
+
+        return machine_of(snapshot.restore(chart, saved, rename_states, rename_fields, fallback))
 
     def _assign(self, values: Mapping[str, Any]) -> None:
         if self._plain is _BUSY:

@@ -130,6 +130,7 @@ class Program:
         self.remembers = any(node.remembers for node in model.nodes)
         self.has_paused_hooks = any("paused" in node.hooks for node in model.nodes)
         self.update_slots = sorted({node.slot for node in model.nodes if "update" in node.hooks})
+        self.subscriptions = {pattern for node in model.nodes for pattern in node.subscribe}
         self.awaits = [action for action in model.actions() if action.is_async or action.kind == "task"]
 
         self.inbound: Lazy[str, Inbound] = Lazy(self._inbound)

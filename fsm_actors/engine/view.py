@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from fsm_actors.chart.builder import Chart, Target, chart_of
 from fsm_actors.chart.events import BUBBLE, Event
@@ -12,6 +12,7 @@ from fsm_actors.engine.randomness import Stream
 
 if TYPE_CHECKING:
     from fsm_actors.engine.entity import Entity
+    from fsm_actors.views.explain import Explanation
 
 D = TypeVar("D")
 
@@ -54,6 +55,17 @@ class View(Generic[D]):
         me = self._me
         node = me.program.references[me.program.home, state]
         return node.index <= me.at[node.slot] <= node.last
+
+    def explain(self, event: object, /, **fields: Any) -> Explanation:
+        """Which states would be asked about an event, which guards would refuse, and who would take it."""
+        from fsm_actors.views.explain import explain
+
+        return explain(self._me, event, fields)
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from fsm_actors.views.notebook import bundle
+
+        return bundle(self._me.program.model, self._me)
 
     def choices(self) -> list[RuleInfo]:
         """The event rules of the active states whose guards hold now: a menu, or a dialogue's answers."""

@@ -1,0 +1,100 @@
+"""Asks. Each one ends: with a reply, or with an error that says why there is none."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors.chart.events import BUBBLE
+from fsm_actors.errors import Deadlock, Unhandled
+from fsm_actors.runtime.waits import Waiter
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.actor import Actor
+
+
+class Ask(Waiter):
+    __slots__ = ("target", "name", "later", "handlers")
+
+    def __init__(self, target: Actor, name: str) -> None:
+        super().__init__(target.kernel, "")
+        self.target = target
+        self.name = name
+        self.later = False  # whether `me.reply_later` keeps it open
+        self.handlers = 0  # async handlers that may still answer
+
+    def __str__(self) -> str:
+        return f"the reply of {self.target.name!r} to {self.name!r}"
+
+
+class Reply:
+    """The answer to an ask that `me.reply_later()` keeps open. After a plain send, it goes nowhere."""
+
+    __slots__ = ("_ask",)
+
+    def __init__(self, ask: Ask | None) -> None:
+        self._ask = ask
+        if ask is not None:
+            ask.later = True
+
+    def __call__(self, value: Any = None, /) -> None:
+        """Answers. A second answer, or one that comes after the asker has given up, is ignored."""
+        if self._ask is not None:
+            self._ask.resolve(value)
+
+    def fail(self, error: BaseException, /) -> None:
+        """Makes the ask raise `error`."""
+        if self._ask is not None:
+            self._ask.fail(error)
+
+
+async def ask(target: Actor, name: str, event: Any) -> Any:
+    question, gate = Ask(target, name), target.kernel.gate
+    job = question.job
+    if job is not None:
+        _refuse_cycle(job.actor, target, holds_actor=job.task is None)
+        target.kernel.post.put(target, (name, event, job.actor.ref, question))
+        target.kernel.driver.nudge()
+        job.asking.append(question)
+        try:
+            return await question.wait()
+        finally:
+            job.asking.remove(question)
+    if gate.must_wait(target):
+        await gate.send(target, name, event, question)
+    else:
+        gate.enter(target, (name, event, None, question))
+    return await question.wait()
+
+
+def _refuse_cycle(asker: Actor, target: Actor, *, holds_actor: bool) -> None:
+    """Only an async handler keeps its actor from answering, so only handlers form a cycle."""
+    ways: list[tuple[Actor, tuple[str, ...]]] = [(target, (asker.name,))]
+    seen = {target}
+    while ways:
+        actor, way = ways.pop()
+        if actor is asker:
+            cycle = " -> ".join(map(repr, (*way, actor.name)))
+            raise Deadlock(f"these asks would wait for each other: {cycle}; use me.send for one of them")
+        handler = actor.ties.handler if holds_actor else None
+        for question in handler.asking if handler else ():
+            if not question.done and question.target not in seen:
+                seen.add(question.target)
+                ways.append((question.target, (*way, actor.name)))
+
+
+def answer(question: Ask, outcome: Any, error: BaseException | None) -> None:
+    """Ends an ask whose event has been offered, unless something keeps it open."""
+    actor = question.target
+    if outcome is not None and outcome is not BUBBLE:
+        question.resolve(outcome)
+    elif error is not None:
+        question.fail(error)
+    elif outcome is BUBBLE:
+        states = ", ".join(repr(leaf.path) for leaf in actor.leaves())
+        advice = "add a rule for it, or `defer` it until a state can answer"
+        question.fail(Unhandled(f"{actor.name!r} did not take {question.name!r} in {states}; {advice}"))
+    elif not (question.later or question.handlers):
+        question.resolve(None)
+    elif not question.done:
+        ties = actor.tie()
+        ties.asks = question.join(ties.asks)

@@ -1,0 +1,125 @@
+"""Queues that wait in world time: `Channel`, and the `Listener` that `world.listen` builds on one."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+
+from fsm_actors.chart.events import Event
+from fsm_actors.errors import MailboxFull
+from fsm_actors.runtime.waits import Waiter
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.kernel import Kernel
+
+T = TypeVar("T")
+
+
+class _Turn(Waiter):
+    """A reader in the background must not run a headless world's clock on."""
+
+    __slots__ = ()
+    moves_time = False
+
+
+class Channel(Generic[T]):
+    """A first-in, first-out queue on which a coroutine can wait without holding up a headless world."""
+
+    def __init__(self, kernel: Kernel, size: int | None) -> None:
+        self._kernel = kernel
+        self._size = size
+        self._items: deque[T] = deque()
+        self._closed = False
+        self._readers: dict[Waiter, None] = {}
+        self._writers: dict[Waiter, None] = {}
+        kernel.channels[self] = None
+
+    def send_nowait(self, item: T, /) -> None:
+        """Raises `MailboxFull` if there is no room, and `EOFError` once the channel is closed."""
+        if self._closed:
+            raise EOFError("the channel is closed")
+        if self._is_full():
+            raise MailboxFull(f"the channel holds its limit of {self._size:,}; use `await channel.send(...)`")
+        self._items.append(item)
+        _wake_one(self._readers)
+
+    async def send(self, item: T, /) -> None:
+        while self._is_full() and not self._closed:
+            await self._wait(self._writers, "room in a channel")
+        self.send_nowait(item)
+
+    async def receive(self) -> T:
+        """The oldest item. Raises `EOFError` once the channel is closed and empty."""
+        while not self._items:
+            if self._closed:
+                raise EOFError("the channel is closed")
+            await self._wait(self._readers, "an item from a channel or a listener")
+        _wake_one(self._writers)
+        return self._items.popleft()
+
+    def close(self) -> None:
+        """Readers get what is left; then `async for` ends."""
+        self._closed = True
+        for waiter in [*self._readers, *self._writers]:
+            waiter.resolve()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> T:
+        try:
+            return await self.receive()
+        except EOFError:
+            raise StopAsyncIteration from None
+
+    def _is_full(self) -> bool:
+        return self._size is not None and len(self._items) >= self._size
+
+    async def _wait(self, line: dict[Waiter, None], purpose: str) -> None:
+        waiter = _Turn(self._kernel, purpose)
+        waiter.join(line)
+        try:
+            await waiter.wait()
+        except BaseException:
+            _wake_one(line)  # the wake may have been meant for this one
+            raise
+
+
+def _wake_one(line: dict[Waiter, None]) -> None:
+    if line:
+        next(iter(line)).resolve()
+
+
+class Listener(Channel[Any]):
+    """Published events, for `async for`. One that falls behind loses the oldest, and is told how many.
+
+    In their place it gets the event `missed`, with the field `count`; `missed` is the total.
+    """
+
+    def __init__(self, kernel: Kernel, size: int) -> None:
+        super().__init__(kernel, size)
+        self.missed = 0
+        self._untold = 0
+
+    def send_nowait(self, item: Any, /) -> None:
+        if self._is_full() and not self._closed:
+            self._items.popleft()
+            self.missed += 1
+            self._untold += 1
+        if not self._closed:
+            super().send_nowait(item)
+
+    async def receive(self) -> Any:
+        if not self._untold:
+            item = await super().receive()
+            if not self._untold:
+                return item
+            self._items.appendleft(item)
+        count, self._untold = self._untold, 0
+        return Event("missed", count=count)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,171 @@
+"""Virtual time. Nothing moves unless someone outside waits on the world; one such waiter drives for all.
+
+Time advances only when every coroutine of the world waits on the world, and then straight to the next tick
+in which anything is due. Tasks outside the world cannot be seen, so whenever one has begun or ended a
+wait, the event loop gets a few turns before time moves on.
+"""
+
+from __future__ import annotations
+
+from time import perf_counter
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Final
+
+from fsm_actors.engine.clock import NEVER
+from fsm_actors.errors import Stalled, UsageError
+from fsm_actors.runtime.driver import Driver, stalled
+from fsm_actors.runtime.waits import Waiter, checkpoint, ring
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.jobs import Job
+    from fsm_actors.runtime.kernel import Kernel
+
+_COURTESY_TURNS: Final = 10
+_LIBRARIES: Final = ("fsm_actors", "asyncio", "anyio", "trio", "contextlib")
+
+
+class Headless(Driver):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.drivers: dict[Waiter, None] = {}  # the waiters that may drive: all but those of detached tasks
+        self.driving: Waiter | None = None
+
+    def refuse_plain_call(self, call: str) -> None:
+        super().refuse_plain_call(call)
+        if self.driving is not None and self.driving.moves_time and call != "settle":
+            raise UsageError(f"world.{call} cannot be called while another task runs the world; await world.run")
+
+    async def wait(self, waiter: Waiter) -> None:
+        kernel = self.kernel
+        if kernel.calls.is_calling():
+            raise UsageError("time stands still during me.call, so its function cannot wait on the world; use a task")
+        if not waiter.done:
+            kernel.refuse_closed()
+        drives = kernel.jobs.current() is None
+        self.waiters[waiter] = None
+        if drives:
+            self.drivers[waiter] = None
+        self.owes_courtesy = True
+        try:
+            if waiter.done:
+                await checkpoint()
+            while not waiter.done:
+                waiter.signal = self.signal()
+                if self.driving is not None or not drives or (not waiter.moves_time and self._mover()):
+                    if drives:
+                        self.nudge()
+                    await waiter.signal
+                    continue
+                self.driving = waiter
+                try:
+                    await self._drive(waiter)
+                finally:
+                    self.driving = self.bell = None
+                    if successor := self._mover():
+                        ring(successor.signal)
+        finally:
+            del self.waiters[waiter]
+            self.drivers.pop(waiter, None)
+            self.owes_courtesy = True
+            if self.driving is None and (successor := self._mover() or next(iter(self.drivers), None)):
+                ring(successor.signal)
+
+    async def _drive(self, waiter: Waiter) -> None:
+        kernel = self.kernel
+        schedule, seen = kernel.schedule, -1
+        while not kernel.closed:
+            if not schedule.open:
+                await self._deliver()
+                kernel.raise_failure()
+                if kernel.post.beats != seen:
+                    self.check_goals()
+                if waiter.done:
+                    return
+                if self.owes_courtesy and not await self._be_courteous():
+                    seen = -1
+                    continue
+                if waiter.done:
+                    return
+                if not waiter.moves_time and self._mover():
+                    return
+                tick = self.next_tick(list(self.goals)) if waiter.moves_time else NEVER
+                if tick == NEVER:
+                    await self._await_outside(waiter)
+                    seen = -1
+                    continue
+                schedule.begin(tick)
+            await self._deliver()
+            schedule.close()
+            seen = kernel.post.beats
+            kernel.raise_failure()
+            self.check_goals()
+            if waiter.done:
+                return
+            if perf_counter() > self.slice_ends:
+                await self.breathe()
+
+    def _mover(self) -> Waiter | None:
+        """A waiter for whose sake time moves. It drives in preference to a mere reader."""
+        return next((waiter for waiter in self.drivers if waiter.moves_time and not waiter.done), None)
+
+    async def _deliver(self) -> None:
+        kernel = self.kernel
+        if not self.is_quiet() or kernel.jobs.latest is not None:
+            await self.drain(kernel.max_rounds)
+        while kernel.calls.out and not (kernel.failure or kernel.closed):
+            await kernel.calls.finish_oldest()
+            await self.drain(kernel.max_rounds)
+
+    async def _be_courteous(self) -> bool:
+        """Lets outside tasks run. False if they have given the world something new to do first."""
+        was_quiet, self.owes_courtesy = self.is_quiet(), False
+        for _ in range(_COURTESY_TURNS):
+            await checkpoint()
+        return not was_quiet or (self.is_quiet() and not self.owes_courtesy)
+
+    async def _await_outside(self, waiter: Waiter) -> None:
+        """Nothing is due. Only a detached task, or for a reader another task, can still end the wait."""
+        from anyio import move_on_after
+
+        detached = any(job.detached and not job.done for job in self.kernel.jobs.known.values())
+        if waiter.moves_time and not detached:
+            raise stalled(waiter)
+        self.bell = waiter.signal = self.signal()
+        with move_on_after(self.kernel.stall_after) as patience:
+            await self.bell
+        if patience.cancelled_caught:
+            raise Stalled(
+                f"waited {self.kernel.stall_after:g} s of real time for {waiter} while nothing moved; "
+                "run the world (`await world.run(...)`), or raise World(stall_after=...)"
+            )
+
+    async def await_job(self) -> None:
+        """Waits until the coroutine that was woken last has ended, or waits on the world again."""
+        from anyio import move_on_after
+
+        kernel, job = self.kernel, self.kernel.jobs.latest
+        while job is not None and not job.done:
+            for _ in range(_COURTESY_TURNS if job.forked else 0):
+                await checkpoint()
+            if job.waits or job.done:
+                break
+            kernel.jobs.bell = self.signal()
+            with move_on_after(kernel.stall_after) as patience:
+                await kernel.jobs.bell
+            if patience.cancelled_caught:
+                raise _held_up(job, kernel.stall_after)
+        kernel.jobs.latest = None
+
+
+def _held_up(job: Job, seconds: float) -> Stalled:
+    frames: list[FrameType] = []
+    awaited: Any = job.coroutine
+    while frame := getattr(awaited, "cr_frame", None):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+            frames.append(frame)
+        awaited = awaited.cr_await
+    place = f" at {frames[-1].f_code.co_filename}:{frames[-1].f_lineno}" if frames else ""
+    return Stalled(
+        f"{job.action.label!r} of the actor {job.actor.name!r} has held up virtual time for {seconds:g} s{place}; "
+        "wait with me.sleep or a channel, do outside work with me.call, or make the task detached"
+    )

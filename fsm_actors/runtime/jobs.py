@@ -1,0 +1,207 @@
+"""The coroutines of a world: async handlers and state tasks.
+
+Each runs in a real task, so it can use anything that its event loop offers. What makes a run repeatable
+is that the world starts, wakes and cancels them one at a time, at the start of a round, and lets each run
+to its next `await` before it goes on. A headless world also waits until that `await` is on the world.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Coroutine
+from contextvars import ContextVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+from fsm_actors.chart.model import Action, Task
+from fsm_actors.engine.records import Letter
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.task_context import TaskContext
+from fsm_actors.runtime.waits import Signal, Waiter, checkpoint, ring
+
+if TYPE_CHECKING:
+    from anyio import CancelScope
+
+    from fsm_actors.runtime.actor import Actor
+    from fsm_actors.runtime.asks import Ask
+    from fsm_actors.runtime.kernel import Kernel
+    from fsm_actors.runtime.refs import ActorRef
+
+Request: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any]]
+"""A method of `me` that changes the machine, with its arguments. The name "" only lets the machine settle."""
+
+CURRENT: Final[ContextVar[Job | None]] = ContextVar("fsm_actors.job", default=None)
+_TURNS_TO_WAKE: Final = 8  # turns of the event loop within which a woken coroutine has run, if it is going to
+
+
+class Job:
+    """The run of one `task`, or of one async handler for its `letter`."""
+
+    def __init__(self, number: int, actor: Actor, action: Action, task: Task | None, letter: Letter | None) -> None:
+        self.number = number
+        self.actor = actor
+        self.action = action
+        self.task = task
+        self.letter = letter
+        self.detached = task is not None and task.detached
+        self.requests: list[Request] = []  # a handler's, which wait until it returns
+        self.asking: list[Ask] = []
+        self.scope: CancelScope | None = None
+        self.coroutine: Coroutine[Any, Any, Any] | None = None
+        self.cancelled = False
+        self.done = False
+        self.waits = 0  # how many of its tasks wait on the world
+        self.forked = False  # whether it has started tasks of its own that do
+
+    def focus(self) -> None:
+        """Makes `me` speak for this job's state."""
+        actor = self.actor
+        actor.site, actor.data = self.action, actor.root
+        for name in self.action.part.names:
+            actor.data = getattr(actor.data, name)
+
+
+class Jobs:
+    __slots__ = ("kernel", "known", "started", "ready", "doomed", "batch", "waking", "latest", "bell")
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel = kernel
+        self.known: dict[int, Job] = {}  # by number, until their outcome has been delivered
+        self.started = 0
+        self.ready: list[tuple[Job, Waiter | Callable[[], object]]] = []  # for the next round
+        self.doomed = 0  # the first so many of `ready` are cancellations
+        self.batch: deque[tuple[Job, Waiter | Callable[[], object]]] = deque()  # for this round
+        self.waking: Job | None = None  # woken, and yet to run
+        self.latest: Job | None = None  # woken last, and not known to wait on the world again
+        self.bell: Signal | None = None  # rung when a job parks or ends
+
+    def current(self) -> Job | None:
+        """The job of this world whose code is calling."""
+        job = CURRENT.get()
+        return job if job is not None and job.actor.kernel is self.kernel and not job.done else None
+
+    def attached(self) -> Job | None:
+        job = self.current()
+        return None if job is None or job.detached or self.kernel.calls.is_calling() else job
+
+    def sender(self) -> ActorRef[Any] | None:
+        job = self.current() if self.known and not self.kernel.inside else None
+        return job.actor.ref if job else None
+
+    def start(self, actor: Actor, action: Action, *, task: Task | None = None, letter: Letter | None = None) -> Job:
+        self.started += 1
+        job = self.known[self.started] = Job(self.started, actor, action, task, letter)
+        self.make_ready(job, partial(self._launch, job))
+        return job
+
+    def cancel(self, job: Job) -> None:
+        """Goes ahead of all wakes, so that a task never runs on after its state has been left."""
+        job.cancelled = True
+        if job.scope is not None and not job.done:
+            self.ready.insert(self.doomed, (job, job.scope.cancel))
+            self.doomed += 1
+        elif not job.done:
+            job.done = True
+            del self.known[job.number]
+
+    def make_ready(self, job: Job, wake: Waiter | Callable[[], object]) -> None:
+        if self.kernel.closed and isinstance(wake, Waiter):
+            ring(wake.signal)
+        else:
+            self.ready.append((job, wake))
+            self.kernel.driver.nudge()
+
+    def open_batch(self) -> None:
+        self.batch.extend(self.ready)
+        self.ready.clear()
+        self.doomed = 0
+
+    async def wake_next(self) -> None:
+        """One beat. It is counted when the coroutine really runs, since the outside may get in before."""
+        if not self.kernel.driver.is_open:
+            raise UsageError("async handlers and tasks need an open world; wrap its use in `async with world:`")
+        job, wake = self.batch.popleft()
+        self.waking = job
+        try:
+            if job.done or (isinstance(wake, Waiter) and (wake.signal is None or wake.signal.done())):
+                return
+            if isinstance(wake, Waiter):
+                job.waits -= 1
+                signal, wake.signal = wake.signal, None
+                ring(signal)
+            else:
+                wake()
+            self.latest = None if job.detached else job
+            for _ in range(_TURNS_TO_WAKE):
+                await checkpoint()
+                if self.waking is None:
+                    break
+        finally:
+            self._runs(job)
+
+    def _runs(self, job: Job) -> None:
+        if self.waking is job:
+            self.waking = None
+            self.kernel.post.beats += 1
+
+    async def park(self, job: Job, waiter: Waiter) -> None:
+        self.kernel.refuse_closed()
+        waiter.signal = signal = self.kernel.driver.signal()
+        job.waits += 1
+        job.forked |= not getattr(job.coroutine, "cr_running", True)
+        ring(self.bell)
+        try:
+            await signal
+        finally:
+            self._runs(job)
+            if waiter.signal is not None:  # it was cancelled, not woken
+                waiter.signal = None
+                job.waits -= 1
+
+    def _launch(self, job: Job) -> None:
+        if job.detached and self.kernel.replaying:  # what it sent is in the recording
+            return
+        from anyio import CancelScope
+
+        job.scope = CancelScope()
+        self.kernel.driver.start_soon(self._run, job, job.scope)
+
+    async def _run(self, job: Job, scope: CancelScope) -> None:
+        from inspect import isawaitable
+
+        CURRENT.set(job)
+        self.kernel.calls.leave()
+        self._runs(job)
+        action, result, error = job.action, None, None
+        event = job.letter and action.part.incoming(job.letter[1])
+        try:
+            with scope:
+                if not job.cancelled and action.function is not None:
+                    result = action.function(*(TaskContext(job), event)[: action.arity])
+                    if isawaitable(result):
+                        job.coroutine, result = result, None  # type: ignore[assignment]
+                        result = await job.coroutine  # type: ignore[misc]
+        except Exception as raised:
+            error = raised
+        except (KeyboardInterrupt, SystemExit) as raised:
+            self.kernel.fail(raised)
+        except BaseException as raised:
+            if job.cancelled or self.kernel.closed or self.kernel.driver.is_cancelled():
+                raise
+            # Something that it awaited was cancelled behind its back. Its actor must not wait for ever.
+            error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
+            error.__cause__ = raised
+        finally:
+            self._runs(job)
+            self._ended(job, result, error)
+
+    def _ended(self, job: Job, result: Any, error: Exception | None) -> None:
+        job.done, job.coroutine = True, None
+        ring(self.bell)
+        if job.cancelled and error is not None:
+            job.actor.note("error", "cancelled work failed", work=job.action.label, exc_info=error)
+            self.kernel.observers.notify("on_error", job.actor.name, error)
+        control = Control.HANDLER_ENDED if job.task is None else Control.TASK_ENDED
+        outcome = (job.number, None, None) if job.cancelled else (job.number, result, error)
+        self.kernel.gate.enter(job.actor, control.letter(outcome), outside=job.detached)

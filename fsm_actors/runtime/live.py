@@ -1,0 +1,124 @@
+"""Real time. Two tasks run a live world, however many actors it has.
+
+The ticker sleeps to absolute deadlines and notes the ticks that are `owed`, at most `max_catch_up`. The
+pump handles mail as it arrives and makes those ticks, each with the same `dt`.
+"""
+
+from __future__ import annotations
+
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.driver import SLICE, Driver, Goal
+from fsm_actors.runtime.post import UNLIMITED
+from fsm_actors.runtime.waits import Waiter
+
+if TYPE_CHECKING:
+    from anyio import CancelScope
+
+    from fsm_actors.runtime.kernel import Kernel
+
+
+class Live(Driver):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.owed = 0
+        self.speed = 1.0
+        self._beat: CancelScope | None = None
+
+    async def open(self) -> None:
+        await super().open()
+        self.start_soon(self._pump)
+        self.set_speed(self.speed)
+
+    def set_speed(self, speed: float) -> None:
+        """Makes world time run at `speed` times real time. At 0 only mail moves, and `add_tick` steps."""
+        from anyio import CancelScope, current_time
+
+        if self._beat is not None:
+            self._beat.cancel()
+        self.speed, self.owed, self._beat = speed, 0, None
+        if speed and self.is_open:
+            self._beat = CancelScope()
+            self.start_soon(self._ticker, self._beat, current_time(), self.kernel.schedule.dt / speed)
+
+    def add_tick(self) -> None:
+        self.owed += 1
+        self.nudge()
+
+    async def _ticker(self, scope: CancelScope, start: float, period: float) -> None:
+        from anyio import current_time, sleep_until
+
+        passed = 0
+        with scope:
+            while True:
+                await sleep_until(start + (passed + 1) * period)
+                reached = max(passed + 1, int((current_time() - start) / period))
+                self.owed, passed = self.cap(self.owed + reached - passed), reached
+                self.nudge()
+
+    async def _pump(self) -> None:
+        kernel = self.kernel
+        try:
+            while not (kernel.failure or kernel.closed):
+                await self.drain(UNLIMITED)
+                if self.owed and not (kernel.failure or kernel.closed):
+                    await self._tick()
+                elif self.is_quiet() and not kernel.failure:
+                    if self.stopping:
+                        self.check_goals()
+                    self.bell = self.signal()
+                    await self.bell
+                    self.slice_ends = perf_counter() + SLICE
+        except (Exception, KeyboardInterrupt) as error:
+            kernel.fail(error)
+        if self.group is not None:
+            self.group.cancel_scope.cancel()
+
+    async def _tick(self) -> None:
+        kernel = self.kernel
+        self.owed -= 1
+        kernel.schedule.begin(kernel.clock.tick + 1)
+        await self.drain(kernel.max_rounds)
+        if not kernel.closed:
+            kernel.schedule.close()
+            self.check_goals()
+        if self.owes_courtesy or perf_counter() > self.slice_ends:
+            self.owes_courtesy = False
+            await self.breathe()
+
+    def is_late(self, spent: float) -> bool:
+        return self.owed > 0 and spent > self.kernel.schedule.dt / 4
+
+    async def wait(self, waiter: Waiter) -> None:
+        if self.group is None or self.kernel.closed:
+            if waiter.done:
+                return
+            self.kernel.refuse_closed()
+            raise UsageError("a live world runs only inside `async with World() as world:`; or use headless=True")
+        if isinstance(waiter, Goal) and waiter.is_reached():
+            waiter.resolve()
+        if waiter.done:
+            await self.breathe()
+            return
+        self.waiters[waiter] = None
+        try:
+            waiter.signal = self.signal()
+            await waiter.signal
+        finally:
+            del self.waiters[waiter]
+
+    def refuse_plain_call(self, call: str) -> None:
+        super().refuse_plain_call(call)
+        if self.is_open and call != "settle":
+            raise UsageError(f"a live world ticks by itself, so world.{call} is not for it; use `await world.run(...)`")
+
+    def finish(self, leaving: BaseException | None) -> None:
+        """Mail that was sent before a normal end of the block is still handled."""
+        kernel = self.kernel
+        try:
+            if leaving is None and not (kernel.failure or kernel.closed or (kernel.journal and kernel.jobs.known)):
+                self.settle()
+        finally:
+            super().finish(leaving)

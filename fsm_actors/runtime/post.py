@@ -1,0 +1,158 @@
+"""Mail in rounds.
+
+`boxes` collects the next round's mail. A round first wakes the coroutines that are ready (`jobs`), then
+gives each actor that has mail its letters, first in, first out, in spawn order. A sender only ever
+appends to a list, so it never runs the receiver's code.
+
+A *beat* is the opening of a round, one wake, or one letter. `deliver` can stop after any beat and go on
+later, and the count of beats says exactly where in a run something from outside came in.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import TYPE_CHECKING, Final
+
+from fsm_actors.chart.events import BUBBLE
+from fsm_actors.engine.records import Letter
+from fsm_actors.engine.settle import settle
+from fsm_actors.errors import MailboxFull
+from fsm_actors.runtime import delivery
+from fsm_actors.runtime.control import Control, event_in
+from fsm_actors.runtime.waits import stopped
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.actor import Actor
+    from fsm_actors.runtime.kernel import Kernel
+
+BY_ORDER: Final = attrgetter("order")
+UNLIMITED: Final = (1 << 30) - 1  # the largest integer that CPython counts with at full speed
+
+
+class Post:
+    __slots__ = ("kernel", "boxes", "current", "turn", "beats", "ceiling", "crowding", "held")
+
+    def __init__(self, kernel: Kernel, ceiling: int) -> None:
+        self.kernel = kernel
+        self.boxes: dict[Actor, list[Letter]] = {}
+        self.current: dict[Actor, list[Letter]] = {}  # what is left of the round that is under way
+        self.turn: list[Actor] = []  # the keys of `current`, the next one last
+        self.beats = 0
+        self.ceiling = ceiling
+        # The first letter in each box is not counted: there are no more of those than actors.
+        self.crowding = 0
+        self.held = 0  # letters that wait for blocked actors
+
+    def put(self, actor: Actor, letter: Letter) -> None:
+        box = self.boxes.get(actor)
+        if box is None:
+            self.boxes[actor] = [letter]
+            return
+        self.crowding += 1
+        if self.crowding + self.held >= self.ceiling and event_in(letter):
+            raise self.overflow()
+        box.append(letter)
+
+    def overflow(self) -> BaseException:
+        """Stops the world, whatever any actor's `on_error` says."""
+        if not isinstance(self.kernel.failure, MailboxFull):
+            everyone = {*self.boxes, *self.current, *self.kernel.actors.values()}
+            names = Counter(
+                letter[2].name if letter[2] else "outside" for to in everyone for letter in self.waiting(to)
+            )
+            top = ", ".join(
+                f"{name!r} ({count:,})" for name, count in sorted(names.items(), key=lambda n: (-n[1], n))[:5]
+            )
+            advice = "look for mail that multiplies, or raise World(max_mail=...)"
+            self.kernel.failure = MailboxFull(f"{self.ceiling:,} messages are waiting, most from {top}; {advice}")
+        return self.kernel.failure
+
+    def waiting(self, actor: Actor) -> Iterator[Letter]:
+        """An actor's mail, oldest first."""
+        yield from actor.ties.held or ()
+        yield from self.current.get(actor, ())
+        yield from self.boxes.get(actor, ())
+
+    def size(self, actor: Actor) -> int:
+        return len(actor.ties.held or ()) + len(self.current.get(actor, ())) + len(self.boxes.get(actor, ()))
+
+    def deliver(self, quota: int, rounds: int, wakes: bool = True) -> int:
+        """Makes up to `quota` beats and opens up to `rounds` rounds. Returns how many of those are left.
+
+        It stops early when the mail runs out, or when a round opens with coroutines to wake.
+        """
+        kernel = self.kernel
+        jobs, gate = kernel.jobs, kernel.gate
+        if jobs.batch and wakes:
+            return rounds
+        turn, current, left, allowed = self.turn, self.current, quota, rounds
+        kernel.inside = True
+        try:
+            while True:
+                if not turn:
+                    if gate.queues:
+                        self.beats += quota - left
+                        kernel.tally.mail += quota - left
+                        quota = left
+                        gate.admit()
+                    if not (left and rounds and (self.boxes or (jobs.ready and wakes))) or kernel.failure:
+                        break
+                    current, self.boxes = self.boxes, current
+                    self.current = current
+                    self.turn = turn = sorted(current, key=BY_ORDER, reverse=True) if len(current) > 1 else [*current]
+                    self.crowding = 0
+                    rounds -= 1
+                    left -= 1
+                    if jobs.ready and wakes:
+                        jobs.open_batch()
+                        break
+                if not left:
+                    break
+                actor = turn.pop()
+                box = current.pop(actor)
+                left -= len(box)
+                if left < 0:
+                    box, current[actor], left = box[:left], box[left:], 0
+                    turn.append(actor)
+                for letter in box:
+                    name, event, actor.sender, ask = letter
+                    if ask is not None or name not in actor.plain:
+                        delivery.deliver(actor, letter)
+                        continue
+                    # `settle.receive` without the calls, for the names that need nothing but their route.
+                    slot, route, _ = actor.plain[name]
+                    if route[actor.at[slot]](actor, event) is BUBBLE:
+                        actor.unhandled(letter)
+                    if actor.work is not None:
+                        settle(actor, event)
+                        actor.conclude()
+                actor.sender = None
+        finally:
+            kernel.inside = False
+            self.beats += quota - left
+            kernel.tally.mail += quota - left - (allowed - rounds)
+        return rounds
+
+    def bury(self, actor: Actor, letter: Letter) -> None:
+        """Mail for an actor that has stopped."""
+        if letter[0] is Control.LOOK:
+            letter[1].look()
+        elif letter[0] is Control.ESCALATED:
+            self.kernel.supervisor.orphaned(actor, letter[1])
+        elif letter[0] in (Control.TASK_ENDED, Control.HANDLER_ENDED):
+            self.kernel.jobs.known.pop(letter[1][0], None)
+        if carried := event_in(letter):
+            self.kernel.tally.dead_letters += 1
+            actor.note("warning", "dead letter", event_name=carried[0], sender=letter[2] and letter[2].name)
+            self.kernel.observers.notify("on_dead_letter", actor.name, carried[1], letter[2])
+            if letter[3] is not None:
+                letter[3].fail(stopped(actor, f"answer {carried[0]!r}"))
+
+    def drop(self, actor: Actor, letter: Letter, error: Exception) -> None:
+        """Mail for which there is no room."""
+        self.kernel.tally.dropped += 1
+        actor.note("debug", "mail dropped", cause=str(error))
+        if letter[3] is not None:
+            letter[3].fail(error)

@@ -1,0 +1,287 @@
+"""Ticks: who has a turn in which, and when the next one with anything to do is.
+
+`begin` runs the `before_tick` hooks, advances the clock, keeps the agenda's appointments, and gives
+turns in spawn order; a driver then delivers mail; `close` runs the `after_tick` hooks.
+
+Three things earn an actor a turn: an active state that polls or updates (`tickers`), a timer
+(`alarms`, a heap), or its update strategy (`bookings`). All other actors cost nothing. Entries in the heap
+and the bookings are never removed; one that no longer matches its actor is passed over.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Callable
+from fractions import Fraction
+from heapq import heapify, heappop, heappush
+from itertools import groupby
+from operator import attrgetter
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Final
+
+from fsm_actors.engine import ticking
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.engine.program import Program
+from fsm_actors.runtime.actor import NO_TIES, Actor, Pace
+from fsm_actors.runtime.options import OnChange, UpdateStrategy, positive
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.kernel import Kernel
+
+BY_ORDER: Final = attrgetter("order")
+
+
+class TickHook:
+    """Runs in each tick, or in those where the world's time passes a multiple of `period` seconds."""
+
+    __slots__ = ("function", "period", "due")
+
+    def __init__(self, function: Callable[[Any], object], period: float | None) -> None:
+        self.function = function
+        self.period = period
+        self.due = 0
+
+
+class Schedule:
+    __slots__ = (
+        *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "alarms", "crowded", "bookings", "booked"),
+        *("before", "after", "open", "began"),
+    )
+
+    def __init__(self, kernel: Kernel, rate: Fraction) -> None:
+        self.kernel = kernel
+        self.clock = kernel.clock
+        self.dt = self.clock.dt = float(1 / rate)
+        self.span, self.per = (SECOND / rate).as_integer_ratio()  # `per` ticks last `span` flicks
+        self.tickers: dict[Actor, None] = {}
+        self.runs: list[tuple[Program, list[Actor]]] | None = []  # the tickers in order, by chart; None if stale
+        self.alarms: list[tuple[int, int, Actor]] = []
+        self.crowded = 1024  # the length at which `alarms` is weeded
+        self.bookings: dict[int, list[Actor]] = {}
+        self.booked: list[int] = []  # a heap of the keys of `bookings`
+        self.before: list[TickHook] = []
+        self.after: list[TickHook] = []
+        self.open = False  # between `begin` and `close`
+        self.began = 0.0
+
+    def time_of(self, tick: int) -> int:
+        return tick * self.span // self.per
+
+    def tick_at(self, time: int) -> int:
+        """The first tick by whose end `time` has come."""
+        return -((SLACK - time) * self.per // self.span)
+
+    def next_tick(self) -> int:
+        """The next tick in which anything is due, or NEVER."""
+        soonest = self.clock.tick + 1
+        if self.tickers:
+            return soonest
+        alarms = self.alarms
+        while alarms and alarms[0][0] != alarms[0][2].alarm:
+            heappop(alarms)
+        time = min(alarms[0][0] if alarms else NEVER, self.kernel.agenda.next_time())
+        ticks = [NEVER if time == NEVER else self.tick_at(time), *self.booked[:1]]
+        return max(soonest, min(ticks + [hook.due for hook in self.before + self.after]))
+
+    # Earning a turn
+
+    def enrol(self, actor: Actor) -> None:
+        ties = actor.ties
+        wanted = actor.ticking and not ties.blocked
+        if wanted and ties.pace is not None and ties.pace.due is None:
+            self._book_next(actor, ties.pace)
+        if (wanted and ties.pace is None) != (actor in self.tickers):
+            self.runs = None
+            if self.tickers.pop(actor, True):
+                self.tickers[actor] = None
+
+    def set_alarm(self, actor: Actor, due: int) -> None:
+        actor.alarm = due
+        heappush(self.alarms, (due, actor.order, actor))
+        if len(self.alarms) > self.crowded:
+            self.alarms[:] = {entry[1]: entry for entry in self.alarms if entry[0] == entry[2].alarm}.values()
+            heapify(self.alarms)
+            self.crowded = 2 * len(self.alarms) + 1024
+
+    def rearm(self, actor: Actor) -> None:
+        """Puts an actor that was blocked or restored back on the schedule."""
+        actor.alarm = NEVER
+        if actor.timers and (due := min(actor.timers)[0]) < NEVER:
+            self.set_alarm(actor, due)
+        if actor.inputs is not None and actor.inputs.sent:
+            actor.remember_input()
+        if actor.ties.pace is not None and isinstance(actor.ties.pace.strategy, OnChange):
+            self.book(actor, 1)
+
+    def set_strategy(self, actor: Actor, strategy: UpdateStrategy | None) -> None:
+        old = actor.ties.pace
+        if old is not None or strategy is not None:
+            actor.tie().pace = Pace(strategy, old.last if old else self.clock.tick)
+            self.changed(actor)
+            actor.refresh()
+
+    def changed(self, actor: Actor) -> None:
+        pace = actor.ties.pace
+        if pace is not None and (pace.strategy is None or isinstance(pace.strategy, OnChange)):
+            self.book(actor, 1)
+
+    def book(self, actor: Actor, wait: int) -> None:
+        pace, tick = actor.ties.pace, self.clock.tick + wait
+        if pace is not None and (pace.due is None or tick < pace.due):
+            pace.due = tick
+            if tick not in self.bookings:
+                self.bookings[tick] = []
+                heappush(self.booked, tick)
+            self.bookings[tick].append(actor)
+
+    def _book_next(self, actor: Actor, pace: Pace) -> None:
+        actor.site, actor.data = actor.program.home, actor.root
+        try:
+            wait = pace.strategy.wait(actor) if pace.strategy else 1
+            if wait is not None:
+                self.book(actor, wait if type(wait) is int and wait > 0 else positive("a strategy's wait", wait))
+        except Exception as error:
+            self.kernel.fail(error)
+
+    def add_hook(self, hooks: list[TickHook], hook: TickHook) -> None:
+        hooks.append(hook)
+        self._plan(hook, hooks is self.before, self.clock.tick)
+
+    def _plan(self, hook: TickHook, before: bool, tick: int) -> None:
+        """A hook before a tick sees the time of the one before, so it is due one tick later."""
+        if hook.period is not None:
+            beat = int((self.time_of(tick - before) + SLACK) // (hook.period * SECOND))
+            while (due := self.tick_at(round((beat + 1) * hook.period * SECOND)) + before) <= tick:
+                beat += 1
+            hook.due = due
+
+    # One tick
+
+    def begin(self, tick: int) -> None:
+        kernel, clock = self.kernel, self.clock
+        if kernel.journal is not None:
+            kernel.journal.note("begin", tick)
+        self.open, self.began = True, perf_counter()
+        kernel.inside = True
+        try:
+            if self.before:
+                clock.tick, clock.now = tick - 1, self.time_of(tick - 1)
+                self._run_hooks(self.before, tick)
+            clock.tick, clock.now = tick, tick * self.span // self.per
+            horizon = clock.now + SLACK
+            kernel.agenda.keep(horizon)
+            due, alarms = [], self.alarms
+            while alarms and alarms[0][0] <= horizon:
+                time, _, actor = heappop(alarms)
+                if time == actor.alarm:
+                    actor.alarm = -1  # it sets none while it has its turn
+                    due.append(actor)
+            if self.booked and self.booked[0] <= tick:
+                booked = self.bookings.pop(heappop(self.booked))
+                due = list({*due, *(actor for actor in booked if actor.ties.pace and actor.ties.pace.due == tick)})
+            due.sort(key=BY_ORDER, reverse=True)
+            self._give_turns(due)
+            if kernel.watched or kernel.overdue:
+                kernel.look_after_turns()
+        finally:
+            kernel.inside = False
+
+    def _give_turns(self, due: list[Actor]) -> None:
+        """The tickers run in their chart's own loop, which is cut wherever one of `due` has its place."""
+        if self.runs is None:
+            ordered = sorted(self.tickers, key=BY_ORDER)
+            self.runs = [(program, list(run)) for program, run in groupby(ordered, attrgetter("program"))]
+        for program, run in self.runs:
+            start = 0
+            while due and due[-1].order <= run[-1].order:
+                actor = due.pop()
+                place = bisect_left(run, actor.order, start, key=BY_ORDER)
+                if place > start:
+                    program.turn_each(run[start:place], self.dt)
+                start = place + (place < len(run) and run[place] is actor)
+                self.full_turn(actor)
+            program.turn_each(run[start:] if start else run, self.dt)
+        while due:
+            self.full_turn(due.pop())
+
+    def full_turn(self, actor: Actor) -> None:
+        """Timers, then a poll and updates if it is owed those."""
+        ties = actor.ties
+        pace = ties.pace
+        if ties is not NO_TIES and (ties.blocked or not actor.alive):
+            if pace is not None:
+                pace.due = None
+            return
+        if actor.alarm < 0:
+            if pace and isinstance(pace.strategy, OnChange) and _has_timer_due(actor):
+                pace.due = self.clock.tick
+            soonest = ticking.run_timers(actor)
+            actor.alarm = NEVER
+            if soonest < NEVER:
+                self.set_alarm(actor, soonest)
+        cut_short = actor.work is not None and bool(actor.work.handlers)
+        if pace is not None:
+            self._paced_turn(actor, pace)
+        elif actor.ticking or actor.inputs is not None:
+            ticking.turn(actor, self.dt)
+        if actor.work is not None:
+            actor.conclude()
+            if cut_short:
+                actor.ties.handling_since -= 1
+
+    def _paced_turn(self, actor: Actor, pace: Pace) -> None:
+        clock = self.clock
+        if pace.due is not None and pace.due <= clock.tick:
+            clock.dt = max(clock.tick - pace.last, 1) * self.dt
+            pace.last, pace.due = clock.tick, None
+            ticking.turn(actor, clock.dt)
+            clock.dt = self.dt
+            if pace.strategy is None:
+                actor.ties.pace = None
+                actor.refresh()
+            elif actor.ticking and pace.due is None:
+                self._book_next(actor, pace)
+        elif not actor.ticking and actor.inputs is not None:
+            ticking.turn(actor, self.dt)  # with no poll to keep them for, sent names leave the event set
+
+    def make_up(self, actor: Actor, missed: int) -> None:
+        """Gives an actor the turns that an async handler kept it from."""
+        for done in range(missed):
+            if actor.ties.blocked:
+                actor.ties.handling_since -= missed - done
+            if actor.ties.blocked or not actor.alive or (done and (not actor.ticking or actor.ties.pace)):
+                return
+            actor.sender = None
+            if not done:
+                actor.alarm = -1
+            self.full_turn(actor)
+
+    def close(self) -> None:
+        kernel = self.kernel
+        if kernel.journal is not None:
+            kernel.journal.note("close")
+        self.open = False
+        kernel.inside = True
+        try:
+            if self.after:
+                self._run_hooks(self.after, self.clock.tick)
+            kernel.tally.tick_times.append(perf_counter() - self.began)
+            if kernel.observers.methods:
+                kernel.observers.notify("on_tick", kernel.world)
+        finally:
+            kernel.inside = False
+        if kernel.journal is not None:
+            kernel.journal.note("closed")
+
+    def _run_hooks(self, hooks: list[TickHook], tick: int) -> None:
+        for hook in list(hooks):
+            if hook.due <= tick:
+                self._plan(hook, hooks is self.before, tick)
+                try:
+                    hook.function(self.kernel.world)
+                except BaseException as error:
+                    self.kernel.fail(error)
+
+
+def _has_timer_due(actor: Actor) -> bool:
+    return bool(actor.timers) and min(actor.timers)[0] <= actor.clock.now + SLACK

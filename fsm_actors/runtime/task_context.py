@@ -1,0 +1,78 @@
+"""The `me` of a coroutine.
+
+Other code of the same actor runs between a coroutine's awaits, so it cannot use the actor's own record,
+which speaks for whichever hook ran last. This stand-in points that record at the coroutine's state for
+each use, and turns what would change the machine into requests that are carried out between steps.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, Any, Final
+
+from fsm_actors.chart.events import make_event
+from fsm_actors.runtime.asks import Reply
+from fsm_actors.runtime.control import Control
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.jobs import Job
+
+_REQUESTS: Final = frozenset(("goto", "push", "pop", "emit", "stop"))
+
+
+class TaskContext:
+    __slots__ = ("_job",)
+    _job: Job
+
+    def __init__(self, job: Job) -> None:
+        object.__setattr__(self, "_job", job)
+
+    @property
+    def sender(self) -> Any:
+        return self._job.letter[2] if self._job.letter else None
+
+    def reply_later(self) -> Reply:
+        return Reply(self._job.letter[3] if self._job.letter else None)
+
+    def send(self, to: Any, event: object, /, **fields: Any) -> None:
+        actor = self._job.actor
+        target, letter = actor.kernel.address(to), (*make_event(event, fields), actor.ref, None)
+        if self._job.detached:
+            actor.kernel.gate.enter(target, letter, outside=True)
+        else:
+            actor.kernel.post.put(target, letter)
+            actor.kernel.driver.nudge()
+
+    def __getattr__(self, name: str) -> Any:
+        self._job.focus()
+        value = getattr(self._job.actor, name)
+        return partial(self._call, name) if getattr(value, "__self__", None) is self._job.actor else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._job.focus()
+        setattr(self._job.actor, name, value)
+
+    def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
+        job, actor = self._job, self._job.actor
+        job.focus()
+        if method in _REQUESTS:
+            if method in ("goto", "push"):  # a bad target raises here, where the user can see it
+                actor.program.move(job.action, "to" if method == "goto" else "push", arguments[0], False)
+            elif method == "emit":
+                make_event(arguments[0], keywords)
+            self._request(method, arguments, keywords)
+            return None
+        result = getattr(actor, method)(*arguments, **keywords)
+        if method in ("set", "unset"):
+            self._request(method if job.detached else "", arguments, keywords)
+        if actor.kernel.post.boxes:
+            actor.kernel.driver.nudge()
+        return result
+
+    def _request(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        job = self._job
+        if job.task is None:
+            job.requests.append((method, arguments, keywords))
+        elif not job.cancelled:
+            letter = Control.ACT.letter((job.number, method, arguments, keywords))
+            job.actor.kernel.gate.enter(job.actor, letter, outside=job.detached)
