@@ -1,0 +1,50 @@
+"""What is compared with what, and the ratio that each must reach."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    """`ours` over the best of `peers` must reach `goal`. For bytes, `ours` itself must stay under it."""
+
+    workload: str
+    unit: str
+    size: int
+    ours: str
+    peers: tuple[str, ...]
+    goal: float
+    kind: str = "rate"
+
+
+def _charts(workload: str) -> tuple[str, ...]:
+    return tuple(f"statecharts.{workload}_{peer}" for peer in ("transitions", "statemachine", "sismic"))
+
+
+TARGETS = [
+    Target("flat", "events/s", 400, "statecharts.flat_ours", _charts("flat"), 15),
+    Target("flat", "events/s", 400, "statecharts.flat_file", _charts("flat"), 15),
+    Target("nested", "events/s", 400, "statecharts.nested_ours", _charts("nested"), 70),
+    Target("nested", "events/s", 400, "statecharts.nested_file", _charts("nested"), 70),
+    Target("regions", "events/s", 10_000, "statecharts.regions_30", ("statecharts.regions_1",), 0.7),
+    Target("ring", "messages/s", 1000, "actors.ring_ours", ("actors.ring_asyncio",), 3),
+    Target("ring", "messages/s", 1000, "actors.ring_ours", ("actors.ring_pykka",), 20),
+    Target("fan", "messages/s", 1000, "actors.fan_ours", ("actors.fan_asyncio",), 0.8),
+    Target("fan", "messages/s", 1000, "actors.fan_ours", ("actors.fan_pykka",), 12),
+    Target("ask", "round trips/s", 500, "actors.ask_ours", ("actors.ask_asyncio",), 0.7),
+    Target("ask", "round trips/s", 500, "actors.ask_ours", ("actors.ask_pykka",), 5),
+    Target("tick", "entity-ticks/s", 10_000, "simulation.tick_file", ("simulation.tick_mesa",), 1.3),
+    Target("tick", "entity-ticks/s", 10_000, "simulation.tick_callbacks", ("simulation.tick_mesa",), 0.7),
+    Target("wait", "timers/s", 1000, "simulation.wait_ours", ("simulation.wait_simpy",), 0.7),
+    Target("spawn", "starts/s", 200, "statecharts.spawn_ours", _charts("spawn"), 25),
+    Target("bytes", "bytes", 200, "statecharts.spawn_ours", _charts("spawn"), 1000, "bytes"),
+    Target("bytes", "bytes", 200, "statecharts.spawn_large_chart", _charts("spawn"), 1000, "bytes"),
+    Target("idle", "entity-ticks/s", 100_000, "simulation.busy_beside_idle", ("simulation.busy_alone",), 1 / 1.2),
+    Target("import", "imports/s", 1, "fsm_actors", ("asyncio",), 1 / 1.5, "import"),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours", ("simulation.tick_mesa",), 30),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours", ("swarm.plain_numpy",), 1),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours", ("swarm.tuned_numpy",), 0.2),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours_shuffled", ("simulation.tick_mesa",), 30),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours_shuffled", ("swarm.plain_numpy_shuffled",), 1),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours_shuffled", ("swarm.tuned_numpy_shuffled",), 0.2),
+]
