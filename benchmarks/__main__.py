@@ -12,14 +12,15 @@ from statistics import median
 from benchmarks.targets import TARGETS, Target
 
 Run = tuple[str, str, int]
-_IMPORT = "import time; start = time.perf_counter(); import {}; print(1 / (time.perf_counter() - start))"
+_IMPORT = "import time; start = time.perf_counter(); {}; print(1 / (time.perf_counter() - start))"
 
 
 def measure(kind: str, name: str, size: int) -> float:
     arguments = (
         ["-c", _IMPORT.format(name)] if kind == "import" else ["-m", "benchmarks.measure", kind, name, str(size)]
     )
-    return float(subprocess.run([sys.executable, *arguments], stdout=subprocess.PIPE, check=True).stdout)
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # an installed package is compiled already
+    return float(subprocess.check_output([sys.executable, *arguments], env=environment))
 
 
 def runs_of(target: Target, larger: bool) -> list[Run]:
@@ -60,9 +61,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.workloads) - set(names):
         parser.error(f"there is no workload {unknown.pop()!r}")
-    print(
-        f"CPython {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores, median of {options.repeats}\n"
-    )
+    machine = f"CPython {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{machine}, median of {options.repeats}\n")
     print("| workload | fsm_actors | best peer | ratio | goal | ours at 10× the size |\n|---|---|---|---|---|---|")
     all_met = True
     for name in options.workloads or names:

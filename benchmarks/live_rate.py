@@ -19,7 +19,7 @@ async def main() -> int:
     waits = []
     async with World(rate=60) as world:
         end = time.perf_counter() + SECONDS
-        walker = [world.spawn(chart) for _ in range(1000)][0]
+        *_, walker = (world.spawn(chart) for _ in range(1000))
         while (left := end - time.perf_counter()) > 0:
             start = time.perf_counter()
             await walker.ask("where")

@@ -1,31 +1,35 @@
 """Statecharts as async actors: hierarchy, regions, stacks, a fixed-rate clock, and the same run every time."""
 
-from fsm_actors.chart.builder import Chart, State
-from fsm_actors.chart.context import Context
-from fsm_actors.chart.data import transient
-from fsm_actors.chart.events import BUBBLE, Event
-from fsm_actors.chart.loading import load
-from fsm_actors.engine.machine import Machine
-from fsm_actors.engine.observers import Observer, RuleInfo, Step
-from fsm_actors.errors import (
-    ActorStopped,
-    ChartError,
-    DataError,
-    Deadlock,
-    FsmError,
-    IllegalTransition,
-    Livelock,
-    MailboxFull,
-    SnapshotError,
-    StackOverflow,
-    Stalled,
-    Unhandled,
-    UnknownName,
-    UsageError,
-)
-from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, UpdateStrategy
-from fsm_actors.runtime.refs import ActorRef
-from fsm_actors.runtime.world import World
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from fsm_actors.chart.builder import Chart, State
+    from fsm_actors.chart.context import Context
+    from fsm_actors.chart.data import transient
+    from fsm_actors.chart.events import BUBBLE, Event
+    from fsm_actors.chart.loading import load
+    from fsm_actors.engine.machine import Machine
+    from fsm_actors.engine.observers import Observer, RuleInfo, Step
+    from fsm_actors.errors import (
+        ActorStopped,
+        ChartError,
+        DataError,
+        Deadlock,
+        FsmError,
+        IllegalTransition,
+        Livelock,
+        MailboxFull,
+        SnapshotError,
+        StackOverflow,
+        Stalled,
+        Unhandled,
+        UnknownName,
+        UsageError,
+    )
+    from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, UpdateStrategy
+    from fsm_actors.runtime.refs import ActorRef
+    from fsm_actors.runtime.world import World
 
 __all__ = [
     "BUBBLE",
@@ -61,3 +65,29 @@ __all__ = [
     "load",
     "transient",
 ]
+
+# Each name is imported on first use, so that a program pays only for the layers that it needs.
+_HOMES = {
+    "chart.builder": "Chart State",
+    "chart.context": "Context",
+    "chart.data": "transient",
+    "chart.events": "BUBBLE Event",
+    "chart.loading": "load",
+    "engine.machine": "Machine",
+    "engine.observers": "Observer RuleInfo Step",
+    "runtime.options": "Every Manual OnChange Restart UpdateStrategy",
+    "runtime.refs": "ActorRef",
+    "runtime.world": "World",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'fsm_actors' has no attribute {name!r}")
+        home = next((home for home, names in _HOMES.items() if name in names.split()), "errors")
+        value = globals()[name] = getattr(import_module(f"fsm_actors.{home}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

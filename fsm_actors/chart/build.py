@@ -278,7 +278,7 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
             return action
     if not callable(body):
         raise DataError(f"a {kind} must be a function or an expression, not {body!r:.80}")
-    action.function, action.arity = body, _arity(body, kind, label)
+    action.function, action.arity = body, arity_of(body, kind, label)
     action.is_async = any(map(inspect.iscoroutinefunction, (body, type(body).__call__)))
     if action.is_async and kind not in ("handler", "task"):
         what = kind if kind in ("guard", "effect", "delay") else f"{kind} hook"
@@ -286,7 +286,7 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
     return action
 
 
-def _arity(function: Callable[..., Any], kind: str, label: str) -> int:
+def arity_of(function: Callable[..., Any], kind: str, label: str) -> int:
     """How many of its kind's arguments `function` takes. A default (`lambda me, i=i:`) is left alone."""
     offered = ["me", _PARAMETERS[kind]] if kind in _PARAMETERS else ["me"]
     try:

@@ -67,6 +67,8 @@ def name_of(event: object) -> str:
 
 def make_event(event: object, fields: dict[str, Any]) -> tuple[str, Any]:
     """The name and the object that handlers get, for the arguments of any `send`."""
+    if type(event) is str:
+        return event, Event(event, **fields)
     name = name_of(event)
     if isinstance(event, str | Enum):
         return name, Event(name, **fields)

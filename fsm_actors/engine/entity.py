@@ -22,6 +22,7 @@ from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
 from fsm_actors.engine.randomness import Stream
 from fsm_actors.engine.records import UNARMED, Armed, Inputs, Letter, Move, Stay, Work
+from fsm_actors.errors import MailboxFull
 
 if TYPE_CHECKING:
     from random import Random
@@ -33,9 +34,15 @@ if TYPE_CHECKING:
     from fsm_actors.engine.program import Program
 
 
-class Entity(Context[Any]):
+class _Hot(Context[Any]):
+    """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
+
+    __slots__ = ("at", "root", "data", "site", "work")
+
+
+class Entity(_Hot):
     __slots__ = (
-        *("name", "program", "clock", "root", "data", "at", "site", "work", "stays", "history", "timers", "armed"),
+        *("name", "program", "clock", "stays", "history", "timers", "armed"),
         *("alarm", "deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
         *("sender", "request", "paused_stay"),
     )
@@ -145,11 +152,16 @@ class Entity(Context[Any]):
             work.raised.append(Move(rule, self.stay_of(rule.node)))
 
     def emit(self, event: object, /, **fields: Any) -> None:
-        self.stir().raised.append((*self.site.part.outgoing(*make_event(event, fields)), self.sender, None))
+        raised, most = self.stir().raised, 100 * self.program.model.spec.max_steps
+        if len(raised) >= most:
+            raise MailboxFull(f"{most:,} raised events are waiting; emit fewer in one step")
+        raised.append((*self.site.part.outgoing(*make_event(event, fields)), self.sender, None))
 
     def emit_after(self, delay: object, event: object, /, key: object = None) -> None:
         """Sends `event` to this machine in the first tick after `delay`, whatever states it is in by then."""
         due = self.clock.now + flicks(delay)
+        if len(self.timers) - len(self.program.unarmed) >= (most := self.program.model.spec.max_deferred):
+            raise MailboxFull(f"{most:,} delayed events are waiting; cancel some, or raise the chart's `max_deferred`")
         self.armed += 1
         self.timers = self.timers or [UNARMED]
         self.timers.append((due, self.armed, None, (*make_event(event, {}), key)))
@@ -200,9 +212,11 @@ class Entity(Context[Any]):
 
     @property
     def random(self) -> Random:
-        if self.stream is None:
-            self.stream = Stream(self.random_key())
-        return self.stream  # type: ignore[return-value]
+        return self.stream or self._open_stream()  # type: ignore[return-value]
+
+    def _open_stream(self) -> Stream:
+        self.stream = Stream(self.random_key())
+        return self.stream
 
     @property
     def log(self) -> BoundLogger:

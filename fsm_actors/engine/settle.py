@@ -98,12 +98,19 @@ def _offer(me: Entity, letter: Letter, inside: Node | None = None) -> Any:
         return outcome
     for stay, rule in listeners:
         stay.heard.setdefault(rule, set()).add(rule.part.local(name))
-    if ask is not None:
+    if ask is not None or outcome is BUBBLE:
+        note_outcome(me, letter, outcome)
+    return outcome
+
+
+def note_outcome(me: Entity, letter: Letter, outcome: Any) -> None:
+    """Counts an event that was not taken, and leaves the answer to an ask for the host."""
+    if letter[3] is not None:
         work = me.stir()
-        work.answers.append((ask, outcome, next((error for error, at in work.errors if at.kind == "handler"), None)))
+        error = next((error for error, at in work.errors if at.kind == "handler"), None)
+        work.answers.append((letter[3], outcome, error))
     if outcome is BUBBLE and not _escapes(me, letter):
         me.unhandled(letter)
-    return outcome
 
 
 def _escapes(me: Entity, letter: Letter) -> bool:

@@ -31,7 +31,7 @@ def run_timers(me: Entity) -> int:
     timers, program, newest = me.timers, me.program, me.armed
     horizon = me.clock.now + SLACK
     while timers:
-        armed = min(timers)
+        armed = min(timers) if len(timers) > 1 else timers[0]
         soonest = armed[0]
         if soonest > horizon:
             return soonest

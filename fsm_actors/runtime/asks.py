@@ -16,7 +16,7 @@ class Ask(Waiter):
     __slots__ = ("target", "name", "later", "handlers")
 
     def __init__(self, target: Actor, name: str) -> None:
-        super().__init__(target.kernel, "")
+        Waiter.__init__(self, target.kernel, "")
         self.target = target
         self.name = name
         self.later = False  # whether `me.reply_later` keeps it open
@@ -48,8 +48,22 @@ class Reply:
 
 
 async def ask(target: Actor, name: str, event: Any) -> Any:
-    question, gate = Ask(target, name), target.kernel.gate
+    kernel = target.kernel
+    question, gate, driver = Ask(target, name), kernel.gate, kernel.driver
     job = question.job
+    if driver.asleep and target.plain and not (job or kernel.post.boxes or kernel.journal or gate.foreign):
+        # A quiet live world and an empty mailbox: `Gate.enter` and `Waiter.wait` with nothing to check.
+        kernel.post.boxes[target] = [(name, event, None, question)]
+        driver.nudge()
+        question.signal = driver.signal()
+        try:
+            await question.signal
+        finally:
+            if not question.done:
+                question.resolve()
+        if question.error is not None:
+            raise question.error
+        return question.value
     if job is not None:
         _refuse_cycle(job.actor, target, holds_actor=job.task is None)
         target.kernel.post.put(target, (name, event, job.actor.ref, question))

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 SLICE: Final = 0.002  # real seconds after which the event loop gets a turn
-_FIRST_QUOTA: Final = 8  # beats between two looks at the real clock; it grows while they are quick
-_LARGEST_QUOTA: Final = 128
+FIRST_QUOTA: Final = 8  # beats between two looks at the real clock; it grows while they are quick
+_LARGEST_QUOTA: Final = 256
 
 
 class Goal(Waiter):
@@ -54,6 +54,7 @@ class Driver:
         self.kernel = kernel
         self.group: TaskGroup | None = None
         self.bell: Signal | None = None  # on which the driver sleeps
+        self.asleep = False  # whether a live world has nothing to do
         self.waiters: dict[Waiter, None] = {}  # those from outside
         self.goals: dict[Goal, None] = {}
         self.stopping = False  # whether `world.stop()` has yet to end a run
@@ -164,7 +165,7 @@ class Driver:
         """Runs rounds until all is quiet or `rounds` have been opened, and gives the event loop its turns."""
         kernel = self.kernel
         post, jobs = kernel.post, kernel.jobs
-        quota, began = _FIRST_QUOTA, perf_counter()
+        quota, began = FIRST_QUOTA, perf_counter()
         looked = began
         while not kernel.closed:
             if jobs.latest is not None:
@@ -245,6 +246,9 @@ class Driver:
                     kernel.raise_failure()
                     if post.beats != seen and goal.is_reached():
                         return
+                    if goal.until is None and not post.boxes:
+                        schedule.sprint(goal.end)
+                if not schedule.open:
                     tick = self.next_tick([goal])
                     if tick == NEVER:
                         raise stalled(goal)

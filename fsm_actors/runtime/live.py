@@ -10,7 +10,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING
 
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.driver import SLICE, Driver, Goal
+from fsm_actors.runtime.driver import FIRST_QUOTA, SLICE, Driver, Goal
 from fsm_actors.runtime.post import UNLIMITED
 from fsm_actors.runtime.waits import Waiter
 
@@ -60,17 +60,26 @@ class Live(Driver):
 
     async def _pump(self) -> None:
         kernel = self.kernel
+        post, jobs, slept = kernel.post, kernel.jobs, True
         try:
             while not (kernel.failure or kernel.closed):
-                await self.drain(UNLIMITED)
+                if not (jobs.batch or kernel.gate.foreign):
+                    post.deliver(FIRST_QUOTA, UNLIMITED)  # most wake-ups are for one letter
+                if not (quiet := self.is_quiet()):
+                    if slept:
+                        self.slice_ends, slept = perf_counter() + SLICE, False
+                    await self.drain(UNLIMITED)
                 if self.owed and not (kernel.failure or kernel.closed):
                     await self._tick()
-                elif self.is_quiet() and not kernel.failure:
+                elif quiet and not kernel.failure:
                     if self.stopping:
                         self.check_goals()
                     self.bell = self.signal()
+                    self.asleep = slept = True
                     await self.bell
-                    self.slice_ends = perf_counter() + SLICE
+                    self.asleep = False
+                elif perf_counter() > self.slice_ends:
+                    await self.breathe()
         except (Exception, KeyboardInterrupt) as error:
             kernel.fail(error)
         if self.group is not None:
@@ -116,7 +125,7 @@ class Live(Driver):
 
     def finish(self, leaving: BaseException | None) -> None:
         """Mail that was sent before a normal end of the block is still handled."""
-        kernel = self.kernel
+        kernel, self.asleep = self.kernel, False
         try:
             if leaving is None and not (kernel.failure or kernel.closed or (kernel.journal and kernel.jobs.known)):
                 self.settle()

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Final
 
 from fsm_actors.chart.events import BUBBLE
 from fsm_actors.engine.records import Letter
-from fsm_actors.engine.settle import settle
+from fsm_actors.engine.settle import note_outcome, settle
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime import delivery
 from fsm_actors.runtime.control import Control, event_in
@@ -87,44 +87,61 @@ class Post:
         jobs, gate = kernel.jobs, kernel.gate
         if jobs.batch and wakes:
             return rounds
-        turn, current, left, allowed = self.turn, self.current, quota, rounds
+        turn, current, boxes, left, allowed = self.turn, self.current, self.boxes, quota, rounds
+        ready, queues = jobs.ready if wakes else (), gate.queues
         kernel.inside = True
         try:
             while True:
-                if not turn:
-                    if gate.queues:
+                if turn:
+                    if not left:
+                        break
+                    actor = turn.pop()
+                    box = current.pop(actor)
+                    left -= len(box)
+                elif (
+                    len(boxes) == 1 and not (self.crowding or ready or queues or kernel.failure) and left > 1 and rounds
+                ):
+                    actor, box = boxes.popitem()  # a round for one actor needs no ordering
+                    rounds -= 1
+                    left -= 1 + len(box)
+                else:
+                    if queues:
                         self.beats += quota - left
                         kernel.tally.mail += quota - left
                         quota = left
                         gate.admit()
-                    if not (left and rounds and (self.boxes or (jobs.ready and wakes))) or kernel.failure:
+                    if not (left and rounds and (boxes or ready)) or kernel.failure:
                         break
-                    current, self.boxes = self.boxes, current
-                    self.current = current
-                    self.turn = turn = sorted(current, key=BY_ORDER, reverse=True) if len(current) > 1 else [*current]
+                    self.current, self.boxes = current, boxes = boxes, current
+                    self.turn = turn = sorted(current, key=BY_ORDER, reverse=True)
                     self.crowding = 0
                     rounds -= 1
                     left -= 1
-                    if jobs.ready and wakes:
+                    if ready:
                         jobs.open_batch()
                         break
-                if not left:
-                    break
-                actor = turn.pop()
-                box = current.pop(actor)
-                left -= len(box)
+                    continue
                 if left < 0:
                     box, current[actor], left = box[:left], box[left:], 0
                     turn.append(actor)
                 for letter in box:
                     name, event, actor.sender, ask = letter
-                    if ask is not None or name not in actor.plain:
+                    if name not in actor.plain:
                         delivery.deliver(actor, letter)
                         continue
                     # `settle.receive` without the calls, for the names that need nothing but their route.
                     slot, route, _ = actor.plain[name]
-                    if route[actor.at[slot]](actor, event) is BUBBLE:
-                        actor.unhandled(letter)
+                    if ask is None:
+                        if route[actor.at[slot]](actor, event) is BUBBLE:
+                            actor.unhandled(letter)
+                    else:
+                        actor.request = ask
+                        reply = route[actor.at[slot]](actor, event)
+                        actor.request = None
+                        if reply is None or reply is BUBBLE:
+                            note_outcome(actor, letter, reply)
+                        else:
+                            ask.resolve(reply)
                     if actor.work is not None:
                         settle(actor, event)
                         actor.conclude()

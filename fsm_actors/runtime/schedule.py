@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 BY_ORDER: Final = attrgetter("order")
+_SPRINT: Final = 1000  # ticks, so that an event loop is not kept waiting
 
 
 class TickHook:
@@ -45,7 +46,7 @@ class TickHook:
 class Schedule:
     __slots__ = (
         *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "alarms", "crowded", "bookings", "booked"),
-        *("before", "after", "open", "began"),
+        *("before", "after", "open", "began", "disturbed"),
     )
 
     def __init__(self, kernel: Kernel, rate: Fraction) -> None:
@@ -63,6 +64,7 @@ class Schedule:
         self.after: list[TickHook] = []
         self.open = False  # between `begin` and `close`
         self.began = 0.0
+        self.disturbed = False  # set by whatever must end a `sprint`
 
     def time_of(self, tick: int) -> int:
         return tick * self.span // self.per
@@ -79,9 +81,15 @@ class Schedule:
         alarms = self.alarms
         while alarms and alarms[0][0] != alarms[0][2].alarm:
             heappop(alarms)
-        time = min(alarms[0][0] if alarms else NEVER, self.kernel.agenda.next_time())
-        ticks = [NEVER if time == NEVER else self.tick_at(time), *self.booked[:1]]
-        return max(soonest, min(ticks + [hook.due for hook in self.before + self.after]))
+        return max(soonest, min(self.tick_at(alarms[0][0]) if alarms else NEVER, self._next_other()))
+
+    def _next_other(self) -> int:
+        """The next tick that has an appointment, a booking or a hook."""
+        time = self.kernel.agenda.next_time()
+        tick = NEVER if time == NEVER else self.tick_at(time)
+        if self.booked or self.before or self.after:
+            return min(tick, *self.booked[:1], *[hook.due for hook in self.before + self.after])
+        return tick
 
     # Earning a turn
 
@@ -91,7 +99,7 @@ class Schedule:
         if wanted and ties.pace is not None and ties.pace.due is None:
             self._book_next(actor, ties.pace)
         if (wanted and ties.pace is None) != (actor in self.tickers):
-            self.runs = None
+            self.runs, self.disturbed = None, True
             if self.tickers.pop(actor, True):
                 self.tickers[actor] = None
 
@@ -128,7 +136,7 @@ class Schedule:
     def book(self, actor: Actor, wait: int) -> None:
         pace, tick = actor.ties.pace, self.clock.tick + wait
         if pace is not None and (pace.due is None or tick < pace.due):
-            pace.due = tick
+            pace.due, self.disturbed = tick, True
             if tick not in self.bookings:
                 self.bookings[tick] = []
                 heappush(self.booked, tick)
@@ -145,6 +153,7 @@ class Schedule:
 
     def add_hook(self, hooks: list[TickHook], hook: TickHook) -> None:
         hooks.append(hook)
+        self.disturbed = True
         self._plan(hook, hooks is self.before, self.clock.tick)
 
     def _plan(self, hook: TickHook, before: bool, tick: int) -> None:
@@ -183,6 +192,43 @@ class Schedule:
             self._give_turns(due)
             if kernel.watched or kernel.overdue:
                 kernel.look_after_turns()
+        finally:
+            kernel.inside = False
+
+    def sprint(self, end: int) -> None:
+        """Makes ticks before `end`, for as long as all that happens in each is that one actor's timers fire.
+
+        It is `begin` and `close` without the parts that such a tick skips, for simulations that are all timers.
+        Once a tick turns out to need more, it is left open.
+        """
+        kernel, clock, alarms, span, per = self.kernel, self.clock, self.alarms, self.span, self.per
+        if self.tickers or kernel.journal or kernel.observers.methods or kernel.watched:
+            return
+        end = min(end, self._next_other())
+        boxes, ready, agenda = kernel.post.boxes, kernel.jobs.ready, kernel.agenda
+        made, self.disturbed, kernel.inside = agenda.made, False, True
+        try:
+            for _ in range(_SPRINT):
+                if not alarms:
+                    return
+                time, order, actor = entry = heappop(alarms)
+                if time != actor.alarm:
+                    continue
+                tick = -((SLACK - time) * per // span)
+                now = tick * span // per
+                if not clock.tick < tick < end or (alarms and alarms[0][0] <= now + SLACK) or actor.ties.pace:
+                    heappush(alarms, entry)
+                    return
+                clock.tick, clock.now, actor.alarm = tick, now, -1
+                actor.alarm = soonest = ticking.run_timers(actor)
+                if soonest < NEVER:
+                    heappush(alarms, (soonest, order, actor))
+                if actor.work is not None or actor.ticking or actor.inputs is not None:
+                    self.full_turn(actor)
+                elif not (boxes or ready or self.disturbed or kernel.failure) and agenda.made == made:
+                    continue
+                self.open, self.began = True, perf_counter()
+                return
         finally:
             kernel.inside = False
 

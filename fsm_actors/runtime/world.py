@@ -196,7 +196,7 @@ class World:
 
     def stop(self) -> None:
         """Ends the present `run` or `step` (else the next one) once this tick is complete. Actors live on."""
-        self._kernel.driver.stopping = True
+        self._kernel.driver.stopping = self._kernel.schedule.disturbed = True
         self._kernel.driver.nudge()
 
     def sleep(self, duration: Duration) -> Coroutine[Any, Any, None]:
@@ -281,6 +281,7 @@ class World:
         """Adds an observer, and returns a function that removes it."""
         kernel = self._kernel
         kernel.set_observers(*kernel.observers.members, observer)
+        kernel.schedule.disturbed = True
         return lambda: kernel.set_observers(*(other for other in kernel.observers.members if other is not observer))
 
     # Saving and changing

@@ -1,0 +1,32 @@
+"""Prints the Python that the engine generates for a chart file: `python -m fsm_actors.engine CHART [BINDINGS.py]`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+
+from fsm_actors.chart.loading import load, load_bindings
+from fsm_actors.engine.program import Program, program_of
+from fsm_actors.errors import FsmError
+
+
+def listing(program: Program) -> Iterator[str]:
+    """The start, the turn loop, and each trigger's code for each leaf in which it has rules."""
+    names = {rule.pattern for rule in program.model.rules() if rule.trigger == "on"}
+    routes = [program.inbound[name].route for name in sorted(names)]
+    routes += [route for route in (program.always, program.poll) if route is not None]
+    routes += [*program.timed.values(), *program.done.values()]
+    leaves = [node.index for node in program.model.nodes if not node.states and not node.history]
+    functions = [program.start, program.turn_each]
+    functions += [route.alone[leaf] for route in routes for leaf in leaves if route.chains[leaf]]
+    return (function.__doc__ or "" for function in functions if function.__name__ == "generated")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    try:
+        chart = load(sys.argv[1], load_bindings(sys.argv[2]) if sys.argv[2:] else None)
+    except (FsmError, OSError) as error:
+        sys.exit(str(error))
+    print("\n".join(listing(program_of(chart))))
