@@ -7,10 +7,11 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from enum import Enum
+from types import SimpleNamespace
 
 import pytest
 
-from fsm_actors import Chart, ChartError, DataError, Machine
+from fsm_actors import Chart, ChartError, DataError, Machine, World
 from fsm_actors.chart.builder import model_of
 
 DATA = {"out": None, "n": 3, "x": 1.5, "s": "ab", "items": [3, 1, 2], "m": {"k": 1}, "tags": ["a", "b"], "no": None}
@@ -200,6 +201,44 @@ def test_mistakes_are_load_errors(do, message):
 
     with pytest.raises(ChartError, match=message):
         chart(do, {"double": lambda value: value * 2, "wait": wait})
+
+
+def test_a_faulty_condition_is_reported_once():
+    with pytest.raises(ChartError) as caught:
+        chart("out = p or q", conditions={"p": "q and n", "q": "itmes"})
+    assert [fault.cause[:10] for fault in caught.value.faults] == ["in 'itmes'"]
+
+
+@pytest.mark.parametrize("shared", [SimpleNamespace(score=0), {"score": 0}])
+def test_in_a_world(shared):
+    answer = "who = me.sender; me.shared.score += 2; out = [who.name, who.data.n, who.is_in('a'), valid(who)]"
+    rules = {
+        "start": {"do": "send('b', 'ping'); out = send_after('1s', 'b', 'never'); out.cancel(); out = out.pending"},
+        "ping": {"do": answer},
+        "never": {"do": "n = 0"},
+        "end": {"do": "stop()"},
+        "check": {"do": "out = valid(who)"},
+    }
+    doc = {"data": {"n": 3, "out": None}, "fields": {"who": "ref"}, "on": rules, "states": {"a": None}}
+    world, talker = World(headless=True, shared=shared), Chart.from_dict(doc)
+    a, b = world.spawn(talker, name="a"), world.spawn(talker, name="b")
+    a.send_nowait("start")
+    world.step(seconds=2)
+    assert (a.data.out, b.data.out, b.data.n) == (False, ["a", 3, True, True], 3)
+    assert shared in (SimpleNamespace(score=2), {"score": 2})
+    a.send_nowait("end")
+    world.step(1)
+    b.send_nowait("check")
+    world.step(1)
+    assert b.data.out is False
+
+
+@pytest.mark.parametrize("do", ["who = me.ref; who.data.n = 1", "out = me.ref.send_nowait", "out = me.ref.chart"])
+def test_an_actor_is_open_only_for_reading(do):
+    world = World(headless=True)
+    world.spawn(chart(do, fields={"who": "ref"})).send_nowait("go")
+    with pytest.raises(DataError, match="an expression cannot"):
+        world.step(1)
 
 
 def test_a_chart_without_data_has_no_names_of_fields():

@@ -164,6 +164,9 @@ def test_all_faults_come_together_with_their_lines(write, name):
         ("c.yaml", "data: {dt: 1}\n", 1, "reserved"),
         ("c.yaml", "limits: {steps: 1000000000}\n", 1, "at most 1,000,000"),
         ("c.toml", "[after]\n1.5s = 'a'\n", 2, "needs quotes"),
+        ("c.yaml", "chart:\u00a0a\nstates: {}\n", 1, "no-break spaces"),
+        ("c.json", "```json\n{}\n```\n", 1, "backticks"),
+        ("c.toml", "\nchart = “a”\n", 2, "curly quotes"),
         ("c.txt", "chart: a\n", None, "ending"),
     ],
 )
@@ -287,6 +290,7 @@ TOO_MUCH = {
     "laughs.yaml": (lambda: LAUGHS, "aliases"),
     "conditions.json": (lambda: json.dumps(DOUBLED), "expanded"),
     "fields.json": (lambda: json.dumps({"data": {f"f{i}": 0 for i in range(limits.FIELDS + 1)}}), "fields"),
+    "delay.json": (lambda: json.dumps({"after": {"1" + " " * 100_000 + "(": {}}}), "longer than"),
     "deep.yaml": (lambda: "- " * 100_000, "nested"),
     "deep.json": (lambda: "[" * 100_000, "nested"),
     "deep.toml": (lambda: "a = " + "[" * 100_000, "nested"),

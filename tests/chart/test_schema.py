@@ -1,6 +1,7 @@
 """The JSON Schema says what the reader does."""
 
 import json
+import re
 from importlib import resources
 from pathlib import Path
 
@@ -69,11 +70,13 @@ def test_it_agrees_with_the_reader(doc, valid):
 
 
 def test_every_example_chart_fits():
-    reader, checked = Reader(), 0
-    for path in sorted((Path(__file__).parents[2] / "examples").rglob("*")):
-        if path.suffix in SUFFIXES:
-            doc = reader.plain(reader.parse(path.read_bytes(), str(path)))
-            if isinstance(doc, dict) and ("chart" in doc or "states" in doc):
-                assert [error.message for error in VALIDATOR.iter_errors(json.loads(json.dumps(doc)))] == [], path
-                checked += 1
+    project, reader, checked = Path(__file__).parents[2], Reader(), 0
+    files = {str(path): path.read_bytes() for path in (project / "examples").rglob("*") if path.suffix in SUFFIXES}
+    manual = (project / "docs/chart-files.md").read_text(encoding="utf-8")
+    files |= {name: text.encode() for name, text in re.findall(r'(?s)```yaml title="(.*?)"\n(.*?)```', manual)}
+    for name, content in files.items():
+        doc = reader.plain(reader.parse(content, name))
+        if isinstance(doc, dict) and ("chart" in doc or "states" in doc):
+            assert [error.message for error in VALIDATOR.iter_errors(json.loads(json.dumps(doc)))] == [], name
+            checked += 1
     assert checked

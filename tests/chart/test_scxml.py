@@ -8,7 +8,7 @@ from xml.sax.saxutils import quoteattr
 
 import pytest
 
-from fsm_actors import ChartError, Machine
+from fsm_actors import ChartError, Machine, World
 from fsm_actors.chart.loading import load_sources
 
 HEAD = '<scxml xmlns="http://www.w3.org/2005/07/scxml" xmlns:qt="http://www.qt.io/2015/02/scxml-ext" version="1.0"'
@@ -236,6 +236,26 @@ def test_what_is_not_supported_is_refused_by_line():
 def test_documents_that_are_refused(text, message):
     with pytest.raises(ChartError, match=message):
         load_sources({"c.scxml": text.encode()})
+
+
+def test_the_content_of_an_initial_comes_before_that_of_its_history():
+    initial = f'<initial><transition target="h">{mark("initial")}</transition></initial>'
+    history = f'<history id="h"><transition target="t">{mark("history")}</transition></history>'
+    assert start(DATA + marked("s", initial + history + marked("t"))).data.trail == "+s initial history +t "
+
+
+def test_actors_send_each_other_events():
+    body = f"""{DATA}<state id="a"><transition event="go">
+        <send event="hello" target="other" delay="1s" typeexpr="'scxml'"><param name="from" expr="_sessionid"/></send>
+        </transition><transition event="hello"><send event="back" targetexpr="'#_scxml_' + _event.data.from"/>
+        </transition><transition event="back" target="b"/></state><state id="b"/>"""
+    world, chart = World(headless=True), start(body).chart
+    one, other = world.spawn(chart, name="one"), world.spawn(chart, name="other")
+    one.send_nowait("go")
+    world.step(seconds=0.9)
+    assert one.states == ["a"]
+    world.step(seconds=0.2)
+    assert (one.states, other.states) == (["b"], ["a"])
 
 
 def test_a_chart_file_can_include_scxml():

@@ -121,19 +121,32 @@ class ChartReader:
         self.spec.conditions[name] = self._code(item) or Code("False", item.where)
 
     def _check_conditions(self) -> None:
-        """`build` meets only the conditions that are used, and blames the place of use."""
-        if self.spec.conditions:
-            part = Part(self.spec, Node(self.spec.root, None, 0), None)
-            part.schema = _schema(self.spec)
-            for name, code in self.spec.conditions.items():
-                terms = 0
-                with self.reader.checking(code.where):
-                    if not isinstance(code.body, str):
-                        raise DataError("a condition must be text; give functions in `bindings`")
-                    terms = sum(
-                        isinstance(node, ast.expr) for node in ast.walk(check_expression(code, part, value=True).tree)
-                    )
-                self.files.count(terms * (1 + self.words[name]) // 2, code.where)
+        """`build` meets only the conditions that are used, and would blame each place of use."""
+        conditions = self.spec.conditions
+        if not conditions:
+            return
+        part = Part(self.spec, Node(self.spec.root, None, 0), None)
+        part.schema = _schema(self.spec)
+        seen = set()
+
+        def check(name: str, depth: int) -> None:
+            seen.add(name)
+            code, terms = conditions[name], 0
+            for word in _WORD.findall(str(code.body), 0, limits.EXPRESSION_LENGTH):
+                if word in conditions and word not in seen and depth < limits.NESTING:
+                    check(word, depth + 1)
+            with self.reader.checking(code.where):
+                if not isinstance(code.body, str):
+                    raise DataError("a condition must be text; give functions in `bindings`")
+                tree = check_expression(code, part, value=True).tree
+                terms = sum(isinstance(node, ast.expr) for node in ast.walk(tree))
+            if not terms:
+                conditions[name] = Code("False", code.where)  # reported once is enough
+            self.files.count(terms * (1 + self.words[name]) // 2, code.where)
+
+        for name in conditions:
+            if name not in seen:
+                check(name, 0)
 
     def _state(self, state: StateSpec, entries: dict[str, Item]) -> None:
         reader = self.reader
@@ -214,10 +227,13 @@ class ChartReader:
         elif key in ("after", "every"):
             for text, item in reader.mapping(given, "durations and their rules").items():
                 delay: Any = item.key and item.key.value
+                if len(text) > limits.EXPRESSION_LENGTH:
+                    reader.fault(item, f"this delay is longer than {limits.EXPRESSION_LENGTH:,} characters; shorten it")
+                    continue
                 if isinstance(delay, timedelta):
                     delay = delay.total_seconds()
                 else:
-                    delay = Code(delay if callable(delay) else text, item.place)
+                    delay = self._code(Item(delay if callable(delay) else text, item.place))
                 triggers.append(TriggerSpec(key, self._rules(item), delay=delay, where=item.place))
         return triggers
 

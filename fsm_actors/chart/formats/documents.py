@@ -12,6 +12,7 @@ noted, and a harmless value is returned so that the reading goes on. Each method
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import time, timedelta
@@ -29,6 +30,11 @@ __all__ = ["SUFFIXES", "Item", "Reader", "decode", "read_bytes"]
 T = TypeVar("T")
 SUFFIXES: Final = (".yaml", ".yml", ".json", ".toml")
 MOST_FAULTS: Final = 100
+_PASTED: Final = (
+    ("^```", "remove the lines of backticks around the text"),
+    ("\u00a0", "replace the no-break spaces in this line with plain ones"),
+    ("[“”]", "replace the curly quotes in this line with straight ones"),
+)
 _FLAGS: Final = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -51,7 +57,10 @@ class Reader:
             from fsm_actors.chart.formats.from_toml import parse_toml as parse
         else:
             from fsm_actors.chart.formats.from_yaml import parse_yaml as parse
-        return parse(text, file, self.faults)
+        try:
+            return parse(text, file, self.faults)
+        except ChartError as error:
+            raise _pasted(error, text) from None
 
     def adopt(self, value: Any, label: str) -> Item:
         """The document for Python values. `label` stands for the file in messages."""
@@ -178,6 +187,18 @@ class Reader:
             self.fault(item, too_deep(item.where).cause)
             return None
         return None if item is None else _plain(item)
+
+
+def _pasted(error: ChartError, text: str) -> ChartError:
+    """The error, with better advice if the text was copied from a web page."""
+    cause, number = error.cause.partition("; ")[0], error.line or 1
+    if "is not valid" in cause:
+        lines = text.split("\n", number)[:number]
+        for back, line in enumerate(reversed(lines[-2:])):
+            for pattern, advice in _PASTED:
+                if re.search(pattern, line):
+                    return ChartError(f"{cause}; {advice}", Where(error.file or "", len(lines) - back))
+    return error
 
 
 def _plain(item: Item) -> Any:

@@ -105,8 +105,7 @@ def _syntax_error(error: Any, text: str, file: str) -> ChartError:
     context = error.context or ""
     if begun and ("simple key" in context or "quoted" in context or "<stream end>" in error.problem):
         mark = begun
-    lines = text.split("\n")
-    number = min(mark.line, len(lines) - 1)
+    number = min(mark.line, text.count("\n"))
     advice = "check the indentation, and put quotes around text that holds `: ` or starts with a sign"
     if "alias" in context:
         advice = 'put quotes around the star, as in "*"'
@@ -114,8 +113,6 @@ def _syntax_error(error: Any, text: str, file: str) -> ChartError:
         advice = "close each bracket, and inside {...} or [...] put quotes around an expression that holds , [ or {"
         if begun and begun.line != number:
             context += f" that begins on line {begun.line + 1}"
-    if "\u00a0" in lines[number]:
-        advice = "replace the no-break spaces in this line with plain ones"
     cause = " ".join(filter(None, (error.problem, context)))
     return ChartError(f"this is not valid YAML: {cause}; {advice}", Where(file, number + 1))
 

@@ -23,7 +23,10 @@ _INTERNALS: Final = (
     *(types.CellType, types.MethodWrapperType, types.MethodDescriptorType, types.WrapperDescriptorType),
     *(types.GenericAlias, partial, property, staticmethod, classmethod, super),
 )
-_OWN_ATTRIBUTES: Final = {"ActorRef": ("name", "data", "alive", "states", "outcome")}
+_OWN_ATTRIBUTES: Final = {
+    "ActorRef": ("name", "data", "alive", "states", "outcome", "reason"),
+    "Scheduled": ("pending",),
+}
 _OWN_METHODS: Final = {"ActorRef": ("is_in",), "Scheduled": ("cancel",)}
 
 _TEXT_METHODS: Final = (

@@ -118,13 +118,13 @@ def _field(found: Stored, node: ast.expr) -> Source:
 
 def _bound(writer: Writer, word: str) -> Source:
     """A bound value, or the result of a bound function, called as a callback would be."""
-    from fsm_actors.chart.build import _arity
+    from fsm_actors.chart.build import arity_of
 
     value = writer.part.spec.bindings[word]
     key = binding(writer, word, value)
     if not callable(value) or isinstance(value, type):
         return Source(key, {float: "float", int: "small", bool: "small"}.get(type(value), "any"))
-    count = _arity(value, "guard", word)
+    count = arity_of(value, "guard", word)
     try:
         timed = list(inspect.signature(value).parameters)[1:2] == ["dt"]
     except (TypeError, ValueError):

@@ -23,6 +23,8 @@ _HINTS = (
     (r"!(?!=)", "write `not`"),
     (r"\+\+|--", "write `+= 1` or `-= 1`"),
     (r"[‘’“”]", "use straight quotes"),
+    (r"[–—−]", "use a plain minus sign"),
+    ("\u00a0", "replace the no-break spaces with plain ones"),
     (r"\([^)]*$", "inside YAML's {...} or [...], put quotes around an expression that has a comma"),
 )
 

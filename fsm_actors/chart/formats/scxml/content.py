@@ -20,7 +20,6 @@ SENDS: Final = "scxml_sends"
 """The field that counts the ids made for `idlocation`."""
 
 _LANGUAGES: Final = ("", "ecmascript", "javascript", "js", "null", "minimal", "jexl")
-_PROCESSORS: Final = ("", "scxml", "http://www.w3.org/TR/scxml/#SCXMLEventProcessor")
 
 
 class Content:
@@ -107,16 +106,17 @@ class Content:
 
     def _send(self, element: Element) -> list[str]:
         target, lines = element.get("target"), []
-        if element.get("type") not in _PROCESSORS:
-            raise DataError(f"<send> of the type {element.get('type')!r:.80} is not supported; use a Python binding")
-        if target not in ("", "#_internal", "#_parent") and not target.startswith("#_scxml_"):
-            raise DataError(f"<send> to {target!r:.80} is not supported; use #_internal, #_parent or #_scxml_ACTOR")
+        values.processor(element.get("type"))
+        if _one_of(element, "type", "typeexpr") == "typeexpr":
+            lines.append(f"js.processor({self.expression(element, 'typeexpr')})")
+        if target not in ("", "#_internal") and not values.is_actor(target):
+            raise DataError(f"<send> to {target!r:.80} is not supported; use #_internal, #_parent or an actor's name")
         if values.seconds(element.get("delay")) and (target == "#_internal" or (target and element.get("id"))):
             raise DataError(f"<send> to {target:.80} cannot have {'an id and ' * (target != '#_internal')}a delay")
         key = repr(element.get("id") or None)
         if _one_of(element, "id", "idlocation") == "idlocation":
             key = self.location(element, "idlocation")
-            lines = [f"{SENDS} = {SENDS} + 1", f"{key} = 'send.' + {SENDS}"]
+            lines += [f"{SENDS} = {SENDS} + 1", f"{key} = 'send.' + {SENDS}"]
         name = self.given(element, "event", "") or _required(element, "event")
         arguments = [
             name,

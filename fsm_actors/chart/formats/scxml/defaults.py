@@ -34,8 +34,8 @@ class Defaults:
     def first_notes(self) -> dict[str, Any]:
         return {state.name: not state.history for state in self.watched if state.parent}
 
-    def aiming(self, domain: StateSpec, targets: Sequence[Any]) -> list[str]:
-        """The statements for a move that enters `targets` from `domain`."""
+    def aiming(self, domain: StateSpec, targets: Sequence[Any], *, moving: bool = False) -> list[str]:
+        """The statements for a default, or if `moving` a transition, that enters `targets` from `domain`."""
         if domain not in self.below:
             return []
         passed = {above for target in targets for above in target.lineage()[:-1]}
@@ -43,8 +43,11 @@ class Defaults:
         self.written += len(notes)
         if self.written > limits.DOCUMENT_VALUES // 10:
             raise too_much(domain.where)
-        recalled = [target for target in targets if target.history and target.parent is domain]
-        return [f"{NOTES}.update({notes!r})", *(line for history in recalled for line in self._recall(history, domain))]
+        lines = [f"{NOTES}.update({notes!r})"]
+        for target in targets if moving else ():
+            if target.history and target.parent is domain:  # it is not entered, so W3C runs no content
+                lines += self._recall(target, domain, [])
+        return lines
 
     def add_hooks(self, state: StateSpec) -> None:
         """Due once its own hooks are there, since these run after them."""
@@ -53,17 +56,16 @@ class Defaults:
             lines += under(f"if {NOTES}[{state.name!r}]:", start) if state.parent else start
         histories = [child for child in state.children.values() if child.history]
         for history in histories:
-            if history not in state.initial:
-                lines += under(f"if {NOTES}[{history.name!r}]:", self._recall(history, state))
+            lines += under(f"if {NOTES}[{history.name!r}]:", self._recall(history, state, self._lines(history)))
         if histories:
             state.hooks += (_hook("exit", [f"{NOTES}[{state.name + '/left'!r}] = True"], state),)
         if lines:
             state.hooks += (_hook("enter", lines, state),)
 
-    def _recall(self, history: StateSpec, parent: StateSpec) -> list[str]:
+    def _recall(self, history: StateSpec, parent: StateSpec, content: list[str]) -> list[str]:
         restored = {state.name: False for state in self.below[parent]} if history.history == "deep" else {}
         default = [target for target in history.default if isinstance(target, StateSpec) and not target.history]
-        first = [*self.aiming(parent, default), *self._lines(history)]
+        first = [*self.aiming(parent, default), *content]
         again = [f"{NOTES}.update({restored!r})"] if restored else []
         return [*under(f"if {NOTES}[{parent.name + '/left'!r}]:", again), *under("else:", first)]
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable
-from typing import Final
+from typing import Any, Final
 
 from fsm_actors.chart.formats.scxml import values
 from fsm_actors.chart.language import calls, names
@@ -16,7 +16,8 @@ from fsm_actors.chart.language.source import Source, literal
 from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.language.syntax import Refused
 
-_WITH_ME: Final = {"send": values.send, "cancel": values.cancel, "session": values.session}
+_WITH_ME: Final[dict[str, Any]] = {"send": values.send, "cancel": values.cancel, "session": values.session}
+_FUNCTIONS: Final[dict[str, Any]] = {**values.FUNCTIONS, "processor": values.processor}
 _MOST_LOOPS: Final = 8  # Python nests 20 blocks at most, and the engine needs some
 
 
@@ -70,10 +71,10 @@ class _Dialect(Translator):
 
     def _call(self, callee: ast.Attribute, given: list[ast.expr]) -> Source:
         path, arguments = ast.unparse(callee), self.texts(given)
-        if (name := path.removeprefix("js.")) != path and name in (*_WITH_ME, *values.FUNCTIONS):
+        if (name := path.removeprefix("js.")) != path and name in (*_WITH_ME, *_FUNCTIONS):
             if name in _WITH_ME:
                 return Source(self.apply(_WITH_ME[name], self.local("me"), *arguments))
-            function = self.helper(values.FUNCTIONS[name], f"js_{name.replace('.', '_')}")
+            function = self.helper(_FUNCTIONS[name], f"js_{name.replace('.', '_')}")
             return Source(f"{function}({', '.join(arguments)})")
         if callee.attr == "push":
             return Source(self.apply(values.push, calls.place(self, callee.value), *arguments))

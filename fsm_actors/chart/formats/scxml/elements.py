@@ -39,7 +39,9 @@ _GRAMMAR: Final[dict[str, tuple[str, tuple[str, ...]]]] = {  # attributes, and c
     "param": ("name expr location", ()),
     "content": ("expr", ()),
     "raise": ("event", ()),
-    "send": ("event eventexpr target targetexpr type id idlocation delay delayexpr namelist", ("param", "content")),
+    "send": (
+        "event eventexpr target targetexpr type typeexpr id idlocation delay delayexpr namelist", ("param", "content")
+    ),
     "cancel": ("sendid sendidexpr", ()),
     "assign": ("location expr", ()),
     "log": ("label expr", ()),
@@ -53,7 +55,6 @@ _INSTEAD: Final = {
     "script": "use <assign>, or call a Python binding from an expression",
     "invoke": "start the work from Python, with a task or a child actor",
     "src": "put what the file holds in its place",
-    "typeexpr": "leave it out",
 }
 _EDITORS: Final = re.compile(r"qt\.io|edit|layout|viz|visual|diagram|geometr|metadata|position|point|comment|note|gui")
 _DECLARATION: Final = re.compile(r"\s*<\?xml\s[^>]*>")

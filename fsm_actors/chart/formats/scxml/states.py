@@ -220,7 +220,7 @@ class _Importer:
         candidates = source.lineage() if internal or not source.parent else source.lineage()[:-1]
         above = [set(target.lineage()[:-1]) for target in targets]
         domain = next(s for s in reversed(candidates) if not s.parallel and all(s in states for states in above))
-        if notes := self.defaults.aiming(domain, targets):
+        if notes := self.defaults.aiming(domain, targets, moving=True):
             do = (Code(Script("\n".join(notes)), where), *do)
         return RuleSpec(where, "to", targets, when, do=do, within=domain)
 

@@ -150,6 +150,16 @@ def seconds(delay: Any) -> float:
     return to_seconds(delay if math.isnan(number(delay)) else number(delay) / 1000)
 
 
+def is_actor(target: str) -> bool:
+    """Whether the target of a <send> is the parent or an actor's name, rather than a URL or an <invoke>."""
+    return bool(re.fullmatch("#_parent|#_scxml_.+|[^#:]+", target))
+
+
+def processor(kind: Any) -> None:
+    if kind not in ("", "scxml", "http://www.w3.org/TR/scxml/#SCXMLEventProcessor"):
+        raise DataError(f"<send> of the type {text(kind)!r:.80} is not supported; use a Python binding")
+
+
 def send(me: Any, name: Any, data: Any = None, delay: Any = 0, target: Any = "", key: Any = None) -> None:
     if not isinstance(name, str) or not name:
         raise DataError(f"<send> needs the name of an event, not {text(name)!r:.80}")
@@ -160,7 +170,7 @@ def send(me: Any, name: Any, data: Any = None, delay: Any = 0, target: Any = "",
         me.emit_after(wait, event, key=None if key is None else text(key))
     elif target == "#_internal" and not wait:
         me.emit(event)
-    elif (target == "#_parent" or target.startswith("#_scxml_")) and not (wait and key is not None):
+    elif is_actor(target) and not (wait and key is not None):
         to = me.parent if target == "#_parent" else target.removeprefix("#_scxml_")
         me.send_after(wait, to, event) if wait else me.send(to, event)
     else:
