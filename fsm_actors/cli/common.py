@@ -76,14 +76,16 @@ def fail(message: str, code: int = BAD_INPUT) -> NoReturn:
     raise typer.Exit(code)
 
 
-def log_to_stderr(level: str = "warning") -> None:
-    """Shows the log entries of charts and worlds from `level` up."""
+def log_to_stderr(level: str = "warning", *, own: bool = True) -> None:
+    """Shows log entries from `level` up: the charts', and the world's `own` on failures and dead letters."""
     import structlog
 
     def as_text(_logger: object, _method: str, entry: Any) -> Any:
         return {visible(key): visible(value) if isinstance(value, str) else value for key, value in entry.items()}
 
     def brief(_logger: object, _method: str, entry: Any) -> Any:
+        if not own and ("exc_info" in entry or str(entry.get("event")).startswith("dead letter")):
+            raise structlog.DropEvent
         error = entry.pop("exc_info", None)
         error = error[1] if isinstance(error, tuple) else sys.exception() if error is True else error
         return {**entry, "error": describe(error)} if error else entry

@@ -13,7 +13,7 @@ import linecache
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import Any, Final, NamedTuple
@@ -21,14 +21,14 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.chart.builder import State, reference_of
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.model import Action, Model, Node
-from fsm_actors.errors import UnknownName, UsageError
+from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _UNKNOWN: Final = object()
 _EVENT_PLACES: Final = {"emit": 0, "pop": 0, "emit_after": 1, "publish": 0, "send": 1, "ask": 1, "send_after": 2}
 _VERBS: Final = frozenset({"goto", "push", "stop", *_EVENT_PLACES})
-_CHANGING: Final = frozenset({"now", "time_in_state", "age", "shared"})  # without the machine taking a step
+_CHANGING: Final = frozenset({"now", "time_in_state", "age", "shared", "world"})  # without the machine taking a step
 
 
 class Source(NamedTuple):
@@ -36,6 +36,7 @@ class Source(NamedTuple):
 
     tree: Definition
     names: Mapping[str, Any]
+    file: str
     skipped: int = 0  # parameters that are bound already
 
 
@@ -48,6 +49,7 @@ class Doings:
     raised: list[str] = field(default_factory=list)  # events for this machine, as its part spells them
     sent: list[str] = field(default_factory=list)  # events for others
     outside: list[str] = field(default_factory=list)  # what it reads of time and shared data
+    misses: list[tuple[str, Fault]] = field(default_factory=list)  # a "state" or "field" that does not exist
     lost: bool = False  # whether some of it could not be read
 
 
@@ -61,7 +63,7 @@ def doings(model: Model) -> dict[Action, Doings]:
 def source_of(function: Any) -> Source | None:
     if isinstance(function, MethodType) and (inner := source_of(function.__func__)):
         first = [argument.arg for argument in _parameters(inner.tree)[:1]]
-        return Source(inner.tree, _over(dict.fromkeys(first, function.__self__), inner.names), 1)
+        return Source(inner.tree, _over(dict.fromkeys(first, function.__self__), inner.names), inner.file, 1)
     if not isinstance(function, FunctionType):
         return None
     if isinstance(written := vars(function).get("source"), Source):
@@ -76,7 +78,7 @@ def source_of(function: Any) -> Source | None:
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):
             cells[name] = cell.cell_contents
-    return Source(found[0], _over(cells, function.__globals__)) if found else None
+    return Source(found[0], _over(cells, function.__globals__), code.co_filename) if found else None
 
 
 def _over(inner: dict[str, Any], outer: Any) -> Mapping[str, Any]:
@@ -103,7 +105,7 @@ def _definitions(file: _Lines) -> dict[tuple[str, int], list[Definition]]:
         for tree in ast.walk(ast.parse("".join(file.lines))):
             if isinstance(tree, ast.Lambda):
                 found.setdefault(("<lambda>", tree.lineno), []).append(tree)
-            elif isinstance(tree, Definition):
+            elif isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef):
                 found.setdefault((tree.name, [*tree.decorator_list, tree][0].lineno), []).append(tree)
     return found
 
@@ -120,6 +122,7 @@ class _Reader:
     def __init__(self, action: Action) -> None:
         self.action = action
         self.found = Doings()
+        self.file: str | None = None  # of the function that is being read
         self.followed: set[tuple[Definition, int | str]] = set()
 
     def read(self) -> Doings:
@@ -163,7 +166,9 @@ class _Reader:
             self.found.lost |= bool(source.tree.args.vararg or source.tree.args.kwarg)
             return
         local = set(_locals_of(source.tree)) - {argument.arg for argument in _parameters(source.tree)[: source.skipped]}
+        outer, self.file = self.file, source.file
         self.body(source.tree, me, _over(dict.fromkeys(local, _UNKNOWN), source.names))
+        self.file = outer
 
     def body(self, tree: ast.AST, me: str, names: Mapping[str, Any]) -> None:
         above = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
@@ -174,6 +179,8 @@ class _Reader:
             if isinstance(parent, ast.Attribute):
                 call = outer if isinstance(outer, ast.Call) and outer.func is parent else None
                 self.found.lost |= call is None and parent.attr in _VERBS
+                if parent.attr == "data" and isinstance(outer, ast.Attribute):
+                    self.field(outer.attr, outer)
                 self.use(parent.attr, call, lambda given: _value(given, names))
             elif isinstance(parent, ast.Call) and node in parent.args:
                 starred = any(isinstance(argument, ast.Starred) for argument in parent.args)
@@ -192,10 +199,13 @@ class _Reader:
             return
         found.pops |= word == "pop"
         found.stops |= word == "stop"
-        if word in ("goto", "push"):
+        if word == "set":
+            for keyword in call.keywords:
+                self.field(keyword.arg, call)
+        elif word in ("goto", "push"):
             kind = "to" if word == "goto" else "push"
             for target in map(value, _choices(call.args[0]) if call.args else ()):
-                if node := self.state(target):
+                if node := self.state(target, call):
                     found.moves.append((kind, node))
                 else:
                     found.roams.add(kind)
@@ -206,11 +216,25 @@ class _Reader:
                 with suppress(UsageError):
                     (found.raised if word in ("emit", "pop", "emit_after") else found.sent).append(name_of(made))
 
-    def state(self, target: Any) -> Node | None:
-        with suppress(UnknownName, UsageError):
+    def state(self, target: Any, at: ast.expr) -> Node | None:
+        try:
             if isinstance(target, State | str):
                 return self.action.part.find(reference_of(target), self.action.node)
+        except UnknownName as error:
+            self.miss("state", error, at)
         return None
+
+    def field(self, name: str | None, at: ast.expr) -> None:
+        schema, kind = self.action.part.schema, self.action.part.spec.data
+        if name and is_dataclass(kind) and name not in schema.parts and not hasattr(kind, name):
+            try:
+                schema.field(name)
+            except DataError as error:
+                self.miss("field", error, at)
+
+    def miss(self, what: str, error: Exception, at: ast.expr) -> None:
+        where = Where(self.file, at.lineno) if self.file else self.action.where
+        self.found.misses.append((what, Fault(where, str(error))))
 
 
 def _names_in(tree: ast.AST) -> set[str]:

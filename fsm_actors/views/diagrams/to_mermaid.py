@@ -7,7 +7,7 @@ in users' text all but letters, digits and harmless signs is written as a charac
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import Final
 
 from fsm_actors.chart.model import Node
@@ -19,9 +19,9 @@ _STYLES: Final = {
     "active": "fill:#bbf7d0,stroke:#15803d,color:#1f2937",
     "paused": "fill:#f3e8ff,stroke:#7e22ce,color:#1f2937",
 }
-_SIGNS: Final = {"push": "⤵ push ", "pop": "⤴ pop "}
+_SIGNS: Final = {"push": "⤵ push#58; ", "pop": "⤴ pop#58; "}
 # Mermaid finds `direction LR` anywhere in a line, and takes a line with `style` or `classDef` for one of those.
-_RISKY: Final = re.compile(r"[^\w .,/()=?!']|(?<!\w)_|_(?!\w)|_(?=_)|(?<=directio)n|(?<=styl)e|(?<=classDe)f|[ﬂ]", re.I)
+_RISKY: Final = re.compile(r"[^\w .,/()=?!']|(?<!\w)_|_(?!\w)|_(?=_)|(?<=directio)n|(?<=styl)e|(?<=classDe)f", re.I)
 
 
 def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) -> str:
@@ -32,7 +32,7 @@ def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) 
         if not (isinstance(source, Mark) and source.kind == "start"):
             label = "<br>".join(_SIGNS.get(kind, "") + _caption(caption) for caption in captions)
             lines.append(f"  {_id(source)} --> {_id(target)}{f' : {label}' if label else ''}")
-    classes = {
+    classes: dict[str, Sequence[Node | Mark]] = {
         "final": [node for node in outline.model.nodes if node.final],
         "mark": [mark for marks in outline.marks.values() for mark in marks if mark.kind not in ("start", "fork")],
         "active": [node for node in active if not node.states],
@@ -54,12 +54,14 @@ def _text(text: str) -> str:
 
 def _caption(caption: Caption) -> str:
     words = (caption.trigger, caption.guard, caption.effect and f"/ {caption.effect}")
-    sign = {"timer": "⏱ ", "code": "ƒ "}.get(caption.kind, "")
+    sign = {"timer": "◷ ", "code": "ƒ "}.get(caption.kind, "")
     return sign + _text(" ".join(filter(None, words)))
 
 
 def _state(outline: Outline, node: Node, indent: str) -> Iterator[str]:
-    title = {"shallow": "Ⓗ ", "deep": "Ⓗ#42; "}.get(node.history or "", "◉ " * node.final) + _text(fitted(node.name))
+    title = {"shallow": "(H) ", "deep": "(H#42;) "}.get(node.history or "", "◉ " * node.final) + _text(
+        fitted(node.name)
+    )
     lines = list(map(_caption, outline.lines[node]))
     if node.children:
         yield f'{indent}state "{" · ".join([title, *lines])}" as {_id(node)} {{'

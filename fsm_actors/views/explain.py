@@ -1,0 +1,208 @@
+"""Why an event is taken, kept or ignored.
+
+A `Hearing` listens while the engine's own `choose` asks the rules. The player holds one on the real machine.
+`explain` holds one on a `Shadow` of it, and asks with the probes that leave handlers out.
+"""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from fsm_actors.chart.events import BUBBLE, make_event
+from fsm_actors.chart.model import Node, Rule
+from fsm_actors.engine.choose import choose, gathered
+from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.observers import Step
+from fsm_actors.engine.program import Lazy
+from fsm_actors.engine.step import can_move
+from fsm_actors.errors import Where, suggest
+from fsm_actors.views import captions
+from fsm_actors.views.shadow import Shadow, copied
+from fsm_actors.views.text import shorten, visible
+
+Verdict = Literal["takes", "defers", "refuses", "declines", "fails", "loses", "not asked", "no rule"]
+
+
+class Answer(NamedTuple):
+    """What one rule of an active state says to an event. `rule` is empty if the state has none for it."""
+
+    state: str
+    rule: str
+    verdict: Verdict
+    reason: str = ""
+    where: Where | None = None
+
+    def __str__(self) -> str:
+        words = f"{self.state}: {self.verdict} `{shorten(self.rule, 100)}`" if self.rule else f"{self.state}: no rule"
+        return visible(f"{words} ({self.reason})" if self.reason else words)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Explanation:
+    """The answers in the order of asking, and the step that follows from them. It prints as text."""
+
+    event: str
+    outcome: Literal["taken", "deferred", "unhandled"]
+    answers: tuple[Answer, ...]
+    exited: tuple[str, ...] = ()
+    paused: tuple[str, ...] = ()
+    entered: tuple[str, ...] = ()
+    resumed: tuple[str, ...] = ()
+    note: str = ""
+
+    @property
+    def taken_by(self) -> tuple[str, ...]:
+        """The paths of the states that take the event."""
+        return tuple(answer.state for answer in self.answers if answer.verdict == "takes")
+
+    def __repr__(self) -> str:
+        head = f"{self.event}: {self.outcome}{' by ' * bool(self.taken_by)}{', '.join(self.taken_by)}"
+        silent = [answer.state for answer in self.answers if not answer.rule]
+        lines = [f"no rule in {listed(silent)}"] if silent else []
+        lines += [str(answer) for answer in self.answers if answer.rule]
+        return "\n  ".join(map(visible, filter(None, (head, *lines, changes(self), self.note))))
+
+
+def listed(paths: list[str] | tuple[str, ...]) -> str:
+    return ", ".join(paths[:12]) + (f" and {len(paths) - 12} more" if len(paths) > 12 else "")
+
+
+def changes(step: Step | Explanation) -> str:
+    kinds = {"exit": step.exited, "pause": step.paused, "enter": step.entered, "resume": step.resumed}
+    return "; ".join(f"{kind} {listed(paths)}" for kind, paths in kinds.items() if paths)
+
+
+def hear(me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any) -> tuple[Any, Answer]:
+    """Asks one rule, and returns its reply and the reason for it."""
+    errors = len(me.work.errors) if me.work else 0
+    me.site = me.program.home
+    reply = asker(me, event)
+    verdict: Verdict = "defers" if rule.move == "defer" else "takes"
+    reason = ""
+    if reply is BUBBLE and me.work and len(me.work.errors) > errors:
+        error = me.work.errors[-1][0]
+        verdict, reason = "fails", f"the guard raised {type(error).__name__}: {error}"
+    elif reply is BUBBLE and rule.handler and me.site is rule.handler:
+        verdict, reason = "declines", "it returned BUBBLE"
+    elif reply is BUBBLE:
+        verdict, reason = "refuses", _refusal(me, rule, event)
+    return reply, Answer(rule.node.label, captions.whole(rule), verdict, reason, rule.where)
+
+
+def _refusal(me: Entity, rule: Rule, event: Any) -> str:
+    if rule.trigger == "gather" and not gathered(me, rule):
+        stay = (me.stays or {}).get(rule.node)
+        heard = stay.heard.get(rule, ()) if stay else ()
+        return f"still waiting for {', '.join(name for name in rule.events if name not in heard)}"
+    if rule.trigger != "gather" and rule.events and ~me.mask & me.program.mask_of(rule):
+        present = {rule.part.local(name) for name in me.inputs.sent | me.inputs.held} if me.inputs else set()
+        return f"the event set lacks {', '.join(name for name in rule.events if name not in present)}"
+    if rule.move in ("push", "pop") and not can_move(me, rule):
+        return "its target is active already" if rule.move == "push" else "there is no frame to pop"
+    values = _values_read(me, rule, event)
+    return f"the guard is false{': ' * bool(values)}{', '.join(values)}"
+
+
+def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
+    """The fields of the data and of the event that a guard names, with their values."""
+    assert rule.guard is not None
+    schema, data = rule.part.schema, me.root
+    for name in rule.part.names:
+        data = getattr(data, name)
+    try:
+        tree = rule.guard.expression.tree if rule.guard.expression else ast.parse(captions.code(rule.guard))
+    except SyntaxError:
+        return []
+    values: dict[str, Any] = {}
+    for node in sorted(ast.walk(tree), key=lambda node: getattr(node, "col_offset", 0)):
+        if isinstance(node, ast.Name) and node.id in schema.fields:
+            values[node.id] = getattr(data, node.id, None)
+        elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
+            owner = node.value.id
+            holder = event if owner == "event" else getattr(data, owner) if owner in schema.parts else None
+            if hasattr(holder, node.attr):
+                values[f"{owner}.{node.attr}"] = getattr(holder, node.attr)
+    return [f"{name} = {shorten(repr(value), 40)}" for name, value in values.items()]
+
+
+class Hearing:
+    """One offer of an event. Open it before the offer, pass each asking through `ask`, then `close` it."""
+
+    def __init__(self, me: Entity, name: str) -> None:
+        self.name, self.inbound = name, me.program.inbound[name]
+        self.active = [] if me.finished else me.active(me.program.model.root)
+        self.candidates = [] if me.finished else self.inbound.route.candidates(me)
+        self.waiting = set(self.candidates)
+        self.answers: dict[Rule, Answer] = {}
+        self.note = self._note(me)
+
+    def ask(self, me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any) -> Any:
+        self.waiting.discard(rule)
+        reply, self.answers[rule] = hear(me, rule, asker, event)
+        return reply
+
+    def close(self, step: Step | None) -> Explanation:
+        chosen = {rule.node: rule for rule, answer in self.answers.items() if answer.verdict in ("takes", "defers")}
+        around = {above: node for node in reversed(chosen) for above in node.lineage}
+        winners = {(rule.state, rule.number) for rule in step.rules} if step else None
+        ruled = {rule.node for rule in self.candidates}
+        answers = [
+            Answer(node.label, "", "no rule")
+            for node in sorted(self.active, key=lambda node: (node.last, -node.index))
+            if node.parent and node not in ruled and node not in around
+        ]
+        for rule in self.candidates:
+            answer = self.answers.get(rule)
+            if answer is None:
+                first = around.get(rule.node) or next((node for node in rule.node.lineage if node in chosen), rule.node)
+                reason = "an earlier rule answered" if first is rule.node else f"{first.label} answered first"
+                answer = Answer(rule.node.label, captions.whole(rule), "not asked", reason, rule.where)
+            elif answer.verdict == "takes" and winners is not None and (rule.node.path, rule.number) not in winners:
+                answer = answer._replace(verdict="loses", reason="a rule that comes first leaves the same states")
+            answers.append(answer)
+        if step:
+            moved = (step.exited, step.paused, step.entered, step.resumed)
+            return Explanation(self.name, "taken", tuple(answers), *moved)
+        if any(rule.move != "defer" for rule in chosen.values()):
+            return Explanation(self.name, "taken", tuple(answers), note="nothing moves: the stack is full")
+        return Explanation(self.name, "deferred" if chosen else "unhandled", tuple(answers), note=self.note)
+
+    def _note(self, me: Entity) -> str:
+        """Where else the event has a meaning, for when no active state has a rule for it."""
+        if me.finished:
+            return "the machine has finished"
+        if self.candidates:
+            return ""
+        if gatherers := [rule.node.label for rule in self.inbound.gathers if me.has(rule.node)]:
+            return f"it counts towards the `gather` of {listed(gatherers)}"
+        if self.inbound.bits:
+            return "it is in the event set until the next tick"
+        paused = {stay.node for stay in me.paused()}
+        homes: list[Node] = [*self.inbound.route.rules, *(rule.node for rule in self.inbound.gathers)]
+        if homes:
+            return f"its rules are in {listed([node.label + ' (paused)' * (node in paused) for node in homes])}"
+        known = dict.fromkeys(rule.pattern for rule in me.program.model.rules() if rule.pattern)
+        return f"the chart has no rule for it{suggest(self.name, known)}"
+
+
+def explain(me: Entity, event: object, fields: dict[str, Any]) -> Explanation:
+    """What the machine would do with an event now, up to the end of the first step. The machine is not changed."""
+    name, message = make_event(event, dict(fields))
+    hearing = Hearing(me, name)
+
+    def asker(rule: Rule) -> Callable[[Entity, Any], Any]:
+        return lambda shadow, given: hearing.ask(shadow, rule, me.program.probes[rule], given)
+
+    shadow = Shadow(me, Lazy(asker))
+    shadow.mask |= hearing.inbound.bits
+    if shadow.inputs:
+        shadow.inputs.sent.add(name)
+    choose(shadow, hearing.candidates, copied(message, {}))
+    for rule, answer in hearing.answers.items():
+        if rule.handler and answer.verdict == "takes":
+            could = "move" if rule.handler.is_async else "move or decline"
+            hearing.answers[rule] = answer._replace(reason=f"a handler, not run here; it could {could}")
+    return hearing.close(shadow.witness.step)

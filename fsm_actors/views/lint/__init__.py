@@ -1,0 +1,36 @@
+"""Lint: what is probably wrong in a chart that loads. It runs none of the chart's code.
+
+When in doubt it says nothing, and its time grows in step with the chart's size.
+"""
+
+from __future__ import annotations
+
+from fsm_actors.chart.model import Model
+from fsm_actors.errors import Where
+from fsm_actors.views.lint import events, settling, shadows, states
+from fsm_actors.views.lint.findings import Finding
+from fsm_actors.views.reading import doings
+
+
+def lint(model: Model, *, included: bool = False) -> list[Finding]:
+    """The findings by file and line. `included` says that the chart is meant to be a part of another."""
+    moves = states.Moves(model)
+    reached = states.reachable(model, moves)
+    findings = [
+        *states.unreachable(model, reached),
+        *states.dead_ends(model, moves, reached),
+        *states.never_done(model, reached),
+        *states.pops_without_push(model, moves),
+        *shadows.shadowed(model),
+        *settling.loops(model, reached),
+        *settling.reading_outside(model),
+        *events.event_names(model, included=included),
+        *(
+            Finding(fault.where, f"unknown-{what}", fault.cause)
+            for does in doings(model).values()
+            for what, fault in does.misses
+        ),
+    ]
+    if included:  # the chart around it may enter, leave and push its states
+        findings = [finding for finding in findings if finding.code not in ("dead-end", "pop-without-push")]
+    return sorted(dict.fromkeys(findings), key=lambda finding: finding.where or Where(""))

@@ -1,0 +1,21 @@
+"""What lint reports."""
+
+from __future__ import annotations
+
+from typing import Final, Literal, NamedTuple
+
+from fsm_actors.errors import Where
+
+CODES: Final = (
+    *("invalid", "unreachable", "dead-end", "never-done", "shadowed", "always-loop", "always-outside"),
+    *("pop-without-push", "unhandled-event", "near-miss", "unknown-field", "unknown-state"),
+)
+
+
+class Finding(NamedTuple):
+    """An error cannot work, a warning is very likely a mistake, and a note may well be meant."""
+
+    where: Where | None
+    code: str
+    message: str
+    severity: Literal["error", "warning", "note"] = "warning"

@@ -1,0 +1,114 @@
+"""Stand-ins for a Python file's names, so that a chart can be checked and drawn without running that file.
+
+The file is parsed. A function gets a stand-in with its signature and its `Source`, a literal its value, and
+any other name a stand-in that passes for a value or a function. No stand-in can be called.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from fsm_actors.chart.formats.documents import read_bytes
+from fsm_actors.errors import ChartError, UsageError, Where
+from fsm_actors.views.reading import Source
+
+
+def placeholders(path: Path) -> dict[str, Any]:
+    """Stand-ins for the public names of a Python file. Raises `ChartError` if it cannot be parsed."""
+    names = _names(path, {})
+    listed = names.get("__all__")
+    public = listed if isinstance(listed, list | tuple) and listed else names
+    return {name: names[name] for name in public if name in names and not name.startswith("_")}
+
+
+def _names(path: Path, files: dict[Path, dict[str, Any]]) -> dict[str, Any]:
+    if path in files:
+        return files[path]
+    names: dict[str, Any] = files.setdefault(path, {})
+    content = read_bytes(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            module = ast.parse(content, str(path))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        where = Where(str(path), getattr(error, "lineno", 0) or 0)
+        raise ChartError(f"this is not valid Python: {getattr(error, 'msg', error)}", where) from None
+    for statement in _statements(module):
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
+            source = None if statement.decorator_list else Source(statement, names, str(path))
+            names[statement.name] = _stand_in(statement.name, source)
+        elif isinstance(statement, ast.ClassDef):
+            names[statement.name] = _stand_in(statement.name)
+        elif isinstance(statement, ast.Import):
+            for alias in statement.names:
+                names[alias.asname or alias.name.partition(".")[0]] = ModuleType(alias.name)
+        elif isinstance(statement, ast.ImportFrom):
+            beside = path.parent / f"{(statement.module or '').replace('.', '/')}.py"
+            theirs = _names(beside, files) if beside.is_file() else {}
+            for alias in statement.names:
+                if alias.name == "*":
+                    names.update({name: value for name, value in theirs.items() if not name.startswith("_")})
+                else:
+                    names[alias.asname or alias.name] = theirs.get(alias.name, _stand_in(alias.name))
+        elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+                for node in ast.walk(target):
+                    if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                        given = statement.value if node is target else None
+                        names[node.id] = _assigned(node.id, given, names, path)
+    return names
+
+
+def _statements(block: ast.AST) -> Iterator[ast.AST]:
+    """The statements that run at the top level, those under `if` and `try` included."""
+    for child in ast.iter_child_nodes(block):
+        yield child
+        if not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.expr):
+            yield from _statements(child)
+
+
+def _assigned(name: str, value: ast.expr | None, names: dict[str, Any], path: Path) -> Any:
+    if isinstance(value, ast.Lambda):
+        return _stand_in(name, Source(value, names, str(path)))
+    if isinstance(value, ast.Name) and value.id in names:
+        return names[value.id]
+    with suppress(ValueError, TypeError, RecursionError):
+        if value is not None and (literal := ast.literal_eval(value)) is not None:
+            return literal
+    return _stand_in(name)
+
+
+def _stand_in(name: str, source: Source | None = None) -> Any:
+    def plain(*args: Any, **keywords: Any) -> None:
+        raise UsageError(f"{name!r} was only read, not run; give its file as the bindings")
+
+    async def waiting(*args: Any, **keywords: Any) -> None:
+        plain()
+
+    function: Any = waiting if source and isinstance(source.tree, ast.AsyncFunctionDef) else plain
+    function.__name__ = name
+    if source:
+        function.source = source
+        with suppress(ValueError):  # a parameter that is named twice
+            function.__signature__ = inspect.Signature(list(_parameters(source.tree.args)))
+    return function
+
+
+def _parameters(given: ast.arguments) -> Iterator[inspect.Parameter]:
+    make = inspect.Parameter
+    plain = [*given.posonlyargs, *given.args]
+    for place, argument in enumerate(plain):
+        kind = make.POSITIONAL_ONLY if place < len(given.posonlyargs) else make.POSITIONAL_OR_KEYWORD
+        yield make(argument.arg, kind, default=make.empty if place < len(plain) - len(given.defaults) else None)
+    if given.vararg:
+        yield make(given.vararg.arg, make.VAR_POSITIONAL)
+    for argument, default in zip(given.kwonlyargs, given.kw_defaults, strict=True):
+        yield make(argument.arg, make.KEYWORD_ONLY, default=make.empty if default is None else None)
+    if given.kwarg:
+        yield make(given.kwarg.arg, make.VAR_KEYWORD)

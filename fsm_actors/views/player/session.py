@@ -1,0 +1,230 @@
+"""Carrying out the player's commands.
+
+The player compiles a copy of the chart for itself, so that it can listen to each rule being asked: what it
+reports is what happened. Runs are repeatable, so `undo` starts afresh and plays the earlier commands again.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, Final
+
+from fsm_actors.chart.builder import Chart, chart_of, spec_of
+from fsm_actors.chart.durations import to_seconds
+from fsm_actors.chart.events import name_of
+from fsm_actors.chart.model import Rule
+from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.observers import Observer, Step
+from fsm_actors.engine.program import Lazy, program_of
+from fsm_actors.engine.view import entity_of
+from fsm_actors.errors import UsageError, suggest
+from fsm_actors.runtime.refs import ActorRef
+from fsm_actors.runtime.world import World
+from fsm_actors.views import captions
+from fsm_actors.views.explain import Answer, Explanation, Hearing, changes, hear
+from fsm_actors.views.player import words
+from fsm_actors.views.player.status import Line, moment, status
+from fsm_actors.views.text import visible
+
+_MOST_LINES: Final = 40  # of what one command set off; the latest are kept
+_STYLES: Final = {"takes": "green", "defers": "cyan", "fails": "red", "not asked": "dim", "no rule": "dim"}
+
+Move = Callable[[], Awaitable[None]]
+
+
+class Player(Observer):
+    """`await start()`, then `await do(line)` for each line, then `await close()`. All from one task."""
+
+    world: World
+    actor: ActorRef[Any]
+
+    def __init__(
+        self,
+        chart: Chart[Any],
+        describe: Callable[[BaseException], str],
+        *,
+        data: Mapping[str, Any] | None = None,
+        rate: float = 60,
+        seed: int = 0,
+    ) -> None:
+        spec = copy.copy(spec_of(chart))
+        spec.model = None
+        self.chart = chart_of(spec)
+        self.describe, self.data, self.rate, self.seed = describe, data, rate, seed
+        self.failed = False  # whether the chart's code has raised
+        self.over = False
+        self._done: list[list[str]] = []
+        self._exits = AsyncExitStack()
+        self._log: deque[Line] = deque(maxlen=_MOST_LINES)
+        self._logged = 0
+        self._head: list[Line] = []
+        self._hearing: Hearing | None = None
+        self._waiting: dict[Rule, Answer] = {}  # the latest refusal of each `always`, `poll` and `gather`
+        program = program_of(self.chart, traced=True)
+        self.model, askers = program.model, program.askers
+        self._name = self.model.name
+        program.askers = Lazy(lambda rule: partial(self._ask, rule, askers[rule]))
+
+    @property
+    def me(self) -> Entity:
+        return entity_of(self.actor)
+
+    async def start(self) -> list[Line]:
+        await self._replay()
+        return [*self._told(), *status(self.me)]
+
+    async def close(self) -> None:
+        await self._exits.aclose()
+
+    async def do(self, line: str) -> list[Line]:
+        """What a command has to say. Raises `UsageError` or `DataError`, having changed nothing, if it is faulty."""
+        if not (typed := words.split(line)):
+            return []
+        command, given = words.ALIASES.get(typed[0].lower(), typed[0].lower()), typed[1:]
+        if command not in words.COMMANDS:
+            known = typed[0] in words.event_names(self.model.rules())
+            advice = f"; for the event, write: send {typed[0]}" if known else suggest(command, words.COMMANDS)
+            raise UsageError(f"there is no command {typed[0]!r:.60}{advice}")
+        usage = words.COMMANDS[command][0]
+        most = 0 if not usage else 1 if command in ("tick", "undo") else len(given)
+        if (len(given) > most and command not in ("tick", "help")) or (not given and usage[:1] not in "["):
+            raise UsageError(f"write it as: {command} {usage}".strip())
+        if command in ("undo", "reset"):
+            return await self._undo(len(self._done) if command == "reset" else self._count(given))
+        if command in ("why", "show", "events", "help", "quit"):
+            return self._look(command, given)
+        if not self.actor.alive:
+            raise UsageError("the machine has finished; use undo or reset")
+        await self._change(command, given)
+        self._done.append([command, *given])
+        return [*self._told(), *status(self.me)]
+
+    async def _change(self, command: str, given: list[str]) -> None:
+        actor = self.actor
+        if command == "tick":
+            length = " ".join(given) or "1"
+            if length.isdecimal() and len(length) < 15:
+                await self.world.run(ticks=int(length))
+            else:
+                await self.world.run(to_seconds(length))
+        elif command == "send":
+            actor.send_nowait(name := words.name(given[0]), **words.fields(given[1:]))
+            self._hearing = Hearing(self.me, name)
+        elif command == "set":
+            actor.set(**words.fields(given))
+        elif command == "unset":
+            actor.unset(*given)
+        else:
+            for name in map(words.name, given):
+                (actor.hold if command == "hold" else actor.release)(name)
+        await self.world.run(ticks=0)
+        if self._hearing and self._hearing.candidates and not self._hearing.answers:
+            self._hearing = None
+            self._note("the event waits: an async handler has the actor", "yellow")
+        self._close_hearing(None)
+
+    def _count(self, given: list[str]) -> int:
+        if given and not (given[0].isdecimal() and len(given[0]) < 15):
+            raise UsageError("write it as: undo [COUNT]")
+        if not self._done:
+            raise UsageError("there is nothing to undo")
+        return int(given[0]) if given else 1
+
+    async def _undo(self, count: int) -> list[Line]:
+        keep = max(0, len(self._done) - count)
+        undone, self._done = self._done[keep:], self._done[:keep]
+        await self._replay()
+        self._told()
+        said = [[(visible(f"undone: {' '.join(typed)}"), "dim")] for typed in reversed(undone[-_MOST_LINES:])]
+        return [*said, *status(self.me)]
+
+    async def _replay(self) -> None:
+        await self.close()
+        self._waiting.clear()
+        self.world = await self._exits.enter_async_context(World(self.rate, self.seed, headless=True))
+        self.world.observe(self)
+        self.actor = self.world.spawn(self.chart, self._name, copy.deepcopy(self.data), on_error="resume")
+        await self.world.run(ticks=0)
+        for command, *given in self._done:
+            await self._change(command, given)
+
+    def _look(self, command: str, given: list[str]) -> list[Line]:
+        self.over = command == "quit"
+        if command == "show":
+            return list(status(self.me))
+        if command == "help":
+            return [
+                [(f"{name} {usage}".ljust(32), "bold"), (text, "")] for name, (usage, text) in words.COMMANDS.items()
+            ]
+        if command == "events":
+            rules = [rule for rule in self.model.rules() if self.me.has(rule.node) and (rule.pattern or rule.events)]
+            lines = [[(visible(f"{rule.node.label}: "), "dim"), (visible(captions.whole(rule)), "")] for rule in rules]
+            return lines or [[("no active state has a rule for an event", "dim")]]
+        if command == "why" and given:
+            return _lines(self.actor.explain(words.name(given[0]), **words.fields(given[1:])))
+        if command == "why":
+            lines = [[(str(answer), "")] for rule, answer in self._waiting.items() if self.me.has(rule.node)]
+            return lines or [[("no `always`, `poll` or `gather` of an active state has refused", "dim")]]
+        return []
+
+    # Listening
+
+    def _ask(self, rule: Rule, asker: Callable[[Entity, Any], Any], me: Entity, event: Any) -> Any:
+        if me.name != self._name:
+            return asker(me, event)
+        if self._hearing and rule in self._hearing.waiting:
+            return self._hearing.ask(me, rule, asker, event)
+        self._close_hearing(None)
+        reply, answer = hear(me, rule, asker, event)
+        if answer.verdict == "refuses" and rule.trigger in ("always", "poll", "gather"):
+            self._waiting[rule] = answer
+        else:
+            self._waiting.pop(rule, None)
+            self._note(f"{moment(me.now)} {answer}", _STYLES.get(answer.verdict, "yellow"))
+        return reply
+
+    def _close_hearing(self, step: Step | None) -> None:
+        if self._hearing:
+            self._head, self._hearing = _lines(self._hearing.close(step)), None
+
+    def _note(self, text: str, style: str = "") -> None:
+        self._log.append([(visible(text, lines=style == "red"), style)])
+        self._logged += 1
+
+    def _told(self) -> list[Line]:
+        skipped = self._logged - len(self._log)
+        lines = [*self._head, *[[(f"({skipped:,} lines left out)", "dim")]] * bool(skipped), *self._log]
+        self._head, self._logged = [], 0
+        self._log.clear()
+        return lines
+
+    def on_step(self, step: Step) -> None:
+        if step.actor != self._name:
+            return
+        if self._hearing:
+            self._close_hearing(step)
+        elif (moved := changes(step)) and (step.rules or step.exited):
+            self._note(f"  {moved}")
+
+    def on_unhandled(self, actor: str, event: Any) -> None:
+        if actor == self._name and self._hearing:
+            self._close_hearing(None)
+        elif actor == self._name:
+            self._note(f"{name_of(event)}: unhandled", "yellow")
+
+    def on_error(self, actor: str, error: BaseException) -> None:
+        self.failed = True
+        self._note(f"error: {self.describe(error)}", "red")
+
+    def on_dead_letter(self, actor: str, event: Any, sender: ActorRef[Any] | None) -> None:
+        self._note(f"{name_of(event)} goes to {actor}, who is not here", "dim")
+
+
+def _lines(explanation: Explanation) -> list[Line]:
+    head, *rest = repr(explanation).split("\n")
+    styles = {f"  {answer}": _STYLES.get(answer.verdict, "yellow") for answer in explanation.answers}
+    return [[(head, "bold")], *([(line, styles.get(line, "dim" * line.startswith("  no rule")))] for line in rest)]

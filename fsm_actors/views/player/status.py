@@ -1,0 +1,84 @@
+"""A machine at a glance: its active states as a tree, with their timers and stacks, then its data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import TypeAlias
+
+from fsm_actors.chart.model import Node
+from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.records import Stay
+from fsm_actors.views import captions
+from fsm_actors.views.text import shorten, visible
+
+Line: TypeAlias = list[tuple[str, str]]
+"""Pieces of text, each with a rich style."""
+
+
+def status(me: Entity) -> Iterator[Line]:
+    model = me.program.model
+    title = [(visible(model.name), "bold"), (f" at {moment(me.now)}, tick {me.clock.tick}", "dim")]
+    if me.finished:
+        yield [*title, (visible(f"  finished in {me.outcome}" if me.outcome else "  stopped"), "bold")]
+    else:
+        yield title + _details(me, model.root)
+        yield from _branches(me, model.root, "")
+    names = model.schema.names() or sorted(getattr(me.root, "__dict__", ()))
+    values = (
+        (name, reduce(lambda holder, key: getattr(holder, key, None), name.split("."), me.root)) for name in names
+    )
+    rows = {
+        "data": [f"{name}={shorten(_shown(value), 60)}" for name, value in values],
+        "held": sorted(me.inputs.held) if me.inputs else [],
+        "deferred": [letter[0] for letter in me.deferred or ()],
+    }
+    for label, items in rows.items():
+        if items:
+            more = f" and {len(items) - 40} more" if len(items) > 40 else ""
+            yield [(f"{label}: ", "dim"), (visible(" ".join(items[:40]) + more), "")]
+
+
+def moment(seconds: float) -> str:
+    return f"{round(seconds, 3):.12g}s"
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, set) and value:
+        return "{" + ", ".join(sorted(map(repr, value))) + "}"
+    return repr(float(f"{value:.9g}") if type(value) is float else value)
+
+
+def _branches(me: Entity, node: Node, indent: str) -> Iterator[Line]:
+    children = [child for child in node.states if me.has(child)]
+    for child in children:
+        last = child is children[-1]
+        name = (visible(child.name), "" if child.states else "bold green")
+        yield [(indent + ("└─ " if last else "├─ "), "dim"), name, *_details(me, child)]
+        yield from _branches(me, child, indent + ("   " if last else "│  "))
+
+
+def _details(me: Entity, node: Node) -> Line:
+    line = []
+    for timer in node.timers:
+        due, _, armed, _ = me.timers[timer.cell]
+        if armed is timer:
+            line.append(
+                (visible(f"  {captions.timer(timer)} ({moment((due - me.clock.now) / SECOND)} left)"), "yellow")
+            )
+    if stay := (me.stays or {}).get(node):
+        if stay.mode is not None:
+            line.append((visible(f"  mode {stay.mode}"), "cyan"))
+        if stay.frames:
+            line.append((visible(f"  stack: {_frames(stay)}"), "magenta"))
+    return line
+
+
+def _frames(owner: Stay) -> str:
+    """The paused leaves of each frame, top last, with the stacks that were paused with them in brackets."""
+    frames = []
+    for frame in owner.frames:
+        leaves = " + ".join(stay.node.name for stay in frame if not stay.node.states)
+        frames.append(leaves + "".join(f" [{stay.node.name}: {_frames(stay)}]" for stay in frame if stay.frames))
+    return " > ".join(frames)

@@ -1,0 +1,95 @@
+"""A shadow of a machine, on which the engine can choose and step with no effect on the real one.
+
+Guards run on a copy of the data and of the random stream. Hooks and effects do not run, and mail goes nowhere.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import deque
+from types import SimpleNamespace
+from typing import Any
+
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.model import Rule
+from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.observers import Observer, Observers, Step
+from fsm_actors.engine.program import Lazy, Program
+from fsm_actors.engine.randomness import Stream
+from fsm_actors.engine.records import Inputs, Stay
+
+
+def _nothing(*_: object, **__: object) -> None:
+    pass
+
+
+class _Witness(Observer):
+    step: Step | None = None
+
+    def on_step(self, step: Step) -> None:
+        self.step = step
+
+
+class Shadow(Entity):
+    """A copy of what choosing and stepping can change. It reads the world of the real one, and sends nothing."""
+
+    def __init__(self, real: Entity, askers: Lazy[Rule, Any]) -> None:
+        for slot in Entity.__slots__:
+            setattr(self, slot, getattr(real, slot))
+        self.real, self.witness = real, _Witness()
+        program: Program = copy.copy(real.program)
+        program.askers, program.traced = askers, True
+        program.passages, program.effects = Lazy(lambda _: _nothing), Lazy(lambda _: _nothing)
+        program.hooks = Lazy(lambda _: _nothing)
+        self.program, self.work, self.sender, self.request, self.paused_stay = program, None, None, None, None
+        self.root = self.data = copied(real.root, {}, own=True)
+        self.at, self.timers = list(real.at), list(real.timers)
+        self.history, self.stamps = copy.copy(real.history), copy.copy(real.stamps)
+        self.inputs = copy.deepcopy(real.inputs) or Inputs()
+        self.stream = real.stream and Stream(real.stream.state)
+        self.stays = real.stays and {node: self._stay(stay) for node, stay in real.stays.items()}
+
+    def _stay(self, stay: Stay) -> Stay:
+        twin = copy.copy(stay)
+        twin.frames = [list(map(self._stay, frame)) for frame in stay.frames]
+        return twin
+
+    @property
+    def observers(self) -> Observers:
+        return Observers(self.witness)
+
+    def random_key(self) -> int:
+        return self.real.random_key()
+
+
+for _name in ("ref", "parent", "world", "shared"):
+    setattr(Shadow, _name, property(lambda shadow, name=_name: getattr(shadow.real, name)))  # type: ignore[misc]
+for _name in ("send", "send_after", "publish", "spawn", "watch", "reply_later"):
+    setattr(Shadow, _name, _nothing)
+
+
+def copied(value: Any, twins: dict[int, Any], *, own: bool = False) -> Any:
+    """A copy of containers and of plain records. What is known by its identity is shared."""
+    kind = type(value)
+    if id(value) in twins:
+        return twins[id(value)]
+    if kind is tuple:
+        return tuple(copied(item, twins) for item in value)
+    by_value = dataclasses.is_dataclass(kind) and kind.__hash__ is None  # neither frozen nor compared by identity
+    record = own or by_value or kind in (SimpleNamespace, Event)
+    if not record and not isinstance(value, list | dict | set | deque | bytearray):
+        return value
+    twin = twins[id(value)] = copy.copy(value)
+    if record:
+        declared = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
+        for name in {*declared, *getattr(value, "__dict__", ())}:
+            if hasattr(value, name):
+                object.__setattr__(twin, name, copied(getattr(value, name), twins))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            twin[key] = copied(item, twins)
+    elif isinstance(value, list | deque):
+        twin.clear()
+        twin.extend(copied(item, twins) for item in value)
+    return twin

@@ -1,0 +1,261 @@
+import sys
+from dataclasses import dataclass
+from enum import StrEnum
+
+import pytest
+
+from fsm_actors import BUBBLE, Chart, load
+from fsm_actors.chart.builder import model_of
+from fsm_actors.views.lint import lint
+
+
+def codes(chart):
+    return [finding.code for finding in lint(model_of(chart))]
+
+
+@pytest.fixture
+def found(tmp_path):
+    """The findings for a chart whose first state is on line 3, as "line code"."""
+
+    def run(*states, top="data: {n: 0, m: 0}", full=False):
+        path = tmp_path / "chart.yaml"
+        path.write_text("\n".join([top, "states:", *(f"  {line}" for line in states)]))
+        findings = lint(model_of(load(path)))
+        return findings if full else [f"{finding.where.line} {finding.code}" for finding in findings]
+
+    return run
+
+
+BACK = "b: {on: {back: a}}"
+FAULTY = [
+    (["a: {on: {x: a}}", "b: {on: {x: c}}", "c: {states: {d: {}, e: {}}}"], ["4 unreachable", "5 unreachable"]),
+    (["a: {on: {x: b/d}}", "b: {on: {x: a}, states: {c: {}, d: {}}}"], ["4 unreachable"]),
+    (["a: {on: {x: b, y: c}}", "b: {}", "c: {final: true}"], ["4 dead-end"]),
+    (["a: {done: b, states: {c: {on: {x: d, y: e}}, d: {}, e: {final: true}}}", BACK], ["3 dead-end"]),
+    (["a: {done: b, on: {x: b}, states: {c: {}}}", BACK], ["3 never-done"]),
+    (["a: {on: {x: [b, {when: n > 0, to: a}]}}", BACK], ["3 shadowed"]),
+    (["a: {on: {x: [{when: n > 0, to: b}, {when: (n>0), to: a}]}}", BACK], ["3 shadowed"]),
+    (["a: {on: {'*': b, x: a}}", BACK], ["3 shadowed"]),
+    (["a: {on: {key.*: b, key.up.*: a}}", BACK], ["3 shadowed"]),
+    (["a: {on: {x: b}, defer: [x]}", BACK], ["3 shadowed"]),
+    (["a: {poll: [{events: [up], to: b}, {events: [shift, up], to: a}]}", BACK], ["3 shadowed"]),
+    (["a: {on: {x: [a, {to: b, priority: 1}]}}", BACK], ["3 shadowed"]),
+    (["a:", "  on: {x: {to: b, priority: 1}}", "  states: {c: {on: {x: c}}}", BACK], ["5 shadowed"]),
+    (["a: {after: {2s: a, 1s: b}}", BACK], ["3 shadowed"]),
+    (["a: {always: b}", "b: {always: a}"], ["3 always-loop"]),
+    (["a: {always: {do: n += 1}}"], ["3 always-loop"]),
+    (["a: {always: {when: n > 0, do: m += 1}}"], ["3 always-loop"]),
+    (["a: {always: {when: n > 0, to: b}}", "b: {always: {when: n > 0, to: a}}"], ["3 always-loop"]),
+    (["a:", "  always: {when: n <= 0, to: dead}", "  states: {well: {}, dead: {on: {x: well}}}"], ["4 always-loop"]),
+    (["a: {always: {when: time_in_state > 1, to: b}}", BACK], ["3 always-outside"]),
+    (["a: {always: {when: me.now > 1, to: b}}", BACK], ["3 always-outside"]),
+    (["a: {always: {when: me.shared.alarm, to: b}}", BACK], ["3 always-outside"]),
+    (["a: {always: {when: age('n') > 1, to: b}}", BACK], ["3 always-outside"]),
+    (["a: {on: {x: b}}", "b: {on: {x: {pop: true}}}"], ["4 pop-without-push"]),
+    (["a: {on: {x: b}}", "b: {on: {x: {do: pop()}}}"], ["4 pop-without-push"]),
+    (
+        ["a: {on: {y: b}, states: {c: {on: {x: {push: d}}}, d: {}}}", "b: {on: {x: {pop: true}}}"],
+        ["4 pop-without-push"],
+    ),
+    (["a: {enter: emit('ping')}"], ["3 unhandled-event"]),
+    (["a: {on: {x: {push: b}}}", "b: {on: {x: {pop: true, result: ok}}}"], ["4 unhandled-event"]),
+    (["a: {enter: emit('relaod'), on: {reload: a}}"], ["3 near-miss"]),
+    (["a: {on: {attack: b}}", "b: {on: {atack: a}}"], ["4 near-miss"]),
+    (["a: {on: {game_over: b}}", "b: {on: {gameOver: a}}"], ["4 near-miss"]),
+    (["a: {on: {start: b}}", "b: {on: {strat: a}}"], ["4 near-miss"]),
+    (["a: {on: {error.exection: a}}"], ["3 near-miss"]),
+]
+SOUND = [
+    ["a: {on: {x: {do: goto('b')}}}", BACK],
+    ["a: {on: {x: b/h}}", "b: {on: {x: a}, states: {h: {history: deep, default: d}, c: {}, d: {on: {y: c}}}}"],
+    ["a: {initial: h, states: {h: {history: shallow}, c: {on: {x: d}}, d: {on: {x: c}}}}"],
+    ["a: {on: {x: b}, states: {c: {on: {y: d}}, d: {}}}", BACK],
+    ["a: {parallel: true, states: {p: {states: {c: {on: {y: d}}, d: {}}}, q: {on: {x: b}}}}", BACK],
+    ["a: {on: {x: b}}", "b: {update: n += 1}"],
+    ["a: {on: {x: [{when: n > 0, to: a}, b]}}", BACK],
+    ["a: {on: {x: [{when: random() < 0.5, to: a}, {when: random() < 0.5, to: b}]}}", BACK],
+    ["a: {on: {'*': b, error.execution: a, error.*: a}}", BACK],
+    ["a: {poll: [{events: [shift, up], to: b}, {events: [up], to: a}]}", BACK],
+    ["a: {on: {x: {push: b}}}", "b: {on: {x: [{pop: true}, a]}}"],
+    ["a: {on: {x: b}, states: {c: {on: {x: c}}}}", BACK],
+    ["a: {after: {1s: {do: n += 1}, 2s: b}}", BACK],
+    ["a: {always: {when: n < 3, do: n += 1}}"],
+    ["a: {always: [{when: n > 3, to: b}, {to: a, do: n += 1}]}", BACK],
+    ["a: {always: {when: n > 0, to: b}}", "b: {enter: n = 0, always: a}"],
+    ["a: {always: {when: n > 0, to: b}}", "b: {always: {when: n <= 0, to: a}}"],
+    ["a: {always: [{when: me.shared.day, to: b}, c]}", BACK, "c: {on: {back: a}}"],
+    ["a: {poll: {when: time_in_state > 1, to: b}}", BACK],
+    ["a: {enter: emit('key.up'), on: {key.*: b}}", BACK],
+    ["a: {enter: emit('one'), gather: {events: [one, two], to: b}}", BACK],
+    [
+        "a: {on: {close: b, key1: b, move_x: b, lock: b}}",
+        "b: {on: {closed: a, key2: a, move_y: a, look: a, unlock: a}}",
+    ],
+    ["a: {on: {expand: a, expend: a}}"],
+]
+
+
+@pytest.mark.parametrize(("states", "expected"), FAULTY)
+def test_each_mistake_is_found_at_its_line(found, states, expected):
+    assert found(*states) == expected
+
+
+@pytest.mark.parametrize("states", SOUND)
+def test_what_only_looks_like_a_mistake_passes(found, states):
+    assert found(*states) == []
+
+
+def test_a_last_state_is_only_a_note_where_nothing_is_final(found):
+    assert [finding.severity for finding in found("a: {on: {x: b}}", "b: {}", full=True)] == ["note"]
+    assert [one.severity for one in found("a: {on: {x: b, y: c}}", "b: {}", "c: {final: true}", full=True)] == [
+        "warning"
+    ]
+
+
+def test_events_are_followed_into_and_out_of_included_charts():
+    gun = Chart("gun")
+    gun.state("ready").on("fire", do="emit('empty')")
+    owner = Chart("owner", parallel=True)
+    owner.include(gun, "left")
+    owner.include(gun, "right")
+    owner.on("left.empty", do="emit('right.fire')")
+    assert codes(owner) == []
+    assert codes(gun) == ["unhandled-event"]
+    assert lint(model_of(gun), included=True) == []
+
+
+@dataclass
+class Body:
+    hp: int = 3
+
+    @property
+    def well(self):
+        return self.hp > 0
+
+
+@dataclass
+class Hit:
+    damage: int
+
+
+class Signal(StrEnum):
+    PING = "ping"
+
+
+def leave(me, where="nowhere"):
+    me.goto("b")
+
+
+class Brain:
+    def on_think(self, me):
+        self.decide(me)
+
+    def decide(self, me):
+        me.goto("b" if me.data.well else "a")
+
+
+def two_states():
+    chart = Chart("two", data=Body)
+    first, second = chart.state("a"), chart.state("b")
+    second.on("back", to=first)
+    return chart, first, second
+
+
+@pytest.mark.parametrize(
+    "callback",
+    [
+        leave,
+        lambda me: leave(me),
+        lambda me: leave(me=me),
+        lambda me, event: me.goto(event.where),
+        lambda me: me.shared.planner.steer(me),
+        lambda me: (me.push if me.data.hp else me.goto)("b"),
+        eval("lambda me: None"),
+    ],
+)
+def test_python_that_may_move_silences_the_alarm(callback):
+    chart, first, _ = two_states()
+    first.on("x", do=callback)
+    assert codes(chart) == []
+
+
+def test_methods_and_closures_are_read():
+    chart, first, second = two_states()
+    first.bind(Brain())
+    third = chart.state("c")
+    second.on("x", do=lambda me: me.push(third))
+    third.on("x", do=lambda me: me.pop())
+    chart.state("d")
+    assert [finding.message.split(";")[0] for finding in lint(model_of(chart))] == ["nothing leads to 'd'"]
+
+
+def test_python_that_cannot_move_does_not_silence_it():
+    chart, first, _ = two_states()
+    first.on("x", do=lambda me: me.shared.stack.push("b"))
+    assert codes(chart) == ["unreachable"]
+
+
+def test_mistakes_inside_python_are_found_at_their_lines():
+    chart, first, second = two_states()
+    first.always(to=second, when=lambda me: me.now > 2)
+    line = sys._getframe().f_lineno
+
+    @first.handle("x")
+    def careless(me):
+        me.data.hpp = 1
+        me.goto("bb")
+        me.emit(Hit(1))
+        me.emit(Signal.PING)
+        return BUBBLE
+
+    first.on("x", to=second)
+    findings = sorted((finding.where.line - line, finding.code) for finding in lint(model_of(chart)))
+    assert findings == [
+        (-1, "always-outside"),
+        (2, "unhandled-event"),
+        (2, "unhandled-event"),
+        (4, "unknown-field"),
+        (5, "unknown-state"),
+    ]
+
+
+def ring(size):
+    chart = Chart("ring", data={"n": 0})
+    for number in range(size):
+        state = chart.state(f"s{number}")
+        state.on(f"event{number}", to=f"s{(number + 1) % size}", do=f"emit('event{number}')")
+        state.always(to=f"s{(number + 1) % size}", **({"when": f"n == {number}"} if number % 2 else {}))
+        chart.on(f"jump{number}", to=state)
+    return chart
+
+
+def regions(size):
+    chart = Chart("regions", data={"n": 0})
+    outside, wide = chart.state("outside"), chart.state("wide", parallel=True)
+    for number in range(size // 3):
+        region = wide.state(f"r{number}")
+        region.state("a").on(f"out{number}", to=outside).always(to="b")
+        region.state("b")
+        outside.on(f"in{number}", to=f"r{number}/b")
+    return chart
+
+
+@pytest.mark.parametrize("make", [ring, regions])
+def test_ten_times_the_states_cost_ten_times_the_work(make):
+    def lines_run(size):
+        model, count = model_of(make(size)), 0
+
+        def trace(frame, event, argument):
+            nonlocal count
+            count += 1
+            return trace
+
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            lint(model)
+        finally:
+            sys.settrace(before)
+        return count
+
+    assert lines_run(600) < 12 * lines_run(60)
