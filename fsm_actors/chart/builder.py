@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from fsm_actors import limits
 from fsm_actors.chart.build import build
+from fsm_actors.chart.context import Context, D
 from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import name_of
@@ -28,10 +29,6 @@ from fsm_actors.chart.spec import (
 )
 from fsm_actors.errors import ChartError, DataError, UsageError, Where, suggest
 
-if TYPE_CHECKING:
-    from fsm_actors.chart.context import Context
-
-D = TypeVar("D")
 F = TypeVar("F", bound=Callable[..., Any] | str)
 
 EventName: TypeAlias = str | Enum | type

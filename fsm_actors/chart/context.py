@@ -10,6 +10,7 @@ from fsm_actors.errors import UsageError
 if TYPE_CHECKING:
     from random import Random
 
+    import typing_extensions
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.chart.builder import Chart, Target, Targets
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.refs import ActorRef, Scheduled
     from fsm_actors.runtime.world import World
 
-D = TypeVar("D")
+    D = typing_extensions.TypeVar("D", default=Any)  # so that a bare `Context` or `Chart` means untyped data
+else:
+    D = TypeVar("D")
 T = TypeVar("T")
 
 
@@ -30,9 +33,9 @@ def _needs_world(name: str) -> UsageError:
 class Context(Generic[D]):
     """The entity that a hook, guard, handler or task runs for, seen from the state that the code belongs to."""
 
-    __slots__ = ()
-
-    if TYPE_CHECKING:
+    if not TYPE_CHECKING:
+        __slots__ = ()
+    else:
         data: D
         """The entity's data; inside an included chart, that chart's."""
         mode: str | None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from fsm_actors.chart.builder import Chart, EventName
+from fsm_actors.chart.context import D
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import BUBBLE, Event, make_event, name_of
 from fsm_actors.engine import settle, ticking
@@ -18,7 +19,6 @@ from fsm_actors.engine.records import KEPT, Letter
 from fsm_actors.engine.view import View
 from fsm_actors.errors import ChartError, Fault, UsageError
 
-D = TypeVar("D")
 T = TypeVar("T")
 _BUSY: dict[Any, Any] = {}
 

@@ -237,7 +237,7 @@ def _livelock(me: Entity, looping: dict[Node, None]) -> Livelock:
     return Livelock(
         f"the chart {model.name!r} took {model.spec.max_steps:,} steps without coming to rest, in "
         f"{', '.join(repr(node.label) for node in looping)}; break the loop of `always` rules or raised "
-        "events, or raise the chart's `max_steps`"
+        "events, or raise the chart's `max_steps` (in a file, `limits: {steps: ...}`)"
     )
 
 

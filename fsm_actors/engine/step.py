@@ -92,7 +92,7 @@ def _overflows(me: Entity, scope: Node) -> bool:
     model = me.program.model
     if len(me.stay_of(scope).frames) < model.spec.max_frames:
         return False
-    advice = "pop what you push, or raise the chart's `max_frames`"
+    advice = "pop what you push, or raise the chart's `max_frames` (in a file, `limits: {frames: ...}`)"
     stack = f"the stack of {scope.label!r} in the chart {model.name!r}"
     me.stir().abort(StackOverflow(f"{stack} holds its limit of {model.spec.max_frames} frames; {advice}"))
     return True

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
 
 from fsm_actors.chart.builder import Chart, Target, chart_of
+from fsm_actors.chart.context import D
 from fsm_actors.chart.events import BUBBLE, Event
 from fsm_actors.engine.choose import in_asking_order
 from fsm_actors.engine.observers import RuleInfo, describe
@@ -13,8 +14,6 @@ from fsm_actors.engine.randomness import Stream
 if TYPE_CHECKING:
     from fsm_actors.engine.entity import Entity
     from fsm_actors.views.explain import Explanation
-
-D = TypeVar("D")
 
 
 class View(Generic[D]):

@@ -11,6 +11,7 @@ from types import SimpleNamespace, TracebackType
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
 
 from fsm_actors.chart.builder import Chart, EventName, Target, spec_of
+from fsm_actors.chart.context import D
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.model import Node
@@ -30,7 +31,6 @@ from fsm_actors.runtime.stats import Stats
 if TYPE_CHECKING:
     from random import Random
 
-D = TypeVar("D")
 H = TypeVar("H", bound="Callable[[World], object]")
 
 
