@@ -55,3 +55,12 @@ FIELDS: Final = 2_000
 
 PICTURE_PARTS: Final = 2_000
 """States and arrows in a chart that is drawn as SVG or PNG."""
+
+SWARM_SIZE: Final = 100_000_000
+"""Entities in one swarm."""
+
+SWARM_CHOICES: Final = 256
+"""Choices of one enum field in a swarm."""
+
+SWARM_TIME: Final = 6e9
+"""Seconds that a swarm's clock can count: 190 years."""
