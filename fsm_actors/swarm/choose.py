@@ -1,0 +1,78 @@
+"""Which rules an event fires for which entities, by the rules of `engine.choose`.
+
+Each rule is asked once, of all that could take it. Entities are never grouped by the combination of rules that
+they chose, since a chart with many regions has as many combinations as entities.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fsm_actors.chart.model import Node, Rule
+from fsm_actors.swarm import stacks
+from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.language.running import ask_guard, run_handler
+from fsm_actors.swarm.rows import Array, Block, blocks, joined, pick
+from fsm_actors.swarm.step import Chosen, take
+
+
+def fire(crowd: Crowd, rules: Sequence[Rule], selection: Array, event: Any) -> Array:
+    """Asks `rules`, which are in asking order, and takes the step. Returns those for which one was chosen."""
+    chosen = choose(crowd, rules, selection, event)
+    take(crowd, chosen, event)
+    return takers(crowd, chosen)
+
+
+def takers(crowd: Crowd, chosen: Chosen) -> Array:
+    if len(chosen) < 2 or crowd.model.root.width == 1:
+        return joined([rows for _, rows in chosen])
+    for _, rows in chosen:
+        crowd.scratch.add(rows)
+    return joined(crowd.scratch.clear())
+
+
+def choose(crowd: Crowd, rules: Sequence[Rule], selection: Array, event: Any) -> Chosen:
+    chosen: dict[Rule, list[Array]] = {}
+    for block, selected in blocks(selection) if rules else ():
+        answered: dict[Node, Array] = {}
+        for rule in rules:
+            node = rule.node
+            mask = crowd.table.has(node, block)
+            mask &= selected
+            for other, taken in answered.items():
+                if other.overlaps(node):
+                    np.greater(mask, taken, out=mask)
+            if not np.count_nonzero(mask):
+                continue
+            mask = _enabled(crowd, rule, block, mask, event)
+            rows = pick(block, mask)
+            if len(rows) and (rule.handler is None or run_handler(crowd, rule.handler, rows, event)):
+                answered[node] = answered[node] | mask if node in answered else mask
+                chosen.setdefault(rule, []).append(rows)
+    return [(rule, joined(chosen[rule])) for rule in rules if rule in chosen]
+
+
+def _enabled(crowd: Crowd, rule: Rule, block: Block, mask: Array, event: Any) -> Array:
+    if rule.trigger == "gather":
+        bits = sum(crowd.plan.heard_bits[rule].values())
+        mask &= crowd.table["heard", rule.node.cell][block] & bits == bits
+    else:
+        for name in rule.events:
+            mask &= _in_event_set(crowd, rule, name, block)
+    if rule.move == "push":
+        mask &= ~np.logical_and.reduce([crowd.table.has(target, block) for target in rule.targets])
+    elif rule.move == "pop":
+        mask &= stacks.can_pop(crowd, rule, block)
+    return ask_guard(crowd, rule.guard, block, mask, event) if rule.guard else mask
+
+
+def _in_event_set(crowd: Crowd, rule: Rule, wanted: str, block: Block) -> Any:
+    found: Any = False
+    for names in (crowd.sent, crowd.held):
+        for name, mask in names.items():
+            if rule.part.local(name) == wanted:
+                found = found | mask[block]
+    return found

@@ -1,0 +1,98 @@
+"""The entities for which a piece of code is running, and what becomes of those for which it raises.
+
+An error belongs to the entities that caused it. They join `crowd.failed` and are carried along with meaningless
+values, but nothing is stored, drawn or raised for them until the end of that guard or `do` list.
+
+Code with no effects may be tried on a whole block, selected or not, which saves gathering the rows. Such a batch
+is *hopeful*: at any error it gives up, and the code is run again for exactly the selected entities.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fsm_actors.chart.events import name_of
+from fsm_actors.chart.model import Action
+from fsm_actors.engine.clock import SECOND
+from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.rows import Array, Marks, pick
+from fsm_actors.swarm.values import Column, part_of
+
+
+class GiveUp(Exception):
+    """A hopeful batch has met an error."""
+
+
+class Batch:
+    __slots__ = ("crowd", "action", "event", "rows", "hopeful", "size")
+
+    def __init__(self, crowd: Crowd, action: Action, event: Any, rows: Any) -> None:
+        self.crowd, self.action, self.event, self.rows = crowd, action, event, rows
+        self.hopeful = isinstance(rows, slice)
+        self.size: int = rows.stop - rows.start if self.hopeful else len(rows)
+
+    def part(self, places: Array) -> Batch:
+        return Batch(self.crowd, self.action, self.event, self.rows[places])
+
+    def alive(self, value: Any = None) -> tuple[Array, Any]:
+        """The rows that have not failed, and their part of `value`."""
+        if not self.crowd.failed:
+            return self.rows, value
+        places = (~self.crowd.failed.mask[self.rows]).nonzero()[0]
+        return self.rows[places], part_of(value, places)
+
+    def fail(self, mask: Any, error: Exception, *, fatal: bool = False) -> None:
+        """Raises `error` for those in `mask`.
+
+        An error that a `Machine` would not have met is `fatal`: no rule may take it and so hide the difference.
+        """
+        if not np.any(mask):
+            return
+        if self.hopeful:
+            raise GiveUp
+        crowd, action = self.crowd, self.action
+        rows = crowd.failed.add(pick(self.rows, mask) if isinstance(mask, np.ndarray) else self.rows)
+        if not len(rows):
+            return
+        place = f" ({action.where})" if action.where else ""
+        error.add_note(
+            f"in the {action.kind} `{action.label}`{place} of state {action.node.label!r}, "
+            f"chart {crowd.model.name!r}, on the event {name_of(self.event)!r}"
+        )
+        if fatal:
+            crowd.escape(error, rows)
+        else:
+            crowd.errors.append((error, action, rows))
+        if action.kind == "guard":
+            if action not in crowd.broken:
+                crowd.broken[action] = Marks(crowd.size)
+            crowd.broken[action].add(rows)
+
+    def overflow(self, mask: Any) -> None:
+        if np.any(mask):
+            self.fail(mask, OverflowError("a swarm's whole numbers have 64 bits; use a float"), fatal=True)
+
+    def store(self, column: Column, value: Any) -> None:
+        rows, value = self.alive(value)
+        if len(rows) or not self.size:
+            self.crowd.data[column.name][rows] = column.stored(value)
+
+    def emit(self, name: str, fields: dict[str, Any]) -> None:
+        name, _ = self.action.part.outgoing(name, None)
+        self.crowd.enqueue(self.alive()[0], "event", name, {key: self.alive(one)[1] for key, one in fields.items()})
+
+    def stop(self) -> None:
+        self.crowd.ending.add(self.alive()[0])
+
+    def time_in_state(self) -> Array:
+        crowd = self.crowd
+        if crowd.paused_for is None:
+            flicks = crowd.clock.now - crowd.table["since", self.action.node.cell][self.rows]
+        else:
+            flicks = crowd.paused_for[self.rows]
+        seconds: Array = flicks / SECOND
+        if crowd.clock.now > 2**53:  # a float cannot hold so many flicks, and would be rounded twice
+            seconds = np.where(flicks > 2**53, flicks // SECOND + flicks % SECOND / SECOND, seconds)
+        return seconds

@@ -1,0 +1,289 @@
+"""`@vectorized`: the user's Python, written for arrays.
+
+Its `me` stands for some entities, and whatever differs between them is an array with one item for each. The arrays
+of `me.data` are copies, which are stored when the function returns, so changing one in place works. In a `Machine`
+or an actor the same function gets arrays of one item.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from enum import Enum
+from typing import Any, Final, TypeVar, cast
+
+import numpy as np
+
+from fsm_actors.chart.context import Context
+from fsm_actors.chart.data import Schema
+from fsm_actors.chart.events import Event, name_of
+from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.entity import Entity
+from fsm_actors.errors import DataError, UsageError, suggest
+from fsm_actors.swarm.language.batch import Batch
+from fsm_actors.swarm.language.draws import DRAWS
+from fsm_actors.swarm.rows import Array
+from fsm_actors.swarm.values import Choice, Column, Spread, Unfit, as_choice, is_array, part_of, value_of, varies
+
+F = TypeVar("F", bound=Callable[..., Any])
+_MARK: Final = "__fsm_actors_vectorized__"
+_OFFERED: Final = ("data", "random", "is_in", "emit", "stop", "now", "time_in_state", "meta")
+
+
+class Fields:
+    """Columns by attribute, those of an included chart as `left.ammo`."""
+
+    __slots__ = ("_schema", "_prefix", "_read", "_write")
+
+    def __init__(self, schema: Schema, prefix: str, read: Callable[[str], Any], write: Callable[[str, Any], None]):
+        for name, value in zip(self.__slots__, (schema, prefix, read, write), strict=True):
+            object.__setattr__(self, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self.__slots__:
+            raise AttributeError(name)
+        if name in self._schema.parts:
+            return Fields(self._schema.parts[name][0], f"{self._prefix}{name}.", self._read, self._write)
+        return self._read(self._known(name))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._write(self._known(name), value)
+
+    def __dir__(self) -> list[str]:
+        return [*self._schema.fields, *self._schema.parts]
+
+    def __repr__(self) -> str:
+        return f"Data({', '.join(f'{name}={getattr(self, name)!r}' for name in dir(self))})"
+
+    def _known(self, name: str) -> str:
+        if name not in self._schema.fields:
+            raise AttributeError(
+                f"there is no data field {name!r}{suggest(name, dir(self)) or '; declare it in `data`'}"
+            )
+        return str(self._prefix + name)
+
+
+class _Draws:
+    def __init__(self, draw: Callable[..., Any]) -> None:
+        self._draw = draw
+
+    def __getattr__(self, word: str) -> Any:
+        if word not in DRAWS:
+            raise UsageError(f"a @vectorized function cannot call `me.random.{word}`{suggest(word, DRAWS)}")
+        return functools.partial(self._draw, word)
+
+
+class _Me:
+    """What the two kinds of `me` share."""
+
+    __slots__ = ("data", "random", "_size", "_arrays")
+
+    def __init__(self, schema: Schema, prefix: str, size: int) -> None:
+        self.data = Fields(schema, prefix, self._read, self._write)
+        self.random = _Draws(self._draw)
+        self._size = size
+        self._arrays: dict[str, Array] = {}
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getattr__(self, word: str) -> Any:
+        raise UsageError(f"a @vectorized function has no `me.{word}`{suggest(word, _OFFERED)}")
+
+    def _read(self, name: str) -> Array:
+        if name not in self._arrays:
+            self._arrays[name] = self._column(name).shown(self._load(name))
+        return self._arrays[name]
+
+    def _write(self, name: str, value: Any) -> None:
+        column = self._column(name)
+        stored = np.empty(self._size, column.dtype)
+        stored[:] = _to_store(column, value, self._size)
+        self._arrays[name] = column.shown(stored)
+
+    def finish(self) -> None:
+        for name, array in self._arrays.items():
+            self._save(name, _to_store(self._column(name), array, self._size))
+
+
+def _to_store(column: Column, value: Any, size: int) -> Any:
+    if column.choices:
+        return column.checked(value, size)
+    return column.stored(value_of(value, size, f"the value of {column.name!r}"))
+
+
+class Many(_Me):
+    """The `me` of a batch of a swarm."""
+
+    __slots__ = ("_batch", "now", "meta")
+
+    def __init__(self, batch: Batch) -> None:
+        part = batch.action.part
+        super().__init__(part.schema, "".join(f"{name}." for name in part.names), batch.size)
+        self._batch, self.now, self.meta = batch, batch.crowd.clock.now / SECOND, batch.action.meta
+
+    @property
+    def time_in_state(self) -> Array:
+        return self._batch.time_in_state()
+
+    def is_in(self, state: Any, /) -> Array:
+        crowd = self._batch.crowd
+        return crowd.table.has(crowd.plan.program.references[self._batch.action, state], self._batch.rows)
+
+    def emit(self, event: object, /, **fields: Any) -> None:
+        emit(self._batch, event, {key: _copied(value_of(one, self._size, repr(key))) for key, one in fields.items()})
+
+    def stop(self) -> None:
+        self._batch.stop()
+
+    def _column(self, name: str) -> Column:
+        return self._batch.crowd.plan.columns[name]
+
+    def _load(self, name: str) -> Array:
+        stored: Array = self._batch.crowd.data[name][self._batch.rows]
+        return stored
+
+    def _save(self, name: str, stored: Any) -> None:
+        rows, stored = self._batch.alive(stored)
+        self._batch.crowd.data[name][rows] = stored
+
+    def _draw(self, word: str, *arguments: Any) -> Any:
+        given = arguments if word == "choice" else [value_of(one, self._size, "an argument") for one in arguments]
+        with np.errstate(all="ignore"):
+            return _shown(DRAWS[word](self._batch, *given), self._size)
+
+
+class One(_Me):
+    """The `me` of a single machine, seen as a batch of one."""
+
+    __slots__ = ("_me", "_root", "_schema", "now", "meta")
+
+    def __init__(self, me: Entity) -> None:
+        self._me, self._root, self._schema, self.now, self.meta = me, me.data, me.site.part.schema, me.now, me.meta
+        super().__init__(self._schema, "", 1)
+
+    @property
+    def time_in_state(self) -> Array:
+        return np.array([self._me.time_in_state])
+
+    def is_in(self, state: Any, /) -> Array:
+        return np.array([self._me.is_in(state)])
+
+    def emit(self, event: object, /, **fields: Any) -> None:
+        self._me.emit(_single(event), **{key: _single(one) for key, one in fields.items()})
+
+    def stop(self) -> None:
+        self._me.stop()
+
+    def _column(self, name: str) -> Column:
+        return Column(name, self._schema.field(name))
+
+    def _load(self, name: str) -> Array:
+        column = self._column(name)
+        return np.array([column.stored(functools.reduce(getattr, name.split("."), self._root))], column.dtype)
+
+    def _save(self, name: str, stored: Any) -> None:
+        column, (*way, last) = self._column(name), name.split(".")
+        value = column.shown(np.asarray(stored, column.dtype).reshape(1)).item()
+        setattr(functools.reduce(getattr, way, self._root), last, value)
+
+    def _draw(self, word: str, *arguments: Any) -> Any:
+        given = [[_single(item) for item in one] if word == "choice" else _single(one) for one in arguments]
+        return _shown(getattr(self._me.random, word)(*given), 1)
+
+
+def _single(value: Any) -> Any:
+    if not is_array(value):
+        return value_of(value, 1, "")
+    if np.shape(value) != (1,):
+        raise DataError(f"a @vectorized function gave the shape {np.shape(value)} for one entity")
+    return np.asarray(value).item()
+
+
+def _copied(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _shown(value: Any, size: int) -> Any:
+    """A value of an expression as an array, if it is of a kind that can differ between entities."""
+    if isinstance(value, np.ndarray):
+        return value
+    if isinstance(value, Choice | str | Enum):
+        return as_choice(value, size).decoded()
+    return np.full(size, value) if isinstance(value, int | float) else value
+
+
+def vectorized(function: F) -> F:
+    """Marks a callback or a binding that is written for arrays, so that a swarm can run it.
+
+    It is called for many entities at once, in batches of any size, so what it does to one must not depend on the
+    others. It still works in a `Machine` or an actor, where its arrays have one item.
+    """
+
+    @functools.wraps(function)
+    def for_one(*arguments: Any, **keywords: Any) -> Any:
+        given = (*arguments, *keywords.values())
+        if any(isinstance(one, Many | One | np.ndarray) for one in given):
+            return function(*arguments, **keywords)
+        entity = next((one for one in given if isinstance(one, Context)), None)
+        me = None if entity is None else One(cast("Entity", entity))
+
+        def widened(one: Any) -> Any:
+            return _shown(one, 1) if me is None else me if one is entity else one
+
+        with np.errstate(all="ignore", divide="raise"):
+            result = function(*map(widened, arguments), **{key: widened(one) for key, one in keywords.items()})
+        if me is not None:
+            me.finish()
+        return _single(result)
+
+    setattr(for_one, _MARK, True)
+    return cast("F", for_one)
+
+
+def is_vectorized(function: Any) -> bool:
+    return getattr(function, _MARK, False) is True
+
+
+def _event_of(batch: Batch) -> Any:
+    event = batch.action.part.incoming(batch.event)
+    if not isinstance(event, Event):
+        return event
+    own = {key: _shown(one.value[batch.rows], 0) for key, one in vars(event).items() if isinstance(one, Spread)}
+    return Event(event.type, **{**vars(event), **own}) if own else event
+
+
+PARAMETERS: Final[dict[str, Callable[[Batch], Any]]] = {
+    "me": Many,
+    "event": _event_of,
+    "dt": lambda batch: batch.crowd.clock.dt,
+}
+
+
+def call(batch: Batch, function: Any, label: str, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+    """Calls a marked function. No one can tell which entity made it raise, so its error always leaves the call."""
+    contexts = [one for one in (*arguments, *keywords.values()) if isinstance(one, Many)]
+
+    def widened(one: Any) -> Any:
+        return _shown(one, batch.size) if varies(one) or not contexts else one
+
+    try:
+        with np.errstate(divide="raise"):
+            result = function(*map(widened, arguments), **{key: widened(one) for key, one in keywords.items()})
+        for me in contexts:
+            me.finish()
+        return _copied(value_of(result, batch.size, f"the result of {label!r}"))
+    except Exception as error:
+        batch.fail(True, error, fatal=True)
+        return False
+
+
+def emit(batch: Batch, event: Any, fields: dict[str, Any]) -> None:
+    if isinstance(event, Choice):
+        for code, name in enumerate(event.values):
+            if len(places := (event.codes == code).nonzero()[0]):
+                emit(batch.part(places), name, {key: part_of(one, places) for key, one in fields.items()})
+    elif isinstance(event, str | Enum):
+        batch.emit(name_of(event), fields)
+    elif batch.size or not varies(event):
+        raise Unfit("a swarm emits a name with fields, as in emit('hit', damage=3)")

@@ -1,0 +1,92 @@
+"""Compiling an action, and running it as a hook, an effect, a guard, a handler or a delay."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from fsm_actors.chart.events import BUBBLE
+from fsm_actors.chart.model import Action, Node
+from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.language.batch import Batch
+from fsm_actors.swarm.language.statements import Place, Statements
+from fsm_actors.swarm.rows import NOBODY, Array, Block, blocks
+from fsm_actors.swarm.values import Unfit, truth
+
+if TYPE_CHECKING:
+    from fsm_actors.swarm.plan import Plan
+
+Code: TypeAlias = Callable[[Any], Any]
+"""A function of a `Batch` for a delay or a handler, which give a value; else of a `Place`."""
+
+_VALUES = ("delay", "handler")
+
+
+def compile_action(plan: Plan, action: Action) -> Code:
+    """Raises `Unfit` for what has no array form."""
+    compiler = Statements(plan, action)
+    if action.expression is not None:
+        tree = action.expression.tree
+        if isinstance(tree, ast.Module):
+            return compiler.block(tree.body)
+        return compiler.test(tree) if action.kind == "guard" else compiler.value(tree)
+    if action.is_async:
+        raise Unfit("a swarm never waits; use `after`, or spawn actors")
+    parameters = ["me", "dt" if action.kind in ("update", "paused") else "event"][: action.arity]
+    call = compiler.callback(action.function, action.label, parameters)
+    if action.kind == "guard":
+        return compiler.tester(lambda batch: truth(call(batch)), pure=False)
+    return call if action.kind in _VALUES else lambda place: place.exactly(call)
+
+
+def rehearse(nobody: Crowd, action: Action, code: Code) -> None:
+    with np.errstate(all="ignore"):
+        if action.kind in _VALUES:
+            code(Batch(nobody, action, None, NOBODY))
+        else:
+            code(Place(nobody, action, None, NOBODY, np.empty(0, bool)))
+
+
+def run_block(crowd: Crowd, actions: Sequence[Action], block: Block, mask: Array, event: Any) -> None:
+    """Runs one `do` list. An entity for which a statement raises skips the rest."""
+    for action in actions:
+        crowd.plan.code[action](Place(crowd, action, event, block, mask))
+    if crowd.failed:
+        crowd.failed.clear()
+
+
+def run_statements(crowd: Crowd, actions: Sequence[Action], rows: Array, event: Any) -> None:
+    for block, mask in blocks(rows) if actions else ():
+        run_block(crowd, actions, block, mask, event)
+
+
+def run_hooks(crowd: Crowd, node: Node, kind: str, rows: Array, event: Any) -> None:
+    for hook in node.hooks.get(kind, ()):
+        run_statements(crowd, hook, rows, event)
+
+
+def ask_guard(crowd: Crowd, guard: Action, block: Block, mask: Array, event: Any) -> Array:
+    if guard in crowd.broken:
+        mask = mask > crowd.broken[guard].mask[block]
+    passed: Array = crowd.plan.code[guard](Place(crowd, guard, event, block, mask))
+    if crowd.failed:
+        crowd.failed.clear()
+    return passed
+
+
+def evaluate(crowd: Crowd, action: Action, rows: Array, event: Any, use: Callable[[Batch, Any], None]) -> None:
+    """Hands the value of `action` to `use`, a block at a time."""
+    code = crowd.plan.code[action]
+    for block, mask in blocks(rows):
+        Place(crowd, action, event, block, mask).exactly(lambda batch: use(batch, code(batch)))
+        crowd.failed.clear()
+
+
+def run_handler(crowd: Crowd, handler: Action, rows: Array, event: Any) -> bool:
+    """Whether it took the event. `rows` are one block."""
+    replies: list[Any] = []
+    evaluate(crowd, handler, rows, event, lambda _, reply: replies.append(reply))
+    return not any(reply is BUBBLE for reply in replies)

@@ -1,0 +1,188 @@
+"""From checked statements to functions that run them for some entities of a block.
+
+Code with no effects is first tried on the whole block, if a good part of it is selected (see `batch`). The result is
+then blended in with bit operations, whose speed does not depend on how the selected entities are scattered.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from fsm_actors.chart.model import Action
+from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.language.batch import Batch, GiveUp
+from fsm_actors.swarm.language.expressions import Compute, Expressions, refusal
+from fsm_actors.swarm.rows import Array, Block, pick
+from fsm_actors.swarm.values import Column, Unfit, kind_of, number
+
+_SPARSE: Final = 8  # with fewer than one entity in this many selected, gathering them is the faster way
+
+
+class Place(NamedTuple):
+    """Where code runs: for those in `mask` among the entities of `block`."""
+
+    crowd: Crowd
+    action: Action
+    event: Any
+    block: Block
+    mask: Array
+
+    def hopefully(self, compute: Compute) -> Any:
+        """The value of `compute` for the whole block; `GiveUp` itself if that is not the way."""
+        crowd, action, event, block, mask = self
+        if isinstance(block, slice) and not crowd.failed and np.count_nonzero(mask) * _SPARSE >= len(mask):
+            try:
+                return compute(Batch(crowd, action, event, block))
+            except (GiveUp, Unfit, OverflowError):
+                pass
+        return GiveUp
+
+    def exactly(self, compute: Compute) -> Any:
+        """The value of `compute` for the selected entities that have not failed."""
+        rows = pick(self.block, self.living())
+        batch = Batch(self.crowd, self.action, self.event, rows)
+        if not len(self.mask):
+            return compute(batch)  # a rehearsal, whose errors refuse the chart
+        try:
+            return compute(batch) if len(rows) else False
+        except (Unfit, OverflowError) as error:
+            batch.fail(True, error.with_traceback(None), fatal=True)
+            return False
+
+    def living(self) -> Array:
+        return self.mask > self.crowd.failed.mask[self.block] if self.crowd.failed else self.mask
+
+
+Statement = Callable[[Place], Any]
+
+
+def _blend(target: Array, value: Any, mask: Array) -> None:
+    """`target[mask] = value[mask]`."""
+    bits = target.view(np.int64 if target.itemsize == 8 else np.int8)
+    change = bits ^ np.asarray(value, target.dtype).view(bits.dtype)
+    change &= -mask.view(np.int8)
+    bits ^= change
+
+
+def _move(target: Array, amount: Any, mask: Array, up: bool) -> None:
+    """`target[mask] += amount[mask]` for floats. The others have 0.0 subtracted, which keeps even a -0.0."""
+    masked = (np.asarray(amount, np.float64).view(np.int64) & -mask.view(np.int8)).view(np.float64)
+    if up:
+        masked = (np.asarray(-amount, np.float64).view(np.int64) & -mask.view(np.int8)).view(np.float64)
+    target -= masked
+
+
+class Statements(Expressions):
+    def test(self, node: ast.expr) -> Statement:
+        """A guard, or the test of an `if`. It gives a mask of the selected entities for which it holds."""
+        before = self.effects
+        return self.tester(self.condition(node), pure=self.effects == before)
+
+    def tester(self, condition: Compute, *, pure: bool) -> Statement:
+        def run(place: Place) -> Array:
+            passed: Array
+            if pure and (found := place.hopefully(condition)) is not GiveUp:
+                passed = place.mask & found
+                return passed
+            passed, places = np.zeros(len(place.mask), bool), place.living().nonzero()[0]
+            passed[places] = place.exactly(condition)
+            return passed & place.living() if place.crowd.failed else passed
+
+        return run
+
+    def block(self, body: list[ast.stmt]) -> Statement:
+        statements = [self._statement(node) for node in body if not isinstance(node, ast.Pass)]
+
+        def run(place: Place) -> None:
+            for statement in statements:
+                statement(place)
+
+        return statements[0] if len(statements) == 1 else run
+
+    def _statement(self, node: ast.stmt) -> Statement:
+        match node:
+            case ast.Expr():
+                compute = self.value(node.value)
+                return lambda place: place.exactly(compute)
+            case ast.Assign(targets=[ast.Tuple(elts=targets) | ast.List(elts=targets)], value=ast.Tuple() | ast.List()):
+                assert isinstance(node.value, ast.Tuple | ast.List)
+                if len(targets) == len(node.value.elts):
+                    return self._assign_all([[target] for target in targets], node.value.elts)
+            case ast.Assign(targets=[target]):
+                return self._assign(self._target(target), node.value)
+            case ast.Assign():
+                return self._assign_all([node.targets], [node.value])
+            case ast.AugAssign():
+                return self._assign(self._target(node.target), ast.BinOp(node.target, node.op, node.value))
+            case ast.If():
+                return self._if(node)
+        raise refusal(ast.unparse(node))
+
+    def _target(self, node: ast.expr) -> Column:
+        column = self.column(node)
+        if column is None:
+            raise refusal(f"{ast.unparse(node)} = ...", "mode" * (ast.unparse(node) == "me.mode"))
+        return column
+
+    def _assign(self, column: Column, node: ast.expr) -> Statement:
+        if column.choices and isinstance(node, ast.Constant) and node.value is not None:
+            node = ast.Constant(column.field.check(node.value))
+        before = self.effects
+        compute = self.value(node)
+        pure = self.effects == before
+        quick = self._step(column, node) if pure else None
+
+        def run(place: Place) -> None:
+            if quick and quick(place):
+                return
+            if pure and (value := place.hopefully(lambda batch: column.stored(compute(batch)))) is not GiveUp:
+                _blend(place.crowd.data[column.name][place.block], value, place.mask)
+            else:
+                place.exactly(lambda batch: batch.store(column, compute(batch)))
+
+        return run
+
+    def _step(self, column: Column, node: ast.expr) -> Statement | None:
+        """A shorter way for `x += ...` and `x -= ...` on a float field, which cannot fail. It tells if it ran."""
+        if column.field.kind != "float" or not isinstance(node, ast.BinOp) or self.column(node.left) is not column:
+            return None
+        if not isinstance(node.op, ast.Add | ast.Sub):
+            return None
+        right, up = self.value(node.right), isinstance(node.op, ast.Add)
+
+        def amount(batch: Batch) -> Any:
+            value = right(batch)
+            return value if kind_of(value) == "f" else number(value) * 1.0
+
+        def run(place: Place) -> bool:
+            if (value := place.hopefully(amount)) is not GiveUp:
+                _move(place.crowd.data[column.name][place.block], value, place.mask, up)
+            return value is not GiveUp
+
+        return run
+
+    def _assign_all(self, targets: list[list[ast.expr]], values: list[ast.expr]) -> Statement:
+        columns = [[self._target(target) for target in group] for group in targets]
+        computes = [self.value(value) for value in values]
+
+        def run(batch: Batch) -> None:
+            for group, value in zip(columns, [compute(batch) for compute in computes], strict=True):
+                for column in group:
+                    batch.store(column, value)
+
+        return lambda place: place.exactly(run)
+
+    def _if(self, node: ast.If) -> Statement:
+        test, body, orelse = self.test(node.test), self.block(node.body), self.block(node.orelse)
+
+        def run(place: Place) -> None:
+            passed = test(place)
+            for branch, mask in ((body, passed), (orelse, place.mask > passed)):
+                if not len(mask) or np.count_nonzero(mask):
+                    branch(place._replace(mask=mask))
+
+        return run

@@ -1,0 +1,141 @@
+"""A chart made ready for swarms: its code as array operations, its columns, and its rules in asking order.
+
+Whatever columns cannot do is refused here, all faults together. Code is compiled, which refuses what has no array
+form, and then tried on a swarm of no entities, which refuses types that do not fit.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fsm_actors.chart.data import Schema
+from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
+from fsm_actors.engine.choose import in_asking_order
+from fsm_actors.engine.program import Route, compiled
+from fsm_actors.errors import ChartError, Fault, Where
+from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.language.running import Code, compile_action, rehearse
+from fsm_actors.swarm.tables import Key
+from fsm_actors.swarm.values import Column, Unfit
+
+_HEARD_BITS = 63
+
+
+class Plan:
+    def __init__(self, model: Model) -> None:
+        self.model, self.program = model, compiled(model, False)
+        program, nodes, rules = self.program, model.nodes, list(model.rules())
+        self.faults: list[Fault] = []
+        self.columns: dict[str, Column] = {}
+        for part in model.parts:
+            self._add_columns(part)
+        for node in nodes:
+            self._check(node)
+
+        self._orders: dict[int, list[Rule]] = {}  # by the id of a route, which the program keeps alive
+        self.always = self._in_order(program.always) if program.always is not None else []
+        self.poll = self._in_order(program.poll) if program.poll is not None else []
+        self.done = {node: self._in_order(route) for node, route in program.done.items()}
+        self.timed = {timer: self._in_order(route) for timer, route in program.timed.items()}
+        self.timers: list[list[Timer]] = [[] for _ in range(model.timer_cells)]  # those that share each cell
+        for timer in self.timed:
+            self.timers[timer.cell].append(timer)
+        self.pollers = list(dict.fromkeys(rule.node for rule in self.poll))
+        self.updaters = [node for node in nodes if "update" in node.hooks]
+        self.fresh_cells = {node.cell for node in self.updaters if self.poll}
+        scopes = {rule.scope for rule in rules if rule.move == "push"}
+        self.stacks = dict.fromkeys(node for node in nodes if node in scopes)
+        self.visited = self.stacks if any(rule.result is not None for rule in rules) else {}
+        self.numbers = bool(self.timed or self.visited)
+        self.heard_bits: dict[Rule, dict[str, int]] = {}
+        self.gatherers = dict.fromkeys(rule.node for rule in rules if rule.trigger == "gather")
+        for node in self.gatherers:
+            self._number_gathers(node)
+
+        self.draws = self.times_states = False  # compiling sets these
+        self.code: dict[Action, Code] = {}
+        for action in model.actions():
+            if action.kind != "task":
+                try:
+                    self.code[action] = compile_action(self, action)
+                except Unfit as refusal:
+                    self._refuse_code(action, refusal)
+        self.state_type = np.min_scalar_type(-len(nodes))
+        self.layout: dict[Key, Any] = {("at", slot): self.state_type for slot in range(model.root.width)}
+        for node in nodes:
+            self.layout.update({key: np.float64 if key[0] == "period" else np.int64 for key in self.keys_of(node)})
+        nobody = Crowd(self, 0)
+        for action, code in self.code.items():
+            try:
+                rehearse(nobody, action, code)
+            except (Unfit, OverflowError) as refusal:
+                self._refuse_code(action, refusal)
+        if self.faults:
+            raise ChartError(sorted(self.faults, key=lambda fault: fault.where or Where("")))
+
+    def rules_for(self, name: str) -> list[Rule]:
+        return self._in_order(self.program.inbound[name].route)
+
+    def keys_of(self, node: Node) -> Iterator[Key]:
+        """The columns that belong to a stay of `node`."""
+        needs = {"since": self.times_states, "top": node in self.stacks, "visit": node in self.visited}
+        yield from ((kind, node.cell) for kind, needed in {**needs, "heard": node in self.gatherers}.items() if needed)
+        for timer in node.timers:
+            kinds = ("due", "order", "start", "beat", "period") if timer.repeats else ("due", "order")
+            yield from ((kind, timer.cell) for kind in kinds)
+
+    def _in_order(self, route: Route) -> list[Rule]:
+        if id(route) not in self._orders:
+            self._orders[id(route)] = in_asking_order(rule for rules in route.rules.values() for rule in rules)
+        return self._orders[id(route)]
+
+    def _add_columns(self, part: Part) -> None:
+        schema: Schema = part.schema
+        if hasattr(schema.cls, "__post_init__"):
+            cause = f"{schema.cls.__name__}.__post_init__ would have to run for each entity; use a `setup` hook"
+            self.faults.append(Fault(part.root.where, cause))
+        for name, field in schema.fields.items():
+            name = ".".join((*part.names, name))
+            try:
+                self.columns[name] = Column(name, field)
+            except Unfit as refusal:
+                self.faults.append(Fault(part.spec.root.where, str(refusal)))
+
+    def _check(self, node: Node) -> None:
+        def refuse(where: Where | None, what: str, advice: str) -> None:
+            self.faults.append(Fault(where, f"in {node.path or node.name!r}: a swarm cannot {what}; {advice}"))
+
+        for rule in node.rules:
+            if rule.move == "defer":
+                refuse(rule.where, "`defer` events", "note the event in a field, and act on that with `always`")
+        for task in node.tasks:
+            refuse(task.run.where, f"run the task {task.run.label!r}", "use `after`, or spawn actors")
+        if node.subscribe:
+            refuse(node.where, "`subscribe`", "send the event to the swarm instead")
+        for hook in (hook for hooks in node.hooks.values() for hook in hooks):
+            if hook and hook[0].mode is not None:
+                refuse(hook[0].where, "run a hook by `mode`", "use a field with choices, and `if`")
+
+    def _number_gathers(self, node: Node) -> None:
+        bit = 0
+        for rule in (rule for rule in node.rules if rule.trigger == "gather"):
+            self.heard_bits[rule] = {name: 1 << at for at, name in enumerate(dict.fromkeys(rule.events), bit)}
+            bit += len(self.heard_bits[rule])
+        if bit > _HEARD_BITS:
+            cause = f"a state of a swarm gathers at most {_HEARD_BITS} events; spread them over regions"
+            self.faults.append(Fault(node.where, f"in {node.path or node.name!r}: {cause}"))
+
+    def _refuse_code(self, action: Action, refusal: Exception) -> None:
+        label = " ".join(action.label[:200].split())
+        place = f"in the {action.kind} `{label:.70}` of {action.node.path or action.node.name!r}"
+        self.faults.append(Fault(action.where, f"{place}: {refusal}"))
+
+
+def plan_of(model: Model) -> Plan:
+    plan: Plan | None = model.compiled.get(Plan)
+    if plan is None:
+        plan = model.compiled[Plan] = Plan(model)
+    return plan

@@ -1,0 +1,255 @@
+"""A swarm as plain JSON values, and its digest.
+
+Both come from one description: a header, and named columns. A snapshot holds each column as base64 of its
+little-endian bytes. Frames are numbered afresh, entity by entity, so nothing depends on the order of past work.
+What is loaded is checked until the engine can rely on it: lengths, states, timers, stacks and choices.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import math
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import Any, Final
+
+import numpy as np
+
+from fsm_actors import limits
+from fsm_actors.chart.model import Node
+from fsm_actors.engine.clock import SECOND
+from fsm_actors.errors import DataError, SnapshotError
+from fsm_actors.swarm import stacks, timers
+from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.language import draws
+from fsm_actors.swarm.plan import Plan
+from fsm_actors.swarm.rows import Array, joined, pick
+from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, FARTHEST, UNARMED, Frames, Table, is_within
+
+FORMAT: Final = "fsm_actors.swarm"
+VERSION: Final = 1
+
+
+def _shape(plan: Plan) -> dict[str, Any]:
+    """What gives the numbers in the columns their meaning."""
+
+    def state(node: Node) -> str:
+        marks = ["parallel"] * node.parallel + ["history"] * bool(node.history)
+        marks += ["every" if timer.repeats else "after" for timer in node.timers]
+        marks += [f"gather {name}" for rule in node.rules for name in plan.heard_bits.get(rule, ())]
+        return node.label + (f" ({', '.join(marks)})" if marks else "")
+
+    def field(name: str) -> str:
+        column = plan.columns[name]
+        choices = [choice.name if isinstance(choice, Enum) else choice for choice in column.choices]
+        return f"{name}: {choices or column.field.kind}"
+
+    fields = sorted(field(name) for name, column in plan.columns.items() if not column.field.transient)
+    return {"states": [state(node) for node in plan.model.nodes], "fields": fields}
+
+
+def _columns(crowd: Crowd, table: Table, frames: Table) -> Iterator[tuple[str, Array]]:
+    for name, column in crowd.plan.columns.items():
+        if not column.field.transient:
+            yield f"data/{name}", crowd.data[name]
+    for prefix, columns in (("active", table), ("frames", frames)):
+        yield from ((f"{prefix}/{kind}/{number}", column) for (kind, number), column in columns.items())
+    for node, slots in crowd.history.items():
+        yield from ((f"history/{node.index}/{offset}", leaves) for offset, leaves in enumerate(slots))
+    yield "outcome", crowd.outcome
+    yield from ((name, column) for name, column in (("random", crowd.stream), ("serial", crowd.serial)) if len(column))
+    for prefix, names in (("sent", crowd.sent), ("held", crowd.held)):
+        yield from ((f"{prefix}/{name}", mask) for name, mask in names.items())
+
+
+def _renumbered(crowd: Crowd) -> tuple[Table, Table]:
+    old = joined([level for _, level, _ in stacks.every_stack(crowd, crowd.everyone)])
+    old = np.concatenate([[0], old[np.argsort(crowd.frames[ENTITY][old], kind="stable")]])
+    new = np.zeros(len(crowd.frames[ENTITY]), np.int64)
+    new[old] = np.arange(len(old))
+    table, frames = Table(crowd.model, {}, 0), Table(crowd.model, {}, 0)
+    table.update(crowd.table)
+    frames.update({key: column[old] for key, column in crowd.frames.items()})
+    for columns in (table, frames):
+        columns.update({key: new[column] for key, column in columns.items() if key[0] in ("top", "below")})
+    return table, frames
+
+
+def _describe(crowd: Crowd) -> tuple[dict[str, Any], dict[str, Array]]:
+    table, frames = _renumbered(crowd)
+    clock = crowd.clock
+    header = {
+        "format": FORMAT,
+        "version": VERSION,
+        "chart": crowd.model.name,
+        "size": crowd.size,
+        "seed": str(crowd.seed),  # as text, since readers of JSON round large numbers
+        "clock": {"now": str(clock.now), "tick": clock.tick, "dt": clock.dt, "carry": clock.carry},
+        "frames": len(frames[ENTITY]) - 1,
+        **_shape(crowd.plan),
+    }
+    columns = {
+        name: np.ascontiguousarray(column, column.dtype.newbyteorder("<"))
+        for name, column in sorted(_columns(crowd, table, frames), key=lambda named: named[0])
+        if not name.startswith(("sent/", "held/")) or column.any()
+    }
+    return header, columns
+
+
+def digest(crowd: Crowd) -> str:
+    header, columns = _describe(crowd)
+    hasher = hashlib.sha256(json.dumps([header, list(columns)], sort_keys=True).encode())
+    for column in columns.values():
+        if column.dtype.kind == "f" and (odd := np.isnan(column)).any():  # processors differ in the bits of a nan
+            column = np.where(odd, np.nan, column).astype("<f8")
+        hasher.update(column.data)
+    return hasher.hexdigest()
+
+
+def save(crowd: Crowd) -> dict[str, Any]:
+    header, columns = _describe(crowd)
+    texts = {name: base64.b64encode(column.data).decode() for name, column in columns.items()}
+    return {**header, "unhandled": crowd.unhandled, "columns": texts}
+
+
+def restore(plan: Plan, saved: Any) -> Crowd:
+    if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
+        raise SnapshotError("this is not the snapshot of a swarm; give what swarm.snapshot() returned")
+    if saved.get("version") != VERSION:
+        raise SnapshotError(f"the snapshot has the version {saved.get('version')!r:.20}; upgrade fsm-actors to open it")
+    try:
+        _check_chart(plan, saved)
+        return _load(plan, saved)
+    except SnapshotError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        raise _damaged(f"{error} is missing" if isinstance(error, KeyError) else f"{error!s:.100}") from None
+
+
+def _damaged(cause: str) -> SnapshotError:
+    return SnapshotError(f"the swarm's snapshot is damaged: {cause}; restore another one")
+
+
+def _expect(holds: Any, cause: str) -> None:
+    if not np.all(holds):
+        raise _damaged(cause)
+
+
+def _check_chart(plan: Plan, saved: Mapping[str, Any]) -> None:
+    advice = "restore it with the chart that it was made with"
+    if saved["chart"] != plan.model.name:
+        raise SnapshotError(f"the snapshot is of the chart {saved['chart']!r:.80}, not {plan.model.name!r}; {advice}")
+    for what, ours in _shape(plan).items():
+        if (theirs := list(saved[what])) != ours:
+            changes = [f"{one!r:.80} is gone" for one in set(theirs) - set(ours)]
+            changes += [f"{one!r:.80} is new" for one in set(ours) - set(theirs)]
+            told = ", ".join(sorted(changes)[:4]) or "their order differs"
+            raise SnapshotError(f"the {what} of the chart {plan.model.name!r} have changed ({told}); {advice}")
+
+
+def _load(plan: Plan, saved: Mapping[str, Any]) -> Crowd:
+    texts, size, depth = dict(saved["columns"]), saved["size"], saved["frames"]
+    for what, number, witness in (("size", size, "outcome"), ("frames", depth, "frames/entity/0")):
+        _expect(type(number) is int and 0 <= number <= len(texts[witness]), f"its `{what}` is wrong")
+    crowd = Crowd(plan, size)
+    crowd.frames = Frames(plan.model, plan.layout, depth + 1)
+    crowd.seed, crowd.unhandled = int(saved["seed"]), int(saved["unhandled"])
+    clock, given = crowd.clock, saved["clock"]
+    clock.now, clock.tick = int(given["now"]), int(given["tick"])
+    clock.dt, clock.carry = float(given["dt"]), float(given["carry"])
+    timely = 0 <= clock.now <= (limits.SWARM_TIME + 1) * SECOND and abs(clock.carry) <= 1 and math.isfinite(clock.dt)
+    _expect(timely, "its clock is wrong")
+    for name in texts:
+        kind, _, event = name.partition("/")
+        if kind in ("sent", "held"):
+            (crowd.sent if kind == "sent" else crowd.held)[event] = np.zeros(size, bool)
+
+    for name, column in _columns(crowd, crowd.table, crowd.frames):
+        if name == "random" and name not in texts:  # the chart has only now begun to draw
+            column[:] = draws.keys(crowd.seed, size)
+            continue
+        if name not in texts:
+            raise SnapshotError(f"the snapshot lacks the column {name!r}; it is damaged, or of another chart")
+        raw = base64.b64decode(texts[name], validate=True)
+        _expect(len(raw) == column.nbytes, f"the column {name!r} has the wrong length")
+        column[:] = np.frombuffer(raw, np.uint8 if column.dtype.kind == "b" else column.dtype.newbyteorder("<"))
+    for name, described in plan.columns.items():
+        if described.field.transient:
+            try:
+                crowd.data[name][:] = described.checked(plan.model.schema.defaults([name])[name], size)
+            except DataError as error:
+                raise SnapshotError(f"the transient field {name!r} needs a default: {error}") from None
+        elif described.choices:
+            _expect(crowd.data[name] < len(described.choices), f"the field {name!r} holds an unknown choice")
+    _check_states(crowd)
+    crowd.alarm = 0 if plan.timed else UNARMED
+    return crowd
+
+
+def _check_states(crowd: Crowd) -> None:
+    root, plan, frames = crowd.model.root, crowd.plan, crowd.frames
+    finals = [node.index for node in crowd.model.nodes if node.final]
+    _expect(np.isin(crowd.outcome, [-1, *finals]), "an outcome is no final state")
+    for node, slots in crowd.history.items():
+        table = Table(crowd.model, {}, 0)
+        table.update({("at", node.slot + offset): leaves for offset, leaves in enumerate(slots)})
+        _check_leaves(table, node, (slots[0] >= 0).nonzero()[0])
+    _expect([frames[key][0] == 0 for key in (BELOW, DEPTH)], "a stack has no bottom")
+
+    seen = np.zeros(len(frames[ENTITY]), np.int64)
+    running = (crowd.table["at", 0] >= 0).nonzero()[0]
+    _check_leaves(crowd.table, root, running)
+    stays = [(root, running), *crowd.table.walk(root, running)]
+    _check_stays(crowd, crowd.table, stays, np.arange(crowd.size))
+    owners = [(node, rows, crowd.table["top", node.cell][rows]) for node, rows in stays if node in plan.stacks]
+    for owner, rows, tops in owners:
+        _expect((tops >= 0) & (tops < len(seen)), "a stack points to no frame")
+        rows, tops = pick(rows, tops > 0), pick(tops, tops > 0)
+        if not len(tops):
+            continue
+        seen[tops] += 1
+        _expect((seen[tops] == 1) & (frames[ENTITY][tops] == rows), "a frame is on two stacks")
+        _check_leaves(frames, owner, tops)
+        stays = list(frames.walk(owner, tops))
+        _check_stays(crowd, frames, stays, tops)
+        owners.append((owner, rows, frames[BELOW][tops]))
+        owners += [(n, frames[ENTITY][some], frames["top", n.cell][some]) for n, some in stays if n in plan.stacks]
+    _expect(seen[1:] == 1, "a frame is on no stack")
+    _expect(frames[DEPTH][1:] == frames[DEPTH][frames[BELOW][1:]] + 1, "a frame has the wrong depth")
+
+
+def _check_leaves(table: Table, node: Node, rows: Array) -> None:
+    """That the slots of `node` hold states which can be active together, and nothing else."""
+    if node.parallel:
+        for region in node.states:
+            _check_leaves(table, region, rows)
+        return
+    leaves = table["at", node.slot][rows]
+    possible = [is_within(leaves, child) for child in node.states] or [leaves == node.index]
+    _expect(np.logical_or.reduce(possible), f"an entity is in no state of {node.label!r}")
+    for child, part in table.split(node, leaves, rows) if node.states else ():
+        _check_leaves(table, child, part)
+        for slot in range(node.slot + child.width, node.slot + node.width):
+            _expect(table["at", slot][part] == -1, f"an entity is in two states of {node.label!r}")
+
+
+def _check_stays(crowd: Crowd, table: Table, stays: list[tuple[Node, Array]], rows: Array) -> None:
+    """That among `rows` only `stays` have leaves, timers and stacks, and that timers can go on."""
+    blanks = {"at": -1, "due": UNARMED, "top": 0}
+    used = {key: np.count_nonzero(column[rows] != blanks[key[0]]) for key, column in table.items() if key[0] in blanks}
+    for node, some in stays:
+        for key in [*crowd.plan.keys_of(node), *[("at", node.slot)] * (not node.states)]:
+            if key in used:
+                used[key] -= np.count_nonzero(table[key][some] != blanks[key[0]])
+        for timer in node.timers:
+            armed = pick(some, table["due", timer.cell][some] != UNARMED)
+            due = table["due", timer.cell][armed]
+            _expect((due > -FARTHEST) & (due <= FARTHEST + crowd.clock.now), f"a timer of {node.label!r} is wrong")
+            if timer.repeats:
+                start, beat, period = (table[kind, timer.cell][armed] for kind in ("start", "beat", "period"))
+                sound = (period >= limits.SHORTEST_PERIOD) & (period <= limits.LONGEST_DURATION) & (beat > 0)
+                _expect(sound & (start <= due), f"a timer of {node.label!r} is wrong")
+                _expect(due - start == timers.flicks(beat * period), f"a timer of {node.label!r} is wrong")
+    _expect(not any(used.values()), "a state that is not active has a leaf, a timer or a stack")

@@ -1,0 +1,299 @@
+"""`Swarm` and `Selection`: the public face of a `Crowd`. They check what they are given before anything changes."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fsm_actors import limits
+from fsm_actors.chart.builder import Chart, EventName, Target, chart_of, model_of
+from fsm_actors.chart.data import Schema
+from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.events import Event, make_event, name_of
+from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.settle import SET, START
+from fsm_actors.errors import DataError, UsageError
+from fsm_actors.swarm import settle, snapshot, step, ticking
+from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.language import draws
+from fsm_actors.swarm.language.callbacks import Fields
+from fsm_actors.swarm.plan import Plan, plan_of
+from fsm_actors.swarm.rows import Array, count, rows_of
+from fsm_actors.swarm.values import Spread, value_of, varies
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.refs import ActorRef
+    from fsm_actors.runtime.world import World
+
+
+class Selection:
+    """Some entities of a swarm, as `swarm[mask]` or `swarm[indices]` gives them.
+
+    Wherever it takes a value, that is one for all, or an array with an item for each selected entity.
+    """
+
+    __slots__ = ("_crowd", "_selection")
+
+    def __init__(self, crowd: Crowd, selection: Array) -> None:
+        self._crowd, self._selection = crowd, selection
+
+    def __len__(self) -> int:
+        return count(self._selection)
+
+    def send(self, event: object, /, **fields: Any) -> None:
+        """Has each entity handle an event to completion. Every keyword is payload."""
+        crowd, size = self._crowd, len(self)
+        name, event = make_event(event, fields)
+        if isinstance(event, Event):
+            values = {key: value_of(one, size, f"the field {key!r} of the event") for key, one in vars(event).items()}
+            for key, value in values.items():
+                values[key] = Spread(crowd.size, self._selection, value) if varies(value) else value
+            event = Event(name, **values)
+        _run(crowd, settle.receive, self._selection, name, event)
+
+    def set(self, /, **fields: Any) -> None:
+        """Assigns data fields and lets the entities settle. If one value does not fit, none is assigned."""
+        _run(self._crowd, _assign, self._selection, _checked(self._crowd.plan, fields, len(self)))
+
+    def hold(self, name: EventName, /) -> None:
+        """Keeps `name` in the event set until `release`, as for a key that is down."""
+        _run(self._crowd, settle.hold, self._selection, name_of(name), True)
+
+    def release(self, name: EventName, /) -> None:
+        _run(self._crowd, settle.hold, self._selection, name_of(name), False)
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} of the {self._crowd.size:,} entities of a swarm>"
+
+
+class Swarm(Selection):
+    """`n` entities of `chart`, which have entered their first states when this returns.
+
+    Entity i runs as `Machine(chart, seed=seed, entity=i)` does. `data` maps fields to a value for all, or to an
+    array. Raises `ChartError` for a chart that columns cannot run.
+    """
+
+    __slots__ = ("__weakref__",)
+
+    def __init__(self, chart: Chart[Any], n: int, data: Any = None, seed: int = 0) -> None:
+        if isinstance(n, bool) or not hasattr(n, "__index__") or not 0 <= n <= limits.SWARM_SIZE:
+            raise UsageError(f"a swarm's size is a whole number from 0 to {limits.SWARM_SIZE:,}, not {n!r:.40}")
+        if not hasattr(seed, "__index__"):
+            raise UsageError(f"seed must be a whole number, not {seed!r:.40}")
+        plan = plan_of(model_of(chart))
+        values = _initial(plan, {} if data is None else data, int(n))
+        crowd = Crowd(plan, int(n))
+        super().__init__(crowd, crowd.everyone)
+        for name, value in values.items():
+            crowd.data[name][:] = value
+        crowd.seed = int(seed)
+        if plan.draws:
+            crowd.stream = draws.keys(crowd.seed, crowd.size)
+        _run(crowd, _start)
+
+    def __getitem__(self, which: Any) -> Selection:
+        """The entities that a mask, indices, a slice or one index selects."""
+        return Selection(self._crowd, _select(self._crowd.size, which))
+
+    def __iter__(self) -> Iterator[Selection]:
+        raise TypeError("a swarm is not for looping over; work with its columns, or with swarm[mask]")
+
+    def tick(self, dt: Duration) -> None:
+        """Lets `dt` seconds pass: timers, one poll, then the update hooks."""
+        seconds = to_seconds(dt)
+        if self.now + seconds > limits.SWARM_TIME:
+            raise OverflowError(f"a swarm's clock ends at {limits.SWARM_TIME:g} s; let a second stand for more")
+        _run(self._crowd, ticking.tick, seconds)
+
+    # Reading
+
+    @property
+    def chart(self) -> Chart[Any]:
+        return chart_of(self._crowd.model.spec)
+
+    @property
+    def data(self) -> Any:
+        """The columns, as `data.x`. Numbers and bools can be changed in place, which does not settle."""
+        crowd = self._crowd
+
+        def read(name: str) -> Array:
+            column = crowd.plan.columns[name]
+            shown = column.shown(crowd.data[name]).view()
+            shown.flags.writeable = not column.choices  # these are a copy, so a change would be lost
+            return shown
+
+        def write(name: str, value: Any) -> None:
+            crowd.data[name][:] = crowd.plan.columns[name].checked(value, crowd.size)
+
+        return Fields(crowd.model.schema, "", read, write)
+
+    @property
+    def now(self) -> float:
+        """The seconds that `tick` has added up."""
+        return self._crowd.clock.now / SECOND
+
+    @property
+    def finished(self) -> Array:
+        """A mask of the entities whose machines have ended."""
+        return ~self._crowd.table.has(self._crowd.model.root, slice(None))
+
+    @property
+    def unhandled(self) -> int:
+        """How many events no state took, over all entities."""
+        return self._crowd.unhandled
+
+    def is_in(self, state: Target, /) -> Array:
+        """A mask of the entities in which `state` (a `State`, a path, or the end of one) is active."""
+        return self._crowd.table.has(self._crowd.plan.program.find(state), slice(None))
+
+    def counts(self) -> Counter[str]:
+        """How many entities are in each leaf state, by its path."""
+        model, found = self._crowd.model, []
+        for slot in range(model.root.width):
+            counts = np.bincount(self._crowd.table["at", slot].astype(np.intp) + 1)[1:]
+            found += [(int(leaf), int(counts[leaf])) for leaf in counts.nonzero()[0]]
+        return Counter({model.nodes[leaf].path: number for leaf, number in sorted(found)})
+
+    def states(self, entity: int, /) -> list[str]:
+        """The paths of one entity's active leaves, in document order."""
+        crowd, row = self._crowd, self._row(entity)
+        leaves = [crowd.table["at", slot][row] for slot in range(crowd.model.root.width)]
+        return [crowd.model.nodes[leaf].path for leaf in leaves if leaf >= 0]
+
+    def outcome(self, entity: int, /) -> str | None:
+        """The name of the final state that ended one entity's machine."""
+        final = self._crowd.outcome[self._row(entity)]
+        return self._crowd.model.nodes[final].name if final >= 0 else None
+
+    def _row(self, entity: int) -> int:
+        return int(_select(self._crowd.size, operator.index(entity))[0])
+
+    # Worlds and saving
+
+    def attach(self, world: World, name: str | None = None) -> ActorRef[Any]:
+        """Makes the swarm an actor of `world`: it ticks with it, and all its entities get that actor's mail."""
+        from fsm_actors.swarm import hosting
+
+        if self._crowd.attached:
+            raise UsageError("this swarm lives in a world already; make another, or restore a snapshot of it")
+        ref = hosting.attach(self, world, name)
+        self._crowd.attached = True
+        return ref
+
+    def digest(self) -> str:
+        """A hash of all that the future of the swarm depends on."""
+        _check_idle(self._crowd)
+        return snapshot.digest(self._crowd)
+
+    def snapshot(self) -> dict[str, Any]:
+        """The whole swarm as plain JSON values, for `Swarm.restore`."""
+        _check_idle(self._crowd)
+        return snapshot.save(self._crowd)
+
+    @staticmethod
+    def restore(chart: Chart[Any], saved: Mapping[str, Any]) -> Swarm:
+        """A swarm that goes on from a snapshot. No enter hook runs. Raises `SnapshotError` if it does not fit."""
+        crowd = snapshot.restore(plan_of(model_of(chart)), saved)
+        swarm = Swarm.__new__(Swarm)
+        Selection.__init__(swarm, crowd, crowd.everyone)
+        return swarm
+
+    def __repr__(self) -> str:
+        return f"<Swarm of {self._crowd.size:,} {self._crowd.model.name}>"
+
+
+def _check_idle(crowd: Crowd) -> None:
+    if crowd.busy:
+        raise UsageError(
+            "the swarm is in the middle of a step; from its own callbacks use `me.data` and `me.emit`, "
+            "and after an interrupt go on from a snapshot"
+        )
+
+
+def _run(crowd: Crowd, function: Callable[..., None], *arguments: Any) -> None:
+    _check_idle(crowd)
+    crowd.busy = True  # and it stays so if an interrupt leaves entities between states
+    with np.errstate(all="ignore"):  # each operation looks for its own errors
+        function(crowd, *arguments)
+    crowd.halted.clear()
+    failure, crowd.failure, crowd.busy = crowd.failure, None, False
+    if failure is not None:
+        raise failure
+
+
+def _start(crowd: Crowd) -> None:
+    if crowd.size:
+        step.start(crowd, START)
+        settle.settle(crowd, crowd.everyone, START)
+
+
+def _assign(crowd: Crowd, selection: Array, values: dict[str, Any]) -> None:
+    for name, value in values.items():
+        crowd.data[name][rows_of(selection)] = value
+    settle.settle(crowd, selection, SET)
+
+
+def _flat(schema: Schema, given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in given.items():
+        if name in schema.parts and isinstance(value, Mapping):
+            yield from _flat(schema.parts[name][0], value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _checked(plan: Plan, given: Mapping[str, Any], size: int) -> dict[str, Any]:
+    values = {}
+    for name, value in _flat(plan.model.schema, given):
+        if name not in plan.columns:
+            plan.model.schema.field(name)  # for its complaint, unless the chart declares no data at all
+            raise DataError(f"there is no data field {name!r}; a swarm needs its fields declared in the chart's `data`")
+        stored = plan.columns[name].checked(value, size)
+        values[name] = stored.copy() if varies(stored) else stored  # it may be another column, as in set(x=y, y=x)
+    return values
+
+
+def _initial(plan: Plan, data: Any, size: int) -> dict[str, Any]:
+    schema = plan.model.schema
+    if not isinstance(data, Mapping):
+        instance = schema.make(data)
+        data = {name: operator.attrgetter(name)(instance) for name in plan.columns}
+    values = _checked(plan, data, size)
+    for name, column in plan.columns.items():
+        if name not in values:
+            values[name] = column.checked(_default(schema, name), size)
+    return values
+
+
+def _default(schema: Schema, name: str) -> Any:
+    try:
+        first, second = (schema.defaults([name])[name] for _ in range(2))
+    except DataError:
+        raise DataError(f"the field {name!r} has no default; give it a value in data=") from None
+    if first != second and first == first:
+        raise DataError(f"the default of the field {name!r} differs each time; give an array for it in data=")
+    return first
+
+
+def _select(size: int, which: Any) -> Array:
+    if isinstance(which, slice):
+        return np.arange(*which.indices(size))
+    given = np.array(which, ndmin=1)
+    if given.dtype.kind == "b" and np.shape(which) == (size,):
+        return given
+    if given.ndim == 2 and isinstance(which, tuple) and len(which) == 1:  # as `np.nonzero` gives them
+        given = given[0]
+    if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
+        raise IndexError(
+            f"select entities with indices, or with a mask of {size:,} bools; this has {given.dtype} "
+            f"in the shape {np.shape(which)}"
+        )
+    if len(given) and not -size <= given.min() <= given.max() < size:
+        raise IndexError(f"there is no entity {given.max() if given.max() >= size else given.min()} among {size:,}")
+    rows = given.astype(np.intp) % max(size, 1)
+    if not np.all(np.diff(rows) > 0) and not np.all(np.diff(np.sort(rows))):
+        raise IndexError("an entity is selected twice; use np.unique(indices), or send once for each time")
+    return rows

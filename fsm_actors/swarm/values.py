@@ -1,0 +1,240 @@
+"""What an expression gives for many entities at once, and the columns that keep such values.
+
+A value is a plain Python object if it is the same for all; else an array of bool, int64 or float64; else a
+`Choice`, for text and members of enums.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+import numpy as np
+
+from fsm_actors import limits
+from fsm_actors.chart.data import Field
+from fsm_actors.errors import DataError
+from fsm_actors.swarm.rows import Array
+
+LOWEST: Final = -(2**63)
+HIGHEST: Final = 2**63 - 1
+_DTYPES: Final = {"bool": np.bool_, "int": np.int64, "float": np.float64}
+_FITS: Final = {"bool": "b", "int": "bi", "float": "bif"}
+_WORDS: Final = {"b": "a bool", "i": "an int", "f": "a float"}
+
+
+class Unfit(DataError):
+    """A value that a `Machine` could work with, but columns cannot."""
+
+
+class Choice:
+    """For each entity, one of a few Python values. Operations are worked out once for each of those."""
+
+    __slots__ = ("codes", "values")
+
+    def __init__(self, codes: Array, values: tuple[Any, ...]) -> None:
+        self.codes, self.values = codes, values
+
+    def __getitem__(self, places: Any) -> Choice:
+        return Choice(self.codes[places], self.values)
+
+    def map(self, function: Callable[[Any], Any]) -> Array:
+        return np.array([function(value) for value in self.values]).take(self.codes)
+
+    def decoded(self) -> Array:
+        plain = {type(value) for value in self.values} in ({str}, {int})
+        return np.array(self.values, None if plain else object).take(self.codes)
+
+
+class Spread:
+    """A field of an event that differs between entities: `value` has a place for every entity of the swarm."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, size: int, rows: Array, value: Array | Choice) -> None:
+        given = value.codes if isinstance(value, Choice) else value
+        column = np.empty(size, given.dtype)
+        column[rows] = given
+        self.value = Choice(column, value.values) if isinstance(value, Choice) else column
+
+
+def varies(value: Any) -> bool:
+    return isinstance(value, np.ndarray | Choice)
+
+
+def part_of(value: Any, places: Any) -> Any:
+    return value[places] if varies(value) else value
+
+
+def kind_of(value: Any) -> str:
+    """NumPy's letter for a bool, an int or a float; "O" for all else."""
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind
+    return (
+        "b" if isinstance(value, bool) else "i" if isinstance(value, int) else "f" if isinstance(value, float) else "O"
+    )
+
+
+def truth(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value if value.dtype.kind == "b" else value != 0
+    return value.map(bool) if isinstance(value, Choice) else bool(value)
+
+
+def number(value: Any) -> Any:
+    """`value` as ints or floats."""
+    if isinstance(value, np.ndarray):
+        return value.astype(np.int64) if value.dtype.kind == "b" else value
+    if isinstance(value, Choice):
+        return number(value.map(number))
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return value
+    raise Unfit(f"a swarm calculates with numbers, not with {value!r:.60}")
+
+
+def as_choice(value: Any, size: int) -> Choice:
+    if isinstance(value, Choice):
+        return value
+    if not isinstance(value, np.ndarray):
+        return Choice(np.zeros(size, np.uint8), (value,))
+    if value.dtype.kind != "b":
+        raise Unfit("a value cannot be a number for some entities and text or None for others")
+    return Choice(value.view(np.uint8), (False, True))
+
+
+def merged(size: int, parts: Sequence[tuple[Array, Any]]) -> Any:
+    """One value from parts, each with the places that it is for."""
+    kinds = {kind_of(value) for _, value in parts}
+    if "O" in kinds and not all(_is_numeric(value) for _, value in parts):
+        codes = np.empty(size, np.intp)
+        known: dict[tuple[type, Any], int] = {}
+        for places, value in parts:
+            codes[places] = as_choice(value, len(places)).map(lambda one: _code(known, one))
+        return Choice(codes, tuple(one for _, one in known))
+    if kinds != {"b"}:
+        parts = [(places, number(value)) for places, value in parts]
+        kinds = {kind_of(value) for _, value in parts}
+    result = np.empty(size, np.float64 if "f" in kinds else np.int64 if "i" in kinds else np.bool_)
+    for places, value in parts:
+        result[places] = value
+    return result
+
+
+def _is_numeric(value: Any) -> bool:
+    return "O" not in map(kind_of, value.values if isinstance(value, Choice) else [value])
+
+
+def _code(known: dict[tuple[type, Any], int], value: Any) -> int:
+    try:
+        return known.setdefault((type(value), value), len(known))
+    except TypeError:
+        raise Unfit(f"a {type(value).__name__} cannot differ between the entities of a swarm") from None
+
+
+def is_array(given: Any) -> bool:
+    return hasattr(given, "__array__") and np.ndim(given) > 0
+
+
+def value_of(given: Any, size: int, what: str) -> Any:
+    """A value for `size` entities, from what the user's Python gave as `what`."""
+    if not is_array(given):
+        return given.item() if isinstance(given, np.ndarray | np.generic) else given
+    array = np.asarray(given)
+    if array.shape != (size,):
+        raise Unfit(f"{what} has the shape {array.shape}; give one value for all, or one for each of {size:,} entities")
+    if array.dtype.kind == "O" and size and all(type(item) in (int, float) for item in array):
+        array = np.array(array.tolist())
+        if array.dtype.kind == "O":
+            raise Unfit(f"{what} holds a whole number of more than 64 bits; use floats")
+    kind = array.dtype.kind
+    if kind == "u" and size and array.max() > HIGHEST:
+        raise Unfit(f"{what} holds a whole number of more than 64 bits; use floats")
+    if kind in "biuf":
+        return array.astype(np.bool_ if kind == "b" else np.float64 if kind == "f" else np.int64, copy=False)
+    if kind not in "OUT":
+        raise Unfit(f"{what} holds {array.dtype}; give bools, numbers, text or members of an enum")
+    codes, left = np.zeros(size, np.intp), np.arange(size)
+    found: list[Any] = []
+    while len(left):
+        if len(found) >= limits.SWARM_CHOICES:
+            raise Unfit(f"{what} has more than {limits.SWARM_CHOICES} different values; number them instead")
+        same = array[left] == array[left[:1]]
+        same[0] = True
+        codes[left[same]] = len(found)
+        found.append(array.item(left[0]))
+        left = left[~same]
+    return Choice(codes, tuple(found))
+
+
+class Column:
+    """How one data field is kept. That of an enum holds places in `choices`."""
+
+    __slots__ = ("name", "field", "choices", "dtype")
+
+    def __init__(self, name: str, field: Field) -> None:
+        """Raises `Unfit` for a field that no array can hold."""
+        self.name, self.field = name, field
+        self.choices = (*field.choices, None) if field.choices and field.optional else field.choices
+        if len(self.choices) > limits.SWARM_CHOICES:
+            raise Unfit(f"the field {name!r} has more than {limits.SWARM_CHOICES} choices; make it an int")
+        if field.kind == "text":
+            raise Unfit(f"the field {name!r} is free text; list its choices in `fields`, or use a Literal or an Enum")
+        if not self.choices and (field.kind not in _DTYPES or field.optional):
+            what = "can be None" if field.optional else f"is of the type {field.kind!r}"
+            raise Unfit(f"the field {name!r} {what}; a swarm's fields are bools, ints, floats and enums")
+        self.dtype = np.dtype(np.uint8 if self.choices else _DTYPES[field.kind])
+
+    def read(self, stored: Array) -> Any:
+        return Choice(stored, self.choices) if self.choices else stored
+
+    def shown(self, stored: Array) -> Array:
+        """As the user's Python sees it."""
+        return Choice(stored, self.choices).decoded() if self.choices else stored
+
+    def stored(self, value: Any) -> Any:
+        """What to put in the array, for a value that the chart assigns."""
+        if self.choices:
+            return self._codes(value)
+        if isinstance(value, Choice) and _is_numeric(value):
+            value = number(value)
+        kind = kind_of(value)
+        if kind not in _FITS[self.field.kind]:
+            what = _WORDS.get(kind) or ("text or a choice" if varies(value) else f"{value!r:.60}")
+            advice = "give it a default such as 0.0, or round with int()" if kind == "f" else "convert the value"
+            raise Unfit(f"the {self.field.kind} field {self.name!r} of a swarm cannot hold {what}; {advice}")
+        if self.field.kind == "int" and not varies(value) and not LOWEST <= value <= HIGHEST:
+            raise OverflowError(f"the number does not fit the 64 bits of the field {self.name!r}")
+        return value
+
+    def _codes(self, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            found, codes = np.unique(value, return_inverse=True)
+            value = Choice(codes, tuple(found.tolist()))
+        if not isinstance(value, Choice):
+            if value not in self.choices:
+                raise Unfit(f"the field {self.name!r} cannot be {value!r:.60}; it has {self.choices!r:.200}")
+            return self.choices.index(value)
+        codes = value.map(lambda one: self.choices.index(one) if one in self.choices else -1)
+        if len(codes) and codes.min() < 0:
+            self._codes(value.values[value.codes[codes.argmin()]])
+        return codes
+
+    def checked(self, given: Any, size: int) -> Any:
+        """What to put in the array, for a value from outside. It is checked as `Machine.set` checks it."""
+        if isinstance(given, list | tuple | range):
+            given = np.array(given, object if self.choices else None)
+        value = value_of(given, size, f"the value of {self.name!r}")
+        if isinstance(value, Choice):
+            value = Choice(value.codes, tuple(map(self.field.check, value.values)))
+        elif not varies(value):
+            value = self.field.check(value)
+        elif size and not self.choices:
+            self.field.check(value.item(0))
+        if varies(value) and not size:
+            return np.empty(0, self.dtype)
+        try:
+            return self.stored(value)
+        except OverflowError as error:
+            raise DataError(str(error)) from None
