@@ -80,7 +80,7 @@ class _Writer(Source):
         for timer in node.timers if kind == "enter" else ():
             self.arm(timer)
         self.add(*(f"me.start_task({self.name(task)})" for task in node.tasks))
-        if node.final:
+        if node.final and kind == "enter":
             self.flush()
             self.add(self.run(step.reach_final, "me", node))
 

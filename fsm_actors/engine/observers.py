@@ -90,7 +90,9 @@ class Observers:
 
     @property
     def traced(self) -> bool:
-        return "on_step" in self.methods
+        """Whether all machines must report their steps. An observer can opt out, and trace a few by itself."""
+        listeners = (getattr(method, "__self__", None) for method in self.methods.get("on_step", ()))
+        return any(getattr(listener, "traces_all", True) for listener in listeners)
 
     def notify(self, name: str, *arguments: Any) -> None:
         for method in self.methods.get(name, ()):

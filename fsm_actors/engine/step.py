@@ -160,6 +160,8 @@ def _arrive(me: Entity, moves: list[tuple[Rule, Node]], event: Any, trail: Trail
             me.stays[node] = stay
         program.passages[kind, node](me, event)
         trail.append((kind, node))
+        if stay and node.final and any(scope is node.parent for _, scope in moves):
+            reach_final(me, node)
 
 
 def reach_final(me: Entity, final: Node) -> None:

@@ -15,7 +15,8 @@ from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.asks import Ask, Reply, ask
-from fsm_actors.runtime.options import OnChange, Settings, SpawnOptions, UpdateStrategy
+from fsm_actors.runtime.options import OnChange, Settings, SpawnOptions
+from fsm_actors.runtime.pacing import Pace
 from fsm_actors.runtime.refs import ActorRef, Scheduled, ref_to
 
 if TYPE_CHECKING:
@@ -43,17 +44,6 @@ class Blocked(Flag):
 
 
 FREE: Final = Blocked(0)
-
-
-class Pace:
-    """The turns of an actor that has an update strategy."""
-
-    __slots__ = ("strategy", "last", "due")
-
-    def __init__(self, strategy: UpdateStrategy | None, last: int) -> None:
-        self.strategy = strategy  # None for one more turn, which pays the time that is owed
-        self.last = last  # the tick up to which it has had its time
-        self.due: int | None = None
 
 
 class Ties:
@@ -221,6 +211,8 @@ class Actor(Entity):
             self.kernel.schedule.enrol(self)
 
     def remember_input(self) -> None:
+        if self.ties.pace is not None:
+            self.ties.pace.leave()
         if self.clock.now < self.alarm:
             self.set_alarm(self.clock.now)
 

@@ -4,8 +4,8 @@
 turns in spawn order; a driver then delivers mail; `close` runs the `after_tick` hooks.
 
 Three things earn an actor a turn: an active state that polls or updates (`tickers`), a timer
-(`alarms`, a heap), or its update strategy (`bookings`). All other actors cost nothing. Entries in the heap
-and the bookings are never removed; one that no longer matches its actor is passed over.
+(`alarms`, a heap), or its update strategy (`pacing`). All other actors cost nothing. An entry in the
+heap that no longer matches its actor is passed over.
 """
 
 from __future__ import annotations
@@ -22,14 +22,19 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.program import Program
-from fsm_actors.runtime.actor import NO_TIES, Actor, Pace
-from fsm_actors.runtime.options import OnChange, UpdateStrategy, positive
+from fsm_actors.runtime.actor import NO_TIES, Actor
+from fsm_actors.runtime.options import OnChange, UpdateStrategy
+from fsm_actors.runtime.pacing import Cohort, Pacing
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 BY_ORDER: Final = attrgetter("order")
 _SPRINT: Final = 1000  # ticks, so that an event loop is not kept waiting
+_PLANS_KEPT: Final = 64
+
+Run = tuple[Program, float, list[Actor]]
+"""Actors of one chart whose turns follow each other and have the same `dt`."""
 
 
 class TickHook:
@@ -45,7 +50,7 @@ class TickHook:
 
 class Schedule:
     __slots__ = (
-        *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "alarms", "crowded", "bookings", "booked"),
+        *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "alarms", "crowded", "pacing"),
         *("before", "after", "open", "began", "disturbed"),
     )
 
@@ -55,11 +60,10 @@ class Schedule:
         self.dt = self.clock.dt = float(1 / rate)
         self.span, self.per = (SECOND / rate).as_integer_ratio()  # `per` ticks last `span` flicks
         self.tickers: dict[Actor, None] = {}
-        self.runs: list[tuple[Program, list[Actor]]] | None = []  # the tickers in order, by chart; None if stale
+        self.runs: dict[tuple[Cohort, ...], list[Run]] | None = None  # with each set of cohorts; None if stale
         self.alarms: list[tuple[int, int, Actor]] = []
         self.crowded = 1024  # the length at which `alarms` is weeded
-        self.bookings: dict[int, list[Actor]] = {}
-        self.booked: list[int] = []  # a heap of the keys of `bookings`
+        self.pacing = Pacing(self)
         self.before: list[TickHook] = []
         self.after: list[TickHook] = []
         self.open = False  # between `begin` and `close`
@@ -87,8 +91,8 @@ class Schedule:
         """The next tick that has an appointment, a booking or a hook."""
         time = self.kernel.agenda.next_time()
         tick = NEVER if time == NEVER else self.tick_at(time)
-        if self.booked or self.before or self.after:
-            return min(tick, *self.booked[:1], *[hook.due for hook in self.before + self.after])
+        if self.pacing.ticks or self.before or self.after:
+            return min(tick, *self.pacing.ticks[:1], *[hook.due for hook in self.before + self.after])
         return tick
 
     # Earning a turn
@@ -96,8 +100,10 @@ class Schedule:
     def enrol(self, actor: Actor) -> None:
         ties = actor.ties
         wanted = actor.ticking and not ties.blocked
-        if wanted and ties.pace is not None and ties.pace.due is None:
-            self._book_next(actor, ties.pace)
+        if ties.pace is not None and not wanted:
+            ties.pace.leave()
+        elif ties.pace is not None and ties.pace.due is None:
+            self.pacing.book_next(actor, ties.pace)
         if (wanted and ties.pace is None) != (actor in self.tickers):
             self.runs, self.disturbed = None, True
             if self.tickers.pop(actor, True):
@@ -122,34 +128,13 @@ class Schedule:
             self.book(actor, 1)
 
     def set_strategy(self, actor: Actor, strategy: UpdateStrategy | None) -> None:
-        old = actor.ties.pace
-        if old is not None or strategy is not None:
-            actor.tie().pace = Pace(strategy, old.last if old else self.clock.tick)
-            self.changed(actor)
-            actor.refresh()
+        self.pacing.set_strategy(actor, strategy)
 
     def changed(self, actor: Actor) -> None:
-        pace = actor.ties.pace
-        if pace is not None and (pace.strategy is None or isinstance(pace.strategy, OnChange)):
-            self.book(actor, 1)
+        self.pacing.changed(actor)
 
     def book(self, actor: Actor, wait: int) -> None:
-        pace, tick = actor.ties.pace, self.clock.tick + wait
-        if pace is not None and (pace.due is None or tick < pace.due):
-            pace.due, self.disturbed = tick, True
-            if tick not in self.bookings:
-                self.bookings[tick] = []
-                heappush(self.booked, tick)
-            self.bookings[tick].append(actor)
-
-    def _book_next(self, actor: Actor, pace: Pace) -> None:
-        actor.site, actor.data = actor.program.home, actor.root
-        try:
-            wait = pace.strategy.wait(actor) if pace.strategy else 1
-            if wait is not None:
-                self.book(actor, wait if type(wait) is int and wait > 0 else positive("a strategy's wait", wait))
-        except Exception as error:
-            self.kernel.fail(error)
+        self.pacing.book(actor, wait)
 
     def add_hook(self, hooks: list[TickHook], hook: TickHook) -> None:
         hooks.append(hook)
@@ -185,11 +170,10 @@ class Schedule:
                 if time == actor.alarm:
                     actor.alarm = -1  # it sets none while it has its turn
                     due.append(actor)
-            if self.booked and self.booked[0] <= tick:
-                booked = self.bookings.pop(heappop(self.booked))
-                due = list({*due, *(actor for actor in booked if actor.ties.pace and actor.ties.pace.due == tick)})
+            booked = self.pacing.ticks
+            cohorts = self.pacing.call_up(tick, due) if booked and booked[0] <= tick else ()
             due.sort(key=BY_ORDER, reverse=True)
-            self._give_turns(due)
+            self._give_turns(self._runs_for(cohorts), due)
             if kernel.watched or kernel.overdue:
                 kernel.look_after_turns()
         finally:
@@ -232,21 +216,34 @@ class Schedule:
         finally:
             kernel.inside = False
 
-    def _give_turns(self, due: list[Actor]) -> None:
-        """The tickers run in their chart's own loop, which is cut wherever one of `due` has its place."""
-        if self.runs is None:
-            ordered = sorted(self.tickers, key=BY_ORDER)
-            self.runs = [(program, list(run)) for program, run in groupby(ordered, attrgetter("program"))]
-        for program, run in self.runs:
+    def _runs_for(self, cohorts: tuple[Cohort, ...]) -> list[Run]:
+        if self.runs is None or len(self.runs) > _PLANS_KEPT:
+            self.runs = {}
+        if cohorts not in self.runs:
+            dts = dict.fromkeys(self.tickers, self.dt)
+            for cohort in cohorts:
+                dts.update(dict.fromkeys(cohort.members, cohort.period * self.dt))
+            runs = groupby(sorted(dts, key=BY_ORDER), lambda actor: (actor.program, dts[actor]))
+            self.runs[cohorts] = [(program, dt, list(run)) for (program, dt), run in runs]
+        return self.runs[cohorts]
+
+    def _give_turns(self, runs: list[Run], due: list[Actor]) -> None:
+        """Each run goes through its chart's own loop, which is cut wherever one of `due` has its place."""
+        clock = self.clock
+        for program, dt, run in runs:
             start = 0
             while due and due[-1].order <= run[-1].order:
                 actor = due.pop()
                 place = bisect_left(run, actor.order, start, key=BY_ORDER)
                 if place > start:
-                    program.turn_each(run[start:place], self.dt)
+                    clock.dt = dt
+                    program.turn_each(run[start:place], dt)
                 start = place + (place < len(run) and run[place] is actor)
+                clock.dt = self.dt
                 self.full_turn(actor)
-            program.turn_each(run[start:] if start else run, self.dt)
+            clock.dt = dt
+            program.turn_each(run[start:] if start else run, dt)
+        clock.dt = self.dt
         while due:
             self.full_turn(due.pop())
 
@@ -267,28 +264,13 @@ class Schedule:
                 self.set_alarm(actor, soonest)
         cut_short = actor.work is not None and bool(actor.work.handlers)
         if pace is not None:
-            self._paced_turn(actor, pace)
+            self.pacing.give_turn(actor, pace)
         elif actor.ticking or actor.inputs is not None:
             ticking.turn(actor, self.dt)
         if actor.work is not None:
             actor.conclude()
             if cut_short:
                 actor.ties.handling_since -= 1
-
-    def _paced_turn(self, actor: Actor, pace: Pace) -> None:
-        clock = self.clock
-        if pace.due is not None and pace.due <= clock.tick:
-            clock.dt = max(clock.tick - pace.last, 1) * self.dt
-            pace.last, pace.due = clock.tick, None
-            ticking.turn(actor, clock.dt)
-            clock.dt = self.dt
-            if pace.strategy is None:
-                actor.ties.pace = None
-                actor.refresh()
-            elif actor.ticking and pace.due is None:
-                self._book_next(actor, pace)
-        elif not actor.ticking and actor.inputs is not None:
-            ticking.turn(actor, self.dt)  # with no poll to keep them for, sent names leave the event set
 
     def make_up(self, actor: Actor, missed: int) -> None:
         """Gives an actor the turns that an async handler kept it from."""
