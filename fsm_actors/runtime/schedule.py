@@ -173,7 +173,7 @@ class Schedule:
             booked = self.pacing.ticks
             cohorts = self.pacing.call_up(tick, due) if booked and booked[0] <= tick else ()
             due.sort(key=BY_ORDER, reverse=True)
-            self._give_turns(self._runs_for(cohorts), due)
+            self.give_turns(self._runs_for(cohorts), due)
             if kernel.watched or kernel.overdue:
                 kernel.look_after_turns()
         finally:
@@ -227,7 +227,7 @@ class Schedule:
             self.runs[cohorts] = [(program, dt, list(run)) for (program, dt), run in runs]
         return self.runs[cohorts]
 
-    def _give_turns(self, runs: list[Run], due: list[Actor]) -> None:
+    def give_turns(self, runs: list[Run], due: list[Actor]) -> None:
         """Each run goes through its chart's own loop, which is cut wherever one of `due` has its place."""
         clock = self.clock
         for program, dt, run in runs:
