@@ -116,6 +116,15 @@ def test_without_the_extra_a_notebook_gets_mermaid(monkeypatch):
     assert "class s1 active" in shown["text/markdown"]
 
 
+def test_arrows_keep_their_direction_in_a_large_diagram():
+    chart = Chart("ring")
+    for number in range(80):
+        chart.state(f"s{number}").on("next", to=f"s{(number + 1) % 80}").on("home", to="s0")
+    found = re.findall(r"^  s(\d+) -> s(\d+) (.*)$", diagrams.dot(model_of(chart)), re.MULTILINE)
+    drawn = {(int(head), int(tail)) if "dir=back" in rest else (int(tail), int(head)) for tail, head, rest in found}
+    assert drawn == {(rule.node.index, rule.targets[0].index) for rule in model_of(chart).rules()}
+
+
 def test_a_chart_too_large_for_a_picture_is_refused():
     pytest.importorskip("pygraphviz")
     chart = Chart("large")

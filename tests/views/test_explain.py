@@ -26,7 +26,8 @@ def test_it_tells_who_was_asked_and_why_they_refused():
     assert str(told).splitlines() == [
         "fire: taken by alive",
         "  no rule in alive/legs",
-        "  alive/hands: refuses `fire [ammo >= event.shots] / ammo -= 1` (the guard is false: ammo = 0, event.shots = 2)",
+        "  alive/hands: refuses `fire [ammo >= event.shots] / ammo -= 1` "
+        "(the guard is false: ammo = 0, event.shots = 2)",
         "  alive/hands: refuses `fire -> pop` (there is no frame to pop)",
         "  alive: takes `fire -> dead`",
         "  /: not asked `fire / ammo = 9` (alive answered first)",

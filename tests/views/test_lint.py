@@ -63,6 +63,7 @@ FAULTY = [
     (["a: {on: {attack: b}}", "b: {on: {atack: a}}"], ["4 near-miss"]),
     (["a: {on: {game_over: b}}", "b: {on: {gameOver: a}}"], ["4 near-miss"]),
     (["a: {on: {start: b}}", "b: {on: {strat: a}}"], ["4 near-miss"]),
+    (["a:", "  enter: emit('hit', damage=1)", "  on: {hit: {do: n -= event.damgae}}"], ["5 unknown-field"]),
     (["a: {on: {error.exection: a}}"], ["3 near-miss"]),
 ]
 SOUND = [
@@ -91,6 +92,7 @@ SOUND = [
         "a: {on: {close: b, key1: b, move_x: b, lock: b}}",
         "b: {on: {closed: a, key2: a, move_y: a, look: a, unlock: a}}",
     ],
+    ["a:", "  parallel: true", "  on: {x: {priority: 1}}", "  states: {p: {on: {x: {priority: 1}}}, q: {on: {x: p}}}"],
     ["a: {on: {expand: a, expend: a}}"],
 ]
 

@@ -24,7 +24,7 @@ def mermaid(model: Model, active: Collection[Node] = (), paused: Collection[Node
 
 
 def dot(model: Model, active: Collection[Node] = (), paused: Collection[Node] = ()) -> str:
-    return to_dot.write(Outline(model), active, paused)
+    return to_dot.write(Outline(model), active, paused)[0]
 
 
 def svg(model: Model, active: Collection[Node] = (), paused: Collection[Node] = ()) -> str:
@@ -45,12 +45,12 @@ def png(model: Model, active: Collection[Node] = (), paused: Collection[Node] = 
 
 def _render(model: Model, active: Collection[Node], paused: Collection[Node], format: str, options: str = "") -> bytes:
     pygraphviz = require("pygraphviz", "draw")
-    outline = Outline(model)
-    if (size := len(model.nodes) + len(outline.arrows)) > limits.PICTURE_PARTS:
+    source, bends = to_dot.write(Outline(model), active, paused)
+    if (size := len(model.nodes) + bends) > limits.PICTURE_PARTS:
         raise UsageError(
-            f"the chart {model.name!r} has {size:,} states and arrows, and a picture takes {limits.PICTURE_PARTS:,}; "
-            "draw its included charts one by one, or write DOT or Mermaid"
+            f"the chart {model.name!r} is too large for a picture ({size:,} states and stretches of arrow; the limit "
+            f"is {limits.PICTURE_PARTS:,}); draw its included charts one by one, or write DOT or Mermaid"
         )
-    graph = pygraphviz.AGraph(string=to_dot.write(outline, active, paused))
+    graph = pygraphviz.AGraph(string=source)
     picture: bytes = graph.draw(format=format, prog="dot", args=options)
     return picture

@@ -11,6 +11,7 @@ from html import escape
 from typing import Final
 
 from fsm_actors.chart.model import Node
+from fsm_actors.views.diagrams.effort import effort
 from fsm_actors.views.diagrams.outline import Arrow, Caption, Mark, Outline, fitted
 
 INK: Final = "#1f2937"
@@ -29,18 +30,22 @@ _MARKS: Final = {
 }
 
 
-def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) -> str:
+def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) -> tuple[str, int]:
+    """The text, and about how many bends its arrows will have."""
     writer = _Writer(outline, set(active), set(paused))
+    ends = [(writer.end(arrow.source, True), writer.end(arrow.target, False)) for arrow in outline.arrows]
+    plan = effort(ends)
     lines = [
         "digraph chart {",
-        f'  graph [compound=true, rankdir=LR, nodesep=0.3, ranksep=0.3, pad=0.1, bgcolor="white", {_FONT}]',
+        f'  graph [compound=true, rankdir=LR, nodesep=0.3, ranksep=0.3, pad=0.1, bgcolor="white", {_FONT}'
+        f"{plan.options}]",
         f"  node [shape=box, width=0, height=0, fontsize=13, {_FONT}]",
         f"  edge [fontsize=11, arrowsize=0.7, {_FONT}]",
         *writer.state(outline.model.root, "  "),
-        *(f"  {writer.arrow(arrow)}" for arrow in outline.arrows),
+        *(_arrow(arrow, *pair, pair in plan.backwards) for arrow, pair in zip(outline.arrows, ends, strict=True)),
         "}\n",
     ]
-    return "\n".join(lines)
+    return "\n".join(lines), plan.bends
 
 
 def _text(text: str, colour: str, tag: str = "") -> str:
@@ -146,25 +151,30 @@ class _Writer:
             end = max(reversed(end.states), key=self.depths.__getitem__) if leaving else end.states[0]
         return end.id if isinstance(end, Mark) else f"s{end.index}"
 
-    def arrow(self, arrow: Arrow) -> str:
-        source, target = arrow.source, arrow.target
-        kind = arrow.captions[0].kind if arrow.captions else "event"
-        stacks = arrow.kind in ("push", "pop")
-        colour = COLOURS["stack" if stacks else kind]
-        style = "dashed" if arrow.kind == "pop" else "dotted" if kind == "code" else "solid"
-        words = [f'color="{colour}"', f"style={style}", f"penwidth={1.8 if arrow.kind == 'push' else 1.1}"]
-        if stacks:
-            words.append(f"arrowhead={'normalnormal' if arrow.kind == 'push' else 'empty'}")
-        if isinstance(source, Node) and source.states:
-            words.append(f"ltail=cluster{source.index}")
-        if isinstance(target, Node) and target.states:
-            words.append(f"lhead=cluster{target.index}")
-        rows = []
-        for caption in arrow.captions:
-            first, *rest = _pieces(caption, COLOURS[kind])
-            row = [f"{_text(f'{arrow.kind}:', colour, 'b')} {first}" if stacks else first]
-            short = len(caption.trigger + caption.guard + caption.effect) <= 20
-            rows += [row + rest] if short else [row, *([piece] for piece in rest)]
-        if rows:
-            words.append(f"label={_table(rows, 'center')}")
-        return f"{self.end(source, True)} -> {self.end(target, False)} [{', '.join(words)}]"
+
+def _arrow(arrow: Arrow, tail: str, head: str, backwards: bool) -> str:
+    source, target = arrow.source, arrow.target
+    kind = arrow.captions[0].kind if arrow.captions else "event"
+    stacks = arrow.kind in ("push", "pop")
+    colour = COLOURS["stack" if stacks else kind]
+    style = "dashed" if arrow.kind == "pop" else "dotted" if kind == "code" else "solid"
+    words = [f'color="{colour}"', f"style={style}", f"penwidth={1.8 if arrow.kind == 'push' else 1.1}"]
+    sides = ("head", "tail") if backwards else ("tail", "head")
+    if backwards:
+        tail, head = head, tail
+        words.append("dir=back")
+    if stacks:
+        words.append(f"arrow{sides[1]}={'normalnormal' if arrow.kind == 'push' else 'empty'}")
+    if isinstance(source, Node) and source.states:
+        words.append(f"l{sides[0]}=cluster{source.index}")
+    if isinstance(target, Node) and target.states:
+        words.append(f"l{sides[1]}=cluster{target.index}")
+    rows = []
+    for caption in arrow.captions:
+        first, *rest = _pieces(caption, COLOURS[kind])
+        row = [f"{_text(f'{arrow.kind}:', colour, 'b')} {first}" if stacks else first]
+        short = len(caption.trigger + caption.guard + caption.effect) <= 20
+        rows += [row + rest] if short else [row, *([piece] for piece in rest)]
+    if rows:
+        words.append(f"label={_table(rows, 'center')}")
+    return f"  {tail} -> {head} [{', '.join(words)}]"

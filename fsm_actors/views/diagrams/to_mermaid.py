@@ -21,7 +21,7 @@ _STYLES: Final = {
 }
 _SIGNS: Final = {"push": "⤵ push#58; ", "pop": "⤴ pop#58; "}
 # Mermaid finds `direction LR` anywhere in a line, and takes a line with `style` or `classDef` for one of those.
-_RISKY: Final = re.compile(r"[^\w .,/()=?!']|(?<!\w)_|_(?!\w)|_(?=_)|(?<=directio)n|(?<=styl)e|(?<=classDe)f", re.I)
+_RISKY: Final = re.compile(r"[^\w .,/()=?!']|(?<![^\W_])_|_(?![^\W_])|(?<=directio)n|(?<=styl)e|(?<=classDe)f", re.I)
 
 
 def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) -> str:

@@ -25,6 +25,7 @@ def lint(model: Model, *, included: bool = False) -> list[Finding]:
         *settling.loops(model, reached),
         *settling.reading_outside(model),
         *events.event_names(model, included=included),
+        *events.event_fields(model),
         *(
             Finding(fault.where, f"unknown-{what}", fault.cause)
             for does in doings(model).values()

@@ -6,6 +6,7 @@ miss if they differ as a slip of the finger would, not as `close` and `closed` o
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Iterable, Iterator
 from typing import Final
@@ -83,7 +84,7 @@ class Vocabulary:
             for rule in node.rules:
                 self.taken.update([rule.pattern], rule.events if rule.trigger == "gather" else ())
                 for name in filter(None, (rule.pattern, *rule.events)):
-                    self.places.setdefault(name, []).append((rule.where, node))
+                    self.places.setdefault(name.removesuffix(".*"), []).append((rule.where, node))
         self.places = {name: places for name, places in self.places.items() if "*" not in name}
         self.spellings = Spellings(self.places)
 
@@ -137,4 +138,22 @@ def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
         if other and {node for _, node in places}.isdisjoint(node for _, node in words.places.get(other, ())):
             message = f"the events {name!r} and {other!r} are nearly the same; if they are one, spell them alike"
             yield Finding(places[0][0], "near-miss", message)
+        likelier.add(name)
+
+
+def event_fields(model: Model, given: Iterable[str] = ()) -> Iterator[Finding]:
+    """Fields of `event` that are nearly, but not quite, those that are `given`, raised, or read more often."""
+    sent = set(given)
+    read: dict[str, list[Where | None]] = {}
+    for action in model.actions():
+        for node in ast.walk(action.expression.tree) if action.expression else ():
+            if isinstance(node, ast.keyword) and node.arg:
+                sent.add(node.arg)
+            elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "event":
+                read.setdefault(node.attr, []).append(action.where)
+    likelier = Spellings(sorted(sent))
+    for name in sorted(read.keys() - sent, key=lambda name: (-len(read[name]), read[name][0] or Where(""), name)):
+        if other := likelier.near(name):
+            message = f"`event.{name}` is read here, but elsewhere the field is {other!r}; spell them alike"
+            yield Finding(read[name][0], "unknown-field", message)
         likelier.add(name)

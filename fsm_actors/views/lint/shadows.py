@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Hashable, Iterator
+from itertools import takewhile
 
-from fsm_actors.chart.events import patterns_for
+from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.engine.choose import in_asking_order
 from fsm_actors.views import captions
@@ -64,12 +65,14 @@ def shadowed(model: Model) -> Iterator[Finding]:
             rules for task in node.tasks for rules in (task.done, task.error)
         ]
         groups = {rule: number for number, rules in enumerate(lists) for rule in rules}
+        # A parallel state is not asked once another of its regions has answered, so it shadows nothing.
+        homes = [node, *takewhile(lambda above: not above.parallel, node.lineage[-2::-1])]
         for rule in in_asking_order(node.rules):
             kind, guard = (rule.part, rule.trigger, groups.get(rule)), guard_key(rule.guard)
             events = set(rule.events)
             earlier = (
                 other
-                for home in (reversed(node.lineage) if rule.trigger in _BUBBLING else [node])
+                for home in (homes if rule.trigger in _BUBBLING else [node])
                 if home.rules
                 for pattern in _covering(rule.pattern)
                 for condition in dict.fromkeys([None, guard])
@@ -78,10 +81,16 @@ def shadowed(model: Model) -> Iterator[Finding]:
                 if events.issuperset(other.events) and (home is node or other.priority > rule.priority)
             )
             if other := next(earlier, None):
-                yield _finding(rule, other)
+                if not _added_on_import(rule):
+                    yield _finding(rule, other)
             elif _always_takes(rule):
                 takers.setdefault((node, kind, rule.pattern, guard, min(events, default="")), []).append(rule)
         yield from _late_timers(node)
+
+
+def _added_on_import(rule: Rule) -> bool:
+    """SCXML's own descriptors all end in `*`; the importer adds exact rules for errors as a fallback."""
+    return rule.pattern == ERROR and bool(rule.where and rule.where.file.lower().endswith((".scxml", ".xml")))
 
 
 def _finding(rule: Rule, other: Rule) -> Finding:
