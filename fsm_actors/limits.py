@@ -53,8 +53,8 @@ LOOP_TURNS: Final = 10_000
 FIELDS: Final = 2_000
 """Data fields that one chart file declares."""
 
-PICTURE_PARTS: Final = 2_000
-"""States and arrows in a chart that is drawn as SVG or PNG."""
+PICTURE_PARTS: Final = 5_000
+"""States and arrows in an SVG or PNG. An arrow counts once for each column of states that it spans."""
 
 SWARM_SIZE: Final = 100_000_000
 """Entities in one swarm."""
@@ -64,3 +64,9 @@ SWARM_CHOICES: Final = 256
 
 SWARM_TIME: Final = 6e9
 """Seconds that a swarm's clock can count: 190 years."""
+
+REQUEST_BYTES: Final = 64 * 1024
+"""The size of one request to the inspector."""
+
+MAP_POINTS: Final = 20_000
+"""Actors on the inspector's map. Of more, it shows an even sample."""
