@@ -71,8 +71,9 @@ async def _session(player: Player) -> None:
 
 
 def _show(lines: list[Line]) -> None:
+    signs = {} if "utf" in (sys.stdout.encoding or "").lower() else str.maketrans("└├─│…", "`+-|~")
     for line in lines:
-        say(*line)
+        say(*((text.translate(signs), style) for text, style in line))
 
 
 def _piped_lines() -> Iterator[str]:

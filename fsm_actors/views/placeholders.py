@@ -28,18 +28,47 @@ def placeholders(path: Path) -> dict[str, Any]:
     return {name: names[name] for name in public if name in names and not name.startswith("_")}
 
 
+def passed_to_load(path: Path) -> dict[str, Any]:
+    """Stand-ins for the bindings that a script spells out, as in `load("door.yaml", {"delay": DELAY})`."""
+    module, names = _parse(path), _names(path, {})
+    nodes = list(ast.walk(module))
+    defined: dict[str, ast.AST] = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
+    defined.update({ast.unparse(node.targets[0]): node.value for node in nodes if isinstance(node, ast.Assign)})
+    found = {}
+    for call in nodes:
+        if isinstance(call, ast.Call) and getattr(call.func, "attr", getattr(call.func, "id", "")) == "load":
+            for given in [*call.args[1:2], *(word.value for word in call.keywords if word.arg == "bindings")]:
+                entries = _entries(defined.get(getattr(given, "id", ""), given), defined)
+                found.update({name: _assigned(name, value, names, path) for name, value in entries})
+    return found
+
+
+def _entries(given: ast.AST, defined: dict[str, ast.AST]) -> Iterator[tuple[str, ast.expr | None]]:
+    if isinstance(given, ast.Dict):
+        pairs = zip(given.keys, given.values, strict=True)
+        yield from ((str(key.value), value) for key, value in pairs if isinstance(key, ast.Constant))
+    elif isinstance(given, ast.Call) and isinstance(kind := defined.get(getattr(given.func, "id", "")), ast.ClassDef):
+        yield from ((method.name, None) for method in kind.body if isinstance(method, ast.FunctionDef))
+        yield from ((method.name, None) for method in kind.body if isinstance(method, ast.AsyncFunctionDef))
+    elif isinstance(given, ast.Call):
+        yield from ((word.arg, word.value) for word in given.keywords if word.arg)
+
+
+def _parse(path: Path) -> ast.Module:
+    content = read_bytes(path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(content, str(path))
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        where = Where(str(path), getattr(error, "lineno", 0) or 0)
+        raise ChartError(f"this is not valid Python: {getattr(error, 'msg', error)}", where) from None
+
+
 def _names(path: Path, files: dict[Path, dict[str, Any]]) -> dict[str, Any]:
     if path in files:
         return files[path]
     names: dict[str, Any] = files.setdefault(path, {})
-    content = read_bytes(path)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            module = ast.parse(content, str(path))
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        where = Where(str(path), getattr(error, "lineno", 0) or 0)
-        raise ChartError(f"this is not valid Python: {getattr(error, 'msg', error)}", where) from None
-    for statement in _statements(module):
+    for statement in _statements(_parse(path)):
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
             source = None if statement.decorator_list else Source(statement, names, str(path))
             names[statement.name] = _stand_in(statement.name, source)

@@ -1,7 +1,7 @@
 """Opening a chart file only to look at it, with no code run.
 
 If the chart names Python bindings, placeholders stand for them: from the `python` file of a scenario beside
-it that mentions it, else from all the Python files beside it.
+it that mentions it, else from all the Python files beside it; and from what those pass to `load`.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, r
 from fsm_actors.chart.language.functions import NAMES
 from fsm_actors.chart.loading import load
 from fsm_actors.errors import ChartError
-from fsm_actors.views.placeholders import placeholders
+from fsm_actors.views.placeholders import passed_to_load, placeholders
 from fsm_actors.views.reading import source_of
 
 _UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound")
@@ -28,7 +28,7 @@ _MOST_NEIGHBOURS: Final = 200
 
 
 class Sketch(NamedTuple):
-    """A chart that may not be fit to run, and the Python files whose names it uses, the most used first."""
+    """A chart that may not be fit to run, and the files that would do as its bindings, the likeliest first."""
 
     chart: Chart[Any]
     python: list[Path]
@@ -43,12 +43,14 @@ def sketch(path: str) -> Sketch:
             raise
         unbound = error
     names: dict[str, Any] = {}
+    passed: dict[str, Any] = {}
     homes: dict[str, Path] = {}
     unreadable: list[ChartError] = []
     named = list(_named_by_scenarios(Path(path)))
     for file in named or _beside(Path(path), (".py",)):
         try:
             found = placeholders(file)
+            passed.update(passed_to_load(file) if Path(path).name in text_of(file) else {})
         except ChartError as error:
             unreadable.append(error)
             continue
@@ -58,13 +60,13 @@ def sketch(path: str) -> Sketch:
             if not guess and (name not in names or (source_of(value) and not source_of(names[name]))):
                 names[name], homes[name] = value, file
     try:
-        chart = load(path, names) if names else None
+        chart = load(path, names | passed) if names or passed else None
     except ChartError as error:
         chart, unbound = None, error
     if chart is None:
         raise ChartError([fault for error in (*unreadable, unbound) for fault in error.faults])
     words = {word for action in model_of(chart).actions() for word in re.findall(r"\w+", action.label)}
-    used = [file for name, file in homes.items() if name in words] or list(homes.values())
+    used = [file for name, file in homes.items() if name in words and words.isdisjoint(passed.keys() - names.keys())]
     return Sketch(chart, sorted(dict.fromkeys(used), key=used.count, reverse=True))
 
 

@@ -103,6 +103,13 @@ def test_mistakes_about_bindings_are_still_found(check, right, wrong, said):
     assert (result.exit_code, said in result.stdout) == (1, True), result.stdout
 
 
+@pytest.mark.parametrize("given", ['{"day": DAY}', "bindings=dict(day=DAY)", "names", "Clock()"])
+def test_bindings_that_a_script_passes_to_load(check, given):
+    script = f"DAY = 9\nnames = {{'day': 1}}\nclass Clock:\n  def day(self): ...\nload('a.yaml', {given})"
+    assert check("a.yaml", a_yaml="every: {2 * day: {do: log('x')}}", main_py=script).exit_code == 0
+    assert check("a.yaml", a_yaml="every: {2 * dya: {do: log('x')}}").exit_code == 1
+
+
 def test_charts_in_python(check):
     source = "from fsm_actors import Chart\ndoor = Chart('door')\ndoor.state('a').on('x', to='a')\ndoor.state('b')\n"
     for target in "doors.py:door", "doors.py", "doors:door":

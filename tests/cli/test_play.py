@@ -127,8 +127,16 @@ def test_bindings_run_only_when_asked(play):
 def test_values_as_people_type_them():
     typed = """a=1 b = -2.5, c="x # y" d=[1, 'p q'] e=true f=None g=plain h={"k": null} i=it's j=a=b"""
     assert words.fields(words.split(typed)) == {
-        "a": 1, "b": -2.5, "c": "x # y", "d": [1, "p q"], "e": True,
-        "f": None, "g": "plain", "h": {"k": None}, "i": "it's", "j": "a=b",
+        "a": 1,
+        "b": -2.5,
+        "c": "x # y",
+        "d": [1, "p q"],
+        "e": True,
+        "f": None,
+        "g": "plain",
+        "h": {"k": None},
+        "i": "it's",
+        "j": "a=b",
     }
 
 

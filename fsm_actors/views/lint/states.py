@@ -124,9 +124,12 @@ def dead_ends(model: Model, moves: Moves, reached: set[Node]) -> Iterator[Findin
             continue
         if len(parent.states) == 1 or node.rules or node.tasks or "update" in node.hooks or can_leave(node):
             continue
-        message = f"nothing leaves {node.path!r} and nothing happens in it; add a rule, or mark it `final`"
+        message = f"nothing leaves {node.path!r}; add a rule, or mark it `final`"
         # A chart with no final state around here may well keep its actors in a last state.
-        yield Finding(node.where, "dead-end", message, "note" if finishes.isdisjoint(node.lineage) else "warning")
+        if not finishes.isdisjoint(node.lineage):
+            yield Finding(node.where, "dead-end", message)
+        elif "enter" not in node.hooks:
+            yield Finding(node.where, "dead-end", message, "note")
 
 
 def pops_without_push(model: Model, moves: Moves) -> Iterator[Finding]:
