@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 import typer
 
 from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.loading import load_bindings
 from fsm_actors.cli.common import BAD_INPUT, FAILED, BindingsOption, is_python, open_chart, print_json, say
 from fsm_actors.errors import ChartError, Fault, UsageError, Where, suggest
 
@@ -85,9 +86,12 @@ def _lint(target: str, bindings: Path | None) -> list[Finding]:
     if is_python(target):
         return lint(model_of(open_chart(target)))
     if is_scenario(Path(target)):
+        from fsm_actors.scenario import load_scenario
         from fsm_actors.views.lint.scenarios import lint_scenario
+        from fsm_actors.views.placeholders import placeholders
 
-        return lint_scenario(target)
+        names = (lambda _: load_bindings(bindings)) if bindings else placeholders
+        return lint_scenario(load_scenario(target, run_python=names))
     chart = open_chart(target, bindings) if bindings else sketch(target).chart
     return lint(model_of(chart), included=is_included(Path(target)))
 

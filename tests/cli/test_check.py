@@ -126,6 +126,35 @@ def test_a_folder_is_searched_and_a_part_is_judged_as_a_part(check):
     assert set(findings(result)) == {("gun.yaml", 3, "unreachable")}
 
 
+SCENARIO = """\
+python: rules.py
+actors: [{chart: guard.yaml, name: ann}, {chart: a.yaml, name: bob}]
+events:
+  - {at: 1s, to: ann, send: see}
+  - {at: 1s, to: ann, send: x}
+  - {at: 1s, to: ann, send: sea}
+  - {at: 1s, to: spawned-later, send: anything}
+"""
+
+
+def test_a_scenario_is_checked_with_its_charts_and_runs_no_code(check):
+    caller = "states:\n  a: {on: {x: {do: \"send('ann', 'SEE')\"}}}\n  b: {}"
+    result = check("run.yaml", "--json", run_yaml=SCENARIO, guard_yaml=GUARD, a_yaml=caller, rules_py=RULES)
+    assert findings(result) == [
+        ("run.yaml", 5, "unhandled-event"),
+        ("run.yaml", 6, "near-miss"),
+        ("a.yaml", 3, "unreachable"),
+        ("a.yaml", 2, "near-miss"),
+    ]
+    assert not Path("it-ran").exists()
+
+
+def test_the_examples_give_no_alarm(check):
+    report = json.loads(check(str(EXAMPLES), "--json").stdout)
+    assert report["findings"] == []
+    assert set(report["checked"]) >= set(map(str, EXAMPLES.rglob("*.yaml"))) != set()
+
+
 def test_the_command_starts_without_the_heavy_packages():
     heavy = "{'numpy', 'rich', 'structlog', 'prompt_toolkit', 'pygraphviz', 'starlette', 'distributed', 'ruamel'}"
     program = f"import sys, fsm_actors.cli as cli; assert not {heavy} & set(sys.modules); cli.main()"

@@ -101,8 +101,8 @@ class Vocabulary:
     def knows(self, name: str) -> bool:
         return self.takes(name) or any(form in self.places for form in self.forms(name))
 
-    def meant(self, name: str) -> str | None:
-        return self.spellings.near(name, loosely=True)
+    def meant(self, name: str, *, loosely: bool = True) -> str | None:
+        return self.spellings.near(name, loosely=loosely)
 
 
 def _raised(model: Model) -> Iterator[tuple[str, Part, Where | None]]:

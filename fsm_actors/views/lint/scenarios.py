@@ -1,0 +1,66 @@
+"""Lint for a scenario: each of its charts, and the events that pass between them and from its list.
+
+Its Python file may spawn actors of any chart, so an event counts as unhandled only if all who get it are listed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+
+from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.model import Model
+from fsm_actors.scenario import Scenario
+from fsm_actors.scenario.model import is_pattern, matcher
+from fsm_actors.views.lint import lint
+from fsm_actors.views.lint.events import Vocabulary, event_fields
+from fsm_actors.views.lint.findings import Finding
+from fsm_actors.views.reading import doings
+
+
+def lint_scenario(scenario: Scenario) -> list[Finding]:
+    models = list(map(model_of, scenario.charts))
+    parts = {part.spec for model in models for part in model.parts[1:]}
+    words = {model: Vocabulary(model) for model in models}
+    fields = {field for cue in scenario.events if cue.action in ("send", "publish") for field in cue.data}
+    findings = [finding for model in models for finding in lint(model, included=model.spec in parts)]
+    findings += (finding for model in models for finding in event_fields(model, fields))
+    return [*_listed_events(scenario, words), *findings, *_mail(words)]
+
+
+def _listed_events(scenario: Scenario, words: dict[Model, Vocabulary]) -> Iterator[Finding]:
+    listed = dict(scenario.listed()) if scenario.events else {}
+
+    @cache
+    def hearers(address: str) -> tuple[list[Vocabulary], bool]:
+        """The charts at an address, and whether they are all."""
+        several = not address or is_pattern(address)
+        names = filter(matcher(address or "*"), listed) if several else listed.keys() & [address]
+        charts = dict.fromkeys(listed[name].chart for name in names)
+        known = [words[model_of(chart)] for chart in charts if chart]
+        sure = bool(known) and None not in charts and not (several and scenario.python)
+        return known or list(words.values()), sure
+
+    seen = set()
+    for cue in scenario.events:
+        if cue.action == "set" or (cue.to, cue.name) in seen:
+            continue
+        known, sure = hearers(cue.to)
+        seen.add((cue.to, cue.name))
+        if any(chart.knows(cue.name) for chart in known):
+            continue
+        subject = f"no rule{f' of {cue.to!r}' if cue.to else ''} takes {cue.name!r}"
+        if meant := next(filter(None, (chart.meant(cue.name, loosely=sure) for chart in known)), None):
+            yield Finding(cue.where, "near-miss", f"{subject}; did you mean {meant!r}?")
+        elif sure and cue.action != "publish":
+            yield Finding(cue.where, "unhandled-event", f"{subject}; add one, or correct the name")
+
+
+def _mail(words: dict[Model, Vocabulary]) -> Iterator[Finding]:
+    for model in words:
+        for action, does in doings(model).items():
+            for name in does.sent:
+                if not any(chart.knows(name) for chart in words.values()):
+                    for meant in filter(None, (chart.meant(name, loosely=False) for chart in words.values())):
+                        message = f"{name!r} is sent, but no chart here takes it; did you mean {meant!r}?"
+                        yield Finding(action.where, "near-miss", message)
