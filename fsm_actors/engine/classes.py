@@ -1,0 +1,93 @@
+"""The classes that saved values may name. They come from the charts alone: a file never causes an import.
+
+A chart knows, in this order: what was registered with it or given to it as an event; its data class and the
+classes in that one's annotations; its bindings; and the classes that its callbacks can see.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import typing
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from enum import Enum
+from types import ModuleType
+from typing import Any
+
+from fsm_actors.chart.model import Model
+
+Functions = tuple[Callable[[Any], Any], ...]
+"""How a class is saved and loaded; empty for one that is saved by its attributes."""
+
+
+def registered(models: Iterable[Model]) -> dict[type, Functions]:
+    """The classes that can be saved only because a chart says so. A chart's data class is one."""
+    parts = [part for model in models for part in model.parts]
+    found: dict[type, Functions] = {cls: () for part in parts for cls in (part.spec.data, part.schema.cls)}
+    for part in parts:
+        classes = getattr(part.spec, "classes", {})
+        found.update({cls: functions for cls, functions in classes.items() if functions is not None})
+    return found
+
+
+def is_record(cls: type) -> bool:
+    """Whether instances are nothing but their fields, and so can be made without running the class's code."""
+    return dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
+
+
+def known_to(model: Model) -> dict[str, list[type]]:
+    """The classes of a chart by name, the likeliest first."""
+    given = [cls for part in model.parts for cls in (*getattr(part.spec, "classes", ()), part.spec.data)]
+    declared = [field.cls for part in model.parts for field in part.schema.fields.values()]
+    bound = [value for part in model.parts for value in part.spec.bindings.values()]
+    functions = [action.function for action in model.actions() if action.function]
+    return by_name([*given, *declared, *bound, *_seen_by([*functions, *filter(callable, bound)])])
+
+
+def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
+    """The classes among `values`, and those in their annotations."""
+    found: dict[type, None] = {}
+
+    def add(value: Any) -> None:
+        if typing.get_origin(value) is not None:
+            for argument in (typing.get_origin(value), *typing.get_args(value)):
+                add(type(argument) if isinstance(argument, Enum) else argument)
+        elif isinstance(value, ModuleType):  # as in `except httpx.ReadTimeout`
+            members = [member for member in list(vars(value).values()) if isinstance(member, type)]
+            found.update({cls: None for cls in members if issubclass(cls, Exception | Enum) or is_record(cls)})
+        elif isinstance(value, type) and value not in found:
+            found[value] = None
+            if is_record(value):
+                for inner in (*_annotations(value), *vars(value).values(), *type.__subclasses__(value)):
+                    add(type(inner) if isinstance(inner, Enum) else inner)
+                for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():
+                    add(field.default_factory)
+                    add(type(field.default))
+
+    for value in values:
+        add(value)
+    names: dict[str, list[type]] = {}
+    for cls in found:
+        names.setdefault(cls.__name__, []).append(cls)
+    return names
+
+
+def _annotations(owner: Any) -> Iterable[Any]:
+    with suppress(Exception):  # one may name what exists only for type checkers
+        return typing.get_type_hints(owner).values()
+    return getattr(owner, "__annotations__", {}).values()
+
+
+def _seen_by(functions: Iterable[Any]) -> Iterator[Any]:
+    modules: dict[int, dict[str, Any]] = {}
+    for function in functions:
+        function = getattr(function, "func", function)  # a partial
+        function = getattr(function, "__func__", function)
+        if hasattr(function, "__code__"):
+            yield from _annotations(function)
+            for cell in function.__closure__ or ():
+                with suppress(ValueError):  # it is empty
+                    yield cell.cell_contents
+            modules[id(function.__globals__)] = function.__globals__
+    for names in modules.values():
+        yield from list(names.values())

@@ -1,0 +1,148 @@
+"""A whole world as a digest and as a snapshot.
+
+The digest is a hash of the tick and of one hash for each actor, taken in the order of their names. So the
+shards of a world can each hash their own actors, and `combine` gives what one world would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from hashlib import blake2b
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Final
+
+from fsm_actors.engine import logs
+from fsm_actors.engine.snapshot import outline
+from fsm_actors.engine.values import Encoder, Unsavable, canonical, whole
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.encoding import WorldEncoder
+
+if TYPE_CHECKING:
+    from fsm_actors.chart.builder import Chart
+    from fsm_actors.runtime.actor import Actor
+    from fsm_actors.runtime.kernel import Kernel
+    from fsm_actors.runtime.world import World
+
+FORMAT: Final = "fsm_actors.world"
+VERSION: Final = 1
+DIGEST_VERSION: Final = 1
+COUNTS: Final = ("slips", "mail", "unhandled", "dropped", "dead_letters", "restarts")
+
+
+def refuse_mid_step(kernel: Kernel, call: str) -> None:
+    if kernel.inside and not getattr(kernel.schedule, "in_hook", True):
+        raise UsageError(f"world.{call} cannot be called in the middle of a step; call it in a tick hook, or outside")
+
+
+def _senders(kernel: Kernel) -> list[Actor]:
+    """The stopped actors whose delayed letters have yet to be sent."""
+    owners = dict.fromkeys([entry[3].owner for entry in kernel.agenda.heap])
+    return sorted((owner for owner in owners if owner is not None and not owner.alive), key=lambda owner: owner.order)
+
+
+def hashes(kernel: Kernel, encoder: WorldEncoder | None = None) -> dict[str, str]:
+    """A hash for each living actor by name, and for each stopped one that has delayed letters left."""
+    encoder = encoder or WorldEncoder(kernel, hashing=True)
+    found = {name: _hash(encoder.actor(actor)) for name, actor in kernel.actors.items()}
+    for actor in _senders(kernel):
+        name = f"{actor.name} (stopped)"
+        found[name] = _hash([found.get(name), encoder.actor(actor)])
+    return found
+
+
+def _hash(value: Any) -> str:
+    return blake2b(canonical(value).encode(), digest_size=16).hexdigest()
+
+
+def combine(tick: int, parts: Mapping[str, str]) -> str:
+    return f"{DIGEST_VERSION}-{_hash([tick, [parts[name] for name in sorted(parts)]])}"
+
+
+def digest(kernel: Kernel) -> str:
+    return combine(kernel.clock.tick, hashes(kernel))
+
+
+def is_exact(kernel: Kernel) -> bool:
+    """Whether a restored world would go on just as this one: no coroutine has begun, and none is due to wake."""
+    jobs = kernel.jobs
+    waiting = [job for job in jobs.known.values() if not job.done]
+    fresh = all(job.scope is None and job.task is not None for job in waiting)
+    return fresh and not jobs.batch and [job for job, _ in jobs.ready] == waiting
+
+
+def save(kernel: Kernel, encoder: WorldEncoder | None = None) -> dict[str, Any]:
+    refuse_mid_step(kernel, "snapshot")
+    if not kernel.inside:
+        kernel.gate.take_foreign()
+    encoder = encoder or WorldEncoder(kernel)
+    shared_fault = _try_shared(kernel, encoder)
+
+    def write(encoder: WorldEncoder) -> dict[str, Any]:
+        shared = {"shared_left_out": shared_fault} if shared_fault else {"shared": encoder.value(kernel.shared)}
+        actors = [encoder.actor(actor) for actor in kernel.actors.values()]
+        for actor in (*_senders(kernel), *kernel.post.current, *kernel.post.boxes):
+            encoder.address(actor)
+        return {**shared, "actors": actors, **appendix(encoder)}
+
+    content = encoder.keeping_identity(write)
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "rate": [kernel.rate.numerator, kernel.rate.denominator],
+        "seed": whole(kernel.seed),
+        "tick": whole(kernel.clock.tick),
+        "mid_tick": kernel.schedule.open and not kernel.inside,
+        "exact": is_exact(kernel) and not shared_fault,
+        "random": f"{kernel.stream.state:016x}",
+        "limits": {"max_rounds": kernel.max_rounds, "max_mail": kernel.post.ceiling},
+        "counters": {
+            "actors": kernel.life.spawned,
+            "beats": kernel.post.beats,
+            "jobs": kernel.jobs.started,
+            "calls": kernel.calls.made,
+        },
+        "numbers": dict(kernel.life.numbers),
+        "stats": {name: getattr(kernel.tally, name) for name in COUNTS},
+        **content,
+    }
+
+
+def appendix(encoder: WorldEncoder) -> dict[str, Any]:
+    """The stopped actors and the charts that what has been written refers to."""
+    stopped: list[Any] = []
+    while batch := list(islice(encoder.gone, len(stopped), None)):  # each may refer to more
+        stopped += map(encoder.actor, batch)
+    return {"stopped": stopped, "charts": [outline(model) for model in encoder.charts]}
+
+
+def _try_shared(kernel: Kernel, encoder: WorldEncoder) -> str | None:
+    """Why the blackboard cannot be saved, if so. That is no error, as a restore can be given one."""
+    cls = type(kernel.shared)
+    try:
+        Encoder.writer_for(encoder, cls)
+    except Unsavable:
+        if cls.__base__ is object and hasattr(kernel.shared, "__dict__") and cls.__module__ != "builtins":
+            encoder.registered[cls] = ()
+    trial = WorldEncoder(kernel, encoder.models)
+    trial.registered = encoder.registered
+    try:
+        trial.value(kernel.shared)
+    except Unsavable as error:
+        fault = str(error.of("world.shared"))
+        logs.report("warning", "the snapshot leaves out world.shared", cause=fault)
+        return fault
+    return None
+
+
+def restore(
+    saved: Mapping[str, Any],
+    charts: Iterable[Chart[Any]],
+    headless: bool,
+    shared: Any,
+    rename_states: Mapping[str, str] | None,
+    rename_fields: Mapping[str, str] | None,
+    fallback: bool,
+) -> World:
+    from fsm_actors.runtime.restoring import restore_world
+
+    return restore_world(saved, charts, headless, shared, rename_states, rename_fields, fallback)
