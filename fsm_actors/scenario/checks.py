@@ -1,0 +1,75 @@
+"""What must hold between the parts of a scenario, so that a mistake shows before the run and not in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fsm_actors import limits
+from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.formats.documents import Reader
+from fsm_actors.errors import DataError, suggest
+from fsm_actors.scenario.model import Entry, Scenario, filled, is_pattern, matcher
+
+
+def check_actors(scenario: Scenario, reader: Reader) -> bool:
+    """Counts, data and names. False if the names cannot be listed."""
+    total, before = 0, len(reader.faults)
+    for entry in scenario.entries:
+        count = filled(entry.count, scenario.params)
+        if type(count) is not int or count < 0:
+            reader.fault(entry.where, f"`count` takes a whole number from 0 up, and {entry.count} is {count!r:.60}")
+        elif entry.swarm and count > limits.SWARM_SIZE:
+            reader.fault(entry.where, f"a swarm has at most {limits.SWARM_SIZE:,} entities; lower `count`")
+        elif total <= limits.ACTORS < (total := total + (1 if entry.swarm else count)):
+            reader.fault(entry.where, f"a world holds at most {limits.ACTORS:,} actors; for more use `swarm: true`")
+    if len(reader.faults) > before:
+        return False
+    seen: dict[str, Entry] = {}
+    for entry in scenario.entries:
+        with reader.checking(entry.where):
+            check_data(entry, filled(entry.data, scenario.params))
+        for name in entry.names(scenario.params) if len(scenario.entries) > 1 else ():
+            if (first := seen.setdefault(name, entry)) is not entry:
+                reader.fault(entry.where, f"{name!r:.80} is on line {first.where.line} too; give it another `name`")
+                break
+    return True
+
+
+def check_data(entry: Entry, data: Mapping[str, Any]) -> None:
+    """Raises `DataError`. A swarm's field may also take a list, with an item for each entity."""
+    if entry.chart is not None:
+        if entry.swarm:
+            data = {name: value[0] if isinstance(value, list) and value else value for name, value in data.items()}
+        model_of(entry.chart).schema.checked(data)
+
+
+def check_events(scenario: Scenario, reader: Reader) -> None:
+    """Addresses and the fields of `set`. Python may spawn more actors, so with it any address will do."""
+    listed = dict(scenario.listed()) if scenario.events else {}
+    reached: dict[str, list[Entry]] = {}
+    for cue in scenario.events:
+        if cue.to and cue.to not in reached:
+            names = filter(matcher(cue.to), listed) if is_pattern(cue.to) else listed.keys() & [cue.to]
+            reached[cue.to] = list({id(listed[name]): listed[name] for name in names}.values())
+            if not reached[cue.to] and scenario.python is None and not _is_left_out(scenario, cue.to):
+                reader.fault(cue.where, no_actor(cue.to, scenario))
+        if cue.action == "set":
+            try:
+                for entry in reached[cue.to]:
+                    check_data(entry, filled(cue.data, scenario.params))
+            except DataError as error:
+                reader.fault(cue.where, str(error))
+
+
+def _is_left_out(scenario: Scenario, address: str) -> bool:
+    """Whether a pattern is for an entry whose count is 0 in this run."""
+    empty = (entry.name.replace("{i}", "0") for entry in scenario.entries if not entry.size(scenario.params))
+    return is_pattern(address) and any(map(matcher(address), empty))
+
+
+def no_actor(address: str, scenario: Scenario) -> str:
+    if is_pattern(address):
+        patterns = (entry.name.replace("{i}", "*") for entry in scenario.entries)
+        return f"no actor's name matches {address!r:.80}{suggest(address, patterns)}"
+    return f"no actor is called {address!r:.80}{suggest(address, (name for name, _ in scenario.listed()))}"

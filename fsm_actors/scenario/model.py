@@ -1,0 +1,125 @@
+"""What a scenario says, once it has been read. Nothing here changes, so one scenario serves many runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import translate
+from typing import Any, Final, NamedTuple
+
+from fsm_actors.chart.builder import Chart, spec_of
+from fsm_actors.chart.durations import Duration
+from fsm_actors.errors import Where
+from fsm_actors.runtime.options import SpawnOptions
+
+ACTIONS: Final = ("send", "publish", "hold", "release", "set")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One item of `actors`. `count` and the values in `data` may be a param, as `$name`; see `filled`.
+
+    `chart` is None only for a chart of a Python file that was not run.
+    """
+
+    chart: Chart[Any] | None
+    name: str
+    count: int | str
+    data: dict[str, Any]
+    options: SpawnOptions
+    swarm: bool
+    where: Where
+
+    def size(self, params: Mapping[str, Any]) -> int:
+        return int(filled(self.count, params))
+
+    def names(self, params: Mapping[str, Any]) -> Iterable[str]:
+        if self.swarm:
+            return [self.name]
+        return (self.name.replace("{i}", str(number)) for number in range(self.size(params)))
+
+
+class Cue(NamedTuple):
+    """One item of `events`. `action` is one of `ACTIONS`; a publish has no `to`, and a set no `name`."""
+
+    at: float
+    to: str
+    action: str
+    name: str
+    data: dict[str, Any]
+    file: str
+    line: int
+
+    @property
+    def where(self) -> Where:
+        return Where(self.file, self.line)
+
+
+class Change(NamedTuple):
+    """A `--set` on actors. `target` is a pattern, a dot and a field; `text` is the value as it was typed."""
+
+    target: str
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """`sources` has all its files by their paths from its folder, its own first. `files` has the charts by those."""
+
+    path: str
+    sources: Mapping[str, bytes] = field(repr=False)
+    rate: float
+    seed: int
+    until: float | None
+    limits: Mapping[str, Any]
+    params: Mapping[str, Any]
+    python: str | None
+    bindings: Mapping[str, Any] = field(repr=False)
+    files: Mapping[str, Chart[Any]] = field(repr=False)
+    entries: Sequence[Entry] = field(repr=False)
+    events: Sequence[Cue] = field(repr=False)  # in order of time, then of writing
+    sets: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
+
+    def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
+        """The scenario with other values. Each of `sets` is `param=value` or `pattern.field=value`."""
+        from fsm_actors.scenario.overrides import vary
+
+        return vary(self, seed, until, sets)
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The arguments of `vary` that make this scenario from its `sources`, as plain JSON values."""
+        return {"seed": self.seed, "until": self.until, "sets": list(self.sets)}
+
+    @property
+    def charts(self) -> list[Chart[Any]]:
+        """The charts of its actors, and those that its Python file names."""
+        bound = [value for value in self.bindings.values() if isinstance(value, Chart)]
+        listed = [entry.chart for entry in self.entries if entry.chart is not None]
+        return list({id(spec_of(chart)): chart for chart in (*listed, *bound)}.values())
+
+    def listed(self) -> Iterator[tuple[str, Entry]]:
+        """The name of each listed actor, in spawn order."""
+        return ((name, entry) for entry in self.entries for name in entry.names(self.params))
+
+
+def filled(value: Any, params: Mapping[str, Any]) -> Any:
+    """A fresh copy of a plain value, in which each text that is `$` and the name of a param is that param."""
+    if isinstance(value, str):
+        return filled(params[value[1:]], {}) if value[:1] == "$" and value[1:] in params else value
+    if isinstance(value, dict):
+        return {key: filled(item, params) for key, item in value.items()}
+    return [filled(item, params) for item in value] if isinstance(value, list) else value
+
+
+def is_pattern(address: str) -> bool:
+    return "*" in address or "?" in address or "[" in address
+
+
+def matcher(address: str) -> Callable[[str], object]:
+    """A test of names: the address itself, or what it matches as a shell pattern."""
+    if not is_pattern(address):
+        return address.__eq__
+    return re.compile(f"{re.escape(address)}\\Z|{translate(address)}").match

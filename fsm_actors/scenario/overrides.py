@@ -1,0 +1,149 @@
+"""`--seed`, `--until` and `--set`. A value is read as YAML, unless what it replaces is text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.formats.documents import Reader
+from fsm_actors.errors import ChartError, DataError, UsageError, suggest
+from fsm_actors.scenario import checks
+from fsm_actors.scenario.model import Change, Scenario, matcher
+
+
+def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Iterable[str]) -> Scenario:
+    sets = tuple(sets)
+    params, changes = dict(scenario.params), list(scenario.changes)
+    for given in sets:
+        name, equals, text = (part.strip() for part in given.partition("="))
+        if not (name and equals):
+            raise UsageError(f"cannot set {given!r:.200}; write param=value, or 'pattern.field=value' for actors")
+        if name in params:
+            with blaming(name, text):
+                params[name] = _like(params[name], text)
+        elif "." in name:
+            changes.append(Change(name, text))
+        else:
+            raise UsageError(f"there is no param {name!r:.80}{_advice(scenario, name)}")
+    varied = replace(
+        scenario,
+        seed=scenario.seed if seed is None else seed,
+        until=scenario.until if until is None else to_seconds(until),
+        params=params,
+        sets=(*scenario.sets, *sets),
+        changes=tuple(changes),
+    )
+    if params != scenario.params:
+        reader = Reader()
+        if checks.check_actors(varied, reader):
+            checks.check_events(varied, reader)
+        reader.finish()
+    changer = Changer(varied)
+    for name, entry in varied.listed() if changes else ():
+        changer.fields_for(name, entry.chart)
+    if "setup" not in varied.bindings:  # else it may yet spawn the actors that are meant
+        changer.finish()
+    return varied
+
+
+def _advice(scenario: Scenario, name: str) -> str:
+    if name in ("seed", "until"):
+        return f"; use --{name}"
+    for entry in scenario.entries:
+        if entry.chart is not None and name in model_of(entry.chart).schema.names():
+            return f"; for the data field write '{entry.name.replace('{i}', '*')}.{name}=...'"
+    return suggest(name, scenario.params) or "; the scenario has none, so add it under `params`"
+
+
+@contextmanager
+def blaming(name: str, text: str) -> Iterator[None]:
+    try:
+        yield
+    except (ChartError, DataError) as error:
+        cause = error.cause if isinstance(error, ChartError) else error
+        raise UsageError(f"cannot set {name:.200}={text:.200}: {cause}") from None
+
+
+def _parse(text: str) -> Any:
+    reader = Reader()
+    value = reader.plain(reader.parse(text.encode(errors="replace"), "value.yaml"))
+    reader.finish()
+    return value
+
+
+def _text(text: str) -> Any:
+    return _parse(text) if len(text) > 1 and text[0] == text[-1] in "\"'" else text
+
+
+def _like(old: Any, text: str) -> Any:
+    """The value that `text` spells, which must be of the kind of `old`."""
+    if isinstance(old, str):
+        return _text(text)
+    if isinstance(old, bool):
+        reader = Reader()
+        flag = reader.flag(reader.adopt(text, "value"))
+        reader.finish()
+        return flag
+    value = _parse(text)
+    if isinstance(old, int | float):
+        if type(value) not in (int, float) or abs(value) > 1e300:
+            raise DataError(f"it takes a number, such as {old}")
+        return float(value) if isinstance(old, float) else value
+    if old is not None and not isinstance(value, type(old)):
+        raise DataError(f"it takes {'a list in [...]' if isinstance(old, list) else 'a mapping in {...}'}")
+    return value
+
+
+class Changer:
+    """Works out which data fields the changes give each actor. Both a name and a field may hold dots."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        self.readings = [
+            (change, matcher(change.target[:place]), change.target[place + 1 :])
+            for change in scenario.changes
+            for place, letter in enumerate(change.target)
+            if letter == "."
+        ]
+        self.values: dict[tuple[Change, str, Chart[Any]], Any] = {}
+        self.misses: dict[Change, str] = {}
+        self.used: set[Change] = set()
+
+    def fields_for(self, name: str, chart: Chart[Any] | None) -> dict[str, Any]:
+        """Of the actors that a pattern matches, it changes those that have the field."""
+        fields = {}
+        for change, matches, field in self.readings:
+            if chart is None or not matches(name):
+                continue
+            if (change, field, chart) not in self.values:
+                self.values[change, field, chart] = self._value(change, field, chart)
+            if (value := self.values[change, field, chart]) is not self:
+                fields[field] = value
+        return fields
+
+    def _value(self, change: Change, name: str, chart: Chart[Any]) -> Any:
+        """The changer itself if the chart has no such field."""
+        try:
+            field = model_of(chart).schema.field(name)
+        except DataError as error:
+            self.misses.setdefault(change, str(error))
+            return self
+        self.used.add(change)
+        with blaming(*change):
+            if field.kind == "text" or (field.kind == "enum" and change.text in field.choices):
+                value = _text(change.text)
+            else:
+                value = _like(False if field.kind == "bool" else None, change.text)
+            field.check(value)
+        return value
+
+    def finish(self) -> None:
+        """Raises `UsageError` for a change that reached no one."""
+        for change in self.scenario.changes:
+            if change not in self.used:
+                cause = self.misses.get(change) or checks.no_actor(change.target.partition(".")[0], self.scenario)
+                raise UsageError(f"cannot set {change.target:.200}={change.text:.200}: {cause}")

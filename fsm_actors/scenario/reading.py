@@ -1,0 +1,213 @@
+"""Reading a scenario file and all that it names. Every fault is reported together, each with its line."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from operator import attrgetter
+from pathlib import Path, PurePosixPath
+from typing import Any, Final, TypeAlias
+
+from fsm_actors import limits
+from fsm_actors.chart.builder import Chart, spec_of
+from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
+from fsm_actors.errors import ChartError, UsageError, Where, suggest
+from fsm_actors.scenario import checks, options, tables
+from fsm_actors.scenario.cues import KEYS, cue_from
+from fsm_actors.scenario.files import Files
+from fsm_actors.scenario.model import Cue, Entry, Scenario
+from fsm_actors.scenario.program import gather, run_program
+
+RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
+TOP_KEYS: Final = ("rate", "seed", "until", "python", "params", "actors", "events", "limits", "$schema")
+ENTRY_KEYS: Final = ("chart", "name", "count", "data", "swarm", *options.KEYS)
+
+
+def load_scenario(path: str | os.PathLike[str], *, run_python: RunPython | None = None) -> Scenario:
+    """The scenario in a YAML, JSON or TOML file. Raises `ChartError` with all its faults.
+
+    `run_python(path)` gives the bindings in place of running the scenario's Python file.
+    """
+    folder, name = os.path.split(os.fspath(path))
+    files = Files(folder)
+    content = files.sources[name] = read_bytes(path)
+    return _ScenarioReader(files, run_python).read(name, content)
+
+
+def load_scenario_sources(sources: Mapping[str, bytes], *, run_python: RunPython | None = None) -> Scenario:
+    """The scenario that had these `sources`, read from no disk. It runs the Python in them, unless `run_python`."""
+    if not sources:
+        raise UsageError("there are no files to read a scenario from")
+    files, name = Files("", sources), next(iter(sources))
+    return _ScenarioReader(files, run_python).read(name, files.read(name))
+
+
+class _ScenarioReader:
+    def __init__(self, files: Files, run_python: RunPython | None) -> None:
+        self.files = files
+        self.run_python = run_python
+        self.reader = Reader()
+        self.bindings: dict[str, Any] = {}
+        self.charts: dict[str, Chart[Any] | None] = {}
+
+    def read(self, name: str, content: bytes) -> Scenario:
+        reader, path = self.reader, self.files.shown(name)
+        document = reader.parse(content, path)
+        if isinstance(document.value, dict) and "states" in document.value and "actors" not in document.value:
+            advice = f"list it in one, as in `actors: [{{chart: {name}}}]`, or try it with `fsm-actors play`"
+            raise ChartError(f"this is a chart, not a scenario; {advice}", Where(path, 1))
+        top = reader.mapping(document, "a scenario", TOP_KEYS)
+        rate = reader.number(top.get("rate"), 60.0)
+        if not 1e-9 <= rate <= 1e6:
+            reader.expected(top["rate"], "the ticks in a second: a number above 0 and up to a million")
+        seed, until = reader.integer(top.get("seed"), 0), reader.duration(top.get("until"), None)
+        params = {key: reader.plain(item) for key, item in reader.mapping(top.get("params"), "`params`").items()}
+        bounds = options.world_limits(reader, top.get("limits"))
+        python = self.python(top.get("python"), params)
+        if not (reader.faults or python or reader.each(top.get("actors"))):
+            reader.fault(document, "a scenario needs `actors`, or a `python` file that spawns some; add them")
+        entries = [entry for item in reader.each(top.get("actors")) if (entry := self.entry(item, params))]
+        whole = not reader.faults
+        events = self.events(top.get("events"))
+        charts = {key: chart for key, chart in self.charts.items() if chart is not None}
+        scenario = Scenario(
+            path, self.files.sources, rate, seed, until, bounds, params, python, self.bindings, charts, entries, events
+        )
+        if checks.check_actors(scenario, reader) and whole:  # else each event for a missing actor would be a fault too
+            checks.check_events(scenario, reader)
+        reader.finish()
+        return scenario
+
+    @contextmanager
+    def opening(self, item: Item) -> Iterator[None]:
+        """Notes the faults of a file that `item` names. Those of the file as a whole stand at `item`."""
+        try:
+            yield
+        except ChartError as error:
+            for where, cause in error.faults:
+                if where and where.line:
+                    self.reader.fault(where, cause)
+                else:
+                    self.reader.fault(item, f"cannot read {item.text!r:.200}: {cause}" if where else cause)
+
+    def python(self, item: Item | None, params: Mapping[str, Any]) -> str | None:
+        if item is None or (path := self.reader.name(item)) is None:
+            return None
+        key = None
+        with self.opening(item):
+            file = self.files.key(path)
+            if not file.lower().endswith(".py"):
+                raise ChartError(f"`python` takes the path of a .py file, not {path!r:.200}")
+            if self.run_python is None:
+                self.bindings = run_program(self.files, file)
+            else:
+                gather(self.files, file)
+                self.bindings = dict(self.run_python(Path(self.files.shown(file))))
+            key = file
+        if key is None:  # without its names, every use of one would be reported too
+            self.reader.finish()
+        for name, arguments in (("setup", params), ("measure", {})):
+            if (function := self.bindings.get(name)) is None:
+                continue
+            call = f"{name}({', '.join(['world', *(f'{param}=...' for param in arguments)])})"
+            try:
+                if inspect.iscoroutinefunction(function):
+                    raise TypeError("it is async")
+                inspect.signature(function).bind(None, **arguments)
+            except (TypeError, ValueError) as error:
+                self.reader.fault(item, f"`{name}` cannot be called as {call}: {error}; change it, or `params`")
+        return key
+
+    def entry(self, item: Item, params: Mapping[str, Any]) -> Entry | None:
+        reader = self.reader
+        keys = reader.mapping(item, "an actor", ENTRY_KEYS, required=["chart"])
+        count: int | str = 1
+        if (given := keys.get("count")) and isinstance(given.value, str) and given.value.startswith("$"):
+            if given.value[1:] in params:
+                count = given.value
+            else:
+                reader.fault(given, f"there is no param {given.value[1:]!r:.80}{suggest(given.value[1:], params)}")
+        else:
+            count = reader.integer(given, 1, least=0)
+        swarm, name = reader.flag(keys.get("swarm")), reader.name(keys.get("name"))
+        data = {key: reader.plain(value) for key, value in reader.mapping(keys.get("data"), "`data`").items()}
+        settings = options.spawn_options(reader, keys)
+        if swarm and settings:
+            reader.fault(keys[next(iter(settings))], f"a swarm takes no `{next(iter(settings))}`; remove it")
+        if name and swarm and "{i}" in name:
+            reader.fault(keys["name"], "a swarm has one name for all its entities; remove the {i}")
+        if name and not swarm and count not in (0, 1) and "{i}" not in name:
+            name += "-{i}"
+        if "chart" not in keys or (path := reader.name(keys["chart"])) is None:
+            return None
+        chart = self.chart(keys["chart"], path)
+        if chart is None and not (self.run_python and path in self.bindings):
+            return None
+        if name is None:
+            name = spec_of(chart).root.name if chart else path
+            name += "" if swarm else "-{i}"
+        return Entry(chart, name, count, data, settings, swarm, item.where)
+
+    def chart(self, item: Item, path: str) -> Chart[Any] | None:
+        if isinstance(bound := self.bindings.get(path), Chart):
+            return bound
+        if self.run_python and path in self.bindings:
+            return None
+        with self.opening(item):
+            key = self.files.key(path)
+            if not PurePosixPath(key).suffix and self.bindings:
+                names = [name for name, value in self.bindings.items() if isinstance(value, Chart)]
+                raise ChartError(f"{path!r:.200} is neither a chart file nor a Python chart{suggest(path, names)}")
+            if key not in self.charts:
+                self.charts[key] = None
+                self.charts[key] = self.files.chart(key, self.bindings)
+            return self.charts[key]
+        return None
+
+    def events(self, given: Item | None) -> list[Cue]:
+        cues: list[Cue] = []
+        for item in self.reader.each(given):
+            with self.opening(item):
+                found = self.table(item.value) if isinstance(item.value, str) else self.cues([item])
+                cues += islice(found, limits.EVENTS + 1 - len(cues))
+            if len(cues) > limits.EVENTS:
+                raise ChartError(f"a scenario has at most {limits.EVENTS:,} events; split it", item.where)
+        cues.sort(key=attrgetter("at"))
+        return cues
+
+    def cues(self, items: list[Item]) -> Iterator[Cue]:
+        reader = self.reader
+        for item in items:
+            before = len(reader.faults)
+            keys = reader.mapping(item, "an event", KEYS)
+            given: dict[str, Any] = {"at": reader.duration(keys.pop("at", None), None)}
+            for key, value in keys.items():
+                if key not in ("data", "set"):
+                    given[key] = reader.name(value)
+                elif value.value is not None:
+                    given[key] = {name: reader.plain(one) for name, one in reader.mapping(value, "fields").items()}
+            if len(reader.faults) == before:
+                with reader.checking(item.where):
+                    yield cue_from(given, *item.where)
+
+    def table(self, path: str) -> Iterator[Cue]:
+        key = self.files.key(path)
+        shown, suffix = self.files.shown(key), PurePosixPath(key).suffix.lower()
+        if suffix in SUFFIXES:
+            return self.cues(self.reader.each(self.reader.parse(self.files.read(key), shown)))
+        if suffix not in (*tables.CSV_SUFFIXES, *tables.JSONL_SUFFIXES):
+            raise ChartError(f"{path!r:.200} is neither an event in {{...}} nor a table; save it as .csv or .jsonl")
+        text = decode(self.files.read(key, table=True), shown)
+        if suffix in tables.JSONL_SUFFIXES:
+            return tables.read_jsonl(text, shown, self.reader)
+        return tables.read_csv(text, shown, self.reader, self.field_words())
+
+    def field_words(self) -> set[str]:
+        """What the charts and the Python read as an attribute or by a key, among which are the fields of events."""
+        code = (content for key, content in self.files.sources.items() if key.lower().endswith((".py", *SUFFIXES)))
+        text = "\n".join(content.replace(b"\0", b"").decode(errors="ignore") for content in code)
+        return set(re.findall(r"""(?:(?<=\w)\.|\[["'])([^\W\d]\w*)""", text))

@@ -1,0 +1,190 @@
+"""One run of a scenario: its world, the way to its end, and its result.
+
+A world starts in this order: the listed actors, `setup`, the changes meant for actors that `setup` spawned, and
+the events at time 0. A run ends at `until`, at `world.stop()`, or, headless with no `until`, when nothing is left
+to do. The events of its last moment are still handled.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, overload
+
+from fsm_actors.chart.builder import model_of
+from fsm_actors.engine.clock import NEVER, flicks
+from fsm_actors.engine.observers import Observer
+from fsm_actors.engine.randomness import key_for_name
+from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
+from fsm_actors.runtime.driver import Goal
+from fsm_actors.runtime.refs import ActorRef
+from fsm_actors.runtime.world import World, kernel_of
+from fsm_actors.scenario import results
+from fsm_actors.scenario.feed import Feed
+from fsm_actors.scenario.model import Entry, Scenario, filled
+from fsm_actors.scenario.overrides import Changer
+
+T = TypeVar("T")
+
+
+class Run:
+    """A scenario's world at tick 0, with its events wired in. Drive `world` as any other, or call `play`.
+
+    `observers` hear it from the first spawn. `only` picks, by name, the listed actors that are in this world.
+    """
+
+    def __init__(
+        self,
+        scenario: Scenario,
+        *,
+        live: bool = False,
+        observers: tuple[Observer, ...] = (),
+        only: Callable[[str], bool] | None = None,
+    ) -> None:
+        self.scenario, self.only = scenario, only
+        self.world = World(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
+        self.listed: dict[str, ActorRef[Any]] = {}
+        self.earlier: dict[str, Any] = {}  # listed actors that ended before the snapshot that this run goes on from
+        for observer in observers:
+            self.world.observe(observer)
+        self._populate()
+        self.feed = Feed(scenario, self.world, only)
+        self.feed()
+
+    def _populate(self) -> None:
+        scenario, changer = self.scenario, Changer(self.scenario)
+        for name, entry in scenario.listed():
+            changed = changer.fields_for(name, entry.chart)
+            if self.only is None or self.only(name):
+                data = filled(entry.data, scenario.params) | filled(changed, {})
+                self.listed[name] = self._spawn(name, entry, data)
+        if setup := scenario.bindings.get("setup"):
+            setup(self.world, **filled(dict(scenario.params), {}))
+        for actor in self.world.actors if scenario.changes else ():
+            if actor.name not in self.listed and (changed := changer.fields_for(actor.name, actor.chart)):
+                actor.set(**filled(changed, {}))
+        changer.finish()
+
+    def _spawn(self, name: str, entry: Entry, data: dict[str, Any]) -> ActorRef[Any]:
+        if entry.chart is None:
+            raise UsageError("the Python file of this scenario was not run, so its actors cannot start")
+        try:
+            if not entry.swarm:
+                return self.world.spawn(entry.chart, name, data or None, **entry.options)
+            from fsm_actors.swarm import Swarm
+
+            seed = key_for_name(self.scenario.seed, name) >> 1
+            return Swarm(entry.chart, entry.size(self.scenario.params), data=data, seed=seed).attach(self.world, name)
+        except DataError as error:
+            if getattr(error, "__notes__", None):  # it came out of a hook
+                raise
+            raise ChartError(str(error), entry.where) from None
+
+    def adopt(self, world: World, ended: Mapping[str, Any] | None = None) -> None:
+        """Goes on in `world`, which was restored from a snapshot of this scenario when `ended()` was as given.
+
+        It takes over the tick hooks that `setup` added, and gets the events after its tick.
+        """
+        old, new = kernel_of(self.world).schedule, kernel_of(world).schedule
+        before, after = list(old.before), [hook for hook in old.after if hook is not self.feed.hook]
+        for hooks, kept in ((new.before, before), (new.after, after)):
+            hooks.clear()
+            for hook in kept:
+                new.add_hook(hooks, hook)
+        self.world, self.earlier = world, dict(ended or {})
+        self.listed = {name: world[name] for name, _ in self.scenario.listed() if name in world}
+        self.feed = Feed(self.scenario, world, self.only)
+
+    # To the end
+
+    @property
+    def last_tick(self) -> int | None:
+        """The tick that reaches `until`."""
+        until = self.scenario.until
+        return None if until is None else max(0, kernel_of(self.world).schedule.tick_at(flicks(until)))
+
+    @property
+    def needs_loop(self) -> bool:
+        """Whether it is live, or is known to have async handlers or tasks."""
+        kernel = kernel_of(self.world)
+        models = {*map(model_of, self.scenario.charts), *(actor.program.model for actor in kernel.actors.values())}
+        return not kernel.headless or any(action.is_async for model in models for action in model.actions())
+
+    @overload
+    def play(self) -> dict[str, Any]: ...
+    @overload
+    def play(self, then: Callable[[], T]) -> T: ...
+    def play(self, then: Callable[[], Any] | None = None) -> Any:
+        """Runs to the end and closes the world. Returns `result()`, or `then()`, taken while the actors live."""
+        then = then or self.result
+        if self.needs_loop or not self._step():
+            import anyio
+
+            return anyio.run(self._play, then)
+        outcome = then()
+        self.world.close()
+        return outcome
+
+    async def _play(self, then: Callable[[], T]) -> T:
+        async with self.world:
+            await self.finish()
+            return then()
+
+    def _step(self) -> bool:
+        """Runs to the end by plain calls. False if async work has turned up, for which it needs an event loop."""
+        kernel = kernel_of(self.world)
+        try:
+            try:
+                kernel.driver.step(self._goal())
+            except Stalled as error:
+                self._accept(error)
+            if self.feed.sent_now:
+                self.world.settle()
+        except UsageError as error:
+            if getattr(error, "__notes__", None) or not (kernel.jobs.known or kernel.calls.out):
+                raise
+            return False
+        return True
+
+    async def finish(self) -> None:
+        """Runs to the end, inside `async with run.world`."""
+        kernel = kernel_of(self.world)
+        try:
+            await kernel.driver.run(self._goal())
+        except Stalled as error:
+            self._accept(error)
+        if self.feed.sent_now and not kernel.driver.is_quiet():
+            stopped = kernel.driver.stopped
+            if kernel.headless:
+                await self.world.run(ticks=0)
+            else:
+                self.world.settle()
+            kernel.driver.stopped = stopped
+
+    def _goal(self) -> Goal:
+        return Goal(kernel_of(self.world), NEVER if self.last_tick is None else self.last_tick, None)
+
+    def _accept(self, error: Stalled) -> None:
+        """That nothing is left to do ends a run with no `until`. Any other stall is a failure."""
+        kernel = kernel_of(self.world)
+        waiting = all(job.done or (job.waits and not job.detached) for job in kernel.jobs.known.values())
+        idle = waiting and kernel.driver.next_tick([]) == NEVER
+        if self.last_tick is not None or not idle or getattr(error, "__notes__", None):
+            raise error
+
+    # The result
+
+    def measures(self) -> dict[str, Any]:
+        """What the Python file's `measure` gives, as plain JSON values."""
+        return results.measures(self.scenario, self.world)
+
+    def ended(self) -> dict[str, Any]:
+        """The states and data of the listed actors that have ended. A snapshot lacks them, so keep this beside it."""
+        return self.earlier | {name: results.actor(ref) for name, ref in self.listed.items() if not ref.alive}
+
+    def result(self) -> dict[str, Any]:
+        """What `run --json` prints."""
+        world = self.world
+        digest = world.digest()  # before `measure`, which may draw random numbers
+        found = self.ended() | {ref.name: results.actor(ref) for ref in world.actors}
+        actors = {name: found[name] for name, _ in self.scenario.listed() if name in found} | found
+        return {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
