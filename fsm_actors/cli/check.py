@@ -57,7 +57,9 @@ def check(
             unreadable |= not any(fault.where and fault.where.line for fault in faults)
         else:
             findings = _not_silenced(findings)
-        found.update(dict.fromkeys(finding._replace(where=_shown(finding.where, target)) for finding in findings))
+        earlier = {finding[:2] for finding in found}  # an included chart's states go by other paths in each
+        findings = [finding._replace(where=_shown(finding.where, target)) for finding in findings]
+        found.update(dict.fromkeys(finding for finding in findings if finding[:2] not in earlier))
     failed = any(strict or finding.severity != "note" for finding in found)
     if as_json:
         print_json({"ok": not failed, "checked": targets, "findings": list(map(_plain, found))})

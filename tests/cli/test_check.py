@@ -123,7 +123,7 @@ def test_a_folder_is_searched_and_a_part_is_judged_as_a_part(check):
     whole = "states:\n  gun: {include: {chart: gun.yaml}}\n"
     result = check(".", "--json", gun_yaml=part, owner_yaml=whole, other_json='{"name": "states"}')
     assert json.loads(result.stdout)["checked"] == ["gun.yaml", "owner.yaml"]
-    assert set(findings(result)) == {("gun.yaml", 3, "unreachable")}
+    assert findings(result) == [("gun.yaml", 3, "unreachable")]
 
 
 SCENARIO = """\

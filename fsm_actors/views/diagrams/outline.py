@@ -55,6 +55,12 @@ def fitted(text: str) -> str:
     return shorten(visible(text[: WIDTH + 1]), WIDTH)
 
 
+def _statements(text: str) -> str:
+    """Cut short between two statements if that can be done."""
+    first = text[: WIDTH - 1].rpartition("; ")[0]
+    return fitted(f"{first}; …" if first and len(text) > WIDTH else text)
+
+
 class Outline:
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -83,7 +89,7 @@ class Outline:
         for kind in HOOKS:
             for hook in node.hooks.get(kind, ()):
                 title = kind if hook and hook[0].mode is None else f"{kind} ({hook[0].mode if hook else ''})"
-                yield Caption("hook", fitted(title), "", fitted("; ".join(map(captions.code, hook))))
+                yield Caption("hook", fitted(title), "", _statements("; ".join(map(captions.code, hook))))
                 self._add_code(hook, kind)
         for task in node.tasks:
             yield Caption("hook", "task", "", fitted(captions.code(task.run)))
@@ -150,6 +156,9 @@ class Outline:
 
 def _caption(rule: Rule) -> Caption:
     kind = {"on": "event", "after": "timer", "every": "timer"}.get(rule.trigger, "auto")
-    trigger = fitted(captions.trigger(rule)) + (f" (priority {rule.priority})" if rule.priority else "")
+    trigger = captions.trigger(rule)
+    trigger = fitted(trigger.replace(" random.", " ") if kind == "timer" else trigger) + (
+        f" (priority {rule.priority})" if rule.priority else ""
+    )
     effect = "; ".join(filter(None, (captions.effects(rule), rule.result and f"result {rule.result}")))
-    return Caption(kind, trigger, f"[{fitted(captions.code(rule.guard))}]" if rule.guard else "", fitted(effect))
+    return Caption(kind, trigger, f"[{fitted(captions.code(rule.guard))}]" if rule.guard else "", _statements(effect))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from html import escape
+from textwrap import wrap
 from typing import Final
 
 from fsm_actors.chart.model import Node
@@ -37,7 +38,7 @@ def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) 
     plan = effort(ends)
     lines = [
         "digraph chart {",
-        f'  graph [compound=true, rankdir=LR, nodesep=0.3, ranksep=0.3, pad=0.1, bgcolor="white", {_FONT}'
+        f'  graph [compound=true, rankdir=LR, nodesep=0.35, ranksep=0.22, pad=0.1, bgcolor="white", {_FONT}'
         f"{plan.options}]",
         f"  node [shape=box, width=0, height=0, fontsize=13, {_FONT}]",
         f"  edge [fontsize=11, arrowsize=0.7, {_FONT}]",
@@ -53,14 +54,25 @@ def _text(text: str, colour: str, tag: str = "") -> str:
     return f'<font color="{colour}">{f"<{tag}>{safe}</{tag}>" if tag else safe}</font>'
 
 
-def _pieces(caption: Caption, colour: str) -> list[str]:
-    """The trigger, then the guard and the effect if there are any."""
-    pieces = [_text(caption.trigger or " ", colour, "b" if caption.kind in ("event", "timer", "auto") else "")]
-    if caption.guard:
-        pieces.append(_text(caption.guard, GUARD))
-    if caption.effect:
-        pieces.append(_text(f"/ {caption.effect}", GREY))
-    return pieces
+def _rows(caption: Caption, width: int, prefix: str = "") -> list[list[str]]:
+    """A caption in lines of about `width` characters, which keeps a diagram narrow enough for a page."""
+    pieces = [
+        (prefix and f"{prefix}:", COLOURS["stack"], "b"),
+        (caption.trigger, COLOURS[caption.kind], "b" if caption.kind in ("event", "timer", "auto") else ""),
+        (caption.guard, GUARD, ""),
+        (caption.effect and f"/ {caption.effect}", GREY, ""),
+    ]
+    rows: list[list[str]] = []
+    room = 0
+    for text, colour, tag in pieces:
+        whole_calls = text.replace(", ", ",\xa0")
+        for line in wrap(whole_calls, width + 4, break_long_words=False, break_on_hyphens=False):
+            if len(line) > room:
+                rows.append([])
+                room = width
+            rows[-1].append(f'<font point-size="11">{_text(line, colour, tag)}</font>')
+            room -= len(line) + 1
+    return rows
 
 
 def _table(rows: list[list[str]], align: str) -> str:
@@ -114,10 +126,7 @@ class _Writer:
             notes.append(f"chart {fitted(node.part.spec.root.name)}")
         if notes:
             title.append(f'<font point-size="11">{_text(", ".join(notes), GREY, "i")}</font>')
-        rows = [
-            [f'<font point-size="11">{piece}</font>' for piece in _pieces(line, COLOURS[line.kind])]
-            for line in self.outline.lines[node]
-        ]
+        rows = [row for line in self.outline.lines[node] for row in _rows(line, 80 if node.states else 29)]
         return _table([title, *rows], align)
 
     def leaf(self, node: Node, light: str) -> str:
@@ -169,12 +178,7 @@ def _arrow(arrow: Arrow, tail: str, head: str, backwards: bool) -> str:
         words.append(f"l{sides[0]}=cluster{source.index}")
     if isinstance(target, Node) and target.states:
         words.append(f"l{sides[1]}=cluster{target.index}")
-    rows = []
-    for caption in arrow.captions:
-        first, *rest = _pieces(caption, COLOURS[kind])
-        row = [f"{_text(f'{arrow.kind}:', colour, 'b')} {first}" if stacks else first]
-        short = len(caption.trigger + caption.guard + caption.effect) <= 20
-        rows += [row + rest] if short else [row, *([piece] for piece in rest)]
+    rows = [row for caption in arrow.captions for row in _rows(caption, 16, arrow.kind * stacks)]
     if rows:
         words.append(f"label={_table(rows, 'center')}")
     return f"  {tail} -> {head} [{', '.join(words)}]"
