@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.engine.clock import NEVER, flicks
 from fsm_actors.engine.records import Letter
+from fsm_actors.errors import MailboxFull
+from fsm_actors.runtime.control import event_in
 from fsm_actors.runtime.waits import Waiter
 
 if TYPE_CHECKING:
@@ -36,17 +38,19 @@ class Appointment:
     def cancel(self) -> None:
         if self.owner is not None:
             (self.owner.ties.appointments or {}).pop(self, None)
+            self.owner.kernel.agenda.letters -= 1
         self.pending = False
         self.owner = self.target = self.letter = self.action = None
 
 
 class Agenda:
-    __slots__ = ("kernel", "heap", "made", "crowded")
+    __slots__ = ("kernel", "heap", "made", "letters", "crowded")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.heap: list[tuple[int, int, int, Appointment]] = []  # ties go by the owner's spawn order, then by age
         self.made = 0
+        self.letters = 0  # how many of the pending appointments have an owner
         self.crowded = 1024  # the length at which cancelled entries are weeded out
 
     def add(self, appointment: Appointment) -> Appointment:
@@ -55,6 +59,7 @@ class Agenda:
             ties = owner.tie()
             ties.appointments = ties.appointments or {}
             ties.appointments[appointment] = None
+            self.letters += 1
         self.made += 1
         heappush(self.heap, (appointment.due, owner.order if owner else -1, self.made, appointment))
         if len(self.heap) > self.crowded:
@@ -64,6 +69,9 @@ class Agenda:
         return appointment
 
     def post_later(self, delay: Duration, owner: Actor, target: Actor, letter: Letter) -> Appointment:
+        if self.letters >= self.kernel.post.ceiling and event_in(letter):
+            advice = "cancel those that are no longer needed, or raise World(max_mail=...)"
+            raise MailboxFull(f"{self.letters:,} delayed messages are waiting; {advice}")
         appointment = Appointment(self.kernel.clock.now + flicks(delay))
         appointment.owner, appointment.target, appointment.letter = owner, target, letter
         return self.add(appointment)
@@ -105,6 +113,7 @@ class Agenda:
         from anyio import CancelScope
 
         kernel, job = self.kernel, self.kernel.jobs.attached()
+        kernel.refuse_in_hook("the work inside world.fail_after")
         with CancelScope() as scope:
 
             def expire() -> None:

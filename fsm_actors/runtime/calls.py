@@ -48,8 +48,7 @@ class Calls:
         self.out[number] = call
         try:
             if not kernel.replaying:
-                job.waits += 1
-                ring(kernel.jobs.bell)
+                job.begin_wait()
                 token = _CALLING.set(kernel)
                 try:
                     call.outcome = await _invoke(function, args, kwargs), None
@@ -74,15 +73,12 @@ class Calls:
         else:
             call.fail(error)
 
-    async def finish_oldest(self) -> None:
-        jobs = self.kernel.jobs
-        while self.out:
-            number, call = next(iter(self.out.items()))
-            if call.outcome is not None:
-                self.finish(number, *call.outcome)
-                return
-            jobs.bell = self.kernel.driver.signal()
-            await jobs.bell
+    def finish_oldest(self) -> bool:
+        """False if the oldest call has no result yet."""
+        number, call = next(iter(self.out.items()))
+        if call.outcome is not None:
+            self.finish(number, *call.outcome)
+        return call.outcome is not None
 
 
 async def _invoke(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

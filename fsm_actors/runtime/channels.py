@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class _Turn(Waiter):
-    """A reader in the background must not run a headless world's clock on."""
+    """A reader in the background must not run a headless world's clock on. A sender that needs room does."""
 
     __slots__ = ()
     moves_time = False
@@ -29,7 +29,7 @@ class Channel(Generic[T]):
         self._kernel = kernel
         self._size = size
         self._items: deque[T] = deque()
-        self._closed = False
+        self._closed = kernel.closed
         self._readers: dict[Waiter, None] = {}
         self._writers: dict[Waiter, None] = {}
         kernel.channels[self] = None
@@ -45,7 +45,7 @@ class Channel(Generic[T]):
 
     async def send(self, item: T, /) -> None:
         while self._is_full() and not self._closed:
-            await self._wait(self._writers, "room in a channel")
+            await _wait(Waiter(self._kernel, "room in a channel"), self._writers)
         self.send_nowait(item)
 
     async def receive(self) -> T:
@@ -53,7 +53,7 @@ class Channel(Generic[T]):
         while not self._items:
             if self._closed:
                 raise EOFError("the channel is closed")
-            await self._wait(self._readers, "an item from a channel or a listener")
+            await _wait(_Turn(self._kernel, "an item from a channel or a listener"), self._readers)
         _wake_one(self._writers)
         return self._items.popleft()
 
@@ -75,14 +75,14 @@ class Channel(Generic[T]):
     def _is_full(self) -> bool:
         return self._size is not None and len(self._items) >= self._size
 
-    async def _wait(self, line: dict[Waiter, None], purpose: str) -> None:
-        waiter = _Turn(self._kernel, purpose)
-        waiter.join(line)
-        try:
-            await waiter.wait()
-        except BaseException:
-            _wake_one(line)  # the wake may have been meant for this one
-            raise
+
+async def _wait(waiter: Waiter, line: dict[Waiter, None]) -> None:
+    waiter.join(line)
+    try:
+        await waiter.wait()
+    except BaseException:
+        _wake_one(line)  # the wake may have been meant for this one
+        raise
 
 
 def _wake_one(line: dict[Waiter, None]) -> None:

@@ -1,7 +1,7 @@
 """One letter that needs more than its route: an ask, control mail, or mail for an actor that is blocked.
 
 A blocked actor's mail is `held`. Once it is free again a RELEASE letter works that off, and until then
-newer mail lines up behind it.
+newer mail lines up behind it. Urgent mail overtakes only what cannot be handled yet.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ from fsm_actors.runtime.control import URGENT, Control
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.actor import Actor
+    from fsm_actors.runtime.options import UpdateStrategy
 
 _RELEASED_AT_ONCE: Final = 64  # so that a long backlog cannot keep the event loop waiting
 
@@ -36,17 +37,29 @@ def deliver(actor: Actor, letter: Letter) -> None:
 
 def deliver_next(actor: Actor, letter: Letter) -> None:
     """Opens a letter now, or after those that are held."""
-    ties, post = actor.ties, actor.kernel.post
-    only_looks = letter[0] is Control.LOOK and ties.blocked is Blocked.PAUSED and not ties.held
-    if actor.alive and (ties.blocked or ties.held) and letter[0] not in URGENT and not only_looks:
+    ties, post, name = actor.ties, actor.kernel.post, letter[0]
+    if not (ties.blocked or ties.held) or (name is Control.LOOK and ties.blocked is Blocked.PAUSED and not ties.held):
+        _open(actor, letter)
+    elif name in URGENT:
+        if ties.held and name is not Control.RELEASE:
+            _open_held(actor, len(ties.held))
+        _open(actor, letter)
+    else:
         if ties.held is None:
             ties.held = deque()
         ties.held.append(letter)
         post.held += 1
         if post.held >= post.ceiling:
             post.overflow()
-    else:
-        _open(actor, letter)
+        _open_held(actor, 1)  # so that a backlog shrinks, however fast new mail comes
+
+
+def _open_held(actor: Actor, most: int) -> None:
+    ties = actor.ties
+    while most and ties.held and not ties.blocked:
+        most -= 1
+        actor.kernel.post.held -= 1
+        _open(actor, ties.held.popleft())
 
 
 def _open(actor: Actor, letter: Letter) -> None:
@@ -62,18 +75,13 @@ def _open(actor: Actor, letter: Letter) -> None:
     if actor.work is not None:
         actor.conclude()
     if actor.ties.pace is not None and name not in URGENT and name is not Control.LOOK:
-        actor.kernel.schedule.changed(actor)
+        actor.kernel.schedule.pacing.changed(actor)
     if actor.ties.lookouts:
         actor.kernel.look(actor)
 
 
 def _release(actor: Actor, _: None) -> None:
-    post, ties = actor.kernel.post, actor.ties
-    for _count in range(_RELEASED_AT_ONCE):
-        if not ties.held or ties.blocked:
-            break
-        post.held -= 1
-        _open(actor, ties.held.popleft())
+    _open_held(actor, _RELEASED_AT_ONCE)
     actor.kernel.life.carry_on(actor)
 
 
@@ -91,8 +99,9 @@ def _set(actor: Actor, values: dict[str, Any]) -> None:
 
 
 def _stopping(actor: Actor, grace: float) -> None:
-    if settle.receive(actor, ("stopping", Event("stopping", grace=grace), None, None)) is BUBBLE:
-        actor.kernel.tally.unhandled -= 1  # it was an offer, and no one's mail
+    offer = ("stopping", Event("stopping", grace=grace), None, None)
+    # A chart that has no rule for it is not asked, so that the offer does not show up as unhandled mail.
+    if not actor.program.inbound["stopping"].route.candidates(actor) or settle.receive(actor, offer) is BUBBLE:
         actor.conclude()
         actor.kernel.life.end(actor, "stopped")
 
@@ -101,6 +110,14 @@ def _escalated(actor: Actor, error: BaseException) -> None:
     event = Event(ERROR, error=error, state="", actor=actor.sender)
     actor.stir().raised.append((ERROR, event, actor.sender, None))
     settle.settle(actor, event)
+
+
+def _update(actor: Actor, _: None) -> None:
+    actor.kernel.schedule.pacing.book(actor, 1)
+
+
+def _set_update(actor: Actor, strategy: UpdateStrategy | None) -> None:
+    actor.kernel.schedule.pacing.set_strategy(actor, strategy)
 
 
 _CONTROLS: Final[dict[Control, Callable[[Actor, Any], object]]] = {
@@ -112,11 +129,11 @@ _CONTROLS: Final[dict[Control, Callable[[Actor, Any], object]]] = {
     Control.ACT: outcomes.act,
     Control.TASK_ENDED: outcomes.task_ended,
     Control.HANDLER_ENDED: outcomes.handler_ended,
-    Control.UPDATE: lambda actor, _: actor.kernel.schedule.book(actor, 1),
+    Control.UPDATE: _update,
     Control.STOPPING: _stopping,
     Control.PAUSE: lambda actor, _: actor.kernel.life.pause(actor),
     Control.RESUME: lambda actor, _: actor.kernel.life.resume(actor),
-    Control.SET_UPDATE: lambda actor, strategy: actor.kernel.schedule.set_strategy(actor, strategy),
+    Control.SET_UPDATE: _set_update,
     Control.STOP: lambda actor, grace: actor.kernel.life.stop(actor, grace),
     Control.RESTART: lambda actor, _: actor.kernel.supervisor.start_again(actor),
     Control.RELEASE: _release,

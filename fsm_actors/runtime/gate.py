@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import deque
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.control import Control, event_in
-from fsm_actors.runtime.waits import Waiter, checkpoint
+from fsm_actors.runtime.waits import Waiter, checkpoint, refuse_own_handler
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.actor import Actor
@@ -16,17 +17,30 @@ if TYPE_CHECKING:
 
 
 class Gate:
-    __slots__ = ("kernel", "queues", "foreign")
+    __slots__ = ("kernel", "queues", "foreign", "controls", "counted_at")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.queues: dict[Actor, deque[tuple[Waiter, Letter]]] = {}  # senders that wait for room
         self.foreign: deque[tuple[Actor, Letter]] = deque()  # from other threads
+        self.controls: dict[Actor, int] = {}  # control letters in mailboxes that seemed full, as of `counted_at`
+        self.counted_at = -1
+
+    def is_full(self, actor: Actor) -> bool:
+        """Only events take up room. The rest is counted once in a beat, so a flood of sends stays cheap."""
+        post = self.kernel.post
+        excess = post.size(actor) - actor.settings.mailbox
+        if excess < 0:
+            return False
+        if self.counted_at != post.beats or self.kernel.inside:
+            self.controls, self.counted_at = {}, post.beats
+        if actor not in self.controls:
+            names = [letter[0] for letter in post.waiting(actor) if type(letter[0]) is Control]
+            self.controls[actor] = len(names) - names.count(Control.PUBLISHED)
+        return excess >= self.controls[actor]
 
     def must_wait(self, actor: Actor) -> bool:
-        settings = actor.settings
-        full = self.kernel.post.size(actor) >= settings.mailbox or actor in self.queues
-        return full and settings.overflow == "wait" and actor.alive
+        return actor.settings.overflow == "wait" and (actor in self.queues or self.is_full(actor)) and actor.alive
 
     def send_nowait(self, actor: Actor, name: str, event: Any) -> None:
         if self.must_wait(actor):
@@ -43,6 +57,7 @@ class Gate:
                 await checkpoint()  # else a loop that sends to a dead or dropping actor would never yield
             return
         waiter = Waiter(self.kernel, f"room in the mailbox of {actor.name!r}")
+        refuse_own_handler(waiter, actor)
         self.queues.setdefault(actor, deque()).append((waiter, letter))
         try:
             await waiter.wait()
@@ -54,14 +69,23 @@ class Gate:
             raise
 
     def admit(self) -> None:
-        """Lets waiting senders in, first come, first served. Due between rounds, and when an actor ends."""
+        """Lets waiting senders in, first come, first served. Due between rounds."""
         for actor, queue in list(self.queues.items()):
-            while queue and (self.kernel.post.size(actor) < actor.settings.mailbox or not actor.alive):
+            while queue and self.kernel.post.size(actor) < actor.settings.mailbox:
                 waiter, letter = queue.popleft()
-                self.enter(actor, letter, outside=waiter.job is None)
+                try:
+                    self.enter(actor, letter, outside=waiter.job is None)
+                except MailboxFull as error:
+                    waiter.fail(error)
                 waiter.resolve()
             if not queue:
                 del self.queues[actor]
+
+    def turn_away(self, actor: Actor) -> None:
+        """The mail of those who wait for room at an actor that has ended. It changes nothing, so it is no input."""
+        for waiter, letter in self.queues.pop(actor):
+            self.kernel.post.bury(actor, letter)
+            waiter.resolve()
 
     def enter(self, actor: Actor, letter: Letter, *, outside: bool | None = None) -> bool:
         """Posts a letter that may come from outside, by the actor's overflow policy. False if any was lost."""
@@ -74,20 +98,24 @@ class Gate:
         if not actor.alive:
             post.bury(actor, letter)
             return False
-        settings, lost = actor.settings, None
-        if settings.overflow != "wait" and type(letter[0]) is not Control and post.size(actor) >= settings.mailbox:
-            lost = (settings.overflow == "drop_oldest" and self._take_oldest(actor)) or letter
-            post.drop(actor, lost, MailboxFull(f"the mailbox of {actor.name!r} was full, so it dropped {lost[0]!r}"))
+        overflow, lost = actor.settings.overflow, None
+        if type(letter[0]) is Control:
+            self.counted_at = -1
+        elif overflow != "wait" and self.is_full(actor):
+            lost = (overflow == "drop_oldest" and self._take_oldest(actor, letter[2])) or letter
+            name = (event_in(lost) or lost)[0]
+            post.drop(actor, lost, MailboxFull(f"the mailbox of {actor.name!r} was full, so it dropped {name!r}"))
         if lost is not letter:
             post.put(actor, letter)
         kernel.driver.nudge()
         return lost is None
 
-    def _take_oldest(self, actor: Actor) -> Letter | None:
+    def _take_oldest(self, actor: Actor, sender: Any) -> Letter | None:
+        """Passes over the mail of other actors, which is never dropped for room."""
         post = self.kernel.post
         for box in (actor.ties.held, post.current.get(actor), post.boxes.get(actor)):
             for position, letter in enumerate(box or ()):
-                if box and event_in(letter):
+                if box and (letter[2] is None or letter[2] is sender) and event_in(letter):
                     del box[position]
                     if box is actor.ties.held:
                         post.held -= 1
@@ -98,19 +126,27 @@ class Gate:
 
     def send_threadsafe(self, actor: Actor, letter: Letter) -> None:
         post = self.kernel.post
-        if self.kernel.closed:
-            post.bury(actor, letter)
-            return
-        if len(self.foreign) + post.crowding + post.held + 1 >= post.ceiling:
+        if len(self.foreign) + post.crowding + post.held + 1 >= post.ceiling and not self.kernel.closed:
             raise MailboxFull(f"{post.ceiling:,} messages are waiting; send more slowly, or raise World(max_mail=...)")
         self.foreign.append((actor, letter))
-        self.kernel.driver.nudge_from_thread()
+        if self.kernel.closed:  # asked only now, as the world may close at any moment
+            self.bury_foreign()
+        else:
+            self.kernel.driver.nudge_from_thread()
+
+    def bury_foreign(self) -> None:
+        with suppress(IndexError):  # several threads may be at it
+            while True:
+                self.kernel.post.bury(*self.foreign.popleft())
 
     def take_foreign(self) -> None:
         arrived = [self.foreign.popleft() for _ in range(len(self.foreign))]
         inside, self.kernel.inside = self.kernel.inside, True  # so that `enter` does not come back here
         try:
             for actor, letter in arrived:
-                self.enter(actor, letter, outside=True)
+                try:
+                    self.enter(actor, letter, outside=True)
+                except MailboxFull as error:  # the world is failing, and the sender is out of reach
+                    self.kernel.post.drop(actor, letter, error)
         finally:
             self.kernel.inside = inside

@@ -2,7 +2,8 @@
 
 Time advances only when every coroutine of the world waits on the world, and then straight to the next tick
 in which anything is due. Tasks outside the world cannot be seen, so whenever one has begun or ended a
-wait, the event loop gets a few turns before time moves on.
+wait, the event loop gets a few turns before time moves on. One whose wait ends in the middle of a delivery
+goes on only after it, so that what it sends next has the same place in every run.
 """
 
 from __future__ import annotations
@@ -13,8 +14,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.errors import Stalled, UsageError
-from fsm_actors.runtime.driver import Driver, stalled
-from fsm_actors.runtime.waits import Waiter, checkpoint, ring
+from fsm_actors.runtime.driver import Driver, Goal, stalled
+from fsm_actors.runtime.waits import Signal, Waiter, checkpoint, ring
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.jobs import Job
@@ -29,6 +30,7 @@ class Headless(Driver):
         super().__init__(kernel)
         self.drivers: dict[Waiter, None] = {}  # the waiters that may drive: all but those of detached tasks
         self.driving: Waiter | None = None
+        self.early: list[Signal] | None = None  # during a delivery, those who wait for its end
 
     def refuse_plain_call(self, call: str) -> None:
         super().refuse_plain_call(call)
@@ -47,8 +49,7 @@ class Headless(Driver):
             self.drivers[waiter] = None
         self.owes_courtesy = True
         try:
-            if waiter.done:
-                await checkpoint()
+            await checkpoint()
             while not waiter.done:
                 waiter.signal = self.signal()
                 if self.driving is not None or not drives or (not waiter.moves_time and self._mover()):
@@ -63,6 +64,9 @@ class Headless(Driver):
                     self.driving = self.bell = None
                     if successor := self._mover():
                         ring(successor.signal)
+            if self.early is not None:
+                self.early.append(end := self.signal())
+                await end
         finally:
             del self.waiters[waiter]
             self.drivers.pop(waiter, None)
@@ -75,7 +79,8 @@ class Headless(Driver):
         schedule, seen = kernel.schedule, -1
         while not kernel.closed:
             if not schedule.open:
-                await self._deliver()
+                if not await self._deliver(waiter):
+                    return
                 kernel.raise_failure()
                 if kernel.post.beats != seen:
                     self.check_goals()
@@ -88,13 +93,17 @@ class Headless(Driver):
                     return
                 if not waiter.moves_time and self._mover():
                     return
+                if isinstance(waiter, Goal) and self._may_sprint(waiter):
+                    schedule.sprint(waiter.end)
+            if not schedule.open:
                 tick = self.next_tick(list(self.goals)) if waiter.moves_time else NEVER
                 if tick == NEVER:
                     await self._await_outside(waiter)
                     seen = -1
                     continue
                 schedule.begin(tick)
-            await self._deliver()
+            if not await self._deliver(waiter):
+                return
             schedule.close()
             seen = kernel.post.beats
             kernel.raise_failure()
@@ -104,17 +113,40 @@ class Headless(Driver):
             if perf_counter() > self.slice_ends:
                 await self.breathe()
 
+    def _may_sprint(self, goal: Goal) -> bool:
+        """Any other wait might end in one of the ticks that a sprint makes without looking up."""
+        return goal.until is None and len(self.waiters) == 1 and not self.stopping and self.is_quiet()
+
     def _mover(self) -> Waiter | None:
         """A waiter for whose sake time moves. It drives in preference to a mere reader."""
         return next((waiter for waiter in self.drivers if waiter.moves_time and not waiter.done), None)
 
-    async def _deliver(self) -> None:
+    async def _deliver(self, waiter: Waiter) -> bool:
+        """Runs mail, coroutines and calls to their end. False if `waiter` is done, or the world closed, before."""
         kernel = self.kernel
-        if not self.is_quiet() or kernel.jobs.latest is not None:
-            await self.drain(kernel.max_rounds)
-        while kernel.calls.out and not (kernel.failure or kernel.closed):
-            await kernel.calls.finish_oldest()
-            await self.drain(kernel.max_rounds)
+        while True:
+            if not self.is_quiet() or kernel.jobs.latest is not None:
+                early = self.early = []
+                try:
+                    await self.drain(kernel.max_rounds)
+                finally:
+                    self.early = None
+                    for signal in early:
+                        ring(signal)
+            if kernel.closed or kernel.failure or not kernel.calls.out:
+                return not kernel.closed
+            if waiter.done:
+                return False
+            await self._await_call(waiter)
+
+    async def _await_call(self, waiter: Waiter) -> None:
+        """Takes in the oldest call's result. A world that has nothing else to do hears new mail meanwhile."""
+        kernel, was_quiet = self.kernel, self.is_quiet()
+        while kernel.calls.out and not kernel.calls.finish_oldest():
+            self.bell = kernel.jobs.bell = waiter.signal = self.signal()
+            await self.bell
+            if was_quiet or waiter.done:
+                return
 
     async def _be_courteous(self) -> bool:
         """Lets outside tasks run. False if they have given the world something new to do first."""
@@ -131,9 +163,10 @@ class Headless(Driver):
         if waiter.moves_time and not detached:
             raise stalled(waiter)
         self.bell = waiter.signal = self.signal()
+        place = self.kernel.clock.tick, self.kernel.post.beats  # which a plain `step` may move meanwhile
         with move_on_after(self.kernel.stall_after) as patience:
             await self.bell
-        if patience.cancelled_caught:
+        if patience.cancelled_caught and not waiter.done and place == (self.kernel.clock.tick, self.kernel.post.beats):
             raise Stalled(
                 f"waited {self.kernel.stall_after:g} s of real time for {waiter} while nothing moved; "
                 "run the world (`await world.run(...)`), or raise World(stall_after=...)"
@@ -144,7 +177,7 @@ class Headless(Driver):
         from anyio import move_on_after
 
         kernel, job = self.kernel, self.kernel.jobs.latest
-        while job is not None and not job.done:
+        while job is not None and not job.done and not kernel.closed:
             for _ in range(_COURTESY_TURNS if job.forked else 0):
                 await checkpoint()
             if job.waits or job.done:

@@ -35,6 +35,10 @@ CURRENT: Final[ContextVar[Job | None]] = ContextVar("fsm_actors.job", default=No
 _TURNS_TO_WAKE: Final = 8  # turns of the event loop within which a woken coroutine has run, if it is going to
 
 
+class Closed(UsageError):
+    """Ends the wait of a coroutine that outlasts its world. It is no failure of that coroutine."""
+
+
 class Job:
     """The run of one `task`, or of one async handler for its `letter`."""
 
@@ -51,8 +55,14 @@ class Job:
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False
         self.done = False
+        self.parked: dict[Waiter, None] = {}
         self.waits = 0  # how many of its tasks wait on the world
         self.forked = False  # whether it has started tasks of its own that do
+
+    def begin_wait(self) -> None:
+        self.waits += 1
+        self.forked |= not getattr(self.coroutine, "cr_running", True)
+        ring(self.actor.kernel.jobs.bell)
 
     def focus(self) -> None:
         """Makes `me` speak for this job's state."""
@@ -98,12 +108,28 @@ class Jobs:
     def cancel(self, job: Job) -> None:
         """Goes ahead of all wakes, so that a task never runs on after its state has been left."""
         job.cancelled = True
-        if job.scope is not None and not job.done:
-            self.ready.insert(self.doomed, (job, job.scope.cancel))
-            self.doomed += 1
-        elif not job.done:
+        if job.done:
+            return
+        if job.scope is None:
             job.done = True
             del self.known[job.number]
+        elif job.detached or self.kernel.closed:  # no round orders these, so it takes no beat
+            job.scope.cancel()
+        else:
+            self.ready.insert(self.doomed, (job, job.scope.cancel))
+            self.doomed += 1
+
+    def abandon(self) -> None:
+        """The world has closed. A coroutine that shields a wait on it would otherwise wait for ever."""
+        for job in self.known.values():
+            if job.scope is not None:
+                job.scope.cancel()
+        for job in self.known.values():
+            for waiter in list(job.parked):
+                waiter.fail(Closed(f"the world closed during a wait for {waiter}"))
+                ring(waiter.signal)
+        self.ready.clear()
+        self.batch.clear()
 
     def make_ready(self, job: Job, wake: Waiter | Callable[[], object]) -> None:
         if self.kernel.closed and isinstance(wake, Waiter):
@@ -124,12 +150,14 @@ class Jobs:
         job, wake = self.batch.popleft()
         self.waking = job
         try:
-            if job.done or (isinstance(wake, Waiter) and (wake.signal is None or wake.signal.done())):
-                return
-            if isinstance(wake, Waiter):
+            if isinstance(wake, Waiter):  # even if the job is done: a task that it began may have outlived it
+                if wake.signal is None or wake.signal.done():
+                    return
                 job.waits -= 1
                 signal, wake.signal = wake.signal, None
                 ring(signal)
+            elif job.done:
+                return
             else:
                 wake()
             self.latest = None if job.detached else job
@@ -146,30 +174,37 @@ class Jobs:
             self.kernel.post.beats += 1
 
     async def park(self, job: Job, waiter: Waiter) -> None:
-        self.kernel.refuse_closed()
+        if self.kernel.closed:
+            await checkpoint()  # which raises the job's cancellation, unless it is shielded
+            waiter.fail(Closed(f"the world closed before a wait for {waiter}"))
+            return
         waiter.signal = signal = self.kernel.driver.signal()
-        job.waits += 1
-        job.forked |= not getattr(job.coroutine, "cr_running", True)
-        ring(self.bell)
+        job.parked[waiter] = None
+        job.begin_wait()
         try:
             await signal
+            if self.kernel.closed:
+                await checkpoint()
         finally:
+            del job.parked[waiter]
             self._runs(job)
             if waiter.signal is not None:  # it was cancelled, not woken
                 waiter.signal = None
                 job.waits -= 1
 
     def _launch(self, job: Job) -> None:
-        if job.detached and self.kernel.replaying:  # what it sent is in the recording
-            return
         from anyio import CancelScope
 
         job.scope = CancelScope()
-        self.kernel.driver.start_soon(self._run, job, job.scope)
+        if not (job.detached and self.kernel.replaying):  # what it sent, and its end, are in the recording
+            self.kernel.driver.start_soon(self._run, job, job.scope)
 
     async def _run(self, job: Job, scope: CancelScope) -> None:
         from inspect import isawaitable
 
+        from anyio import get_cancelled_exc_class
+
+        cancellation = get_cancelled_exc_class()
         CURRENT.set(job)
         self.kernel.calls.leave()
         self._runs(job)
@@ -187,11 +222,15 @@ class Jobs:
         except (KeyboardInterrupt, SystemExit) as raised:
             self.kernel.fail(raised)
         except BaseException as raised:
-            if job.cancelled or self.kernel.closed or self.kernel.driver.is_cancelled():
+            if isinstance(raised, GeneratorExit) or self.kernel.driver.is_cancelled():
+                job.cancelled = True
                 raise
-            # Something that it awaited was cancelled behind its back. Its actor must not wait for ever.
-            error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
-            error.__cause__ = raised
+            # Nothing else may reach the task group, which would cancel the whole world.
+            if not isinstance(raised, cancellation):
+                self.kernel.fail(raised)
+            elif not job.cancelled:  # its actor must not wait for ever
+                error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
+                error.__cause__ = raised
         finally:
             self._runs(job)
             self._ended(job, result, error)
@@ -199,7 +238,7 @@ class Jobs:
     def _ended(self, job: Job, result: Any, error: Exception | None) -> None:
         job.done, job.coroutine = True, None
         ring(self.bell)
-        if job.cancelled and error is not None:
+        if job.cancelled and error is not None and not isinstance(error, Closed):
             job.actor.note("error", "cancelled work failed", work=job.action.label, exc_info=error)
             self.kernel.observers.notify("on_error", job.actor.name, error)
         control = Control.HANDLER_ENDED if job.task is None else Control.TASK_ENDED

@@ -159,9 +159,9 @@ class Kernel:
         """Ends all actors, youngest first, and all waits. Mail that is still waiting is dead."""
         if self.closed:
             return
-        self.gate.take_foreign()
         self.closed = self.inside = True
         try:
+            self.gate.bury_foreign()
             while self.actors:
                 for actor in reversed(list(self.actors.values())):
                     self.life.end(actor, "shutdown")
@@ -172,6 +172,7 @@ class Kernel:
                     for letter in box:
                         post.bury(actor, letter)
             post.turn.clear()
+            self.jobs.abandon()
             for channel in list(self.channels):
                 channel.close()
             self.driver.abandon()

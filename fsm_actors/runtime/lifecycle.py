@@ -68,7 +68,7 @@ class Lifecycle:
             if actor.work is not None:
                 self.conclude(actor)
             if options and actor.alive:
-                kernel.schedule.set_strategy(actor, options.get("update"))
+                kernel.schedule.pacing.set_strategy(actor, options.get("update"))
         finally:
             kernel.inside = inside
         if not inside and (kernel.post.boxes or kernel.jobs.ready):
@@ -175,7 +175,8 @@ class Lifecycle:
     def unwatch_all(self, watcher: Actor) -> None:
         for actor in watcher.ties.watching or ():
             (actor.ties.watchers or {}).pop(watcher, None)
-        watcher.tie().watching = None
+        if watcher.ties.watching:
+            watcher.ties.watching = None
 
     def _tell(self, watcher: Actor, actor: Actor) -> None:
         ties = actor.ties
@@ -198,6 +199,7 @@ class Lifecycle:
         while pending:
             family.append(pending.pop())
             pending += reversed(family[-1].ties.children or {})
+            self.unwatch_all(family[-1])  # none of them will be there to hear of another
         for child in reversed(family[1:]):
             self.end(child, "parent")
 
@@ -233,7 +235,7 @@ class Lifecycle:
         for letter in held:
             kernel.post.bury(actor, letter)
         if actor in kernel.gate.queues:
-            kernel.gate.admit()
+            kernel.gate.turn_away(actor)
         for appointment in list(ties.appointments or ()):
             if appointment.target is actor:
                 appointment.cancel()
@@ -247,5 +249,7 @@ class Lifecycle:
         kernel.look(actor)
         if kernel.observers.methods:
             kernel.observers.notify("on_stop", actor.ref)
-        if failure is not None:
+        if failure is not None and error is None:
             kernel.supervisor.failed(actor, failure)
+        elif failure is not None:  # the error that ended it is the one to hand on
+            kernel.supervisor.report(actor, failure)

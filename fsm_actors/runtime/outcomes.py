@@ -9,6 +9,7 @@ from fsm_actors.engine.choose import choose, in_asking_order
 from fsm_actors.engine.failures import fail
 from fsm_actors.engine.settle import SET, settle
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.actor import Blocked
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.actor import Actor
@@ -18,14 +19,17 @@ if TYPE_CHECKING:
 def _apply(actor: Actor, job: Job, request: Request) -> None:
     method, arguments, keywords = request
     job.focus()
-    if method:
-        getattr(actor, method)(*arguments, **keywords)
+    try:
+        if method:
+            getattr(actor, method)(*arguments, **keywords)
+    except Exception as error:
+        fail(actor, error, job.action, SET)
 
 
 def act(actor: Actor, detail: tuple[int, str, tuple[Any, ...], dict[str, Any]]) -> None:
     """A task has called `me.emit`, `me.goto` or the like. A move is dropped if its state has been left."""
     job = actor.kernel.jobs.known.get(detail[0])
-    if job is not None and (detail[1] in ("emit", "stop", "") or not job.cancelled):
+    if job is not None and (detail[1] not in ("goto", "push", "pop") or not job.cancelled):
         _apply(actor, job, detail[1:])
         settle(actor, SET)
 
@@ -50,6 +54,8 @@ def handler_ended(actor: Actor, detail: tuple[int, Any, Exception | None]) -> No
     job = actor.kernel.jobs.known.pop(number, None)
     if job is None or job.letter is None or job.cancelled:
         return
+    life, paused = actor.kernel.life, Blocked.PAUSED in actor.ties.blocked
+    life.resume(actor)  # for this step and the turns that are owed, so that the timers it arms start now
     actor.ties.handler = None
     _, event, actor.sender, ask = job.letter
     if reply is BUBBLE:
@@ -68,4 +74,6 @@ def handler_ended(actor: Actor, detail: tuple[int, Any, Exception | None]) -> No
         work.answers.append((ask, reply, error))
     settle(actor, event)
     actor.conclude()
-    actor.kernel.life.next_handler(actor)
+    life.next_handler(actor)
+    if paused and actor.alive:
+        life.pause(actor)

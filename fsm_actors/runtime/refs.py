@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
+from zlib import crc32
 
 from fsm_actors.chart.builder import EventName, Target
+from fsm_actors.chart.context import D
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.engine.view import View
@@ -16,8 +18,6 @@ from fsm_actors.runtime.options import UpdateStrategy, check_strategy
 if TYPE_CHECKING:
     from fsm_actors.runtime.actor import Actor
     from fsm_actors.runtime.agenda import Appointment
-
-D = TypeVar("D")
 
 
 class ActorRef(View[D]):
@@ -129,7 +129,8 @@ class ActorRef(View[D]):
         return self
 
     def __hash__(self) -> int:
-        return self._me.order  # not the address, so that a set of references has one order in every run
+        # Not the address, so that a set of references has one order in every run and on every shard.
+        return crc32(self._me.name.encode("utf-8", "surrogatepass"))
 
     def __repr__(self) -> str:
         return f"<ActorRef {self.name}>"

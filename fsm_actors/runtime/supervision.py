@@ -10,7 +10,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections import deque
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.chart.data import is_transient
 from fsm_actors.chart.durations import to_seconds
@@ -22,6 +22,8 @@ from fsm_actors.runtime.options import Restart
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
+
+_CONTAINERS: Final = (dict, list, set, deque, bytearray)
 
 
 class Supervisor:
@@ -35,7 +37,7 @@ class Supervisor:
         parent = actor.ties.parent
         in_group = parent is not None and parent.settings.supervise != "one_for_one"
         if data is not None and (in_group or isinstance(actor.settings.on_error, Restart)):
-            actor.tie().origin = _fresh(data)
+            actor.tie().origin = _fresh(data, {})
 
     def failed(self, actor: Actor, error: BaseException) -> None:
         kernel, policy = self.kernel, actor.settings.on_error
@@ -43,9 +45,7 @@ class Supervisor:
             kernel.fail(error)
             policy = "resume"
         else:
-            error.add_note(f"in the actor {actor.name!r}, at tick {actor.clock.tick}")
-            actor.note("error", "actor failed", exc_info=error)
-            kernel.observers.notify("on_error", actor.name, error)
+            self.report(actor, error)
         if policy == "resume":
             if actor.finished:
                 kernel.life.end(actor, "finished" if actor.outcome else "stopped")
@@ -58,6 +58,13 @@ class Supervisor:
         kernel.life.end(actor, "error", error)
         if policy == "escalate":
             self._escalate(actor, error)
+
+    def report(self, actor: Actor, error: BaseException) -> None:
+        error.add_note(f"in the actor {actor.name!r}, at tick {actor.clock.tick}")
+        actor.note("error", "actor failed", exc_info=error)
+        self.kernel.observers.notify("on_error", actor.name, error)
+        if not isinstance(error, Exception):
+            self.kernel.fail(error)
 
     def _escalate(self, actor: Actor, error: BaseException) -> None:
         parent = actor.ties.parent
@@ -97,8 +104,7 @@ class Supervisor:
         kernel.tally.mail -= len(deferred)
         kernel.life.block(actor, Blocked.RESTARTING)
         if failure := kernel.life.wind_down(actor):
-            actor.note("error", "an exit hook failed in a restart", exc_info=failure)
-            kernel.observers.notify("on_error", actor.name, failure)
+            self.report(actor, failure)
         for appointment in list(ties.appointments or ()):
             if appointment.letter and appointment.letter[0] is not Control.STOP:
                 appointment.cancel()
@@ -109,28 +115,45 @@ class Supervisor:
 
     def start_again(self, actor: Actor) -> None:
         kernel, ties, schema = self.kernel, actor.ties, actor.program.model.schema
+        try:
+            data = schema.new() if ties.origin is None else schema.make(_fresh(ties.origin, {}))
+        except Exception as error:  # from a default factory
+            self.report(actor, error)
+            kernel.life.end(actor, "error", error)
+            self._escalate(actor, error)
+            return
+        if ties.held:  # what its old tasks and children had to say is not for the new start
+            kept = [letter for letter in ties.held if letter[0] not in (Control.ACT, Control.ESCALATED)]
+            kernel.post.held -= len(ties.held) - len(kept)
+            ties.held = deque(kept)
         kernel.tally.restarts += 1
         kernel.observers.notify("on_restart", actor.ref)
         stream, inputs = actor.stream, actor.inputs  # the same draws again might well fail again
-        actor.reset(
-            actor.program, kernel.clock, schema.new() if ties.origin is None else schema.make(_fresh(ties.origin))
-        )
+        actor.reset(actor.program, kernel.clock, data)
         actor.stream, actor.inputs, ties.blocked_at = stream, inputs, actor.clock.tick
         settle.refresh_mask(actor)
         kernel.life.unblock(actor, Blocked.RESTARTING)
         settle.start(actor)
 
 
-def _fresh(value: Any) -> Any:
-    """A copy of plain containers and dataclasses. Other objects, and transient fields, are shared."""
-    if type(value) is dict:
-        return {key: _fresh(item) for key, item in value.items()}
-    if type(value) in (list, tuple, set):
-        return type(value)(map(_fresh, value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        twin = copy.copy(value)
+def _fresh(value: Any, twins: dict[int, Any]) -> Any:
+    """A copy of containers, arrays and dataclasses. Other objects, and transient fields, are shared."""
+    if id(value) in twins:
+        return twins[id(value)]
+    if type(value) is tuple:
+        return tuple(_fresh(item, twins) for item in value)
+    is_record = dataclasses.is_dataclass(value) and not isinstance(value, type)
+    if not (is_record or isinstance(value, _CONTAINERS) or hasattr(type(value), "__array_interface__")):
+        return value
+    twin = twins[id(value)] = copy.copy(value)
+    if is_record:
         for field in dataclasses.fields(value):
-            if not is_transient(field):
-                object.__setattr__(twin, field.name, _fresh(getattr(value, field.name)))
-        return twin
-    return value
+            if not is_transient(field) and hasattr(value, field.name):
+                object.__setattr__(twin, field.name, _fresh(getattr(value, field.name), twins))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            twin[key] = _fresh(item, twins)
+    elif isinstance(value, list | deque):
+        twin.clear()
+        twin.extend(_fresh(item, twins) for item in value)
+    return twin

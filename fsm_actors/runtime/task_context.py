@@ -11,6 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.chart.events import make_event
+from fsm_actors.errors import UsageError
 from fsm_actors.runtime.asks import Reply
 from fsm_actors.runtime.control import Control
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.jobs import Job
 
 _REQUESTS: Final = frozenset(("goto", "push", "pop", "emit", "stop"))
+_INPUTS: Final = frozenset(("set", "unset", "watch"))  # requests too for a detached task, which is the outside
 
 
 class TaskContext:
@@ -56,18 +58,35 @@ class TaskContext:
         job, actor = self._job, self._job.actor
         job.focus()
         if method in _REQUESTS:
-            if method in ("goto", "push"):  # a bad target raises here, where the user can see it
-                actor.program.move(job.action, "to" if method == "goto" else "push", arguments[0], False)
-            elif method == "emit":
-                make_event(arguments[0], keywords)
+            self._check(method, arguments, keywords)
             self._request(method, arguments, keywords)
             return None
+        if job.detached and method in _INPUTS:
+            self._check(method, arguments, keywords)
+            self._request(method, arguments, keywords)
+            return None
+        if job.detached and method == "send_after" and actor.kernel.journal is not None:
+            raise UsageError("a recording cannot hold a detached task's send_after; use me.sleep, then me.send")
         result = getattr(actor, method)(*arguments, **keywords)
         if method in ("set", "unset"):
-            self._request(method if job.detached else "", arguments, keywords)
+            self._request("", (), {})
         if actor.kernel.post.boxes:
             actor.kernel.driver.nudge()
         return result
+
+    def _check(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Makes a bad request raise at the line that made it."""
+        actor, action = self._job.actor, self._job.action
+        if method == "set":
+            action.part.schema.checked(keywords)
+        elif method == "unset":
+            action.part.schema.defaults(arguments)
+        elif method == "emit" and arguments:
+            make_event(arguments[0], keywords)
+        elif method == "watch" and arguments:
+            actor.kernel.address(arguments[0])
+        elif method in ("goto", "push") and arguments:
+            actor.program.move(action, "to" if method == "goto" else "push", arguments[0], False)
 
     def _request(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         job = self._job

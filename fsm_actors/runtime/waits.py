@@ -152,7 +152,7 @@ class StateWait(Waiter):
 
 async def wait_for(actor: Actor, state: Node, timeout: Duration | None) -> None:
     lookout = StateWait(actor, state)
-    _refuse_own_handler(lookout, actor)
+    refuse_own_handler(lookout, actor)
     late = TimeoutError(f"{actor.name!r} did not reach {state.path!r} within {to_seconds(timeout or 0):g} s")
     # The timeout is noted when its tick begins and counts after the turns: a state reached in that tick is in time.
     expire = partial(actor.kernel.overdue.append, partial(lookout.fail, late))
@@ -167,14 +167,14 @@ async def wait_for(actor: Actor, state: Node, timeout: Duration | None) -> None:
 
 async def join(actor: Actor) -> None:
     waiter = Waiter(actor.kernel, f"{actor.name!r} to end")
-    _refuse_own_handler(waiter, actor)
+    refuse_own_handler(waiter, actor)
     if actor.alive:
         ties = actor.tie()
         ties.joiners = waiter.join(ties.joiners)
         await waiter.wait()
 
 
-def _refuse_own_handler(waiter: Waiter, actor: Actor) -> None:
+def refuse_own_handler(waiter: Waiter, actor: Actor) -> None:
     if waiter.job is not None and waiter.job is actor.ties.handler:
         raise Deadlock(
             f"an async handler of {actor.name!r} waits for {waiter}, but has the actor to itself; use a task"
@@ -184,9 +184,9 @@ def _refuse_own_handler(waiter: Waiter, actor: Actor) -> None:
 def stopped(actor: Actor, purpose: str) -> ActorStopped:
     if actor.ties.reason == "unknown":
         return ActorStopped(f"there is no actor {actor.name!r} to {purpose}; check the name, or whether it has ended")
+    how = actor.ties.reason or ("restarted" if actor.ties.blocked else "finished" if actor.outcome else "stopped")
     error = ActorStopped(
-        f"{actor.name!r} ended ({actor.ties.reason or 'restarted'}) before it could {purpose}; "
-        "catch ActorStopped, or watch the actor"
+        f"{actor.name!r} ended ({how}) before it could {purpose}; catch ActorStopped, or watch the actor"
     )
     error.__cause__ = actor.ties.error
     return error

@@ -1,0 +1,51 @@
+"""The seeded fault simulation. Run more of it with `pytest tests/runtime/test_faults.py --seeds 10000`."""
+
+from collections import Counter
+from functools import partial
+
+import anyio
+import pytest
+from trio.testing import MockClock
+
+from tests.runtime.conftest import LOOPS
+from tests.runtime.faults import simulate
+
+WAYS = [*LOOPS, "live"]
+
+
+@pytest.fixture
+def seeds(request):
+    first = request.config.getoption("--first-seed")
+    return range(first, first + request.config.getoption("--seeds"))
+
+
+def run(seed, way, **options):
+    backend, settings = LOOPS.get(way) or ("trio", {"clock": MockClock(autojump_threshold=0)})
+    try:
+        main = partial(simulate, seed, headless=way != "live", **options)
+        return anyio.run(main, backend=backend, backend_options=settings)
+    except BaseException as error:
+        error.add_note(f"run it again with --first-seed {seed} --seeds 1")
+        raise
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_nothing_is_lost_and_nothing_hangs(seeds, way):
+    totals = Counter()
+    for seed in seeds:
+        if WAYS[seed % len(WAYS)] == way:
+            totals.update(run(seed, way)[1]._asdict())
+    if len(seeds) >= 200:  # the simulation does reach what it is meant to
+        assert all(totals[name] > 20 for name in ("mail", "unhandled", "dropped", "dead_letters", "restarts"))
+
+
+def test_the_same_seed_gives_the_same_run(seeds):
+    for seed in seeds[::16]:
+        first = run(seed, "asyncio")[0]
+        assert run(seed, "uvloop" if "uvloop" in LOOPS else "asyncio")[0] == first, seed
+        assert run(seed + 1, "asyncio")[0] != first
+
+
+def test_the_event_loop_makes_no_difference_to_what_actors_do(seeds):
+    for seed in seeds[::16]:
+        assert run(seed, "trio", clients=0)[0] == run(seed, "asyncio", clients=0)[0], seed
