@@ -1,0 +1,73 @@
+"""`fsm-actors inspect`: the web inspector on a scenario or a recording."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fsm_actors.cli.common import describe, log_to_stderr, say
+from fsm_actors.extras import require
+
+if TYPE_CHECKING:
+    from fsm_actors.views.inspector.controls import Controls
+
+
+def inspect(
+    source: Annotated[Path, typer.Argument(metavar="SCENARIO|RECORDING", help="A scenario file or a recording.")],
+    port: Annotated[int, typer.Option(help="The port on 127.0.0.1.  [default: any free one]", show_default=False)] = 0,
+    browse: Annotated[bool, typer.Option("--open", help="Open the page in the default browser.")] = False,
+    paused: Annotated[bool, typer.Option("--paused", help="Wait at the start until Play is pressed.")] = False,
+    live: Annotated[bool, typer.Option("--live", help="Run a live world, for charts that do real I/O.")] = False,
+    seed: Annotated[int | None, typer.Option(help="Replace the scenario's seed.")] = None,
+    sets: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change a param, or PATTERN.FIELD of actors."),
+    ] = None,
+) -> None:
+    """Serve a web page that shows a scenario as it runs, or a recording. Ctrl-C ends it."""
+    import asyncio
+    from contextlib import suppress
+
+    require("uvicorn", "inspect")
+    log_to_stderr()
+
+    async def show(controls: Controls) -> None:
+        from fsm_actors.views.inspector import serve
+
+        controls.on_failure = lambda error: say(("the world failed: ", "bold red"), describe(error), stderr=True)
+        async with serve(controls, port=port, title=_title(source)) as url:
+            print(url, flush=True)
+            say("Open this URL in a browser. Ctrl-C ends the inspector.", stderr=True)
+            if browse:
+                await asyncio.to_thread(_browse, url)
+            with suppress(asyncio.CancelledError):  # Ctrl-C is the usual way out, and must not hide a failure
+                await asyncio.Event().wait()
+
+    async def scenario() -> None:
+        from fsm_actors.scenario import Run, load_scenario
+        from fsm_actors.views.inspector.controls import controls_for
+
+        run = Run(load_scenario(source).vary(seed=seed, sets=sets or ()), live=live)
+        async with run.world:
+            controls = controls_for(run.world)
+            if paused:
+                controls.play(False, 1)
+            if not live:
+                controls.last, controls.plays_when_seen = run.last_tick, not paused
+            await show(controls)
+
+    asyncio.run(scenario())
+
+
+def _title(source: Path) -> str:
+    return source.resolve().parent.name if source.stem == "scenario" else source.stem
+
+
+def _browse(url: str) -> None:
+    import webbrowser
+
+    if not webbrowser.open(url):
+        print("No browser could be started.", file=sys.stderr)

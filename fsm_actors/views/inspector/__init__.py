@@ -1,0 +1,44 @@
+"""The web inspector.
+
+The server shares the world's event loop, so it sees actors only while they are at rest. The page pulls and
+nothing is pushed: with no browser there is no work, and `budget` bounds what any number of browsers can ask for.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fsm_actors.errors import UsageError
+from fsm_actors.extras import require
+from fsm_actors.views.inspector.controls import Controls
+
+
+@asynccontextmanager
+async def serve(controls: Controls, *, port: int = 0, title: str = "") -> AsyncIterator[str]:
+    """Gives the page's URL. A failure of a world that the page was running is raised when the block ends."""
+    require("starlette", "inspect")
+    require("uvicorn", "inspect")
+    from fsm_actors.views.inspector.api import Api
+    from fsm_actors.views.inspector.app import make_app
+    from fsm_actors.views.inspector.listening import listening
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        raise UsageError(
+            "the inspector's server (uvicorn) needs asyncio and cannot run under trio; "
+            "start the program with asyncio.run, or record the run and use `fsm-actors inspect`"
+        ) from None
+    token, api = secrets.token_urlsafe(24), Api(controls, title)
+    controls.open()
+    try:
+        async with listening(make_app(api, token), port) as address:
+            yield f"http://{address}/?token={token}"
+    finally:
+        api.close()
+        await controls.close()
+    if controls.failure is not None:
+        raise controls.failure

@@ -1,0 +1,160 @@
+"""Actors as the page shows them: rows of the list, and all about the chosen one.
+
+The page knows an actor by its place in the order of spawning, which is short and never used again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, Final
+
+from fsm_actors.chart.data import Schema
+from fsm_actors.chart.model import Model
+from fsm_actors.engine.clock import NEVER, SECOND
+from fsm_actors.engine.observers import RuleInfo, Step
+from fsm_actors.engine.program import Lazy
+from fsm_actors.engine.records import Armed, Letter
+from fsm_actors.runtime.actor import Actor, Blocked
+from fsm_actors.runtime.control import event_in
+from fsm_actors.runtime.refs import ActorRef, actor_of
+from fsm_actors.views import captions
+from fsm_actors.views.inspector.budget import Job, pieces
+from fsm_actors.views.inspector.following import Entry, Trail
+from fsm_actors.views.inspector.previews import event_preview, label, members, preview
+
+ROWS: Final = 200  # of data
+_ITEMS: Final = 20  # of timers, letters and the like
+_WORDS: Final = 8
+_WAITS: Final = {Blocked.PAUSED: "paused", Blocked.HANDLING: "in a handler", Blocked.RESTARTING: "restarting"}
+
+
+def search(actors: Sequence[Actor], text: str) -> Job[Sequence[Actor]]:
+    """Those for which each word is part of the name, of the chart's name, or of an active state's path."""
+    for word in text.casefold().split()[:_WORDS]:
+        actors = yield from _matching(actors, word)
+    return actors
+
+
+def _matching(actors: Sequence[Actor], word: str) -> Job[list[Actor]]:
+    def leaves_of(model: Model) -> set[int]:
+        everyone = word in model.name.casefold()
+        return {node.index for node in model.nodes if everyone or word in node.path.casefold()}
+
+    leaves, found = Lazy(leaves_of), []
+    for piece in pieces(actors):
+        for actor in piece:
+            program = actor.program
+            if word in actor.name.casefold() or not leaves[program.model].isdisjoint(actor.at[: program.width]):
+                found.append(actor)
+        yield
+    return found
+
+
+def row(actor: Actor) -> list[Any]:
+    states = " · ".join(leaf.name[:40] for leaf in actor.leaves()[:6] if leaf.parent)
+    return [actor.order, label(actor.name, 80), label(states, 80)]
+
+
+def details(trail: Trail) -> dict[str, Any]:
+    actor = trail.actor
+    model, ties, post = actor.program.model, actor.ties, actor.kernel.post
+    ended = f"finished in {actor.outcome}" if actor.outcome else ties.reason
+    return {
+        "id": actor.order,
+        "name": label(actor.name),
+        "alive": actor.alive,
+        "status": label(ended or ", ".join(words for why, words in _WAITS.items() if why in ties.blocked)),
+        "error": ties.error and preview(ties.error),
+        "parent": ties.parent and [ties.parent.order, label(ties.parent.name, 80)],
+        "active": [] if actor.finished else [node.index for node in actor.active(model.root)],
+        "paused": [stay.node.index for stay in actor.paused()],
+        "data": list(islice(_data(actor.root, model.schema, ""), ROWS + 1)),
+        "held": [label(name) for name in sorted(islice(actor.inputs.held, _ITEMS))] if actor.inputs else [],
+        "stacks": [
+            [label(owner), [label(" + ".join(frame)) for frame in frames[-_ITEMS:]]]
+            for owner, frames in islice(actor.ref.stacks.items(), _ITEMS)
+        ],
+        "timers": list(islice(_timers(actor), _ITEMS)) if actor.alive else [],
+        "waiting": post.size(actor) + len(actor.deferred or ()),
+        "mail": list(islice(chain(_mail(post.waiting(actor)), _mail(actor.deferred or (), "deferred")), _ITEMS)),
+        "steps": [_entry(entry, actor) for entry in reversed(trail.entries)],
+    }
+
+
+def _data(holder: object, schema: Schema, prefix: str) -> Iterator[list[Any]]:
+    """Name, value, and for a reference the actor that it leads to."""
+    for name, value in members(holder):
+        if name in schema.parts:
+            yield from _data(value, schema.parts[name][0], f"{prefix}{name}.")
+        else:
+            link = actor_of(value).order if isinstance(value, ActorRef) and value.alive else None
+            yield [label(prefix + name), preview(value), link]
+
+
+def _timers(actor: Actor) -> Iterator[list[Any]]:
+    """What, whose, the seconds that are left, and whether it stands still."""
+    ties, now = actor.ties, actor.clock.now
+    paused = Blocked.PAUSED in ties.blocked
+    own_time = actor.kernel.schedule.time_of(ties.blocked_at) if paused else now
+    for armed in sorted(armed for armed in actor.timers[: 10 * _ITEMS] if armed[0] < NEVER):
+        yield [*_timer(armed), (armed[0] - own_time) / SECOND, paused]
+    for stay in actor.paused():
+        yield from ([*_timer(armed), armed[0] / SECOND, True] for armed in stay.timers)
+    for appointment in ties.appointments or ():
+        if appointment.letter and appointment.target:
+            what, target = _letter(appointment.letter), label(appointment.target.name)
+            yield [f"send {what}", f"to {target}", (appointment.due - now) / SECOND, False]
+
+
+def _timer(armed: Armed) -> tuple[str, str]:
+    _, _, timer, detail = armed
+    if timer is None:
+        return f"emit {event_preview(detail[1])}", ""
+    return label(captions.timer(timer)), label(timer.node.name)
+
+
+def _mail(letters: Iterable[Letter], note: str = "") -> Iterator[list[str]]:
+    for letter in letters:
+        sender = f"from {label(letter[2].name)}" if letter[2] else ""
+        yield [_letter(letter), ", ".join(filter(None, (note, "asked" if letter[3] else "", sender)))]
+
+
+def _letter(letter: Letter) -> str:
+    carried = event_in(letter)
+    return event_preview(carried[1]) if carried else f"({letter[0].name.lower().replace('_', ' ')})"
+
+
+def _entry(entry: Entry, actor: Actor) -> dict[str, Any]:
+    time = actor.kernel.schedule.time_of(entry.tick) / SECOND
+    shown = {"kind": entry.kind, "time": time, "times": entry.times}
+    if entry.kind != "step":
+        return {**shown, "cause": (preview if entry.kind == "error" else event_preview)(entry.what)}
+    step: Step = entry.what
+    rule = step.rules[0] if step.rules else None
+    return {
+        **shown,
+        "cause": _cause(step, rule, actor.program.model),
+        "by": label(_last_name(rule.state) or step.chart) if rule else "",
+        **{kind: _leaves(getattr(step, kind)) for kind in ("exited", "paused", "entered", "resumed")},
+    }
+
+
+def _cause(step: Step, rule: RuleInfo | None, model: Model) -> str:
+    if rule is None or rule.trigger == "on" or rule.number < 0:
+        return event_preview(step.event) if step.event is not None else "code"
+    node = model.root
+    for name in filter(None, rule.state.split("/")):
+        node = node.children.get(name, node)
+    if node.path != rule.state or rule.number >= len(node.rules):
+        return rule.trigger  # the chart has been reloaded since
+    return label(f"{captions.trigger(node.rules[rule.number])} {captions.guard(node.rules[rule.number])}".strip(), 100)
+
+
+def _leaves(paths: Sequence[str]) -> str:
+    around = {path.rpartition("/")[0] for path in paths}
+    return label(", ".join(_last_name(path) for path in paths if path not in around))
+
+
+def _last_name(path: str) -> str:
+    return path.rpartition("/")[2]

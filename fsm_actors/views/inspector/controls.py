@@ -1,0 +1,220 @@
+"""Pause, step, speed and seek, for each kind of world.
+
+A live world has a clock of its own, which is turned up and down, and put back when the inspector leaves.
+A headless world and a recording have none: a task moves them in short stretches to keep up with the wall clock.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from math import inf
+from time import perf_counter
+from typing import Final
+
+from anyio import CancelScope
+
+from fsm_actors.engine import logs
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.live import Live
+from fsm_actors.runtime.world import World, kernel_of
+
+_STRETCH: Final = 0.03  # real seconds for which a world is run before a pause can take effect
+_LONGEST_STRETCH: Final = 1 << 16  # ticks
+_BEHIND: Final = 0.25  # real seconds that are made up after a stall
+
+
+class Controls:
+    kind = ""
+    fastest = inf
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.playing = False
+        self.speed = 1.0
+        self.first = self.kernel.clock.tick
+        self.last: int | None = None  # the tick at which it pauses by itself
+        self.plays_when_seen = False  # so that whoever opens the page has missed nothing
+        self.failure: Exception | None = None
+        self.on_failure: Callable[[Exception], object] = _log
+        self.on_new_world: Callable[[], object] = lambda: None
+
+    @property
+    def kernel(self) -> Kernel:
+        return kernel_of(self.world)
+
+    @property
+    def moving(self) -> bool:
+        """Whether time that the inspector takes is taken from the world."""
+        return True
+
+    @property
+    def ended(self) -> bool:
+        return self.kernel.clock.tick == self.last
+
+    @property
+    def heading(self) -> int:
+        """The tick that it is at, or that a step or a seek is taking it to."""
+        return self.kernel.clock.tick
+
+    def open(self) -> None:
+        self.kernel.refuse_closed()
+
+    async def close(self) -> None:
+        raise NotImplementedError
+
+    def play(self, playing: bool, speed: float) -> None:
+        raise NotImplementedError
+
+    def step(self, ticks: int) -> None:
+        """Pauses, and makes so many ticks; with 0, delivers the mail."""
+        raise NotImplementedError
+
+    def seek(self, tick: int) -> None:
+        raise UsageError("only a recording can go back and forth; make one with `fsm-actors run --record FILE`")
+
+    def deliver(self) -> None:
+        """An event has been sent."""
+
+
+class LiveControls(Controls):
+    kind = "live"
+    fastest = 100
+
+    def __init__(self, world: World, driver: Live) -> None:
+        super().__init__(world)
+        self._driver = driver
+        self._own_speed = driver.speed
+        self.playing, self.speed = driver.speed > 0, driver.speed or 1.0
+
+    def open(self) -> None:
+        super().open()
+        if not self._driver.is_open:
+            raise UsageError("a live world must be running first: `async with World() as world, inspect(world) as url`")
+
+    async def close(self) -> None:
+        if self._driver.speed != self._own_speed:
+            self._driver.set_speed(self._own_speed)
+
+    def play(self, playing: bool, speed: float) -> None:
+        self.playing, self.speed = playing, speed
+        self._driver.set_speed(speed if playing else 0)
+
+    def step(self, ticks: int) -> None:
+        if self.playing:
+            self.play(False, self.speed)
+        for _ in range(ticks):
+            self._driver.add_tick()
+
+
+class HeadlessControls(Controls):
+    kind = "headless"
+
+    def __init__(self, world: World) -> None:
+        super().__init__(world)
+        self._target: int | None = None  # where a step or a seek is going
+        self._stretch = 1
+        self._wake = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+        self._stopped_at = -1
+
+    @property
+    def moving(self) -> bool:
+        return self.playing or bool(self.kernel.driver.waiters)
+
+    @property
+    def ended(self) -> bool:
+        return super().ended or self.kernel.clock.tick == self._stopped_at
+
+    @property
+    def heading(self) -> int:
+        return self.kernel.clock.tick if self._target is None else self._target
+
+    def open(self) -> None:
+        super().open()
+        self._task = asyncio.create_task(self._pace())
+
+    async def close(self) -> None:
+        if self._task is not None:
+            self._task.cancel()
+            with CancelScope(shield=True):
+                await asyncio.wait([self._task])
+
+    def play(self, playing: bool, speed: float) -> None:
+        self.playing, self.speed, self._target = playing, speed, None
+        self._wake.set()
+
+    def step(self, ticks: int) -> None:
+        self.playing = False
+        self._aim(self.heading + ticks)
+
+    def deliver(self) -> None:
+        if self._target is None:
+            self._aim(self.kernel.clock.tick)
+
+    def _aim(self, tick: int) -> None:
+        self._target = tick
+        self._wake.set()
+
+    async def move(self, tick: int) -> None:
+        """Takes the world to `tick`, or some of the way."""
+        await self._run(max(tick - self.kernel.clock.tick, 0))
+
+    async def _run(self, ticks: int) -> None:
+        began = perf_counter()
+        await self.world.run(ticks=min(ticks, self._stretch))
+        if perf_counter() - began > _STRETCH:
+            self._stretch = max(self._stretch // 2, 1)
+        elif ticks > self._stretch:
+            self._stretch = min(2 * self._stretch, _LONGEST_STRETCH)
+        if self.world.stopped:
+            self.playing, self._target, self._stopped_at = False, None, self.kernel.clock.tick
+
+    async def _pace(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            try:
+                while (target := self._target) is not None:
+                    await self.move(target)
+                    if self._target == target and self._has_reached(target):
+                        self._target = None
+                await self._keep_up()
+            except Exception as error:
+                self.playing, self._target = False, None
+                if not self.kernel.closed:
+                    self.failure = error
+                    self.on_failure(error)
+            if self.kernel.closed:
+                self.playing = False
+
+    def _has_reached(self, tick: int) -> bool:
+        return self.kernel.clock.tick >= tick or self.kernel.closed
+
+    async def _keep_up(self) -> None:
+        """Plays until something else is asked for."""
+        rate, owed, looked = self.world.rate * self.speed, 0.0, perf_counter()
+        while self.playing and not self._wake.is_set() and not self.kernel.closed:
+            now, tick = perf_counter(), self.kernel.clock.tick
+            owed = _LONGEST_STRETCH if rate == inf else min(owed + (now - looked) * rate, _BEHIND * rate + 1)
+            looked = now
+            if owed < 1:
+                await asyncio.sleep(min((1 - owed) / rate, _STRETCH))
+                continue
+            end = self.last if self.last is not None and tick < self.last else inf
+            await self.move(int(min(tick + owed, end)))
+            owed -= self.kernel.clock.tick - tick
+            if self.kernel.clock.tick >= end:
+                self.playing = False
+
+
+def controls_for(world: World) -> Controls:
+    if not isinstance(world, World):
+        raise UsageError(f"the inspector shows a World, not a {type(world).__name__}; spawn the chart in one")
+    driver = kernel_of(world).driver
+    return LiveControls(world, driver) if isinstance(driver, Live) else HeadlessControls(world)
+
+
+def _log(error: Exception) -> None:
+    logs.report("error", "the world failed while the inspector ran it", exc_info=error)

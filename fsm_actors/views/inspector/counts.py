@@ -1,0 +1,124 @@
+"""How many actors are in each leaf state, now and over time.
+
+The leaves that share a slot (see `chart.model`) exclude each other, so each slot of each chart is one stacked
+graph. The history has a bounded number of samples, spread over all the time that has been seen.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, Final, TypeAlias
+
+from fsm_actors.chart.model import Model, Node
+from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.views.inspector.budget import Job, pieces
+from fsm_actors.views.inspector.previews import label
+
+SAMPLES: Final = 300
+_GRAPHS: Final = 16
+_SERIES: Final = 14  # in one graph
+
+Series: TypeAlias = tuple[str, int, str]
+"""The name of a chart, a slot, and a leaf's path. For a swarm: its actor's name, -1, and the path."""
+
+
+def runs(actors: Sequence[Actor]) -> Iterator[tuple[Model, list[Actor]]]:
+    """Short stretches of actors that have one chart."""
+    for piece in pieces(actors):
+        groups: dict[Model, list[Actor]] = {}
+        for program, run in groupby(piece, attrgetter("program")):
+            groups.setdefault(program.model, []).extend(run)
+        yield from groups.items()
+
+
+def region_name(leaf: Node) -> str:
+    """The innermost region around a leaf, if it is in one."""
+    return next((node.name for node in reversed(leaf.lineage) if node.parent and node.parent.parallel), "")
+
+
+class History:
+    def __init__(self) -> None:
+        self._samples: dict[int, tuple[int, list[int]]] = {}  # by tick // spacing: a tick, and a count for each column
+        self._spacing = 1
+        self._columns: dict[Series, int] = {}  # with the series that did not fit as (chart, slot, "")
+        self._graphs: dict[tuple[str, int], list[Series]] = {}
+        self._regions: dict[tuple[str, int], dict[str, None]] = {}
+        self.omitted = False  # whether there are more graphs than are shown
+
+    def colour(self, series: Series) -> int | None:
+        """A number that differs from those of the others in its graph."""
+        graph = self._graphs.get(series[:2], [])
+        if series not in graph:
+            return None
+        return 3 * list(self._graphs).index(series[:2]) + graph.index(series)
+
+    def sample(self, kernel: Kernel, actors: Sequence[Actor]) -> Job[list[int]]:
+        """Counts, and keeps the result. A world that runs meanwhile is seen over a few ticks."""
+        tick, tallies = kernel.clock.tick, dict[tuple[Model, int], Counter[int]]()
+        if kernel.census:
+            actors = [actor for actor in actors if actor.name not in kernel.census]
+        for model, run in runs(actors):
+            for slot in range(min(model.root.width, _GRAPHS)):
+                tallies.setdefault((model, slot), Counter()).update([actor.at[slot] for actor in run])
+            self.omitted |= model.root.width > _GRAPHS
+            yield
+        counts: Counter[int | None] = Counter()
+        for (model, slot), tally in tallies.items():
+            for index in sorted(tally.keys() - {-1}):
+                leaf = model.nodes[index]
+                counts[self._column((model.name, slot, leaf.label), region_name(leaf))] += tally[index]
+        for name, census in list(kernel.census.items()):
+            for path, count in census().items():
+                counts[self._column((name, -1, path), "")] += count
+            yield
+        now = [counts[column] for column in range(len(self._columns))]
+        self._keep(tick, now)
+        return now
+
+    def _column(self, series: Series, region: str) -> int | None:
+        key = series[:2]
+        if key not in self._graphs and len(self._graphs) == _GRAPHS:
+            self.omitted = True
+            return None
+        graph = self._graphs.setdefault(key, [])
+        if series not in self._columns and len(graph) >= _SERIES - 1:
+            series = (*key, "")
+        if series not in self._columns:
+            self._columns[series] = len(self._columns)
+            graph.append(series)
+            self._regions.setdefault(key, {})[region] = None
+        return self._columns[series]
+
+    def _keep(self, tick: int, counts: list[int]) -> None:
+        self._samples.setdefault(tick // self._spacing, (tick, counts))
+        if self._samples[tick // self._spacing][0] == tick:
+            self._samples[tick // self._spacing] = tick, counts
+        while len(self._samples) > SAMPLES:
+            self._spacing *= 2
+            self._samples = {kept[0] // self._spacing: kept for kept in sorted(self._samples.values(), reverse=True)}
+
+    def shown(self, now: list[int]) -> dict[str, Any]:
+        graphs = [
+            {
+                "chart": label(chart, 60),
+                "region": label(", ".join(filter(None, self._regions[chart, slot])), 60),
+                "stacked": slot >= 0,
+                "series": [
+                    [self._columns[series], _short(series[2], graph), label(series[2]), self.colour(series)]
+                    for series in graph
+                ],
+            }
+            for (chart, slot), graph in self._graphs.items()
+        ]
+        return {"graphs": graphs, "now": now, "samples": sorted(self._samples.values()), "omitted": self.omitted}
+
+
+def _short(path: str, graph: list[Series]) -> str:
+    """A leaf's name, or its path if another in the graph has that name."""
+    name = path.rpartition("/")[2]
+    namesakes = sum(other.rpartition("/")[2] == name for _, _, other in graph)
+    return label((name if name and namesakes == 1 else path) or "others", 40)

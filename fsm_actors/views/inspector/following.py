@@ -1,0 +1,131 @@
+"""The actors that pages have chosen, and their latest steps.
+
+Only these run the traced program, and only while a page keeps asking about them. With none, the world has no
+observer of ours.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from fsm_actors.engine.observers import Observer, Step
+from fsm_actors.engine.program import compiled
+from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.schedule import BY_ORDER
+from fsm_actors.views.inspector.controls import Controls
+
+PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked
+STEPS: Final = 40
+_ACTORS: Final = 8
+
+
+@dataclass(slots=True)
+class Entry:
+    """A step, an event that nothing took, or an error. `times` counts it and the like ones just before."""
+
+    tick: int
+    kind: str
+    what: Any
+    times: int = 1
+
+
+@dataclass(slots=True)
+class Trail:
+    actor: Actor
+    entries: deque[Entry] = field(default_factory=lambda: deque(maxlen=STEPS))
+    lease: asyncio.TimerHandle | None = None
+
+
+class Following(Observer):
+    traces_all = False
+
+    def __init__(self, controls: Controls) -> None:
+        self._controls = controls
+        self._trails: dict[int, Trail] = {}  # by spawn order, the latest asked for last
+        self._traced: dict[str, Trail] = {}
+        self._leave: Callable[[], None] | None = None
+
+    def find(self, order: int) -> Actor | None:
+        """The actor that was spawned as number `order`, if it lives or has been followed."""
+        if order in self._trails:
+            return self._trails[order].actor
+        actors = list(self._controls.kernel.actors.values())
+        place = bisect_left(actors, order, key=BY_ORDER)
+        return actors[place] if place < len(actors) and actors[place].order == order else None
+
+    def follow(self, actor: Actor) -> Trail:
+        trail = self._trails[actor.order] = self._trails.pop(actor.order, None) or Trail(actor)
+        if len(self._trails) > _ACTORS:
+            self._release(self._trails.pop(next(iter(self._trails))))
+        if not actor.alive:
+            self._release(trail)
+            return trail
+        if (namesake := self._traced.get(actor.name, trail)) is not trail:
+            self._release(namesake)
+        if trail.lease is not None:
+            trail.lease.cancel()
+        trail.lease = asyncio.get_running_loop().call_later(PATIENCE, self._release, trail)
+        self._traced[actor.name] = trail
+        self._leave = self._leave or self._controls.world.observe(self)
+        _set_traced(actor, True)
+        return trail
+
+    def forget(self) -> None:
+        while self._trails:
+            self._release(self._trails.popitem()[1])
+
+    def carry_over(self) -> None:
+        """Follows the same actors in the world that has taken the old one's place."""
+        orders = [trail.actor.order for trail in self._traced.values()]
+        self.forget()
+        for actor in filter(None, map(self.find, orders)):
+            self.follow(actor)
+
+    def _release(self, trail: Trail) -> None:
+        if trail.lease is None:
+            return
+        trail.lease.cancel()
+        trail.lease = None
+        del self._traced[trail.actor.name]
+        if not self._traced and self._leave is not None:
+            self._leave()
+            self._leave = None
+        _set_traced(trail.actor, trail.actor.kernel.traced)
+
+    def on_step(self, step: Step) -> None:
+        self._note(step.actor, "step", step)
+
+    def on_unhandled(self, actor: str, event: Any) -> None:
+        self._note(actor, "unhandled", event)
+
+    def on_error(self, actor: str, error: BaseException) -> None:
+        self._note(actor, "error", error)
+
+    def _note(self, name: str, kind: str, what: Any) -> None:
+        trail = self._traced.get(name)
+        if trail is None or trail.actor.kernel.actors.get(name) is not trail.actor:
+            return
+        entry, entries = Entry(trail.actor.clock.tick, kind, what), trail.entries
+        if entries and _gist(entries[-1]) == _gist(entry):
+            entry.times += entries.pop().times
+        entries.append(entry)
+
+
+def _gist(entry: Entry) -> object:
+    """What makes two entries the same but for their time and their events' fields."""
+    what = entry.what
+    if entry.kind == "step":
+        return [rule[:4] for rule in what.rules], what.exited, what.paused, what.entered, what.resumed
+    return entry.kind, type(what), getattr(what, "type", None)
+
+
+def _set_traced(actor: Actor, traced: bool) -> None:
+    if actor.alive and actor.program.traced != traced:
+        actor.program = compiled(actor.program.model, traced)
+        actor.kernel.schedule.runs = None
+        actor.refresh()

@@ -1,0 +1,87 @@
+// Making elements, and writing numbers. Text from the world only ever becomes a text node.
+
+export const $ = (id) => document.getElementById(id);
+
+/** `h("div.row", "text", child)`; children that are null, false or "" are left out. */
+export function h(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.classList.add(...classes.filter(Boolean));
+  element.append(...children.filter((child) => child || child === 0));
+  return element;
+}
+
+export function svg(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+export function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+const sources = new WeakMap();
+
+/** Makes one child for each item, and leaves alone those whose item is as it was, with their selection and focus. */
+export function fill(parent, items, make) {
+  items.forEach((item, place) => {
+    const source = JSON.stringify(item), old = parent.children[place];
+    if (old && sources.get(old) === source) return;
+    const child = make(item);
+    sources.set(child, source);
+    if (old) old.replaceWith(child);
+    else parent.append(child);
+  });
+  while (parent.children.length > items.length) parent.lastChild.remove();
+}
+
+/** It acts as the mouse goes down, because in a running world it may be replaced before the mouse comes up. */
+export function link(action, ...children) {
+  const button = h("button.link", ...children);
+  button.onpointerdown = (event) => event.button === 0 && action();
+  button.onclick = (event) => event.detail === 0 && action();
+  return button;
+}
+
+export function swatch(colour) {
+  const element = h("i");
+  element.style.background = colour;
+  return element;
+}
+
+/** A cleared context that measures in CSS pixels, and its size. */
+export function pen(canvas) {
+  const { clientWidth: width, clientHeight: height } = canvas, ratio = devicePixelRatio;
+  const [across, down] = [Math.round(width * ratio), Math.round(height * ratio)];
+  if (canvas.width !== across || canvas.height !== down) [canvas.width, canvas.height] = [across, down];
+  const context = canvas.getContext("2d");
+  context.setTransform(ratio, 0, 0, ratio, 0, 0);
+  context.clearRect(0, 0, width, height);
+  context.font = "10px system-ui, sans-serif";
+  return [context, width, height];
+}
+
+const PALETTE = [
+  "#4c8dd6", "#f0a23b", "#e15b64", "#47b39c", "#9b7bd4", "#8db84a", "#e585b8",
+  "#b08260", "#4fc3e0", "#d9c441", "#5f6fc9", "#e87a45", "#3f8f5f", "#b65c9e",
+];
+export const colourOf = (number) => (number < 0 ? "#98a2b0" : PALETTE[number % PALETTE.length]);
+export const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+const wholeNumbers = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+export const count = (number) => wholeNumbers.format(number);
+
+export function duration(seconds, digits = 2) {
+  if (seconds < 120) return `${seconds.toFixed(digits)} s`;
+  const whole = Math.floor(seconds), two = (number) => String(Math.floor(number)).padStart(2, "0");
+  const clock = `${Math.floor(whole / 3600) % 24}:${two((whole / 60) % 60)}:${two(whole % 60)}`;
+  return whole < 86400 ? clock : `${count(Math.floor(whole / 86400))} d ${clock}`;
+}
+
+/** A step of 1, 2 or 5 times a power of ten that is no smaller than `least`. */
+export function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
+}
