@@ -76,3 +76,6 @@ TABLE_BYTES: Final = 256 * 1024 * 1024
 
 EVENTS: Final = 5_000_000
 """Events in one scenario, and the messages that its events make at one time."""
+
+SAMPLES: Final = 1_000_000
+"""Rows that `run --out` and `--plot` take of one run."""

@@ -12,8 +12,8 @@ from fsm_actors import transient
 
 __all__ = ["SPEED", "fire", "look", "measure", "setup"]
 
-SPEED = 4.0  # metres a second
-REACH = 20.0  # metres that a soldier can shoot, and the side of a cell of the index
+SPEED = 5.0  # metres a second
+REACH = 25.0  # metres that the best soldier can shoot, and the side of a cell of the index
 BODY = 0.25  # metres from a soldier's middle within which a shot hits
 ENEMY = {"red": "blue", "blue": "red"}
 
@@ -48,8 +48,8 @@ def setup(world, size, spread):
     width, depth = 6 * sqrt(size), 2 * sqrt(size)
     for soldier in world.actors:
         side = -1 if soldier.data.team == "red" else 1
-        x = side * (1.5 * REACH + world.random.triangular(0, depth, 0))
-        soldier.set(x=x, y=world.random.uniform(-width / 2, width / 2))
+        x = side * (REACH + world.random.triangular(0, depth, 0))
+        soldier.set(x=x, y=world.random.uniform(-width / 2, width / 2), reach=world.random.uniform(8, REACH))
     world.shared = Battlefield()
     world.before_tick(survey)
 
@@ -74,8 +74,8 @@ def look(me):
     data.target = None
     if seen:
         x, y, nearest = min(seen, key=lambda enemy: hypot(enemy[0] - data.x, enemy[1] - data.y))
-        data.heading = atan2(y - data.y, x - data.x)
-        if hypot(x - data.x, y - data.y) <= REACH:
+        data.heading = atan2(y - data.y, x - data.x) + me.random.gauss(0, 0.5)  # no one runs straight at a gun
+        if hypot(x - data.x, y - data.y) <= data.reach:
             data.target = nearest
 
 

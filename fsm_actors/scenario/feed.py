@@ -22,6 +22,7 @@ from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.schedule import TickHook
 from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.scenario.model import Cue, Scenario, filled, is_pattern, matcher
+from fsm_actors.scenario.results import swarm_in
 
 
 class Feed:
@@ -81,7 +82,8 @@ class Feed:
                 elif cue.action != "set":
                     kernel.gate.enter(actor, Control.HOLD.letter((cue.name, cue.action == "hold")))
                 elif actor.alive:
-                    actor.ref.set(**filled(cue.data, self.scenario.params))
+                    swarm = swarm_in(actor.ref)
+                    (actor.ref if swarm is None else swarm).set(**filled(cue.data, self.scenario.params))
         except (DataError, UsageError) as error:
             raise ChartError(str(error), cue.where) from None
 

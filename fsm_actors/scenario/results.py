@@ -5,27 +5,31 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from fsm_actors.chart.builder import model_of
+from fsm_actors.engine.values import readable
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.refs import ActorRef
+from fsm_actors.runtime.refs import ActorRef, actor_of
 from fsm_actors.runtime.world import World
 from fsm_actors.scenario.model import Scenario
 
 
-def readable(value: Any, label: str) -> Any:
-    import dataclasses
-
-    if dataclasses.is_dataclass(value):
-        return {field.name: readable(getattr(value, field.name), label) for field in dataclasses.fields(value)}
-    return value.name if isinstance(value, ActorRef) else value
+def swarm_in(ref: ActorRef[Any]) -> Any:
+    """The `Swarm` that an actor stands for, or None."""
+    return ref.data.swarm if type(ref.data).__module__ == "fsm_actors.swarm.hosting" else None
 
 
 def actor(ref: ActorRef[Any]) -> dict[str, Any]:
-    return {"states": ref.states, "data": readable(ref.data, ref.name)}
+    """A swarm gives the states that any entity is in, and as its data how many are in each."""
+    if (swarm := swarm_in(ref)) is not None:
+        counts = {path: int(count) for path, count in swarm.counts().items() if count}
+        return {"states": list(counts), "data": {"count": len(swarm), "counts": counts}}
+    return {"states": ref.states, "data": readable(ref.data, [actor_of(ref).program.model])}
 
 
 def measures(scenario: Scenario, world: World) -> dict[str, Any]:
     measure = scenario.bindings.get("measure")
     found = measure(world) if measure else {}
     if not isinstance(found, Mapping):
-        raise UsageError(f"measure(world) must return a dict of names and values, not {found!r:.60}")
-    return {str(name): readable(value, f"the measure {name!r}") for name, value in found.items()}
+        raise UsageError(f"measure(world) in {scenario.python} must return a dict, not {found!r:.60}")
+    shown: dict[str, Any] = readable(found, map(model_of, scenario.charts))
+    return shown

@@ -7,7 +7,9 @@ to do. The events of its last moment are still handled.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext, suppress
 from typing import Any, TypeVar, overload
 
 from fsm_actors.chart.builder import model_of
@@ -16,7 +18,9 @@ from fsm_actors.engine.observers import Observer
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
 from fsm_actors.runtime.driver import Goal
+from fsm_actors.runtime.live import Live
 from fsm_actors.runtime.refs import ActorRef
+from fsm_actors.runtime.waits import asyncio_loop
 from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
@@ -44,6 +48,8 @@ class Run:
         self.world = World(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
         self.listed: dict[str, ActorRef[Any]] = {}
         self.earlier: dict[str, Any] = {}  # listed actors that ended before the snapshot that this run goes on from
+        self.interrupted = False
+        self.between: Callable[[World], None] | None = None  # looks at the world whenever it rests between ticks
         for observer in observers:
             self.world.observe(observer)
         self._populate()
@@ -104,37 +110,58 @@ class Run:
 
     @property
     def needs_loop(self) -> bool:
-        """Whether it is live, or is known to have async handlers or tasks."""
-        kernel = kernel_of(self.world)
+        """Whether it is live, or may have async handlers or tasks."""
+        kernel, sources = kernel_of(self.world), self.scenario.sources
+        if not kernel.headless or any(b"async def" in sources[key] for key in sources if key.endswith(".py")):
+            return True
         models = {*map(model_of, self.scenario.charts), *(actor.program.model for actor in kernel.actors.values())}
-        return not kernel.headless or any(action.is_async for model in models for action in model.actions())
+        return any(action.is_async for model in models for action in model.actions())
 
     @overload
     def play(self) -> dict[str, Any]: ...
     @overload
-    def play(self, then: Callable[[], T]) -> T: ...
-    def play(self, then: Callable[[], Any] | None = None) -> Any:
-        """Runs to the end and closes the world. Returns `result()`, or `then()`, taken while the actors live."""
-        then = then or self.result
-        if self.needs_loop or not self._step():
-            import anyio
+    def play(self, then: Callable[[], T], around: Any = None) -> T: ...
+    def play(self, then: Callable[[], Any] | None = None, around: Any = None) -> Any:
+        """Runs to the end and closes the world. Returns `result()`, or `then()`, taken while the actors live.
 
-            return anyio.run(self._play, then)
-        outcome = then()
-        self.world.close()
-        return outcome
+        The run takes place inside `around`, which is entered with `async with` if it `needs_loop`, else `with`.
+        """
+        then, around = then or self.result, around or nullcontext()
+        if not self.needs_loop:
+            try:
+                with around:
+                    outcome = then() if self._step() else self._play_in_loop(then, nullcontext())
+            except BaseException:
+                with suppress(Exception):  # the first error is the one to report
+                    self.world.close()
+                raise
+            self.world.close()
+            return outcome
+        return self._play_in_loop(then, around)
 
-    async def _play(self, then: Callable[[], T]) -> T:
-        async with self.world:
-            await self.finish()
-            return then()
+    def _play_in_loop(self, then: Callable[[], T], around: Any) -> T:
+        import anyio
+
+        async def main() -> T:
+            async with self.world, around:
+                await self.finish()
+                return then()
+
+        return anyio.run(main)
+
+    def interrupt(self) -> None:
+        """Ends the run once this tick is complete, and leaves no mark on the world. Safe in a signal handler."""
+        kernel = kernel_of(self.world)
+        self.interrupted = kernel.schedule.disturbed = True
+        if not kernel.headless and (loop := asyncio_loop()):
+            loop.call_soon_threadsafe(kernel.driver.check_goals)  # the next tick may be far off
 
     def _step(self) -> bool:
         """Runs to the end by plain calls. False if async work has turned up, for which it needs an event loop."""
         kernel = kernel_of(self.world)
         try:
             try:
-                kernel.driver.step(self._goal())
+                kernel.driver.step(_End(self))
             except Stalled as error:
                 self._accept(error)
             if self.feed.sent_now:
@@ -149,9 +176,11 @@ class Run:
         """Runs to the end, inside `async with run.world`."""
         kernel = kernel_of(self.world)
         try:
-            await kernel.driver.run(self._goal())
+            await kernel.driver.run(_End(self))
         except Stalled as error:
             self._accept(error)
+        if isinstance(kernel.driver, Live):
+            kernel.driver.set_speed(0)
         if self.feed.sent_now and not kernel.driver.is_quiet():
             stopped = kernel.driver.stopped
             if kernel.headless:
@@ -159,9 +188,6 @@ class Run:
             else:
                 self.world.settle()
             kernel.driver.stopped = stopped
-
-    def _goal(self) -> Goal:
-        return Goal(kernel_of(self.world), NEVER if self.last_tick is None else self.last_tick, None)
 
     def _accept(self, error: Stalled) -> None:
         """That nothing is left to do ends a run with no `until`. Any other stall is a failure."""
@@ -177,6 +203,13 @@ class Run:
         """What the Python file's `measure` gives, as plain JSON values."""
         return results.measures(self.scenario, self.world)
 
+    def counts(self) -> Counter[str]:
+        """How many are in each leaf state. A listed actor that has finished stays counted in its final state."""
+        counts = self.world.counts()
+        counts.update(path for ref in self.listed.values() if not ref.alive for path in ref.states)
+        counts.update(path for actor in self.earlier.values() for path in actor["states"])
+        return counts
+
     def ended(self) -> dict[str, Any]:
         """The states and data of the listed actors that have ended. A snapshot lacks them, so keep this beside it."""
         return self.earlier | {name: results.actor(ref) for name, ref in self.listed.items() if not ref.alive}
@@ -188,3 +221,14 @@ class Run:
         found = self.ended() | {ref.name: results.actor(ref) for ref in world.actors}
         actors = {name: found[name] for name, _ in self.scenario.listed() if name in found} | found
         return {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
+
+
+class _End(Goal):
+    __slots__ = ("run",)
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(kernel_of(run.world), NEVER if run.last_tick is None else run.last_tick, run.between)
+        self.run = run
+
+    def is_reached(self) -> bool:
+        return not self.kernel.schedule.open and (super().is_reached() or self.run.interrupted)

@@ -1,0 +1,1 @@
+"""The parts of `fsm-actors run`, imported only when it runs."""

@@ -1,0 +1,190 @@
+"""One `fsm-actors run`, from loading to the closing words.
+
+All that can be refused is refused before the first tick. The rows of `--out` are written even if the run fails.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import typer
+
+from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, print_json, say
+from fsm_actors.cli.running import summary
+from fsm_actors.cli.running.progress import progress
+from fsm_actors.cli.running.trace import Tracer
+from fsm_actors.errors import UsageError
+from fsm_actors.scenario import Run, Scenario, load_scenario
+from fsm_actors.scenario.plot import check_plot, write_plot
+from fsm_actors.scenario.series import Series
+from fsm_actors.scenario.sheets import check_target, write_table
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    live: bool
+    until: float | None
+    seed: int | None
+    sets: list[str]
+    trace: bool
+    as_json: bool
+    log: str
+    watch: bool
+    record: Path | None
+    resume: Path | None
+    force: bool
+    out: Path | None
+    plot: Path | None
+    fields: list[str]
+    every: float | None
+    shards: int | None
+    cluster: str | None
+
+
+def conduct(request: Request) -> None:
+    if request.out:
+        check_target(request.out)
+    if request.plot:
+        check_plot(request.plot)
+    log_to_stderr(request.log)
+    with _stdout_to_stderr() if request.as_json else nullcontext():
+        scenario = load_scenario(request.path)
+        _protect_inputs(scenario, request)
+        scenario = scenario.vary(seed=request.seed, until=request.until, sets=request.sets)
+        result, cut_short = _sharded(scenario, request) if request.shards else _Session(scenario, request).play()
+    if request.as_json:
+        print_json(result)
+    if cut_short:
+        raise typer.Exit(INTERRUPTED)
+
+
+def _protect_inputs(scenario: Scenario, request: Request) -> None:
+    taken = {os.path.realpath(request.path.parent / key): "a file of the scenario" for key in scenario.sources}
+    for flag in ("resume", "record", "out", "plot"):
+        if path := getattr(request, flag):
+            if (whole := os.path.realpath(path)) in taken and flag != "resume":
+                raise UsageError(f"--{flag} would overwrite {path}, which is {taken[whole]}; choose another name")
+            taken[whole] = f"the file of --{flag}"
+
+
+def _sharded(scenario: Scenario, request: Request) -> tuple[dict[str, Any], bool]:
+    from fsm_actors.cluster import run_sharded
+
+    began = perf_counter()
+    result = run_sharded(scenario, shards=request.shards or 1, cluster=request.cluster)
+    summary.show(summary.of_result(result, f"on {request.shards} shards", perf_counter() - began))
+    return result, False
+
+
+class _Session:
+    def __init__(self, scenario: Scenario, request: Request) -> None:
+        self.request = request
+        self.around: Any = None
+        self.series: Series | None = None
+        self.began, self.first_tick = perf_counter(), 0
+        if request.resume:
+            from fsm_actors.cli.running.recording import as_recorded
+
+            scenario = as_recorded(scenario, request.resume, request.until)
+        self.tracer = Tracer() if request.trace else None
+        tracers = (self.tracer,) if self.tracer and not request.resume else ()
+        self.run = Run(scenario, live=request.live, observers=tracers)
+        if request.out or request.plot:
+            self.series = Series(self.run, request.fields, request.every)
+        if request.watch:
+            from fsm_actors.cli.running.watching import Watcher
+
+            self.around = Watcher(self.run)
+        elif request.record or request.resume:
+            from fsm_actors.cli.running.recording import Recording
+
+            self.around = Recording(self.run, request.record, request.resume, request.force, self._resumed)
+
+    def _resumed(self) -> None:
+        self.first_tick = self.run.world.tick
+        if self.tracer:
+            self.tracer.world = self.run.world
+            self.run.world.observe(self.tracer)
+
+    def play(self) -> tuple[dict[str, Any] | None, bool]:
+        """The result if it was asked for, and whether a signal cut the run short of its end."""
+        request, run = self.request, self.run
+        try:
+            with _ending_on_signals(run), progress(run, shown=not request.trace):
+                self.began = perf_counter()
+                result, report = run.play(self._conclude, self.around)
+        except Exception:
+            with suppress(Exception):
+                self._write()
+            raise
+        written = self._write()
+        summary.show(report, [*filter(None, [request.record, request.resume]), *written])
+        return result, run.interrupted and (run.last_tick is not None or not request.live)
+
+    def _conclude(self) -> tuple[dict[str, Any] | None, summary.Summary]:
+        run, spent = self.run, perf_counter() - self.began
+        if self.series:
+            self.series.finish()
+        result = run.result() if self.request.as_json else None
+        return result, summary.of_run(run, result, self.first_tick, spent)
+
+    def _write(self) -> list[Path]:
+        request, series = self.request, self.series
+        if series is None or not series.rows:
+            return []
+        series.cut()
+        if request.out:
+            write_table(request.out, *series.table())
+        if request.plot:
+            write_plot(request.plot, series, f"{request.path}, seed {self.run.scenario.seed}")
+        return list(filter(None, [request.out, request.plot]))
+
+
+@contextmanager
+def _ending_on_signals(run: Run) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM ends the run in good order. A second is for a tick that never ends."""
+
+    def handle(number: int, frame: object) -> None:
+        if run.interrupted:
+            raise KeyboardInterrupt
+        run.interrupt()
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in numbers}
+    try:
+        yield
+    except KeyboardInterrupt:
+        say("Stopped in the middle of a tick, so there is no result.", stderr=True)
+        raise
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Keeps stdout for the JSON, against `print` and also against C code and child processes."""
+    stdout, saved = sys.stdout, None
+    stdout.flush()
+    with suppress(OSError, ValueError):
+        if (stdout.fileno(), sys.stderr.fileno()) == (1, 2):
+            saved = os.dup(1)
+            os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if saved is not None:
+            stdout.flush()
+            os.dup2(saved, 1)
+            os.close(saved)

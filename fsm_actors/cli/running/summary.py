@@ -1,0 +1,119 @@
+"""The closing words of a run: why it ended, simulated against wall time, events, states and measures."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+from fsm_actors.cli.common import say
+from fsm_actors.errors import SnapshotError
+from fsm_actors.runtime.world import kernel_of
+from fsm_actors.scenario import Run
+from fsm_actors.views.text import shorten, visible
+
+_STATES: Final = 30  # shown; --out has all
+_BAR: Final = 24
+_QUICK_DIGEST: Final = 20_000  # actors
+_UNITS: Final = (("y", 31_536_000), ("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+
+
+class Summary(NamedTuple):
+    headline: str
+    facts: dict[str, str]
+    counts: Mapping[str, int]
+    measures: Mapping[str, Any]
+
+
+def span(seconds: float) -> str:
+    """A length of time, to its two largest units."""
+    if seconds < 60:
+        return f"{seconds * 1000:.3g}ms" if 0 < seconds < 0.999 else f"{seconds:.3g}s"
+    parts, left = [], round(seconds)
+    for unit, size in _UNITS:
+        count, left = divmod(left, size)
+        if count or parts:
+            parts.append(f"{count:,}{unit}" if count else "")
+    return " ".join(parts[:2]).strip()
+
+
+def _many(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def _times(simulated: float, spent: float) -> str:
+    speed = simulated / max(spent, 1e-9)
+    return f"{span(simulated)} simulated in {span(spent)} of wall time ({speed:,.{0 if speed >= 100 else 1}f}x)"
+
+
+def of_run(run: Run, result: Mapping[str, Any] | None, first_tick: int, spent: float) -> Summary:
+    world, stats = run.world, run.world.stats
+    if world.stopped:
+        reason = "Ended by world.stop()"
+    elif run.last_tick is not None and world.tick >= run.last_tick:
+        reason = "Reached the end"
+    else:
+        reason = "Interrupted" if run.interrupted else "Nothing left to do"
+    mishaps = {"unhandled": stats.unhandled, "dropped": stats.dropped, "dead letters": stats.dead_letters}
+    events = [f"{stats.mail:,} delivered", *(f"{count:,} {kind}" for kind, count in mishaps.items() if count)]
+    if unsent := len(run.scenario.events) - run.feed.place:
+        events.append(f"{unsent:,} of the scenario's not yet due")
+    ended = len(run.earlier) + sum(not ref.alive for ref in run.listed.values())
+    actors = [f"{stats.actors:,} running", f"{ended:,} ended" if ended else "", _many(stats.restarts, "restart")]
+    facts = {
+        "time": _times((world.tick - first_tick) / world.rate, spent),
+        "events": ", ".join(events),
+        "actors": ", ".join(filter(None, actors[: 2 + bool(stats.restarts)])),
+    }
+    if not kernel_of(world).headless:
+        slips = f", {stats.slips:,} slipped" if stats.slips else ""
+        facts["ticks"] = f"median {span(stats.tick_p50)}, longest {span(stats.tick_max)}{slips}"
+    if result:
+        facts["digest"] = result["digest"]
+    elif stats.actors <= _QUICK_DIGEST:
+        with suppress(SnapshotError):  # only those who ask for a digest need data that has one
+            facts["digest"] = world.digest()
+    headline = f"{reason} at {span(world.now)} (tick {world.tick:,}), seed {world.seed}."
+    return Summary(headline, facts, run.counts(), result["measures"] if result else run.measures())
+
+
+def of_result(result: Mapping[str, Any], how: str, spent: float) -> Summary:
+    counts = Counter(path for actor in result["actors"].values() for path in actor["states"])
+    facts = {"time": _times(result["time"], spent), "actors": f"{len(result['actors']):,}", "digest": result["digest"]}
+    headline = f"Ran {how} to {span(result['time'])} (tick {result['tick']:,})."
+    return Summary(headline, facts, counts, result["measures"])
+
+
+def show(summary: Summary, written: Sequence[Path] = ()) -> None:
+    say((summary.headline, "bold"))
+    _section("", summary.facts)
+    counts = {path: count for path, count in summary.counts.items() if count}
+    shown = sorted(sorted(counts, key=lambda path: -counts[path])[:_STATES])
+    top = max(counts.values(), default=0)
+    rows = {path or "/": f"{counts[path]:>{len(f'{top:,}')},}" for path in shown}
+    _section("States", rows, ["#" * max(1, round(_BAR * counts[path] / top)) if top > 1 else "" for path in shown])
+    if len(counts) > _STATES:
+        say((f"  and {len(counts) - _STATES:,} more; --out writes all", "dim"))
+    _section("Measures", {name: _value(value) for name, value in summary.measures.items()})
+    if written:
+        say(f"\nWrote {', '.join(map(str, written))}.")
+
+
+def _section(title: str, rows: Mapping[str, str], bars: Sequence[str] = ()) -> None:
+    if rows and title:
+        say((f"\n{title}", "bold"))
+    width = min(50, max((len(visible(name)) for name in rows), default=0))
+    for place, (name, value) in enumerate(rows.items()):
+        bar = f"  {bars[place]}" if bars and bars[place] else ""
+        say(f"  {visible(name):<{width}}  ", visible(value), (bar, "cyan"))
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.6g}" if abs(value) < 1e6 else f"{value:,.0f}" if abs(value) < 1e15 else repr(value)
+    if type(value) is int:
+        return f"{value:,}"
+    return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 200)
