@@ -15,7 +15,7 @@ from numbers import Real
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.chart.model import Model
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import History, region_name, runs
@@ -32,7 +32,7 @@ class _Classes:
     def __init__(self, lens: str, history: History) -> None:
         self.lens, self._history = lens, history
         self._kind, _, self._argument = lens.partition(":")
-        self.legend: list[list[Any]] = []  # a name, and the colour that it has among the counts
+        self.legend: list[list[Any]] = []  # a name, its colour among the counts, and whether it is drawn faintly
         self.column = array("B")
         self._numbers: dict[Hashable, int] = {}
 
@@ -53,19 +53,31 @@ class _Classes:
         if index < 0:
             return self._number(None, "elsewhere", -1)
         leaf = model.nodes[index]
-        return self._number(leaf, leaf.name, self._history.colour((model.name, slot, leaf.label)))
+        return self._number(leaf, leaf.name, self._history.colour((model.name, slot, leaf.label)), _is_end(leaf))
 
-    def _number(self, key: Hashable, name: str, colour: int | None = None) -> int:
+    def _number(self, key: Hashable, name: str, colour: int | None = None, faint: bool = False) -> int:
         if key not in self._numbers:
             if len(self.legend) >= _CLASSES:
-                self.legend[_CLASSES:] = [["others", -1]]
+                self.legend[_CLASSES:] = [["others", -1, False]]
                 return _CLASSES
             self._numbers[key] = len(self.legend)
-            self.legend.append([label(name, 40), colour])
+            self.legend.append([label(name, 40), colour, faint])
         return self._numbers[key]
 
     def shown(self) -> dict[str, Any]:
         return {"lens": self.lens, "legend": self.legend, "column": _packed(self.column)}
+
+
+def _is_end(leaf: Node) -> bool:
+    """Whether an actor that comes here from elsewhere does nothing more, as the dead do."""
+    busy = (
+        node.parallel
+        or node.tasks
+        or "update" in node.hooks
+        or any(r.move or r.handler or r.effects for r in node.rules)
+        for node in leaf.lineage
+    )
+    return bool(leaf.parent and len(leaf.parent.states) > 1) and not any(busy)
 
 
 def survey(actors: Sequence[Actor], colour: str, shape: str, history: History) -> Job[dict[str, Any] | None]:

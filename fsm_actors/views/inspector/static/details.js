@@ -24,7 +24,7 @@ function step({ kind, time, times, cause, by, exited, paused, entered, resumed }
 
 export function details(page) {
   function field([name, value, id]) {
-    const wide = name.length + value.length > 17;
+    const wide = name.length + (/^-?[\d.]{1,8}$/.test(value) ? 4 : value.length) > 16; // a number must not jump about
     return h(`div.field.${wide ? "wide" : ""}`, h("span", name), id === null ? h("span", value) : link(() => page.choose(id), value));
   }
 

@@ -12,6 +12,7 @@ function boxes(states) {
     const lines = [...rules, ...(more ? [`and ${more} more`] : [])].map((rule) => h("p", rule.replace(/(^| )-> /, "$1→ ")));
     const box = h(`div.box.state.${kind.replace(/.* /, "")}`, h("b", name), kind && h("i", kind), ...lines);
     box.dataset.state = index;
+    box.title = rules.join("\n");
     made.set(index, box);
     const around = made.get(parent);
     if (around && !around.lastChild.matches(".inside")) around.append(h("div.inside"));
@@ -30,6 +31,13 @@ export function diagram() {
   const stage = $("picture"), charts = new Map();
   let actor = null, shown = null, drawn = "", wantsPicture = true;
   const view = panzoom(stage, frame);
+
+  /** All states in sight matter more than their rules, which are still there as tooltips. */
+  function fitBoxes() {
+    const holder = $("boxes");
+    holder.classList.remove("brief");
+    holder.classList.toggle("brief", holder.scrollHeight > holder.clientHeight);
+  }
 
   function frame() {
     const { clientWidth: width, clientHeight: height } = stage;
@@ -67,6 +75,7 @@ export function diagram() {
       stage.replaceChildren(asPicture ? chart.picture : "");
       $("boxes").replaceChildren(asPicture ? "" : boxes(states));
       frame();
+      fitBoxes();
     }
     write($("chart-name"), chart?.name ?? "");
     write($("diagram-note"), chart?.note ?? "");
@@ -81,6 +90,7 @@ export function diagram() {
     }
   }
 
+  new ResizeObserver(fitBoxes).observe($("diagram"));
   $("as-picture").onclick = () => draw((wantsPicture = true));
   $("as-boxes").onclick = () => draw((wantsPicture = false));
   return (latest) => draw((actor = latest));

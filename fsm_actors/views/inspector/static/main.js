@@ -67,4 +67,7 @@ const refreshSurvey = poll("survey", pause, () => ({ ...plot.lenses }), (survey)
   showCounts(survey);
 });
 
+for (const button of document.querySelectorAll(".enlarge")) {
+  button.onclick = () => (button.ariaPressed = button.closest(".panel").classList.toggle("large"));
+}
 document.onvisibilitychange = page.refresh;

@@ -88,7 +88,7 @@ export function map(page) {
     project = (place) => [left + xs[place] * scale, top + ys[place] * scale];
     grid(context, width, height, scale, left, top);
 
-    const radius = Math.min(Math.max(0.17 * Math.sqrt((width * height) / ids.length) * Math.sqrt(view.scale), 1), 6);
+    const radius = Math.min(Math.max(0.14 * Math.sqrt((width * height) / ids.length) * Math.sqrt(view.scale), 1), 6);
     const groups = new Map();
     let inSight = 0;
     for (let place = 0; place < ids.length; place++) {
@@ -99,8 +99,10 @@ export function map(page) {
       inSight++;
     }
     const ratio = devicePixelRatio;
-    for (const [key, places] of groups) {
+    const faded = (key) => Number(points.names[0][key >> 8][2] || points.names[1][key % 256][2]);
+    for (const [key, places] of [...groups].sort(([a], [b]) => faded(b) - faded(a))) {
       const outline = new Path2D(points.outlines[key % 256]);
+      context.globalAlpha = faded(key) ? 0.22 : 1;
       context.fillStyle = points.inks[key >> 8];
       for (let place = 0; place < places.length; place += 2) {
         if (inSight > CROWD) context.fillRect(places[place] - radius, places[place + 1] - radius, 2 * radius, 2 * radius);
@@ -111,6 +113,7 @@ export function map(page) {
       }
     }
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
+    context.globalAlpha = 1;
     const chosen = ids.indexOf(page.chosen);
     if (chosen < 0) return;
     context.beginPath();

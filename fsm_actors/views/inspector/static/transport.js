@@ -73,6 +73,7 @@ export function transport(page) {
 
 export function health() {
   const recent = []; // about the last two seconds of [real time, tick, mail]
+  let played = false;
   const milliseconds = (seconds) => `${(1000 * seconds).toFixed(seconds < 0.001 ? 3 : seconds < 0.1 ? 2 : 0)} ms`;
 
   function pulse(times, allowed) {
@@ -90,7 +91,8 @@ export function health() {
 
   return ({ stats, tick, rate, speed, playing, kind, tick_times: times }) => {
     const now = performance.now() / 1000, allowed = 1 / rate / (speed === "max" ? 1 : speed);
-    if (recent.length && (tick < recent.at(-1)[1] || stats.mail < recent.at(-1)[2])) recent.length = 0;
+    if (recent.length && (tick < recent.at(-1)[1] || stats.mail < recent.at(-1)[2] || playing !== played)) recent.length = 0;
+    played = playing;
     recent.push([now, tick, stats.mail]);
     while (recent.length > 2 && now - recent[0][0] > 2) recent.shift();
     const perSecond = (place) => (recent.at(-1)[place] - recent[0][place]) / (now - recent[0][0] || 1);

@@ -1,0 +1,168 @@
+"""The page in a real Chromium. Any console error, or any request to another server, fails a test."""
+
+import os
+import re
+import shutil
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from fsm_actors import Chart, World
+from fsm_actors.inspector import inspect
+from fsm_actors.views.inspector import charts
+from tests.inspector.worlds import HOSTILE, guards
+
+pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
+expect.set_options(timeout=20_000)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
+    path = os.environ.get("CHROMIUM") or next(filter(None, found), None)
+    assert path, "install Chromium, or give its path in CHROMIUM"
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=path)
+        yield browser
+        await browser.close()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    page, faults = await browser.new_page(viewport={"width": 1400, "height": 850}), []
+
+    def hear(message):
+        if message.type in ("error", "warning") and "net::ERR_" not in message.text:  # the server has left
+            faults.append(message.text)
+
+    page.on("console", hear)
+    page.on("pageerror", faults.append)
+    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
+    yield page
+    await page.close()
+    assert faults == []
+
+
+async def send(page, event, fields=""):
+    await page.fill("#event", event)
+    await page.fill("#fields", fields)
+    await page.click("#send")
+
+
+async def test_choosing_sending_stepping_and_playing(page):
+    world = guards()
+    async with inspect(world, title="patrol") as url:
+        await page.goto(url)
+        await expect(page.locator("h1")).to_have_text("patrol")
+        await page.click(".row:has-text('guard-1')")
+        await expect(page.locator("#name")).to_have_text("guard-1")
+        await expect(page.locator("#picture .active")).to_contain_text("idle")
+        await send(page, "go")
+        await send(page, "noise")
+        await expect(page.locator("#picture .active")).to_contain_text("looking")
+        await expect(page.locator("#picture .paused")).to_contain_text("walking")
+        await expect(page.locator("#picture .active > path")).to_have_css("fill", "rgb(134, 239, 172)")
+        await expect(page.locator("#stacks .frame")).to_have_text("walking")
+        await expect(page.locator("#steps .move")).to_have_text(["walking (paused) → looking", "idle → walking"])
+        await expect(page.locator("#graphs .legend button")).to_contain_text(["idle2", "looking1"])
+
+        await page.fill("#event", "hit")
+        await expect(page.locator("#fields")).to_have_value("damage=")
+        await page.click("#send")
+        await expect(page.locator("#sent.bad")).to_contain_text("expected name=value")
+        await send(page, "hit", "damage=30")
+        await expect(page.locator(".field:has-text('hp')")).to_have_text("hp70")
+
+        await page.click("#step")
+        await page.click("#step", modifiers=["Shift"])
+        await expect(page.locator("#tick")).to_have_text("tick 11")
+        await expect(page.locator("#timers .left").first).to_have_text("0.90 s")
+        await page.select_option("#speed", "100")
+        await page.click("#play")
+        await expect(page.locator("#picture .active")).to_contain_text("idle")
+        await page.get_by_label("Pause").click()
+        await expect(page.locator("#play")).to_have_attribute("aria-label", "Play")
+    await expect(page.locator("#banner")).to_contain_text("does not answer")
+
+
+async def test_the_map_chooses_and_the_legend_searches(page):
+    world = guards(3)
+    world["guard-2"].send_nowait("go")
+    world.settle()
+    async with inspect(world) as url:
+        await page.goto(url)
+        await expect(page.locator("#map-legend > span")).to_have_text(["blue", "red", "idle", "walking"])
+        await page.click("#plot")  # the middle one of three
+        await expect(page.locator("#name")).to_have_text("guard-1")
+        await page.reload()
+        await expect(page.locator("#name")).to_have_text("guard-1")
+        await page.click("#graphs button:has-text('walking')")
+        await expect(page.locator(".row")).to_have_text(["guard-2walking"])
+
+
+async def test_boxes_stand_in_for_graphviz(page, monkeypatch):
+    monkeypatch.setattr(charts, "find_spec", lambda name: None)
+    async with guards(headless=False) as world, inspect(world) as url:
+        await page.goto(url)
+        await expect(page.locator("#diagram-note")).to_contain_text("[draw]")
+        await send(page, "go")
+        await expect(page.locator(".box.active > b")).to_have_text("walking")
+        await page.get_by_label("Pause").click()
+        await send(page, "noise")
+        await expect(page.locator(".box.active > b")).to_have_text("looking")
+        await expect(page.locator(".box.paused > b")).to_have_text("walking")
+
+
+async def test_hostile_names_and_data_stay_text(page):
+    chart, world = Chart(HOSTILE), World(headless=True)
+    chart.state(HOSTILE).on(HOSTILE, push=chart.state("__proto__"))
+    data = {"x": 1, "y": 2, "team": HOSTILE, "nan": float("nan"), "odd": "\ud800\u202e"}
+    world.spawn(chart, HOSTILE + "\u202e\ud800", data)
+    world.spawn(chart, "w" * 100_000, {"x": float("inf"), "y": float("nan"), "team": "constructor"})
+    async with inspect(world, title=HOSTILE) as url:
+        await page.goto(url)
+        await expect(page.locator("#name")).to_have_text(HOSTILE + "\\u202e\\ud800")
+        await expect(page.locator("#picture .active")).to_contain_text(HOSTILE[:30])
+        await send(page, HOSTILE, f"note={HOSTILE!r}")
+        await page.click("#as-boxes")
+        for place in ["h1", "#rows", "#data", "#stacks", "#steps", "#graphs", "#map-legend", "#boxes", "#sent"]:
+            await expect(page.locator(place)).to_contain_text(HOSTILE[:30])
+        await page.locator(".row").last.click()
+        await expect(page.locator("#name")).to_contain_text("www")
+        assert await page.evaluate("[window.hacked, document.images.length, document.scripts.length]") == [None, 1, 1]
+        for width in 1400, 1000, 400:
+            await page.set_viewport_size({"width": width, "height": 800})
+            assert await page.evaluate("document.documentElement.scrollWidth") == width
+
+
+async def test_ten_thousand_actors_are_a_few_rows(page):
+    async with guards(10_000, headless=False) as world, inspect(world) as url:
+        await page.goto(url)
+        await expect(page.locator("#found")).to_have_text("10,000")
+        await page.evaluate("document.getElementById('list').scrollTop = 26 * 5000")
+        await expect(page.locator(".row").first).to_contain_text("guard-5000")
+        await page.evaluate("document.getElementById('list').scrollTop = 1e9")
+        await page.click(".row:has-text('guard-9999')")
+        await page.keyboard.press("ArrowUp")
+        await expect(page.locator("#name")).to_have_text("guard-9998")
+        assert await page.locator(".row").count() < 40
+        assert await page.locator("*").count() < 1000
+        await page.fill("#search", "guard-777")
+        await expect(page.locator("#found")).to_have_text("11 of 10,000")
+        await expect(page.locator(".row").first).to_have_text("guard-777idle")
+        await expect(page.locator("#health")).to_contain_text(re.compile(r"per second [1-9].*allowed 100 ms"))
+
+
+async def test_an_empty_world_fills(page):
+    world = World(headless=True)
+    async with inspect(world) as url:
+        await page.goto(url)
+        await expect(page.locator("#found")).to_have_text("0")
+        await expect(page.locator("#map")).to_be_hidden()
+        ref = world.spawn(Chart("bare"), "first")
+        await expect(page.locator("#name")).to_have_text("first")
+        ref.stop()
+        world.settle()
+        await expect(page.locator("#status")).to_have_text("stopped")
+        await expect(page.locator("#send")).to_be_disabled()
