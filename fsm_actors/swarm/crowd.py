@@ -35,7 +35,7 @@ class Raised(NamedTuple):
 class Crowd:
     def __init__(self, plan: Plan, size: int) -> None:
         self.plan, self.model, self.size = plan, plan.model, size
-        self.clock = Clock()
+        self.clock: Clock = Clock()
         self.everyone = np.ones(size, bool)
         self.data = {name: np.zeros(size, column.dtype) for name, column in plan.columns.items()}
         self.table = Table(plan.model, plan.layout, size)
@@ -117,7 +117,7 @@ class Crowd:
         self.halted.add(rows)
 
 
-def _likeness(value: Any) -> Hashable:
+def _likeness(value: Any) -> Any:
     if isinstance(value, Choice):
         return Choice, tuple(map(_likeness, value.values))
     if isinstance(value, np.ndarray):

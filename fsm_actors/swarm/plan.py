@@ -68,6 +68,7 @@ class Plan:
         for node in nodes:
             self.layout.update({key: np.float64 if key[0] == "period" else np.int64 for key in self.keys_of(node)})
         nobody = Crowd(self, 0)
+        nobody.clock.advance(1.0)  # so that a division by `dt` or `now` shows its type
         for action, code in self.code.items():
             try:
                 rehearse(nobody, action, code)

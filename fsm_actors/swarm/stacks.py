@@ -20,7 +20,7 @@ def _owners(crowd: Crowd, rule: Rule) -> list[Node]:
 
 
 def can_pop(crowd: Crowd, rule: Rule, block: Block) -> Any:
-    return np.logical_or.reduce([crowd.table["top", node.cell][block] > 0 for node in _owners(crowd, rule)] or [False])
+    return np.logical_or.reduce([crowd.table["top", node.cell][block] > 0 for node in _owners(crowd, rule)])
 
 
 def pop_scopes(crowd: Crowd, rule: Rule, rows: Array) -> Iterator[tuple[Node, Array]]:

@@ -174,7 +174,7 @@ class Swarm(Selection):
 
     # Worlds and saving
 
-    def attach(self, world: World, name: str | None = None) -> ActorRef[Any]:
+    def attach(self, world: World, name: str) -> ActorRef[Any]:
         """Makes the swarm an actor of `world`: it ticks with it, and all its entities get that actor's mail."""
         from fsm_actors.swarm import hosting
 

@@ -53,9 +53,26 @@ class Spread:
 
     def __init__(self, size: int, rows: Array, value: Array | Choice) -> None:
         given = value.codes if isinstance(value, Choice) else value
-        column = np.empty(size, given.dtype)
+        column = np.zeros(size, given.dtype)  # a hopeful batch reads the others too
         column[rows] = given
         self.value = Choice(column, value.values) if isinstance(value, Choice) else column
+
+
+class Lookup:
+    """An array that all entities share, such as a bound table. Bare, it would pass for a value of each."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    def __repr__(self) -> str:
+        return "a whole array; index it, or keep it in a field"
+
+
+def shared(value: Any) -> Any:
+    """A Python object as a value that is the same for all entities."""
+    return Lookup(np.asarray(value)) if is_array(value) else value_of(value, 0, "")
 
 
 def varies(value: Any) -> bool:
@@ -69,7 +86,7 @@ def part_of(value: Any, places: Any) -> Any:
 def kind_of(value: Any) -> str:
     """NumPy's letter for a bool, an int or a float; "O" for all else."""
     if isinstance(value, np.ndarray):
-        return value.dtype.kind
+        return str(value.dtype.kind)
     return (
         "b" if isinstance(value, bool) else "i" if isinstance(value, int) else "f" if isinstance(value, float) else "O"
     )
@@ -116,7 +133,7 @@ def merged(size: int, parts: Sequence[tuple[Array, Any]]) -> Any:
     if kinds != {"b"}:
         parts = [(places, number(value)) for places, value in parts]
         kinds = {kind_of(value) for _, value in parts}
-    result = np.empty(size, np.float64 if "f" in kinds else np.int64 if "i" in kinds else np.bool_)
+    result: Array = np.empty(size, np.float64 if "f" in kinds else np.int64 if "i" in kinds else np.bool_)
     for places, value in parts:
         result[places] = value
     return result
@@ -168,6 +185,11 @@ def value_of(given: Any, size: int, what: str) -> Any:
     return Choice(codes, tuple(found))
 
 
+def _distinct(numbers: Array) -> Choice:
+    found, codes = np.unique(numbers, return_inverse=True)
+    return Choice(codes, tuple(found.tolist()))
+
+
 class Column:
     """How one data field is kept. That of an enum holds places in `choices`."""
 
@@ -210,8 +232,7 @@ class Column:
 
     def _codes(self, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            found, codes = np.unique(value, return_inverse=True)
-            value = Choice(codes, tuple(found.tolist()))
+            value = _distinct(value)
         if not isinstance(value, Choice):
             if value not in self.choices:
                 raise Unfit(f"the field {self.name!r} cannot be {value!r:.60}; it has {self.choices!r:.200}")
@@ -226,6 +247,8 @@ class Column:
         if isinstance(given, list | tuple | range):
             given = np.array(given, object if self.choices else None)
         value = value_of(given, size, f"the value of {self.name!r}")
+        if self.choices and isinstance(value, np.ndarray):
+            value = _distinct(value)
         if isinstance(value, Choice):
             value = Choice(value.codes, tuple(map(self.field.check, value.values)))
         elif not varies(value):

@@ -8,7 +8,9 @@ or an actor the same function gets arrays of one item.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import Enum
 from typing import Any, Final, TypeVar, cast
 
@@ -23,10 +25,22 @@ from fsm_actors.errors import DataError, UsageError, suggest
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.draws import DRAWS
 from fsm_actors.swarm.rows import Array
-from fsm_actors.swarm.values import Choice, Column, Spread, Unfit, as_choice, is_array, part_of, value_of, varies
+from fsm_actors.swarm.values import (
+    Choice,
+    Column,
+    Lookup,
+    Spread,
+    Unfit,
+    as_choice,
+    is_array,
+    part_of,
+    value_of,
+    varies,
+)
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK: Final = "__fsm_actors_vectorized__"
+_WIDENED: Final = ContextVar("widened", default=False)  # whether the running code has been given arrays already
 _OFFERED: Final = ("data", "random", "is_in", "emit", "stop", "now", "time_in_state", "meta")
 
 
@@ -208,9 +222,21 @@ def _shown(value: Any, size: int) -> Any:
     """A value of an expression as an array, if it is of a kind that can differ between entities."""
     if isinstance(value, np.ndarray):
         return value
+    if isinstance(value, Lookup):
+        return value.array
     if isinstance(value, Choice | str | Enum):
         return as_choice(value, size).decoded()
     return np.full(size, value) if isinstance(value, int | float) else value
+
+
+@contextmanager
+def _calling() -> Iterator[None]:
+    token = _WIDENED.set(True)
+    try:
+        with np.errstate(all="ignore", divide="raise"):
+            yield
+    finally:
+        _WIDENED.reset(token)
 
 
 def vectorized(function: F) -> F:
@@ -223,19 +249,20 @@ def vectorized(function: F) -> F:
     @functools.wraps(function)
     def for_one(*arguments: Any, **keywords: Any) -> Any:
         given = (*arguments, *keywords.values())
-        if any(isinstance(one, Many | One | np.ndarray) for one in given):
-            return function(*arguments, **keywords)
         entity = next((one for one in given if isinstance(one, Context)), None)
+        if entity is None and _WIDENED.get():
+            return function(*arguments, **keywords)
         me = None if entity is None else One(cast("Entity", entity))
 
         def widened(one: Any) -> Any:
             return _shown(one, 1) if me is None else me if one is entity else one
 
-        with np.errstate(all="ignore", divide="raise"):
+        with _calling():
             result = function(*map(widened, arguments), **{key: widened(one) for key, one in keywords.items()})
         if me is not None:
             me.finish()
-        return _single(result)
+        # Called by hand with arrays, it gives arrays.
+        return result if is_array(result) and np.shape(result) != (1,) and me is None else _single(result)
 
     setattr(for_one, _MARK, True)
     return cast("F", for_one)
@@ -265,10 +292,10 @@ def call(batch: Batch, function: Any, label: str, arguments: Sequence[Any], keyw
     contexts = [one for one in (*arguments, *keywords.values()) if isinstance(one, Many)]
 
     def widened(one: Any) -> Any:
-        return _shown(one, batch.size) if varies(one) or not contexts else one
+        return _shown(one, batch.size) if varies(one) or isinstance(one, Lookup) or not contexts else one
 
     try:
-        with np.errstate(divide="raise"):
+        with _calling():
             result = function(*map(widened, arguments), **{key: widened(one) for key, one in keywords.items()})
         for me in contexts:
             me.finish()

@@ -29,7 +29,7 @@ from fsm_actors.swarm.language.arithmetic import binary, compare, contains, plai
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.draws import DRAWS
 from fsm_actors.swarm.language.functions import FUNCTIONS, item, select
-from fsm_actors.swarm.values import Column, Spread, Unfit, is_array, merged, part_of, truth, value_of, varies
+from fsm_actors.swarm.values import Column, Spread, Unfit, kind_of, merged, part_of, shared, truth, varies
 
 if TYPE_CHECKING:
     from fsm_actors.swarm.plan import Plan
@@ -39,12 +39,27 @@ Branch = Callable[[Batch, Any], Any]
 """A later part: it takes its own batch, and the places that this has in the batch around it."""
 
 OPERATORS: Final[dict[type, Callable[..., Any]]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
-    **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod, ast.Pow: operator.pow},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.USub: operator.neg, ast.UAdd: operator.pos, ast.Invert: operator.invert},
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Lt: operator.lt, ast.LtE: operator.le},
-    **{ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Is: operator.is_, ast.IsNot: operator.is_not},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
 }
 _ALL: Final = slice(None)
 _UNKNOWN: Final = np.empty(0, bool)
@@ -74,9 +89,10 @@ def either(batch: Batch, test: Any, yes: Branch, no: Branch) -> Any:
         test = _UNKNOWN
     if batch.hopeful:
         one, other = yes(batch, _ALL), no(batch, _ALL)
-        if one is True or other is False:  # `or` and `and`, which need no slow select
-            if isinstance(rest := other if one is True else one, np.ndarray) and rest.dtype.kind == "b":
-                return test | rest if one is True else test & rest
+        if one is True and kind_of(other) == "b":  # `or` and `and` need no slow select
+            return test | other
+        if other is False and kind_of(one) == "b":
+            return test & one
         return select(batch, test, one, other)
     sides = ((test.nonzero()[0], yes), ((~test).nonzero()[0], no))
     return merged(batch.size, [(places, branch(batch.part(places), places)) for places, branch in sides])
@@ -201,7 +217,7 @@ class Expressions:
             return self._of_me(word, word)
         bound = self.action.part.spec.bindings[word]
         if not callable(bound) or isinstance(bound, type):
-            return lambda batch: _shared(bound)
+            return lambda batch: shared(bound)
         asked = Writer(self.action.part)
         names.name(asked, node)
         return self.callback(bound, word, [one for one in ("me", "event", "dt") if one in asked.uses])
@@ -222,7 +238,7 @@ class Expressions:
             return self._of_me(word, f"me.{word}")
         if names.is_name(node.value, "event"):
             if word == "type":
-                return lambda batch: name_of(part.incoming(batch.event)) if batch.size else ""
+                return lambda batch: name_of(part.incoming(batch.event)) if batch.size else _UNKNOWN
             return partial(_event_field, word)
         if self.column(node.value):
             raise refusal(ast.unparse(node))
@@ -236,7 +252,7 @@ class Expressions:
                 return _UNKNOWN
             if varies(found):
                 raise refusal(ast.unparse(node))
-            return _shared(plainly(batch, access.attribute, found, word))
+            return shared(plainly(batch, access.attribute, found, word))
 
         return run
 
@@ -335,9 +351,4 @@ def _event_field(word: str, batch: Batch) -> Any:
     if not batch.size:
         return _UNKNOWN
     value = plainly(batch, getattr, batch.event, word)
-    return value.value[batch.rows] if isinstance(value, Spread) else _shared(value)
-
-
-def _shared(value: Any) -> Any:
-    """A Python object that all entities see. An array of NumPy's would pass for a value of each."""
-    return value.tolist() if is_array(value) else value_of(value, 0, "")
+    return value.value[batch.rows] if isinstance(value, Spread) else shared(value)

@@ -11,7 +11,20 @@ import numpy as np
 
 from fsm_actors.swarm.language.arithmetic import binary, compare, plainly, unary
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.values import Choice, Unfit, kind_of, merged, number, part_of, truth, varies
+from fsm_actors.swarm.rows import Array
+from fsm_actors.swarm.values import (
+    Choice,
+    Lookup,
+    Unfit,
+    kind_of,
+    merged,
+    number,
+    part_of,
+    shared,
+    truth,
+    value_of,
+    varies,
+)
 
 
 def select(batch: Batch, test: Any, yes: Any, no: Any) -> Any:
@@ -26,6 +39,8 @@ def select(batch: Batch, test: Any, yes: Any, no: Any) -> Any:
 
 def item(batch: Batch, items: Any, index: Any) -> Any:
     """`items[index]`, for a list that all entities share or that is written out."""
+    if isinstance(items, Lookup):
+        return _looked_up(batch, items.array, index)
     if not varies(index) and not varies(items):
         return plainly(batch, operator.getitem, items, index)
     if not batch.size and not isinstance(items, list | tuple | dict):
@@ -42,6 +57,15 @@ def item(batch: Batch, items: Any, index: Any) -> Any:
     return one_of(batch, items, index)
 
 
+def _looked_up(batch: Batch, array: Array, index: Any) -> Any:
+    if not varies(index):
+        return shared(plainly(batch, operator.getitem, array, index))
+    if array.ndim != 1 or not len(array) or kind_of(index := number(index)) != "i":
+        raise Unfit("a swarm looks items up by an int, in an array that has one dimension and is not empty")
+    batch.fail((index < -len(array)) | (index >= len(array)), IndexError("index out of range"))
+    return value_of(array.take(index % len(array)), batch.size, "the array")
+
+
 def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
     if not items:
         return False
@@ -49,6 +73,10 @@ def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
     if any(map(varies, items)):
         places = [(index == place).nonzero()[0] for place in range(len(items))]
         return merged(batch.size, [(some, part_of(one, some)) for some, one in zip(places, items, strict=True)])
+    if {type(one) for one in items} == {float}:
+        return np.array(items)[index]
+    if {type(one) for one in items} == {int}:
+        return np.array(items, np.int64)[index]
     return merged(len(items), [(np.array([place]), one) for place, one in enumerate(items)])[index]
 
 

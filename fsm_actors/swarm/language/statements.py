@@ -17,7 +17,7 @@ from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.language.expressions import Compute, Expressions, refusal
 from fsm_actors.swarm.rows import Array, Block, pick
-from fsm_actors.swarm.values import Column, Unfit, kind_of, number
+from fsm_actors.swarm.values import Column, Unfit, kind_of, number, varies
 
 _SPARSE: Final = 8  # with fewer than one entity in this many selected, gathering them is the faster way
 
@@ -62,18 +62,22 @@ Statement = Callable[[Place], Any]
 
 def _blend(target: Array, value: Any, mask: Array) -> None:
     """`target[mask] = value[mask]`."""
-    bits = target.view(np.int64 if target.itemsize == 8 else np.int8)
+    bits: Array = target.view(np.int64 if target.itemsize == 8 else np.int8)
     change = bits ^ np.asarray(value, target.dtype).view(bits.dtype)
     change &= -mask.view(np.int8)
     bits ^= change
 
 
-def _move(target: Array, amount: Any, mask: Array, up: bool) -> None:
-    """`target[mask] += amount[mask]` for floats. The others have 0.0 subtracted, which keeps even a -0.0."""
-    masked = (np.asarray(amount, np.float64).view(np.int64) & -mask.view(np.int8)).view(np.float64)
+def _move(target: Array, amount: Array, mask: Array, up: bool) -> None:
+    """`target[mask] += amount[mask]` for floats, which spoils `amount`.
+
+    The others have 0.0 subtracted: unlike adding it, that keeps even a -0.0.
+    """
     if up:
-        masked = (np.asarray(-amount, np.float64).view(np.int64) & -mask.view(np.int8)).view(np.float64)
-    target -= masked
+        np.negative(amount, out=amount)
+    bits = amount.view(np.int64)
+    bits &= -mask.view(np.int8)
+    target -= amount
 
 
 class Statements(Expressions):
@@ -90,7 +94,9 @@ class Statements(Expressions):
                 return passed
             passed, places = np.zeros(len(place.mask), bool), place.living().nonzero()[0]
             passed[places] = place.exactly(condition)
-            return passed & place.living() if place.crowd.failed else passed
+            if place.crowd.failed:
+                passed &= place.living()
+            return passed
 
         return run
 
@@ -153,10 +159,11 @@ class Statements(Expressions):
         if not isinstance(node.op, ast.Add | ast.Sub):
             return None
         right, up = self.value(node.right), isinstance(node.op, ast.Add)
+        new = isinstance(node.right, ast.BinOp)  # then no column shares its array
 
         def amount(batch: Batch) -> Any:
-            value = right(batch)
-            return value if kind_of(value) == "f" else number(value) * 1.0
+            value = number(right(batch))
+            return value if new and varies(value) and kind_of(value) == "f" else np.full(batch.size, value, np.float64)
 
         def run(place: Place) -> bool:
             if (value := place.hopefully(amount)) is not GiveUp:
