@@ -180,9 +180,7 @@ class Swarm(Selection):
 
         if self._crowd.attached:
             raise UsageError("this swarm lives in a world already; make another, or restore a snapshot of it")
-        ref = hosting.attach(self, world, name)
-        self._crowd.attached = True
-        return ref
+        return world.spawn(hosting.host_chart(self.chart), name, {"swarm": self})
 
     def digest(self) -> str:
         """A hash of all that the future of the swarm depends on."""
@@ -204,6 +202,10 @@ class Swarm(Selection):
 
     def __repr__(self) -> str:
         return f"<Swarm of {self._crowd.size:,} {self._crowd.model.name}>"
+
+
+def crowd_of(swarm: Swarm) -> Crowd:
+    return swarm._crowd
 
 
 def _check_idle(crowd: Crowd) -> None:

@@ -63,7 +63,7 @@ Statement = Callable[[Place], Any]
 def _blend(target: Array, value: Any, mask: Array) -> None:
     """`target[mask] = value[mask]`."""
     bits: Array = target.view(np.int64 if target.itemsize == 8 else np.int8)
-    change = bits ^ np.asarray(value, target.dtype).view(bits.dtype)
+    change: Array = bits ^ np.asarray(value, target.dtype).view(bits.dtype)
     change &= -mask.view(np.int8)
     bits ^= change
 
@@ -87,8 +87,7 @@ class Statements(Expressions):
         return self.tester(self.condition(node), pure=self.effects == before)
 
     def tester(self, condition: Compute, *, pure: bool) -> Statement:
-        def run(place: Place) -> Array:
-            passed: Array
+        def run(place: Place) -> Any:
             if pure and (found := place.hopefully(condition)) is not GiveUp:
                 passed = place.mask & found
                 return passed
