@@ -79,3 +79,9 @@ EVENTS: Final = 5_000_000
 
 SAMPLES: Final = 1_000_000
 """Rows that `run --out` and `--plot` take of one run."""
+
+SHARDS: Final = 1_024
+"""Shards of one world."""
+
+SWEEP_RUNS: Final = 1_000_000
+"""Runs in one sweep."""
