@@ -58,7 +58,7 @@ def fitted(text: str) -> str:
 def _statements(text: str) -> str:
     """Cut short between two statements if that can be done."""
     first = text[: WIDTH - 1].rpartition("; ")[0]
-    return fitted(f"{first}; …" if first and len(text) > WIDTH else text)
+    return fitted(f"{first};…" if first and len(text) > WIDTH else text)
 
 
 class Outline:

@@ -66,7 +66,7 @@ def _rows(caption: Caption, width: int, prefix: str = "") -> list[list[str]]:
     room = 0
     for text, colour, tag in pieces:
         whole_calls = text.replace(", ", ",\xa0")
-        for line in wrap(whole_calls, width + 4, break_long_words=False, break_on_hyphens=False):
+        for line in wrap(whole_calls, width + 5, break_long_words=False, break_on_hyphens=False):
             if len(line) > room:
                 rows.append([])
                 room = width
