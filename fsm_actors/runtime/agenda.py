@@ -44,7 +44,7 @@ class Appointment:
 
 
 class Agenda:
-    __slots__ = ("kernel", "heap", "made", "letters", "crowded")
+    __slots__ = ("kernel", "heap", "made", "letters", "crowded", "lapsed")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -52,6 +52,7 @@ class Agenda:
         self.made = 0
         self.letters = 0  # how many of the pending appointments have an owner
         self.crowded = 1024  # the length at which cancelled entries are weeded out
+        self.lapsed: list[Callable[[], object]] | None = None  # if a driver takes them, timeouts of outside tasks
 
     def add(self, appointment: Appointment) -> Appointment:
         owner = appointment.owner
@@ -117,11 +118,14 @@ class Agenda:
         with CancelScope() as scope:
 
             def expire() -> None:
-                if job is None:
-                    scope.cancel()
-                    kernel.driver.owes_courtesy = True
-                else:
+                if job is not None:
                     kernel.jobs.make_ready(job, scope.cancel)
+                    return
+                kernel.driver.owes_courtesy = True
+                if self.lapsed is None:
+                    scope.cancel()
+                else:
+                    self.lapsed.append(scope.cancel)
 
             appointment = self.call_later(duration, expire)
             try:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 _COURTESY_TURNS: Final = 10
+_UNDISTURBED: Final = 0.25  # real seconds for which a delivery lets no other task in, at a place that would vary
 _LIBRARIES: Final = ("fsm_actors", "asyncio", "anyio", "trio", "contextlib")
 
 
@@ -57,11 +58,13 @@ class Headless(Driver):
                         self.nudge()
                     await waiter.signal
                     continue
-                self.driving = waiter
+                self.driving, kernel.agenda.lapsed = waiter, [] if waiter.moves_time else None
                 try:
                     await self._drive(waiter)
                 finally:
                     self.driving = self.bell = None
+                    self._time_out()
+                    kernel.agenda.lapsed = None
                     if successor := self._mover():
                         ring(successor.signal)
             if self.early is not None:
@@ -105,13 +108,22 @@ class Headless(Driver):
             if not await self._deliver(waiter):
                 return
             schedule.close()
+            self._time_out()
             seen = kernel.post.beats
             kernel.raise_failure()
             self.check_goals()
             if waiter.done:
                 return
-            if perf_counter() > self.slice_ends:
+            if self.owes_courtesy:
+                await self._be_courteous()
+            elif perf_counter() > self.slice_ends:
                 await self.breathe()
+
+    def _time_out(self) -> None:
+        """Cancels outside tasks only once their tick is complete, so that they never go on in the middle of one."""
+        while lapsed := self.kernel.agenda.lapsed:
+            lapsed.pop(0)()
+            self.owes_courtesy = True
 
     def _may_sprint(self, goal: Goal) -> bool:
         """Any other wait might end in one of the ticks that a sprint makes without looking up."""
@@ -122,31 +134,35 @@ class Headless(Driver):
         return next((waiter for waiter in self.drivers if waiter.moves_time and not waiter.done), None)
 
     async def _deliver(self, waiter: Waiter) -> bool:
-        """Runs mail, coroutines and calls to their end. False if `waiter` is done, or the world closed, before."""
-        kernel = self.kernel
+        """Runs mail, coroutines and calls to their end. False if it gives up, and time must not move yet.
+
+        Once `waiter` is done it sees to the calls made so far only, as a task may make them for ever.
+        """
+        kernel, calls, last = self.kernel, self.kernel.calls, NEVER
         while True:
             if not self.is_quiet() or kernel.jobs.latest is not None:
-                early = self.early = []
-                try:
-                    await self.drain(kernel.max_rounds)
-                finally:
-                    self.early = None
-                    for signal in early:
-                        ring(signal)
-            if kernel.closed or kernel.failure or not kernel.calls.out:
+                await self._drain_undisturbed()
+            if kernel.closed or kernel.failure or not calls.out:
                 return not kernel.closed
             if waiter.done:
-                return False
-            await self._await_call(waiter)
+                last = min(last, calls.made)
+                if next(iter(calls.out)) > last:
+                    return False
+            if self.owes_courtesy:
+                await self._be_courteous()
+            while calls.out and not calls.finish_oldest():
+                kernel.jobs.bell = self.signal()
+                await kernel.jobs.bell
 
-    async def _await_call(self, waiter: Waiter) -> None:
-        """Takes in the oldest call's result. A world that has nothing else to do hears new mail meanwhile."""
-        kernel, was_quiet = self.kernel, self.is_quiet()
-        while kernel.calls.out and not kernel.calls.finish_oldest():
-            self.bell = kernel.jobs.bell = waiter.signal = self.signal()
-            await self.bell
-            if was_quiet or waiter.done:
-                return
+    async def _drain_undisturbed(self) -> None:
+        early = self.early = []
+        slice_ends, self.slice_ends = self.slice_ends, perf_counter() + _UNDISTURBED
+        try:
+            await self.drain(self.kernel.max_rounds)
+        finally:
+            self.early, self.slice_ends = None, slice_ends
+            for signal in early:
+                ring(signal)
 
     async def _be_courteous(self) -> bool:
         """Lets outside tasks run. False if they have given the world something new to do first."""

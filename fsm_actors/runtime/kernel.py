@@ -25,7 +25,7 @@ from fsm_actors.runtime.jobs import Jobs
 from fsm_actors.runtime.lifecycle import Lifecycle
 from fsm_actors.runtime.live import Live
 from fsm_actors.runtime.options import DEFAULTS
-from fsm_actors.runtime.post import Post
+from fsm_actors.runtime.post import BY_ORDER, Post
 from fsm_actors.runtime.refs import ActorRef, actor_of
 from fsm_actors.runtime.schedule import Schedule
 from fsm_actors.runtime.stats import Tally
@@ -168,9 +168,9 @@ class Kernel:
             post = self.post
             for boxes in (post.current, post.boxes):
                 while boxes:
-                    actor, box = boxes.popitem()
-                    for letter in box:
-                        post.bury(actor, letter)
+                    for actor in sorted(boxes, key=BY_ORDER):
+                        for letter in boxes.pop(actor):
+                            post.bury(actor, letter)
             post.turn.clear()
             self.jobs.abandon()
             for channel in list(self.channels):

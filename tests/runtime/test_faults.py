@@ -19,6 +19,11 @@ def seeds(request):
     return range(first, first + request.config.getoption("--seeds"))
 
 
+@pytest.fixture(autouse=True)
+def quiet(caplog):
+    caplog.set_level("CRITICAL", "fsm_actors")
+
+
 def run(seed, way, **options):
     backend, settings = LOOPS.get(way) or ("trio", {"clock": MockClock(autojump_threshold=0)})
     try:

@@ -1,0 +1,165 @@
+"""For the tests of users: the `world` fixture, a `Trace` of what happened, and the `Coverage` of a chart.
+
+`Trace` and `Coverage` are plain observers and need no test framework. pytest is imported only when `world` is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine, Iterator
+from functools import wraps
+from inspect import iscoroutinefunction
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.chart.events import name_of
+from fsm_actors.chart.model import Rule
+from fsm_actors.engine.observers import Observer, RuleInfo, Step, describe
+from fsm_actors.runtime.refs import ActorRef
+from fsm_actors.runtime.world import World
+
+__all__ = ["Coverage", "Trace", "world"]
+
+
+class Trace(Observer):
+    """Keeps all that it hears. Give it to `world.observe(...)` or `Machine(..., observer=...)`."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.unhandled: list[tuple[str, Any]] = []
+        self.dead_letters: list[tuple[str, Any]] = []
+        self.errors: list[tuple[str, BaseException]] = []
+
+    def on_step(self, step: Step) -> None:
+        self.steps.append(step)
+
+    def on_unhandled(self, actor: str, event: Any) -> None:
+        self.unhandled.append((actor, event))
+
+    def on_dead_letter(self, actor: str, event: Any, sender: ActorRef[Any] | None) -> None:
+        self.dead_letters.append((actor, event))
+
+    def on_error(self, actor: str, error: BaseException) -> None:
+        self.errors.append((actor, error))
+
+    def entered(self, actor: ActorRef[Any] | str | None = None) -> list[str]:
+        """The paths of the states that one actor, or any, has entered, in order."""
+        return [path for step in self._of(actor) for path in step.entered]
+
+    def events(self, actor: ActorRef[Any] | str | None = None) -> list[str]:
+        """The names of the events on which one actor, or any, has taken a rule, in order."""
+        return [name_of(step.event) for step in self._of(actor) if step.rules]
+
+    def clear(self) -> None:
+        for heard in (self.steps, self.unhandled, self.dead_letters, self.errors):
+            heard.clear()
+
+    def _of(self, actor: ActorRef[Any] | str | None) -> Iterator[Step]:
+        name = actor.name if isinstance(actor, ActorRef) else actor
+        return (step for step in self.steps if name in (None, step.actor))
+
+    def __str__(self) -> str:
+        """One line for each step."""
+        return "\n".join(
+            f"{step.time:g}s {step.actor}: {name_of(step.event)} -> {', '.join(step.states) or '(ended)'}"
+            for step in self.steps
+        )
+
+
+class Coverage(Observer):
+    """Which states of a chart were entered and which of its rules were taken, in all that it has observed.
+
+    Machines are matched by the chart's name, so a file that each test loads afresh still counts.
+    """
+
+    def __init__(self, chart: Chart[Any]) -> None:
+        model = model_of(chart)
+        self._name = model.name
+        self._states = {node.path: False for node in model.nodes if node.parent and not node.history}
+        self._rules = {(rule.node.path, rule.number): rule for rule in model.rules() if rule.move != "defer"}
+        self._taken: set[tuple[str, int]] = set()
+
+    def on_step(self, step: Step) -> None:
+        if step.chart == self._name:
+            self._states.update((path, True) for path in step.entered if path in self._states)
+            self._taken.update((rule.state, rule.number) for rule in step.rules)
+
+    @property
+    def missed_states(self) -> list[str]:
+        return [path for path, entered in self._states.items() if not entered]
+
+    @property
+    def missed_rules(self) -> list[RuleInfo]:
+        return [describe(rule) for rule in self._missed()]
+
+    @property
+    def states(self) -> float:
+        """The share of the states that were entered, from 0 to 1."""
+        return 1 - len(self.missed_states) / max(len(self._states), 1)
+
+    @property
+    def rules(self) -> float:
+        """The share of the rules (transitions, handlers, timers; not deferrals) that were taken, from 0 to 1."""
+        return 1 - len(self._missed()) / max(len(self._rules), 1)
+
+    def assert_complete(self) -> None:
+        """Raises `AssertionError`, with the report, if any state or rule was missed."""
+        __tracebackhide__ = True
+        if self.missed_states or self._missed():
+            raise AssertionError(str(self))
+
+    def _missed(self) -> list[Rule]:
+        return [rule for key, rule in self._rules.items() if key not in self._taken]
+
+    def __str__(self) -> str:
+        from fsm_actors.views.captions import whole
+
+        states, rules = self.missed_states, self._missed()
+        counts = [
+            f"{len(every) - len(missed)} of {len(every)}"
+            for every, missed in ((self._states, states), (self._rules, rules))
+        ]
+        lines = [f"{self._name}: {counts[0]} states, {counts[1]} rules"]
+        lines += [f"  never entered: {path}" for path in states]
+        for rule in rules:
+            lines.append(f"  never taken in {rule.node.label}: {whole(rule)}{f' ({rule.where})' if rule.where else ''}")
+        return "\n".join(lines)
+
+
+def _world(request: Any) -> Iterator[World]:
+    """A headless world, which is closed after the test. An indirect parameter gives its options as a mapping.
+
+    An async test runs inside its `async with` block. The fixture cannot hold that block itself: pytest-asyncio
+    sets fixtures up in another task than the test's, and an actor's error must come out in the test.
+    """
+    made = World(**{**getattr(request, "param", {}), "headless": True})
+    test = request.node.obj
+    if iscoroutinefunction(test):
+        request.node.obj = _inside(made, test)
+    try:
+        yield made
+    finally:
+        request.node.obj = test
+        made.close()
+
+
+def _inside(block: World, test: Callable[..., Coroutine[Any, Any, Any]]) -> Callable[..., Coroutine[Any, Any, Any]]:
+    @wraps(test)
+    async def run(*arguments: Any, **keywords: Any) -> Any:
+        __tracebackhide__ = True
+        async with block:
+            return await test(*arguments, **keywords)
+
+    return run
+
+
+if TYPE_CHECKING:
+    world = _world
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "world":
+            raise AttributeError(f"module 'fsm_actors.testing' has no attribute {name!r}")
+        import pytest
+
+        fixture = globals()["world"] = pytest.fixture(name="world")(_world)
+        return fixture
