@@ -54,7 +54,7 @@ class Api:
         self._controls, self._title = controls, label(str(title))
         self._following, self._charts = Following(controls), charts.Charts()
         self._history = History()
-        self._views, self._lists, self._surveys = Budget(0.01), Budget(0.01), Budget(0.03)
+        self._views, self._lists, self._surveys = Budget(0.01), Budget(0.02), Budget(0.03)
         controls.on_new_world = self._following.carry_over
         self.calls: dict[str, Callable[[Query], Awaitable[Answer]]] = {
             call.__name__: call
