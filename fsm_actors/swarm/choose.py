@@ -15,7 +15,7 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.swarm import stacks
 from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.running import ask_guard, run_handler
-from fsm_actors.swarm.rows import Array, Block, blocks, joined, pick
+from fsm_actors.swarm.rows import Array, Block, anyone, blocks, joined, pick
 from fsm_actors.swarm.step import Chosen, take
 
 
@@ -41,11 +41,12 @@ def choose(crowd: Crowd, rules: Sequence[Rule], selection: Array, event: Any) ->
         for rule in rules:
             node = rule.node
             mask = crowd.table.has(node, block)
-            mask &= selected
+            if selection is not crowd.everyone:
+                mask &= selected
             for other, taken in answered.items():
                 if other.overlaps(node):
                     np.greater(mask, taken, out=mask)
-            if not np.count_nonzero(mask):
+            if not anyone(mask):
                 continue
             mask = _enabled(crowd, rule, block, mask, event)
             rows = pick(block, mask)

@@ -1,15 +1,15 @@
-"""A swarm in a world is an ordinary actor of a small chart, whose data holds it.
+"""A swarm in a world is an ordinary actor of the chart `HOST`, whose data holds it.
 
 So it has a name, a mailbox, a place in the order of turns and a supervisor, and it can be paused, stopped and saved
-as any actor can. That chart takes the name of the swarm's own, by which `world.select` and snapshots find it.
+as any actor can. Snapshots name that chart, so its name, its state and its fields must stay as they are.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any, Final, cast
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.chart.builder import Chart
 from fsm_actors.chart.context import Context
 from fsm_actors.errors import SnapshotError
 from fsm_actors.runtime.actor import Actor
@@ -22,20 +22,12 @@ class Host:
     held: set[str] = field(default_factory=set)  # the names that the actor holds and has passed on
 
 
-def host_chart(chart: Chart[Any]) -> Chart[Host]:
-    """The chart of the actor that stands for a swarm of `chart`."""
-    compiled = model_of(chart).compiled
-    if Host not in compiled:
-        compiled[Host] = Chart(chart.name, data=Host)
-        state = compiled[Host].state("swarm")
-        state.on_enter(adopt)
-        state.on_exit(_withdraw)
-        state.on_update(_tick)
-        state.handle("*")(_forward)
-    return cast("Chart[Host]", compiled[Host])
+HOST: Final = Chart("fsm_actors.swarm", data=Host)
+_hosting = HOST.state("swarm")
 
 
-def adopt(me: Context[Host]) -> None:
+@_hosting.on_enter
+def enrol(me: Context[Host]) -> None:
     """Tells the world of the swarm of an actor that has started or been restored."""
     actor = cast("Actor", me)
     if not isinstance(swarm := actor.root.swarm, Swarm):
@@ -44,17 +36,20 @@ def adopt(me: Context[Host]) -> None:
     crowd_of(swarm).attached = True
 
 
+@_hosting.on_exit
 def _withdraw(me: Context[Host]) -> None:
     actor = cast("Actor", me)
     actor.kernel.census.pop(actor.name, None)
     crowd_of(me.data.swarm).attached = False
 
 
+@_hosting.handle("*")
 def _forward(me: Context[Host], event: object) -> None:
     _pass_on_holds(me)
     me.data.swarm.send(event)
 
 
+@_hosting.on_update
 def _tick(me: Context[Host], dt: float) -> None:
     _pass_on_holds(me)
     me.data.swarm.tick(dt)

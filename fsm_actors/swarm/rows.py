@@ -38,6 +38,11 @@ def pick(block: Block, mask: Array) -> Array:
     return block if len(places) == len(block) else block[places]
 
 
+def anyone(mask: Array) -> bool:
+    """`mask.any()`, at a fraction of its cost: `argmax` stops at the first."""
+    return bool(mask[mask.argmax()])
+
+
 def rows_of(selection: Array) -> Array:
     return selection.nonzero()[0] if selection.dtype.kind == "b" else selection
 

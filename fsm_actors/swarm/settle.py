@@ -107,6 +107,7 @@ def _count_step(crowd: Crowd, rows: Array, looping: deque[tuple[Array, list[Arra
         leaves = (int(leaf) for some, slots in looping for at in slots for leaf in at[some == sample[0]])
         states = ", ".join(repr(model.nodes[leaf].label) for leaf in dict.fromkeys(leaves) if leaf >= 0)
         advice = "break the loop of `always` rules or raised events, or raise the chart's `max_steps`"
+        advice += " (in a file, `limits: {steps: ...}`)"
         text = f"the chart {model.name!r} took {limit:,} steps without coming to rest, in {states}; {advice}"
         crowd.abort(Livelock(text), stuck)
     return crowd.going(rows)

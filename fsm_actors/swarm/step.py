@@ -77,7 +77,7 @@ def _overflowing(crowd: Crowd, move: Move) -> Array:
     rows = pick(move.rows, crowd.frames[DEPTH][crowd.table["top", move.scope.cell][move.rows]] >= limit)
     if len(rows):
         stack = f"the stack of {move.scope.label!r} in the chart {model.name!r}"
-        advice = "pop what you push, or raise the chart's `max_frames`"
+        advice = "pop what you push, or raise the chart's `max_frames` (in a file, `limits: {frames: ...}`)"
         crowd.abort(StackOverflow(f"{stack} holds its limit of {limit} frames; {advice}"), rows)
     return rows
 

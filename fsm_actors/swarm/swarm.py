@@ -180,7 +180,7 @@ class Swarm(Selection):
 
         if self._crowd.attached:
             raise UsageError("this swarm lives in a world already; make another, or restore a snapshot of it")
-        return world.spawn(hosting.host_chart(self.chart), name, {"swarm": self})
+        return world.spawn(hosting.HOST, name, {"swarm": self})
 
     def digest(self) -> str:
         """A hash of all that the future of the swarm depends on."""

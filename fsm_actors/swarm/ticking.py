@@ -13,7 +13,7 @@ from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.choose import choose, fire
 from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.running import run_block
-from fsm_actors.swarm.rows import NOBODY, Array, blocks
+from fsm_actors.swarm.rows import NOBODY, Array, anyone, blocks
 from fsm_actors.swarm.settle import settle
 from fsm_actors.swarm.step import take
 from fsm_actors.swarm.tables import ENTITY, UNARMED
@@ -79,7 +79,7 @@ def _update(crowd: Crowd) -> Array:
                 mask &= selected
             if fresh := crowd.fresh.get(node.cell):
                 np.greater(mask, fresh.mask[block], out=mask)
-            if np.count_nonzero(mask):
+            if anyone(mask):
                 for hook in node.hooks["update"]:
                     run_block(crowd, hook, block, mask, TICK)
                 if plan.always:

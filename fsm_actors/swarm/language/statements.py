@@ -20,6 +20,7 @@ from fsm_actors.swarm.rows import Array, Block, pick
 from fsm_actors.swarm.values import Column, Unfit, kind_of, number, varies
 
 _SPARSE: Final = 8  # with fewer than one entity in this many selected, gathering them is the faster way
+_STRIDE: Final = 127  # both ways give the same, so a sample may choose; a prime meets no pattern in the data
 
 
 class Place(NamedTuple):
@@ -34,7 +35,8 @@ class Place(NamedTuple):
     def hopefully(self, compute: Compute) -> Any:
         """The value of `compute` for the whole block; `GiveUp` itself if that is not the way."""
         crowd, action, event, block, mask = self
-        if isinstance(block, slice) and not crowd.failed and np.count_nonzero(mask) * _SPARSE >= len(mask):
+        sample = mask[:: _STRIDE if len(mask) > _STRIDE * _STRIDE else 1]
+        if isinstance(block, slice) and not crowd.failed and np.count_nonzero(sample) * _SPARSE >= len(sample):
             try:
                 return compute(Batch(crowd, action, event, block))
             except (GiveUp, Unfit, OverflowError):
