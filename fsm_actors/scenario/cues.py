@@ -36,7 +36,7 @@ def _name(given: Mapping[str, Any], key: str) -> str:
     value = given.get(key)
     if value is not None and type(value) not in (str, int):
         raise DataError(f"`{key}` takes a name, not {value!r:.60}")
-    return "" if value is None else str(value)
+    return "" if value is None else str(value).strip()
 
 
 def make_cue(at: Any, to: str, action: str, name: str, data: dict[str, Any], file: str, line: int) -> Cue:

@@ -206,19 +206,21 @@ class Run:
     def counts(self) -> Counter[str]:
         """How many are in each leaf state. A listed actor that has finished stays counted in its final state."""
         counts = self.world.counts()
-        counts.update(path for ref in self.listed.values() if not ref.alive for path in ref.states)
-        counts.update(path for actor in self.earlier.values() for path in actor["states"])
+        counts.update(ref.outcome for ref in self.listed.values() if ref.outcome and not ref.alive)
+        counts.update(actor["outcome"] for actor in self.earlier.values() if actor["outcome"])
         return counts
 
     def ended(self) -> dict[str, Any]:
-        """The states and data of the listed actors that have ended. A snapshot lacks them, so keep this beside it."""
-        return self.earlier | {name: results.actor(ref) for name, ref in self.listed.items() if not ref.alive}
+        """The data and outcomes of the listed actors that have ended. A snapshot lacks them, so keep this beside it."""
+        gone = (ref for ref in self.listed.values() if not ref.alive)
+        return self.earlier | {ref.name: {"data": results.actor(ref)["data"], "outcome": ref.outcome} for ref in gone}
 
     def result(self) -> dict[str, Any]:
         """What `run --json` prints."""
         world = self.world
         digest = world.digest()  # before `measure`, which may draw random numbers
-        found = self.ended() | {ref.name: results.actor(ref) for ref in world.actors}
+        found = {name: {"states": [], "data": actor["data"]} for name, actor in self.ended().items()}
+        found |= {ref.name: results.actor(ref) for ref in world.actors}
         actors = {name: found[name] for name, _ in self.scenario.listed() if name in found} | found
         return {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
 

@@ -28,6 +28,7 @@ CSV_SUFFIXES: Final = (".csv", ".tsv", ".txt")
 JSONL_SUFFIXES: Final = (".jsonl", ".ndjson")
 _SEPARATORS: Final = ",;\t|"
 _TITLE_LINES: Final = 100
+_ERRORS: Final = ("#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NAME?", "#NULL!", "#ERROR!", "#SPILL!")
 _WORDS: Final = {"true": True, "false": False}
 _INTEGER: Final = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,299})")
 _FLOAT: Final = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -40,12 +41,14 @@ _GROUPED: Final = re.compile(
 def read_jsonl(text: str, file: str, reader: Reader) -> Iterator[Cue]:
     decode = json.JSONDecoder(object_pairs_hook=_unique).decode
     for number, line in enumerate(io.StringIO(text), 1):
-        if not (line := line.strip()) or line.startswith(("#", "//")):
+        if not (line := line.strip()) or line.startswith(("#", "//", "```")):
             continue
+        if line == "{" or line[0] == "[":
+            raise ChartError("each line must be one event in {...}; name a JSON list .json", Where(file, number))
         try:
             given = _json(decode, line)
             if not isinstance(given, dict):
-                raise DataError("each line is one event in {...}; for one JSON list, name the file .json")
+                raise DataError("each line must be one event in {...}; correct this one")
             yield cue_from(given, file, number)
         except DataError as error:
             reader.fault(Where(file, number), str(error))
@@ -82,11 +85,9 @@ def _json(decode: Callable[[str], Any], text: str) -> Any:
 def read_csv(text: str, file: str, reader: Reader, words: Collection[str]) -> Iterator[Cue]:
     """`words` are the field names that the charts use, by which a column's letter case is put right."""
     lines = io.StringIO(text)
-    if not (found := _find_header(lines, file)):
-        return
-    above, separator, header = found
+    above, separator, header = _find_header(lines, file)
     columns = _columns(header, words, Where(file, above))
-    cells = _Cells(separator, decimal_commas=separator != "," and bool(re.search(r"\d,\d", text)))
+    cells = _Cells(separator, text)
     value_of, time_of = lru_cache(4096)(cells.value), lru_cache(4096)(cells.time)
     width, at, to = len(columns), columns.index("at"), columns.index("to") if "to" in columns else len(columns)
     actions = [(columns.index(action), action) for action in ACTIONS if action in columns]
@@ -97,7 +98,9 @@ def read_csv(text: str, file: str, reader: Reader, words: Collection[str]) -> It
         for row in rows:
             line, done = above + done + 1, rows.line_num
             row = [cell.strip() for cell in row]
-            if not any(row) or (row[0][:1] == "#" and (at == 0 or len(row) == 1)) or row == header:
+            if not any(row) or row == header:
+                continue
+            if row[0].startswith(("#", "```")) and (at == 0 or len(row) == 1) and not _is_broken(row):
                 continue
             try:
                 if len(row) > width and any(row[width:]):
@@ -118,6 +121,11 @@ def read_csv(text: str, file: str, reader: Reader, words: Collection[str]) -> It
         reader.fault(Where(file, above + done + 1), f"this row cannot be read ({error}); check its quotes")
 
 
+def _is_broken(row: list[str]) -> bool:
+    """Whether a row that starts like a comment is an event whose time a spreadsheet could not show."""
+    return any(row[1:]) and (row[0] in _ERRORS or not row[0].strip("#"))
+
+
 def _assignment(cell: str, value_of: Callable[[str], Any]) -> dict[str, Any]:
     name, equals, value = cell.partition("=")
     if not equals:
@@ -125,8 +133,8 @@ def _assignment(cell: str, value_of: Callable[[str], Any]) -> dict[str, Any]:
     return {name.strip(): value_of(value.strip())}
 
 
-def _find_header(lines: io.StringIO, file: str) -> tuple[int, str, list[str]] | None:
-    """The header's line, its separator and its cells; None for an empty file."""
+def _find_header(lines: io.StringIO, file: str) -> tuple[int, str, list[str]]:
+    """The header's line, its separator and its cells."""
     best: tuple[int, int, list[str]] | None = None
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     for number, line in islice(filled, _TITLE_LINES):
@@ -142,7 +150,7 @@ def _find_header(lines: io.StringIO, file: str) -> tuple[int, str, list[str]] | 
             if best is None or len(known) > best[0]:
                 best = len(known), number, names
     if best is None:
-        return None
+        raise ChartError("the table is empty; begin it with a header such as at,to,send", Where(file, 1))
     missing = "send" if "at" in best[2] else "at"
     hint = suggest(missing, best[2])
     advice = f"rename {hint.split('mean ')[1][:-1]}" if "did you mean" in hint else "begin with one such as at,to,send"
@@ -169,11 +177,13 @@ def _columns(header: list[str], words: Collection[str], where: Where) -> list[st
 class _Cells:
     """Turns a cell into a number, a bool, a JSON list or map, or else text."""
 
-    def __init__(self, separator: str, decimal_commas: bool) -> None:
-        self.comma_is_decimal = separator == ";"
-        self.decimal_commas = decimal_commas and self.comma_is_decimal
+    def __init__(self, separator: str, text: str) -> None:
+        self.comma_is_decimal = separator == ";"  # which is why spreadsheets choose that separator
+        self.point_may_group = self.comma_is_decimal and bool(re.search(r"\d,\d", text))
 
     def value(self, cell: str) -> Any:
+        if cell in _ERRORS:
+            raise DataError(f"{cell} is a spreadsheet's error, not a value; mend its formula and save again")
         if cell[:1] in ("[", "{"):
             try:
                 return _json(json.loads, cell)
@@ -189,8 +199,8 @@ class _Cells:
         if _INTEGER.fullmatch(text):
             return int(text)
         if one := _ONE_GROUP.fullmatch(text):
-            if self.decimal_commas if one[1] == "." else not self.comma_is_decimal:
-                whole, fraction = text.replace(one[1], ""), f"{text}0"
+            if self.point_may_group if one[1] == "." else not self.comma_is_decimal:
+                whole, fraction = text.replace(one[1], ""), f"{text.replace(',', '.')}0"
                 raise DataError(f"{cell!r} could be {whole} or a fraction; write {whole} or {fraction}")
         elif grouped := _GROUPED.fullmatch(text):
             digits = grouped[1].replace(grouped[2], "")

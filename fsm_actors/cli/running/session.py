@@ -86,6 +86,14 @@ def _sharded(scenario: Scenario, request: Request) -> tuple[dict[str, Any], bool
     return result, False
 
 
+def _warn_of_misspellings(scenario: Scenario) -> None:
+    from fsm_actors.views.lint.scenarios import lint_scenario
+
+    places = {(cue.file, cue.line) for cue in scenario.events}
+    for finding in [finding for finding in lint_scenario(scenario) if finding.where in places][:10]:
+        say(("warning: ", "bold yellow"), f"{finding.where}: {finding.message}", stderr=True)
+
+
 class _Session:
     def __init__(self, scenario: Scenario, request: Request) -> None:
         self.request = request
@@ -128,6 +136,8 @@ class _Session:
                 self._write()
             raise
         written = self._write()
+        if run.world.stats.unhandled and run.scenario.events:
+            _warn_of_misspellings(run.scenario)
         summary.show(report, [*filter(None, [request.record, request.resume]), *written])
         return result, run.interrupted and (run.last_tick is not None or not request.live)
 

@@ -54,8 +54,8 @@ class Tracer(Observer):
         try:
             say((f"{float(time):10.3f}s ", "dim"), *pieces)
         except BrokenPipeError as error:  # as under `| head`; an observer's errors are only logged
-            kernel.fail(error)
-            self.world = None
+            if kernel.failure is None:
+                kernel.fail(error)
 
 
 def _event(event: Any) -> str:
