@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Block: TypeAlias = "slice | Array"
 
-BLOCK: Final = 32_768
+BLOCK: Final = 49_152
 NOBODY: Final[Array] = np.empty(0, np.intp)
 
 

@@ -91,8 +91,7 @@ class Statements(Expressions):
     def tester(self, condition: Compute, *, pure: bool) -> Statement:
         def run(place: Place) -> Any:
             if pure and (found := place.hopefully(condition)) is not GiveUp:
-                passed = place.mask & found
-                return passed
+                return place.mask & found
             passed, places = np.zeros(len(place.mask), bool), place.living().nonzero()[0]
             passed[places] = place.exactly(condition)
             if place.crowd.failed:
