@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.runtime.waits import Waiter, ring
@@ -88,5 +87,6 @@ async def _invoke(function: Callable[..., Any], args: tuple[Any, ...], kwargs: d
 
     if iscoroutinefunction(function):
         return await function(*args, **kwargs)
-    result = await run_sync(partial(function, *args, **kwargs), abandon_on_cancel=True)
+    # In a list, because trio refuses a thread's result that is a coroutine, such as `lambda: fetch(url)` gives.
+    [result] = await run_sync(lambda: [function(*args, **kwargs)], abandon_on_cancel=True)
     return await result if isawaitable(result) else result

@@ -5,6 +5,8 @@ import sys
 import pytest
 from trio.testing import MockClock
 
+from fsm_actors import World
+
 LOOPS = {"asyncio": ("asyncio", {}), "uvloop": ("asyncio", {"use_uvloop": True}), "trio": ("trio", {})}
 if sys.platform == "win32":
     del LOOPS["uvloop"]
@@ -37,3 +39,15 @@ def anyio_backend(request, loop):
 @pytest.fixture(params=[True, False], ids=["headless", "live"])
 def headless(request):
     return request.param
+
+
+@pytest.fixture
+def world():
+    """A headless world whose `shared` is a list. An async test opens it."""
+    return World(rate=10, headless=True, shared=[])
+
+
+@pytest.fixture
+def either(headless):
+    """As `world`, headless and live. The rate is high, so that a few ticks take little real time."""
+    return World(rate=1000, headless=headless, shared=[])
