@@ -58,7 +58,8 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
         elif isinstance(value, type) and value not in found:
             found[value] = None
             if is_record(value):
-                for inner in (*_annotations(value), *vars(value).values(), *type.__subclasses__(value)):
+                near: list[Any] = [*_annotations(value), *vars(value).values(), *type.__subclasses__(value)]
+                for inner in near:
                     add(type(inner) if isinstance(inner, Enum) else inner)
                 for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():
                     add(field.default_factory)

@@ -156,5 +156,6 @@ def restore(
     fallback: bool,
 ) -> Solo:
     from fsm_actors.engine.carry import restore_machine
+    from fsm_actors.engine.fitting import Changes
 
-    return restore_machine(chart, saved, rename_states, rename_fields, fallback)
+    return restore_machine(chart, saved, Changes(rename_states, rename_fields, fallback))

@@ -82,7 +82,7 @@ def _layout(cls: type) -> tuple[tuple[str, ...], frozenset[str]]:
 
 def attributes(value: Any) -> dict[str, Any]:
     """What an object holds, apart from transient fields and cached properties."""
-    names, skipped = _layout(type(value))  # type: ignore[arg-type]
+    names, skipped = _layout(type(value))
     found = {name: item for name in names if (item := getattr(value, name, _layout)) is not _layout}
     if len(loose := getattr(value, "__dict__", ())) > len(found) or (loose and not loose.keys() <= found.keys()):  # type: ignore[union-attr]
         found.update({name: item for name, item in vars(value).items() if name not in skipped})
@@ -100,6 +100,7 @@ class Encoder:
         self.hashing = hashing
         self.registered = registered(self.models)
         self.objects: list[Any] = []  # those that are held in several places
+        self.swarm_charts: list[Any] = []
         self._writers: dict[type, tuple[Writer, bool]] = {}
         self._seen: dict[int, Any] | None = None
         self._repeated: dict[int, int | None] = {}  # by id: the place in `objects`, or -1 while it is being written
@@ -191,7 +192,7 @@ class Encoder:
         if cls is range:
             return lambda value, _: {"$": "range", "v": self._items((value.start, value.stop, value.step), 0)}, False
         if known == SWARM:
-            return lambda value, _: {"$": "swarm", "v": value.digest() if self.hashing else value.snapshot()}, True
+            return self._swarm, True
         if cls.__module__ == "numpy" and hasattr(cls, "dtype"):
             return self._numpy, name == "ndarray"
         raise Unsavable(f"it is a {name}, which has no JSON form; {_ADVICE}")
@@ -235,13 +236,17 @@ class Encoder:
         return {"$": "custom", "type": name, "v": self.value(saved, depth)}
 
     def _error(self, error: BaseException, _depth: int) -> Any:
-        names = [cls.__name__ for cls in type(error).__mro__ if issubclass(cls, BaseException)]
+        names = list(dict.fromkeys(cls.__name__ for cls in type(error).__mro__ if issubclass(cls, BaseException)))
         text = str(error)
         if self.hashing:
             return {"$": "error", "type": names[0], "v": re.sub(r" at 0x[0-9a-fA-F]+", "", text)}
         simple = all(type(argument) in (str, int, float, bool, NoneType) for argument in error.args)
         arguments = self._items(error.args if simple else [text], 0)
         return {"$": "error", "type": names[0], "v": text, "bases": names[1:], "args": arguments}
+
+    def _swarm(self, swarm: Any, _depth: int) -> Any:
+        self.swarm_charts.append(swarm.chart)
+        return {"$": "swarm", "v": swarm.digest() if self.hashing else swarm.snapshot()}
 
     def _numpy(self, value: Any, depth: int) -> Any:
         if value.dtype.kind not in "biufcSU":

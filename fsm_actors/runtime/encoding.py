@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.chart.builder import State
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import make_event
-from fsm_actors.chart.model import Model
+from fsm_actors.chart.model import Model, Task
 from fsm_actors.engine.records import Letter
 from fsm_actors.engine.snapshot import describe, write_event
 from fsm_actors.engine.values import Encoder, Unsavable, Writer, whole
@@ -44,7 +44,7 @@ class WorldEncoder(Encoder):
         self.kernel = kernel
         self.gone: dict[Actor, int] = {}
         self.charts: dict[Model, int] = {}
-        self._places: dict[Appointment, int] = {}
+        self.places: dict[Appointment, int] = {}
 
     def writer_for(self, cls: type) -> tuple[Writer, bool]:
         if issubclass(cls, ActorRef):
@@ -66,9 +66,9 @@ class WorldEncoder(Encoder):
     def _place(self, appointment: Appointment) -> Any:
         if appointment.owner is None:
             return None
-        if appointment not in self._places:
-            self._places.update({one: place for place, one in enumerate(appointment.owner.ties.appointments or ())})
-        return [self.address(appointment.owner), self._places[appointment]]
+        if appointment not in self.places:
+            self.places.update({one: place for place, one in enumerate(appointment.owner.ties.appointments or ())})
+        return [self.address(appointment.owner), self.places[appointment]]
 
     def letter(self, letter: Letter) -> dict[str, Any]:
         """An ask is written as a plain send, since its asker does not outlive the process."""
@@ -122,9 +122,8 @@ class WorldEncoder(Encoder):
                 self._add_ties(actor, saved)
             if not self.hashing:
                 self._add_setting(actor, saved)
-            elif actor.ties.held or actor in post.boxes or actor in post.current:
-                if mail := self.mail(actor, post.waiting(actor)):
-                    saved["mail"] = mail
+            elif post.size(actor) and (mail := self.mail(actor, post.waiting(actor))):
+                saved["mail"] = mail
         except Unsavable as error:
             raise error.of(f"the actor {actor.name!r}") from error.__cause__
         return saved
@@ -195,6 +194,8 @@ class WorldEncoder(Encoder):
             saved["origin"] = self.given(ties.origin, actor.program.model)
         if jobs := self._jobs_of(actor):
             saved["tasks"] = [write_job(job) for job in jobs]
+        if finished := finished_tasks(actor):
+            saved["finished_tasks"] = [[task.node.path, task.run.label] for task in finished]
 
     def _jobs_of(self, actor: Actor) -> list[Job]:
         """Its tasks, and the cancelled ones that its mail still speaks of."""
@@ -210,6 +211,14 @@ class WorldEncoder(Encoder):
         if hasattr(data, "keys"):
             return {"overrides": self.fields(_lasting(data, model.schema))}
         return {"instance": self.data(data, model.schema)}
+
+
+def finished_tasks(actor: Actor) -> list[Task]:
+    """The tasks of active states that have had their outcome, and must not run again in this visit."""
+    if not actor.program.awaits or actor.finished:
+        return []
+    running = actor.ties.tasks or ()
+    return [task for node in actor.active(actor.program.model.root) for task in node.tasks if task not in running]
 
 
 def write_job(job: Job) -> dict[str, Any]:

@@ -70,7 +70,8 @@ def is_exact(kernel: Kernel) -> bool:
     return fresh and not jobs.batch and [job for job, _ in jobs.ready] == waiting
 
 
-def save(kernel: Kernel, encoder: WorldEncoder | None = None) -> dict[str, Any]:
+def save(kernel: Kernel, encoder: WorldEncoder | None = None, keep: Iterable[Actor] = ()) -> dict[str, Any]:
+    """A stopped actor is saved if anything refers to it, or if it is among those to `keep`."""
     refuse_mid_step(kernel, "snapshot")
     if not kernel.inside:
         kernel.gate.take_foreign()
@@ -80,7 +81,7 @@ def save(kernel: Kernel, encoder: WorldEncoder | None = None) -> dict[str, Any]:
     def write(encoder: WorldEncoder) -> dict[str, Any]:
         shared = {"shared_left_out": shared_fault} if shared_fault else {"shared": encoder.value(kernel.shared)}
         actors = [encoder.actor(actor) for actor in kernel.actors.values()]
-        for actor in (*_senders(kernel), *kernel.post.current, *kernel.post.boxes):
+        for actor in (*keep, *_senders(kernel), *kernel.post.current, *kernel.post.boxes):
             encoder.address(actor)
         return {**shared, "actors": actors, **appendix(encoder)}
 
@@ -143,6 +144,7 @@ def restore(
     rename_fields: Mapping[str, str] | None,
     fallback: bool,
 ) -> World:
+    from fsm_actors.engine.fitting import Changes
     from fsm_actors.runtime.restoring import restore_world
 
-    return restore_world(saved, charts, headless, shared, rename_states, rename_fields, fallback)
+    return restore_world(saved, charts, headless, shared, Changes(rename_states, rename_fields, fallback))

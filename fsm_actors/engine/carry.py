@@ -1,0 +1,284 @@
+"""Carrying a saved machine over to a chart. A restore and a hot reload both come through here.
+
+An `Image` checks all that was saved and touches nothing. `install` puts it in an entity and runs no code of the
+user's. `arrive` does what a changed chart asks for: it runs new `setup` hooks, enters the states that were not
+saved (new regions, fallbacks) and arms new timers. For an unchanged chart it does nothing.
+
+A timer is matched within its state by its delay, else by its targets, else by its place. If a constant delay has
+changed, the time that was spent still counts.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Final
+
+from fsm_actors import limits
+from fsm_actors.chart.builder import Chart
+from fsm_actors.chart.durations import to_seconds
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.model import Action, Node, Timer
+from fsm_actors.engine import settle, snapshot
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.engine.decoding import Decoder, check_format, checking, expect, integer, real, texts
+from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.failures import fail
+from fsm_actors.engine.fitting import Changes, Fitter
+from fsm_actors.engine.machine import Solo
+from fsm_actors.engine.observers import NOBODY
+from fsm_actors.engine.program import program_of
+from fsm_actors.engine.randomness import MASK, Stream
+from fsm_actors.engine.records import UNARMED, Armed, Inputs, Letter, Stay
+from fsm_actors.engine.source import Source
+from fsm_actors.engine.step import reach_final, report, run_paused
+from fsm_actors.engine.timers import period_of
+from fsm_actors.errors import SnapshotError
+
+RELOAD: Final = Event("reload")
+_MOST_OVERDUE: Final = 10**7  # beats that an `every` can be behind
+
+
+class Image:
+    """A saved machine in the terms of the chart that takes it over. `now` is the machine's own time."""
+
+    def __init__(
+        self,
+        saved: Mapping[str, Any],
+        fitter: Fitter,
+        decoder: Decoder,
+        read_letter: Callable[[Any], Letter],
+        now: int,
+        old_data: Any = None,
+    ) -> None:
+        self.fitter, self.decoder = fitter, decoder
+        self.orders: set[int] = set()
+        self.new_timers: list[tuple[Timer, Stay | None]] = []  # with the visit, if that is a paused one
+        self.new_paused: list[Stay] = []
+        self.data = fitter.data(decoder.fields(saved["data"]), old_data)
+        self.history = fitter.history(saved["history"]) if "history" in saved else {}
+        self.stays: dict[Node, Stay] = {}
+        self.entered: dict[Node, int] = {}  # the active states that were saved
+        self.timers: list[Armed] = []
+        self.states: list[Node] = []
+        if expect(saved["states"], list):
+            kept, self.states = fitter.place(fitter.model.root, saved["states"])
+            for node, visit in kept.items():
+                self.entered[node] = integer(visit["entered"])
+                self.timers += self._timers(node, visit, None, self.entered[node], now)
+                if not (stay := self._stay(Stay(node), visit)).blank:
+                    self.stays[node] = stay
+        self.delayed: list[Armed] = [
+            (integer(one["due"]), self._order(one), None, (*read_letter(one)[:2], decoder.value(one["key"])))
+            for one in saved.get("delayed", ())
+        ]
+        self.deferred = deque(map(read_letter, saved.get("deferred", ())))
+        if any(type(name) is not str for name, *_ in [*self.deferred, *(armed[3] for armed in self.delayed)]):
+            raise ValueError("a kept event has no name")
+        self.moved = bool(saved.get("moved"))
+        self.inputs = Inputs() if "inputs" in saved else None
+        if self.inputs is not None:
+            self.inputs.sent, self.inputs.held = (set(texts(saved["inputs"][key])) for key in ("sent", "held"))
+        self.stamps = {fitter.field_name(name): integer(time) for name, time in saved.get("set_at", {}).items()}
+        self.stream = Stream(int(saved["random"], 16) & MASK) if "random" in saved else None
+        self.outcome = expect(saved["outcome"], str) if "outcome" in saved else None
+
+    @property
+    def changed(self) -> bool:
+        """Whether `arrive` has anything to do."""
+        ended = any(node.final and len(node.lineage) == 2 for node in self.states)
+        news = self.new_timers or self.new_paused or self.fitter.new_setups or ended
+        return bool(self.states and (news or len(self.states) > len(self.entered)))
+
+    def _order(self, saved: Any) -> int:
+        order = integer(saved["order"], 1)
+        if order in self.orders:
+            raise ValueError("two timers have one place in the order")
+        self.orders.add(order)
+        return order
+
+    def _stay(self, stay: Stay, visit: Any) -> Stay:
+        node = stay.node
+        stay.mode = self.decoder.value(visit.get("mode"))
+        if visit.get("heard"):
+            gathers = [rule for rule in node.rules if rule.trigger == "gather"]
+            for events, heard in visit["heard"]:
+                free = [rule for rule in gathers if rule not in stay.heard and set(texts(heard)) & set(rule.events)]
+                for rule in sorted(free, key=lambda rule: list(rule.events) != events)[:1]:
+                    stay.heard[rule] = set(heard) & set(rule.events)
+        for frame in visit.get("frames", ()):
+            if node.parallel or not node.states:
+                self.fitter.refuse(frame[0]["path"], "can no longer be paused in")
+            else:
+                stay.frames.append(self._frame(node, frame))
+        return stay
+
+    def _frame(self, owner: Node, visits: Any) -> list[Stay]:
+        kept, states = self.fitter.place(owner, expect(visits, list))
+        frame = [Stay(node) for node in states if node is not owner]
+        for stay in frame:
+            if (visit := kept.get(stay.node)) is None:
+                self.new_paused.append(stay)
+                self.new_timers += [(timer, stay) for timer in stay.node.timers]
+            else:
+                stay.elapsed = integer(visit["spent"])
+                stay.timers = self._timers(stay.node, visit, stay, -stay.elapsed, 0)
+                self._stay(stay, visit)
+        return frame
+
+    def _timers(self, node: Node, visit: Any, paused: Stay | None, entered: int, now: int) -> list[Armed]:
+        running: list[Armed] = []
+        for timer, saved in _matched(node.timers, visit.get("timers", ())) if node.timers else ():
+            if saved is None:
+                self.new_timers.append((timer, paused))
+            elif "due" in saved:
+                due, order, detail = integer(saved["due"]), self._order(saved), None
+                changed = not isinstance(timer.delay, Action) and timer.delay != saved[_kind(timer)]
+                if timer.repeats:
+                    start, beat, period = saved["beat"]
+                    period = real(period, limits.SHORTEST_PERIOD, limits.LONGEST_DURATION)
+                    detail = integer(start), integer(beat, 1), period
+                    exact = detail[0] + round(detail[1] * period * SECOND)
+                    if abs(due - exact) > SLACK or now - due > _MOST_OVERDUE * period * SECOND:
+                        raise ValueError(f"a timer of {node.label!r} is out of step")
+                if changed:
+                    since = due - round(detail[2] * SECOND) if detail else entered
+                    running.append(_armed(timer, to_seconds(timer.delay), order, since, now))
+                else:
+                    running.append((due, order, timer, detail))
+        return running
+
+    def install(self, me: Entity) -> None:
+        """`me` has just been `reset` with the new program and `self.data`."""
+        program = self.fitter.program
+        for node in sorted(self.entered, key=lambda node: node.index):
+            for above in node.lineage:
+                me.at[above.slot] = max(me.at[above.slot], above.index)
+            me.at[program.width + node.cell] = self.entered[node]
+            if node.subscribe:
+                me.listen(node.subscribe, 1)
+        for armed in self.timers:
+            assert armed[2] is not None
+            me.timers[armed[2].cell] = armed
+        if self.delayed:
+            me.timers = [*(me.timers or [UNARMED]), *self.delayed]
+        me.armed = max(self.orders, default=0)
+        me.stays, me.history, me.deferred = self.stays or None, self.history or None, self.deferred or None
+        me.moved, me.inputs, me.stamps = self.moved, self.inputs, self.stamps or None
+        me.stream, me.outcome = self.stream, self.outcome
+        settle.refresh_mask(me)
+
+    def ticks(self, me: Entity) -> bool:
+        """Whether a state that was saved needs a turn in each tick."""
+        polls = self.fitter.program.poll.rules if self.fitter.program.poll else ()
+        active = any("update" in node.hooks or node in polls for node in self.entered)
+        return active or any("paused" in stay.node.hooks for stay in me.paused())
+
+    def arrive(self, me: Entity) -> None:
+        """The caller settles the machine afterwards."""
+        program, trail = self.fitter.program, []
+        for node in self.fitter.new_setups:
+            program.hooks["setup", node](me, RELOAD)
+        for node in self.states:
+            if node not in self.entered:
+                deeper = me.at[node.slot]
+                program.passages["enter", node](me, RELOAD)
+                me.at[node.slot] = max(deeper, node.index)
+                trail.append(("enter", node))
+            elif node.final and len(node.lineage) == 2:
+                reach_final(me, node)
+        for stay in self.new_paused:
+            run_paused(me, stay, "enter", RELOAD)
+        for stay in reversed(self.new_paused):
+            run_paused(me, stay, "pause", RELOAD)
+        for timer, paused in self.new_timers:
+            _arm(me, timer, paused)
+        if trail and program.traced:
+            report(me, (), RELOAD, trail)
+        me.moved = program.defers
+
+
+def _kind(timer: Timer) -> str:
+    return "every" if timer.repeats else "after"
+
+
+def _matched(timers: list[Timer], saved: Any) -> Iterator[tuple[Timer, Any]]:
+    left, found = [expect(one, dict) for one in saved], {}
+    for by_delay, by_aim in ((True, True), (True, False), (False, True), (False, False)):
+        for timer in timers if left else ():
+            delay = timer.delay.label if isinstance(timer.delay, Action) else timer.delay
+            for place, one in enumerate(left if timer not in found else ()):
+                fits = _kind(timer) in one and (not by_delay or one[_kind(timer)] == delay)
+                if fits and (not by_aim or one["to"] == snapshot.aims(timer)):
+                    found[timer] = left.pop(place)
+                    break
+    return ((timer, found.get(timer)) for timer in timers)
+
+
+def _armed(timer: Timer, seconds: float, order: int, since: int, now: int) -> Armed:
+    """A timer that has run from `since`. An `every` makes up no more than one beat."""
+    length = round(seconds * SECOND)
+    if not timer.repeats:
+        return since + length, order, timer, None
+    start = max(since, now - length)
+    return start + length, order, timer, (start, 1, seconds)
+
+
+def _arm(me: Entity, timer: Timer, paused: Stay | None) -> None:
+    """A new `after` counts from its state's entry, and a new `every` from now."""
+    delay = timer.delay
+    if isinstance(delay, Action):
+        source = Source(me.program.model, f"delay in {timer.node.label}", "me, raw")
+        with source.guarded():
+            source.call(delay, "return [{}]")
+        if (given := source.compile()(me, RELOAD)) is None:
+            return
+        try:
+            delay = (period_of if timer.repeats else to_seconds)(given[0])
+        except Exception as error:
+            fail(me, error, timer.delay, RELOAD)  # type: ignore[arg-type]
+            return
+    me.armed += 1
+    now = 0 if paused else me.clock.now
+    entered = -paused.elapsed if paused else me.at[me.program.width + timer.node.cell]
+    armed = _armed(timer, delay, me.armed, now if timer.repeats else entered, now)
+    if paused:
+        paused.timers.append(armed)
+    else:
+        me.timers[timer.cell] = armed
+        if armed[0] < me.alarm:
+            me.set_alarm(armed[0])
+
+
+def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:
+    event = decoder.value(saved["event"])
+    if not isinstance(event, Event) and not hasattr(event, "__dataclass_fields__"):
+        raise ValueError(f"{event!r:.40} is no event")
+    return expect(saved["name"], str), event
+
+
+def restore_machine(chart: Chart[Any], saved: Mapping[str, Any], changes: Changes) -> Solo:
+    program = program_of(chart)
+    check_format(saved, snapshot.FORMAT, snapshot.VERSION)
+    me = Solo(program, None, 0, 0, NOBODY)
+    with checking():
+        if saved["chart"]["name"] != program.model.name and not changes.fallback:
+            raise SnapshotError(
+                f"the snapshot is of the chart {saved['chart']['name']!r:.80}, not {program.model.name!r}; "
+                "restore it with that chart, or pass fallback=True"
+            )
+        clock, decoder = me.clock, Decoder([program.model], saved.get("objects", ()))
+        clock.now, clock.tick = integer(saved["clock"]["now"], 0), integer(saved["clock"]["tick"], 0)
+        clock.dt = real(saved["clock"]["dt"], 0, limits.LONGEST_DURATION)
+        clock.carry = real(saved["clock"]["carry"], -1, 1)
+        me.seed, me.number, me.missed = int(saved["seed"]), int(saved["entity"]), integer(saved["unhandled"], 0)
+        fitter = Fitter(program, saved["chart"], changes)
+        image = Image(saved, fitter, decoder, lambda one: (*read_event(decoder, one), None, None), clock.now)
+    me.reset(program, clock, image.data)
+    image.install(me)
+    me.alarm, me.ticking = min(me.timers)[0] if me.timers else NEVER, image.ticks(me)
+    if image.changed:
+        image.arrive(me)
+        settle.settle(me, RELOAD)
+        me.conclude()
+    return me

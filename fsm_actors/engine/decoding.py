@@ -1,0 +1,317 @@
+"""JSON values back into the Python values that `values` wrote. Nothing here trusts its input.
+
+Classes come from the charts (see `classes`), and their instances are filled in without running their code, apart
+from a registered `load`. The only imports are the fixed ones in this file.
+"""
+
+from __future__ import annotations
+
+import builtins
+import dataclasses
+import re
+from base64 import b64decode
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from enum import Enum, Flag
+from importlib import import_module
+from types import NoneType, SimpleNamespace
+from typing import Any, Final, TypeVar
+
+from fsm_actors import errors, limits
+from fsm_actors.chart.builder import chart_of
+from fsm_actors.chart.data import is_transient
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.model import Model
+from fsm_actors.engine import classes
+from fsm_actors.engine.values import FACTORIES, attributes
+from fsm_actors.errors import SnapshotError
+from fsm_actors.extras import MissingExtra, require
+
+T = TypeVar("T")
+
+_PLAIN: Final = frozenset((str, int, float, bool, NoneType))
+_MAPPINGS: Final[dict[str, Any]] = {"dict": dict, "ordereddict": OrderedDict, "counter": Counter}
+_FROM_TEXT: Final = {
+    "complex": ("builtins", "complex"),
+    "fraction": ("fractions", "Fraction"),
+    "decimal": ("decimal", "Decimal"),
+    "uuid": ("uuid", "UUID"),
+    "path": ("pathlib", "Path"),
+}
+_LARGEST: Final = 1 << 96  # of a time or a count; `NEVER` lies beyond it
+_PENDING: Final = object()
+
+
+def damaged(cause: str, what: str = "the snapshot") -> SnapshotError:
+    return SnapshotError(f"{what} is damaged: {cause}; use another copy")
+
+
+@contextmanager
+def checking(what: str = "the snapshot") -> Iterator[None]:
+    """Whatever goes wrong while saved values are read means that they are not what was written."""
+    try:
+        yield
+    except (SnapshotError, MissingExtra):
+        raise
+    except KeyError as error:
+        raise damaged(f"{error!s:.80} is missing", what) from None
+    except Exception as error:
+        raise damaged(f"{error!s:.160}".replace("\n", " ") or type(error).__name__, what) from error
+
+
+def expect(value: Any, cls: type[T]) -> T:
+    if type(value) is not cls:
+        raise ValueError(f"{value!r:.40} stands where a {cls.__name__} belongs")
+    return value
+
+
+def integer(value: Any, least: int = -_LARGEST) -> int:
+    """What `values.whole` wrote."""
+    number = int(value) if type(value) is str else expect(value, int)
+    if not least <= number <= _LARGEST:
+        raise ValueError(f"the number {value!r:.40} is out of range")
+    return number
+
+
+def real(value: Any, least: float, most: float) -> float:
+    if type(value) not in (int, float) or not least <= value <= most:
+        raise ValueError(f"{value!r:.40} stands where a number from {least:g} to {most:g} belongs")
+    return float(value)
+
+
+def texts(values: Any) -> list[str]:
+    return [expect(value, str) for value in expect(values, list)]
+
+
+def check_format(saved: Any, name: str, version: int) -> None:
+    what = name.rpartition(".")[2]
+    found = saved.get("format") if isinstance(saved, Mapping) else None
+    if found != name:
+        other = f" but of a {found[11:]:.20}" if isinstance(found, str) and found.startswith("fsm_actors.") else ""
+        hint = "parse the text with json.loads" if isinstance(saved, str | bytes) else "give what snapshot() returned"
+        raise SnapshotError(f"this is not the snapshot of a {what}{other}; {hint}")
+    if type(saved.get("version")) is not int or saved["version"] < 1:
+        raise damaged("it has no version")
+    if saved["version"] > version:
+        raise SnapshotError(
+            f"the snapshot has format version {saved['version']!s:.20}, and this release reads up to {version}; "
+            "upgrade fsm-actors"
+        )
+
+
+class Decoder:
+    """Reads the values of one document. The classes of the chart `home` go first where two share a name."""
+
+    def __init__(self, models: Iterable[Model], objects: Any = (), extra: Iterable[type] = ()) -> None:
+        self.models = list(models)
+        self.home: Model | None = None
+        self.registered: dict[type, classes.Functions] = dict.fromkeys(extra, ())
+        self.registered |= classes.registered(self.models)
+        self._known: dict[Model | None, dict[str, list[type]]] = {}
+        self.start(objects)
+
+    def start(self, objects: Any) -> None:
+        """Goes on to a document with these `objects`."""
+        self._objects = objects
+        self._made: dict[int, Any] = {}
+
+    def value(self, saved: Any, into: Any = None, depth: int = 0) -> Any:
+        """With `into`, a mutable value of the same type is filled in place, so those who hold it see the change."""
+        kind = type(saved)
+        if kind in _PLAIN:
+            return saved
+        if depth > 2 * limits.NESTING:
+            raise ValueError("a value is nested too deep")
+        if kind is list:
+            return _refill(into, self._items(saved, depth))
+        return self.tagged(expect(expect(saved, dict)["$"], str), saved, into, depth + 1)
+
+    def fields(self, saved: Any, into: Any = None, depth: int = 0) -> dict[str, Any]:
+        items = expect(saved, dict).items()
+        return {name: self.value(item, getattr(into, expect(name, str), None), depth) for name, item in items}
+
+    def tagged(self, tag: str, saved: dict[str, Any], into: Any, depth: int) -> Any:
+        content = saved["v"]
+        match tag:
+            case "same":
+                return self._same(integer(content, 0), into, depth)
+            case "float":
+                return float(expect(content, str))
+            case "int":
+                return int(content, 16)
+            case "tuple" | "set" | "frozenset":
+                return _refill(into, getattr(builtins, tag)(self._items(content, depth)))
+            case "deque":
+                return _refill(into, deque(self._items(content, depth), saved["maxlen"]))
+            case "dict" | "ordereddict" | "counter" | "defaultdict":
+                pairs = {self.value(key, None, depth): self.value(item, None, depth) for key, item in content}
+                factory = FACTORIES[saved["type"]] if "type" in saved else None
+                return _refill(into, _MAPPINGS[tag](pairs) if tag in _MAPPINGS else defaultdict(factory, pairs))
+            case "bytes" | "bytearray":
+                return getattr(builtins, tag)(b64decode(content, validate=True))
+            case "range":
+                return range(*self._items(content, depth))
+            case "event":
+                return Event(expect(saved["type"], str), **self.fields(content, None, depth))
+            case "enum":
+                return self._member(saved["type"], content)
+            case "object":
+                return self._object(saved["type"], content, into, depth)
+            case "custom":
+                return self._custom(saved["type"], self.value(content, None, depth))
+            case "error":
+                return self._error(texts([saved["type"], *saved["bases"]]), expect(content, str), saved["args"])
+            case "random":
+                stream = into if type(into) is (cls := import_module("random").Random) else cls()
+                stream.setstate(self.value(content, None, depth))
+                return stream
+            case "swarm":
+                return self._swarm(content)
+        return _simple(tag, saved)
+
+    def _items(self, saved: Any, depth: int) -> list[Any]:
+        return [self.value(item, None, depth + 1) for item in expect(saved, list)]
+
+    def _same(self, place: int, into: Any, depth: int) -> Any:
+        if place not in self._made:
+            self._made[place] = _PENDING
+            self._made[place] = self.value(self._objects[place], into, depth - 1)
+        if self._made[place] is _PENDING:
+            raise ValueError("a value holds itself")
+        return self._made[place]
+
+    def _classes(self, name: str, fits: Callable[[type], object]) -> Iterator[type]:
+        for model in (self.home, None, *self.models):
+            if model not in self._known:
+                self._known[model] = classes.known_to(model) if model else classes.by_name(self.registered)
+            yield from filter(fits, self._known[model].get(expect(name, str), ()))
+
+    def _member(self, name: str, content: Any) -> Any:
+        found: list[Any] = list(self._classes(name, lambda cls: issubclass(cls, Enum)))
+        for cls in found:
+            if issubclass(cls, Flag):
+                return cls(integer(content))
+            if content in cls.__members__:
+                return cls[content]
+        if found:
+            raise SnapshotError(f"the enum {name} no longer has the member {content!r:.80}; add it back, as an alias")
+        raise _unknown(name)
+
+    def _object(self, name: str, content: Any, into: Any, depth: int) -> Any:
+        cls: Any = SimpleNamespace
+        if type(into).__name__ == name and (classes.is_record(type(into)) or type(into) in self.registered):
+            cls = type(into)
+        elif name != cls.__name__:
+            found = list(self._classes(name, lambda cls: classes.is_record(cls) or cls in self.registered))
+            if not found:
+                raise _unknown(name)
+            cls = next((cls for cls in found if content.keys() == _saved_fields(cls)), found[0])
+        frozen = issubclass(cls, tuple) or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+        into = into if type(into) is cls and not frozen else None
+        values = self.fields(content, into, depth)
+        if issubclass(cls, tuple):
+            return cls._make((cls._field_defaults | values)[field] for field in cls._fields)
+        made = into if into is not None else SimpleNamespace() if cls is SimpleNamespace else object.__new__(cls)
+        for stale in attributes(made).keys() - values.keys() if into is not None and not _saved_fields(cls) else ():
+            delattr(made, stale)
+        for field in dataclasses.fields(cls) if into is None and dataclasses.is_dataclass(cls) else ():
+            if field.name not in values:
+                values[field.name] = _default(cls, field)
+        fill(made, values)
+        return made
+
+    def _custom(self, name: str, content: Any) -> Any:
+        for cls in self._classes(name, self.registered.get):
+            try:
+                return self.registered[cls][-1](content)
+            except Exception as error:
+                raise SnapshotError(f"the `load` registered for {name} raised {error!r:.200}; correct it") from error
+        raise _unknown(name)
+
+    def _error(self, names: list[str], text: str, saved_arguments: Any) -> BaseException:
+        """An error with the saved name and text, which the `except` clauses that caught the original catch too."""
+        arguments, bases = self._items(saved_arguments, 0), []
+        for name in names:
+            standard = [getattr(home, name, None) for home in (builtins, errors)]
+            found = [*self._classes(name, lambda _: True), *standard]
+            bases += [cls for cls in found if isinstance(cls, type) and issubclass(cls, BaseException)][:1]
+        if bases and bases[0].__name__ == names[0] and bases[0].__module__ in ("builtins", errors.__name__):
+            with suppress(Exception):
+                if str(error := bases[0](*arguments)) == text:
+                    return error
+        for choice in (tuple(bases), tuple(bases[:1]), (Exception,)):
+            with suppress(TypeError):
+                cls: Any = type(names[0], choice or (Exception,), {"__str__": lambda _: text})
+                made: BaseException = cls.__new__(cls, *arguments)
+                made.args = tuple(arguments)
+                return made
+        raise ValueError(f"{names[0]!r:.40} names no error")
+
+    def _swarm(self, saved: Any) -> Any:
+        for model in self.models:
+            if model.name == saved["chart"]:
+                return import_module("fsm_actors.swarm").Swarm.restore(chart_of(model.spec), saved)
+        raise SnapshotError(f"the snapshot has a swarm of the chart {saved['chart']!r:.80}; add it to `charts`")
+
+
+def fill(holder: Any, values: Mapping[str, Any]) -> None:
+    """Sets attributes past a frozen class's guard. One for which the class has no room has been removed from it."""
+    for name, value in values.items():
+        if name.startswith("__"):
+            raise ValueError(f"{name!r:.40} names no field")
+        with suppress(AttributeError):
+            object.__setattr__(holder, name, value)
+
+
+def _saved_fields(cls: Any) -> set[str]:
+    if dataclasses.is_dataclass(cls):
+        return {field.name for field in dataclasses.fields(cls) if not is_transient(field)}
+    return set(getattr(cls, "_fields", ()))
+
+
+def _default(cls: type, field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
+    if field.default is dataclasses.MISSING and field.init:
+        raise SnapshotError(f"the snapshot has no value for {cls.__name__}.{field.name}; give that field a default")
+    return None if field.default is dataclasses.MISSING else field.default
+
+
+def _unknown(name: str) -> SnapshotError:
+    return SnapshotError(
+        f"the snapshot holds a {name!s:.80}, and no chart knows such a class; "
+        f"name it in an annotation of the chart's data, or call chart.register({name!s:.80})"
+    )
+
+
+def _refill(old: Any, new: Any) -> Any:
+    if type(old) is not type(new) or isinstance(new, tuple | frozenset):
+        return new
+    old.clear()
+    (old.extend if isinstance(old, list | deque) else old.update)(new)
+    return old
+
+
+def _simple(tag: str, saved: dict[str, Any]) -> Any:
+    content = saved["v"]
+    if tag in _FROM_TEXT:
+        if tag == "fraction" and not re.fullmatch(r"-?\d+(/\d+)?", content):  # an exponent could fill the memory
+            raise ValueError(f"{content!r:.40} is no fraction")
+        module, name = _FROM_TEXT[tag]
+        return getattr(import_module(module), name)(expect(content, str))
+    if tag == "timedelta":
+        return import_module("datetime").timedelta(*map(integer, content))
+    if tag in ("datetime", "date", "time"):
+        moment = getattr(import_module("datetime"), tag).fromisoformat(content)
+        if "zone" not in saved:
+            return moment
+        zone = import_module("zoneinfo").ZoneInfo(saved["zone"])
+        return moment.astimezone(zone) if tag == "datetime" else moment.replace(tzinfo=zone)
+    if tag == "numpy":
+        require("numpy", "swarm")
+        if not re.fullmatch(r"[<|][biufcSU]\d{1,6}", saved["type"]):
+            raise ValueError(f"{saved['type']!r:.40} is no NumPy type")
+        array = import_module("numpy").frombuffer(b64decode(content, validate=True), saved["type"])
+        return array[0] if saved["shape"] is None else array.reshape(saved["shape"]).copy()
+    raise ValueError(f"the tag {tag!r:.40} is unknown")
