@@ -29,6 +29,7 @@ from fsm_actors.chart.spec import (
 )
 from fsm_actors.errors import ChartError, DataError, UsageError, Where, suggest
 
+T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | str)
 
 EventName: TypeAlias = str | Enum | type
@@ -70,7 +71,8 @@ class _Hook:
     def __call__(self, do: Any = None, /, *, order: int = 0, mode: str | None = None) -> Any:
         if do is None:
             return lambda function: self(function, order=order, mode=mode)
-        self._state._edit().hooks += (HookSpec(self._kind, _codes(do, _caller()), order, mode),)
+        where = _caller()
+        self._state._edit().hooks += (HookSpec(self._kind, _codes(do, where), _rank("order", order, where), mode),)
         return do
 
 
@@ -123,7 +125,7 @@ class State(Generic[D]):
         spec = StateSpec(name_of(name) if isinstance(name, Enum) else name, None, where, parallel, final, history)
         spec.initial, spec.default = _references(initial, where), _references(default, where)
         spec.allow = None if allow is None else _references(allow, where)
-        spec.subscribe, spec.meta = _names(subscribe), meta
+        spec.subscribe, spec.meta = self._events(subscribe), meta
         return State(self._chart, self._chart.add_state(self._edit(), spec))
 
     def include(self, chart: Chart[Any], name: str | None = None, data: Mapping[str, Any] | None = None) -> State[D]:
@@ -134,7 +136,7 @@ class State(Generic[D]):
 
     def on(self, event: EventName | Iterable[EventName], /, **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule for an event: a name, `*`, `x.*`, an enum member or a dataclass."""
-        return self._add("on", rule, patterns=_names(event))
+        return self._add("on", rule, patterns=self._events(event))
 
     def after(self, delay: Duration | Callback[D], /, **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule that fires once the state has been active for `delay`; a function is called on entry."""
@@ -162,12 +164,12 @@ class State(Generic[D]):
 
     def defer(self, *events: EventName | Iterable[EventName]) -> Self:
         """Keeps these events, unless a rule takes them, and offers them again after the next move."""
-        names = [name for event in events for name in _names(event)]
+        names = [name for event in events for name in self._events(event)]
         return self._add("on", RuleSpec(_caller(), "defer"), patterns=names)
 
     def subscribe(self, *events: EventName | Iterable[EventName]) -> Self:
         """Receives these published events while the state is active."""
-        self._edit().subscribe += tuple(name for event in events for name in _names(event))
+        self._edit().subscribe += tuple(name for event in events for name in self._events(event))
         return self
 
     def handle(
@@ -183,8 +185,10 @@ class State(Generic[D]):
 
         def add(handler: F) -> F:
             guard = None if when is None else Code(when, where)
-            rule = RuleSpec(where, when=guard, handler=Code(handler, where), priority=priority)
-            self._add("on", rule, patterns=_names(events))
+            rule = RuleSpec(
+                where, when=guard, handler=Code(handler, where), priority=_rank("priority", priority, where)
+            )
+            self._add("on", rule, patterns=self._events(events))
             return handler
 
         return add
@@ -239,6 +243,14 @@ class State(Generic[D]):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.path or self.name}>"
 
+    def _events(self, events: Any) -> tuple[str, ...]:
+        """The names of events. Their classes are noted, since a snapshot may hold such events and imports nothing."""
+        events = _listed(events)
+        for event in events:
+            if isinstance(event, type):
+                self._chart.classes.setdefault(event, None)
+        return _names(events)
+
     def _edit(self) -> StateSpec:
         if self._chart.frozen:
             name = self._chart.root.name
@@ -246,8 +258,10 @@ class State(Generic[D]):
         self._chart.model = None
         return self._spec
 
-    def _add(self, kind: str, words: Any, *, patterns: Iterable[str] = ("",), delay: Any = 0.0) -> Self:
+    def _add(self, kind: str, words: Any, *, patterns: Sequence[str] = ("",), delay: Any = 0.0) -> Self:
         where = _caller()
+        if not patterns:
+            raise ChartError("this rule names no event; give it one", where)
         rule = words if isinstance(words, RuleSpec) else _rule(words, where)
         if isinstance(delay, timedelta):
             delay = delay.total_seconds()
@@ -305,6 +319,14 @@ class Chart(State[D]):
 
         return from_dict(doc, bindings)
 
+    def register(
+        self, cls: type[T], *, save: Callable[[T], Any] | None = None, load: Callable[[Any], T] | None = None
+    ) -> None:
+        """Lets digests and snapshots hold instances of `cls`: through `save` and `load`, or else by attribute."""
+        if not isinstance(cls, type) or (save is None) != (load is None):
+            raise UsageError("register takes a class, and either both `save` and `load` or neither")
+        self._chart.classes[cls] = (save, load) if save and load else ()
+
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         from fsm_actors.views.notebook import bundle
 
@@ -356,10 +378,19 @@ def _references(targets: Any, where: Where) -> tuple[Reference, ...]:
 
 
 def _names(events: Any) -> tuple[str, ...]:
+    return tuple(map(name_of, _listed(events)))
+
+
+def _listed(events: Any) -> list[Any]:
     if isinstance(events, str | Enum | type) or not isinstance(events, Iterable):
-        return (name_of(events),)
-    names = tuple(map(name_of, events))
-    return tuple(sorted(names)) if isinstance(events, set | frozenset) else names
+        return [events]
+    return sorted(events, key=name_of) if isinstance(events, set | frozenset) else list(events)
+
+
+def _rank(word: str, value: Any, where: Where) -> int:
+    if not isinstance(value, int | float):
+        raise ChartError(f"`{word}` must be a number, not {value!r:.80}", where)
+    return value  # type: ignore[return-value]
 
 
 def _codes(do: Any, where: Where) -> tuple[Code, ...]:
@@ -381,7 +412,7 @@ def _rule(words: Mapping[str, Any], where: Where) -> RuleSpec:
         when=Code(words["when"], where) if "when" in words else None,
         events=_names(words.get("events", ())),
         do=_codes(words.get("do", ()), where),
-        priority=words.get("priority", 0),
+        priority=_rank("priority", words.get("priority", 0), where),
         reenter=words.get("reenter", False),
         within=_references(words["within"], where)[0] if "within" in words else None,
         result=name_of(words["result"]) if "result" in words else None,

@@ -41,6 +41,21 @@ class Event:
         def __getattr__(self, field: str) -> Any: ...
 
 
+class SharedEvent(Event):
+    """An event with no fields that every send of its name reuses, so no handler may write to it."""
+
+    __slots__ = ()
+
+    def __init__(self, type: str, /) -> None:
+        object.__setattr__(self, "type", type)
+
+    def __setattr__(self, field: str, value: object) -> None:
+        raise UsageError(f"the event {self.type!r} is read-only; keep {field!r} in me.data, or send a new event")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Event, (self.type,)
+
+
 class _Signal(Enum):
     BUBBLE = "BUBBLE"
 

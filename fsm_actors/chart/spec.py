@@ -116,6 +116,8 @@ class ChartSpec:
     max_frames: int = limits.FRAMES
     max_deferred: int = limits.DEFERRED
     sources: dict[str, bytes] = field(default_factory=dict)  # the files that it was read from, its own first
+    # For snapshots: event classes (None), and registered ones, with their `save` and `load` if they have any.
+    classes: dict[type, tuple[Callable[[Any], Any], ...] | None] = field(default_factory=dict)
     size: int = 1
     frozen: bool = False
     model: Model | None = None  # the last result of `build`, until the spec changes

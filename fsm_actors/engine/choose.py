@@ -36,6 +36,8 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any) -> Any:
             continue
         reply = askers[rule](me, event)
         if reply is not BUBBLE:
+            if me.work is not None and me.work.fatal:
+                return None
             answered.add(node)
             around.update(node.lineage)
             if rule.move != "defer":

@@ -119,8 +119,8 @@ class _Writer(Source):
             self.add(f"if me.stays is not None: me.stays.pop({self.name(node)}, None)")
         self.deactivate(node)
 
-    def ask(self, rule: Rule, taken: Callable[[], None], *, clean: bool = False) -> None:
-        """Writes `taken` under all that must hold for `rule`. `clean` means that no guard can have raised."""
+    def ask(self, rule: Rule, taken: Callable[[], None], *, in_loop: bool = False) -> None:
+        """Writes `taken` under all that must hold for `rule`. In the turn loop, no guard can have raised yet."""
         tests = []
         if rule.trigger == "gather":
             tests.append(self.run(choose.gathered, "me", rule))
@@ -128,7 +128,7 @@ class _Writer(Source):
             tests.append(f"me.mask & {self.program.mask_of(rule)} == {self.program.mask_of(rule)}")
         if rule.move in ("push", "pop"):
             tests.append(self.run(step.can_move, "me", rule))
-        if rule.guard and not clean:
+        if rule.guard and not in_loop:
             tests.append(f"(me.work is None or {self.name(rule.guard)} not in me.work.broken)")
         with self.block(f"if {' and '.join(tests) or 'True'}:"):
             if rule.guard is None:
@@ -139,6 +139,8 @@ class _Writer(Source):
                 self.depth += 1
                 taken()
                 self.depth -= 1
+            # A guard that was interrupted has not said no, so the next rule must not fire in its place.
+            self.add(f"    if me.work.fatal: {'me.conclude(); continue' if in_loop else 'return None'}")
 
     def answer(self, rule: Rule, *, then: Callable[[], None]) -> None:
         """What follows once `rule` is enabled: its handler may still decline."""
@@ -261,7 +263,7 @@ def turn_loop(program: Program) -> Function:
             writer.take(rule, leaf)
             writer.add(writer.run(ticking.finish_turn, "me", "dt"), conclude, "continue")
 
-        writer.ask(rule, fire, clean=True)
+        writer.ask(rule, fire, in_loop=True)
 
     with writer.block("for me in entities:"):
         writer.add("leaf = me.at[0]")

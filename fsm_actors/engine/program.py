@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from fsm_actors.chart import scopes
 from fsm_actors.chart.builder import Chart, Target, Targets, model_of, reference_of
-from fsm_actors.chart.events import BUBBLE, Event, patterns_for
+from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import codegen
@@ -193,7 +193,7 @@ class Program:
         bits = sum(self._bits.get(key, 0) for key in heard)
         gathers = [rule for key in heard for rule in self._gathers.get(key, ())]
         if not (bits or self.restless or name.startswith("error.")):
-            self.plain[name] = route.slot, route, Event(name)
+            self.plain[name] = route.slot, route, SharedEvent(name)
         return Inbound(route, bits, gathers)
 
     def _updates(self, leaf: int) -> Function | None:

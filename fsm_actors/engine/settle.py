@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any, Final
 
-from fsm_actors.chart.events import BUBBLE, ERROR, Event
+from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine.choose import choose
@@ -23,10 +23,10 @@ from fsm_actors.engine.records import KEPT, UNARMED, Done, Inputs, Letter, Move,
 from fsm_actors.engine.step import can_move, exit_all, is_done, report, take
 from fsm_actors.errors import Livelock, MailboxFull
 
-START: Final = Event("start")
-STOP: Final = Event("stop")
-SET: Final = Event("set")
-DONE: Final = Event("done")
+START: Final = SharedEvent("start")
+STOP: Final = SharedEvent("stop")
+SET: Final = SharedEvent("set")
+DONE: Final = SharedEvent("done")
 _LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 
 
@@ -116,9 +116,14 @@ def note_outcome(me: Entity, letter: Letter, outcome: Any) -> None:
 def _escapes(me: Entity, letter: Letter) -> bool:
     """Makes the error of an error event that no rule took leave the call."""
     error = getattr(letter[1], "error", None) if letter[0] == ERROR else None
-    if isinstance(error, BaseException) and me.stir().failure is None:
-        me.stir().failure = error
-    return isinstance(error, BaseException)
+    if not isinstance(error, BaseException):
+        return False
+    work = me.stir()
+    if work.failure is None:
+        work.failure = error
+    elif work.fatal and work.failure.__context__ is None:
+        work.failure.__context__ = error  # it may be what caused a livelock
+    return True
 
 
 def _keep(me: Entity, letter: Letter) -> None:

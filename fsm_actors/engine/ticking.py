@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Final
 
-from fsm_actors.chart.events import Event
+from fsm_actors.chart.events import SharedEvent
 from fsm_actors.engine.clock import NEVER, SLACK
 from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.records import UNARMED
@@ -21,9 +21,9 @@ from fsm_actors.engine.settle import receive, refresh_mask, settle
 from fsm_actors.engine.step import run_paused
 from fsm_actors.engine.timers import next_beat
 
-TICK: Final = Event("tick")
-AFTER: Final = Event("after")
-EVERY: Final = Event("every")
+TICK: Final = SharedEvent("tick")
+AFTER: Final = SharedEvent("after")
+EVERY: Final = SharedEvent("every")
 
 
 def run_timers(me: Entity) -> int:

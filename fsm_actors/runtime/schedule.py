@@ -51,7 +51,7 @@ class TickHook:
 class Schedule:
     __slots__ = (
         *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "alarms", "crowded", "pacing"),
-        *("before", "after", "open", "began", "disturbed"),
+        *("before", "after", "open", "began", "disturbed", "in_hook"),
     )
 
     def __init__(self, kernel: Kernel, rate: Fraction) -> None:
@@ -68,6 +68,7 @@ class Schedule:
         self.after: list[TickHook] = []
         self.open = False  # between `begin` and `close`
         self.began = 0.0
+        self.in_hook = False  # whether a tick hook or an observer of ticks is running, and so no machine is
         self.disturbed = False  # set by whatever must end a `sprint`
 
     def time_of(self, tick: int) -> int:
@@ -160,7 +161,9 @@ class Schedule:
         try:
             if self.before:
                 clock.tick, clock.now = tick - 1, self.time_of(tick - 1)
+                self.in_hook = True
                 self._run_hooks(self.before, tick)
+                self.in_hook = False
             clock.tick, clock.now = tick, tick * self.span // self.per
             horizon = clock.now + SLACK
             kernel.agenda.keep(horizon)
@@ -289,7 +292,7 @@ class Schedule:
         if kernel.journal is not None:
             kernel.journal.note("close")
         self.open = False
-        kernel.inside = True
+        kernel.inside = self.in_hook = True
         try:
             if self.after:
                 self._run_hooks(self.after, self.clock.tick)
@@ -297,7 +300,7 @@ class Schedule:
             if kernel.observers.methods:
                 kernel.observers.notify("on_tick", kernel.world)
         finally:
-            kernel.inside = False
+            kernel.inside = self.in_hook = False
         if kernel.journal is not None:
             kernel.journal.note("closed")
 
