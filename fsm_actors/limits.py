@@ -85,3 +85,6 @@ SHARDS: Final = 1_024
 
 SWEEP_RUNS: Final = 1_000_000
 """Runs in one sweep."""
+
+RECORDING_PART: Final = 1024 * 1024 * 1024
+"""Bytes in one snapshot, or one stretch of the log, of a recording, once it is unpacked."""

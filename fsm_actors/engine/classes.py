@@ -25,8 +25,7 @@ def registered(models: Iterable[Model]) -> dict[type, Functions]:
     parts = [part for model in models for part in model.parts]
     found: dict[type, Functions] = {cls: () for part in parts for cls in (part.spec.data, part.schema.cls)}
     for part in parts:
-        classes = getattr(part.spec, "classes", {})
-        found.update({cls: functions for cls, functions in classes.items() if functions is not None})
+        found.update({cls: functions for cls, functions in part.spec.classes.items() if functions is not None})
     return found
 
 
@@ -37,7 +36,7 @@ def is_record(cls: type) -> bool:
 
 def known_to(model: Model) -> dict[str, list[type]]:
     """The classes of a chart by name, the likeliest first."""
-    given = [cls for part in model.parts for cls in (*getattr(part.spec, "classes", ()), part.spec.data)]
+    given = [cls for part in model.parts for cls in (*part.spec.classes, part.spec.data)]
     declared = [field.cls for part in model.parts for field in part.schema.fields.values()]
     bound = [value for part in model.parts for value in part.spec.bindings.values()]
     functions = [action.function for action in model.actions() if action.function]

@@ -69,7 +69,7 @@ def full_name(cls: type) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _layout(cls: type) -> tuple[tuple[str, ...], frozenset[str]]:
+def _layout(cls: Any) -> tuple[tuple[str, ...], frozenset[str]]:
     """The attributes that a class declares and saves, and those that are never saved."""
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
     members = [item for base in cls.__mro__ if base is not SimpleNamespace for item in vars(base).items()]
@@ -82,9 +82,10 @@ def _layout(cls: type) -> tuple[tuple[str, ...], frozenset[str]]:
 
 def attributes(value: Any) -> dict[str, Any]:
     """What an object holds, apart from transient fields and cached properties."""
-    names, skipped = _layout(type(value))
+    cls: Any = type(value)
+    names, skipped = _layout(cls)
     found = {name: item for name in names if (item := getattr(value, name, _layout)) is not _layout}
-    if len(loose := getattr(value, "__dict__", ())) > len(found) or (loose and not loose.keys() <= found.keys()):  # type: ignore[union-attr]
+    if len(loose := getattr(value, "__dict__", ())) > len(found) or (loose and not loose.keys() <= found.keys()):
         found.update({name: item for name, item in vars(value).items() if name not in skipped})
     return found
 
@@ -170,7 +171,7 @@ class Encoder:
             return lambda value, depth: {"$": "deque", "v": self._items(value, depth), "maxlen": value.maxlen}, True
         if cls in (bytes, bytearray):
             return lambda value, _: {"$": name, "v": b64encode(value).decode()}, cls is bytearray
-        if cls is Event:
+        if cls is Event or (issubclass(cls, Event) and known.startswith("fsm_actors.")):
             return lambda value, depth: {"$": "event", "type": value.type, "v": self.fields(vars(value), depth)}, False
         if issubclass(cls, Enum):
             return lambda value, _: {"$": "enum", "type": name, "v": _member(value)}, False
@@ -309,7 +310,7 @@ def readable(value: Any, models: Iterable[Model] = ()) -> Any:
         if isinstance(value, list | tuple | deque | set | frozenset):
             items = [show(item, around) for item in value]
             return _in_order(items) if isinstance(value, set | frozenset) else items
-        if cls is Event:
+        if isinstance(value, Event):
             return {**show(vars(value), around), "type": value.type}
         if cls.__module__ == "numpy" and hasattr(value, "tolist"):
             return show(value.tolist(), around)

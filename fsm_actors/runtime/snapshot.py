@@ -30,7 +30,7 @@ COUNTS: Final = ("slips", "mail", "unhandled", "dropped", "dead_letters", "resta
 
 
 def refuse_mid_step(kernel: Kernel, call: str) -> None:
-    if kernel.inside and not getattr(kernel.schedule, "in_hook", True):
+    if kernel.inside and not kernel.schedule.in_hook:
         raise UsageError(f"world.{call} cannot be called in the middle of a step; call it in a tick hook, or outside")
 
 
@@ -71,11 +71,14 @@ def is_exact(kernel: Kernel) -> bool:
 
 
 def save(kernel: Kernel, encoder: WorldEncoder | None = None, keep: Iterable[Actor] = ()) -> dict[str, Any]:
-    """A stopped actor is saved if anything refers to it, or if it is among those to `keep`."""
     refuse_mid_step(kernel, "snapshot")
     if not kernel.inside:
         kernel.gate.take_foreign()
-    encoder = encoder or WorldEncoder(kernel)
+    return write_world(kernel, encoder or WorldEncoder(kernel), keep)
+
+
+def write_world(kernel: Kernel, encoder: WorldEncoder, keep: Iterable[Actor]) -> dict[str, Any]:
+    """A stopped actor is saved if anything refers to it, or if it is among those to `keep`."""
     shared_fault = _try_shared(kernel, encoder)
 
     def write(encoder: WorldEncoder) -> dict[str, Any]:

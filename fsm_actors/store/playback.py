@@ -1,0 +1,277 @@
+"""Bringing a world along a recording: from one of its snapshots, entry by entry.
+
+No driver runs the world meanwhile. The player makes as many beats as lie before an entry, and then does what the
+entry says. Attached coroutines really run; calls and detached tasks do not, as the log has what they gave. If the
+mail does not come out as recorded it plays on, since only the next check can tell which actor differs.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from fsm_actors.chart.builder import Chart, chart_of, model_of
+from fsm_actors.chart.loading import load_sources, public_names
+from fsm_actors.chart.model import Model
+from fsm_actors.engine.decoding import checking, expect, integer
+from fsm_actors.engine.fitting import Fitter
+from fsm_actors.engine.program import program_of
+from fsm_actors.engine.snapshot import outline
+from fsm_actors.errors import ChartError, FsmError, SnapshotError
+from fsm_actors.runtime import snapshot
+from fsm_actors.runtime.calls import Calls
+from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.decoding import SWARM_HOST, WorldDecoder, checked_strategy, read_options
+from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.post import UNLIMITED
+from fsm_actors.runtime.reloading import reload
+from fsm_actors.runtime.restoring import NO_CHANGES, own_classes, restore_into
+from fsm_actors.store.file import File, read_sources
+from fsm_actors.store.recording import HASH_LENGTH
+
+
+class Diverged(FsmError):
+    """A replay differs from its recording.
+
+    `actors` differ at `tick`, in spawn order, and all agreed at the tick `agreed` (None if they never did).
+    """
+
+    def __init__(self, tick: int, actors: list[str], agreed: int | None, exact: bool) -> None:
+        self.tick, self.actors, self.agreed = tick, actors, agreed
+        when = f"at tick {tick}" if exact else f"at tick {tick} (the check before, at tick {agreed}, agreed)"
+        who = f", in the actor {actors[0]!r}" if actors else ""
+        more = f" and {len(actors) - 1:,} more" if len(actors) > 1 else ""
+        super().__init__(
+            f"the replay first differs from the recording {when}{who}{more}; either the code has changed, or it "
+            "depends on something that is not recorded, such as the wall clock or the `random` module"
+        )
+
+
+class Shelf:
+    """A recording's charts by number. Those that were given go before those whose files it holds.
+
+    Where a reload has brought several of one name, the given ones of that name stand for them in order.
+    """
+
+    def __init__(self, file: File, charts: Iterable[Chart[Any]], bindings: Any) -> None:
+        names = public_names(bindings)
+        offered = [*([charts] if isinstance(charts, Chart) else charts), *names.values()]
+        self.given = list(dict.fromkeys(model_of(chart) for chart in offered if isinstance(chart, Chart)))
+        self.models: dict[int, Model] = {}
+        with checking(file.what):
+            saved = [(expect(one["name"], str), read_sources(one["files"])) for one in file.charts()]
+        self.names = [name for name, _ in saved]
+        for number, (name, sources) in enumerate(saved):
+            named, version = [model for model in self.given if model.name == name], self.names[:number].count(name)
+            if version < len(named) or (named and not sources):
+                self.models[number] = named[min(version, len(named) - 1)]
+            elif sources:
+                try:
+                    self.models[number] = model_of(load_sources(sources, names))
+                except ChartError as error:
+                    advice = "give the bindings that it was recorded with (--python FILE, or bindings=)"
+                    fault = str(error.faults[0]).partition(";")[0]
+                    raise SnapshotError(f"the chart {name!r} of {file.what} does not load: {fault}; {advice}") from None
+
+    def charts(self, first: Iterable[int] = ()) -> list[Chart[Any]]:
+        leading = [self.models[number] for number in first if number in self.models]
+        return [chart_of(model.spec) for model in dict.fromkeys([*leading, *self.models.values(), *self.given])]
+
+
+class RememberedCalls(Calls):
+    """Keeps what a replay did not run, for the calls that are still out when a resumed run takes over."""
+
+    __slots__ = ("requests",)
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel)
+        self.requests: dict[int, tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = {}
+
+    async def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        number = self.made + 1
+        if self.kernel.replaying:
+            self.requests[number] = function, args, kwargs
+        try:
+            return await super().run(function, args, kwargs)
+        finally:
+            self.requests.pop(number, None)
+
+
+def restart_detached(kernel: Kernel) -> None:
+    """The detached tasks that had begun died with the process that was recording."""
+    for job in list(kernel.jobs.known.values()):
+        if job.task is not None and job.detached and job.scope is not None and not job.done:
+            job.done = True
+            del kernel.jobs.known[job.number]
+            if not job.cancelled:
+                job.actor.start_task(job.task)
+
+
+class Player:
+    """Puts the world of `kernel`, which has not run, at the snapshot after `part` of the log."""
+
+    def __init__(self, file: File, shelf: Shelf, kernel: Kernel, part: int) -> None:
+        self.file, self.shelf, self.kernel, self.part = file, shelf, kernel, part
+        self.last_part = file.end()[0]
+        self.entries: deque[Any] = deque()
+        self.errors: list[BaseException] = []  # those that left the world, as they did when it was recorded
+        self.astray: int | None = None  # the first tick since the last check whose mail was not as recorded
+        self.ticks_since_check = 0
+        saved = file.snapshot(part)
+        kernel.calls, kernel.replaying = RememberedCalls(kernel), True
+        with checking(file.what):
+            self.stopped, self.hashes = bool(saved["stopped"]), dict(saved["hashes"])
+            charts, world = shelf.charts(saved["charts"]), saved["world"]
+        self.decoder = WorldDecoder(kernel, charts, NO_CHANGES, own_classes(kernel))
+        restore_into(kernel, world, charts, decoder=self.decoder)
+        self.tick, self.beats = kernel.clock.tick, kernel.post.beats  # of the latest entry
+        self.checked: int | None = None
+        self._compare(None)
+
+    def play(self, until: int | None) -> bool:
+        """Plays to the end of the tick `until`, or of the log. False if a coroutine must be woken first."""
+        kernel = self.kernel
+        while (entry := self._next()) is not None:
+            with checking(self.file.what):
+                kind, beats = expect(entry[0], str), self.beats + integer(entry[1], 0)
+                tick = self.tick + integer(entry[2], kind == "tick") if kind in ("tick", "jump") else self.tick
+            arrived = until is not None and kernel.clock.tick >= until and not kernel.schedule.open
+            if arrived and (kind not in ("check", "stop") or beats > self.beats):
+                return True
+            if not self._deliver(beats):
+                return False
+            if until is not None and tick > until:
+                self._jump(until)
+                return True
+            self.entries.popleft()
+            self.tick, self.beats = tick, beats
+            self._apply(kind, entry)
+            self._take_failure()
+        return True
+
+    async def play_async(self, until: int | None) -> None:
+        kernel = self.kernel
+        while not self.play(until):
+            await kernel.jobs.wake_next()
+            if kernel.jobs.latest is not None:
+                await kernel.driver.await_job()
+
+    def _next(self) -> Any:
+        while not self.entries and self.part < self.last_part:
+            self.part += 1
+            entries = self.file.entries(self.part)
+            with checking(self.file.what):
+                self.entries.extend(expect(entries, list))
+        return self.entries[0] if self.entries else None
+
+    def _deliver(self, beats: int) -> bool:
+        post = self.kernel.post
+        while (before := post.beats) < beats:
+            if self.kernel.jobs.batch:
+                return False
+            self._take_failure()
+            post.deliver(min(beats - before, UNLIMITED), UNLIMITED)
+            if post.beats == before and not self.kernel.failure:
+                self._note_astray()
+                post.beats = beats
+        return True
+
+    def _note_astray(self) -> None:
+        if self.astray is None:
+            self.astray = self.kernel.clock.tick
+
+    def _take_failure(self) -> None:
+        failure, self.kernel.failure = self.kernel.failure, None
+        if failure is not None and not isinstance(failure, Exception):
+            raise failure
+        if failure is not None:
+            self.errors.append(failure)
+
+    def _jump(self, tick: int) -> None:
+        clock = self.kernel.clock
+        clock.tick, clock.now = tick, self.kernel.schedule.time_of(tick)
+
+    def _apply(self, kind: str, entry: Any) -> None:
+        kernel = self.kernel
+        if kind == "tick":
+            self.stopped = kernel.driver.stopping = False
+            self.ticks_since_check += 1
+            kernel.schedule.begin(self.tick)
+        elif kind == "close":
+            kernel.schedule.close()
+        elif kind == "jump":
+            self._jump(self.tick)
+        elif kind == "stop":
+            self.stopped = True
+        elif kind == "resumed":
+            restart_detached(kernel)
+        elif kind == "check":
+            with checking(self.file.what):
+                digest, self.hashes = expect(entry[2], str), self.hashes | entry[3]
+                self.hashes = {name: one for name, one in self.hashes.items() if one is not None}
+            self._compare(digest)
+        else:
+            with checking(self.file.what):
+                action = self._read_input(kind, entry[2])
+            try:
+                action()
+            except Exception as error:  # it went to the caller then, who carried on
+                self.errors.append(error)
+
+    def _read_input(self, kind: str, content: Any) -> Callable[[], object]:
+        kernel, decoder = self.kernel, self.decoder
+        if kind == "reload":
+            chart = self._chart(content)
+            return lambda: reload(kernel, chart)
+        decoder.begin(content)
+        decoder.read_remains(content)
+        if kind == "letter":
+            actor = decoder.address(content["to"])
+            decoder.home = actor.program.model
+            letter = decoder.letter(content)
+            if letter[0] is Control.TASK_ENDED and (job := kernel.jobs.known.get(letter[1][0])):
+                job.done = True
+            return lambda: kernel.gate.enter(actor, letter, outside=True)
+        if kind == "publish":
+            name, event, sender, _ = decoder.letter(content)
+            return lambda: kernel.topics.publish(name, event, sender)
+        if kind == "result":
+            number, value, error = content["call"], decoder.value(content["value"]), decoder.value(content["error"])
+            return (
+                (lambda: kernel.calls.finish(number, value, error)) if number in kernel.calls.out else self._note_astray
+            )
+        if kind != "spawn":
+            raise ValueError(f"its log has an entry of the kind {kind!r:.40}")
+        chart = self._chart(content["chart"])
+        program = program_of(chart)
+        decoder.home, fitter = program.model, Fitter(program, outline(program.model), NO_CHANGES)
+        data = None if content["data"] is None else decoder.given(content["data"], fitter)
+        options = read_options(content["options"])
+        if content["update"] is not None:
+            options["update"] = checked_strategy(decoder.value(content["update"]))
+        name, parent = content["name"], None if content["parent"] is None else decoder.address(content["parent"])
+        return lambda: kernel.life.spawn(chart, name, data, options, parent)
+
+    def _chart(self, number: int) -> Chart[Any]:
+        name = self.shelf.names[integer(number, 0)]
+        model = self.decoder.models_named(name)[0] if name == SWARM_HOST else self.shelf.models.get(number)
+        if model is None:
+            raise SnapshotError(f"the chart {name!r:.80} is needed; add it to `charts`")
+        return chart_of(model.spec)
+
+    def _compare(self, digest: str | None) -> None:
+        kernel = self.kernel
+        found = snapshot.hashes(kernel)
+        actors = _differing(found, self.hashes)
+        if actors or digest not in (None, snapshot.combine(kernel.clock.tick, found)):
+            exact = self.ticks_since_check <= 1
+            raise Diverged(
+                kernel.clock.tick if exact or self.astray is None else self.astray, actors, self.checked, exact
+            )
+        self.checked, self.astray, self.ticks_since_check = kernel.clock.tick, None, 0
+
+
+def _differing(found: Mapping[str, str], recorded: Mapping[str, str]) -> list[str]:
+    changed = [name for name, one in found.items() if one[:HASH_LENGTH] != recorded.get(name)]
+    return changed + [name for name in recorded if name not in found]

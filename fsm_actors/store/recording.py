@@ -1,0 +1,368 @@
+"""Writing a run down: the journal of a world.
+
+The log holds what does not follow from the world's state: each input from outside, and the start and end of each
+tick. An entry is `[kind, beats since the entry before, ...]`, which fixes its place exactly (see `runtime.post`).
+Between them stand *checks*: the digest, and short hashes of the actors that have changed since the last.
+
+Checks and snapshots cost time in step with the world's size, so each kind gets a fixed share of the time that has
+passed. A small world is checked in every tick to begin with. Commits come only at the end of a tick.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from math import inf
+from time import perf_counter
+from typing import Any, Final, Self
+
+from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.model import Model
+from fsm_actors.engine import logs
+from fsm_actors.engine.values import Unsavable, whole
+from fsm_actors.errors import SnapshotError, UsageError
+from fsm_actors.runtime import snapshot
+from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.encoding import WorldEncoder, write_settings
+from fsm_actors.runtime.options import positive, settings_from
+from fsm_actors.runtime.world import World, kernel_of
+from fsm_actors.store.file import Commit, File, StrPath, write_sources
+
+HASH_LENGTH: Final = 8
+_CHECK_SHARE: Final = 0.03
+_SNAPSHOT_SHARE: Final = 0.02
+_SNAPSHOT_GAP: Final = 2.0  # real seconds, at least
+_SMALL_WORLD: Final = 32  # actors
+_FREE_CHECKS: Final = 0.5  # real seconds that a small world may spend on them beyond its share
+_PATIENCE: Final = 100  # ticks for which a snapshot waits before it warns
+_LONGEST_PART: Final = 200_000  # entries
+
+
+def record(
+    world: World,
+    path: StrPath,
+    *,
+    force: bool = False,
+    check_every: int | None = None,
+    snapshot_every: int | None = None,
+    commit_every: Duration = 0.5,
+) -> Recorder:
+    """Records `world` from now on, until the result is closed. Use it as a `with` block.
+
+    An existing file is replaced only with `force`. `check_every` and `snapshot_every` are in ticks; by default both
+    take a small share of the time. `commit_every` is the real time whose ticks a crash can lose.
+    """
+    recorder = Recorder(world, check_every, snapshot_every, commit_every)
+    recorder.journal.create(path, force, {})
+    return recorder
+
+
+class Recorder:
+    """A recording that is being written. Close it before its world, so that it ends with a snapshot."""
+
+    def __init__(
+        self,
+        world: World,
+        check_every: int | None = None,
+        snapshot_every: int | None = None,
+        commit_every: Duration = 0.5,
+    ) -> None:
+        self.journal = Journal(world, check_every, snapshot_every, commit_every)
+
+    @property
+    def saved_tick(self) -> int:
+        """The tick up to which the file would survive a crash."""
+        return self.journal.saved_tick
+
+    def close(self) -> None:
+        self.journal.close(sys.exception())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.journal.close(error)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.journal.close(error)
+
+
+class _Duty:
+    """Work that is due every so many ticks, or else whenever it has had less than its share of the time."""
+
+    def __init__(self, name: str, every: int | None, share: float, gap: float) -> None:
+        self.every = None if every is None else positive(name, every)
+        self.share, self.gap = share, gap
+        self.tick: float = inf
+        self.time = inf
+        self.spent = 0.0
+
+    def done(self, tick: int, began: float) -> None:
+        now = perf_counter()
+        self.spent += now - began
+        if self.every is None:
+            self.time = now + max(self.gap, (now - began) / self.share)
+        else:
+            self.tick = (tick // self.every + 1) * self.every
+
+
+class Journal:
+    def __init__(
+        self, world: World, check_every: int | None, snapshot_every: int | None, commit_every: Duration
+    ) -> None:
+        self.kernel = kernel = kernel_of(world)
+        if kernel.journal is not None or kernel.closed or kernel.inside:
+            raise UsageError("a recording starts outside the world's hooks, in an open world that has no other")
+        self.checks = _Duty("check_every", check_every, _CHECK_SHARE, 0.0)
+        self.snapshots = _Duty("snapshot_every", snapshot_every, _SNAPSHOT_SHARE, _SNAPSHOT_GAP)
+        self.commit_every, self.commit_at = to_seconds(commit_every), 0.0
+        self.file: File | None = None
+        self.founders = list(kernel.actors.values())  # the set-up may hold them, so snapshots keep their remains
+        self.entries: list[Any] = []
+        self.complete = (0, 0)  # how many entries end with a tick, and which
+        self.part = self.beats = self.tick = self.saved_tick = self.waited = 0
+        self.hashes: dict[str, str] = {}
+        self.numbers: dict[Model, int] = {}
+        self.shelf: list[Any] = []  # the charts by number, as the file has them
+        self.shelved = 0
+        self.about: dict[str, Any] = {}
+        self.encoder = WorldEncoder(kernel)
+
+    def create(self, path: StrPath, force: bool, about: Mapping[str, Any]) -> None:
+        kernel = self.kernel
+        kernel.gate.take_foreign()
+        if not snapshot.is_exact(kernel):
+            raise UsageError("a recording cannot start while async handlers or tasks run; start it before they do")
+        self.tick = self.saved_tick = kernel.clock.tick
+        self.about = {
+            "world": {
+                "rate": [kernel.rate.numerator, kernel.rate.denominator],
+                "seed": whole(kernel.seed),
+                "live": not kernel.headless,
+                "max_rounds": kernel.max_rounds,
+                "max_mail": kernel.post.ceiling,
+            },
+            **about,
+        }
+        self._check()
+        self.entries.clear()
+        self.file = File.create(path, self._next_commit(self._snapshot()), force=force)
+        self._attach()
+
+    def take_over(self, file: File, part: int, hashes: dict[str, str], charts: Mapping[int, Model]) -> None:
+        """Goes on writing a recording whose end the world has been brought to."""
+        self.file, self.part, self.hashes = file, part + 1, hashes
+        self.shelf = file.charts()
+        self.shelved, self.numbers = len(self.shelf), {model: number for number, model in charts.items()}
+        self.tick = self.saved_tick = self.kernel.clock.tick
+        self.checks.done(self.tick, perf_counter())
+        self.snapshots.done(self.tick, perf_counter())
+        self._attach()
+        self._add("resumed")
+
+    def _attach(self) -> None:
+        self.beats, self.complete = self.kernel.post.beats, (0, self.tick)
+        self.commit_at, self.kernel.journal = perf_counter() + self.commit_every, self
+
+    def close(self, error: BaseException | None) -> None:
+        """An interrupt can come anywhere, so the tick that it cuts short is left out."""
+        kernel, file = self.kernel, self.file
+        if file is None:
+            return
+        try:
+            saved = None
+            if error is not None and not isinstance(error, Exception):
+                del self.entries[self.complete[0] :]
+                self.tick = self.complete[1]
+            elif not (kernel.closed or kernel.inside):
+                saved = self._last_words(error)
+            if self.entries or saved:
+                self._commit(saved)
+        finally:
+            self._detach()
+
+    def _last_words(self, error: BaseException | None) -> Any:
+        kernel = self.kernel
+        try:
+            kernel.gate.take_foreign()
+            if kernel.driver.stopped and not kernel.driver.stopping:
+                self._add("stop")
+            self._check()
+            return self._seek_point() if error is None and not kernel.schedule.open else None
+        except SnapshotError:
+            if error is None:
+                self._commit(None)
+                raise
+            return None
+
+    def _detach(self) -> None:
+        if self.file is not None:
+            self.file.close()
+            self.file = self.kernel.journal = None
+
+    # What the world tells
+
+    def note(self, kind: str, *details: Any) -> None:
+        if kind == "begin":
+            self._add("tick", details[0] - self.tick)
+            self.tick = details[0]
+        elif kind == "close":
+            self._add("close")
+        elif kind == "closed":
+            self._guarded(self._end_of_tick)
+        elif kind == "result" or self.kernel.inside or (kind == "letter" and details[1][0] is Control.TASK_ENDED):
+            self._guarded(lambda: self._input(kind, details))  # there is no caller who could be told
+        else:
+            self._input(kind, details)
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        """A run that cannot be recorded any further fails. The file keeps the ticks that were complete."""
+        try:
+            work()
+        except SnapshotError as error:
+            try:
+                self.close(KeyboardInterrupt())
+            finally:
+                self.kernel.fail(error)
+
+    def _add(self, kind: str, *details: Any) -> None:
+        beats = self.kernel.post.beats
+        self.entries.append((kind, beats - self.beats, *details))
+        self.beats = beats
+
+    def _input(self, kind: str, details: tuple[Any, ...]) -> None:
+        if kind == "reload":
+            self._reload(details[0])
+            return
+        if kind == "letter" and not details[0].alive and details[1][0] is not Control.TASK_ENDED:
+            return  # a dead letter changes nothing
+        if self.encoder.gone or self.encoder.places:
+            self.encoder = WorldEncoder(self.kernel, self.encoder.models)
+        try:
+            try:
+                content = self._encode(kind, details)
+            except Unsavable:  # the chart that knows the type may have come since the encoder was made
+                self.encoder = WorldEncoder(self.kernel)
+                content = self._encode(kind, details)
+        except Unsavable as error:
+            what = {"result": "the result of me.call", "letter": "a message from outside"}.get(kind, f"a {kind}")
+            raise error.of(what) from error.__cause__
+        if self.encoder.gone:
+            content |= snapshot.appendix(self.encoder)
+        while self.encoder.swarm_charts:
+            self._number(model_of(self.encoder.swarm_charts.pop()))
+        self._add(kind, content)
+
+    def _encode(self, kind: str, details: tuple[Any, ...]) -> dict[str, Any]:
+        encoder = self.encoder
+        if kind == "letter":
+            return {"to": encoder.address(details[0]), **encoder.mail(details[0], [details[1]])[0]}
+        if kind == "publish":
+            return encoder.letter((details[0], details[1], details[2], None))
+        if kind == "result":
+            return {"call": details[0], "value": encoder.value(details[1]), "error": encoder.value(details[2])}
+        chart, name, data, options, parent = details
+        model = model_of(chart)
+        encoder = self.encoder = WorldEncoder(self.kernel, dict.fromkeys([*encoder.models, model]))
+        return {
+            "chart": self._number(model),
+            "name": name,
+            "data": None if data is None else encoder.given(data, model),
+            "options": write_settings(settings_from(options)) if options else {},
+            "update": encoder.strategy(options.get("update")),
+            "parent": parent and encoder.address(parent),
+        }
+
+    def _reload(self, chart: Chart[Any]) -> None:
+        """One made by a hook before a tick is put ahead of that tick, since a replay may not have the hook."""
+        number = self._number(model_of(chart))
+        if self.tick == self.kernel.clock.tick:
+            self._add("reload", number)
+        else:
+            _, beats, ticks = self.entries.pop()
+            self.entries += [("jump", beats, ticks - 1), ("reload", 0, number), ("tick", 0, 1)]
+
+    def _number(self, model: Model) -> int:
+        if model not in self.numbers:
+            saved = {"name": model.name, "files": write_sources(model.spec.sources)}
+            latest = max((place for place, one in enumerate(self.shelf) if one["name"] == model.name), default=None)
+            if latest is None or not saved["files"] or self.shelf[latest] != saved:
+                latest = len(self.shelf)
+                self.shelf.append(saved)
+            self.numbers[model] = latest
+        return self.numbers[model]
+
+    # The end of a tick
+
+    def _end_of_tick(self) -> None:
+        kernel, now, tick = self.kernel, perf_counter(), self.tick
+        if kernel.driver.stopping:
+            self._add("stop")
+        checks, snapshots, saved = self.checks, self.snapshots, None
+        due = (tick >= snapshots.tick or now >= snapshots.time) and self._may_snapshot()
+        small = len(kernel.actors) <= _SMALL_WORLD and checks.spent < _FREE_CHECKS and checks.every is None
+        if due or small or tick >= checks.tick or now >= checks.time:
+            self._check()
+        self.complete = len(self.entries), tick
+        if due:
+            saved = self._seek_point()
+        if saved or now >= self.commit_at or len(self.entries) > _LONGEST_PART:
+            self._commit(saved)
+
+    def _may_snapshot(self) -> bool:
+        if snapshot.is_exact(self.kernel) and not self.kernel.gate.foreign:
+            self.waited = 0
+            return True
+        self.waited += 1
+        if self.waited == _PATIENCE:
+            busy = [job for job in self.kernel.jobs.known.values() if not job.done][:1]
+            who = {"actor": busy[0].actor.name, "work": busy[0].action.label} if busy else {}
+            logs.report("warning", "snapshots are starved by async work; seeking will be slower", tick=self.tick, **who)
+        return False
+
+    def _check(self) -> None:
+        began, kernel = perf_counter(), self.kernel
+        found = snapshot.hashes(kernel)
+        old, self.hashes = self.hashes, {name: one[:HASH_LENGTH] for name, one in found.items()}
+        changes: dict[str, str | None] = {name: one for name, one in self.hashes.items() if old.get(name) != one}
+        changes.update(dict.fromkeys(name for name in old if name not in found))
+        self._add("check", snapshot.combine(kernel.clock.tick, found), changes)
+        self.checks.done(self.tick, began)
+
+    def _seek_point(self) -> Any:
+        """A snapshot, unless it would not be exact."""
+        if not snapshot.is_exact(self.kernel):
+            return None
+        saved = self._snapshot()
+        return saved if saved["world"]["exact"] else None
+
+    def _snapshot(self) -> dict[str, Any]:
+        """It follows a check at once."""
+        began, kernel = perf_counter(), self.kernel
+        encoder = WorldEncoder(kernel)
+        world = snapshot.write_world(kernel, encoder, self.founders)
+        models = [*encoder.charts, *map(model_of, encoder.swarm_charts)]
+        stopped = kernel.driver.stopping or (bool(self.entries[-2:-1]) and self.entries[-2][0] == "stop")
+        saved = {"world": world, "charts": list(map(self._number, models)), "hashes": self.hashes, "stopped": stopped}
+        self.snapshots.done(self.tick, began)
+        return saved
+
+    def _next_commit(self, saved: Any) -> Commit:
+        charts = dict(enumerate(self.shelf[self.shelved :], self.shelved))
+        commit = Commit(self.part, self.tick, self.entries, saved, charts, self.about)
+        self.part, self.shelved, self.entries, self.about = self.part + 1, len(self.shelf), [], {}
+        self.complete = 0, self.tick
+        return commit
+
+    def _commit(self, saved: Any) -> None:
+        assert self.file is not None
+        try:
+            self.file.commit(self._next_commit(saved), self.saved_tick)
+        except BaseException:
+            self._detach()  # a later part would leave a gap
+            raise
+        self.saved_tick, self.commit_at = self.tick, perf_counter() + self.commit_every

@@ -1,0 +1,155 @@
+"""`Replay`: a recorded world at any tick, back and forth.
+
+Going on a little plays on; anything else starts again, in a fresh world, from the latest snapshot before the tick.
+If that does not lead to what was recorded, it tries from the very beginning, which finds the first difference or
+shows that there is none. Coroutines run on an event loop in a thread of its own, so that callers need none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from fsm_actors.chart.builder import Chart
+from fsm_actors.chart.durations import Duration
+from fsm_actors.engine.clock import flicks
+from fsm_actors.engine.decoding import checking
+from fsm_actors.engine.observers import Observer
+from fsm_actors.errors import SnapshotError, UsageError
+from fsm_actors.runtime.restoring import rate_of, silence
+from fsm_actors.runtime.world import World, kernel_of
+from fsm_actors.store.file import File, StrPath
+from fsm_actors.store.playback import Diverged, Player, Shelf
+
+if TYPE_CHECKING:
+    from anyio.from_thread import BlockingPortal
+
+
+class Replay:
+    """A recording, from tick `first` to tick `last`. Close it, or use it as a `with` block.
+
+    It holds the files of charts that were loaded from files; their Python names are `bindings`. Give all other
+    `charts`. `setup(world)` adds again to each fresh world what a snapshot does not hold, such as tick hooks.
+    """
+
+    def __init__(
+        self,
+        path: StrPath,
+        charts: Iterable[Chart[Any]] = (),
+        *,
+        bindings: Any = None,
+        setup: Callable[[World], object] | None = None,
+    ) -> None:
+        self._file = file = File.open(path)
+        self._charts, self._bindings, self._setup = (
+            charts if isinstance(charts, Chart) else list(charts),
+            bindings,
+            setup,
+        )
+        self._player: Player | None = None
+        self._portal: BlockingPortal | None = None
+        self._loop = ExitStack()
+        self._observers: list[Observer] = []
+        try:
+            self._points = file.seek_points()
+            self.first, self.last = self._points[0][1], file.end()[1]
+            with checking(file.what):
+                about = file.about()["world"]
+                bounds: dict[str, Any] = {name: about[name] for name in ("max_rounds", "max_mail")}
+                self._blank = partial(World, rate_of(about), int(about["seed"]), headless=True, **bounds)  # type: ignore[arg-type]
+                sample = self._blank()
+        except BaseException:
+            file.close()
+            raise
+        self.rate, self.seed = sample.rate, sample.seed
+        self._schedule = kernel_of(sample).schedule
+
+    @property
+    def errors(self) -> list[BaseException]:
+        """The errors that left the world in the stretch that was played to reach the present tick."""
+        return list(self._player.errors) if self._player else []
+
+    @property
+    def checked(self) -> int | None:
+        """The latest tick, up to the present one, at which the replay was seen to agree with the recording."""
+        return self._player.checked if self._player else None
+
+    def tick_at(self, time: Duration) -> int:
+        """The tick that reaches a time of the world."""
+        return max(0, self._schedule.tick_at(flicks(time)))
+
+    def observe(self, observer: Observer) -> None:
+        """Lets an observer hear all that is played from now on."""
+        self._observers.append(observer)
+        if self._player is not None:
+            self._player.kernel.world.observe(observer)
+
+    def seek(self, tick: int | None = None, *, from_start: bool = False) -> World:
+        """The world as that tick left it; by default, as the recording ends. It is for reading, until the next seek.
+
+        With `from_start` no snapshot is used, so every tick before is played and checked. Raises `Diverged`.
+        """
+        tick = self.last if tick is None else tick
+        if isinstance(tick, bool) or not hasattr(tick, "__index__") or not self.first <= tick <= self.last:
+            raise UsageError(f"{self._file.what} has the ticks {self.first} to {self.last}, not {tick!r:.40}")
+        part = 0 if from_start else max(part for part, at in self._points if at < tick or not part)
+        player = self._player
+        if from_start or player is None or player.kernel.clock.tick > tick or player.part < part:
+            player = None
+        if player is not None or part:
+            with suppress(Diverged, SnapshotError):
+                return self._play(player, part, tick)
+        return self._play(None, 0, tick)
+
+    def _play(self, player: Player | None, part: int, tick: int) -> World:
+        self._player = None
+        if player is None:
+            self._drop_world()
+            player = self._start(part)
+            for observer in self._observers:
+                player.kernel.world.observe(observer)
+        until, world = None if tick == self.last else tick, player.kernel.world
+        if self._portal is None and not player.play(until):
+            from anyio.from_thread import start_blocking_portal
+
+            self._portal = self._loop.enter_context(start_blocking_portal())
+            self._loop.enter_context(self._portal.wrap_async_context_manager(world))
+            self._loop.callback(self._portal.call, _forget, world)
+        if self._portal is not None:
+            self._portal.call(player.play_async, until)
+        self._player = player
+        return world
+
+    def _start(self, part: int) -> Player:
+        world = self._blank()
+        if self._setup is not None:
+            self._setup(world)
+        return Player(self._file, Shelf(self._file, self._charts, self._bindings), kernel_of(world), part)
+
+    def _drop_world(self) -> None:
+        self._portal = None
+        self._loop.close()
+
+    def close(self) -> None:
+        self._player = None
+        try:
+            self._drop_world()
+        finally:
+            self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _forget(world: World) -> None:
+    """Lets a world close without running exit hooks, which the recording does not have there."""
+    kernel = kernel_of(world)
+    kernel.set_observers()
+    kernel.closed = True
+    kernel.jobs.abandon()
+    silence(kernel)

@@ -1,0 +1,131 @@
+"""Going on from the end of a recording: its last snapshot, a replay of the log after that, and then a journal again.
+
+What died with the recording process starts anew: detached tasks, and the calls that had no result yet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+from fsm_actors.chart.builder import Chart
+from fsm_actors.chart.durations import Duration
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.headless import Headless
+from fsm_actors.runtime.jobs import CURRENT
+from fsm_actors.runtime.live import Live
+from fsm_actors.runtime.restoring import silence
+from fsm_actors.runtime.waits import checkpoint, ring
+from fsm_actors.runtime.world import World
+from fsm_actors.store.file import File, StrPath
+from fsm_actors.store.playback import Player, RememberedCalls, Shelf, restart_detached
+from fsm_actors.store.recording import Recorder
+
+
+def resume(
+    world: World,
+    path: StrPath,
+    charts: Iterable[Chart[Any]] = (),
+    *,
+    bindings: Any = None,
+    check_every: int | None = None,
+    snapshot_every: int | None = None,
+    commit_every: Duration = 0.5,
+) -> Recorder:
+    """A `with` block in which `world` goes on from the end of a recording, and is recorded into the same file.
+
+    `world` has the recorded rate, is set up as the recorded one was, and has not run. Its state is replaced, and
+    references to its actors stay good. With async handlers or tasks, use `async with`, inside `async with world`.
+    """
+    return Resumer(world, path, charts, bindings, (check_every, snapshot_every, commit_every))
+
+
+class Resumer(Recorder):
+    def __init__(
+        self, world: World, path: StrPath, charts: Iterable[Chart[Any]], bindings: Any, pace: tuple[Any, ...] = ()
+    ) -> None:
+        super().__init__(world, *pace)
+        self.kernel = kernel = self.journal.kernel
+        self.restored: Callable[[], object] = lambda: None
+        self.player: Player | None = None
+        self.file = File.open(path)
+        try:
+            own = [actor.ref.chart for actor in {actor.program: actor for actor in kernel.actors.values()}.values()]
+            self.shelf = Shelf(self.file, [*([charts] if isinstance(charts, Chart) else charts), *own], bindings)
+        except BaseException:
+            self.file.close()
+            raise
+
+    def catch_up(self) -> bool:
+        """False if that takes an event loop; `async with` then does the rest."""
+        if not self._start().play(None):
+            return False
+        self._take_over()
+        return True
+
+    def __enter__(self) -> Self:
+        try:
+            if self.kernel.journal is None and not self.catch_up():
+                raise UsageError("this recording has async work; use `async with resume(...)` in `async with world`")
+        except BaseException:
+            self.file.close()
+            raise
+        return self
+
+    async def __aenter__(self) -> Self:
+        kernel, driver = self.kernel, self.kernel.driver
+        if kernel.journal is not None or not driver.is_open:
+            return self.__enter__()
+        speed = None
+        try:
+            if isinstance(driver, Live):  # it sleeps while a stand-in does its waiting
+                speed = driver.speed
+                driver.set_speed(0)
+                silence(kernel)
+                while not driver.asleep:
+                    await checkpoint()
+                kernel.driver = Headless(kernel)
+                kernel.driver.group, kernel.driver.signal = driver.group, driver.signal
+            await self._start().play_async(None)
+        except BaseException:
+            self.file.close()
+            raise
+        finally:
+            kernel.driver = driver
+            if isinstance(driver, Live) and speed is not None:
+                driver.set_speed(speed)
+        self._take_over()
+        return self
+
+    def _start(self) -> Player:
+        if self.player is None:
+            self.player = Player(self.file, self.shelf, self.kernel, self.file.seek_points()[-1][0])
+            self.restored()
+        return self.player
+
+    def _take_over(self) -> None:
+        kernel, player = self.kernel, self._start()
+        kernel.replaying = False
+        kernel.driver.stopping, kernel.driver.stopped = False, player.stopped
+        self.journal.take_over(self.file, player.last_part, player.hashes, self.shelf.models)
+        restart_detached(kernel)
+        if isinstance(kernel.calls, RememberedCalls):
+            for number in kernel.calls.out:
+                kernel.driver.start_soon(self._call_again, number, kernel.calls.requests[number])
+        if kernel.schedule.open and not kernel.headless:
+            kernel.schedule.close()
+        kernel.driver.nudge()
+
+    async def _call_again(self, number: int, request: tuple[Any, ...]) -> None:
+        kernel = self.kernel
+        CURRENT.set(None)
+        outcome: tuple[Any, Exception | None]
+        try:
+            outcome = await kernel.calls.run(*request), None
+        except Exception as error:
+            outcome = None, error
+        if number in kernel.calls.out and kernel.headless:
+            kernel.calls.out[number].outcome = outcome
+            ring(kernel.jobs.bell)
+        elif number in kernel.calls.out:
+            kernel.calls.finish(number, *outcome)

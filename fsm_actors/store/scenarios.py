@@ -1,0 +1,157 @@
+"""Recording, resuming and replaying a scenario's run, for the commands.
+
+A recording holds the scenario's files, but none of its Python: only the path at which that was. A snapshot lacks
+what `setup` adds, so each world is first set up as a `Run` and then takes over the saved state in place. The
+scenario's events are not in the log; its feed sends them again.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fsm_actors.chart.builder import model_of
+from fsm_actors.engine.decoding import checking, expect, texts
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.world import kernel_of
+from fsm_actors.scenario import Run, Scenario, load_scenario_sources
+from fsm_actors.scenario.files import Files
+from fsm_actors.scenario.program import gather, run_program
+from fsm_actors.store.file import File, StrPath, read_sources, write_sources
+from fsm_actors.store.playback import Player, Shelf
+from fsm_actors.store.recording import Recorder
+from fsm_actors.store.replay import Replay
+from fsm_actors.store.resuming import Resumer
+
+
+class Recorded(NamedTuple):
+    """What a recording says of its scenario. `python` is a key for `sources`, and `python_path` where that was."""
+
+    sources: dict[str, bytes]
+    overrides: dict[str, Any]
+    python: str | None
+    python_path: str | None
+
+
+def _about(scenario: Scenario) -> dict[str, Any]:
+    files = {key: content for key, content in scenario.sources.items() if not key.lower().endswith(".py")}
+    python = scenario.python and os.path.abspath(os.path.join(os.path.dirname(scenario.path), scenario.python))
+    saved = {"files": write_sources(files), "python": scenario.python, "python_path": python}
+    return {"scenario": saved | scenario.overrides}
+
+
+def recorded_scenario(path: StrPath) -> Recorded | None:
+    """None for a recording that was made from Python."""
+    with closing(File.open(path)) as file, checking(file.what):
+        if (saved := file.about().get("scenario")) is None:
+            return None
+        overrides = {"seed": expect(saved["seed"], int), "until": saved["until"], "sets": texts(saved["sets"])}
+        python, python_path = (saved[key] and expect(saved[key], str) for key in ("python", "python_path"))
+        return Recorded(read_sources(saved["files"]), overrides, python, python_path)
+
+
+def record_run(run: Run, path: StrPath, *, force: bool = False) -> Recorder:
+    """Starts to record a run that has yet to be played. Close the result before the world."""
+    recorder = Recorder(run.world)
+    recorder.journal.create(path, force, _about(run.scenario))
+    return recorder
+
+
+def resume_run(path: StrPath, scenario: Scenario, *, live: bool = False, **options: Any) -> tuple[Run, Recorder]:
+    """A run at the end of its recording, which it goes on writing. `options` are those of `Run`.
+
+    The seed and the `--set` values are the recorded ones; the end is `scenario`'s.
+    """
+    recorded = recorded_scenario(path)
+    if recorded is None:
+        raise UsageError(f"{os.fspath(path)} was not recorded from a scenario; resume it with fsm_actors.store.resume")
+    sets = recorded.overrides["sets"]
+    if scenario.sets and list(scenario.sets) != sets:
+        given = " ".join(f"--set {one}" for one in sets) or "no --set"
+        raise UsageError(f"{os.fspath(path)} was recorded with {given}; leave --set out, or give the same")
+    scenario = scenario.vary(seed=recorded.overrides["seed"], sets=() if scenario.sets else sets)
+    run = _ResumedRun(path, scenario, live, options)
+    return run, run.recorder
+
+
+class _ResumedRun(Run):
+    """With async work, it catches up only once it is played, as that takes the event loop."""
+
+    def __init__(self, path: StrPath, scenario: Scenario, live: bool, options: dict[str, Any]) -> None:
+        self._observers = options.pop("observers", ())
+        super().__init__(scenario, live=live, **options)
+        self.recorder = Resumer(self.world, path, scenario.charts, scenario.bindings)
+        self.recorder.journal.about = _about(scenario)
+        self.recorder.restored = self.feed.aim
+        models = [*map(model_of, scenario.charts), *self.recorder.shelf.models.values()]
+        waits = any(action.is_async for model in models for action in model.actions())
+        self._behind = waits or not self.recorder.catch_up()
+        if not self._behind:
+            self._go_on()
+
+    def _go_on(self) -> None:
+        driver = kernel_of(self.world).driver
+        driver.stopping = driver.stopped  # a run that has stopped itself is over
+        for observer in self._observers:  # they hear only what is new
+            self.world.observe(observer)
+
+    @property
+    def needs_loop(self) -> bool:
+        return self._behind or super().needs_loop
+
+    async def finish(self) -> None:
+        if self._behind:
+            await self.recorder.__aenter__()
+            self._behind = False
+            self._go_on()
+        await super().finish()
+
+
+class ScenarioReplay(Replay):
+    """The replay of a scenario's run. `python` is the path of its Python file, which is run; `run` is the latest."""
+
+    def __init__(self, path: StrPath, recorded: Recorded, python: StrPath | None) -> None:
+        if recorded.python and python is None:
+            raise UsageError(
+                f"{os.fspath(path)} needs the scenario's Python file, which a recording does not hold; "
+                f"give it with --python (it was {recorded.python_path})"
+            )
+        super().__init__(path)
+        self._recorded, self._python = recorded, python
+        self.run: Run | None = None
+
+    def _load(self) -> Scenario:
+        """Afresh for each world, since the Python file has globals."""
+        sources, key = dict(self._recorded.sources), self._recorded.python
+        folder, name = os.path.split(os.fspath(self._python or ""))
+        disk = Files(folder)
+        if key:
+            gather(disk, name)
+            home = posixpath.dirname(key)
+            sources |= {posixpath.join(home, file): code for file, code in disk.sources.items()} | {
+                key: disk.read(name)
+            }
+
+        def run_python(_: Path) -> dict[str, Any]:
+            return run_program(disk, name) if key else {}
+
+        return load_scenario_sources(sources, run_python=run_python).vary(**self._recorded.overrides)
+
+    def _start(self, part: int) -> Player:
+        scenario = self._load()
+        run = self.run = Run(scenario)
+        player = Player(self._file, Shelf(self._file, scenario.charts, scenario.bindings), kernel_of(run.world), part)
+        run.feed.aim()
+        return player
+
+
+def open_replay(path: StrPath, python: StrPath | None = None) -> Replay:
+    """Any recording, with the code in the file `python`: a scenario's, or else bindings, charts and a `setup`."""
+    if (recorded := recorded_scenario(path)) is not None:
+        return ScenarioReplay(path, recorded, python)
+    folder, name = os.path.split(os.fspath(python or ""))
+    names = run_program(Files(folder), name) if python else {}
+    return Replay(path, bindings=names, setup=names.get("setup"))
