@@ -1,0 +1,232 @@
+"""Random charts that use every kind of state, trigger and move, and random input for them.
+
+`grow(seed)` gives a plain tree. `build(tree, log)` makes a chart of it whose callbacks write to `log`. Guards depend
+on the length of the log, so two runs that differ once go on differing.
+"""
+
+import random
+from dataclasses import dataclass, field
+
+from fsm_actors import BUBBLE, Chart
+
+EVENTS = ["a", "b", "c", "c.d"]
+HOOKS = ["enter", "exit", "pause", "resume", "update", "paused"]
+MAX_STEPS, MAX_FRAMES = 25, 3
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    parent: "Node | None"
+    parallel: bool = False
+    final: bool = False
+    history: str | None = None
+    children: list = field(default_factory=list)
+    initial: "Node | None" = None  # or a history's default
+    hooks: dict = field(default_factory=dict)  # kind -> Deed
+    rules: list = field(default_factory=list)
+    defer: str | None = None
+
+    def walk(self):
+        return [self, *(node for child in self.children for node in child.walk())]
+
+    @property
+    def states(self):
+        return [child for child in self.children if not child.history]
+
+    @property
+    def lineage(self):
+        return [*self.parent.lineage, self] if self.parent else [self]
+
+    @property
+    def path(self):
+        return "/".join(node.name for node in self.lineage[1:])
+
+
+@dataclass(eq=False)
+class Deed:
+    """What a callback does, besides writing its label to the log."""
+
+    label: str
+    kind: str = "nothing"  # or emit, raise, bubble, goto, push, pop
+    event: str | None = None
+    target: Node | None = None
+
+
+@dataclass(eq=False)
+class Rule:
+    node: Node
+    trigger: str
+    detail: object = None  # a pattern or a delay
+    move: str | None = None
+    targets: tuple = ()
+    reenter: bool = False
+    within: Node | None = None
+    result: str | None = None
+    events: tuple = ()
+    priority: int = 0
+    guard: int = 0  # holds when the log's length is a multiple of this; 0 for no guard
+    deed: Deed | None = None
+    handler: bool = False
+
+
+def grow(seed, *, marks=False):
+    """With `marks`, every state has the four hooks that tell of its coming and going."""
+    dice = random.Random(seed)
+    flat, names = dice.random() < 0.35, (f"s{i}" for i in range(999))
+
+    def sprout(parent, depth):
+        node = Node(next(names), parent)
+        if parent is None or (depth < 3 and dice.random() < (0.8 if parent.parallel else 0.35)):
+            node.parallel = not flat and dice.random() < 0.4
+            node.children = [sprout(node, depth + 1) for _ in range(dice.randint(2, 3))]
+            if dice.random() < 0.25:
+                history = Node(next(names), node, history=dice.choice(["shallow", "deep"]))
+                history.initial = dice.choice([None, *node.states])
+                node.children.insert(dice.randint(0, 2), history)
+            if dice.random() < 0.3:
+                node.initial = dice.choice(node.walk()[1:])
+        elif not parent.parallel:
+            node.final = dice.random() < (0.2 if parent.parent else 0.04)
+        return node
+
+    root = sprout(None, 0)
+    nodes = root.walk()
+
+    def target(node):
+        return dice.choice(node.parent.walk()[1:] if node.parent and dice.random() < 0.7 else nodes[1:])
+
+    def deed(node, label, kinds):
+        return Deed(label, dice.choice(kinds), dice.choice(EVENTS), target(node))
+
+    quiet = ["nothing"] * 22 + ["emit", "emit", "goto", "push", "pop", "raise"]
+    for node in nodes:
+        if node.history:
+            continue
+        for kind in HOOKS:
+            if dice.random() < 0.35 or (marks and kind in HOOKS[:4]):
+                node.hooks[kind] = deed(node, f"{kind} {node.path}", quiet)
+        node.defer = dice.choice(EVENTS) if dice.random() < 0.08 else None
+        for number in range(dice.randint(0, 4 if node.parent else 1)):
+            trigger = dice.choices(["on", "after", "every", "poll", "always", "gather", "done"], [16, 2, 1, 2, 1, 1, 2])
+            rule, label = Rule(node, trigger[0]), f"rule {node.path} {number}"
+            rule.detail = dice.choice([*EVENTS * 3, "*", "c.*", "error.*"] if trigger == ["on"] else [1, 2, 3])
+            rule.priority = dice.choice([0] * 8 + [1, -1])
+            rule.guard = dice.choice([2, 3, 5] if trigger == ["always"] else [0, 0, 0, 2, 3])
+            if trigger == ["on"] and dice.random() < 0.2:
+                rule.handler, rule.deed = True, deed(node, label, ["nothing", "bubble", "goto", "push", "pop", "raise"])
+                node.rules.append(rule)
+                continue
+            if trigger == ["gather"] or dice.random() < (0.6 if trigger == ["poll"] else 0.05):
+                rule.events = tuple(dice.sample(EVENTS, dice.randint(1, 2)))
+            rule.deed = deed(node, label, quiet) if dice.random() < 0.6 else None
+            rule.move = dice.choice(["to"] * 4 + ["push"] * 3 + ["pop"] * 2 + [None])
+            if rule.move == "pop":
+                rule.result = dice.choice([None, *EVENTS])
+            elif rule.move:
+                rule.targets = tuple(target(node) for _ in range(dice.choice([1, 1, 1, 2])))
+                rule.reenter = dice.random() < 0.15
+                rule.within = dice.choice(node.lineage) if dice.random() < 0.1 else None
+            node.rules.append(rule)
+        node.rules = [rule for rule in node.rules if is_possible(rule)]
+    return root
+
+
+def holds(outer, inner):
+    return outer in inner.lineage[:-1]
+
+
+def scope_for(source, targets, reenter=False, within=None):
+    if within:
+        return within
+    if not source.parent or (not reenter and all(holds(source, target) for target in targets)):
+        scope = source
+    else:
+        scope = next(up for up in source.lineage[-2::-1] if all(holds(up, target) for target in targets))
+    while scope.parallel:
+        inner = [region for region in scope.states if all(holds(region, target) for target in targets)]
+        if not inner or (inner == [source] and reenter):
+            break
+        scope = inner[0]
+    return scope
+
+
+def is_possible(rule):
+    if not rule.targets:
+        return True
+    if rule.within and not all(holds(rule.within, target) for target in rule.targets):
+        return False
+    if len(set(rule.targets)) == 2:
+        first, second = (target.lineage for target in rule.targets)
+        depth = sum(a is b for a, b in zip(first, second, strict=False))
+        if depth in (len(first), len(second)) or not first[depth - 1].parallel:
+            return False
+        if first[depth].history or second[depth].history:
+            return False
+    return rule.move == "to" or not scope_for(rule.node, rule.targets, rule.reenter, rule.within).parallel
+
+
+class Planned(Exception):
+    pass
+
+
+def perform(deed, log, me):
+    log.append(deed.label)
+    match deed.kind:
+        case "emit":
+            me.emit(deed.event)
+        case "goto" | "push":
+            getattr(me, deed.kind)("/" + deed.target.path)
+        case "pop":
+            me.pop(deed.event)
+        case "raise":
+            raise Planned(deed.label)
+        case "bubble":
+            return BUBBLE
+    return deed.label
+
+
+def passes(rule, log):
+    log.append(f"guard {rule.node.path}")
+    if len(log) % 41 == 0:
+        raise Planned("guard")
+    return len(log) // 2 % rule.guard == 0
+
+
+def build(root, log):
+    def place(node):
+        return "/" + node.path if node else ()
+
+    def callback(deed):
+        return deed and (lambda me: perform(deed, log, me))
+
+    def add(node, state):
+        for kind, deed in node.hooks.items():
+            getattr(state, f"on_{kind}")(callback(deed))
+        if node.defer:
+            state.defer(node.defer)
+        for rule in node.rules:
+            guard = (lambda rule=rule: passes(rule, log)) if rule.guard else None
+            if rule.handler:
+                state.handle(rule.detail, when=guard, priority=rule.priority)(callback(rule.deed))
+                continue
+            words = {"when": guard, "do": callback(rule.deed), "priority": rule.priority, "events": rule.events}
+            words |= {"result": rule.result, "reenter": rule.reenter, "within": place(rule.within) or None}
+            if rule.move:
+                words[rule.move] = [place(target) for target in rule.targets] or True
+            getattr(state, rule.trigger)(*[rule.detail][: rule.trigger in ("on", "after", "every")], **words)
+        for child in node.children:
+            start = {"default" if child.history else "initial": place(child.initial)}
+            shape = {"parallel": child.parallel, "final": child.final, "history": child.history}
+            add(child, state.state(child.name, **shape, **start))
+
+    limits = {"max_steps": MAX_STEPS, "max_frames": MAX_FRAMES}
+    chart = Chart("random", parallel=root.parallel, initial=place(root.initial), **limits)
+    add(root, chart)
+    return chart
+
+
+def inputs(seed):
+    dice = random.Random(seed)
+    calls = dice.choices(["send", "tick", "hold", "release"], [12, 6, 1, 1], k=40)
+    return [(call, dice.choice([1, 1, 1, 2, 5] if call == "tick" else EVENTS)) for call in calls]

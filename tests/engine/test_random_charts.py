@@ -1,0 +1,137 @@
+"""Properties that hold for every chart. Set RANDOM_CHARTS to try more of them."""
+
+import os
+from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from fsm_actors import IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
+from tests.engine.charts import Planned, build, grow, inputs
+from tests.engine.oracle import Oracle, Runaway
+
+FAILURES = (Planned, IllegalTransition, Livelock, StackOverflow)
+
+
+def for_random_charts(test):
+    count = int(os.environ.get("RANDOM_CHARTS", "100"))
+    return settings(max_examples=count, derandomize=True, database=None, deadline=None)(
+        given(seed=st.integers(0, 2**32))(test)
+    )
+
+
+class Steps(Observer):
+    def __init__(self):
+        self.steps = []
+
+    def on_step(self, step):
+        self.steps.append(step)
+
+
+def attempt(function, *arguments, **options):
+    """The result and the type of the error."""
+    try:
+        return function(*arguments, **options), None
+    except FAILURES as error:
+        return None, type(error)
+
+
+def history(tree, calls, observer=None):
+    log = []
+    machine, error = attempt(Machine, build(tree, log), observer=observer)
+    yield log, error
+    for call, argument in calls if machine else ():
+        outcome = attempt(getattr(machine, call), argument)
+        yield log, outcome, machine.states, machine.stacks, machine.unhandled, machine.outcome
+
+
+def assert_legal(tree, paths):
+    nodes = {node.path: node for node in tree.walk()}
+    leaves = [nodes[path] for path in paths]
+    assert leaves == [node for node in nodes.values() if node in leaves and not node.children and not node.history]
+    active = {above for leaf in leaves for above in leaf.lineage}
+    for node in active - set(leaves):
+        assert len(active.intersection(node.children)) == (len(node.states) if node.parallel else 1)
+    return {node.path for node in active}
+
+
+@for_random_charts
+def test_configurations_are_legal_and_hooks_come_in_pairs(seed):
+    tree, log, ear = grow(seed, marks=True), [], Steps()
+    chart = build(tree, log)
+    chart.handle("end", priority=9)(lambda me: me.stop())
+    machine, _ = attempt(Machine, chart, observer=ear if seed % 2 else None)
+    if machine is None:
+        return
+    active, paused = set(), Counter()
+    for call, argument in [*inputs(seed), ("send", "end")]:
+        attempt(getattr(machine, call), argument)
+        for kind, path in (line.split(" ")[:2] for line in log):
+            if kind in ("enter", "resume"):
+                assert path not in active
+                active.add(path)
+                paused[path] -= kind == "resume"
+            elif kind == "pause":
+                active.remove(path)
+                paused[path] += 1
+            elif kind == "exit" and path in active:
+                active.remove(path)
+            elif kind == "exit":
+                paused[path] -= 1
+            assert paused[path] >= 0
+            assert kind != "update" or path in active
+            assert kind != "paused" or paused[path]
+        log.clear()
+        assert active == assert_legal(tree, machine.states)
+    assert machine.finished and not active and not +paused
+    for step in ear.steps:
+        assert_legal(tree, step.states)
+
+
+@for_random_charts
+def test_generated_code_equals_the_general_path(seed):
+    tree, calls = grow(seed), inputs(seed)
+    for generated, general in zip(history(tree, calls), history(tree, calls, Steps()), strict=True):
+        assert generated == general
+
+
+@for_random_charts
+def test_a_machine_equals_the_rules_read_literally(seed):
+    tree, log, expected = grow(seed), [], []
+    machine, error = attempt(Machine, build(tree, log))
+    try:
+        oracle = Oracle(tree, expected)
+        for call, argument in [*inputs(seed), ("release", "a")]:
+            assert log == expected
+            assert error == (type(oracle.untaken[0]) if oracle.untaken else None)
+            if machine is None:
+                return
+            assert (machine.states, machine.unhandled) == (oracle.states, oracle.unhandled)
+            oracle.untaken.clear()
+            getattr(oracle, call)(argument)
+            _, error = attempt(getattr(machine, call), argument)
+    except Runaway:
+        pass
+
+
+@for_random_charts
+def test_an_actor_equals_a_machine(seed):
+    tree, log, actor_log = grow(seed), [], []
+    machine, _ = attempt(Machine, build(tree, log))
+    if machine is None:
+        return
+    world = World(rate=1, headless=True)
+    actor = world.spawn(build(tree, actor_log), on_error="resume")
+    for call, argument in inputs(seed):
+        if call == "tick":
+            for _ in range(argument):
+                attempt(machine.tick, 1.0)
+            world.step(argument)
+        else:
+            attempt(getattr(machine, call), argument)
+            getattr(actor, "send_nowait" if call == "send" else call)(argument)
+            world.settle()
+        assert actor_log == log
+        assert (actor.states, actor.stacks, actor.outcome) == (machine.states, machine.stacks, machine.outcome)
+        if machine.finished:
+            return
