@@ -1,0 +1,136 @@
+"""What shards refuse, because each of them has a copy of its own where one process has one thing.
+
+`world.shared`, the globals of the scenario's Python and the variables that its hooks close over may be read. A
+write shows in a fingerprint. Small things are looked at again after each use; large ones less often, so that the
+looking takes a bounded share of the time, and always before a checkpoint or a result.
+"""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from hashlib import blake2b
+from types import FunctionType, ModuleType
+from typing import Any, Final
+
+from fsm_actors.chart.builder import Chart, chart_of, model_of
+from fsm_actors.chart.model import Model
+from fsm_actors.cluster.shards.ledger import Ledger, cannot
+from fsm_actors.cluster.shards.wire import named_values
+from fsm_actors.engine.program import compiled
+from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.world import kernel_of
+from fsm_actors.scenario import Run
+
+_BYTES_PER_USE: Final = 512
+_BYTES_PER_PHASE: Final = 1024
+_OPAQUE: Final = ("fsm_actors.", "logging", "structlog")
+
+
+def charts_of(run: Run, modules: list[ModuleType], actors: Iterable[Actor]) -> list[Chart[Any]]:
+    """The charts that every shard has, in one order."""
+    values = named_values(modules)
+    values += [item for value in values if type(value) is dict for item in value.values()]
+    values += [item for value in values if type(value) in (list, tuple) for item in value]
+    models = [actor.program.model for actor in actors if actor.order >= 0]
+    models += [model_of(chart) for chart in (*run.scenario.charts, *values) if isinstance(chart, Chart)]
+    return [chart_of(model.spec) for model in dict.fromkeys(models)]
+
+
+def _refuse_async(model: Model) -> None:
+    if awaits := compiled(model, False).awaits:
+        doing = f"run async handlers or tasks (nor ask), and the chart {model.name!r} has `{awaits[0].label}`"
+        raise cannot(doing, "use timers and me.send")
+
+
+def check_start(run: Run) -> None:
+    """Raises `CannotSplit` for what shows once `setup` has run."""
+    kernel = kernel_of(run.world)
+    if kernel.census:
+        raise cannot(f"hold the swarm {next(iter(kernel.census))!r}", "spawn actors")
+    for model in dict.fromkeys(actor.program.model for actor in kernel.actors.values()):
+        _refuse_async(model)
+    if kernel.observers.members or kernel.topics.listeners or kernel.channels:
+        raise cannot("have observers, listeners or channels", "count in an actor's data and read that in `measure`")
+
+
+class _Printer(pickle.Pickler):
+    """Writes what cannot change, or is none of the user's data, by identity."""
+
+    def __init__(self, file: io.BytesIO, modules: set[str]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.modules = modules
+
+    def reducer_override(self, value: Any) -> Any:
+        if value is str or value is list:
+            return NotImplemented
+        if isinstance(value, FunctionType) and value.__module__ in self.modules:
+            cells = []
+            for cell in value.__closure__ or ():
+                with suppress(ValueError):  # it is empty
+                    cells.append(cell.cell_contents)
+            return list, (), None, iter([*cells, value.__defaults__])
+        if not isinstance(value, type | FunctionType | ModuleType) and not type(value).__module__.startswith(_OPAQUE):
+            with suppress(Exception):
+                if not isinstance(reduced := value.__reduce_ex__(4), str):
+                    return list, (), None, iter([*reduced[1:3], *(list(part or ()) for part in reduced[3:5])])
+        return str, (getattr(value, "__qualname__", None) or type(value).__name__,)
+
+
+class Fingerprint:
+    def __init__(self, read: Callable[[], Any], modules: set[str]) -> None:
+        self.read, self.modules = read, modules
+        self.size = self.credit = 0
+        self.first = self._take()
+
+    def _take(self) -> bytes:
+        buffer = io.BytesIO()
+        with suppress(RecursionError):  # what lies deeper is not seen
+            _Printer(buffer, self.modules).dump(self.read())
+        self.size, self.credit = buffer.tell(), 0
+        return blake2b(buffer.getbuffer(), digest_size=16).digest()
+
+    def has_changed(self, allowance: int | None = None) -> bool:
+        """With an `allowance` of bytes, it looks only once those add up to its size."""
+        self.credit += self.size if allowance is None else allowance
+        return self.credit >= self.size and self._take() != self.first
+
+
+class Guards:
+    def __init__(self, ledger: Ledger, charts: list[Chart[Any]], modules: list[ModuleType]) -> None:
+        self.ledger = ledger
+        kernel, names = ledger.kernel, {module.__name__ for module in modules}
+        self.models = {model_of(chart) for chart in charts}
+        self.draws = kernel.stream.state
+        shared = kernel.shared
+        hooks = [hook.function for hook in (*kernel.schedule.before, *kernel.schedule.after)]
+        self.shared = Fingerprint(lambda: shared, names)
+        self.globals = Fingerprint(lambda: (named_values(modules), hooks), names)
+
+    def check_chart(self, model: Model) -> None:
+        try:
+            _refuse_async(model)
+        except Exception as error:
+            raise self.ledger.object_to(error) from None
+        if model not in self.models:
+            doing = f"spawn the chart {model.name!r}, which the other shards do not have"
+            self.ledger.refuse(doing, "give it a name at the top level of the scenario's Python file")
+
+    def check_shared(self, allowance: int | None = _BYTES_PER_USE) -> None:
+        if self.shared.has_changed(allowance):
+            self.ledger.object_to(cannot("write to me.shared or world.shared", "keep what changes in an actor's data"))
+
+    def hooks_have_run(self) -> None:
+        """Tick hooks run on the first shard alone, so they may draw from the world's stream."""
+        self.draws = self.ledger.kernel.stream.state
+
+    def check_phase(self, *, thorough: bool = False) -> None:
+        allowance = None if thorough else _BYTES_PER_PHASE
+        self.check_shared(allowance)
+        if self.ledger.kernel.stream.state != self.draws:
+            self.ledger.object_to(cannot("let actors draw from world.random", "use me.random"))
+        if self.globals.has_changed(allowance):
+            doing = "change a global of the scenario's Python, or a variable that a tick hook closes over"
+            self.ledger.object_to(cannot(doing, "keep what changes in an actor's data"))

@@ -1,0 +1,174 @@
+"""Making a sweep's runs on a cluster. Each is a task that loads the scenario afresh, so none sees another's traces.
+
+Dask makes the runs of a lost worker again. A run that has been on several lost workers may be the cause or only a
+bystander, so it is tried once more at the end, alone, before it counts as failed.
+"""
+
+from __future__ import annotations
+
+import os
+import pickle
+from asyncio import CancelledError
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import Any, Final
+
+from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.durations import Duration
+from fsm_actors.cluster import travel
+from fsm_actors.cluster.connection import ClusterError, connected, cores, threads_of
+from fsm_actors.cluster.sweeps import plot
+from fsm_actors.cluster.sweeps.grid import COUNT, OWN_COLUMNS, Case, Grid
+from fsm_actors.cluster.sweeps.summary import Group, summarise
+from fsm_actors.cluster.sweeps.table import Row, Table
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.options import positive
+from fsm_actors.scenario import Run
+
+_AHEAD: Final = 2  # tasks for each thread, so that none waits for the next to arrive
+_LOOK: Final = 2.0  # seconds between looks at the cluster's workers
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """The outcome of `sweep`. `rows` has one dict for each run, by values and then by seed."""
+
+    rows: list[dict[str, Any]]
+    axes: list[str]
+    """The columns of the values that were varied."""
+    outcomes: list[str]
+    """The columns of the measures and the counts."""
+    resumed: int
+    """How many of the rows were in the file already."""
+
+    @property
+    def failed(self) -> list[dict[str, Any]]:
+        return [row for row in self.rows if row["error"]]
+
+    def summary(self) -> list[Group]:
+        """Means and 95% confidence intervals for each combination of values, over the runs that did not fail."""
+        return summarise(self.rows, self.axes, self.outcomes)
+
+    def plot(self, path: str | os.PathLike[str]) -> None:
+        """Draws the summary as PNG, SVG or PDF. It needs the extra `plot`."""
+        plot.plot(Path(path), self.summary(), self.rows)
+
+    def __repr__(self) -> str:
+        return f"<Sweep of {len(self.rows):,} runs, {len(self.failed):,} failed>"
+
+
+def sweep(
+    scenario: travel.ScenarioLike,
+    values: Mapping[str, Any] | None = None,
+    *,
+    seeds: int | Iterable[int] = 1,
+    until: Duration | None = None,
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
+    cluster: Any = None,
+    workers: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Sweep:
+    """Runs a scenario for each combination of `values` (lists, by param or `pattern.field`) and each seed.
+
+    `seeds` is a list, or how many to take from the scenario's own upwards. Rows go to `out` as runs end, and those
+    that it has already are not made again, unless they failed or `force` is true. `cluster` is a Dask `Client` or
+    a scheduler's address; by default `workers` processes (one for each core) are started, and ended again.
+    `progress(done, total)` is called at the start and after each run. A run that raises is a row with an `error`.
+    """
+    if workers is not None and positive("workers", workers) and cluster is not None:
+        raise UsageError("`workers` is for a local cluster, and one that exists has its own; leave one out")
+    loaded = travel.opened(scenario).vary(until=until)
+    grid = Grid(loaded, values or {}, seeds)
+    table = Table(grid, None if out is None else Path(out), force)
+    cases = {table.key({**case.values, "seed": case.seed}): case for case in grid.cases()}
+    todo = [case for key, case in cases.items() if key not in table.rows or table.rows[key].get("error")]
+    places = {seed: place for place, seed in enumerate(grid.seeds)}
+    todo.sort(key=lambda case: places[case.seed])  # so that half a sweep has some runs of all values
+    resumed, report = len(cases) - len(todo), progress or (lambda *_: None)
+    report(resumed, len(cases))
+    if todo:
+        with (
+            connected(cluster, min(workers or cores(), len(todo))) as client,
+            closing(_outcomes(client, travel.pack(loaded), todo)) as outcomes,
+        ):
+            for done, (case, outcome) in enumerate(outcomes, resumed + 1):
+                table.add(_row(case, outcome, grid))
+                report(done, len(cases))
+    table.write(cases)
+    columns = table.columns
+    rows = [table.filled(table.rows[key], columns) | case.values for key, case in cases.items()]
+    return Sweep(rows, list(grid.axes), [name for name in columns if name in table.outcomes], resumed)
+
+
+def _row(case: Case, outcome: Row, grid: Grid) -> Row:
+    row = {**case.values, "seed": case.seed, "error": None, "scenario": grid.fingerprint}
+    for name, value in outcome.pop("measures", {}).items():
+        row[f"measure.{name}" if name in OWN_COLUMNS or name in grid.axes or name.startswith(COUNT) else name] = value
+    return row | outcome
+
+
+def _outcomes(client: Any, packed: bytes, cases: list[Case]) -> Generator[tuple[Case, Row], None, None]:
+    from distributed import KilledWorker
+
+    files = client.submit(bytes, packed, pure=False)  # a task, unlike scattered data, outlives its worker
+    waiting, suspects = deque(cases), deque[Case]()
+    running: dict[Any, tuple[Case, bool]] = {}
+    ended: SimpleQueue[Any] = SimpleQueue()
+    try:
+        room = _AHEAD * sum(threads_of(client).values())
+        looked = monotonic()
+        while waiting or suspects or running:
+            while (waiting and len(running) < room) or (suspects and not running):
+                alone = not waiting
+                case = (suspects if alone else waiting).popleft()
+                future = client.submit(run_one, files, pickle.dumps((case.sets, case.seed)), pure=False)
+                running[future] = case, alone
+                future.add_done_callback(ended.put)
+            if monotonic() > looked + _LOOK:
+                room, looked = _AHEAD * sum(threads_of(client).values()), monotonic()
+            try:
+                future = ended.get(timeout=_LOOK)
+            except Empty:
+                continue
+            case, alone = running.pop(future)
+            try:
+                outcome = pickle.loads(future.result())
+            except KilledWorker:
+                if not alone:
+                    suspects.append(case)
+                    continue
+                outcome = {"error": "the run ended its worker each time, as by a crash or by using up the memory"}
+            except (Exception, CancelledError) as error:
+                threads_of(client)  # it says so if the cluster is gone
+                advice = "install the same version of fsm-actors for its scheduler and all its workers"
+                raise ClusterError(f"the cluster could not make a run ({error!r:.300}); {advice}") from error
+            yield case, outcome
+    finally:
+        if client.status == "running":
+            with suppress(OSError):
+                client.cancel([files, *running], force=True)
+
+
+def run_one(packed: bytes, case: bytes) -> bytes:
+    """On a worker. Bytes go in and out, since Dask would look through anything else."""
+    sets, seed = pickle.loads(case)
+    files: Iterable[str] = ()
+    try:
+        scenario = travel.unpack(packed)[0].vary(seed=seed, sets=sets)
+        files, run = scenario.sources, Run(scenario)
+
+        def outcome() -> Row:
+            world, nodes = run.world, [node for chart in scenario.charts for node in model_of(chart).nodes]
+            counts = {node.path: 0 for node in nodes if node.path and not (node.states or node.history)}
+            found = {COUNT + path: int(count) for path, count in (counts | world.counts()).items() if path}
+            return {"digest": world.digest(), "tick": world.tick, **found, "measures": run.measures()}
+
+        return pickle.dumps(run.play(outcome))
+    except (Exception, SystemExit) as error:
+        return pickle.dumps({"error": travel.as_text(error, files)})

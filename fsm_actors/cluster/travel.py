@@ -1,0 +1,99 @@
+"""Scenarios on their way to a worker, and errors on their way back. A worker needs no file of the caller's."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import sys
+import threading
+import traceback
+from collections.abc import Iterable
+from types import ModuleType
+from typing import Any, Final
+
+from fsm_actors.errors import FsmError, UsageError
+from fsm_actors.scenario import Scenario, load_scenario, load_scenario_sources
+
+ScenarioLike = Scenario | str | os.PathLike[str]
+_MODULES: Final = "_scenario_"  # how the names of a scenario's own modules begin
+_LOADING: Final = threading.Lock()
+
+
+def opened(scenario: ScenarioLike) -> Scenario:
+    if not isinstance(scenario, Scenario | str | os.PathLike):
+        raise UsageError(f"expected the path of a scenario file, not {scenario!r:.60}")
+    return scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
+
+
+def pack(scenario: Scenario) -> bytes:
+    return pickle.dumps((dict(scenario.sources), scenario.overrides))
+
+
+def unpack(packed: bytes) -> tuple[Scenario, list[ModuleType]]:
+    """A scenario whose Python has run afresh, and the modules that this made."""
+    sources, overrides = pickle.loads(packed)
+    with _LOADING:
+        before = {name: module for name, module in list(sys.modules.items()) if name.startswith(_MODULES)}
+        scenario = load_scenario_sources(sources)
+        after = {name: module for name, module in list(sys.modules.items()) if name.startswith(_MODULES)}
+    return scenario.vary(**overrides), [after[name] for name in sorted(after) if after[name] is not before.get(name)]
+
+
+def users_line(error: BaseException, files: Iterable[str]) -> str | None:
+    """The last line of the scenario's `files` that the error came through."""
+    names = {os.path.abspath(file): file for file in files}
+    lines = [
+        f"{name}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (name := names.get(os.path.abspath(frame.f_code.co_filename)))
+    ]
+    return lines[-1] if lines else None
+
+
+def as_text(error: BaseException, files: Iterable[str]) -> str:
+    """An error on one line, with its place and its notes."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    line = users_line(error, files)
+    parts = [f"{type(error).__name__}: {error}{f' (at {line})' if line else ''}", *getattr(error, "__notes__", ())]
+    return " ".join("; ".join(parts).split())
+
+
+def reduce_error(error: BaseException) -> Any:
+    """Pickle would call the class with `args`, which few classes that have their own `__init__` survive."""
+    if type(error).__reduce__ is not BaseException.__reduce__:
+        return NotImplemented
+    return _rebuilt, (type(error), error.args), vars(error)
+
+
+def _rebuilt(cls: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
+    error = cls.__new__(cls)
+    error.args = arguments
+    return error
+
+
+class _ErrorPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        return reduce_error(value) if isinstance(value, BaseException) else NotImplemented
+
+
+def pack_error(error: BaseException, files: Iterable[str]) -> tuple[bytes, str, str | None]:
+    buffer = io.BytesIO()
+    try:
+        _ErrorPickler(buffer).dump(error)
+    except Exception:
+        buffer.truncate(0)
+    return buffer.getvalue(), as_text(error, files), users_line(error, files)
+
+
+def unpack_error(packed: tuple[bytes, str, str | None]) -> BaseException:
+    """The error itself if it could travel, else its text."""
+    content, text, line = packed
+    try:
+        error: BaseException = pickle.loads(content)
+    except Exception:
+        return FsmError(text)
+    if line:
+        error.add_note(f"raised at {line}")
+    return error
