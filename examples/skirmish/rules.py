@@ -40,7 +40,7 @@ class Team:
 
 @dataclass
 class Battlefield:
-    teams: dict = transient(default_factory=dict)  # noqa: RUF009
+    teams: dict = transient(default_factory=dict)
 
 
 def setup(world, size, spread):

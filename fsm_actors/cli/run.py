@@ -23,9 +23,7 @@ _CLASHES: Final = (
         ("--live", "--trace", "--record", "--resume", "--out", "--plot"),
         "that needs the world in one process",
     ),
-    ("--watch", ("--record", "--resume"), "a recording cannot follow a change of charts"),
     ("--resume", ("--record",), "a resumed run goes on in the file that it came from"),
-    ("--resume", ("--seed", "--set"), "a resumed run keeps the values that it began with"),
 )
 
 

@@ -8,7 +8,7 @@ to do. The events of its last moment are still handled.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import Any, TypeVar, overload
 
@@ -47,7 +47,6 @@ class Run:
         self.scenario, self.only = scenario, only
         self.world = World(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
         self.listed: dict[str, ActorRef[Any]] = {}
-        self.earlier: dict[str, Any] = {}  # listed actors that ended before the snapshot that this run goes on from
         self.interrupted = False
         self.between: Callable[[World], None] | None = None  # looks at the world whenever it rests between ticks
         for observer in observers:
@@ -85,19 +84,20 @@ class Run:
                 raise
             raise ChartError(str(error), entry.where) from None
 
-    def adopt(self, world: World, ended: Mapping[str, Any] | None = None) -> None:
-        """Goes on in `world`, which was restored from a snapshot of this scenario when `ended()` was as given.
+    def adopt(self, world: World) -> None:
+        """Goes on in `world`, which was restored from a snapshot of this scenario; it may be this run's own.
 
         It takes over the tick hooks that `setup` added, and gets the events after its tick.
         """
+        if world is self.world:
+            self.feed.aim()
+            return
         old, new = kernel_of(self.world).schedule, kernel_of(world).schedule
-        before, after = list(old.before), [hook for hook in old.after if hook is not self.feed.hook]
-        for hooks, kept in ((new.before, before), (new.after, after)):
-            hooks.clear()
+        for hooks, kept in ((new.before, old.before), (new.after, old.after)):
             for hook in kept:
-                new.add_hook(hooks, hook)
-        self.world, self.earlier = world, dict(ended or {})
-        self.listed = {name: world[name] for name, _ in self.scenario.listed() if name in world}
+                if hook is not self.feed.hook:
+                    new.add_hook(hooks, hook)
+        self.world, self.listed = world, {name: world[name] for name in self.listed if name in world}
         self.feed = Feed(self.scenario, world, self.only)
 
     # To the end
@@ -207,21 +207,14 @@ class Run:
         """How many are in each leaf state. A listed actor that has finished stays counted in its final state."""
         counts = self.world.counts()
         counts.update(ref.outcome for ref in self.listed.values() if ref.outcome and not ref.alive)
-        counts.update(actor["outcome"] for actor in self.earlier.values() if actor["outcome"])
         return counts
-
-    def ended(self) -> dict[str, Any]:
-        """The data and outcomes of the listed actors that have ended. A snapshot lacks them, so keep this beside it."""
-        gone = (ref for ref in self.listed.values() if not ref.alive)
-        return self.earlier | {ref.name: {"data": results.actor(ref)["data"], "outcome": ref.outcome} for ref in gone}
 
     def result(self) -> dict[str, Any]:
         """What `run --json` prints."""
         world = self.world
         digest = world.digest()  # before `measure`, which may draw random numbers
-        found = {name: {"states": [], "data": actor["data"]} for name, actor in self.ended().items()}
-        found |= {ref.name: results.actor(ref) for ref in world.actors}
-        actors = {name: found[name] for name, _ in self.scenario.listed() if name in found} | found
+        refs = self.listed | {ref.name: ref for ref in world.actors}
+        actors = {name: results.actor(ref) for name, ref in refs.items()}
         return {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
 
 

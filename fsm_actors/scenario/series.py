@@ -63,6 +63,7 @@ class Series:
             self.rows.pop()
 
     def look(self, _: object = None) -> None:
+        """Due whenever the world rests between ticks."""
         kernel, last = self.kernel, self.run.last_tick
         tick = kernel.clock.tick
         busy = min(kernel.driver.next_tick([]), NEVER if last is None else last) if kernel.headless else NEVER

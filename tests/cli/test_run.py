@@ -124,7 +124,8 @@ def test_a_misspelt_event_is_pointed_out(run):
         ("--force", "only with --record"),
         ("--every 0", "only with --out or --plot"),
         ("--shards 2 --live", "does not go with --live"),
-        ("--resume a.db --seed 0", "does not go with --seed"),
+        ("--resume a.db --record b.db", "does not go with --record"),
+        ("--resume a.db", "a.db"),
         ("--out rows.xlsx", "does not tell the format"),
         ("--out nowhere/rows.csv", "no folder nowhere"),
         ("--out rows.csv --fields knoks", "did you mean 'knocks'"),
@@ -250,3 +251,47 @@ def setup(world):
     add(python=rules)
     result = json.loads(run("--live", "--watch", "--json", "--until", "30s").stdout)
     assert result["actors"]["back"]["data"]["paint"] == "red"
+
+
+SLOW = """
+from fsm_actors import Chart
+bell = Chart("bell", data={"rung": 0})
+@bell.state("up").handle("knock")
+async def ring(me):
+    await me.sleep(1)
+    me.data.rung += me.random.randint(1, 1000)
+def setup(world):
+    world.spawn(bell, "bell")
+"""
+
+
+@pytest.mark.parametrize("python", [None, SLOW], ids=["sync", "async"])
+@pytest.mark.parametrize("cut", ["0", "1s", "2s", "2.5s"])
+def test_a_resumed_run_ends_as_an_unbroken_one(run, cut, python):
+    Path("door.yaml").write_text(DOOR.replace("2s: shut", "0.5s: gone") + "  gone: {final: true}\n")
+    add(python=python)
+    flags = ["--json", "--seed", "3", "--set", "back.knocks=5"]
+    whole = run(*flags).stdout
+    run(*flags, "--until", cut, "--record", "run.db")
+    resumed = run("--json", "--resume", "run.db", "--trace", "--out", "rows.csv")
+    assert resumed.stdout == whole == run(*flags, "--resume", "run.db").stdout
+    assert float(rows()[0]["time"]) == float(cut.rstrip("s")) and " start " not in resumed.stderr
+
+
+def test_a_recording_is_kept_from_harm(run):
+    run("--record", "run.db")
+    before = Path("run.db").read_bytes()
+    assert "--force" in run("--record", "run.db", code=2).stderr
+    assert "the seed 0" in run("--resume", "run.db", "--seed", "1", code=2).stderr
+    assert Path("run.db").read_bytes() == before
+    run("--record", "run.db", "--force", "--seed", "1")
+    assert "seed 1" in run("--resume", "run.db").stdout
+
+
+def test_shards_give_the_same_result(run, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=2, processes=False, host="127.0.0.1", protocol="tcp", dashboard_address=None
+    ) as cluster:
+        sharded = run("--json", "--shards", "2", "--cluster", cluster.scheduler_address)
+    assert sharded.stdout == run("--json").stdout and "on 2 shards" in sharded.stderr

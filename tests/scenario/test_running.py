@@ -130,7 +130,8 @@ def test_sync_charts_need_no_event_loop(scenario, monkeypatch):
 
 
 def test_async_charts_run_in_virtual_time(scenario):
-    text = "python: rules.py\nactors: [{chart: bot, name: a}]\nevents: [{at: 1, to: a, send: nap}, {at: 2, to: a, send: nap}]"
+    text = "python: rules.py\nactors: [{chart: bot, name: a}]\n"
+    text += "events: [{at: 1, to: a, send: nap}, {at: 2, to: a, send: nap}]"
     result = Run(scenario(text, rules_py=ASYNC)).play()
     assert (result["time"], result["actors"]["a"]["data"]) == (7201, {"naps": 2})
 
@@ -162,10 +163,10 @@ def test_live_gives_what_headless_gives(scenario):
 def test_it_goes_on_from_a_snapshot_at_any_tick(scenario, tick):
     text = "rate: 10\nuntil: 3s\npython: rules.py\nactors: [{chart: unit.yaml, name: b}, {chart: unit.yaml, name: a}]\n"
     rules = "def setup(world):\n world.before_tick(lambda world: world['a'].send_nowait('alarm'), every=0.7)"
-    read = scenario(text + hits(0, 1, 2, 3) + "- {at: 1, to: b, send: quit}", rules_py=rules)
+    read = scenario(text + hits(0, 1, 2, 3), rules_py=rules)
     first, second = Run(read), Run(read)
     first.world.step(tick)
-    second.adopt(World.restore(first.world.snapshot(), read.charts, headless=True), first.ended())
+    second.adopt(World.restore(first.world.snapshot(), read.charts, headless=True))
     assert second.play() == Run(read).play()
 
 
@@ -222,6 +223,13 @@ def test_fields(scenario):
     text = "until: 0\nactors: [{chart: unit.yaml, name: a, data: {hp: 10, label: odd}}, {chart: unit.yaml, count: 2}]"
     fields = ["hp", "sum(hp)", "min(unit-*.hp)", "each(unit-?.speed)", "a.label", "label", "brave"]
     assert dict(list(rows_of(scenario(text), fields)[0].items())[6:]) == {
-        **{"hp": 70, "sum(hp)": 210, "min(unit-*.hp)": 100, "unit-0.speed": 1, "unit-1.speed": 1},
-        **{"a.label": "odd", "brave": 0, "label=odd": 1, "label=plain": 2},
+        "hp": 70,
+        "sum(hp)": 210,
+        "min(unit-*.hp)": 100,
+        "unit-0.speed": 1,
+        "unit-1.speed": 1,
+        "a.label": "odd",
+        "brave": 0,
+        "label=odd": 1,
+        "label=plain": 2,
     }

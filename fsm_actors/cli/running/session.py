@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -23,10 +23,15 @@ from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.trace import Tracer
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.scenario import Run, Scenario, load_scenario
 from fsm_actors.scenario.plot import check_plot, write_plot
 from fsm_actors.scenario.series import Series
 from fsm_actors.scenario.sheets import check_target, write_table
+
+if TYPE_CHECKING:
+    from fsm_actors.cli.running.watching import Watcher
+    from fsm_actors.store.recording import Recorder
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,15 @@ def _sharded(scenario: Scenario, request: Request) -> tuple[dict[str, Any], bool
     return result, False
 
 
+def _resume(scenario: Scenario, request: Request, path: Path, tracers: tuple[Tracer, ...]) -> tuple[Run, Recorder]:
+    from fsm_actors.store.scenarios import recorded_scenario, resume_run
+
+    recorded = None if request.seed is None else recorded_scenario(path)
+    if recorded and (seed := recorded.overrides["seed"]) != request.seed:
+        raise UsageError(f"{path} was recorded with the seed {seed}; leave --seed out, or give the same")
+    return resume_run(path, scenario, live=request.live, observers=tracers)
+
+
 def _warn_of_misspellings(scenario: Scenario) -> None:
     from fsm_actors.views.lint.scenarios import lint_scenario
 
@@ -95,34 +109,66 @@ def _warn_of_misspellings(scenario: Scenario) -> None:
 
 
 class _Session:
+    """Also the block in which the run takes place, which starts the watching and ends the recording."""
+
     def __init__(self, scenario: Scenario, request: Request) -> None:
         self.request = request
-        self.around: Any = None
         self.series: Series | None = None
-        self.began, self.first_tick = perf_counter(), 0
+        self.recorder: Recorder | None = None
+        self.watcher: Watcher | None = None
+        self.began, self.first_tick = perf_counter(), None if request.resume else 0
+        tracers = (Tracer(),) if request.trace else ()
         if request.resume:
-            from fsm_actors.cli.running.recording import as_recorded
+            self.run, self.recorder = _resume(scenario, request, request.resume, tracers)
+            self.run.between = self._look
+        else:
+            self.run = Run(scenario, live=request.live, observers=tracers)
+        for tracer in tracers:
+            tracer.world = self.run.world
+        try:
+            self._prepare()
+        except BaseException:
+            if self.recorder:
+                self.recorder.close()
+            raise
 
-            scenario = as_recorded(scenario, request.resume, request.until)
-        self.tracer = Tracer() if request.trace else None
-        tracers = (self.tracer,) if self.tracer and not request.resume else ()
-        self.run = Run(scenario, live=request.live, observers=tracers)
+    def _prepare(self) -> None:
+        request = self.request
         if request.out or request.plot:
             self.series = Series(self.run, request.fields, request.every)
+            self.run.between = self._look
         if request.watch:
             from fsm_actors.cli.running.watching import Watcher
 
-            self.around = Watcher(self.run)
-        elif request.record or request.resume:
-            from fsm_actors.cli.running.recording import Recording
+            self.watcher = Watcher(self.run)
+        if request.record:
+            from fsm_actors.store.scenarios import record_run
 
-            self.around = Recording(self.run, request.record, request.resume, request.force, self._resumed)
+            self.recorder = record_run(self.run, request.record, force=request.force)
 
-    def _resumed(self) -> None:
-        self.first_tick = self.run.world.tick
-        if self.tracer:
-            self.tracer.world = self.run.world
-            self.run.world.observe(self.tracer)
+    def _look(self, world: World) -> None:
+        if self.first_tick is None:  # a resumed run may catch up only once it is played
+            self.began, self.first_tick = perf_counter(), kernel_of(world).clock.tick
+        if self.series:
+            self.series.look()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self.recorder:
+            self.recorder.__exit__(kind, error, trace)
+
+    async def __aenter__(self) -> None:
+        if self.watcher:
+            await self.watcher.start()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            self.__exit__(kind, error, trace)
+        finally:
+            if self.watcher:
+                await self.watcher.stop()
 
     def play(self) -> tuple[dict[str, Any] | None, bool]:
         """The result if it was asked for, and whether a signal cut the run short of its end."""
@@ -130,7 +176,7 @@ class _Session:
         try:
             with _ending_on_signals(run), progress(run, shown=not request.trace):
                 self.began = perf_counter()
-                result, report = run.play(self._conclude, self.around)
+                result, report = run.play(self._conclude, self)
         except Exception:
             with suppress(Exception):
                 self._write()
@@ -146,7 +192,7 @@ class _Session:
         if self.series:
             self.series.finish()
         result = run.result() if self.request.as_json else None
-        return result, summary.of_run(run, result, self.first_tick, spent)
+        return result, summary.of_run(run, result, self.first_tick or 0, spent)
 
     def _write(self) -> list[Path]:
         request, series = self.request, self.series

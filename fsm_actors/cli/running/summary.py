@@ -61,7 +61,7 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_tick: int, spent: f
     events = [f"{stats.mail:,} delivered", *(f"{count:,} {kind}" for kind, count in mishaps.items() if count)]
     if unsent := len(run.scenario.events) - run.feed.place:
         events.append(f"{unsent:,} of the scenario's not yet due")
-    ended = len(run.earlier) + sum(not ref.alive for ref in run.listed.values())
+    ended = sum(not ref.alive for ref in run.listed.values())
     actors = [f"{stats.actors:,} running", f"{ended:,} ended" if ended else "", _many(stats.restarts, "restart")]
     facts = {
         "time": _times((world.tick - first_tick) / world.rate, spent),

@@ -21,7 +21,7 @@ _LOOK: Final = 0.1  # real seconds
 
 
 class Watcher:
-    """An `async with` block inside that of the world."""
+    """Start and stop it from one task, inside the world's `async with` block."""
 
     def __init__(self, run: Run) -> None:
         self.run, scenario = run, run.scenario
@@ -36,12 +36,12 @@ class Watcher:
         self.seen = self.used = self._stamps()
         self.stack = AsyncExitStack()
 
-    async def __aenter__(self) -> None:
+    async def start(self) -> None:
         self.group = await self.stack.enter_async_context(anyio.create_task_group())
         self.group.start_soon(self._watch)
         say((f"Watching {', '.join(self.charts)}.", "dim"), stderr=True)
 
-    async def __aexit__(self, *error: object) -> None:
+    async def stop(self) -> None:
         self.group.cancel_scope.cancel()
         await self.stack.aclose()
 
