@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.builder import Chart, model_of
 from fsm_actors.chart.loading import load_bindings
 from fsm_actors.cli.common import BAD_INPUT, FAILED, BindingsOption, is_python, open_chart, print_json, say
 from fsm_actors.errors import ChartError, Fault, UsageError, Where, suggest
@@ -85,6 +85,12 @@ def _lint(target: str, bindings: Path | None) -> list[Finding]:
     from fsm_actors.views.lint import lint
     from fsm_actors.views.sketching import is_included, is_scenario, sketch
 
+    if target.lower().endswith(".py"):
+        models = [model_of(value) for value in load_bindings(target).values() if isinstance(value, Chart)]
+        if not models:
+            raise UsageError("there is no Chart among this file's public names; check its chart files instead")
+        parts = {part.spec for model in models for part in model.parts[1:]}
+        return [finding for model in models for finding in lint(model, included=model.spec in parts)]
     if is_python(target):
         return lint(model_of(open_chart(target)))
     if is_scenario(Path(target)):

@@ -150,7 +150,8 @@ def test_a_scenario_is_checked_with_its_charts_and_runs_no_code(check):
 
 
 def test_the_examples_give_no_alarm(check):
-    report = json.loads(check(str(EXAMPLES), "--json").stdout)
+    programs = [str(file) for file in EXAMPLES.rglob("*.py") if " = Chart(" in file.read_text(encoding="utf-8")]
+    report = json.loads(check(str(EXAMPLES), *programs, "--json").stdout)
     assert report["findings"] == []
     assert set(report["checked"]) >= set(map(str, EXAMPLES.rglob("*.yaml"))) != set()
 
