@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fsm_actors.cli.common import describe, log_to_stderr, say
+from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
 
 if TYPE_CHECKING:
@@ -26,13 +27,20 @@ def inspect(
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="Change a param, or PATTERN.FIELD of actors."),
     ] = None,
+    python: Annotated[
+        Path | None, typer.Option(metavar="FILE.py", help="For a recording: run this file, which has its code.")
+    ] = None,
 ) -> None:
     """Serve a web page that shows a scenario as it runs, or a recording. Ctrl-C ends it."""
     import asyncio
     from contextlib import suppress
 
     require("uvicorn", "inspect")
-    log_to_stderr()
+    recorded = _is_recording(source)
+    foreign = {"--live": live, "--seed": seed is not None, "--set": sets} if recorded else {"--python": python}
+    if option := next((name for name, given in foreign.items() if given), None):
+        raise UsageError(f"{source} is a {'recording' if recorded else 'scenario'}, so leave {option} out")
+    log_to_stderr(own=not recorded)  # a recording's dead letters would come again at each seek
 
     async def show(controls: Controls) -> None:
         from fsm_actors.views.inspector import serve
@@ -59,7 +67,19 @@ def inspect(
                 controls.last, controls.plays_when_seen = run.last_tick, not paused
             await show(controls)
 
-    asyncio.run(scenario())
+    async def recording() -> None:
+        from fsm_actors.store.scenarios import open_replay
+        from fsm_actors.views.inspector.replaying import ReplayControls
+
+        with open_replay(source, python) as replay, open_replay(source, python) as scout:
+            await show(ReplayControls(replay, scout))
+
+    asyncio.run(recording() if recorded else scenario())
+
+
+def _is_recording(source: Path) -> bool:
+    with source.open("rb") as file:
+        return file.read(13) == b"SQLite format"
 
 
 def _title(source: Path) -> str:

@@ -10,8 +10,8 @@ from playwright.async_api import async_playwright, expect
 
 from fsm_actors import Chart, World
 from fsm_actors.inspector import inspect
-from fsm_actors.views.inspector import charts
-from tests.inspector.worlds import HOSTILE, guards
+from fsm_actors.views.inspector import charts, serve
+from tests.inspector.worlds import HOSTILE, guards, recorded_patrol, replayed
 
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
 expect.set_options(timeout=20_000)
@@ -152,6 +152,24 @@ async def test_ten_thousand_actors_are_a_few_rows(page):
         await expect(page.locator("#found")).to_have_text("11 of 10,000")
         await expect(page.locator(".row").first).to_have_text("guard-777idle")
         await expect(page.locator("#health")).to_contain_text(re.compile(r"per second [1-9].*allowed 100 ms"))
+
+
+async def test_the_slider_goes_back_and_forth(page, tmp_path):
+    with replayed(recorded_patrol(tmp_path)) as controls:
+        async with serve(controls) as url:
+            await page.goto(url)
+            await expect(page.locator("#length")).to_have_text("20.00 s")
+            await expect(page.locator("#sender")).to_be_hidden()
+            for tick, state, actors in [(180, "idle", "4"), (60, "walking", "3"), (5, "idle", "3")]:
+                await page.fill("#slider", str(tick))
+                await expect(page.locator("#tick")).to_have_text(f"tick {tick}")
+                await expect(page.locator("#diagram .active")).to_contain_text(state)
+                await expect(page.locator("#found")).to_have_text(actors)
+            await page.click("#back")
+            await expect(page.locator("#tick")).to_have_text("tick 4")
+            await page.click("#graphs canvas")  # the middle
+            await expect(page.locator("#tick")).to_have_text(re.compile("tick (99|100|101)"))
+            await expect(page.locator("#slider")).to_have_value(re.compile("99|100|101"))
 
 
 async def test_an_empty_world_fills(page):

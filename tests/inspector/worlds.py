@@ -1,13 +1,15 @@
 """Charts for the inspector's tests, and a client that asks as the page does."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import httpx
 
 from fsm_actors import Chart, World
 from fsm_actors.inspector import inspect
+from fsm_actors.store import Replay, record
 from fsm_actors.views.inspector import serve
+from fsm_actors.views.inspector.replaying import ReplayControls
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1<\\script>&amp;\']]>'
 
@@ -34,6 +36,24 @@ def guards(count=3, **options):
         data = {"x": number % 100, "y": number // 100, "team": ("red", "blue")[number % 2]}
         world.spawn(chart, f"guard-{number}", data)
     return world
+
+
+def recorded_patrol(folder):
+    """200 ticks: the first guard walks from tick 20 to 120, and a fourth comes at 130."""
+    world, path = guards(), folder / "patrol.db"
+    with record(world, path, snapshot_every=50):
+        world.step(20)
+        world["guard-0"].send_nowait("go")
+        world.step(110)
+        world.spawn(world["guard-0"].chart, "late")
+        world.step(70)
+    return path
+
+
+@contextmanager
+def replayed(path):
+    with Replay(path, [guard()]) as replay, Replay(path, [guard()]) as scout:
+        yield ReplayControls(replay, scout)
 
 
 class Client:

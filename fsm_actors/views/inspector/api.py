@@ -95,7 +95,7 @@ class Api:
 
     def _status(self) -> Answer:
         controls = self._controls
-        kernel, failure = controls.kernel, controls.failure
+        kernel, failure = controls.kernel, controls.trouble
         cause = [f"{type(failure).__name__}: {failure}", *getattr(failure, "__notes__", ())]
         return {
             "title": self._title,
@@ -109,7 +109,7 @@ class Api:
             "playing": controls.playing,
             "speed": "max" if controls.speed == inf else controls.speed,
             "ended": controls.ended,
-            "closed": kernel.closed,
+            "closed": controls.closed,
             "failure": failure and visible("\n".join(cause)[:2000], lines=True),
             "stats": kernel.tally.freeze(kernel.clock.tick, len(kernel.actors))._asdict(),
             "tick_times": [round(1e6 * time) for time in islice(reversed(kernel.tally.tick_times), 100)],
@@ -129,7 +129,8 @@ class Api:
     async def survey(self, query: Query) -> Answer:
         """The counts and the map."""
         job = self._survey(query.text("colour"), query.text("shape"))
-        return await self._surveys.spend(job, rest=self._controls.moving)
+        more = await self._controls.scout(lambda kernel: list(self._history.sample(kernel, [*kernel.actors.values()])))
+        return {**await self._surveys.spend(job, rest=self._controls.moving), "scouting": more}
 
     def _survey(self, colour: str, shape: str) -> Job[Answer]:
         kernel = self._controls.kernel
@@ -149,7 +150,8 @@ class Api:
     async def control(self, query: Query) -> Answer:
         """One of `step` (ticks), `seek` (a tick), or `playing` and `speed`."""
         controls = self._controls
-        controls.kernel.refuse_closed()
+        if controls.closed:
+            raise UsageError("the world has closed")
         controls.plays_when_seen = False
         if "step" in query:
             controls.step(query.whole("step", most=_TICKS))

@@ -25,6 +25,18 @@ _LONGEST_STRETCH: Final = 1 << 16  # ticks
 _BEHIND: Final = 0.25  # real seconds that are made up after a stall
 
 
+class Stretch:
+    """As many ticks as take about `_STRETCH`."""
+
+    ticks = 1
+
+    def adapt(self, wanted: int, took: float) -> None:
+        if took > _STRETCH:
+            self.ticks = max(self.ticks // 2, 1)
+        elif wanted > self.ticks:
+            self.ticks = min(2 * self.ticks, _LONGEST_STRETCH)
+
+
 class Controls:
     kind = ""
     fastest = inf
@@ -48,6 +60,15 @@ class Controls:
     def moving(self) -> bool:
         """Whether time that the inspector takes is taken from the world."""
         return True
+
+    @property
+    def closed(self) -> bool:
+        return self.kernel.closed
+
+    @property
+    def trouble(self) -> BaseException | None:
+        """The error to show."""
+        return self.failure
 
     @property
     def ended(self) -> bool:
@@ -76,6 +97,10 @@ class Controls:
 
     def deliver(self) -> None:
         """An event has been sent."""
+
+    async def scout(self, count: Callable[[Kernel], object]) -> bool:
+        """Passes `count` the world at some other ticks, and tells whether there are more to come."""
+        return False
 
 
 class LiveControls(Controls):
@@ -114,10 +139,14 @@ class HeadlessControls(Controls):
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self._target: int | None = None  # where a step or a seek is going
-        self._stretch = 1
+        self._stretch = Stretch()
         self._wake = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._stopped_at = -1
+
+    @property
+    def busy(self) -> bool:
+        return self.playing or self._target is not None
 
     @property
     def moving(self) -> bool:
@@ -147,29 +176,29 @@ class HeadlessControls(Controls):
 
     def step(self, ticks: int) -> None:
         self.playing = False
-        self._aim(self.heading + ticks)
+        self.aim(self.heading + ticks)
 
     def deliver(self) -> None:
-        if self._target is None:
-            self._aim(self.kernel.clock.tick)
+        self.aim(self.heading)
 
-    def _aim(self, tick: int) -> None:
+    def aim(self, tick: int) -> None:
         self._target = tick
         self._wake.set()
 
-    async def move(self, tick: int) -> None:
-        """Takes the world to `tick`, or some of the way."""
-        await self._run(max(tick - self.kernel.clock.tick, 0))
+    async def approach(self, tick: int) -> bool:
+        """Takes the world some of the way to `tick`, and tells whether it is there."""
+        await self._stretch_towards(tick)
+        return self.kernel.clock.tick >= tick or self.closed
 
-    async def _run(self, ticks: int) -> None:
-        began = perf_counter()
-        await self.world.run(ticks=min(ticks, self._stretch))
-        if perf_counter() - began > _STRETCH:
-            self._stretch = max(self._stretch // 2, 1)
-        elif ticks > self._stretch:
-            self._stretch = min(2 * self._stretch, _LONGEST_STRETCH)
+    async def advance(self, ticks: int) -> None:
+        await self.world.run(ticks=ticks)
         if self.world.stopped:
             self.playing, self._target, self._stopped_at = False, None, self.kernel.clock.tick
+
+    async def _stretch_towards(self, tick: int) -> None:
+        began, wanted = perf_counter(), max(tick - self.kernel.clock.tick, 0)
+        await self.advance(min(wanted, self._stretch.ticks))
+        self._stretch.adapt(wanted, perf_counter() - began)
 
     async def _pace(self) -> None:
         while True:
@@ -177,25 +206,22 @@ class HeadlessControls(Controls):
             self._wake.clear()
             try:
                 while (target := self._target) is not None:
-                    await self.move(target)
-                    if self._target == target and self._has_reached(target):
+                    # If it is aimed again meanwhile, even at the same tick, there may be new mail to deliver.
+                    self._wake.clear()
+                    if await self.approach(target) and not self._wake.is_set():
                         self._target = None
                 await self._keep_up()
             except Exception as error:
                 self.playing, self._target = False, None
-                if not self.kernel.closed:
+                if not self.closed:
                     self.failure = error
                     self.on_failure(error)
-            if self.kernel.closed:
-                self.playing = False
-
-    def _has_reached(self, tick: int) -> bool:
-        return self.kernel.clock.tick >= tick or self.kernel.closed
+            self.playing &= not self.closed
 
     async def _keep_up(self) -> None:
         """Plays until something else is asked for."""
         rate, owed, looked = self.world.rate * self.speed, 0.0, perf_counter()
-        while self.playing and not self._wake.is_set() and not self.kernel.closed:
+        while self.playing and not self._wake.is_set() and not self.closed:
             now, tick = perf_counter(), self.kernel.clock.tick
             owed = _LONGEST_STRETCH if rate == inf else min(owed + (now - looked) * rate, _BEHIND * rate + 1)
             looked = now
@@ -203,7 +229,7 @@ class HeadlessControls(Controls):
                 await asyncio.sleep(min((1 - owed) / rate, _STRETCH))
                 continue
             end = self.last if self.last is not None and tick < self.last else inf
-            await self.move(int(min(tick + owed, end)))
+            await self._stretch_towards(int(min(tick + owed, end)))
             owed -= self.kernel.clock.tick - tick
             if self.kernel.clock.tick >= end:
                 self.playing = False

@@ -80,11 +80,16 @@ class Following(Observer):
             self._release(self._trails.popitem()[1])
 
     def carry_over(self) -> None:
-        """Follows the same actors in the world that has taken the old one's place."""
-        orders = [trail.actor.order for trail in self._traced.values()]
-        self.forget()
-        for actor in filter(None, map(self.find, orders)):
-            self.follow(actor)
+        """Follows the same actors in the world that has taken the old one's place. It needs no event loop."""
+        trails, self._trails = self._trails, {}
+        for order, trail in trails.items():
+            if trail.lease is not None and (actor := self.find(order)) and actor.name == trail.actor.name:
+                self._trails[order], trail.actor = trail, actor
+                trail.entries.clear()
+                _set_traced(actor, True)
+            else:
+                self._release(trail)
+        self._leave = self._controls.world.observe(self) if self._traced else None
 
     def _release(self, trail: Trail) -> None:
         if trail.lease is None:

@@ -37,7 +37,7 @@ const showActor = details(page), showDiagram = diagram(), showCounts = counts(pa
 sender(page);
 
 function showBanner() {
-  const text = trouble || (page.status?.failure ? `The world failed. ${page.status.failure}` : "");
+  const text = trouble || (page.status?.failure ? `${page.status.kind === "recording" ? "" : "The world failed. "}${page.status.failure}` : "");
   write($("banner"), text);
   $("banner").hidden = !text;
 }
@@ -63,6 +63,7 @@ const refreshView = poll("view", pause, () => !document.hidden && { actor: page.
 
 // This one goes on in a hidden tab, so that the counts have no gap.
 const refreshSurvey = poll("survey", pause, () => ({ ...plot.lenses }), (survey) => {
+  if (survey.scouting) hurryUntil = performance.now() + 500;
   plot.show(survey.map);
   showCounts(survey);
 });
