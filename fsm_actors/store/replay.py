@@ -81,7 +81,7 @@ class Replay:
         return max(0, self._schedule.tick_at(flicks(time)))
 
     def observe(self, observer: Observer) -> None:
-        """Lets an observer hear all that is played from now on."""
+        """Lets an observer hear all that is played from now on. The actors of a fresh world come as spawns."""
         self._observers.append(observer)
         if self._player is not None:
             self._player.kernel.world.observe(observer)
@@ -110,6 +110,8 @@ class Replay:
             player = self._start(part)
             for observer in self._observers:
                 player.kernel.world.observe(observer)
+            for actor in player.kernel.world.actors if self._observers else ():
+                player.kernel.observers.notify("on_spawn", actor)
         until, world = None if tick == self.last else tick, player.kernel.world
         if self._portal is None and not player.play(until):
             from anyio.from_thread import start_blocking_portal

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import os
 import posixpath
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fsm_actors.chart.builder import model_of
-from fsm_actors.engine.decoding import checking, expect, texts
+from fsm_actors import limits
+from fsm_actors.engine.decoding import checking, expect, real, texts
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run, Scenario, load_scenario_sources
@@ -48,66 +49,71 @@ def recorded_scenario(path: StrPath) -> Recorded | None:
     with closing(File.open(path)) as file, checking(file.what):
         if (saved := file.about().get("scenario")) is None:
             return None
-        overrides = {"seed": expect(saved["seed"], int), "until": saved["until"], "sets": texts(saved["sets"])}
+        until = saved["until"] and real(saved["until"], 0, limits.LONGEST_DURATION)
+        overrides = {"seed": expect(saved["seed"], int), "until": until, "sets": texts(saved["sets"])}
         python, python_path = (saved[key] and expect(saved[key], str) for key in ("python", "python_path"))
         return Recorded(read_sources(saved["files"]), overrides, python, python_path)
 
 
-def record_run(run: Run, path: StrPath, *, force: bool = False) -> Recorder:
-    """Starts to record a run that has yet to be played. Close the result before the world."""
-    recorder = Recorder(run.world)
-    recorder.journal.create(path, force, _about(run.scenario))
-    return recorder
+def as_recorded(scenario: Scenario, path: StrPath, until: float | None = None) -> Scenario:
+    """The scenario with the seed and the `--set` values of its recording, for a resume.
 
-
-def resume_run(path: StrPath, scenario: Scenario, *, live: bool = False, **options: Any) -> tuple[Run, Recorder]:
-    """A run at the end of its recording, which it goes on writing. `options` are those of `Run`.
-
-    The seed and the `--set` values are the recorded ones; the end is `scenario`'s.
+    It ends at `until`; else where the recorded run was to end, if it did not get there; else as its file says.
     """
     recorded = recorded_scenario(path)
     if recorded is None:
         raise UsageError(f"{os.fspath(path)} was not recorded from a scenario; resume it with fsm_actors.store.resume")
-    sets = recorded.overrides["sets"]
-    if scenario.sets and list(scenario.sets) != sets:
-        given = " ".join(f"--set {one}" for one in sets) or "no --set"
-        raise UsageError(f"{os.fspath(path)} was recorded with {given}; leave --set out, or give the same")
-    scenario = scenario.vary(seed=recorded.overrides["seed"], sets=() if scenario.sets else sets)
-    run = _ResumedRun(path, scenario, live, options)
-    return run, run.recorder
+    seed, planned, sets = (recorded.overrides[key] for key in ("seed", "until", "sets"))
+    with Replay(path) as replay:
+        if until is None and planned is not None and replay.last < replay.tick_at(planned):
+            until = planned
+    return scenario.vary(seed=seed, until=until, sets=sets)
 
 
-class _ResumedRun(Run):
-    """With async work, it catches up only once it is played, as that takes the event loop."""
+class Recording:
+    """For `Run.play(around=...)`: records a fresh run to `record`, or brings it to the end of `resume` and goes on.
 
-    def __init__(self, path: StrPath, scenario: Scenario, live: bool, options: dict[str, Any]) -> None:
-        self._observers = options.pop("observers", ())
-        super().__init__(scenario, live=live, **options)
-        self.recorder = Resumer(self.world, path, scenario.charts, scenario.bindings)
-        self.recorder.journal.about = _about(scenario)
-        self.recorder.restored = self.feed.aim
-        models = [*map(model_of, scenario.charts), *self.recorder.shelf.models.values()]
-        waits = any(action.is_async for model in models for action in model.actions())
-        self._behind = waits or not self.recorder.catch_up()
-        if not self._behind:
-            self._go_on()
+    `resumed` is called once the world is at that end.
+    """
 
-    def _go_on(self) -> None:
-        driver = kernel_of(self.world).driver
-        driver.stopping = driver.stopped  # a run that has stopped itself is over
-        for observer in self._observers:  # they hear only what is new
-            self.world.observe(observer)
+    def __init__(
+        self,
+        run: Run,
+        record: StrPath | None,
+        resume: StrPath | None = None,
+        force: bool = False,
+        resumed: Callable[[], object] = lambda: None,
+    ) -> None:
+        self.run, self.resumed = run, resumed
+        self.recorder: Recorder
+        if resume is not None:
+            self.recorder = Resumer(run.world, resume, run.scenario.charts, run.scenario.bindings)
+            self.recorder.journal.about = _about(run.scenario)  # it may have gained events, or a later end
+            self.recorder.restored = run.feed.aim
+        else:
+            assert record is not None
+            self.recorder = Recorder(run.world)
+            self.recorder.journal.create(record, force, _about(run.scenario))
 
-    @property
-    def needs_loop(self) -> bool:
-        return self._behind or super().needs_loop
+    def _entered(self) -> None:
+        if isinstance(self.recorder, Resumer):
+            driver = kernel_of(self.run.world).driver
+            driver.stopping = driver.stopped  # a run that has stopped itself is over
+            self.resumed()
 
-    async def finish(self) -> None:
-        if self._behind:
-            await self.recorder.__aenter__()
-            self._behind = False
-            self._go_on()
-        await super().finish()
+    def __enter__(self) -> None:
+        self.recorder.__enter__()
+        self._entered()
+
+    async def __aenter__(self) -> None:
+        await self.recorder.__aenter__()
+        self._entered()
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.recorder.__exit__(kind, error, trace)
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.__exit__(kind, error, trace)
 
 
 class ScenarioReplay(Replay):
