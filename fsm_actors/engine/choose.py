@@ -44,6 +44,10 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any) -> Any:
                 chosen.append((rule, claim_move(me) if rule.handler else rule if rule.move else None, reply))
     if not chosen:
         return KEPT if answered else BUBBLE
+    rule = chosen[0][0]
+    if len(chosen) == 1 and rule.handler is None and not me.program.traced:
+        me.program.steps[rule, me.at[rule.node.slot]](me, event)
+        return None
     if len(chosen) > 1:
         chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
     rules = [rule for rule, _, _ in chosen]

@@ -237,6 +237,13 @@ def dispatcher(program: Program, title: str, chain: Sequence[Rule], leaf: Node) 
     return writer.compile()
 
 
+def lone_step(program: Program, rule: Rule, leaf: int) -> Function:
+    """The step of a rule that is the only one chosen, where `leaf` is active in the slot of its state."""
+    writer = _Writer(program, f"step from {program.model.nodes[leaf].label}")
+    writer.take(rule, program.model.nodes[leaf])
+    return writer.compile()
+
+
 def starter(program: Program) -> Function:
     writer, root = _Writer(program, "start"), program.model.root
     for node in program.model.nodes:

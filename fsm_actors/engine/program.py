@@ -1,13 +1,14 @@
 """A compiled chart: the tables that all its entities share.
 
-Every table is filled on first use and keyed by one state, rule or leaf, never by a whole configuration.
-So the tables are bounded by the chart's size, and an event costs only what its own regions cost.
+Every table is filled on first use and keyed by one state, rule or leaf, or has a fixed bound.
+So the tables do not grow with the number of configurations, and an event costs only what its own regions cost.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from fsm_actors.chart import scopes
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 K = TypeVar("K")
 V = TypeVar("V")
+_COMBINATIONS: Final = 256
 _SPARE_NAMES: Final = 4096  # event names cached beyond those that the chart spells out
 
 
@@ -46,7 +48,7 @@ def _decline(me: Entity, event: Any) -> Any:
 class Route(Lazy[int, Function]):
     """The rules of one trigger. `route[me.at[route.slot]](me, event)` chooses among them and takes the step."""
 
-    __slots__ = ("program", "title", "rules", "slots", "slot", "chains", "alone")
+    __slots__ = ("program", "title", "rules", "slots", "slot", "chains", "alone", "together", "leaves_in")
 
     def __init__(self, program: Program, title: str, rules: Iterable[Rule]) -> None:
         self.program, self.title = program, title
@@ -57,6 +59,8 @@ class Route(Lazy[int, Function]):
         self.slot = self.slots[0] if self.slots else 0
         self.chains = Lazy(self._chain)  # for a leaf, the rules of the states in its slot, in asking order
         self.alone = Lazy(self._dispatcher)  # for a leaf, what to do if no other slot has rules to ask
+        self.together = Lazy(self._together)  # the same for the leaves of all its slots, of which it keeps a few
+        self.leaves_in = itemgetter(*self.slots or [0])
         super().__init__(self._dispatcher if len(self.slots) < 2 else lambda _: self._spread)
 
     def candidates(self, me: Entity) -> list[Rule]:
@@ -74,13 +78,16 @@ class Route(Lazy[int, Function]):
         return codegen.dispatcher(self.program, self.title, chain, self.program.model.nodes[leaf])
 
     def _spread(self, me: Entity, event: Any) -> Any:
-        at, chains, only = me.at, self.chains, -1
-        for slot in self.slots:
-            if chains[at[slot]]:
-                if only >= 0:
-                    return choose(me, self.candidates(me), event)
-                only = at[slot]
-        return self.alone[only](me, event)
+        return self.together[self.leaves_in(me.at)](me, event)
+
+    def _together(self, leaves: tuple[int, ...]) -> Function:
+        if len(self.together) >= _COMBINATIONS:
+            self.together.clear()
+        asked = [leaf for leaf in leaves if self.chains[leaf]]
+        if len(asked) < 2:
+            return self.alone[asked[0] if asked else -1]
+        rules = in_asking_order(rule for leaf in asked for rule in self.chains[leaf])
+        return lambda me, event: choose(me, rules, event)
 
 
 class Inbound(NamedTuple):
@@ -140,6 +147,7 @@ class Program:
         self.askers: Lazy[Rule, Function] = Lazy(partial(codegen.asker, self))
         self.probes: Lazy[Rule, Function] = Lazy(partial(codegen.asker, self, handle=False))
         self.effects: Lazy[Rule, Function] = Lazy(partial(codegen.effects, self))
+        self.steps: Lazy[tuple[Rule, int], Function] = Lazy(lambda key: codegen.lone_step(self, *key))
         self.passages: Lazy[tuple[str, Node], Function] = Lazy(lambda key: codegen.passage(self, *key))
         self.hooks: Lazy[tuple[str, Node], Function] = Lazy(lambda key: codegen.hooks(self, key[0], [key[1]]))
         self.updates: Lazy[int, Function | None] = Lazy(self._updates)
