@@ -52,8 +52,9 @@ export function transport(page) {
     write($("title"), status.title || "fsm_actors");
     write($("kind"), status.kind);
     write($("time"), duration(status.time, status.rate > 100 ? 3 : 2));
-    write($("tick"), `tick ${count(status.tick)}`);
+    write($("tick"), recording && status.heading !== status.tick ? `to ${duration(status.heading / status.rate)} …` : `tick ${count(status.tick)}`);
     write($("notice"), status.closed ? "The world has closed" : status.ended && !recording ? "The run has ended; Play goes on" : "");
+    document.body.classList.toggle("seeking", recording && status.heading !== status.tick);
     $("play").classList.toggle("playing", status.playing);
     $("play").ariaLabel = status.playing ? "Pause" : "Play";
     $("play").disabled = $("step").disabled = $("speed").disabled = status.closed;
