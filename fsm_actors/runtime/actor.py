@@ -208,6 +208,8 @@ class Actor(Entity):
     def stop_ticking(self) -> None:
         if self.ticking:
             self.ticking = False
+            if (pace := self.ties.pace) and pace.place:
+                pace.due = None  # its cohort is booked again already; alone, it would not have been
             self.kernel.schedule.enrol(self)
 
     def remember_input(self) -> None:

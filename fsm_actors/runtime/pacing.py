@@ -11,6 +11,7 @@ from heapq import heappop, heappush
 from typing import TYPE_CHECKING
 
 from fsm_actors.engine import ticking
+from fsm_actors.engine.clock import NEVER
 from fsm_actors.runtime.options import Every, OnChange, UpdateStrategy, positive
 
 if TYPE_CHECKING:
@@ -82,6 +83,16 @@ class Pacing:
             self.schedule.disturbed = True
         return self.pages[tick]
 
+    def next_tick(self) -> int:
+        """The next tick for which anyone is still booked, or NEVER."""
+        while self.ticks:
+            tick = self.ticks[0]
+            actors, cohorts = self.pages[tick]
+            if any(cohort.members for cohort in cohorts.values()) or any(_is_booked(actor, tick) for actor in actors):
+                return tick
+            del self.pages[heappop(self.ticks)]
+        return NEVER
+
     def set_strategy(self, actor: Actor, strategy: UpdateStrategy | None) -> None:
         old = actor.ties.pace
         if old is not None:
@@ -126,7 +137,7 @@ class Pacing:
             if (pace := actor.ties.pace) and pace.due == tick:
                 pace.leave()
         actors, cohorts = self.pages.pop(heappop(self.ticks))
-        due[:] = {*due, *(actor for actor in actors if actor.ties.pace and actor.ties.pace.due == tick)}
+        due[:] = {*due, *(actor for actor in actors if _is_booked(actor, tick))}
         running = tuple(cohort for cohort in cohorts.values() if cohort.members)
         for cohort in running:
             cohort.due = tick + cohort.period
@@ -148,3 +159,7 @@ class Pacing:
                 self.book_next(actor, pace)
         elif not actor.ticking and actor.inputs is not None:
             ticking.turn(actor, dt)  # with no poll to keep them for, sent names leave the event set
+
+
+def _is_booked(actor: Actor, tick: int) -> bool:
+    return actor.ties.pace is not None and actor.ties.pace.due == tick

@@ -23,7 +23,7 @@ from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.program import Program
 from fsm_actors.runtime.actor import NO_TIES, Actor
-from fsm_actors.runtime.options import OnChange, UpdateStrategy
+from fsm_actors.runtime.options import OnChange
 from fsm_actors.runtime.pacing import Cohort, Pacing
 
 if TYPE_CHECKING:
@@ -84,8 +84,13 @@ class Schedule:
         if self.tickers:
             return soonest
         alarms = self.alarms
-        while alarms and alarms[0][0] != alarms[0][2].alarm:
+        while alarms:
+            time, _, actor = alarms[0]
+            if time == actor.alarm and _is_due_by(actor, time):
+                break
             heappop(alarms)
+            if time == actor.alarm:
+                self._set_for_timers(actor)
         return max(soonest, min(self.tick_at(alarms[0][0]) if alarms else NEVER, self._next_other()))
 
     def _next_other(self) -> int:
@@ -93,7 +98,7 @@ class Schedule:
         time = self.kernel.agenda.next_time()
         tick = NEVER if time == NEVER else self.tick_at(time)
         if self.pacing.ticks or self.before or self.after:
-            return min(tick, *self.pacing.ticks[:1], *[hook.due for hook in self.before + self.after])
+            return min(tick, self.pacing.next_tick(), *[hook.due for hook in self.before + self.after])
         return tick
 
     # Earning a turn
@@ -118,24 +123,18 @@ class Schedule:
             heapify(self.alarms)
             self.crowded = 2 * len(self.alarms) + 1024
 
-    def rearm(self, actor: Actor) -> None:
-        """Puts an actor that was blocked or restored back on the schedule."""
+    def _set_for_timers(self, actor: Actor) -> None:
         actor.alarm = NEVER
         if actor.timers and (due := min(actor.timers)[0]) < NEVER:
             self.set_alarm(actor, due)
+
+    def rearm(self, actor: Actor) -> None:
+        """Puts an actor that was blocked or restored back on the schedule."""
+        self._set_for_timers(actor)
         if actor.inputs is not None and actor.inputs.sent:
             actor.remember_input()
         if actor.ties.pace is not None and isinstance(actor.ties.pace.strategy, OnChange):
-            self.book(actor, 1)
-
-    def set_strategy(self, actor: Actor, strategy: UpdateStrategy | None) -> None:
-        self.pacing.set_strategy(actor, strategy)
-
-    def changed(self, actor: Actor) -> None:
-        self.pacing.changed(actor)
-
-    def book(self, actor: Actor, wait: int) -> None:
-        self.pacing.book(actor, wait)
+            self.pacing.book(actor, 1)
 
     def add_hook(self, hooks: list[TickHook], hook: TickHook) -> None:
         hooks.append(hook)
@@ -191,7 +190,7 @@ class Schedule:
         kernel, clock, alarms, span, per = self.kernel, self.clock, self.alarms, self.span, self.per
         if self.tickers or kernel.journal or kernel.observers.methods or kernel.watched:
             return
-        end = min(end, self._next_other())
+        endless, end = end == NEVER, min(end, self._next_other())
         boxes, ready, agenda = kernel.post.boxes, kernel.jobs.ready, kernel.agenda
         made, self.disturbed, kernel.inside = agenda.made, False, True
         try:
@@ -200,6 +199,9 @@ class Schedule:
                     return
                 time, order, actor = entry = heappop(alarms)
                 if time != actor.alarm:
+                    continue
+                if endless and not _is_due_by(actor, time):  # such a run must not end in a tick that was for nothing
+                    self._set_for_timers(actor)
                     continue
                 tick = -((SLACK - time) * per // span)
                 now = tick * span // per
@@ -316,3 +318,8 @@ class Schedule:
 
 def _has_timer_due(actor: Actor) -> bool:
     return bool(actor.timers) and min(actor.timers)[0] <= actor.clock.now + SLACK
+
+
+def _is_due_by(actor: Actor, time: int) -> bool:
+    """Whether an alarm still has a reason: its timer may have gone with its state."""
+    return bool(actor.timers and min(actor.timers)[0] <= time) or bool(actor.inputs and actor.inputs.sent)
