@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import io
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
+from fsm_actors.cli import check, draw, inspect, play, replay, run, sweep
 from fsm_actors.cli.common import reporting
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -37,9 +36,8 @@ def _top(
     """
 
 
-for _name in ("run", "check", "draw", "play", "replay", "inspect", "sweep"):
-    if find_spec(f"{__name__}.{_name}"):
-        app.command(_name)(reporting(getattr(import_module(f"{__name__}.{_name}"), _name)))
+for _command in (run.run, check.check, draw.draw, play.play, replay.replay, inspect.inspect, sweep.sweep):
+    app.command(_command.__name__)(reporting(_command))
 
 
 def main() -> None:
