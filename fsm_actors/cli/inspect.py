@@ -33,7 +33,6 @@ def inspect(
 ) -> None:
     """Serve a web page that shows a scenario as it runs, or a recording. Ctrl-C ends it."""
     import asyncio
-    from contextlib import suppress
 
     require("uvicorn", "inspect")
     recorded = _is_recording(source)
@@ -51,8 +50,11 @@ def inspect(
             say("Open this URL in a browser. Ctrl-C ends the inspector.", stderr=True)
             if browse:
                 await asyncio.to_thread(_browse, url)
-            with suppress(asyncio.CancelledError):  # Ctrl-C is the usual way out, and must not hide a failure
+            try:
                 await asyncio.Event().wait()
+            except asyncio.CancelledError:  # Ctrl-C is the usual way out, and must not hide a failure
+                if task := asyncio.current_task():
+                    task.uncancel()
 
     async def scenario() -> None:
         from fsm_actors.scenario import Run, load_scenario

@@ -11,8 +11,6 @@ import pytest
 from typer.testing import CliRunner
 
 from fsm_actors.cli import app
-from fsm_actors.scenario import Run, load_scenario
-from fsm_actors.store.scenarios import record_run
 from tests.inspector.worlds import client_at
 
 SKIRMISH = Path(__file__).parents[2] / "examples" / "skirmish"
@@ -42,8 +40,8 @@ async def command(*arguments, code=0):
 @pytest.fixture(scope="module")
 def recording(tmp_path_factory):
     path = str(tmp_path_factory.mktemp("recordings") / "fight.db")
-    run = Run(load_scenario(SCENARIO).vary(until=4, sets=["size=3"]))
-    run.play(record_run(run, path).close)
+    done = CliRunner().invoke(app, ["run", SCENARIO, "--set", "size=3", "--until", "4s", "--record", path])
+    assert done.exit_code == 0, done.output
     return path
 
 
@@ -54,6 +52,14 @@ async def test_a_scenario_waits_for_the_page_and_ctrl_c_ends_it():
         assert (await ask("rows"))["total"] == 6
         assert (await ask("survey"))["tick"] == 0
         assert (await ask.until(lambda view: view["tick"] > 0))["title"] == "skirmish"
+
+
+@interrupts
+@pytest.mark.asyncio
+async def test_a_scenario_runs_live():
+    async with command(SCENARIO, "--set", "size=3", "--live", "--paused") as ask:
+        view = await ask.step(2)
+    assert (view["kind"], view["tick"]) == ("live", 2)
 
 
 @interrupts

@@ -10,6 +10,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib import import_module
 
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
@@ -19,12 +20,6 @@ from fsm_actors.views.inspector.controls import Controls
 @asynccontextmanager
 async def serve(controls: Controls, *, port: int = 0, title: str = "") -> AsyncIterator[str]:
     """Gives the page's URL. A failure of a world that the page was running is raised when the block ends."""
-    require("starlette", "inspect")
-    require("uvicorn", "inspect")
-    from fsm_actors.views.inspector.api import Api
-    from fsm_actors.views.inspector.app import make_app
-    from fsm_actors.views.inspector.listening import listening
-
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -32,6 +27,11 @@ async def serve(controls: Controls, *, port: int = 0, title: str = "") -> AsyncI
             "the inspector's server (uvicorn) needs asyncio and cannot run under trio; "
             "start the program with asyncio.run, or record the run and use `fsm-actors inspect`"
         ) from None
+    await asyncio.to_thread(_import_server)
+    from fsm_actors.views.inspector.api import Api
+    from fsm_actors.views.inspector.app import make_app
+    from fsm_actors.views.inspector.listening import listening
+
     token, api = secrets.token_urlsafe(24), Api(controls, title)
     controls.open()
     try:
@@ -42,3 +42,11 @@ async def serve(controls: Controls, *, port: int = 0, title: str = "") -> AsyncI
         await controls.close()
     if controls.failure is not None:
         raise controls.failure
+
+
+def _import_server() -> None:
+    """It takes long enough to make a live world slip, so it is done beside the event loop."""
+    require("starlette", "inspect")
+    require("uvicorn", "inspect")
+    import_module(f"{__name__}.app")
+    import_module(f"{__name__}.listening")
