@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 BY_ORDER: Final = attrgetter("order")
 _SPRINT: Final = 1000  # ticks, so that an event loop is not kept waiting
+_MENDS: Final = 2000  # each moves a part of a list, so with more it is quicker to sort
 _PLANS_KEPT: Final = 64
 
 Run = tuple[Program, float, list[Actor]]
@@ -50,7 +51,7 @@ class TickHook:
 
 class Schedule:
     __slots__ = (
-        *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "alarms", "crowded", "pacing"),
+        *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "comers", "alarms", "crowded", "pacing"),
         *("before", "after", "open", "began", "disturbed", "in_hook"),
     )
 
@@ -61,6 +62,7 @@ class Schedule:
         self.span, self.per = (SECOND / rate).as_integer_ratio()  # `per` ticks last `span` flicks
         self.tickers: dict[Actor, None] = {}
         self.runs: dict[tuple[Cohort, ...], list[Run]] | None = None  # with each set of cohorts; None if stale
+        self.comers: dict[Actor, None] = {}  # those that have joined or left the tickers since `runs` was made
         self.alarms: list[tuple[int, int, Actor]] = []
         self.crowded = 1024  # the length at which `alarms` is weeded
         self.pacing = Pacing(self)
@@ -111,7 +113,7 @@ class Schedule:
         elif ties.pace is not None and ties.pace.due is None:
             self.pacing.book_next(actor, ties.pace)
         if (wanted and ties.pace is None) != (actor in self.tickers):
-            self.runs, self.disturbed = None, True
+            self.comers[actor], self.disturbed = None, True
             if self.tickers.pop(actor, True):
                 self.tickers[actor] = None
 
@@ -222,6 +224,11 @@ class Schedule:
             kernel.inside = False
 
     def _runs_for(self, cohorts: tuple[Cohort, ...]) -> list[Run]:
+        if self.comers:
+            runs = self.runs and self.runs.get(())
+            mended = runs and len(self.comers) < _MENDS and all(self._mend(runs, actor) for actor in self.comers)
+            self.runs = {(): runs} if runs and mended else None
+            self.comers.clear()
         if self.runs is None or len(self.runs) > _PLANS_KEPT:
             self.runs = {}
         if cohorts not in self.runs:
@@ -231,6 +238,21 @@ class Schedule:
             runs = groupby(sorted(dts, key=BY_ORDER), lambda actor: (actor.program, dts[actor]))
             self.runs[cohorts] = [(program, dt, list(run)) for (program, dt), run in runs]
         return self.runs[cohorts]
+
+    def _mend(self, runs: list[Run], actor: Actor) -> bool:
+        """Puts a ticker into its run, or takes it out. False if the runs must be made anew."""
+        number = min(bisect_left(runs, actor.order, key=lambda run: run[2][-1].order), len(runs) - 1)
+        if number and runs[number][0] is not actor.program and actor.order < runs[number][2][0].order:
+            number -= 1
+        program, _, run = runs[number]
+        place = bisect_left(run, actor.order, key=BY_ORDER)
+        there = place < len(run) and run[place] is actor
+        if actor in self.tickers and not there:
+            run.insert(place, actor)
+            return program is actor.program
+        if there and actor not in self.tickers:
+            del run[place]
+        return bool(run)
 
     def give_turns(self, runs: list[Run], due: list[Actor]) -> None:
         """Each run goes through its chart's own loop, which is cut wherever one of `due` has its place."""
