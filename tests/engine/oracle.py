@@ -70,8 +70,8 @@ class Oracle:
             raise IllegalTransition
         if self.in_handler:
             self.wish = rule
-        elif not self.in_pause and rule.node in self.active:
-            self.raised.append(("move", rule, self.active[rule.node]))
+        elif not self.in_pause:
+            self.raised.append(("move", rule, self.active.get(rule.node, "left already")))
 
     # Choosing
 
@@ -233,7 +233,8 @@ class Oracle:
                 if not (above is node.parent or above.parallel) or not self.is_done(above):
                     break
                 self.ending |= above is self.root
-                self.raised.append(("done", above))
+                if self.having("done")(above):
+                    self.raised.append(("done", above))
 
     def is_done(self, node):
         if node.parallel:
