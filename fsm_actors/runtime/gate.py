@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.control import Control, event_in
-from fsm_actors.runtime.waits import Waiter, checkpoint, refuse_own_handler
+from fsm_actors.runtime.waits import ActorWait, Waiter, checkpoint
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.actor import Actor
@@ -56,8 +56,8 @@ class Gate:
             if not self.enter(actor, letter):
                 await checkpoint()  # else a loop that sends to a dead or dropping actor would never yield
             return
-        waiter = Waiter(self.kernel, f"room in the mailbox of {actor.name!r}")
-        refuse_own_handler(waiter, actor)
+        waiter = ActorWait(actor, f"room in the mailbox of {actor.name!r}")
+        waiter.refuse_deadlock()
         self.queues.setdefault(actor, deque()).append((waiter, letter))
         try:
             await waiter.wait()

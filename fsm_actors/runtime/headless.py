@@ -8,6 +8,7 @@ goes on only after it, so that what it sends next has the same place in every ru
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from time import perf_counter
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Final
@@ -29,7 +30,9 @@ _LIBRARIES: Final = ("fsm_actors", "asyncio", "anyio", "trio", "contextlib")
 class Headless(Driver):
     def __init__(self, kernel: Kernel) -> None:
         super().__init__(kernel)
-        self.drivers: dict[Waiter, None] = {}  # the waiters that may drive: all but those of detached tasks
+        # The waiters that may drive (all but those of detached tasks), by whether time moves for their sake.
+        self.movers: OrderedDict[Waiter, None] = OrderedDict()
+        self.readers: OrderedDict[Waiter, None] = OrderedDict()
         self.driving: Waiter | None = None
         self.early: list[Signal] | None = None  # during a delivery, those who wait for its end
 
@@ -46,8 +49,9 @@ class Headless(Driver):
             kernel.refuse_closed()
         drives = kernel.jobs.current() is None
         self.waiters[waiter] = None
+        line = self.movers if waiter.moves_time else self.readers
         if drives:
-            self.drivers[waiter] = None
+            line[waiter] = None
         self.owes_courtesy = True
         try:
             await checkpoint()
@@ -72,9 +76,9 @@ class Headless(Driver):
                 await end
         finally:
             del self.waiters[waiter]
-            self.drivers.pop(waiter, None)
+            line.pop(waiter, None)
             self.owes_courtesy = True
-            if self.driving is None and (successor := self._mover() or next(iter(self.drivers), None)):
+            if self.driving is None and (successor := self._mover() or _first_open(self.readers)):
                 ring(successor.signal)
 
     async def _drive(self, waiter: Waiter) -> None:
@@ -131,7 +135,7 @@ class Headless(Driver):
 
     def _mover(self) -> Waiter | None:
         """A waiter for whose sake time moves. It drives in preference to a mere reader."""
-        return next((waiter for waiter in self.drivers if waiter.moves_time and not waiter.done), None)
+        return _first_open(self.movers)
 
     async def _deliver(self, waiter: Waiter) -> bool:
         """Runs mail, coroutines and calls to their end. False if it gives up, and time must not move yet.
@@ -204,6 +208,12 @@ class Headless(Driver):
             if patience.cancelled_caught:
                 raise _held_up(job, kernel.stall_after)
         kernel.jobs.latest = None
+
+
+def _first_open(line: OrderedDict[Waiter, None]) -> Waiter | None:
+    while line and next(iter(line)).done:
+        line.popitem(last=False)
+    return next(iter(line), None)
 
 
 def _held_up(job: Job, seconds: float) -> Stalled:

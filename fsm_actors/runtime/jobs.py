@@ -18,13 +18,12 @@ from fsm_actors.engine.records import Letter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.task_context import TaskContext
-from fsm_actors.runtime.waits import Signal, Waiter, checkpoint, ring
+from fsm_actors.runtime.waits import Dependence, Signal, Waiter, checkpoint, ring
 
 if TYPE_CHECKING:
     from anyio import CancelScope
 
     from fsm_actors.runtime.actor import Actor
-    from fsm_actors.runtime.asks import Ask
     from fsm_actors.runtime.kernel import Kernel
     from fsm_actors.runtime.refs import ActorRef
 
@@ -50,7 +49,7 @@ class Job:
         self.letter = letter
         self.detached = task is not None and task.detached
         self.requests: list[Request] = []  # a handler's, which wait until it returns
-        self.asking: list[Ask] = []
+        self.asking: list[Dependence] = []
         self.scope: CancelScope | None = None
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False
@@ -118,6 +117,8 @@ class Jobs:
         else:
             self.ready.insert(self.doomed, (job, job.scope.cancel))
             self.doomed += 1
+            if not (job.waits or self.kernel.headless or self.kernel.journal):
+                job.scope.cancel()  # what it awaits is not the world's, and might end before this round does
 
     def abandon(self) -> None:
         """The world has closed. A coroutine that shields a wait on it would otherwise wait for ever."""

@@ -90,6 +90,8 @@ class TaskContext:
 
     def _request(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         job = self._job
+        if job.done and not job.cancelled and method:
+            raise UsageError(f"{job.action.label!r} has returned, so its `me` cannot {method}; send mail instead")
         if job.task is None:
             job.requests.append((method, arguments, keywords))
         elif not job.cancelled:

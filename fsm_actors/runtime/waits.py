@@ -124,25 +124,55 @@ class Waiter:
         return self.purpose
 
 
-class StateWait(Waiter):
+class Dependence(Protocol):
+    """A wait that cannot end while an async handler has `target`."""
+
+    done: bool
+    target: Actor
+
+
+class ActorWait(Waiter):
+    __slots__ = ("target",)
+
+    def __init__(self, target: Actor, purpose: str) -> None:
+        super().__init__(target.kernel, purpose)
+        self.target = target
+
+    def refuse_deadlock(self) -> None:
+        from fsm_actors.runtime.asks import _refuse_cycle
+
+        job, target = self.job, self.target
+        _refuse_own_handler(self, target)
+        if job is not None and job.task is None and job.actor is not target:
+            _refuse_cycle(job.actor, target, holds_actor=True)
+
+    async def wait(self) -> Any:
+        asking = self.job.asking if self.job else []
+        asking.append(self)
+        try:
+            return await super().wait()
+        finally:
+            asking.remove(self)
+
+
+class StateWait(ActorWait):
     """A `wait_for`. It goes through the mailbox, and looks only from then on."""
 
-    __slots__ = ("actor", "path")
+    __slots__ = ("path",)
 
     def __init__(self, actor: Actor, state: Node) -> None:
-        super().__init__(actor.kernel, f"{actor.name!r} to be in {state.path!r}")
-        self.actor = actor
+        super().__init__(actor, f"{actor.name!r} to be in {state.path!r}")
         self.path = "/" + state.path  # not the node, which a reload replaces
 
     def begin(self) -> None:
         if not self.done:
-            ties = self.actor.tie()
+            ties = self.target.tie()
             ties.lookouts = self.join(ties.lookouts)
-            self.kernel.watched[self.actor] = None
-            self.actor.refresh()
+            self.kernel.watched[self.target] = None
+            self.target.refresh()
 
     def look(self) -> None:
-        actor = self.actor
+        actor = self.target
         found = actor.program.home.part.finder.candidates(self.path, actor.program.model.root)
         if found and (actor.has(found[0]) or (found[0].final and found[0].name == actor.outcome)):
             self.resolve()
@@ -152,7 +182,7 @@ class StateWait(Waiter):
 
 async def wait_for(actor: Actor, state: Node, timeout: Duration | None) -> None:
     lookout = StateWait(actor, state)
-    refuse_own_handler(lookout, actor)
+    lookout.refuse_deadlock()
     late = TimeoutError(f"{actor.name!r} did not reach {state.path!r} within {to_seconds(timeout or 0):g} s")
     # The timeout is noted when its tick begins and counts after the turns: a state reached in that tick is in time.
     expire = partial(actor.kernel.overdue.append, partial(lookout.fail, late))
@@ -166,15 +196,15 @@ async def wait_for(actor: Actor, state: Node, timeout: Duration | None) -> None:
 
 
 async def join(actor: Actor) -> None:
-    waiter = Waiter(actor.kernel, f"{actor.name!r} to end")
-    refuse_own_handler(waiter, actor)
+    waiter = Waiter(actor.kernel, f"{actor.name!r} to end")  # no link in a cycle, as a stop always gets through
+    _refuse_own_handler(waiter, actor)
     if actor.alive:
         ties = actor.tie()
         ties.joiners = waiter.join(ties.joiners)
         await waiter.wait()
 
 
-def refuse_own_handler(waiter: Waiter, actor: Actor) -> None:
+def _refuse_own_handler(waiter: Waiter, actor: Actor) -> None:
     if waiter.job is not None and waiter.job is actor.ties.handler:
         raise Deadlock(
             f"an async handler of {actor.name!r} waits for {waiter}, but has the actor to itself; use a task"

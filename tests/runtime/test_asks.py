@@ -128,6 +128,22 @@ async def test_a_handler_that_waits_for_its_own_actor_is_told(world, wait):
             await world.spawn(PUPPET, on_error="resume").ask("later", run=wait)
 
 
+@pytest.mark.parametrize("closed_by", ["wait", "ask"])
+async def test_a_cycle_through_wait_for_is_a_deadlock_too(either, closed_by):
+    async def wait_for_b(me):
+        me.send("b", "later", run=lambda me: me.ask("a", "go"))
+        await either["b"].wait_for("idle")
+
+    def ask_b(me):
+        return me.ask("b", "later", run=lambda me: either["a"].wait_for("idle"))
+
+    async with either:
+        first, second = (either.spawn(PUPPET, name, on_error="stop") for name in "ab")
+        first.send_nowait("later", run=ask_b if closed_by == "wait" else wait_for_b)
+        await second.join()
+        assert isinstance(second.error, Deadlock)
+
+
 async def slowly(me):
     await me.sleep(2)
     me.shared.append(("", "finished"))

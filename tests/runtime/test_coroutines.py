@@ -182,6 +182,32 @@ async def test_a_late_outcome_from_an_earlier_visit_is_dropped(world):
         assert (ref.data.result, world.now) == ("fresh", 1)
 
 
+async def test_a_live_task_does_not_run_on_once_its_state_has_been_left():
+    async def work(me):
+        await outside.wait()
+        note(me, "ran on")
+
+    outside = anyio.Event()
+    async with World(rate=1000, shared=[]) as world:
+        ref = world.spawn(tasked(work))
+        await world.run(ticks=1)
+        ref.send_nowait("leave")
+        world.settle()
+        outside.set()
+        await world.run(ticks=1)
+    assert notes(world) == []
+
+
+async def test_the_me_of_a_handler_that_has_returned_refuses_to_move(world):
+    async def leak(me):
+        return me
+
+    async with world:
+        me = await world.spawn(PUPPET).ask("later", run=leak)
+        with pytest.raises(UsageError, match="has returned"):
+            me.goto("busy")
+
+
 async def test_a_task_can_emit_set_and_move(either):
     async def work(me):
         me.set(count=1)
