@@ -65,7 +65,7 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
             raise question.error
         return question.value
     if job is not None:
-        _refuse_cycle(job.actor, target, holds_actor=job.task is None)
+        refuse_cycle(job.actor, target, holds_actor=job.task is None)
         target.kernel.post.put(target, (name, event, job.actor.ref, question))
         target.kernel.driver.nudge()
         job.asking.append(question)
@@ -80,7 +80,7 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
     return await question.wait()
 
 
-def _refuse_cycle(asker: Actor, target: Actor, *, holds_actor: bool) -> None:
+def refuse_cycle(asker: Actor, target: Actor, *, holds_actor: bool) -> None:
     """Only an async handler keeps its actor from answering, so only handlers form a cycle."""
     ways: list[tuple[Actor, tuple[str, ...]]] = [(target, (asker.name,))]
     seen = {target}

@@ -162,4 +162,6 @@ class Pacing:
 
 
 def _is_booked(actor: Actor, tick: int) -> bool:
-    return actor.ties.pace is not None and actor.ties.pace.due == tick
+    """Whether it is booked for this tick in its own name, and not as one of a cohort."""
+    pace = actor.ties.pace
+    return pace is not None and pace.place is None and pace.due == tick

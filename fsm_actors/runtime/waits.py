@@ -139,12 +139,12 @@ class ActorWait(Waiter):
         self.target = target
 
     def refuse_deadlock(self) -> None:
-        from fsm_actors.runtime.asks import _refuse_cycle
+        from fsm_actors.runtime.asks import refuse_cycle
 
         job, target = self.job, self.target
         _refuse_own_handler(self, target)
         if job is not None and job.task is None and job.actor is not target:
-            _refuse_cycle(job.actor, target, holds_actor=True)
+            refuse_cycle(job.actor, target, holds_actor=True)
 
     async def wait(self) -> Any:
         asking = self.job.asking if self.job else []
