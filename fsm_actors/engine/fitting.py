@@ -87,13 +87,12 @@ class Fitter:
         states = {top}
         for visit in sorted(visits, key=lambda visit: -visit["path"].count("/") - bool(visit["path"])):
             node = self.find(visit["path"])
-            if node is None:
-                self.refuse(visit["path"])
-            elif (node is top or top.holds(node)) and claim(node, chosen):
+            if node is not None and (node is top or top.holds(node)) and claim(node, chosen):
                 kept.setdefault(node, visit)
                 states.update(node.lineage[len(top.lineage) :])
             elif not any(path.startswith(visit["path"] + "/") for path in [one["path"] for one in kept.values()]):
-                self.refuse(visit["path"], "no longer goes with the other saved states in")
+                fate = "is gone from" if node is None else "no longer goes with the other saved states in"
+                self.refuse(visit["path"], fate)
         for node in list(states):
             missing = [child for child in node.states if child not in states]
             if missing and (node.parallel or node not in chosen):

@@ -148,6 +148,8 @@ class WorldEncoder(Encoder):
             return
         if ties.parent is not None:
             saved["parent"] = self.address(ties.parent)
+        if not actor.alive:
+            return
         if ties.watching:
             saved["watching"] = sorted(other.name for other in ties.watching)
         if ties.numbers:

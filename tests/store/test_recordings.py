@@ -1,0 +1,301 @@
+import asyncio
+import json
+import logging
+import random
+import shutil
+import sqlite3
+import threading
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from fsm_actors import Chart, Machine, SnapshotError, UsageError, World, load
+from fsm_actors.store import Diverged, Replay, record, resume
+from tests.store import worlds
+
+KEPT = Path(__file__).parent / "kept"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.db"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_replay_shows_every_tick_back_and_forth(path, seed):
+    charts = worlds.random_charts(seed)
+    world, twin, digests = worlds.random_world(seed, charts), worlds.random_world(seed, charts), {}
+    with record(world, path, check_every=5, snapshot_every=15):
+        worlds.run_to(world, 48, seed)
+    while twin.tick < 48:
+        twin.step()
+        digests[twin.tick] = twin.digest()
+        if twin.tick % 4 == 0:
+            worlds.disturb(twin, seed)
+    assert twin.digest() == world.digest()
+    with Replay(path, charts) as replay:
+        assert (replay.first, replay.last) == (0, 48)
+        for tick in random.Random(seed).sample(range(1, 48), 8):
+            assert replay.seek(tick).digest() == digests[tick]
+        assert replay.seek(from_start=True).digest() == world.digest()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_run_that_is_resumed_from_what_a_crash_left_ends_as_the_unbroken_one(path, seed):
+    charts, crashed = worlds.random_charts(seed), path.with_name("crashed.db")
+    world = worlds.random_world(seed, charts)
+    with record(world, path, snapshot_every=12, commit_every=0):
+        worlds.run_to(world, 30, seed)
+        shutil.copy(path, crashed)
+        worlds.run_to(world, 44, seed)
+    second = worlds.random_world(seed, charts)
+    first_actor = second["actor-0"]
+    with resume(second, crashed):
+        assert second.tick == 30
+        assert worlds.run_to(second, 44, seed).digest() == world.digest()
+    assert first_actor.alive == ("actor-0" in world)
+    with Replay(crashed, charts) as replay:
+        assert replay.seek(from_start=True).digest() == world.digest()
+
+
+def counter(step=1, name="counter"):
+    chart = Chart(name, data={"n": 0})
+    chart.state("idle").after(1, to="counting")
+    chart.state("counting").every(0.5, do=f"n += {step}")
+    return chart
+
+
+def test_changed_code_is_found_at_its_first_tick_and_actor(path):
+    world = World(rate=10, headless=True)
+    world.spawn(counter(name="other"), "same")
+    with record(world, path, check_every=1, snapshot_every=20):
+        world.step(7)
+        world.spawn(counter(), "late", {"n": 5}, on_error="restart")
+        world.step(93)
+    with Replay(path, [counter(2), counter(name="other")]) as replay:
+        assert replay.seek(21)["late"].data.n == 5
+        with pytest.raises(Diverged, match="at tick 22, in the actor 'late'") as caught:
+            replay.seek(90)
+    assert (caught.value.tick, caught.value.actors) == (22, ["late"])
+
+
+def test_what_tick_hooks_keep_outside_the_world_costs_only_a_longer_seek(path):
+    chart = Chart("clock", data={"n": 0})
+
+    def setup(world):
+        calls = iter(range(1000))
+        world.after_tick(lambda world: world["clock"].set(n=next(calls)))
+
+    world = World(headless=True)
+    world.spawn(chart, "clock")
+    setup(world)
+    with record(world, path, snapshot_every=10):
+        world.step(35)
+    with Replay(path, [chart], setup=setup) as replay:
+        assert replay.seek(33)["clock"].data.n == 31
+
+
+@pytest.mark.parametrize("hook", ["before_tick", "after_tick", None])
+def test_chart_files_and_their_reloads_are_in_the_recording(path, hook):
+    def version(step):
+        (file := path.with_name("counter.yaml")).write_text(f"data: {{n: 0}}\nupdate: n += {step}\n")
+        return load(file)
+
+    world = World(headless=True)
+    world.spawn(version(1), "counter")
+    if hook:
+        getattr(world, hook)(lambda world: world.tick == 5 and world.reload(version(100)))
+    with record(world, path, snapshot_every=4):
+        world.step(5)
+        if not hook:
+            world.reload(version(100))
+        world.step(5)
+    with Replay(path) as replay:
+        assert [replay.seek(tick)["counter"].data.n for tick in (10, 3, 7)] == [505, 3, 205]
+
+
+def test_a_failure_is_replayed(path):
+    chart = counter()
+    chart["counting"].after(1, do="n = n // 0")
+    world = World(rate=10, headless=True)
+    world.spawn(chart)
+    with pytest.raises(ZeroDivisionError), record(world, path):
+        world.step(100)
+    with Replay(path, [chart]) as replay:
+        assert replay.seek().tick == 20
+        assert [type(error) for error in replay.errors] == [ZeroDivisionError]
+
+
+def test_input_that_cannot_be_recorded_is_refused_and_the_run_goes_on(path):
+    world = World(headless=True)
+    ref = world.spawn(counter())
+    with record(world, path):
+        with pytest.raises(SnapshotError, match=r"'event poke\.lock' of a message from outside"):
+            ref.send_nowait("poke", lock=threading.Lock())
+        world.step(100)
+    with Replay(path, [counter()]) as replay:
+        assert replay.seek().digest() == world.digest()
+
+
+def client(outside, fetch=None):
+    """Its handler, task and detached task all take in what no replay could work out."""
+    chart = Chart("client", data={"seen": []}, parallel=True)
+
+    async def flaky():
+        outside.append("call")
+        await asyncio.sleep(random.random() / 500)
+        if random.random() < 0.4:
+            raise ConnectionResetError("reset")
+        return random.random()
+
+    @chart.handle("fetch")
+    async def handle(me):
+        try:
+            me.data.seen.append(await me.call(fetch or flaky))
+        except ConnectionError as error:
+            me.data.seen.append(str(error))
+        return len(me.data.seen)
+
+    chart.on("note", do="seen.append((event.value, me.now))")
+    chart.state("polling").task(lambda me: poll(me))
+    radio = chart.state("radio")
+    radio.state("on").after(0.06, to="off").task(lambda me: listen(me), detached=True)
+    radio.state("off").after(0.02, to="on")
+
+    async def poll(me):
+        while True:
+            await me.sleep(0.03)
+            me.send(me.ref, "note", value=me.random.random())
+
+    async def listen(me):
+        outside.append("listen")
+        while True:
+            me.send(me.ref, "note", value=random.random())
+            await asyncio.sleep(0.01)
+
+    return chart
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("headless", [False, True])
+async def test_calls_threads_and_detached_tasks_are_replayed_without_running(path, headless):
+    outside = []
+    chart = client(outside)
+    async with World(rate=200, headless=headless) as world:
+        ref = world.spawn(chart, "client")
+        async with record(world, path, check_every=1):
+            for _ in range(8):
+                await asyncio.to_thread(ref.send_threadsafe, "note", value=random.random())
+                await ref.ask("fetch")
+                await ref.wait_for("polling")
+                await world.run(ticks=4)
+            digest, seen = world.digest(), list(ref.data.seen)
+    assert outside.count("call") == 8 and "listen" in outside
+    outside.clear()
+    with Replay(path, [chart]) as replay:
+        replay.seek(replay.last // 2)
+        replay.seek(3)
+        world = replay.seek()
+        assert (world.digest(), world["client"].data.seen, outside) == (digest, seen, [])
+
+
+@pytest.mark.asyncio
+async def test_a_live_resume_makes_open_calls_and_detached_tasks_again(path):
+    outside, answer = [], asyncio.Event()
+
+    async def fetch():
+        await answer.wait()
+        return "at last"
+
+    chart = client(outside, fetch)
+    async with World(rate=200) as world:
+        await world.spawn(chart, "client").send("fetch")
+        with record(world, path):
+            await world.run(ticks=3)
+    answer.set()
+    async with World(rate=200) as world:
+        ref = world.spawn(chart, "client")
+        async with resume(world, path):
+            assert world.tick >= 3 and not ref.data.seen
+            await world.run(until=lambda _: "at last" in ref.data.seen and outside.count("listen") > 1, seconds=30)
+            digest = world.digest()
+    assert "at last" in ref.data.seen and outside.count("listen") > 1
+    with Replay(path, [chart]) as replay:
+        assert replay.seek(from_start=True).digest() == digest
+
+
+@pytest.mark.asyncio
+async def test_snapshots_wait_for_a_handler_and_warn(path, caplog):
+    import structlog
+
+    structlog.reset_defaults()
+    chart = Chart("sleeper", data={"n": 0})
+    chart.state("a").on_update("n += 1")
+
+    @chart.handle("nap")
+    async def nap(me):
+        await me.sleep(3)
+
+    async with World(headless=True) as world:
+        world.after_tick(lambda world: None)
+        world.spawn(chart).send_nowait("nap")
+        with caplog.at_level(logging.WARNING), record(world, path, snapshot_every=50):
+            await world.run(ticks=190)
+    with closing(sqlite3.connect(path)) as db:
+        assert [tick for (tick,) in db.execute("SELECT tick FROM snapshots")] == [0, 180, 190]
+    assert caplog.text.count("starved") == 1
+
+
+def test_an_existing_file_is_replaced_only_by_force(path):
+    path.write_text("precious")
+    with pytest.raises(SnapshotError, match="exists already"):
+        record(World(headless=True), path)
+    assert path.read_text() == "precious"
+    record(World(headless=True), path, force=True).close()
+    assert [file.name for file in path.parent.iterdir()] == ["run.db"]
+    with Replay(path) as replay, pytest.raises(UsageError, match="ticks 0 to 0"):
+        replay.seek(1)
+
+
+def test_a_full_disk_ends_the_run_and_leaves_the_file_whole(path):
+    world = World(rate=10, headless=True)
+    world.spawn(counter())
+    with (
+        pytest.raises(SnapshotError, match=r"disk is full.*whole up to tick \d+"),
+        record(world, path, snapshot_every=1) as recorder,
+    ):
+        recorder.journal.file.db.execute("PRAGMA max_page_count = 8")
+        world.step(10_000)
+    with Replay(path, [counter()]) as replay:
+        assert 0 < replay.seek(from_start=True).tick == recorder.saved_tick < world.tick
+
+
+def test_a_damaged_recording_gives_one_line_or_the_right_world(path):
+    rng, whole, refused = random.Random(1), (KEPT / "recording-1.db").read_bytes(), 0
+    with Replay(KEPT / "recording-1.db") as replay:
+        digest = replay.seek().digest()
+    used = [place for place, byte in enumerate(whole) if byte]
+    for number in range(80):
+        place = rng.choice(used)
+        path.write_bytes(whole[:place] if number % 4 == 0 else whole[:place] + rng.randbytes(1) + whole[place + 1 :])
+        try:
+            with Replay(path) as replay:
+                assert replay.seek(from_start=True).digest() == digest or replay.last < 40
+        except SnapshotError as error:
+            assert "\n" not in str(error)
+            refused += 1
+    assert refused > 30
+
+
+def test_the_files_of_format_version_1_still_open():
+    chart, expected = load(KEPT / "keeper.yaml"), json.loads((KEPT / "expected-1.json").read_text())
+    machine = Machine.restore(chart, json.loads((KEPT / "machine-1.json").read_text()))
+    assert (machine.states, machine.stacks) == (["eating"], {"/": [["work/writing"]]})
+    machine.tick(1)
+    assert [machine.states, machine.data.pages, machine.data.luck] == expected["machine"]
+    world = World.restore(json.loads((KEPT / "world-1.json").read_text()), [chart], headless=True)
+    assert world.digest() == expected["saved"]
+    world.step(40 - world.tick)
+    with Replay(KEPT / "recording-1.db") as replay:
+        assert replay.seek(from_start=True).digest() == replay.seek(40).digest() == world.digest() == expected["end"]
