@@ -48,6 +48,7 @@ class Run:
         self.world = World(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
         self.listed: dict[str, ActorRef[Any]] = {}
         self.interrupted = False
+        self._loop: Any = None  # while it runs live
         self.between: Callable[[World], None] | None = None  # looks at the world whenever it rests between ticks
         for observer in observers:
             self.world.observe(observer)
@@ -153,8 +154,8 @@ class Run:
         """Ends the run once this tick is complete, and leaves no mark on the world. Safe in a signal handler."""
         kernel = kernel_of(self.world)
         self.interrupted = kernel.schedule.disturbed = True
-        if not kernel.headless and (loop := asyncio_loop()):
-            loop.call_soon_threadsafe(kernel.driver.check_goals)  # the next tick may be far off
+        if self._loop is not None:
+            self._loop.call_soon_threadsafe(kernel.driver.check_goals)  # the next tick may be far off
 
     def _step(self) -> bool:
         """Runs to the end by plain calls. False if async work has turned up, for which it needs an event loop."""
@@ -175,10 +176,13 @@ class Run:
     async def finish(self) -> None:
         """Runs to the end, inside `async with run.world`."""
         kernel = kernel_of(self.world)
+        self._loop = None if kernel.headless else asyncio_loop()
         try:
             await kernel.driver.run(_End(self))
         except Stalled as error:
             self._accept(error)
+        finally:
+            self._loop = None
         if isinstance(kernel.driver, Live):
             kernel.driver.set_speed(0)
         if self.feed.sent_now and not kernel.driver.is_quiet():

@@ -201,8 +201,8 @@ def test_a_signal_ends_the_run_in_good_order(run, flags, number):
 
 
 @posix
-def test_a_terminal_gets_a_progress_bar(run):
-    add(python=READY)
+def test_a_terminal_gets_a_progress_bar_and_ctrl_c_awaits_no_tick(run):
+    Path("scenario.yaml").write_text(SCENARIO.replace("rate: 10", "rate: 0.001"))
     ours, theirs = os.openpty()
     environment = {**os.environ, "TERM": "xterm", "COLUMNS": "100"}
     with subprocess.Popen(
@@ -213,7 +213,7 @@ def test_a_terminal_gets_a_progress_bar(run):
         while b"of 1min" not in shown:
             shown += os.read(ours, 4096)
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[0].startswith(b"Interrupted at")
+        assert process.communicate(timeout=60)[0].startswith(b"Interrupted at 0s")
     os.close(ours)
 
 
@@ -249,7 +249,7 @@ def setup(world):
     world.after_tick(edit_once)
 """
     add(python=rules)
-    result = json.loads(run("--live", "--watch", "--json", "--until", "30s").stdout)
+    result = json.loads(run("--live", "--watch", "--json", "--until", "30s", "--record", "run.db").stdout)
     assert result["actors"]["back"]["data"]["paint"] == "red"
 
 
@@ -283,6 +283,7 @@ def test_a_recording_is_kept_from_harm(run):
     before = Path("run.db").read_bytes()
     assert "--force" in run("--record", "run.db", code=2).stderr
     assert "the seed 0" in run("--resume", "run.db", "--seed", "1", code=2).stderr
+    assert "no --set" in run("--resume", "run.db", "--set", "back.knocks=1", code=2).stderr
     assert Path("run.db").read_bytes() == before
     run("--record", "run.db", "--force", "--seed", "1")
     assert "seed 1" in run("--resume", "run.db").stdout

@@ -9,12 +9,12 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 
@@ -22,16 +22,12 @@ from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, print_json, say
 from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.trace import Tracer
+from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.scenario import Run, Scenario, load_scenario
 from fsm_actors.scenario.plot import check_plot, write_plot
 from fsm_actors.scenario.series import Series
 from fsm_actors.scenario.sheets import check_target, write_table
-
-if TYPE_CHECKING:
-    from fsm_actors.cli.running.watching import Watcher
-    from fsm_actors.store.recording import Recorder
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,10 @@ def conduct(request: Request) -> None:
     with _stdout_to_stderr() if request.as_json else nullcontext():
         scenario = load_scenario(request.path)
         _protect_inputs(scenario, request)
-        scenario = scenario.vary(seed=request.seed, until=request.until, sets=request.sets)
+        if request.resume:
+            scenario = _as_recorded(scenario, request, request.resume)
+        else:
+            scenario = scenario.vary(seed=request.seed, until=request.until, sets=request.sets)
         result, cut_short = _sharded(scenario, request) if request.shards else _Session(scenario, request).play()
     if request.as_json:
         print_json(result)
@@ -91,13 +90,17 @@ def _sharded(scenario: Scenario, request: Request) -> tuple[dict[str, Any], bool
     return result, False
 
 
-def _resume(scenario: Scenario, request: Request, path: Path, tracers: tuple[Tracer, ...]) -> tuple[Run, Recorder]:
-    from fsm_actors.store.scenarios import recorded_scenario, resume_run
+def _as_recorded(scenario: Scenario, request: Request, path: Path) -> Scenario:
+    """The command that recorded may be given again with --resume, but not with other values."""
+    from fsm_actors.store.scenarios import as_recorded
 
-    recorded = None if request.seed is None else recorded_scenario(path)
-    if recorded and (seed := recorded.overrides["seed"]) != request.seed:
-        raise UsageError(f"{path} was recorded with the seed {seed}; leave --seed out, or give the same")
-    return resume_run(path, scenario, live=request.live, observers=tracers)
+    recorded = as_recorded(scenario, path, request.until)
+    if request.seed not in (None, recorded.seed):
+        raise UsageError(f"{path} was recorded with the seed {recorded.seed}; leave --seed out, or give the same")
+    if request.sets and tuple(request.sets) != recorded.sets:
+        given = " ".join(f"--set {one}" for one in recorded.sets) or "no --set"
+        raise UsageError(f"{path} was recorded with {given}; leave --set out, or give the same")
+    return recorded
 
 
 def _warn_of_misspellings(scenario: Scenario) -> None:
@@ -109,66 +112,35 @@ def _warn_of_misspellings(scenario: Scenario) -> None:
 
 
 class _Session:
-    """Also the block in which the run takes place, which starts the watching and ends the recording."""
-
     def __init__(self, scenario: Scenario, request: Request) -> None:
         self.request = request
-        self.series: Series | None = None
-        self.recorder: Recorder | None = None
-        self.watcher: Watcher | None = None
-        self.began, self.first_tick = perf_counter(), None if request.resume else 0
-        tracers = (Tracer(),) if request.trace else ()
-        if request.resume:
-            self.run, self.recorder = _resume(scenario, request, request.resume, tracers)
-            self.run.between = self._look
-        else:
-            self.run = Run(scenario, live=request.live, observers=tracers)
-        for tracer in tracers:
-            tracer.world = self.run.world
-        try:
-            self._prepare()
-        except BaseException:
-            if self.recorder:
-                self.recorder.close()
-            raise
+        self.began, self.first_tick = perf_counter(), 0
+        tracers = (Tracer(),) if request.trace and not request.resume else ()
+        self.run = Run(scenario, live=request.live, observers=tracers)
+        self.series = Series(self.run, request.fields, request.every) if request.out or request.plot else None
 
-    def _prepare(self) -> None:
+    def _around(self) -> Any:
+        """The block in which the run takes place. Only a live run is watched, so that one is always async."""
         request = self.request
-        if request.out or request.plot:
-            self.series = Series(self.run, request.fields, request.every)
-            self.run.between = self._look
-        if request.watch:
-            from fsm_actors.cli.running.watching import Watcher
+        watcher = Watcher(self.run) if request.watch else None
+        recording: Any = nullcontext()
+        if request.record or request.resume:
+            from fsm_actors.store.scenarios import Recording
 
-            self.watcher = Watcher(self.run)
-        if request.record:
-            from fsm_actors.store.scenarios import record_run
+            recording = Recording(self.run, request.record, request.resume, request.force, self._resumed)
 
-            self.recorder = record_run(self.run, request.record, force=request.force)
+        @asynccontextmanager
+        async def watched(watcher: Watcher) -> AsyncIterator[None]:
+            async with recording, watcher:
+                yield
 
-    def _look(self, world: World) -> None:
-        if self.first_tick is None:  # a resumed run may catch up only once it is played
-            self.began, self.first_tick = perf_counter(), kernel_of(world).clock.tick
-        if self.series:
-            self.series.look()
+        return watched(watcher) if watcher else recording
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self.recorder:
-            self.recorder.__exit__(kind, error, trace)
-
-    async def __aenter__(self) -> None:
-        if self.watcher:
-            await self.watcher.start()
-
-    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        try:
-            self.__exit__(kind, error, trace)
-        finally:
-            if self.watcher:
-                await self.watcher.stop()
+    def _resumed(self) -> None:
+        world = self.run.world
+        self.began, self.first_tick = perf_counter(), world.tick
+        if self.request.trace:
+            world.observe(Tracer(world))
 
     def play(self) -> tuple[dict[str, Any] | None, bool]:
         """The result if it was asked for, and whether a signal cut the run short of its end."""
@@ -176,7 +148,7 @@ class _Session:
         try:
             with _ending_on_signals(run), progress(run, shown=not request.trace):
                 self.began = perf_counter()
-                result, report = run.play(self._conclude, self)
+                result, report = run.play(self._conclude, self._around())
         except Exception:
             with suppress(Exception):
                 self._write()
@@ -192,7 +164,7 @@ class _Session:
         if self.series:
             self.series.finish()
         result = run.result() if self.request.as_json else None
-        return result, summary.of_run(run, result, self.first_tick or 0, spent)
+        return result, summary.of_run(run, result, self.first_tick, spent)
 
     def _write(self) -> list[Path]:
         request, series = self.request, self.series

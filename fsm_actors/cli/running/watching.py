@@ -9,8 +9,6 @@ import os
 from contextlib import AsyncExitStack
 from typing import Any, Final
 
-import anyio
-
 from fsm_actors.chart.builder import Chart, spec_of
 from fsm_actors.chart.loading import load
 from fsm_actors.cli.common import describe, say
@@ -21,7 +19,7 @@ _LOOK: Final = 0.1  # real seconds
 
 
 class Watcher:
-    """Start and stop it from one task, inside the world's `async with` block."""
+    """An `async with` block inside that of the world."""
 
     def __init__(self, run: Run) -> None:
         self.run, scenario = run, run.scenario
@@ -36,16 +34,20 @@ class Watcher:
         self.seen = self.used = self._stamps()
         self.stack = AsyncExitStack()
 
-    async def start(self) -> None:
+    async def __aenter__(self) -> None:
+        import anyio
+
         self.group = await self.stack.enter_async_context(anyio.create_task_group())
         self.group.start_soon(self._watch)
         say((f"Watching {', '.join(self.charts)}.", "dim"), stderr=True)
 
-    async def stop(self) -> None:
+    async def __aexit__(self, *error: object) -> None:
         self.group.cancel_scope.cancel()
         await self.stack.aclose()
 
     async def _watch(self) -> None:
+        import anyio
+
         while True:
             await anyio.sleep(_LOOK)
             self.look()
