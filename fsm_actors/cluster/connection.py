@@ -20,7 +20,7 @@ from typing import Any, Final
 from fsm_actors.errors import FsmError, UsageError
 from fsm_actors.extras import require
 
-CONNECT_SECONDS = 5.0
+CONNECT_SECONDS = 6.0
 """How long a scheduler has to answer."""
 
 WORKER_SECONDS = 30.0
@@ -108,7 +108,7 @@ def _environment_kept() -> Iterator[None]:
     """Dask sets what its workers are to inherit in our own environment."""
     import dask
 
-    names = ["PYTHONHASHSEED", "DASK_PARENT", "DASK_INTERNAL_INHERIT_CONFIG"]
+    names = ["PYTHONHASHSEED", "__DASK_PARENT_PID"]
     names += dask.config.get("distributed.nanny.pre-spawn-environ")
     before = {name: os.environ.get(name) for name in names}
     try:
@@ -150,7 +150,7 @@ def _greet(address: str) -> None:
 
     async def ask() -> Any:
         security = distributed.Security().get_connection_args("client")
-        async with distributed.rpc(address, timeout=CONNECT_SECONDS / 2, connection_args=security) as other:
+        async with distributed.rpc(address, timeout=0.7 * CONNECT_SECONDS, connection_args=security) as other:
             return await asyncio.wait_for(other.identity(), CONNECT_SECONDS)
 
     advice = "check the address, or name no cluster to use this machine"

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, Final
 
+from fsm_actors.engine import decoding
 from fsm_actors.errors import FsmError, UsageError
 from fsm_actors.scenario import Scenario, load_scenario, load_scenario_sources
 
@@ -62,15 +63,22 @@ def as_text(error: BaseException, files: Iterable[str]) -> str:
 
 def reduce_error(error: BaseException) -> Any:
     """Pickle would call the class with `args`, which few classes that have their own `__init__` survive."""
-    if type(error).__reduce__ is not BaseException.__reduce__:
+    cls = type(error)
+    if cls.__module__ == decoding.__name__:  # a snapshot has made this class, to stand for the original
+        return _lookalike, (cls.__name__, cls.__bases__, str(error), error.args)
+    if cls.__reduce__ is not BaseException.__reduce__:
         return NotImplemented
-    return _rebuilt, (type(error), error.args), vars(error)
+    return _rebuilt, (cls, error.args), vars(error)
 
 
 def _rebuilt(cls: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
     error = cls.__new__(cls)
     error.args = arguments
     return error
+
+
+def _lookalike(name: str, bases: tuple[type, ...], text: str, arguments: tuple[Any, ...]) -> BaseException:
+    return _rebuilt(type(name, bases, {"__str__": lambda _: text, "__module__": decoding.__name__}), arguments)
 
 
 class _ErrorPickler(pickle.Pickler):

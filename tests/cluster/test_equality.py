@@ -93,7 +93,7 @@ def test_transient_fields_survive_a_loss():
     assert sharded(scenario, 2, Here(losses=[8]), interval=0) == alone(scenario)
 
 
-def test_a_timer_that_was_cancelled_still_decides_the_last_tick_after_a_loss():
+def test_a_run_with_no_until_ends_at_the_same_tick_wherever_a_loss_falls():
     scenario = program(
         """
         chart = Chart("waiter")
@@ -106,7 +106,7 @@ def test_a_timer_that_was_cancelled_still_decides_the_last_tick_after_a_loss():
         """,
         "events: [{at: 1s, to: '*', send: go}, {at: 2s, to: a, send: go}, {at: 3s, to: a, send: go}]",
     )
-    for loss in range(2, 12):
+    for loss in range(1, 12):
         assert sharded(scenario, 2, Here(losses=[loss]), interval=0) == alone(scenario)
 
 

@@ -65,7 +65,7 @@ class Remote(Actor):
         return self.ties.read("the `outcome`", known=bool(self.ties.ending))[1]
 
     @property
-    def root(self) -> Any:  # type: ignore[override]
+    def root(self) -> Any:
         self.ties.read("the data", known=self.ties.remains is not None)
         return self.ties.remains
 

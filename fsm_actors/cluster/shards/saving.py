@@ -17,7 +17,6 @@ from fsm_actors.cluster import travel
 from fsm_actors.cluster.shards.guards import charts_of, check_start
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.wire import named_values
-from fsm_actors.engine.clock import NEVER
 from fsm_actors.engine.observers import Observer
 from fsm_actors.runtime import snapshot
 from fsm_actors.runtime.actor import Actor
@@ -73,10 +72,6 @@ class Whole:
         restore_into(kernel, checkpoint["world"], self.charts, keep_shared=True, decoder=decoder)
         run.adopt(run.world)
         run.listed = listed
-        for name, alarm in checkpoint["alarms"].items():
-            kernel.schedule.set_alarm(kernel.actors[name], int(alarm))
-        for tick in checkpoint["booked"]:
-            kernel.schedule.pacing.page(tick)
         return [*kernel.actors.values(), *(actor for actor in decoder.stopped if actor.order >= 0)]
 
     def result(self, checkpoint: Checkpoint) -> dict[str, Any]:
@@ -124,8 +119,8 @@ class _Encoder(WorldEncoder):
         return _Place(address) if type(address) is int else address
 
 
-def save(ledger: Ledger, charts: list[Chart[Any]], founders: list[Actor]) -> Checkpoint:
-    """One shard's part. The blackboard is left out, as it is still what `setup` made."""
+def save(ledger: Ledger, charts: list[Chart[Any]], founders: list[Actor]) -> dict[str, Any]:
+    """One shard's snapshot. The blackboard is left out, as it is still what `setup` made."""
     kernel, models = ledger.kernel, list(map(model_of, charts))
     encoder = _Encoder(kernel, models)
     encoder.charts.update({model: place for place, model in enumerate(models)})
@@ -136,22 +131,16 @@ def save(ledger: Ledger, charts: list[Chart[Any]], founders: list[Actor]) -> Che
         vars(kernel)["shared"] = shared
     del world["shared"]
     world["counters"]["actors"] = ledger.spawned
-    # An alarm or a booking that has outlived its cause still makes a tick, and the last tick is part of a result.
-    alarms = {
-        name: str(actor.alarm)
-        for name, actor in kernel.actors.items()
-        if 0 <= actor.alarm < min(actor.timers, default=(NEVER,))[0]
-    }
-    return {"world": world, "alarms": alarms, "booked": list(kernel.schedule.pacing.ticks)}
+    return world
 
 
-def merge(parts: list[Checkpoint]) -> Checkpoint:
-    merged = {**parts[0]["world"], "actors": [], "stopped": [], "objects": []}
+def merge(worlds: list[dict[str, Any]]) -> Checkpoint:
+    merged = {**worlds[0], "actors": [], "stopped": [], "objects": []}
     stopped: list[dict[str, Any]] = merged["stopped"]
     places: dict[int, int] = {}  # in `stopped`, by order: several shards may know of one actor
     homes = []
-    for part in parts:
-        world, moved = part["world"], []
+    for world in worlds:
+        moved = []
         for entry in world["stopped"]:
             moved.append(places.setdefault(entry["order"], len(stopped)) if entry["order"] >= 0 else len(stopped))
             stopped += [{}] * (moved[-1] == len(stopped))
@@ -166,10 +155,8 @@ def merge(parts: list[Checkpoint]) -> Checkpoint:
                 stopped[place]["mail"] = earlier["mail"] + entry["mail"]
         homes.append([entry["order"] for entry in (*actors, *(entry for entry in gone if "sends" in entry))])
     merged["actors"].sort(key=itemgetter("order"))
-    merged["stats"] = {name: sum(part["world"]["stats"][name] for part in parts) for name in merged["stats"]}
-    alarms = {name: alarm for part in parts for name, alarm in part["alarms"].items()}
-    booked = sorted({tick for part in parts for tick in part["booked"]})
-    return {"world": merged, "homes": homes, "alarms": alarms, "booked": booked}
+    merged["stats"] = {name: sum(world["stats"][name] for world in worlds) for name in merged["stats"]}
+    return {"world": merged, "homes": homes}
 
 
 def _renumbered(value: Any, stopped: list[int], objects: int) -> Any:

@@ -53,7 +53,7 @@ class Report(NamedTuple):
     parcels: dict[int, bytes] = {}  # noqa: RUF012 (never changed)
     trouble: Trouble | None = None
     backlog: tuple[int, int] = (0, 0)  # the waiting and the delayed letters that count against the ceiling
-    saved: Checkpoint | None = None
+    saved: dict[str, Any] | None = None
     lockstep: Lockstep | None = None
 
 

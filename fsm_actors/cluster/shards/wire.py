@@ -138,7 +138,7 @@ class Wire:
         name, home, chart, ending = details
         actor = make_remote(Actor(ledger.kernel, name, key, DEFAULTS), program_of(self.charts[chart]), ledger, home)
         if ending and key < UNNUMBERED:  # the end of a newborn is among the entries
-            actor.ties.ending = (*ending, None)
+            actor.ties.ending = ending[0], ending[1], None
         ledger.by_order[key] = actor.ref
         return actor
 

@@ -161,7 +161,8 @@ def run_one(packed: bytes, case: bytes) -> bytes:
     files: Iterable[str] = ()
     try:
         scenario = travel.unpack(packed)[0].vary(seed=seed, sets=sets)
-        files, run = scenario.sources, Run(scenario)
+        files = scenario.sources
+        run = Run(scenario)
 
         def outcome() -> Row:
             world, nodes = run.world, [node for chart in scenario.charts for node in model_of(chart).nodes]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 
 from fsm_actors import BUBBLE, Chart, Every, OnChange, Restart
 
@@ -122,7 +123,7 @@ def act(me, moves=True):
         elif deed == 13:
             friend.send_nowait("poke", n=n)
         elif deed == 14:
-            orders = [friend.pause, friend.resume, friend.resume, friend.update, friend.stop, lambda: friend.stop(0.2)]
+            orders = [friend.pause, friend.resume, friend.resume, friend.update, friend.stop, partial(friend.stop, 0.2)]
             draw.choice(orders)()
         elif deed == 15 and moves and n % 2:
             me.goto(draw.choice(["over", "busy"]))

@@ -1,0 +1,159 @@
+"""Sweeps and shards on real worker processes. One local cluster serves the whole file."""
+
+import csv
+import os
+import signal
+
+import psutil
+import pytest
+
+from fsm_actors import UsageError
+from fsm_actors.cluster import run_sharded, sweep
+from fsm_actors.scenario import load_scenario
+from tests.cluster.support import CHAOS, TOWNS, alone, program, write
+
+TALLY = """
+    chart: tally
+    data: {total: 0, step: 1}
+    states:
+      low: {update: total += step * random.random(), always: {when: total > 5, to: high}}
+      high: {on: {reset: {to: low, do: total = 0}}}
+"""
+RULES = """
+    import os
+    from helper import doubled
+
+    def setup(world, bonus, log):
+        if log:
+            with open(log, "a") as file:
+                file.write(f"{bonus} {world.seed}\\n")
+        world.shared.share = 1 / bonus
+
+    def measure(world):
+        return {"sum": doubled(sum(actor.data.total for actor in world.actors)), "seed": "=own", "won": world.seed > 1}
+"""
+SCENARIO = """
+    rate: 10
+    until: 1s
+    python: rules.py
+    params: {bonus: 1, log: ""}
+    actors: [{chart: tally.yaml, name: "t-{i}", count: 3}]
+    events: events.csv
+"""
+KILLER = """
+    import os, signal
+
+    chart = Chart("counter")
+    chart.on("hello", do=lambda me: setattr(me.data, "heard", me.data.heard + me.random.random()))
+
+    @chart.on_update
+    def work(me):
+        me.send(me.data.to, "hello")
+        if me.world.tick == 6 and me.ref.name == "a" and os.getpid() != {pid} and not os.path.exists({mark!r}):
+            open({mark!r}, "w").close()
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def setup(world):
+        world.spawn(chart, "a", {{"to": "b", "heard": 0}}), world.spawn(chart, "b", {{"to": "a", "heard": 0}})
+"""
+
+
+@pytest.fixture
+def tally(tmp_path):
+    events = "at,to,send\n0.8,t-0,reset\n"
+    helper = "def doubled(x):\n    return 2 * x\n"
+    return write(tmp_path, s_yaml=SCENARIO, tally_yaml=TALLY, rules_py=RULES, helper_py=helper, events_csv=events)
+
+
+def test_every_socket_of_a_local_cluster_is_on_loopback(client):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    sockets = [socket for process in processes for socket in process.net_connections("inet")]
+    assert len(sockets) > 5
+    assert {address.ip for socket in sockets for address in (socket.laddr, socket.raddr) if address} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("shards", [1, 2, 4])
+def test_the_towns_are_the_same_on_any_shards(client, shards):
+    scenario = load_scenario(TOWNS).vary(sets=["people=100", "towns=16", "travel=0.1"], until=15)
+    result = run_sharded(scenario, shards, cluster=client)
+    assert result == alone(scenario)
+    assert result["measures"]["population"] == 1605
+    assert result["measures"]["towns_reached"] > 1
+
+
+def test_a_random_world_is_the_same_on_workers(client):
+    scenario = load_scenario(CHAOS).vary(until=3, sets=["hooks=true"])
+    assert run_sharded(scenario, 3, cluster=client) == alone(scenario)
+
+
+def test_a_refusal_comes_back_from_a_worker(client):
+    scenario = program("""
+        chart = Chart("nosy")
+        chart.on_update(lambda me: me.world["a"].data)
+        setup = lambda world: [world.spawn(chart, name) for name in "ab"]
+    """)
+    with pytest.raises(UsageError, match="cannot read the data of 'a'"):
+        run_sharded(scenario, 2, cluster=client)
+
+
+def test_each_row_is_what_a_run_gives_alone_and_no_disk_is_shared(client, tally, tmp_path):
+    scenario = load_scenario(tally)
+    for file in list(tmp_path.iterdir()):
+        file.unlink()
+    done = sweep(scenario, {"bonus": [1, 2], "t-*.step": [1, 3]}, seeds=3, cluster=client)
+    cases = [(bonus, step, seed) for bonus in (1, 2) for step in (1, 3) for seed in range(3)]
+    assert [(row["bonus"], row["t-*.step"], row["seed"]) for row in done.rows] == cases
+    for row in done.rows:
+        result = alone(scenario, seed=row["seed"], sets=[f"bonus={row['bonus']}", f"t-*.step={row['t-*.step']}"])
+        assert (row["digest"], row["sum"], row["error"]) == (result["digest"], result["measures"]["sum"], None)
+        highs = sum(actor["states"] == ["high"] for actor in result["actors"].values())
+        assert (row["count.high"], row["count.low"], row["measure.seed"]) == (highs, 3 - highs, "=own")
+    assert done.summary()[0].estimates["won"].mean == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_an_interrupted_sweep_goes_on_where_it_was(client, tally, tmp_path, name):
+    out, log = tmp_path / name, tmp_path / "log"
+    options = {"values": {"bonus": [1, 2], "log": str(log)}, "seeds": 4, "cluster": client}
+
+    def interrupt(done, _):
+        if done == 3:
+            raise KeyboardInterrupt
+
+    expected = sweep(tally, out=tmp_path / f"whole-{name}", **options)
+    with pytest.raises(KeyboardInterrupt):
+        sweep(tally, out=out, progress=interrupt, **options)
+    with out.open("a") as file:
+        file.write(out.read_text().splitlines()[-1][:30])  # as a crash leaves it
+    done = sweep(tally, out=out, **options)
+    assert (done.resumed, done.rows) == (3, expected.rows)
+    assert out.read_text() == (tmp_path / f"whole-{name}").read_text()
+    runs = log.read_text().splitlines()
+    assert sorted(map(runs.count, set(runs)))[:3] == [2, 2, 2]  # once in the whole sweep, and once since
+    log.unlink()
+    assert sweep(tally, out=out, **options).resumed == 8
+    assert not log.exists()
+
+
+def test_a_run_that_raises_is_a_row(client, tally, tmp_path):
+    done = sweep(tally, {"bonus": [0, 1]}, out=tmp_path / "rows.csv", cluster=client)
+    with open(tmp_path / "rows.csv", newline="") as file:
+        failed, fine = csv.DictReader(file)
+    assert failed["error"] == "ZeroDivisionError: division by zero (at rules.py:9)"
+    assert (failed["digest"], failed["count.low"], fine["error"], fine["measure.seed"]) == ("", "", "", "'=own")
+    assert [(group.runs, group.failed) for group in done.summary()] == [(1, 1), (1, 0)]
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_shards_survive_a_killed_worker(client, tmp_path):
+    scenario = program(KILLER.format(pid=os.getpid(), mark=str(tmp_path / "killed")))
+    assert run_sharded(scenario, 2, cluster=client, checkpoint_every=0) == alone(scenario)
+    assert (tmp_path / "killed").exists()
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
+def test_a_sweep_survives_a_killed_worker(client, tmp_path):
+    scenario = program(KILLER.format(pid=os.getpid(), mark=str(tmp_path / "killed")))
+    rows = sweep(scenario, seeds=6, cluster=client).rows
+    assert [row["digest"] for row in rows] == [alone(scenario, seed=seed)["digest"] for seed in range(6)]
+    assert (tmp_path / "killed").exists()

@@ -1,0 +1,95 @@
+"""The parts of a sweep that need no cluster: its grid, its file, its summary and its picture."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from fsm_actors import UsageError
+from fsm_actors.cluster import Sweep
+from fsm_actors.cluster.sweeps.grid import Grid, seeds_from, values_from
+from fsm_actors.cluster.sweeps.summary import estimate
+from fsm_actors.cluster.sweeps.table import Table
+from tests.cluster.support import program
+
+SCENARIO = "seed: 5\nparams: {size: 1, rate: 0.5, label: x, route: [1], seed: 0}"
+
+
+def grid(values=None, seeds=2, python=""):
+    return Grid(program(python, SCENARIO), values or {}, seeds)
+
+
+def test_commas_inside_values_do_not_split_them():
+    options = ["a=1, 2", "b=[1,2],{x: [3,4], y: 5}", "c='x,y',it's,o'clock", "a=3"]
+    assert values_from(options) == {
+        "a": ["1", "2", "3"],
+        "b": ["[1,2]", "{x: [3,4], y: 5}"],
+        "c": ["'x,y'", "it's", "o'clock"],
+    }
+
+
+@pytest.mark.parametrize(("text", "seeds"), [("3", [5, 6, 7]), ("2-4", [2, 3, 4]), ("9, 1,9", [9, 1]), ("7,", [7])])
+def test_seeds(text, seeds):
+    assert grid(seeds=seeds_from(text)).seeds == seeds
+
+
+def test_values_may_be_anything_that_lists_them():
+    values = {"size": np.arange(2), "rate": ["0.10", 0.1], "label": "1.10", "route": [[1, 2]], "seed": range(1)}
+    assert [case.values for case in grid(values, 1).cases()] == [
+        {"size": size, "rate": 0.1, "label": "1.10", "route": [1, 2], "set.seed": 0} for size in (0, 1)
+    ]
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.tsv", "rows.jsonl"])
+def test_rows_come_back_from_a_file_cut_anywhere(tmp_path, name):
+    path, plan = tmp_path / name, grid({"label": ["=a", "007"]}, 1)
+    table = Table(plan, path, False)
+    extras = [{"note": "two\nlines, é", "n": -1.5}, {"note": "@x", "list": [1, "a"], "flag": True, "count.new": 2}]
+    for case, extra in zip(plan.cases(), extras, strict=True):
+        table.add({**case.values, "seed": case.seed, "digest": "1-ab", **extra, "scenario": plan.fingerprint})
+    rows = [table.filled(row, table.columns) for row in table.rows.values()]
+    whole, counts = path.read_bytes(), set()
+    for length in range(whole.index(b"\n") + 1, len(whole) + 1):
+        path.write_bytes(whole[:length])
+        found = list(Table(plan, path, False).rows.values())
+        assert found == rows[: len(found)]
+        counts.add(len(found))
+    assert counts >= {1, 2}
+    path.write_bytes(b"\xef\xbb\xbf" + whole)
+    assert list(Table(plan, path, False).rows.values()) == rows
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
+def test_a_file_that_is_not_this_sweeps_is_left_alone(tmp_path, name):
+    path = tmp_path / name
+    Table(grid(), path, False).add({"seed": 5, "scenario": grid().fingerprint})
+    assert len(Table(grid(seeds=9), path, False).rows) == 1
+    for other in (grid(python="x = 1"), grid({"size": [1]})):
+        with pytest.raises(UsageError, match=r"results of another sweep.*--force"):
+            Table(other, path, False)
+    path.write_text("my notes")
+    with pytest.raises(UsageError, match="not as a sweep writes it"):
+        Table(grid(), path, False)
+    assert path.read_text() == "my notes"
+    assert not Table(grid(), path, True).rows
+
+
+@pytest.mark.parametrize(("runs", "t"), [(2, 12.706), (3, 4.303), (6, 2.571), (31, 2.042), (1001, 1.962)])
+def test_intervals_follow_the_table_of_students_t(runs, t):
+    numbers = [float(n % 7) for n in range(runs)]
+    found = estimate(numbers)
+    assert found.mean == pytest.approx(np.mean(numbers))
+    assert found.margin == pytest.approx(t * np.std(numbers, ddof=1) / runs**0.5, rel=3e-4)
+
+
+def test_a_summary_passes_over_what_is_no_number(tmp_path):
+    outcomes = [("$a^$", 1, "red"), ("$a^$", 3, "red"), ("$a^$", None, "blue"), ("<b>", 5, None)]
+    rows = [{"kind": kind, "n": n, "winner": winner, "error": None} for kind, n, winner in outcomes]
+    done = Sweep([*rows, {"kind": "<b>", "n": None, "winner": None, "error": "x"}], ["kind"], ["n", "winner"], 0)
+    first, second = done.summary()
+    assert (first.estimates["n"].mean, first.estimates["n"].runs) == (2, 2)
+    assert first.tallies == {"winner": {"red": 2, "blue": 1}}
+    assert (second.runs, second.failed, second.estimates["n"]) == (2, 1, (5, None, 1))
+    done.plot(tmp_path / "plot.svg")
+    assert ElementTree.parse(tmp_path / "plot.svg").getroot().tag.endswith("svg")
+    assert "$a^$" in (tmp_path / "plot.svg").read_text()
