@@ -147,12 +147,12 @@ class File:
 
     def _insert(self, commit: Commit) -> None:
         rows: list[tuple[str, tuple[Any, ...]]] = [
-            ("INSERT INTO log VALUES (?, ?, ?)", (commit.part, commit.tick, _pack(commit.entries))),
-            *(("INSERT INTO charts VALUES (?, ?)", (key, _pack(one))) for key, one in commit.charts.items()),
-            *(("REPLACE INTO about VALUES (?, ?)", (key, _pack(one))) for key, one in commit.about.items()),
+            ("INSERT INTO log VALUES (?, ?, ?)", (commit.part, commit.tick, pack(commit.entries))),
+            *(("INSERT INTO charts VALUES (?, ?)", (key, pack(one))) for key, one in commit.charts.items()),
+            *(("REPLACE INTO about VALUES (?, ?)", (key, pack(one))) for key, one in commit.about.items()),
         ]
         if commit.snapshot is not None:
-            rows.append(("INSERT INTO snapshots VALUES (?, ?, ?)", (commit.part, commit.tick, _pack(commit.snapshot))))
+            rows.append(("INSERT INTO snapshots VALUES (?, ?, ?)", (commit.part, commit.tick, pack(commit.snapshot))))
         try:
             self.db.execute("BEGIN IMMEDIATE")
             for statement, values in rows:
@@ -180,15 +180,15 @@ class File:
             rows = self.db.execute(query, values).fetchall()
             if not rows:
                 raise ValueError("a part of it is missing")
-            return _unpack(rows[0][0])
+            return unpack(rows[0][0])
 
     def about(self) -> dict[str, Any]:
         with self._reading():
-            return {key: _unpack(one) for key, one in self.db.execute("SELECT key, content FROM about").fetchall()}
+            return {key: unpack(one) for key, one in self.db.execute("SELECT key, content FROM about").fetchall()}
 
     def charts(self) -> list[Any]:
         with self._reading():
-            return [_unpack(one) for (one,) in self.db.execute("SELECT content FROM charts ORDER BY number").fetchall()]
+            return [unpack(one) for (one,) in self.db.execute("SELECT content FROM charts ORDER BY number").fetchall()]
 
     def end(self) -> tuple[int, int]:
         """The last part of the log, and its tick."""
@@ -211,14 +211,14 @@ class File:
         return self._one("SELECT content FROM snapshots WHERE part = ?", part)
 
 
-def _pack(value: Any) -> bytes:
+def pack(value: Any) -> bytes:
     text = _compact(value).encode()
     if len(text) > limits.RECORDING_PART:
         raise SnapshotError(f"a part of the recording has over {limits.RECORDING_PART:,} bytes; mark data transient()")
     return zlib.compress(text, 1)
 
 
-def _unpack(content: bytes) -> Any:
+def unpack(content: bytes) -> Any:
     unpacker = zlib.decompressobj()
     text = unpacker.decompress(content, limits.RECORDING_PART + 1)
     if not unpacker.eof:

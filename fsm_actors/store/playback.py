@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from time import perf_counter
+from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.builder import Chart, chart_of, model_of
 from fsm_actors.chart.loading import load_sources, public_names
@@ -17,18 +18,32 @@ from fsm_actors.chart.model import Model
 from fsm_actors.engine.decoding import checking, expect, integer
 from fsm_actors.engine.fitting import Fitter
 from fsm_actors.engine.program import program_of
+from fsm_actors.engine.randomness import MASK
 from fsm_actors.engine.snapshot import outline
 from fsm_actors.errors import ChartError, FsmError, SnapshotError
 from fsm_actors.runtime import snapshot
 from fsm_actors.runtime.calls import Calls
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.decoding import SWARM_HOST, WorldDecoder, checked_strategy, read_options
+from fsm_actors.runtime.encoding import WorldEncoder
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.post import UNLIMITED
 from fsm_actors.runtime.reloading import reload
 from fsm_actors.runtime.restoring import NO_CHANGES, own_classes, restore_into
-from fsm_actors.store.file import File, read_sources
+from fsm_actors.store.file import File, pack, read_sources, unpack
 from fsm_actors.store.recording import HASH_LENGTH
+
+_MARK_GAP: Final = 0.2  # real seconds of play, at least
+_MARK_SHARE: Final = 0.2
+
+
+class Mark(NamedTuple):
+    """A place to play from: the file's snapshot after `part`, or one that a player took within that part."""
+
+    tick: int
+    part: int
+    entries_left: int = 0
+    packed: bytes | None = None
 
 
 class Diverged(FsmError):
@@ -109,16 +124,20 @@ def restart_detached(kernel: Kernel) -> None:
 
 
 class Player:
-    """Puts the world of `kernel`, which has not run, at the snapshot after `part` of the log."""
+    """Puts the world of `kernel`, which has not run, at `mark`. It adds to `marks` as it plays, if given any."""
 
-    def __init__(self, file: File, shelf: Shelf, kernel: Kernel, part: int) -> None:
-        self.file, self.shelf, self.kernel, self.part = file, shelf, kernel, part
+    def __init__(self, file: File, shelf: Shelf, kernel: Kernel, mark: Mark) -> None:
+        self.file, self.shelf, self.kernel, self.part = file, shelf, kernel, mark.part
+        self.founders = list(kernel.actors.values())
+        self.marks: list[Mark] | None = None
         self.last_part = file.end()[0]
         self.entries: deque[Any] = deque()
         self.errors: list[BaseException] = []  # those that left the world, as they did when it was recorded
         self.astray: int | None = None  # the first tick since the last check whose mail was not as recorded
         self.ticks_since_check = 0
-        saved = file.snapshot(part)
+        saved = file.snapshot(mark.part) if mark.packed is None else unpack(mark.packed)
+        if mark.entries_left:
+            self.entries.extend(file.entries(mark.part)[-mark.entries_left :])
         kernel.calls, kernel.replaying = RememberedCalls(kernel), True
         with checking(file.what):
             self.stopped, self.hashes = bool(saved["stopped"]), dict(saved["hashes"])
@@ -127,7 +146,11 @@ class Player:
         restore_into(kernel, world, charts, decoder=self.decoder)
         self.tick, self.beats = kernel.clock.tick, kernel.post.beats  # of the latest entry
         self.checked: int | None = None
-        self._compare(None)
+        if mark.packed is None:
+            self._compare(None)
+        else:
+            self.checked, self.ticks_since_check = saved["checked"], saved["unchecked"]
+        self.mark_at = perf_counter() + _MARK_GAP
 
     def play(self, until: int | None) -> bool:
         """Plays to the end of the tick `until`, or of the log. False if a coroutine must be woken first."""
@@ -148,7 +171,21 @@ class Player:
             self.tick, self.beats = tick, beats
             self._apply(kind, entry)
             self._take_failure()
+            if kind == "close" and self.marks is not None and perf_counter() > self.mark_at:
+                self._mark(self.marks)
         return True
+
+    def _mark(self, marks: list[Mark]) -> None:
+        kernel, began = self.kernel, perf_counter()
+        if self.astray is None and snapshot.is_exact(kernel):
+            encoder = WorldEncoder(kernel)
+            world = snapshot.write_world(kernel, encoder, self.founders)
+            charts = [number for number, model in self.shelf.models.items() if model in encoder.charts]
+            saved = {"world": world, "charts": charts, "hashes": self.hashes, "stopped": self.stopped}
+            saved |= {"checked": self.checked, "unchecked": self.ticks_since_check}
+            if world["exact"]:
+                marks.append(Mark(self.tick, self.part, len(self.entries), pack(saved)))
+            self.mark_at = perf_counter() + max(_MARK_GAP, (perf_counter() - began) / _MARK_SHARE)
 
     async def play_async(self, until: int | None) -> None:
         kernel = self.kernel
@@ -202,6 +239,9 @@ class Player:
             kernel.schedule.close()
         elif kind == "jump":
             self._jump(self.tick)
+        elif kind == "random":
+            with checking(self.file.what):
+                kernel.stream.state = int(entry[2], 16) & MASK
         elif kind == "stop":
             self.stopped = True
         elif kind == "resumed":

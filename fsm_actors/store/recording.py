@@ -125,6 +125,7 @@ class Journal:
         self.entries: list[Any] = []
         self.complete = (0, 0)  # how many entries end with a tick, and which
         self.part = self.beats = self.tick = self.saved_tick = self.waited = 0
+        self.drawn = kernel.stream.state
         self.hashes: dict[str, str] = {}
         self.numbers: dict[Model, int] = {}
         self.shelf: list[Any] = []  # the charts by number, as the file has them
@@ -230,7 +231,10 @@ class Journal:
                 self.kernel.fail(error)
 
     def _add(self, kind: str, *details: Any) -> None:
-        beats = self.kernel.post.beats
+        beats, drawn = self.kernel.post.beats, self.kernel.stream.state
+        if drawn != self.drawn:  # code outside the world may have used `world.random`
+            self.entries.append(("random", beats - self.beats, f"{drawn:x}"))
+            self.drawn, self.beats = drawn, beats
         self.entries.append((kind, beats - self.beats, *details))
         self.beats = beats
 
@@ -300,6 +304,7 @@ class Journal:
 
     def _end_of_tick(self) -> None:
         kernel, now, tick = self.kernel, perf_counter(), self.tick
+        self.drawn = kernel.stream.state  # what the hooks after the tick drew, they draw again
         if kernel.driver.stopping:
             self._add("stop")
         checks, snapshots, saved = self.checks, self.snapshots, None

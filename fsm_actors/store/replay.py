@@ -1,6 +1,7 @@
 """`Replay`: a recorded world at any tick, back and forth.
 
-Going on a little plays on; anything else starts again, in a fresh world, from the latest snapshot before the tick.
+Going on a little plays on; anything else starts again, in a fresh world, from the latest snapshot before the tick:
+one of the file's, or one of those that it takes in memory as it plays, so that a step back is quick.
 If that does not lead to what was recorded, it tries from the very beginning, which finds the first difference or
 shows that there is none. Coroutines run on an event loop in a thread of its own, so that callers need none.
 """
@@ -10,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Final, Self
 
 from fsm_actors.chart.builder import Chart
 from fsm_actors.chart.durations import Duration
@@ -21,10 +22,12 @@ from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.runtime.restoring import rate_of, silence
 from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.store.file import File, StrPath
-from fsm_actors.store.playback import Diverged, Player, Shelf
+from fsm_actors.store.playback import Diverged, Mark, Player, Shelf
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
+
+_MARKS_KEPT: Final = 64
 
 
 class Replay:
@@ -51,10 +54,11 @@ class Replay:
         self._player: Player | None = None
         self._portal: BlockingPortal | None = None
         self._loop = ExitStack()
+        self._marks: list[Mark] = []
         self._observers: list[Observer] = []
         try:
-            self._points = file.seek_points()
-            self.first, self.last = self._points[0][1], file.end()[1]
+            self._points = [Mark(tick, part) for part, tick in file.seek_points()]
+            self.first, self.last = self._points[0].tick, file.end()[1]
             with checking(file.what):
                 about = file.about()["world"]
                 bounds: dict[str, Any] = {name: about[name] for name in ("max_rounds", "max_mail")}
@@ -94,24 +98,31 @@ class Replay:
         tick = self.last if tick is None else tick
         if isinstance(tick, bool) or not hasattr(tick, "__index__") or not self.first <= tick <= self.last:
             raise UsageError(f"{self._file.what} has the ticks {self.first} to {self.last}, not {tick!r:.40}")
-        part = 0 if from_start else max(part for part, at in self._points if at < tick or not part)
-        player = self._player
-        if from_start or player is None or player.kernel.clock.tick > tick or player.part < part:
-            player = None
-        if player is not None or part:
+        start, player = self._points[0], self._player
+        if not from_start:
+            self._marks.sort(key=lambda mark: abs(mark.tick - tick))
+            del self._marks[_MARKS_KEPT:]
+            earlier = [mark for mark in (*self._points, *self._marks) if mark.tick < tick]
+            mark = max(earlier, key=lambda mark: mark.tick, default=start)
+            if player is not None and not mark.tick <= player.kernel.clock.tick <= tick:
+                player = None
+            if player is None and mark is start:
+                return self._play(None, start, tick, self._marks)
             with suppress(Diverged, SnapshotError):
-                return self._play(player, part, tick)
-        return self._play(None, 0, tick)
+                return self._play(player, mark, tick, self._marks)
+            self._marks.clear()
+        return self._play(None, start, tick, None)
 
-    def _play(self, player: Player | None, part: int, tick: int) -> World:
+    def _play(self, player: Player | None, mark: Mark, tick: int, marks: list[Mark] | None) -> World:
         self._player = None
         if player is None:
             self._drop_world()
-            player = self._start(part)
+            player = self._start(mark)
             for observer in self._observers:
                 player.kernel.world.observe(observer)
             for actor in player.kernel.world.actors if self._observers else ():
                 player.kernel.observers.notify("on_spawn", actor)
+        player.marks = marks
         until, world = None if tick == self.last else tick, player.kernel.world
         if self._portal is None and not player.play(until):
             from anyio.from_thread import start_blocking_portal
@@ -124,11 +135,11 @@ class Replay:
         self._player = player
         return world
 
-    def _start(self, part: int) -> Player:
+    def _start(self, mark: Mark) -> Player:
         world = self._blank()
         if self._setup is not None:
             self._setup(world)
-        return Player(self._file, Shelf(self._file, self._charts, self._bindings), kernel_of(world), part)
+        return Player(self._file, Shelf(self._file, self._charts, self._bindings), kernel_of(world), mark)
 
     def _drop_world(self) -> None:
         self._portal = None

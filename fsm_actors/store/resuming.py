@@ -18,7 +18,7 @@ from fsm_actors.runtime.restoring import silence
 from fsm_actors.runtime.waits import checkpoint, ring
 from fsm_actors.runtime.world import World
 from fsm_actors.store.file import File, StrPath
-from fsm_actors.store.playback import Player, RememberedCalls, Shelf, restart_detached
+from fsm_actors.store.playback import Mark, Player, RememberedCalls, Shelf, restart_detached
 from fsm_actors.store.recording import Recorder
 
 
@@ -99,7 +99,8 @@ class Resumer(Recorder):
 
     def _start(self) -> Player:
         if self.player is None:
-            self.player = Player(self.file, self.shelf, self.kernel, self.file.seek_points()[-1][0])
+            part, tick = self.file.seek_points()[-1]
+            self.player = Player(self.file, self.shelf, self.kernel, Mark(tick, part))
             self.restored()
         return self.player
 

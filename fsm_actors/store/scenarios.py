@@ -23,7 +23,7 @@ from fsm_actors.scenario import Run, Scenario, load_scenario_sources
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.program import gather, run_program
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
-from fsm_actors.store.playback import Player, Shelf
+from fsm_actors.store.playback import Mark, Player, Shelf
 from fsm_actors.store.recording import Recorder
 from fsm_actors.store.replay import Replay
 from fsm_actors.store.resuming import Resumer
@@ -204,10 +204,10 @@ class ScenarioReplay(Replay):
 
         return load_scenario_sources(sources, run_python=run_python).vary(**self._recorded.overrides)
 
-    def _start(self, part: int) -> Player:
+    def _start(self, mark: Mark) -> Player:
         scenario = self._load()
         run = self.run = Run(scenario)
-        player = Player(self._file, Shelf(self._file, scenario.charts, scenario.bindings), kernel_of(run.world), part)
+        player = Player(self._file, Shelf(self._file, scenario.charts, scenario.bindings), kernel_of(run.world), mark)
         run.feed.aim()
         return player
 

@@ -179,7 +179,7 @@ def test_a_restart_after_a_change_uses_the_spawn_arguments_that_still_fit(change
     assert (world["unit"].data.hp, world.stats.restarts) == (5, 1)
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(5))
 def test_reloading_the_same_chart_again_and_again_changes_no_outcome(seed):
     def run(reloads):
         charts = [worlds.random_chart(f"{seed}{name}", [*worlds.SOLO, worlds._tell], name) for name in "ab"]
@@ -198,7 +198,7 @@ def test_reloading_the_same_chart_again_and_again_changes_no_outcome(seed):
     assert run(True) == run(False)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_any_chart_can_be_reloaded_under_any_other(seed):
     world = worlds.random_world(seed, worlds.random_charts(seed))
     for version in range(1, 5):

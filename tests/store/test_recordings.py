@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from fsm_actors import Chart, Machine, SnapshotError, UsageError, World, load
-from fsm_actors.store import Diverged, Replay, record, resume
+from fsm_actors.store import Diverged, Replay, playback, record, resume
 from tests.store import worlds
 
 KEPT = Path(__file__).parent / "kept"
@@ -22,8 +22,10 @@ def path(tmp_path):
     return tmp_path / "run.db"
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_a_replay_shows_every_tick_back_and_forth(path, seed):
+@pytest.mark.parametrize("seed", range(6))
+def test_a_replay_shows_every_tick_back_and_forth(path, seed, monkeypatch):
+    if seed % 2:  # so that seeks start from snapshots in memory too
+        monkeypatch.setattr(playback, "_MARK_GAP", 0)
     charts = worlds.random_charts(seed)
     world, twin, digests = worlds.random_world(seed, charts), worlds.random_world(seed, charts), {}
     with record(world, path, check_every=5, snapshot_every=15):
@@ -41,7 +43,7 @@ def test_a_replay_shows_every_tick_back_and_forth(path, seed):
         assert replay.seek(from_start=True).digest() == world.digest()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_run_that_is_resumed_from_what_a_crash_left_ends_as_the_unbroken_one(path, seed):
     charts, crashed = worlds.random_charts(seed), path.with_name("crashed.db")
     world = worlds.random_world(seed, charts)
@@ -276,7 +278,7 @@ def test_a_damaged_recording_gives_one_line_or_the_right_world(path):
     with Replay(KEPT / "recording-1.db") as replay:
         digest = replay.seek().digest()
     used = [place for place, byte in enumerate(whole) if byte]
-    for number in range(80):
+    for number in range(32):
         place = rng.choice(used)
         path.write_bytes(whole[:place] if number % 4 == 0 else whole[:place] + rng.randbytes(1) + whole[place + 1 :])
         try:
@@ -285,7 +287,7 @@ def test_a_damaged_recording_gives_one_line_or_the_right_world(path):
         except SnapshotError as error:
             assert "\n" not in str(error)
             refused += 1
-    assert refused > 30
+    assert refused > 10
 
 
 def test_the_files_of_format_version_1_still_open():

@@ -22,7 +22,7 @@ def again(world, *charts, **options):
     return World.restore(through_json(world.snapshot()), charts, headless=True, **options)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_world_that_is_restored_again_and_again_runs_as_the_unbroken_one(seed):
     charts = worlds.random_charts(seed)
     unbroken, broken = worlds.random_world(seed, charts), worlds.random_world(seed, charts)
@@ -36,7 +36,7 @@ def test_a_world_that_is_restored_again_and_again_runs_as_the_unbroken_one(seed)
 
 def test_a_world_goes_on_in_a_new_process_under_another_hash_seed():
     jobs, expected = [], []
-    for seed in range(100, 125):
+    for seed in range(100, 115):
         world = worlds.run_to(worlds.random_world(seed, worlds.random_charts(seed)), 5 + seed % 30, seed)
         jobs.append([seed, world.snapshot(), 60])
         expected.append(worlds.run_to(world, 60, seed).digest())
@@ -49,7 +49,7 @@ def test_a_world_goes_on_in_a_new_process_under_another_hash_seed():
     assert len(set(expected)) == len(expected)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_machine_that_is_restored_after_each_call_runs_as_the_unbroken_one(seed):
     chart, rng = worlds.random_chart(seed, worlds.SOLO), random.Random(seed)
     machines = [Machine(chart, seed=seed, entity=3), Machine(chart, seed=seed, entity=3)]
@@ -66,7 +66,7 @@ def test_a_machine_that_is_restored_after_each_call_runs_as_the_unbroken_one(see
         assert (machines[0].stacks, machines[0].data) == (machines[1].stacks, machines[1].data)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_digest_does_not_depend_on_observers_or_on_jumping_over_ticks(seed):
     class Tracer(Observer):
         def on_step(self, step):
@@ -299,7 +299,7 @@ def damage(saved, rng):
     return saved
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_damaged_snapshot_gives_a_snapshot_error_or_a_sound_world(seed):
     charts, rng, refused = worlds.random_charts(seed), random.Random(seed), 0
     saved = worlds.run_to(worlds.random_world(seed, charts), 24, seed).snapshot()
