@@ -216,3 +216,9 @@ def test_observers_hear_steps_errors_and_unhandled_events_and_cannot_hurt(start)
     assert pushed.rules == (("a", 0, "after", "", "push", ("b",), 7),)
     assert (popped.exited, popped.resumed) == (("b",), ("a", "a/a1"))
     assert (missed, failed) == (("test", "y"), ("test", ZeroDivisionError))
+
+
+def test_a_broken_guard_is_tried_again_for_an_event_that_a_hook_sent(start):
+    chart = start.chart("{on: {error.*: {}}, states: {a: {on: {x: {when: note('asked') or 1 / 0}}}}}")
+    chart.handle("x", when=lambda me, event: "first" in event)(lambda: start.machine.send("x"))
+    assert start(chart).send("x", first=True) == "asked asked"

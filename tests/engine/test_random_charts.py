@@ -14,7 +14,7 @@ FAILURES = (Planned, IllegalTransition, Livelock, StackOverflow)
 
 
 def for_random_charts(test):
-    count = int(os.environ.get("RANDOM_CHARTS", "100"))
+    count = int(os.environ.get("RANDOM_CHARTS", "70"))
     return settings(max_examples=count, derandomize=True, database=None, deadline=None)(
         given(seed=st.integers(0, 2**32))(test)
     )

@@ -232,3 +232,25 @@ def test_using_up_deferred_mail_is_no_livelock_but_making_more_is(start):
     assert start.data.n == 50
     with pytest.raises(Livelock):
         start(text, {"echo": True}).send("job open")
+
+
+def test_the_events_that_one_step_may_raise_are_bounded(start):
+    chart = Chart("flood", max_steps=2)
+    emitted = []
+    chart.state("a").handle("x")(lambda me: [emitted.append(me.emit("y")) for _ in range(1000)])
+    with pytest.raises(Livelock) as caught:
+        start(chart).send("x")
+    assert len(emitted) == 200 and "200 raised events" in str(caught.value.__context__)
+
+
+def test_a_deferred_event_that_renews_itself_is_a_livelock(start):
+    machine = start("""
+        limits: {steps: 10}
+        data: {n: 0}
+        states:
+          shut: {defer: job, on: {open: idle}}
+          idle: {on: {job: {to: busy, do: n += 1}}}
+          busy: {defer: job, enter: ["if n < 100: emit('job')", emit('ok')], on: {ok: idle}}
+    """)
+    with pytest.raises(Livelock):
+        machine.send("job open")

@@ -266,3 +266,33 @@ def test_time_in_state_is_each_states_own(start):
         marks=False,
     )
     assert machine.tick(1, 3) == "1.0 2.0 0.0 3.0 1.0"
+
+
+def test_a_delayed_event_outlives_its_state_and_can_be_cancelled(start):
+    chart = start.chart("""
+        on: {"*": {do: note(event.type)}}
+        after: {3s: {do: note('timer')}}
+        states: {a: {on: {go: b}}, b: }
+    """)
+    chart["a"].on_enter(
+        lambda me: [me.emit_after(delay, name, key=name) for delay, name in [(2, "x"), (1, "y"), (1, "z")]]
+    )
+    chart["b"].on_enter(lambda me: me.cancel("z"))
+    assert start(chart, marks=False).send("go") + start.tick(5) == "y x timer"
+
+
+def test_dt_in_a_timers_rule_is_the_ticks(start):
+    assert start("states: {a: {after: {1s: {do: note(dt)}}}}").tick(2.5) == "2.5"
+
+
+@pytest.mark.parametrize("kind", ["update", "paused"])
+def test_a_hook_with_a_mode_makes_the_tick_settle_when_it_runs(start, kind):
+    machine = start(f"""
+        data: {{n: 0}}
+        always: {{when: n == 1, do: "n = 2; note('settled')"}}
+        states:
+          a: {{enter: me.mode = 'busy', {kind}: {{mode: busy, do: n += 1}}, on: {{paused: {{push: b}}}}}}
+          b:
+    """)
+    machine.send(kind)
+    assert machine.tick() == "settled"
