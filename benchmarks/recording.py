@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.common import Batch, check
 from fsm_actors.scenario import Run, Scenario, load_scenario
-from fsm_actors.store import Recorder, Replay
-from fsm_actors.store.scenarios import record_run
+from fsm_actors.store import Replay
+from fsm_actors.store.scenarios import Recording
 
 SKIRMISH = Path(__file__).parent.parent / "examples" / "skirmish" / "scenario.yaml"
 
@@ -17,7 +17,7 @@ def _skirmish(size: int) -> Scenario:
     return load_scenario(SKIRMISH).vary(sets=[f"size={size}"])
 
 
-def _fight(run: Run, around: Recorder | None) -> int:
+def _fight(run: Run, around: Recording | None) -> int:
     check(run.play(run.measures, around)["winner"] in ("red", "blue"), True)
     return run.world.tick
 
@@ -33,7 +33,7 @@ def recorded(size: int) -> Batch:
     def batch() -> int:
         with tempfile.TemporaryDirectory() as folder:
             path, run = Path(folder, "skirmish.db"), Run(scenario)
-            ticks = _fight(run, record_run(run, path))
+            ticks = _fight(run, Recording(run, path))
             with Replay(path) as replay:
                 check(replay.last, ticks)
         return ticks

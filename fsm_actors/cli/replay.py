@@ -36,7 +36,7 @@ def replay(
     from fsm_actors.store.scenarios import open_replay
 
     log_to_stderr("critical")
-    with redirect_stdout(sys.stderr) if as_json else nullcontext(), open_replay(file, python or _confirm(file)) as past:
+    with redirect_stdout(sys.stderr) if as_json else nullcontext(), open_replay(file, python or confirm(file)) as past:
         tick = _tick(past, to)
         if trace:
             past.observe(_tracer(actor))
@@ -52,7 +52,7 @@ def replay(
         print_json(result)
 
 
-def _confirm(file: Path) -> Path | None:
+def confirm(file: Path) -> Path | None:
     """A recording can name any path, so the user says whether to run it."""
     from fsm_actors.store.scenarios import recorded_scenario
     from fsm_actors.views.text import visible

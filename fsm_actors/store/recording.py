@@ -169,14 +169,14 @@ class Journal:
         self.beats, self.complete = self.kernel.post.beats, (0, self.tick)
         self.commit_at, self.kernel.journal = perf_counter() + self.commit_every, self
 
-    def close(self, error: BaseException | None) -> None:
-        """An interrupt can come anywhere, so the tick that it cuts short is left out."""
+    def close(self, error: BaseException | None, *, cut_short: bool = False) -> None:
+        """A tick that is `cut_short`, as by an interrupt, which can come anywhere, is left out."""
         kernel, file = self.kernel, self.file
         if file is None:
             return
         try:
             saved = None
-            if error is not None and not isinstance(error, Exception):
+            if cut_short or not isinstance(error, Exception | None):
                 del self.entries[self.complete[0] :]
                 self.tick = self.complete[1]
             elif not (kernel.closed or kernel.inside):
@@ -226,7 +226,7 @@ class Journal:
             work()
         except SnapshotError as error:
             try:
-                self.close(KeyboardInterrupt())
+                self.close(error, cut_short=True)
             finally:
                 self.kernel.fail(error)
 

@@ -56,25 +56,19 @@ class Resumer(Recorder):
             self.file.close()
             raise
 
-    def catch_up(self) -> bool:
-        """False if that takes an event loop; `async with` then does the rest."""
-        if not self._start().play(None):
-            return False
-        self._take_over()
-        return True
-
     def __enter__(self) -> Self:
         try:
-            if self.kernel.journal is None and not self.catch_up():
+            if not self._start().play(None):
                 raise UsageError("this recording has async work; use `async with resume(...)` in `async with world`")
         except BaseException:
             self.file.close()
             raise
+        self._take_over()
         return self
 
     async def __aenter__(self) -> Self:
         kernel, driver = self.kernel, self.kernel.driver
-        if kernel.journal is not None or not driver.is_open:
+        if not driver.is_open:
             return self.__enter__()
         speed = None
         try:

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.chart.builder import model_of
 from fsm_actors.engine.decoding import checking, expect, real, texts
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.world import kernel_of
@@ -115,63 +114,6 @@ class Recording:
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self.__exit__(kind, error, trace)
-
-
-def record_run(run: Run, path: StrPath, *, force: bool = False) -> Recorder:
-    """Starts to record a run that has yet to be played. Close the result before the world."""
-    recorder = Recorder(run.world)
-    recorder.journal.create(path, force, _about(run.scenario))
-    return recorder
-
-
-def resume_run(path: StrPath, scenario: Scenario, *, live: bool = False, **options: Any) -> tuple[Run, Recorder]:
-    """A run at the end of its recording, which it goes on writing. `options` are those of `Run`.
-
-    The seed and the `--set` values are the recorded ones; the end is `scenario`'s.
-    """
-    recorded = recorded_scenario(path)
-    if recorded is None:
-        raise UsageError(f"{os.fspath(path)} was not recorded from a scenario; resume it with fsm_actors.store.resume")
-    sets = recorded.overrides["sets"]
-    if scenario.sets and list(scenario.sets) != sets:
-        given = " ".join(f"--set {one}" for one in sets) or "no --set"
-        raise UsageError(f"{os.fspath(path)} was recorded with {given}; leave --set out, or give the same")
-    scenario = scenario.vary(seed=recorded.overrides["seed"], sets=() if scenario.sets else sets)
-    run = _ResumedRun(path, scenario, live, options)
-    return run, run.recorder
-
-
-class _ResumedRun(Run):
-    """With async work, it catches up only once it is played, as that takes the event loop."""
-
-    def __init__(self, path: StrPath, scenario: Scenario, live: bool, options: dict[str, Any]) -> None:
-        self._observers = options.pop("observers", ())
-        super().__init__(scenario, live=live, **options)
-        self.recorder = Resumer(self.world, path, scenario.charts, scenario.bindings)
-        self.recorder.journal.about = _about(scenario)
-        self.recorder.restored = self.feed.aim
-        models = [*map(model_of, scenario.charts), *self.recorder.shelf.models.values()]
-        waits = any(action.is_async for model in models for action in model.actions())
-        self._behind = waits or not self.recorder.catch_up()
-        if not self._behind:
-            self._go_on()
-
-    def _go_on(self) -> None:
-        driver = kernel_of(self.world).driver
-        driver.stopping = driver.stopped  # a run that has stopped itself is over
-        for observer in self._observers:  # they hear only what is new
-            self.world.observe(observer)
-
-    @property
-    def needs_loop(self) -> bool:
-        return self._behind or super().needs_loop
-
-    async def finish(self) -> None:
-        if self._behind:
-            await self.recorder.__aenter__()
-            self._behind = False
-            self._go_on()
-        await super().finish()
 
 
 class ScenarioReplay(Replay):
