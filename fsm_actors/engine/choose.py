@@ -50,8 +50,7 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any) -> Any:
         return None
     if len(chosen) > 1:
         chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
-    rules = [rule for rule, _, _ in chosen]
-    take(me, rules + [move for rule, move, _ in chosen if move and move is not rule], event)
+    take(me, [part for rule, move, _ in chosen for part in ((rule, move) if rule.handler else (rule,)) if part], event)
     return next((reply for _, _, reply in chosen if reply is not None), None)
 
 
