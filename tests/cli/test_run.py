@@ -145,6 +145,9 @@ def test_a_failure_names_its_place_and_keeps_the_rows(run):
     done = run("--json", "--out", "rows.csv", "--every", "1s", code=1)
     assert "door.yaml:8" in done.stderr and "'back'" in done.stderr and not done.stdout
     assert [row["time"] for row in rows()] == ["0.0", "1.0", "2.0", "3.0"]
+    assert done.stderr.count("ZeroDivisionError") == 1
+    Path("scenario.yaml").write_text(Path("scenario.yaml").read_text().replace("back}", "back, on_error: stop}"))
+    assert run().stderr.count("ZeroDivisionError") == 1
 
 
 @pytest.mark.parametrize("function", ["setup", "measure"])

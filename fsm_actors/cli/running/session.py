@@ -24,6 +24,7 @@ from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.trace import Tracer
 from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run, Scenario, load_scenario
 from fsm_actors.scenario.plot import check_plot, write_plot
 from fsm_actors.scenario.series import Series
@@ -111,12 +112,28 @@ def _warn_of_misspellings(scenario: Scenario) -> None:
         say(("warning: ", "bold yellow"), f"{finding.where}: {finding.message}", stderr=True)
 
 
+def _report_failures_once(run: Run) -> None:
+    """Keeps out of the log an error that is about to leave the world, since the command prints that one."""
+    import structlog
+
+    kernel = kernel_of(run.world)
+
+    def once(_logger: object, _method: str, entry: Any) -> Any:
+        actor = kernel.actors.get(entry.get("actor")) if entry.get("event") == "actor failed" else None
+        if actor and not kernel.closed and actor.ties.parent is None and actor.settings.on_error == "escalate":
+            raise structlog.DropEvent
+        return entry
+
+    structlog.configure(processors=[once, *structlog.get_config()["processors"]])
+
+
 class _Session:
     def __init__(self, scenario: Scenario, request: Request) -> None:
         self.request = request
         self.began, self.first_tick = perf_counter(), 0
         tracers = (Tracer(),) if request.trace and not request.resume else ()
         self.run = Run(scenario, live=request.live, observers=tracers)
+        _report_failures_once(self.run)
         self.series = Series(self.run, request.fields, request.every) if request.out or request.plot else None
 
     def _around(self) -> Any:
