@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fsm_actors import IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
@@ -96,6 +96,7 @@ def test_generated_code_equals_the_general_path(seed):
 
 
 @for_random_charts
+@example(seed=1298)  # two results in one step, the first from a handler
 def test_a_machine_equals_the_rules_read_literally(seed):
     tree, log, expected = grow(seed), [], []
     machine, error = attempt(Machine, build(tree, log))
