@@ -49,13 +49,13 @@ class Mark(NamedTuple):
 class Diverged(FsmError):
     """A replay differs from its recording.
 
-    `actors` differ at `tick`, in spawn order, and all agreed at the tick `agreed` (None if they never did).
+    It does so by `tick`, and did not at `agreed` (None if it never agreed). `actors` differ, in spawn order.
     """
 
     def __init__(self, tick: int, actors: list[str], agreed: int | None, exact: bool) -> None:
         self.tick, self.actors, self.agreed = tick, actors, agreed
-        when = f"at tick {tick}" if exact else f"at tick {tick} (the check before, at tick {agreed}, agreed)"
-        who = f", in the actor {actors[0]!r}" if actors else ""
+        when = f"at tick {tick}" if exact else f"between tick {(agreed or 0) + 1} and tick {tick}"
+        who = f", {'in' if exact else 'and the next check finds'} the actor {actors[0]!r}" if actors else ""
         more = f" and {len(actors) - 1:,} more" if len(actors) > 1 else ""
         super().__init__(
             f"the replay first differs from the recording {when}{who}{more}; either the code has changed, or it "

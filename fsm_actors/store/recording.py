@@ -30,7 +30,7 @@ from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.store.file import Commit, File, StrPath, write_sources
 
 HASH_LENGTH: Final = 8
-_CHECK_SHARE: Final = 0.03
+_CHECK_SHARE: Final = 0.02
 _SNAPSHOT_SHARE: Final = 0.02
 _SNAPSHOT_GAP: Final = 2.0  # real seconds, at least
 _SMALL_WORLD: Final = 32  # actors

@@ -90,6 +90,24 @@ def test_a_replay_gives_what_the_run_gave_at_any_time_with_no_file_but_the_pytho
     assert replay("--actor", "u-1")["actors"] == {"u-1": whole["actors"]["u-1"]}
 
 
+def test_a_swarm_is_resumed_and_replayed():
+    Path("dot.yaml").write_text("data: {x: 0.0}\nupdate: x += random.random()\n")
+    Path("scenario.yaml").write_text(
+        SCENARIO.replace("count: 3}", "count: 3}, {chart: dot.yaml, count: 50, swarm: true}")
+    )
+    run("--record", "run.db", "--until", "1s")
+    assert run("--resume", "run.db", "--until", "2s") == run("--until", "2s") == replay()
+
+
+def test_a_run_that_has_stopped_itself_goes_no_further():
+    Path("rules.py").write_text(
+        RULES.replace('    if "DAWDLE', '    if world.tick == 7:\n        world.stop()\n    if "DAWDLE')
+    )
+    result = run("--record", "run.db")
+    assert result["tick"] == 7
+    assert run("--resume", "run.db") == result == replay()
+
+
 def test_a_live_run_is_replayed():
     assert run("--live", "--until", "0.3s", "--record", "run.db") == replay()
 

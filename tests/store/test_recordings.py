@@ -8,6 +8,7 @@ import threading
 from contextlib import closing
 from pathlib import Path
 
+import anyio
 import pytest
 
 from fsm_actors import Chart, Machine, SnapshotError, UsageError, World, load
@@ -80,6 +81,19 @@ def test_changed_code_is_found_at_its_first_tick_and_actor(path):
         with pytest.raises(Diverged, match="at tick 22, in the actor 'late'") as caught:
             replay.seek(90)
     assert (caught.value.tick, caught.value.actors) == (22, ["late"])
+
+
+def test_with_sparse_checks_the_stretch_is_named(path):
+    world = World(rate=10, headless=True)
+    world.spawn(counter())
+    with record(world, path, check_every=10):
+        world.after_tick(lambda world: None)
+        world.step(50)
+    with (
+        Replay(path, [counter(2)]) as replay,
+        pytest.raises(Diverged, match=r"between tick 11 and tick 20.*'counter-0'"),
+    ):
+        replay.seek()
 
 
 def test_what_tick_hooks_keep_outside_the_world_costs_only_a_longer_seek(path):
@@ -247,6 +261,29 @@ async def test_snapshots_wait_for_a_handler_and_warn(path, caplog):
     with closing(sqlite3.connect(path)) as db:
         assert [tick for (tick,) in db.execute("SELECT tick FROM snapshots")] == [0, 180, 190]
     assert caplog.text.count("starved") == 1
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_task_that_was_running_is_resumed_exactly_by_playing_it_again(path, backend):
+    chart, calls = Chart("miner", data={"ore": 0}), []
+
+    @chart.state("digging").task
+    async def dig(me):
+        depth = 0
+        while True:
+            depth += await me.call(lambda: calls.append(1) or 2)
+            await me.sleep(1)
+            me.data.ore += depth
+
+    async def main():
+        for begin in (record, resume):
+            async with World(rate=10, headless=True) as world:
+                miner = world.spawn(chart)
+                async with begin(world, path):
+                    await world.run(seconds=2.5)
+        return miner.data.ore
+
+    assert (anyio.run(main, backend=backend), len(calls)) == (2 + 4 + 6 + 8 + 10, 6)
 
 
 def test_an_existing_file_is_replaced_only_by_force(path):
