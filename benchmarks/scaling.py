@@ -24,7 +24,7 @@ T = TypeVar("T")
 TOWNS = Path(__file__).parents[1] / "examples" / "towns" / "scenario.yaml"
 RUNS = 10
 SHARDED_SECONDS = 10  # of the unsharded run
-TICKS = 1000
+TICKS = 500
 LETTERS = 1000
 TALKERS = {
     "scenario.yaml": b"rate: 1\npython: rules.py\nparams: {letters: 0}",

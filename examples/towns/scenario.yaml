@@ -1,7 +1,7 @@
 # An infection travels round a ring of towns. A town has much to work out each day and little to tell the others,
 # which is what shards are good at:
 #
-#   fsm-actors run examples/towns/scenario.yaml --shards 2
+#   fsm-actors run examples/towns/scenario.yaml --set people=20000 --shards 2
 #   fsm-actors sweep examples/towns/scenario.yaml --seeds 10 --set contacts=2,4,6
 rate: 1             # a tick is a day
 seed: 1

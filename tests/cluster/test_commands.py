@@ -7,7 +7,6 @@ import sys
 import time
 from contextlib import ExitStack, suppress
 
-import psutil
 import pytest
 from typer.testing import CliRunner
 
@@ -82,14 +81,10 @@ before = dict(os.environ)
 scenario = load_scenario({str(TOWNS)!r}).vary(sets=["people=100", "travel=0.1"], until=8)
 print(run_sharded(scenario, 2)["digest"], dict(os.environ) == before)
 print(*[child.pid for child in psutil.Process().children(True) if "resource_tracker" not in str(child.cmdline())])
-print(*[child.pid for child in psutil.Process().children(True)])
 """)
+    # Python's resource tracker ends with the program. It holds the pipes, so `run` returns only once it has.
     ran = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120, check=True)
-    result, workers, helpers = ran.stdout.splitlines()
-    assert (result, workers, ran.stderr) == (f"{expected()['digest']} True", "", "")
-    for pid in map(int, helpers.split()):  # Python's own helper ends with the program
-        with suppress(psutil.NoSuchProcess):
-            assert not psutil.Process(pid).net_connections()
+    assert (ran.stdout, ran.stderr) == (f"{expected()['digest']} True\n\n", "")
 
 
 @pytest.mark.parametrize("arguments", [["run", TOWNS, "--shards", 2], ["sweep", TOWNS]])

@@ -135,6 +135,11 @@ def test_an_interrupted_sweep_goes_on_where_it_was(client, tally, tmp_path, name
     assert not log.exists()
 
 
+def test_the_rows_never_replace_a_file_of_the_scenario(client, tally, tmp_path):
+    with pytest.raises(UsageError, match="is a file of the scenario"):
+        sweep(tally, out=tmp_path / "events.csv", force=True, cluster=client)
+
+
 def test_a_run_that_raises_is_a_row(client, tally, tmp_path):
     done = sweep(tally, {"bonus": [0, 1]}, out=tmp_path / "rows.csv", cluster=client)
     with open(tmp_path / "rows.csv", newline="") as file:

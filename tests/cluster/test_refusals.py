@@ -10,6 +10,10 @@ import contextlib
 
 chart, other = Chart("doer"), Chart("other")
 SEEN = []
+
+class Totals:
+    count = 0
+
 slow = Chart("slow")
 
 @slow.handle("question")
@@ -27,7 +31,7 @@ other.on("go", do=lambda me: me.stop() if me.data.quits else None)
 def setup(world):
     world.shared.counts = {{"n": 0}}
     b = world.spawn(other, "b", {{"quits": {quits}}}, mailbox=2)
-    world.spawn(chart, "a", {{"b": b, "dice": None}})
+    world.spawn(chart, "a", {{"b": b, "dice": None}}).data.market = b.data.market = {{"price": 1}}
     {setup}
 """
 EVENTS = "until: 0.5s\nevents: [{at: 0.2s, to: '*', send: go}]"
@@ -49,6 +53,8 @@ def world(deed="pass", setup="pass", quits=False, more=""):
         ("me.shared.counts['n'] += 1", "write to me.shared"),
         ("me.world.shared = 3", "replace world.shared"),
         ("SEEN.append(1)", "change a global"),
+        ("Totals.count += 1", "change a global"),
+        ("me.data.market['price'] = 2", "an object that is in the data of actors on several shards"),
         ("me.world.random.random()", "draw from world.random"),
         ("me.world.actors", "look at all actors"),
         ("me.world.select('other')", "look at all actors"),
@@ -75,7 +81,8 @@ def test_an_actor_is_refused(deed, message):
         ("world.spawn(slow)", "async handlers or tasks"),
         ("world.after_tick(lambda world: world.counts())", "look at all actors"),
         ("world.before_tick(lambda world: b.data)", "read the data of 'b'"),
-        ("ticks = []; world.after_tick(lambda world: ticks.append(1))", "a tick hook closes over"),
+        ("ticks = []; world.after_tick(lambda world: ticks.append(1))", "a hook closes over"),
+        ("n = []; c = Chart('c'); c.on_update(lambda me: n.append(1)); world.spawn(c)", "a hook closes over"),
         ("world.observe(Observer())", "observers"),
         ("b.data.noise = __import__('os').urandom(8)", "makes another world each time"),
         (
@@ -116,7 +123,7 @@ measure = lambda world: {"next": world["c"].data.index + 1}
 @pytest.mark.parametrize(
     "deed",
     [
-        "me.data.dice = me.shared.counts['n'] + len(SEEN)",
+        "me.data.dice = me.shared.counts['n'] + len(SEEN) + me.data.market['price']",
         "me.data.dice = [b.name, b == me.world['b'], repr(b.chart)]",
         "b.set(quits=True)",
         "me.world.stop()",

@@ -110,11 +110,13 @@ class Roll(dict[str, Actor]):
         own, ledger = dict.get(self, name), self.ledger
         if own is not None or not ledger.is_open:
             return own or ledger.names.get(name)
-        if name not in ledger.named:
+        if (named := ledger.named.get(name)) is None:
             known, nobody = ledger.names.get(name), ledger.kernel.absent(name)
             home = known.ties.home if isinstance(known, Remote) else None
-            ledger.named[name] = make_remote(nobody, nobody.program, ledger, home, Named)
-        return ledger.named[name]
+            named = make_remote(nobody, nobody.program, ledger, home, Named)
+            if home is not None:
+                ledger.named[name] = named
+        return named
 
     def __contains__(self, name: object) -> bool:
         return dict.__contains__(self, name) or (isinstance(name, str) and self.ledger.claim(name) is not None)

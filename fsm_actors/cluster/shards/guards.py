@@ -1,12 +1,14 @@
 """What shards refuse, because each of them has a copy of its own where one process has one thing.
 
-`world.shared`, the globals of the scenario's Python and the variables that its hooks close over may be read. A
-write shows in a fingerprint. Small things are looked at again after each use; large ones less often, so that the
-looking takes a bounded share of the time, and always before a checkpoint or a result.
+`world.shared`, the globals of the scenario's Python, the variables that its hooks close over, and objects that
+`setup` gave to actors on several shards may be read. A write shows in a fingerprint. Small things are looked at
+again after each use; large ones less often, so that the looking takes a bounded share of the time, and always
+before a checkpoint or a result.
 """
 
 from __future__ import annotations
 
+import gc
 import io
 import pickle
 from collections.abc import Callable, Iterable
@@ -26,6 +28,7 @@ from fsm_actors.scenario import Run
 
 _BYTES_PER_USE: Final = 512
 _BYTES_PER_PHASE: Final = 1024
+_ATOMS: Final = frozenset((type(None), bool, int, float, str, bytes))
 _OPAQUE: Final = ("fsm_actors.", "logging", "structlog")
 
 
@@ -56,6 +59,24 @@ def check_start(run: Run) -> None:
         raise cannot("have observers, listeners or channels", "count in an actor's data and read that in `measure`")
 
 
+def held_in_common(homes: Iterable[tuple[Actor, int]]) -> list[Any]:
+    """The objects that are in the data of actors on more than one shard."""
+    seen: dict[int, tuple[Any, int]] = {}
+    common: dict[int, Any] = {}
+    for actor, home in homes:
+        pending = [actor.root]
+        while pending:
+            value = pending.pop()
+            if type(value) in _ATOMS or callable(value) or type(value).__module__.startswith(_OPAQUE):
+                continue
+            if id(value) not in seen:
+                seen[id(value)] = value, home
+                pending += gc.get_referents(value) if not isinstance(value, ModuleType) else ()
+            elif seen[id(value)][1] != home:
+                common[id(value)] = value
+    return list(common.values())
+
+
 class _Printer(pickle.Pickler):
     """Writes what cannot change, or is none of the user's data, by identity."""
 
@@ -72,6 +93,8 @@ class _Printer(pickle.Pickler):
                 with suppress(ValueError):  # it is empty
                     cells.append(cell.cell_contents)
             return list, (), None, iter([*cells, value.__defaults__])
+        if isinstance(value, type) and value.__module__ in self.modules:
+            return list, (), None, (item for name, item in vars(value).items() if name[0] != "_")
         if not isinstance(value, type | FunctionType | ModuleType) and not type(value).__module__.startswith(_OPAQUE):
             with suppress(Exception):
                 if not isinstance(reduced := value.__reduce_ex__(4), str):
@@ -99,13 +122,15 @@ class Fingerprint:
 
 
 class Guards:
-    def __init__(self, ledger: Ledger, charts: list[Chart[Any]], modules: list[ModuleType]) -> None:
+    def __init__(self, ledger: Ledger, charts: list[Chart[Any]], modules: list[ModuleType], common: list[Any]) -> None:
         self.ledger = ledger
         kernel, names = ledger.kernel, {module.__name__ for module in modules}
         self.models = {model_of(chart) for chart in charts}
         self.draws = kernel.stream.state
         shared = kernel.shared
-        hooks = [hook.function for hook in (*kernel.schedule.before, *kernel.schedule.after)]
+        hooks: list[Any] = [hook.function for hook in (*kernel.schedule.before, *kernel.schedule.after)]
+        hooks += [action.function for chart in charts for action in model_of(chart).actions()]
+        self.common = Fingerprint(lambda: common, names)
         self.shared = Fingerprint(lambda: shared, names)
         self.globals = Fingerprint(lambda: (named_values(modules), hooks), names)
 
@@ -132,5 +157,8 @@ class Guards:
         if self.ledger.kernel.stream.state != self.draws:
             self.ledger.object_to(cannot("let actors draw from world.random", "use me.random"))
         if self.globals.has_changed(allowance):
-            doing = "change a global of the scenario's Python, or a variable that a tick hook closes over"
+            doing = "change a global of the scenario's Python, or a variable that a hook closes over"
             self.ledger.object_to(cannot(doing, "keep what changes in an actor's data"))
+        if self.common.has_changed(allowance):
+            doing = "change an object that is in the data of actors on several shards"
+            self.ledger.object_to(cannot(doing, "give it to one actor and send that one mail"))

@@ -53,7 +53,7 @@ class Ledger:
         self.kernel, self.index = kernel, index
         self.others = [other for other in range(shards) if other != index]
         self.names: dict[str, Actor] = dict(kernel.actors)  # all the living, here and elsewhere
-        self.named: dict[str, Remote] = {}  # the stand-ins for names that were used in this phase
+        self.named: dict[str, Remote] = {}  # the stand-ins for those names of others that have been used
         self.by_order: WeakValueDictionary[int, ActorRef[Any]] = WeakValueDictionary()
         self.spawned = kernel.life.spawned
         self.topics = Topics(kernel)  # the subscriptions as of the entry that is being applied
@@ -102,7 +102,6 @@ class Ledger:
         post = self.kernel.post
         post.boxes.update(self.waiting)
         self.is_open, self.waiting, post.crowding = False, {}, self.crowding
-        self.named.clear()
 
     @property
     def stamp(self) -> Stamp:
@@ -221,6 +220,7 @@ class Ledger:
     def _death(self, actor: Actor, news: tuple[Ending, bytes | None]) -> None:
         if self.names.get(actor.name) is actor:
             del self.names[actor.name]
+            self.named.pop(actor.name, None)
         if not isinstance(actor, Remote):
             actor.alive = False
             return

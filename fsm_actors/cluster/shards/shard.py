@@ -13,7 +13,7 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.cluster import travel
 from fsm_actors.cluster.shards import parts, saving
 from fsm_actors.cluster.shards.directory import UNNUMBERED, Roll, make_remote
-from fsm_actors.cluster.shards.guards import Guards
+from fsm_actors.cluster.shards.guards import Guards, held_in_common
 from fsm_actors.cluster.shards.ledger import Ledger, Stamp, cannot
 from fsm_actors.cluster.shards.lockstep import Lockstep, Phase, Status, Work
 from fsm_actors.cluster.shards.saving import Checkpoint, Whole
@@ -87,20 +87,22 @@ class Piece:
         self.ledger = ledger = Ledger(kernel, start.index, start.shards)
         ledger.by_order.update({actor.order: actor.ref for actor in actors})
         self.founders = whole.founders
-        self._keep_own(actors, start.checkpoint["homes"])
+        home_of = {order: shard for shard, orders in enumerate(start.checkpoint["homes"]) for order in orders}
+        homes = {actor: home_of.get(actor.order, 0) for actor in actors}
+        common = held_in_common(homes.items())
+        self._keep_own(homes)
         self.wire = Wire(ledger, whole.charts, whole.modules)
-        self.guards = Guards(ledger, whole.charts, whole.modules)
+        self.guards = Guards(ledger, whole.charts, whole.modules, common)
         parts.install(kernel, ledger, self.wire, self.guards)
 
-    def _keep_own(self, actors: list[Actor], homes: list[list[int]]) -> None:
+    def _keep_own(self, homes: dict[Actor, int]) -> None:
         kernel, ledger = self.kernel, self.ledger
         post, schedule = kernel.post, kernel.schedule
-        home_of = {order: shard for shard, orders in enumerate(homes) for order in orders}
-        foreign = {actor: home for actor in actors if (home := home_of.get(actor.order, 0)) != self.index}
+        foreign = {actor: home for actor, home in homes.items() if home != self.index}
         for actor in list(post.boxes):
             if actor in foreign or (actor.order < 0 and self.index):
                 del post.boxes[actor]
-        for actor in actors:
+        for actor in homes:
             if actor.ties.watchers:  # a watch is kept where the watcher is
                 actor.ties.watchers = {watcher: None for watcher in actor.ties.watchers if watcher not in foreign}
         for actor, home in foreign.items():

@@ -84,6 +84,9 @@ def sweep(
     if workers is not None and positive("workers", workers) and cluster is not None:
         raise UsageError("`workers` is for a local cluster, and one that exists has its own; leave one out")
     loaded = travel.opened(scenario).vary(until=until)
+    inputs = {Path(loaded.path).parent.joinpath(name).resolve() for name in loaded.sources}
+    if out is not None and Path(out).resolve() in inputs:
+        raise UsageError(f"{out} is a file of the scenario; choose another name for the rows")
     grid = Grid(loaded, values or {}, seeds)
     table = Table(grid, None if out is None else Path(out), force)
     cases = {table.key({**case.values, "seed": case.seed}): case for case in grid.cases()}
