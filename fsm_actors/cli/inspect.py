@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fsm_actors.cli.common import describe, log_to_stderr, say
+from fsm_actors.cli.replay import confirm
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
 
@@ -39,6 +40,7 @@ def inspect(
     foreign = {"--live": live, "--seed": seed is not None, "--set": sets} if recorded else {"--python": python}
     if option := next((name for name, given in foreign.items() if given), None):
         raise UsageError(f"{source} is a {'recording' if recorded else 'scenario'}, so leave {option} out")
+    code = python or (confirm(source) if recorded else None)
     log_to_stderr(own=not recorded)  # a recording's dead letters would come again at each seek
 
     async def show(controls: Controls) -> None:
@@ -73,7 +75,7 @@ def inspect(
         from fsm_actors.store.scenarios import open_replay
         from fsm_actors.views.inspector.replaying import ReplayControls
 
-        with open_replay(source, python) as replay, open_replay(source, python) as scout:
+        with open_replay(source, code) as replay, open_replay(source, code) as scout:
             await show(ReplayControls(replay, scout))
 
     asyncio.run(recording() if recorded else scenario())
