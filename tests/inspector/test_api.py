@@ -146,10 +146,12 @@ async def test_a_live_world_is_paused_stepped_and_given_its_clock_back():
         async with inspected(world) as ask:
             await ask("control", speed=50)
             await ask.until(lambda view: view["tick"] > 3)
-            paused = await ask("control", playing=False)
+            await ask("control", playing=False)
             await ask("send", actor=0, event="go")
             await world["guard-0"].wait_for("walking")
-            assert (await ask.step(3))["tick"] == paused["tick"] + 3
+            paused = await ask("view")
+            await ask.step(3)
+            assert (paused["playing"], (await ask("view"))["tick"]) == (False, paused["tick"] + 3)
             assert "`speed`" in (await ask("control", speed="max"))["refused"]
             assert "only a recording" in (await ask("control", seek=0))["refused"]
         assert kernel_of(world).driver.speed == 1
