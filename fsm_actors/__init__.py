@@ -27,14 +27,18 @@ if TYPE_CHECKING:
         UnknownName,
         UsageError,
     )
+    from fsm_actors.runtime.asks import Reply
+    from fsm_actors.runtime.channels import Channel, Listener
     from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, UpdateStrategy
-    from fsm_actors.runtime.refs import ActorRef
+    from fsm_actors.runtime.refs import ActorRef, Scheduled
+    from fsm_actors.runtime.stats import Stats
     from fsm_actors.runtime.world import World
 
 __all__ = [
     "BUBBLE",
     "ActorRef",
     "ActorStopped",
+    "Channel",
     "Chart",
     "ChartError",
     "Context",
@@ -44,18 +48,22 @@ __all__ = [
     "Every",
     "FsmError",
     "IllegalTransition",
+    "Listener",
     "Livelock",
     "Machine",
     "MailboxFull",
     "Manual",
     "Observer",
     "OnChange",
+    "Reply",
     "Restart",
     "RuleInfo",
+    "Scheduled",
     "SnapshotError",
     "StackOverflow",
     "Stalled",
     "State",
+    "Stats",
     "Step",
     "Unhandled",
     "UnknownName",
@@ -76,7 +84,10 @@ _HOMES = {
     "engine.machine": "Machine",
     "engine.observers": "Observer RuleInfo Step",
     "runtime.options": "Every Manual OnChange Restart UpdateStrategy",
-    "runtime.refs": "ActorRef",
+    "runtime.refs": "ActorRef Scheduled",
+    "runtime.asks": "Reply",
+    "runtime.channels": "Channel Listener",
+    "runtime.stats": "Stats",
     "runtime.world": "World",
 }
 

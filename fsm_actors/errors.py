@@ -33,7 +33,7 @@ def suggest(name: object, known: Iterable[str]) -> str:
 
     choices = list(islice(known, 2000))  # difflib is slow, and a broken file asks many times
     folded = {choice.casefold(): choice for choice in choices}
-    if close := get_close_matches(str(name)[:200].casefold(), folded, n=1):
+    if close := get_close_matches(str(name)[:200].casefold(), folded, n=1, cutoff=0.65):
         return f"; did you mean {folded[close[0]]!r}?"
     if not choices:
         return ""

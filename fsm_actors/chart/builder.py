@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from enum import Enum
-from typing import Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from fsm_actors import limits
 from fsm_actors.chart.build import build
@@ -54,6 +54,8 @@ class RuleWords(TypedDict, Generic[D], total=False):
     missing: Literal["default", "skip"]
     meta: Any
 
+
+_OTHERS_WORDS = {"target": "to", "dest": "to", "guard": "when", "cond": "when", "action": "do", "actions": "do"}
 
 Outcome: TypeAlias = "Targets | RuleWords[D] | Sequence[RuleWords[D]] | None"
 
@@ -234,6 +236,11 @@ class State(Generic[D]):
         below = not reference.startswith("/")
         return State(self._chart, Finder(self._chart.root).find(reference, self._spec, inside=below))
 
+    if not TYPE_CHECKING:
+
+        def __call__(self, *_: object) -> None:
+            raise ChartError('a rule is no decorator; use @state.handle("event"), or give it do=function', _caller())
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and other._spec is self._spec
 
@@ -400,7 +407,8 @@ def _codes(do: Any, where: Where) -> tuple[Code, ...]:
 def _rule(words: Mapping[str, Any], where: Where) -> RuleSpec:
     for word in words:
         if word not in RuleWords.__annotations__:
-            raise ChartError(f"a rule has no {word!r}{suggest(word, RuleWords.__annotations__)}", where)
+            meant = _OTHERS_WORDS.get(word, word)
+            raise ChartError(f"a rule has no {word!r}{suggest(meant, RuleWords.__annotations__)}", where)
     words = {word: value for word, value in words.items() if value is not None and (value or word != "pop")}
     move, *others = [word for word in words if word in ("to", "push", "pop")] or [""]
     if others:

@@ -35,7 +35,8 @@ class Context(Generic[D]):
 
     if not TYPE_CHECKING:
         __slots__ = ()
-    else:
+
+    if TYPE_CHECKING:
         data: D
         """The entity's data; inside an included chart, that chart's."""
         mode: str | None

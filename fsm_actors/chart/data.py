@@ -7,6 +7,7 @@ import dataclasses
 import keyword
 import types
 import typing
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from functools import partial
@@ -32,6 +33,17 @@ KINDS: Final[dict[str, Any]] = {
 
 _EMPTY: Final = {"bool": False, "int": 0, "float": 0.0, "text": "", "set": set(), "list": [], "map": {}}
 _KIND_OF: Final = {cls: kind for kind, cls in KINDS.items()}
+
+
+_CONTAINERS: Final = frozenset((list, dict, set, deque))
+
+
+def _unshared(value: Any) -> Any:
+    if type(value) not in _CONTAINERS:
+        return value
+    if type(value) is dict:
+        return {key: _unshared(item) for key, item in value.items()}
+    return deque(map(_unshared, value), value.maxlen) if type(value) is deque else type(value)(map(_unshared, value))
 
 
 def transient(default: Any = None, *, default_factory: Callable[[], Any] | None = None) -> Any:
@@ -73,7 +85,12 @@ class Field:
             self.kind = "ref" if self.cls.__name__ == "ActorRef" else _KIND_OF.get(self.cls, "object")
 
     def check(self, value: Any) -> Any:
-        """`value` as this field stores it. Raises `DataError` if it does not fit."""
+        """`value` as this field stores it: a container is copied, so that no two entities share one."""
+        if type(value) in _CONTAINERS and not self.transient:
+            try:
+                value = _unshared(value)
+            except RecursionError:
+                raise DataError(f"the value for {self.name!r} holds itself, or is nested too deeply") from None
         kind = self.kind
         if type(value) is self.cls or kind == "any" or (value is None and (self.optional or kind == "ref")):
             return value

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -36,7 +37,16 @@ def _top(
     """
 
 
-for _command in (run.run, check.check, draw.draw, play.play, replay.replay, inspect.inspect, sweep.sweep):
+_COMMANDS: list[Callable[..., None]] = [
+    run.run,
+    check.check,
+    draw.draw,
+    play.play,
+    replay.replay,
+    inspect.inspect,
+    sweep.sweep,
+]
+for _command in _COMMANDS:
     app.command(_command.__name__)(reporting(_command))
 
 

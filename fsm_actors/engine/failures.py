@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from fsm_actors.chart.events import name_of
+from fsm_actors.chart.events import Event, name_of
 from fsm_actors.chart.model import Action
-from fsm_actors.errors import Where
+from fsm_actors.errors import UsageError, Where, suggest
 
 if TYPE_CHECKING:
     from fsm_actors.engine.entity import Entity
@@ -37,9 +37,29 @@ def fail(me: Entity, error: BaseException, action: Action, event: Any) -> None:
         f"in the {action.kind} `{action.label}`{place} of state {action.node.label!r}, "
         f"chart {me.program.model.name!r}, on the event {name_of(event)!r}"
     )
+    if isinstance(error, AttributeError) and (advice := _advice(me, error, action)):
+        error.args = (advice,)
     work.errors.append((error, action))
     if action.kind == "guard":
         work.broken.add(action)
+
+
+def unawaited(coroutine: Coroutine[Any, Any, Any]) -> None:
+    coroutine.close()
+    raise UsageError("this lambda starts async work, but a step never waits; use an async handler or a task")
+
+
+def _advice(me: Entity, error: AttributeError, action: Action) -> str | None:
+    """A better message for the commonest slips. Saying this in a `__getattr__` would slow down every read."""
+    name, holder = error.name, error.obj
+    if isinstance(holder, Event):
+        test = f"for an optional field, test `{name!r} in event`"
+        return f"the event {holder.type!r} has no field {name!r} ({test}){suggest(name, vars(holder))}"
+    if holder is not me:
+        return None
+    if name in action.part.schema.fields:
+        return f"`me` has no {name!r}; write me.data.{name}"
+    return f"`me` has no {name!r}; a callback's first parameter is `me`, and the event or `dt` is its second"
 
 
 def _frame_at(where: Where, action: Action, rest: TracebackType | None) -> TracebackType | None:

@@ -27,18 +27,29 @@ def _standard() -> Any:
 
     target = logging.getLogger("fsm_actors")
     target.addHandler(logging.NullHandler())
-    processors: list[Any] = [
-        structlog.stdlib.filter_by_level,
-        structlog.processors.format_exc_info,
-        structlog.processors.KeyValueRenderer(key_order=["event"]),
-    ]
+    processors: list[Any] = [structlog.stdlib.filter_by_level, _as_record]
     return structlog.wrap_logger(target, processors, structlog.stdlib.BoundLogger).bind()
+
+
+def _as_record(_logger: object, _level: str, entry: dict[str, Any]) -> tuple[tuple[str], dict[str, Any]]:
+    """One line of text, with the exception left for the host's handlers to show or report."""
+    message, error = entry.pop("event", ""), entry.pop("exc_info", None)
+    return (" ".join([str(message), *(f"{key}={value!r}" for key, value in entry.items())]),), {"exc_info": error}
+
+
+def _host_listens() -> bool:
+    logging = sys.modules.get("logging")
+    has_handlers = logging and (logging.root.handlers or logging.getLogger("fsm_actors").handlers)
+    return bool(has_handlers) or _host_uses_structlog()
+
+
+def prepare() -> None:
+    """Imports structlog now if it will be needed, since that takes long enough to make a live world slip."""
+    if _host_listens():
+        logger()
 
 
 def report(level: str, message: str, /, **fields: Any) -> None:
     """Logs on the library's own behalf, without importing structlog for a host that does not listen."""
-    if not _host_uses_structlog():
-        logging = sys.modules.get("logging")
-        if logging is None or not (logging.root.handlers or logging.getLogger("fsm_actors").handlers):
-            return
-    getattr(logger(), level)(message, **fields)
+    if _host_listens():
+        getattr(logger(), level)(message, **fields)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine import logs
+from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.refs import ActorRef
@@ -83,6 +84,8 @@ class Observers:
         self.members = members
         self.methods: dict[str, list[Callable[..., None]]] = {}
         for member in members:
+            if isinstance(member, type) or not any(hasattr(member, name) for name in vars(Observer) if "on_" in name):
+                raise UsageError(f"{member!r:.80} is no observer; give an instance of a subclass of Observer")
             for name, default in vars(Observer).items():
                 method = getattr(member, name, None) if name.startswith("on_") else None
                 if method and getattr(method, "__func__", None) is not default:

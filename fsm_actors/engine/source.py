@@ -8,10 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import CoroutineType
 from typing import Any
 
 from fsm_actors.chart.model import Action, Model, Node
-from fsm_actors.engine.failures import caught
+from fsm_actors.engine.failures import caught, unawaited
 
 
 class Source:
@@ -87,7 +88,11 @@ class Source:
                 lines.append(f"me.data = {data}")
         if expression is None:
             arguments = ["me", "dt" if action.kind in ("update", "paused") else event][: action.arity]
-            return [*lines, f"{self.name(action.function, 'callback')}({', '.join(arguments)})"]
+            call = f"{self.name(action.function, 'callback')}({', '.join(arguments)})"
+            if action.kind != "delay" and getattr(action.function, "__name__", "") == "<lambda>":
+                self.names.update(CoroutineType=CoroutineType, unawaited=unawaited)  # a lambda can hide an async call
+                call = f"(value if type(value := {call}) is not CoroutineType else unawaited(value))"
+            return [*lines, call]
         self.names.update(expression.names)
         if "data" in uses:
             lines.append(f"data = {data}")

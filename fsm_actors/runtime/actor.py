@@ -138,6 +138,8 @@ class Actor(Entity):
             boxes[target] = [(event, message, self.ref, None)]
 
     def send_after(self, delay: Duration, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> Scheduled:
+        if isinstance(delay, ActorRef) or isinstance(to, int | float):
+            raise UsageError("the delay comes first, as in me.send_after(3, me.ref, 'ring')")
         letter = (*make_event(event, fields), self.ref, None)
         return Scheduled(self.kernel.agenda.post_later(delay, self, self.kernel.address(to), letter))
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from time import perf_counter
 from typing import TYPE_CHECKING
 
+from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.driver import FIRST_QUOTA, SLICE, Driver, Goal
 from fsm_actors.runtime.post import UNLIMITED
@@ -28,6 +29,7 @@ class Live(Driver):
         self._beat: CancelScope | None = None
 
     async def open(self) -> None:
+        logs.prepare()
         await super().open()
         self.start_soon(self._pump)
         self.set_speed(self.speed)

@@ -235,8 +235,8 @@ class Schedule:
             dts = dict.fromkeys(self.tickers, self.dt)
             for cohort in cohorts:
                 dts.update(dict.fromkeys(cohort.members, cohort.period * self.dt))
-            runs = groupby(sorted(dts, key=BY_ORDER), lambda actor: (actor.program, dts[actor]))
-            self.runs[cohorts] = [(program, dt, list(run)) for (program, dt), run in runs]
+            groups = groupby(sorted(dts, key=BY_ORDER), lambda actor: (actor.program, dts[actor]))
+            self.runs[cohorts] = [(program, dt, list(run)) for (program, dt), run in groups]
         return self.runs[cohorts]
 
     def _mend(self, runs: list[Run], actor: Actor) -> bool:

@@ -84,8 +84,16 @@ class World:
     ) -> None:
         await self._kernel.driver.close(error)
 
+    def __enter__(self) -> Self:
+        if not self._kernel.headless:
+            raise UsageError("a live world needs `async with World() as world:`; a plain `with` is for headless ones")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
     def close(self) -> None:
-        """Ends all actors, running their exit hooks. Leaving `async with` does this too."""
+        """Ends all actors, running their exit hooks. Leaving its block does this too."""
         if not self._kernel.closed:
             self._kernel.driver.refuse_plain_call("close")
             self._kernel.shut_down()
@@ -110,8 +118,11 @@ class World:
     def __getitem__(self, name: str) -> ActorRef[Any]:
         actors = self._kernel.actors
         if name not in actors:
-            raise UnknownName(f"no living actor is called {name!r}{suggest(name, actors)}")
+            advice = "to read one after its end, keep its reference"
+            raise UnknownName(f"no living actor is called {name!r} ({advice}){suggest(name, actors)}")
         return actors[name].ref
+
+    __iter__ = None  # use `actors`; without this, Python would try world[0]
 
     def __contains__(self, name: str) -> bool:
         return name in self._kernel.actors
@@ -126,7 +137,10 @@ class World:
         actors = list(self._kernel.actors.values())
         if chart is not None:
             name = chart if isinstance(chart, str) else spec_of(chart).root.name
-            actors = [actor for actor in actors if actor.program.model.name == name]
+            everyone, actors = actors, [actor for actor in actors if actor.program.model.name == name]
+            models = {actor.program.model for actor in everyone} if isinstance(chart, str) and not actors else ()
+            if any(model.root.part.finder.candidates(name, model.root) for model in models):
+                raise UnknownName(f"{name!r} is a state and no chart; write select(state={name!r})")
         if state is not None:
             nodes = _find_in_each(state, {actor.program for actor in actors})
             actors = [actor for actor in actors if (node := nodes.get(actor.program)) and actor.has(node)]
@@ -228,6 +242,8 @@ class World:
         kernel = self._kernel
         if until is not None and not callable(until):
             raise UsageError("`until` is a function of the world; for a length of time use seconds=")
+        if isinstance(ticks, float | str):
+            raise UsageError(f"ticks are counted in whole numbers; for a length of time write seconds={ticks!r}")
         end = NEVER if ticks is None else kernel.clock.tick + positive("ticks", ticks, least=0)
         if seconds is not None:
             end = min(end, kernel.clock.tick + max(0, kernel.schedule.tick_at(flicks(seconds))))

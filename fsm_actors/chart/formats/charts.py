@@ -64,6 +64,9 @@ class ChartReader:
         if not isinstance(document.value, dict) or not document.value:
             cause = "the chart is empty" if not document.value else "a chart must be a mapping"
             raise ChartError(f"{cause}; begin it with `chart: NAME` and `states:`", document.where)
+        if "actors" in document.value and "states" not in document.value:
+            advice = "give one of its charts, or run it with `fsm-actors run`"
+            raise ChartError(f"this is a scenario, not a chart; {advice}", document.where)
         top = reader.mapping(document, "a chart", TOP_KEYS)
         root = StateSpec(reader.name(top.get("chart")) or name, None, document.where)
         self.spec = spec = ChartSpec(root, bindings=self.files.bindings)

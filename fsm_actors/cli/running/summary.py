@@ -32,7 +32,8 @@ def span(seconds: float) -> str:
     """A length of time, to its two largest units."""
     if seconds < 60:
         return f"{seconds * 1000:.3g}ms" if 0 < seconds < 0.999 else f"{seconds:.3g}s"
-    parts, left = [], round(seconds)
+    parts: list[str] = []
+    left = round(seconds)
     for unit, size in _UNITS:
         count, left = divmod(left, size)
         if count or parts:

@@ -59,7 +59,8 @@ class Following(Observer):
         return actors[place] if place < len(actors) and actors[place].order == order else None
 
     def follow(self, actor: Actor) -> Trail:
-        trail = self._trails[actor.order] = self._trails.pop(actor.order, None) or Trail(actor)
+        known = self._trails.pop(actor.order, None)
+        trail = self._trails[actor.order] = known or Trail(actor)
         if len(self._trails) > _ACTORS:
             self._release(self._trails.pop(next(iter(self._trails))))
         if not actor.alive:

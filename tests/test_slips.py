@@ -1,0 +1,127 @@
+"""The slips that newcomers make get an error that says what to do, and never pass in silence."""
+
+import logging
+from dataclasses import dataclass, field
+
+import pytest
+
+from fsm_actors import Chart, ChartError, DataError, Machine, Observer, UnknownName, UsageError, World, transient
+
+
+@dataclass
+class Bag:
+    hp: int = 10
+    items: list = field(default_factory=list)
+    index: dict = transient(default_factory=dict)
+
+
+@pytest.fixture
+def chart():
+    chart = Chart("bag", data=Bag)
+    chart.state("shut")
+    chart.state("open")
+    return chart
+
+
+def test_entities_made_from_one_mapping_share_no_container(chart):
+    given = {"items": [["rope"]], "index": {}}
+    first, second = Machine(chart, given), Machine(chart, given)
+    first.data.items[0].append("lamp")
+    assert second.data.items == given["items"] == [["rope"]]
+    assert first.data.index is given["index"]
+    second.set(items=first.data.items)
+    assert second.data.items == first.data.items and second.data.items is not first.data.items
+
+
+def test_a_container_that_holds_itself_is_refused(chart):
+    items = []
+    items.append(items)
+    with pytest.raises(DataError, match="holds itself"):
+        Machine(chart, {"items": items})
+
+
+async def ready(me):
+    return False
+
+
+@pytest.mark.parametrize("word", ["when", "do"])
+def test_a_lambda_cannot_hide_an_async_call(chart, word):
+    chart["shut"].on("go", to="open", **{word: lambda me: ready(me)})
+    machine = Machine(chart)
+    with pytest.raises(UsageError, match="async handler"):
+        machine.send("go")
+    assert machine.is_in("shut" if word == "when" else "open")
+
+
+@pytest.mark.parametrize(
+    ("effect", "advice"),
+    [
+        (lambda me, event: event.damge, "'hit' has no field 'damge'.*did you mean 'damage'"),
+        ("hp -= event.damge", "'hit' has no field 'damge'.*did you mean 'damage'"),
+        (lambda me: me.hp, "write me.data.hp"),
+        (lambda event: event.damage, "first parameter is `me`"),
+    ],
+)
+def test_a_missing_attribute_says_what_was_meant(chart, effect, advice):
+    chart.on("hit", do=effect)
+    with pytest.raises(AttributeError, match=advice):
+        Machine(chart).send("hit", damage=3)
+
+
+def test_other_libraries_ways_of_writing_a_rule(chart):
+    with pytest.raises(ChartError, match="did you mean 'when'"):
+        chart.on("go", guard="hp > 0")
+    with pytest.raises(ChartError, match="no decorator"):
+        chart.on("go")(print)
+    with pytest.raises(ChartError, match="this is a scenario"):
+        Chart.from_dict({"rate": 60, "actors": []})
+
+
+@pytest.mark.parametrize(
+    ("slip", "error", "advice"),
+    [
+        (lambda world: world.observe(print), UsageError, "subclass of Observer"),
+        (lambda world: world.observe(Observer), UsageError, "an instance"),
+        (lambda world: world.select("shut"), UnknownName, r"select\(state='shut'\)"),
+        (lambda world: world.step("5s"), UsageError, "seconds='5s'"),
+        (lambda world: world["ghost"], UnknownName, "keep its reference"),
+        (list, TypeError, "not iterable"),
+    ],
+)
+def test_slips_with_a_world(chart, slip, error, advice):
+    with World(headless=True) as world:
+        ref = world.spawn(chart)
+        with pytest.raises(error, match=advice):
+            slip(world)
+    assert ref.reason == "shutdown"
+
+
+def test_a_live_world_needs_async_with():
+    with pytest.raises(UsageError, match="async with"), World():
+        pass
+
+
+@pytest.mark.parametrize(
+    ("effect", "advice"),
+    [(lambda me: me.send_after(me.ref, 3, "ring"), "delay comes first")],
+)
+def test_slips_with_mail(chart, effect, advice):
+    chart.on("go", do=effect)
+    world = World(headless=True)
+    world.spawn(chart).send_nowait("go")
+    with pytest.raises(UsageError, match=advice):
+        world.settle()
+
+
+def test_standard_logging_gets_the_exception_itself(chart, caplog):
+    import structlog
+
+    structlog.reset_defaults()
+    chart.on("go", do=lambda: 1 / 0)
+    world = World(headless=True)
+    world.spawn(chart, "b", on_error="stop").send_nowait("go")
+    with caplog.at_level(logging.ERROR, "fsm_actors"):
+        world.settle()
+    [record] = caplog.records
+    assert record.getMessage() == "actor failed actor='b' state='shut' tick=0"
+    assert record.exc_info[0] is ZeroDivisionError
