@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -97,10 +98,16 @@ def _local(workers: int) -> Iterator[Any]:
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
             memory_limit=0,  # else Dask pauses a worker that is large, and a run has nothing to spill
+            preload=[__name__],
             silence_logs=logging.CRITICAL,
         )
         stack.enter_context(cluster)
         yield stack.enter_context(distributed.Client(cluster, set_as_default=False, direct_to_workers=True))
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker. Ctrl-C reaches those too, but it is for us to end them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
@@ -158,8 +165,12 @@ def _greet(address: str) -> None:
         with ThreadPoolExecutor(1) as thread:  # the caller's may have an event loop running
             kind = thread.submit(lambda: asyncio.run(ask())).result()["type"]
     except Exception as error:
-        cause = f"no answer in {CONNECT_SECONDS:g} s" if type(error) is TimeoutError else error.__cause__ or error
-        cause = "the connection was refused" if "ConnectionRefused" in str(cause) else cause
+        if type(error) is TimeoutError:
+            cause = f"no answer in {CONNECT_SECONDS:g} s"
+        elif isinstance(error.__cause__, TimeoutError) or "ConnectionRefused" in str(error.__cause__):
+            cause = "nothing accepts a connection there"
+        else:
+            cause = str(error.__cause__ or error)
         raise ClusterError(f"cannot reach a Dask scheduler at {address}: {cause}; {advice}") from None
     if kind != "Scheduler":
         raise ClusterError(f"at {address} is a Dask {kind}, not a scheduler; {advice}")

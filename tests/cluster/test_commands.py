@@ -88,7 +88,9 @@ print(*[child.pid for child in psutil.Process().children(True) if "resource_trac
 
 
 @pytest.mark.parametrize("arguments", [["run", TOWNS, "--shards", 2], ["sweep", TOWNS]])
-@pytest.mark.parametrize(("listens", "cause"), [(False, "the connection was refused"), (True, "no answer in 0.5 s")])
+@pytest.mark.parametrize(
+    ("listens", "cause"), [(False, "nothing accepts a connection there"), (True, "no answer in 0.5 s")]
+)
 def test_an_address_with_no_scheduler_fails_soon(monkeypatch, arguments, listens, cause):
     assert connection.CONNECT_SECONDS <= 10
     monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.5)

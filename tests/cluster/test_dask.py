@@ -72,6 +72,10 @@ def test_every_socket_of_a_local_cluster_is_on_loopback(client):
     assert {address.ip for socket in sockets for address in (socket.laddr, socket.raddr) if address} == {"127.0.0.1"}
 
 
+def test_local_workers_leave_ctrl_c_to_the_command(client):
+    assert set(client.run(signal.getsignal, signal.SIGINT).values()) == {signal.SIG_IGN}
+
+
 @pytest.mark.parametrize("shards", [1, 2, 4])
 def test_the_towns_are_the_same_on_any_shards(client, shards):
     scenario = load_scenario(TOWNS).vary(sets=["people=100", "towns=16", "travel=0.1"], until=15)

@@ -110,6 +110,21 @@ def test_a_run_with_no_until_ends_at_the_same_tick_wherever_a_loss_falls():
         assert sharded(scenario, 2, Here(losses=[loss]), interval=0) == alone(scenario)
 
 
+def test_a_shard_that_sat_a_round_out_knows_its_newborn():
+    scenario = program("""
+        parent, child, greeter = Chart("parent"), Chart("child"), Chart("greeter")
+        parent.state("young").after(0.1, do=lambda me: me.spawn(child))
+        child.on_enter(lambda me: me.send(me.shared.greeter, "born"))
+        child.on("welcome", do=lambda me: setattr(me.data, "welcomed", True))
+        greeter.on("born", do=lambda me: me.send(me.sender, "welcome"))
+
+        def setup(world):
+            world.spawn(parent)
+            world.shared.greeter = world.spawn(greeter)
+    """)
+    assert sharded(scenario, 2)["actors"]["parent-0/child-0"]["data"] == {"welcomed": True}
+
+
 CHATTER = """
     chart = Chart("talker")
     chart.state("talking").every(1, do=lambda me: me.send(me.data.to, "hello", left=20))

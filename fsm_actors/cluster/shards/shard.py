@@ -158,6 +158,8 @@ class Piece:
     def _run(self, phase: Phase, parcels: list[bytes]) -> Report:
         kernel, ledger = self.kernel, self.ledger
         post, schedule = kernel.post, kernel.schedule
+        if ledger.phase < phase.number - 1:  # it sat a phase out, and the parcels know its newborns by their numbers
+            ledger.apply([])
         ledger.apply([entry for parcel in parcels for entry in self.wire.read(parcel)])
         backlog = post.crowding + post.held - (post.ceiling - self.ceiling), kernel.agenda.letters
         if phase.work is not Work.TURNS:
