@@ -14,6 +14,8 @@ from fsm_actors.chart.builder import Chart, model_of
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine.observers import Observer, RuleInfo, Step, describe
+from fsm_actors.errors import UnknownName, suggest
+from fsm_actors.extras import MissingExtra
 from fsm_actors.runtime.refs import ActorRef
 from fsm_actors.runtime.world import World
 
@@ -28,9 +30,11 @@ class Trace(Observer):
         self.unhandled: list[tuple[str, Any]] = []
         self.dead_letters: list[tuple[str, Any]] = []
         self.errors: list[tuple[str, BaseException]] = []
+        self._names: dict[str, None] = {}
 
     def on_step(self, step: Step) -> None:
         self.steps.append(step)
+        self._names[step.actor] = None
 
     def on_unhandled(self, actor: str, event: Any) -> None:
         self.unhandled.append((actor, event))
@@ -55,14 +59,19 @@ class Trace(Observer):
 
     def _of(self, actor: ActorRef[Any] | str | None) -> Iterator[Step]:
         name = actor.name if isinstance(actor, ActorRef) else actor
+        if isinstance(actor, str) and actor not in self._names:  # else a misspelt name would pass any `not in`
+            raise UnknownName(f"this trace has seen no step of {actor!r}{suggest(actor, self._names)}")
         return (step for step in self.steps if name in (None, step.actor))
 
     def __str__(self) -> str:
         """One line for each step."""
         return "\n".join(
-            f"{step.time:g}s {step.actor}: {name_of(step.event)} -> {', '.join(step.states) or '(ended)'}"
-            for step in self.steps
+            f"{step.time:g}s {step.actor}: {name_of(step.event)} -> {_listed(step.states)}" for step in self.steps
         )
+
+
+def _listed(states: tuple[str, ...]) -> str:
+    return ", ".join(path or "/" for path in states) or "(ended)"
 
 
 class Coverage(Observer):
@@ -159,7 +168,9 @@ else:
     def __getattr__(name: str) -> object:
         if name != "world":
             raise AttributeError(f"module 'fsm_actors.testing' has no attribute {name!r}")
-        import pytest
-
+        try:
+            import pytest
+        except ModuleNotFoundError as error:
+            raise MissingExtra("the `world` fixture needs pytest; run: pip install pytest") from error
         fixture = globals()["world"] = pytest.fixture(name="world")(_world)
         return fixture

@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from fsm_actors import Chart, ChartError, DataError, Machine, Observer, UnknownName, UsageError, World, transient
+from fsm_actors import (
+    Chart,
+    ChartError,
+    DataError,
+    Machine,
+    Observer,
+    SnapshotError,
+    UnknownName,
+    UsageError,
+    World,
+    transient,
+)
 
 
 @dataclass
@@ -103,7 +114,11 @@ def test_a_live_world_needs_async_with():
 
 @pytest.mark.parametrize(
     ("effect", "advice"),
-    [(lambda me: me.send_after(me.ref, 3, "ring"), "delay comes first")],
+    [
+        (lambda me: me.send_after(me.ref, 3, "ring"), "delay comes first"),
+        (lambda me: me.send(me.sender, "ok"), "return a reply"),
+        (lambda me: me.spawn(me.ref.chart, {"hp": 3}), "write data="),
+    ],
 )
 def test_slips_with_mail(chart, effect, advice):
     chart.on("go", do=effect)
@@ -114,9 +129,6 @@ def test_slips_with_mail(chart, effect, advice):
 
 
 def test_standard_logging_gets_the_exception_itself(chart, caplog):
-    import structlog
-
-    structlog.reset_defaults()
     chart.on("go", do=lambda: 1 / 0)
     world = World(headless=True)
     world.spawn(chart, "b", on_error="stop").send_nowait("go")
@@ -125,3 +137,73 @@ def test_standard_logging_gets_the_exception_itself(chart, caplog):
     [record] = caplog.records
     assert record.getMessage() == "actor failed actor='b' state='shut' tick=0"
     assert record.exc_info[0] is ZeroDivisionError
+
+
+def test_a_trace_refuses_a_name_that_it_has_not_seen():
+    from fsm_actors.testing import Trace
+
+    trace = Trace()
+    Machine(Chart("dispatcher"), observer=trace)
+    assert str(trace) == "0s dispatcher: start -> /"
+    with pytest.raises(UnknownName, match="did you mean 'dispatcher'"):
+        trace.entered("dispatch")
+
+
+def test_two_charts_of_one_name_are_not_confused_in_a_restore():
+    charts = [Chart("pump", {"n": 0}).every(1, do=f"n += {step}") for step in (1, 100)]
+    world = World(headless=True)
+    for chart in charts:
+        world.spawn(chart)
+    with pytest.raises(SnapshotError, match="several of the charts are called 'pump'"):
+        World.restore(world.snapshot(), charts, headless=True)
+
+
+@pytest.mark.parametrize(
+    "marked", [{"data": {"socket": transient()}}, {"data": {"socket": None}, "transient": ["socket"]}]
+)
+def test_data_from_a_mapping_can_have_transient_fields(marked):
+    digests = set()
+    for socket in (None, object()):
+        world = World(headless=True)
+        assert world.spawn(Chart("link", **marked), data={"socket": socket}) in world
+        digests.add(world.digest())
+    assert len(digests) == 1
+
+
+def test_a_state_takes_no_stray_attribute(chart):
+    with pytest.raises(AttributeError):
+        chart.initial = "open"
+
+
+@pytest.mark.parametrize(
+    ("state", "advice"),
+    [
+        ({"on": {"hit": "hp -= 1"}}, r"write \{do: hp -= 1\}"),
+        ({"on": {"back": "pop"}}, r"write \{pop: true\}"),
+        ({"after": "3s"}, r"\{3s: idle\}"),
+        ({"enter": "emit(ready_now)"}, "goes in quotes"),
+        ({"enter": "send('hit')"}, r"send\(to, event\)"),
+        ({"enter": "data.hp -= 1"}, "its name alone"),
+        ({"poll": {"when": "time_in_state > 2s"}}, "a number of seconds"),
+    ],
+)
+def test_slips_in_a_file(state, advice):
+    with pytest.raises(ChartError, match=advice):
+        Chart.from_dict({"data": {"hp": 1}, "states": {"a": state}})
+
+
+def test_what_measure_draws_is_not_recorded(tmp_path, monkeypatch):
+    from typer.testing import CliRunner
+
+    from fsm_actors.cli import app
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "c.yaml").write_text("states: {a: {}}")
+    (tmp_path / "r.py").write_text("def measure(world):\n    return {'draw': world.random.random()}")
+    (tmp_path / "s.yaml").write_text("{python: r.py, actors: [{chart: c.yaml}]}")
+
+    def run(*flags):
+        return CliRunner().invoke(app, ["run", "s.yaml", "--json", *flags], catch_exceptions=False).stdout
+
+    run("--until", "1s", "--record", "r.db")
+    assert run("--until", "2s", "--resume", "r.db") == run("--until", "2s") != ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import timedelta
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
@@ -85,6 +85,8 @@ def _hook(kind: str, doc: str) -> _Hook:
 class State(Generic[D]):
     """One state of a chart. `D` is the type of the chart's data."""
 
+    __slots__ = ("_chart", "_spec", "__weakref__")  # so that `state.final = True` is an error, not a silent nothing
+
     def __init__(self, chart: ChartSpec, spec: StateSpec) -> None:
         self._chart, self._spec = chart, spec
 
@@ -119,6 +121,7 @@ class State(Generic[D]):
         history: Literal["shallow", "deep"] | None = None,
         default: Targets = (),
         allow: Targets | None = None,
+        defer: EventName | Iterable[EventName] = (),
         subscribe: EventName | Iterable[EventName] = (),
         meta: Any = None,
     ) -> State[D]:
@@ -128,7 +131,8 @@ class State(Generic[D]):
         spec.initial, spec.default = _references(initial, where), _references(default, where)
         spec.allow = None if allow is None else _references(allow, where)
         spec.subscribe, spec.meta = self._events(subscribe), meta
-        return State(self._chart, self._chart.add_state(self._edit(), spec))
+        child: State[D] = State(self._chart, self._chart.add_state(self._edit(), spec))
+        return child.defer(defer) if defer else child
 
     def include(self, chart: Chart[Any], name: str | None = None, data: Mapping[str, Any] | None = None) -> State[D]:
         """Nests a copy of `chart` as a child state with data of its own, found at `data.<name>` from outside."""
@@ -136,15 +140,15 @@ class State(Generic[D]):
         self._chart.include(child._spec, chart._chart, dict(data or {}))
         return child
 
-    def on(self, event: EventName | Iterable[EventName], /, **rule: Unpack[RuleWords[D]]) -> Self:
+    def on(self, event: EventName | Iterable[EventName], **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule for an event: a name, `*`, `x.*`, an enum member or a dataclass."""
         return self._add("on", rule, patterns=self._events(event))
 
-    def after(self, delay: Duration | Callback[D], /, **rule: Unpack[RuleWords[D]]) -> Self:
+    def after(self, delay: Duration | Callback[D], **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule that fires once the state has been active for `delay`; a function is called on entry."""
         return self._add("after", rule, delay=delay)
 
-    def every(self, period: Duration | Callback[D], /, **rule: Unpack[RuleWords[D]]) -> Self:
+    def every(self, period: Duration | Callback[D], **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule that fires at each `period` while the state is active."""
         return self._add("every", rule, delay=period)
 
@@ -285,6 +289,8 @@ class Chart(State[D]):
     and `bindings` the Python names that expressions may use.
     """
 
+    __slots__ = ()
+
     def __init__(
         self,
         name: str,
@@ -294,6 +300,7 @@ class Chart(State[D]):
         initial: Targets = (),
         meta: Any = None,
         fields: Mapping[str, str | Sequence[str]] | None = None,
+        transient: Collection[str] = (),
         conditions: Mapping[str, str] | None = None,
         bindings: Mapping[str, Any] | None = None,
         max_steps: int = limits.STEPS,
@@ -307,16 +314,12 @@ class Chart(State[D]):
         chart = ChartSpec(root, max_steps=max_steps, max_frames=max_frames, max_deferred=max_deferred)
         chart.conditions = {key: Code(text, where) for key, text in (conditions or {}).items()}
         chart.bindings = dict(bindings or {})
-        if isinstance(data, type) and not fields:
+        if isinstance(data, type) and not (fields or transient):
             chart.data = data
         elif data is not None and not isinstance(data, Mapping):
-            raise ChartError("`data` must be a class (not an instance), or a mapping if `fields` is given", where)
-        elif data is not None or fields:
-            defaults, kinds = data or {}, fields or {}
-            try:
-                chart.data = data_class([declare_field(key, defaults, kinds.get(key)) for key in {**defaults, **kinds}])
-            except DataError as error:
-                raise ChartError(str(error), where) from None
+            raise ChartError("`data` must be a class, not an instance; with `fields` or `transient`, a mapping", where)
+        elif data is not None or fields or transient:
+            chart.data = _declared(data or {}, fields or {}, transient, where)
         super().__init__(chart, root)
 
     @staticmethod
@@ -367,6 +370,16 @@ def reference_of(target: Target) -> Reference:
     if isinstance(target, str | Enum):
         return name_of(target)
     raise UsageError(f"{target!r:.80} is not a state; give a State or its name")
+
+
+def _declared(defaults: Mapping[str, Any], kinds: Mapping[str, Any], transient: Collection[str], where: Where) -> type:
+    names = {**defaults, **kinds}
+    if unknown := [name for name in transient if name not in names]:
+        raise ChartError(f"`transient` names {unknown[0]!r}, which is no field{suggest(unknown[0], names)}", where)
+    try:
+        return data_class([declare_field(name, defaults, kinds.get(name), name in transient) for name in names])
+    except DataError as error:
+        raise ChartError(str(error), where) from None
 
 
 def _caller() -> Where:

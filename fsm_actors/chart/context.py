@@ -146,7 +146,7 @@ class Context(Generic[D]):
         """Sends mail and waits for the reply. For async handlers and tasks."""
         raise _needs_world("ask")
 
-    def sleep(self, duration: Duration, /) -> Awaitable[None]:
+    def sleep(self, seconds: Duration) -> Awaitable[None]:
         """Waits in world time. For async handlers and tasks."""
         raise _needs_world("sleep")
 

@@ -85,8 +85,8 @@ class Field:
             self.kind = "ref" if self.cls.__name__ == "ActorRef" else _KIND_OF.get(self.cls, "object")
 
     def check(self, value: Any) -> Any:
-        """`value` as this field stores it: a container is copied, so that no two entities share one."""
-        if type(value) in _CONTAINERS and not self.transient:
+        """`value` as this field stores it: a container field gets a copy, so that no two entities share one."""
+        if type(value) in _CONTAINERS and self.kind not in ("any", "ref") and not self.transient:
             try:
                 value = _unshared(value)
             except RecursionError:
@@ -291,6 +291,8 @@ def check_field_name(name: object) -> str:
 def declare_field(name: str, defaults: Mapping[str, Any], kind: Any = None, transient: bool = False) -> Any:
     """One field for `data_class`. `kind` is its entry in `fields`; with none, its default tells the type."""
     check_field_name(name)
+    if isinstance(given := defaults.get(name), dataclasses.Field):  # as from `transient()`
+        return name, Any, copy.copy(given)
     annotation: Any
     empty: Any
     if kind is None:

@@ -49,6 +49,9 @@ class Finder(Generic[T]):
         states = [state for _, state in zip(range(2000), (source if inside else self.root).walk(), strict=False)][1:]
         length = reference.strip("/").count("/") + 1
         known = dict.fromkeys("/".join(state.path.split("/")[-length:]) for state in states)
+        if reference == "pop" or "=" in reference or "(" in reference:
+            meant = "pop: true" if reference == "pop" else f"do: {reference}"
+            raise UnknownName(f"there is no state {reference!r}; a bare value is a target, so write {{{meant}}}")
         place = f" inside {source.name!r}" if inside else ""
         raise UnknownName(f"there is no state {reference!r}{place}{suggest(reference, known)}")
 

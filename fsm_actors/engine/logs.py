@@ -27,7 +27,11 @@ def _standard() -> Any:
 
     target = logging.getLogger("fsm_actors")
     target.addHandler(logging.NullHandler())
-    processors: list[Any] = [structlog.stdlib.filter_by_level, _as_record]
+    processors: list[Any] = [
+        structlog.stdlib.filter_by_level,
+        structlog.stdlib.PositionalArgumentsFormatter(),
+        _as_record,
+    ]
     return structlog.wrap_logger(target, processors, structlog.stdlib.BoundLogger).bind()
 
 

@@ -129,11 +129,11 @@ class Machine(View[D]):
             raise UsageError("a machine cannot tick from inside its own hook; call tick() from the host's loop")
         self._run(_tick, dt if type(dt) is float and 0.0 <= dt <= 1e9 else to_seconds(dt))
 
-    def hold(self, name: EventName, /) -> None:
+    def hold(self, name: EventName) -> None:
         """Keeps `name` in the event set until `release`, as for a key that is down."""
         settle.hold(self._me, name_of(name), True)
 
-    def release(self, name: EventName, /) -> None:
+    def release(self, name: EventName) -> None:
         settle.hold(self._me, name_of(name), False)
 
     def set(self, /, **fields: Any) -> None:

@@ -41,7 +41,10 @@ _AS_TEXT: Final = {
     "pathlib.WindowsPath": "path",
     "datetime.date": "date",
 }
-_ADVICE: Final = "mark the field transient(), or teach the chart this type with chart.register(cls, save=, load=)"
+_ADVICE: Final = (
+    "mark the field transient() (in a file, list it under `transient`), "
+    "or teach the chart this type with chart.register(cls, save=, load=)"
+)
 
 canonical: Final = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 Writer = Callable[[Any, int], Any]

@@ -161,9 +161,9 @@ class Actor(Entity):
         self.kernel.refuse_in_hook("me.ask")
         return ask(self.kernel.address(to), *make_event(event, fields))
 
-    def sleep(self, duration: Duration, /) -> Awaitable[None]:
+    def sleep(self, seconds: Duration) -> Awaitable[None]:
         self.kernel.refuse_in_hook("me.sleep")
-        return self.kernel.agenda.sleep(duration)
+        return self.kernel.agenda.sleep(seconds)
 
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         self.kernel.refuse_in_hook("me.call")

@@ -94,6 +94,8 @@ class Kernel:
         """The actor that a reference or a name stands for. A name that no one has leads to dead letters."""
         if isinstance(to, str):
             return self.actors.get(to) or self.absent(to)
+        if to is None:
+            raise UsageError("None is no address; me.sender is None for mail from outside, so return a reply instead")
         if not isinstance(to, ActorRef):
             raise UsageError(f"{to!r:.80} is no address; the first argument is an actor's reference or name")
         if actor_of(to).kernel is not self:

@@ -85,7 +85,9 @@ class Lifecycle:
         if len(self.kernel.actors) >= limits.ACTORS:
             raise UsageError(f"a world holds at most {limits.ACTORS:,} actors; use a Swarm for more")
         if name is not None and (not isinstance(name, str) or not name):
-            raise UsageError(f"an actor's name must be text that is not empty, not {name!r:.80}")
+            raise UsageError(
+                f"an actor's name must be text that is not empty, not {name!r:.80}; for data, write data=..."
+            )
         if name in self.kernel.actors:
             raise UsageError(f"there is an actor {name!r} already; choose another name, or give none")
 

@@ -56,6 +56,8 @@ class Live(Driver):
         with scope:
             while True:
                 await sleep_until(start + (passed + 1) * period)
+                if scope.cancel_called:  # the sleep was over already, so the cancellation has not reached it
+                    return
                 reached = max(passed + 1, int((current_time() - start) / period))
                 self.owed, passed = self.cap(self.owed + reached - passed), reached
                 self.nudge()

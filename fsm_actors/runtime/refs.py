@@ -81,11 +81,11 @@ class ActorRef(View[D]):
         self._me.kernel.refuse_in_hook("ref.join")
         return waits.join(self._me)
 
-    def hold(self, name: EventName, /) -> None:
+    def hold(self, name: EventName) -> None:
         """Keeps `name` in the event set until `release`, as for a key that is down."""
         self._order(Control.HOLD, (name_of(name), True))
 
-    def release(self, name: EventName, /) -> None:
+    def release(self, name: EventName) -> None:
         self._order(Control.HOLD, (name_of(name), False))
 
     def set(self, /, **fields: Any) -> None:

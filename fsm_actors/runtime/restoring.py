@@ -12,13 +12,15 @@ from fractions import Fraction
 from importlib import import_module
 from typing import Any
 
-from fsm_actors.chart.builder import Chart
+from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.chart.spec import ChartSpec
 from fsm_actors.engine import settle, timers
 from fsm_actors.engine.carry import RELOAD, Image
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.engine.decoding import check_format, checking, expect, integer, texts
 from fsm_actors.engine.fitting import Changes, Fitter
 from fsm_actors.engine.randomness import MASK
+from fsm_actors.engine.snapshot import outline
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.runtime import snapshot
 from fsm_actors.runtime.actor import CLOSED, NO_TIES, Actor, Blocked
@@ -45,8 +47,20 @@ def restore_world(
     if shared is None and "shared_left_out" in saved:
         cause = str(saved["shared_left_out"]).partition(";")[0]
         raise SnapshotError(f"the snapshot lacks world.shared ({cause:.200}); pass one as `shared`")
+    charts = [charts] if isinstance(charts, Chart) else list(charts)
+    _refuse_twins(charts)
     restore_into(kernel_of(world), saved, charts, changes, keep_shared=shared is not None)
     return world
+
+
+def _refuse_twins(charts: list[Chart[Any]]) -> None:
+    """A snapshot tells charts apart by their names and states, which those from one factory have in common."""
+    seen: dict[str, ChartSpec] = {}
+    for model in map(model_of, charts):
+        spec = model.spec
+        twin = seen.setdefault(repr(outline(model)), spec)
+        if twin is not spec and not (spec.sources and (spec.sources, spec.bindings) == (twin.sources, twin.bindings)):
+            raise SnapshotError(f"several of the charts are called {model.name!r}; give each its own name")
 
 
 def rate_of(saved: Mapping[str, Any]) -> Fraction:

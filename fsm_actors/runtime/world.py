@@ -124,8 +124,9 @@ class World:
 
     __iter__ = None  # use `actors`; without this, Python would try world[0]
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._kernel.actors
+    def __contains__(self, actor: ActorRef[Any] | str) -> bool:
+        found = self._kernel.actors.get(actor.name if isinstance(actor, ActorRef) else actor)
+        return found is not None and (isinstance(actor, str) or found.ref is actor)
 
     @property
     def actors(self) -> list[ActorRef[Any]]:
@@ -213,22 +214,22 @@ class World:
         self._kernel.driver.stopping = self._kernel.schedule.disturbed = True
         self._kernel.driver.nudge()
 
-    def sleep(self, duration: Duration) -> Coroutine[Any, Any, None]:
+    def sleep(self, seconds: Duration) -> Coroutine[Any, Any, None]:
         """Waits in world time."""
         self._kernel.refuse_in_hook("world.sleep")
-        return self._kernel.agenda.sleep(duration)
+        return self._kernel.agenda.sleep(seconds)
 
-    def fail_after(self, duration: Duration) -> AbstractContextManager[None]:
-        """A `with` block that is cancelled, and raises `TimeoutError`, after `duration` of world time."""
-        return self._kernel.agenda.fail_after(duration)
+    def fail_after(self, seconds: Duration) -> AbstractContextManager[None]:
+        """A `with` block that is cancelled, and raises `TimeoutError`, after `seconds` of world time."""
+        return self._kernel.agenda.fail_after(seconds)
 
-    def before_tick(self, function: H, every: Duration | None = None) -> H:
-        """Calls `function(world)` before each tick, or each time the world's time has reached a multiple of `every`."""
-        return self._add_hook(self._kernel.schedule.before, function, every)
+    def before_tick(self, fn: H, every: Duration | None = None) -> H:
+        """Calls `fn(world)` before each tick, or each time the world's time has reached a multiple of `every`."""
+        return self._add_hook(self._kernel.schedule.before, fn, every)
 
-    def after_tick(self, function: H, every: Duration | None = None) -> H:
-        """Calls `function(world)` after each tick, or after those that reach a multiple of `every`."""
-        return self._add_hook(self._kernel.schedule.after, function, every)
+    def after_tick(self, fn: H, every: Duration | None = None) -> H:
+        """Calls `fn(world)` after each tick, or after those that reach a multiple of `every`."""
+        return self._add_hook(self._kernel.schedule.after, fn, every)
 
     def _add_hook(self, hooks: list[TickHook], function: H, every: Duration | None) -> H:
         from inspect import iscoroutinefunction

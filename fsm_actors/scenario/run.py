@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any, TypeVar, overload
 
 from fsm_actors.chart.builder import model_of
@@ -126,26 +126,34 @@ class Run:
         """Runs to the end and closes the world. Returns `result()`, or `then()`, taken while the actors live.
 
         The run takes place inside `around`, which is entered with `async with` if it `needs_loop`, else `with`.
+        That is left before `then`, so that nothing that `measure` does ends up in a recording.
         """
         then, around = then or self.result, around or nullcontext()
-        if not self.needs_loop:
-            try:
-                with around:
-                    outcome = then() if self._step() else self._play_in_loop(then, nullcontext())
-            except BaseException:
-                with suppress(Exception):  # the first error is the one to report
-                    self.world.close()
-                raise
-            self.world.close()
-            return outcome
-        return self._play_in_loop(then, around)
+        if self.needs_loop:
+            return self._play_in_loop(then, around)
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(around)
+
+                def conclude() -> Any:
+                    stack.close()
+                    return then()
+
+                outcome = conclude() if self._step() else self._play_in_loop(conclude, nullcontext())
+        except BaseException:
+            with suppress(Exception):  # the first error is the one to report
+                self.world.close()
+            raise
+        self.world.close()
+        return outcome
 
     def _play_in_loop(self, then: Callable[[], T], around: Any) -> T:
         import anyio
 
         async def main() -> T:
-            async with self.world, around:
-                await self.finish()
+            async with self.world:
+                async with around:
+                    await self.finish()
                 return then()
 
         return anyio.run(main)

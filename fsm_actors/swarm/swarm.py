@@ -59,11 +59,11 @@ class Selection:
         """Assigns data fields and lets the entities settle. If one value does not fit, none is assigned."""
         _run(self._crowd, _assign, self._selection, _checked(self._crowd.plan, fields, len(self)))
 
-    def hold(self, name: EventName, /) -> None:
+    def hold(self, name: EventName) -> None:
         """Keeps `name` in the event set until `release`, as for a key that is down."""
         _run(self._crowd, settle.hold, self._selection, name_of(name), True)
 
-    def release(self, name: EventName, /) -> None:
+    def release(self, name: EventName) -> None:
         _run(self._crowd, settle.hold, self._selection, name_of(name), False)
 
     def __repr__(self) -> str:

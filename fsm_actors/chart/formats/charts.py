@@ -166,7 +166,9 @@ class ChartReader:
         if "include" in entries:
             self._include(state, entries)
             return
-        for name, item in reader.mapping(entries.get("states"), "names and their states").items():
+        for name, item in reader.mapping(
+            entries.get("states"), "names and their states (such as {a: {}, b: {}})"
+        ).items():
             child = StateSpec(name, None, item.place)
             try:
                 self.spec.add_state(state, child)
@@ -228,7 +230,7 @@ class ChartReader:
                     reader.expected(item.key, "the name of an event")
                 triggers.append(TriggerSpec(key, self._rules(item), name, where=item.place))
         elif key in ("after", "every"):
-            for text, item in reader.mapping(given, "durations and their rules").items():
+            for text, item in reader.mapping(given, "durations and their rules (such as {3s: idle})").items():
                 delay: Any = item.key and item.key.value
                 if len(text) > limits.EXPRESSION_LENGTH:
                     reader.fault(item, f"this delay is longer than {limits.EXPRESSION_LENGTH:,} characters; shorten it")

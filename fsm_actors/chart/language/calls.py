@@ -68,6 +68,8 @@ def _check_arguments(node: ast.Call, word: str, builtin: Builtin) -> None:
     if not least <= len(node.args) <= most:
         wanted = str(least) if least == most else f"{least} or more" if most == functions.MANY else f"{least} to {most}"
         advice = "; give fields as name=value" if builtin.keywords is None and len(node.args) > most else ""
+        if word == "send" and len(node.args) == 1:
+            advice = "; write send(to, event), or emit(event) for an event in this machine"
         raise Refused(f"`{word}` takes {wanted} plain argument{'s' * (wanted != '1')}, not {len(node.args)}{advice}")
     for keyword in node.keywords:
         if builtin.keywords is not None and keyword.arg not in builtin.keywords:

@@ -81,10 +81,15 @@ def binding(writer: Writer, name: str, value: Any) -> str:
     return key
 
 
-def unknown(writer: Writer, name: str, advice: str = "declare it in `data`, or pass it in `bindings`") -> Refused:
+_DECLARE = "declare it in `data`, or pass it in `bindings`; the name of an event or a state goes in quotes"
+
+
+def unknown(writer: Writer, name: str, advice: str = _DECLARE) -> Refused:
     spec, schema = writer.part.spec, writer.part.schema
     if isinstance(spec.bindings.get(name), ModuleType):
         return Refused(f"{name!r} is a module, which is closed to expressions; bind its functions one by one")
+    if name == "data":
+        return Refused("a field needs no `data.` in front; write its name alone")
     bound = [str(key) for key in spec.bindings]
     hint = suggest(name, [*schema.fields, *schema.parts, *spec.conditions, *bound, *RESERVED, *functions.NAMES])
     return Refused(f"the name {name!r} is unknown{hint if 'did you mean' in hint else '; ' + advice}")

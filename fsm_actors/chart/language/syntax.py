@@ -21,6 +21,7 @@ _HINTS = (
     (r"\|\|", "write `or`"),
     (r"===|!==", "write `==` or `!=`"),
     (r"!(?!=)", "write `not`"),
+    (r"\b\d+(ms|s|min|h)\b", "in an expression a duration is a number of seconds"),
     (r"\+\+|--", "write `+= 1` or `-= 1`"),
     (r"[‘’“”]", "use straight quotes"),
     (r"[–—−]", "use a plain minus sign"),
