@@ -18,12 +18,13 @@ from typing import Any, TypeVar
 from benchmarks.common import check
 from fsm_actors.cluster import run_sharded, sweep
 from fsm_actors.cluster.connection import connected
-from fsm_actors.scenario import Run, Scenario, load_scenario, load_scenario_sources
+from fsm_actors.scenario import Run, Scenario, load_scenario
+from fsm_actors.scenario.reading import load_scenario_sources
 
 T = TypeVar("T")
 TOWNS = Path(__file__).parents[1] / "examples" / "towns" / "scenario.yaml"
 RUNS = 10
-SHARDED_SECONDS = 10  # of the unsharded run
+SHARDED_SECONDS = 12  # of the unsharded run
 TICKS = 500
 LETTERS = 1000
 TALKERS = {
@@ -51,8 +52,9 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 def towns(seconds: float, days: int) -> Scenario:
     """The example, with as many people as keep this machine busy for about so long."""
     scenario = load_scenario(TOWNS).vary(until=days)
-    trial, _ = timed(Run(scenario.vary(sets=["people=300"])).play)
-    return scenario.vary(sets=[f"people={round(300 * seconds / trial)}"])
+    people = 30_000 // days
+    trial = min(timed(Run(scenario.vary(sets=[f"people={people}"])).play)[0] for _ in range(2))
+    return scenario.vary(sets=[f"people={round(people * seconds / trial)}"])
 
 
 def ceiling(client: Any) -> float:

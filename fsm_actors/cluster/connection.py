@@ -29,9 +29,12 @@ WORKER_SECONDS = 30.0
 
 _LOOPBACK: Final = "127.0.0.1"
 _LOCAL_SETTINGS: Final = {
-    # Both sample the running thread many times a second, which slows it down, for a dashboard that is not there.
+    # These take measurements many times a second, which slows the runs down, for a dashboard that is not there.
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.tick.interval": "500ms",
+    # With this, memory that a tick frees would go back to the system and be fetched again in the next.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
 }
 

@@ -14,7 +14,8 @@ from typing import Any, Final
 
 from fsm_actors.engine import decoding
 from fsm_actors.errors import FsmError, UsageError
-from fsm_actors.scenario import Scenario, load_scenario, load_scenario_sources
+from fsm_actors.scenario import Scenario, load_scenario
+from fsm_actors.scenario.reading import load_scenario_sources
 
 ScenarioLike = Scenario | str | os.PathLike[str]
 _MODULES: Final = "_scenario_"  # how the names of a scenario's own modules begin

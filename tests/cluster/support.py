@@ -6,7 +6,8 @@ from textwrap import dedent
 from fsm_actors.cluster.shards.hosts import Lost
 from fsm_actors.cluster.shards.run import Coordinator
 from fsm_actors.cluster.shards.shard import Shard
-from fsm_actors.scenario import Run, load_scenario, load_scenario_sources
+from fsm_actors.scenario import Run, load_scenario
+from fsm_actors.scenario.reading import load_scenario_sources
 
 CHAOS = Path(__file__).parent / "chaos" / "scenario.yaml"
 TOWNS = Path(__file__).parents[2] / "examples" / "towns" / "scenario.yaml"

@@ -10,7 +10,8 @@ from fsm_actors import MailboxFull, World
 from fsm_actors.cluster import ClusterError
 from fsm_actors.cluster.shards import shard
 from fsm_actors.cluster.shards.run import Coordinator
-from fsm_actors.scenario import load_scenario, load_scenario_sources
+from fsm_actors.scenario import load_scenario
+from fsm_actors.scenario.reading import load_scenario_sources
 from tests.cluster.support import CHAOS, TOWNS, Here, alone, program, sharded
 
 
@@ -123,6 +124,20 @@ def test_a_shard_that_sat_a_round_out_knows_its_newborn():
             world.shared.greeter = world.spawn(greeter)
     """)
     assert sharded(scenario, 2)["actors"]["parent-0/child-0"]["data"] == {"welcomed": True}
+
+
+def test_charts_of_one_name_stay_apart_after_a_loss():
+    scenario = program("""
+        def counter(step):
+            chart = Chart("counter")
+            chart.on_update(lambda me: setattr(me.data, "n", me.data.n + step))
+            return chart
+
+        def setup(world):
+            world.spawn(counter(1), "a", {"n": 0}), world.spawn(counter(7), "b", {"n": 0})
+    """)
+    result = sharded(scenario, 2, Here(losses=[8]), interval=0)
+    assert [actor["data"]["n"] for actor in result["actors"].values()] == [10, 70]
 
 
 CHATTER = """

@@ -96,6 +96,18 @@ def make_remote(
     return actor
 
 
+def addressee(ledger: Ledger, name: str) -> Actor:
+    """What a name stands for in a turn: one of this shard's, or a stand-in that the ledger resolves."""
+    found = dict.get(ledger.kernel.actors, name) or ledger.named.get(name)
+    if found is None:
+        known, nobody = ledger.names.get(name), ledger.kernel.absent(name)
+        home = known.ties.home if isinstance(known, Remote) else None
+        found = make_remote(nobody, nobody.program, ledger, home, Named)
+        if home is not None:
+            ledger.named[name] = found
+    return found
+
+
 def ending_of(actor: Actor) -> Ending | None:
     return None if actor.alive else (actor.ties.reason, actor.outcome, actor.ties.error)
 
@@ -107,16 +119,7 @@ class Roll(dict[str, Actor]):
     ledger: Ledger
 
     def get(self, name: str, default: None = None) -> Actor | None:  # type: ignore[override]
-        own, ledger = dict.get(self, name), self.ledger
-        if own is not None or not ledger.is_open:
-            return own or ledger.names.get(name)
-        if (named := ledger.named.get(name)) is None:
-            known, nobody = ledger.names.get(name), ledger.kernel.absent(name)
-            home = known.ties.home if isinstance(known, Remote) else None
-            named = make_remote(nobody, nobody.program, ledger, home, Named)
-            if home is not None:
-                ledger.named[name] = named
-        return named
+        return dict.get(self, name) or self.ledger.claim(name)
 
     def __contains__(self, name: object) -> bool:
         return dict.__contains__(self, name) or (isinstance(name, str) and self.ledger.claim(name) is not None)

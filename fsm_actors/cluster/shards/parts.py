@@ -10,7 +10,7 @@ from heapq import heappop
 from typing import TYPE_CHECKING, Any, cast
 
 from fsm_actors.chart.builder import Chart, model_of
-from fsm_actors.cluster.shards.directory import Named, Remote, ending_of
+from fsm_actors.cluster.shards.directory import Named, Remote, addressee, ending_of
 from fsm_actors.cluster.shards.ledger import AGENDA, Ledger
 from fsm_actors.engine.observers import Observer
 from fsm_actors.runtime.agenda import Agenda, Appointment
@@ -45,6 +45,9 @@ class ShardKernel(Kernel):
     @shared.setter
     def shared(self, _: Any) -> None:
         self.ledger.refuse("replace world.shared", "keep what changes in an actor's data")
+
+    def address(self, to: Any) -> Actor:
+        return addressee(self.ledger, to) if isinstance(to, str) and self.ledger.is_open else super().address(to)
 
     def set_observers(self, *members: Observer) -> None:
         self.ledger.refuse_overview("have observers")

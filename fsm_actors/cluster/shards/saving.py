@@ -13,10 +13,12 @@ from operator import itemgetter
 from typing import Any, NoReturn
 
 from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.chart.model import Model
 from fsm_actors.cluster import travel
 from fsm_actors.cluster.shards.guards import charts_of, check_start
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.wire import named_values
+from fsm_actors.engine.fitting import Fitter
 from fsm_actors.engine.observers import Observer
 from fsm_actors.runtime import snapshot
 from fsm_actors.runtime.actor import Actor
@@ -45,6 +47,14 @@ class _Decoder(WorldDecoder):
         """Those that ended during `setup` keep their records too."""
         ended = {(actor.name, actor.order): actor for actor in self.founders if not actor.alive}
         super().begin(document, ended | (spare or {}))
+
+    def fitter(self, place: Any) -> Fitter | None:
+        """A checkpoint lists the charts as every shard does, which tells even those of one name apart."""
+        self._meant = self.models[place]
+        return super().fitter(place)
+
+    def models_named(self, name: str) -> list[Model]:
+        return [self._meant]
 
 
 class Whole:
