@@ -47,9 +47,9 @@ def restore_world(
     if shared is None and "shared_left_out" in saved:
         cause = str(saved["shared_left_out"]).partition(";")[0]
         raise SnapshotError(f"the snapshot lacks world.shared ({cause:.200}); pass one as `shared`")
-    charts = [charts] if isinstance(charts, Chart) else list(charts)
-    _refuse_twins(charts)
-    restore_into(kernel_of(world), saved, charts, changes, keep_shared=shared is not None)
+    given: list[Chart[Any]] = [charts] if isinstance(charts, Chart) else list(charts)
+    _refuse_twins(given)
+    restore_into(kernel_of(world), saved, given, changes, keep_shared=shared is not None)
     return world
 
 

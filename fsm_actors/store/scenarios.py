@@ -18,9 +18,10 @@ from fsm_actors import limits
 from fsm_actors.engine.decoding import checking, expect, real, texts
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.world import kernel_of
-from fsm_actors.scenario import Run, Scenario, load_scenario_sources
+from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.program import gather, run_program
+from fsm_actors.scenario.reading import load_scenario_sources
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
 from fsm_actors.store.playback import Mark, Player, Shelf
 from fsm_actors.store.recording import Recorder

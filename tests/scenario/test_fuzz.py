@@ -6,7 +6,8 @@ import os
 import random
 
 from fsm_actors import ChartError, UsageError
-from fsm_actors.scenario import Run, load_scenario_sources
+from fsm_actors.scenario import Run
+from fsm_actors.scenario.reading import load_scenario_sources
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "600"))
 CHART = json.dumps({"data": {"hp": 1, "tag": "x"}, "states": {"a": {"on": {"go": "b"}}, "b": {"after": {"1s": "a"}}}})

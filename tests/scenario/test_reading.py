@@ -8,7 +8,8 @@ from jsonschema import Draft202012Validator
 
 from fsm_actors import ChartError, Every, Restart, UsageError, limits
 from fsm_actors.chart.formats.documents import Reader
-from fsm_actors.scenario import Run, cues, load_scenario, load_scenario_sources, options, reading
+from fsm_actors.scenario import Run, cues, load_scenario, options, reading
+from fsm_actors.scenario.reading import load_scenario_sources
 
 A = "actors: [{chart: unit.yaml, name: a}]\n"
 SCHEMA = json.loads((resources.files("fsm_actors") / "schemas/scenario.json").read_text())

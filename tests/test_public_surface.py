@@ -1,0 +1,156 @@
+"""Programs are written against these names, signatures and flags, so none may change or go.
+
+After adding one on purpose, run this file to rewrite the list: `python tests/test_public_surface.py`.
+"""
+
+import ast
+import importlib
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+import fsm_actors
+import fsm_actors.limits
+from fsm_actors.cli import app
+from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.options import SpawnOptions
+from fsm_actors.views.explain import Answer, Explanation
+
+ROOT = Path(__file__).parent.parent
+PINNED = Path(__file__).with_name("public_surface.txt")
+MODULES = ["", ".swarm", ".store", ".scenario", ".cluster", ".inspector", ".testing"]
+NEVER_MADE = [
+    "State",
+    "Channel",
+    "Listener",
+    "Reply",
+    "Scheduled",
+    "Selection",
+    "Recorder",
+    "Diverged",
+    "Scenario",
+    "Sweep",
+    "Explanation",
+    "Answer",
+]
+DOCUMENTED = {"Scenario": ["vary"], "Run": ["play"]}  # the rest is internal
+PROTOCOLS = ("__getitem__", "__contains__", "__call__", "__enter__", "__aenter__", "__aiter__", "__len__", "__iter__")
+
+
+def parameters(function):
+    signature = inspect.signature(function)
+    bare = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name != "self"]
+    return re.sub(r"<[^>]* at 0x\w+>", "...", str(inspect.Signature(bare)))
+
+
+def members(cls):
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("fsm_actors")]
+    names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
+    for name in sorted(name for name in names if name[0] != "_" or name in PROTOCOLS):
+        if name != "__iter__" or cls.__iter__:
+            yield described(cls, name)
+
+
+def described(cls, name):
+    value = getattr(cls, name, None)
+    return name + (parameters(value) if inspect.isfunction(value) else "")
+
+
+def entries(title, value):
+    if not inspect.isclass(value):
+        yield title + (parameters(value) if inspect.isfunction(value) else "")
+        return
+    name = value.__name__
+    made = inspect.isfunction(value.__init__) and name not in NEVER_MADE and not getattr(value, "_is_protocol", False)
+    yield title + (parameters(value.__init__) if made else "")
+    if name == "Context":  # much of it is declared for type checkers alone
+        [context] = ast.parse(inspect.getsource(value)).body
+        declared = [node for node in ast.walk(context) if isinstance(node, ast.FunctionDef | ast.AnnAssign)]
+        names = sorted({getattr(node, "name", None) or node.target.id for node in declared})
+        listed = [described(Actor, name) for name in names]
+    else:
+        listed = [described(value, member) for member in DOCUMENTED[name]] if name in DOCUMENTED else members(value)
+    yield from (f"{title}.{member}" for member in listed)
+
+
+def surface():
+    for suffix in MODULES:
+        module = importlib.import_module("fsm_actors" + suffix)
+        for name in sorted(module.__all__):
+            yield from entries(f"{module.__name__}.{name}", getattr(module, name))
+    for cls in (Explanation, Answer):
+        yield from entries(cls.__name__, cls)
+    yield f"spawn options: {' '.join(SpawnOptions.__annotations__)}"
+    yield f"rule words: {' '.join(fsm_actors.chart.builder.RuleWords.__annotations__)}"
+    for name, command in typer.main.get_command(app).commands.items():
+        yield f"fsm-actors {name} {' '.join('/'.join(option.opts) for option in command.params)}"
+
+
+def test_the_surface_is_as_pinned():
+    assert list(surface()) == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def test_the_reference_names_all_that_is_exported():
+    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    exported = [name for suffix in MODULES for name in importlib.import_module("fsm_actors" + suffix).__all__]
+    assert [name for name in exported if not re.search(rf"\b{name}\b", reference)] == []
+    for cls in (fsm_actors.State, fsm_actors.Chart, fsm_actors.Machine, fsm_actors.World, fsm_actors.ActorRef):
+        names = [member.partition("(")[0] for member in members(cls) if member[0] != "_"]
+        assert [name for name in names if not re.search(rf"[`.@]{name}\b", manual)] == []
+
+
+def test_every_limit_is_stated():
+    page = (ROOT / "docs" / "limits.md").read_text(encoding="utf-8")
+    for name, value in vars(fsm_actors.limits).items():
+        if name.isupper():
+            sizes = [f"{value / 1024**power:g} {unit}" for power, unit in enumerate(["KiB", "MiB", "GiB"], 1)]
+            spellings = [f"{value:,}", f"{value:g}", *sizes]
+            row = next(line for line in page.splitlines() if f"`{name}`" in line)
+            assert any(f" {spelling} " in row for spelling in spellings), row
+
+
+def run_python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
+
+
+def test_a_headless_run_loads_no_other_package():
+    done = run_python(
+        "import sys; before = set(sys.modules)\n"
+        "from fsm_actors import Chart, World\n"
+        "chart = Chart('c'); chart.state('a').after(1, to='a')\n"
+        "world = World(headless=True); world.spawn(chart); world.step(600)\n"
+        "print(*{name.partition('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"
+    )
+    assert done.stdout.split() == ["fsm_actors"], done.stderr
+
+
+@pytest.mark.parametrize(
+    ("package", "extra", "use"),
+    [
+        ("numpy", "swarm", "import fsm_actors.swarm"),
+        ("starlette", "inspect", "main(['inspect', SCENARIO])"),
+        ("distributed", "cluster", "main(['sweep', SCENARIO, '--seeds', '2'])"),
+        ("pygraphviz", "draw", "main(['draw', 'examples/skirmish/soldier.yaml', '--format', 'svg'])"),
+        ("matplotlib", "plot", "main(['run', SCENARIO, '--plot', 'never-written.png'])"),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(package, extra, use):
+    done = run_python(
+        f"import sys; sys.modules[{package!r}] = None\n"
+        "from fsm_actors.cli import app as main\n"
+        "SCENARIO = 'examples/skirmish/scenario.yaml'\n"
+        f"try: {use}\nexcept ImportError as error: sys.exit(str(error))"
+    )
+    assert done.returncode != 0
+    assert f"pip install 'fsm-actors[{extra}]'" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(surface()) + "\n", encoding="utf-8")
