@@ -34,7 +34,8 @@ _MARKS: Final = {
 def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) -> tuple[str, int]:
     """The text, and about how many bends its arrows will have."""
     writer = _Writer(outline, set(active), set(paused))
-    ends = [(writer.end(arrow.source, True), writer.end(arrow.target, False)) for arrow in outline.arrows]
+    # A pop comes back to the side from which its push left.
+    ends = [(writer.end(arrow.source, True), writer.end(arrow.target, arrow.kind == "pop")) for arrow in outline.arrows]
     plan = effort(ends)
     lines = [
         "digraph chart {",
@@ -81,19 +82,21 @@ def _table(rows: list[list[str]], align: str) -> str:
 
 
 def _depths(outline: Outline) -> dict[Node | Mark, int]:
-    """How many arrows lie between a state and the start of its box, which is about how far right it is drawn."""
-    onward: dict[Node | Mark, list[Node | Mark]] = {}
+    """About how many columns lie between the start of a state's box and its own right edge."""
+    onward: dict[Node | Mark, list[Node]] = {}
     for arrow in outline.arrows:
-        onward.setdefault(arrow.source, []).append(arrow.target)
-    queue: list[Node | Mark] = [mark for marks in outline.marks.values() for mark in marks if mark.kind == "start"]
-    depths = dict.fromkeys(queue, 0)
-    for source in queue:
-        for target in onward.get(source, ()):
-            if target not in depths:
-                depths[target] = depths[source] + 1
-                queue.append(target)
-    for node in reversed(outline.model.nodes):
-        depths[node] = depths.get(node, 0) + max((depths[child] for child in node.states), default=0)
+        if isinstance(arrow.target, Node):
+            onward.setdefault(arrow.source, []).append(arrow.target)
+    depths: dict[Node | Mark, int] = {}
+    widths: dict[Node, int] = {}
+    for box in reversed(outline.model.nodes):  # inner boxes first, as their widths push the next state to the right
+        queue: list[Node | Mark] = [mark for mark in outline.marks.get(box, ()) if mark.kind == "start"]
+        for source in queue:
+            for target in onward.get(source, ()):
+                if target.parent is box and target not in depths:
+                    depths[target] = depths.get(source, 0) + widths[target]
+                    queue.append(target)
+        widths[box] = 1 + max((depths.setdefault(child, widths[child]) for child in box.states), default=0)
     return depths
 
 
