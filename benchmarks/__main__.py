@@ -12,6 +12,7 @@ from statistics import median
 from benchmarks.targets import TARGETS, Target
 
 Run = tuple[str, str, int]
+_ONE_SIZE = ("import", "recording")
 _IMPORT = "import time; start = time.perf_counter(); {}; print(1 / (time.perf_counter() - start))"
 
 
@@ -25,7 +26,9 @@ def measure(kind: str, name: str, size: int) -> float:
 
 def runs_of(target: Target, larger: bool) -> list[Run]:
     runs = [(target.kind, name, target.size) for name in (target.ours, *target.peers)]
-    return [*runs, (target.kind, target.ours, 10 * target.size)] if larger and target.kind != "import" else runs
+    return (
+        [*runs, (target.kind, target.ours, 10 * target.size)] if larger and target.workload not in _ONE_SIZE else runs
+    )
 
 
 def short(figure: float) -> str:

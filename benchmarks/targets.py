@@ -42,6 +42,7 @@ TARGETS = [
     Target("idle", "entity-ticks/s", 100_000, "simulation.busy_beside_idle", ("simulation.busy_alone",), 1 / 1.2),
     Target("import", "imports/s", 1, "import fsm_actors", ("import asyncio",), 1 / 1.5, "import"),
     Target("import", "imports/s", 1, "from fsm_actors import Chart, World", ("import asyncio",), 1 / 1.5, "import"),
+    Target("recording", "ticks/s", 500, "recording.recorded", ("recording.plain",), 1 / 1.15),
     Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours", ("simulation.tick_mesa",), 30),
     Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours", ("swarm.plain_numpy",), 1),
     Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours", ("swarm.tuned_numpy",), 0.2),
