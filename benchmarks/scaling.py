@@ -2,7 +2,8 @@
 
 Both sides are timed by the wall clock, and must give the same digests. The cluster's start is timed apart, as it
 is paid once for any amount of work. Beside the ratios stands what the two cores give for plain arithmetic, which
-no sweep or shard can beat.
+no sweep or shard can beat, and the share of the time in which the workers were busy, which a noisy host
+disturbs less.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import platform
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any, TypeVar
 
 from benchmarks.common import check
@@ -96,12 +97,15 @@ def main() -> int:
     with connected(None, 2) as client:
         run_sharded(load_scenario_sources(TALKERS).vary(until=1), 2, cluster=client)  # the workers import the package
         start = perf_counter() - began
-        print("| workload | one process | two workers | ratio | goal |\n|---|---|---|---|---|")
+        print("| workload | one process | two workers | ratio | goal | workers busy |\n|---|---|---|---|---|---|")
         for name, measure, goal in ((f"sweep of {RUNS} runs", sweeping, 1.7), ("towns on two shards", sharding, 1.5)):
+            spent = sum(client.run(process_time).values())
             one, two = measure(client)
+            busy = (sum(client.run(process_time).values()) - spent) / (2 * two)
             met &= one / two >= goal
             verdict = "" if one / two >= goal else " MISSED"
-            print(f"| {name} | {one:.1f} s | {two:.1f} s | {one / two:.2f}× | {goal}×{verdict} |", flush=True)
+            times = f"{one:.1f} s | {two:.1f} s | {one / two:.2f}×"
+            print(f"| {name} | {times} | {goal}×{verdict} | {busy:.0%} |", flush=True)
         barrier = tick_cost(client, 0, TICKS)  # a tick with no mail is one barrier, and one with mail is two
         letter = (tick_cost(client, LETTERS, 50) - 2 * barrier) / LETTERS
         print(f"\nPlain arithmetic on two workers: {ceiling(client):.2f}×")
