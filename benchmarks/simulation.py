@@ -143,7 +143,12 @@ def _about_a_year(count: int, size: int) -> int:
     return count
 
 
-def wait_ours(size: int) -> Batch:
+def wait_file(size: int) -> Batch:
+    waiting = {"after": {f"random.expovariate(1 / {DAY})": {"to": "waiting", "do": "count += 1"}}}
+    return _wait(size, Chart.from_dict({"chart": "waiter", "data": {"count": 0}, "states": {"waiting": waiting}}))
+
+
+def wait_callbacks(size: int) -> Batch:
     @dataclass
     class Visits:
         count: int = 0
@@ -153,6 +158,10 @@ def wait_ours(size: int) -> Batch:
 
     chart = Chart("waiter", data=Visits)
     chart.state("waiting").after(lambda me: me.random.expovariate(1 / DAY), to="waiting", do=count)
+    return _wait(size, chart)
+
+
+def _wait(size: int, chart: Chart[Any]) -> Batch:
     world = World(rate=1000, headless=True)
     refs = [world.spawn(chart) for _ in range(size)]
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.errors import UsageError
 
 ERROR: Final = "error.execution"
+_new: Final = object.__new__
 
 
 class Event:
@@ -83,7 +84,9 @@ def name_of(event: object) -> str:
 def make_event(event: object, fields: dict[str, Any]) -> tuple[str, Any]:
     """The name and the object that handlers get, for the arguments of any `send`."""
     if type(event) is str:
-        return event, Event(event, **fields)
+        message = _new(Event)  # the caller's keywords are its own, so they need no copy
+        message.type, message.__dict__ = event, fields
+        return event, message
     name = name_of(event)
     if isinstance(event, str | Enum):
         return name, Event(name, **fields)

@@ -52,7 +52,10 @@ class Stream:
         return a + (b - a) * self.random()
 
     def expovariate(self, lambd: float = 1.0) -> float:
-        return -log(1.0 - self.random()) / lambd
+        # `random` in line: simulations of arrivals draw one of these for each event.
+        self.state = state = (self.state + 0xA0761D6478BD642F) & 0xFFFFFFFFFFFFFFFF
+        product = state * (state ^ 0xE7037ED1A0B428DB)
+        return -log(1.0 - ((product >> 64 ^ product) & 0x1FFFFFFFFFFFFF) * 2.0**-53) / lambd
 
     def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> float:
         """Unlike the standard one it keeps no spare value, so the counter is all the state."""

@@ -51,10 +51,8 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
     kernel = target.kernel
     question, gate, driver = Ask(target, name), kernel.gate, kernel.driver
     job = question.job
-    if driver.asleep and target.plain and not (job or kernel.post.boxes or kernel.journal or gate.foreign):
-        # A quiet live world and an empty mailbox: `Gate.enter` and `Waiter.wait` with nothing to check.
-        kernel.post.boxes[target] = [(name, event, None, question)]
-        driver.nudge()
+    if driver.asleep and gate.slip_in(target, (name, event, None, question)):
+        # `Waiter.wait` in a live world, without its two coroutines.
         question.signal = driver.signal()
         try:
             await question.signal

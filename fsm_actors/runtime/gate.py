@@ -42,7 +42,22 @@ class Gate:
     def must_wait(self, actor: Actor) -> bool:
         return actor.settings.overflow == "wait" and (actor in self.queues or self.is_full(actor)) and actor.alive
 
+    def slip_in(self, actor: Actor, letter: Letter) -> bool:
+        """Posts a letter from outside if there is nothing for `enter` to check: the usual case, and a quick one."""
+        kernel = self.kernel
+        post = kernel.post
+        if actor in post.boxes or post.turn or actor.ties.held or self.foreign or self.queues or not actor.alive:
+            return False
+        if kernel.journal is not None or kernel.jobs.known:
+            return False
+        post.boxes[actor] = [letter]
+        if (bell := kernel.driver.bell) is not None and not bell.done():
+            bell.set_result(None)
+        return True
+
     def send_nowait(self, actor: Actor, name: str, event: Any) -> None:
+        if self.slip_in(actor, (name, event, None, None)):
+            return
         if self.must_wait(actor):
             raise MailboxFull(
                 f"the mailbox of {actor.name!r} holds its limit of {actor.settings.mailbox:,}; "
@@ -51,6 +66,8 @@ class Gate:
         self.enter(actor, (name, event, self.kernel.jobs.sender(), None))
 
     async def send(self, actor: Actor, name: str, event: Any, ask: Any = None) -> None:
+        if self.slip_in(actor, (name, event, None, ask)):
+            return
         letter = (name, event, self.kernel.jobs.sender(), ask)
         if not self.must_wait(actor):
             if not self.enter(actor, letter):

@@ -54,7 +54,8 @@ class ActorRef(View[D]):
 
     def send_nowait(self, event: object, /, **fields: Any) -> None:
         """Sends an event, or raises `MailboxFull`."""
-        self._me.kernel.gate.send_nowait(self._me, *make_event(event, fields))
+        name, message = make_event(event, fields)
+        self._me.kernel.gate.send_nowait(self._me, name, message)
 
     def send_threadsafe(self, event: object, /, **fields: Any) -> None:
         """Sends an event from any thread. Only the world's ceiling on mail limits it."""
@@ -66,7 +67,8 @@ class ActorRef(View[D]):
         Raises `Unhandled`, `ActorStopped`, `Deadlock`, or the handler's own error.
         """
         self._me.kernel.refuse_in_hook("ref.ask")
-        return asks.ask(self._me, *make_event(event, fields))
+        name, message = make_event(event, fields)
+        return asks.ask(self._me, name, message)
 
     def wait_for(self, state: Target, timeout: Duration | None = None) -> Coroutine[Any, Any, None]:
         """Waits until the mail sent so far is handled and the actor rests in `state`.

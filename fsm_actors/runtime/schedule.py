@@ -13,7 +13,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable
 from fractions import Fraction
-from heapq import heapify, heappop, heappush
+from heapq import heapify, heappop, heappush, heappushpop
 from itertools import groupby
 from operator import attrgetter
 from time import perf_counter
@@ -22,6 +22,9 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.program import Program
+from fsm_actors.engine.records import UNARMED
+from fsm_actors.engine.settle import settle
+from fsm_actors.engine.ticking import AFTER
 from fsm_actors.runtime.actor import NO_TIES, Actor
 from fsm_actors.runtime.options import OnChange
 from fsm_actors.runtime.pacing import Cohort, Pacing
@@ -189,31 +192,43 @@ class Schedule:
         It is `begin` and `close` without the parts that such a tick skips, for simulations that are all timers.
         Once a tick turns out to need more, it is left open.
         """
-        kernel, clock, alarms, span, per = self.kernel, self.clock, self.alarms, self.span, self.per
-        if self.tickers or kernel.journal or kernel.observers.methods or kernel.watched:
+        kernel, clock, alarms, span = self.kernel, self.clock, self.alarms, self.span
+        if self.tickers or self.per > 1 or kernel.journal or kernel.observers.methods or kernel.watched or not alarms:
             return
         endless, end = end == NEVER, min(end, self._next_other())
         boxes, ready, agenda = kernel.post.boxes, kernel.jobs.ready, kernel.agenda
         made, self.disturbed, kernel.inside = agenda.made, False, True
+        last, rounding = clock.tick, span - 1 - SLACK
+        entry: tuple[int, int, Actor] | None = None  # an alarm that belongs in the heap, and is in hand
         try:
             for _ in range(_SPRINT):
-                if not alarms:
+                if entry is None and not alarms:
                     return
-                time, order, actor = entry = heappop(alarms)
+                time, order, actor = entry = heappushpop(alarms, entry) if entry else heappop(alarms)
                 if time != actor.alarm:
+                    entry = None
                     continue
-                if endless and not _is_due_by(actor, time):  # such a run must not end in a tick that was for nothing
-                    self._set_for_timers(actor)
-                    continue
-                tick = -((SLACK - time) * per // span)
-                now = tick * span // per
-                if not clock.tick < tick < end or (alarms and alarms[0][0] <= now + SLACK) or actor.ties.pace:
-                    heappush(alarms, entry)
+                if endless and not _is_due_by(actor, time):
+                    return  # such a run must not stop in a tick that was for nothing; `next_tick` sees to it
+                tick = (time + rounding) // span
+                now = tick * span
+                if not last < tick < end or (alarms and alarms[0][0] - SLACK <= now) or actor.ties.pace:
                     return
-                clock.tick, clock.now, actor.alarm = tick, now, -1
-                actor.alarm = soonest = ticking.run_timers(actor)
+                clock.tick = last = tick
+                clock.now, actor.alarm, entry, timers = now, -1, None, actor.timers
+                if len(timers) == 1 and timers[0][0] == time and timers[0][3] is None:
+                    # `run_timers` for a lone `after`, which cannot fire twice in a tick.
+                    program = actor.program
+                    route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
+                    route[actor.at[route.slot]](actor, AFTER)
+                    if program.restless or actor.work is not None:
+                        settle(actor, AFTER)
+                    soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
+                else:
+                    soonest = ticking.run_timers(actor)
+                actor.alarm = soonest
                 if soonest < NEVER:
-                    heappush(alarms, (soonest, order, actor))
+                    entry = soonest, order, actor
                 if actor.work is not None or actor.ticking or actor.inputs is not None:
                     self.full_turn(actor)
                 elif not (boxes or ready or self.disturbed or kernel.failure) and agenda.made == made:
@@ -222,6 +237,8 @@ class Schedule:
                 return
         finally:
             kernel.inside = False
+            if entry is not None:
+                heappush(alarms, entry)
 
     def _runs_for(self, cohorts: tuple[Cohort, ...]) -> list[Run]:
         if self.comers:

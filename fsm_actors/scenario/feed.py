@@ -28,8 +28,9 @@ from fsm_actors.scenario.results import swarm_in
 class Feed:
     """Wires in the events after the world's present tick. With `only`, it sends to those names alone."""
 
-    def __init__(self, scenario: Scenario, world: World, only: Callable[[str], bool] | None = None) -> None:
-        self.scenario, self.only = scenario, only
+    def __init__(self, scenario: Scenario, world: World) -> None:
+        self.scenario = scenario
+        self.only: Callable[[str], bool] | None = None
         self.kernel = kernel = kernel_of(world)
         self.ceiling = kernel.post.ceiling
         self.matched: dict[str, list[Actor]] = {}  # by pattern, for as long as `cast` stays the same

@@ -33,7 +33,7 @@ T = TypeVar("T")
 class Run:
     """A scenario's world at tick 0, with its events wired in. Drive `world` as any other, or call `play`.
 
-    `observers` hear it from the first spawn. `only` picks, by name, the listed actors that are in this world.
+    `observers` hear it from the first spawn.
     """
 
     def __init__(
@@ -42,9 +42,8 @@ class Run:
         *,
         live: bool = False,
         observers: tuple[Observer, ...] = (),
-        only: Callable[[str], bool] | None = None,
     ) -> None:
-        self.scenario, self.only = scenario, only
+        self.scenario = scenario
         self.world = World(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
         self.listed: dict[str, ActorRef[Any]] = {}
         self.interrupted = False
@@ -53,16 +52,14 @@ class Run:
         for observer in observers:
             self.world.observe(observer)
         self._populate()
-        self.feed = Feed(scenario, self.world, only)
+        self.feed = Feed(scenario, self.world)
         self.feed()
 
     def _populate(self) -> None:
         scenario, changer = self.scenario, Changer(self.scenario)
         for name, entry in scenario.listed():
-            changed = changer.fields_for(name, entry.chart)
-            if self.only is None or self.only(name):
-                data = filled(entry.data, scenario.params) | filled(changed, {})
-                self.listed[name] = self._spawn(name, entry, data)
+            data = filled(entry.data, scenario.params) | filled(changer.fields_for(name, entry.chart), {})
+            self.listed[name] = self._spawn(name, entry, data)
         if setup := scenario.bindings.get("setup"):
             setup(self.world, **filled(dict(scenario.params), {}))
         for actor in self.world.actors if scenario.changes else ():
@@ -99,7 +96,7 @@ class Run:
                 if hook is not self.feed.hook:
                     new.add_hook(hooks, hook)
         self.world, self.listed = world, {name: world[name] for name in self.listed if name in world}
-        self.feed = Feed(self.scenario, world, self.only)
+        self.feed = Feed(self.scenario, world)
 
     # To the end
 

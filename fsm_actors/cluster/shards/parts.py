@@ -84,6 +84,9 @@ class ShardGate(Gate):
     __slots__ = ()
     kernel: ShardKernel
 
+    def slip_in(self, actor: Actor, letter: Letter) -> bool:
+        return False
+
     def must_wait(self, actor: Actor) -> bool:
         return not self.kernel.ledger.is_open and super().must_wait(actor)
 
