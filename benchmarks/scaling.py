@@ -24,7 +24,7 @@ from fsm_actors.scenario.reading import load_scenario_sources
 
 T = TypeVar("T")
 TOWNS = Path(__file__).parents[1] / "examples" / "towns" / "scenario.yaml"
-RUNS = 10
+RUNS = 20
 SHARDED_SECONDS = 12  # of the unsharded run
 TICKS = 500
 LETTERS = 1000

@@ -44,10 +44,11 @@ def test_entities_made_from_one_mapping_share_no_container(chart):
     assert second.data.items == first.data.items and second.data.items is not first.data.items
 
 
-def test_a_container_that_holds_itself_is_refused(chart):
+def test_a_container_that_is_too_deep_to_copy_is_refused(chart):
     items = []
-    items.append(items)
-    with pytest.raises(DataError, match="holds itself"):
+    for _ in range(5000):
+        items = [items]
+    with pytest.raises(DataError, match="nested too deeply"):
         Machine(chart, {"items": items})
 
 

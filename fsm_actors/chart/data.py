@@ -7,13 +7,13 @@ import dataclasses
 import keyword
 import types
 import typing
-from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Final
 
+from fsm_actors.chart.copying import CONTAINERS, copied
 from fsm_actors.errors import DataError, suggest
 
 _TRANSIENT: Final = "fsm_actors.transient"
@@ -33,17 +33,6 @@ KINDS: Final[dict[str, Any]] = {
 
 _EMPTY: Final = {"bool": False, "int": 0, "float": 0.0, "text": "", "set": set(), "list": [], "map": {}}
 _KIND_OF: Final = {cls: kind for kind, cls in KINDS.items()}
-
-
-_CONTAINERS: Final = frozenset((list, dict, set, deque))
-
-
-def _unshared(value: Any) -> Any:
-    if type(value) not in _CONTAINERS:
-        return value
-    if type(value) is dict:
-        return {key: _unshared(item) for key, item in value.items()}
-    return deque(map(_unshared, value), value.maxlen) if type(value) is deque else type(value)(map(_unshared, value))
 
 
 def transient(default: Any = None, *, default_factory: Callable[[], Any] | None = None) -> Any:
@@ -86,11 +75,11 @@ class Field:
 
     def check(self, value: Any) -> Any:
         """`value` as this field stores it: a container field gets a copy, so that no two entities share one."""
-        if type(value) in _CONTAINERS and self.kind not in ("any", "ref") and not self.transient:
+        if isinstance(value, CONTAINERS) and self.kind not in ("any", "ref") and not self.transient:
             try:
-                value = _unshared(value)
+                value = copied(value)
             except RecursionError:
-                raise DataError(f"the value for {self.name!r} holds itself, or is nested too deeply") from None
+                raise DataError(f"the value for {self.name!r} is nested too deeply") from None
         kind = self.kind
         if type(value) is self.cls or kind == "any" or (value is None and (self.optional or kind == "ref")):
             return value

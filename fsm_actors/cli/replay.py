@@ -82,14 +82,7 @@ def _tracer(pattern: str | None) -> Any:
     from fsm_actors.cli.running.trace import Tracer
     from fsm_actors.scenario.model import matcher
 
-    wanted = matcher(pattern or "*")
-
-    class Filtered(Tracer):
-        def _line(self, actor: str, *details: Any, **style: Any) -> None:
-            if wanted(actor):
-                super()._line(actor, *details, **style)
-
-    return Filtered()
+    return Tracer(wanted=matcher(pattern or "*"))
 
 
 def _result(past: Replay, world: World) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from fsm_actors.errors import DataError, UsageError
 _NEEDS: Final = (
     ("--watch", ("--live",)),
     ("--force", ("--record",)),
+    ("--check-every", ("--record", "--resume")),
     ("--fields", ("--out", "--plot")),
     ("--every", ("--out", "--plot")),
     ("--cluster", ("--shards",)),
@@ -46,6 +47,10 @@ def run(
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the run, for replay.")] = None,
     resume: Annotated[Path | None, typer.Option(metavar="FILE", help="Carry on from the end of a recording.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing recording.")] = False,
+    check_every: Annotated[
+        int | None,
+        typer.Option(metavar="TICKS", min=1, help="Record a digest so often; 1 lets a replay name the tick."),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the count in each state over time: .csv or .jsonl.")
     ] = None,
@@ -76,6 +81,7 @@ def run(
         record=record,
         resume=resume,
         force=force,
+        check_every=check_every,
         out=out,
         plot=plot,
         fields=[field for given in fields or () for field in given.split(",") if field.strip()],
@@ -84,7 +90,7 @@ def run(
         cluster=cluster,
     )
     given = {name for name, value in vars(request).items() if value is not None and value is not False and value != []}
-    _check_flags({"--set" if name == "sets" else f"--{name}" for name in given})
+    _check_flags({"--set" if name == "sets" else f"--{name.replace('_', '-')}" for name in given})
     conduct(request)
 
 

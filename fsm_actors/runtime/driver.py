@@ -15,6 +15,7 @@ from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK, Clock
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.post import UNLIMITED
+from fsm_actors.runtime.sprint import sprint
 from fsm_actors.runtime.waits import Signal, Waiter, asyncio_loop, checkpoint, ring, signal_maker
 
 if TYPE_CHECKING:
@@ -247,7 +248,7 @@ class Driver:
                     if post.beats != seen and goal.is_reached():
                         return
                     if goal.until is None and not post.boxes:
-                        schedule.sprint(goal.end)
+                        sprint(schedule, goal.end)
                 if not schedule.open:
                     tick = self.next_tick([goal])
                     if tick == NEVER:

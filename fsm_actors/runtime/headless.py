@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.driver import Driver, Goal, stalled
+from fsm_actors.runtime.sprint import sprint
 from fsm_actors.runtime.waits import Signal, Waiter, checkpoint, ring
 
 if TYPE_CHECKING:
@@ -101,7 +102,7 @@ class Headless(Driver):
                 if not waiter.moves_time and self._mover():
                     return
                 if isinstance(waiter, Goal) and self._may_sprint(waiter):
-                    schedule.sprint(waiter.end)
+                    sprint(schedule, waiter.end)
             if not schedule.open:
                 tick = self.next_tick(list(self.goals)) if waiter.moves_time else NEVER
                 if tick == NEVER:

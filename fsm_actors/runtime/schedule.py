@@ -13,27 +13,22 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable
 from fractions import Fraction
-from heapq import heapify, heappop, heappush, heappushpop
+from heapq import heapify, heappop, heappush
 from itertools import groupby
-from operator import attrgetter
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.program import Program
-from fsm_actors.engine.records import UNARMED
-from fsm_actors.engine.settle import settle
-from fsm_actors.engine.ticking import AFTER
 from fsm_actors.runtime.actor import NO_TIES, Actor
 from fsm_actors.runtime.options import OnChange
 from fsm_actors.runtime.pacing import Cohort, Pacing
+from fsm_actors.runtime.post import BY_ORDER
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
-BY_ORDER: Final = attrgetter("order")
-_SPRINT: Final = 1000  # ticks, so that an event loop is not kept waiting
 _MENDS: Final = 2000  # each moves a part of a list, so with more it is quicker to sort
 _PLANS_KEPT: Final = 64
 
@@ -91,14 +86,14 @@ class Schedule:
         alarms = self.alarms
         while alarms:
             time, _, actor = alarms[0]
-            if time == actor.alarm and _is_due_by(actor, time):
+            if time == actor.alarm and is_due_by(actor, time):
                 break
             heappop(alarms)
             if time == actor.alarm:
                 self._set_for_timers(actor)
-        return max(soonest, min(self.tick_at(alarms[0][0]) if alarms else NEVER, self._next_other()))
+        return max(soonest, min(self.tick_at(alarms[0][0]) if alarms else NEVER, self.next_other()))
 
-    def _next_other(self) -> int:
+    def next_other(self) -> int:
         """The next tick that has an appointment, a booking or a hook."""
         time = self.kernel.agenda.next_time()
         tick = NEVER if time == NEVER else self.tick_at(time)
@@ -185,60 +180,6 @@ class Schedule:
                 kernel.look_after_turns()
         finally:
             kernel.inside = False
-
-    def sprint(self, end: int) -> None:
-        """Makes ticks before `end`, for as long as all that happens in each is that one actor's timers fire.
-
-        It is `begin` and `close` without the parts that such a tick skips, for simulations that are all timers.
-        Once a tick turns out to need more, it is left open.
-        """
-        kernel, clock, alarms, span = self.kernel, self.clock, self.alarms, self.span
-        if self.tickers or self.per > 1 or kernel.journal or kernel.observers.methods or kernel.watched or not alarms:
-            return
-        endless, end = end == NEVER, min(end, self._next_other())
-        boxes, ready, agenda = kernel.post.boxes, kernel.jobs.ready, kernel.agenda
-        made, self.disturbed, kernel.inside = agenda.made, False, True
-        last, rounding = clock.tick, span - 1 - SLACK
-        entry: tuple[int, int, Actor] | None = None  # an alarm that belongs in the heap, and is in hand
-        try:
-            for _ in range(_SPRINT):
-                if entry is None and not alarms:
-                    return
-                time, order, actor = entry = heappushpop(alarms, entry) if entry else heappop(alarms)
-                if time != actor.alarm:
-                    entry = None
-                    continue
-                if endless and not _is_due_by(actor, time):
-                    return  # such a run must not stop in a tick that was for nothing; `next_tick` sees to it
-                tick = (time + rounding) // span
-                now = tick * span
-                if not last < tick < end or (alarms and alarms[0][0] - SLACK <= now) or actor.ties.pace:
-                    return
-                clock.tick = last = tick
-                clock.now, actor.alarm, entry, timers = now, -1, None, actor.timers
-                if len(timers) == 1 and timers[0][0] == time and timers[0][3] is None:
-                    # `run_timers` for a lone `after`, which cannot fire twice in a tick.
-                    program = actor.program
-                    route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
-                    route[actor.at[route.slot]](actor, AFTER)
-                    if program.restless or actor.work is not None:
-                        settle(actor, AFTER)
-                    soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
-                else:
-                    soonest = ticking.run_timers(actor)
-                actor.alarm = soonest
-                if soonest < NEVER:
-                    entry = soonest, order, actor
-                if actor.work is not None or actor.ticking or actor.inputs is not None:
-                    self.full_turn(actor)
-                elif not (boxes or ready or self.disturbed or kernel.failure) and agenda.made == made:
-                    continue
-                self.open, self.began = True, perf_counter()
-                return
-        finally:
-            kernel.inside = False
-            if entry is not None:
-                heappush(alarms, entry)
 
     def _runs_for(self, cohorts: tuple[Cohort, ...]) -> list[Run]:
         if self.comers:
@@ -359,6 +300,6 @@ def _has_timer_due(actor: Actor) -> bool:
     return bool(actor.timers) and min(actor.timers)[0] <= actor.clock.now + SLACK
 
 
-def _is_due_by(actor: Actor, time: int) -> bool:
+def is_due_by(actor: Actor, time: int) -> bool:
     """Whether an alarm still has a reason: its timer may have gone with its state."""
     return bool(actor.timers and min(actor.timers)[0] <= time) or bool(actor.inputs and actor.inputs.sent)

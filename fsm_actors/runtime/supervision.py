@@ -7,11 +7,11 @@ beyond the limit, end the actor and raise `error.execution` in its parent, or th
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 from collections import deque
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any
 
+from fsm_actors.chart.copying import copied
 from fsm_actors.chart.data import is_transient
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.engine import settle
@@ -22,8 +22,6 @@ from fsm_actors.runtime.options import Restart
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
-
-_CONTAINERS: Final = (dict, list, set, deque, bytearray)
 
 
 class Supervisor:
@@ -37,7 +35,7 @@ class Supervisor:
         parent = actor.ties.parent
         in_group = parent is not None and parent.settings.supervise != "one_for_one"
         if data is not None and (in_group or isinstance(actor.settings.on_error, Restart)):
-            actor.tie().origin = _fresh(data, {})
+            actor.tie().origin = copied(data, _own)
 
     def failed(self, actor: Actor, error: BaseException) -> None:
         kernel, policy = self.kernel, actor.settings.on_error
@@ -116,7 +114,7 @@ class Supervisor:
     def start_again(self, actor: Actor) -> None:
         kernel, ties, schema = self.kernel, actor.ties, actor.program.model.schema
         try:
-            data = schema.new() if ties.origin is None else schema.make(_fresh(ties.origin, {}))
+            data = schema.new() if ties.origin is None else schema.make(copied(ties.origin, _own))
         except Exception as error:  # from a default factory
             self.report(actor, error)
             kernel.life.end(actor, "error", error)
@@ -136,24 +134,8 @@ class Supervisor:
         settle.start(actor)
 
 
-def _fresh(value: Any, twins: dict[int, Any]) -> Any:
-    """A copy of containers, arrays and dataclasses. Other objects, and transient fields, are shared."""
-    if id(value) in twins:
-        return twins[id(value)]
-    if type(value) is tuple:
-        return tuple(_fresh(item, twins) for item in value)
-    is_record = dataclasses.is_dataclass(value) and not isinstance(value, type)
-    if not (is_record or isinstance(value, _CONTAINERS) or hasattr(type(value), "__array_interface__")):
-        return value
-    twin = twins[id(value)] = copy.copy(value)
-    if is_record:
-        for field in dataclasses.fields(value):
-            if not is_transient(field) and hasattr(value, field.name):
-                object.__setattr__(twin, field.name, _fresh(getattr(value, field.name), twins))
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            twin[key] = _fresh(item, twins)
-    elif isinstance(value, list | deque):
-        twin.clear()
-        twin.extend(_fresh(item, twins) for item in value)
-    return twin
+def _own(value: Any) -> list[str] | None:
+    """A restart copies arrays and dataclasses too. Other objects, and transient fields, are shared."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return [field.name for field in dataclasses.fields(value) if not is_transient(field)]
+    return [] if hasattr(type(value), "__array_interface__") else None

@@ -84,16 +84,19 @@ class Recording:
         resume: StrPath | None = None,
         force: bool = False,
         resumed: Callable[[], object] = lambda: None,
+        check_every: int | None = None,
     ) -> None:
         self.run, self.resumed = run, resumed
         self.recorder: Recorder
         if resume is not None:
-            self.recorder = Resumer(run.world, resume, run.scenario.charts, run.scenario.bindings)
+            self.recorder = Resumer(
+                run.world, resume, run.scenario.charts, run.scenario.bindings, (check_every, None, 0.5)
+            )
             self.recorder.journal.about = _about(run.scenario)  # it may have gained events, or a later end
             self.recorder.restored = run.feed.aim
         else:
             assert record is not None
-            self.recorder = Recorder(run.world)
+            self.recorder = Recorder(run.world, check_every)
             self.recorder.journal.create(record, force, _about(run.scenario))
 
     def _entered(self) -> None:

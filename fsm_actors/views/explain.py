@@ -20,7 +20,7 @@ from fsm_actors.engine.program import Lazy
 from fsm_actors.engine.step import can_move
 from fsm_actors.errors import Where, suggest
 from fsm_actors.views import captions
-from fsm_actors.views.shadow import Shadow, copied
+from fsm_actors.views.shadow import Shadow, detached
 from fsm_actors.views.text import shorten, visible
 
 Verdict = Literal["takes", "defers", "refuses", "declines", "fails", "loses", "not asked", "no rule"]
@@ -200,7 +200,7 @@ def explain(me: Entity, event: object, fields: dict[str, Any]) -> Explanation:
     shadow.mask |= hearing.inbound.bits
     if shadow.inputs:
         shadow.inputs.sent.add(name)
-    choose(shadow, hearing.candidates, copied(message, {}))
+    choose(shadow, hearing.candidates, detached(message))
     for rule, answer in hearing.answers.items():
         if rule.handler and answer.verdict == "takes":
             could = "move" if rule.handler.is_async else "move or decline"

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections import deque
 from types import SimpleNamespace
 from typing import Any
 
+from fsm_actors.chart.copying import copied
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine.entity import Entity
@@ -43,7 +43,7 @@ class Shadow(Entity):
         program.passages, program.effects = Lazy(lambda _: _nothing), Lazy(lambda _: _nothing)
         program.hooks = Lazy(lambda _: _nothing)
         self.program, self.work, self.sender, self.request, self.paused_stay = program, None, None, None, None
-        self.root = self.data = copied(real.root, {}, own=True)
+        self.root = self.data = detached(real.root)
         self.at, self.timers = list(real.at), list(real.timers)
         self.history, self.stamps = copy.copy(real.history), copy.copy(real.stamps)
         self.inputs = copy.deepcopy(real.inputs) or Inputs()
@@ -69,27 +69,15 @@ for _name in ("send", "send_after", "publish", "spawn", "watch", "reply_later"):
     setattr(Shadow, _name, _nothing)
 
 
-def copied(value: Any, twins: dict[int, Any], *, own: bool = False) -> Any:
-    """A copy of containers and of plain records. What is known by its identity is shared."""
-    kind = type(value)
-    if id(value) in twins:
-        return twins[id(value)]
-    if kind is tuple:
-        return tuple(copied(item, twins) for item in value)
-    by_value = dataclasses.is_dataclass(kind) and kind.__hash__ is None  # neither frozen nor compared by identity
-    record = own or by_value or kind in (SimpleNamespace, Event)
-    if not record and not isinstance(value, list | dict | set | deque | bytearray):
-        return value
-    twin = twins[id(value)] = copy.copy(value)
-    if record:
-        declared = [field.name for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-        for name in {*declared, *getattr(value, "__dict__", ())}:
-            if hasattr(value, name):
-                object.__setattr__(twin, name, copied(getattr(value, name), twins))
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            twin[key] = copied(item, twins)
-    elif isinstance(value, list | deque):
-        twin.clear()
-        twin.extend(copied(item, twins) for item in value)
-    return twin
+def detached(value: Any) -> Any:
+    """A copy of an entity's data or of an event, and of the plain records in it."""
+
+    def attributes(item: Any) -> set[str] | None:
+        kind = type(item)
+        declared = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+        by_value = bool(declared) and kind.__hash__ is None  # neither frozen nor compared by identity
+        if item is value or by_value or kind in (SimpleNamespace, Event):
+            return {*declared, *getattr(item, "__dict__", ())}
+        return None
+
+    return copied(value, attributes)

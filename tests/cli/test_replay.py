@@ -131,6 +131,13 @@ def test_changed_code_is_named_by_tick_and_actor():
     assert "at tick 5, in the actor 'u-0'" in command("replay", "run.db", *PYTHON, code=1).stderr
 
 
+def test_with_a_check_in_each_tick_so_it_is_in_a_large_world():
+    Path("scenario.yaml").write_text(SCENARIO.replace("count: 3", "count: 100"))
+    run("--record", "run.db", "--until", "3s", "--check-every", "1")
+    Path("rules.py").write_text(RULES.replace("+= me.shared.gain", "+= 1 + (me.ref.name == 'u-0')"))
+    assert "at tick 5, in the actor 'u-0'" in command("replay", "run.db", *PYTHON, code=1).stderr
+
+
 @pytest.mark.parametrize("options", [("--to", "999"), ("--to", "soon"), ("--actor", "nobody")])
 def test_bad_options_are_named(options):
     run("--record", "run.db")

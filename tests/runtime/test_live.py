@@ -1,9 +1,13 @@
 """A world on the wall clock, which is mostly trio's mock of one."""
 
+import asyncio
+import time
+
 import anyio
 import pytest
 
 from fsm_actors import Chart, UsageError, World
+from fsm_actors.runtime.world import kernel_of
 from tests.runtime.charts import PUPPET, Boom, notes
 
 pytestmark = pytest.mark.anyio
@@ -123,3 +127,20 @@ async def test_misuse_is_explained():
     with pytest.raises(UsageError, match="only once"):
         async with world:
             pass
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_no_tick_follows_a_halt_however_close_it_was(turns):
+    async def main():
+        async with World(rate=500) as world:
+            await asyncio.sleep(0)
+            time.sleep(0.005)  # the ticker's sleep is over, and it has yet to run
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            kernel_of(world).driver.set_speed(0)
+            tick = world.tick
+            for _ in range(10):
+                await asyncio.sleep(0)
+            assert world.tick == tick
+
+    asyncio.run(main())

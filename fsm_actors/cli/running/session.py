@@ -45,6 +45,7 @@ class Request:
     record: Path | None
     resume: Path | None
     force: bool
+    check_every: int | None
     out: Path | None
     plot: Path | None
     fields: list[str]
@@ -144,7 +145,9 @@ class _Session:
         if request.record or request.resume:
             from fsm_actors.store.scenarios import Recording
 
-            recording = Recording(self.run, request.record, request.resume, request.force, self._resumed)
+            recording = Recording(
+                self.run, request.record, request.resume, request.force, self._resumed, request.check_every
+            )
 
         @asynccontextmanager
         async def watched(watcher: Watcher) -> AsyncIterator[None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from fsm_actors.chart.events import Event, name_of
@@ -14,8 +15,9 @@ from fsm_actors.views.text import shorten, visible
 
 
 class Tracer(Observer):
-    def __init__(self, world: World | None = None) -> None:
+    def __init__(self, world: World | None = None, wanted: Callable[[str], object] = bool) -> None:
         self.world = world
+        self.wanted = wanted  # by an actor's name
 
     def on_spawn(self, actor: ActorRef[Any]) -> None:
         self.world = actor_of(actor).kernel.world
@@ -47,7 +49,7 @@ class Tracer(Observer):
             self._line(actor.name, actor.reason or "stopped", actor.outcome or "", "dim")
 
     def _line(self, actor: str, cause: str, effect: str, style: str = "") -> None:
-        if self.world is None or (kernel := kernel_of(self.world)).closed:
+        if self.world is None or not self.wanted(actor) or (kernel := kernel_of(self.world)).closed:
             return
         time = kernel.clock.tick / kernel.rate  # `world.now` would count as the run reading the time
         pieces = (f"{visible(actor):<12} ", "bold"), (f"{visible(cause):<20} ", "cyan"), (visible(effect), style)

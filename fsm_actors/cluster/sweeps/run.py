@@ -124,17 +124,20 @@ def _outcomes(client: Any, packed: bytes, cases: list[Case]) -> Generator[tuple[
     running: dict[Any, tuple[Case, bool]] = {}
     ended: SimpleQueue[Any] = SimpleQueue()
     try:
-        room = _AHEAD * sum(threads_of(client).values())
+        threads = sum(threads_of(client).values())
         looked = monotonic()
         while waiting or suspects or running:
-            while (waiting and len(running) < room) or (suspects and not running):
+            # The last runs go only to a free thread, or one worker might have two left while another has none.
+            while (waiting and len(running) < threads * (_AHEAD if len(waiting) > 2 * threads else 1)) or (
+                suspects and not running
+            ):
                 alone = not waiting
                 case = (suspects if alone else waiting).popleft()
                 future = client.submit(run_one, files, pickle.dumps((case.sets, case.seed)), pure=False)
                 running[future] = case, alone
                 future.add_done_callback(ended.put)
             if monotonic() > looked + _LOOK:
-                room, looked = _AHEAD * sum(threads_of(client).values()), monotonic()
+                threads, looked = sum(threads_of(client).values()), monotonic()
             try:
                 future = ended.get(timeout=_LOOK)
             except Empty:

@@ -1,0 +1,81 @@
+"""The quick way through a simulation that is all timers: it triples the speed of one."""
+
+from __future__ import annotations
+
+from heapq import heappop, heappush, heappushpop
+from time import perf_counter
+from typing import TYPE_CHECKING, Final
+
+from fsm_actors.engine import ticking
+from fsm_actors.engine.clock import NEVER, SLACK
+from fsm_actors.engine.records import UNARMED
+from fsm_actors.engine.settle import settle
+from fsm_actors.engine.ticking import AFTER
+from fsm_actors.runtime.schedule import Schedule, is_due_by
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.actor import Actor
+
+_MOST_TICKS: Final = 1000  # so that an event loop is not kept waiting
+
+
+def sprint(schedule: Schedule, end: int) -> None:
+    """Makes ticks before `end`, for as long as all that happens in each is that one actor's timers fire.
+
+    It is `Schedule.begin` and `close` without the parts that such a tick skips.
+    Once a tick turns out to need more, it is left open.
+    """
+    kernel, clock, alarms, span = schedule.kernel, schedule.clock, schedule.alarms, schedule.span
+    if (
+        schedule.tickers
+        or schedule.per > 1
+        or kernel.journal
+        or kernel.observers.methods
+        or kernel.watched
+        or not alarms
+    ):
+        return
+    endless, end = end == NEVER, min(end, schedule.next_other())
+    boxes, ready, agenda = kernel.post.boxes, kernel.jobs.ready, kernel.agenda
+    made, schedule.disturbed, kernel.inside = agenda.made, False, True
+    last, rounding = clock.tick, span - 1 - SLACK
+    entry: tuple[int, int, Actor] | None = None  # an alarm that belongs in the heap, and is in hand
+    try:
+        for _ in range(_MOST_TICKS):
+            if entry is None and not alarms:
+                return
+            time, order, actor = entry = heappushpop(alarms, entry) if entry else heappop(alarms)
+            if time != actor.alarm:
+                entry = None
+                continue
+            if endless and not is_due_by(actor, time):
+                return  # such a run must not stop in a tick that was for nothing; `next_tick` sees to it
+            tick = (time + rounding) // span
+            now = tick * span
+            if not last < tick < end or (alarms and alarms[0][0] - SLACK <= now) or actor.ties.pace:
+                return
+            clock.tick = last = tick
+            clock.now, actor.alarm, entry, timers = now, -1, None, actor.timers
+            if len(timers) == 1 and timers[0][0] == time and timers[0][3] is None:
+                # `run_timers` for a lone `after`, which cannot fire twice in a tick.
+                program = actor.program
+                route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
+                route[actor.at[route.slot]](actor, AFTER)
+                if program.restless or actor.work is not None:
+                    settle(actor, AFTER)
+                soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
+            else:
+                soonest = ticking.run_timers(actor)
+            actor.alarm = soonest
+            if soonest < NEVER:
+                entry = soonest, order, actor
+            if actor.work is not None or actor.ticking or actor.inputs is not None:
+                schedule.full_turn(actor)
+            elif not (boxes or ready or schedule.disturbed or kernel.failure) and agenda.made == made:
+                continue
+            schedule.open, schedule.began = True, perf_counter()
+            return
+    finally:
+        kernel.inside = False
+        if entry is not None:
+            heappush(alarms, entry)
