@@ -14,13 +14,13 @@ from benchmarks.common import Batch
 
 WINDOW = 0.1
 WINDOWS = 4
-PATIENCE = 2.0  # seconds after which no further window is begun
+PATIENCE = 2.0  # seconds after which no window is begun beyond the second
 
 
 def rate(batch: Batch, clock: Callable[[], float]) -> float:
     """Units a second in the best of a few windows. The first also warms up, and so seldom counts."""
     rates, began = [], clock()
-    while len(rates) < WINDOWS and clock() - began < PATIENCE:
+    while len(rates) < 2 or (len(rates) < WINDOWS and clock() - began < PATIENCE):
         units, start = 0, clock()
         while (spent := clock() - start) < WINDOW:
             units += batch()

@@ -32,7 +32,7 @@ from fsm_actors.store.file import Commit, File, StrPath, write_sources
 HASH_LENGTH: Final = 8
 _CHECK_SHARE: Final = 0.02
 _SNAPSHOT_SHARE: Final = 0.02
-_SNAPSHOT_GAP: Final = 2.0  # real seconds, at least
+_SNAPSHOT_GAP: Final = 5.0  # real seconds, at least
 _SMALL_WORLD: Final = 32  # actors
 _FREE_CHECKS: Final = 0.5  # real seconds that a small world may spend on them beyond its share
 _PATIENCE: Final = 100  # ticks for which a snapshot waits before it warns
