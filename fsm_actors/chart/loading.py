@@ -97,6 +97,7 @@ def load_bindings(path: str | os.PathLike[str], source: bytes | None = None) -> 
     whole = os.path.abspath(file)
     module = ModuleType(f"_bindings_{zlib.crc32(os.fsencode(whole)):08x}")
     module.__file__ = whole
+    del module.__spec__  # else `linecache` in Python 3.15 warns that its loader is missing
     sys.modules[module.__name__] = module  # dataclasses look for their module here
     sys.path.insert(0, folder := os.path.dirname(whole))
     try:

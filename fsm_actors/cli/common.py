@@ -78,6 +78,8 @@ def fail(message: str, code: int = BAD_INPUT) -> NoReturn:
 
 def log_to_stderr(level: str = "warning", *, own: bool = True) -> None:
     """Shows log entries from `level` up: the charts', and the world's `own` on failures and dead letters."""
+    import logging
+
     import structlog
 
     def as_text(_logger: object, _method: str, entry: Any) -> Any:
@@ -93,7 +95,7 @@ def log_to_stderr(level: str = "warning", *, own: bool = True) -> None:
     renderer = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty() and not os.environ.get("NO_COLOR"))
     structlog.configure(
         processors=[structlog.processors.add_log_level, brief, as_text, renderer],
-        wrapper_class=structlog.make_filtering_bound_logger(level),
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
     )
 

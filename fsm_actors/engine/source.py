@@ -112,7 +112,8 @@ class Source:
         self.flush()
         if len(self.lines) == 1:
             self.add("pass")
-        exec(compile(self.text, f"<{self.model.name}: {self.title}>", "exec"), self.names)
+        title = repr(f"{self.model.name}: {self.title}")[1:-1]  # a file name holds no NUL and no lone surrogate
+        exec(compile(self.text, f"<{title}>", "exec"), self.names)
         function: Callable[..., Any] = self.names["generated"]
         function.__doc__ = f"# {self.title}\n{self.text}"
         return function

@@ -71,11 +71,20 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
             return await question.wait()
         finally:
             job.asking.remove(question)
-    if gate.must_wait(target):
-        await gate.send(target, name, event, question)
-    else:
-        gate.enter(target, (name, event, None, question))
-    return await question.wait()
+    # The function of a `me.call` counts as the outside, yet the handler that waits for it has its actor.
+    caller = kernel.jobs.current()
+    if caller is not None and caller.task is None:
+        refuse_cycle(caller.actor, target, holds_actor=True)
+    asking = caller.asking if caller else []
+    asking.append(question)
+    try:
+        if gate.must_wait(target):
+            await gate.send(target, name, event, question)
+        else:
+            gate.enter(target, (name, event, None, question))
+        return await question.wait()
+    finally:
+        asking.remove(question)
 
 
 def refuse_cycle(asker: Actor, target: Actor, *, holds_actor: bool) -> None:

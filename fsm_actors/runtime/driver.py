@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 SLICE: Final = 0.002  # real seconds after which the event loop gets a turn
-FIRST_QUOTA: Final = 8  # beats between two looks at the real clock; it grows while they are quick
+FIRST_QUOTA: Final = 2  # beats between two looks at the real clock; it grows while they are quick
 _LARGEST_QUOTA: Final = 256
 
 

@@ -92,6 +92,7 @@ class _Program:
         if name in self.modules:
             return self.modules[name]
         module = self.modules[name] = ModuleType(self.prefix + name)
+        del module.__spec__  # as in `load_bindings`
         sys.modules[module.__name__] = module  # dataclasses look for their module here
         if key := self.keys.get(name):
             module.__file__ = os.path.abspath(self.files.shown(key))

@@ -151,3 +151,13 @@ def test_a_chart_with_no_states_still_handles_events():
 def test_a_machine_needs_a_chart():
     with pytest.raises(UsageError, match=r"load\(path\)"):
         Machine("door.yaml")
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\ud800", "a\nb", "'''"])
+def test_no_character_of_a_name_upsets_the_generated_code(name):
+    chart = Chart(name)
+    chart.state(name).on(name, to="b")
+    chart.state("b")
+    machine = Machine(chart)
+    machine.send(name)
+    assert machine.states == ["b"]

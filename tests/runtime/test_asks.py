@@ -5,7 +5,7 @@ import asyncio
 import anyio
 import pytest
 
-from fsm_actors import BUBBLE, ActorStopped, Chart, Deadlock, Unhandled
+from fsm_actors import BUBBLE, ActorStopped, Chart, Deadlock, Unhandled, World
 from tests.runtime.charts import PUPPET, Boom, notes, tasked
 
 pytestmark = pytest.mark.anyio
@@ -108,6 +108,17 @@ async def test_a_cycle_of_asks_is_a_deadlock_at_once_and_names_the_actors(either
         with pytest.raises(Deadlock, match="'c' -> 'a' -> 'b' -> 'c'"):
             await refs[0].ask("later", run=via("b", "c", "a"))
         assert [await ref.ask("do", run=lambda me: 1) for ref in refs] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("way", ["a", "ba"])
+async def test_an_ask_from_inside_a_call_is_a_link_in_a_cycle(way):
+    async def outside():
+        return await world[way[0]].ask("later", run=lambda me: me.ask("a", "go"))
+
+    async with World(shared=[]) as world:
+        first, _ = (world.spawn(PUPPET, name, on_error="resume") for name in "ab")
+        with pytest.raises(Deadlock, match="'a' -> 'a'" if way == "a" else "'b' -> 'a' -> 'b'"):
+            await first.ask("later", run=lambda me: me.call(outside))
 
 
 async def test_asking_back_an_actor_whose_task_asks_is_no_deadlock(either):
