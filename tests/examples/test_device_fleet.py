@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import anyio
 import pytest
+import trio
 from trio.testing import MockClock
 
 from fsm_actors import World
@@ -46,8 +47,7 @@ def test_a_device_that_crashes_too_often_is_replaced():
 
 def test_live_and_headless_give_the_same_run():
     main = partial(fleet.run, "100s", devices=4, interval=2)
-    clock = {"clock": MockClock(autojump_threshold=0)}
-    live = anyio.run(partial(main, fleet.Gateway(crashes=0.05), live=True), backend="trio", backend_options=clock)
+    live = trio.run(partial(main, fleet.Gateway(crashes=0.05), live=True), clock=MockClock(autojump_threshold=0))
     assert live == anyio.run(main, fleet.Gateway(crashes=0.05))
     assert live != anyio.run(partial(main, seed=2), fleet.Gateway(crashes=0.05))
     assert min(live["reports"], live["refused"], live["restarts"]) > 0

@@ -5,6 +5,7 @@ from functools import partial
 
 import anyio
 import pytest
+import trio
 from trio.testing import MockClock
 
 from tests.runtime.conftest import LOOPS
@@ -25,9 +26,11 @@ def quiet(caplog):
 
 
 def run(seed, way, **options):
-    backend, settings = LOOPS.get(way) or ("trio", {"clock": MockClock(autojump_threshold=0)})
+    main = partial(simulate, seed, headless=way != "live", **options)
     try:
-        main = partial(simulate, seed, headless=way != "live", **options)
+        if way == "live":  # not by `anyio.run`, whose version 4.11 ignores the clock
+            return trio.run(main, clock=MockClock(autojump_threshold=0))
+        backend, settings = LOOPS[way]
         return anyio.run(main, backend=backend, backend_options=settings)
     except BaseException as error:
         error.add_note(f"run it again with --first-seed {seed} --seeds 1")
