@@ -20,6 +20,9 @@ def table(scenario):
     [
         CLEAN,
         CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-16-be"),
+        "Orders\0\n" + CLEAN,
         CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", " , "),

@@ -53,7 +53,9 @@ def encoding_of(content: bytes, usual: str = "utf-8") -> str:
     if content.startswith(codecs.BOM_UTF8):
         return "utf-8"
     even, odd = content[0:200:2].count(0), content[1:200:2].count(0)
-    return usual if even == odd else "utf-16-be" if even > odd else "utf-16-le"
+    if abs(even - odd) <= min(3, len(content) // 8):  # stray zeros, as fixed-width exports leave
+        return usual
+    return "utf-16-be" if even > odd else "utf-16-le"
 
 
 def decode(content: bytes, file: str, usual: str = "utf-8") -> str:
