@@ -199,7 +199,7 @@ class Actor(Entity):
         self.kernel.life.stop_children(self)
 
     def set_alarm(self, due: int) -> None:
-        self.kernel.schedule.set_alarm(self, due)
+        self.kernel.schedule.alarms.set(self, due)
 
     def start_ticking(self) -> None:
         self.ticking = True

@@ -139,7 +139,7 @@ def put_on_schedule(actor: Actor) -> None:
     actor.alarm = -1 if actor.ties.blocked else NEVER
     if not actor.ties.blocked:
         if actor.timers and (due := min(actor.timers)[0]) < NEVER:
-            schedule.set_alarm(actor, due)
+            schedule.alarms.set(actor, due)
         if actor.inputs is not None and actor.inputs.sent:
             actor.remember_input()
     actor.refresh()

@@ -4,8 +4,7 @@
 turns in spawn order; a driver then delivers mail; `close` runs the `after_tick` hooks.
 
 Three things earn an actor a turn: an active state that polls or updates (`tickers`), a timer
-(`alarms`, a heap), or its update strategy (`pacing`). All other actors cost nothing. An entry in the
-heap that no longer matches its actor is passed over.
+(`alarms`), or its update strategy (`pacing`). All other actors cost nothing.
 """
 
 from __future__ import annotations
@@ -13,7 +12,6 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable
 from fractions import Fraction
-from heapq import heapify, heappop, heappush
 from itertools import groupby
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final
@@ -22,6 +20,7 @@ from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.program import Program
 from fsm_actors.runtime.actor import NO_TIES, Actor
+from fsm_actors.runtime.alarms import Alarms
 from fsm_actors.runtime.options import OnChange
 from fsm_actors.runtime.pacing import Cohort, Pacing
 from fsm_actors.runtime.post import BY_ORDER
@@ -49,7 +48,7 @@ class TickHook:
 
 class Schedule:
     __slots__ = (
-        *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "comers", "alarms", "crowded", "pacing"),
+        *("kernel", "clock", "dt", "span", "per", "tickers", "runs", "comers", "alarms", "pacing"),
         *("before", "after", "open", "began", "disturbed", "in_hook"),
     )
 
@@ -61,8 +60,7 @@ class Schedule:
         self.tickers: dict[Actor, None] = {}
         self.runs: dict[tuple[Cohort, ...], list[Run]] | None = None  # with each set of cohorts; None if stale
         self.comers: dict[Actor, None] = {}  # those that have joined or left the tickers since `runs` was made
-        self.alarms: list[tuple[int, int, Actor]] = []
-        self.crowded = 1024  # the length at which `alarms` is weeded
+        self.alarms = Alarms()
         self.pacing = Pacing(self)
         self.before: list[TickHook] = []
         self.after: list[TickHook] = []
@@ -83,15 +81,8 @@ class Schedule:
         soonest = self.clock.tick + 1
         if self.tickers:
             return soonest
-        alarms = self.alarms
-        while alarms:
-            time, _, actor = alarms[0]
-            if time == actor.alarm and is_due_by(actor, time):
-                break
-            heappop(alarms)
-            if time == actor.alarm:
-                self._set_for_timers(actor)
-        return max(soonest, min(self.tick_at(alarms[0][0]) if alarms else NEVER, self.next_other()))
+        time = self.alarms.next_time()
+        return max(soonest, min(NEVER if time == NEVER else self.tick_at(time), self.next_other()))
 
     def next_other(self) -> int:
         """The next tick that has an appointment, a booking or a hook."""
@@ -115,22 +106,9 @@ class Schedule:
             if self.tickers.pop(actor, True):
                 self.tickers[actor] = None
 
-    def set_alarm(self, actor: Actor, due: int) -> None:
-        actor.alarm = due
-        heappush(self.alarms, (due, actor.order, actor))
-        if len(self.alarms) > self.crowded:
-            self.alarms[:] = {entry[1]: entry for entry in self.alarms if entry[0] == entry[2].alarm}.values()
-            heapify(self.alarms)
-            self.crowded = 2 * len(self.alarms) + 1024
-
-    def _set_for_timers(self, actor: Actor) -> None:
-        actor.alarm = NEVER
-        if actor.timers and (due := min(actor.timers)[0]) < NEVER:
-            self.set_alarm(actor, due)
-
     def rearm(self, actor: Actor) -> None:
         """Puts an actor that was blocked or restored back on the schedule."""
-        self._set_for_timers(actor)
+        self.alarms.set_for_timers(actor)
         if actor.inputs is not None and actor.inputs.sent:
             actor.remember_input()
         if actor.ties.pace is not None and isinstance(actor.ties.pace.strategy, OnChange):
@@ -166,12 +144,7 @@ class Schedule:
             clock.tick, clock.now = tick, tick * self.span // self.per
             horizon = clock.now + SLACK
             kernel.agenda.keep(horizon)
-            due, alarms = [], self.alarms
-            while alarms and alarms[0][0] <= horizon:
-                time, _, actor = heappop(alarms)
-                if time == actor.alarm:
-                    actor.alarm = -1  # it sets none while it has its turn
-                    due.append(actor)
+            due = self.alarms.ring(horizon)
             booked = self.pacing.ticks
             cohorts = self.pacing.call_up(tick, due) if booked and booked[0] <= tick else ()
             due.sort(key=BY_ORDER, reverse=True)
@@ -246,7 +219,7 @@ class Schedule:
             soonest = ticking.run_timers(actor)
             actor.alarm = NEVER
             if soonest < NEVER:
-                self.set_alarm(actor, soonest)
+                self.alarms.set(actor, soonest)
         cut_short = actor.work is not None and bool(actor.work.handlers)
         if pace is not None:
             self.pacing.give_turn(actor, pace)
@@ -298,8 +271,3 @@ class Schedule:
 
 def _has_timer_due(actor: Actor) -> bool:
     return bool(actor.timers) and min(actor.timers)[0] <= actor.clock.now + SLACK
-
-
-def is_due_by(actor: Actor, time: int) -> bool:
-    """Whether an alarm still has a reason: its timer may have gone with its state."""
-    return bool(actor.timers and min(actor.timers)[0] <= time) or bool(actor.inputs and actor.inputs.sent)

@@ -11,10 +11,10 @@ from fsm_actors.engine.clock import NEVER, SLACK
 from fsm_actors.engine.records import UNARMED
 from fsm_actors.engine.settle import settle
 from fsm_actors.engine.ticking import AFTER
-from fsm_actors.runtime.schedule import Schedule, is_due_by
+from fsm_actors.runtime.alarms import is_due_by
 
 if TYPE_CHECKING:
-    from fsm_actors.runtime.actor import Actor
+    from fsm_actors.runtime.schedule import Schedule
 
 _MOST_TICKS: Final = 1000  # so that an event loop is not kept waiting
 
@@ -26,37 +26,44 @@ def sprint(schedule: Schedule, end: int) -> None:
     Once a tick turns out to need more, it is left open.
     """
     kernel, clock, alarms, span = schedule.kernel, schedule.clock, schedule.alarms, schedule.span
-    if (
-        schedule.tickers
-        or schedule.per > 1
-        or kernel.journal
-        or kernel.observers.methods
-        or kernel.watched
-        or not alarms
-    ):
+    if schedule.tickers or schedule.per > 1 or kernel.journal or kernel.observers.methods or kernel.watched:
+        return
+    times, sleepers = alarms.times, alarms.sleepers
+    if not times:
         return
     endless, end = end == NEVER, min(end, schedule.next_other())
     boxes, ready, agenda = kernel.post.boxes, kernel.jobs.ready, kernel.agenda
     made, schedule.disturbed, kernel.inside = agenda.made, False, True
     last, rounding = clock.tick, span - 1 - SLACK
-    entry: tuple[int, int, Actor] | None = None  # an alarm that belongs in the heap, and is in hand
+    time: int | None = None  # one that belongs in the heap, and is in hand
     try:
         for _ in range(_MOST_TICKS):
-            if entry is None and not alarms:
+            if time is not None:
+                time = heappushpop(times, time)
+            elif times:
+                time = heappop(times)
+            else:
                 return
-            time, order, actor = entry = heappushpop(alarms, entry) if entry else heappop(alarms)
+            due = sleepers[time]
+            if len(due) > 1:
+                return
+            actor = due[0]
             if time != actor.alarm:
-                entry = None
+                del sleepers[time]
+                time = None
                 continue
             if endless and not is_due_by(actor, time):
                 return  # such a run must not stop in a tick that was for nothing; `next_tick` sees to it
             tick = (time + rounding) // span
             now = tick * span
-            if not last < tick < end or (alarms and alarms[0][0] - SLACK <= now) or actor.ties.pace:
+            if not last < tick < end or (times and times[0] - SLACK <= now) or actor.ties.pace:
                 return
             clock.tick = last = tick
-            clock.now, actor.alarm, entry, timers = now, -1, None, actor.timers
-            if len(timers) == 1 and timers[0][0] == time and timers[0][3] is None:
+            del sleepers[time]
+            clock.now = now
+            actor.alarm = -1
+            timers, rung, time = actor.timers, time, None
+            if len(timers) == 1 and timers[0][0] == rung and timers[0][3] is None:
                 # `run_timers` for a lone `after`, which cannot fire twice in a tick.
                 program = actor.program
                 route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
@@ -67,9 +74,14 @@ def sprint(schedule: Schedule, end: int) -> None:
             else:
                 soonest = ticking.run_timers(actor)
             actor.alarm = soonest
-            if soonest < NEVER:
-                entry = soonest, order, actor
+            if soonest in sleepers:
+                sleepers[soonest].append(actor)
+            elif soonest < NEVER:
+                sleepers[soonest], time = due, soonest
             if actor.work is not None or actor.ticking or actor.inputs is not None:
+                if time is not None:  # the turn may weed the alarms, for which none must be in hand
+                    heappush(times, time)
+                    time = None
                 schedule.full_turn(actor)
             elif not (boxes or ready or schedule.disturbed or kernel.failure) and agenda.made == made:
                 continue
@@ -77,5 +89,5 @@ def sprint(schedule: Schedule, end: int) -> None:
             return
     finally:
         kernel.inside = False
-        if entry is not None:
-            heappush(alarms, entry)
+        if time is not None:
+            heappush(times, time)

@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from fsm_actors import Chart, Observer, Stalled, UsageError, World
+from fsm_actors.runtime.world import kernel_of
 from tests.runtime.charts import PUPPET, Boom, boom, do, notes
 
 
@@ -125,6 +126,22 @@ def test_an_actor_costs_no_tick_once_it_has_nothing_to_update(world):
     world.spawn(chart)
     world.step(seconds="1h")
     assert len(ticks.made) < 10
+
+
+@pytest.mark.parametrize("hook", ["on_enter", "on_update"])
+def test_the_alarms_of_stopped_actors_are_weeded_out_and_no_other_is_lost(world, play, hook):
+    def churn(me):
+        for _ in range(1500):
+            me.spawn(mayfly).stop()
+
+    mayfly, chart = blinker("1h"), Chart("c")
+    chart.state("calm").after(2.3, to="busy")
+    getattr(chart.state("busy").after(0.1, to="calm"), hook)(churn)
+    world.spawn(chart)
+    refs = [world.spawn(blinker(period)) for period in (1, 7, 7, 11)]
+    play(world, seconds=15)
+    assert [ref.data.count for ref in refs] == [15, 2, 2, 1]
+    assert sum(map(len, kernel_of(world).schedule.alarms.sleepers.values())) < 4100
 
 
 def restless():

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import pickle
-from heapq import heapify
 from time import monotonic
 from typing import Any, Final, NamedTuple
 
@@ -117,8 +116,7 @@ class Piece:
                 make_remote(actor, actor.program, ledger, home).ties.watchers = ties.watchers
         post.crowding = sum(len(box) - 1 for box in post.boxes.values())
         schedule.runs = None
-        schedule.alarms[:] = [alarm for alarm in schedule.alarms if alarm[2] not in foreign]
-        heapify(schedule.alarms)
+        schedule.alarms.weed(foreign)
         for pattern, counts in kernel.topics.subscribers.items():
             kernel.topics.subscribers[pattern] = {actor: n for actor, n in counts.items() if actor not in foreign}
             ledger.topics.subscribers[pattern] = dict(kernel.topics.subscribers[pattern])
