@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import deepcopy
 from datetime import timedelta
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
@@ -244,6 +245,15 @@ class State(Generic[D]):
 
         def __call__(self, *_: object) -> None:
             raise ChartError('a rule is no decorator; use @state.handle("event"), or give it do=function', _caller())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A frozen chart is shared. The copy of any other is checked and compiled by itself."""
+        if self._chart.frozen:
+            return self
+        memo[id(self._chart.model)] = None
+        twin = type(self).__new__(type(self))
+        State.__init__(twin, deepcopy(self._chart, memo), deepcopy(self._spec, memo))
+        return twin
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and other._spec is self._spec

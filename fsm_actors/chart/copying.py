@@ -5,12 +5,21 @@ from __future__ import annotations
 import copy
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, Final
+from typing import Any, Final, Self
 
 CONTAINERS: Final = (list, dict, set, deque, bytearray)
 
 Attributes = Callable[[Any], Iterable[str] | None]
 """For an object that is to be copied, the attributes to copy in turn; None for one that is to be shared."""
+
+
+class Shared:
+    """Behaviour, which a deep copy of an entity or of its data refers to and does not repeat."""
+
+    __slots__ = ()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 def copied(value: Any, attributes: Attributes = lambda value: None, twins: dict[int, Any] | None = None) -> Any:

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.references import Finder, descend
 from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
@@ -71,7 +72,7 @@ def _renamed(event: Event, name: str) -> Event:
     return event if name == event.type else Event(name, **vars(event))
 
 
-class Node:
+class Node(Shared):
     """One state. `children` has the history children too; `states` has only those that can be active."""
 
     __slots__ = (
@@ -130,7 +131,7 @@ class Node:
         return f"<state {self.label}>"
 
 
-class Action:
+class Action(Shared):
     """A piece of the user's code at its place: a Python `function` or a checked `expression`.
 
     `kind` is a kind of hook, or "guard", "effect", "handler", "delay" or "task".
@@ -164,7 +165,7 @@ class Action:
         self.meta = node.meta
 
 
-class Rule:
+class Rule(Shared):
     """One rule. `trigger` is a `TriggerSpec` kind, "task.done", "task.error", "code" (`me.goto`) or "unwind"."""
 
     __slots__ = (
@@ -195,7 +196,7 @@ class Rule:
         self.clears = False  # whether the scope's frames exit too
 
 
-class Timer:
+class Timer(Shared):
     """An `after` or, if it `repeats`, an `every`. A `delay` that is a number is in seconds."""
 
     __slots__ = ("node", "delay", "repeats", "rules", "label", "cell")

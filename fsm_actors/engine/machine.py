@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from copy import deepcopy
+from typing import Any, NoReturn, TypeVar
 
 from fsm_actors.chart.builder import Chart, EventName
 from fsm_actors.chart.context import D
@@ -185,6 +186,20 @@ class Machine(View[D]):
             return result
         finally:
             self._plain = me.program.plain
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Machine[D]:
+        if self._plain is _BUSY:
+            raise UsageError("a machine cannot be copied in the middle of a step; copy it outside its hooks")
+        twin = memo[id(self)] = machine_of(self._me)
+        twin._me = deepcopy(self._me, memo)
+        return twin
+
+    def __copy__(self) -> Machine[D]:
+        """Two machines with one record would be one machine."""
+        return deepcopy(self)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Machine cannot be pickled; store machine.snapshot(), and use Machine.restore")
 
     def __repr__(self) -> str:
         return f"<Machine {self._me.name}: {' '.join(self.states) or 'finished'}>"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError
@@ -75,7 +76,7 @@ class Observer:
         """A tick is complete. Ticks that are jumped over are not reported."""
 
 
-class Observers:
+class Observers(Shared):
     """The observers of one machine or world. `methods` has, by name, only the methods that someone overrides."""
 
     __slots__ = ("members", "methods")

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
 from fsm_actors.chart import scopes
 from fsm_actors.chart.builder import Chart, Target, Targets, model_of, reference_of
+from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
 from fsm_actors.chart.spec import RuleSpec
@@ -98,7 +99,7 @@ class Inbound(NamedTuple):
     gathers: Sequence[Rule]  # those that wait for it
 
 
-class Program:
+class Program(Shared):
     """A `traced` program reports each step to observers, and so takes all of them by the general path."""
 
     def __init__(self, model: Model, traced: bool) -> None:

@@ -97,11 +97,14 @@ class Actor(Entity):
 
     def refresh(self) -> None:
         """Brings the short way for its mail, and its place among those that tick, in line with its ties."""
+        self.reroute()
+        self.kernel.schedule.enrol(self)
+
+    def reroute(self) -> None:
         ties = self.ties
         on_change = ties.pace is not None and isinstance(ties.pace.strategy, OnChange)
         closed = not self.alive or ties.blocked or ties.held or ties.lookouts or on_change
         self.plain = CLOSED if closed else self.program.plain
-        self.kernel.schedule.enrol(self)
 
     def note(self, level: str, message: str, **fields: Any) -> None:
         states = " ".join(leaf.path for leaf in self.leaves())

@@ -66,17 +66,17 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
         refuse_cycle(job.actor, target, holds_actor=job.task is None)
         target.kernel.post.put(target, (name, event, job.actor.ref, question))
         target.kernel.driver.nudge()
-        job.asking.append(question)
+        job.asking[question] = None
         try:
             return await question.wait()
         finally:
-            job.asking.remove(question)
+            del job.asking[question]
     # The function of a `me.call` counts as the outside, yet the handler that waits for it has its actor.
     caller = kernel.jobs.current()
     if caller is not None and caller.task is None:
         refuse_cycle(caller.actor, target, holds_actor=True)
-    asking = caller.asking if caller else []
-    asking.append(question)
+    asking = caller.asking if caller else {}
+    asking[question] = None
     try:
         if gate.must_wait(target):
             await gate.send(target, name, event, question)
@@ -84,7 +84,7 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
             gate.enter(target, (name, event, None, question))
         return await question.wait()
     finally:
-        asking.remove(question)
+        del asking[question]
 
 
 def refuse_cycle(asker: Actor, target: Actor, *, holds_actor: bool) -> None:

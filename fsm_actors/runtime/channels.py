@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import OrderedDict, deque
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from fsm_actors.chart.events import Event
@@ -30,8 +30,9 @@ class Channel(Generic[T]):
         self._size = size
         self._items: deque[T] = deque()
         self._closed = kernel.closed
-        self._readers: dict[Waiter, None] = {}
-        self._writers: dict[Waiter, None] = {}
+        # In a plain dict, finding the first key takes longer with each one that has been removed.
+        self._readers: OrderedDict[Waiter, None] = OrderedDict()
+        self._writers: OrderedDict[Waiter, None] = OrderedDict()
         kernel.channels[self] = None
 
     def send_nowait(self, item: T, /) -> None:

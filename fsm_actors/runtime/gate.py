@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import OrderedDict, deque
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
 
 
 class Gate:
-    __slots__ = ("kernel", "queues", "foreign", "controls", "counted_at")
+    __slots__ = ("kernel", "queues", "served", "foreign", "controls", "counted_at")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
-        self.queues: dict[Actor, deque[tuple[Waiter, Letter]]] = {}  # senders that wait for room
+        self.queues: dict[Actor, OrderedDict[Waiter, Letter]] = {}  # senders that wait for room
+        self.served: dict[Actor, None] = {}  # those of `queues` that may have gained room since `admit` last ran
         self.foreign: deque[tuple[Actor, Letter]] = deque()  # from other threads
         self.controls: dict[Actor, int] = {}  # control letters in mailboxes that seemed full, as of `counted_at`
         self.counted_at = -1
@@ -75,21 +77,30 @@ class Gate:
             return
         waiter = ActorWait(actor, f"room in the mailbox of {actor.name!r}")
         waiter.refuse_deadlock()
-        self.queues.setdefault(actor, deque()).append((waiter, letter))
+        self.queues.setdefault(actor, OrderedDict())[waiter] = letter
+        self.served[actor] = None  # its turn may be under way
         try:
             await waiter.wait()
         except BaseException:
-            if (waiter, letter) in (queue := self.queues.get(actor, deque())):
-                queue.remove((waiter, letter))
-                if not queue:
-                    del self.queues[actor]
+            if (queue := self.queues.get(actor)) and queue.pop(waiter, None) and not queue:
+                self._dissolve(actor)
             raise
+
+    def _dissolve(self, actor: Actor) -> OrderedDict[Waiter, Letter]:
+        self.served.pop(actor, None)
+        return self.queues.pop(actor)
+
+    def expect_room(self, actors: Iterable[Actor]) -> None:
+        """These actors are about to handle mail."""
+        self.served.update({actor: None for actor in actors if actor in self.queues})
 
     def admit(self) -> None:
         """Lets waiting senders in, first come, first served. Due between rounds."""
-        for actor, queue in list(self.queues.items()):
+        served, self.served = self.served, {}
+        for actor in served:
+            queue = self.queues[actor]
             while queue and self.kernel.post.size(actor) < actor.settings.mailbox:
-                waiter, letter = queue.popleft()
+                waiter, letter = queue.popitem(last=False)
                 try:
                     self.enter(actor, letter, outside=waiter.job is None)
                 except MailboxFull as error:
@@ -100,7 +111,7 @@ class Gate:
 
     def turn_away(self, actor: Actor) -> None:
         """The mail of those who wait for room at an actor that has ended. It changes nothing, so it is no input."""
-        for waiter, letter in self.queues.pop(actor):
+        for waiter, letter in self._dissolve(actor).items():
             self.kernel.post.bury(actor, letter)
             waiter.resolve()
 

@@ -49,7 +49,7 @@ class Job:
         self.letter = letter
         self.detached = task is not None and task.detached
         self.requests: list[Request] = []  # a handler's, which wait until it returns
-        self.asking: list[Dependence] = []
+        self.asking: dict[Dependence, None] = {}
         self.scope: CancelScope | None = None
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False

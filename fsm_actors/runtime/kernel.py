@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from fractions import Fraction
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
@@ -138,12 +138,19 @@ class Kernel:
     def look(self, actor: Actor) -> None:
         for lookout in list(actor.ties.lookouts or ()):
             lookout.look()
+        self.unwatch(actor)
+
+    def unwatch(self, actor: Actor) -> None:
         if not actor.ties.lookouts and actor in self.watched:
             del self.watched[actor]
-            actor.refresh()
+            actor.reroute()
 
-    def look_after_turns(self) -> None:
-        for actor in list(self.watched):
+    def look_after_turns(self, *groups: list[Actor]) -> None:
+        """Only the actors in `groups` have had a turn and can have moved. It goes through those or the watched."""
+        watched: Collection[Actor] = self.watched
+        if len(watched) > sum(map(len, groups)):
+            watched = {actor for group in groups for actor in group if actor in watched}
+        for actor in sorted(watched, key=BY_ORDER):
             self.look(actor)
         while self.overdue:
             self.overdue.pop(0)()

@@ -114,6 +114,8 @@ class Post:
                         break
                     self.current, self.boxes = current, boxes = boxes, current
                     self.turn = turn = sorted(current, key=BY_ORDER, reverse=True)
+                    if queues:
+                        gate.expect_room(current)
                     self.crowding = 0
                     rounds -= 1
                     left -= 1

@@ -148,9 +148,10 @@ class Schedule:
             booked = self.pacing.ticks
             cohorts = self.pacing.call_up(tick, due) if booked and booked[0] <= tick else ()
             due.sort(key=BY_ORDER, reverse=True)
-            self.give_turns(self._runs_for(cohorts), due)
+            runs = self._runs_for(cohorts)
+            self.give_turns(runs, due.copy())
             if kernel.watched or kernel.overdue:
-                kernel.look_after_turns()
+                kernel.look_after_turns(due, *(run for _, _, run in runs))
         finally:
             kernel.inside = False
 

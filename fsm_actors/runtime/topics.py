@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from fsm_actors.chart.events import patterns_for
 from fsm_actors.runtime.control import Control
@@ -16,12 +16,30 @@ if TYPE_CHECKING:
 
 
 class Topics:
-    __slots__ = ("kernel", "subscribers", "listeners")
+    __slots__ = ("kernel", "subscribers", "listeners", "made", "gone")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.subscribers: dict[str, dict[Actor, int]] = {}  # by pattern, with the count of states that want it
-        self.listeners: WeakKeyDictionary[Listener, frozenset[str]] = WeakKeyDictionary()
+        self.listeners: dict[str, dict[int, ref[Listener]]] = {}  # by pattern, then by age
+        self.made = 0
+        self.gone: list[tuple[int, frozenset[str]]] = []  # only noted, as the collector may run at any moment
+
+    def listen(self, listener: Listener, patterns: frozenset[str]) -> None:
+        self._forget()
+        self.made = number = self.made + 1
+        gone = self.gone
+        handle = ref(listener, lambda _: gone.append((number, patterns)))
+        for pattern in patterns:
+            self.listeners.setdefault(pattern, {})[number] = handle
+
+    def _forget(self) -> None:
+        while self.gone:
+            number, patterns = self.gone.pop()
+            for pattern in patterns:
+                del self.listeners[pattern][number]
+                if not self.listeners[pattern]:
+                    del self.listeners[pattern]
 
     def subscribe(self, actor: Actor, patterns: tuple[str, ...], change: int) -> None:
         for pattern in patterns:
@@ -47,8 +65,10 @@ class Topics:
         for actor in actors:
             kernel.post.put(actor, letter)
         if self.listeners:
-            for listener, heard in list(self.listeners.items()):
-                if not heard.isdisjoint(patterns):
+            self._forget()
+            hearing = dict(entry for pattern in patterns for entry in self.listeners.get(pattern, {}).items())
+            for number in sorted(hearing):
+                if (listener := hearing[number]()) is not None:
                     listener.send_nowait(event)
         if not kernel.inside:
             kernel.driver.nudge()

@@ -147,12 +147,12 @@ class ActorWait(Waiter):
             refuse_cycle(job.actor, target, holds_actor=True)
 
     async def wait(self) -> Any:
-        asking = self.job.asking if self.job else []
-        asking.append(self)
+        asking = self.job.asking if self.job else {}
+        asking[self] = None
         try:
             return await super().wait()
         finally:
-            asking.remove(self)
+            del asking[self]
 
 
 class StateWait(ActorWait):
@@ -169,7 +169,7 @@ class StateWait(ActorWait):
             ties = self.target.tie()
             ties.lookouts = self.join(ties.lookouts)
             self.kernel.watched[self.target] = None
-            self.target.refresh()
+            self.target.reroute()
 
     def look(self) -> None:
         actor = self.target
@@ -191,6 +191,7 @@ async def wait_for(actor: Actor, state: Node, timeout: Duration | None) -> None:
         actor.kernel.gate.enter(actor, Control.LOOK.letter(lookout))
         await lookout.wait()
     finally:
+        actor.kernel.unwatch(actor)
         if appointment is not None:
             appointment.cancel()
 

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from fractions import Fraction
 from math import ceil, inf
 from types import SimpleNamespace, TracebackType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, cast
 
 from fsm_actors.chart.builder import Chart, EventName, Target, spec_of
 from fsm_actors.chart.context import D
@@ -59,13 +59,13 @@ class World:
         max_catch_up: int | None = None,
         stall_after: Duration = 5.0,
     ) -> None:
-        if isinstance(rate, bool) or not isinstance(rate, int | float | Fraction) or not 1e-9 <= rate <= 1e6:
+        if isinstance(rate, bool) or not hasattr(rate, "__float__") or not 1e-9 <= float(rate) <= 1e6:
             raise UsageError(f"rate is the ticks in a second: a number above 0 and up to a million, not {rate!r}")
         if not hasattr(seed, "__index__"):
             raise UsageError(f"seed must be a whole number, not {seed!r}")
         self._kernel = Kernel(
             self,
-            Fraction(rate).limit_denominator(10**9),
+            Fraction(rate if isinstance(rate, Fraction) else float(rate)).limit_denominator(10**9),
             int(seed),
             SimpleNamespace() if shared is None else shared,
             headless,
@@ -166,7 +166,7 @@ class World:
     def listen(self, *events: EventName, size: int = 1024) -> Listener:
         """The events published from now on that match these names or patterns; with none, all. For `async for`."""
         listener = Listener(self._kernel, positive("size", size))
-        self._kernel.topics.listeners[listener] = frozenset(map(name_of, events or ["*"]))
+        self._kernel.topics.listen(listener, frozenset(map(name_of, events or ["*"])))
         return listener
 
     def channel(self, size: int | None = None) -> Channel[Any]:
@@ -339,6 +339,9 @@ class World:
         from fsm_actors.runtime import reloading
 
         reloading.reload(self._kernel, chart)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a World cannot be pickled or copied; use World.restore(world.snapshot(), charts)")
 
     def __repr__(self) -> str:
         return f"<World at tick {self._kernel.clock.tick} with {len(self._kernel.actors)} actors>"

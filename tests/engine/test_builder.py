@@ -1,7 +1,9 @@
 """The Python builder: callbacks, `bind`, faults and freezing."""
 
+import copy
 import functools
 import inspect
+import pickle
 
 import pytest
 
@@ -161,3 +163,26 @@ def test_no_character_of_a_name_upsets_the_generated_code(name):
     machine = Machine(chart)
     machine.send(name)
     assert machine.states == ["b"]
+
+
+def test_a_copy_of_a_chart_can_be_changed_until_the_chart_is_in_use():
+    chart = Chart.from_dict({"chart": "c", "data": {"n": 0}, "states": {"a": {"on": {"x": {"do": "n += 1"}}}}})
+    changed, same = copy.deepcopy(chart), copy.deepcopy(chart)
+    changed["a"].on("y", do="n += 10")
+    for each, total in [(chart, 1), (changed, 11), (same, 1)]:
+        machine = Machine(each)
+        machine.send("x")
+        machine.send("y")
+        assert machine.data.n == total and machine.is_in(each["a"])
+    assert copy.deepcopy(chart) is chart
+
+
+def test_what_cannot_be_pickled_or_copied_says_what_to_do():
+    chart, world = Chart("c"), World(headless=True)
+    chart.on("x", do=lambda: copy.copy(machine))
+    machine = Machine(chart)
+    for attempt in (lambda: pickle.dumps(machine), lambda: pickle.dumps(world), lambda: copy.deepcopy(world)):
+        with pytest.raises(TypeError, match="snapshot"):
+            attempt()
+    with pytest.raises(UsageError, match="middle of a step"):
+        machine.send("x")

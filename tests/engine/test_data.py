@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum
 from typing import Literal
 
+import numpy as np
 import pytest
 
 from fsm_actors import ActorRef, Chart, DataError, Event, Machine, UsageError, World
@@ -232,3 +233,13 @@ def test_the_stream_has_the_methods_and_distributions_of_random():
     dice.setstate(state)
     assert dice.sample(range(9), 9) == cards != sorted(cards) == list(range(9))
     assert len(dice.randbytes(20)) == 20 and dice.getrandbits(0) == 0
+
+
+def test_numpy_scalars_are_stored_as_plain_values():
+    world = World(rate=np.int64(30), seed=np.int64(1), headless=True)
+    data = world.spawn(
+        Chart("c", data=Board), data={"alert": np.True_, "ammo": np.int8(2), "speed": np.float32(1)}
+    ).data
+    assert (world.rate, repr((data.alert, data.ammo, data.speed))) == (30, "(True, 2, 1.0)")
+    with pytest.raises(DataError, match="takes bool"):
+        Machine(Chart("c", data=Board), {"alert": np.array([True])})

@@ -1,5 +1,6 @@
 """Properties that hold for every chart. Set RANDOM_CHARTS to try more of them."""
 
+import copy
 import os
 from collections import Counter
 
@@ -136,3 +137,16 @@ def test_an_actor_equals_a_machine(seed):
         assert (actor.states, actor.stacks, actor.outcome) == (machine.states, machine.stacks, machine.outcome)
         if machine.finished:
             return
+
+
+@for_random_charts
+def test_a_copy_goes_on_as_its_original_would_and_leaves_that_alone(seed):
+    tree, calls, log = grow(seed), inputs(seed), []
+    machine, _ = attempt(Machine, build(tree, log))
+    for call, argument in calls if machine else ():
+        results = []
+        for each in (twin := copy.deepcopy(machine), machine):
+            log.clear()
+            results.append((attempt(getattr(each, call), argument), list(log), each.states, each.stacks, each.data))
+        assert results[0] == results[1]
+        machine = twin

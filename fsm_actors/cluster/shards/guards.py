@@ -55,7 +55,7 @@ def check_start(run: Run) -> None:
         raise cannot(f"hold the swarm {next(iter(kernel.census))!r}", "spawn actors")
     for model in dict.fromkeys(actor.program.model for actor in kernel.actors.values()):
         _refuse_async(model)
-    if kernel.observers.members or kernel.topics.listeners or kernel.channels:
+    if kernel.observers.members or kernel.channels:
         raise cannot("have observers, listeners or channels", "count in an actor's data and read that in `measure`")
 
 
