@@ -16,7 +16,6 @@ from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.model import Model
-from fsm_actors.chart.references import Finder
 from fsm_actors.chart.spec import (
     HOOKS,
     ChartSpec,
@@ -239,7 +238,7 @@ class State(Generic[D]):
     def __getitem__(self, reference: str) -> State[D]:
         """The state at a path or at the end of one, as in `chart["legs/running"]`."""
         below = not reference.startswith("/")
-        return State(self._chart, Finder(self._chart.root).find(reference, self._spec, inside=below))
+        return State(self._chart, self._chart.finder.find(reference, self._spec, inside=below))
 
     if not TYPE_CHECKING:
 

@@ -73,13 +73,17 @@ class Finder(Generic[T]):
         if self._endings is None:
             self._endings = {}
             for state in self.root.walk():
-                ending: tuple[str, ...] = ()
-                above: T | None = state
-                while above is not None and above is not self.root:
-                    ending = (above.name, *ending)
-                    self._endings.setdefault(ending, []).append(state)
-                    above = above.parent
+                self.add(state)
         return self._endings.get(names, [])
+
+    def add(self, state: T) -> None:
+        """Takes note of a state that has joined the tree."""
+        ending: tuple[str, ...] = ()
+        above: T | None = state
+        while self._endings is not None and above is not None and above is not self.root:
+            ending = (above.name, *ending)
+            self._endings.setdefault(ending, []).append(state)
+            above = above.parent
 
 
 def _is_below(state: T, ancestor: T) -> bool:

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
 from fsm_actors import limits
+from fsm_actors.chart.references import Finder
 from fsm_actors.errors import ChartError, Where
 
 if TYPE_CHECKING:
@@ -121,6 +122,10 @@ class ChartSpec:
     size: int = 1
     frozen: bool = False
     model: Model | None = None  # the last result of `build`, until the spec changes
+    finder: Finder[StateSpec] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.finder = Finder(self.root)
 
     def add_state(self, parent: StateSpec, state: StateSpec) -> StateSpec:
         """Puts `state` under `parent`. Raises `ChartError` for a bad name and at the limits."""
@@ -136,6 +141,7 @@ class ChartSpec:
         self.size += 1
         state.parent = parent
         parent.children[name] = state
+        self.finder.add(state)
         return state
 
     def include(self, state: StateSpec, chart: ChartSpec, data: dict[str, Any]) -> None:

@@ -19,6 +19,7 @@ def listing(program: Program) -> Iterator[str]:
     leaves = [node.index for node in program.model.nodes if not node.states and not node.history]
     functions = [program.start, program.turn_each]
     functions += [route.alone[leaf] for route in routes for leaf in leaves if route.chains[leaf]]
+    functions += program.inherited.values()
     return (function.__doc__ or "" for function in functions if function.__name__ == "generated")
 
 

@@ -9,6 +9,7 @@ call them as small functions. Where the active leaf alone decides what is asked,
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors import limits
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 Function = Callable[..., Any]
 _MOST_BRANCHES = 12  # beyond this, a chain of tests in the turn loop costs more than it saves
+_MOST_INHERITED = 8  # a state with more rules for one trigger has one function for them, not a copy in each leaf
 
 
 class _Writer(Source):
@@ -160,13 +162,15 @@ class _Writer(Source):
                 self.add("return reply")
             self.add("if me.work is not None: me.work.move = None")
 
-    def take(self, rule: Rule, leaf: Node) -> None:
-        """The step of `rule` alone, from a configuration of which only `leaf` is known."""
+    def take(self, rule: Rule, leaf: Node | None) -> None:
+        """The step of `rule` alone, from a configuration of which at most `leaf` is known."""
         general = self.run(step.take, "me", (rule,), "raw")
         if rule.handler:
             self.add(f"if me.work is not None: {self.run(choose.join_move, 'me', 'raw')}")
         elif rule.move is None and rule.trigger != "gather":
             self.statements(rule.effects)
+        elif leaf is None:
+            self.add(f"me.program.steps[{self.name(rule)}, me.at[{rule.node.slot}]](me, raw)")
         elif (leaving := _leaving(rule, leaf)) and (arriving := self.program.entries[rule]):
             with self.block("if me.stays is None:"):
                 self.knows_now = False
@@ -224,15 +228,24 @@ def asker(program: Program, rule: Rule, *, handle: bool = True) -> Function:
     return writer.compile()
 
 
-def dispatcher(program: Program, title: str, chain: Sequence[Rule], leaf: Node) -> Function:
-    """Asks rules whose states all hold `leaf`, so that at most one is chosen, and takes its step."""
-    writer = _Writer(program, f"{title} in {leaf.label}")
+def dispatcher(program: Program, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
+    """Asks rules whose states all hold `leaf`, so that at most one is chosen, and takes its step.
+
+    With no `leaf`, they are those of one state, and the function serves all leaves inside it.
+    """
+    writer = _Writer(program, f"{title} in {(leaf or chain[0].node).label}")
 
     def add(rule: Rule) -> None:
         writer.ask(rule, lambda: writer.answer(rule, then=lambda: writer.take(rule, leaf)))
 
-    for rule in chain:
-        add(rule)
+    for node, group in groupby(chain, lambda rule: rule.node):
+        rules = tuple(group)
+        if leaf is not None and node is not leaf and len(rules) > _MOST_INHERITED:
+            shared = writer.run(program.inherited[title, rules], "me", "raw")
+            writer.add(f"if (reply := {shared}) is not BUBBLE: return reply")
+        else:
+            for rule in rules:
+                add(rule)
     writer.add("return BUBBLE")
     return writer.compile()
 

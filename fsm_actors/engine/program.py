@@ -149,6 +149,9 @@ class Program(Shared):
         self.probes: Lazy[Rule, Function] = Lazy(partial(codegen.asker, self, handle=False))
         self.effects: Lazy[Rule, Function] = Lazy(partial(codegen.effects, self))
         self.steps: Lazy[tuple[Rule, int], Function] = Lazy(lambda key: codegen.lone_step(self, *key))
+        self.inherited: Lazy[tuple[str, tuple[Rule, ...]], Function] = Lazy(
+            lambda key: codegen.dispatcher(self, *key, None)
+        )
         self.passages: Lazy[tuple[str, Node], Function] = Lazy(lambda key: codegen.passage(self, *key))
         self.hooks: Lazy[tuple[str, Node], Function] = Lazy(lambda key: codegen.hooks(self, key[0], [key[1]]))
         self.updates: Lazy[int, Function | None] = Lazy(self._updates)

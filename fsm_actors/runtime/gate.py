@@ -128,7 +128,8 @@ class Gate:
             return False
         overflow, lost = actor.settings.overflow, None
         if type(letter[0]) is Control:
-            self.counted_at = -1
+            if actor in self.controls:
+                self.controls[actor] += 1
         elif overflow != "wait" and self.is_full(actor):
             lost = (overflow == "drop_oldest" and self._take_oldest(actor, letter[2])) or letter
             name = (event_in(lost) or lost)[0]

@@ -3,11 +3,13 @@
 import copy
 import os
 from collections import Counter
+from unittest.mock import patch
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from fsm_actors import IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
+from fsm_actors.engine import codegen
 from tests.engine.charts import Planned, build, grow, inputs
 from tests.engine.oracle import Oracle, Runaway
 
@@ -94,6 +96,14 @@ def test_generated_code_equals_the_general_path(seed):
     tree, calls = grow(seed), inputs(seed)
     for generated, general in zip(history(tree, calls), history(tree, calls, Steps()), strict=True):
         assert generated == general
+
+
+@for_random_charts
+def test_rules_that_leaves_share_equal_those_written_into_each(seed):
+    tree, calls = grow(seed), inputs(seed)
+    written = list(map(str, history(tree, calls)))
+    with patch.object(codegen, "_MOST_INHERITED", 0):
+        assert list(map(str, history(tree, calls))) == written
 
 
 @for_random_charts

@@ -6,6 +6,9 @@ import sys
 import tracemalloc
 
 from fsm_actors import Chart, Machine
+from fsm_actors.chart.spec import StateSpec
+from fsm_actors.engine.__main__ import listing
+from fsm_actors.engine.program import program_of
 
 
 def switches(count):
@@ -65,6 +68,27 @@ def test_endless_event_names_do_not_grow_the_tables():
     machine = Machine(chart)
     assert growth(lambda: [machine.send(f"user.{i}") for i in range(20_000)] and None) < 2_500_000
     assert machine.data.n == 20_000
+
+
+def test_rules_from_any_state_to_any_other_make_code_in_line_with_their_number():
+    def size(count):
+        chart = Chart("graph")
+        for i in range(count):
+            chart.on("go", when=f"event.k == {i}", to=chart.state(f"s{i}"))
+        machine = Machine(chart)
+        machine.send("go", k=count - 1)
+        assert machine.states == [f"s{count - 1}"]
+        return sum(map(len, listing(program_of(chart))))
+
+    assert size(100) < 11 * size(10)
+
+
+def test_finding_a_state_by_name_does_not_walk_the_chart_each_time(monkeypatch):
+    chart = Chart("c")
+    group = chart.state("group")
+    assert group.state("first") == chart["first"]
+    monkeypatch.setattr(StateSpec, "walk", None)
+    assert group.state("second") == chart["second"]
 
 
 def test_the_generated_code_can_be_printed(tmp_path):

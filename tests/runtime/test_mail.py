@@ -139,6 +139,16 @@ def test_the_default_mailbox_holds_1024_events_and_orders_take_no_room(world):
         world.settle()
 
 
+def test_orders_between_the_events_take_no_room_either(world):
+    ref = world.spawn(PUPPET, mailbox=5)
+    for number in range(5):
+        ref.set(count=number)
+        ref.send_nowait("note", text=number)
+    ref.set(count=5)
+    with pytest.raises(MailboxFull):
+        ref.send_nowait("note", text=5)
+
+
 async def test_senders_wait_for_room_and_keep_their_order(either):
     async def send(ref, name):
         for number in range(20):
