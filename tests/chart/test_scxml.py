@@ -8,7 +8,7 @@ from xml.sax.saxutils import quoteattr
 
 import pytest
 
-from fsm_actors import ChartError, Machine, World
+from fsm_actors import ChartError, Machine, MailboxFull, World, limits
 from fsm_actors.chart.loading import load_sources
 
 HEAD = '<scxml xmlns="http://www.w3.org/2005/07/scxml" xmlns:qt="http://www.qt.io/2015/02/scxml-ext" version="1.0"'
@@ -131,6 +131,14 @@ def test_done_events(regions):
         <transition event="done.state.p" target="end"/></parallel><final id="end"/>""")
     machine.send("go")
     assert (machine.data.out, machine.outcome) == (4, "end")
+
+
+def test_delayed_sends_are_bounded():
+    machine = start("""<state id="a"><transition event="more"><send event="late" delay="1s"/></transition></state>""")
+    for _ in range(limits.DEFERRED):
+        machine.send("more")
+    with pytest.raises(MailboxFull, match="10,000 delayed events"):
+        machine.send("more")
 
 
 def test_send_outlives_its_state_and_can_be_cancelled():

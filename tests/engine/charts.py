@@ -70,10 +70,10 @@ class Rule:
     handler: bool = False
 
 
-def grow(seed, *, marks=False):
+def grow(seed, *, marks=False, regions=True):
     """With `marks`, every state has the four hooks that tell of its coming and going."""
     dice = random.Random(seed)
-    flat, names = dice.random() < 0.35, (f"s{i}" for i in range(999))
+    flat, names = dice.random() < 0.35 or not regions, (f"s{i}" for i in range(999))
 
     def sprout(parent, depth):
         node = Node(next(names), parent)
@@ -129,6 +129,20 @@ def grow(seed, *, marks=False):
                 rule.within = dice.choice(node.lineage) if dice.random() < 0.1 else None
             node.rules.append(rule)
         node.rules = [rule for rule in node.rules if is_possible(rule)]
+    return root
+
+
+def grow_polled(seed):
+    """A chart with no regions and many polls. Most are simple enough for a world to write their turns into one loop."""
+    root, dice = grow(seed, regions=False), random.Random(seed)
+    spared = dice.choice([None] * 4 + ["always", "paused"])
+    for node in root.walk():
+        node.defer = None
+        node.rules = [rule for rule in node.rules if rule.trigger not in {"always", "gather"} - {spared}]
+        node.hooks = {kind: deed for kind, deed in node.hooks.items() if kind != "paused" or kind == spared}
+        for rule in node.rules:
+            if rule.trigger == "on" and not rule.handler and dice.random() < 0.6:
+                rule.trigger, rule.guard = "poll", dice.choice([2, 3])
     return root
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from fsm_actors import IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
 from fsm_actors.engine import codegen
-from tests.engine.charts import Planned, build, grow, inputs
+from tests.engine.charts import Planned, build, grow, grow_polled, inputs
 from tests.engine.oracle import Oracle, Runaway
 
 FAILURES = (Planned, IllegalTransition, Livelock, StackOverflow)
@@ -128,11 +128,32 @@ def test_a_machine_equals_the_rules_read_literally(seed):
 
 @for_random_charts
 def test_an_actor_equals_a_machine(seed):
-    tree, log, actor_log = grow(seed), [], []
-    machine, _ = attempt(Machine, build(tree, log))
+    assert_actor_equals_machine(grow(seed), seed)
+
+
+@for_random_charts
+def test_the_generated_turn_loop_equals_a_machines_ticks(seed):
+    for variant in (seed, seed + 1):
+        assert_actor_equals_machine(grow_polled(variant), variant)
+
+
+@for_random_charts
+def test_an_observer_hears_the_same_steps_from_an_actor_as_from_a_machine(seed):
+    ears = Steps(), Steps()
+    if assert_actor_equals_machine(grow_polled(seed), seed, *ears):
+        heard = [[(step.tick, step.exited, step.entered, step.states) for step in ear.steps] for ear in ears]
+        assert heard[0] == heard[1]
+
+
+def assert_actor_equals_machine(tree, seed, ear=None, actor_ear=None):
+    """Returns whether the chart could start."""
+    log, actor_log = [], []
+    machine, _ = attempt(Machine, build(tree, log), observer=ear)
     if machine is None:
-        return
+        return False
     world = World(rate=1, headless=True)
+    if actor_ear:
+        world.observe(actor_ear)
     actor = world.spawn(build(tree, actor_log), on_error="resume")
     for call, argument in inputs(seed):
         if call == "tick":
@@ -146,7 +167,8 @@ def test_an_actor_equals_a_machine(seed):
         assert actor_log == log
         assert (actor.states, actor.stacks, actor.outcome) == (machine.states, machine.stacks, machine.outcome)
         if machine.finished:
-            return
+            break
+    return True
 
 
 @for_random_charts

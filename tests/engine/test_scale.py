@@ -47,6 +47,15 @@ def test_thirty_regions_need_no_memory_for_new_configurations():
     assert [path.endswith("high") for path in machine.states] == high
 
 
+def test_an_event_for_many_regions_remembers_only_some_of_their_configurations():
+    chart = switches(12)
+    machine, dice = Machine(chart), random.Random(1)
+    for _ in range(600):
+        machine.send(f"flip{dice.randrange(12)}")
+        machine.send("all")
+    assert len(program_of(chart).inbound["all"].route.together) <= 256
+
+
 def test_an_event_makes_as_many_calls_among_thirty_regions_as_among_two():
     def calls(count):
         machine, made = Machine(switches(count)), []

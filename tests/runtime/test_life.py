@@ -145,6 +145,16 @@ def test_a_pause_holds_mail_and_the_actors_time(world):
     assert ref.is_in("busy")
 
 
+def test_a_pause_does_not_count_as_time_in_a_state(world):
+    ref = world.spawn(PUPPET)
+    world.step(4)
+    ref.pause()
+    world.step(100)
+    ref.resume()
+    world.step(6)
+    assert do(world, ref, lambda me: me.time_in_state) == 1
+
+
 def test_mail_that_waited_for_a_resume_is_handled_before_a_later_stop(world):
     ref = world.spawn(PUPPET)
     ref.pause()

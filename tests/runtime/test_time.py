@@ -119,9 +119,14 @@ def test_a_year_at_a_thousand_ticks_a_second_costs_only_its_events(play):
     assert (world.tick, ref.data.count, len(ticks.made)) == (365 * 86_400_000, 365, 365)
 
 
-def test_an_actor_costs_no_tick_once_it_has_nothing_to_update(world):
-    chart = Chart("c")
-    chart.state("moving").after(0.5, to=chart.state("still")).on_update(lambda: None)
+@pytest.mark.parametrize("regions", [1, 2])
+@pytest.mark.parametrize("trigger", ["after", "poll"])
+def test_an_actor_costs_no_tick_once_it_has_nothing_to_update(world, regions, trigger):
+    chart = Chart("c", parallel=True)
+    for region in map(chart.state, "ab"[:regions]):
+        moving, still = region.state("moving"), region.state("still")
+        moving.on_update(lambda: None)
+        moving.after(0.5, to=still) if trigger == "after" else moving.poll(to=still, when="now > 0.4")
     ticks = Ticks(world)
     world.spawn(chart)
     world.step(seconds="1h")
