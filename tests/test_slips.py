@@ -159,6 +159,18 @@ def test_two_charts_of_one_name_are_not_confused_in_a_restore():
         World.restore(world.snapshot(), charts, headless=True)
 
 
+def test_charts_of_one_name_are_told_apart_by_their_states():
+    def charts(**data):
+        return [Chart.from_dict({"chart": "unit", "data": data, "states": {name: {}}}) for name in ("red", "blue")]
+
+    world = World(headless=True)
+    for chart in charts():
+        world.spawn(chart)
+    for given in (charts(), charts()[::-1], charts(new_field=1)):
+        restored = World.restore(world.snapshot(), given, headless=True, fallback=True)
+        assert [ref.states for ref in restored.actors] == [["red"], ["blue"]]
+
+
 @pytest.mark.parametrize(
     "marked", [{"data": {"socket": transient()}}, {"data": {"socket": None}, "transient": ["socket"]}]
 )

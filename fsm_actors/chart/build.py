@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from fsm_actors import limits
 from fsm_actors.chart import scopes
+from fsm_actors.chart.callbacks import arity_of, is_async, is_generator
 from fsm_actors.chart.data import Schema, check_field_name
 from fsm_actors.chart.durations import parse_duration, to_seconds
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Task, Timer
@@ -17,7 +17,6 @@ from fsm_actors.chart.spec import ChartSpec, Code, Reference, RuleSpec, StateSpe
 from fsm_actors.errors import ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
 
 MOST_FAULTS = 100
-_PARAMETERS = {"guard": "event", "effect": "event", "handler": "event", "update": "dt", "paused": "dt"}
 
 
 def build(spec: ChartSpec, faults: Sequence[Fault] = ()) -> Model:
@@ -278,28 +277,11 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
             return action
     if not callable(body):
         raise DataError(f"a {kind} must be a function or an expression, not {body!r:.80}")
+    if is_generator(body):
+        raise DataError(f"{label!r} has a `yield`, so calling it runs nothing; to wait, use an async task")
     action.function, action.arity = body, arity_of(body, kind, label)
-    action.is_async = any(map(inspect.iscoroutinefunction, (body, type(body).__call__)))
+    action.is_async = is_async(body)
     if action.is_async and kind not in ("handler", "task"):
         what = kind if kind in ("guard", "effect", "delay") else f"{kind} hook"
         raise DataError(f"the {what} {label!r} is async, but a step never waits; use an async handler or a task")
     return action
-
-
-def arity_of(function: Callable[..., Any], kind: str, label: str) -> int:
-    """How many of its kind's arguments `function` takes. A default (`lambda me, i=i:`) is left alone."""
-    offered = ["me", _PARAMETERS[kind]] if kind in _PARAMETERS else ["me"]
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        return len(offered)
-    count = 0
-    for parameter in parameters:
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            return len(offered)
-        positional = parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-        if positional and (parameter.default is parameter.empty or offered[count : count + 1] == [parameter.name]):
-            count += 1
-    if count > len(offered):
-        raise DataError(f"{label!r} takes {count} parameters, but as {kind} it is given ({', '.join(offered)})")
-    return count

@@ -160,10 +160,10 @@ class Entity(_Hot):
     def emit_after(self, delay: object, event: object, /, key: object = None) -> None:
         """Sends `event` to this machine in the first tick after `delay`, whatever states it is in by then."""
         due = self.clock.now + flicks(delay)
-        if len(self.timers) - len(self.program.unarmed) >= (most := self.program.model.spec.max_deferred):
+        self.timers = self.timers or [UNARMED]
+        if len(self.timers) - (len(self.program.unarmed) or 1) >= (most := self.program.model.spec.max_deferred):
             raise MailboxFull(f"{most:,} delayed events are waiting; cancel some, or raise the chart's `max_deferred`")
         self.armed += 1
-        self.timers = self.timers or [UNARMED]
         self.timers.append((due, self.armed, None, (*make_event(event, {}), key)))
         if due < self.alarm:
             self.set_alarm(due)

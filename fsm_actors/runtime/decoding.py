@@ -89,7 +89,9 @@ class WorldDecoder(Decoder):
         if integer(place, 0) not in self._fitters:
             old = self._outlines[place]
             models = self.models_named(expect(old["name"], str))
-            models.sort(key=lambda model: len(models) > 1 and outline(model) != old)
+            if len(models) > 1:  # an outline costs a walk through the chart
+                shape = old["shape"]
+                models.sort(key=lambda model: ((new := outline(model)) != old, new["shape"] != shape))
             program = compiled(models[0], self.kernel.traced) if models else None
             self._fitters[place] = Fitter(program, old, self.changes) if program else None
         return self._fitters[place]

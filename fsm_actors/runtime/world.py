@@ -11,6 +11,7 @@ from types import SimpleNamespace, TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, cast
 
 from fsm_actors.chart.builder import Chart, EventName, Target, spec_of
+from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.context import D
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event, name_of
@@ -232,9 +233,7 @@ class World:
         return self._add_hook(self._kernel.schedule.after, fn, every)
 
     def _add_hook(self, hooks: list[TickHook], function: H, every: Duration | None) -> H:
-        from inspect import iscoroutinefunction
-
-        if not callable(function) or iscoroutinefunction(function):
+        if not callable(function) or is_async(function) or is_generator(function):
             raise UsageError("a tick hook is a plain function of the world; for async work, spawn an actor with a task")
         self._kernel.schedule.add_hook(hooks, TickHook(function, None if every is None else period_of(every)))
         return function

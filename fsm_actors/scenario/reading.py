@@ -14,6 +14,7 @@ from typing import Any, Final, TypeAlias
 
 from fsm_actors import limits
 from fsm_actors.chart.builder import Chart, spec_of
+from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options, tables
@@ -115,8 +116,8 @@ class _ScenarioReader:
                 continue
             call = f"{name}({', '.join(['world', *(f'{param}=...' for param in arguments)])})"
             try:
-                if inspect.iscoroutinefunction(function):
-                    raise TypeError("it is async")
+                if is_async(function) or is_generator(function):
+                    raise TypeError("it is async" if is_async(function) else "it has a `yield`")
                 inspect.signature(function).bind(None, **arguments)
             except (TypeError, ValueError) as error:
                 self.reader.fault(item, f"`{name}` cannot be called as {call}: {error}; change it, or `params`")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -199,6 +199,14 @@ class Swarm(Selection):
         swarm = Swarm.__new__(Swarm)
         Selection.__init__(swarm, crowd, crowd.everyone)
         return swarm
+
+    def __deepcopy__(self, memo: object = None) -> Swarm:
+        return Swarm.restore(chart_of(self._crowd.model.spec), self.snapshot())
+
+    __copy__ = __deepcopy__
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Swarm cannot be pickled; store swarm.snapshot(), and use Swarm.restore")
 
     def __repr__(self) -> str:
         return f"<Swarm of {self._crowd.size:,} {self._crowd.model.name}>"

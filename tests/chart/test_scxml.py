@@ -8,7 +8,7 @@ from xml.sax.saxutils import quoteattr
 
 import pytest
 
-from fsm_actors import ChartError, Machine, MailboxFull, World, limits
+from fsm_actors import ChartError, Machine, World, limits
 from fsm_actors.chart.loading import load_sources
 
 HEAD = '<scxml xmlns="http://www.w3.org/2005/07/scxml" xmlns:qt="http://www.qt.io/2015/02/scxml-ext" version="1.0"'
@@ -133,12 +133,13 @@ def test_done_events(regions):
     assert (machine.data.out, machine.outcome) == (4, "end")
 
 
-def test_delayed_sends_are_bounded():
+def test_delayed_sends_are_bounded(caplog):
     machine = start("""<state id="a"><transition event="more"><send event="late" delay="1s"/></transition></state>""")
     for _ in range(limits.DEFERRED):
         machine.send("more")
-    with pytest.raises(MailboxFull, match="10,000 delayed events"):
-        machine.send("more")
+    assert not caplog.text
+    machine.send("more")
+    assert "10,000 delayed events are waiting" in caplog.text
 
 
 def test_send_outlives_its_state_and_can_be_cancelled():

@@ -1,6 +1,7 @@
 """Every ask ends: with a reply, or with an error that says why there is none."""
 
 import asyncio
+import functools
 
 import anyio
 import pytest
@@ -153,6 +154,13 @@ async def test_a_cycle_through_wait_for_is_a_deadlock_too(either, closed_by):
         first.send_nowait("later", run=ask_b if closed_by == "wait" else wait_for_b)
         await second.join()
         assert isinstance(second.error, Deadlock)
+
+
+async def test_an_async_handler_under_a_plain_decorator_is_awaited(world):
+    chart = Chart("c")
+    chart.handle("q")(functools.wraps(slowly)(lambda *given: slowly(*given)))
+    async with world:
+        assert await world.spawn(chart).ask("q") == "late"
 
 
 async def slowly(me):

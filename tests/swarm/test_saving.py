@@ -1,6 +1,7 @@
 """Snapshots of swarms, and swarms in worlds. Random charts are saved and restored in `test_differential`."""
 
 import base64
+import copy
 import json
 from dataclasses import dataclass
 
@@ -155,3 +156,13 @@ def test_a_world_is_saved_with_its_swarm():
     assert twin.digest() == world.digest() and twin.counts() == world.counts() and twin.counts().total() == 21
     swarm.data.x[0] += 1
     assert twin.digest() != world.digest()
+
+
+def test_a_copy_goes_on_by_itself():
+    swarm = Swarm(guards(), 20, seed=1)
+    swarm.tick(0.5)
+    twin, before = copy.deepcopy(swarm), swarm.digest()
+    twin.tick(0.5)
+    assert swarm.digest() == before != twin.digest()
+    swarm.tick(0.5)
+    assert swarm.digest() == twin.digest()

@@ -13,6 +13,7 @@ from enum import Enum
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from fsm_actors.chart.callbacks import arity_of, is_async
 from fsm_actors.chart.data import RESERVED, Field, Schema
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.chart.language import access, functions
@@ -74,7 +75,7 @@ def is_builtin(writer: Writer, node: ast.expr, name: str) -> bool:
 
 
 def binding(writer: Writer, name: str, value: Any) -> str:
-    if any(map(inspect.iscoroutinefunction, (value, type(value).__call__))):
+    if is_async(value):
         raise Refused(f"{name!r} is async, but an expression never waits; run it as a `task`")
     key = f"_b{writer.part.root.index}_{name}"  # an included chart may bind the same name to something else
     writer.names[key] = value
@@ -123,8 +124,6 @@ def _field(found: Stored, node: ast.expr) -> Source:
 
 def _bound(writer: Writer, word: str) -> Source:
     """A bound value, or the result of a bound function, called as a callback would be."""
-    from fsm_actors.chart.build import arity_of
-
     value = writer.part.spec.bindings[word]
     key = binding(writer, word, value)
     if not callable(value) or isinstance(value, type):
