@@ -7,6 +7,7 @@ form, and then tried on a swarm of no entities, which refuses types that do not 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from inspect import isfunction
 from typing import Any
 
 import numpy as np
@@ -97,6 +98,10 @@ class Plan:
         schema: Schema = part.schema
         if hasattr(schema.cls, "__post_init__"):
             cause = f"{schema.cls.__name__}.__post_init__ would have to run for each entity; use a `setup` hook"
+            self.faults.append(Fault(part.root.where, cause))
+        frozen = getattr(getattr(schema.cls, "__dataclass_params__", None), "frozen", False)
+        if isfunction(schema.cls.__setattr__) and not frozen:
+            cause = f"{schema.cls.__name__}.__setattr__ would have to run for each entity; check values in the chart"
             self.faults.append(Fault(part.root.where, cause))
         for name, field in schema.fields.items():
             name = ".".join((*part.names, name))

@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from itertools import count
 
 import numpy as np
@@ -314,3 +314,10 @@ def test_a_callback_cannot_drive_its_own_swarm():
 def test_without_numpy_it_says_what_to_install():
     code = "import sys; sys.modules['numpy'] = None; import fsm_actors.swarm"
     assert "fsm-actors[swarm]" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize("method", ["__post_init__", "__setattr__"])
+def test_a_data_class_whose_own_code_would_be_skipped_is_refused(method):
+    cls = make_dataclass("Body", [("hp", int, 1)], namespace={method: lambda *_: None})
+    with pytest.raises(ChartError, match=f"Body.{method} would have to run"):
+        Swarm(Chart("c", data=cls), 3)
