@@ -209,6 +209,7 @@ class Driver:
         return min([kernel.schedule.next_tick(), *(goal.end for goal in goals)])
 
     def refuse_plain_call(self, call: str) -> None:
+        self.kernel.gate.refuse_other_thread(f"world.{call}")
         if self.kernel.inside or self.kernel.jobs.current() is not None:
             raise UsageError(f"world.{call} cannot be called from the world's own hooks; send mail or use a timer")
         self.kernel.refuse_closed()

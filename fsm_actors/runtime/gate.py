@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from _thread import get_ident
 from collections import OrderedDict, deque
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.engine.records import Letter
-from fsm_actors.errors import MailboxFull
+from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.control import Control, event_in
 from fsm_actors.runtime.waits import ActorWait, Waiter, checkpoint
 
@@ -18,12 +19,13 @@ if TYPE_CHECKING:
 
 
 class Gate:
-    __slots__ = ("kernel", "queues", "served", "foreign", "controls", "counted_at")
+    __slots__ = ("kernel", "queues", "served", "thread", "foreign", "controls", "counted_at")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.queues: dict[Actor, OrderedDict[Waiter, Letter]] = {}  # senders that wait for room
         self.served: dict[Actor, None] = {}  # those of `queues` that may have gained room since `admit` last ran
+        self.thread = 0  # that of a live world which has been opened
         self.foreign: deque[tuple[Actor, Letter]] = deque()  # from other threads
         self.controls: dict[Actor, int] = {}  # control letters in mailboxes that seemed full, as of `counted_at`
         self.counted_at = -1
@@ -58,6 +60,9 @@ class Gate:
         return True
 
     def send_nowait(self, actor: Actor, name: str, event: Any) -> None:
+        if self.thread and self.thread != get_ident():
+            self.send_threadsafe(actor, (name, event, None, None))
+            return
         if self.slip_in(actor, (name, event, None, None)):
             return
         if self.must_wait(actor):
@@ -66,6 +71,19 @@ class Gate:
                 "use `await ref.send(...)` to wait for room, or spawn with a larger `mailbox` or an `overflow`"
             )
         self.enter(actor, (name, event, self.kernel.jobs.sender(), None))
+
+    def order(self, actor: Actor, letter: Letter) -> None:
+        if self.thread and self.thread != get_ident():
+            self.send_threadsafe(actor, letter)
+        else:
+            self.enter(actor, letter)
+
+    def refuse_other_thread(self, call: str) -> None:
+        if self.thread and self.thread != get_ident() and not self.kernel.closed:
+            raise UsageError(
+                f"{call} was called from another thread than the live world's; "
+                "call it in async code, or have an actor do it on an event from ref.send_threadsafe"
+            )
 
     async def send(self, actor: Actor, name: str, event: Any, ask: Any = None) -> None:
         if self.slip_in(actor, (name, event, None, ask)):

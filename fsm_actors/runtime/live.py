@@ -6,6 +6,7 @@ pump handles mail as it arrives and makes those ticks, each with the same `dt`.
 
 from __future__ import annotations
 
+from _thread import get_ident
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,7 @@ class Live(Driver):
     async def open(self) -> None:
         logs.prepare()
         await super().open()
+        self.kernel.gate.thread = get_ident()
         self.start_soon(self._pump)
         self.set_speed(self.speed)
 

@@ -122,7 +122,7 @@ class ActorRef(View[D]):
         self._order(Control.STOP, to_seconds(grace))
 
     def _order(self, control: Control, detail: Any = None) -> None:
-        self._me.kernel.gate.enter(self._me, control.letter(detail))
+        self._me.kernel.gate.order(self._me, control.letter(detail))
 
     def __copy__(self) -> Self:
         return self

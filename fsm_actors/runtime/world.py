@@ -114,6 +114,7 @@ class World:
         `data` is a mapping of overrides or an instance. The options are `mailbox` (1,024), `overflow` ("wait"),
         `on_error` ("escalate"), `supervise` ("one_for_one") and `update` (None, a turn in each tick).
         """
+        self._kernel.gate.refuse_other_thread("world.spawn")
         return self._kernel.life.spawn(chart, name, data, options, None)
 
     def __getitem__(self, name: str) -> ActorRef[Any]:
@@ -162,6 +163,7 @@ class World:
 
     def publish(self, event: object, /, **fields: Any) -> None:
         """Sends an event to all active states that subscribe to it, and to all listeners."""
+        self._kernel.gate.refuse_other_thread("world.publish")
         self._kernel.topics.publish(*make_event(event, fields), None)
 
     def listen(self, *events: EventName, size: int = 1024) -> Listener:

@@ -113,6 +113,23 @@ async def test_an_escalated_error_interrupts_the_body_and_comes_out_as_itself():
     await anyio.sleep(0)  # the task is not left cancelled
 
 
+async def test_a_reference_used_in_another_thread_wakes_the_world_and_keeps_the_order():
+    def outside():
+        for number in range(2000):  # more than a mailbox holds
+            ref.send_nowait("note", text=number)
+        ref.set(count=7)
+        ref.stop()
+        for call in (lambda: world.spawn(PUPPET), lambda: world.publish("news"), world.settle):
+            with pytest.raises(UsageError, match="another thread"):
+                call()
+
+    async with World(rate=0.001, shared=[]) as world:
+        ref = world.spawn(PUPPET)
+        await anyio.to_thread.run_sync(outside)
+        await ref.join()
+    assert (notes(world), ref.data.count) == (list(range(2000)), 7)
+
+
 async def test_misuse_is_explained():
     world = World(shared=[])
     with pytest.raises(UsageError, match="async with"):
