@@ -147,3 +147,17 @@ def test_a_machine_cannot_be_saved_from_its_own_hook(start):
     machine = start("{on: {x: {do: save}}}", save=lambda: start.machine.snapshot())
     with pytest.raises(UsageError, match="middle of a step"):
         machine.send("x")
+
+
+def test_dt_outside_an_update_is_that_of_the_latest_tick(start):
+    machine = start("{poll: {do: note(dt)}, on: {x: {do: note(dt)}}}")
+    assert (machine.tick(0.25), machine.send("x")) == ("0.25", "0.25")
+
+
+def test_regions_update_in_document_order_however_many_lie_between(start):
+    chart = Chart("c", parallel=True)
+    for number in range(20):
+        region = chart.state(f"r{number}")
+        if number in (3, 9, 17):
+            region.on_update(lambda number=number: start.note(number))
+    assert start(chart).tick() == "3 9 17"

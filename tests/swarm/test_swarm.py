@@ -238,6 +238,7 @@ def test_the_work_in_python_does_not_grow_with_the_entities():
         swarm = Swarm(chart, size)
         return calls_in(lambda: [swarm.send(name) for name in ("flip", "flip", "nap", "wake", "sleep", "wake")])
 
+    work(1_000)  # for NumPy's own imports on first use
     assert work(10_000) < 1.5 * work(1_000)
 
 
