@@ -8,7 +8,6 @@ import pickle
 import sys
 import threading
 import traceback
-from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, Final
 
@@ -28,23 +27,27 @@ def opened(scenario: ScenarioLike) -> Scenario:
     return scenario if isinstance(scenario, Scenario) else load_scenario(scenario)
 
 
+def _folder(scenario: Scenario) -> str:
+    return os.path.abspath(os.path.dirname(scenario.path))
+
+
 def pack(scenario: Scenario) -> bytes:
-    return pickle.dumps((dict(scenario.sources), scenario.overrides))
+    return pickle.dumps((dict(scenario.sources), _folder(scenario), scenario.overrides))
 
 
 def unpack(packed: bytes) -> tuple[Scenario, list[ModuleType]]:
     """A scenario whose Python has run afresh, and the modules that this made."""
-    sources, overrides = pickle.loads(packed)
+    sources, folder, overrides = pickle.loads(packed)
     with _LOADING:
         before = {name: module for name, module in list(sys.modules.items()) if name.startswith(_MODULES)}
-        scenario = load_scenario_sources(sources)
+        scenario = load_scenario_sources(sources, folder)
         after = {name: module for name, module in list(sys.modules.items()) if name.startswith(_MODULES)}
     return scenario.vary(**overrides), [after[name] for name in sorted(after) if after[name] is not before.get(name)]
 
 
-def users_line(error: BaseException, files: Iterable[str]) -> str | None:
-    """The last line of the scenario's `files` that the error came through."""
-    names = {os.path.abspath(file): file for file in files}
+def users_line(error: BaseException, scenario: Scenario | None) -> str | None:
+    """The last line of the scenario's files that the error came through."""
+    names = {os.path.abspath(os.path.join(_folder(scenario), key)): key for key in scenario.sources} if scenario else {}
     lines = [
         f"{name}:{line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
@@ -53,11 +56,11 @@ def users_line(error: BaseException, files: Iterable[str]) -> str | None:
     return lines[-1] if lines else None
 
 
-def as_text(error: BaseException, files: Iterable[str]) -> str:
+def as_text(error: BaseException, scenario: Scenario | None) -> str:
     """An error on one line, with its place and its notes."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    line = users_line(error, files)
+    line = users_line(error, scenario)
     parts = [f"{type(error).__name__}: {error}{f' (at {line})' if line else ''}", *getattr(error, "__notes__", ())]
     return " ".join("; ".join(parts).split())
 
@@ -87,13 +90,13 @@ class _ErrorPickler(pickle.Pickler):
         return reduce_error(value) if isinstance(value, BaseException) else NotImplemented
 
 
-def pack_error(error: BaseException, files: Iterable[str]) -> tuple[bytes, str, str | None]:
+def pack_error(error: BaseException, scenario: Scenario | None) -> tuple[bytes, str, str | None]:
     buffer = io.BytesIO()
     try:
         _ErrorPickler(buffer).dump(error)
     except Exception:
         buffer.truncate(0)
-    return buffer.getvalue(), as_text(error, files), users_line(error, files)
+    return buffer.getvalue(), as_text(error, scenario), users_line(error, scenario)
 
 
 def unpack_error(packed: tuple[bytes, str, str | None]) -> BaseException:

@@ -39,11 +39,16 @@ def load_scenario(path: str | os.PathLike[str], *, run_python: RunPython | None 
     return _ScenarioReader(files, run_python).read(name, content)
 
 
-def load_scenario_sources(sources: Mapping[str, bytes], *, run_python: RunPython | None = None) -> Scenario:
-    """The scenario that had these `sources`, read from no disk. It runs the Python in them, unless `run_python`."""
+def load_scenario_sources(
+    sources: Mapping[str, bytes], folder: str = "", *, run_python: RunPython | None = None
+) -> Scenario:
+    """The scenario that had these `sources`, read from no disk. It runs the Python in them, unless `run_python`.
+
+    `folder` is where they lay, for Python that finds other files by its `__file__`.
+    """
     if not sources:
         raise UsageError("there are no files to read a scenario from")
-    files, name = Files("", sources), next(iter(sources))
+    files, name = Files(folder, sources), next(iter(sources))
     return _ScenarioReader(files, run_python).read(name, files.read(name))
 
 
@@ -139,6 +144,8 @@ class _ScenarioReader:
         settings = options.spawn_options(reader, keys)
         if swarm and settings:
             reader.fault(keys[next(iter(settings))], f"a swarm takes no `{next(iter(settings))}`; remove it")
+        if name and (odd := re.search(r"\{ *i\b[^{}]+\}|\{ +i\}", name)):
+            reader.fault(keys["name"], f"a name takes a plain {{i}}, not {odd[0]:.40}; write that, or spawn in `setup`")
         if name and swarm and "{i}" in name:
             reader.fault(keys["name"], "a swarm has one name for all its entities; remove the {i}")
         if name and not swarm and count not in (0, 1) and "{i}" not in name:

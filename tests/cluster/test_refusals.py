@@ -142,3 +142,22 @@ def test_neighbours_on_one_shard_may_read_each_other():
 def test_a_wrong_placement_is_named(answer):
     with pytest.raises(UsageError, match=r"shard_of\('a', 2\) gave .*from 0 to 1"):
         sharded(world(), 2, shard_of=lambda *_: answer)
+
+
+@pytest.mark.parametrize(
+    "counter",
+    [
+        "draw = itertools.count().__next__",
+        "draw = (n for n in range(9)).__next__",
+        "def both():\n    yield 1\n    yield 1\nnumbers = both()\nnext(numbers)\ndraw = numbers.__next__",
+        "class Ids:\n    _last = 0\ndef draw():\n    Ids._last += 1",
+        "class Ids:\n    @staticmethod\n    def draw(seen=[]):\n        seen.append(1)\ndraw = lambda: Ids.draw()",
+        "def draw():\n    draw.last += 1\ndraw.last = 0",
+        "def draw(*, seen=[]):\n    seen.append(1)",
+    ],
+)
+def test_a_counter_is_a_global_wherever_it_hides(counter):
+    more = f"import itertools\n{counter}"
+    assert sharded(world(more=more), 2) == alone(world(more=more))
+    with pytest.raises(UsageError, match="change a global"):
+        sharded(world("draw()", more=more), 2)

@@ -1,16 +1,19 @@
 """The parts of a sweep that need no cluster: its grid, its file, its summary and its picture."""
 
+import pickle
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 from fsm_actors import UsageError
-from fsm_actors.cluster import Sweep
+from fsm_actors.cluster import Sweep, travel
 from fsm_actors.cluster.sweeps.grid import Grid, seeds_from, values_from
+from fsm_actors.cluster.sweeps.run import run_one
 from fsm_actors.cluster.sweeps.summary import estimate
 from fsm_actors.cluster.sweeps.table import Table
-from tests.cluster.support import program
+from fsm_actors.scenario import load_scenario
+from tests.cluster.support import program, sharded, write
 
 SCENARIO = "seed: 5\nparams: {size: 1, rate: 0.5, label: x, route: [1], seed: 0}"
 
@@ -93,3 +96,16 @@ def test_a_summary_passes_over_what_is_no_number(tmp_path):
     done.plot(tmp_path / "plot.svg")
     assert ElementTree.parse(tmp_path / "plot.svg").getroot().tag.endswith("svg")
     assert "$a^$" in (tmp_path / "plot.svg").read_text()
+
+
+def test_python_that_has_travelled_finds_the_files_beside_it(tmp_path):
+    rules = """\
+        from pathlib import Path
+
+        def measure(world):
+            return {"share": int(Path(__file__).with_name("size.txt").read_text()) / world.seed}
+    """
+    scenario = load_scenario(write(tmp_path, a_yaml="python: rules.py\nseed: 2", rules_py=rules, size_txt="7"))
+    fine, failed = (pickle.loads(run_one(travel.pack(scenario), pickle.dumps(((), seed)))) for seed in (2, 0))
+    assert fine["measures"] == sharded(scenario, 2)["measures"] == {"share": 3.5}
+    assert failed["error"].endswith("by zero (at rules.py:4)")

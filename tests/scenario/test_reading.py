@@ -55,6 +55,8 @@ FAULTS = [
     ("actors:\n- {chart: .}", 2, "not a regular file"),
     ("actors:\n- {chart: unit.yaml, data: {hpp: 1}}", 2, "did you mean 'hp'"),
     ("actors:\n- {chart: unit.yaml, data: {hp: lots}}", 2, "takes int"),
+    ("actors:\n- {chart: unit.yaml, count: 2, name: 'a-{i:03}'}", 2, "a plain {i}, not {i:03}"),
+    ("actors:\n- {chart: unit.yaml, count: 2, name: 'a-{i + 1}'}", 2, "a plain {i}"),
     ("actors:\n- {chart: unit.yaml, count: -1}", 2, "at least 0"),
     ("params: {size: 1}\nactors:\n- {chart: unit.yaml, count: $sise}", 3, "did you mean 'size'"),
     (f"actors:\n- {{chart: unit.yaml, count: {limits.ACTORS + 1}}}", 2, "swarm: true"),

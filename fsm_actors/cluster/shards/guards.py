@@ -14,7 +14,8 @@ import pickle
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import blake2b
-from types import FunctionType, ModuleType
+from itertools import count
+from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, Final
 
 from fsm_actors.chart.builder import Chart, chart_of, model_of
@@ -92,9 +93,16 @@ class _Printer(pickle.Pickler):
             for cell in value.__closure__ or ():
                 with suppress(ValueError):  # it is empty
                     cells.append(cell.cell_contents)
-            return list, (), None, iter([*cells, value.__defaults__])
+            return list, (), None, iter([*cells, value.__defaults__, value.__kwdefaults__, vars(value)])
         if isinstance(value, type) and value.__module__ in self.modules:
-            return list, (), None, (item for name, item in vars(value).items() if name[0] != "_")
+            # `__x__` is Python's and `_x_` an enum's, and both hold caches.
+            return list, (), None, (item for name, item in vars(value).items() if not name[0] == name[-1] == "_")
+        if isinstance(value, staticmethod | classmethod):
+            return list, (), None, iter([value.__func__])
+        if isinstance(value, GeneratorType):
+            return list, (), None, iter([value.gi_frame and value.gi_frame.f_lasti, *gc.get_referents(value)])
+        if isinstance(value, count):  # from Python 3.14 on, pickle refuses it
+            return str, (repr(value),)
         if not isinstance(value, type | FunctionType | ModuleType) and not type(value).__module__.startswith(_OPAQUE):
             with suppress(Exception):
                 if not isinstance(reduced := value.__reduce_ex__(4), str):

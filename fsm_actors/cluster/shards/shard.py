@@ -69,8 +69,8 @@ class Shard:
             assert self.piece is not None
             return pickle.dumps(self.piece.follow(order), pickle.HIGHEST_PROTOCOL)
         except (Exception, SystemExit) as error:
-            files = self.piece.files if self.piece else ()
-            return pickle.dumps(Report(trouble=Trouble((NEVER, 0, 0, 0), True, travel.pack_error(error, files))))
+            scenario = self.piece.scenario if self.piece else None
+            return pickle.dumps(Report(trouble=Trouble((NEVER, 0, 0, 0), True, travel.pack_error(error, scenario))))
 
 
 class Piece:
@@ -79,7 +79,7 @@ class Piece:
         if whole.run.world.digest() != start.digest:
             raise cannot("have a `setup` that makes another world each time", "draw from world.random, sort sets")
         actors = whole.go_to(start.checkpoint)
-        self.index, self.files = start.index, list(whole.run.scenario.sources)
+        self.index, self.scenario = start.index, whole.run.scenario
         self.kernel = kernel = whole.kernel
         self.charts, self.feed = whole.charts, whole.run.feed
         self.ceiling = kernel.post.ceiling
@@ -192,5 +192,5 @@ class Piece:
 
     def _trouble(self) -> Trouble | None:
         found: list[Any] = [(self.ledger.refusal, False), (self.ledger.failure, True)]
-        troubles = [Trouble(one[0], failed, travel.pack_error(one[1], self.files)) for one, failed in found if one]
+        troubles = [Trouble(one[0], failed, travel.pack_error(one[1], self.scenario)) for one, failed in found if one]
         return min(troubles, key=lambda trouble: trouble[:2], default=None)

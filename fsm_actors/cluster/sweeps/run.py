@@ -164,18 +164,17 @@ def _outcomes(client: Any, packed: bytes, cases: list[Case]) -> Generator[tuple[
 def run_one(packed: bytes, case: bytes) -> bytes:
     """On a worker. Bytes go in and out, since Dask would look through anything else."""
     sets, seed = pickle.loads(case)
-    files: Iterable[str] = ()
+    scenario = None
     try:
         scenario = travel.unpack(packed)[0].vary(seed=seed, sets=sets)
-        files = scenario.sources
         run = Run(scenario)
 
         def outcome() -> Row:
-            world, nodes = run.world, [node for chart in scenario.charts for node in model_of(chart).nodes]
+            world, nodes = run.world, [node for chart in run.scenario.charts for node in model_of(chart).nodes]
             counts = {node.path: 0 for node in nodes if node.path and not (node.states or node.history)}
             found = {COUNT + path: int(count) for path, count in (counts | world.counts()).items() if path}
             return {"digest": world.digest(), "tick": world.tick, **found, "measures": run.measures()}
 
         return pickle.dumps(run.play(outcome))
     except (Exception, SystemExit) as error:
-        return pickle.dumps({"error": travel.as_text(error, files)})
+        return pickle.dumps({"error": travel.as_text(error, scenario)})
