@@ -5,10 +5,12 @@ import math
 import os
 import subprocess
 import sys
+from collections import Counter, OrderedDict, defaultdict
 from dataclasses import dataclass, field
 from enum import Enum
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, Machine, World
@@ -187,6 +189,12 @@ def test_faulty_conditions(conditions, message):
         ("out = pose in ['low', 'hihg']", "did you mean 'high'"),
         ("emit('hit', 3)", "name=value"),
         ("n == 1", "does nothing"),
+        ("n == max(n - 1, 0)", "does nothing"),
+        ("clamp(x, 0, 1)", "does nothing"),
+        ("tags.union(['c'])", "does nothing"),
+        ("x = log(n)", "for a logarithm"),
+        ("if log(x) > 1: n = 0", "for a logarithm"),
+        ("emit('sum', value=log(x + 1))", "for a logarithm"),
         ("stop", "call it"),
         ("out = n > 1 && x", "write `and`"),
         ("out = n is 1", "`is` goes with None"),
@@ -263,3 +271,23 @@ def test_sets_are_walked_alike_under_any_hash_seed():
     )
     assert one == other
     assert b"'eiopqrtuwy', 'e']" in one
+
+
+def test_log_may_stand_where_its_value_is_not_used_and_a_binding_hides_it():
+    run("log(n); n > 1 and log(x); log(s) if n else log(m)")
+    assert run("x = log(1)", {"log": math.log}).x == 0
+
+
+def test_empty_braces_empty_a_set():
+    assert run("tags = {}; tags.add('c')").tags == {"c"}
+
+
+@pytest.mark.parametrize("given", [Counter(a=1), OrderedDict(a=[1]), defaultdict(list, a=[1])])
+def test_the_maps_of_collections_are_copied_too(given):
+    before = repr(given)
+    data = run("m = GIVEN; m['b'] = 2; out = GIVEN; n > 1 and out.a != 1 and out.a.append(2)", {"GIVEN": given})
+    assert repr(given) == before and type(data.m) is type(given) and data.m == {**given, "b": 2}
+
+
+def test_a_set_of_numpy_numbers_is_walked_in_order():
+    assert run("out = list(GIVEN)", {"GIVEN": {*np.array([9, 10, 2]), 5}}).out == [2, 5, 9, 10]

@@ -116,6 +116,8 @@ def _binding(writer: Writer, node: ast.Call, word: str, function: Any) -> Source
 
 def _action(writer: Writer, node: ast.Call, word: str) -> Source:
     if word == "log":
+        if node not in writer.unused and len(node.args) == 1 and not spelt(node.args[0]):
+            raise Refused("`log` writes to the log and gives no value; for a logarithm, pass math.log in `bindings`")
         return _log(writer, node, "info")
     builtin = functions.ACTIONS[word]
     _check_arguments(node, word, builtin)

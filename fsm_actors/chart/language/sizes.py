@@ -12,8 +12,9 @@ A set is walked in sorted order, since its own order depends on the hash seed.
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterable
+from numbers import Real
 from typing import Any, Final
 
 from fsm_actors import limits
@@ -26,6 +27,7 @@ ATOMS: Final = frozenset({float, bool, str, type(None)})
 
 CONTAINERS: Final = (list, tuple, set, frozenset, dict, deque)
 TEXT_PER_ITEM: Final = 10
+_SPECIAL_MAPS: Final = frozenset({Counter, OrderedDict, defaultdict})
 _SEQUENCES: Final = (str, bytes, bytearray, list, tuple, deque)
 
 
@@ -81,6 +83,11 @@ def copied(value: Any) -> Any:
         return kind([item if type(item) in NUMBERS else copied(item) for item in value])
     if kind is dict:
         return {key: copied(item) for key, item in value.items()}
+    if kind in _SPECIAL_MAPS:
+        twin = value.copy()
+        for key, item in value.items():
+            twin[key] = copied(item)
+        return twin
     if kind is deque:
         return deque(map(copied, value), value.maxlen)
     return set(value) if kind is set else value
@@ -133,10 +140,10 @@ def items_of(value: Any) -> list[Any]:
 
 def rank(item: Any) -> tuple[int, Any]:
     """Orders the members of a set, whatever their types."""
-    if isinstance(item, (int, float)):
-        return (0, item) if item == item else (1, 0)
     if isinstance(item, str):
         return 2, item
+    if isinstance(item, (int, float, Real)):
+        return (0, item) if item == item else (1, 0)
     if isinstance(item, (tuple, frozenset)):
         return 3, [rank(member) for member in items_of(item)]
     name = getattr(item, "name", None)  # an actor, or a member of an enum

@@ -53,6 +53,7 @@ class Writer:
         self.uses: set[str] = set()
         self.states: list[str] = []
         self.temporaries = 0
+        self.unused: set[ast.expr] = set()  # the nodes whose value is thrown away
 
     def value(self, node: ast.expr) -> Source:
         raise NotImplementedError

@@ -92,6 +92,7 @@ class Translator(Writer):
             case ast.Pass():
                 return []
             case ast.Expr():
+                self.unused.update(_outcomes(node.value))
                 source = self.value(node.value)
                 if not any(map(self._acts, ast.walk(node.value))):
                     raise Refused(f"`{ast.unparse(node):.40}` does nothing; assign with `=`, or call a function")
@@ -116,14 +117,18 @@ class Translator(Writer):
     def _acts(self, node: ast.AST) -> bool:
         if isinstance(node, ast.Name):
             return callable(self.part.spec.bindings.get(node.id))
-        return isinstance(node, ast.Call)
+        if not isinstance(node, ast.Call):
+            return False
+        if isinstance(node.func, ast.Attribute):
+            return node.func.attr not in access.READING or node.func.attr == "cancel"
+        return not (isinstance(node.func, ast.Name) and node.func.id in functions.FUNCTIONS)
 
     def _fitted(self, target: ast.expr, value: ast.expr) -> Source:
         """`value`, in the form that the field keeps if it is spelt out: 0 for a float, a list for a set."""
         source, found = self.value(value), names.stored(self, target)
         if not found or not isinstance(field := found.what, Field):
             return source
-        if field.kind == "set" and isinstance(value, ast.List):
+        if field.kind == "set" and (isinstance(value, ast.List) or source.text == "{}"):
             return Source(self.apply(functions.set_of, source.text))
         if isinstance(value, ast.Constant) and value.value is not None:
             if field.kind == "enum" and (choice := field.check(value.value)) is not value.value:
@@ -177,6 +182,14 @@ class Translator(Writer):
             lines.append(f"{key} = {self.value(target.slice).text}")
         new = operators.binary(self, node.op, Source(old), self.value(node.value))
         return [*lines, f"{place}.set_{way}({key}, {new.text})"]
+
+
+def _outcomes(node: ast.expr) -> list[ast.expr]:
+    """The nodes that may give `node` its value."""
+    if isinstance(node, ast.BoolOp | ast.IfExp):
+        parts = node.values if isinstance(node, ast.BoolOp) else [node.body, node.orelse]
+        return [outcome for part in parts for outcome in _outcomes(part)]
+    return [node]
 
 
 def _common_kind(parts: list[Source]) -> str:
