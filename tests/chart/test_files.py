@@ -319,3 +319,11 @@ def test_a_mapping_that_holds_itself():
     doc["states"] = {"a": doc}
     with pytest.raises(ChartError, match="nested"):
         Chart.from_dict(doc)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("a.yaml", "a: 1\n" * 500 + "]"), ("a.json", "{" + '"a": 1,' * 500 + '"b": 1}')]
+)
+def test_repeated_keys_end_the_reading_at_a_hundred_faults(write, name, text):
+    error = refusal(write(name, text))
+    assert len(error.faults) <= 100 and all("given twice" in fault.cause for fault in error.faults)

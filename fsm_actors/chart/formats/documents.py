@@ -21,7 +21,7 @@ from typing import Any, Final, TypeVar
 
 from fsm_actors import limits
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.chart.formats.items import Composer, Item, too_deep
+from fsm_actors.chart.formats.items import MOST_FAULTS, Composer, Item, too_deep
 from fsm_actors.chart.formats.text import check_size, decode, read_bytes
 from fsm_actors.errors import ChartError, DataError, Fault, UnknownName, Where, suggest
 
@@ -29,7 +29,6 @@ __all__ = ["SUFFIXES", "Item", "Reader", "decode", "read_bytes"]
 
 T = TypeVar("T")
 SUFFIXES: Final = (".yaml", ".yml", ".json", ".toml")
-MOST_FAULTS: Final = 100
 _PASTED: Final = (
     ("^```", "remove the lines of backticks around the text"),
     ("\u00a0", "replace the no-break spaces in this line with plain ones"),

@@ -14,6 +14,7 @@ from fsm_actors.chart.events import name_of
 from fsm_actors.errors import ChartError, Fault, Where
 
 DEEPEST: Final = 3 * limits.NESTING + 8  # two levels for each state, and a value in the innermost
+MOST_FAULTS: Final = 100
 _TEXT_PER_VALUE: Final = 16
 
 
@@ -92,6 +93,8 @@ class Composer:
             if (first := holder.setdefault(name, item)) is not item:
                 earlier = f" (first on line {first.place.line})" if first.place.line else ""
                 self.faults.append(Fault(item.place, f"the key {name!r:.80} is given twice{earlier}; keep one"))
+                if len(self.faults) >= MOST_FAULTS:
+                    raise ChartError(self.faults)
 
     def open(self, empty: list[Item] | dict[str, Item], where: Where) -> None:
         item = Item(empty, where)
