@@ -17,11 +17,13 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors.chart.loading import public_names
 from fsm_actors.errors import ChartError, Where
 from fsm_actors.scenario.files import Files
+
+_ENTRY_POINTS: Final = ("setup", "measure", "shard_of")  # they count even if `__all__` leaves them out
 
 
 def gather(files: Files, key: str) -> dict[str, str]:
@@ -62,10 +64,11 @@ def _lineage(name: str) -> list[str]:
 
 
 def run_program(files: Files, key: str) -> dict[str, Any]:
-    """The public names of a Python file. Raises `ChartError` with the line if it fails."""
+    """The public names of a Python file, and its entry points. Raises `ChartError` with the line if it fails."""
     program = _Program(files, key)
     try:
-        return public_names(program.module(program.main))
+        module = program.module(program.main)
+        return public_names(module) | {name: value for name, value in vars(module).items() if name in _ENTRY_POINTS}
     except (Exception, SystemExit) as error:
         shown = {os.path.abspath(files.shown(file)): files.shown(file) for file in program.keys.values()}
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]

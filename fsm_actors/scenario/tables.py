@@ -33,6 +33,7 @@ _WORDS: Final = {"true": True, "false": False}
 _INTEGER: Final = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,299})")
 _FLOAT: Final = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ONE_GROUP: Final = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_ADDRESS: Final = re.compile(r"[1-9][0-9]{0,2}(?:\.(?:1[0-9][0-9]|2[0-4][0-9]|25[0-5])){3}")  # of IPv4, like a number
 _GROUPED: Final = re.compile(
     r"([-+]?[1-9][0-9]{0,2}([.,'’ \u00a0\u202f])[0-9]{3}(?:\2[0-9]{3}){0,5})(?:(?!\2)[.,]([0-9]+))?"
 )
@@ -202,7 +203,7 @@ class _Cells:
             if self.point_may_group if one[1] == "." else not self.comma_is_decimal:
                 whole, fraction = text.replace(one[1], ""), f"{text.replace(',', '.')}0"
                 raise DataError(f"{cell!r} could be {whole} or a fraction; write {whole} or {fraction}")
-        elif grouped := _GROUPED.fullmatch(text):
+        elif (grouped := _GROUPED.fullmatch(text)) and not _ADDRESS.fullmatch(text):
             digits = grouped[1].replace(grouped[2], "")
             return int(digits) if grouped[3] is None else float(f"{digits}.{grouped[3]}")
         text = text.replace(",", ".")

@@ -233,3 +233,13 @@ def test_fields(scenario):
         "label=odd": 1,
         "label=plain": 2,
     }
+
+
+def test_setup_and_measure_count_whatever_all_says(scenario):
+    rules = """
+__all__ = ["LIMIT"]
+LIMIT = 3
+def setup(world): world.shared.size = LIMIT
+def measure(world): return vars(world.shared)
+"""
+    assert Run(scenario(A + "python: rules.py", rules_py=rules)).play()["measures"] == {"size": 3}
