@@ -59,6 +59,11 @@ def trail(machine, event):
         ("[list.concat([3], 4).join('-'), list.indexOf(2), 'a\\u00e9'.toUpperCase()]", ["1-2-3-4", 1, "AÉ"]),
         ("[In('a'), _name, (1.5).toFixed(2), JSON.stringify(o)] // a remark", [True, "c", "1.50", '{"a":{"b":1}}']),
         ("[list.push(7), list, twice(n)]", [3, [1, 2, 7], 6]),
+        ("[(2.5).toFixed(0), (-0.125).toFixed(2), (1.005).toFixed(2), NaN.toFixed(1)]", ["3", "-0.13", "1.00", "NaN"]),
+        ("[0.00001, 1e-7, 1e16, 1e21, 100, -0.5].join(undefined)", "0.00001,1e-7,10000000000000000,1e+21,100,-0.5"),
+        ("[Math.log(0), 0 ** -1, Math.pow(-10, 401), isNaN(1 ** NaN)]", [-math.inf, math.inf, -math.inf, True]),
+        ("[Number('0x1f'), '\\u{41}', 'abc'.charAt(3 / 2), 'a0b'.split(0)]", [31, "A", "b", ["a", "b"]]),
+        ("JSON.stringify([NaN, -1 / 0, 'NaN'])", '[null,null,"NaN"]'),
         ("_sessionid.__class__ || Math.pow(10, 400) + 9 ** 9 ** 9", math.inf),
     ],
 )
@@ -223,6 +228,11 @@ def test_what_is_not_supported_is_refused_by_line():
         '<transition event="x" taget="idle"/>': "did you mean 'target'",
         "<onEntry/>": "did you mean 'onentry'",
         '<state id="idle"/>': "given twice",
+        '<datamodel><data id="n" expr="1 + 1"/></datamodel>': "given twice",
+        '<onentry><b:credit xmlns:b="http://bank.example/endpoint"/></onentry>': "custom element <credit>",
+        '<onentry><b:setPosition xmlns:b="urn:guided-robots"/></onentry>': "custom element <setPosition>",
+        '<transition cond="list.indexOf(1, 1)"/>': "'indexOf' with 2 arguments",
+        '<transition cond="n == 010"/>': "octal",
     }
     with pytest.raises(ChartError) as caught:
         start(DATA + '<state id="idle">\n' + "\n".join(lines) + "</state>")
@@ -284,3 +294,20 @@ def test_the_conformance_script_reports_a_miss(tmp_path, capsys):
         (tmp_path / f"{name}.json").write_text(json.dumps(script))
     assert runpy.run_path(str(Path(__file__).parents[1] / "conformance/scxml.py"))["main"]([str(tmp_path)]) == 1
     assert capsys.readouterr().out == "MISS wrong.scxml: event 1 (t) leads to ['b'], not ['a']\n1 of 2 cases pass\n"
+
+
+def test_a_history_whose_default_is_a_deeper_history_skips_the_initial_between():
+    def default(target, text):
+        return f'<transition target="{target}">{mark(text)}</transition>'
+
+    inner = f'<initial>{default("u", "initial")}</initial><history id="g">{default("u", "g")}</history><state id="u"/>'
+    outer = f'<history id="h" type="deep">{default("g", "h")}</history><state id="t">{inner}</state>'
+    assert start(f'{DATA}<state id="s">{outer}</state>', 'initial="h"').data.trail == "h g "
+
+
+def test_values_from_python_count_as_their_like():
+    numpy = pytest.importorskip("numpy")
+    text = "[_event.data.k + 1, !_event.data.no, _event.data.by[1], 1 in _event.data.by, '' + _event.data.half]"
+    machine = start(f'{DATA}<state><transition event="go"><assign location="out" expr="{text}"/></transition></state>')
+    machine.send("go", k=numpy.int64(2), no=numpy.False_, by={1: "one"}, half=numpy.float64(0.5))
+    assert machine.data.out == [3, True, "one", True, "0.5"]

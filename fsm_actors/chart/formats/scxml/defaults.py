@@ -64,7 +64,8 @@ class Defaults:
 
     def _recall(self, history: StateSpec, parent: StateSpec, content: list[str]) -> list[str]:
         restored = {state.name: False for state in self.below[parent]} if history.history == "deep" else {}
-        default = [target for target in history.default if isinstance(target, StateSpec) and not target.history]
+        targets = [target for target in history.default if isinstance(target, StateSpec)]
+        default = [target for target in targets if not (target.history and target.parent is parent)]
         first = [*self.aiming(parent, default), *content]
         again = [f"{NOTES}.update({restored!r})"] if restored else []
         return [*under(f"if {NOTES}[{parent.name + '/left'!r}]:", again), *under("else:", first)]

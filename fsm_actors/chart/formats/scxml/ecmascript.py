@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import keyword
 import math
 import re
@@ -17,7 +18,7 @@ _TOKEN: Final = re.compile(
     r"""\s++|//[^\n]*+|/\*[\s\S]*?\*/|("(?:[^"\\]++|\\[\s\S])*+"|'(?:[^'\\]++|\\[\s\S])*+'|0[xX][0-9a-fA-F]++"""
     r"|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|[\w$]++|[=!]==?|[<>]=|&&|\|\||\*\*|\+\+|--|=>|\S)"
 )
-_ESCAPE: Final = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|[\s\S])")
+_ESCAPE: Final = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|u\{(?:10|0?[0-9a-fA-F])?[0-9a-fA-F]{1,4}\}|[\s\S])")
 _ESCAPES: Final = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _LEVELS: Final[list[dict[str, Any]]] = [
     {"||": ast.Or},
@@ -77,7 +78,7 @@ def _ours(text: str) -> ast.expr:
 
 def _unescape(token: str) -> str:
     def replace(found: re.Match[str]) -> str:
-        return chr(int(found[1][1:], 16)) if len(found[1]) > 1 else _ESCAPES.get(found[1], found[1])
+        return chr(int(found[1][1:].strip("{}"), 16)) if len(found[1]) > 1 else _ESCAPES.get(found[1], found[1])
 
     return _ESCAPE.sub(replace, token[1:-1]).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
@@ -168,7 +169,7 @@ class _Parser:
             elif self.take("("):
                 if word not in (*values.METHODS, "push"):
                     raise DataError(f"the method {word!r} is not supported{suggest(word, (*values.METHODS, 'push'))}")
-                node = ast.Call(ast.Attribute(node, word, ast.Load()), self.series(")"), [])
+                node = ast.Call(ast.Attribute(node, word, ast.Load()), self.arguments(word), [])
             elif re.fullmatch("[A-Za-z][A-Za-z0-9]*", word) and not keyword.iskeyword(word):
                 node = ast.Attribute(node, word, ast.Load())
             else:
@@ -181,6 +182,17 @@ class _Parser:
             if self.tokens[-1] != closing:
                 self.expect(",")
         return items
+
+    def arguments(self, name: str) -> list[ast.expr]:
+        """Those of a built-in function or method, some of which take fewer here than in ECMAScript."""
+        given = self.series(")")
+        if function := values.METHODS.get(name) or values.FUNCTIONS.get(name):
+            try:
+                inspect.signature(function).bind(*given, *["its holder"] * (name in values.METHODS))
+            except TypeError:
+                count = f"{len(given)} argument{'s' * (len(given) != 1)}"
+                raise DataError(f"{name!r} with {count} is not supported; use a Python binding") from None
+        return given
 
     def atom(self) -> ast.expr:
         token = self.next()
@@ -196,6 +208,8 @@ class _Parser:
             return ast.Constant(_unescape(token))
         if re.fullmatch("0[xX][0-9a-fA-F]+", token):
             return ast.Constant(values.tidy(values.number(int(token, 16))))
+        if re.match("0[0-9]", token):
+            raise DataError(f"{token!r:.40} may be read as octal; leave out the leading zero")
         if re.match(r"\.?[0-9]", token):
             return ast.Constant(values.tidy(float(token)))
         if not _is_word(token) or token in ("function", "new", "this", "var", "return", "delete", "void"):
@@ -235,7 +249,9 @@ class _Parser:
             return _ours(f"me.is_in({scope.path_of(_unescape(state))!r})")
         if word == "Math.random" or word in values.FUNCTIONS:
             self.expect("(")
-            return ast.Call(_ours("me.random.random" if word == "Math.random" else f"js.{word}"), self.series(")"), [])
+            return ast.Call(
+                _ours("me.random.random" if word == "Math.random" else f"js.{word}"), self.arguments(word), []
+            )
         if word in scope.bindings and word.isidentifier() and not keyword.iskeyword(word) and word != "js":
             bound = ast.Name(word, ast.Load())
             return ast.Call(bound, self.series(")"), []) if self.take("(") else bound

@@ -56,7 +56,9 @@ _INSTEAD: Final = {
     "invoke": "start the work from Python, with a task or a child actor",
     "src": "put what the file holds in its place",
 }
-_EDITORS: Final = re.compile(r"qt\.io|edit|layout|viz|visual|diagram|geometr|metadata|position|point|comment|note|gui")
+# Among actions, a foreign element is an editor's only if its namespace or its whole name says so.
+_EDITORS: Final = re.compile(r"qt\.io|(?<![a-z])(scxml)?(edit(or)?|layout|viz|visual|diagram|gui)(?![a-z])")
+_REMARKS: Final = ("editorinfo", "layout", "geometry", "metadata", "position", "point", "comment", "note")
 _DECLARATION: Final = re.compile(r"\s*<\?xml\s[^>]*>")
 _ENCODING: Final = re.compile(
     rb"""(?i)\s*<\?xml\s[^>]{0,80}encoding=["']((?:iso|windows|cp|latin|shift|euc|gb|big5|koi)[-\w]{0,20})["']"""
@@ -156,7 +158,7 @@ class _Tree:
         if parent in _HOLD_TEXT:
             cause = f"XML as the value of <{parent}> is not supported; write it as JSON"
         elif space not in _SCXML:
-            acts = "raise" in allowed and not _EDITORS.search(f"{space} {tag}".lower())
+            acts = "raise" in allowed and tag.lower() not in _REMARKS and not _EDITORS.search(space.lower())
             if not acts and not space.endswith("/XInclude"):
                 return False
             cause = f"the custom element <{tag}> of {space:.100} is not supported; {_INSTEAD['script']}"

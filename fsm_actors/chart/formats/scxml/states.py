@@ -88,14 +88,15 @@ class _Importer:
             self.reader.fault(element.where, f"`{attribute}` cannot be {word!r:.80}{suggest(word, words)}")
         return word if word in words else words[0]
 
+    def twice(self, name: str, element: Element, first: Element) -> None:
+        cause = f"the id {name!r:.80} is given twice (first on line {first.where.line}); rename one"
+        self.reader.fault(element.where, cause)
+
     def add_states(self, parent: StateSpec, holder: Element) -> None:
         for element in holder.all(*STATES):
             name = element.get("id") or f"{element.tag}#{len(self.states) + 1}"
-            if first := self.states.get(name):
-                line = self.elements[first].where.line
-                self.reader.fault(
-                    element.where, f"the id {name!r:.80} is given twice (first on line {line}); rename one"
-                )
+            if name in self.states:
+                self.twice(name, element, self.elements[self.states[name]])
                 continue
             state = StateSpec(name, None, element.where, final=element.tag == "final")
             state.parallel = element.tag == "parallel" and bool(element.all(*STATES))
@@ -107,7 +108,10 @@ class _Importer:
                 self.add_states(state, element)
 
     def add_fields(self) -> None:
+        declared: dict[str, Element] = {}
         for element in self.top.walk():
+            if element.tag == "data" and (name := element.get("id")) and declared.setdefault(name, element) != element:
+                self.twice(name, element, declared[name])
             if element.get("idlocation"):
                 self.values[SENDS] = 0
             for attribute in {"data": ["id"], "foreach": ["item", "index"]}.get(element.tag, ()):

@@ -10,6 +10,8 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, Final
 
 from fsm_actors import limits
@@ -27,29 +29,40 @@ def tidy(value: float) -> float:
     return int(value) if abs(value) <= 2**53 and value == int(value) else value
 
 
+def _unwrapped(value: Any) -> Any:
+    """A NumPy scalar, from an event or a binding, counts as the Python value that it stands for."""
+    return value.item() if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 else value
+
+
 def number(value: Any = 0) -> float:
-    if isinstance(value, int | float):
+    if isinstance(value := _unwrapped(value), int | float):
         return float(value) if abs(value) <= 1.7976931348623157e308 or value != value else math.inf * (value > 0 or -1)
     spelt = "NaN" if value is None else text(value).strip()
+    if re.fullmatch("0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+", spelt):
+        return number(int(spelt, 0))
     return float(spelt or 0) if not spelt or _DECIMAL.fullmatch(spelt) else math.nan
 
 
 def text(value: Any = "") -> str:
-    if value is None or isinstance(value, bool):
+    if (value := _unwrapped(value)) is None or isinstance(value, bool):
         return {None: "undefined", True: "true", False: "false"}[value]
     if isinstance(value, float):
-        return str(tidy(value)).replace("inf", "Infinity").replace("nan", "NaN")
+        if 1e-6 <= abs(value) < 1e21:
+            return f"{Decimal(repr(value)):f}".removesuffix(".0")
+        return str(tidy(value)).replace("e-0", "e-").replace("inf", "Infinity").replace("nan", "NaN")
     if isinstance(value, _LISTS):
         return _join(sizes.sized(value))
     return "[object Object]" if isinstance(value, dict) else sizes.text_of(value)
 
 
 def truth(value: Any = None) -> bool:
+    value = _unwrapped(value)
     return bool(value) and value == value if isinstance(value, int | float | str) else value is not None
 
 
 def type_of(value: Any) -> str:
     kinds = ((type(None), "undefined"), (bool, "boolean"), (int | float, "number"), (str, "string"))
+    value = _unwrapped(value)
     return next((name for kind, name in kinds if isinstance(value, kind)), "object")
 
 
@@ -66,13 +79,22 @@ def _divide(left: float, right: float) -> float:
     return left / right if right else left * math.copysign(math.inf, right)
 
 
+def _power(base: float, exponent: float) -> float:
+    if abs(base) == 1 and not math.isfinite(exponent):
+        return math.nan
+    with suppress(OverflowError):
+        if base or not exponent < 0:
+            return math.pow(base, exponent)
+    return -math.inf if base < 0 and exponent % 2 else math.inf
+
+
 _ARITHMETIC: Final[dict[str, Callable[..., float]]] = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mult": operator.mul,
     "Div": _divide,
     "Mod": math.fmod,
-    "Pow": math.pow,
+    "Pow": _power,
 }
 
 
@@ -88,11 +110,19 @@ def compare(sign: str, left: Any, right: Any) -> bool:
     if sign in ("IsNot", "NotEq"):
         return not compare("Is" if sign == "IsNot" else "Eq", left, right)
     if sign == "In":
-        return text(left) in right if isinstance(right, dict) else member(right, left) is not None
+        return _key(right, left) in right if isinstance(right, dict) else member(right, left) is not None
     if sign == "Is" or (sign == "Eq" and (len(kinds) == 1 or "undefined" in kinds)):
         return len(kinds) == 1 and bool(left == right)
     left, right = (text(left), text(right)) if kinds <= {"string", "object"} else (number(left), number(right))
     return bool(getattr(operator, {"LtE": "le", "GtE": "ge"}.get(sign, sign.lower()))(left, right))
+
+
+def _key(holder: dict[Any, Any], key: Any) -> Any:
+    """Keys are text, but a mapping that comes from Python may have whole numbers instead."""
+    name = text(key)
+    return (
+        int(name) if name not in holder and re.fullmatch("0|-?[1-9][0-9]{0,17}", name) and int(name) in holder else name
+    )
 
 
 def member(holder: Any, key: Any) -> Any:
@@ -100,7 +130,7 @@ def member(holder: Any, key: Any) -> Any:
     if holder is None:
         raise DataError(f"cannot read {name!r:.80} of undefined")
     if isinstance(holder, dict):
-        return holder.get(name)
+        return holder.get(_key(holder, name))
     if isinstance(holder, (str, *_LISTS)):
         if name == "length":
             return len(holder)
@@ -113,7 +143,7 @@ def member(holder: Any, key: Any) -> Any:
 
 def put(place: access.Place, key: Any, value: Any) -> None:
     if isinstance(place.value, dict):
-        place.set_item(text(key), value)
+        place.set_item(_key(place.value, key), value)
     elif not isinstance(place.value, list) or type(key) is not int or not 0 <= key <= len(place.value):
         raise DataError(f"cannot assign {text(key)!r:.80} of {type_of(place.value)}")
     elif key == len(place.value):
@@ -185,8 +215,9 @@ def session(me: Any) -> str:
     return str(me.name)
 
 
-def _join(items: Any, separator: Any = ",") -> str:
-    return sizes.joined(text(separator), ["" if item is None else text(item) for item in sizes.sized(items)])
+def _join(items: Any, separator: Any = None) -> str:
+    mark = "," if separator is None else text(separator)
+    return sizes.joined(mark, ["" if item is None else text(item) for item in sizes.sized(items)])
 
 
 def _position(value: Any) -> int | None:
@@ -211,6 +242,20 @@ def _substring(holder: str, start: Any, end: Any = None) -> str:
     return holder[low:high]
 
 
+def _to_fixed(value: Any, digits: Any = 0) -> str:
+    """A tie is rounded away from zero, not to the even digit."""
+    if not abs(exact := number(value)) < 1e21:
+        return text(exact)
+    step = Decimal(f"1e-{max(0, min(100, _position(digits) or 0))}")
+    return f"{Decimal(exact or 0).quantize(step, context=Context(prec=200, rounding=ROUND_HALF_UP)):f}"
+
+
+def _stringify(value: Any) -> str:
+    """JSON has no NaN or Infinity, so they become null."""
+    spelt = json.dumps(sizes.sized(value), separators=(",", ":"), ensure_ascii=False)
+    return str(sizes.sized(re.sub(r'("(?:[^"\\]++|\\.)*+")|NaN|-?Infinity', lambda found: found[1] or "null", spelt)))
+
+
 def _leading_number(value: Any) -> float:
     found = _DECIMAL.match(text(value).strip())
     return tidy(float(found[0])) if found else math.nan
@@ -233,7 +278,9 @@ def _mathematics(function: Callable[..., float]) -> Callable[..., float]:
 
 
 _MATH: Final[dict[str, Callable[..., float]]] = {
-    **{name: getattr(math, name) for name in ("pow", "sqrt", "sin", "cos", "tan", "atan2", "exp", "log", "hypot")},
+    **{name: getattr(math, name) for name in ("sqrt", "sin", "cos", "tan", "atan2", "exp", "hypot")},
+    "pow": _power,
+    "log": lambda value: math.log(value) if value else -math.inf,
     **{name: _rounding(getattr(math, name)) for name in ("floor", "ceil", "trunc")},
     "round": _rounding(lambda value: math.floor(value + 0.5)),
     "abs": abs,
@@ -252,9 +299,7 @@ FUNCTIONS: Final[dict[str, Callable[..., Any]]] = {
     "isFinite": lambda value: math.isfinite(number(value)),
     "Array.isArray": lambda value: isinstance(value, _LISTS),
     "Object.keys": lambda value: list(dict.keys(value)),
-    "JSON.stringify": lambda value: sizes.sized(
-        json.dumps(sizes.sized(value), separators=(",", ":"), ensure_ascii=False)
-    ),
+    "JSON.stringify": _stringify,
     "typeof": type_of,
 }
 METHODS: Final[dict[str, Callable[..., Any]]] = {
@@ -264,20 +309,20 @@ METHODS: Final[dict[str, Callable[..., Any]]] = {
     "join": _join,
     "slice": lambda holder, start=0, end=None: holder[_position(start) : _position(end)],
     "substring": _substring,
-    "charAt": lambda holder, index=0: member(holder, index) or "",
-    "split": lambda holder, mark: sizes.sized(str.split(holder, mark) if mark else list(text(holder))),
+    "charAt": lambda holder, index=0: member(holder, _position(index) or 0) or "",
+    "split": lambda holder, mark: sizes.sized(str.split(holder, text(mark)) if mark != "" else list(text(holder))),
     "startsWith": lambda holder, start: str.startswith(holder, text(start)),
     "endsWith": lambda holder, end: str.endswith(holder, text(end)),
     "toUpperCase": lambda holder: sizes.sized(str.upper(holder)),
     "toLowerCase": lambda holder: sizes.sized(str.lower(holder)),
     "trim": lambda holder: str.strip(holder),
     "toString": text,
-    "toFixed": lambda holder, digits=0: f"{number(holder):.{max(0, min(100, _position(digits) or 0))}f}",
+    "toFixed": _to_fixed,
     "hasOwnProperty": lambda holder, key: compare("In", key, holder),
 }
 
 
 def method(name: str, holder: Any, *arguments: Any) -> Any:
-    if not isinstance(holder, (str, int, float, dict, *_LISTS)):
+    if not isinstance(holder := _unwrapped(holder), (str, int, float, dict, *_LISTS)):
         raise DataError(f"cannot call {name!r} on {type_of(holder)}")
     return METHODS[name](holder, *arguments)
