@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,17 @@ from fsm_actors.scenario.model import Scenario
 def swarm_in(ref: ActorRef[Any]) -> Any:
     """The `Swarm` that an actor stands for, or None."""
     return ref.data.swarm if type(ref.data).__module__ == "fsm_actors.swarm.hosting" else None
+
+
+def finished(swarm: Any) -> Counter[str]:
+    """How many of a swarm's entities each final state has ended."""
+    import numpy as np
+
+    from fsm_actors.swarm.swarm import crowd_of
+
+    crowd = crowd_of(swarm)
+    counts = np.bincount(crowd.outcome[crowd.outcome >= 0])
+    return Counter({crowd.model.nodes[final].name: int(counts[final]) for final in counts.nonzero()[0]})
 
 
 def actor(ref: ActorRef[Any]) -> dict[str, Any]:

@@ -53,6 +53,10 @@ class Run:
             self.world.observe(observer)
         self._populate()
         self.feed = Feed(scenario, self.world)
+        if scenario.events and self.feed.tick_of(first := scenario.events[0]) < self.world.tick:
+            raise ChartError(
+                "`setup` has run the world past this event; leave the running to the scenario", first.where
+            )
         self.feed()
 
     def _populate(self) -> None:
@@ -213,9 +217,11 @@ class Run:
         return results.measures(self.scenario, self.world)
 
     def counts(self) -> Counter[str]:
-        """How many are in each leaf state. A listed actor that has finished stays counted in its final state."""
+        """How many are in each leaf state. Listed actors and swarms' entities that finish stay counted."""
         counts = self.world.counts()
         counts.update(ref.outcome for ref in self.listed.values() if ref.outcome and not ref.alive)
+        for name in kernel_of(self.world).census:
+            counts.update(results.finished(results.swarm_in(self.world[name])))
         return counts
 
     def result(self) -> dict[str, Any]:

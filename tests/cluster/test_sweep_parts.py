@@ -109,3 +109,10 @@ def test_python_that_has_travelled_finds_the_files_beside_it(tmp_path):
     fine, failed = (pickle.loads(run_one(travel.pack(scenario), pickle.dumps(((), seed)))) for seed in (2, 0))
     assert fine["measures"] == sharded(scenario, 2)["measures"] == {"share": 3.5}
     assert failed["error"].endswith("by zero (at rules.py:4)")
+
+
+def test_a_row_counts_finished_actors_as_a_run_does(tmp_path):
+    chart = "states: {up: {after: {1s: gone}}, gone: {final: true}}"
+    scenario = load_scenario(write(tmp_path, a_yaml="actors: [{chart: b.yaml, count: 3}]", b_yaml=chart))
+    row = pickle.loads(run_one(travel.pack(scenario), pickle.dumps(((), 0))))
+    assert (row["count.up"], row["count.gone"]) == (0, 3)

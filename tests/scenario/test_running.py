@@ -243,3 +243,19 @@ def setup(world): world.shared.size = LIMIT
 def measure(world): return vars(world.shared)
 """
     assert Run(scenario(A + "python: rules.py", rules_py=rules)).play()["measures"] == {"size": 3}
+
+
+def test_the_finished_entities_of_a_swarm_stay_counted_as_actors_do(scenario):
+    cell = "data: {hp: 1}\nstates: {up: {after: {1s: [{when: hp < 3, to: gone}]}}, gone: {final: true}}"
+    run = Run(
+        scenario("until: 2s\nactors: [{chart: a.yaml, swarm: true, count: 3, data: {hp: [1, 2, 3]}}]", a_yaml=cell)
+    )
+    assert run.counts() == {"up": 3}
+    assert run.play(run.counts) == {"up": 1, "gone": 2}
+
+
+def test_a_setup_that_runs_past_an_event_is_refused(scenario):
+    rules = "def setup(world): world.step(seconds=1)"
+    assert seen(Run(scenario(A + "python: rules.py\n" + hits(1, 2), rules_py=rules)).play()) == [1, 2]
+    with pytest.raises(ChartError, match=r"scenario\.yaml:5: `setup` has run the world past this event"):
+        Run(scenario(A + "python: rules.py\n" + hits(0.5, 2), rules_py=rules))

@@ -172,7 +172,7 @@ def run_one(packed: bytes, case: bytes) -> bytes:
         def outcome() -> Row:
             world, nodes = run.world, [node for chart in run.scenario.charts for node in model_of(chart).nodes]
             counts = {node.path: 0 for node in nodes if node.path and not (node.states or node.history)}
-            found = {COUNT + path: int(count) for path, count in (counts | world.counts()).items() if path}
+            found = {COUNT + path: int(count) for path, count in (counts | run.counts()).items() if path}
             return {"digest": world.digest(), "tick": world.tick, **found, "measures": run.measures()}
 
         return pickle.dumps(run.play(outcome))
