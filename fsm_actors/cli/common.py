@@ -9,8 +9,11 @@ from __future__ import annotations
 
 import functools
 import os
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Final, NoReturn, ParamSpec
@@ -151,6 +154,18 @@ def reporting(command: Callable[P, None]) -> Callable[P, None]:
             fail(describe(error), code)
 
     return wrapped
+
+
+@contextmanager
+def on_signals(handler: Callable[[int, Any], object] = signal.default_int_handler) -> Iterator[None]:
+    """Gives Ctrl-C and SIGTERM one handler. By default both raise `KeyboardInterrupt`, so workers are closed."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
 
 
 def is_python(target: str) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from fsm_actors.cli.common import FAILED, console, say
+from fsm_actors.cli.common import FAILED, console, on_signals, say
 from fsm_actors.views.text import visible
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def sweep(
     if plot:
         check_plot(plot)
     try:
-        with _progress() as progress:
+        with on_signals(), _progress() as progress:
             done = run_all(
                 scenario,
                 values,

@@ -1,6 +1,7 @@
 """The commands as users type them: on a cluster of their own, on one that Dask's commands started, and on none."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -127,3 +128,14 @@ def test_bad_input_is_refused_before_any_cluster_is_reached(monkeypatch, argumen
     result = command("sweep", TOWNS, *arguments)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [["run", TOWNS, *SMALL, "--shards", 2], ["sweep", TOWNS, *SMALL]])
+def test_sigterm_is_like_ctrl_c(monkeypatch, arguments):
+    monkeypatch.setattr(connection, "_local", lambda _: signal.raise_signal(signal.SIGTERM))
+    before = signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    try:
+        assert command(*arguments).exit_code == 130
+        assert signal.getsignal(signal.SIGTERM) is signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGTERM, before)

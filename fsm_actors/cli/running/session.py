@@ -6,9 +6,7 @@ All that can be refused is refused before the first tick. The rows of `--out` ar
 from __future__ import annotations
 
 import os
-import signal
 import sys
-import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext, redirect_stdout, suppress
 from dataclasses import dataclass
@@ -18,7 +16,7 @@ from typing import Any
 
 import typer
 
-from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, print_json, say
+from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, on_signals, print_json, say
 from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.trace import Tracer
@@ -87,7 +85,8 @@ def _sharded(scenario: Scenario, request: Request) -> tuple[dict[str, Any], bool
     from fsm_actors.cluster import run_sharded
 
     began = perf_counter()
-    result = run_sharded(scenario, shards=request.shards or 1, cluster=request.cluster)
+    with on_signals():
+        result = run_sharded(scenario, shards=request.shards or 1, cluster=request.cluster)
     summary.show(summary.of_result(result, f"on {request.shards} shards", perf_counter() - began))
     return result, False
 
@@ -207,16 +206,12 @@ def _ending_on_signals(run: Run) -> Iterator[None]:
             raise KeyboardInterrupt
         run.interrupt()
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in numbers}
     try:
-        yield
+        with on_signals(handle):
+            yield
     except KeyboardInterrupt:
         say("Stopped in the middle of a tick, so there is no result.", stderr=True)
         raise
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 @contextmanager
