@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ import structlog
 from typer.testing import CliRunner
 
 from fsm_actors.cli import app
+from fsm_actors.cli.running import session
 from fsm_actors.cli.running.summary import span
 from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.scenario import Run, load_scenario
@@ -238,6 +240,24 @@ def test_watching(run, capsys):
     knocks, said = knock_after_saving(DOOR.replace("chart: door", "chart: gate"))
     assert knocks == 30 and "call it 'door' again" in said
     assert knock_after_saving(DOOR.replace("+= 1", "+= 100"))[0] == 130
+
+
+def test_watching_says_that_a_swarm_keeps_its_chart(run, capsys):
+    Path("cell.yaml").write_text("states: {a: {}}")
+    Path("scenario.yaml").write_text("actors: [{chart: cell.yaml, swarm: true, count: 3}]")
+    watcher = Watcher(Run(load_scenario("scenario.yaml")))
+    Path("cell.yaml").write_text("states: {a: {}, b: {}}")
+    watcher.look()
+    watcher.look()
+    assert "The swarm 'cell' keeps the old chart" in capsys.readouterr().err
+
+
+def test_no_bar_is_drawn_over_what_watching_says(run, monkeypatch):
+    asked = []
+    monkeypatch.setattr(session, "progress", lambda _, shown: nullcontext(asked.append(shown)))
+    run("--live", "--until", "0")
+    run("--live", "--until", "0", "--watch")
+    assert asked == [True, False]
 
 
 def test_watch_swaps_a_chart_in_a_live_run(run):

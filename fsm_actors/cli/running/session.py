@@ -165,7 +165,7 @@ class _Session:
         """The result if it was asked for, and whether a signal cut the run short of its end."""
         request, run = self.request, self.run
         try:
-            with _ending_on_signals(run), progress(run, shown=not request.trace):
+            with _ending_on_signals(run), progress(run, shown=not (request.trace or request.watch)):
                 self.began = perf_counter()
                 result, report = run.play(self._conclude, self._around())
         except Exception:

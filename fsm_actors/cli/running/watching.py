@@ -85,6 +85,10 @@ class Watcher:
             self.broken.discard(path)
             self.charts[path], self.files[path] = chart, _files_of(path, chart)
             say((f"Reloaded {path}.", "green"), stderr=True)
+            for entry in self.run.scenario.entries:
+                if entry.swarm and entry.chart is not None and spec_of(entry.chart).root.name == name:
+                    kept = f"The swarm {entry.name!r} keeps the old chart; start again to change it."
+                    say((kept, "yellow"), stderr=True)
 
 
 def _files_of(path: str, chart: Chart[Any]) -> set[str]:
