@@ -327,3 +327,14 @@ def test_a_mapping_that_holds_itself():
 def test_repeated_keys_end_the_reading_at_a_hundred_faults(write, name, text):
     error = refusal(write(name, text))
     assert len(error.faults) <= 100 and all("given twice" in fault.cause for fault in error.faults)
+
+
+def test_keys_that_are_spelt_apart_but_equal_are_refused(write):
+    error = refusal(write("a.yaml", "data:\n  versions:\n    1.1: old\n    1.10: new"))
+    assert (error.line, error.cause) == (4, "the keys 1.1 and 1.10 are the same value; put them in quotes")
+
+
+def test_yaml_reads_what_json_writes_and_a_guard_in_capitals(write):
+    text = f"data: {json.dumps({'face': 'é😀'})}\nstates: {{a: {{always: {{when: TRUE, to: b}}}}, b: }}"
+    machine = Machine(load(write("a.yaml", text)))
+    assert (machine.data.face, machine.states) == ("é😀", ["b"])

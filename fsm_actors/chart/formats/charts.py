@@ -201,7 +201,9 @@ class ChartReader:
             self.words.update(words)
         if callable(item.value) or isinstance(item.value, str):
             return Code(item.value, item.where)
-        if isinstance(item.value, bool | int | float):
+        if isinstance(item.value, bool):
+            return Code((item.text or "").lower() or str(item.value), item.where)
+        if isinstance(item.value, int | float):
             return Code(item.text or str(item.value), item.where)
         self.reader.expected(item, "an expression as text (in quotes, if it holds `: ` or starts with a bracket)")
         return None

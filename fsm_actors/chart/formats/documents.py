@@ -185,7 +185,18 @@ class Reader:
         if item is not None and item.height > limits.NESTING:
             self.fault(item, too_deep(item.where).cause)
             return None
-        return None if item is None else _plain(item)
+        return None if item is None else self._plain(item)
+
+    def _plain(self, item: Item) -> Any:
+        if isinstance(item.value, dict):
+            firsts: dict[Any, str] = {}
+            for name, entry in item.value.items():
+                if (first := firsts.setdefault(entry.key.value, name)) != name:
+                    self.fault(entry, f"the keys {first:.80} and {name:.80} are the same value; put them in quotes")
+            return {entry.key.value: self._plain(entry) for entry in item.value.values()}
+        if isinstance(item.value, list):
+            return [self._plain(entry) for entry in item.value]
+        return item.value.isoformat() if item.where.line and hasattr(item.value, "isoformat") else item.value
 
 
 def _pasted(error: ChartError, text: str) -> ChartError:
@@ -198,14 +209,6 @@ def _pasted(error: ChartError, text: str) -> ChartError:
                 if re.search(pattern, line):
                     return ChartError(f"{cause}; {advice}", Where(error.file or "", len(lines) - back))
     return error
-
-
-def _plain(item: Item) -> Any:
-    if isinstance(item.value, dict):
-        return {entry.key.value: _plain(entry) for entry in item.value.values()}
-    if isinstance(item.value, list):
-        return [_plain(entry) for entry in item.value]
-    return item.value.isoformat() if item.where.line and hasattr(item.value, "isoformat") else item.value
 
 
 def _advice(name: str, entry: Item, keys: Collection[str]) -> str:

@@ -125,6 +125,8 @@ def _check_tag(event: Any, where: Where, known: tuple[str, ...]) -> None:
 
 def _scalar(event: Any, where: Where) -> Item:
     text = event.value
+    if event.style == '"' and not text.isascii():  # JSON writes an emoji as a pair of escapes
+        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
     if event.tag is not None:
         _check_tag(event, where, ("str", "int", "float", "bool", "null"))
     if event.style in ("|", ">"):
