@@ -200,7 +200,7 @@ class Run:
                 await self.world.run(ticks=0)
             else:
                 self.world.settle()
-            kernel.driver.stopped = stopped
+            kernel.driver.stopped |= stopped
 
     def _accept(self, error: Stalled) -> None:
         """That nothing is left to do ends a run with no `until`. Any other stall is a failure."""

@@ -193,3 +193,16 @@ def test_the_ceiling_on_mail_is_for_all_shards_together():
     for run in (alone, lambda scenario: sharded(scenario, 4)):
         with pytest.raises(MailboxFull, match="messages are waiting"):
             run(scenario)
+
+
+@pytest.mark.parametrize(("event", "at"), [("quit", 0.5), ("quit", 1), ("other", 0.5)])
+@pytest.mark.parametrize("loop", ["", "async def unused(): pass"])
+def test_measure_sees_whether_the_world_was_stopped(event, at, loop):
+    rules = """
+        chart = Chart("c")
+        chart.on("quit", do=lambda me: me.world.stop())
+        def measure(world): return {"stopped": world.stopped}
+    """
+    events = f"events: [{{at: {at}, to: c-1, send: {event}}}, {{at: 0.6, to: c-0, send: other}}]"
+    scenario = program(rules + f"    {loop}", f"until: 1s\nactors: [{{chart: chart, count: 2}}]\n{events}")
+    assert sharded(scenario, 2)["measures"] == alone(scenario)["measures"] == {"stopped": event == "quit"}

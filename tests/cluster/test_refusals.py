@@ -161,3 +161,8 @@ def test_a_counter_is_a_global_wherever_it_hides(counter):
     assert sharded(world(more=more), 2) == alone(world(more=more))
     with pytest.raises(UsageError, match="change a global"):
         sharded(world("draw()", more=more), 2)
+
+
+def test_the_cache_of_a_decorator_is_no_write():
+    scenario = world("shown(1)", more="import functools\n@functools.singledispatch\ndef shown(value): pass")
+    assert sharded(scenario, 2) == alone(scenario)

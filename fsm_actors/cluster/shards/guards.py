@@ -93,7 +93,8 @@ class _Printer(pickle.Pickler):
             for cell in value.__closure__ or ():
                 with suppress(ValueError):  # it is empty
                     cells.append(cell.cell_contents)
-            return list, (), None, iter([*cells, value.__defaults__, value.__kwdefaults__, vars(value)])
+            marks = [mark for mark in vars(value).values() if not callable(mark)]  # not a decorator's own caches
+            return list, (), None, iter([*cells, value.__defaults__, value.__kwdefaults__, marks])
         if isinstance(value, type) and value.__module__ in self.modules:
             # `__x__` is Python's and `_x_` an enum's, and both hold caches.
             return list, (), None, (item for name, item in vars(value).items() if not name[0] == name[-1] == "_")

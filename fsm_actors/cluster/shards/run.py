@@ -106,7 +106,7 @@ class Coordinator:
                 logs.report("warning", "lost a worker; going back to the last checkpoint", tick=tick)
 
     def result(self) -> dict[str, Any]:
-        return self.whole.result(self.checkpoint)
+        return self.whole.result(self.checkpoint, self.resumption.stopping)
 
     def _run_from_checkpoint(self, hosts: Hosts) -> None:
         hosts.open(self.shards)

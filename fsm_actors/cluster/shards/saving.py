@@ -84,8 +84,9 @@ class Whole:
         run.listed = listed
         return [*kernel.actors.values(), *(actor for actor in decoder.stopped if actor.order >= 0)]
 
-    def result(self, checkpoint: Checkpoint) -> dict[str, Any]:
+    def result(self, checkpoint: Checkpoint, stopped: bool) -> dict[str, Any]:
         with _transients_hidden(self.go_to(checkpoint)):
+            self.kernel.driver.stopped = stopped
             result = self.run.result()
         self.run.world.close()
         return result
