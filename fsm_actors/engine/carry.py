@@ -55,7 +55,7 @@ class Image:
         self.orders: set[int] = set()
         self.new_timers: list[tuple[Timer, Stay | None]] = []  # with the visit, if that is a paused one
         self.new_paused: list[Stay] = []
-        self.data = fitter.data(decoder.fields(saved["data"]), old_data)
+        self.data = fitter.data(decoder.fields(saved["data"], fitter.model.schema), old_data)
         self.history = fitter.history(saved["history"]) if "history" in saved else {}
         self.stays: dict[Node, Stay] = {}
         self.entered: dict[Node, int] = {}  # the active states that were saved
@@ -259,6 +259,7 @@ def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:
 
 def restore_machine(chart: Chart[Any], saved: Mapping[str, Any], changes: Changes) -> Solo:
     program = program_of(chart)
+    changes.check([program.model])
     check_format(saved, snapshot.FORMAT, snapshot.VERSION)
     me = Solo(program, None, 0, 0, NOBODY)
     with checking():

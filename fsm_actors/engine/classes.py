@@ -11,9 +11,10 @@ import typing
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
+from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Model
 
 Functions = tuple[Callable[[Any], Any], ...]
@@ -34,6 +35,15 @@ def is_record(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
 
 
+def is_frozen(cls: type) -> bool:
+    return issubclass(cls, tuple) or bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
+
+
+def is_pure(cls: type) -> bool:
+    """False for a class that is built on `dict` or the like, or is not written in Python."""
+    return not any(isinstance(vars(base).get("__new__"), BuiltinFunctionType) for base in cls.__mro__[:-1])
+
+
 def known_to(model: Model) -> dict[str, list[type]]:
     """The classes of a chart by name, the likeliest first."""
     given = [cls for part in model.parts for cls in (*part.spec.classes, part.spec.data)]
@@ -41,6 +51,14 @@ def known_to(model: Model) -> dict[str, list[type]]:
     bound = [value for part in model.parts for value in part.spec.bindings.values()]
     functions = [action.function for action in model.actions() if action.function]
     return by_name([*given, *declared, *bound, *_seen_by([*functions, *filter(callable, bound)])])
+
+
+def annotated(owner: type | Schema, name: str) -> dict[str, list[type]]:
+    """The classes in the annotation of one field, which tell namesakes apart."""
+    if not isinstance(owner, Schema):
+        return by_name([_hints(owner).get(name)])
+    part, _, rest = name.partition(".")
+    return annotated(owner.parts[part][0], rest) if part in owner.parts else annotated(owner.cls, name)
 
 
 def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
@@ -57,7 +75,7 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
         elif isinstance(value, type) and value not in found:
             found[value] = None
             if is_record(value):
-                near: list[Any] = [*_annotations(value), *vars(value).values(), *type.__subclasses__(value)]
+                near: list[Any] = [*_hints(value).values(), *vars(value).values(), *type.__subclasses__(value)]
                 for inner in near:
                     add(type(inner) if isinstance(inner, Enum) else inner)
                 for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():
@@ -72,10 +90,10 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
     return names
 
 
-def _annotations(owner: Any) -> Iterable[Any]:
+def _hints(owner: Any) -> dict[str, Any]:
     with suppress(Exception):  # one may name what exists only for type checkers
-        return typing.get_type_hints(owner).values()
-    return getattr(owner, "__annotations__", {}).values()
+        return typing.get_type_hints(owner)
+    return getattr(owner, "__annotations__", {})
 
 
 def _seen_by(functions: Iterable[Any]) -> Iterator[Any]:
@@ -84,7 +102,7 @@ def _seen_by(functions: Iterable[Any]) -> Iterator[Any]:
         function = getattr(function, "func", function)  # a partial
         function = getattr(function, "__func__", function)
         if hasattr(function, "__code__"):
-            yield from _annotations(function)
+            yield from _hints(function).values()
             for cell in function.__closure__ or ():
                 with suppress(ValueError):  # it is empty
                     yield cell.cell_contents

@@ -20,7 +20,7 @@ from typing import Any, Final, TypeVar
 
 from fsm_actors import errors, limits
 from fsm_actors.chart.builder import chart_of
-from fsm_actors.chart.data import is_transient
+from fsm_actors.chart.data import Schema, is_transient
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.engine import classes
@@ -101,7 +101,10 @@ def check_format(saved: Any, name: str, version: int) -> None:
 
 
 class Decoder:
-    """Reads the values of one document. The classes of the chart `home` go first where two share a name."""
+    """Reads the values of one document.
+
+    Where classes share a name, that in the field's annotation goes first, and then that of the chart `home`.
+    """
 
     def __init__(self, models: Iterable[Model], objects: Any = (), extra: Iterable[type] = ()) -> None:
         self.models = list(models)
@@ -109,12 +112,15 @@ class Decoder:
         self.registered: dict[type, classes.Functions] = dict.fromkeys(extra, ())
         self.registered |= classes.registered(self.models)
         self._known: dict[Model | None, dict[str, list[type]]] = {}
+        self._field: tuple[type | Schema, str] | None = None  # the one that is being read
+        self._annotated: dict[tuple[type | Schema, str], dict[str, list[type]]] = {}
         self.start(objects)
 
     def start(self, objects: Any) -> None:
         """Goes on to a document with these `objects`."""
         self._objects = objects
         self._made: dict[int, Any] = {}
+        self._filled: dict[int, Any] = {}  # by id, the values that have been offered for filling in place
 
     def value(self, saved: Any, into: Any = None, depth: int = 0) -> Any:
         """With `into`, a mutable value of the same type is filled in place, so those who hold it see the change."""
@@ -124,12 +130,21 @@ class Decoder:
         if depth > 2 * limits.NESTING:
             raise ValueError("a value is nested too deep")
         if kind is list:
-            return _refill(into, self._items(saved, depth))
+            return refill(into, self._items(saved, depth))
         return self.tagged(expect(expect(saved, dict)["$"], str), saved, into, depth + 1)
 
-    def fields(self, saved: Any, into: Any = None, depth: int = 0) -> dict[str, Any]:
-        items = expect(saved, dict).items()
-        return {name: self.value(item, getattr(into, expect(name, str), None), depth) for name, item in items}
+    def fields(
+        self, saved: Any, owner: type | Schema | None = None, into: Any = None, depth: int = 0
+    ) -> dict[str, Any]:
+        """`owner` declares the fields. Two that were one value in `into` may have parted since."""
+        values, outer = {}, self._field
+        for name, item in expect(saved, dict).items():
+            old = getattr(into, expect(name, str), None)
+            free, self._filled[id(old)] = id(old) not in self._filled, old
+            self._field = outer if owner is None else (owner, name)
+            values[name] = self.value(item, old if free else None, depth)
+        self._field = outer
+        return values
 
     def tagged(self, tag: str, saved: dict[str, Any], into: Any, depth: int) -> Any:
         content = saved["v"]
@@ -141,19 +156,19 @@ class Decoder:
             case "int":
                 return int(content, 16)
             case "tuple" | "set" | "frozenset":
-                return _refill(into, getattr(builtins, tag)(self._items(content, depth)))
+                return refill(into, getattr(builtins, tag)(self._items(content, depth)))
             case "deque":
-                return _refill(into, deque(self._items(content, depth), saved["maxlen"]))
+                return refill(into, deque(self._items(content, depth), saved["maxlen"]))
             case "dict" | "ordereddict" | "counter" | "defaultdict":
                 pairs = {self.value(key, None, depth): self.value(item, None, depth) for key, item in content}
                 factory = FACTORIES[saved["type"]] if "type" in saved else None
-                return _refill(into, _MAPPINGS[tag](pairs) if tag in _MAPPINGS else defaultdict(factory, pairs))
+                return refill(into, _MAPPINGS[tag](pairs) if tag in _MAPPINGS else defaultdict(factory, pairs))
             case "bytes" | "bytearray":
                 return getattr(builtins, tag)(b64decode(content, validate=True))
             case "range":
                 return range(*self._items(content, depth))
             case "event":
-                return Event(expect(saved["type"], str), **self.fields(content, None, depth))
+                return Event(expect(saved["type"], str), **self.fields(content, depth=depth))
             case "enum":
                 return self._member(saved["type"], content)
             case "object":
@@ -182,6 +197,10 @@ class Decoder:
         return self._made[place]
 
     def _classes(self, name: str, fits: Callable[[type], object]) -> Iterator[type]:
+        if self._field is not None:
+            if self._field not in self._annotated:
+                self._annotated[self._field] = classes.annotated(*self._field)
+            yield from filter(fits, self._annotated[self._field].get(expect(name, str), ()))
         for model in (self.home, None, *self.models):
             if model not in self._known:
                 self._known[model] = classes.known_to(model) if model else classes.by_name(self.registered)
@@ -207,9 +226,8 @@ class Decoder:
             if not found:
                 raise _unknown(name)
             cls = next((cls for cls in found if content.keys() == _saved_fields(cls)), found[0])
-        frozen = issubclass(cls, tuple) or getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-        into = into if type(into) is cls and not frozen else None
-        values = self.fields(content, into, depth)
+        into = into if type(into) is cls and not classes.is_frozen(cls) else None
+        values = self.fields(content, cls, into, depth)
         if issubclass(cls, tuple):
             return cls._make((cls._field_defaults | values)[field] for field in cls._fields)
         made = into if into is not None else SimpleNamespace() if cls is SimpleNamespace else object.__new__(cls)
@@ -285,11 +303,11 @@ def _unknown(name: str) -> SnapshotError:
     )
 
 
-def _refill(old: Any, new: Any) -> Any:
+def refill(old: Any, new: Any) -> Any:
     if type(old) is not type(new) or isinstance(new, tuple | frozenset):
         return new
     old.clear()
-    (old.extend if isinstance(old, list | deque) else old.update)(new)
+    (old.extend if isinstance(old, list | deque | bytearray) else old.update)(new)
     return old
 
 

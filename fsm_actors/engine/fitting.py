@@ -7,20 +7,22 @@ exactly what was saved.
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
 from typing import Any, NamedTuple
 
 from fsm_actors.chart import scopes
+from fsm_actors.chart.copying import CONTAINERS
 from fsm_actors.chart.data import Field, Schema
-from fsm_actors.chart.model import Node
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.chart.references import descend
 from fsm_actors.engine import logs
-from fsm_actors.engine.decoding import expect, fill, texts
+from fsm_actors.engine.decoding import expect, fill, refill, texts
 from fsm_actors.engine.program import Program
 from fsm_actors.engine.snapshot import kind_of
-from fsm_actors.errors import DataError, SnapshotError, suggest
+from fsm_actors.errors import DataError, SnapshotError, UnknownName, UsageError, suggest
 
 
 class Changes(NamedTuple):
@@ -30,6 +32,18 @@ class Changes(NamedTuple):
     rename_fields: Mapping[str, str] | None = None
     fallback: bool = False
 
+    def check(self, models: list[Model]) -> None:
+        """A misspelt field would lose its value without a sign."""
+        for word, renames in (("rename_states", self.rename_states), ("rename_fields", self.rename_fields)):
+            if renames and not (
+                isinstance(renames, Mapping) and all(isinstance(name, str) for name in (*renames, *renames.values()))
+            ):
+                raise UsageError(f"{word} takes names as text, as in {{'old': 'new'}}, not {renames!r:.80}")
+        for new in (self.rename_fields or {}).values():
+            if not any(_has_field(model.schema, new) for model in models):
+                names = [name for model in models for name in model.schema.names()]
+                raise UnknownName(f"rename_fields leads to {new!r}, which is no data field{suggest(new, names)}")
+
 
 class Fitter:
     """Leads from the chart that `outline` describes to `program`, for any number of entities."""
@@ -38,7 +52,8 @@ class Fitter:
         self.program, self.model = program, program.model
         self.fallback = changes.fallback
         self.states = {old.strip("/"): new for old, new in (changes.rename_states or {}).items()}
-        self.fields = dict(changes.rename_fields or {})
+        renames = (changes.rename_fields or {}).items()  # those that lead nowhere here are meant for another chart
+        self.fields = {old: new for old, new in renames if _has_field(self.model.schema, new)}
         self.kinds = {self.field_name(name): kind for name, kind in expect(outline["fields"], dict).items()}
         self._nodes: dict[str, Node | None] = {"": self.model.root}
         self._dropped: set[str] = set()
@@ -181,6 +196,14 @@ def _field_at(schema: Schema, name: str) -> Field | None:
     return _field_at(schema.parts[part][0], rest) if rest and part in schema.parts else schema.fields.get(name)
 
 
+def _has_field(schema: Schema, name: str) -> bool:
+    """An included chart's data counts as one."""
+    part, _, rest = name.partition(".")
+    if part in schema.parts:
+        return not rest or _has_field(schema.parts[part][0], rest)
+    return schema.open or name in schema.fields
+
+
 def _is_stale(field: Field, value: Any) -> bool:
     """Whether `value` is a member of an earlier version of the field's enum."""
     cls = type(value)
@@ -197,11 +220,29 @@ def _construct(schema: Schema, values: dict[str, Any], old: Any, preset: Mapping
     for part, (inner, given) in schema.parts.items():
         defaults = copy.deepcopy(inner.checked(given)) | _inside(part, preset)
         own[part] = _construct(inner, _inside(part, values), getattr(old, part, None), defaults)
-    data = schema.construct(
-        {name: value for name, value in own.items() if name in schema.fields or name in schema.parts}
-    )
-    fill(data, own)  # `__post_init__` has run, for the transient fields' sake, and must change no other
+    data = _instance(schema, {name: own[name] for name in (*schema.fields, *schema.parts) if name in own})
+    fill(data, own)
     return data
+
+
+def _instance(schema: Schema, values: dict[str, Any]) -> Any:
+    """The constructor runs for the sake of the fields that have no value, and must change or refuse no other."""
+    mutable = [value for value in values.values() if type(value) in CONTAINERS]
+    contents = list(map(copy.copy, mutable)) if hasattr(schema.cls, "__post_init__") else []
+    try:
+        return schema.construct(values)
+    except Exception as error:
+        lacking = [name for name in schema.fields if name not in values]
+        if not lacking and dataclasses.is_dataclass(schema.cls):
+            return object.__new__(schema.cls)
+        if isinstance(error, DataError):
+            raise
+        raise SnapshotError(
+            f"{schema.cls.__name__}(...) raised {error!r:.200}; make it take the saved values"
+        ) from error
+    finally:
+        for value, content in zip(mutable, contents, strict=False):
+            refill(value, content)
 
 
 def _inside(part: str, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -51,6 +51,8 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
     """All of an entity but its name and its clock. Raises `Unsavable`."""
     model = me.program.model
     saved: dict[str, Any] = {"data": encoder.data(me.root, model.schema)}
+    if not encoder.hashing:
+        encoder.check_data(me.root, model.schema, me.name)
     running = [armed for armed in me.timers if armed is not UNARMED]
     if me.stays:
         running += [armed for stay in me.paused() for armed in stay.timers]
@@ -132,10 +134,13 @@ def save(me: Solo) -> dict[str, Any]:
         return describe(me, encoder, lambda letter: write_event(encoder, *letter[:2]))
 
     model, clock = me.program.model, me.clock
+    encoder = Encoder([model])
     try:
-        machine = Encoder([model]).keeping_identity(write)
+        machine = encoder.keeping_identity(write)
     except Unsavable as error:
         raise error.of(f"the machine {me.name!r}") from error.__cause__
+    if encoder.loss is not None:
+        raise encoder.loss
     return {
         "format": FORMAT,
         "version": VERSION,

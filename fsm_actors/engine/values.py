@@ -23,7 +23,7 @@ from fsm_actors import limits
 from fsm_actors.chart.data import Schema, is_transient
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.classes import registered
+from fsm_actors.engine.classes import is_frozen, is_pure, registered
 from fsm_actors.errors import SnapshotError
 
 SAFE: Final = 2**53  # readers of JSON in other languages round what is larger
@@ -105,6 +105,8 @@ class Encoder:
         self.registered = registered(self.models)
         self.objects: list[Any] = []  # those that are held in several places
         self.swarm_charts: list[Any] = []
+        self.loss: SnapshotError | None = None  # why a restore would not give back what has been written
+        self._owners: dict[int, str] = {}  # by the id of their data
         self._writers: dict[type, tuple[Writer, bool]] = {}
         self._seen: dict[int, Any] | None = None
         self._repeated: dict[int, int | None] = {}  # by id: the place in `objects`, or -1 while it is being written
@@ -113,6 +115,11 @@ class Encoder:
         """What `write` gives, with `objects` if a mutable value turns up twice. Only then is it called twice."""
         self._seen = {}
         document = write(self)
+        if held := [owner for place, owner in self._owners.items() if place in self._seen]:
+            self.loss = SnapshotError(
+                f"cannot save the data of {held[0]!r}: something else holds that very object, and a restore would "
+                "part the two; hold the actor's reference or a copy of the data, or mark the field transient()"
+            )
         if self._repeated:
             alive, self._seen = self._seen, None  # ids are not used again while these live
             document = {**write(self), "objects": self.objects}
@@ -156,8 +163,23 @@ class Encoder:
         """An entity's data by dotted name, so that an included chart's fields are `left.ammo`."""
         return self.fields(flattened(data, schema))
 
+    def check_data(self, data: Any, schema: Schema, owner: str) -> None:
+        """An entity's data is written by its fields, which tell neither its class nor who else holds it."""
+        if self._seen is not None and not is_frozen(type(data)):
+            if id(data) in self._owners:
+                self._seen[id(data)] = data
+            self._owners[id(data)] = owner
+        if type(data) is not schema.cls:
+            name = type(data).__name__
+            self.loss = SnapshotError(
+                f"cannot save the data of {owner!r}: it is a {name}, and a restore would make it a "
+                f"{schema.cls.__name__}; give it a chart with data={name}, or pass its values as a mapping"
+            )
+        for part, (inner, _) in schema.parts.items():
+            self.check_data(getattr(data, part, None), inner, owner)
+
     def writer_for(self, cls: type) -> tuple[Writer, bool]:
-        """How instances of `cls` are written, and whether they can be changed."""
+        """How instances of `cls` are written, and whether their identity matters."""
         name, known = cls.__name__, full_name(cls)
         if functions := next((self.registered[base] for base in cls.__mro__ if self.registered.get(base)), None):
             name = next(base for base in cls.__mro__ if self.registered.get(base)).__name__
@@ -183,8 +205,9 @@ class Encoder:
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
             return lambda value, depth: {"$": "object", "type": name, "v": self.fields(value._asdict(), depth)}, False
         if dataclasses.is_dataclass(cls) or cls is SimpleNamespace or cls in self.registered:
-            frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-            return self.plain_object, not frozen
+            if cls is not SimpleNamespace and not is_pure(cls):
+                raise Unsavable(f"it is a {name}, which holds more than its attributes; {_ADVICE}")
+            return self.plain_object, not is_frozen(cls) or cls.__eq__ is object.__eq__
         if known in _AS_TEXT:
             return lambda value, _: {"$": _AS_TEXT[known], "v": str(value)}, False
         if known in ("datetime.datetime", "datetime.time"):
@@ -197,7 +220,7 @@ class Encoder:
             return lambda value, _: {"$": "range", "v": self._items((value.start, value.stop, value.step), 0)}, False
         if known == SWARM:
             return self._swarm, True
-        if cls.__module__ == "numpy" and hasattr(cls, "dtype"):
+        if known == "numpy.ndarray" or "numpy.generic" in map(full_name, cls.__mro__):
             return self._numpy, name == "ndarray"
         raise Unsavable(f"it is a {name}, which has no JSON form; {_ADVICE}")
 
@@ -258,8 +281,9 @@ class Encoder:
         scalar = type(value).__name__ != "ndarray"
         if scalar and self.hashing:
             return self.value(value.item(), depth)
-        little = value.dtype.newbyteorder("<")
-        content = b64encode(value.astype(little).tobytes()).decode()
+        array = value.__array__()  # in which even empty text has a size
+        little = array.dtype.newbyteorder("<")
+        content = b64encode(array.astype(little).tobytes()).decode()
         return {"$": "numpy", "type": little.str, "shape": None if scalar else list(value.shape), "v": content}
 
 

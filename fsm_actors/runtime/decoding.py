@@ -56,6 +56,7 @@ class WorldDecoder(Decoder):
         self.living: Mapping[str, Actor] = kernel.actors
         self.stopped: list[Actor] = []
         self.appointments: dict[tuple[Actor, int], Appointment] = {}
+        self.meant: list[Model | None] = []  # the chart at each place of the document, if that is known
         self._outlines: list[Any] = []
         self._fitters: dict[int, Fitter | None] = {}
 
@@ -76,7 +77,7 @@ class WorldDecoder(Decoder):
         for actor, saved in zip(self.stopped, document.get("stopped", ()), strict=True):
             fitter = self.fitter(saved["chart"]) if "chart" in saved else None
             self.home = fitter.model if fitter else None
-            values = self.fields(saved["data"]) if "data" in saved else None
+            values = self.fields(saved["data"], fitter.model.schema if fitter else None) if "data" in saved else None
             if fitter and values is not None:
                 actor.reset(fitter.program, self.kernel.clock, fitter.data(values, actor.root))
             else:
@@ -88,7 +89,8 @@ class WorldDecoder(Decoder):
         """The way to the given chart of that name. Of several, the one with the same states is meant."""
         if integer(place, 0) not in self._fitters:
             old = self._outlines[place]
-            models = self.models_named(expect(old["name"], str))
+            meant = self.meant[place] if place < len(self.meant) else None
+            models = [meant] if meant else self.models_named(expect(old["name"], str))
             if len(models) > 1:  # an outline costs a walk through the chart
                 shape = old["shape"]
                 models.sort(key=lambda model: ((new := outline(model)) != old, new["shape"] != shape))
@@ -169,8 +171,8 @@ class WorldDecoder(Decoder):
     def given(self, saved: Any, fitter: Fitter) -> Any:
         """The `data` of a spawn."""
         if "instance" in saved:
-            return fitter.data(self.fields(saved["instance"]))
-        return fitter.overrides(self.fields(saved["overrides"]))
+            return fitter.data(self.fields(saved["instance"], fitter.model.schema))
+        return fitter.overrides(self.fields(saved["overrides"], fitter.model.schema))
 
 
 def checked_strategy(strategy: Any) -> Any:

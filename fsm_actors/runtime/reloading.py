@@ -8,11 +8,13 @@ run no exit hooks, since their code has gone with them.
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from types import CodeType, FunctionType, MethodType, NoneType
+from typing import TYPE_CHECKING, Any, Final
 
-from fsm_actors.chart.builder import Chart
+from fsm_actors.chart.builder import Chart, State
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.engine import logs
@@ -31,6 +33,8 @@ from fsm_actors.runtime.snapshot import refuse_mid_step
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
+
+_COMPARED: Final = (int, float, complex, str, bytes, tuple, frozenset, NoneType, FunctionType, State)
 
 
 class _Handing(Encoder):
@@ -83,8 +87,8 @@ def reload(kernel: Kernel, chart: Chart[Any]) -> None:
 
 def _origin(origin: Any, schema: Schema, fitter: Fitter) -> Any:
     """The spawn arguments that a restart begins with."""
-    if origin is None:
-        return None
+    if origin is None or (isinstance(origin, schema.cls) and schema.cls is fitter.model.schema.cls):
+        return origin
     return fitter.overrides(origin) if isinstance(origin, Mapping) else fitter.data(flattened(origin, schema), origin)
 
 
@@ -118,7 +122,7 @@ def _in_place(old: Any, new: Any, schema: Schema, fitter: Fitter) -> Any:
     ours = fitter.model.schema
     if schema.fields.keys() == ours.fields.keys() and schema.parts.keys() == ours.parts.keys():
         with suppress(TypeError, AttributeError):
-            if type(old) is not type(new):
+            if schema.cls is not ours.cls:  # else an instance of a subclass stays one
                 old.__class__ = type(new)
             fill(old, {name: getattr(new, name) for name in (*ours.fields, *ours.parts)})
             return old
@@ -153,8 +157,34 @@ def _carry_tasks(actor: Actor, image: Image, finished: list[Task]) -> None:
 
 
 def _same_code(one: Task, other: Task) -> bool:
-    def code(task: Task) -> Any:
-        found = getattr(task.run.function, "__code__", None)  # an edit further up in its file moves only its lines
-        return (found.co_code, found.co_consts, found.co_names) if found else task.run.function
+    old, new = one.run.function, other.run.function
+    known = old is new or _makings(old) is not None
+    return one.detached == other.detached and known and _alike(old, new, set())
 
-    return one.detached == other.detached and bool(code(one) == code(other))
+
+def _alike(old: Any, new: Any, seen: set[tuple[int, int]]) -> bool:
+    """Functions are alike if their code is, and the functions, constants and states that they use."""
+    if old is new or (id(old), id(new)) in seen:
+        return True
+    if isinstance(old, FunctionType | CodeType):
+        seen.add((id(old), id(new)))
+    ours, theirs = _makings(old), _makings(new)
+    if ours is None or theirs is None:
+        return not isinstance(old, _COMPARED) or (type(old) is type(new) and old == new)
+    return len(ours) == len(theirs) and all(_alike(*pair, seen) for pair in zip(ours, theirs, strict=True))
+
+
+def _makings(value: Any) -> Sequence[Any] | None:
+    if isinstance(value, CodeType):  # not its lines, which an edit further up in its file moves
+        return value.co_code, value.co_consts, value.co_names
+    if isinstance(value, FunctionType):
+        used = [value.__globals__.get(name) for name in value.__code__.co_names]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # it is empty
+                used.append(cell.cell_contents)
+        return value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).values(), *used
+    if isinstance(value, partial):
+        return value.func, *value.args, *value.keywords.values()
+    if isinstance(value, MethodType):
+        return [value.__func__]
+    return value if type(value) is tuple else None

@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from fsm_actors.chart.builder import Chart, model_of
-from fsm_actors.chart.spec import ChartSpec
+from fsm_actors.chart.model import Model
 from fsm_actors.engine import settle, timers
 from fsm_actors.engine.carry import RELOAD, Image
 from fsm_actors.engine.clock import NEVER
@@ -49,18 +49,27 @@ def restore_world(
         raise SnapshotError(f"the snapshot lacks world.shared ({cause:.200}); pass one as `shared`")
     given: list[Chart[Any]] = [charts] if isinstance(charts, Chart) else list(charts)
     _refuse_twins(given)
+    changes.check(list(map(model_of, given)))
     restore_into(kernel_of(world), saved, given, changes, keep_shared=shared is not None)
     return world
 
 
 def _refuse_twins(charts: list[Chart[Any]]) -> None:
     """A snapshot tells charts apart by their names and states, which those from one factory have in common."""
-    seen: dict[str, ChartSpec] = {}
+    seen: dict[str, Model] = {}
     for model in map(model_of, charts):
-        spec = model.spec
-        twin = seen.setdefault(repr(outline(model)), spec)
-        if twin is not spec and not (spec.sources and (spec.sources, spec.bindings) == (twin.sources, twin.bindings)):
+        twin = seen.setdefault(repr(outline(model)), model)
+        if twin is not model and not loaded_alike(twin, model):
             raise SnapshotError(f"several of the charts are called {model.name!r}; give each its own name")
+
+
+def loaded_alike(one: Model, other: Model) -> bool:
+    """Whether two charts come from the same files, with the same bindings."""
+    ours, theirs = one.spec, other.spec
+    try:
+        return bool(ours.sources) and (ours.sources, ours.bindings) == (theirs.sources, theirs.bindings)
+    except ValueError:  # two arrays are neither equal nor unequal
+        return False
 
 
 def rate_of(saved: Mapping[str, Any]) -> Fraction:
@@ -309,7 +318,8 @@ class _Restorer:
             if saved["cancelled"] or not actor.has(task.node):
                 job = jobs.known[number] = Job(number, actor, task.run, task, None)
                 job.done = job.cancelled = True
-                self.kernel.post.put(actor, Control.TASK_ENDED.letter((number, None, None)))
+                if not saved["ended"]:
+                    self.kernel.post.put(actor, Control.TASK_ENDED.letter((number, None, None)))
             elif saved["ended"]:
                 tasks[task] = jobs.known[number] = Job(number, actor, task.run, task, None)
                 tasks[task].done = True

@@ -66,15 +66,20 @@ def is_exact(kernel: Kernel) -> bool:
     """Whether a restored world would go on just as this one: no coroutine has begun, and none is due to wake."""
     jobs = kernel.jobs
     waiting = [job for job in jobs.known.values() if not job.done]
+    handling = any(job is job.actor.ties.handler for job in jobs.known.values())  # until its outcome is delivered
     fresh = all(job.scope is None and job.task is not None for job in waiting)
-    return fresh and not jobs.batch and [job for job, _ in jobs.ready] == waiting
+    return fresh and not (handling or jobs.batch) and [job for job, _ in jobs.ready] == waiting
 
 
 def save(kernel: Kernel, encoder: WorldEncoder | None = None, keep: Iterable[Actor] = ()) -> dict[str, Any]:
     refuse_mid_step(kernel, "snapshot")
     if not kernel.inside:
         kernel.gate.take_foreign()
-    return write_world(kernel, encoder or WorldEncoder(kernel), keep)
+    encoder = encoder or WorldEncoder(kernel)
+    saved = write_world(kernel, encoder, keep)
+    if encoder.loss is not None:
+        raise encoder.loss
+    return saved
 
 
 def write_world(kernel: Kernel, encoder: WorldEncoder, keep: Iterable[Actor]) -> dict[str, Any]:
@@ -96,7 +101,7 @@ def write_world(kernel: Kernel, encoder: WorldEncoder, keep: Iterable[Actor]) ->
         "seed": whole(kernel.seed),
         "tick": whole(kernel.clock.tick),
         "mid_tick": kernel.schedule.open and not kernel.inside,
-        "exact": is_exact(kernel) and not shared_fault,
+        "exact": is_exact(kernel) and not shared_fault and encoder.loss is None,
         "random": f"{kernel.stream.state:016x}",
         "limits": {"max_rounds": kernel.max_rounds, "max_mail": kernel.post.ceiling},
         "counters": {

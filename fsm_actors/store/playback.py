@@ -7,7 +7,7 @@ mail does not come out as recorded it plays on, since only the next check can te
 
 from __future__ import annotations
 
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from time import perf_counter
 from typing import Any, Final, NamedTuple
@@ -66,7 +66,7 @@ class Diverged(FsmError):
 class Shelf:
     """A recording's charts by number. Those that were given go before those whose files it holds.
 
-    Where a reload has brought several of one name, the given ones of that name stand for them in order.
+    Where it has several of one name, given ones stand for those with the same files, or else for the rest in order.
     """
 
     def __init__(self, file: File, charts: Iterable[Chart[Any]], bindings: Any) -> None:
@@ -77,10 +77,18 @@ class Shelf:
         with checking(file.what):
             saved = [(expect(one["name"], str), read_sources(one["files"])) for one in file.charts()]
         self.names = [name for name, _ in saved]
-        for number, (name, sources) in enumerate(saved):
-            named, version = [model for model in self.given if model.name == name], self.names[:number].count(name)
-            if version < len(named) or (named and not sources):
-                self.models[number] = named[min(version, len(named) - 1)]
+        keys = [(name, *sources.values()) for name, sources in saved]
+        recorded, offers = set(keys), defaultdict[tuple[Any, ...], list[Model]](list)
+        for model in self.given:
+            key = (model.name, *model.spec.sources.values())
+            offers[key if key in recorded else key[:1]].append(model)
+        versions = Counter[tuple[Any, ...]]()
+        for number, ((name, sources), key) in enumerate(zip(saved, keys, strict=True)):
+            place = key if offers[key] else key[:1]
+            fitting, version = offers[place], versions[place]
+            versions[place] += 1
+            if version < len(fitting) or (fitting and place == key):
+                self.models[number] = fitting[min(version, len(fitting) - 1)]
             elif sources:
                 try:
                     self.models[number] = model_of(load_sources(sources, names))
@@ -142,8 +150,10 @@ class Player:
         with checking(file.what):
             self.stopped, self.hashes = bool(saved["stopped"]), dict(saved["hashes"])
             charts, world = shelf.charts(saved["charts"]), saved["world"]
-        self.decoder = WorldDecoder(kernel, charts, NO_CHANGES, own_classes(kernel))
+            self.decoder = WorldDecoder(kernel, charts, NO_CHANGES, own_classes(kernel))
+            self.decoder.meant = [shelf.models.get(number) for number in saved["charts"]]
         restore_into(kernel, world, charts, decoder=self.decoder)
+        self.decoder.meant = []
         self.tick, self.beats = kernel.clock.tick, kernel.post.beats  # of the latest entry
         self.checked: int | None = None
         if mark.packed is None:
@@ -180,7 +190,8 @@ class Player:
         if self.astray is None and snapshot.is_exact(kernel):
             encoder = WorldEncoder(kernel)
             world = snapshot.write_world(kernel, encoder, self.founders)
-            charts = [number for number, model in self.shelf.models.items() if model in encoder.charts]
+            numbers = {model: number for number, model in self.shelf.models.items()}
+            charts = [numbers.get(model) for model in encoder.charts]
             saved = {"world": world, "charts": charts, "hashes": self.hashes, "stopped": self.stopped}
             saved |= {"checked": self.checked, "unchecked": self.ticks_since_check}
             if world["exact"]:

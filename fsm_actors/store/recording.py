@@ -26,6 +26,7 @@ from fsm_actors.runtime import snapshot
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.encoding import WorldEncoder, write_settings
 from fsm_actors.runtime.options import positive, settings_from
+from fsm_actors.runtime.restoring import loaded_alike
 from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.store.file import Commit, File, StrPath, write_sources
 
@@ -128,6 +129,7 @@ class Journal:
         self.drawn = kernel.stream.state
         self.hashes: dict[str, str] = {}
         self.numbers: dict[Model, int] = {}
+        self.latest: dict[str, Model] = {}  # by name
         self.shelf: list[Any] = []  # the charts by number, as the file has them
         self.shelved = 0
         self.about: dict[str, Any] = {}
@@ -151,7 +153,7 @@ class Journal:
         }
         self._check()
         self.entries.clear()
-        self.file = File.create(path, self._next_commit(self._snapshot()), force=force)
+        self.file = File.create(path, self._next_commit(self._snapshot(first=True)), force=force)
         self._attach()
 
     def take_over(self, file: File, part: int, hashes: dict[str, str], charts: Mapping[int, Model]) -> None:
@@ -272,6 +274,10 @@ class Journal:
         chart, name, data, options, parent = details
         model = model_of(chart)
         encoder = self.encoder = WorldEncoder(self.kernel, dict.fromkeys([*encoder.models, model]))
+        if isinstance(data, model.schema.cls) and not model.schema.parts:
+            encoder.check_data(data, model.schema, name or model.name)
+        if encoder.loss is not None:
+            raise encoder.loss
         return {
             "chart": self._number(model),
             "name": name,
@@ -292,12 +298,12 @@ class Journal:
 
     def _number(self, model: Model) -> int:
         if model not in self.numbers:
-            saved = {"name": model.name, "files": write_sources(model.spec.sources)}
-            latest = max((place for place, one in enumerate(self.shelf) if one["name"] == model.name), default=None)
-            if latest is None or not saved["files"] or self.shelf[latest] != saved:
-                latest = len(self.shelf)
-                self.shelf.append(saved)
-            self.numbers[model] = latest
+            latest, self.latest[model.name] = self.latest.get(model.name), model
+            if latest is not None and loaded_alike(latest, model):
+                self.numbers[model] = self.numbers[latest]
+            else:
+                self.numbers[model] = len(self.shelf)
+                self.shelf.append({"name": model.name, "files": write_sources(model.spec.sources)})
         return self.numbers[model]
 
     # The end of a tick
@@ -345,11 +351,13 @@ class Journal:
         saved = self._snapshot()
         return saved if saved["world"]["exact"] else None
 
-    def _snapshot(self) -> dict[str, Any]:
-        """It follows a check at once."""
+    def _snapshot(self, *, first: bool = False) -> dict[str, Any]:
+        """It follows a check at once. A replay can do without any but the `first`."""
         began, kernel = perf_counter(), self.kernel
         encoder = WorldEncoder(kernel)
         world = snapshot.write_world(kernel, encoder, self.founders)
+        if first and encoder.loss is not None:
+            raise encoder.loss
         models = [*encoder.charts, *map(model_of, encoder.swarm_charts)]
         stopped = kernel.driver.stopping or (bool(self.entries[-2:-1]) and self.entries[-2][0] == "stop")
         saved = {"world": world, "charts": list(map(self._number, models)), "hashes": self.hashes, "stopped": stopped}

@@ -56,6 +56,12 @@ class Resumer(Recorder):
             self.file.close()
             raise
 
+    def close(self) -> None:
+        if self.player is None:
+            self.file.close()
+            raise UsageError("nothing was resumed, as that takes a block; write `with resume(world, path):`")
+        super().close()
+
     def __enter__(self) -> Self:
         try:
             if not self._start().play(None):

@@ -1,10 +1,11 @@
 """Snapshots under changed charts, and hot reload. Most cases run both ways, as they are one mechanism."""
 
 from dataclasses import dataclass
+from functools import partial, wraps
 
 import pytest
 
-from fsm_actors import Chart, ChartError, Machine, SnapshotError, World
+from fsm_actors import Chart, ChartError, Machine, SnapshotError, UnknownName, UsageError, World
 from tests.store import worlds
 
 
@@ -271,3 +272,88 @@ async def test_tasks_and_handlers_run_on_through_a_reload():
         assert await unit.ask("think") is True
         await unit.wait_for("c")
         assert (world.now, log, unit.data.log) == (2, ["start", "cancelled"], ["worked"])
+
+
+def test_a_field_is_renamed_only_where_its_new_name_is_and_a_misspelt_one_is_refused():
+    world, wall = start(Chart("unit", data={"hp": 1}), data={"hp": 5}), Chart("wall", data={"hp": 1})
+    world.spawn(wall, "wall", {"hp": 7})
+    restore = partial(World.restore, world.snapshot(), [Chart("unit", data={"health": 1}), wall])
+    later = restore(rename_fields={"hp": "health"})
+    assert (later["unit"].data.health, later["wall"].data.hp) == (5, 7)
+    with pytest.raises(UnknownName, match="did you mean 'health'"):
+        restore(rename_fields={"hp": "helth"})
+    with pytest.raises(UsageError, match="rename_states takes names"):
+        restore(rename_states=[("a", "b")])
+
+
+def test_data_of_a_subclass_stays_so_through_a_reload_and_a_restart():
+    @dataclass
+    class Body:
+        hp: int = 1
+
+    class Boss(Body):
+        pass
+
+    def version():
+        return Chart("unit", data=Body).on("fail", do="hp = 1 // 0")
+
+    world = start(version(), data=Boss(), on_error="restart")
+    world.reload(version())
+    assert type(world["unit"].data) is Boss
+    world["unit"].send_nowait("fail")
+    world.step()
+    assert (type(world["unit"].data), world.stats.restarts) == (Boss, 1)
+
+
+def _chiming(word):
+    async def chime(me):
+        await me.sleep(2)
+        me.data.log.append(word)
+
+    return chime
+
+
+def _decorated(function):
+    @wraps(function)
+    async def wrapper(me):
+        await function(me)
+
+    return wrapper
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("wrap", [lambda function: function, _decorated, partial])
+@pytest.mark.parametrize(("word", "end"), [("old", 2), ("new", 3)])
+async def test_a_task_starts_anew_only_if_something_that_it_uses_has_changed(wrap, word, end):
+    def version(word):
+        unit = chart({"a": {}, "b": {}})
+        unit["a"].task(wrap(_chiming(word)), done="b")
+        return unit
+
+    async with World(rate=10, headless=True) as world:
+        unit = world.spawn(version("old"))
+        await world.run(seconds=1)
+        world.reload(version(word))
+        await unit.wait_for("b")
+        assert (unit.data.log, world.now) == ([word], end)
+
+
+@pytest.mark.asyncio
+async def test_a_task_that_holds_states_of_the_old_chart_starts_anew():
+    def version():
+        unit = Chart("unit")
+        first, second = unit.state("a"), unit.state("b")
+
+        @first.task
+        async def move_on(me):
+            await me.sleep(2)
+            me.goto(second)
+
+        return unit
+
+    async with World(rate=10, headless=True) as world:
+        unit = world.spawn(version())
+        await world.run(seconds=1)
+        world.reload(version())
+        await unit.wait_for("b")
+        assert world.now == 3

@@ -338,3 +338,118 @@ def test_the_files_of_format_version_1_still_open():
     world.step(40 - world.tick)
     with Replay(KEPT / "recording-1.db") as replay:
         assert replay.seek(from_start=True).digest() == replay.seek(40).digest() == world.digest() == expected["end"]
+
+
+@pytest.mark.parametrize("from_file", [False, True])
+def test_charts_of_one_name_and_shape_stay_apart(path, from_file, monkeypatch):
+    monkeypatch.setattr(playback, "_MARK_GAP", 0)
+    (file := path.with_name("counter.yaml")).write_text("data: {n: 0}\nevery: {1s: {do: n += step}}\n")
+    charts = [load(file, {"step": step}) if from_file else counter(step) for step in (1, 100)]
+    for begin in (record, resume):
+        world = World(rate=10, headless=True)
+        slow, quick = map(world.spawn, charts)
+        with begin(world, path):
+            world.step(seconds=2)
+    assert quick.data.n == 100 * slow.data.n > 0
+    with Replay(path, charts) as replay:
+        assert replay.seek().digest() == world.digest()
+
+
+def test_a_seek_from_memory_tells_a_reloaded_chart_from_that_of_a_stopped_actor(path, monkeypatch):
+    monkeypatch.setattr(playback, "_MARK_GAP", 0)
+    monkeypatch.setattr(playback, "_MARK_SHARE", float("inf"))
+    world, charts = World(rate=10, headless=True), [counter(1), counter(100)]
+    living, world.shared.ended = world.spawn(charts[0], "living"), world.spawn(charts[0])
+    with record(world, path, check_every=1000):
+        world.shared.ended.stop()
+        world.step()
+        world.reload(charts[1])
+        world.step(39)
+    with Replay(path, charts) as replay:
+        assert replay.seek()["living"].data.n == living.data.n == 600
+        assert replay.seek(30)["living"].data.n == 400
+
+
+def test_a_run_whose_file_was_edited_and_reloaded_is_resumed_with_the_edited_file(path):
+    def version(step):
+        (file := path.with_name("counter.yaml")).write_text(f"data: {{n: 0}}\nupdate: n += {step}\n")
+        return load(file)
+
+    world, second = World(headless=True), World(headless=True)
+    world.spawn(version(1), "counter")
+    with record(world, path, commit_every=0):
+        world.step(5)
+        world.reload(version(100))
+        world.step(5)
+        crashed = shutil.copy(path, path.with_name("crashed.db"))
+    second.spawn(version(100), "counter")
+    with resume(second, crashed):
+        second.step()
+    assert second["counter"].data.n == 605
+
+
+def test_a_resume_parts_what_the_blackboard_held_twice_only_at_first(path):
+    for begin in (record, resume):
+        world = World(headless=True)
+        world.shared.best = world.shared.latest = []
+        if begin is record:
+            world.shared.latest = [1]
+        with begin(world, path):
+            assert (world.shared.best, world.shared.latest) == ([], [1])
+
+
+def test_a_resume_with_no_block_says_so(path):
+    record(World(headless=True), path).close()
+    with pytest.raises(UsageError, match="with resume"):
+        resume(World(headless=True), path).close()
+
+
+def test_data_that_comes_to_be_held_elsewhere_costs_only_seek_points(path):
+    chart = counter()
+    chart["counting"].on_enter(lambda me: setattr(me.shared, "index", [me.data]))
+    world = World(rate=10, headless=True)
+    world.spawn(chart)
+    with record(world, path, snapshot_every=5):
+        world.step(40)
+    with Replay(path, [chart]) as replay:
+        assert replay.seek().shared.index[0].n == 6
+    with pytest.raises(SnapshotError, match="holds that very object"):
+        record(world, path, force=True)
+
+
+@pytest.mark.asyncio
+async def test_a_snapshot_waits_for_the_outcome_of_a_handler_that_has_returned(path):
+    chart = Chart("worker", data={"n": 0})
+
+    @chart.handle("work")
+    async def work(me):
+        me.data.n += 1
+
+    async with World(headless=True, max_rounds=1) as world:
+        worker = world.spawn(chart)
+        with record(world, path, snapshot_every=1):
+            for ticks in (1, 2, 3) * 3:
+                worker.send_nowait("work")
+                await world.run(ticks=ticks)
+            digest = world.digest()
+    with Replay(path, [chart]) as replay:
+        assert replay.seek().digest() == digest
+
+
+@pytest.mark.asyncio
+async def test_a_cancelled_task_whose_end_is_in_the_mail_ends_once_after_a_restore():
+    chart = Chart("worker")
+    chart.state("busy").on("leave", to="idle").task(lambda me: work(me))
+    chart.state("idle")
+
+    async def work(me):
+        me.send(me.ref, "leave")
+        me.ref.pause()
+        me.emit("progress")
+
+    async with World(headless=True) as world:
+        world.spawn(chart)
+        await world.run(ticks=1)
+        saved = world.snapshot()
+    assert [letter["control"] for letter in saved["actors"][0]["held"]] == ["act", "task_ended"]
+    assert World.restore(saved, [chart], headless=True).snapshot() == saved

@@ -1,10 +1,11 @@
+import array
 import enum
 import json
 import math
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -168,3 +169,106 @@ def test_the_readable_form_is_plain():
         "value": ["crate", ["a", "b"], "Infinity", {"[1,2]": None}],
         "items": {"bag": [{"mood": "wild", "rights": 1, "place": None}]},
     }
+
+
+class Door:
+    class State(enum.Enum):
+        OFF = 0
+
+
+class Lamp:
+    class State(enum.Enum):
+        OFF = 0
+
+
+@dataclass
+class Room:
+    doors: list[Door.State]
+    lamps: dict[str, Lamp.State]
+    next: "Room | None" = None
+
+
+def test_classes_of_one_name_are_told_apart_by_the_annotations_of_their_fields():
+    room = Room([Door.State.OFF], {"desk": Lamp.State.OFF}, Room([Door.State.OFF], {"bed": Lamp.State.OFF}))
+    chart = Chart("room", data=Room)
+    assert Machine.restore(chart, Machine(chart, room).snapshot()).data == room
+
+
+def test_a_frozen_object_that_is_known_by_its_identity_is_still_a_key():
+    @dataclass(frozen=True, eq=False)
+    class Order:
+        size: int
+
+    chart, order = Chart("box", data=Box), Order(1)
+    chart.register(Order)
+    first, prices = round_trip([order, {order: 5}], chart)
+    assert prices[first] == 5
+
+
+def test_a_value_that_would_be_saved_in_part_is_refused(tmp_path):
+    class Bag(dict):
+        pass
+
+    chart = Chart("box", data=Box)
+    chart.register(Bag)
+    chart.register(array.array)
+    for value in (Bag(a=1), array.array("i", [1]), np.memmap(tmp_path / "grid", mode="w+", shape=2)):
+        with pytest.raises(SnapshotError, match=f"cannot save 'value'.*it is a {type(value).__name__}"):
+            round_trip(value, chart)
+
+
+def test_empty_numpy_text_comes_back():
+    assert round_trip(np.str_("")) == ""
+
+
+def test_the_constructor_of_the_data_neither_changes_nor_refuses_what_was_saved():
+    @dataclass
+    class Hero:
+        bag: list = field(default_factory=list)
+        view: object = transient()
+
+        def __post_init__(self):
+            self.bag.append("sword")
+            self.view = self.bag
+
+    @dataclass
+    class Checked:
+        hp: int = 5
+
+        def __post_init__(self):
+            assert self.hp > 0
+
+    @dataclass
+    class Levelled:
+        level: InitVar[int]
+        hp: int = 5
+
+    def again(data, **changes):
+        chart = Chart("unit", data=type(data))
+        machine = Machine(chart, data)
+        machine.set(**changes)
+        return Machine.restore(chart, machine.snapshot()).data
+
+    hero = again(Hero())
+    assert hero.bag == ["sword"] and hero.view is hero.bag
+    assert (again(Checked(), hp=0).hp, again(Levelled(3), hp=30).hp) == (0, 30)
+
+
+def test_data_that_would_lose_its_class_is_refused():
+    class Chest(Box):
+        pass
+
+    with pytest.raises(SnapshotError, match="it is a Chest, and a restore would make it a Box"):
+        Machine(BOX, Chest()).snapshot()
+
+
+@pytest.mark.parametrize("holder", ["shared", "field", "actor"])
+def test_data_that_is_held_elsewhere_too_is_refused(holder):
+    world = World(headless=True)
+    data = world.spawn(BOX, "crate").data
+    if holder == "shared":
+        world.shared.index = [data]
+    else:
+        world.spawn(BOX, data=Box(data) if holder == "field" else data)
+    with pytest.raises(SnapshotError, match="something else holds that very object"):
+        world.snapshot()
