@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 
+from fsm_actors.chart.events import ERROR
 from fsm_actors.chart.model import Action, Rule, Timer
 from fsm_actors.views.reading import source_of
 
@@ -13,12 +15,25 @@ _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 def code(action: Action) -> str:
     """An expression on one line, a function's name, or the body of a lambda."""
-    text = action.label
+    text: str = getattr(action.label, "shown", action.label)  # SCXML is shown as written, not as translated
     if text == "<lambda>" and (source := source_of(action.function)) and isinstance(source.tree, ast.Lambda):
         text = ast.unparse(source.tree.body)
         if source.tree.args.args:
             text = re.sub(rf"\b{source.tree.args.args[0].arg}\.(data\.)?", "", text)
     return "; ".join(line.strip() for line in text.splitlines() if line.strip())
+
+
+def statements(actions: Iterable[Action]) -> str:
+    return "; ".join(filter(None, map(code, actions)))
+
+
+def is_imported(rule: Rule) -> bool:
+    return bool(rule.where and rule.where.file.lower().endswith((".scxml", ".xml")))
+
+
+def is_written(rule: Rule) -> bool:
+    """SCXML's own descriptors all end in `*`; the importer adds exact rules for errors as a fallback."""
+    return rule.pattern != ERROR or not is_imported(rule)
 
 
 def seconds(length: float) -> str:
@@ -37,8 +52,10 @@ def trigger(rule: Rule) -> str:
     """What fires a rule: `hit`, `after 3s`, `poll shift + up`."""
     if rule.trigger in ("after", "every"):
         text = timer(next(which for which in rule.node.timers if rule in which.rules))
+    elif rule.trigger == "on":
+        text = rule.pattern.removesuffix(".*") if is_imported(rule) else rule.pattern
     else:
-        text = rule.pattern if rule.trigger == "on" else rule.trigger.replace(".", " ")
+        text = rule.trigger.replace(".", " ")
     if rule.events:
         text += f"{' with' if rule.trigger not in ('poll', 'gather') else ''} {' + '.join(rule.events)}"
     return text
@@ -49,7 +66,7 @@ def guard(rule: Rule) -> str:
 
 
 def effects(rule: Rule) -> str:
-    return "; ".join(map(code, [rule.handler] if rule.handler else rule.effects))
+    return statements([rule.handler] if rule.handler else rule.effects)
 
 
 def move(rule: Rule) -> str:

@@ -20,6 +20,7 @@ from fsm_actors.engine.program import Lazy
 from fsm_actors.engine.step import can_move
 from fsm_actors.errors import Where, suggest
 from fsm_actors.views import captions
+from fsm_actors.views.reading import fields_read
 from fsm_actors.views.shadow import Shadow, detached
 from fsm_actors.views.text import shorten, visible
 
@@ -125,6 +126,8 @@ def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
             holder = event if owner == "event" else getattr(data, owner) if owner in schema.parts else None
             if hasattr(holder, node.attr):
                 values[f"{owner}.{node.attr}"] = getattr(holder, node.attr)
+    if captions.is_imported(rule):
+        values |= {f"_event.data.{name}": getattr(event, name, None) for name in fields_read(rule.guard, tree)}
     return [f"{name} = {shorten(repr(value), 40)}" for name, value in values.items()]
 
 

@@ -10,10 +10,12 @@ from __future__ import annotations
 import ast
 import inspect
 import linecache
+import time
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, is_dataclass
+from datetime import datetime
 from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import Any, Final, NamedTuple
@@ -29,6 +31,7 @@ _UNKNOWN: Final = object()
 _EVENT_PLACES: Final = {"emit": 0, "pop": 0, "emit_after": 1, "publish": 0, "send": 1, "ask": 1, "send_after": 2}
 _VERBS: Final = frozenset({"goto", "push", "stop", *_EVENT_PLACES})
 _CHANGING: Final = frozenset({"now", "time_in_state", "age", "shared", "world"})  # without the machine taking a step
+_CLOCKS: Final = (time.time, time.monotonic, time.perf_counter, vars(datetime)["now"])
 
 
 class Source(NamedTuple):
@@ -58,6 +61,23 @@ def doings(model: Model) -> dict[Action, Doings]:
     if found is None:
         found = model.compiled[Doings] = {action: _Reader(action).read() for action in model.actions()}
     return found
+
+
+def fields_read(action: Action, tree: ast.AST, event: str = "event") -> list[str]:
+    """The fields of the event that an action's code names. SCXML has them in `_event.data`."""
+    path = (event, "data") if _is_imported(action) else (event,)
+    return [node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute) and _spells(node.value, *path)]
+
+
+def _is_imported(action: Action) -> bool:
+    return hasattr(action.label, "shown")
+
+
+def _spells(tree: ast.expr, *path: str) -> bool:
+    """Whether `tree` is that dotted name."""
+    if isinstance(tree, ast.Attribute):
+        return len(path) > 1 and tree.attr == path[-1] and _spells(tree.value, *path[:-1])
+    return isinstance(tree, ast.Name) and path == (tree.id,)
 
 
 def source_of(function: Any) -> Source | None:
@@ -149,6 +169,14 @@ class _Reader:
             elif node not in calls and callable(names[node.id]) and not isinstance(names[node.id], type):
                 self.follow(names[node.id], 0)
         self.body(tree, "me", names)
+        for call in calls.values() if _is_imported(self.action) else ():
+            if _spells(call.func, "js", "send"):
+                self.send(*(_value(given, {}) for given in call.args))
+
+    def send(self, name: Any, _data: Any = None, _delay: Any = 0, target: Any = "", _key: Any = None) -> None:
+        """Notes SCXML's <send>. The importer also sends `done.state.ID`, which no one has to take."""
+        if isinstance(name, str) and not name.startswith("done.state."):
+            (self.found.raised if target in ("", "#_internal") else self.found.sent).append(name)
 
     def follow(self, function: Any, place: int | str) -> None:
         """Reads a function that is given `me` at a position or by keyword."""
@@ -173,6 +201,8 @@ class _Reader:
     def body(self, tree: ast.AST, me: str, names: Mapping[str, Any]) -> None:
         above = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
         for node, parent in above.items():
+            if isinstance(node, ast.Call) and any(_value(node.func, names) is clock for clock in _CLOCKS):
+                self.found.outside.append(f"{ast.unparse(node.func)}()")
             if not (isinstance(node, ast.Name) and node.id == me):
                 continue
             outer = above.get(parent)
@@ -202,6 +232,9 @@ class _Reader:
         if word == "set":
             for keyword in call.keywords:
                 self.field(keyword.arg, call)
+        elif word == "is_in" and self.file:  # an expression's states are checked when it is loaded
+            for target in _choices(call.args[0]) if call.args else ():
+                self.state(value(target), call)
         elif word in ("goto", "push"):
             kind = "to" if word == "goto" else "push"
             for target in map(value, _choices(call.args[0]) if call.args else ()):

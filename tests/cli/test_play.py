@@ -148,3 +148,10 @@ def test_completion_knows_the_chart(play):
 
     assert offered("send")[:3] == ["hit", "roll", "fire"]
     assert (offered("send hit"), offered("hold"), offered("set")[0]) == (["damage="], ["shift", "up"], "hp=")
+
+
+def test_it_shows_what_scxml_has_sent_itself_for_later(play):
+    Path("c.scxml").write_text(
+        '<scxml><state id="a"><onentry><send event="ring" delay="9s"/></onentry></state></scxml>'
+    )
+    assert play("tick 1s\n", "c.scxml").last[-1] == "delayed: ring (8s left)"

@@ -4,6 +4,7 @@ import asyncio
 from array import array
 from base64 import b64decode
 from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import pytest
 
@@ -274,3 +275,25 @@ async def test_a_budget_gives_the_loop_turns_and_rests_in_proportion(monkeypatch
     share = budget.Budget(0.05)
     assert [await share.spend(job()), await share.spend(job())] == ["done", "done"]
     assert sleeps == pytest.approx([0] * 10 + [0.38] + [0] * 10)
+
+
+async def test_numpy_scalars_show_as_plain_values_and_class_variables_do_not_show():
+    numpy = pytest.importorskip("numpy")
+
+    @dataclass
+    class Animal:
+        LEGS: ClassVar[int] = 4
+        x: float = 0.0
+        y: float = 0.0
+        kind: Any = None
+        team: Any = None
+
+    world, chart = World(headless=True), Chart("animal", data=Animal)
+    for kind, team in zip(numpy.array(["wolf", "deer"]), numpy.arange(2), strict=True):
+        world.spawn(chart, data=Animal(kind=kind, team=team))
+    async with inspected(world) as ask:
+        found = (await ask("survey", shape="field:kind"))["map"]
+        data = (await ask("view", actor=0))["actor"]["data"]
+    assert sorted(entry[0] for entry in found["colour"]["legend"]) == ["0", "1"]
+    assert sorted(entry[0] for entry in found["shape"]["legend"]) == ["deer", "wolf"]
+    assert [row[:2] for row in data] == [["x", "0.0"], ["y", "0.0"], ["kind", "'wolf'"], ["team", "0"]]

@@ -6,6 +6,7 @@ import pytest
 
 from fsm_actors import Chart, Machine, UsageError, limits
 from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.loading import load_sources
 from fsm_actors.views import diagrams
 from fsm_actors.views.diagrams.outline import Outline
 
@@ -132,3 +133,39 @@ def test_a_chart_too_large_for_a_picture_is_refused():
         chart.state(f"s{number}")
     with pytest.raises(UsageError, match="DOT or Mermaid"):
         diagrams.svg(model_of(chart))
+
+
+def test_an_arrow_out_of_a_box_to_an_earlier_state_is_laid_out_backwards():
+    chart = Chart("kettle")
+    chart.state("off").on("go", to="busy")
+    busy = chart.state("busy").on("stop", to="off")
+    busy.state("first").on("next", to=busy.state("second"))
+    found = re.findall(r"^  (\w+) -> (\w+) (.*)$", diagrams.dot(model_of(chart)), re.MULTILINE)
+    [(tail, head, rest)] = [arrow for arrow in found if ">stop<" in arrow[2]]
+    assert (tail, head) == ("s1", "start2_0")
+    assert "dir=back" in rest and "lhead=cluster2" in rest
+
+
+def test_scxml_is_drawn_in_its_own_words():
+    text = """<scxml><datamodel><data id="n" expr="0"/></datamodel>
+        <state id="off"><transition event="go *" cond="_event.data.k !== 3" target="on">
+            <assign location="n" expr="n + 1"/></transition></state>
+        <state id="on"><initial><transition target="end"><raise event="begun"/></transition></initial>
+            <onentry><if cond="n"><send event="ring" delay="9s"/></if></onentry><final id="end"/></state></scxml>"""
+    outline = Outline(model_of(load_sources({"c.scxml": text.encode()})))
+    assert [caption[1:] for arrow in outline.arrows for caption in arrow.captions] == [
+        (trigger, "[_event.data.k !== 3]", "n = n + 1") for trigger in ("go", "*")
+    ]
+    assert [line.effect for lines in outline.lines.values() for line in lines] == [
+        "if n: send ring after 9s",
+        "initial: raise begun",
+    ]
+
+
+def test_mermaid_gets_no_divider_around_nested_boxes():
+    assert "\n    --\n" in diagrams.mermaid(model_of(deck()))
+    chart = deck()
+    chart["loud"].state("booming")
+    source = diagrams.mermaid(model_of(chart))
+    assert not re.search("^ *--$", source, re.MULTILINE)
+    assert 'state "on · parallel"' in source and "class s3,s8 region" in source

@@ -1,6 +1,9 @@
 from dataclasses import dataclass, field
 
 from fsm_actors import BUBBLE, Chart, Machine, World
+from fsm_actors.chart.loading import load_sources
+from fsm_actors.engine.view import entity_of
+from fsm_actors.views.player.words import completions
 
 
 @dataclass
@@ -121,3 +124,11 @@ def test_included_charts_and_dataclass_events():
     assert verdicts(machine.explain("fire")) == [("left", "refuses"), ("right", "takes")]
     assert machine.explain("left.fire").answers[-1].reason == "the guard is false: ammo = 0"
     assert (machine.explain(Hit(2)).outcome, machine.explain(Hit, damage=1).outcome) == ("taken", "unhandled")
+
+
+def test_scxml_is_explained_in_its_own_words():
+    text = b'<scxml><state id="a"><transition event="go" cond="_event.data.k === 3" target="a"/></state></scxml>'
+    machine = Machine(load_sources({"c.scxml": text}))
+    [answer] = machine.explain("go", k=2).answers
+    assert str(answer) == "a: refuses `go [_event.data.k === 3] -> a` (the guard is false: _event.data.k = 2)"
+    assert list(completions(entity_of(machine), ["send", "go"])) == [("k=", "")]

@@ -1,5 +1,7 @@
 import sys
+import time
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 
 import pytest
@@ -261,3 +263,29 @@ def test_ten_times_the_states_cost_ten_times_the_work(make):
         return count
 
     assert lines_run(600) < 12 * lines_run(60)
+
+
+def test_python_guards_are_read_for_the_wall_clock_and_for_states():
+    for guard, code in [
+        (lambda me: time.monotonic() > me.data.n, "always-outside"),
+        (lambda me: datetime.now().hour > 5, "always-outside"),
+        (lambda me: me.is_in("idel"), "unknown-state"),
+        (lambda me: me.is_in("idle") or me.is_in(me.data.n), None),
+    ]:
+        chart = Chart("c", data={"n": 0})
+        chart.state("busy").always(to="idle", when=guard)
+        chart.state("idle").on("go", to="busy")
+        assert codes(chart) == [code] * bool(code)
+
+
+def test_scxml_is_read_for_what_it_sends_itself_and_for_its_event_fields(tmp_path):
+    (path := tmp_path / "c.scxml").write_text("""<scxml><state id="a">
+        <onentry><send event="boield" delay="9s"/></onentry>
+        <onentry><send event="lost" target="#_internal"/><send event="hello" target="other"/></onentry>
+        <transition event="boiled" cond="_event.data.amount + _event.data.amount" target="b"/>
+        <transition event="more" cond="_event.data.amuont" target="b"/></state>
+        <state id="b"><transition event="back" target="a"/>
+        <final id="c"><donedata><content>1</content></donedata></final>
+        </state></scxml>""")
+    findings = [(finding.where.line, finding.code) for finding in lint(model_of(load(path)))]
+    assert findings == [(2, "near-miss"), (3, "unhandled-event"), (5, "unknown-field")]

@@ -89,14 +89,15 @@ class Outline:
         for kind in HOOKS:
             for hook in node.hooks.get(kind, ()):
                 title = kind if hook and hook[0].mode is None else f"{kind} ({hook[0].mode if hook else ''})"
-                yield Caption("hook", fitted(title), "", _statements("; ".join(map(captions.code, hook))))
+                if text := captions.statements(hook):
+                    yield Caption("hook", fitted(title), "", _statements(text))
                 self._add_code(hook, kind)
         for task in node.tasks:
             yield Caption("hook", "task", "", fitted(captions.code(task.run)))
             self._add_code([task.run], "task")
         if node.subscribe:
             yield Caption("hook", fitted(f"subscribe {', '.join(node.subscribe)}"))
-        for rule in node.rules:
+        for rule in filter(captions.is_written, node.rules):
             caption = _caption(rule)
             self._add_code([rule.handler] if rule.handler else rule.effects, caption.trigger)
             if rule.move in ("to", "push", "pop"):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from html import escape
+from math import inf
 from textwrap import wrap
 from typing import Final
 
@@ -34,9 +35,12 @@ _MARKS: Final = {
 def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) -> tuple[str, int]:
     """The text, and about how many bends its arrows will have."""
     writer = _Writer(outline, set(active), set(paused))
-    # A pop comes back to the side from which its push left.
-    ends = [(writer.end(arrow.source, True), writer.end(arrow.target, arrow.kind == "pop")) for arrow in outline.arrows]
-    plan = effort(ends)
+    ends = list(map(writer.ends, outline.arrows))
+    plan = effort([(left, right) for left, right, _ in ends])
+    arrows = (
+        _arrow(arrow, *((right, left, not back) if (left, right) in plan.backwards else (left, right, back)))
+        for arrow, (left, right, back) in zip(outline.arrows, ends, strict=True)
+    )
     lines = [
         "digraph chart {",
         f'  graph [compound=true, rankdir=LR, nodesep=0.35, ranksep=0.22, pad=0.1, bgcolor="white", {_FONT}'
@@ -44,7 +48,7 @@ def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) 
         f"  node [shape=box, width=0, height=0, fontsize=13, {_FONT}]",
         f"  edge [fontsize=11, arrowsize=0.7, {_FONT}]",
         *writer.state(outline.model.root, "  "),
-        *(_arrow(arrow, *pair, pair in plan.backwards) for arrow, pair in zip(outline.arrows, ends, strict=True)),
+        *arrows,
         "}\n",
     ]
     return "\n".join(lines), plan.bends
@@ -81,29 +85,38 @@ def _table(rows: list[list[str]], align: str) -> str:
     return f'<<table border="0" cellspacing="0" cellpadding="0">{cells}</table>>'
 
 
-def _depths(outline: Outline) -> dict[Node | Mark, int]:
-    """About how many columns lie between the start of a state's box and its own right edge."""
-    onward: dict[Node | Mark, list[Node]] = {}
-    for arrow in outline.arrows:
-        if isinstance(arrow.target, Node):
-            onward.setdefault(arrow.source, []).append(arrow.target)
+def _sides(arrow: Arrow) -> tuple[Node | Mark, Node | Mark] | None:
+    """The two things, side by side in one box, that are or hold the arrow's ends."""
+    ways = ((*end.home.lineage, end) if isinstance(end, Mark) else end.lineage for end in (arrow.source, arrow.target))
+    return next(((one, other) for one, other in zip(*ways, strict=False) if one != other), None)
+
+
+def _ranks(outline: Outline) -> tuple[dict[Node | Mark, int], dict[Node | Mark, int]]:
+    """The order in which each box's start leads to its states, and the column in it at which each one ends."""
+    onward: dict[Node | Mark, list[Node | Mark]] = {}
+    for source, target in filter(None, map(_sides, outline.arrows)):
+        onward.setdefault(source, []).append(target)
+    places: dict[Node | Mark, int] = {}
     depths: dict[Node | Mark, int] = {}
-    widths: dict[Node, int] = {}
+    widths: dict[Node | Mark, int] = {}
     for box in reversed(outline.model.nodes):  # inner boxes first, as their widths push the next state to the right
         queue: list[Node | Mark] = [mark for mark in outline.marks.get(box, ()) if mark.kind == "start"]
         for source in queue:
+            places[source] = len(places)
             for target in onward.get(source, ()):
-                if target.parent is box and target not in depths:
-                    depths[target] = depths.get(source, 0) + widths[target]
+                if target not in depths:
+                    depths[target] = depths.get(source, 0) + widths.get(target, 1)
                     queue.append(target)
         widths[box] = 1 + max((depths.setdefault(child, widths[child]) for child in box.states), default=0)
-    return depths
+    return places, depths
 
 
 class _Writer:
     def __init__(self, outline: Outline, active: set[Node], paused: set[Node]) -> None:
         self.outline, self.active, self.paused = outline, active, paused
-        self.depths = _depths(outline)
+        self.places, depths = _ranks(outline)
+        boxes = (node for node in outline.model.nodes if node.states)
+        self.lasts = {box: max(reversed(box.states), key=depths.__getitem__) for box in boxes}
 
     def state(self, node: Node, indent: str) -> Iterator[str]:
         light = "active" if node in self.active else "paused" if node in self.paused else ""
@@ -155,16 +168,27 @@ class _Writer:
             f'style="filled,{"dashed" if region else "rounded"}", color="{border}", penwidth={1.8 if light else 1.1}'
         )
 
+    def ends(self, arrow: Arrow) -> tuple[str, str, bool]:
+        """The nodes at the left and the right of an arrow, and whether it points to the left.
+
+        Graphviz knows nothing of boxes when it ranks, so an arrow back to an earlier state has to be turned round.
+        """
+        sides = _sides(arrow)
+        back = bool(sides and self.places.get(sides[1], inf) < self.places.get(sides[0], -1))
+        left, right = (arrow.target, arrow.source) if back else (arrow.source, arrow.target)
+        return self.end(left, True), self.end(right, False), back
+
     def end(self, end: Node | Mark, leaving: bool) -> str:
         """The node at which an arrow ends: in a box, the first one if it arrives, and the last if it leaves."""
         while isinstance(end, Node) and end.states:
             if not leaving and Mark("start", end) in self.outline.marks.get(end, ()):
                 return Mark("start", end).id
-            end = max(reversed(end.states), key=self.depths.__getitem__) if leaving else end.states[0]
+            end = self.lasts[end] if leaving else end.states[0]
         return end.id if isinstance(end, Mark) else f"s{end.index}"
 
 
 def _arrow(arrow: Arrow, tail: str, head: str, backwards: bool) -> str:
+    """`tail` is laid out before `head`. If `backwards`, the arrow's point is at the tail."""
     source, target = arrow.source, arrow.target
     kind = arrow.captions[0].kind if arrow.captions else "event"
     stacks = arrow.kind in ("push", "pop")
@@ -173,7 +197,6 @@ def _arrow(arrow: Arrow, tail: str, head: str, backwards: bool) -> str:
     words = [f'color="{colour}"', f"style={style}", f"penwidth={1.8 if arrow.kind == 'push' else 1.1}"]
     sides = ("head", "tail") if backwards else ("tail", "head")
     if backwards:
-        tail, head = head, tail
         words.append("dir=back")
     if stacks:
         words.append(f"arrow{sides[1]}={'normalnormal' if arrow.kind == 'push' else 'empty'}")

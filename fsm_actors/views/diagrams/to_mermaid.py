@@ -15,6 +15,7 @@ from fsm_actors.views.diagrams.outline import Caption, Mark, Outline, fitted
 
 _STYLES: Final = {
     "final": "stroke-width:4px,stroke:#1f2937",
+    "region": "stroke-dasharray:6 4",
     "mark": "fill:none,stroke-dasharray:2 2",
     "active": "fill:#bbf7d0,stroke:#15803d,color:#1f2937",
     "paused": "fill:#f3e8ff,stroke:#7e22ce,color:#1f2937",
@@ -34,6 +35,7 @@ def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) 
             lines.append(f"  {_id(source)} --> {_id(target)}{f' : {label}' if label else ''}")
     classes: dict[str, Sequence[Node | Mark]] = {
         "final": [node for node in outline.model.nodes if node.final],
+        "region": [region for node in outline.model.nodes if _is_undivided(node) for region in node.states],
         "mark": [mark for marks in outline.marks.values() for mark in marks if mark.kind not in ("start", "fork")],
         "active": [node for node in active if not node.states],
         "paused": [node for node in paused if not node.states and node not in active],
@@ -58,11 +60,17 @@ def _caption(caption: Caption) -> str:
     return sign + _text(" ".join(filter(None, words)))
 
 
+def _is_undivided(node: Node) -> bool:
+    """Mermaid fails to lay out deeply nested regions that `--` parts, so those are dashed boxes instead."""
+    around = (above.parallel for above in node.lineage[:-1])
+    return node.parallel and (any(around) or any(child.states for region in node.states for child in region.states))
+
+
 def _state(outline: Outline, node: Node, indent: str) -> Iterator[str]:
     title = {"shallow": "(H) ", "deep": "(H#42;) "}.get(node.history or "", "◉ " * node.final) + _text(
         fitted(node.name)
     )
-    lines = list(map(_caption, outline.lines[node]))
+    lines = ["parallel"] * _is_undivided(node) + list(map(_caption, outline.lines[node]))
     if node.children:
         yield f'{indent}state "{" · ".join([title, *lines])}" as {_id(node)} {{'
         yield from _inside(outline, node, indent + "  ")
@@ -81,7 +89,8 @@ def _inside(outline: Outline, node: Node, indent: str) -> Iterator[str]:
             yield f'{indent}state "{mark.kind}" as {mark.id}'
     if not node.parallel:  # before the states: the last box to mention one gets it
         yield from (f"{indent}[*] --> {_id(target)}" for target in node.initial or node.states[:1])
+    divided = node.parallel and not _is_undivided(node)
     for child in node.children.values():
-        if node.parallel and not child.history and child is not node.states[0]:
+        if divided and not child.history and child is not node.states[0]:
             yield f"{indent}--"
         yield from _state(outline, child, indent)

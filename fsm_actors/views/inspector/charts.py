@@ -81,10 +81,11 @@ def boxes(nodes: Iterable[Node]) -> list[dict[str, Any]]:
             "parent": node.parent and node.parent.index,
             "name": label(node.name, 60),
             "kind": f"{node.history} history" if node.history else "parallel" * node.parallel or "final" * node.final,
-            "rules": [label(captions.whole(rule), 100) for rule in node.rules[:_RULES]],
-            "more": max(len(node.rules) - _RULES, 0),
+            "rules": [label(captions.whole(rule), 100) for rule in rules[:_RULES]],
+            "more": max(len(rules) - _RULES, 0),
         }
         for node in nodes
+        for rules in [list(filter(captions.is_written, node.rules))]
     ]
 
 

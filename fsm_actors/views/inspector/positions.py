@@ -19,7 +19,7 @@ from fsm_actors.chart.model import Model, Node
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import History, region_name, runs
-from fsm_actors.views.inspector.previews import label, members, preview
+from fsm_actors.views.inspector.previews import label, members, plain, preview
 
 _CLASSES: Final = 14
 _LENSES: Final = 40
@@ -40,7 +40,7 @@ class _Classes:
         keys: list[Any]
         if self._kind == "field":
             values = (getattr(actor.root, self._argument, None) for actor in actors)
-            keys = [value if type(value) is str or isinstance(value, int | Enum) else None for value in values]
+            keys = [value if type(value) is str else _key(value) for value in values]
             numbers = {key: self._number(key, key if type(key) is str else preview(key)) for key in set(keys)}
         elif self._kind == "state" and (slot := int(self._argument)) < model.root.width:
             keys = [actor.at[slot] for actor in actors]
@@ -66,6 +66,11 @@ class _Classes:
 
     def shown(self) -> dict[str, Any]:
         return {"lens": self.lens, "legend": self.legend, "column": _packed(self.column)}
+
+
+def _key(value: object) -> Hashable:
+    value = plain(value)
+    return value if isinstance(value, int | Enum) else str(value) if isinstance(value, str) else None
 
 
 def _is_end(leaf: Node) -> bool:
@@ -136,7 +141,8 @@ def _lenses(examples: dict[Model, Actor]) -> dict[str, str]:
         for node in model.nodes[: limits.PICTURE_PARTS]:
             if not node.states and node.slot < _LENSES // 2:
                 regions.setdefault(node.slot, {})[region_name(node)] = None
-        for name, value in members(actor.root):
+        for name, stored in members(actor.root):
+            value = plain(stored)
             if isinstance(value, str | bool | Enum) or (name in _SIDES and isinstance(value, int)):
                 fields[f"field:{name}"] = label(name, 40)
     states = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import fields, is_dataclass
 from enum import Enum
 from itertools import islice
 from types import SimpleNamespace
@@ -39,8 +40,13 @@ def event_preview(event: object) -> str:
 
 
 def members(holder: object) -> Iterator[tuple[str, Any]]:
-    names = getattr(holder, "__dataclass_fields__", None) or getattr(holder, "__dict__", ())
+    names = [field.name for field in fields(holder)] if is_dataclass(holder) else getattr(holder, "__dict__", ())
     return ((name, getattr(holder, name, None)) for name in names)
+
+
+def plain(value: Any) -> Any:
+    """A NumPy scalar as the Python value that it stands for."""
+    return value.item() if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 else value
 
 
 def _joined(words: Iterable[str]) -> str:
@@ -57,6 +63,7 @@ def _joined(words: Iterable[str]) -> str:
 
 
 def _words(value: Any) -> Iterator[str]:
+    value = plain(value)
     if isinstance(value, Enum):
         yield value.name or repr(value)
     elif isinstance(value, float):

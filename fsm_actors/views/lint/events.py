@@ -15,7 +15,7 @@ from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.model import Model, Node, Part
 from fsm_actors.errors import Where
 from fsm_actors.views.lint.findings import Finding
-from fsm_actors.views.reading import doings
+from fsm_actors.views.reading import doings, fields_read
 
 _LONGEST: Final = 60
 
@@ -146,11 +146,11 @@ def event_fields(model: Model, given: Iterable[str] = ()) -> Iterator[Finding]:
     sent = set(given)
     read: dict[str, list[Where | None]] = {}
     for action in model.actions():
-        for node in ast.walk(action.expression.tree) if action.expression else ():
-            if isinstance(node, ast.keyword) and node.arg:
-                sent.add(node.arg)
-            elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id == "event":
-                read.setdefault(node.attr, []).append(action.where)
+        if action.expression:
+            tree = action.expression.tree
+            sent.update(node.arg for node in ast.walk(tree) if isinstance(node, ast.keyword) and node.arg)
+            for name in fields_read(action, tree):
+                read.setdefault(name, []).append(action.where)
     likelier = Spellings(sorted(sent))
     for name in sorted(read.keys() - sent, key=lambda name: (-len(read[name]), read[name][0] or Where(""), name)):
         if other := likelier.near(name):

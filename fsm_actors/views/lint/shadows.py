@@ -10,7 +10,7 @@ import ast
 from collections.abc import Hashable, Iterator
 from itertools import takewhile
 
-from fsm_actors.chart.events import ERROR, patterns_for
+from fsm_actors.chart.events import patterns_for
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.engine.choose import in_asking_order
 from fsm_actors.views import captions
@@ -81,16 +81,11 @@ def shadowed(model: Model) -> Iterator[Finding]:
                 if events.issuperset(other.events) and (home is node or other.priority > rule.priority)
             )
             if other := next(earlier, None):
-                if not _added_on_import(rule):
+                if captions.is_written(rule):
                     yield _finding(rule, other)
             elif _always_takes(rule):
                 takers.setdefault((node, kind, rule.pattern, guard, min(events, default="")), []).append(rule)
         yield from _late_timers(node)
-
-
-def _added_on_import(rule: Rule) -> bool:
-    """SCXML's own descriptors all end in `*`; the importer adds exact rules for errors as a fallback."""
-    return rule.pattern == ERROR and bool(rule.where and rule.where.file.lower().endswith((".scxml", ".xml")))
 
 
 def _finding(rule: Rule, other: Rule) -> Finding:

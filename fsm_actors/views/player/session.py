@@ -161,7 +161,8 @@ class Player(Observer):
                 [(f"{name} {usage}".ljust(32), "bold"), (text, "")] for name, (usage, text) in words.COMMANDS.items()
             ]
         if command == "events":
-            rules = [rule for rule in self.model.rules() if self.me.has(rule.node) and (rule.pattern or rule.events)]
+            written = filter(captions.is_written, self.model.rules())
+            rules = [rule for rule in written if self.me.has(rule.node) and (rule.pattern or rule.events)]
             lines = [[(visible(f"{rule.node.label}: "), "dim"), (visible(captions.whole(rule)), "")] for rule in rules]
             return lines or [[("no active state has a rule for an event", "dim")]]
         if command == "why" and given:

@@ -13,7 +13,8 @@ from fsm_actors import limits
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine.entity import Entity
 from fsm_actors.errors import UsageError
-from fsm_actors.views.reading import source_of
+from fsm_actors.views.captions import is_written
+from fsm_actors.views.reading import fields_read, source_of
 
 COMMANDS: Final = {
     "send": ("EVENT [name=value ...]", "send an event, and show who was asked"),
@@ -86,7 +87,7 @@ def quoted(word: str) -> str:
 
 def event_names(rules: Iterable[Rule]) -> list[str]:
     """The names that the rules take, gather, or look for in the event set."""
-    spelt = (word.removesuffix(".*") for rule in rules for word in (rule.pattern, *rule.events))
+    spelt = (word.removesuffix(".*") for rule in filter(is_written, rules) for word in (rule.pattern, *rule.events))
     return [word for word in dict.fromkeys(spelt) if word not in ("", "*")]
 
 
@@ -115,12 +116,10 @@ def _event_fields(rules: dict[Any, list[Rule]]) -> list[str]:
     actions = (
         action for some in rules.values() for rule in some for action in (rule.guard, rule.handler, *rule.effects)
     )
-    found = []
+    found: list[str] = []
     for action in filter(None, actions):
         source = source_of(action.function)
         tree = action.expression.tree if action.expression else source.tree if source else None
         given = [argument.arg for argument in source.tree.args.args][source.skipped + 1 :] if source else ["event"]
-        for node in ast.walk(tree) if tree else ():
-            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in given[:1]:
-                found.append(node.attr)
+        found += fields_read(action, tree, given[0]) if tree and given else ()
     return [field for field in dict.fromkeys(found) if field != "type"]

@@ -12,7 +12,7 @@ from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.formats.scxml import values
 from fsm_actors.chart.formats.scxml.dialect import Script
 from fsm_actors.chart.formats.scxml.ecmascript import Scope, translate
-from fsm_actors.chart.formats.scxml.elements import Element
+from fsm_actors.chart.formats.scxml.elements import ACTIONS, Element
 from fsm_actors.chart.spec import Code
 from fsm_actors.errors import DataError
 
@@ -29,7 +29,9 @@ class Content:
         self.reader, self.scope = reader, scope
 
     def block(self, parent: Element) -> tuple[Code, ...]:
-        return tuple(Code(Script("\n".join(self.lines(child))), child.where) for child in parent.children)
+        return tuple(
+            Code(Script("\n".join(self.lines(child)), _shown(child)), child.where) for child in parent.children
+        )
 
     def lines(self, element: Element) -> list[str]:
         with self.reader.checking(element.where):
@@ -144,6 +146,22 @@ class Content:
         index = self.location(element, "index") if element.get("index") else "_"
         head = f"for {index}, {self.location(element, 'item')} in ({self.expression(element, 'array')}):"
         return under(head, [line for child in element.children for line in self.lines(child)])
+
+
+def _shown(element: Element) -> str:
+    """An action in a few of the document's own words."""
+
+    def given(name: str, before: str = "") -> str:
+        return before + text if (text := element.get(name) or element.get(f"{name}expr")) else ""
+
+    if element.tag == "assign":
+        return f"{given('location')} = {given('expr') or element.text}"
+    words = (
+        *(given(name) for name in ("event", "sendid", "label", "expr", "cond", "item")),
+        *(given("array", "in "), given("target", "to "), given("delay", "after ")),
+    )
+    head, inside = " ".join(filter(None, (element.tag, *words))), element.all(*ACTIONS, "elseif", "else")
+    return f"{head}: {'; '.join(map(_shown, inside))}" if inside else head
 
 
 def under(head: str, body: list[str]) -> list[str]:

@@ -60,7 +60,13 @@ class Defaults:
         if histories:
             state.hooks += (_hook("exit", [f"{NOTES}[{state.name + '/left'!r}] = True"], state),)
         if lines:
-            state.hooks += (_hook("enter", lines, state),)
+            shown = [
+                f"{owner.name if owner.history else 'initial'}: {code.body.shown}"
+                for owner in (state, *histories)
+                for code in self.content.get(owner, ())
+                if isinstance(code.body, Script)
+            ]
+            state.hooks += (_hook("enter", lines, state, "; ".join(shown)),)
 
     def _recall(self, history: StateSpec, parent: StateSpec, content: list[str]) -> list[str]:
         restored = {state.name: False for state in self.below[parent]} if history.history == "deep" else {}
@@ -74,5 +80,5 @@ class Defaults:
         return [line for code in self.content.get(state, ()) for line in str(code.body).split("\n")]
 
 
-def _hook(kind: str, lines: list[str], state: StateSpec) -> HookSpec:
-    return HookSpec(kind, (Code(Script("\n".join(lines)), state.where),))
+def _hook(kind: str, lines: list[str], state: StateSpec, shown: str = "") -> HookSpec:
+    return HookSpec(kind, (Code(Script("\n".join(lines), shown), state.where),))

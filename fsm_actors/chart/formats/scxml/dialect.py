@@ -108,6 +108,16 @@ class _Dialect(Translator):
 
 
 class Script(str):
-    """Text that the importer wrote."""
+    """Text that the importer wrote. `shown` is what it stands for in the document, and empty for bookkeeping."""
 
     translator = _Dialect
+    shown: str
+
+    def __new__(cls, text: str, shown: str = "") -> Script:
+        script = super().__new__(cls, text)
+        script.shown = shown
+        return script
+
+    def strip(self, chars: str | None = None, /) -> Script:
+        """An action's label is its stripped text, and the views read `shown` from that."""
+        return Script(super().strip(chars), self.shown)

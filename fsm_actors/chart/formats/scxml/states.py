@@ -174,7 +174,8 @@ class _Importer:
                 if name is None or (not late and self.set_default(name, value)):
                     continue
                 test = f"not {_BOUND}[{state.name!r}]" if late else f"{name} is None"
-                code = Code(Script(f"if {test}: {name} = {value}"), data.where)
+                shown = f"{data.get('id')} = {data.get('expr') or data.text or 'undefined'}"
+                code = Code(Script(f"if {test}: {name} = {value}", shown), data.where)
                 hooks.append(HookSpec("enter" if late else "setup", (code,)))
         if late:
             self.values[_BOUND] = {}
@@ -216,7 +217,9 @@ class _Importer:
 
     def rule(self, source: StateSpec, element: Element) -> RuleSpec:
         where, do = element.where, self.content.block(element)
-        when = Code(Script(self.content.condition(element)), where) if element.get("cond") else None
+        when = (
+            Code(Script(self.content.condition(element), element.get("cond")), where) if element.get("cond") else None
+        )
         internal = self.choice(element, "type", "external", "internal") == "internal"
         targets = tuple(map(self.find, dict.fromkeys(element.get("target").split())))
         if not targets:
