@@ -170,7 +170,8 @@ class Image:
 
     def ticks(self, me: Entity) -> bool:
         """Whether a state that was saved needs a turn in each tick."""
-        polls = self.fitter.program.poll.rules if self.fitter.program.poll else ()
+        poll = self.fitter.program.poll  # a table that is empty until its first use
+        polls = () if poll is None else poll.rules
         active = any("update" in node.hooks or node in polls for node in self.entered)
         return active or any("paused" in stay.node.hooks for stay in me.paused())
 
@@ -203,15 +204,16 @@ def _kind(timer: Timer) -> str:
 
 
 def _matched(timers: list[Timer], saved: Any) -> Iterator[tuple[Timer, Any]]:
-    left, found = [expect(one, dict) for one in saved], {}
+    left, found = dict(enumerate(expect(one, dict) for one in saved)), {}
     for by_delay, by_aim in ((True, True), (True, False), (False, True), (False, False)):
-        for timer in timers if left else ():
+        lines: dict[tuple[Any, ...], list[int]] = {}
+        for place, one in reversed(left.items()):
+            kind = "every" if "every" in one else "after"
+            lines.setdefault((kind, by_delay and one[kind], by_aim and one["to"]), []).append(place)
+        for timer in [timer for timer in timers if timer not in found] if left else ():
             delay = timer.delay.label if isinstance(timer.delay, Action) else timer.delay
-            for place, one in enumerate(left if timer not in found else ()):
-                fits = _kind(timer) in one and (not by_delay or one[_kind(timer)] == delay)
-                if fits and (not by_aim or one["to"] == snapshot.aims(timer)):
-                    found[timer] = left.pop(place)
-                    break
+            if line := lines.get((_kind(timer), by_delay and delay, by_aim and snapshot.aims(timer))):
+                found[timer] = left.pop(line.pop())
     return ((timer, found.get(timer)) for timer in timers)
 
 

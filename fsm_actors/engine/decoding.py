@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import Enum, Flag
 from importlib import import_module
+from itertools import chain
 from types import NoneType, SimpleNamespace
 from typing import Any, Final, TypeVar
 
@@ -201,19 +202,19 @@ class Decoder:
             if self._field not in self._annotated:
                 self._annotated[self._field] = classes.annotated(*self._field)
             yield from filter(fits, self._annotated[self._field].get(expect(name, str), ()))
-        for model in (self.home, None, *self.models):
+        for model in chain((self.home, None), self.models):
             if model not in self._known:
                 self._known[model] = classes.known_to(model) if model else classes.by_name(self.registered)
             yield from filter(fits, self._known[model].get(expect(name, str), ()))
 
     def _member(self, name: str, content: Any) -> Any:
-        found: list[Any] = list(self._classes(name, lambda cls: issubclass(cls, Enum)))
-        for cls in found:
+        cls: Any = None
+        for cls in self._classes(name, lambda cls: issubclass(cls, Enum)):
             if issubclass(cls, Flag):
                 return cls(integer(content))
             if content in cls.__members__:
                 return cls[content]
-        if found:
+        if cls is not None:
             raise SnapshotError(f"the enum {name} no longer has the member {content!r:.80}; add it back, as an alias")
         raise _unknown(name)
 
@@ -222,10 +223,10 @@ class Decoder:
         if type(into).__name__ == name and (classes.is_record(type(into)) or type(into) in self.registered):
             cls = type(into)
         elif name != cls.__name__:
-            found = list(self._classes(name, lambda cls: classes.is_record(cls) or cls in self.registered))
-            if not found:
+            found = self._classes(name, lambda cls: classes.is_record(cls) or cls in self.registered)
+            if (first := next(found, None)) is None:
                 raise _unknown(name)
-            cls = next((cls for cls in found if content.keys() == _saved_fields(cls)), found[0])
+            cls = next((cls for cls in chain([first], found) if content.keys() == _saved_fields(cls)), first)
         into = into if type(into) is cls and not classes.is_frozen(cls) else None
         values = self.fields(content, cls, into, depth)
         if issubclass(cls, tuple):

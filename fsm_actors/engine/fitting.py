@@ -11,6 +11,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fsm_actors.chart import scopes
@@ -100,17 +101,18 @@ class Fitter:
         kept: dict[Node, Any] = {}
         chosen: dict[Node, Node] = {}  # for each compound state, its active child
         states = {top}
+        passed: set[str] = set()  # the saved paths that lead to a visit which is kept
         for visit in sorted(visits, key=lambda visit: -visit["path"].count("/") - bool(visit["path"])):
             node = self.find(visit["path"])
             if node is not None and (node is top or top.holds(node)) and claim(node, chosen):
                 kept.setdefault(node, visit)
                 states.update(node.lineage[len(top.lineage) :])
-            elif not any(path.startswith(visit["path"] + "/") for path in [one["path"] for one in kept.values()]):
+                passed.update(accumulate(visit["path"].split("/")[:-1], "{}/{}".format))
+            elif visit["path"] not in passed:
                 fate = "is gone from" if node is None else "no longer goes with the other saved states in"
                 self.refuse(visit["path"], fate)
-        for node in list(states):
-            missing = [child for child in node.states if child not in states]
-            if missing and (node.parallel or node not in chosen):
+        for node in [node for node in states if node.parallel or node not in chosen]:
+            if missing := [child for child in node.states if child not in states]:
                 states.update(scopes.inside(node, (), {}, missing if node.parallel else ()))
         return kept, sorted(states, key=lambda node: node.index)
 

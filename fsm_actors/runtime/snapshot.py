@@ -119,8 +119,8 @@ def write_world(kernel: Kernel, encoder: WorldEncoder, keep: Iterable[Actor]) ->
 def appendix(encoder: WorldEncoder) -> dict[str, Any]:
     """The stopped actors and the charts that what has been written refers to."""
     stopped: list[Any] = []
-    while batch := list(islice(encoder.gone, len(stopped), None)):  # each may refer to more
-        stopped += map(encoder.actor, batch)
+    while count := len(encoder.gone) - len(stopped):  # each may refer to more
+        stopped += map(encoder.actor, list(islice(reversed(encoder.gone), count))[::-1])
     return {"stopped": stopped, "charts": [outline(model) for model in encoder.charts]}
 
 

@@ -67,9 +67,10 @@ class Shelf:
     """A recording's charts by number. Those that were given go before those whose files it holds.
 
     Where it has several of one name, given ones stand for those with the same files, or else for the rest in order.
+    When `resuming`, a chart whose files have been edited stands for none: it is among the `edited`, to be reloaded.
     """
 
-    def __init__(self, file: File, charts: Iterable[Chart[Any]], bindings: Any) -> None:
+    def __init__(self, file: File, charts: Iterable[Chart[Any]], bindings: Any, *, resuming: bool = False) -> None:
         names = public_names(bindings)
         offered = [*([charts] if isinstance(charts, Chart) else charts), *names.values()]
         self.given = list(dict.fromkeys(model_of(chart) for chart in offered if isinstance(chart, Chart)))
@@ -79,9 +80,14 @@ class Shelf:
         self.names = [name for name, _ in saved]
         keys = [(name, *sources.values()) for name, sources in saved]
         recorded, offers = set(keys), defaultdict[tuple[Any, ...], list[Model]](list)
+        namesakes, self.edited = Counter(model.name for model in self.given), dict[str, Model]()
+        from_files = {name for name, sources in saved if sources} - {name for name, sources in saved if not sources}
         for model in self.given:
             key = (model.name, *model.spec.sources.values())
-            offers[key if key in recorded else key[:1]].append(model)
+            if resuming and key not in recorded and key[1:] and model.name in from_files and namesakes[model.name] == 1:
+                self.edited[model.name] = model
+            else:
+                offers[key if key in recorded else key[:1]].append(model)
         versions = Counter[tuple[Any, ...]]()
         for number, ((name, sources), key) in enumerate(zip(saved, keys, strict=True)):
             place = key if offers[key] else key[:1]
@@ -90,8 +96,9 @@ class Shelf:
             if version < len(fitting) or (fitting and place == key):
                 self.models[number] = fitting[min(version, len(fitting) - 1)]
             elif sources:
+                own = self.edited[name].spec.bindings if name in self.edited else {}
                 try:
-                    self.models[number] = model_of(load_sources(sources, names))
+                    self.models[number] = model_of(load_sources(sources, {**own, **names}))
                 except ChartError as error:
                     advice = "give the bindings that it was recorded with (--python FILE, or bindings=)"
                     fault = str(error.faults[0]).partition(";")[0]

@@ -1,6 +1,7 @@
 """Going on from the end of a recording: its last snapshot, a replay of the log after that, and then a journal again.
 
 What died with the recording process starts anew: detached tasks, and the calls that had no result yet.
+A chart file that has been edited since comes in as a reload, so that the whole recording can still be replayed.
 """
 
 from __future__ import annotations
@@ -8,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
-from fsm_actors.chart.builder import Chart
+from fsm_actors.chart.builder import Chart, chart_of
 from fsm_actors.chart.durations import Duration
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.headless import Headless
 from fsm_actors.runtime.jobs import CURRENT
 from fsm_actors.runtime.live import Live
+from fsm_actors.runtime.reloading import reload
 from fsm_actors.runtime.restoring import silence
 from fsm_actors.runtime.waits import checkpoint, ring
 from fsm_actors.runtime.world import World
@@ -51,7 +53,8 @@ class Resumer(Recorder):
         self.file = File.open(path)
         try:
             own = [actor.ref.chart for actor in {actor.program: actor for actor in kernel.actors.values()}.values()]
-            self.shelf = Shelf(self.file, [*([charts] if isinstance(charts, Chart) else charts), *own], bindings)
+            given = [*([charts] if isinstance(charts, Chart) else charts), *own]
+            self.shelf = Shelf(self.file, given, bindings, resuming=True)
         except BaseException:
             self.file.close()
             raise
@@ -110,6 +113,12 @@ class Resumer(Recorder):
         kernel.driver.stopping, kernel.driver.stopped = False, player.stopped
         self.journal.take_over(self.file, player.last_part, player.hashes, self.shelf.models)
         restart_detached(kernel)
+        try:
+            for model in self.shelf.edited.values():
+                reload(kernel, chart_of(model.spec))
+        except BaseException as error:
+            self.journal.close(error, cut_short=True)
+            raise
         if isinstance(kernel.calls, RememberedCalls):
             for number in kernel.calls.out:
                 kernel.driver.start_soon(self._call_again, number, kernel.calls.requests[number])

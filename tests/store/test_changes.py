@@ -6,6 +6,7 @@ from functools import partial, wraps
 import pytest
 
 from fsm_actors import Chart, ChartError, Machine, SnapshotError, UnknownName, UsageError, World
+from fsm_actors.engine import carry
 from tests.store import worlds
 
 
@@ -357,3 +358,30 @@ async def test_a_task_that_holds_states_of_the_old_chart_starts_anew():
         world.reload(version())
         await unit.wait_for("b")
         assert world.now == 3
+
+
+def test_matching_timers_costs_in_line_with_their_number(monkeypatch):
+    def version(first):
+        return chart({"a": {"after": {f"{first + number}s": "b" for number in range(200)}}, "b": {}})
+
+    world, looks, kind = start(version(1)), [], carry._kind
+    monkeypatch.setattr(carry, "_kind", lambda timer: looks.append(timer) or kind(timer))
+    world.reload(version(1.5))
+    assert len(looks) < 10 * 200
+    assert seconds_until(world, "b") == 1.5
+
+
+def test_a_machine_polls_after_a_restore_under_a_chart_that_has_not_run_yet():
+    def version():
+        return chart({"a": {"poll": {"when": "me.now > 1", "to": "b"}}, "b": {}})
+
+    machine = Machine.restore(version(), Machine(version()).snapshot())
+    machine.tick(2)
+    assert machine.states == ["b"]
+
+
+def test_a_state_that_gains_a_poll_begins_to_poll(change):
+    world = change(
+        start(chart({"a": {}, "b": {}})), chart({"a": {"poll": {"when": "me.now >= 1", "to": "b"}}, "b": {}})
+    )
+    assert seconds_until(world, "b") == 1
