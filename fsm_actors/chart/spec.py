@@ -120,6 +120,7 @@ class ChartSpec:
     # For snapshots: event classes (None), and registered ones, with their `save` and `load` if they have any.
     classes: dict[type, tuple[Callable[[Any], Any], ...] | None] = field(default_factory=dict)
     size: int = 1
+    logs_errors: bool = False  # SCXML: an error that is still queued when the machine finishes is logged, not raised
     frozen: bool = False
     model: Model | None = None  # the last result of `build`, until the spec changes
     finder: Finder[StateSpec] = field(init=False)

@@ -63,6 +63,8 @@ def _ask_for_bindings(chart: str) -> None:
 
 
 async def _session(player: Player) -> None:
+    if sys.stdin is None:
+        fail("there is no input; type commands at a terminal, or pipe them in")
     try:
         _show(await player.start())
         await (_prompt if sys.stdin.isatty() and sys.stdout.isatty() else _pipe)(player)

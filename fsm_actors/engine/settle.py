@@ -17,6 +17,7 @@ from typing import Any, Final
 from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
+from fsm_actors.engine import logs
 from fsm_actors.engine.choose import choose
 from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.records import KEPT, UNARMED, Done, Inputs, Letter, Move, Result, Work
@@ -257,7 +258,9 @@ def _rest(me: Entity, work: Work, event: Any) -> None:
             if isinstance(item, Move | Done):
                 continue
             letter = item.letter if isinstance(item, Result) else item
-            if not _escapes(me, letter) and me.finished:
+            if me.finished and letter[0] == ERROR and me.program.model.spec.logs_errors:
+                logs.report("warning", str(getattr(letter[1], "error", ERROR)), actor=me.name)
+            elif not _escapes(me, letter) and me.finished:
                 me.unhandled(letter)
         work.raised.clear()
         for letter in work.inbox:

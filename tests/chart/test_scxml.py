@@ -311,3 +311,9 @@ def test_values_from_python_count_as_their_like():
     machine = start(f'{DATA}<state><transition event="go"><assign location="out" expr="{text}"/></transition></state>')
     machine.send("go", k=numpy.int64(2), no=numpy.False_, by={1: "one"}, half=numpy.float64(0.5))
     assert machine.data.out == [3, True, "one", True, "0.5"]
+
+
+def test_an_error_still_queued_at_the_end_is_only_logged(caplog):
+    body = '<state><onentry><log expr="out.x"/></onentry><transition target="end"/></state><final id="end"/>'
+    assert start(DATA + body).outcome == "end"
+    assert "cannot read 'x' of undefined" in caplog.text

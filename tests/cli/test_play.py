@@ -62,6 +62,16 @@ def test_it_shows_why_then_the_tree_the_stack_and_the_data(play):
     assert "(the guard is false: ammo = 0)" in play("set ammo=0\nsend fire").last[2]
 
 
+def test_an_event_that_the_chart_knows_as_a_dataclass_is_sent_as_one(play):
+    Path("typed.py").write_text(
+        "from dataclasses import make_dataclass\nfrom fsm_actors import Chart\n"
+        "Hit = make_dataclass('Hit', [('damage', int, 4)])\n"
+        "chart = Chart('c', {'hp': 10}).on(Hit, do='hp -= event.damage')\n"
+    )
+    assert play("send Hit\nsend Hit damage=1", "typed.py:chart").last[-1] == "data: hp=5"
+    assert "do not fit the event 'Hit'" in play("send Hit harm=1", "typed.py:chart").stderr
+
+
 def test_time_and_held_keys(play):
     assert play("send reload\ntick 89\ntick").last[0].startswith("1.5s alive/reloading: takes `after 1.5s")
     assert "the event set lacks up" in "".join(play("hold shift\ntick 1s\nwhy").last)

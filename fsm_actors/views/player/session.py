@@ -10,12 +10,13 @@ import copy
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
+from dataclasses import is_dataclass
 from functools import partial
 from typing import Any, Final
 
 from fsm_actors.chart.builder import Chart, chart_of, spec_of
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.chart.events import name_of
+from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.observers import Observer, Step
@@ -103,6 +104,15 @@ class Player(Observer):
         self._done.append([command, *given])
         return [*self._told(), *status(self.me)]
 
+    def _event(self, given: list[str]) -> Any:
+        """An instance, if the chart's rules name the event by its dataclass."""
+        name, fields = words.name(given[0]), words.fields(given[1:])
+        classes = (cls for part in self.model.parts for cls in part.spec.classes if is_dataclass(cls))
+        try:
+            return make_event(next((cls for cls in classes if cls.__name__ == name), name), fields)[1]
+        except TypeError as error:
+            raise UsageError(f"the fields do not fit the event {name!r}: {error}") from None
+
     async def _change(self, command: str, given: list[str]) -> None:
         actor = self.actor
         if command == "tick":
@@ -112,8 +122,8 @@ class Player(Observer):
             else:
                 await self.world.run(to_seconds(length))
         elif command == "send":
-            actor.send_nowait(name := words.name(given[0]), **words.fields(given[1:]))
-            self._hearing = Hearing(self.me, name)
+            actor.send_nowait(event := self._event(given))
+            self._hearing = Hearing(self.me, name_of(event))
         elif command == "set":
             actor.set(**words.fields(given))
         elif command == "unset":
@@ -166,7 +176,7 @@ class Player(Observer):
             lines = [[(visible(f"{rule.node.label}: "), "dim"), (visible(captions.whole(rule)), "")] for rule in rules]
             return lines or [[("no active state has a rule for an event", "dim")]]
         if command == "why" and given:
-            return _lines(self.actor.explain(words.name(given[0]), **words.fields(given[1:])))
+            return _lines(self.actor.explain(self._event(given)))
         if command == "why":
             lines = [[(str(answer), "")] for rule, answer in self._waiting.items() if self.me.has(rule.node)]
             return lines or [[("no `always`, `poll` or `gather` of an active state has refused", "dim")]]
