@@ -19,7 +19,7 @@ from fsm_actors.cli.common import (
     open_chart,
     say,
 )
-from fsm_actors.errors import ChartError, DataError, UsageError
+from fsm_actors.errors import ChartError, DataError, Fault, UsageError
 
 if TYPE_CHECKING:
     from fsm_actors.views.player.session import Player
@@ -46,9 +46,12 @@ def play(
 
     try:
         opened = open_chart(chart, bindings)
-    except ChartError:
+    except ChartError as error:
         if not bindings and not is_python(chart):
             _ask_for_bindings(chart)
+            if any("is unknown" in fault.cause for fault in error.faults):
+                advice = "if Python provides these names, add --bindings FILE.py"
+                raise ChartError([*error.faults, Fault(None, advice)]) from None
         raise
     log_to_stderr("info", own=False)
     player = Player(opened, describe, data=words.fields(settings or ()) or None, rate=rate, seed=seed)

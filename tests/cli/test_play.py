@@ -72,6 +72,11 @@ def test_an_event_that_the_chart_knows_as_a_dataclass_is_sent_as_one(play):
     assert "do not fit the event 'Hit'" in play("send Hit harm=1", "typed.py:chart").stderr
 
 
+def test_unknown_names_point_to_bindings(play):
+    Path("talker.yaml").write_text("enter: say('hello')")
+    assert "add --bindings FILE.py" in play("", "talker.yaml").stderr
+
+
 def test_time_and_held_keys(play):
     assert play("send reload\ntick 89\ntick").last[0].startswith("1.5s alive/reloading: takes `after 1.5s")
     assert "the event set lacks up" in "".join(play("hold shift\ntick 1s\nwhy").last)
