@@ -177,7 +177,10 @@ class Decoder:
             case "custom":
                 return self._custom(saved["type"], self.value(content, None, depth))
             case "error":
-                return self._error(texts([saved["type"], *saved["bases"]]), expect(content, str), saved["args"])
+                error = self._error(texts([saved["type"], *saved["bases"]]), expect(content, str), saved["args"])
+                fields = self.fields(saved.get("fields", {}), depth=depth)
+                vars(error).update({name: value for name, value in fields.items() if name[:1] != "_"})
+                return error
             case "random":
                 stream = into if type(into) is (cls := import_module("random").Random) else cls()
                 stream.setstate(self.value(content, None, depth))

@@ -267,9 +267,11 @@ class Encoder:
         text = str(error)
         if self.hashing:
             return {"$": "error", "type": names[0], "v": re.sub(r" at 0x[0-9a-fA-F]+", "", text)}
-        simple = all(type(argument) in (str, int, float, bool, NoneType) for argument in error.args)
-        arguments = self._items(error.args if simple else [text], 0)
-        return {"$": "error", "type": names[0], "v": text, "bases": names[1:], "args": arguments}
+        plain = (str, int, float, bool, NoneType)
+        arguments = self._items(error.args if all(type(argument) in plain for argument in error.args) else [text], 0)
+        written = {"$": "error", "type": names[0], "v": text, "bases": names[1:], "args": arguments}
+        fields = {name: value for name, value in vars(error).items() if name[:1] != "_" and type(value) in plain}
+        return {**written, "fields": self.fields(fields)} if fields else written
 
     def _swarm(self, swarm: Any, _depth: int) -> Any:
         self.swarm_charts.append(swarm.chart)

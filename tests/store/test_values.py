@@ -102,8 +102,10 @@ def test_an_error_of_an_unknown_class_keeps_its_name_text_and_known_bases():
     class Hiccup(ConnectionError):
         def __init__(self, host, *, tries):
             super().__init__(f"{host} after {tries}")
+            self.tries, self.socket = tries, object()
 
     back = round_trip(Hiccup("db", tries=3))
+    assert vars(back) == {"tries": 3}
     assert (type(back).__name__, str(back), isinstance(back, ConnectionError)) == ("Hiccup", "db after 3", True)
 
 
