@@ -48,21 +48,23 @@ def play(
         opened = open_chart(chart, bindings)
     except ChartError as error:
         if not bindings and not is_python(chart):
-            _ask_for_bindings(chart)
-            if any("is unknown" in fault.cause for fault in error.faults):
-                advice = "if Python provides these names, add --bindings FILE.py"
-                raise ChartError([*error.faults, Fault(None, advice)]) from None
+            _ask_for_bindings(chart, error)
         raise
     log_to_stderr("info", own=False)
     player = Player(opened, describe, data=words.fields(settings or ()) or None, rate=rate, seed=seed)
     asyncio.run(_session(player))
 
 
-def _ask_for_bindings(chart: str) -> None:
-    from fsm_actors.views.sketching import sketch
+def _ask_for_bindings(chart: str, error: ChartError) -> None:
+    from fsm_actors.views.sketching import lacks_names, sketch
 
-    if files := sketch(chart).python:
-        fail(f"{chart} uses Python names from {files[0]}; to run that file, add: --bindings {files[0]}")
+    try:
+        if files := sketch(chart).python:
+            fail(f"{chart} uses Python names from {files[0]}; to run that file, add: --bindings {files[0]}")
+    except ChartError as remaining:  # without the faults that the Python beside it would mend
+        error = remaining
+    advice = [Fault(None, "if Python provides such a name, add: --bindings FILE.py")] if lacks_names(error) else []
+    raise ChartError([*error.faults, *advice]) from None
 
 
 async def _session(player: Player) -> None:

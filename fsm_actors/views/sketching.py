@@ -39,7 +39,7 @@ def sketch(path: str) -> Sketch:
     try:
         return Sketch(load(path), [])
     except ChartError as error:
-        if not any(_UNBOUND.search(fault.cause) for fault in error.faults):
+        if not lacks_names(error):
             raise
         unbound = error
     names: dict[str, Any] = {}
@@ -68,6 +68,11 @@ def sketch(path: str) -> Sketch:
     words = {word for action in model_of(chart).actions() for word in re.findall(r"\w+", action.label)}
     used = [file for name, file in homes.items() if name in words and words.isdisjoint(passed.keys() - names.keys())]
     return Sketch(chart, sorted(dict.fromkeys(used), key=used.count, reverse=True))
+
+
+def lacks_names(error: ChartError) -> bool:
+    """Whether bindings might mend some of its faults."""
+    return any(_UNBOUND.search(fault.cause) for fault in error.faults)
 
 
 def is_scenario(path: Path) -> bool:

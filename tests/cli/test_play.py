@@ -74,7 +74,7 @@ def test_an_event_that_the_chart_knows_as_a_dataclass_is_sent_as_one(play):
 
 def test_unknown_names_point_to_bindings(play):
     Path("talker.yaml").write_text("enter: say('hello')")
-    assert "add --bindings FILE.py" in play("", "talker.yaml").stderr
+    assert "add: --bindings FILE.py" in play("", "talker.yaml").stderr
 
 
 def test_time_and_held_keys(play):
