@@ -53,6 +53,9 @@ class Calls:
                     call.outcome = await _invoke(function, args, kwargs), None
                 except Exception as error:
                     call.outcome = None, error
+                except BaseException:
+                    kernel.jobs.runs(job)  # its cancellation is a beat, and the job goes on at once
+                    raise
                 finally:
                     _CALLING.reset(token)
                     job.waits -= 1

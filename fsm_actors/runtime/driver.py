@@ -159,8 +159,8 @@ class Driver:
     # Mail and coroutines
 
     def is_quiet(self) -> bool:
-        post, jobs = self.kernel.post, self.kernel.jobs
-        return not (post.boxes or post.turn or jobs.ready or jobs.batch or self.kernel.gate.foreign)
+        post, jobs, gate = self.kernel.post, self.kernel.jobs, self.kernel.gate
+        return not (post.boxes or post.turn or jobs.ready or jobs.batch or gate.foreign or gate.served)
 
     async def drain(self, rounds: int) -> None:
         """Runs rounds until all is quiet or `rounds` have been opened, and gives the event loop its turns."""
@@ -177,7 +177,8 @@ class Driver:
             if kernel.gate.foreign:
                 kernel.gate.take_foreign()
             rounds = post.deliver(quota, rounds)
-            if not (post.turn or jobs.batch) and (not rounds or kernel.failure or not (post.boxes or jobs.ready)):
+            more = post.boxes or jobs.ready or kernel.gate.served
+            if not (post.turn or jobs.batch) and (not rounds or kernel.failure or not more):
                 return
             now = perf_counter()
             quota = min(2 * quota, _LARGEST_QUOTA) if now - looked < SLICE / 4 else max(quota // 4, 1)
@@ -221,7 +222,7 @@ class Driver:
         if kernel.gate.foreign:
             kernel.gate.take_foreign()
         rounds = kernel.max_rounds
-        while post.turn or (post.boxes and rounds and not kernel.failure):
+        while post.turn or ((post.boxes or kernel.gate.served) and rounds and not kernel.failure):
             if kernel.journal is not None and kernel.jobs.known:
                 raise self._needs_await()
             rounds = post.deliver(UNLIMITED, rounds, wakes=False)
@@ -248,7 +249,7 @@ class Driver:
                     kernel.raise_failure()
                     if post.beats != seen and goal.is_reached():
                         return
-                    if goal.until is None and not post.boxes:
+                    if goal.until is None and not (post.boxes or kernel.gate.served):
                         sprint(schedule, goal.end)
                 if not schedule.open:
                     tick = self.next_tick([goal])

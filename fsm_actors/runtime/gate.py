@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.control import Control, event_in
+from fsm_actors.runtime.post import BY_ORDER
 from fsm_actors.runtime.waits import ActorWait, Waiter, checkpoint
 
 if TYPE_CHECKING:
@@ -44,7 +45,9 @@ class Gate:
         return excess >= self.controls[actor]
 
     def must_wait(self, actor: Actor) -> bool:
-        return actor.settings.overflow == "wait" and (actor in self.queues or self.is_full(actor)) and actor.alive
+        """The world's own code goes by the room alone, since a replay does not know who waits outside."""
+        in_line = actor in self.queues and self.kernel.outside()
+        return actor.settings.overflow == "wait" and (in_line or self.is_full(actor)) and actor.alive
 
     def slip_in(self, actor: Actor, letter: Letter) -> bool:
         """Posts a letter from outside if there is nothing for `enter` to check: the usual case, and a quick one."""
@@ -90,8 +93,8 @@ class Gate:
             return
         letter = (name, event, self.kernel.jobs.sender(), ask)
         if not self.must_wait(actor):
-            if not self.enter(actor, letter):
-                await checkpoint()  # else a loop that sends to a dead or dropping actor would never yield
+            if not self.enter(actor, letter):  # a loop that sends to a dead or dropping actor must yield too
+                await (checkpoint() if self.kernel.jobs.attached() is None else self.kernel.agenda.sleep(0))
             return
         waiter = ActorWait(actor, f"room in the mailbox of {actor.name!r}")
         waiter.refuse_deadlock()
@@ -113,12 +116,15 @@ class Gate:
         self.served.update({actor: None for actor in actors if actor in self.queues})
 
     def admit(self) -> None:
-        """Lets waiting senders in, first come, first served. Due between rounds."""
+        """Lets waiting senders in, first come, first served. Due as a round opens.
+
+        Of those that get in together, the ones from outside go first: that is where a replay puts their letters.
+        """
         served, self.served = self.served, {}
-        for actor in served:
-            queue = self.queues[actor]
-            while queue and self.kernel.post.size(actor) < actor.settings.mailbox:
-                waiter, letter = queue.popitem(last=False)
+        for actor in sorted(served, key=BY_ORDER):
+            queue, room = self.queues[actor], actor.settings.mailbox - self.kernel.post.size(actor)
+            admitted = [queue.popitem(last=False) for _ in range(min(room, len(queue)))]
+            for waiter, letter in sorted(admitted, key=lambda entry: entry[0].job is not None):
                 try:
                     self.enter(actor, letter, outside=waiter.job is None)
                 except MailboxFull as error:
@@ -136,10 +142,11 @@ class Gate:
     def enter(self, actor: Actor, letter: Letter, *, outside: bool | None = None) -> bool:
         """Posts a letter that may come from outside, by the actor's overflow policy. False if any was lost."""
         kernel = self.kernel
-        if self.foreign and not kernel.inside:
-            self.take_foreign()
-        if kernel.journal is not None and (kernel.outside() if outside is None else outside):
-            kernel.journal.note("letter", actor, letter)
+        if (self.foreign or kernel.journal is not None) and (kernel.outside() if outside is None else outside):
+            if self.foreign and not kernel.inside:  # never within a coroutine's beat, where no replay could put it
+                self.take_foreign()
+            if kernel.journal is not None:
+                kernel.journal.note("letter", actor, letter)
         post = kernel.post
         if not actor.alive:
             post.bury(actor, letter)

@@ -167,9 +167,9 @@ class Jobs:
                 if self.waking is None:
                     break
         finally:
-            self._runs(job)
+            self.runs(job)
 
-    def _runs(self, job: Job) -> None:
+    def runs(self, job: Job) -> None:
         if self.waking is job:
             self.waking = None
             self.kernel.post.beats += 1
@@ -188,7 +188,7 @@ class Jobs:
                 await checkpoint()
         finally:
             del job.parked[waiter]
-            self._runs(job)
+            self.runs(job)
             if waiter.signal is not None:  # it was cancelled, not woken
                 waiter.signal = None
                 job.waits -= 1
@@ -196,9 +196,10 @@ class Jobs:
     def _launch(self, job: Job) -> None:
         from anyio import CancelScope
 
-        job.scope = CancelScope()
-        if not (job.detached and self.kernel.replaying):  # what it sent, and its end, are in the recording
-            self.kernel.driver.start_soon(self._run, job, job.scope)
+        if job.detached and self.kernel.replaying:  # what it sent, and its end, are in the recording
+            job.scope = CancelScope()
+        else:
+            self.kernel.driver.start_soon(self._run, job, CancelScope())
 
     async def _run(self, job: Job, scope: CancelScope) -> None:
         from inspect import isawaitable
@@ -208,7 +209,10 @@ class Jobs:
         cancellation = get_cancelled_exc_class()
         CURRENT.set(job)
         self.kernel.calls.leave()
-        self._runs(job)
+        self.runs(job)
+        if job.done:  # the outside got in after its launch, and cancelled it
+            return
+        job.scope = scope
         action, result, error = job.action, None, None
         event = job.letter and action.part.incoming(job.letter[1])
         try:
@@ -233,7 +237,7 @@ class Jobs:
                 error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
                 error.__cause__ = raised
         finally:
-            self._runs(job)
+            self.runs(job)
             self._ended(job, result, error)
 
     def _ended(self, job: Job, result: Any, error: Exception | None) -> None:

@@ -105,7 +105,7 @@ class Post:
                     rounds -= 1
                     left -= 1 + len(box)
                 else:
-                    if queues:
+                    if queues and left and rounds and not kernel.failure:
                         self.beats += quota - left
                         kernel.tally.mail += quota - left
                         quota = left
