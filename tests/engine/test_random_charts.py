@@ -8,9 +8,9 @@ from unittest.mock import patch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from fsm_actors import IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
+from fsm_actors import Chart, IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
 from fsm_actors.engine import codegen
-from tests.engine.charts import Planned, build, grow, grow_polled, inputs
+from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Planned, build, grow, grow_polled, inputs
 from tests.engine.oracle import Oracle, Runaway
 
 FAILURES = (Planned, IllegalTransition, Livelock, StackOverflow)
@@ -124,6 +124,24 @@ def test_a_machine_equals_the_rules_read_literally(seed):
             _, error = attempt(getattr(machine, call), argument)
     except Runaway:
         pass
+
+
+@for_random_charts
+def test_an_included_chart_does_what_it_does_alone(seed):
+    tree, log, inner_log = grow(seed), [], []
+    if tree.parallel or any(child.final for child in tree.children):
+        return  # alone it could finish; included it would only be done
+    for rule in tree.rules:
+        rule.reenter = False
+    outer = Chart("outer", parallel=True, max_steps=MAX_STEPS, max_frames=MAX_FRAMES)
+    outer.state("other")
+    outer.include(build(tree, inner_log), "part")
+    (alone, error), (whole, outer_error) = attempt(Machine, build(tree, log)), attempt(Machine, outer)
+    assert (log, error) == (inner_log, outer_error)
+    for call, argument in inputs(seed) if alone else ():
+        addressed = f"part.{argument}" if call != "tick" and seed % 2 else argument
+        assert attempt(getattr(alone, call), argument) == attempt(getattr(whole, call), addressed)
+        assert (log, [f"part/{path}" for path in alone.states]) == (inner_log, whole.states[1:])
 
 
 @for_random_charts
