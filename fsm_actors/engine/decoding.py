@@ -137,15 +137,18 @@ class Decoder:
     def fields(
         self, saved: Any, owner: type | Schema | None = None, into: Any = None, depth: int = 0
     ) -> dict[str, Any]:
-        """`owner` declares the fields. Two that were one value in `into` may have parted since."""
+        """`owner` declares the fields."""
         values, outer = {}, self._field
         for name, item in expect(saved, dict).items():
-            old = getattr(into, expect(name, str), None)
-            free, self._filled[id(old)] = id(old) not in self._filled, old
             self._field = outer if owner is None else (owner, name)
-            values[name] = self.value(item, old if free else None, depth)
+            values[name] = self.value(item, self._free(getattr(into, expect(name, str), None)), depth)
         self._field = outer
         return values
+
+    def _free(self, old: Any) -> Any:
+        """A value is filled in place only once: two that were one in the set-up may have parted since."""
+        free, self._filled[id(old)] = id(old) not in self._filled, old
+        return old if free else None
 
     def tagged(self, tag: str, saved: dict[str, Any], into: Any, depth: int) -> Any:
         content = saved["v"]
@@ -161,7 +164,7 @@ class Decoder:
             case "deque":
                 return refill(into, deque(self._items(content, depth), saved["maxlen"]))
             case "dict" | "ordereddict" | "counter" | "defaultdict":
-                pairs = {self.value(key, None, depth): self.value(item, None, depth) for key, item in content}
+                pairs = self._pairs(content, into if isinstance(into, dict) else {}, depth)
                 factory = FACTORIES[saved["type"]] if "type" in saved else None
                 return refill(into, _MAPPINGS[tag](pairs) if tag in _MAPPINGS else defaultdict(factory, pairs))
             case "bytes" | "bytearray":
@@ -187,10 +190,16 @@ class Decoder:
                 return stream
             case "swarm":
                 return self._swarm(content)
+            case "numpy":
+                return _array(saved, into)
         return _simple(tag, saved)
 
     def _items(self, saved: Any, depth: int) -> list[Any]:
         return [self.value(item, None, depth + 1) for item in expect(saved, list)]
+
+    def _pairs(self, saved: Any, old: dict[Any, Any], depth: int) -> dict[Any, Any]:
+        keyed = ((self.value(key, None, depth), item) for key, item in saved)
+        return {key: self.value(item, self._free(old.get(key)) if old else None, depth) for key, item in keyed}
 
     def _same(self, place: int, into: Any, depth: int) -> Any:
         if place not in self._made:
@@ -330,10 +339,19 @@ def _simple(tag: str, saved: dict[str, Any]) -> Any:
             return moment
         zone = import_module("zoneinfo").ZoneInfo(saved["zone"])
         return moment.astimezone(zone) if tag == "datetime" else moment.replace(tzinfo=zone)
-    if tag == "numpy":
-        require("numpy", "swarm")
-        if not re.fullmatch(r"[<|][biufcSU]\d{1,6}", saved["type"]):
-            raise ValueError(f"{saved['type']!r:.40} is no NumPy type")
-        array = import_module("numpy").frombuffer(b64decode(content, validate=True), saved["type"])
-        return array[0] if saved["shape"] is None else array.reshape(saved["shape"]).copy()
     raise ValueError(f"the tag {tag!r:.40} is unknown")
+
+
+def _array(saved: dict[str, Any], into: Any) -> Any:
+    require("numpy", "swarm")
+    if not re.fullmatch(r"[<|][biufcSU]\d{1,6}", saved["type"]):
+        raise ValueError(f"{saved['type']!r:.40} is no NumPy type")
+    array = import_module("numpy").frombuffer(b64decode(saved["v"], validate=True), saved["type"])
+    if saved["shape"] is None:
+        return array[0]
+    array = array.reshape(saved["shape"])
+    fits = type(into) is type(array) and (into.shape, into.dtype) == (array.shape, array.dtype)
+    if not (fits and into.flags.writeable):
+        return array.copy()
+    into[...] = array
+    return into

@@ -10,6 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from fsm_actors import Chart, Machine, Observer, Restart, SnapshotError, StackOverflow, UsageError, World, transient
+from tests.engine import charts as grown
+from tests.engine.test_random_charts import attempt
 from tests.store import worlds
 
 
@@ -64,6 +66,16 @@ def test_a_machine_that_is_restored_after_each_call_runs_as_the_unbroken_one(see
         machines[1] = Machine.restore(chart, through_json(machines[1].snapshot()))
         assert machines[0].snapshot() == machines[1].snapshot()
         assert (machines[0].stacks, machines[0].data) == (machines[1].stacks, machines[1].data)
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_a_machine_goes_on_under_a_chart_that_has_never_run(seed):
+    tree, log, expected = (grown.grow_polled if seed % 2 else grown.grow)(seed), [], []
+    machine, unbroken = Machine(grown.build(tree, log)), Machine(grown.build(tree, expected))
+    for call, argument in grown.inputs(seed):
+        machine = Machine.restore(grown.build(tree, log), through_json(machine.snapshot()))
+        assert attempt(getattr(machine, call), argument) == attempt(getattr(unbroken, call), argument)
+        assert (log, machine.snapshot()) == (expected, unbroken.snapshot())
 
 
 @pytest.mark.parametrize("seed", range(6))
