@@ -106,6 +106,13 @@ class Actor(Entity):
         closed = not self.alive or ties.blocked or ties.held or ties.lookouts or on_change
         self.plain = CLOSED if closed else self.program.plain
 
+    def served_until(self) -> int:
+        """The tick up to which it has had its turns, if it has no update strategy."""
+        ties = self.ties
+        if Blocked.HANDLING in ties.blocked:
+            return ties.handling_since
+        return ties.blocked_at if Blocked.PAUSED in ties.blocked else self.clock.tick
+
     def note(self, level: str, message: str, **fields: Any) -> None:
         states = " ".join(leaf.path for leaf in self.leaves())
         logs.report(level, message, actor=self.name, state=states, tick=self.clock.tick, **fields)
@@ -206,8 +213,11 @@ class Actor(Entity):
 
     def start_ticking(self) -> None:
         self.ticking = True
-        if self.ties.pace is not None:
-            self.ties.pace.last = self.clock.tick  # no time is owed for when it had nothing to do
+        ties = self.ties  # no time is owed for when it had nothing to do
+        if ties.pace is not None:
+            ties.pace.last = self.clock.tick
+        if ties is not NO_TIES:
+            ties.handling_since = max(ties.handling_since, self.clock.tick - 1)
         self.kernel.schedule.enrol(self)
 
     def stop_ticking(self) -> None:

@@ -132,9 +132,10 @@ class Lifecycle:
             action, letter = ties.handlers.pop(0)
             ties.handler = self.kernel.jobs.start(actor, action, letter=letter)
             return
+        overdue = bool(ties.pace and ties.pace.overdue)
         self.unblock(actor, Blocked.HANDLING)
         if not ties.blocked:
-            self.kernel.schedule.make_up(actor, actor.clock.tick - ties.handling_since)
+            self.kernel.schedule.make_up(actor, actor.clock.tick - ties.handling_since, overdue)
 
     def block(self, actor: Actor, why: Blocked) -> None:
         actor.tie().blocked |= why

@@ -11,7 +11,7 @@ from heapq import heappop, heappush
 from typing import TYPE_CHECKING
 
 from fsm_actors.engine import ticking
-from fsm_actors.engine.clock import NEVER
+from fsm_actors.engine.clock import NEVER, Clock
 from fsm_actors.runtime.options import Every, OnChange, UpdateStrategy, positive
 
 if TYPE_CHECKING:
@@ -30,11 +30,12 @@ class Cohort:
 
 
 class Pace:
-    __slots__ = ("strategy", "place", "_last", "_due")
+    __slots__ = ("strategy", "place", "overdue", "_last", "_due")
 
     def __init__(self, strategy: UpdateStrategy | None, last: int) -> None:
         self.strategy = strategy  # None for one more turn, which pays the time that is owed
         self.place: tuple[Cohort, Actor] | None = None
+        self.overdue: Clock | None = None  # set while a turn waits for a blocked actor: it is always the next
         self._last = last
         self._due: int | None = None
 
@@ -50,12 +51,14 @@ class Pace:
 
     @property
     def due(self) -> int | None:
+        if self.overdue is not None:
+            return self.overdue.tick + 1
         return self.place[0].due if self.place else self._due
 
     @due.setter
     def due(self, tick: int | None) -> None:
         self.leave()
-        self._due = tick
+        self._due, self.overdue = tick, None
 
     def leave(self) -> None:
         """Leaves its cohort, and keeps the same turn in its own name."""
@@ -98,7 +101,7 @@ class Pacing:
         if old is not None:
             old.leave()
         if old is not None or strategy is not None:
-            actor.tie().pace = Pace(strategy, old.last if old else self.clock.tick)
+            actor.tie().pace = Pace(strategy, old.last if old else actor.served_until())
             self.changed(actor)
             actor.refresh()
 
@@ -113,6 +116,11 @@ class Pacing:
         if pace is not None and (pace.due is None or tick < pace.due):
             pace.due = tick
             self.page(tick)[0].append(actor)
+
+    def keep_turn(self, pace: Pace | None) -> None:
+        """A turn that has come and cannot be had now waits, and costs nothing meanwhile."""
+        if pace is not None and pace.due is not None and pace.due <= self.clock.tick:
+            pace.overdue = self.clock
 
     def book_next(self, actor: Actor, pace: Pace) -> None:
         strategy, tick = pace.strategy, self.clock.tick

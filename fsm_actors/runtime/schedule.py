@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.program import Program
-from fsm_actors.runtime.actor import NO_TIES, Actor
+from fsm_actors.runtime.actor import NO_TIES, Actor, Blocked
 from fsm_actors.runtime.alarms import Alarms
 from fsm_actors.runtime.options import OnChange
 from fsm_actors.runtime.pacing import Cohort, Pacing
@@ -111,7 +111,9 @@ class Schedule:
         self.alarms.set_for_timers(actor)
         if actor.inputs is not None and actor.inputs.sent:
             actor.remember_input()
-        if actor.ties.pace is not None and isinstance(actor.ties.pace.strategy, OnChange):
+        if (pace := actor.ties.pace) and (pace.overdue or isinstance(pace.strategy, OnChange)):
+            if pace.overdue:
+                pace.due = None
             self.pacing.book(actor, 1)
 
     def add_hook(self, hooks: list[TickHook], hook: TickHook) -> None:
@@ -211,8 +213,9 @@ class Schedule:
         ties = actor.ties
         pace = ties.pace
         if ties is not NO_TIES and (ties.blocked or not actor.alive):
-            if pace is not None:
+            if pace is not None and Blocked.RESTARTING in ties.blocked:
                 pace.due = None
+            self.pacing.keep_turn(pace)
             return
         if actor.alarm < 0:
             if pace and isinstance(pace.strategy, OnChange) and _has_timer_due(actor):
@@ -222,7 +225,9 @@ class Schedule:
             if soonest < NEVER:
                 self.alarms.set(actor, soonest)
         cut_short = actor.work is not None and bool(actor.work.handlers)
-        if pace is not None:
+        if cut_short:  # the rest of the turn follows the async handler
+            self.pacing.keep_turn(pace)
+        elif pace is not None:
             self.pacing.give_turn(actor, pace)
         elif actor.ticking or actor.inputs is not None:
             ticking.turn(actor, self.dt)
@@ -231,12 +236,17 @@ class Schedule:
             if cut_short:
                 actor.ties.handling_since -= 1
 
-    def make_up(self, actor: Actor, missed: int) -> None:
-        """Gives an actor the turns that an async handler kept it from."""
+    def make_up(self, actor: Actor, missed: int, overdue: bool) -> None:
+        """Gives an actor the turns that an async handler kept it from. With a strategy, that is one at most."""
+        pace = actor.ties.pace
+        if pace is not None or not actor.ticking:
+            missed = min(missed, 1)
+        if pace is not None and overdue and missed > 0:
+            pace.due = self.clock.tick
         for done in range(missed):
             if actor.ties.blocked:
                 actor.ties.handling_since -= missed - done
-            if actor.ties.blocked or not actor.alive or (done and (not actor.ticking or actor.ties.pace)):
+            if actor.ties.blocked or not actor.alive or (done and not actor.ticking):
                 return
             actor.sender = None
             if not done:
