@@ -59,6 +59,7 @@ class Ties:
     reason: str | None = None
     error: BaseException | None = None
     restarts: tuple[int, ...] = ()  # when, within the latest period
+    life = 0  # how often it has been taken down for a restart
     held: deque[Letter] | None = None  # mail that came while it was blocked
     handlers: list[tuple[Action, Letter]] | None = None  # async handlers that have yet to start
     tasks: dict[Task, Job] | None = None

@@ -53,6 +53,8 @@ class Job:
         self.scope: CancelScope | None = None
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False
+        self.life = actor.ties.life
+        self.last_root: Any = None  # its actor's data when it was cancelled
         self.done = False
         self.parked: dict[Waiter, None] = {}
         self.waits = 0  # how many of its tasks wait on the world
@@ -63,12 +65,20 @@ class Job:
         self.forked |= not getattr(self.coroutine, "cr_running", True)
         ring(self.actor.kernel.jobs.bell)
 
+    @property
+    def outlived(self) -> bool:
+        """Whether its actor has been restarted. Its cleaning up must then leave the new start alone."""
+        return self.last_root is not None and self.life != self.actor.ties.life
+
+    def data_in(self, root: Any) -> Any:
+        for name in self.action.part.names:
+            root = getattr(root, name)
+        return root
+
     def focus(self) -> None:
         """Makes `me` speak for this job's state."""
         actor = self.actor
-        actor.site, actor.data = self.action, actor.root
-        for name in self.action.part.names:
-            actor.data = getattr(actor.data, name)
+        actor.site, actor.data = self.action, self.data_in(actor.root)
 
 
 class Jobs:
@@ -106,7 +116,7 @@ class Jobs:
 
     def cancel(self, job: Job) -> None:
         """Goes ahead of all wakes, so that a task never runs on after its state has been left."""
-        job.cancelled = True
+        job.cancelled, job.last_root = True, job.actor.root
         if job.done:
             return
         if job.scope is None:

@@ -191,8 +191,10 @@ class Lifecycle:
             self.end(actor, "stopped")
             return
         self.resume(actor)
+        offered = any(later.letter and later.letter[0] is Control.STOP for later in actor.ties.appointments or ())
         self.kernel.agenda.post_later(grace, actor, actor, Control.STOP.letter(0.0))
-        delivery.deliver_next(actor, Control.STOPPING.letter(grace))
+        if not offered:  # one that is closing already would not take a second offer, and so end at once
+            delivery.deliver_next(actor, Control.STOPPING.letter(grace))
 
     def stop_children(self, actor: Actor) -> None:
         """Youngest first and deepest first, without recursion: a line of descent may be long."""

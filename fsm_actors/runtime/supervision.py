@@ -103,6 +103,7 @@ class Supervisor:
         kernel.life.block(actor, Blocked.RESTARTING)
         if failure := kernel.life.wind_down(actor):
             self.report(actor, failure)
+        ties.life += 1
         for appointment in list(ties.appointments or ()):
             if appointment.letter and appointment.letter[0] is not Control.STOP:
                 appointment.cancel()

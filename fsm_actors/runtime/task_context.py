@@ -46,13 +46,16 @@ class TaskContext:
             actor.kernel.driver.nudge()
 
     def __getattr__(self, name: str) -> Any:
+        if name == "data" and self._job.outlived:
+            return self._job.data_in(self._job.last_root)
         self._job.focus()
         value = getattr(self._job.actor, name)
         return partial(self._call, name) if getattr(value, "__self__", None) is self._job.actor else value
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._job.focus()
-        setattr(self._job.actor, name, value)
+        if not self._job.outlived:
+            self._job.focus()
+            setattr(self._job.actor, name, value)
 
     def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
         job, actor = self._job, self._job.actor
@@ -61,13 +64,17 @@ class TaskContext:
             self._check(method, arguments, keywords)
             self._request(method, arguments, keywords)
             return None
-        if job.detached and method in _INPUTS:
+        if method in _INPUTS and (job.detached or job.outlived):  # a request of a cancelled job comes to nothing
             self._check(method, arguments, keywords)
             self._request(method, arguments, keywords)
             return None
         if job.detached and method == "send_after" and actor.kernel.journal is not None:
             raise UsageError("a recording cannot hold a detached task's send_after; use me.sleep, then me.send")
+        if method == "spawn" and job.outlived:
+            raise UsageError(f"{actor.name!r} has been restarted, so its old work can have no children")
         result = getattr(actor, method)(*arguments, **keywords)
+        if method == "send_after" and job.outlived:
+            result.cancel()
         if method in ("set", "unset"):
             self._request("", (), {})
         if actor.kernel.post.boxes:

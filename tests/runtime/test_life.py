@@ -349,3 +349,15 @@ async def test_an_error_in_an_exit_hook_at_the_close_comes_out_after_all_have_ru
             world.spawn(PUPPET, "a")
             world.spawn(faulty)
     assert world.shared == ["+a", "-a"]
+
+
+@pytest.mark.parametrize(("second", "end"), [(9, (2, "closed")), (1, (1, None))])
+def test_a_second_graceful_stop_lets_the_closing_go_on_to_the_earlier_deadline(world, second, end):
+    chart = Chart("session")
+    chart.state("open").on("stopping", to="closing")
+    chart.state("closing").after(2, to=chart.state("closed", final=True))
+    ref = world.spawn(chart)
+    ref.stop(grace=5)
+    ref.stop(grace=second)
+    world.step(until=lambda _: not ref.alive)
+    assert (world.now, ref.outcome) == end

@@ -3,9 +3,10 @@
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
+import anyio
 import pytest
 
-from fsm_actors import ActorStopped, Chart, Restart, transient
+from fsm_actors import ActorStopped, Chart, Restart, UsageError, transient
 from tests.runtime.charts import PUPPET, Boom, boom, do, notes, puppet, tasked
 
 pytestmark = pytest.mark.anyio
@@ -182,6 +183,37 @@ async def test_during_back_off_mail_waits_and_a_stop_gets_through(world):
     await ref.join()
     await world.run(60)
     assert (world.stats.restarts, world.shared.count("-puppet-0")) == (1, 2)
+
+
+@pytest.mark.parametrize("backoff", [0, 0.01])
+async def test_a_task_that_is_still_cleaning_up_leaves_the_new_start_alone(either, backoff):
+    cleaned = either.channel()
+
+    async def work(me):
+        me.data.count = me.world.stats.restarts + 1
+        try:
+            await me.sleep("1d")
+        finally:
+            if me.data.count == 1:
+                with anyio.CancelScope(shield=True):
+                    await me.sleep(0.003)
+                seen, me.data.count = me.data.count, -1
+                me.set(result="closed")
+                me.send_after(0.001, me.ref, "leave")
+                with pytest.raises(UsageError, match="has been restarted"):
+                    me.spawn(PUPPET)
+                cleaned.send_nowait(seen)
+
+    chart = tasked(work)
+    chart.on("boom", do=boom)
+    async with either:
+        ref = either.spawn(chart, on_error=Restart(backoff=backoff))
+        await either.run(ticks=1)
+        ref.send_nowait("boom")
+        await either.run(ticks=20)
+        cleaned.close()
+        assert [seen async for seen in cleaned] == [1]
+        assert (ref.states, ref.data.count, ref.data.result) == (["working"], 2, None)
 
 
 def test_data_that_cannot_be_made_again_ends_the_actor(world):
