@@ -23,7 +23,7 @@ from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
 from fsm_actors.swarm.plan import Plan, plan_of
 from fsm_actors.swarm.rows import Array, count, rows_of
-from fsm_actors.swarm.values import Spread, value_of, varies
+from fsm_actors.swarm.values import Spread, is_array, value_of, varies
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.refs import ActorRef
@@ -53,6 +53,8 @@ class Selection:
             for key, value in values.items():
                 values[key] = Spread(crowd.size, self._selection, value) if varies(value) else value
             event = Event(name, **values)
+        elif arrays := [key for key in event.__dataclass_fields__ if is_array(getattr(event, key, None))]:
+            raise DataError(f"a dataclass is one event for all; for an array, write send({name!r}, {arrays[0]}=...)")
         _run(crowd, settle.receive, self._selection, name, event)
 
     def set(self, /, **fields: Any) -> None:

@@ -66,6 +66,9 @@ class Lookup:
     def __init__(self, array: Array) -> None:
         self.array = array
 
+    def __bool__(self) -> bool:
+        raise not_a_number(self)
+
     def __repr__(self) -> str:
         return "a whole array; index it, or keep it in a field"
 
@@ -73,6 +76,20 @@ class Lookup:
 def shared(value: Any) -> Any:
     """A Python object as a value that is the same for all entities."""
     return Lookup(np.asarray(value)) if is_array(value) else value_of(value, 0, "")
+
+
+def members(items: Any) -> Any:
+    """A container that all entities share, with each thing in it as `shared` gives it."""
+    if isinstance(items, dict):
+        return dict(zip(members(list(items)), members(list(items.values())), strict=True))
+    if not isinstance(items, list | tuple | set | frozenset) or set(map(type, items)) <= {int, float, str, bool}:
+        return items
+    return (list if isinstance(items, list | tuple) else set)(map(shared, items))
+
+
+def is_unknown(value: Any) -> bool:
+    """Whether `value` stands, in a rehearsal, for what an event or a bound object will hold."""
+    return isinstance(value, np.ndarray) and value.dtype.kind == "b" and not len(value)
 
 
 def varies(value: Any) -> bool:
@@ -108,7 +125,11 @@ def number(value: Any) -> Any:
         return int(value)
     if isinstance(value, float):
         return value
-    raise Unfit(f"a swarm calculates with numbers, not with {value!r:.60}")
+    raise not_a_number(value)
+
+
+def not_a_number(value: Any) -> Unfit:
+    return Unfit(f"a swarm calculates with ints and floats, not with {value!r:.60}")
 
 
 def as_choice(value: Any, size: int) -> Choice:

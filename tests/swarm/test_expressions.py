@@ -4,19 +4,28 @@ import itertools
 import math
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
+from fractions import Fraction
 from types import SimpleNamespace
 from typing import Literal
 
 import numpy as np
 import pytest
 
-from fsm_actors import Chart, DataError, Machine
+from fsm_actors import Chart, ChartError, DataError, Machine
 from fsm_actors.swarm import Swarm
 from tests.swarm.charts import attempt, expect_same
 
 INTS = [0, 1, -1, 7, -3, 2**31, 2**53 + 1, -(2**53) - 1, 2**62, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 0.5, -2.5, 3.0, 2.0**53, 2.0**63, 1e308, 5e-324, math.inf, -math.inf, math.nan]
 BINDINGS = {"table": np.array([0.5, 1.5, 2.5]), "steps": [1, 2, 3], "rules": SimpleNamespace(rate=0.25)}
+BINDINGS |= {
+    "found": list(np.arange(1, 3)),
+    "by_number": dict(zip(np.arange(3), np.arange(3) * 10, strict=True)),
+    "tables": {"cost": np.array([5, 6, 7]), "least": np.int64(1)},
+    "many": {number * (-3) ** (number % 2): number for number in range(100)} | {2**63 - 1: 7},
+    "third": Fraction(1, 3),
+    "pairs": ((1, 2), (3, 4)),
+}
 
 
 def both_ways(field, text, **columns):
@@ -119,6 +128,39 @@ def test_comparisons(text):
     assert error is None and ours == theirs
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("i in found", "i > found[0]", "found[i]", "random.choice(found)", "i in by_number", "by_number[i]"),
+        *("tables['cost'][i]", "i == tables['least']", "i in many", "many[i]"),
+    ],
+)
+def test_bound_containers_may_be_large_and_hold_numpys_values(text):
+    error, swarm, machines = both_ways("n", text, i=[*INTS, 2, 98, -297, -298])
+    ours, theirs = results("n", swarm, machines)
+    assert error is None and ours == theirs
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("x > third", "x == table", "1.5 in table", "1 if table else 0", "(table * 2)[i]", "random.choice(table)"),
+        *("pairs[i][0]", "mood[0] == 'c'", "'a' in mood", "mood in 'calmer'", "me.meta.speed"),
+    ],
+)
+def test_what_could_never_run_is_refused_before_it_does(text):
+    doc = {"chart": "c", "data": {"i": 0, "x": 0.0}, "fields": {"mood": ["calm", "wild"]}, "meta": {"speed": 0.5}}
+    chart = Chart.from_dict({**doc, "on": {"go": {"do": f"i = {text}"}}}, BINDINGS)
+    with pytest.raises(ChartError, match="in the effect `i = "):
+        Swarm(chart, 2)
+
+
+def test_a_fraction_that_is_sent_is_no_silent_misfit():
+    swarm = Swarm(Chart("c", {"x": 0.0}).on("go", when="x > event.limit", do="x = 9"), 2)
+    with pytest.raises(DataError, match="Fraction"):
+        swarm.send("go", limit=Fraction(1, 3))
+
+
 def test_a_masked_update_leaves_the_bits_of_the_others():
     chart = Chart("drift", {"x": -0.0, "v": 1.0})
     chart.state("still").on("go", to="moving")
@@ -192,6 +234,7 @@ class Things:
         "word = None",
         "side = {1: 'right', 5: 'left'}[size]",
         "emit(side, word=word)",
+        "n = 1 + (word < random.choice(['a', 'z'])) + (None > random())",
     ],
 )
 def test_enums_and_choices(text):
@@ -200,7 +243,7 @@ def test_enums_and_choices(text):
     rows = list(itertools.product(Colour, Size, [*Word, None], ["left", "right"]))
     names = ("colour", "size", "word", "side")
     swarm = Swarm(chart, len(rows), dict(zip(names, zip(*rows, strict=True), strict=True)))
-    machines = [Machine(chart, dict(zip(names, row, strict=True))) for row in rows]
+    machines = [Machine(chart, dict(zip(names, row, strict=True)), entity=at) for at, row in enumerate(rows)]
     before = swarm.digest()
     for one in (swarm, *machines):
         one.send("go")

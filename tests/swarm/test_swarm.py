@@ -169,6 +169,32 @@ def test_what_it_cannot_run_is_refused_with_its_place(line, words, tmp_path):
     assert caught.value.file.endswith("chart.yaml") and caught.value.line in (4, 5) and "'a'" in caught.value.cause
 
 
+def test_scxml_runs_unless_it_needs_ecmascript(tmp_path):
+    def chart(cond):
+        (tmp_path / "c.scxml").write_text(
+            f"""<scxml xmlns="http://www.w3.org/2005/07/scxml" version="1.0"><state id="a"><state id="i">
+            <transition event="go" cond="{cond}"><raise event="on"/></transition><transition event="on" target="f"/>
+            </state><final id="f"/><transition event="done.state.a" target="b"/></state><state id="b"/></scxml>"""
+        )
+        return load(tmp_path / "c.scxml")
+
+    swarm = Swarm(chart("!In('b')"), 3)
+    swarm[1:].send("go")
+    assert swarm.counts() == {"a/i": 1, "b": 2}
+    with pytest.raises(ChartError, match=r"c.scxml:2: in the guard .* SCXML's expressions"):
+        Swarm(chart("-1 % 3 == -1"), 3)
+
+
+def test_a_dataclass_event_is_one_for_all():
+    hit = make_dataclass("Hit", ["damage"])
+    swarm = Swarm(Chart("c", {"hp": 10}).on(hit, do="hp -= event.damage"), 2)
+    swarm.send(hit(1))
+    with pytest.raises(DataError, match=r"send\('Hit', damage=...\)"):
+        swarm.send(hit(np.arange(2)))
+    swarm.send("Hit", damage=np.arange(2))
+    assert swarm.data.hp.tolist() == [9, 8]
+
+
 def test_all_faults_are_told_together():
     chart = Chart("c", {"name": "Bob", "bag": [], "target": None}).defer("x")
     with pytest.raises(ChartError) as caught:
@@ -242,6 +268,16 @@ def test_the_work_in_python_does_not_grow_with_the_entities():
     assert work(10_000) < 1.5 * work(1_000)
 
 
+@pytest.mark.parametrize("text", ["n = n in towns", "n = towns[n]"])
+def test_the_work_in_python_does_not_grow_with_a_bound_map(text):
+    def work(size):
+        swarm = Swarm(Chart("c", {"n": 0}, bindings={"towns": dict.fromkeys(range(size), 1)}).on("go", do=text), 9)
+        return calls_in(lambda: swarm.send("go"))
+
+    work(100)
+    assert work(1_000) < 1.5 * work(100)
+
+
 def vectorized_chart():
     @vectorized
     def pull(x, strength):
@@ -285,6 +321,30 @@ def test_a_vectorized_function_runs_alike_in_a_swarm_and_in_a_machine():
         seen |= set(swarm.counts())
     assert seen == {"roaming", "resting"}
     assert [type(getattr(machines[3].data, name)) for name in ("x", "hits", "mood")] == [float, int, str]
+
+
+@pytest.mark.parametrize(
+    ("do", "expected"),
+    [
+        (vectorized(lambda me, event: setattr(me.data, "n", 5 * ~(event.level > 0))), [5, 0, 0]),
+        (vectorized(lambda me, event: setattr(me.data, "n", 5 * ~(event.same > 9))), [5, 5, 5]),
+        (vectorized(lambda me: setattr(me.data, "n", me.random.choice(np.array([4, 4])))), [4, 4, 4]),
+        ("note(me, event.level)", [5, 0, 0]),
+        ("n = calm(event)", [5, 0, 0]),
+    ],
+)
+def test_a_vectorized_function_has_numpys_arithmetic_on_all_that_it_is_given(do, expected):
+    bindings = {
+        "note": vectorized(lambda me, level: setattr(me.data, "n", 5 * ~(level > 0))),
+        "calm": vectorized(lambda event: 5 * ~(event.level > 0)),
+    }
+    chart = Chart("c", {"n": 0}, bindings=bindings).on("go", do=do)
+    swarm, machines = Swarm(chart, 3), [Machine(chart, entity=row) for row in range(3)]
+    swarm.send("go", level=np.arange(3), same=1)
+    for row, machine in enumerate(machines):
+        machine.send("go", level=row, same=1)
+    expect_same(swarm, machines)
+    assert swarm.data.n.tolist() == expected
 
 
 @pytest.mark.parametrize(

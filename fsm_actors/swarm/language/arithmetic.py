@@ -7,7 +7,8 @@ divides by zero; and it turns an int into a float before it divides or compares,
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from enum import Enum
 from typing import Any, Final
 
 import numpy as np
@@ -16,11 +17,25 @@ from fsm_actors.chart.language import sizes
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.rows import Array
-from fsm_actors.swarm.values import LOWEST, Choice, Unfit, as_choice, kind_of, number, varies
+from fsm_actors.swarm.values import (
+    HIGHEST,
+    LOWEST,
+    Choice,
+    Lookup,
+    Unfit,
+    as_choice,
+    is_unknown,
+    kind_of,
+    not_a_number,
+    number,
+    varies,
+)
 
 Operator = Callable[[Any, Any], Any]
 _EXACT: Final = 2**53
-_ORDERINGS: Final = (operator.lt, operator.le, operator.gt, operator.ge)
+_FEW: Final = 32  # comparing with so many items in turn is no slower than a search
+ORDERINGS: Final = (operator.lt, operator.le, operator.gt, operator.ge)
+_NO_NUMBERS: Final = (type(None), str, bytes, Enum, list, tuple, set, frozenset, dict)
 
 
 def plainly(batch: Batch, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -28,6 +43,9 @@ def plainly(batch: Batch, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
         return function(*arguments)
     except Exception as error:
+        for argument in arguments:
+            if isinstance(argument, Lookup):  # a Machine has the array itself, and may not have failed
+                raise not_a_number(argument) from None
         batch.fail(True, error)
         return False
 
@@ -162,11 +180,15 @@ def compare(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
         return result
 
     def one(mine: Any, theirs: Any) -> bool:
-        return not (function in _ORDERINGS and (mine is None or theirs is None)) and bool(function(mine, theirs))
+        return not (function in ORDERINGS and (mine is None or theirs is None)) and bool(function(mine, theirs))
 
+    sides = (left, right)
+    for side, other in () if identity else (sides, sides[::-1]):
+        numbers = isinstance(other, np.ndarray) and kind_of(other) != "b"
+        if isinstance(side, Lookup) or (numbers and not isinstance(side, (Choice, np.ndarray, *_NO_NUMBERS))):
+            raise not_a_number(side)  # such as a Fraction, for which one number does not stand for all
     if not varies(left) and not varies(right):
         return plainly(batch, one, left, right)
-    sides = (left, right)
     if any(isinstance(side, np.ndarray) and kind_of(side) != "b" for side in sides):
         if any(isinstance(side, Choice) for side in sides):
             return compare(batch, function, number(left), number(right))
@@ -188,15 +210,28 @@ def compare(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
     return table.ravel().take(as_choice(left if varies(left) else right, 0).codes)
 
 
+def searched(value: Any, items: Collection[Any]) -> Array | None:
+    """For a column of ints and many whole `items`, the place of each among those, or -1. Else None."""
+    if len(items) <= _FEW or not isinstance(value, np.ndarray) or kind_of(value) != "i":
+        return None
+    if set(map(type, items)) != {int} or min(items) < LOWEST or max(items) > HIGHEST:
+        return None
+    known, first = np.unique(np.fromiter(items, np.int64), return_index=True)
+    nearest = known[:-1].searchsorted(value)
+    return np.where(known[nearest] == value, first[nearest], -1)
+
+
 def contains(batch: Batch, value: Any, items: Any) -> Any:
     if not isinstance(items, list | tuple | set | frozenset | dict):
-        if varies(items) and batch.size:
-            raise Unfit("in a swarm `in` looks in a list that is written out, bound or sent")
-        if varies(items) or (isinstance(value, Choice) and not batch.size):
+        if is_unknown(items) or (is_unknown(value) and isinstance(items, str)):
             return np.empty(0, bool)
+        if varies(items):
+            raise Unfit("in a swarm `in` looks in a list that is written out, bound or sent")
         if varies(value):
             raise Unfit(f"in a swarm `in` looks in a list, not in {items!r:.40}")
         return plainly(batch, operator.contains, items, value)
+    if (places := searched(value, items)) is not None:
+        return places >= 0
     found: Any = False
     for item in items:
         found = found | compare(batch, operator.eq, value, item)

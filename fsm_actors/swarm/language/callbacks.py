@@ -26,6 +26,8 @@ from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.draws import DRAWS
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
+    HIGHEST,
+    LOWEST,
     Choice,
     Column,
     Lookup,
@@ -162,7 +164,8 @@ class Many(_Me):
         self._batch.crowd.data[name][rows] = stored
 
     def _draw(self, word: str, *arguments: Any) -> Any:
-        given = arguments if word == "choice" else [value_of(one, self._size, "an argument") for one in arguments]
+        each = functools.partial(value_of, size=self._size, what="an argument")
+        given = [list(map(each, one)) if word == "choice" else each(one) for one in arguments]
         with np.errstate(all="ignore"):
             return _shown(DRAWS[word](self._batch, *given), self._size)
 
@@ -229,6 +232,15 @@ def _shown(value: Any, size: int) -> Any:
     return np.full(size, value) if isinstance(value, int | float) else value
 
 
+def _as_numpy(value: Any) -> Any:
+    """Makes NumPy's of Python's numbers, an event's too, so that `~(level > 0)` means what it does for an array."""
+    if isinstance(value, Event):
+        return Event(value.type, **{key: _as_numpy(one) for key, one in vars(value).items()})
+    if type(value) in (bool, float) or (type(value) is int and LOWEST <= value <= HIGHEST):
+        return np.array(value)[()]
+    return value
+
+
 @contextmanager
 def _calling() -> Iterator[None]:
     token = _WIDENED.set(True)
@@ -255,7 +267,7 @@ def vectorized(function: F) -> F:
         me = None if entity is None else One(cast("Entity", entity))
 
         def widened(one: Any) -> Any:
-            return _shown(one, 1) if me is None else me if one is entity else one
+            return _as_numpy(_shown(one, 1) if me is None else me if one is entity else one)
 
         with _calling():
             result = function(*map(widened, arguments), **{key: widened(one) for key, one in keywords.items()})
@@ -292,7 +304,7 @@ def call(batch: Batch, function: Any, label: str, arguments: Sequence[Any], keyw
     contexts = [one for one in (*arguments, *keywords.values()) if isinstance(one, Many)]
 
     def widened(one: Any) -> Any:
-        return _shown(one, batch.size) if varies(one) or isinstance(one, Lookup) or not contexts else one
+        return _as_numpy(_shown(one, batch.size) if varies(one) or isinstance(one, Lookup) or not contexts else one)
 
     try:
         with _calling():

@@ -14,7 +14,7 @@ from fsm_actors.swarm.language.arithmetic import binary
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.functions import one_of
 from fsm_actors.swarm.rows import Array
-from fsm_actors.swarm.values import Unfit, kind_of, number
+from fsm_actors.swarm.values import Unfit, is_unknown, kind_of, number
 
 _HALF: Final = 0xFFFFFFFF
 _BITS: Final = 53
@@ -85,8 +85,8 @@ def randint(batch: Batch, a: Any, b: Any) -> Any:
 
 def choice(batch: Batch, items: Sequence[Any]) -> Any:
     if not isinstance(items, list | tuple):
-        if not batch.size:
-            return np.empty(0, bool)  # a rehearsal does not know what events will hold
+        if is_unknown(items):
+            return items
         raise Unfit("in a swarm `random.choice` takes a list")
     batch.fail(not items, IndexError("Cannot choose from an empty sequence"))
     return one_of(batch, items, _below(batch, len(items)))

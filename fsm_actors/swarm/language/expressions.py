@@ -25,11 +25,23 @@ from fsm_actors.chart.model import Action
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import UnknownName, suggest
 from fsm_actors.swarm.language import callbacks
-from fsm_actors.swarm.language.arithmetic import binary, compare, contains, plainly, unary
+from fsm_actors.swarm.language.arithmetic import ORDERINGS, binary, compare, contains, plainly, unary
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.draws import DRAWS
-from fsm_actors.swarm.language.functions import FUNCTIONS, item, select
-from fsm_actors.swarm.values import Column, Spread, Unfit, kind_of, merged, part_of, shared, truth, varies
+from fsm_actors.swarm.language.functions import FUNCTIONS, item, select, shared_item
+from fsm_actors.swarm.values import (
+    Choice,
+    Column,
+    Spread,
+    Unfit,
+    kind_of,
+    members,
+    merged,
+    part_of,
+    shared,
+    truth,
+    varies,
+)
 
 if TYPE_CHECKING:
     from fsm_actors.swarm.plan import Plan
@@ -161,8 +173,10 @@ class Expressions:
                 test, yes, no = self.condition(node.test), self.value(node.body), self.value(node.orelse)
                 return lambda batch: either(batch, test(batch), lambda some, _: yes(some), lambda some, _: no(some))
             case ast.Subscript() if not isinstance(node.slice, ast.Slice):
-                items, index = self._items(node.value), self.value(node.slice)
-                return lambda batch: item(batch, items(batch), index(batch))
+                written = isinstance(node.value, ast.List | ast.Tuple | ast.Dict)
+                items, look = (self._items(node.value), item) if written else (self.value(node.value), shared_item)
+                index = self.value(node.slice)
+                return lambda batch: look(batch, items(batch), index(batch))
         raise refusal(ast.unparse(node))
 
     def _items(self, node: ast.expr, *, unordered: bool = False) -> Compute:
@@ -175,7 +189,8 @@ class Expressions:
                 ast.literal_eval(key): self.value(one) for key, one in zip(node.keys, node.values, strict=True) if key
             }
             return lambda batch: {key: one(batch) for key, one in pairs.items()}
-        return self.value(node)
+        given = self.value(node)
+        return lambda batch: members(given(batch))
 
     def _chain(self, signs: Sequence[ast.cmpop], terms: Sequence[ast.expr]) -> Branch:
         sign, function = signs[0], OPERATORS.get(type(signs[0]))
@@ -194,7 +209,14 @@ class Expressions:
                 return test
             return either(batch, test, lambda some, places: rest(some, part_of(right, places)), lambda *_: False)
 
-        return run
+        def ordering(batch: Batch, left: Any) -> Any:
+            """With None on the left it is false, and the right is not worked out."""
+            if isinstance(left, Choice) and None in left.values:
+                known = left.map(lambda one: one is not None)
+                return either(batch, known, lambda some, places: run(some, left[places]), lambda *_: False)
+            return left is not None and run(batch, left)
+
+        return ordering if function in ORDERINGS else run
 
     def _either_operand(self, node: ast.BoolOp) -> Compute:
         first, others = self.value(node.values[0]), node.values[1:]
@@ -242,13 +264,13 @@ class Expressions:
             return partial(_event_field, word)
         if self.column(node.value):
             raise refusal(ast.unparse(node))
-        holder = self.value(node.value)
+        holder, fixed = self.value(node.value), ast.unparse(node).startswith("me.meta.")
 
         def run(batch: Batch) -> Any:
             found = holder(batch)
             if isinstance(found, type):  # an enum; the language lets no other class through
                 return getattr(found, word)
-            if not batch.size:
+            if not batch.size and (varies(found) or not fixed):  # a bound object may change
                 return _UNKNOWN
             if varies(found):
                 raise refusal(ast.unparse(node))

@@ -9,14 +9,16 @@ from typing import Any, Final
 
 import numpy as np
 
-from fsm_actors.swarm.language.arithmetic import binary, compare, plainly, unary
+from fsm_actors.swarm.language.arithmetic import binary, compare, plainly, searched, unary
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     Choice,
     Lookup,
     Unfit,
+    is_unknown,
     kind_of,
+    members,
     merged,
     number,
     part_of,
@@ -37,18 +39,26 @@ def select(batch: Batch, test: Any, yes: Any, no: Any) -> Any:
     return merged(batch.size, [(places, part_of(value, places)) for places, value in sides])
 
 
-def item(batch: Batch, items: Any, index: Any) -> Any:
-    """`items[index]`, for a list that all entities share or that is written out."""
+def shared_item(batch: Batch, items: Any, index: Any) -> Any:
+    """`items[index]`, for a container of the user's, which may hold NumPy's numbers and arrays."""
+    if not varies(index) and not varies(items):
+        return shared(plainly(batch, operator.getitem, items.array if isinstance(items, Lookup) else items, index))
     if isinstance(items, Lookup):
         return _looked_up(batch, items.array, index)
+    if is_unknown(items) or (is_unknown(index) and not isinstance(items, list | tuple | dict)):
+        return np.empty(0, bool)
+    return item(batch, members(items), index)
+
+
+def item(batch: Batch, items: Any, index: Any) -> Any:
+    """`items[index]`, for a list or a map of values."""
     if not varies(index) and not varies(items):
         return plainly(batch, operator.getitem, items, index)
-    if not batch.size and not isinstance(items, list | tuple | dict):
-        return np.empty(0, bool)  # a rehearsal does not know what events will hold
     if isinstance(items, dict):
-        places = np.full(batch.size, -1)
-        for place, key in enumerate(items):
-            places[np.broadcast_to(compare(batch, operator.eq, index, key), batch.size)] = place
+        if (places := searched(index, items)) is None:
+            places = np.full(batch.size, -1)
+            for place, key in enumerate(items):
+                places[np.broadcast_to(compare(batch, operator.eq, index, key), batch.size)] = place
         batch.fail(places < 0, KeyError("the map has no such key"))
         return one_of(batch, list(items.values()), places)
     if not isinstance(items, list | tuple) or kind_of(index := number(index)) != "i":
@@ -58,8 +68,6 @@ def item(batch: Batch, items: Any, index: Any) -> Any:
 
 
 def _looked_up(batch: Batch, array: Array, index: Any) -> Any:
-    if not varies(index):
-        return shared(plainly(batch, operator.getitem, array, index))
     if array.ndim != 1 or not len(array) or kind_of(index := number(index)) != "i":
         raise Unfit("a swarm looks items up by an int, in an array that has one dimension and is not empty")
     batch.fail((index < -len(array)) | (index >= len(array)), IndexError("index out of range"))
@@ -70,13 +78,11 @@ def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
     if not items:
         return False
     index = index % len(items)
+    if (kinds := set(map(type, items))) in ({float}, {bool}, {int}):
+        return np.array(items, np.int64 if kinds == {int} else None)[index]
     if any(map(varies, items)):
         places = [(index == place).nonzero()[0] for place in range(len(items))]
         return merged(batch.size, [(some, part_of(one, some)) for some, one in zip(places, items, strict=True)])
-    if {type(one) for one in items} == {float}:
-        return np.array(items)[index]
-    if {type(one) for one in items} == {int}:
-        return np.array(items, np.int64)[index]
     return merged(len(items), [(np.array([place]), one) for place, one in enumerate(items)])[index]
 
 

@@ -30,6 +30,9 @@ def compile_action(plan: Plan, action: Action) -> Code:
     compiler = Statements(plan, action)
     if action.expression is not None:
         tree = action.expression.tree
+        imported = hasattr(action.label, "translator")  # an importer's text has its own dialect
+        if imported and not all(map(_means_the_same, ast.walk(tree))):
+            raise Unfit("of SCXML's expressions a swarm runs only a lone In() or !In(); write the chart in YAML")
         if isinstance(tree, ast.Module):
             return compiler.block(tree.body)
         return compiler.test(tree) if action.kind == "guard" else compiler.value(tree)
@@ -40,6 +43,13 @@ def compile_action(plan: Plan, action: Action) -> Code:
     if action.kind == "guard":
         return compiler.tester(lambda batch: truth(call(batch)), pure=False)
     return call if action.kind in _VALUES else lambda place: place.exactly(call)
+
+
+def _means_the_same(node: ast.AST) -> bool:
+    """Whether this piece of an imported text does in ECMAScript what it does in our expressions."""
+    if isinstance(node, ast.Attribute):
+        return node.attr in ("is_in", "emit")
+    return not isinstance(node, ast.BinOp | ast.Compare | ast.Subscript | ast.USub | ast.UAdd)
 
 
 def rehearse(nobody: Crowd, action: Action, code: Code) -> None:
