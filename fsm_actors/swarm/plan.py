@@ -31,6 +31,7 @@ class Plan:
         program, nodes, rules = self.program, model.nodes, list(model.rules())
         self.faults: list[Fault] = []
         self.columns: dict[str, Column] = {}
+        self.frozen: set[str] = set()  # the columns that a machine could not assign
         for part in model.parts:
             self._add_columns(part)
         for node in nodes:
@@ -105,6 +106,8 @@ class Plan:
             self.faults.append(Fault(part.root.where, cause))
         for name, field in schema.fields.items():
             name = ".".join((*part.names, name))
+            if frozen:
+                self.frozen.add(name)
             try:
                 self.columns[name] = Column(name, field)
             except Unfit as refusal:

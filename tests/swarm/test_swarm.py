@@ -382,3 +382,10 @@ def test_a_data_class_whose_own_code_would_be_skipped_is_refused(method):
     cls = make_dataclass("Body", [("hp", int, 1)], namespace={method: lambda *_: None})
     with pytest.raises(ChartError, match=f"Body.{method} would have to run"):
         Swarm(Chart("c", data=cls), 3)
+
+
+def test_frozen_data_is_read_but_not_assigned():
+    cls = make_dataclass("Body", [("hp", int, 1)], frozen=True)
+    assert Swarm(Chart("c", cls).on("go", when="hp > 0", do="stop()"), 3).data.hp.tolist() == [1, 1, 1]
+    with pytest.raises(ChartError, match=r"`hp -= 1`.*frozen"):
+        Swarm(Chart("c", cls).on("go", do="hp -= 1"), 3)

@@ -132,6 +132,8 @@ class Statements(Expressions):
         column = self.column(node)
         if column is None:
             raise refusal(f"{ast.unparse(node)} = ...", "mode" * (ast.unparse(node) == "me.mode"))
+        if column.name in self.plan.frozen:
+            raise Unfit(f"the field {column.name!r} is of a frozen data class; take `frozen=True` off")
         return column
 
     def _assign(self, column: Column, node: ast.expr) -> Statement:
