@@ -28,7 +28,7 @@ def check_actors(scenario: Scenario, reader: Reader) -> bool:
     seen: dict[str, Entry] = {}
     for entry in scenario.entries:
         with reader.checking(entry.where):
-            check_data(entry, filled(entry.data, scenario.params))
+            check_data(entry, filled(entry.data, scenario.params), entry.size(scenario.params))
         for name in entry.names(scenario.params) if len(scenario.entries) > 1 else ():
             if (first := seen.setdefault(name, entry)) is not entry:
                 reader.fault(entry.where, f"{name!r:.80} is on line {first.where.line} too; give it another `name`")
@@ -36,12 +36,25 @@ def check_actors(scenario: Scenario, reader: Reader) -> bool:
     return True
 
 
-def check_data(entry: Entry, data: Mapping[str, Any]) -> None:
+def check_data(entry: Entry, data: Mapping[str, Any], size: int) -> None:
     """Raises `DataError`. A swarm's field may also take a list, with an item for each entity."""
     if entry.chart is not None:
-        if entry.swarm:
-            data = {name: value[0] if isinstance(value, list) and value else value for name, value in data.items()}
-        model_of(entry.chart).schema.checked(data)
+        model_of(entry.chart).schema.checked(_firsts(data, size) if entry.swarm else data)
+
+
+def _firsts(data: Mapping[str, Any], size: int) -> dict[str, Any]:
+    """The values of a swarm's first entity."""
+    values = {}
+    for name, value in data.items():
+        if isinstance(value, Mapping):
+            values[name] = _firsts(value, size)
+        elif not isinstance(value, list):
+            values[name] = value
+        elif len(value) != size:
+            raise DataError(f"{name!r} has {len(value):,} values for {size:,} entities; give one for all, or one each")
+        elif value:
+            values[name] = value[0]
+    return values
 
 
 def check_events(scenario: Scenario, reader: Reader) -> None:
@@ -57,7 +70,7 @@ def check_events(scenario: Scenario, reader: Reader) -> None:
         if cue.action == "set":
             try:
                 for entry in reached[cue.to]:
-                    check_data(entry, filled(cue.data, scenario.params))
+                    check_data(entry, filled(cue.data, scenario.params), entry.size(scenario.params))
             except DataError as error:
                 reader.fault(cue.where, str(error))
 

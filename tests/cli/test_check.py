@@ -161,3 +161,10 @@ def test_the_command_starts_without_the_heavy_packages():
     program = f"import sys, fsm_actors.cli as cli; assert not {heavy} & set(sys.modules); cli.main()"
     result = subprocess.run([sys.executable, "-c", program, "--version"], capture_output=True, text=True, check=False)
     assert (result.stderr, result.stdout.split()[0]) == ("", "fsm-actors")
+
+
+def test_what_a_swarm_cannot_run_is_found_in_a_scenario(check):
+    Path("named.yaml").write_text("data: {name: bob}\n" + SOUND)
+    Path("crowd.yaml").write_text("until: 1s\nactors: [{chart: named.yaml, swarm: true, count: 2}]")
+    result = CliRunner().invoke(app, ["check", "crowd.yaml"])
+    assert result.exit_code == 1 and "named.yaml:1: error: the field 'name' is free text" in result.stdout

@@ -102,6 +102,7 @@ class Misspelt:
         (lambda chart, a: a.task(lambda me: (yield)), "has a `yield`"),
         (lambda chart, a: a.on_enter(print, order="last"), "order"),
         (lambda chart, a: a.handle("x")(coroutine), "spawn the chart in a World"),
+        (lambda chart, a: a.task(lambda me: me.sleep(1)), "spawn the chart in a World"),
         (lambda chart, a: a.bind(Misspelt), "on_update"),
         (lambda chart, a: a.bind(object()), "no method"),
     ],

@@ -259,3 +259,11 @@ def test_a_setup_that_runs_past_an_event_is_refused(scenario):
     assert seen(Run(scenario(A + "python: rules.py\n" + hits(1, 2), rules_py=rules)).play()) == [1, 2]
     with pytest.raises(ChartError, match=r"scenario\.yaml:5: `setup` has run the world past this event"):
         Run(scenario(A + "python: rules.py\n" + hits(0.5, 2), rules_py=rules))
+
+
+def test_a_swarm_takes_a_list_for_a_field_of_an_included_chart(scenario):
+    files = {"a_yaml": "states: {left: {include: b.yaml}}", "b_yaml": "{data: {ammo: 1}, states: {armed: }}"}
+    text = "until: 1s\nactors: [{chart: a.yaml, name: crowd, swarm: true, count: 2, data: {left: {ammo: %s}}}]"
+    assert list(Run(scenario(text % [5, 6], **files)).world["crowd"].data.swarm.data.left.ammo) == [5, 6]
+    with pytest.raises(ChartError, match=r"scenario\.yaml:2: 'ammo' has 3 values for 2 entities"):
+        scenario(text % [5, 6, 7], **files)

@@ -10,6 +10,8 @@ from functools import cache
 
 from fsm_actors.chart.builder import model_of
 from fsm_actors.chart.model import Model
+from fsm_actors.errors import ChartError
+from fsm_actors.extras import MissingExtra
 from fsm_actors.scenario import Scenario
 from fsm_actors.scenario.model import is_pattern, matcher
 from fsm_actors.views.lint import lint
@@ -25,7 +27,21 @@ def lint_scenario(scenario: Scenario) -> list[Finding]:
     fields = {field for cue in scenario.events if cue.action in ("send", "publish") for field in cue.data}
     findings = [finding for model in models for finding in lint(model, included=model.spec in parts)]
     findings += (finding for model in models for finding in event_fields(model, fields))
-    return [*_listed_events(scenario, words), *findings, *_mail(words)]
+    return [*_listed_events(scenario, words), *findings, *_mail(words), *_swarms(scenario)]
+
+
+def _swarms(scenario: Scenario) -> Iterator[Finding]:
+    """With Python it cannot tell, since the functions are only stand-ins here."""
+    charts = dict.fromkeys(entry.chart for entry in scenario.entries if entry.swarm and scenario.python is None)
+    for chart in filter(None, charts):
+        try:
+            from fsm_actors.swarm.plan import plan_of
+
+            plan_of(model_of(chart))
+        except MissingExtra:
+            return
+        except ChartError as error:
+            yield from (Finding(fault.where, "invalid", fault.cause, "error") for fault in error.faults)
 
 
 def _listed_events(scenario: Scenario, words: dict[Model, Vocabulary]) -> Iterator[Finding]:
