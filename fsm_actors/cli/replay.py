@@ -87,15 +87,13 @@ def _tracer(pattern: str | None) -> Any:
 
 def _result(past: Replay, world: World) -> dict[str, Any]:
     """What `run --json` would have printed, had the run ended here."""
-    from fsm_actors.runtime.world import kernel_of
     from fsm_actors.scenario import results
     from fsm_actors.store.scenarios import ScenarioReplay
 
     if isinstance(past, ScenarioReplay) and past.run is not None:
         if world.tick == past.last:
             return past.run.result()
-        if past.run.feed.sent_now and not kernel_of(world).jobs.known:
-            world.settle()
+        past.conclude()
         with suppress(Exception):  # `measure` was written for the end of the run
             return past.run.result()
     actors = {ref.name: results.actor(ref) for ref in world.actors}

@@ -169,15 +169,18 @@ class Player:
             self.checked, self.ticks_since_check = saved["checked"], saved["unchecked"]
         self.mark_at = perf_counter() + _MARK_GAP
 
-    def play(self, until: int | None) -> bool:
-        """Plays to the end of the tick `until`, or of the log. False if a coroutine must be woken first."""
+    def play(self, until: int | None, rest: bool = False) -> bool:
+        """Plays to the end of the tick `until`, or of the log. False if a coroutine must be woken first.
+
+        With `rest` it goes on to just before the next tick.
+        """
         kernel = self.kernel
         while (entry := self._next()) is not None:
             with checking(self.file.what):
                 kind, beats = expect(entry[0], str), self.beats + integer(entry[1], 0)
                 tick = self.tick + integer(entry[2], kind == "tick") if kind in ("tick", "jump") else self.tick
             arrived = until is not None and kernel.clock.tick >= until and not kernel.schedule.open
-            if arrived and (kind not in ("check", "stop") or beats > self.beats):
+            if arrived and not rest and (kind not in ("check", "stop") or beats > self.beats):
                 return True
             if not self._deliver(beats):
                 return False
@@ -205,9 +208,9 @@ class Player:
                 marks.append(Mark(self.tick, self.part, len(self.entries), pack(saved)))
             self.mark_at = perf_counter() + max(_MARK_GAP, (perf_counter() - began) / _MARK_SHARE)
 
-    async def play_async(self, until: int | None) -> None:
+    async def play_async(self, until: int | None, rest: bool = False) -> None:
         kernel = self.kernel
-        while not self.play(until):
+        while not self.play(until, rest):
             await kernel.jobs.wake_next()
             if kernel.jobs.latest is not None:
                 await kernel.driver.await_job()

@@ -123,17 +123,20 @@ class Replay:
             for actor in player.kernel.world.actors if self._observers else ():
                 player.kernel.observers.notify("on_spawn", actor)
         player.marks = marks
-        until, world = None if tick == self.last else tick, player.kernel.world
-        if self._portal is None and not player.play(until):
+        self._advance(player, None if tick == self.last else tick)
+        self._player = player
+        return player.kernel.world
+
+    def _advance(self, player: Player, until: int | None, rest: bool = False) -> None:
+        world = player.kernel.world
+        if self._portal is None and not player.play(until, rest):
             from anyio.from_thread import start_blocking_portal
 
             self._portal = self._loop.enter_context(start_blocking_portal())
             self._loop.enter_context(self._portal.wrap_async_context_manager(world))
             self._loop.callback(self._portal.call, _forget, world)
         if self._portal is not None:
-            self._portal.call(player.play_async, until)
-        self._player = player
-        return world
+            self._portal.call(player.play_async, until, rest)
 
     def _start(self, mark: Mark) -> Player:
         world = self._blank()

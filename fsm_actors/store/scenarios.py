@@ -133,6 +133,11 @@ class ScenarioReplay(Replay):
         self._recorded, self._python = recorded, python
         self.run: Run | None = None
 
+    def conclude(self) -> None:
+        """Handles the mail that a run which ended at the present tick would have handled: its events, or the first."""
+        if self._player is not None and self.run is not None and (self.run.feed.sent_now or not self.run.world.tick):
+            self._advance(self._player, self.run.world.tick, rest=True)
+
     def _load(self) -> Scenario:
         """Afresh for each world, since the Python file has globals."""
         sources, key = dict(self._recorded.sources), self._recorded.python

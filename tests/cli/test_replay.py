@@ -209,3 +209,11 @@ def test_a_run_that_is_resumed_with_an_edited_chart_can_be_replayed_whole(old, n
     second = run("--resume", "run.db", "--until", "30s")
     assert second["actors"] != unedited["actors"]
     assert (replay("--to", "20s")["digest"], replay()) == (first["digest"], second)
+
+
+def test_a_replay_to_a_time_handles_its_events_in_a_world_with_tasks():
+    Path("unit.yaml").write_text(CHART + "task: {run: work}\n")
+    Path("rules.py").write_text(RULES + "\nasync def work(me):\n    me.data.x += 1\n    await me.sleep(60)\n")
+    run("--record", "run.db")
+    for moment in ("0s", "12s", "13s"):
+        assert replay("--to", moment) == run("--until", moment)
