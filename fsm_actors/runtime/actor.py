@@ -15,6 +15,7 @@ from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.asks import Ask, Reply, ask
+from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.options import OnChange, Settings, SpawnOptions
 from fsm_actors.runtime.pacing import Pace
 from fsm_actors.runtime.refs import ActorRef, Scheduled, ref_to
@@ -113,6 +114,10 @@ class Actor(Entity):
         if Blocked.HANDLING in ties.blocked:
             return ties.handling_since
         return ties.blocked_at if Blocked.PAUSED in ties.blocked else self.clock.tick
+
+    def is_in_grace(self) -> bool:
+        """Whether it has been told to stop, and has some time left."""
+        return any(later.letter and later.letter[0] is Control.STOP for later in self.ties.appointments or ())
 
     def note(self, level: str, message: str, **fields: Any) -> None:
         states = " ".join(leaf.path for leaf in self.leaves())

@@ -253,9 +253,22 @@ class Jobs:
     def _ended(self, job: Job, result: Any, error: Exception | None) -> None:
         job.done, job.coroutine = True, None
         ring(self.bell)
-        if job.cancelled and error is not None and not isinstance(error, Closed):
-            job.actor.note("error", "cancelled work failed", work=job.action.label, exc_info=error)
-            self.kernel.observers.notify("on_error", job.actor.name, error)
+        if job.cancelled:
+            self._report_late(job, error)
         control = Control.HANDLER_ENDED if job.task is None else Control.TASK_ENDED
         outcome = (job.number, None, None) if job.cancelled else (job.number, result, error)
         self.kernel.gate.enter(job.actor, control.letter(outcome), outside=job.detached)
+
+    def collect(self, number: int, error: Exception | None) -> Job | None:
+        """The job whose outcome has been delivered, unless that comes too late."""
+        job = self.known.pop(number, None)
+        if job is not None and job.cancelled:
+            self._report_late(job, error)
+            return None
+        return job
+
+    def _report_late(self, job: Job, error: Exception | None) -> None:
+        """An error that no rule or supervisor will see."""
+        if error is not None and not isinstance(error, Closed):
+            job.actor.note("error", "cancelled work failed", work=job.action.label, exc_info=error)
+            self.kernel.observers.notify("on_error", job.actor.name, error)

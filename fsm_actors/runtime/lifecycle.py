@@ -191,7 +191,7 @@ class Lifecycle:
             self.end(actor, "stopped")
             return
         self.resume(actor)
-        offered = any(later.letter and later.letter[0] is Control.STOP for later in actor.ties.appointments or ())
+        offered = actor.is_in_grace()
         self.kernel.agenda.post_later(grace, actor, actor, Control.STOP.letter(0.0))
         if not offered:  # one that is closing already would not take a second offer, and so end at once
             delivery.deliver_next(actor, Control.STOPPING.letter(grace))

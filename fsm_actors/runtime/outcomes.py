@@ -36,8 +36,8 @@ def act(actor: Actor, detail: tuple[int, str, tuple[Any, ...], dict[str, Any]]) 
 
 def task_ended(actor: Actor, detail: tuple[int, Any, Exception | None]) -> None:
     number, result, error = detail
-    job = actor.kernel.jobs.known.pop(number, None)
-    if job is None or job.task is None or job.cancelled:
+    job = actor.kernel.jobs.collect(number, error)
+    if job is None or job.task is None:
         return
     del (actor.ties.tasks or {})[job.task]
     if error is None:
@@ -51,8 +51,8 @@ def task_ended(actor: Actor, detail: tuple[int, Any, Exception | None]) -> None:
 
 def handler_ended(actor: Actor, detail: tuple[int, Any, Exception | None]) -> None:
     number, reply, error = detail
-    job = actor.kernel.jobs.known.pop(number, None)
-    if job is None or job.letter is None or job.cancelled:
+    job = actor.kernel.jobs.collect(number, error)
+    if job is None or job.letter is None:
         return
     life, paused = actor.kernel.life, Blocked.PAUSED in actor.ties.blocked
     life.resume(actor)  # for this step and the turns that are owed, so that the timers it arms start now

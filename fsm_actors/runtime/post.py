@@ -161,7 +161,7 @@ class Post:
         elif letter[0] is Control.ESCALATED:
             self.kernel.supervisor.orphaned(actor, letter[1])
         elif letter[0] in (Control.TASK_ENDED, Control.HANDLER_ENDED):
-            self.kernel.jobs.known.pop(letter[1][0], None)
+            self.kernel.jobs.collect(letter[1][0], letter[1][2])
         if carried := event_in(letter):
             self.kernel.tally.dead_letters += 1
             actor.note("warning", "dead letter", event_name=carried[0], sender=letter[2] and letter[2].name)

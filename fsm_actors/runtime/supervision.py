@@ -48,7 +48,7 @@ class Supervisor:
             if actor.finished:
                 kernel.life.end(actor, "finished" if actor.outcome else "stopped")
             return
-        if isinstance(policy, Restart) and not actor.finished and actor.ties.reason is None:
+        if isinstance(policy, Restart) and not (actor.finished or actor.ties.reason or actor.is_in_grace()):
             if self._restart(actor, policy):
                 return
             error.add_note(f"after {policy.limit} restarts within {to_seconds(policy.period):g} s, which is its limit")
@@ -90,7 +90,9 @@ class Supervisor:
             siblings = ties.parent.ties.children or ()
             group = [other for other in siblings if strategy == "one_for_all" or other.order >= actor.order]
         for member in reversed(group):
-            if Blocked.RESTARTING not in member.ties.blocked:
+            if member.is_in_grace():
+                self.kernel.life.end(member, "stopped")
+            elif Blocked.RESTARTING not in member.ties.blocked:
                 self._take_down(member, delay)
         return True
 
@@ -105,8 +107,7 @@ class Supervisor:
             self.report(actor, failure)
         ties.life += 1
         for appointment in list(ties.appointments or ()):
-            if appointment.letter and appointment.letter[0] is not Control.STOP:
-                appointment.cancel()
+            appointment.cancel()
         if delay:
             kernel.agenda.post_later(delay, actor, actor, Control.RESTART.letter())
         else:

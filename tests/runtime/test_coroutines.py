@@ -10,7 +10,7 @@ from anyio.lowlevel import checkpoint
 
 from fsm_actors import BUBBLE, Chart, ChartError, FsmError, Machine, Stalled, UnknownName, UsageError, World
 from fsm_actors.testing import Trace
-from tests.runtime.charts import PUPPET, Boom, notes, puppet, tasked
+from tests.runtime.charts import PUPPET, Boom, boom, notes, puppet, tasked
 
 pytestmark = pytest.mark.anyio
 
@@ -180,6 +180,23 @@ async def test_a_late_outcome_from_an_earlier_visit_is_dropped(world):
         ref = world.spawn(tasked(work))
         await ref.wait_for("done")
         assert (ref.data.result, world.now) == ("fresh", 1)
+
+
+@pytest.mark.parametrize("leave", [lambda me: me.goto("resting"), lambda me: me.stop(), lambda me: me.ref.stop()])
+async def test_an_error_that_arrives_after_its_state_was_left_is_still_reported(either, leave):
+    async def work(me):
+        try:
+            raise Boom
+        finally:
+            leave(me)
+
+    trace = Trace()
+    either.observe(trace)
+    async with either:
+        either.spawn(tasked(work), "task")
+        either.spawn(PUPPET, "handler").send_nowait("later", run=lambda me: (me.ref.stop(), boom()))
+        await either.run(ticks=2)
+    assert sorted((name, type(error)) for name, error in trace.errors) == [("handler", Boom), ("task", Boom)]
 
 
 async def test_a_live_task_does_not_run_on_once_its_state_has_been_left():

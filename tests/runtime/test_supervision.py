@@ -216,6 +216,22 @@ async def test_a_task_that_is_still_cleaning_up_leaves_the_new_start_alone(eithe
         assert (ref.states, ref.data.count, ref.data.result) == (["working"], 2, None)
 
 
+@pytest.mark.parametrize(("failing", "reason"), [("closing", "error"), ("other", "stopped")])
+def test_an_actor_that_was_told_to_stop_is_not_restarted(world, failing, reason):
+    chart = puppet()
+    chart.on("stopping", to="busy")
+    parent = world.spawn(PUPPET, supervise="one_for_all")
+    closing, other = do(
+        world, parent, lambda me: [me.spawn(chart, n, on_error="restart") for n in ("closing", "other")]
+    )
+    closing.stop(grace=60)
+    world.step()
+    world[failing].send_nowait("boom")
+    world.step()
+    assert (closing.reason, world.shared.count("+closing")) == (reason, 1)
+    assert other.alive and parent.alive
+
+
 def test_data_that_cannot_be_made_again_ends_the_actor(world):
     supply = [1]
 
