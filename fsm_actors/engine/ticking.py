@@ -80,7 +80,7 @@ def _update(me: Entity, dt: float) -> bool:
     """Returns whether there are hooks to run in a tick, even if their modes kept them from it now."""
     program, at = me.program, me.at
     found = ran = False
-    if me.work is None or not me.work.interrupted:
+    if me.work is None or not (me.work.fatal or me.work.ending):  # an async handler that the poll asked for follows
         for slot in program.update_slots:
             if update := program.updates[at[slot]]:
                 found = True

@@ -94,6 +94,16 @@ async def test_a_deferred_ask_says_that_the_machine_finished(world):
         await world.spawn(chart).ask("q")
 
 
+async def test_an_ask_raises_its_handlers_error_even_if_a_rule_takes_that(world):
+    chart = Chart("c").on("error.execution")
+    chart.handle("q")(lambda: 1 / 0)
+    async with world:
+        ref = world.spawn(chart)
+        with pytest.raises(ZeroDivisionError):
+            await ref.ask("q")
+        assert ref.alive
+
+
 async def test_an_ask_to_oneself_is_a_deadlock(either):
     async with either:
         with pytest.raises(Deadlock, match="'me' -> 'me'"):

@@ -8,7 +8,7 @@ import anyio
 import pytest
 from anyio.lowlevel import checkpoint
 
-from fsm_actors import BUBBLE, Chart, ChartError, FsmError, Machine, Stalled, UnknownName, UsageError, World
+from fsm_actors import BUBBLE, Chart, ChartError, Every, FsmError, Machine, Stalled, UnknownName, UsageError, World
 from fsm_actors.testing import Trace
 from tests.runtime.charts import PUPPET, Boom, boom, notes, puppet, tasked
 
@@ -437,3 +437,19 @@ async def test_a_detached_task_is_cancelled_with_its_state(either):
         await ref.ask("leave")
         with anyio.fail_after(20):
             await ended.wait()
+
+
+@pytest.mark.parametrize("update", [None, Every(10)])
+async def test_a_poll_that_leads_to_an_async_handler_loses_no_update(world, update):
+    chart = Chart("c", data={"time": 0.0, "first": True})
+    chart.on_update("time += dt")
+    chart.poll(when="first", do=["first = false", "emit('slow')"])
+
+    @chart.handle("slow")
+    async def slow(me):
+        pass
+
+    async with world:
+        ref = world.spawn(chart, update=update)
+        await world.run(seconds=3)
+        assert ref.data.time == pytest.approx(3)
