@@ -121,6 +121,7 @@ class Decoder:
         """Goes on to a document with these `objects`."""
         self._objects = objects
         self._made: dict[int, Any] = {}
+        self._swarms: dict[int, Any] = {}  # by the id of what was saved, which may be read twice
         self._filled: dict[int, Any] = {}  # by id, the values that have been offered for filling in place
 
     def value(self, saved: Any, into: Any = None, depth: int = 0) -> Any:
@@ -189,7 +190,7 @@ class Decoder:
                 stream.setstate(self.value(content, None, depth))
                 return stream
             case "swarm":
-                return self._swarm(content)
+                return self._swarm(content, into)
             case "numpy":
                 return _array(saved, into)
         return _simple(tag, saved)
@@ -279,11 +280,11 @@ class Decoder:
                 return made
         raise ValueError(f"{names[0]!r:.40} names no error")
 
-    def _swarm(self, saved: Any) -> Any:
-        for model in self.models:
-            if model.name == saved["chart"]:
-                return import_module("fsm_actors.swarm").Swarm.restore(chart_of(model.spec), saved)
-        raise SnapshotError(f"the snapshot has a swarm of the chart {saved['chart']!r:.80}; add it to `charts`")
+    def _swarm(self, saved: Any, into: Any) -> Any:
+        if id(saved) not in self._swarms:
+            charts = [chart_of(model.spec) for model in self.models]
+            self._swarms[id(saved)] = saved, import_module("fsm_actors.swarm.swarm").read_swarm(saved, charts, into)
+        return self._swarms[id(saved)][1]
 
 
 def fill(holder: Any, values: Mapping[str, Any]) -> None:

@@ -176,6 +176,9 @@ class _Restorer:
             actor.settings = read_settings(entry["settings"]) if "settings" in entry else DEFAULTS
         decoder.begin(saved, spare)
         fitters = [decoder.need_fitter(entry["chart"]) for entry in entries]
+        for actor, entry in zip(kernel.actors.values(), entries, strict=True):
+            if entry.get("hosts_swarm"):  # first of all that refer to it, so that the set-up's swarm is filled in place
+                decoder.fields({"swarm": entry["data"]["swarm"]}, into=getattr(actor, "root", None))
         if "shared" in saved and not keep_shared:
             kernel.shared = decoder.value(saved["shared"], kernel.shared)
         decoder.read_remains(saved)

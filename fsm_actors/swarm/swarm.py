@@ -16,7 +16,7 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event, make_event, name_of
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.settle import SET, START
-from fsm_actors.errors import DataError, UsageError
+from fsm_actors.errors import DataError, SnapshotError, UsageError
 from fsm_actors.swarm import settle, snapshot, step, ticking
 from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language import draws
@@ -216,6 +216,26 @@ class Swarm(Selection):
 
 def crowd_of(swarm: Swarm) -> Crowd:
     return swarm._crowd
+
+
+def read_swarm(saved: Mapping[str, Any], charts: list[Chart[Any]], into: object) -> Swarm:
+    """A swarm within a larger snapshot. A like one from a set-up takes it over, so that its views stay good."""
+    old = into if isinstance(into, Swarm) else None
+    named = [chart for chart in (*charts, *([] if old is None else [old.chart])) if chart.name == saved["chart"]]
+    if not named:
+        raise SnapshotError(f"the snapshot has a swarm of the chart {saved['chart']!r:.80}; add it to `charts`")
+    new = Swarm.restore(named[0], saved)
+    if old is None or (len(old), old.chart.name) != (len(new), new.chart.name):
+        return new
+    ours, theirs = old._crowd, new._crowd
+    for name, column in theirs.plan.columns.items():
+        if name in ours.data and ours.data[name].dtype == theirs.data[name].dtype:
+            if not column.field.transient:
+                ours.data[name][:] = theirs.data[name]
+            theirs.data[name] = ours.data[name]
+    vars(ours).update(vars(theirs))
+    old._selection = ours.everyone
+    return old
 
 
 def _check_idle(crowd: Crowd) -> None:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from fsm_actors import World
+from fsm_actors import Chart, World
 from fsm_actors.store import Replay, record, resume
+from fsm_actors.swarm import Swarm
 
 
 def array(world):
@@ -32,7 +33,29 @@ def array_that_grows(world):
     return lambda: world.shared.ticks.tolist()
 
 
-@pytest.mark.parametrize("setup", [array, list_in_a_dict, twins_that_part, array_that_grows])
+def ants():
+    states = {"walking": {"update": "x += random()", "on": {"halt": "resting"}}, "resting": {"after": {1: "walking"}}}
+    return Swarm(Chart.from_dict({"chart": "ant", "data": {"x": 0.0}, "states": states}), 4, seed=1)
+
+
+def attached_swarm(world):
+    swarm = ants()
+    world.shared.swarms, world.shared.sums = [swarm], []
+    xs, front, host = swarm.data.x, swarm[:2], swarm.attach(world, "ants")
+    world.after_tick(lambda _: front.send("halt"), every=2)
+    world.after_tick(lambda _: world.shared.sums.append(float(xs.sum())))
+    return lambda: (world.shared.sums, swarm.digest(), host.data.swarm is swarm is world.shared.swarms[0])
+
+
+def swarm_on_the_blackboard(world):
+    swarm = world.shared.swarm = ants()
+    world.after_tick(lambda _: swarm.tick(1))
+    return lambda: world.shared.swarm.digest()
+
+
+@pytest.mark.parametrize(
+    "setup", [array, list_in_a_dict, twins_that_part, array_that_grows, attached_swarm, swarm_on_the_blackboard]
+)
 def test_a_tick_hook_goes_on_with_what_it_holds(tmp_path, setup):
     path, (unbroken, first, second) = tmp_path / "run.db", (World(rate=1, headless=True) for _ in range(3))
     expected, _, found = map(setup, (unbroken, first, second))
