@@ -2,14 +2,19 @@
 
 Calls run side by side. Live, each result comes in when it is there. Headless, time stands still while
 any call is out, and results come in the order of the calls, so that the run is the same every time.
+
+A call that is cancelled ends in the beat of its cancellation. If its function takes longer to clean up, it *lingers*,
+and its end comes in as a result does.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Final
 
+from fsm_actors.runtime.jobs import Closed, Job
 from fsm_actors.runtime.waits import Waiter, ring
 
 if TYPE_CHECKING:
@@ -24,12 +29,13 @@ class Call(Waiter):
 
 
 class Calls:
-    __slots__ = ("kernel", "out", "made")
+    __slots__ = ("kernel", "out", "made", "lingering")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.out: dict[int, Call] = {}
         self.made = 0
+        self.lingering: set[int] = set()
 
     def is_calling(self) -> bool:
         """Whether the running code is the function of a call, which counts as the outside."""
@@ -39,32 +45,59 @@ class Calls:
         _CALLING.set(None)
 
     async def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from anyio import get_cancelled_exc_class
+        from anyio.lowlevel import checkpoint_if_cancelled
+
         kernel, call = self.kernel, Call(self.kernel, "the result of me.call")
         job, call.outcome = call.job, None
         if job is None:
             return await _invoke(function, args, kwargs)
         self.made = number = self.made + 1
-        self.out[number] = call
+        self.out[number], job.calls[number] = call, None
         try:
             if not kernel.replaying:
                 job.begin_wait()
                 token = _CALLING.set(kernel)
                 try:
-                    call.outcome = await _invoke(function, args, kwargs), None
-                except Exception as error:
-                    call.outcome = None, error
+                    outcome = await _outcome(function, args, kwargs)
+                    await checkpoint_if_cancelled()  # the function may have swallowed it
                 except BaseException:
-                    kernel.jobs.runs(job)  # its cancellation is a beat, and the job goes on at once
+                    kernel.jobs.runs(job)  # its cancellation is a beat
                     raise
                 finally:
                     _CALLING.reset(token)
                     job.waits -= 1
+                call.outcome = outcome
                 if not kernel.headless:
-                    self.finish(number, *call.outcome)
+                    self.finish(number, *outcome)
             return await call.wait()
+        except get_cancelled_exc_class():
+            if number in self.lingering and number in self.out:
+                await self._await_place(number)
+            raise
         finally:
             self.out.pop(number, None)
+            del job.calls[number]
+            self.lingering.discard(number)
             ring(kernel.jobs.bell)
+
+    def linger(self, job: Job) -> None:
+        """`job` has been cancelled, and has not gone on within that beat."""
+        for number in job.calls:
+            if number in self.out and number not in self.lingering:
+                self.lingering.add(number)
+                if self.kernel.journal is not None:
+                    self.kernel.journal.note("lingers", number)
+
+    async def _await_place(self, number: int) -> None:
+        from anyio import CancelScope
+
+        call = self.out[number] = Call(self.kernel, "the end of a cancelled me.call")
+        call.outcome = None, None
+        if not (self.kernel.headless or self.kernel.replaying):
+            self.finish(number, None, None)
+        with CancelScope(shield=True), suppress(Closed):
+            await call.wait()
 
     def finish(self, number: int, value: Any, error: Exception | None) -> None:
         call = self.out.pop(number)
@@ -81,6 +114,13 @@ class Calls:
         if call.outcome is not None:
             self.finish(number, *call.outcome)
         return call.outcome is not None
+
+
+async def _outcome(*request: Any) -> tuple[Any, Exception | None]:
+    try:
+        return await _invoke(*request), None
+    except Exception as error:
+        return None, error
 
 
 async def _invoke(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

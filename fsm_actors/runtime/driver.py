@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 SLICE: Final = 0.002  # real seconds after which the event loop gets a turn
+COURTESY_TURNS: Final = 10  # of the event loop, for tasks that the world cannot see
 FIRST_QUOTA: Final = 2  # beats between two looks at the real clock; it grows while they are quick
 _LARGEST_QUOTA: Final = 256
 
@@ -189,7 +190,13 @@ class Driver:
             looked = perf_counter()
 
     async def await_job(self) -> None:
-        """Called after a coroutine was woken, before anything else moves."""
+        """Called after a coroutine was woken, before anything else moves.
+
+        In a replay, tasks that it has started itself get on within its beat. So they do in a recording.
+        """
+        if self.kernel.journal is not None and self.kernel.jobs.may_go_on():
+            for _ in range(COURTESY_TURNS):
+                await checkpoint()
         self.kernel.jobs.latest = None
 
     def is_late(self, spent: float) -> bool:

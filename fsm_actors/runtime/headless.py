@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.errors import Stalled, UsageError
-from fsm_actors.runtime.driver import Driver, Goal, stalled
+from fsm_actors.runtime.driver import COURTESY_TURNS, Driver, Goal, stalled
 from fsm_actors.runtime.sprint import sprint
 from fsm_actors.runtime.waits import Signal, Waiter, checkpoint, ring
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.jobs import Job
     from fsm_actors.runtime.kernel import Kernel
 
-_COURTESY_TURNS: Final = 10
 _UNDISTURBED: Final = 0.25  # real seconds for which a delivery lets no other task in, at a place that would vary
 _LIBRARIES: Final = ("fsm_actors", "asyncio", "anyio", "trio", "contextlib")
 
@@ -172,7 +171,7 @@ class Headless(Driver):
     async def _be_courteous(self) -> bool:
         """Lets outside tasks run. False if they have given the world something new to do first."""
         was_quiet, self.owes_courtesy = self.is_quiet(), False
-        for _ in range(_COURTESY_TURNS):
+        for _ in range(COURTESY_TURNS):
             await checkpoint()
         return not was_quiet or (self.is_quiet() and not self.owes_courtesy)
 
@@ -199,7 +198,7 @@ class Headless(Driver):
 
         kernel, job = self.kernel, self.kernel.jobs.latest
         while job is not None and not job.done and not kernel.closed:
-            for _ in range(_COURTESY_TURNS if job.forked else 0):
+            for _ in range(COURTESY_TURNS if job.forked else 0):
                 await checkpoint()
             if job.waits or job.done:
                 break

@@ -50,6 +50,7 @@ class Job:
         self.detached = task is not None and task.detached
         self.requests: list[Request] = []  # a handler's, which wait until it returns
         self.asking: dict[Dependence, None] = {}
+        self.calls: dict[int, None] = {}  # the numbers of those that it is in
         self.scope: CancelScope | None = None
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False
@@ -176,8 +177,15 @@ class Jobs:
                 await checkpoint()
                 if self.waking is None:
                     break
+            else:
+                self.kernel.calls.linger(job)
         finally:
             self.runs(job)
+
+    def may_go_on(self) -> bool:
+        """Whether the job that ran last may have tasks of its own with more to do before they wait on the world."""
+        job = self.latest
+        return job is not None and self.waking is None and not job.done and (job.forked or not job.waits)
 
     def runs(self, job: Job) -> None:
         if self.waking is job:

@@ -263,6 +263,9 @@ class Player:
         elif kind == "random":
             with checking(self.file.what):
                 kernel.stream.state = int(entry[2], 16) & MASK
+        elif kind == "lingers":
+            with checking(self.file.what):
+                kernel.calls.lingering.add(integer(entry[2], 1))
         elif kind == "stop":
             self.stopped = True
         elif kind == "resumed":

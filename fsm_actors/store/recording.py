@@ -194,6 +194,8 @@ class Journal:
             kernel.gate.take_foreign()
             if kernel.driver.stopped and not kernel.driver.stopping:
                 self._add("stop")
+            if kernel.jobs.may_go_on():  # a replay cannot stop here
+                return None
             self._check()
             return self._seek_point() if error is None and not kernel.schedule.open else None
         except SnapshotError:
@@ -213,8 +215,8 @@ class Journal:
         if kind == "begin":
             self._add("tick", details[0] - self.tick)
             self.tick = details[0]
-        elif kind == "close":
-            self._add("close")
+        elif kind in ("close", "lingers"):
+            self._add(kind, *details)
         elif kind == "closed":
             self._guarded(self._end_of_tick)
         elif kind == "result" or self.kernel.inside or (kind == "letter" and details[1][0] is Control.TASK_ENDED):

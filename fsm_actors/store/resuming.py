@@ -131,7 +131,8 @@ class Resumer(Recorder):
         CURRENT.set(None)
         outcome: tuple[Any, Exception | None]
         try:
-            outcome = await kernel.calls.run(*request), None
+            cancelled = kernel.calls.out.get(number)  # one that lingered has nothing left to do
+            outcome = (cancelled and cancelled.outcome) or (await kernel.calls.run(*request), None)
         except Exception as error:
             outcome = None, error
         if number in kernel.calls.out and kernel.headless:
