@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, Final, NamedTuple
+
+MOST_FAULTS: Final = 100  # that one `ChartError` lists
 
 
 class Where(NamedTuple):

@@ -14,9 +14,7 @@ from fsm_actors.chart.data import Schema, check_field_name
 from fsm_actors.chart.durations import parse_duration, to_seconds
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Task, Timer
 from fsm_actors.chart.spec import ChartSpec, Code, Reference, RuleSpec, StateSpec, TriggerSpec
-from fsm_actors.errors import ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
-
-MOST_FAULTS = 100
+from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
 
 
 def build(spec: ChartSpec, faults: Sequence[Fault] = ()) -> Model:

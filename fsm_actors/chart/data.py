@@ -46,6 +46,11 @@ def is_transient(field: dataclasses.Field[Any]) -> bool:
     return _TRANSIENT in field.metadata
 
 
+def unwrapped(value: Any) -> Any:
+    """A NumPy scalar as the Python value that it stands for."""
+    return value.item() if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 else value
+
+
 class Field:
     """One field. `kind` is a key of `KINDS`, "enum" (see `choices`) or "object" (an instance of `cls`)."""
 

@@ -164,6 +164,11 @@ class Action(Shared):
         self.mode: str | None = None
         self.meta = node.meta
 
+    @property
+    def is_imported(self) -> bool:
+        """Whether an importer wrote it, in a dialect of its own."""
+        return hasattr(self.label, "translator")
+
 
 class Rule(Shared):
     """One rule. `trigger` is a `TriggerSpec` kind, "task.done", "task.error", "code" (`me.goto`) or "unwind"."""

@@ -78,9 +78,11 @@ class Finder(Generic[T]):
 
     def add(self, state: T) -> None:
         """Takes note of a state that has joined the tree."""
+        if self._endings is None:
+            return
         ending: tuple[str, ...] = ()
         above: T | None = state
-        while self._endings is not None and above is not None and above is not self.root:
+        while above is not None and above is not self.root:
             ending = (above.name, *ending)
             self._endings.setdefault(ending, []).append(state)
             above = above.parent

@@ -62,23 +62,17 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
         if question.error is not None:
             raise question.error
         return question.value
-    if job is not None:
-        refuse_cycle(job.actor, target, holds_actor=job.task is None)
-        target.kernel.post.put(target, (name, event, job.actor.ref, question))
-        target.kernel.driver.nudge()
-        job.asking[question] = None
-        try:
-            return await question.wait()
-        finally:
-            del job.asking[question]
     # The function of a `me.call` counts as the outside, yet the handler that waits for it has its actor.
     caller = kernel.jobs.current()
-    if caller is not None and caller.task is None:
-        refuse_cycle(caller.actor, target, holds_actor=True)
+    if caller is not None and (caller is job or caller.task is None):
+        refuse_cycle(caller.actor, target, holds_actor=caller.task is None)
     asking = caller.asking if caller else {}
     asking[question] = None
     try:
-        if gate.must_wait(target):
+        if job is not None:
+            kernel.post.put(target, (name, event, job.actor.ref, question))
+            driver.nudge()
+        elif gate.must_wait(target):
             await gate.send(target, name, event, question)
         else:
             gate.enter(target, (name, event, None, question))

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 SLICE: Final = 0.002  # real seconds after which the event loop gets a turn
-COURTESY_TURNS: Final = 10  # of the event loop, for tasks that the world cannot see
+_COURTESY_TURNS: Final = 10
 FIRST_QUOTA: Final = 2  # beats between two looks at the real clock; it grows while they are quick
 _LARGEST_QUOTA: Final = 256
 
@@ -195,8 +195,7 @@ class Driver:
         In a replay, tasks that it has started itself get on within its beat. So they do in a recording.
         """
         if self.kernel.journal is not None and self.kernel.jobs.may_go_on():
-            for _ in range(COURTESY_TURNS):
-                await checkpoint()
+            await give_way()
         self.kernel.jobs.latest = None
 
     def is_late(self, spent: float) -> bool:
@@ -288,6 +287,12 @@ class Driver:
             kernel.tally.slips += owed - kernel.max_catch_up
             logs.report("warning", "ticks slipped", ticks=owed - kernel.max_catch_up, tick=kernel.clock.tick)
         return min(owed, kernel.max_catch_up)
+
+
+async def give_way() -> None:
+    """Gives the event loop a few turns, for tasks that the world cannot see."""
+    for _ in range(_COURTESY_TURNS):
+        await checkpoint()
 
 
 def stalled(waiter: Waiter) -> Stalled:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.errors import Stalled, UsageError
-from fsm_actors.runtime.driver import COURTESY_TURNS, Driver, Goal, stalled
+from fsm_actors.runtime.driver import Driver, Goal, give_way, stalled
 from fsm_actors.runtime.sprint import sprint
 from fsm_actors.runtime.waits import Signal, Waiter, checkpoint, ring
 
@@ -171,8 +171,7 @@ class Headless(Driver):
     async def _be_courteous(self) -> bool:
         """Lets outside tasks run. False if they have given the world something new to do first."""
         was_quiet, self.owes_courtesy = self.is_quiet(), False
-        for _ in range(COURTESY_TURNS):
-            await checkpoint()
+        await give_way()
         return not was_quiet or (self.is_quiet() and not self.owes_courtesy)
 
     async def _await_outside(self, waiter: Waiter) -> None:
@@ -198,8 +197,8 @@ class Headless(Driver):
 
         kernel, job = self.kernel, self.kernel.jobs.latest
         while job is not None and not job.done and not kernel.closed:
-            for _ in range(COURTESY_TURNS if job.forked else 0):
-                await checkpoint()
+            if job.forked:
+                await give_way()
             if job.waits or job.done:
                 break
             kernel.jobs.bell = self.signal()

@@ -144,11 +144,10 @@ def arrive(actor: Actor, image: Image) -> None:
 
 def put_on_schedule(actor: Actor) -> None:
     """As `Schedule.rearm`, but it earns the actor no turn that it would not have had."""
-    schedule = actor.kernel.schedule
-    actor.alarm = -1 if actor.ties.blocked else NEVER
-    if not actor.ties.blocked:
-        if actor.timers and (due := min(actor.timers)[0]) < NEVER:
-            schedule.alarms.set(actor, due)
+    if actor.ties.blocked:
+        actor.alarm = -1
+    else:
+        actor.kernel.schedule.alarms.set_for_timers(actor)
         if actor.inputs is not None and actor.inputs.sent:
             actor.remember_input()
     actor.refresh()

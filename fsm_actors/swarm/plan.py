@@ -7,6 +7,7 @@ form, and then tried on a swarm of no entities, which refuses types that do not 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from inspect import isfunction
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
 from fsm_actors.engine.choose import in_asking_order
+from fsm_actors.engine.classes import is_frozen
 from fsm_actors.engine.program import Route, compiled
 from fsm_actors.errors import ChartError, Fault, Where
 from fsm_actors.swarm.crowd import Crowd
@@ -100,7 +102,7 @@ class Plan:
         if hasattr(schema.cls, "__post_init__"):
             cause = f"{schema.cls.__name__}.__post_init__ would have to run for each entity; use a `setup` hook"
             self.faults.append(Fault(part.root.where, cause))
-        frozen = getattr(getattr(schema.cls, "__dataclass_params__", None), "frozen", False)
+        frozen = is_dataclass(schema.cls) and is_frozen(schema.cls)
         if isfunction(schema.cls.__setattr__) and not frozen:
             cause = f"{schema.cls.__name__}.__setattr__ would have to run for each entity; check values in the chart"
             self.faults.append(Fault(part.root.where, cause))

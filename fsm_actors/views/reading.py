@@ -65,12 +65,8 @@ def doings(model: Model) -> dict[Action, Doings]:
 
 def fields_read(action: Action, tree: ast.AST, event: str = "event") -> list[str]:
     """The fields of the event that an action's code names. SCXML has them in `_event.data`."""
-    path = (event, "data") if _is_imported(action) else (event,)
+    path = (event, "data") if action.is_imported else (event,)
     return [node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute) and _spells(node.value, *path)]
-
-
-def _is_imported(action: Action) -> bool:
-    return hasattr(action.label, "shown")
 
 
 def _spells(tree: ast.expr, *path: str) -> bool:
@@ -169,7 +165,7 @@ class _Reader:
             elif node not in calls and callable(names[node.id]) and not isinstance(names[node.id], type):
                 self.follow(names[node.id], 0)
         self.body(tree, "me", names)
-        for call in calls.values() if _is_imported(self.action) else ():
+        for call in calls.values() if self.action.is_imported else ():
             if _spells(call.func, "js", "send"):
                 self.send(*(_value(given, {}) for given in call.args))
 

@@ -21,9 +21,9 @@ from typing import Any, Final, TypeVar
 
 from fsm_actors import limits
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.chart.formats.items import MOST_FAULTS, Composer, Item, too_deep
+from fsm_actors.chart.formats.items import Composer, Item, too_deep
 from fsm_actors.chart.formats.text import check_size, decode, read_bytes
-from fsm_actors.errors import ChartError, DataError, Fault, UnknownName, Where, suggest
+from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, UnknownName, Where, suggest
 
 __all__ = ["SUFFIXES", "Item", "Reader", "decode", "read_bytes"]
 

@@ -11,10 +11,9 @@ from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.events import name_of
-from fsm_actors.errors import ChartError, Fault, Where
+from fsm_actors.errors import MOST_FAULTS, ChartError, Fault, Where
 
 DEEPEST: Final = 3 * limits.NESTING + 8  # two levels for each state, and a value in the innermost
-MOST_FAULTS: Final = 100
 _TEXT_PER_VALUE: Final = 16
 
 

@@ -30,8 +30,7 @@ def compile_action(plan: Plan, action: Action) -> Code:
     compiler = Statements(plan, action)
     if action.expression is not None:
         tree = action.expression.tree
-        imported = hasattr(action.label, "translator")  # an importer's text has its own dialect
-        if imported and not all(map(_means_the_same, ast.walk(tree))):
+        if action.is_imported and not all(map(_means_the_same, ast.walk(tree))):
             raise Unfit("of SCXML's expressions a swarm runs only a lone In() or !In(); write the chart in YAML")
         if isinstance(tree, ast.Module):
             return compiler.block(tree.body)

@@ -15,11 +15,12 @@ from numbers import Real
 from typing import Any, Final
 
 from fsm_actors import limits
+from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import History, region_name, runs
-from fsm_actors.views.inspector.previews import label, members, plain, preview
+from fsm_actors.views.inspector.previews import label, members, preview
 
 _CLASSES: Final = 14
 _LENSES: Final = 40
@@ -69,7 +70,7 @@ class _Classes:
 
 
 def _key(value: object) -> Hashable:
-    value = plain(value)
+    value = unwrapped(value)
     return value if isinstance(value, int | Enum) else str(value) if isinstance(value, str) else None
 
 
@@ -142,7 +143,7 @@ def _lenses(examples: dict[Model, Actor]) -> dict[str, str]:
             if not node.states and node.slot < _LENSES // 2:
                 regions.setdefault(node.slot, {})[region_name(node)] = None
         for name, stored in members(actor.root):
-            value = plain(stored)
+            value = unwrapped(stored)
             if isinstance(value, str | bool | Enum) or (name in _SIDES and isinstance(value, int)):
                 fields[f"field:{name}"] = label(name, 40)
     states = {

@@ -10,6 +10,7 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any, Final
 
+from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.runtime.refs import ActorRef
 from fsm_actors.views.text import shorten, visible
@@ -44,11 +45,6 @@ def members(holder: object) -> Iterator[tuple[str, Any]]:
     return ((name, getattr(holder, name, None)) for name in names)
 
 
-def plain(value: Any) -> Any:
-    """A NumPy scalar as the Python value that it stands for."""
-    return value.item() if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 else value
-
-
 def _joined(words: Iterable[str]) -> str:
     """Every level of a value gives a word before it goes deeper, so this ends even for one that holds itself."""
     text = ""
@@ -63,7 +59,7 @@ def _joined(words: Iterable[str]) -> str:
 
 
 def _words(value: Any) -> Iterator[str]:
-    value = plain(value)
+    value = unwrapped(value)
     if isinstance(value, Enum):
         yield value.name or repr(value)
     elif isinstance(value, float):

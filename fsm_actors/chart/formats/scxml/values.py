@@ -15,6 +15,7 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import Any, Final
 
 from fsm_actors import limits
+from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.language import access, names, sizes
@@ -29,13 +30,8 @@ def tidy(value: float) -> float:
     return int(value) if abs(value) <= 2**53 and value == int(value) else value
 
 
-def _unwrapped(value: Any) -> Any:
-    """A NumPy scalar, from an event or a binding, counts as the Python value that it stands for."""
-    return value.item() if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0 else value
-
-
 def number(value: Any = 0) -> float:
-    if isinstance(value := _unwrapped(value), int | float):
+    if isinstance(value := unwrapped(value), int | float):
         return float(value) if abs(value) <= 1.7976931348623157e308 or value != value else math.inf * (value > 0 or -1)
     spelt = "NaN" if value is None else text(value).strip()
     if re.fullmatch("0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+", spelt):
@@ -44,7 +40,7 @@ def number(value: Any = 0) -> float:
 
 
 def text(value: Any = "") -> str:
-    if (value := _unwrapped(value)) is None or isinstance(value, bool):
+    if (value := unwrapped(value)) is None or isinstance(value, bool):
         return {None: "undefined", True: "true", False: "false"}[value]
     if isinstance(value, float):
         if 1e-6 <= abs(value) < 1e21:
@@ -56,13 +52,13 @@ def text(value: Any = "") -> str:
 
 
 def truth(value: Any = None) -> bool:
-    value = _unwrapped(value)
+    value = unwrapped(value)
     return bool(value) and value == value if isinstance(value, int | float | str) else value is not None
 
 
 def type_of(value: Any) -> str:
     kinds = ((type(None), "undefined"), (bool, "boolean"), (int | float, "number"), (str, "string"))
-    value = _unwrapped(value)
+    value = unwrapped(value)
     return next((name for kind, name in kinds if isinstance(value, kind)), "object")
 
 
@@ -323,6 +319,6 @@ METHODS: Final[dict[str, Callable[..., Any]]] = {
 
 
 def method(name: str, holder: Any, *arguments: Any) -> Any:
-    if not isinstance(holder := _unwrapped(holder), (str, int, float, dict, *_LISTS)):
+    if not isinstance(holder := unwrapped(holder), (str, int, float, dict, *_LISTS)):
         raise DataError(f"cannot call {name!r} on {type_of(holder)}")
     return METHODS[name](holder, *arguments)
