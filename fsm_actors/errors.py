@@ -1,11 +1,14 @@
-"""Every exception that the package raises on purpose."""
+"""Every exception that the package raises on purpose, and its one kind of warning."""
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import Any, Final, NamedTuple
 
 MOST_FAULTS: Final = 100  # that one `ChartError` lists
+_LIBRARIES: Final = ("fsm_actors", "contextlib")
 
 
 class Where(NamedTuple):
@@ -23,6 +26,15 @@ class Fault(NamedTuple):
 
     where: Where | None
     cause: str
+
+    @property
+    def file(self) -> str | None:
+        return self.where.file if self.where else None
+
+    @property
+    def line(self) -> int | None:
+        """The line, counted from 1, or None if it is not known."""
+        return (self.where.line or None) if self.where else None
 
     def __str__(self) -> str:
         return f"{self.where}: {self.cause}" if self.where else self.cause
@@ -42,6 +54,18 @@ def suggest(name: object, known: Iterable[str]) -> str:
     return f"; choose from {', '.join(map(repr, choices[:12]))}{', ...' if len(choices) > 12 else ''}"
 
 
+def warn(message: str) -> None:
+    """Gives a warning that bears on results, at the user's line. Logs will not do, since they are silent by default."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "fsm_actors").partition(".")[0] in _LIBRARIES:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, FsmWarning, stacklevel=level)
+
+
+class FsmWarning(UserWarning):
+    """The run goes on, but its results may not be what was meant."""
+
+
 class FsmError(Exception):
     """The base of all of this package's errors."""
 
@@ -52,9 +76,7 @@ class ChartError(FsmError, ValueError):
     def __init__(self, faults: str | Iterable[Fault], where: Where | None = None) -> None:
         self.faults = (Fault(where, faults),) if isinstance(faults, str) else tuple(dict.fromkeys(faults))
         first = self.faults[0]
-        self.file = first.where.file if first.where else None
-        self.line = (first.where.line or None) if first.where else None
-        self.cause = first.cause
+        self.file, self.line, self.cause = first.file, first.line, first.cause
         super().__init__("\n".join(map(str, self.faults)))
 
     def __reduce__(self) -> tuple[Any, ...]:

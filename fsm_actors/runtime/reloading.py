@@ -34,6 +34,7 @@ from fsm_actors.runtime.snapshot import refuse_mid_step
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
+_FALLBACK: Final = Changes(fallback=True)
 _COMPARED: Final = (int, float, complex, str, bytes, tuple, frozenset, NoneType, FunctionType, State)
 
 
@@ -47,7 +48,7 @@ class _Taking(Decoder):
         return saved
 
 
-def reload(kernel: Kernel, chart: Chart[Any]) -> None:
+def reload(kernel: Kernel, chart: Chart[Any], changes: Changes = _FALLBACK) -> None:
     refuse_mid_step(kernel, "reload")
     kernel.refuse_closed()
     program = program_of(chart, traced=kernel.traced)
@@ -58,7 +59,7 @@ def reload(kernel: Kernel, chart: Chart[Any]) -> None:
         old, ties = actor.program.model, actor.ties
         if old.name != model.name or old is model:
             continue
-        fitter = fitters.get(old) or fitters.setdefault(old, Fitter(program, outline(old), Changes(fallback=True)))
+        fitter = fitters.get(old) or fitters.setdefault(old, Fitter(program, outline(old), changes))
         now = kernel.schedule.time_of(ties.blocked_at) if Blocked.PAUSED in ties.blocked else kernel.clock.now
         try:
             saved = describe(actor, encoder, lambda letter: {"letter": letter})

@@ -335,11 +335,21 @@ class World:
 
         return snapshot.restore(saved, charts, headless, shared, rename_states, rename_fields, fallback)
 
-    def reload(self, chart: Chart[Any]) -> None:
-        """Swaps `chart` in under all actors of the chart of its name. States, stacks, timers and data carry over."""
+    def reload(
+        self,
+        chart: Chart[Any],
+        *,
+        rename_states: Mapping[str, str] | None = None,
+        rename_fields: Mapping[str, str] | None = None,
+    ) -> None:
+        """Swaps `chart` in under all actors of the chart of its name. States, stacks, timers and data carry over.
+
+        The renames go from old to new. A state or a field that is gone, and was not renamed, gives a warning.
+        """
+        from fsm_actors.engine.fitting import Changes
         from fsm_actors.runtime import reloading
 
-        reloading.reload(self._kernel, chart)
+        reloading.reload(self._kernel, chart, Changes(rename_states, rename_fields, fallback=True))
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a World cannot be pickled or copied; use World.restore(world.snapshot(), charts)")
