@@ -250,7 +250,7 @@ class State(Generic[D]):
         if self._chart.frozen:
             return self
         memo[id(self._chart.model)] = None
-        twin = type(self).__new__(type(self))
+        twin = memo[id(self)] = type(self).__new__(type(self))
         State.__init__(twin, deepcopy(self._chart, memo), deepcopy(self._spec, memo))
         return twin
 
@@ -330,6 +330,7 @@ class Chart(State[D]):
         elif data is not None or fields or transient:
             chart.data = _declared(data or {}, fields or {}, transient, where)
         super().__init__(chart, root)
+        chart.chart = self
 
     @staticmethod
     def from_dict(doc: Mapping[str, Any], bindings: Any = None) -> Chart[Any]:
@@ -353,10 +354,11 @@ class Chart(State[D]):
 
 
 def chart_of(spec: ChartSpec) -> Chart[Any]:
-    """The `Chart` for a spec that a file reader wrote."""
-    chart: Chart[Any] = Chart.__new__(Chart)
-    State.__init__(chart, spec, spec.root)
-    return chart
+    """The `Chart` of a spec, which is always the same object. One that a file reader wrote has none at first."""
+    if spec.chart is None:
+        spec.chart = Chart.__new__(Chart)
+        State.__init__(spec.chart, spec, spec.root)
+    return spec.chart
 
 
 def spec_of(chart: Chart[Any]) -> ChartSpec:

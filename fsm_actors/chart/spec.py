@@ -13,6 +13,7 @@ from fsm_actors.chart.references import Finder
 from fsm_actors.errors import ChartError, Where
 
 if TYPE_CHECKING:
+    from fsm_actors.chart.builder import Chart
     from fsm_actors.chart.model import Model
 
 HOOKS: Final = ("setup", "enter", "exit", "update", "pause", "paused", "resume")
@@ -124,6 +125,7 @@ class ChartSpec:
     frozen: bool = False
     model: Model | None = None  # the last result of `build`, until the spec changes
     finder: Finder[StateSpec] = field(init=False)
+    chart: Chart[Any] | None = field(init=False, default=None)  # the one object that stands for it in user code
 
     def __post_init__(self) -> None:
         self.finder = Finder(self.root)

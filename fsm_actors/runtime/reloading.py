@@ -52,6 +52,7 @@ def reload(kernel: Kernel, chart: Chart[Any], changes: Changes = _FALLBACK) -> N
     refuse_mid_step(kernel, "reload")
     kernel.refuse_closed()
     program = program_of(chart, traced=kernel.traced)
+    changes.check([program.model])
     model, encoder, decoder = program.model, _Handing(()), _Taking(())
     fitters: dict[Model, Fitter] = {}
     plans: list[tuple[Actor, Image, Any]] = []
@@ -71,7 +72,7 @@ def reload(kernel: Kernel, chart: Chart[Any], changes: Changes = _FALLBACK) -> N
     if not plans:
         logs.report("info", "no actor runs an earlier version of this chart", chart=model.name)
     if kernel.journal is not None:
-        kernel.journal.note("reload", chart)
+        kernel.journal.note("reload", chart, changes)
     inside, kernel.inside = kernel.inside, True
     try:
         for actor, image, origin in plans:
