@@ -30,6 +30,7 @@ class _Builder:
         self.faults = faults
         self.nodes: list[Node] = []
         self.parts: list[Part] = []
+        self.timer_ids: set[tuple[Node, str]] = set()
         self.includes: dict[Part, list[tuple[StateSpec, Node]]] = {}
         self.sources: list[tuple[StateSpec, Node, Part]] = []  # an include's node has two: the inner root first
 
@@ -133,7 +134,12 @@ class _Builder:
             rules = self.rules(trigger.rules, node, part, trigger.kind, trigger.pattern)
             if trigger.kind in ("after", "every"):
                 with self.checking(trigger.where, node):
-                    node.timers.append(Timer(node, self.delay(trigger, node, part), trigger.kind == "every", rules))
+                    if trigger.id is not None:
+                        if (node, trigger.id) in self.timer_ids:
+                            raise DataError(f"two timers have the id {trigger.id!r}; give each its own")
+                        self.timer_ids.add((node, trigger.id))
+                    delay = self.delay(trigger, node, part)
+                    node.timers.append(Timer(node, delay, trigger.kind == "every", rules, trigger.id))
         for task in spec.tasks:
             done, error = (
                 self.rules(task.done, node, part, "task.done"),

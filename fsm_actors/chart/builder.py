@@ -144,13 +144,16 @@ class State(Generic[D]):
         """Adds a rule for an event: a name, `*`, `x.*`, an enum member or a dataclass."""
         return self._add("on", rule, patterns=self._events(event))
 
-    def after(self, delay: Duration | Callback[D], **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that fires once the state has been active for `delay`; a function is called on entry."""
-        return self._add("after", rule, delay=delay)
+    def after(self, delay: Duration | Callback[D], *, id: str | None = None, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that fires once the state has been active for `delay`; a function is called on entry.
 
-    def every(self, period: Duration | Callback[D], **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that fires at each `period` while the state is active."""
-        return self._add("every", rule, delay=period)
+        An `id` tells a restore or a reload which timer this is, however the chart has changed.
+        """
+        return self._add("after", rule, delay=delay, id=id)
+
+    def every(self, period: Duration | Callback[D], *, id: str | None = None, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that fires at each `period` while the state is active. `id` is as for `after`."""
+        return self._add("every", rule, delay=period, id=id)
 
     def poll(self, **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule that is tried once in each tick."""
@@ -278,8 +281,12 @@ class State(Generic[D]):
         self._chart.model = None
         return self._spec
 
-    def _add(self, kind: str, words: Any, *, patterns: Sequence[str] = ("",), delay: Any = 0.0) -> Self:
+    def _add(
+        self, kind: str, words: Any, *, patterns: Sequence[str] = ("",), delay: Any = 0.0, id: str | None = None
+    ) -> Self:
         where = _caller()
+        if id is not None and not (isinstance(id, str) and id):
+            raise ChartError(f"{id!r:.80} cannot be a timer's `id`; use text that is not empty", where)
         if not patterns:
             raise ChartError("this rule names no event; give it one", where)
         rule = words if isinstance(words, RuleSpec) else _rule(words, where)
@@ -287,7 +294,7 @@ class State(Generic[D]):
             delay = delay.total_seconds()
         elif isinstance(delay, str) or callable(delay):
             delay = Code(delay, where)
-        self._edit().triggers += tuple(TriggerSpec(kind, (rule,), pattern, delay, where) for pattern in patterns)
+        self._edit().triggers += tuple(TriggerSpec(kind, (rule,), pattern, delay, where, id) for pattern in patterns)
         return self
 
 
@@ -355,7 +362,7 @@ class Chart(State[D]):
 
 def chart_of(spec: ChartSpec) -> Chart[Any]:
     """The `Chart` of a spec, which is always the same object. One that a file reader wrote has none at first."""
-    if spec.chart is None:
+    if spec.chart is None or spec.chart._chart is not spec:  # a shallow copy of a spec needs its own
         spec.chart = Chart.__new__(Chart)
         State.__init__(spec.chart, spec, spec.root)
     return spec.chart

@@ -204,10 +204,11 @@ class Rule(Shared):
 class Timer(Shared):
     """An `after` or, if it `repeats`, an `every`. A `delay` that is a number is in seconds."""
 
-    __slots__ = ("node", "delay", "repeats", "rules", "label", "cell")
+    __slots__ = ("node", "delay", "repeats", "rules", "id", "label", "cell")
 
-    def __init__(self, node: Node, delay: float | Action, repeats: bool, rules: list[Rule]) -> None:
+    def __init__(self, node: Node, delay: float | Action, repeats: bool, rules: list[Rule], id: str | None) -> None:
         self.node = node
+        self.id = id
         self.delay = delay
         self.repeats = repeats
         self.rules = rules

@@ -64,6 +64,7 @@ class TriggerSpec(NamedTuple):
     pattern: str = ""  # for "on"; a deferral is an "on" whose rule has the move "defer"
     delay: float | Code = 0.0  # for "after" and "every"; text that spells a duration counts as one
     where: Where | None = None
+    id: str | None = None  # for "after" and "every"
 
 
 class TaskSpec(NamedTuple):

@@ -31,6 +31,7 @@ TOP_KEYS: Final = (
 RULE_KEYS: Final = (
     *("to", "push", "pop", "when", "do", "events", "priority", "reenter", "within", "result", "missing", "meta"),
 )
+TIMER_KEYS: Final = (*RULE_KEYS, "id")
 HOOK_KEYS: Final = ("do", "order", "mode")
 TASK_KEYS: Final = ("run", "done", "error", "detached")
 INCLUDE_KEYS: Final = ("chart", "data")
@@ -241,15 +242,26 @@ class ChartReader:
                     delay = delay.total_seconds()
                 else:
                     delay = self._code(Item(delay if callable(delay) else text, item.place))
-                triggers.append(TriggerSpec(key, self._rules(item), delay=delay, where=item.place))
+                rules = self._rules(item, TIMER_KEYS)
+                triggers.append(TriggerSpec(key, rules, delay=delay, where=item.place, id=self._timer_id(item)))
         return triggers
 
-    def _rules(self, given: Item | None) -> tuple[RuleSpec, ...]:
+    def _timer_id(self, given: Item) -> str | None:
+        """The rules under one delay are one timer, so any of them may hold its id."""
+        found = None
+        for rule in given.value if isinstance(given.value, list) else [given]:
+            if isinstance(rule.value, dict) and (name := self.reader.name(rule.value.get("id"))):
+                if found not in (None, name):
+                    self.reader.fault(rule, f"this timer has the id {found!r} already; its rules share one")
+                found = found or name
+        return found
+
+    def _rules(self, given: Item | None, keys: tuple[str, ...] = RULE_KEYS) -> tuple[RuleSpec, ...]:
         if given is None:
             return ()
-        return tuple(map(self._rule, given.value if isinstance(given.value, list) else [given]))
+        return tuple(self._rule(item, keys) for item in (given.value if isinstance(given.value, list) else [given]))
 
-    def _rule(self, item: Item) -> RuleSpec:
+    def _rule(self, item: Item, keys: tuple[str, ...]) -> RuleSpec:
         reader = self.reader
         if not isinstance(item.value, dict):
             if item.value is None or isinstance(item.value, list):
@@ -257,7 +269,7 @@ class ChartReader:
             elif target := reader.name(item):
                 return RuleSpec(item.where, "to", (target,))
             return RuleSpec(item.where)
-        words = reader.mapping(item, "a rule", RULE_KEYS)
+        words = reader.mapping(item, "a rule", keys)
         moves = [key for key in words if key in ("to", "push") or (key == "pop" and reader.flag(words[key]))]
         if len(moves) > 1:
             reader.fault(item, f"a rule takes one of `to`, `push` and `pop`, not both `{moves[0]}` and `{moves[1]}`")
