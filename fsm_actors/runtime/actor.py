@@ -230,7 +230,9 @@ class Actor(Entity):
         if self.ticking:
             self.ticking = False
             if (pace := self.ties.pace) and pace.place:
-                pace.due = None  # its cohort is booked again already; alone, it would not have been
+                # A cohort is booked for its next turn before this one runs, and this actor needs no further turn.
+                self.kernel.schedule.pacing.cancel(self, pace)
+                pace.due = None
             self.kernel.schedule.enrol(self)
 
     def remember_input(self) -> None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.actor import Actor
 
 _LEEWAY: Final = 1024
+_WEIGHT_OF_ENDED: Final = 16
 
 
 class Alarms:
@@ -34,6 +35,12 @@ class Alarms:
             self.sleepers[time] = [actor]
             heappush(self.times, time)
         self.room -= 1
+        if self.room < 0:
+            self.weed()
+
+    def note_ended(self) -> None:
+        """An actor has ended whose entries may still be here. They hold all its data, so they count for more."""
+        self.room -= _WEIGHT_OF_ENDED
         if self.room < 0:
             self.weed()
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Gate:
-    __slots__ = ("kernel", "queues", "served", "thread", "foreign", "controls", "counted_at")
+    __slots__ = ("kernel", "queues", "served", "thread", "foreign")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -28,21 +28,11 @@ class Gate:
         self.served: dict[Actor, None] = {}  # those of `queues` that may have gained room since `admit` last ran
         self.thread = 0  # that of a live world which has been opened
         self.foreign: deque[tuple[Actor, Letter]] = deque()  # from other threads
-        self.controls: dict[Actor, int] = {}  # control letters in mailboxes that seemed full, as of `counted_at`
-        self.counted_at = -1
 
     def is_full(self, actor: Actor) -> bool:
-        """Only events take up room. The rest is counted once in a beat, so a flood of sends stays cheap."""
-        post = self.kernel.post
-        excess = post.size(actor) - actor.settings.mailbox
-        if excess < 0:
-            return False
-        if self.counted_at != post.beats or self.kernel.inside:
-            self.controls, self.counted_at = {}, post.beats
-        if actor not in self.controls:
-            names = [letter[0] for letter in post.waiting(actor) if type(letter[0]) is Control]
-            self.controls[actor] = len(names) - names.count(Control.PUBLISHED)
-        return excess >= self.controls[actor]
+        """Only events take up room; control letters do not."""
+        post, room = self.kernel.post, actor.settings.mailbox
+        return post.size(actor) >= room and sum(backlog.events for backlog in post.backlogs(actor)) >= room
 
     def must_wait(self, actor: Actor) -> bool:
         """The world's own code goes by the room alone, since a replay does not know who waits outside."""
@@ -152,31 +142,14 @@ class Gate:
             post.bury(actor, letter)
             return False
         overflow, lost = actor.settings.overflow, None
-        if type(letter[0]) is Control:
-            if actor in self.controls:
-                self.controls[actor] += 1
-        elif overflow != "wait" and self.is_full(actor):
-            lost = (overflow == "drop_oldest" and self._take_oldest(actor, letter[2])) or letter
+        if overflow != "wait" and type(letter[0]) is not Control and self.is_full(actor):
+            lost = (overflow == "drop_oldest" and post.take_oldest(actor, letter[2])) or letter
             name = (event_in(lost) or lost)[0]
             post.drop(actor, lost, MailboxFull(f"the mailbox of {actor.name!r} was full, so it dropped {name!r}"))
         if lost is not letter:
             post.put(actor, letter)
         kernel.driver.nudge()
         return lost is None
-
-    def _take_oldest(self, actor: Actor, sender: Any) -> Letter | None:
-        """Passes over the mail of other actors, which is never dropped for room."""
-        post = self.kernel.post
-        for box in (actor.ties.held, post.current.get(actor), post.boxes.get(actor)):
-            for position, letter in enumerate(box or ()):
-                if box and (letter[2] is None or letter[2] is sender) and event_in(letter):
-                    del box[position]
-                    if box is actor.ties.held:
-                        post.held -= 1
-                    elif box is post.boxes.get(actor):
-                        post.crowding -= 1
-                    return letter
-        return None
 
     def send_threadsafe(self, actor: Actor, letter: Letter) -> None:
         post = self.kernel.post

@@ -21,6 +21,7 @@ from fsm_actors.runtime.agenda import Agenda
 from fsm_actors.runtime.calls import Calls
 from fsm_actors.runtime.gate import Gate
 from fsm_actors.runtime.headless import Headless
+from fsm_actors.runtime.interrupts import Interrupts
 from fsm_actors.runtime.jobs import Jobs
 from fsm_actors.runtime.lifecycle import Lifecycle
 from fsm_actors.runtime.live import Live
@@ -79,6 +80,7 @@ class Kernel:
         self.channels: WeakKeyDictionary[Channel[Any], None] = WeakKeyDictionary()
         self.census: dict[str, Callable[[], Counter[str]]] = {}  # actors that stand for many, such as swarms
         self.tally = Tally()
+        self.interrupts = Interrupts()
         self.post = Post(self, max_mail)
         self.gate = Gate(self)
         self.jobs = Jobs(self)

@@ -237,6 +237,7 @@ class Lifecycle:
         held, ties.held = ties.held or (), None
         kernel.post.held -= len(held)
         actor.refresh()
+        kernel.schedule.forget(actor)
         for letter in held:
             kernel.post.bury(actor, letter)
         if actor in kernel.gate.queues:

@@ -8,7 +8,7 @@ as long as anything sets it apart. So a skipped turn costs nothing at all.
 from __future__ import annotations
 
 from heapq import heappop, heappush
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, Clock
@@ -66,8 +66,12 @@ class Pace:
             (cohort, actor), self.place = self.place, None
             self._last, self._due = cohort.due - cohort.period, cohort.due
             del cohort.members[actor]
-            cohort.pacing.page(cohort.due)[0].append(actor)
+            cohort.pacing.page(cohort.due)[0][actor] = None
             cohort.pacing.schedule.runs = None
+
+
+Page: TypeAlias = "tuple[dict[Actor, None], dict[int, Cohort]]"
+"""The bookings for one tick: single actors, and cohorts by their period."""
 
 
 class Pacing:
@@ -76,12 +80,12 @@ class Pacing:
     def __init__(self, schedule: Schedule) -> None:
         self.schedule = schedule
         self.clock = schedule.clock
-        self.pages: dict[int, tuple[list[Actor], dict[int, Cohort]]] = {}  # by tick; its cohorts by period
+        self.pages: dict[int, Page] = {}  # by tick
         self.ticks: list[int] = []  # a heap of the keys of `pages`
 
-    def page(self, tick: int) -> tuple[list[Actor], dict[int, Cohort]]:
+    def page(self, tick: int) -> Page:
         if tick not in self.pages:
-            self.pages[tick] = [], {}
+            self.pages[tick] = {}, {}
             heappush(self.ticks, tick)
             self.schedule.disturbed = True
         return self.pages[tick]
@@ -99,7 +103,7 @@ class Pacing:
     def set_strategy(self, actor: Actor, strategy: UpdateStrategy | None) -> None:
         old = actor.ties.pace
         if old is not None:
-            old.leave()
+            self.cancel(actor, old)
         if old is not None or strategy is not None:
             actor.tie().pace = Pace(strategy, old.last if old else actor.served_until())
             self.changed(actor)
@@ -114,8 +118,15 @@ class Pacing:
         """Gives the actor a turn in `wait` ticks, unless it has an earlier one."""
         pace, tick = actor.ties.pace, self.clock.tick + wait
         if pace is not None and (pace.due is None or tick < pace.due):
+            self.cancel(actor, pace)
             pace.due = tick
-            self.page(tick)[0].append(actor)
+            self.page(tick)[0][actor] = None
+
+    def cancel(self, actor: Actor, pace: Pace) -> None:
+        """Takes an actor's booking off its page. Its `Pace` still tells when that was."""
+        pace.leave()
+        if page := self.pages.get(pace.due or 0):
+            page[0].pop(actor, None)
 
     def keep_turn(self, pace: Pace | None) -> None:
         """A turn that has come and cannot be had now waits, and costs nothing meanwhile."""
@@ -144,7 +155,9 @@ class Pacing:
         for actor in due:
             if (pace := actor.ties.pace) and pace.due == tick:
                 pace.leave()
-        actors, cohorts = self.pages.pop(heappop(self.ticks))
+        actors, cohorts = self.pages.pop(tick, ({}, {}))
+        while self.ticks and self.ticks[0] <= tick:  # ticks whose bookings were all withdrawn may have been jumped over
+            self.pages.pop(heappop(self.ticks), None)
         due[:] = {*due, *(actor for actor in actors if _is_booked(actor, tick))}
         running = tuple(cohort for cohort in cohorts.values() if cohort.members)
         for cohort in running:

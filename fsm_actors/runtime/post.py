@@ -11,7 +11,7 @@ later, and the count of beats says exactly where in a run something from outside
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableSequence
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
@@ -20,6 +20,7 @@ from fsm_actors.engine.records import Letter
 from fsm_actors.engine.settle import note_outcome, settle
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime import delivery
+from fsm_actors.runtime.backlog import Backlog, as_backlog
 from fsm_actors.runtime.control import Control, event_in
 from fsm_actors.runtime.waits import stopped
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
 
 BY_ORDER: Final = attrgetter("order")
+_NONE: Final[Iterator[Letter]] = iter(())
 UNLIMITED: Final = (1 << 30) - 1  # the largest integer that CPython counts with at full speed
 
 
@@ -36,8 +38,8 @@ class Post:
 
     def __init__(self, kernel: Kernel, ceiling: int) -> None:
         self.kernel = kernel
-        self.boxes: dict[Actor, list[Letter]] = {}
-        self.current: dict[Actor, list[Letter]] = {}  # what is left of the round that is under way
+        self.boxes: dict[Actor, MutableSequence[Letter]] = {}
+        self.current: dict[Actor, MutableSequence[Letter]] = {}  # what is left of the round that is under way
         self.turn: list[Actor] = []  # the keys of `current`, the next one last
         self.beats = 0
         self.ceiling = ceiling
@@ -78,6 +80,24 @@ class Post:
     def size(self, actor: Actor) -> int:
         return len(actor.ties.held or ()) + len(self.current.get(actor, ())) + len(self.boxes.get(actor, ()))
 
+    def backlogs(self, actor: Actor) -> Iterator[Backlog]:
+        """The queues that hold an actor's mail, oldest first."""
+        if actor.ties.held:
+            actor.ties.held = held = as_backlog(actor.ties.held)
+            yield held
+        for boxes in (self.current, self.boxes):
+            if actor in boxes:
+                boxes[actor] = box = as_backlog(boxes[actor])
+                yield box
+
+    def take_oldest(self, actor: Actor, sender: object) -> Letter | None:
+        for backlog in self.backlogs(actor):
+            if letter := backlog.take_oldest(sender):
+                self.held -= backlog is actor.ties.held
+                self.crowding -= backlog is self.boxes.get(actor)
+                return letter
+        return None
+
     def deliver(self, quota: int, rounds: int, wakes: bool = True) -> int:
         """Makes up to `quota` beats and opens up to `rounds` rounds. Returns how many of those are left.
 
@@ -85,10 +105,13 @@ class Post:
         """
         kernel = self.kernel
         jobs, gate = kernel.jobs, kernel.gate
+        if kernel.interrupts.held is not None:
+            kernel.interrupts.release()
         if jobs.batch and wakes:
             return rounds
         turn, current, boxes, left, allowed = self.turn, self.current, self.boxes, quota, rounds
         ready, queues = jobs.ready if wakes else (), gate.queues
+        letters: Iterator[Letter] = _NONE
         kernel.inside = True
         try:
             while True:
@@ -124,9 +147,10 @@ class Post:
                         break
                     continue
                 if left < 0:
-                    box, current[actor], left = box[:left], box[left:], 0
+                    current[actor] = rest = as_backlog(box)
+                    box, left = [rest.popleft() for _ in range(len(rest) + left)], 0
                     turn.append(actor)
-                for letter in box:
+                for letter in (letters := iter(box)):
                     name, event, actor.sender, ask = letter
                     if name not in actor.plain:
                         delivery.deliver(actor, letter)
@@ -148,6 +172,13 @@ class Post:
                         settle(actor, event)
                         actor.conclude()
                 actor.sender = None
+        except BaseException:  # an exception from a signal handler can come at any line
+            if rest := Backlog(letters):
+                left += len(rest)
+                if actor not in current:
+                    turn.append(actor)
+                current[actor] = Backlog([*rest, *current.get(actor, ())])
+            raise
         finally:
             kernel.inside = False
             self.beats += quota - left

@@ -102,9 +102,18 @@ class Schedule:
         elif ties.pace is not None and ties.pace.due is None:
             self.pacing.book_next(actor, ties.pace)
         if (wanted and ties.pace is None) != (actor in self.tickers):
-            self.comers[actor], self.disturbed = None, True
+            self.disturbed = True
+            if self.comers.pop(actor, True):  # joining and leaving cancel out
+                self.comers[actor] = None
             if self.tickers.pop(actor, True):
                 self.tickers[actor] = None
+
+    def forget(self, actor: Actor) -> None:
+        """Lets go of an actor that has ended, so that its data is not kept until a turn that never comes."""
+        if actor.ties.pace is not None:
+            self.pacing.cancel(actor, actor.ties.pace)
+        if actor.armed:
+            self.alarms.note_ended()
 
     def rearm(self, actor: Actor) -> None:
         """Puts an actor that was blocked or restored back on the schedule."""
@@ -133,6 +142,8 @@ class Schedule:
 
     def begin(self, tick: int) -> None:
         kernel, clock = self.kernel, self.clock
+        if kernel.interrupts.held is not None:
+            kernel.interrupts.release()
         if kernel.journal is not None:
             kernel.journal.note("begin", tick)
         self.open, self.began = True, perf_counter()

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import deque
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.copying import copied
@@ -87,9 +88,9 @@ class Supervisor:
         delay = min(to_seconds(policy.backoff) * 2.0 ** min(len(recent), 60), to_seconds(policy.max_backoff))
         group = [actor]
         if ties.parent is not None and (strategy := ties.parent.settings.supervise) != "one_for_one":
-            siblings = ties.parent.ties.children or ()
-            group = [other for other in siblings if strategy == "one_for_all" or other.order >= actor.order]
-        for member in reversed(group):
+            first = -1 if strategy == "one_for_all" else actor.order
+            group = list(takewhile(lambda other: other.order >= first, reversed(ties.parent.ties.children or {})))
+        for member in group:  # youngest first
             if member.is_in_grace():
                 self.kernel.life.end(member, "stopped")
             elif Blocked.RESTARTING not in member.ties.blocked:

@@ -199,18 +199,18 @@ class World:
         """`run` as a plain call, for charts with nothing async. With no end given, one tick."""
         self._kernel.driver.refuse_plain_call("step")
         endless = ticks is None and seconds is None and until is None
-        self._kernel.driver.step(self._goal(1 if endless else ticks, seconds, until))
+        self._kernel.interrupts.protect(self._kernel.driver.step, self._goal(1 if endless else ticks, seconds, until))
 
     def settle(self) -> None:
         """Delivers the waiting mail, and all that it causes, with no tick."""
         self._kernel.driver.refuse_plain_call("settle")
-        self._kernel.driver.settle()
+        self._kernel.interrupts.protect(self._kernel.driver.settle)
         self._kernel.raise_failure()
 
     def advance(self, dt: Duration) -> int:
         """For a host's frame loop: makes the ticks that `dt` more of its time pays for, and returns how many."""
         self._kernel.driver.refuse_plain_call("advance")
-        return self._kernel.driver.advance(dt)
+        return self._kernel.interrupts.protect(self._kernel.driver.advance, dt)
 
     def stop(self) -> None:
         """Ends the present `run` or `step` (else the next one) once this tick is complete. Actors live on."""

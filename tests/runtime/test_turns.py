@@ -5,6 +5,7 @@ import random
 import pytest
 
 from fsm_actors import Chart, Every, Manual, OnChange, World
+from fsm_actors.store import Replay, record
 
 pytestmark = pytest.mark.anyio
 
@@ -117,3 +118,21 @@ async def test_no_turns_are_made_up_for_a_time_with_nothing_to_update(world, str
         ref.send_nowait("go")
         await world.run(seconds=12)
         assert ref.data.x == pytest.approx(2, abs=0.11)
+
+
+class Alternately:
+    def wait(self, me):
+        return 2
+
+
+@pytest.mark.parametrize("update", [Every(2), Every(3), Alternately()])
+def test_a_replay_gives_the_turns_that_follow_a_withdrawn_one(update, tmp_path):
+    states = {"walk": {"update": "x += dt", "after": {7: "rest"}}, "rest": {"after": {2: "walk"}}}
+    chart = Chart.from_dict({"chart": "npc", "data": {"x": 0.0}, "states": states})
+    chart.register(Alternately)
+    world = World(rate=1, headless=True)
+    world.spawn(chart, "a", update=update)
+    with record(world, tmp_path / "a.db"):
+        world.step(60)
+    with Replay(tmp_path / "a.db", charts=[chart]) as replay:
+        assert replay.seek(from_start=True)["a"].data.x == world["a"].data.x > 30
