@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, Final
 
 from fsm_actors.engine import decoding
+from fsm_actors.engine.stand_ins import stand_in
 from fsm_actors.errors import FsmError, UsageError
 from fsm_actors.scenario import Scenario, load_scenario
 from fsm_actors.scenario.reading import load_scenario_sources
@@ -69,7 +70,7 @@ def reduce_error(error: BaseException) -> Any:
     """Pickle would call the class with `args`, which few classes that have their own `__init__` survive."""
     cls = type(error)
     if cls.__module__ == decoding.__name__:  # a snapshot has made this class, to stand for the original
-        return _lookalike, (cls.__name__, cls.__bases__, str(error), error.args)
+        return stand_in, (cls.__name__, cls.__bases__, str(error), error.args), vars(error)
     if cls.__reduce__ is not BaseException.__reduce__:
         return NotImplemented
     return _rebuilt, (cls, error.args), vars(error)
@@ -79,10 +80,6 @@ def _rebuilt(cls: type[BaseException], arguments: tuple[Any, ...]) -> BaseExcept
     error = cls.__new__(cls)
     error.args = arguments
     return error
-
-
-def _lookalike(name: str, bases: tuple[type, ...], text: str, arguments: tuple[Any, ...]) -> BaseException:
-    return _rebuilt(type(name, bases, {"__str__": lambda _: text, "__module__": decoding.__name__}), arguments)
 
 
 class _ErrorPickler(pickle.Pickler):
