@@ -14,6 +14,7 @@ import typer
 from fsm_actors.chart.builder import model_of
 from fsm_actors.cli.common import BindingsOption, ChartArgument, is_python, open_chart
 from fsm_actors.errors import UsageError, suggest
+from fsm_actors.files import check_writable, replacing
 
 _ENDINGS: Final = {
     **dict.fromkeys((".mmd", ".mermaid"), "mermaid"),
@@ -52,7 +53,9 @@ def draw(
             content = diagrams.svg(model).encode() if format == "svg" else diagrams.png(model)
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(content)
+        check_writable(out)
+        with replacing(out) as draft:
+            draft.write_bytes(content)
     else:
         sys.stdout.buffer.write(content)
 

@@ -64,7 +64,7 @@ def sweep(
         again = "the same command, without --force," if force else "the same command"
         say(f"interrupted; {again} goes on from {out}" if out else "interrupted; --out keeps rows", stderr=True)
         raise
-    _show(done, out)
+    _show(done)
     if plot and len(done.failed) < len(done.rows):
         done.plot(plot)
     if done.failed:
@@ -92,7 +92,7 @@ def _progress() -> Iterator[Callable[[int, int], object]]:
         yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
-def _show(done: Sweep, out: Path | None) -> None:
+def _show(done: Sweep) -> None:
     from fsm_actors.cluster.sweeps.grid import COUNT
 
     empty = {name for name in done.outcomes if name.startswith(COUNT) and not any(row[name] for row in done.rows)}
@@ -101,7 +101,7 @@ def _show(done: Sweep, out: Path | None) -> None:
         _show_group(group, names)
     failed = done.failed
     earlier = f" ({done.resumed:,} from before)" if done.resumed else ""
-    ending = f"; rows in {out}" if out else ""
+    ending = f"; rows in {done._file}" if done._file else ""
     say(f"{_runs(len(done.rows))}{earlier}, {len(failed):,} failed{ending}. ± is a 95% confidence interval.")
     for row in failed[:_ERRORS_SHOWN]:
         place = " ".join(f"{name}={row[name]}" for name in (*done.axes, "seed"))

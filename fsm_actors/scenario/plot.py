@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import warnings
 from pathlib import Path
 from typing import Any, Final
 
 from fsm_actors.extras import require
 from fsm_actors.scenario.series import Series
-from fsm_actors.scenario.sheets import check_target
+from fsm_actors.scenario.sheets import check_target, write_result
 from fsm_actors.views.text import shorten, visible
 
 SUFFIXES: Final = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
@@ -22,7 +23,7 @@ def check_plot(path: Path) -> None:
     require("matplotlib", "plot")
 
 
-def write_plot(path: Path, series: Series, title: str) -> None:
+def write_plot(path: Path, series: Series, title: str) -> Path:
     panels, times = _panels(series), series.times()
     unit, size = next(((unit, size) for unit, size in _UNITS if times[-1] >= 5 * size), ("seconds", 1))
     times = [time / size for time in times]
@@ -40,7 +41,13 @@ def write_plot(path: Path, series: Series, title: str) -> None:
         grid[0].yaxis.get_major_locator().set_params(integer=True)
         grid[0].yaxis.set_major_formatter("{x:,.0f}")
         grid[-1].set_xlabel(f"time ({unit})")
-        figure.savefig(path, dpi=120, format=path.suffix[1:].lower())
+        return write_figure(path, figure)
+
+
+def write_figure(path: Path, figure: Any) -> Path:
+    """Returns the file, as `write_result` does."""
+    figure.savefig(picture := io.BytesIO(), dpi=120, format=path.suffix[1:].lower())
+    return write_result(path, picture.getvalue())
 
 
 def _panels(series: Series) -> list[tuple[str, dict[str, list[float]]]]:

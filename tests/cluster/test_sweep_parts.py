@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from fsm_actors import UsageError
+from fsm_actors import Chart, Machine, UsageError
 from fsm_actors.cluster import Sweep, travel
 from fsm_actors.cluster.sweeps.grid import Grid, seeds_from, values_from
 from fsm_actors.cluster.sweeps.run import run_one
@@ -116,3 +116,23 @@ def test_a_row_counts_finished_actors_as_a_run_does(tmp_path):
     scenario = load_scenario(write(tmp_path, a_yaml="actors: [{chart: b.yaml, count: 3}]", b_yaml=chart))
     row = pickle.loads(run_one(travel.pack(scenario), pickle.dumps(((), 0))))
     assert (row["count.up"], row["count.gone"]) == (0, 3)
+
+
+@pytest.mark.parametrize("totals", [[1.0, 1 - 1e-16, 1.0], [1e17, 1e17], [0.0, 5e-324], [-1e149, 1e149], [0, 0]])
+def test_a_histogram_takes_numbers_however_close(tmp_path, totals):
+    Sweep([{"total": total, "error": None} for total in totals], [], ["total"], 0).plot(tmp_path / "plot.svg")
+    assert f"{len(totals)} seeds" in (tmp_path / "plot.svg").read_text()
+
+
+def test_a_restored_error_travels_with_its_attributes():
+    class Refused(LookupError):
+        def __init__(self, status):
+            super().__init__(f"status {status}")
+            self.status = status
+
+    chart = Chart("caller", data={"last": None})
+    error = Machine.restore(chart, Machine(chart, {"last": Refused(503)}).snapshot()).data.last
+    for _ in range(2):
+        error = travel.unpack_error(travel.pack_error(error, None))
+        assert (type(error).__name__, str(error), error.status) == ("Refused", "status 503", 503)
+        assert isinstance(error, LookupError)

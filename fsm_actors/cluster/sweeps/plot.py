@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from math import ceil
+from math import ceil, isclose
 from pathlib import Path
 from typing import Any, Final
 
@@ -16,6 +16,7 @@ from fsm_actors.cluster.sweeps.grid import COUNT
 from fsm_actors.cluster.sweeps.summary import Group, is_number
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
+from fsm_actors.scenario.plot import write_figure
 from fsm_actors.scenario.sheets import check_target
 
 _PANELS: Final = 12
@@ -48,13 +49,22 @@ def plot(path: Path, groups: list[Group], rows: Sequence[dict[str, Any]]) -> Non
             if varied:
                 _lines(panel, name, groups, varied, choices[varied[0]])
             else:
-                panel.hist([float(row[name]) for row in rows if is_number(row[name])], bins="sturges", rwidth=0.9)
-                panel.set_ylabel("runs")
+                _histogram(panel, [float(row[name]) for row in rows if is_number(row[name])])
         handles, labels = figure.axes[0].get_legend_handles_labels()
         if 1 < len(labels) <= _LEGEND:
             figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 3), frameon=False)
         figure.suptitle("Means with 95% confidence intervals" if varied else f"{len(rows):,} seeds")
-        figure.savefig(path, dpi=120)
+        write_figure(path, figure)
+
+
+def _histogram(panel: Any, numbers: list[float]) -> None:
+    low, high = min(numbers), max(numbers)
+    bins: Any = "sturges"
+    if isclose(low, high, rel_tol=1e-12, abs_tol=1e-280):  # too few floats lie between them to make edges of
+        margin = max(0.5, abs(low) / 100)
+        bins = [low - margin, high + margin]
+    panel.hist(numbers, bins=bins, rwidth=0.9)
+    panel.set_ylabel("runs")
 
 
 def _lines(panel: Any, name: str, groups: list[Group], varied: list[str], ticks: list[str]) -> None:

@@ -12,7 +12,7 @@ from asyncio import CancelledError
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import monotonic
@@ -45,6 +45,7 @@ class Sweep:
     """The columns of the measures and the counts."""
     resumed: int
     """How many of the rows were in the file already."""
+    _file: Path | None = field(default=None, compare=False)  # has the rows; it is not `out` if that stayed locked
 
     @property
     def failed(self) -> list[dict[str, Any]]:
@@ -106,7 +107,7 @@ def sweep(
     table.write(cases)
     columns = table.columns
     rows = [table.filled(table.rows[key], columns) | case.values for key, case in cases.items()]
-    return Sweep(rows, list(grid.axes), [name for name in columns if name in table.outcomes], resumed)
+    return Sweep(rows, list(grid.axes), [name for name in columns if name in table.outcomes], resumed, table.file)
 
 
 def _row(case: Case, outcome: Row, grid: Grid) -> Row:

@@ -10,24 +10,26 @@ from __future__ import annotations
 import csv
 import io
 import json
-import os
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
 from fsm_actors.cluster.sweeps.grid import COUNT, Grid
-from fsm_actors.errors import UsageError
-from fsm_actors.scenario.sheets import cell, check_target, write_table
+from fsm_actors.errors import UsageError, warn
+from fsm_actors.scenario.sheets import DELIMITERS, cell, check_target, table_bytes, write_result
 
 Row = dict[str, Any]
 Key = tuple[str, ...]
-_DELIMITERS: Final = {".csv": ",", ".tsv": "\t"}
 _WORDS: Final = {"": None, "True": True, "False": False}
 
 
 class Table:
     def __init__(self, grid: Grid, path: Path | None, force: bool) -> None:
         self.grid, self.path = grid, path
+        self.file = path  # where the rows are: in another file while a program keeps `path` locked
+        self.marked = False  # whether the file has the byte order mark that rows beyond ASCII need
         self.rows: dict[Key, Row] = {}
         self.outcomes: dict[str, None] = {}  # the columns of counts and measures
         self.written: list[str] | None = None  # the columns of the file, once this sweep has written it
@@ -58,35 +60,30 @@ class Table:
 
     def add(self, row: Row) -> None:
         self._take(row)
-        if self.path is None:
+        if self.file is None:
             return
         columns = self.columns
-        if self.written != columns:
-            self.write()
-            return
-        row = self.filled(row, columns)
-        with open(self.path, "a", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            if delimiter := _DELIMITERS.get(self.path.suffix.lower()):
-                csv.writer(file, delimiter=delimiter).writerow(map(cell, row.values()))
-            else:
-                file.write(json.dumps(row) + "\n")
+        line = table_bytes(self.file, columns, [self.filled(row, columns)], whole=False)
+        if self.written == columns and (self.marked or line.isascii()):
+            with suppress(PermissionError), open(self.file, "ab") as file:  # a spreadsheet may have opened it
+                file.write(line)
+                return
+        self.write()
 
     def write(self, first: Iterable[Key] = ()) -> None:
         """Replaces the file. Rows of values or seeds that this sweep leaves out stay, after the `first`."""
         self.rows = {key: self.rows[key] for key in first if key in self.rows} | self.rows
         if self.path is not None:
-            path, columns = self.path.resolve(), self.columns
-            draft = path.with_name(f".{path.name}.{os.getpid()}{self.path.suffix}")
-            try:
-                write_table(draft, columns, (self.filled(row, columns) for row in self.rows.values()))
-                os.replace(draft, path)
-            finally:
-                draft.unlink(missing_ok=True)
-            self.written = columns
+            columns, spare = self.columns, None if self.file == self.path else self.file
+            content = table_bytes(self.path, columns, (self.filled(row, columns) for row in self.rows.values()))
+            self.file = write_result(self.path, content, spare)
+            self.written, self.marked = columns, content.startswith(BOM_UTF8)
+            if spare and self.file == self.path:
+                warn(f"{self.path} can be written again and has all the rows, so {spare} is out of date")
 
     def _read(self, path: Path) -> list[Row]:
         advice = "choose another file, or overwrite it with --force"
-        delimiter = _DELIMITERS.get(path.suffix.lower())
+        delimiter = DELIMITERS.get(path.suffix.lower())
         try:
             text = path.read_bytes().decode("utf-8-sig", errors="replace")
             rows = _from_csv(text, delimiter) if delimiter else _from_lines(text)
