@@ -8,13 +8,20 @@ from __future__ import annotations
 
 import io
 import sys
+import warnings
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any, Final
 
 import typer
 
 from fsm_actors.cli import check, draw, inspect, play, replay, run, sweep
 from fsm_actors.cli.common import reporting
+from fsm_actors.cli.windows import expand_paths
+from fsm_actors.errors import FsmWarning
+from fsm_actors.views.text import visible
+
+_ON_WINDOWS: Final = sys.platform == "win32"
+_PYTHONS_FORMAT: Final = warnings.formatwarning
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -54,4 +61,13 @@ def main() -> None:
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a name must not fail for the terminal's encoding
-    app(prog_name="fsm-actors")
+    warnings.formatwarning = _format_warning
+    arguments = expand_paths(sys.argv[1:], typer.main.get_command(app)) if _ON_WINDOWS else None
+    app(arguments, prog_name="fsm-actors", windows_expand_args=False)
+
+
+def _format_warning(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> str:
+    """Python would show the line of the command-line library through which our own warning came."""
+    if issubclass(category, FsmWarning):
+        return f"warning: {visible(str(message), lines=True)}\n"
+    return _PYTHONS_FORMAT(message, category, *place, **more)
