@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import multiprocessing
 import os
 import signal
 import sys
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 from typing import Any, Final
 
 from fsm_actors.errors import FsmError, UsageError
 from fsm_actors.extras import require
+from fsm_actors.scenario.loops import run_async
 
 CONNECT_SECONDS = 6.0
 """How long a scheduler has to answer."""
@@ -109,8 +110,18 @@ def _local(workers: int) -> Iterator[Any]:
 
 
 def dask_setup(worker: object) -> None:
-    """Dask calls this in each local worker. Ctrl-C reaches those too, but it is for us to end them."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    """Dask calls this in each local worker."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches workers too, but it is for us to end them
+    # A scenario may start processes here as it does under `run`. Python forbids that to a daemon, and hands down
+    # the start method of the worker itself. The parent still counts the worker as a daemon, and ends it on exit.
+    multiprocessing.current_process().daemon = False
+    multiprocessing.set_start_method(None, force=True)
+
+
+def dask_teardown(worker: object) -> None:
+    """Dask calls this as a local worker closes. The pool of a run that was cut short would wait for ever."""
+    for child in multiprocessing.active_children():
+        child.kill()
 
 
 @contextmanager
@@ -165,8 +176,7 @@ def _greet(address: str) -> None:
 
     advice = "check the address, or name no cluster to use this machine"
     try:
-        with ThreadPoolExecutor(1) as thread:  # the caller's may have an event loop running
-            kind = thread.submit(lambda: asyncio.run(ask())).result()["type"]
+        kind = run_async(ask)["type"]
     except Exception as error:
         if type(error) is TimeoutError:
             cause = f"no answer in {CONNECT_SECONDS:g} s"

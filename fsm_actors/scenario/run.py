@@ -24,6 +24,7 @@ from fsm_actors.runtime.waits import asyncio_loop
 from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
+from fsm_actors.scenario.loops import run_async
 from fsm_actors.scenario.model import Entry, Scenario, filled
 from fsm_actors.scenario.overrides import Changer
 
@@ -149,15 +150,13 @@ class Run:
         return outcome
 
     def _play_in_loop(self, then: Callable[[], T], around: Any) -> T:
-        import anyio
-
         async def main() -> T:
             async with self.world:
                 async with around:
                     await self.finish()
                 return then()
 
-        return anyio.run(main)
+        return run_async(main, self.interrupt)
 
     def interrupt(self) -> None:
         """Ends the run once this tick is complete, and leaves no mark on the world. Safe in a signal handler."""

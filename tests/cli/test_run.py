@@ -313,9 +313,9 @@ def test_a_recording_is_kept_from_harm(run):
 
 
 def test_shards_give_the_same_result(run, monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    with distributed.LocalCluster(
-        n_workers=1, threads_per_worker=2, processes=False, host="127.0.0.1", protocol="tcp", dashboard_address=None
-    ) as cluster:
-        sharded = run("--json", "--shards", "2", "--cluster", cluster.scheduler_address)
+    pytest.importorskip("distributed")
+    from fsm_actors.cluster.connection import connected
+
+    with connected(None, 1) as client:
+        sharded = run("--json", "--shards", "2", "--cluster", client.scheduler.address)
     assert sharded.stdout == run("--json").stdout and "on 2 shards" in sharded.stderr

@@ -1,14 +1,17 @@
 """Sweeps and shards on real worker processes. One local cluster serves the whole file."""
 
+import asyncio
 import csv
+import multiprocessing
 import os
 import signal
 
 import psutil
 import pytest
 
-from fsm_actors import UsageError
+from fsm_actors import FsmWarning, UsageError
 from fsm_actors.cluster import run_sharded, sweep
+from fsm_actors.cluster.connection import dask_teardown
 from fsm_actors.scenario import load_scenario
 from tests.cluster.support import CHAOS, TOWNS, alone, program, write
 
@@ -77,6 +80,7 @@ def test_local_workers_leave_ctrl_c_to_the_command(client):
 
 
 @pytest.mark.parametrize("shards", [1, 2, 4])
+@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")  # Dask's own use of `random` is not taken for the run's
 def test_the_towns_are_the_same_on_any_shards(client, shards):
     scenario = load_scenario(TOWNS).vary(sets=["people=100", "towns=16", "travel=0.1"], until=15)
     result = run_sharded(scenario, shards, cluster=client)
@@ -88,6 +92,54 @@ def test_the_towns_are_the_same_on_any_shards(client, shards):
 def test_a_random_world_is_the_same_on_workers(client):
     scenario = load_scenario(CHAOS).vary(until=3, sets=["hooks=true"])
     assert run_sharded(scenario, 3, cluster=client) == alone(scenario)
+
+
+def test_a_draw_from_the_global_generator_is_seen_on_a_worker(client):
+    scenario = program("""
+        import random
+        chart = Chart("dice").on_update(lambda me: random.random())
+        setup = lambda world: [world.spawn(chart, name) for name in "ab"]
+    """)
+    with pytest.warns(FsmWarning, match="global generator of `random`"):
+        run_sharded(scenario, 2, cluster=client)
+
+
+def test_sweeps_and_shards_run_in_a_notebook(client, tally):
+    async def cell():
+        address = client.scheduler.address
+        return sweep(tally, cluster=address).rows[0]["digest"], run_sharded(tally, 2, cluster=client)["digest"]
+
+    assert asyncio.run(cell()) == (alone(tally)["digest"],) * 2
+
+
+def test_a_run_may_use_a_process_pool_as_it_does_alone(client):
+    # Only a forked child has the scenario's own functions.
+    forks = multiprocessing.get_all_start_methods()[0] == "fork"
+    scenario = program(f"""
+        from concurrent.futures import ProcessPoolExecutor
+
+        def own(x):
+            return -x
+
+        def measure(world):
+            with ProcessPoolExecutor(1) as pool:
+                return dict(x=pool.submit({"own" if forks else "abs"}, -7).result())
+    """)
+    [row] = sweep(scenario, cluster=client).rows
+    assert (row["error"], row.get("x")) == (None, 7)
+
+
+def test_a_closing_worker_ends_the_processes_that_runs_have_left(client):
+    def leave_one():
+        import time
+
+        child = multiprocessing.Process(target=time.sleep, args=(60,))
+        child.start()
+        dask_teardown(None)
+        child.join()
+        return child.exitcode
+
+    assert client.submit(leave_one).result() != 0
 
 
 def test_a_refusal_comes_back_from_a_worker(client):

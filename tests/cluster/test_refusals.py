@@ -2,7 +2,7 @@
 
 import pytest
 
-from fsm_actors import UsageError
+from fsm_actors import FsmWarning, UsageError
 from tests.cluster.support import alone, program, sharded
 
 WORLD = """
@@ -166,3 +166,13 @@ def test_a_counter_is_a_global_wherever_it_hides(counter):
 def test_the_cache_of_a_decorator_is_no_write():
     scenario = world("shown(1)", more="import functools\n@functools.singledispatch\ndef shown(value): pass")
     assert sharded(scenario, 2) == alone(scenario)
+
+
+@pytest.mark.parametrize("module", ["random", "numpy.random"])
+def test_a_draw_from_a_global_generator_gives_one_warning(module, recwarn):
+    more = f"import {module}\n{module}.random()"
+    sharded(world(more=more), 2)
+    assert not recwarn
+    with pytest.warns(FsmWarning, match=f"global generator of `{module}`.*me.random") as heard:
+        sharded(world(f"{module}.random()", more=more), 2)
+    assert len(heard) == 1

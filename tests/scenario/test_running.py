@@ -1,5 +1,9 @@
+import asyncio
+import signal
 import sys
+import threading
 
+import anyio
 import pytest
 
 from fsm_actors import ChartError, Observer, Stalled, World
@@ -267,3 +271,41 @@ def test_a_swarm_takes_a_list_for_a_field_of_an_included_chart(scenario):
     assert list(Run(scenario(text % [5, 6], **files)).world["crowd"].data.swarm.data.left.ammo) == [5, 6]
     with pytest.raises(ChartError, match=r"scenario\.yaml:2: 'ammo' has 3 values for 2 entities"):
         scenario(text % [5, 6, 7], **files)
+
+
+NAPS = "rate: 10\nuntil: 2h\npython: rules.py\nevents: [{at: 1s, to: bot, send: nap}]"
+NAPPER = ASYNC + "setup = lambda world: world.spawn(bot, 'bot')\n"
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_a_run_plays_under_a_running_loop_as_in_a_script(scenario, backend):
+    naps = scenario(NAPS, rules_py=NAPPER)
+
+    async def cell():
+        return Run(naps).play()
+
+    result = anyio.run(cell, backend=backend)
+    assert result == Run(naps).play() and result["actors"]["bot"]["data"] == {"naps": 1}
+
+
+def test_an_error_leaves_a_run_under_a_running_loop_as_itself(scenario):
+    async def cell():
+        Run(scenario(NAPS, rules_py=NAPPER + "measure = lambda world: 1 / 0")).play()
+
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(cell())
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals")
+def test_ctrl_c_ends_a_run_under_a_running_loop(scenario):
+    run = Run(scenario(NAPS.replace("2h", "9999d"), rules_py=NAPPER + "bot.on_update(lambda me: None)"))
+    run.between = lambda world: world.tick == 5000 and signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    async def cell():
+        with pytest.raises(KeyboardInterrupt):
+            run.play()
+
+    before, loop = set(threading.enumerate()), asyncio.new_event_loop()
+    loop.run_until_complete(cell())  # like a notebook, and unlike `asyncio.run`, this leaves Ctrl-C to the cell
+    loop.close()
+    assert run.interrupted and set(threading.enumerate()) <= before

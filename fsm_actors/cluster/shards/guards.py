@@ -11,6 +11,8 @@ from __future__ import annotations
 import gc
 import io
 import pickle
+import random
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import blake2b
@@ -58,6 +60,14 @@ def check_start(run: Run) -> None:
         _refuse_async(model)
     if kernel.observers.members or kernel.channels:
         raise cannot("have observers, listeners or channels", "count in an actor's data and read that in `measure`")
+
+
+def global_streams() -> dict[str, object]:
+    """The states of the generators that a whole process shares. A library may draw from them, to no harm."""
+    states: dict[str, object] = {"random": random.getstate()}
+    if get_state := getattr(sys.modules.get("numpy.random"), "get_state", None):
+        states["numpy.random"] = pickle.dumps(get_state(legacy=False))
+    return states
 
 
 def held_in_common(homes: Iterable[tuple[Actor, int]]) -> list[Any]:

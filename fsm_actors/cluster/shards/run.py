@@ -24,7 +24,7 @@ from fsm_actors.cluster.shards.saving import Checkpoint, Whole
 from fsm_actors.cluster.shards.shard import Order, Report, Start
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER
-from fsm_actors.errors import MailboxFull, UsageError
+from fsm_actors.errors import MailboxFull, UsageError, warn
 from fsm_actors.runtime.options import positive
 from fsm_actors.scenario import Scenario
 
@@ -76,6 +76,7 @@ class Coordinator:
         forgetful = any(schema.field(name).transient for schema in schemas for name in schema.names())
         self.interval = float("inf") if forgetful else interval
         self.losses = self.barriers = 0
+        self.drawn: set[str] = set()  # the global generators of which the user has been warned
 
     def _homes(self, shard_of: Placement | None) -> list[list[int]]:
         """The orders of each shard's actors. By default they are dealt out in turn, in the order of their names."""
@@ -145,6 +146,7 @@ class Coordinator:
         reports = self._call(hosts, {shard: Order(phase, parcels.pop(shard, []), lent) for shard in phase.shards})
         for shard, report in reports.items():
             lockstep = report.lockstep or lockstep
+            self._warn_of_draws(report)
             if report.status:
                 lockstep.hear(shard, report.status)
             for addressee, parcel in report.parcels.items():
@@ -156,6 +158,15 @@ class Coordinator:
         self.barriers += 1
         answers = hosts.call({shard: pickle.dumps(order, pickle.HIGHEST_PROTOCOL) for shard, order in orders.items()})
         return {shard: pickle.loads(answer) for shard, answer in answers.items()}
+
+    def _warn_of_draws(self, report: Report) -> None:
+        for module in report.drawn:
+            if module not in self.drawn:
+                self.drawn.add(module)
+                warn(
+                    f"the run draws from the global generator of `{module}`, of which each shard has its own, so "
+                    "the result may differ from that of one process; draw from me.random instead"
+                )
 
     def _check_ceiling(self, reports: list[Report]) -> None:
         ceiling = self.whole.kernel.post.ceiling

@@ -12,7 +12,7 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.cluster import travel
 from fsm_actors.cluster.shards import parts, saving
 from fsm_actors.cluster.shards.directory import UNNUMBERED, Roll, make_remote
-from fsm_actors.cluster.shards.guards import Guards, held_in_common
+from fsm_actors.cluster.shards.guards import Guards, global_streams, held_in_common
 from fsm_actors.cluster.shards.ledger import Ledger, Stamp, cannot
 from fsm_actors.cluster.shards.lockstep import Lockstep, Phase, Status, Work
 from fsm_actors.cluster.shards.saving import Checkpoint, Whole
@@ -54,6 +54,7 @@ class Report(NamedTuple):
     backlog: tuple[int, int] = (0, 0)  # the waiting and the delayed letters that count against the ceiling
     saved: dict[str, Any] | None = None
     lockstep: Lockstep | None = None
+    drawn: tuple[str, ...] = ()  # the modules from whose global generators something has drawn
 
 
 class Shard:
@@ -143,7 +144,7 @@ class Piece:
         )
 
     def follow(self, order: Order) -> Report:
-        lockstep, deadline = order.lockstep, monotonic() + _ALONE
+        lockstep, deadline, streams = order.lockstep, monotonic() + _ALONE, global_streams()
         report = self._run(order.phase, order.parcels)
         while lockstep and report.status and not (report.parcels or report.trouble or report.saved):
             lockstep.hear(self.index, report.status)
@@ -151,7 +152,8 @@ class Piece:
             if phase.shards != [self.index] or phase.work is Work.SAVE or monotonic() > deadline:
                 break
             report = self._run(phase, [])
-        return report._replace(lockstep=lockstep)
+        drawn = tuple(name for name, state in global_streams().items() if state != streams.get(name, state))
+        return report._replace(lockstep=lockstep, drawn=drawn)
 
     def _run(self, phase: Phase, parcels: list[bytes]) -> Report:
         kernel, ledger = self.kernel, self.ledger
