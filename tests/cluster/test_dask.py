@@ -97,7 +97,8 @@ def test_a_random_world_is_the_same_on_workers(client):
 def test_a_draw_from_the_global_generator_is_seen_on_a_worker(client):
     scenario = program("""
         import random
-        chart = Chart("dice").on_update(lambda me: random.random())
+        chart = Chart("dice")
+        chart.on_update(lambda me: random.random())
         setup = lambda world: [world.spawn(chart, name) for name in "ab"]
     """)
     with pytest.warns(FsmWarning, match="global generator of `random`"):

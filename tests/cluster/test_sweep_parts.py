@@ -1,6 +1,7 @@
 """The parts of a sweep that need no cluster: its grid, its file, its summary and its picture."""
 
 import pickle
+from codecs import BOM_UTF8
 from xml.etree import ElementTree
 
 import numpy as np
@@ -58,7 +59,7 @@ def test_rows_come_back_from_a_file_cut_anywhere(tmp_path, name):
         assert found == rows[: len(found)]
         counts.add(len(found))
     assert counts >= {1, 2}
-    path.write_bytes(b"\xef\xbb\xbf" + whole)
+    path.write_bytes(BOM_UTF8 + whole.removeprefix(BOM_UTF8))
     assert list(Table(plan, path, False).rows.values()) == rows
 
 
