@@ -22,13 +22,14 @@ def flicks(duration: object) -> int:
 class Clock:
     """`now` is in flicks; `dt` is the length of the latest tick in seconds; `tick` counts them."""
 
-    __slots__ = ("now", "dt", "tick", "carry")
+    __slots__ = ("now", "dt", "tick", "carry", "unweighed")
 
     def __init__(self) -> None:
         self.now = 0
         self.dt = 0.0
         self.tick = 0
         self.carry = 0.0  # what rounding `now` left over
+        self.unweighed = 0  # for `payloads`; it is here because all the machines of a world share their clock
 
     def advance(self, dt: float) -> None:
         exact = dt * SECOND + self.carry

@@ -63,6 +63,27 @@ def weigh(value: Any, room: int = limits.VALUE_SIZE, depth: int = 0) -> int:
     return weight
 
 
+def total_weight(values: Iterable[Any], most: int) -> int:
+    """The items in all of `values`, counted until they pass `most`. What is held twice counts once."""
+    weight, seen, waiting = 0, set(), list(values)
+    while waiting and weight <= most:
+        value = waiting.pop()
+        if id(value) in seen:
+            continue
+        if isinstance(value, Event):
+            waiting += value.type, *vars(value).values()
+        elif isinstance(value, CONTAINERS):
+            seen.add(id(value))
+            for items in (value, value.values()) if isinstance(value, dict) else (value,):
+                weight += len(items)
+                if not NUMBERS.issuperset(map(type, items)):
+                    waiting += items
+        elif isinstance(value, (str, bytes, bytearray)) and len(value) >= TEXT_PER_ITEM:
+            seen.add(id(value))
+            weight += len(value) // TEXT_PER_ITEM
+    return weight
+
+
 def sized(value: Any) -> Any:
     weigh(value)
     return value
