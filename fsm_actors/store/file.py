@@ -3,6 +3,11 @@
 It is made whole under another name and then moved into place, and after that it only grows, one transaction at a
 time. So whenever the process dies or the disk fills up, the file is either absent or good up to its last commit.
 Every value is JSON packed with zlib, whose checksum finds damage that SQLite would pass on.
+
+While it is written it has a write-ahead log, so that the writer never waits for a reader. Each commit is copied into
+the file itself as soon as the readers allow, and closing ends the log, so a recording at rest is one file.
+
+Only SQLite may open the file. On POSIX, closing any other descriptor of it drops all the locks of the process.
 """
 
 from __future__ import annotations
@@ -13,19 +18,25 @@ import sqlite3
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path, PurePath
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from fsm_actors import limits
 from fsm_actors.engine.decoding import checking, damaged, expect
-from fsm_actors.errors import SnapshotError
+from fsm_actors.errors import SnapshotError, warn
+from fsm_actors.store.lock import WriterLock, identity, is_busy, taken
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
 APPLICATION: Final = 0x46534D41  # "FSMA"
 VERSION: Final = 1
 _MAGIC: Final = b"SQLite format 3\0"
+_HEADER_SIZE: Final = 100
+_COMPANIONS: Final = ("-journal", "-wal", "-shm")
+_NO_ROOM_FOR_A_LOG: Final = ("SQLITE_READONLY_DIRECTORY", "SQLITE_CANTOPEN")
+_LOCK_WAIT: Final = 30_000  # milliseconds for which another program's write is waited out
+_READER_WAIT: Final = 1000  # and a read, where a resume needs the file to itself for a moment
 _TABLES: Final = {
     "about": "CREATE TABLE about (key TEXT PRIMARY KEY, content BLOB NOT NULL)",
     "charts": "CREATE TABLE charts (number INTEGER PRIMARY KEY, content BLOB NOT NULL)",
@@ -54,16 +65,33 @@ def read_sources(saved: Any) -> dict[str, bytes]:
     return {expect(path, str): b64decode(content, validate=True) for path, content in saved}
 
 
+def address_of(path: PurePath) -> str:
+    """SQLite's URI for an absolute path. It refuses a host, so that of a Windows share goes into the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
 class File:
     """An open recording. It may be used from any thread, by one at a time."""
 
     def __init__(self, path: StrPath, shown: str | None = None) -> None:
         self.name = shown or os.fspath(path)
         self.what = f"the recording {self.name}"
+        self._path, self._identity = os.path.realpath(path), identity(os.fspath(path))
+        self._address = address_of(Path(path).absolute())
+        self._lock: WriterLock | None = None
+        self._appending = False
+        self.last_part = self.last_tick = 0  # the end of the log when it was opened, which a writer may have passed
+        # Not read-only, as the commit of a killed writer may have to be rolled back; SQLite falls back by itself.
         with self._reading():
-            # Not read-only, as the commit of a killed writer may have to be rolled back; SQLite falls back by itself.
-            address = f"{Path(path).absolute().as_uri()}?mode=rw"
-            self.db = sqlite3.connect(address, uri=True, timeout=30, isolation_level=None, check_same_thread=False)
+            self.db = self._connect("mode=rw")
+
+    def _connect(self, options: str) -> sqlite3.Connection:
+        address = f"{self._address}?{options}"
+        return sqlite3.connect(address, _LOCK_WAIT / 1000, uri=True, isolation_level=None, check_same_thread=False)
+
+    def _has(self, companion: str) -> bool:
+        return os.path.exists(self._path + companion)
 
     @classmethod
     def create(cls, path: StrPath, first: Commit, *, force: bool) -> File:
@@ -74,55 +102,62 @@ class File:
             raise _exists(name)
         target = os.path.realpath(name)
         draft = f"{target}.{os.getpid()}.part"
-        try:
-            with _writing(name, None):
-                open(draft, "wb").close()
-                file = cls(draft, name)
-                try:
-                    settings = f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}"
-                    no_journal = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF"
-                    file.db.executescript(";".join([no_journal, settings, *_TABLES.values(), "PRAGMA synchronous = 2"]))
-                    file._insert(first)
-                finally:
-                    file.close()
-                if os.path.lexists(target) and not force:
-                    raise _exists(name)
-                with suppress(FileNotFoundError):  # SQLite would roll an earlier file's journal back into this one
-                    os.remove(target + "-journal")
-                os.replace(draft, target)
-        finally:
-            with suppress(OSError):
-                os.remove(draft)
-        return cls(target, name)
+        with _writing(name, None), ExitStack() as undo:
+            open(draft, "wb").close()
+            undo.callback(_remove, draft)
+            lock = WriterLock(name)
+            undo.callback(lock.release)
+            with closing(cls(draft, name)) as file:
+                settings = f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}"
+                no_journal = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF"
+                file.db.executescript(";".join([no_journal, settings, *_TABLES.values(), "PRAGMA synchronous = 2"]))
+                file._insert(first)
+                file.start_appending()  # before any reader can be in the way
+            if os.path.lexists(target) and not force:
+                raise _exists(name)
+            for companion in _COMPANIONS:  # SQLite would take those of an earlier file for this one's
+                _remove(target + companion)
+            os.replace(draft, target)
+            file = cls(target, name)
+            undo.callback(file.close)
+            file.start_appending()
+            file._lock = lock
+            undo.pop_all()
+        return file
 
     @classmethod
-    def open(cls, path: StrPath) -> File:
-        """Raises `SnapshotError`, with one line, for all that is not a recording which this release can read."""
+    def open(cls, path: StrPath, *, to_write: bool = False) -> File:
+        """Raises `SnapshotError`, with one line, for all that is not a recording which this release can read.
+
+        With `to_write` it keeps other writers out until it is closed.
+        """
         name = os.fspath(path)
         if not os.path.isfile(name):
             cause = "is not a file" if os.path.exists(name) else "does not exist"
             raise SnapshotError(f"the recording {name} {cause}; check the path")
-        try:
-            with open(name, "rb") as stream:
-                head = stream.read(100)
-        except OSError as error:
-            raise SnapshotError(f"the recording {name} cannot be read ({error.strerror}); check its rights") from None
-        if head and len(head) < 100 and _MAGIC.startswith(head[:16]):
-            raise damaged("it is cut short", f"the recording {name}")
-        if not head.startswith(_MAGIC) or int.from_bytes(head[68:72]) != APPLICATION:
-            cause = "is not a recording" if head else "is empty"
-            raise SnapshotError(f"{name} {cause}; make one with `fsm-actors run SCENARIO --record FILE`")
-        file = cls(name)
-        try:
+        if not os.access(name, os.R_OK):
+            raise SnapshotError(f"the recording {name} cannot be read (Permission denied); check its rights")
+        if os.path.getsize(name) < _HEADER_SIZE:  # no database is so short, so no one has a lock on it
+            head = Path(name).read_bytes()
+            if head and _MAGIC.startswith(head[:16]):
+                raise damaged("it is cut short", f"the recording {name}")
+            raise _no_recording(name, "is not a recording" if head else "is empty")
+        with ExitStack() as undo:
+            with _writing(name, None):
+                lock = WriterLock(name) if to_write else None
+            if lock is not None:
+                undo.callback(lock.release)
+            file = undo.enter_context(closing(cls(name)))
             file._check()
-        except BaseException:
-            file.close()
-            raise
+            file._lock = lock
+            undo.pop_all()
         return file
 
     def _check(self) -> None:
         with self._reading():
             self.db.execute("PRAGMA trusted_schema = OFF")
+            if self._application() != APPLICATION:
+                raise _no_recording(self.name, "is not a recording")
             [(version,)] = self.db.execute("PRAGMA user_version")
             if version > VERSION:
                 raise SnapshotError(
@@ -133,13 +168,71 @@ class File:
             if found != _TABLES:  # a view or a trigger would be the file's own code
                 raise ValueError("its tables are not those of a recording")
             [(pages,)], [(size,)] = self.db.execute("PRAGMA page_count"), self.db.execute("PRAGMA page_size")
-            if os.path.getsize(self.name) < pages * size:
+            if not self._has_logged_pages() and os.path.getsize(self._path) < pages * size:
                 raise ValueError("it is cut short")
+            [(part, tick)] = self.db.execute("SELECT part, tick FROM log ORDER BY part DESC LIMIT 1").fetchall()
+            self.last_part, self.last_tick = expect(part, int), expect(tick, int)
+
+    def _application(self) -> Any:
+        """The file's `application_id`, or None if it is no database."""
+        try:
+            return self.db.execute("PRAGMA application_id").fetchall()[0][0]
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorname == "SQLITE_NOTADB":
+                return None
+            if error.sqlite_errorname == "SQLITE_CORRUPT":  # its header counts more pages than there are
+                raise ValueError("it is cut short") from None
+            if error.sqlite_errorname not in _NO_ROOM_FOR_A_LOG or any(map(self._has, _COMPANIONS)):
+                raise
+        # It is marked as having a log, as a copy of a running recording is, and its folder cannot be written.
+        self.db.close()
+        self.db = self._connect("immutable=1")
+        self.db.execute("PRAGMA trusted_schema = OFF")
+        return self.db.execute("PRAGMA application_id").fetchall()[0][0]
+
+    def _has_logged_pages(self) -> bool:
+        with suppress(FileNotFoundError):
+            return os.path.getsize(self._path + "-wal") > 0
+        return False
 
     def close(self) -> None:
-        self.db.close()
+        try:
+            whole = not (self._appending and self._lock) or self._end_log()
+        finally:
+            self._appending = False
+            self.db.close()
+            if self._lock is not None:
+                self._lock.release()
+        if not whole:
+            warn(
+                f"the end of {self.what} is in {self.name}-wal, as another program is still reading it; keep the two "
+                "files together until that program has closed it, or until it has been replayed"
+            )
 
     # Writing
+
+    def start_appending(self) -> None:
+        """Turns the write-ahead log on. In a file at rest, that is the one step which a reader can be in the way of."""
+        with _writing(self.name, None):
+            self.db.executescript(
+                f"PRAGMA busy_timeout = {_READER_WAIT}; PRAGMA journal_mode = WAL; PRAGMA busy_timeout = {_LOCK_WAIT};"
+                "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1; PRAGMA journal_size_limit = 4000000;"
+                "SELECT count(*) FROM about"  # which opens the log, so that no reader is the last to close it
+            )
+        self._appending = True
+
+    def _end_log(self) -> bool:
+        """Whether all commits are in the file itself. If a reader has it open, the last to close removes the log."""
+        whole = True
+        with suppress(sqlite3.Error):
+            self.db.execute("PRAGMA busy_timeout = 100")  # for a short query to end
+            self.db.execute("PRAGMA wal_checkpoint(FULL)").fetchall()
+            [(_, logged, copied)] = self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            whole = logged == copied
+            self.db.execute("PRAGMA busy_timeout = 0")
+            self.db.execute("PRAGMA journal_mode = DELETE").fetchall()
+            return True
+        return whole
 
     def commit(self, commit: Commit, saved_tick: int) -> None:
         with _writing(self.name, saved_tick):
@@ -166,6 +259,8 @@ class File:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
+        if self._has("-wal") and identity(self._path) != self._identity:  # SQLite would read the new file's log
+            raise SnapshotError(f"{self.what} has been replaced by a new run since it was opened; open it again")
         with checking(self.what):
             try:
                 yield
@@ -190,16 +285,11 @@ class File:
         with self._reading():
             return [unpack(one) for (one,) in self.db.execute("SELECT content FROM charts ORDER BY number").fetchall()]
 
-    def end(self) -> tuple[int, int]:
-        """The last part of the log, and its tick."""
-        with self._reading():
-            [(part, tick)] = self.db.execute("SELECT part, tick FROM log ORDER BY part DESC LIMIT 1").fetchall()
-            return expect(part, int), expect(tick, int)
-
     def seek_points(self) -> list[tuple[int, int]]:
         """For each snapshot, the part of the log after which it was taken, and its tick."""
         with self._reading():
-            rows = self.db.execute("SELECT part, tick FROM snapshots ORDER BY part").fetchall()
+            query = "SELECT part, tick FROM snapshots WHERE part <= ? ORDER BY part"
+            rows = self.db.execute(query, (self.last_part,)).fetchall()
             if not rows or rows[0][0] != 0:
                 raise ValueError("its first snapshot is missing")
             return [(expect(part, int), expect(tick, int)) for part, tick in rows]
@@ -226,6 +316,15 @@ def unpack(content: bytes) -> Any:
     return json.loads(text)
 
 
+def _remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.remove(path)
+
+
+def _no_recording(name: str, cause: str) -> SnapshotError:
+    return SnapshotError(f"{name} {cause}; make one with `fsm-actors run SCENARIO --record FILE`")
+
+
 def _exists(name: str) -> SnapshotError:
     return SnapshotError(f"{name} exists already; choose another name, or overwrite it with --force (force=True)")
 
@@ -235,10 +334,12 @@ def _writing(name: str, saved_tick: int | None) -> Iterator[None]:
     try:
         yield
     except sqlite3.IntegrityError:
-        raise SnapshotError(f"another run is writing to the recording {name}; resume from a copy of it") from None
+        raise taken(name) from None
     except (sqlite3.Error, OSError) as error:
         cause = getattr(error, "strerror", None) or error
         advice = "check that the disk has room and that the folder can be written"
+        if is_busy(error):
+            advice = "end the transaction that another program has open on it"
         if saved_tick is not None:
             advice = f"it is whole up to tick {saved_tick}, so {advice}, and resume it"
         raise SnapshotError(f"cannot write the recording {name} ({cause}); {advice}") from None

@@ -145,7 +145,7 @@ class Player:
         self.file, self.shelf, self.kernel, self.part = file, shelf, kernel, mark.part
         self.founders = list(kernel.actors.values())
         self.marks: list[Mark] | None = None
-        self.last_part = file.end()[0]
+        self.last_part = file.last_part
         self.entries: deque[Any] = deque()
         self.errors: list[BaseException] = []  # those that left the world, as they did when it was recorded
         self.astray: int | None = None  # the first tick since the last check whose mail was not as recorded

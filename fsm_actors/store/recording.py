@@ -205,9 +205,9 @@ class Journal:
             return None
 
     def _detach(self) -> None:
-        if self.file is not None:
-            self.file.close()
+        if (file := self.file) is not None:
             self.file = self.kernel.journal = None
+            file.close()
 
     # What the world tells
 

@@ -58,7 +58,7 @@ class Replay:
         self._observers: list[Observer] = []
         try:
             self._points = [Mark(tick, part) for part, tick in file.seek_points()]
-            self.first, self.last = self._points[0].tick, file.end()[1]
+            self.first, self.last = self._points[0].tick, file.last_tick
             with checking(file.what):
                 about = file.about()["world"]
                 bounds: dict[str, Any] = {name: about[name] for name in ("max_rounds", "max_mail")}

@@ -50,7 +50,7 @@ class Resumer(Recorder):
         self.kernel = kernel = self.journal.kernel
         self.restored: Callable[[], object] = lambda: None
         self.player: Player | None = None
-        self.file = File.open(path)
+        self.file = File.open(path, to_write=True)
         try:
             own = [actor.ref.chart for actor in {actor.program: actor for actor in kernel.actors.values()}.values()]
             given = [*([charts] if isinstance(charts, Chart) else charts), *own]
@@ -109,6 +109,11 @@ class Resumer(Recorder):
 
     def _take_over(self) -> None:
         kernel, player = self.kernel, self._start()
+        try:
+            self.file.start_appending()
+        except BaseException:
+            self.file.close()
+            raise
         kernel.replaying = False
         kernel.driver.stopping, kernel.driver.stopped = False, player.stopped
         self.journal.take_over(self.file, player.last_part, player.hashes, self.shelf.models)

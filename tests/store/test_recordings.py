@@ -1,5 +1,4 @@
 import asyncio
-import json
 import logging
 import random
 import shutil
@@ -11,11 +10,11 @@ from pathlib import Path
 import anyio
 import pytest
 
-from fsm_actors import Chart, Machine, SnapshotError, UsageError, World, load
+from fsm_actors import Chart, SnapshotError, UsageError, World, load
 from fsm_actors.store import Diverged, Replay, playback, record, resume
-from tests.store import worlds
+from tests.kept import seeded as worlds
 
-KEPT = Path(__file__).parent / "kept"
+KEPT = Path(__file__).parents[1] / "kept/67800e2/keeper-recording.db"
 
 
 @pytest.fixture
@@ -311,8 +310,8 @@ def test_a_full_disk_ends_the_run_and_leaves_the_file_whole(path):
 
 
 def test_a_damaged_recording_gives_one_line_or_the_right_world(path):
-    rng, whole, refused = random.Random(1), (KEPT / "recording-1.db").read_bytes(), 0
-    with Replay(KEPT / "recording-1.db") as replay:
+    rng, whole, refused = random.Random(1), KEPT.read_bytes(), 0
+    with Replay(KEPT) as replay:
         digest = replay.seek().digest()
     used = [place for place, byte in enumerate(whole) if byte]
     for number in range(32):
@@ -325,19 +324,6 @@ def test_a_damaged_recording_gives_one_line_or_the_right_world(path):
             assert "\n" not in str(error)
             refused += 1
     assert refused > 10
-
-
-def test_the_files_of_format_version_1_still_open():
-    chart, expected = load(KEPT / "keeper.yaml"), json.loads((KEPT / "expected-1.json").read_text())
-    machine = Machine.restore(chart, json.loads((KEPT / "machine-1.json").read_text()))
-    assert (machine.states, machine.stacks) == (["eating"], {"/": [["work/writing"]]})
-    machine.tick(1)
-    assert [machine.states, machine.data.pages, machine.data.luck] == expected["machine"]
-    world = World.restore(json.loads((KEPT / "world-1.json").read_text()), [chart], headless=True)
-    assert world.digest() == expected["saved"]
-    world.step(40 - world.tick)
-    with Replay(KEPT / "recording-1.db") as replay:
-        assert replay.seek(from_start=True).digest() == replay.seek(40).digest() == world.digest() == expected["end"]
 
 
 @pytest.mark.parametrize("from_file", [False, True])
