@@ -10,10 +10,10 @@ def stand_in(name: str, bases: tuple[type, ...], text: str, arguments: tuple[Any
 
     No module has that class, so a copy or a pickle of the error calls this again, and then restores the attributes.
     """
-    methods = {
+    methods: dict[str, Any] = {
         "__str__": lambda _: text,
         "__reduce__": lambda error: (stand_in, (name, bases, text, error.args), vars(error)),
-        "__setstate__": lambda error, attributes: vars(error).update(attributes),
+        "__setstate__": lambda error, attributes: error.__dict__.update(attributes),
     }
     cls: Any = type(name, bases, methods)
     error: BaseException = cls.__new__(cls, *arguments)

@@ -51,12 +51,14 @@ class Crowd:
         self.alarm = UNARMED  # no timer is due before this
         self.seed = self.unhandled = 0
         self.attached = self.busy = False
+        self.unseeded = False  # whether it was made with no `seed=`
 
         # The rest is empty between two calls.
         self.queue: dict[int, dict[Hashable, Raised]] = {}
         self.queued = np.zeros(size, np.int32)  # each entity's next place in `queue`
         self.steps = np.zeros(size, np.int32)
         self.errors: list[tuple[Exception, Action, Array]] = []  # of the step that is under way
+        self.rounding: dict[Action, None] = {}  # those that have made a float of an int that is too large for one
         self.failure: Exception | None = None  # what must leave the call
         self.failed = Marks(size)  # those for which the code that is running has raised
         self.broken: dict[Action, Marks] = {}  # for each guard, those for which it has raised since they last rested

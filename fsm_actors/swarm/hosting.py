@@ -11,8 +11,10 @@ from typing import Any, Final, cast
 
 from fsm_actors.chart.builder import Chart
 from fsm_actors.chart.context import Context
-from fsm_actors.errors import SnapshotError
+from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.world import World, kernel_of
+from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.swarm import Swarm, crowd_of
 
 
@@ -53,6 +55,18 @@ def _forward(me: Context[Host], event: object) -> None:
 def _tick(me: Context[Host], dt: float) -> None:
     _pass_on_holds(me)
     me.data.swarm.tick(dt)
+
+
+def warn_of_default_seed(crowd: Crowd, world: World, name: str) -> None:
+    """An actor's draws follow from the world's seed and its name. A swarm has begun to draw before it has either."""
+    if not (crowd.unseeded and crowd.plan.draws):
+        return
+    others = {other: crowd_of(world[other].data.swarm) for other in kernel_of(world).census}
+    twins = [other for other, theirs in others.items() if theirs.plan.draws and theirs.seed == crowd.seed]
+    if twins or world.seed != crowd.seed:
+        effect = f"draws the same numbers as the swarm {twins[0]!r}" if twins else "ignores the world's seed"
+        advice = "give it its own, as in Swarm(chart, n, seed=world.random.getrandbits(63))"
+        warn(f"the swarm {name!r} has no seed, so it {effect}; {advice}")
 
 
 def _pass_on_holds(me: Context[Host]) -> None:

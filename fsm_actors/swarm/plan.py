@@ -7,7 +7,6 @@ form, and then tried on a swarm of no entities, which refuses types that do not 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import is_dataclass
 from inspect import isfunction
 from typing import Any
 
@@ -20,6 +19,7 @@ from fsm_actors.engine.classes import is_frozen
 from fsm_actors.engine.program import Route, compiled
 from fsm_actors.errors import ChartError, Fault, Where
 from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.swarm.language.agreement import disagreements
 from fsm_actors.swarm.language.running import Code, compile_action, rehearse
 from fsm_actors.swarm.tables import Key
 from fsm_actors.swarm.values import Column, Unfit
@@ -33,7 +33,8 @@ class Plan:
         program, nodes, rules = self.program, model.nodes, list(model.rules())
         self.faults: list[Fault] = []
         self.columns: dict[str, Column] = {}
-        self.frozen: set[str] = set()  # the columns that a machine could not assign
+        self.frozen: dict[str, type] = {}  # the columns that a machine could not assign, with their data classes
+        self.differences: dict[Action, str] = {}  # what a machine does otherwise, and what to do about it
         for part in model.parts:
             self._add_columns(part)
         for node in nodes:
@@ -80,6 +81,7 @@ class Plan:
                 self._refuse_code(action, refusal)
         if self.faults:
             raise ChartError(sorted(self.faults, key=lambda fault: fault.where or Where("")))
+        self.differences |= disagreements(self)
 
     def rules_for(self, name: str) -> list[Rule]:
         return self._in_order(self.program.inbound[name].route)
@@ -102,14 +104,14 @@ class Plan:
         if hasattr(schema.cls, "__post_init__"):
             cause = f"{schema.cls.__name__}.__post_init__ would have to run for each entity; use a `setup` hook"
             self.faults.append(Fault(part.root.where, cause))
-        frozen = is_dataclass(schema.cls) and is_frozen(schema.cls)
+        frozen = is_frozen(schema.cls)
         if isfunction(schema.cls.__setattr__) and not frozen:
             cause = f"{schema.cls.__name__}.__setattr__ would have to run for each entity; check values in the chart"
             self.faults.append(Fault(part.root.where, cause))
         for name, field in schema.fields.items():
             name = ".".join((*part.names, name))
             if frozen:
-                self.frozen.add(name)
+                self.frozen[name] = schema.cls
             try:
                 self.columns[name] = Column(name, field)
             except Unfit as refusal:
@@ -140,9 +142,14 @@ class Plan:
             self.faults.append(Fault(node.where, f"in {node.path or node.name!r}: {cause}"))
 
     def _refuse_code(self, action: Action, refusal: Exception) -> None:
-        label = " ".join(action.label[:200].split())
-        place = f"in the {action.kind} `{label:.70}` of {action.node.path or action.node.name!r}"
-        self.faults.append(Fault(action.where, f"{place}: {refusal}"))
+        self.faults.append(fault_in(action, str(refusal)))
+
+
+def fault_in(action: Action, cause: str) -> Fault:
+    label = " ".join(action.label[:200].split())
+    return Fault(
+        action.where, f"in the {action.kind} `{label:.70}` of {action.node.path or action.node.name!r}: {cause}"
+    )
 
 
 def plan_of(model: Model) -> Plan:

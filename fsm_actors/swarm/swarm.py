@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, Final, NoReturn
 
 import numpy as np
 
@@ -14,20 +14,28 @@ from fsm_actors.chart.builder import Chart, EventName, Target, chart_of, model_o
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event, make_event, name_of
+from fsm_actors.chart.model import Action
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.settle import SET, START
-from fsm_actors.errors import DataError, SnapshotError, UsageError
+from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
 from fsm_actors.swarm import settle, snapshot, step, ticking
 from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
-from fsm_actors.swarm.plan import Plan, plan_of
+from fsm_actors.swarm.plan import Plan, fault_in, plan_of
 from fsm_actors.swarm.rows import Array, count, rows_of
-from fsm_actors.swarm.values import Spread, is_array, value_of, varies
+from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.refs import ActorRef
     from fsm_actors.runtime.world import World
+
+
+class _Default(int):
+    """Tells a seed that was left out from an equal one that was given."""
+
+
+_NO_SEED: Final = _Default(0)
 
 
 class Selection:
@@ -48,6 +56,7 @@ class Selection:
         """Has each entity handle an event to completion. Every keyword is payload."""
         crowd, size = self._crowd, len(self)
         name, event = make_event(event, fields)
+        _warn_of_narrow_numbers(name, event)
         if isinstance(event, Event):
             values = {key: value_of(one, size, f"the field {key!r} of the event") for key, one in vars(event).items()}
             for key, value in values.items():
@@ -81,18 +90,20 @@ class Swarm(Selection):
 
     __slots__ = ("__weakref__",)
 
-    def __init__(self, chart: Chart[Any], n: int, data: Any = None, seed: int = 0) -> None:
+    def __init__(self, chart: Chart[Any], n: int, data: Any = None, seed: int = _NO_SEED) -> None:
         if isinstance(n, bool) or not hasattr(n, "__index__") or not 0 <= n <= limits.SWARM_SIZE:
             raise UsageError(f"a swarm's size is a whole number from 0 to {limits.SWARM_SIZE:,}, not {n!r:.40}")
         if not hasattr(seed, "__index__"):
             raise UsageError(f"seed must be a whole number, not {seed!r:.40}")
         plan = plan_of(model_of(chart))
+        for action, cause in plan.differences.items():
+            _warn_of_difference(action, cause)
         values = _initial(plan, {} if data is None else data, int(n))
         crowd = Crowd(plan, int(n))
         super().__init__(crowd, crowd.everyone)
         for name, value in values.items():
             crowd.data[name][:] = value
-        crowd.seed = int(seed)
+        crowd.seed, crowd.unseeded = int(seed), seed is _NO_SEED
         if plan.draws:
             crowd.stream = draws.keys(crowd.seed, crowd.size)
         _run(crowd, _start)
@@ -182,6 +193,7 @@ class Swarm(Selection):
 
         if self._crowd.attached:
             raise UsageError("this swarm lives in a world already; make another, or restore a snapshot of it")
+        hosting.warn_of_default_seed(self._crowd, world, name)
         return world.spawn(hosting.HOST, name, {"swarm": self})
 
     def digest(self) -> str:
@@ -253,8 +265,24 @@ def _run(crowd: Crowd, function: Callable[..., None], *arguments: Any) -> None:
         function(crowd, *arguments)
     crowd.halted.clear()
     failure, crowd.failure, crowd.busy = crowd.failure, None, False
+    rounding, crowd.rounding = crowd.rounding, {}
+    for action in rounding:  # only now, since a filter may turn the warning into an error
+        _warn_of_difference(action, "keeps an int beyond 2**53 exact, where a swarm makes it a float; use float()")
     if failure is not None:
         raise failure
+
+
+def _warn_of_difference(action: Action, cause: str) -> None:
+    warn(str(fault_in(action, f"a swarm differs from a Machine, which {cause}")))
+
+
+def _warn_of_narrow_numbers(name: str, event: Any) -> None:
+    for key in vars(event) if isinstance(event, Event) else event.__dataclass_fields__:
+        if isinstance(value := getattr(event, key, None), np.number) and is_narrow(value.dtype):
+            warn(
+                f"the field {key!r} of the event {name!r} is NumPy's {value.dtype}, with which a Machine calculates "
+                "otherwise than a swarm; send its .item()"
+            )
 
 
 def _start(crowd: Crowd) -> None:

@@ -18,6 +18,7 @@ from fsm_actors.swarm.rows import Array
 
 LOWEST: Final = -(2**63)
 HIGHEST: Final = 2**63 - 1
+_EXACT: Final = 2**53
 _DTYPES: Final = {"bool": np.bool_, "int": np.int64, "float": np.float64}
 _FITS: Final = {"bool": "b", "int": "bi", "float": "bif"}
 _WORDS: Final = {"b": "a bool", "i": "an int", "f": "a float"}
@@ -173,6 +174,16 @@ def _code(known: dict[tuple[type, Any], int], value: Any) -> int:
 
 def is_array(given: Any) -> bool:
     return hasattr(given, "__array__") and np.ndim(given) > 0
+
+
+def is_huge(value: Any) -> Any:
+    """Whether an int lies beyond the range in which floats hold every whole number."""
+    return (value > _EXACT) | (value < -_EXACT)
+
+
+def is_narrow(dtype: np.dtype[Any]) -> bool:
+    """Whether NumPy wraps or rounds numbers of this type where a swarm's 64-bit ints and floats do not."""
+    return dtype.kind in "iuf" and dtype not in (np.int64, np.float64)
 
 
 def value_of(given: Any, size: int, what: str) -> Any:

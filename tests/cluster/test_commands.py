@@ -1,6 +1,7 @@
 """The commands as users type them: on a cluster of their own, on one that Dask's commands started, and on none."""
 
 import json
+import os
 import signal
 import socket
 import subprocess
@@ -70,7 +71,25 @@ def test_a_failed_run_makes_the_exit_code_1(address):
     assert "people=0 seed=1: ZeroDivisionError" in result.stderr
 
 
-def test_a_script_with_no_guard_runs_quietly_and_leaves_nothing_behind(tmp_path):
+# Python runs this at the start of each process. It notes each address that is used, and stops any but loopback.
+WATCH = """
+import os, sys
+
+def watch(event, arguments):
+    if event in ("socket.bind", "socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"):
+        host = arguments[0] if event.startswith("socket.get") else arguments[1][0]
+        with open(os.path.join(os.path.dirname(__file__), "hosts"), "a") as file:
+            print(os.getpid(), repr(host), file=file)
+        if host not in ("127.0.0.1", "::1"):
+            raise PermissionError(f"{event} of {host!r}")
+
+sys.addaudithook(watch)
+"""
+
+
+def test_a_script_with_no_guard_runs_quietly_on_loopback_and_leaves_nothing_behind(tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(WATCH)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(TOWNS.parents[2])]))
     script = tmp_path / "script.py"
     script.write_text(f"""
 import os, psutil
@@ -86,6 +105,8 @@ print(*[child.pid for child in psutil.Process().children(True) if "resource_trac
     # Python's resource tracker ends with the program. It holds the pipes, so `run` returns only once it has.
     ran = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120, check=True)
     assert (ran.stdout, ran.stderr) == (f"{expected()['digest']} True\n\n", "")
+    processes, hosts = zip(*map(str.split, (tmp_path / "hosts").read_text().splitlines()), strict=True)
+    assert len(set(processes)) == 3 and set(hosts) <= {"'127.0.0.1'", "'::1'"}
 
 
 @pytest.mark.parametrize("arguments", [["run", TOWNS, "--shards", 2], ["sweep", TOWNS]])

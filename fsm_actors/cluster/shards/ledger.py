@@ -11,6 +11,7 @@ publications, births and deaths to all.
 
 from __future__ import annotations
 
+from collections.abc import MutableSequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Final, NoReturn
 from weakref import WeakValueDictionary
@@ -62,7 +63,7 @@ class Ledger:
         self.entries: list[Entry] = []
         self.outgoing: list[list[Entry]] = [[] for _ in range(shards)]
         self.stirs = False  # whether its own entries may give this shard mail
-        self.waiting: dict[Actor, list[Letter]] = {}  # mail from before the phase
+        self.waiting: dict[Actor, MutableSequence[Letter]] = {}  # mail from before the phase
         self.crowding = 0
         self.round: dict[Actor, int] = {}  # who had mail in the phase, if it was a round, and how much
         self.failure: tuple[Stamp, BaseException] | None = None
@@ -74,7 +75,7 @@ class Ledger:
 
     # While a phase runs
 
-    def open(self, phase: int, *, is_round: bool) -> dict[Actor, list[Letter]]:
+    def open(self, phase: int, *, is_round: bool) -> dict[Actor, MutableSequence[Letter]]:
         """Sets the waiting mail aside, so that the boxes show what each turn sends. A round gets it to deliver."""
         post = self.kernel.post
         mail = dict(post.boxes)

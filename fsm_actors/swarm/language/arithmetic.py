@@ -24,6 +24,7 @@ from fsm_actors.swarm.values import (
     Lookup,
     Unfit,
     as_choice,
+    is_huge,
     is_unknown,
     kind_of,
     not_a_number,
@@ -32,7 +33,6 @@ from fsm_actors.swarm.values import (
 )
 
 Operator = Callable[[Any, Any], Any]
-_EXACT: Final = 2**53
 _FEW: Final = 32  # comparing with so many items in turn is no slower than a search
 ORDERINGS: Final = (operator.lt, operator.le, operator.gt, operator.ge)
 _NO_NUMBERS: Final = (type(None), str, bytes, Enum, list, tuple, set, frozenset, dict)
@@ -55,10 +55,6 @@ def _in_python(function: Operator, left: Any, right: Any, mask: Array) -> Array:
     sides = [side[mask].astype(object) if varies(side) else side for side in (left, right)]
     result: Array = function(*sides)
     return result
-
-
-def _is_huge(value: Any) -> Any:
-    return (value > _EXACT) | (value < -_EXACT)
 
 
 def _add(batch: Batch, left: Any, right: Any) -> Any:
@@ -90,7 +86,7 @@ def _check_divisor(batch: Batch, divisor: Any) -> None:
 def _divide(batch: Batch, left: Any, right: Any) -> Any:
     _check_divisor(batch, right)
     result = left / right
-    if kind_of(left) == kind_of(right) == "i" and np.any(huge := (_is_huge(left) | _is_huge(right)) & (right != 0)):
+    if kind_of(left) == kind_of(right) == "i" and np.any(huge := (is_huge(left) | is_huge(right)) & (right != 0)):
         result[huge] = _in_python(operator.truediv, left, right, huge)
     return result
 
@@ -174,8 +170,8 @@ def compare(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
         result = function(left, right)
         if kinds in ("if", "fi") and varies(result):
             whole, real = (left, right) if kinds == "if" else (right, left)
-            if np.any(_is_huge(real + 2 * np.sign(real)) if not varies(real) else _is_huge(whole)):
-                ties = (left == right) & _is_huge(whole)
+            if np.any(is_huge(real + 2 * np.sign(real)) if not varies(real) else is_huge(whole)):
+                ties = (left == right) & is_huge(whole)
                 result[ties] = _in_python(function, left, right, ties)
         return result
 

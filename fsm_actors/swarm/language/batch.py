@@ -9,6 +9,7 @@ is *hopeful*: at any error it gives up, and the code is run again for exactly th
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from fsm_actors.chart.model import Action
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.rows import Array, Marks, pick
-from fsm_actors.swarm.values import Column, part_of
+from fsm_actors.swarm.values import Column, is_huge, kind_of, part_of
 
 
 class GiveUp(Exception):
@@ -77,7 +78,27 @@ class Batch:
     def store(self, column: Column, value: Any) -> None:
         rows, value = self.alive(value)
         if len(rows) or not self.size:
-            self.crowd.data[column.name][rows] = column.stored(value)
+            self.crowd.data[column.name][rows] = self.stored(column, value)
+
+    def stored(self, column: Column, value: Any) -> Any:
+        stored = column.stored(value)
+        if column.field.kind == "float" and kind_of(stored) == "i":
+            self._note_rounding(is_huge(stored))
+        return stored
+
+    def chosen(self, result: Any, candidates: Iterable[Any]) -> Any:
+        """`result`, for which each entity took one of the `candidates`. Beside a float, an int has become a float."""
+        if kind_of(result) == "f":
+            for candidate in candidates:
+                if kind_of(candidate) == "i" and np.any(huge := is_huge(candidate)):
+                    self._note_rounding(np.isin(result, np.asarray(candidate, np.float64)[huge]))
+        return result
+
+    def _note_rounding(self, mask: Any) -> None:
+        if np.any(mask):
+            if self.hopeful:
+                raise GiveUp  # it may concern only entities that are not selected
+            self.crowd.rounding[self.action] = None
 
     def emit(self, name: str, fields: dict[str, Any]) -> None:
         name, _ = self.action.part.outgoing(name, None)

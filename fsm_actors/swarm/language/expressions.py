@@ -107,7 +107,8 @@ def either(batch: Batch, test: Any, yes: Branch, no: Branch) -> Any:
             return test & one
         return select(batch, test, one, other)
     sides = ((test.nonzero()[0], yes), ((~test).nonzero()[0], no))
-    return merged(batch.size, [(places, branch(batch.part(places), places)) for places, branch in sides])
+    parts = [(places, branch(batch.part(places), places)) for places, branch in sides]
+    return batch.chosen(merged(batch.size, parts), [value for _, value in parts])
 
 
 def negated(test: Any) -> Any:

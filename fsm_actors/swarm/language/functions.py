@@ -34,7 +34,7 @@ def select(batch: Batch, test: Any, yes: Any, no: Any) -> Any:
     if not varies(test):
         return yes if test else no
     if "O" not in (kind_of(yes), kind_of(no)):
-        return np.where(test, yes, no)
+        return batch.chosen(np.where(test, yes, no), (yes, no))
     sides = ((test.nonzero()[0], yes), ((~test).nonzero()[0], no))
     return merged(batch.size, [(places, part_of(value, places)) for places, value in sides])
 
@@ -82,13 +82,17 @@ def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
         return np.array(items, np.int64 if kinds == {int} else None)[index]
     if any(map(varies, items)):
         places = [(index == place).nonzero()[0] for place in range(len(items))]
-        return merged(batch.size, [(some, part_of(one, some)) for some, one in zip(places, items, strict=True)])
-    return merged(len(items), [(np.array([place]), one) for place, one in enumerate(items)])[index]
+        result = merged(batch.size, [(some, part_of(one, some)) for some, one in zip(places, items, strict=True)])
+    else:
+        result = merged(len(items), [(np.array([place]), one) for place, one in enumerate(items)])[index]
+    return batch.chosen(result, items)
 
 
 def _extreme(beats: Callable[[Any, Any], Any], batch: Batch, *values: Any) -> Any:
     """Like Python's `min` and `max` it keeps the first of equals, and lets no nan win."""
-    return reduce(lambda best, other: np.where(compare(batch, beats, other, best), other, best), map(_real, values))
+    values = tuple(map(_real, values))
+    result = reduce(lambda best, other: np.where(compare(batch, beats, other, best), other, best), values)
+    return batch.chosen(result, values)
 
 
 def _real(value: Any) -> Any:

@@ -132,8 +132,10 @@ class Statements(Expressions):
         column = self.column(node)
         if column is None:
             raise refusal(f"{ast.unparse(node)} = ...", "mode" * (ast.unparse(node) == "me.mode"))
-        if column.name in self.plan.frozen:
-            raise Unfit(f"the field {column.name!r} is of a frozen data class; take `frozen=True` off")
+        if cls := self.plan.frozen.get(column.name):
+            if not issubclass(cls, tuple):
+                raise Unfit(f"the field {column.name!r} is of a frozen data class; take `frozen=True` off")
+            self.plan.differences[self.action] = f"cannot assign to a NamedTuple; make {cls.__name__} a dataclass"
         return column
 
     def _assign(self, column: Column, node: ast.expr) -> Statement:
@@ -147,7 +149,7 @@ class Statements(Expressions):
         def run(place: Place) -> None:
             if quick and quick(place):
                 return
-            if pure and (value := place.hopefully(lambda batch: column.stored(compute(batch)))) is not GiveUp:
+            if pure and (value := place.hopefully(lambda batch: batch.stored(column, compute(batch)))) is not GiveUp:
                 _blend(place.crowd.data[column.name][place.block], value, place.mask)
             else:
                 place.exactly(lambda batch: batch.store(column, compute(batch)))
