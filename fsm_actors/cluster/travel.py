@@ -11,8 +11,6 @@ import traceback
 from types import ModuleType
 from typing import Any, Final
 
-from fsm_actors.engine import decoding
-from fsm_actors.engine.stand_ins import stand_in
 from fsm_actors.errors import FsmError, UsageError
 from fsm_actors.scenario import Scenario, load_scenario
 from fsm_actors.scenario.reading import load_scenario_sources
@@ -69,8 +67,6 @@ def as_text(error: BaseException, scenario: Scenario | None) -> str:
 def reduce_error(error: BaseException) -> Any:
     """Pickle would call the class with `args`, which few classes that have their own `__init__` survive."""
     cls = type(error)
-    if cls.__module__ == decoding.__name__:  # a snapshot has made this class, to stand for the original
-        return stand_in, (cls.__name__, cls.__bases__, str(error), error.args), vars(error)
     if cls.__reduce__ is not BaseException.__reduce__:
         return NotImplemented
     return _rebuilt, (cls, error.args), vars(error)

@@ -4,28 +4,30 @@ An `Image` checks all that was saved and touches nothing. `install` puts it in a
 user's. `arrive` does what a changed chart asks for: it runs new `setup` hooks, enters the states that were not
 saved (new regions, fallbacks) and arms new timers. For an unchanged chart it does nothing.
 
-A timer is matched within its state by its delay, else by its targets, else by its place. If a constant delay has
-changed, the time that was spent still counts.
+`matching` tells which saved timer, gather or task is which. If a constant delay has changed, the time that was
+spent still counts.
 """
 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.builder import Chart
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import Event
-from fsm_actors.chart.model import Action, Node, Timer
+from fsm_actors.chart.model import Action, Node, Task, Timer
 from fsm_actors.engine import settle, snapshot
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.decoding import Decoder, check_format, checking, expect, integer, real, texts
 from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.failures import fail
-from fsm_actors.engine.fitting import Changes, Fitter
+from fsm_actors.engine.fitting import Changes, Fitter, warn_of_losses
 from fsm_actors.engine.machine import Solo
+from fsm_actors.engine.marks import gathers_of
+from fsm_actors.engine.matching import Matching
 from fsm_actors.engine.observers import NOBODY
 from fsm_actors.engine.program import program_of
 from fsm_actors.engine.randomness import MASK, Stream
@@ -55,6 +57,7 @@ class Image:
         self.orders: set[int] = set()
         self.new_timers: list[tuple[Timer, Stay | None]] = []  # with the visit, if that is a paused one
         self.new_paused: list[Stay] = []
+        self.tasks: dict[tuple[str, int], Task] = {}  # by the saved path and place, the tasks of active states
         self.data = fitter.data(decoder.fields(saved["data"], fitter.model.schema), old_data)
         self.history = fitter.history(saved["history"]) if "history" in saved else {}
         self.stays: dict[Node, Stay] = {}
@@ -66,6 +69,8 @@ class Image:
             for node, visit in kept.items():
                 self.entered[node] = integer(visit["entered"])
                 self.timers += self._timers(node, visit, None, self.entered[node], now)
+                if "tasks" in visit:
+                    self._tasks(node, visit, saved.get("tasks", ()))
                 if not (stay := self._stay(Stay(node), visit)).blank:
                     self.stays[node] = stay
         self.delayed: list[Armed] = [
@@ -81,7 +86,7 @@ class Image:
             self.inputs.sent, self.inputs.held = (set(texts(saved["inputs"][key])) for key in ("sent", "held"))
         self.stamps = {fitter.field_name(name): integer(time) for name, time in saved.get("set_at", {}).items()}
         self.stream = Stream(int(saved["random"], 16) & MASK) if "random" in saved else None
-        self.outcome = expect(saved["outcome"], str) if "outcome" in saved else None
+        self.outcome = fitter.outcome(expect(saved["outcome"], str)) if "outcome" in saved else None
 
     @property
     def changed(self) -> bool:
@@ -101,11 +106,7 @@ class Image:
         node = stay.node
         stay.mode = self.decoder.value(visit.get("mode"))
         if visit.get("heard"):
-            gathers = [rule for rule in node.rules if rule.trigger == "gather"]
-            for events, heard in visit["heard"]:
-                free = [rule for rule in gathers if rule not in stay.heard and set(texts(heard)) & set(rule.events)]
-                for rule in sorted(free, key=lambda rule: list(rule.events) != events)[:1]:
-                    stay.heard[rule] = set(heard) & set(rule.events)
+            self._gathers(stay, visit)
         for frame in visit.get("frames", ()):
             if node.parallel or not node.states:
                 self.fitter.refuse(frame[0]["path"], "can no longer be paused in")
@@ -126,14 +127,52 @@ class Image:
                 self._stay(stay, visit)
         return frame
 
+    def _gathers(self, stay: Stay, visit: Any) -> None:
+        """What a gather has heard goes to its match, or else to the only gather that waits for some of that."""
+        node, fitter, rules = stay.node, self.fitter, gathers_of(stay.node)
+        if "gathers" in visit:
+            matching = fitter.match(node, "gathers", visit["gathers"])
+            heard = [set(texts(entry["heard"])) for entry in visit["gathers"]]
+            pairs = matching.pairs if matching else {place: place for place in range(len(rules))}
+            stay.heard = {rules[new]: heard[old] & set(rules[new].events) for new, old in pairs.items()}
+            left = [(None, heard[old]) for old in (matching.gone if matching else ()) if heard[old]]
+        else:  # the first release saved only the events of those that had heard some
+            left = [(events, set(texts(names))) for events, names in visit["heard"]]
+        for events, names in sorted(left, key=lambda one: not any(list(rule.events) == one[0] for rule in rules)):
+            free = [rule for rule in rules if rule not in stay.heard and names & set(rule.events)]
+            free = [rule for rule in free if list(rule.events) == events][:1] or free
+            if len(free) == 1:
+                stay.heard[free[0]] = names & set(free[0].events)
+            else:
+                fitter.lose(f"a gather of {node.label!r} is gone or cannot be recognised, so what it heard is dropped")
+
+    def _tasks(self, node: Node, visit: Any, jobs: Any) -> None:
+        path, matching = visit["path"], self.fitter.match(node, "tasks", visit["tasks"])
+        pairs = matching.pairs if matching else {place: place for place in range(len(node.tasks))}
+        self.tasks.update({(path, old): node.tasks[new] for new, old in pairs.items()})
+        if matching and matching.fresh:
+            running = {job.get("place") for job in jobs if job["state"] == path and not job["cancelled"]}
+            rivals = (old for new in matching.fresh for group in matching.rivals.get(new, ()) for old in group)
+            if (old := next((old for old in rivals if old not in running), None)) is not None:
+                raise SnapshotError(
+                    f"cannot tell which task of {node.label!r} is the {matching.old[old].when[0]!r:.80} that has "
+                    "finished; give each task a function with a name of its own, and change one task at a time"
+                )
+
     def _timers(self, node: Node, visit: Any, paused: Stay | None, entered: int, now: int) -> list[Armed]:
+        entries = visit.get("timers", ())
+        if not (entries or node.timers):
+            return []
         running: list[Armed] = []
-        for timer, saved in _matched(node.timers, visit.get("timers", ())) if node.timers else ():
-            if saved is None:
+        if matching := self.fitter.match(node, "timers", entries):
+            self._check_unpaired(node, entries, matching)
+        for place, timer in enumerate(node.timers):
+            old = matching.pairs.get(place) if matching else place
+            if old is None:
                 self.new_timers.append((timer, paused))
-            elif "due" in saved:
+            elif "due" in (saved := entries[old]):
                 due, order, detail = integer(saved["due"]), self._order(saved), None
-                changed = not isinstance(timer.delay, Action) and timer.delay != saved[_kind(timer)]
+                delay = saved["every" if timer.repeats else "after"]
                 if timer.repeats:
                     start, beat, period = saved["beat"]
                     period = real(period, limits.SHORTEST_PERIOD, limits.LONGEST_DURATION)
@@ -141,12 +180,38 @@ class Image:
                     exact = detail[0] + round(detail[1] * period * SECOND)
                     if abs(due - exact) > SLACK or now - due > _MOST_OVERDUE * period * SECOND:
                         raise ValueError(f"a timer of {node.label!r} is out of step")
-                if changed:
+                computed = isinstance(timer.delay, Action)
+                if computed and not isinstance(delay, str) and not self.fitter.by_place:
+                    self.new_timers.append((timer, paused))  # its delay has never been computed
+                elif computed or timer.delay == delay:
+                    running.append((due, order, timer, detail))
+                else:
                     since = due - round(detail[2] * SECOND) if detail else entered
                     running.append(_armed(timer, to_seconds(timer.delay), order, since, now))
-                else:
-                    running.append((due, order, timer, detail))
         return running
+
+    def _check_unpaired(self, node: Node, entries: Any, matching: Matching) -> None:
+        """Raises if it matters whether a timer that looks new is one that looks gone.
+
+        It does if that has fired, as it would fire twice. It does not for an `after` with a constant delay and one
+        that is running: either way, the delay counts from the state's entry.
+        """
+        fired, doubled = [old for old in matching.gone if "due" not in entries[old]], 0
+        for new in matching.fresh:
+            timer, rivals = node.timers[new], matching.rivals.get(new, [])
+            groups = [fired, *rivals] if timer.repeats or isinstance(timer.delay, Action) else [fired]
+            doubled += bool(rivals)
+            for old in (matching.old[place] for group in groups for place in group):
+                if old.may_be(matching.new[new]):
+                    raise SnapshotError(
+                        f"cannot tell whether the timer {matching.new[new]} of {node.label!r} is new or is the earlier "
+                        f"{old}; add an `id` to each timer of that state in the earlier chart, restore or reload with "
+                        "that, and only then change the timers"
+                    )
+        if doubled < len(matching.gone):  # else each of them goes on as one of its rivals
+            for place in matching.gone:
+                if "due" in entries[place]:
+                    self.fitter.lose(f"the timer {matching.old[place]} of {node.label!r} is gone, so it will not fire")
 
     def install(self, me: Entity) -> None:
         """`me` has just been `reset` with the new program and `self.data`."""
@@ -197,24 +262,6 @@ class Image:
         if trail and program.traced:
             report(me, (), RELOAD, trail)
         me.moved = program.defers
-
-
-def _kind(timer: Timer) -> str:
-    return "every" if timer.repeats else "after"
-
-
-def _matched(timers: list[Timer], saved: Any) -> Iterator[tuple[Timer, Any]]:
-    left, found = dict(enumerate(expect(one, dict) for one in saved)), {}
-    for by_delay, by_aim in ((True, True), (True, False), (False, True), (False, False)):
-        lines: dict[tuple[Any, ...], list[int]] = {}
-        for place, one in reversed(left.items()):
-            kind = "every" if "every" in one else "after"
-            lines.setdefault((kind, by_delay and one[kind], by_aim and one["to"]), []).append(place)
-        for timer in [timer for timer in timers if timer not in found] if left else ():
-            delay = timer.delay.label if isinstance(timer.delay, Action) else timer.delay
-            if line := lines.get((_kind(timer), by_delay and delay, by_aim and snapshot.aims(timer))):
-                found[timer] = left.pop(line.pop())
-    return ((timer, found.get(timer)) for timer in timers)
 
 
 def _armed(timer: Timer, seconds: float, order: int, since: int, now: int) -> Armed:
@@ -277,6 +324,7 @@ def restore_machine(chart: Chart[Any], saved: Mapping[str, Any], changes: Change
         me.seed, me.number, me.missed = int(saved["seed"]), int(saved["entity"]), integer(saved["unhandled"], 0)
         fitter = Fitter(program, saved["chart"], changes)
         image = Image(saved, fitter, decoder, lambda one: (*read_event(decoder, one), None, None), clock.now)
+    warn_of_losses([fitter])
     me.reset(program, clock, image.data)
     image.install(me)
     me.alarm, me.ticking = min(me.timers)[0] if me.timers else NEVER, image.ticks(me)

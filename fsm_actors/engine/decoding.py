@@ -25,6 +25,7 @@ from fsm_actors.chart.data import Schema, is_transient
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.engine import classes
+from fsm_actors.engine.stand_ins import stand_in
 from fsm_actors.engine.values import FACTORIES, attributes
 from fsm_actors.errors import SnapshotError
 from fsm_actors.extras import MissingExtra, require
@@ -274,10 +275,7 @@ class Decoder:
                     return error
         for choice in (tuple(bases), tuple(bases[:1]), (Exception,)):
             with suppress(TypeError):
-                cls: Any = type(names[0], choice or (Exception,), {"__str__": lambda _: text})
-                made: BaseException = cls.__new__(cls, *arguments)
-                made.args = tuple(arguments)
-                return made
+                return stand_in(names[0], choice or (Exception,), text, tuple(arguments))
         raise ValueError(f"{names[0]!r:.40} names no error")
 
     def _swarm(self, saved: Any, into: Any) -> Any:

@@ -12,8 +12,9 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.chart.data import Field
-from fsm_actors.chart.model import Model, Node, Timer
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.marks import copy_of, entries_of, gathers_of
 from fsm_actors.engine.records import UNARMED, Armed, Letter, Stay
 from fsm_actors.engine.values import Encoder, Unsavable, whole
 
@@ -42,11 +43,6 @@ def kind_of(field: Field) -> str:
     return str(field.cls.__name__) if field.kind == "object" else field.kind
 
 
-def aims(timer: Timer) -> str:
-    """Where a timer leads, which tells it from its neighbours when its delay has changed."""
-    return " ".join(target.path for rule in timer.rules for target in rule.targets)
-
-
 def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]) -> dict[str, Any]:
     """All of an entity but its name and its clock. Raises `Unsavable`."""
     model = me.program.model
@@ -61,7 +57,7 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
     for node in () if me.finished else me.active(model.root):
         stay = me.stays.get(node) if me.stays else None
         timers = [me.timers[timer.cell] for timer in node.timers]
-        visit = _visit(node, stay, timers, ranks, encoder)
+        visit = _visit(model, node, stay, timers, ranks, encoder)
         visit["entered"] = whole(me.at[me.program.width + node.cell])
         states.append(visit)
     if me.history:
@@ -88,33 +84,37 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
 
 
 def _visit(
-    node: Node, stay: Stay | None, timers: list[Armed], ranks: dict[int, int], encoder: Encoder
+    model: Model, node: Node, stay: Stay | None, timers: list[Armed], ranks: dict[int, int], encoder: Encoder
 ) -> dict[str, Any]:
     visit: dict[str, Any] = {"path": node.path}
-    if node.timers:
+    if node.timers:  # those that have fired too, or a later chart would take them for new
         running = {armed[2]: armed for armed in timers}
-        visit["timers"] = [_timer(timer, running.get(timer), ranks, encoder.hashing) for timer in node.timers]
+        visit["timers"] = [_progress(running.get(timer), ranks) for timer in node.timers]
+        if not encoder.hashing:
+            for saved, entry in zip(visit["timers"], entries_of(model, node).timers, strict=True):
+                saved.update(copy_of(entry))
+    if node.tasks and not encoder.hashing:
+        visit["tasks"] = list(map(copy_of, entries_of(model, node).tasks))
     if stay is None:
         return visit
     if stay.mode is not None:
         visit.update(encoder.fields({"mode": stay.mode}))
     if heard := [[list(rule.events), sorted(stay.heard[rule])] for rule in node.rules if stay.heard.get(rule)]:
         visit["heard"] = heard
+        if not encoder.hashing:
+            gathers = zip(gathers_of(node), entries_of(model, node).gathers, strict=True)
+            visit["gathers"] = [copy_of(entry) | {"heard": sorted(stay.heard.get(rule, ()))} for rule, entry in gathers]
     if stay.frames:
         visit["frames"] = [
-            [_visit(one.node, one, one.timers, ranks, encoder) | {"spent": whole(one.elapsed)} for one in frame]
+            [_visit(model, one.node, one, one.timers, ranks, encoder) | {"spent": whole(one.elapsed)} for one in frame]
             for frame in stay.frames
         ]
     return visit
 
 
-def _timer(timer: Timer, armed: Armed | None, ranks: dict[int, int], hashing: bool) -> dict[str, Any]:
-    """One that has fired is written too, or a later chart would take it for new."""
+def _progress(armed: Armed | None, ranks: dict[int, int]) -> dict[str, Any]:
     saved: dict[str, Any] = {}
-    if not hashing:
-        delay = timer.delay if isinstance(timer.delay, int | float) else timer.delay.label
-        saved.update({"every" if timer.repeats else "after": delay, "to": aims(timer)})
-    if armed is not None:
+    if armed is not None and (timer := armed[2]) is not None:
         saved["due"], saved["order"] = whole(armed[0]), ranks[armed[1]]
         if timer.repeats:
             saved["beat"] = [whole(armed[3][0]), whole(armed[3][1]), float(armed[3][2])]

@@ -12,7 +12,7 @@ from fsm_actors.chart.builder import Chart, model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.carry import read_event
 from fsm_actors.engine.decoding import Decoder, expect, integer, real
-from fsm_actors.engine.fitting import Changes, Fitter
+from fsm_actors.engine.fitting import Changes, Fitter, warn_of_losses
 from fsm_actors.engine.program import compiled
 from fsm_actors.engine.records import Letter
 from fsm_actors.engine.snapshot import outline
@@ -77,12 +77,16 @@ class WorldDecoder(Decoder):
         for actor, saved in zip(self.stopped, document.get("stopped", ()), strict=True):
             fitter = self.fitter(saved["chart"]) if "chart" in saved else None
             self.home = fitter.model if fitter else None
+            if fitter:
+                fitter.actor = actor
             values = self.fields(saved["data"], fitter.model.schema if fitter else None) if "data" in saved else None
             if fitter and values is not None:
                 actor.reset(fitter.program, self.kernel.clock, fitter.data(values, actor.root))
             else:
                 actor.reset(actor.program, self.kernel.clock, None if values is None else SimpleNamespace(**values))
             actor.outcome = saved["outcome"] and expect(saved["outcome"], str)
+            if fitter and actor.outcome:
+                actor.outcome = fitter.outcome(actor.outcome)
             actor.ties.error = self.value(saved["error"])
 
     def fitter(self, place: Any) -> Fitter | None:
@@ -97,6 +101,9 @@ class WorldDecoder(Decoder):
             program = compiled(models[0], self.kernel.traced) if models else None
             self._fitters[place] = Fitter(program, old, self.changes) if program else None
         return self._fitters[place]
+
+    def warn_of_losses(self) -> None:
+        warn_of_losses(filter(None, self._fitters.values()))
 
     def models_named(self, name: str) -> list[Model]:
         if name == SWARM_HOST:

@@ -226,6 +226,8 @@ def finished_tasks(actor: Actor) -> list[Task]:
 def write_job(job: Job) -> dict[str, Any]:
     node = job.action.node
     saved = {"number": job.number, "state": node.path, "run": job.action.label}
+    if job.task is not None and job.task in node.tasks:  # several may have one name
+        saved["place"] = node.tasks.index(job.task)
     return saved | {"ended": job.done, "cancelled": job.cancelled}
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from types import CodeType, FunctionType, MethodType, NoneType
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from fsm_actors.chart.builder import Chart, State
 from fsm_actors.chart.data import Schema
@@ -20,16 +20,18 @@ from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.engine import logs
 from fsm_actors.engine.carry import Image
 from fsm_actors.engine.decoding import Decoder, fill
-from fsm_actors.engine.fitting import Changes, Fitter
+from fsm_actors.engine.fitting import Changes, Fitter, warn_of_losses
 from fsm_actors.engine.program import program_of
+from fsm_actors.engine.records import Letter
 from fsm_actors.engine.snapshot import describe, outline
 from fsm_actors.engine.values import Encoder, flattened
-from fsm_actors.errors import ChartError, SnapshotError
+from fsm_actors.errors import ChartError, SnapshotError, UnknownName
 from fsm_actors.runtime.actor import Actor, Blocked
 from fsm_actors.runtime.control import Control
-from fsm_actors.runtime.encoding import finished_tasks
-from fsm_actors.runtime.restoring import arrive, put_on_schedule
+from fsm_actors.runtime.encoding import write_job
+from fsm_actors.runtime.restoring import arrive, mail_of, put_on_schedule, rename_requests
 from fsm_actors.runtime.snapshot import refuse_mid_step
+from fsm_actors.runtime.waits import StateWait
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
@@ -48,36 +50,58 @@ class _Taking(Decoder):
         return saved
 
 
-def reload(kernel: Kernel, chart: Chart[Any], changes: Changes = _FALLBACK) -> None:
+class _Plan(NamedTuple):
+    """All that could go wrong for an actor, worked out beforehand."""
+
+    actor: Actor
+    image: Image
+    origin: Any
+    sets: list[tuple[Any, int, Letter]]  # the `set`s in its mail in their new form, with their boxes and places
+
+
+def reload(kernel: Kernel, chart: Chart[Any], changes: Changes = _FALLBACK, *, by_place: bool = False) -> None:
+    """`by_place` is for replaying a reload that the first release recorded; see `Matching`."""
     refuse_mid_step(kernel, "reload")
     kernel.refuse_closed()
     program = program_of(chart, traced=kernel.traced)
     changes.check([program.model])
+    changes.check_states(program.model)
     model, encoder, decoder = program.model, _Handing(()), _Taking(())
     fitters: dict[Model, Fitter] = {}
-    plans: list[tuple[Actor, Image, Any]] = []
+    plans: list[_Plan] = []
     for actor in kernel.actors.values():
         old, ties = actor.program.model, actor.ties
         if old.name != model.name or old is model:
             continue
-        fitter = fitters.get(old) or fitters.setdefault(old, Fitter(program, outline(old), changes))
+        fitter = fitters.get(old) or fitters.setdefault(old, Fitter(program, outline(old), changes, by_place))
+        fitter.actor = actor
         now = kernel.schedule.time_of(ties.blocked_at) if Blocked.PAUSED in ties.blocked else kernel.clock.now
         try:
             saved = describe(actor, encoder, lambda letter: {"letter": letter})
+            if ties.tasks:
+                saved["tasks"] = list(map(write_job, ties.tasks.values()))
             image = Image(saved, fitter, decoder, lambda one: one["letter"], now, actor.root)
-            plans.append((actor, image, _origin(ties.origin, old.schema, fitter)))
+            sets = [
+                (box, place, (Control.SET, fitter.values(letter[1]), *letter[2:]))
+                for box, place, letter in mail_of(actor)
+                if letter[0] is Control.SET
+            ]
+            plans.append(_Plan(actor, image, _origin(ties.origin, old.schema, fitter), sets))
         except SnapshotError as error:
-            cause = str(error).partition(", or its old name")[0]
+            cause = str(error).partition(", or pass fallback")[0]
             raise ChartError(f"cannot reload the actor {actor.name!r}: {cause}", model.root.where) from None
     if not plans:
         logs.report("info", "no actor runs an earlier version of this chart", chart=model.name)
+    if not kernel.replaying:
+        warn_of_losses(fitters.values())  # first, since the user may have made warnings errors
     if kernel.journal is not None:
         kernel.journal.note("reload", chart, changes)
     inside, kernel.inside = kernel.inside, True
     try:
-        for actor, image, origin in plans:
-            _swap(actor, image, origin)
-        for actor, image, _ in plans:
+        for plan in plans:
+            _swap(*plan)
+        kernel.topics.forget_mailboxes()
+        for actor, image, *_ in plans:
             if actor.alive and image.states and not actor.finished:
                 arrive(actor, image)
                 kernel.schedule.pacing.changed(actor)
@@ -89,34 +113,46 @@ def reload(kernel: Kernel, chart: Chart[Any], changes: Changes = _FALLBACK) -> N
 
 def _origin(origin: Any, schema: Schema, fitter: Fitter) -> Any:
     """The spawn arguments that a restart begins with."""
-    if origin is None or (isinstance(origin, schema.cls) and schema.cls is fitter.model.schema.cls):
+    if origin is None or (
+        isinstance(origin, schema.cls) and schema.cls is fitter.model.schema.cls and not fitter.fields
+    ):
         return origin
     return fitter.overrides(origin) if isinstance(origin, Mapping) else fitter.data(flattened(origin, schema), origin)
 
 
-def _swap(actor: Actor, image: Image, origin: Any) -> None:
+def _swap(actor: Actor, image: Image, origin: Any, sets: list[tuple[Any, int, Letter]]) -> None:
     kernel, ties, fitter, was_ticking = actor.kernel, actor.ties, image.fitter, actor.ticking
-    finished = finished_tasks(actor)
     for node in () if actor.finished else actor.active(actor.program.model.root):
         actor.listen(node.subscribe, -1)
     actor.reset(fitter.program, kernel.clock, _in_place(actor.root, image.data, actor.program.model.schema, fitter))
     image.install(actor)
     if origin is not None:
         ties.origin = origin
-    for box in (ties.held, kernel.post.current.get(actor), kernel.post.boxes.get(actor)):
-        for place, letter in enumerate(list(box or ())):
-            if box and letter[0] is Control.SET:
-                box[place] = Control.SET.letter(fitter.values(letter[1]))
-    if ties.handler is not None:
-        ties.handler.action = _moved(ties.handler.action, fitter)
+    for box, place, letter in sets:
+        box[place] = letter
     if ties.handlers:
         ties.handlers = [(_moved(action, fitter), letter) for action, letter in ties.handlers]
-    _carry_tasks(actor, image, finished)
+    _carry_coroutines(actor, image)
+    _carry_waits(actor, fitter)
     actor.ticking = was_ticking
     if not was_ticking and image.ticks(actor):
         actor.start_ticking()
     kernel.schedule.runs = None
     put_on_schedule(actor)
+
+
+def _carry_waits(actor: Actor, fitter: Fitter) -> None:
+    """A `wait_for` follows its state. It fails if that is gone, since it would never end."""
+    root = fitter.model.root
+    in_mail = [letter[1] for _, _, letter in mail_of(actor) if letter[0] is Control.LOOK]
+    for wait in (*(actor.ties.lookouts or ()), *in_mail):
+        if not isinstance(wait, StateWait):  # a restored one, for which no one waits
+            continue
+        if node := fitter.find(wait.path[1:]):
+            wait.path = f"/{node.path}"
+        elif not root.part.finder.candidates(wait.path, root):
+            cause = f"a reload has removed the state {wait.path[1:]!r} of {actor.name!r}, which was waited for"
+            wait.fail(UnknownName(f"{cause}; if it has a new name, give that in `rename_states`"))
 
 
 def _in_place(old: Any, new: Any, schema: Schema, fitter: Fitter) -> Any:
@@ -139,22 +175,34 @@ def _moved(action: Action, fitter: Fitter) -> Action:
     return moved
 
 
-def _carry_tasks(actor: Actor, image: Image, finished: list[Task]) -> None:
-    fitter, jobs = image.fitter, actor.kernel.jobs
+def _carry_coroutines(actor: Actor, image: Image) -> None:
+    fitter, ties, known = image.fitter, actor.ties, actor.kernel.jobs.known
+    running = ties.tasks or {}
+    asking = [known.get(letter[1][0]) for _, _, letter in mail_of(actor) if letter[0] is Control.ACT]
+    sources = {}
+    for job in filter(None, dict.fromkeys([ties.handler, *running.values(), *asking])):
+        source = sources[job.number] = job.action.node.path
+        job.action = _moved(job.action, fitter)
+        job.requests[:] = [fitter.request(request, source, job.action.part) for request in job.requests]
+    rename_requests(actor, fitter, sources)
+
     wanted = [task for node in image.states if node in image.entered for task in node.tasks]
-    kept = {}
-    for task, job in (actor.ties.tasks or {}).items():
-        same = (new for new in wanted if new not in kept and new.node is fitter.find(task.node.path))
-        if (new := next((new for new in same if _same_code(new, task)), None)) is None:
-            job.action = _moved(job.action, fitter)
-            jobs.cancel(job)
+    finished, kept = set(image.tasks.values()), {}
+    matches = {task: image.tasks.get((task.node.path, task.node.tasks.index(task))) for task in running}
+    fresh = [task for task in wanted if task not in finished]
+    finished -= set(matches.values())
+    for task, job in running.items():
+        same = (
+            [match] if (match := matches[task]) else [new for new in fresh if new.node is fitter.find(task.node.path)]
+        )
+        if (new := next((new for new in same if new not in kept and _same_code(new, task)), None)) is None:
+            actor.kernel.jobs.cancel(job)
         else:
             kept[new], job.task, job.action = job, new, new.run
-    if kept or actor.ties.tasks:
-        actor.ties.tasks = kept
+    if running:
+        ties.tasks = kept
     for task in wanted:
-        over = any(old.node.path == task.node.path and old.run.label == task.run.label for old in finished)
-        if task not in kept and not over:
+        if task not in kept and task not in finished:
             actor.start_task(task)
 
 

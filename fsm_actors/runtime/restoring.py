@@ -7,7 +7,7 @@ Only when the world is whole do tasks start, in their old order, and changed cha
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from importlib import import_module
 from typing import Any
@@ -20,6 +20,7 @@ from fsm_actors.engine.clock import NEVER
 from fsm_actors.engine.decoding import check_format, checking, expect, integer, texts
 from fsm_actors.engine.fitting import Changes, Fitter
 from fsm_actors.engine.randomness import MASK
+from fsm_actors.engine.records import Letter
 from fsm_actors.engine.snapshot import outline
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.runtime import snapshot
@@ -101,6 +102,7 @@ def restore_into(
             raise SnapshotError(f"the saved world has the rate {float(rate_of(saved)):g}; give this one the same")
         restorer = _Restorer(kernel, saved, decoder)
         restorer.read(keep_shared)
+    decoder.warn_of_losses()
     kernel.inside = True
     try:
         for actor, image in restorer.changed:
@@ -125,6 +127,7 @@ def silence(kernel: Kernel) -> None:
     for container in (post.boxes, post.current, post.turn, jobs.known, jobs.ready, jobs.batch, kernel.gate.foreign):
         container.clear()
     post.crowding = post.held = jobs.doomed = 0
+    kernel.topics.forget_mailboxes()
 
 
 def arrive(actor: Actor, image: Image) -> None:
@@ -142,6 +145,21 @@ def arrive(actor: Actor, image: Image) -> None:
     actor.conclude()
 
 
+def mail_of(actor: Actor) -> Iterator[tuple[Any, int, Letter]]:
+    """Each letter that waits for an actor, with its box and its place there, so that it can be replaced."""
+    post = actor.kernel.post
+    for box in (actor.ties.held, post.current.get(actor), post.boxes.get(actor)):
+        for place, letter in enumerate(list(box or ())):
+            yield box, place, letter
+
+
+def rename_requests(actor: Actor, fitter: Fitter, sources: Mapping[int, str]) -> None:
+    """Rewrites what tasks have asked for by mail. `sources` has the old path of each one's state, by its number."""
+    for box, place, (name, detail, *rest) in mail_of(actor):
+        if name is Control.ACT and detail[0] in sources and (job := actor.kernel.jobs.known.get(detail[0])):
+            box[place] = name, (detail[0], *fitter.request(detail[1:], sources[detail[0]], job.action.part)), *rest
+
+
 def put_on_schedule(actor: Actor) -> None:
     """As `Schedule.rearm`, but it earns the actor no turn that it would not have had."""
     if actor.ties.blocked:
@@ -157,7 +175,7 @@ class _Restorer:
     def __init__(self, kernel: Kernel, saved: Mapping[str, Any], decoder: WorldDecoder) -> None:
         self.kernel, self.saved, self.decoder = kernel, saved, decoder
         self.changed: list[tuple[Actor, Image]] = []
-        self.tasks: list[tuple[int, Actor, Any, Fitter]] = []
+        self.tasks: list[tuple[int, Actor, Any, Image]] = []
 
     def read(self, keep_shared: bool) -> None:
         kernel, saved, decoder = self.kernel, self.saved, self.decoder
@@ -191,6 +209,9 @@ class _Restorer:
                 actor.ties.parent = parent
         kernel.post.turn += sorted(kernel.post.current, key=BY_ORDER, reverse=True)
         self._start_tasks()
+        for actor, entry, fitter in zip(kernel.actors.values(), entries, fitters, strict=True):
+            if "tasks" in entry and (fitter.states or fitter.fields):
+                rename_requests(actor, fitter, {integer(task["number"]): task["state"] for task in entry["tasks"]})
 
     def _empty(self) -> dict[tuple[str, int], Actor]:
         """Ends all actors without a trace, and returns their records."""
@@ -235,7 +256,7 @@ class _Restorer:
 
     def _read_actor(self, actor: Actor, saved: Any, fitter: Fitter) -> None:
         kernel, decoder = self.kernel, self.decoder
-        decoder.home, now = fitter.model, kernel.clock.now
+        decoder.home, fitter.actor, now = fitter.model, actor, kernel.clock.now
         if "paused_at" in saved:
             actor.tie().blocked, actor.ties.blocked_at = Blocked.PAUSED, integer(saved["paused_at"], 0)
             now = kernel.schedule.time_of(actor.ties.blocked_at)
@@ -257,10 +278,13 @@ class _Restorer:
             self.changed.append((actor, image))
         if saved.get("hosts_swarm"):
             import_module("fsm_actors.swarm.hosting").enrol(actor)
-        self.tasks += [(integer(task["number"], 1), actor, task, fitter) for task in saved.get("tasks", ())]
-        finished = [(fitter.find(path), label) for path, label in saved.get("finished_tasks", ())]
-        tasks = [task for node in image.states if node in image.entered for task in node.tasks]
-        self.tasks += [(NEVER, actor, task, fitter) for task in tasks if (task.node, task.run.label) not in finished]
+        self.tasks += [(integer(task["number"], 1), actor, task, image) for task in saved.get("tasks", ())]
+        known = set(image.tasks.values())  # each of them runs or has finished
+        by_name = () if any("tasks" in visit for visit in saved["states"]) else saved.get("finished_tasks", ())
+        finished = {(fitter.find(path), label) for path, label in by_name}  # all that the first release saved
+        for task in (task for node in image.states if node in image.entered for task in node.tasks):
+            if task not in known and (task.node, task.run.label) not in finished:
+                self.tasks.append((NEVER, actor, task, image))
 
     def _read_ties(self, actor: Actor, saved: Any, fitter: Fitter) -> None:
         kernel, decoder = self.kernel, self.decoder
@@ -305,16 +329,18 @@ class _Restorer:
     def _start_tasks(self) -> None:
         """Each keeps its number, which its letters go by. One that has ended only waits for its outcome to arrive."""
         jobs, latest = self.kernel.jobs, integer(self.saved["counters"]["jobs"], 0)
-        for number, actor, saved, fitter in sorted(self.tasks, key=lambda task: task[0]):
+        for number, actor, saved, image in sorted(self.tasks, key=lambda task: task[0]):
             tasks = actor.tie().tasks = actor.ties.tasks or {}
             if number == NEVER:
                 jobs.started = latest = max(latest, jobs.started)
                 if saved not in tasks:  # the chart has gained it
                     actor.start_task(saved)
                 continue
-            node = fitter.find(saved["state"])
+            node = image.fitter.find(saved["state"])
             named = [task for task in (node.tasks if node else ()) if task.run.label == saved["run"]]
             task = next((task for task in named if saved["cancelled"] or task not in tasks), None)
+            if "place" in saved and not saved["cancelled"] and node in image.entered:
+                task = image.tasks.get((saved["state"], saved["place"]))
             if task is None or number in jobs.known:
                 continue
             if saved["cancelled"] or not actor.has(task.node):

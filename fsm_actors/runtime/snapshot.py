@@ -10,11 +10,11 @@ from collections.abc import Iterable, Mapping
 from hashlib import blake2b
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Final
+from weakref import WeakSet
 
-from fsm_actors.engine import logs
 from fsm_actors.engine.snapshot import outline
 from fsm_actors.engine.values import Encoder, Unsavable, canonical, whole
-from fsm_actors.errors import UsageError
+from fsm_actors.errors import UsageError, warn
 from fsm_actors.runtime.encoding import WorldEncoder
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ FORMAT: Final = "fsm_actors.world"
 VERSION: Final = 1
 DIGEST_VERSION: Final = 1
 COUNTS: Final = ("slips", "mail", "unhandled", "dropped", "dead_letters", "restarts")
+_warned: Final[WeakSet[Kernel]] = WeakSet()  # the worlds whose blackboard has been left out of a snapshot
 
 
 def refuse_mid_step(kernel: Kernel, call: str) -> None:
@@ -75,7 +76,9 @@ def save(kernel: Kernel, encoder: WorldEncoder | None = None, keep: Iterable[Act
     refuse_mid_step(kernel, "snapshot")
     if not kernel.inside:
         kernel.gate.take_foreign()
-    encoder = encoder or WorldEncoder(kernel)
+    if encoder is None:  # the user asks, and is told each time; periodic snapshots bring their encoder
+        encoder = WorldEncoder(kernel)
+        _warned.discard(kernel)
     saved = write_world(kernel, encoder, keep)
     if encoder.loss is not None:
         raise encoder.loss
@@ -138,7 +141,9 @@ def _try_shared(kernel: Kernel, encoder: WorldEncoder) -> str | None:
         trial.value(kernel.shared)
     except Unsavable as error:
         fault = str(error.of("world.shared"))
-        logs.report("warning", "the snapshot leaves out world.shared", cause=fault)
+        if kernel not in _warned and not kernel.replaying:
+            _warned.add(kernel)
+            warn(f"the snapshot leaves out world.shared, so a restore must be given one: {fault}")
         return fault
     return None
 

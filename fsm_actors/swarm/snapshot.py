@@ -20,6 +20,8 @@ import numpy as np
 from fsm_actors import limits
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.marks import copy_of, entries_of
+from fsm_actors.engine.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.crowd import Crowd
@@ -111,7 +113,15 @@ def digest(crowd: Crowd) -> str:
 def save(crowd: Crowd) -> dict[str, Any]:
     header, columns = _describe(crowd)
     texts = {name: base64.b64encode(column.data).decode() for name, column in columns.items()}
-    return {**header, "unhandled": crowd.unhandled, "columns": texts}
+    marks: dict[str, dict[str, Any]] = {
+        "timers": {},
+        "gathers": {},
+    }  # not in the header, as they are no part of the digest
+    for node in crowd.model.nodes:
+        for sort, by_state in marks.items():
+            if entries := getattr(entries_of(crowd.model, node), sort):
+                by_state[node.label] = list(map(copy_of, entries))
+    return {**header, "unhandled": crowd.unhandled, "marks": marks, "columns": texts}
 
 
 def restore(plan: Plan, saved: Any) -> Crowd:
@@ -184,8 +194,40 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> Crowd:
         elif described.choices:
             _expect(crowd.data[name] < len(described.choices), f"the field {name!r} holds an unknown choice")
     _check_states(crowd)
+    for node in plan.model.nodes if "marks" in saved else ():  # the first release saved none
+        _follow_marks(crowd, node, saved["marks"])
     crowd.alarm = 0 if plan.timed else UNARMED
     return crowd
+
+
+def _follow_marks(crowd: Crowd, node: Node, marks: Any) -> None:
+    """Columns go by place, so the times of timers that have changed places must move too."""
+    entries = entries_of(crowd.model, node)
+    for sort, ours in (("gathers", entries.gathers), ("timers", entries.timers)):
+        if is_unchanged(theirs := marks[sort].get(node.label, ()), ours):
+            continue
+        depth = depth_of(theirs)
+        matching = Matching(traits_of(theirs, depth), traits_of(ours, depth), depth)
+        moves = {new: old for new, old in matching.pairs.items() if new != old}
+        if sort == "gathers":
+            if moves:
+                raise SnapshotError(f"the gathers of {node.label!r} have changed places; put them back in their order")
+            continue
+        if matching.fresh:
+            raise SnapshotError(
+                f"cannot tell which saved timer of {node.label!r} is {matching.new[next(iter(matching.fresh))]}, and a "
+                "swarm cannot gain one; add an `id` to each timer of that state in the earlier chart, restore and save "
+                "with that, and only then change the timers"
+            )
+        for table in (crowd.table, crowd.frames):
+            rows = table.has(node, slice(None)).nonzero()[0]
+            values = {
+                (kind, node.timers[new].cell): table[kind, node.timers[old].cell][rows]
+                for new, old in moves.items()
+                for kind in ("due", "order", "start", "beat", "period")[: 5 if node.timers[new].repeats else 2]
+            }
+            for key, column in values.items():
+                table[key][rows] = column
 
 
 def _check_states(crowd: Crowd) -> None:

@@ -6,8 +6,12 @@ from functools import partial, wraps
 import pytest
 
 from fsm_actors import Chart, ChartError, Machine, SnapshotError, UnknownName, UsageError, World
-from fsm_actors.engine import carry
+from fsm_actors.engine.matching import Traits
+from fsm_actors.runtime.reloading import reload
+from fsm_actors.runtime.world import kernel_of
 from tests.store import worlds
+
+pytestmark = pytest.mark.filterwarnings("ignore::fsm_actors.errors.FsmWarning")  # test_renames.py looks at these
 
 
 def chart(states, data=None, **top):
@@ -207,7 +211,12 @@ def test_any_chart_can_be_reloaded_under_any_other(seed):
         worlds.run_to(world, 12 * version, seed)
         charts = worlds.random_charts(f"{seed}/{version}")
         for new in charts:
-            world.reload(new)
+            before = world.digest()
+            try:
+                world.reload(new)
+            except ChartError as error:
+                assert "add an `id`" in str(error) and world.digest() == before
+                reload(kernel_of(world), new, by_place=True)
         assert World.restore(world.snapshot(), charts).digest() == world.digest()
 
 
@@ -364,10 +373,11 @@ def test_matching_timers_costs_in_line_with_their_number(monkeypatch):
     def version(first):
         return chart({"a": {"after": {f"{first + number}s": "b" for number in range(200)}}, "b": {}})
 
-    world, looks, kind = start(version(1)), [], carry._kind
-    monkeypatch.setattr(carry, "_kind", lambda timer: looks.append(timer) or kind(timer))
+    world, looks, may_be, clues = start(version(1)), [], Traits.may_be, Traits.clues
+    monkeypatch.setattr(Traits, "may_be", lambda *pair: looks.append(pair) or may_be(*pair))
+    monkeypatch.setattr(Traits, "clues", lambda one: looks.append(one) or clues(one))
     world.reload(version(1.5))
-    assert len(looks) < 10 * 200
+    assert 200 <= len(looks) < 10 * 200
     assert seconds_until(world, "b") == 1.5
 
 
