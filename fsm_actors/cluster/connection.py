@@ -129,7 +129,7 @@ def _environment_kept() -> Iterator[None]:
     """Dask sets what its workers are to inherit in our own environment."""
     import dask
 
-    names = ["PYTHONHASHSEED", "__DASK_PARENT_PID"]
+    names = ["PYTHONHASHSEED", "__DASK_PARENT_PID", "DASK_PARENT"]  # the last is older Dask's
     names += dask.config.get("distributed.nanny.pre-spawn-environ")
     before = {name: os.environ.get(name) for name in names}
     try:
