@@ -11,10 +11,11 @@ from heapq import heapify, heappop, heappush
 from typing import TYPE_CHECKING
 
 from fsm_actors.chart.durations import Duration, to_seconds
-from fsm_actors.engine.clock import NEVER, flicks
+from fsm_actors.engine.clock import NEVER, SECOND, flicks
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.control import event_in
+from fsm_actors.runtime.jobs import Closed
 from fsm_actors.runtime.waits import Waiter
 
 if TYPE_CHECKING:
@@ -100,12 +101,17 @@ class Agenda:
                 action()
 
     async def sleep(self, duration: Duration) -> None:
+        self.kernel.driver.refuse_other_loop("a sleep in world time")
         waiter = Waiter(self.kernel, "the end of a sleep")
         appointment = self.call_later(duration, waiter.resolve)
         if appointment.due == self.kernel.clock.now:
             waiter.resolve()
         try:
             await waiter.wait()
+        except Closed:
+            cleanup = waiter.job.cleanup if waiter.job else None
+            if not (cleanup and await cleanup.sleep_after_close((appointment.due - self.kernel.clock.now) / SECOND)):
+                raise
         finally:
             appointment.cancel()
 
@@ -114,6 +120,7 @@ class Agenda:
         from anyio import CancelScope
 
         kernel, job = self.kernel, self.kernel.jobs.attached()
+        kernel.driver.refuse_other_loop("the work inside world.fail_after")
         kernel.refuse_in_hook("the work inside world.fail_after")
         with CancelScope() as scope:
 

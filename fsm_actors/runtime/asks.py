@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from _thread import get_ident
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.events import BUBBLE
-from fsm_actors.errors import Deadlock, Unhandled
+from fsm_actors.errors import Unhandled
 from fsm_actors.runtime.waits import Waiter
 
 if TYPE_CHECKING:
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
 
 class Ask(Waiter):
     __slots__ = ("target", "name", "later", "handlers")
+    needs_mail = True
 
     def __init__(self, target: Actor, name: str) -> None:
         Waiter.__init__(self, target.kernel, "")
@@ -39,17 +42,19 @@ class Reply:
     def __call__(self, value: Any = None, /) -> None:
         """Answers. A second answer, or one that comes after the asker has given up, is ignored."""
         if self._ask is not None:
-            self._ask.resolve(value)
+            self._ask.kernel.driver.in_own_thread(partial(self._ask.resolve, value))
 
     def fail(self, error: BaseException, /) -> None:
         """Makes the ask raise `error`."""
         if self._ask is not None:
-            self._ask.fail(error)
+            self._ask.kernel.driver.in_own_thread(partial(self._ask.fail, error))
 
 
 async def ask(target: Actor, name: str, event: Any) -> Any:
     kernel = target.kernel
     question, gate, driver = Ask(target, name), kernel.gate, kernel.driver
+    if driver.thread != get_ident():
+        driver.refuse_other_loop("ref.ask")
     job = question.job
     if driver.asleep and gate.slip_in(target, (name, event, None, question)):
         # `Waiter.wait` in a live world, without its two coroutines.
@@ -63,11 +68,11 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
             raise question.error
         return question.value
     # The function of a `me.call` counts as the outside, yet the handler that waits for it has its actor.
-    caller = kernel.jobs.current()
+    caller, dependences = kernel.jobs.current(), kernel.jobs.dependences
     if caller is not None and (caller is job or caller.task is None):
-        refuse_cycle(caller.actor, target, holds_actor=caller.task is None)
-    asking = caller.asking if caller else {}
-    asking[question] = None
+        dependences.refuse_cycle(caller.actor, target, holds_actor=caller.task is None)
+    if caller is not None:
+        dependences.add(caller, question)
     try:
         if job is not None:
             kernel.post.put(target, (name, event, job.actor.ref, question))
@@ -78,23 +83,8 @@ async def ask(target: Actor, name: str, event: Any) -> Any:
             gate.enter(target, (name, event, None, question))
         return await question.wait()
     finally:
-        del asking[question]
-
-
-def refuse_cycle(asker: Actor, target: Actor, *, holds_actor: bool) -> None:
-    """Only an async handler keeps its actor from answering, so only handlers form a cycle."""
-    ways: list[tuple[Actor, tuple[str, ...]]] = [(target, (asker.name,))]
-    seen = {target}
-    while ways:
-        actor, way = ways.pop()
-        if actor is asker:
-            cycle = " -> ".join(map(repr, (*way, actor.name)))
-            raise Deadlock(f"these asks would wait for each other: {cycle}; use me.send for one of them")
-        handler = actor.ties.handler if holds_actor else None
-        for question in handler.asking if handler else ():
-            if not question.done and question.target not in seen:
-                seen.add(question.target)
-                ways.append((question.target, (*way, actor.name)))
+        if caller is not None:
+            dependences.remove(caller, question)
 
 
 def answer(question: Ask, outcome: Any, error: BaseException | None) -> None:

@@ -15,27 +15,30 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.runtime.jobs import Closed, Job
-from fsm_actors.runtime.waits import Waiter, ring
+from fsm_actors.runtime.waits import Waiter, asyncio_task, ring
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
+    from fsm_actors.runtime.threads import Threads
 
 _CALLING: Final[ContextVar[Kernel | None]] = ContextVar("fsm_actors.calling", default=None)
 
 
 class Call(Waiter):
-    __slots__ = ("outcome",)
+    __slots__ = ("outcome", "label")
+    label: str  # by which a resume under changed code knows the call again
     outcome: tuple[Any, Exception | None] | None
 
 
 class Calls:
-    __slots__ = ("kernel", "out", "made", "lingering")
+    __slots__ = ("kernel", "out", "made", "lingering", "threads")
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.out: dict[int, Call] = {}
         self.made = 0
         self.lingering: set[int] = set()
+        self.threads: Threads | None = None
 
     def is_calling(self) -> bool:
         """Whether the running code is the function of a call, which counts as the outside."""
@@ -46,12 +49,13 @@ class Calls:
 
     async def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         from anyio import get_cancelled_exc_class
-        from anyio.lowlevel import checkpoint_if_cancelled
 
+        self.kernel.driver.refuse_other_loop("me.call")
         kernel, call = self.kernel, Call(self.kernel, "the result of me.call")
         job, call.outcome = call.job, None
-        if job is None:
-            return await _invoke(function, args, kwargs)
+        if job is None or (kernel.closed and not kernel.replaying):
+            return await self._invoke(function, args, kwargs)
+        call.label = f"{job.actor.name} {getattr(function, '__qualname__', type(function).__name__)}"
         self.made = number = self.made + 1
         self.out[number], job.calls[number] = call, None
         try:
@@ -59,8 +63,7 @@ class Calls:
                 job.begin_wait()
                 token = _CALLING.set(kernel)
                 try:
-                    outcome = await _outcome(function, args, kwargs)
-                    await checkpoint_if_cancelled()  # the function may have swallowed it
+                    outcome = await self._outcome(job, function, args, kwargs)
                 except BaseException:
                     kernel.jobs.runs(job)  # its cancellation is a beat
                     raise
@@ -71,6 +74,13 @@ class Calls:
                 if not kernel.headless:
                     self.finish(number, *outcome)
             return await call.wait()
+        except Closed:
+            if call.outcome is None or job.cleanup is None:
+                raise
+            value, error = call.outcome  # a clean-up goes on, though no round is left to hand it the result
+            if error is not None:
+                raise error from error.__cause__
+            return value
         except get_cancelled_exc_class():
             if number in self.lingering and number in self.out:
                 await self._await_place(number)
@@ -92,8 +102,8 @@ class Calls:
     async def _await_place(self, number: int) -> None:
         from anyio import CancelScope
 
-        call = self.out[number] = Call(self.kernel, "the end of a cancelled me.call")
-        call.outcome = None, None
+        call = Call(self.kernel, "the end of a cancelled me.call")
+        call.outcome, call.label, self.out[number] = (None, None), self.out[number].label, call
         if not (self.kernel.headless or self.kernel.replaying):
             self.finish(number, None, None)
         with CancelScope(shield=True), suppress(Closed):
@@ -102,7 +112,7 @@ class Calls:
     def finish(self, number: int, value: Any, error: Exception | None) -> None:
         call = self.out.pop(number)
         if self.kernel.journal is not None:
-            self.kernel.journal.note("result", number, value, error)
+            self.kernel.journal.note("result", number, value, error, call.label)
         if error is None:
             call.resolve(value)
         else:
@@ -115,21 +125,39 @@ class Calls:
             self.finish(number, *call.outcome)
         return call.outcome is not None
 
+    def close(self) -> None:
+        if self.threads is not None:
+            self.threads.close()
 
-async def _outcome(*request: Any) -> tuple[Any, Exception | None]:
-    try:
-        return await _invoke(*request), None
-    except Exception as error:
-        return None, error
+    async def _outcome(self, job: Job, *request: Any) -> tuple[Any, Exception | None]:
+        """The function's result or error. A cancellation that it has swallowed is raised again, as in a replay."""
+        from anyio import get_cancelled_exc_class
+        from anyio.lowlevel import checkpoint_if_cancelled
 
+        task, was_cancelled = asyncio_task(), job.cleanup is not None and job.cleanup.delivered
+        requests = task.cancelling() if task else 0
+        outcome: tuple[Any, Exception | None]
+        try:
+            outcome = await self._invoke(*request), None
+        except Exception as error:
+            outcome = None, error
+        await checkpoint_if_cancelled()
+        if task and job.cleanup and job.cleanup.delivered and not was_cancelled and task.cancelling() > requests:
+            raise get_cancelled_exc_class()
+        return outcome
 
-async def _invoke(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    from inspect import isawaitable, iscoroutinefunction
+    async def _invoke(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        from inspect import isawaitable, iscoroutinefunction
 
-    from anyio.to_thread import run_sync
+        if iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        if self.threads is None:
+            from fsm_actors.runtime.threads import Threads
 
-    if iscoroutinefunction(function):
-        return await function(*args, **kwargs)
-    # In a list, because trio refuses a thread's result that is a coroutine, such as `lambda: fetch(url)` gives.
-    [result] = await run_sync(lambda: [function(*args, **kwargs)], abandon_on_cancel=True)
-    return await result if isawaitable(result) else result
+            self.threads = Threads()
+        try:
+            result = await self.threads.run(function, args, kwargs)
+        finally:
+            if not self.kernel.driver.is_open:  # no close is to come that would end the thread
+                self.threads.close()
+        return await result if isawaitable(result) else result  # as from `lambda: fetch(url)`

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict, deque
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from fsm_actors.chart.events import Event
@@ -42,15 +43,18 @@ class Channel(Generic[T]):
         if self._is_full():
             raise MailboxFull(f"the channel holds its limit of {self._size:,}; use `await channel.send(...)`")
         self._items.append(item)
-        _wake_one(self._readers)
+        self._kernel.driver.in_own_thread(partial(_wake_one, self._readers))
 
     async def send(self, item: T, /) -> None:
+        if self._size is not None:
+            self._kernel.driver.refuse_other_loop("channel.send")
         while self._is_full() and not self._closed:
             await _wait(Waiter(self._kernel, "room in a channel"), self._writers)
         self.send_nowait(item)
 
     async def receive(self) -> T:
         """The oldest item. Raises `EOFError` once the channel is closed and empty."""
+        self._kernel.driver.refuse_other_loop("channel.receive")
         while not self._items:
             if self._closed:
                 raise EOFError("the channel is closed")
@@ -61,6 +65,9 @@ class Channel(Generic[T]):
     def close(self) -> None:
         """Readers get what is left; then `async for` ends."""
         self._closed = True
+        self._kernel.driver.in_own_thread(self._wake_all)
+
+    def _wake_all(self) -> None:
         for waiter in [*self._readers, *self._writers]:
             waiter.resolve()
 
@@ -111,6 +118,7 @@ class Listener(Channel[Any]):
             super().send_nowait(item)
 
     async def receive(self) -> Any:
+        self._kernel.driver.refuse_other_loop("listener.receive")
         if not self._untold:
             item = await super().receive()
             if not self._untold:

@@ -6,6 +6,7 @@ number of rounds, so endless chatter carries over and cannot stop the clock.
 
 from __future__ import annotations
 
+from _thread import get_ident
 from collections.abc import Callable, Coroutine
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final
@@ -13,14 +14,15 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK, Clock
-from fsm_actors.errors import Stalled, UsageError
-from fsm_actors.runtime.post import UNLIMITED
+from fsm_actors.errors import Stalled, UsageError, warn
+from fsm_actors.runtime.deadlocks import describe, find_cycle, open_waits
 from fsm_actors.runtime.sprint import sprint
 from fsm_actors.runtime.waits import Signal, Waiter, asyncio_loop, checkpoint, ring, signal_maker
 
 if TYPE_CHECKING:
     from anyio.abc import TaskGroup
 
+    from fsm_actors.runtime.hosting import Host
     from fsm_actors.runtime.kernel import Kernel
 
 SLICE: Final = 0.002  # real seconds after which the event loop gets a turn
@@ -46,15 +48,24 @@ class Goal(Waiter):
         if self.until is None:
             return False
         driver.time_was_read = False
-        reached = bool(self.until(kernel.world))
+        reached = self.until(kernel.world)
         self.reads_time = driver.time_was_read
-        return reached
+        if reached is not False and (hasattr(reached, "__await__") or hasattr(reached, "__anext__")):
+            if isinstance(reached, Coroutine):
+                reached.close()
+            raise UsageError(
+                f"`until` returned {reached!r:.80}, which nothing awaits and which would always count as true; "
+                "give a plain function that reads the world, or await ref.wait_for(...)"
+            )
+        return bool(reached)
 
 
 class Driver:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
         self.group: TaskGroup | None = None
+        self.host: Host | None = None  # of a world that `start` has opened
+        self.thread = 0  # that of the event loop, while the world is open
         self.bell: Signal | None = None  # on which the driver sleeps
         self.asleep = False  # whether a live world has nothing to do
         self.waiters: dict[Waiter, None] = {}  # those from outside
@@ -66,7 +77,7 @@ class Driver:
         self.slice_ends = 0.0
         self.frames = Clock()  # what `advance` has been given and has not yet used
         self.signal: Callable[[], Signal] = lambda: signal_maker()()
-        self._from_thread: Callable[[Callable[[], None]], object] | None = None
+        self._from_thread: Callable[[Callable[[], object]], object] | None = None
         self._called = False
 
     @property
@@ -80,7 +91,7 @@ class Driver:
             raise UsageError("a world can be opened only once; make a new World")
         group = create_task_group()
         await group.__aenter__()
-        self.group, self.signal = group, signal_maker()
+        self.group, self.signal, self.thread = group, signal_maker(), get_ident()
         if loop := asyncio_loop():
             self._from_thread = loop.call_soon_threadsafe
         else:
@@ -95,10 +106,13 @@ class Driver:
         try:
             self.finish(leaving)
         finally:
-            self._from_thread = None
+            kernel.jobs.abandon()  # even if `finish` was interrupted, as the group's cancellation does not reach them
             group.cancel_scope.cancel()
-            await group.__aexit__(None, None, None)
-            self.group = None
+            try:
+                await group.__aexit__(None, None, None)
+            finally:
+                self.group, self.thread, self._from_thread = None, 0, None
+                kernel.calls.close()
         if not isinstance(leaving, Exception | KeyboardInterrupt):
             kernel.raise_failure()
 
@@ -120,19 +134,46 @@ class Driver:
             self.bell.set_result(None)
 
     def nudge_from_thread(self) -> None:
-        if self._from_thread is not None and not self._called:
+        if not self._called and (from_thread := self._from_thread) is not None:
             self._called = True
-            self._from_thread(self._answer_thread)
+            from_thread(self._answer_thread)
 
     def _answer_thread(self) -> None:
         self._called = False
         self.nudge()
+
+    def in_other_thread(self) -> bool:
+        return self.thread != 0 and self.thread != get_ident()
+
+    def in_own_thread(self, action: Callable[[], object]) -> None:
+        """Calls `action` now or, from another thread, soon. An event loop's futures are not safe across threads."""
+        if self.in_other_thread() and (from_thread := self._from_thread) is not None:
+            from_thread(action)
+        else:
+            action()
+
+    def refuse_other_loop(self, call: str) -> None:
+        if self.thread and self.thread != get_ident():
+            raise UsageError(
+                f"{call} was awaited in another thread than the world's, and has done nothing; hand it to the "
+                "world's event loop with asyncio.run_coroutine_threadsafe or anyio.from_thread.run"
+            )
+
+    def warn(self, message: str) -> None:
+        """Logs and warns where no caller is. If warnings are errors, this one is the world's failure."""
+        logs.report("warning", message, tick=self.kernel.clock.tick)
+        try:
+            warn(message)
+        except Warning as warning:
+            self.kernel.fail(warning)
 
     async def wait(self, waiter: Waiter) -> None:
         """Returns when a waiter from outside is done."""
         raise NotImplementedError
 
     def abandon(self) -> None:
+        if self.host is not None:
+            ring(self.host.released)
         for waiter in list(self.waiters):
             if isinstance(waiter, Goal):
                 waiter.resolve()
@@ -140,6 +181,7 @@ class Driver:
             ring(waiter.signal)
 
     async def run(self, goal: Goal) -> None:
+        self.refuse_other_loop("world.run")
         if self.kernel.jobs.current() is not None:
             raise UsageError("an actor cannot run its own world; use me.sleep")
         self.goals[goal] = None
@@ -148,6 +190,8 @@ class Driver:
         finally:
             del self.goals[goal]
             self.stopped, self.stopping = self.stopping, self.stopping and bool(self.goals)
+        if self.host is not None and self.kernel.closed:  # a run that a failure has ended must not seem complete
+            await self.host.close()
 
     def check_goals(self) -> None:
         for goal in list(self.goals):
@@ -231,7 +275,7 @@ class Driver:
         while post.turn or ((post.boxes or kernel.gate.served) and rounds and not kernel.failure):
             if kernel.journal is not None and kernel.jobs.known:
                 raise self._needs_await()
-            rounds = post.deliver(UNLIMITED, rounds, wakes=False)
+            rounds = post.deliver(_LARGEST_QUOTA, rounds, wakes=False)
 
     def _needs_await(self) -> UsageError:
         return UsageError(
@@ -296,6 +340,11 @@ async def give_way() -> None:
 
 
 def stalled(waiter: Waiter) -> Stalled:
+    if cycle := find_cycle(waiter.kernel, open_waits(waiter.kernel)):
+        return Stalled(
+            f"waiting for {waiter}, but no mail, timer or update is left, and these wait for each other: "
+            f"{describe(cycle)}; use me.send for one of the waits, or give it a timeout"
+        )
     return Stalled(
         f"waiting for {waiter}, but no mail, timer or update is left that could bring it about; "
         "check that the event was sent and that a rule takes it, or give the wait an end in time"

@@ -20,6 +20,7 @@ from fsm_actors.runtime.sprint import sprint
 from fsm_actors.runtime.waits import Signal, Waiter, checkpoint, ring
 
 if TYPE_CHECKING:
+    from fsm_actors.runtime.calls import Call
     from fsm_actors.runtime.jobs import Job
     from fsm_actors.runtime.kernel import Kernel
 
@@ -143,6 +144,7 @@ class Headless(Driver):
         Once `waiter` is done it sees to the calls made so far only, as a task may make them for ever.
         """
         kernel, calls, last = self.kernel, self.kernel.calls, NEVER
+        rounds, newest, began = 0, 0, perf_counter()
         while True:
             if not self.is_quiet() or kernel.jobs.latest is not None:
                 await self._drain_undisturbed()
@@ -152,11 +154,30 @@ class Headless(Driver):
                 last = min(last, calls.made)
                 if next(iter(calls.out)) > last:
                     return False
+            if (oldest := next(iter(calls.out))) > newest:  # all that began in the last round of calls have ended
+                rounds, newest = rounds + 1, calls.made
+                if rounds > kernel.max_rounds and perf_counter() - began > kernel.stall_after:
+                    raise _calls_without_end(calls.out[oldest], kernel)
             if self.owes_courtesy:
                 await self._be_courteous()
-            while calls.out and not calls.finish_oldest():
-                kernel.jobs.bell = self.signal()
+            await self._finish_a_call()
+
+    async def _finish_a_call(self) -> None:
+        """Waits for the oldest call, however long it takes, unless it is part of a clean-up."""
+        from anyio import move_on_after
+
+        kernel, calls = self.kernel, self.kernel.calls
+        while calls.out and not calls.finish_oldest():
+            job = next(iter(calls.out.values())).job
+            kernel.jobs.bell = self.signal()
+            if job is None or job.cleanup is None or job.cleanup.overdue:
                 await kernel.jobs.bell
+                continue
+            with move_on_after(kernel.stall_after) as patience:
+                await kernel.jobs.bell
+            if patience.cancelled_caught:
+                job.cleanup.expire_as_input()
+                return
 
     async def _drain_undisturbed(self) -> None:
         early = self.early = []
@@ -204,8 +225,11 @@ class Headless(Driver):
             kernel.jobs.bell = self.signal()
             with move_on_after(kernel.stall_after) as patience:
                 await kernel.jobs.bell
-            if patience.cancelled_caught:
-                raise _held_up(job, kernel.stall_after)
+            if patience.cancelled_caught and not job.done:
+                if job.cleanup is None or job.cleanup.overdue:
+                    raise _held_up(job, kernel.stall_after)
+                job.cleanup.give_up()
+                job.cleanup.cut()  # still within its beat, so the run keeps its order
         kernel.jobs.latest = None
 
 
@@ -213,6 +237,14 @@ def _first_open(line: OrderedDict[Waiter, None]) -> Waiter | None:
     while line and next(iter(line)).done:
         line.popitem(last=False)
     return next(iter(line), None)
+
+
+def _calls_without_end(call: Call, kernel: Kernel) -> Stalled:
+    return Stalled(
+        f"virtual time has stood still at tick {kernel.clock.tick} for {kernel.max_rounds:,} rounds of me.call and "
+        f"over {kernel.stall_after:g} s, and {call.job} calls again; wait between tries with me.sleep or a timer, "
+        "or raise World(max_rounds=...)"
+    )
 
 
 def _held_up(job: Job, seconds: float) -> Stalled:
@@ -224,6 +256,6 @@ def _held_up(job: Job, seconds: float) -> Stalled:
         awaited = awaited.cr_await
     place = f" at {frames[-1].f_code.co_filename}:{frames[-1].f_lineno}" if frames else ""
     return Stalled(
-        f"{job.action.label!r} of the actor {job.actor.name!r} has held up virtual time for {seconds:g} s{place}; "
+        f"{job} has held up virtual time for {seconds:g} s{place}; "
         "wait with me.sleep or a channel, do outside work with me.call, or make the task detached"
     )

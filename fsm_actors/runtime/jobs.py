@@ -8,19 +8,25 @@ to its next `await` before it goes on. A headless world also waits until that `a
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import ContextVar
 from functools import partial
+from math import inf
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Action, Task
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.cleanup import Cleanup, cancellable_once
 from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.deadlocks import Dependence, Dependences
 from fsm_actors.runtime.task_context import TaskContext
-from fsm_actors.runtime.waits import Dependence, Signal, Waiter, checkpoint, ring
+from fsm_actors.runtime.waits import Signal, Waiter, asyncio_task, checkpoint, ring
 
 if TYPE_CHECKING:
+    import asyncio
+
     from anyio import CancelScope
 
     from fsm_actors.runtime.actor import Actor
@@ -52,6 +58,8 @@ class Job:
         self.asking: dict[Dependence, None] = {}
         self.calls: dict[int, None] = {}  # the numbers of those that it is in
         self.scope: CancelScope | None = None
+        self.on_asyncio: tuple[asyncio.Task[Any], CancelScope] | None = None  # its task, and its inner scope
+        self.cleanup: Cleanup | None = None
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False
         self.life = actor.ties.life
@@ -60,6 +68,9 @@ class Job:
         self.parked: dict[Waiter, None] = {}
         self.waits = 0  # how many of its tasks wait on the world
         self.forked = False  # whether it has started tasks of its own that do
+
+    def __str__(self) -> str:
+        return f"{self.action.label!r} of the actor {self.actor.name!r}"
 
     def begin_wait(self) -> None:
         self.waits += 1
@@ -78,12 +89,17 @@ class Job:
 
     def focus(self) -> None:
         """Makes `me` speak for this job's state."""
+        if self.cleanup is not None:
+            self.cleanup.check_order()
         actor = self.actor
         actor.site, actor.data = self.action, self.data_in(actor.root)
 
 
 class Jobs:
-    __slots__ = ("kernel", "known", "started", "ready", "doomed", "batch", "waking", "latest", "bell")
+    __slots__ = (
+        *("kernel", "known", "started", "ready", "doomed", "batch", "waking", "latest", "bell"),
+        *("stepper", "dependences", "recorded_cleanups"),
+    )
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel = kernel
@@ -95,6 +111,9 @@ class Jobs:
         self.waking: Job | None = None  # woken, and yet to run
         self.latest: Job | None = None  # woken last, and not known to wait on the world again
         self.bell: Signal | None = None  # rung when a job parks or ends
+        self.stepper: Callable[[Job, Any], Awaitable[Any]] | None = None  # a recording's or a replay's
+        self.dependences = Dependences()
+        self.recorded_cleanups: dict[int, float | None] = {}  # in a replay: by job, the limit in world time
 
     def current(self) -> Job | None:
         """The job of this world whose code is calling."""
@@ -123,19 +142,55 @@ class Jobs:
         if job.scope is None:
             job.done = True
             del self.known[job.number]
-        elif job.detached or self.kernel.closed:  # no round orders these, so it takes no beat
-            job.scope.cancel()
         else:
-            self.ready.insert(self.doomed, (job, job.scope.cancel))
-            self.doomed += 1
-            if not (job.waits or self.kernel.headless or self.kernel.journal):
-                job.scope.cancel()  # what it awaits is not the world's, and might end before this round does
+            self.ahead_of_wakes(job, partial(self._interrupt, job))
+
+    def ahead_of_wakes(self, job: Job, cancel: Callable[[], object]) -> None:
+        if job.detached or self.kernel.closed:  # no round orders these, so it takes no beat
+            cancel()
+            return
+        self.ready.insert(self.doomed, (job, cancel))
+        self.doomed += 1
+        if not (job.waits or self.kernel.headless or self.kernel.journal or self.kernel.replaying):
+            cancel()  # what it awaits is not the world's, and might end before this round does
+
+    def _interrupt(self, job: Job) -> None:
+        """Cancels once on asyncio, and at every await on trio. A replay does whichever was done in its recording."""
+        kernel, scope = self.kernel, job.scope
+        if scope is None or scope.cancel_called:
+            return
+        if job.on_asyncio is None or kernel.journal or (kernel.replaying and job.number not in self.recorded_cleanups):
+            scope.cancel()
+            return
+        in_rounds = not (job.detached or kernel.closed)
+        limit = kernel.stall_after if in_rounds and kernel.headless and kernel.stall_after < inf else None
+        limit = self.recorded_cleanups.pop(job.number, limit)
+        if kernel.journal is not None and in_rounds:
+            kernel.journal.note("cleans", job.number, limit)
+        job.cleanup = Cleanup(job, *job.on_asyncio)
+        job.cleanup.begin(scope, limit)
+        if limit is None and not kernel.replaying:
+            job.cleanup.limit_in_real_time()
+
+    def replay_cut(self, number: int) -> None:
+        """The recorded clean-up of this job ran out of real time here."""
+        if (job := self.known.get(number)) and job.cleanup is not None:
+            self.ahead_of_wakes(job, job.cleanup.cut)
+
+    def after_replay(self) -> None:
+        """Takes over the clean-ups whose end the recording does not have."""
+        for job in list(self.known.values()):
+            if job.cleanup is not None and job.done:
+                self._announce_end(job, None, None)
+            elif job.cleanup is not None and job.cleanup.appointment is None:
+                job.cleanup.limit_in_real_time()
 
     def abandon(self) -> None:
         """The world has closed. A coroutine that shields a wait on it would otherwise wait for ever."""
         for job in self.known.values():
-            if job.scope is not None:
-                job.scope.cancel()
+            self._interrupt(job)
+            if job.cleanup is not None:
+                job.cleanup.limit_in_real_time()
         for job in self.known.values():
             for waiter in list(job.parked):
                 waiter.fail(Closed(f"the world closed during a wait for {waiter}"))
@@ -217,12 +272,10 @@ class Jobs:
         if job.detached and self.kernel.replaying:  # what it sent, and its end, are in the recording
             job.scope = CancelScope()
         else:
-            self.kernel.driver.start_soon(self._run, job, CancelScope())
+            self.kernel.driver.start_soon(self._run, job)
 
-    async def _run(self, job: Job, scope: CancelScope) -> None:
-        from inspect import isawaitable
-
-        from anyio import get_cancelled_exc_class
+    async def _run(self, job: Job) -> None:
+        from anyio import CancelScope, get_cancelled_exc_class
 
         cancellation = get_cancelled_exc_class()
         CURRENT.set(job)
@@ -230,16 +283,17 @@ class Jobs:
         self.runs(job)
         if job.done:  # the outside got in after its launch, and cancelled it
             return
-        job.scope = scope
+        task = asyncio_task()
+        job.scope = CancelScope(shield=task is not None)  # so that the world's end, too, leaves time to clean up
         action, result, error = job.action, None, None
-        event = job.letter and action.part.incoming(job.letter[1])
         try:
-            with scope:
-                if not job.cancelled and action.function is not None:
-                    result = action.function(*(TaskContext(job), event)[: action.arity])
-                    if isawaitable(result):
-                        job.coroutine, result = result, None  # type: ignore[assignment]
-                        result = await job.coroutine  # type: ignore[misc]
+            with job.scope:
+                if task is None:
+                    result = await self._work(job)
+                else:
+                    with CancelScope() as inner:
+                        job.on_asyncio = task, inner
+                        result = await cancellable_once(job, self._work(job))
         except Exception as raised:
             error = raised
         except (KeyboardInterrupt, SystemExit) as raised:
@@ -258,14 +312,38 @@ class Jobs:
             self.runs(job)
             self._ended(job, result, error)
 
+    async def _work(self, job: Job) -> Any:
+        from inspect import isawaitable
+
+        action = job.action
+        if job.cancelled or self.kernel.closed or action.function is None:
+            return None
+        event = job.letter and action.part.incoming(job.letter[1])
+        result = action.function(*(TaskContext(job), event)[: action.arity])
+        if isawaitable(result):
+            job.coroutine = result  # type: ignore[assignment]
+            result = await (self.stepper(job, result) if self.stepper else result)
+        if isinstance(result, CoroutineType) and not (job.letter and job.letter[3]):  # an asker might await it
+            result.close()
+            raise UsageError(f"{job} returned a coroutine, which nothing would run; write `return await ...`")
+        return result
+
     def _ended(self, job: Job, result: Any, error: Exception | None) -> None:
-        job.done, job.coroutine = True, None
+        job.done, job.coroutine, job.on_asyncio = True, None, None
         ring(self.bell)
         if job.cancelled:
             self._report_late(job, error)
-        control = Control.HANDLER_ENDED if job.task is None else Control.TASK_ENDED
+        if job.cleanup is not None:
+            job.cleanup.end(by_close=isinstance(error, Closed))
+        if job.cleanup is None or not self.kernel.replaying:
+            self._announce_end(job, result, error)
+
+    def _announce_end(self, job: Job, result: Any, error: Exception | None) -> None:
+        """A clean-up may await anything, so its end is an input, as that of a detached task is."""
+        outside = job.detached or (job.cleanup is not None and not self.kernel.closed)
+        control = Control.HANDLER_ENDED if job.task is None and not outside else Control.TASK_ENDED
         outcome = (job.number, None, None) if job.cancelled else (job.number, result, error)
-        self.kernel.gate.enter(job.actor, control.letter(outcome), outside=job.detached)
+        self.kernel.gate.enter(job.actor, control.letter(outcome), outside=outside)
 
     def collect(self, number: int, error: Exception | None) -> Job | None:
         """The job whose outcome has been delivered, unless that comes too late."""

@@ -1,4 +1,4 @@
-"""Real time. Two tasks run a live world, however many actors it has.
+"""Real time. Two tasks run a live world, however many actors it has, and a third watches for deadlocks.
 
 The ticker sleeps to absolute deadlines and notes the ticks that are `owed`, at most `max_catch_up`. The
 pump handles mail as it arrives and makes those ticks, each with the same `dt`.
@@ -7,11 +7,13 @@ pump handles mail as it arrives and makes those ticks, each with the same `dt`.
 from __future__ import annotations
 
 from _thread import get_ident
+from math import inf
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.deadlocks import watch_for_cycles
 from fsm_actors.runtime.driver import FIRST_QUOTA, SLICE, Driver, Goal
 from fsm_actors.runtime.post import UNLIMITED
 from fsm_actors.runtime.waits import Waiter
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from anyio import CancelScope
 
     from fsm_actors.runtime.kernel import Kernel
+
+_EARLY: Final = 0.001  # seconds by which a sleep may end too soon; uvloop rounds its timers to that
 
 
 class Live(Driver):
@@ -34,6 +38,8 @@ class Live(Driver):
         await super().open()
         self.kernel.gate.thread = get_ident()
         self.start_soon(self._pump)
+        if self.kernel.stall_after < inf:
+            self.start_soon(watch_for_cycles, self.kernel)
         self.set_speed(self.speed)
 
     def set_speed(self, speed: float) -> None:
@@ -57,7 +63,11 @@ class Live(Driver):
         passed = 0
         with scope:
             while True:
-                await sleep_until(start + (passed + 1) * period)
+                await sleep_until(due := start + (passed + 1) * period)
+                # asyncio ends a sleep up to one step of its clock early. That is 15.6 ms on Windows before
+                # Python 3.13, enough to bring a tick straight after the one before it.
+                while current_time() < due - _EARLY:
+                    await sleep_until(due)
                 if scope.cancel_called:  # the sleep was over already, so the cancellation has not reached it
                     return
                 reached = max(passed + 1, int((current_time() - start) / period))
@@ -111,7 +121,10 @@ class Live(Driver):
             if waiter.done:
                 return
             self.kernel.refuse_closed()
-            raise UsageError("a live world runs only inside `async with World() as world:`; or use headless=True")
+            raise UsageError(
+                "a live world runs only inside `async with World() as world:` or after `await world.start()`; "
+                "or use headless=True"
+            )
         if isinstance(waiter, Goal) and waiter.is_reached():
             waiter.resolve()
         if waiter.done:
@@ -126,6 +139,9 @@ class Live(Driver):
 
     def refuse_plain_call(self, call: str) -> None:
         super().refuse_plain_call(call)
+        if self.is_open and call == "close":
+            way = "`await world.aclose()`" if self.host else "the end of its `async with` block"
+            raise UsageError(f"world.close cannot wait for the tasks of a live world; it closes with {way}")
         if self.is_open and call != "settle":
             raise UsageError(f"a live world ticks by itself, so world.{call} is not for it; use `await world.run(...)`")
 

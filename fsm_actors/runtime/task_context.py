@@ -38,6 +38,8 @@ class TaskContext:
 
     def send(self, to: Any, event: object, /, **fields: Any) -> None:
         actor = self._job.actor
+        if self._job.cleanup is not None:
+            self._job.cleanup.check_order()
         target, letter = actor.kernel.address(to), (*make_event(event, fields), actor.ref, None)
         if self._job.detached:
             actor.kernel.gate.enter(target, letter, outside=True)

@@ -8,8 +8,11 @@ and, in a headless world, drives it meanwhile.
 from __future__ import annotations
 
 import sys
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Generator
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Protocol
 
 from fsm_actors.chart.durations import Duration, to_seconds
@@ -46,13 +49,18 @@ class _EventSignal:
         return self._event.wait().__await__()
 
 
-def asyncio_loop() -> Any:
-    """The running asyncio loop; None under trio."""
+def asyncio_task() -> Any:
+    """The running asyncio task; None under trio."""
     asyncio = sys.modules.get("asyncio")
     try:
-        return asyncio.get_running_loop() if asyncio and asyncio.current_task() else None
+        return asyncio.current_task() if asyncio else None
     except RuntimeError:
         return None
+
+
+def asyncio_loop() -> Any:
+    task = asyncio_task()
+    return task and task.get_loop()
 
 
 def signal_maker() -> Callable[[], Signal]:
@@ -124,41 +132,45 @@ class Waiter:
         return self.purpose
 
 
-class Dependence(Protocol):
-    """A wait that cannot end while an async handler has `target`."""
-
-    done: bool
-    target: Actor
-
-
 class ActorWait(Waiter):
     __slots__ = ("target",)
+    needs_mail = True
 
     def __init__(self, target: Actor, purpose: str) -> None:
         super().__init__(target.kernel, purpose)
         self.target = target
 
     def refuse_deadlock(self) -> None:
-        from fsm_actors.runtime.asks import refuse_cycle
-
         job, target = self.job, self.target
-        _refuse_own_handler(self, target)
-        if job is not None and job.task is None and job.actor is not target:
-            refuse_cycle(job.actor, target, holds_actor=True)
+        if job is not None and job is target.ties.handler:
+            raise Deadlock(
+                f"an async handler of {target.name!r} waits for {self}, but has the actor to itself; use a task"
+            )
+        if job is not None and job.task is None and job.actor is not target and self.needs_mail:
+            self.kernel.jobs.dependences.refuse_cycle(job.actor, target, holds_actor=True)
 
     async def wait(self) -> Any:
-        asking = self.job.asking if self.job else {}
-        asking[self] = None
+        if (job := self.job) is None:
+            return await super().wait()
+        self.kernel.jobs.dependences.add(job, self)
         try:
             return await super().wait()
         finally:
-            del asking[self]
+            self.kernel.jobs.dependences.remove(job, self)
+
+
+class EndWait(ActorWait):
+    """A `join`."""
+
+    __slots__ = ()
+    needs_mail = False  # a stop gets through to a blocked actor
 
 
 class StateWait(ActorWait):
     """A `wait_for`. It goes through the mailbox, and looks only from then on."""
 
-    __slots__ = ("path",)
+    __slots__ = ("path", "number")
+    number: int  # its place among the waits for its actor
 
     def __init__(self, actor: Actor, state: Node) -> None:
         super().__init__(actor, f"{actor.name!r} to be in {state.path!r}")
@@ -167,20 +179,59 @@ class StateWait(ActorWait):
     def begin(self) -> None:
         if not self.done:
             ties = self.target.tie()
-            ties.lookouts = self.join(ties.lookouts)
+            waits = next(iter(ties.lookouts or ()), None) or StateWaits(self.target)
+            ties.lookouts = {waits: None}  # type: ignore[dict-item]
+            waits.add(self)  # type: ignore[union-attr]
             self.kernel.watched[self.target] = None
             self.target.reroute()
 
-    def look(self) -> None:
+    def is_reached(self) -> bool:
         actor = self.target
         found = actor.program.home.part.finder.candidates(self.path, actor.program.model.root)
-        if found and (actor.has(found[0]) or (found[0].final and found[0].name == actor.outcome)):
+        return bool(found) and (actor.has(found[0]) or (found[0].final and found[0].name == actor.outcome))
+
+    def look(self) -> None:
+        if self.is_reached():
             self.resolve()
-        elif not actor.alive:
-            self.fail(stopped(actor, f"reach {self.path[1:]!r}"))
+        elif not self.target.alive:
+            self.fail(stopped(self.target, f"reach {self.path[1:]!r}"))
+
+    def resolve(self, value: Any = None) -> None:
+        last = not self.done and self.home is not None and len(self.home) == 1
+        super().resolve(value)
+        if last:
+            for waits in self.target.ties.lookouts or ():
+                waits.forget(self.path)  # type: ignore[attr-defined]
+
+
+class StateWaits:
+    """All that wait for states of one actor. They are kept by state, so that a look costs the same for any number."""
+
+    __slots__ = ("actor", "by_path", "added")
+
+    def __init__(self, actor: Actor) -> None:
+        self.actor = actor
+        self.by_path: dict[str, OrderedDict[StateWait, None]] = {}
+        self.added = 0
+
+    def add(self, wait: StateWait) -> None:
+        wait.number = self.added = self.added + 1
+        wait.join(self.by_path.setdefault(wait.path, OrderedDict()))
+
+    def forget(self, path: str) -> None:
+        del self.by_path[path]
+        if not self.by_path:
+            self.actor.ties.lookouts = None
+
+    def look(self) -> None:
+        """Ends the waits that are over, in the order in which they began."""
+        over = [waits for waits in self.by_path.values() if not self.actor.alive or next(iter(waits)).is_reached()]
+        for wait in sorted(chain(*over), key=attrgetter("number")) if over else ():
+            wait.look()
 
 
 async def wait_for(actor: Actor, state: Node, timeout: Duration | None) -> None:
+    actor.kernel.driver.refuse_other_loop("ref.wait_for")
     lookout = StateWait(actor, state)
     lookout.refuse_deadlock()
     late = TimeoutError(f"{actor.name!r} did not reach {state.path!r} within {to_seconds(timeout or 0):g} s")
@@ -197,19 +248,13 @@ async def wait_for(actor: Actor, state: Node, timeout: Duration | None) -> None:
 
 
 async def join(actor: Actor) -> None:
-    waiter = Waiter(actor.kernel, f"{actor.name!r} to end")  # no link in a cycle, as a stop always gets through
-    _refuse_own_handler(waiter, actor)
+    actor.kernel.driver.refuse_other_loop("ref.join")
+    waiter = EndWait(actor, f"{actor.name!r} to end")
+    waiter.refuse_deadlock()
     if actor.alive:
         ties = actor.tie()
         ties.joiners = waiter.join(ties.joiners)
         await waiter.wait()
-
-
-def _refuse_own_handler(waiter: Waiter, actor: Actor) -> None:
-    if waiter.job is not None and waiter.job is actor.ties.handler:
-        raise Deadlock(
-            f"an async handler of {actor.name!r} waits for {waiter}, but has the actor to itself; use a task"
-        )
 
 
 def stopped(actor: Actor, purpose: str) -> ActorStopped:

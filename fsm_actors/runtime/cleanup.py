@@ -1,0 +1,142 @@
+"""Cancelling a coroutine on asyncio: once, as `Task.cancel` does, so that its `finally` blocks can await.
+
+A cancel scope cancels every further `await` too, and `Task.cancel` alone would break through the coroutine's own
+anyio shields. So a job runs in two scopes. The outer one is cancelled, which respects those shields. As soon as that
+has reached the task, the inner one becomes a shield. Lowering it again *cuts* the clean-up short.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Coroutine, Generator
+from math import inf
+from types import coroutine
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors.runtime.waits import checkpoint
+
+if TYPE_CHECKING:
+    from asyncio import Task, TimerHandle
+
+    from anyio import CancelScope
+
+    from fsm_actors.runtime.agenda import Appointment
+    from fsm_actors.runtime.jobs import Job
+
+
+class Cleanup:
+    """The time from a job's cancellation to its end."""
+
+    def __init__(self, job: Job, task: Task[Any], shield: CancelScope) -> None:
+        self.job, self.task, self.shield = job, task, shield
+        self.kernel = job.actor.kernel
+        self.delivered = False  # whether the cancellation has reached the task
+        self.thrown = False  # whether it has been raised in the coroutine
+        self.overdue = False
+        self.warned = False  # about work that no round has ordered
+        self.slept = 0.0  # seconds, since the world closed
+        self.appointment: Appointment | None = None
+        self.timer: TimerHandle | None = None
+
+    def begin(self, scope: CancelScope, world_seconds: float | None) -> None:
+        requests = self.task.cancelling()
+        scope.cancel()
+        if self.task.cancelling() > requests:
+            self.delivered = self.shield.shield = True
+        if world_seconds is not None:
+            self.appointment = self.kernel.agenda.call_later(world_seconds, self.expire)
+
+    def deliver(self) -> None:
+        """Runs in the task, at an `await`, if the task was shielded or about to run when it was cancelled."""
+        from anyio import current_effective_deadline
+
+        if current_effective_deadline() == -inf:
+            self.shield.shield = True
+            if current_effective_deadline() == -inf:  # a scope of its own is cancelled, maybe inside a shield
+                self.shield.shield = False
+            else:
+                self.delivered = True
+                self.task.cancel()
+
+    def limit_in_real_time(self) -> None:
+        if self.timer is None and not self.job.done and self.kernel.stall_after < inf:
+            self.timer = self.task.get_loop().call_later(self.kernel.stall_after, self.expire_as_input)
+
+    def expire_as_input(self) -> None:
+        """Real time has run out, at a place that a replay must be told."""
+        kernel = self.kernel
+        if kernel.journal is not None and not (self.overdue or self.job.detached or kernel.closed):
+            kernel.journal.note("cut", self.job.number)
+        self.expire()
+
+    def expire(self) -> None:
+        if not self.overdue:
+            self.give_up()
+            self.kernel.jobs.ahead_of_wakes(self.job, self.cut)
+            self.kernel.driver.nudge()
+
+    def give_up(self) -> None:
+        self.overdue = True
+        self._warn(
+            f"has not ended {self.kernel.stall_after:g} s after it was cancelled, so it is cancelled again and its "
+            "clean-up may be incomplete; let CancelledError pass, shorten the clean-up, or raise World(stall_after=...)"
+        )
+
+    def cut(self) -> None:
+        self.overdue, self.shield.shield = True, False
+
+    def end(self, *, by_close: bool) -> None:
+        for limit in (self.appointment, self.timer):
+            if limit is not None:
+                limit.cancel()
+        if by_close and self.delivered and not self.overdue:
+            self._warn("could not finish its clean-up, which waited on a world that had closed; shorten that wait")
+        self.check_order()
+
+    def check_order(self) -> None:
+        """Warns if a headless world has gone on without this code, whose place in the run then depends on real time."""
+        kernel, job = self.kernel, self.job
+        if not kernel.headless or kernel.replaying or kernel.closed or kernel.inside or job.detached or self.warned:
+            return
+        if job is not kernel.jobs.latest and not kernel.calls.is_calling():
+            self.warned = True
+            self._warn(
+                "cleans up in several tasks, and one of them awaited outside work while virtual time went on, "
+                "so this run may not repeat; do that work with me.call"
+            )
+
+    async def sleep_after_close(self, seconds: float) -> bool:
+        """Stands in for the world's clock, which has ended. False if there is no time for such a sleep."""
+        from anyio import sleep
+
+        self.slept += seconds
+        if not self.delivered or self.overdue or self.slept > self.kernel.stall_after:
+            return False
+        await (checkpoint() if self.kernel.headless else sleep(seconds))
+        return True
+
+    def _warn(self, what: str) -> None:
+        self.kernel.driver.warn(f"{self.job} {what}")
+
+
+@coroutine
+def cancellable_once(job: Job, work: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+    """Awaits `work`, and lets the job's `Cleanup` act at each of its awaits."""
+    from asyncio import CancelledError
+
+    error: BaseException | None = None
+    while True:
+        try:
+            awaited = work.send(None) if error is None else work.throw(error)
+        except StopIteration as end:
+            return end.value
+        finally:
+            error = None
+        if (cleanup := job.cleanup) is not None and not (cleanup.delivered or cleanup.overdue):
+            cleanup.deliver()
+        try:
+            yield awaited
+        except BaseException as raised:
+            error = raised
+            if (cleanup := job.cleanup) and cleanup.delivered and not cleanup.thrown and type(error) is CancelledError:
+                # Behind the shield, an anyio scope in the coroutine would take anyio's own exception for its own.
+                cleanup.thrown, error = True, CancelledError()
