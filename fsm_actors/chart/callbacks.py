@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from fsm_actors.chart.hints import signature_of
 from fsm_actors.errors import DataError
 
 _PARAMETERS = {"guard": "event", "effect": "event", "handler": "event", "update": "dt", "paused": "dt"}
@@ -25,7 +26,7 @@ def arity_of(function: Callable[..., Any], kind: str, label: str) -> int:
     """How many of its kind's arguments `function` takes. A default (`lambda me, i=i:`) is left alone."""
     offered = ["me", _PARAMETERS[kind]] if kind in _PARAMETERS else ["me"]
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        parameters = list(signature_of(function).parameters.values())
     except (TypeError, ValueError):
         return len(offered)
     count = 0

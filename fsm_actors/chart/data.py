@@ -14,6 +14,7 @@ from numbers import Integral, Real
 from typing import Any, Final
 
 from fsm_actors.chart.copying import CONTAINERS, copied
+from fsm_actors.chart.hints import hints_of
 from fsm_actors.errors import DataError, suggest
 
 _TRANSIENT: Final = "fsm_actors.transient"
@@ -227,7 +228,7 @@ class Schema:
 def _fields_of(cls: type) -> dict[str, Field]:
     if cls is types.SimpleNamespace:
         return {}
-    hints = _hints(cls)
+    hints = hints_of(cls)
     if not dataclasses.is_dataclass(cls):
         sample = cls()
         names = [name for name in dir(sample) if name[0] != "_" and not callable(getattr(sample, name, len))]
@@ -251,25 +252,6 @@ def _same(value: Any) -> Any:
 
 def _sample(cls: type, name: str) -> Any:
     return getattr(cls(), name)
-
-
-def _hints(cls: type) -> dict[str, Any]:
-    """The annotations of `cls`; a name that exists only for type checkers counts as `Any`."""
-    unknown: dict[str, Any] = {}
-    while True:
-        try:
-            return typing.get_type_hints(cls, localns=unknown or None)
-        except NameError as error:
-            if not error.name or error.name in unknown:
-                return {}
-            unknown[error.name] = _Unknown
-        except (TypeError, AttributeError):
-            return {}
-
-
-class _Unknown(typing.Protocol):
-    def __class_getitem__(cls, item: object) -> type:
-        return cls
 
 
 def check_field_name(name: object) -> str:
