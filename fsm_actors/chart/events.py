@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Final
 
-from fsm_actors.errors import UsageError
+from fsm_actors.errors import UsageError, warn
 
 ERROR: Final = "error.execution"
 _new: Final = object.__new__
@@ -20,6 +20,8 @@ class Event:
     def __init__(self, type: str, /, **fields: Any) -> None:
         self.type = type
         self.__dict__ = fields
+        if "type" in fields:
+            warn_of_hidden_type(type)
 
     def __getitem__(self, field: str) -> Any:
         return self.__dict__[field]
@@ -68,6 +70,20 @@ BUBBLE: Final = _Signal.BUBBLE
 """Returned by a handler to decline its event, so that the next state is asked."""
 
 
+def warn_of_hidden_type(name: str) -> None:
+    warn(
+        f"the event {name!r} has a field called 'type', but event.type is always the event's name; "
+        "rename the field, or read it as event['type']"
+    )
+
+
+def event_of(name: str, fields: dict[str, Any]) -> Event:
+    """An event that owns `fields`, with no warning: for one that is rebuilt, or whose fields are read another way."""
+    event = _new(Event)
+    event.type, event.__dict__ = name, fields
+    return event
+
+
 def name_of(event: object) -> str:
     """The name of a string, an enum member, an `Event`, or a dataclass or its instance."""
     if isinstance(event, Enum):
@@ -86,6 +102,8 @@ def make_event(event: object, fields: dict[str, Any]) -> tuple[str, Any]:
     if type(event) is str:
         message = _new(Event)  # the caller's keywords are its own, so they need no copy
         message.type, message.__dict__ = event, fields
+        if "type" in fields:
+            warn_of_hidden_type(event)
         return event, message
     name = name_of(event)
     if isinstance(event, str | Enum):

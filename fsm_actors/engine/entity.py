@@ -18,7 +18,7 @@ from fsm_actors.chart.context import Context
 from fsm_actors.chart.events import make_event
 from fsm_actors.chart.model import Action, Node, Rule, Task
 from fsm_actors.chart.spec import RuleSpec
-from fsm_actors.engine import logs
+from fsm_actors.engine import logs, payloads
 from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
 from fsm_actors.engine.randomness import Stream
 from fsm_actors.engine.records import UNARMED, Armed, Inputs, Letter, Move, Stay, Work
@@ -243,6 +243,10 @@ class Entity(_Hot):
     def discard(self, letter: Letter, error: Exception | None) -> None:
         """Mail that will never be offered: there was no room to defer it (`error`), or the machine ended."""
         self.unhandled(letter)
+
+    def count_payload(self, size: int) -> None:
+        """An expression is about to send so many items. Raises `MailboxFull` if too much is waiting."""
+        payloads.count_payload(self, size)
 
     def before_end(self) -> None:
         """All states are about to exit."""

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine, Mapping
+from collections.abc import Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.chart.model import Action
-from fsm_actors.errors import UsageError, Where, suggest
+from fsm_actors.errors import Where, suggest
 
 if TYPE_CHECKING:
     from fsm_actors.engine.entity import Entity
@@ -42,11 +42,6 @@ def fail(me: Entity, error: BaseException, action: Action, event: Any) -> None:
     work.errors.append((error, action))
     if action.kind == "guard":
         work.broken.add(action)
-
-
-def unawaited(coroutine: Coroutine[Any, Any, Any]) -> None:
-    coroutine.close()
-    raise UsageError("this lambda starts async work, but a step never waits; use an async handler or a task")
 
 
 def _advice(me: Entity, error: AttributeError, action: Action) -> str | None:

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Any, NoReturn, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, cast
 
 from fsm_actors.chart.builder import Chart, EventName
 from fsm_actors.chart.context import D
 from fsm_actors.chart.durations import Duration, to_seconds
-from fsm_actors.chart.events import BUBBLE, Event, make_event, name_of
-from fsm_actors.engine import settle, ticking
+from fsm_actors.chart.events import BUBBLE, event_of, make_event, name_of, warn_of_hidden_type
+from fsm_actors.engine import settle, threads, ticking
 from fsm_actors.engine.clock import SLACK, Clock
+from fsm_actors.engine.constructors import constructor
 from fsm_actors.engine.entity import Entity
-from fsm_actors.engine.observers import NOBODY, Observer, Observers
+from fsm_actors.engine.observers import NOBODY, Observer, Observers, RuleInfo
 from fsm_actors.engine.program import Program, program_of
 from fsm_actors.engine.randomness import key_for_number
 from fsm_actors.engine.records import KEPT, Letter
 from fsm_actors.engine.view import View
-from fsm_actors.errors import ChartError, Fault, UsageError
+from fsm_actors.errors import ChartError, Fault, UsageError, warn
+
+if TYPE_CHECKING:
+    from fsm_actors.views.explain import Explanation
 
 T = TypeVar("T")
-_BUSY: dict[Any, Any] = {}
+Operation = Callable[[Entity, Any], Any]
 
 
 class Solo(Entity):
@@ -58,11 +63,13 @@ class Machine(View[D]):
     """Runs one entity of `chart` with no event loop. It has entered its first states when this returns.
 
     `data` is a mapping of overrides or an instance. `seed` and `entity` choose its random stream.
+    Threads may share a machine: their calls are served one at a time.
     """
 
-    __slots__ = ("_plain", "__weakref__")
+    __slots__ = ("_plain", "_unclaimed", "__weakref__")
     _me: Solo
-    _plain: dict[Any, Any]  # the program's table of plain events; `_BUSY` while the machine runs
+    _plain: Any  # the program's table of plain events; a `threads.Turns` once two threads have met
+    _unclaimed: bool  # deleted while a call runs; see `threads`
 
     def __init__(
         self,
@@ -77,7 +84,8 @@ class Machine(View[D]):
         program = program_of(chart, traced=observers.traced)
         schema = program.model.schema
         self._me = Solo(program, schema.new() if data is None else schema.make(data), seed, entity, observers)
-        self._run(settle.start)
+        self._plain, self._unclaimed = program.plain, True
+        self._run(_start, None, _start)
 
     @property
     def finished(self) -> bool:
@@ -95,47 +103,43 @@ class Machine(View[D]):
 
     def send(self, event: object, /, **fields: Any) -> Any:
         """Handles an event to completion, and returns the handler's reply, if any. Every keyword is payload."""
-        plain = self._plain
         try:
-            slot, route, message = plain[event]
-        except (KeyError, TypeError):
+            slot, route, message = self._plain[event]
+            del self._unclaimed
+        except (KeyError, TypeError, AttributeError):
             pass
         else:
-            # `settle.receive` without the calls, for the names that need nothing but their route.
-            if fields:
-                message = Event(message.type, **fields)
-            me = self._me
-            self._plain = _BUSY
+            # `_run` and `settle.receive` without the calls, for the names that need nothing but their route.
+            running = self._me
             try:
-                reply = route[me.at[slot]](me, message)
+                if fields:
+                    if "type" in fields:
+                        warn_of_hidden_type(message.type)
+                    message = event_of(message.type, fields)
+                reply = route[running.at[slot]](running, message)
                 if reply is BUBBLE:
-                    me.unhandled((message.type, message, None, None))
+                    running.unhandled((message.type, message, None, None))
                     reply = None
-                if me.work is not None:
-                    settle.settle(me, message)
-                    me.conclude()
+                if running.work is not None:
+                    settle.settle(running, message)
+                    running.conclude()
                 return reply
             finally:
-                self._plain = plain
-        letter = (*make_event(event, fields), None, None)
-        if plain is _BUSY:
-            self._me.stir().inbox.append(letter)
-            return None
-        reply = self._run(settle.receive, letter)
+                self._unclaimed = True
+        reply = self._run(settle.receive, (*make_event(event, fields), None, None), _queue)
         return None if reply is BUBBLE or reply is KEPT else reply
 
     def tick(self, dt: Duration) -> None:
         """Lets `dt` seconds pass: timers, one poll, then the update hooks."""
-        if self._plain is _BUSY:
-            raise UsageError("a machine cannot tick from inside its own hook; call tick() from the host's loop")
-        self._run(_tick, dt if type(dt) is float and 0.0 <= dt <= 1e9 else to_seconds(dt))
+        seconds = dt if type(dt) is float and 0.0 <= dt <= 1e9 else to_seconds(dt)
+        self._run(_tick, seconds, "a machine cannot tick from inside its own hook; call tick() from the host's loop")
 
     def hold(self, name: EventName) -> None:
         """Keeps `name` in the event set until `release`, as for a key that is down."""
-        settle.hold(self._me, name_of(name), True)
+        self._run(_hold, name_of(name), _hold)
 
     def release(self, name: EventName) -> None:
-        settle.hold(self._me, name_of(name), False)
+        self._run(_release, name_of(name), _release)
 
     def set(self, /, **fields: Any) -> None:
         """Assigns data fields and lets the machine settle. If one value does not fit, none is assigned."""
@@ -149,12 +153,22 @@ class Machine(View[D]):
         """The whole machine as plain JSON values, for `Machine.restore`."""
         from fsm_actors.engine import snapshot
 
-        if self._plain is _BUSY:
-            raise UsageError("a machine cannot be saved in the middle of a step; call snapshot() outside its hooks")
-        return snapshot.save(self._me)
+        refusal = "a machine cannot be saved in the middle of a step; call snapshot() outside its hooks"
+        saved: dict[str, Any] = self._run(lambda *_: snapshot.save(self._me), None, refusal)
+        return saved
 
-    @staticmethod
+    def choices(self) -> list[RuleInfo]:
+        """The event rules of the active states whose guards hold now: a menu, or a dialogue's answers."""
+        return self._alone(super().choices)
+
+    def explain(self, event: object, /, **fields: Any) -> Explanation:
+        """Which states would be asked about an event, which guards would refuse, and who would take it."""
+        return self._alone(partial(super().explain, event, **fields))
+
+    @constructor
+    @classmethod
     def restore(
+        cls,
         chart: Chart[T],
         saved: Mapping[str, Any],
         *,
@@ -168,33 +182,60 @@ class Machine(View[D]):
         """
         from fsm_actors.engine import snapshot
 
-        return machine_of(snapshot.restore(chart, saved, rename_states, rename_fields, fallback))
+        return machine_of(snapshot.restore(chart, saved, rename_states, rename_fields, fallback), cls)
 
     def _assign(self, values: Mapping[str, Any]) -> None:
-        if self._plain is _BUSY:
-            self._me.assign(values)
-        else:
-            self._run(settle.assign, values)
+        self._run(settle.assign, values, Entity.assign)
 
-    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        me = self._me
-        self._plain = _BUSY
-        try:
-            result = function(me, *arguments)
-            if me.work is not None:
-                me.conclude()
-            return result
-        finally:
-            self._plain = me.program.plain
+    def _alone(self, read: Callable[[], T]) -> T:
+        """For reading that runs guards, and so borrows the entity."""
+        result: T = self._run(lambda *_: read(), None, lambda *_: read())
+        return result
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Machine[D]:
-        if self._plain is _BUSY:
-            raise UsageError("a machine cannot be copied in the middle of a step; copy it outside its hooks")
-        twin = memo[id(self)] = machine_of(self._me)
+    def _run(self, function: Operation, argument: Any, in_hook: Operation | str) -> Any:
+        """Calls `function` with the machine to itself. From its own hook, `in_hook` is called, or is the refusal."""
+        if type(plain := self._plain) is dict or plain.is_mine():
+            try:
+                del self._unclaimed
+            except AttributeError:
+                pass
+            else:
+                running = self._me
+                try:
+                    result = function(running, argument)
+                    if running.work is not None:
+                        running.conclude()
+                    return result
+                finally:
+                    self._unclaimed = True
+        if not threads.is_inside(self):
+            with threads.turn_at(self):
+                return self._run(function, argument, in_hook)
+        if isinstance(in_hook, str):
+            raise UsageError(in_hook)
+        return in_hook(self._me, argument)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = machine_of(self._me, type(self))
+        refusal = "a machine cannot be copied in the middle of a step; copy it outside its hooks"
+        self._run(lambda *_: self._copy_to(twin, memo), None, refusal)
+        return cast(Self, twin)
+
+    def _copy_to(self, twin: Machine[D], memo: dict[int, Any]) -> None:
         twin._me = deepcopy(self._me, memo)
-        return twin
+        attributes, slots = cast(Any, object.__getstate__(self))
+        for name, value in {**(attributes or {}), **slots}.items():
+            if name not in ("_me", *Machine.__slots__):  # so it is a subclass's
+                known = len(memo)
+                try:
+                    value = deepcopy(value, memo)
+                except TypeError as error:  # as for a lock or an open file
+                    for half_made in list(memo)[known:]:
+                        del memo[half_made]
+                    warn(f"the copy of a {type(self).__name__} shares {name!r} with the original: {error}")
+                object.__setattr__(twin, name, value)
 
-    def __copy__(self) -> Machine[D]:
+    def __copy__(self) -> Self:
         """Two machines with one record would be one machine."""
         return deepcopy(self)
 
@@ -205,6 +246,10 @@ class Machine(View[D]):
         return f"<Machine {self._me.name}: {' '.join(self.states) or 'finished'}>"
 
 
+def _start(me: Entity, _: None) -> None:
+    settle.start(me)
+
+
 def _tick(me: Entity, dt: float) -> None:
     me.clock.advance(dt)
     if me.alarm <= me.clock.now + SLACK:
@@ -213,8 +258,20 @@ def _tick(me: Entity, dt: float) -> None:
         ticking.turn(me, dt)
 
 
-def machine_of(me: Solo) -> Machine[Any]:
-    """A `Machine` around an entity that is under way already."""
-    machine: Machine[Any] = Machine.__new__(Machine)
-    machine._me, machine._plain = me, me.program.plain
+def _queue(me: Entity, letter: Letter) -> None:
+    me.stir().inbox.append(letter)
+
+
+def _hold(me: Entity, name: str) -> None:
+    settle.hold(me, name, True)
+
+
+def _release(me: Entity, name: str) -> None:
+    settle.hold(me, name, False)
+
+
+def machine_of(me: Solo, cls: type[Machine[Any]] = Machine) -> Machine[Any]:
+    """A `Machine` around an entity that is under way already. A subclass's `__init__` does not run."""
+    machine = object.__new__(cls)
+    machine._me, machine._plain, machine._unclaimed = me, me.program.plain, True
     return machine

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.model import Rule
+from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine import logs
-from fsm_actors.errors import UsageError
+from fsm_actors.errors import UsageError, warn
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.refs import ActorRef
@@ -83,13 +85,18 @@ class Observers(Shared):
 
     def __init__(self, *members: Observer) -> None:
         self.members = members
-        self.methods: dict[str, list[Callable[..., None]]] = {}
+        self.methods: dict[str, list[Callable[..., Any]]] = {}
         for member in members:
             if isinstance(member, type) or not any(hasattr(member, name) for name in vars(Observer) if "on_" in name):
                 raise UsageError(f"{member!r:.80} is no observer; give an instance of a subclass of Observer")
             for name, default in vars(Observer).items():
                 method = getattr(member, name, None) if name.startswith("on_") else None
                 if method and getattr(method, "__func__", None) is not default:
+                    if is_async(method) or is_generator(method):
+                        raise UsageError(
+                            f"{type(member).__name__}.{name} is async or has a `yield`, so calling it runs nothing; "
+                            "make it a plain method, which may put its work on a queue or start a task"
+                        )
                     self.methods.setdefault(name, []).append(method)
 
     @property
@@ -101,7 +108,11 @@ class Observers(Shared):
     def notify(self, name: str, *arguments: Any) -> None:
         for method in self.methods.get(name, ()):
             try:
-                method(*arguments)
+                if (result := method(*arguments)) is not None:
+                    try:
+                        checked_result((result, result := None)[0], f"the observer's {name}")
+                    except UsageError as slip:  # it must hurt no actor, and the log may be silent
+                        warn(str(slip))
             except Exception as error:
                 logs.report("error", "an observer raised", method=name, exc_info=error)
 

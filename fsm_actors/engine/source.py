@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from types import CoroutineType
 from typing import Any
 
 from fsm_actors.chart.model import Action, Model, Node
-from fsm_actors.engine.failures import caught, unawaited
+from fsm_actors.chart.returns import PLAIN, checked_result, needs_check
+from fsm_actors.engine.failures import caught
 
 
 class Source:
@@ -89,10 +89,7 @@ class Source:
         if expression is None:
             arguments = ["me", "dt" if action.kind in ("update", "paused") else event][: action.arity]
             call = f"{self.name(action.function, 'callback')}({', '.join(arguments)})"
-            if action.kind != "delay" and getattr(action.function, "__name__", "") == "<lambda>":
-                self.names.update(CoroutineType=CoroutineType, unawaited=unawaited)  # a lambda can hide an async call
-                call = f"(value if type(value := {call}) is not CoroutineType else unawaited(value))"
-            return [*lines, call]
+            return [*lines, self.checked(call, action) if needs_check(action.function) else call]
         self.names.update(expression.names)
         if "data" in uses:
             lines.append(f"data = {data}")
@@ -103,6 +100,18 @@ class Source:
         if action.kind in ("guard", "delay", "handler"):
             return [*lines, f"({expression.python})"]
         return [*lines, *expression.python.split("\n")]
+
+    def checked(self, call: str, action: Action) -> str:
+        """`call`, with an error if it returns work that would never run. The usual results pass one or two tests."""
+        self.names.update(PLAIN=PLAIN, checked_result=checked_result)
+        use = {"guard": "tested", "handler": "kept", "delay": "kept"}.get(action.kind, "ignored")
+        role = action.kind if action.kind in ("guard", "handler", "delay", "effect") else f"{action.kind} hook"
+        who = self.name(f"the {role} {action.label!r}")
+        # The variable lets go of the result, because the check asks whether anything else holds it.
+        rest = f"(value if type(value) in PLAIN else checked_result((value, value := None)[0], {who}, {use!r}))"
+        if use == "tested":
+            return f"((value := {call}) is not False and (value is True or {rest}))"
+        return f"(None if (value := {call}) is None else {rest})"
 
     @property
     def text(self) -> str:

@@ -167,6 +167,7 @@ def test_an_enum_member_is_its_name(start):
 
 
 @pytest.mark.parametrize("word", ["name", "event", "self", "type", "to", "data", "me", "fields"])
+@pytest.mark.filterwarnings("ignore:.*a field called 'type'")
 def test_every_keyword_is_payload(start, word):
     chart = Chart("echo")
     chart.state("a").handle("out")(lambda me, event: start.note(event.type, event[word]))
