@@ -1,6 +1,6 @@
 """What a snapshot says of a state's timers, gathers and tasks, so that `matching` can know them in a later chart.
 
-A *mark* is a list of checksums, from the least exact to the most: of the names of some callbacks and the text of
+A *mark* is a row of checksums, from the least exact to the most: of the names of some callbacks and the text of
 expressions; of the callbacks' code; and of the plain values that their closures and defaults hold. Without
 callbacks there is only the first. Code differs from one version of Python to the next, so the version is noted.
 """
@@ -40,10 +40,6 @@ def entries_of(model: Model, node: Node) -> Entries:
     return found
 
 
-def copy_of(entry: dict[str, Any]) -> dict[str, Any]:
-    return {key: value[:] if type(value) is list else value for key, value in entry.items()}
-
-
 def gathers_of(node: Node) -> list[Rule]:
     return [rule for rule in node.rules if rule.trigger == "gather"]
 
@@ -68,19 +64,19 @@ def _entry(kind: str, label: Any, trigger: Action | None, rules: Sequence[Rule])
     entry = {kind: label, "to": targets, "does": _mark(actions, words, events)}
     if trigger and trigger.function:
         entry["waits"] = _mark([trigger])
-    if "waits" in entry or len(entry["does"]) > 1:
+    if "waits" in entry or " " in entry["does"]:
         entry["python"] = PYTHON
     return entry
 
 
-def _mark(actions: Sequence[Action], *words: Any) -> list[str]:
+def _mark(actions: Sequence[Action], *words: Any) -> str:
     parts = [_taken_apart(action.function) for action in actions if action.function]
     names = [str(action.label) for action in actions] + [getattr(inner, "__name__", "") for inner, _ in parts]
     mark = [NAMELESS * (not names or "<lambda>" in names) + _checksum([names, *words])]
     if parts:
         codes = [getattr(inner, "__code__", None) for inner, _ in parts]
         mark += [_checksum(_spelt(tuple(codes), {})), _checksum(_spelt(tuple(held for _, held in parts), {}))]
-    return mark
+    return " ".join(mark)
 
 
 def _taken_apart(callback: Any) -> tuple[Any, tuple[Any, ...]]:

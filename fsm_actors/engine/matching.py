@@ -75,8 +75,9 @@ def traits_of(
     found = []
     for entry in entries:
         kind = next((kind for kind in _KINDS if kind in entry), _KINDS[0])
-        when = entry[kind], *entry.get("waits", ())[:depth]
-        found.append(Traits(kind, entry.get("id"), when, moved(entry["to"]), tuple(entry.get("does", ())[:depth])))
+        when = entry[kind], *entry.get("waits", "").split()[:depth]
+        does = tuple(entry.get("does", "").split()[:depth])
+        found.append(Traits(kind, entry.get("id"), when, moved(entry["to"]), does))
     return tuple(found)
 
 

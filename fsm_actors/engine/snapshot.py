@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.entity import Entity
-from fsm_actors.engine.marks import copy_of, entries_of, gathers_of
+from fsm_actors.engine.marks import entries_of, gathers_of
 from fsm_actors.engine.records import UNARMED, Armed, Letter, Stay
 from fsm_actors.engine.values import Encoder, Unsavable, whole
 
@@ -92,9 +92,9 @@ def _visit(
         visit["timers"] = [_progress(running.get(timer), ranks) for timer in node.timers]
         if not encoder.hashing:
             for saved, entry in zip(visit["timers"], entries_of(model, node).timers, strict=True):
-                saved.update(copy_of(entry))
+                saved.update(entry)
     if node.tasks and not encoder.hashing:
-        visit["tasks"] = list(map(copy_of, entries_of(model, node).tasks))
+        visit["tasks"] = list(map(dict, entries_of(model, node).tasks))
     if stay is None:
         return visit
     if stay.mode is not None:
@@ -103,7 +103,7 @@ def _visit(
         visit["heard"] = heard
         if not encoder.hashing:
             gathers = zip(gathers_of(node), entries_of(model, node).gathers, strict=True)
-            visit["gathers"] = [copy_of(entry) | {"heard": sorted(stay.heard.get(rule, ()))} for rule, entry in gathers]
+            visit["gathers"] = [entry | {"heard": sorted(stay.heard.get(rule, ()))} for rule, entry in gathers]
     if stay.frames:
         visit["frames"] = [
             [_visit(model, one.node, one, one.timers, ranks, encoder) | {"spent": whole(one.elapsed)} for one in frame]

@@ -20,7 +20,7 @@ import numpy as np
 from fsm_actors import limits
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.engine.marks import copy_of, entries_of
+from fsm_actors.engine.marks import entries_of
 from fsm_actors.engine.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.swarm import stacks, timers
@@ -120,7 +120,7 @@ def save(crowd: Crowd) -> dict[str, Any]:
     for node in crowd.model.nodes:
         for sort, by_state in marks.items():
             if entries := getattr(entries_of(crowd.model, node), sort):
-                by_state[node.label] = list(map(copy_of, entries))
+                by_state[node.label] = list(map(dict, entries))
     return {**header, "unhandled": crowd.unhandled, "marks": marks, "columns": texts}
 
 
@@ -134,7 +134,7 @@ def restore(plan: Plan, saved: Any) -> Crowd:
         return _load(plan, saved)
     except SnapshotError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise _damaged(f"{error} is missing" if isinstance(error, KeyError) else f"{error!s:.100}") from None
 
 

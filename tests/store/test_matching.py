@@ -152,7 +152,7 @@ def test_a_snapshot_of_the_first_release_is_matched_as_far_as_it_tells():
 def test_an_unchanged_chart_opens_under_another_python_and_with_other_values_in_its_closures():
     def other_python(saved):
         for timer in saved["states"][1]["timers"]:
-            timer["python"], timer["waits"][1:] = "cpython 3.0", ["0", "0"]
+            timer["python"], timer["waits"] = "cpython 3.0", timer["waits"].split()[0] + " 0 0"
         return saved
 
     def version(*words):
@@ -200,13 +200,14 @@ def test_an_id_is_no_part_of_a_digest():
     assert worlds[0].digest() == worlds[1].digest()
 
 
+@pytest.mark.parametrize(("kind", "last_sms"), [("after", 4), ("every", 40)])
 @pytest.mark.parametrize("paused", [False, True])
-def test_a_swarm_follows_timers_that_change_places_and_refuses_one_that_it_does_not_know(paused):
+def test_a_swarm_follows_timers_that_change_places_and_refuses_one_that_it_does_not_know(paused, kind, last_sms):
     def version(*timers):
         chart = Chart("order", {"sms": 0.0, "charge": 0.0})
         state = chart.state("open")
         for delay, field in timers:
-            state.after(delay, do=f"{field} = now")
+            getattr(state, kind)(delay, do=f"{field} = now")
         state.on("hold", push=chart.state("held").on("go", pop=True))
         return chart
 
@@ -218,7 +219,7 @@ def test_a_swarm_follows_timers_that_change_places_and_refuses_one_that_it_does_
     swarm.send("go")
     for _ in range(40):
         swarm.tick(1)
-    assert (swarm.data.sms.tolist(), swarm.data.charge.tolist()) == ([4] * 3, [30] * 3)
+    assert (swarm.data.sms.tolist(), swarm.data.charge.tolist()) == ([last_sms] * 3, [30] * 3)
     with pytest.raises(SnapshotError, match="add an `id`"):
         Swarm.restore(version((30, "charge"), (9, "charge")), saved)
 

@@ -188,9 +188,11 @@ def test_what_actors_and_the_blackboard_share_is_still_shared():
 
 def test_a_blackboard_that_cannot_be_saved_must_be_given():
     world = World(headless=True, shared=SimpleNamespace(callback=print))
+    with pytest.warns(UserWarning, match="leaves out"):
+        saved = through_json(world.snapshot())
     with pytest.raises(SnapshotError, match=r"'callback' of world\.shared.*pass one as `shared`"):
-        again(world)
-    assert again(world, shared=world.shared).shared is world.shared
+        World.restore(saved, [])
+    assert World.restore(saved, [], shared=world.shared).shared is world.shared
 
 
 @dataclass
@@ -311,6 +313,7 @@ def damage(saved, rng):
     return saved
 
 
+@pytest.mark.filterwarnings("ignore::fsm_actors.errors.FsmWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_damaged_snapshot_gives_a_snapshot_error_or_a_sound_world(seed):
     charts, rng, refused = worlds.random_charts(seed), random.Random(seed), 0
