@@ -2,12 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from fsm_actors import BUBBLE, IllegalTransition
+from fsm_actors import BUBBLE, IllegalTransition, Livelock, StackOverflow
 from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Rule, holds, is_possible, passes, perform, scope_for
-
-
-class Runaway(Exception):
-    """A limit was reached, or nearly. The limits have tests of their own, so the comparison ends here."""
 
 
 @dataclass(eq=False)
@@ -30,11 +26,18 @@ class Oracle:
         self.index = {node: i for i, node in enumerate(self.nodes)}
         self.active, self.history, self.sent, self.held, self.broken = {}, {}, set(), set(), set()
         self.raised, self.errors, self.deferred, self.untaken, self.fresh = [], [], [], [], set()
-        self.armed = self.unhandled = self.steps = 0
+        self.armed = self.unhandled = 0
+        self.limit = None  # the type of the error, once the present call has reached a limit
         self.moved = self.ending = False
         for node in [root, *self.entered(root, [])]:
             self.enter(node)
         self.settle()
+
+    def conclude(self):
+        """The type of the error that leaves the latest call, if any."""
+        error = self.limit or (type(self.untaken[0]) if self.untaken else None)
+        self.limit, self.untaken = None, []
+        return error
 
     def ordered(self, nodes):
         return sorted(nodes, key=self.index.get)
@@ -176,7 +179,8 @@ class Oracle:
     def step(self, rules):
         moves = [(rule, self.scope(rule), self.tops(rule), self.leaving(rule)) for rule in rules if rule.move]
         if any(rule.move == "push" and len(self.active[scope].frames) == MAX_FRAMES for rule, scope, _, _ in moves):
-            raise Runaway
+            self.limit = self.limit or StackOverflow
+            return
         for rule in rules:
             self.active[rule.node].heard.pop(rule, None)
         fates = {node: (rule, scope) for rule, scope, _, leaving in moves for node in leaving}
@@ -262,8 +266,8 @@ class Oracle:
             while kind == "result" and not outcome and self.active.get(detail.node) is detail and detail.frames:
                 if not (outcome := self.offer(subject, detail.node)):
                     self.step([Rule(detail.node, "unwind", move="pop")])
-                    if self.ending:
-                        self.unhandled += 1
+                    if self.ending or self.limit:
+                        self.unhandled += self.ending
                         return
             if (outcome or self.offer(subject)) == "kept":
                 self.deferred.append(subject)
@@ -273,26 +277,34 @@ class Oracle:
         self.errors.clear()
 
     def settle(self):
-        position = None
-        for _ in range(MAX_STEPS - 1):
-            if self.ending:
-                return self.finish()
+        position, steps, earlier = None, 0, len(self.deferred)
+        while not (self.ending or self.limit):
+            if steps > MAX_STEPS:
+                self.limit = Livelock
+                break
             self.queue_errors()
             if self.choose(self.having("always", "gather")):
+                steps += 1
                 continue
             self.queue_errors()
             if self.raised:
                 self.handle_raised(*self.raised.pop(0))
+                steps += 1
                 continue
             if self.moved:
                 self.moved, position = False, 0
             if position is None or position >= len(self.deferred):
-                return self.broken.clear()
+                break
             if self.offer(self.deferred[position]) == "kept":
                 position += 1
-            else:
-                del self.deferred[position]
-        raise Runaway
+                continue
+            del self.deferred[position]
+            steps += 1
+            if position < earlier:
+                steps, earlier = 0, earlier - 1
+        if self.ending:
+            self.finish()
+        self.raised, self.errors, self.broken = [], [], set()
 
     def finish(self):
         for node in reversed(self.ordered(self.active)):
@@ -323,17 +335,24 @@ class Oracle:
         for timer in timers():
             timer[0] -= dt
         newest = self.armed
-        while due := [timer for timer in timers() if timer[0] <= 0 and timer[1] <= newest]:
+        while not self.limit and (due := [timer for timer in timers() if timer[0] <= 0 and timer[1] <= newest]):
             timer = min(due)
             rule = timer[2]
             timer[0] += rule.detail if rule.trigger == "every" else float("inf")
             self.choose(lambda node, rule=rule: [rule] if node is rule.node else [])
             self.settle()
         self.fresh.clear()
-        if any(map(self.having("poll"), self.active)):
+        if not self.limit and any(map(self.having("poll"), self.active)):
             self.choose(self.having("poll"))
             self.settle()
         before = len(self.log)
+        if not self.limit:
+            self.update()
+        self.sent.clear()
+        if len(self.log) > before:
+            self.settle()
+
+    def update(self):
         for node in self.ordered(set(self.active) - self.fresh):
             self.run(node, node.hooks.get("update"))
         stays = list(self.active.values())
@@ -341,6 +360,3 @@ class Oracle:
             stays += [stay for frame in owner.frames for stay in frame]
         for node in self.ordered(stay.node for stay in stays[len(self.active) :]):
             self.run(node, node.hooks.get("paused"), paused=True)
-        self.sent.clear()
-        if len(self.log) > before:
-            self.settle()

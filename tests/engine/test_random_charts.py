@@ -5,20 +5,20 @@ import os
 from collections import Counter
 from unittest.mock import patch
 
-from hypothesis import example, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fsm_actors import Chart, IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
 from fsm_actors.engine import codegen
-from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Planned, build, grow, grow_polled, inputs
-from tests.engine.oracle import Oracle, Runaway
+from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Planned, Rule, build, grow, grow_polled, inputs
+from tests.engine.oracle import Oracle
 
 FAILURES = (Planned, IllegalTransition, Livelock, StackOverflow)
+CHARTS = int(os.environ.get("RANDOM_CHARTS", "70"))
 
 
 def for_random_charts(test):
-    count = int(os.environ.get("RANDOM_CHARTS", "70"))
-    return settings(max_examples=count, derandomize=True, database=None, deadline=None)(
+    return settings(max_examples=CHARTS, derandomize=True, database=None, deadline=None)(
         given(seed=st.integers(0, 2**32))(test)
     )
 
@@ -106,24 +106,33 @@ def test_rules_that_leaves_share_equal_those_written_into_each(seed):
         assert list(map(str, history(tree, calls))) == written
 
 
-@for_random_charts
-@example(seed=1298)  # two results in one step, the first from a handler
-def test_a_machine_equals_the_rules_read_literally(seed):
-    tree, log, expected = grow(seed), [], []
-    machine, error = attempt(Machine, build(tree, log))
-    try:
+def compare_with_the_oracle(seed):
+    """Counts the calls that were compared on a running machine, all together and by the error that left them."""
+    tree, log, expected, compared = grow(seed), [], [], Counter()
+    for _ in range(2):
+        machine, error = attempt(Machine, build(tree, log))
         oracle = Oracle(tree, expected)
-        for call, argument in [*inputs(seed), ("release", "a")]:
-            assert log == expected
-            assert error == (type(oracle.untaken[0]) if oracle.untaken else None)
-            if machine is None:
-                return
-            assert (machine.states, machine.unhandled) == (oracle.states, oracle.unhandled)
-            oracle.untaken.clear()
-            getattr(oracle, call)(argument)
-            _, error = attempt(getattr(machine, call), argument)
-    except Runaway:
-        pass
+        assert (log, error) == (expected, oracle.conclude()), seed
+        if machine:
+            break
+        tree.rules.append(Rule(tree, "on", "error.*"))  # takes the error that kept the machine from starting
+    for call, argument in inputs(seed) if machine else ():
+        assert (machine.states, machine.unhandled) == (oracle.states, oracle.unhandled), seed
+        running = not machine.finished
+        _, error = attempt(getattr(machine, call), argument)
+        getattr(oracle, call)(argument)
+        assert (log, error) == (expected, oracle.conclude()), seed
+        compared.update(["calls", error] if running else [])
+    assert not machine or (machine.states, machine.unhandled) == (oracle.states, oracle.unhandled), seed
+    return compared
+
+
+def test_a_machine_equals_the_rules_read_literally():
+    seeds = [*range(2 * CHARTS), 1298]  # the last has two results in one step, the first from a handler
+    compared = sum(map(compare_with_the_oracle, seeds), Counter())
+    # The rest are calls on a machine that has finished, or that reaches a limit as it starts.
+    assert compared["calls"] >= 0.85 * sum(len(inputs(seed)) for seed in seeds)
+    assert all(compared[error] >= len(seeds) / 20 for error in FAILURES), compared
 
 
 @for_random_charts
