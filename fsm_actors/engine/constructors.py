@@ -1,8 +1,9 @@
-"""Class methods, such as `restore`, that make a new object although they read as if they changed one."""
+"""For `restore` and copying, which make a new object, perhaps of the user's own subclass."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -31,3 +32,20 @@ class _Constructor:
             return bound(*arguments, **keywords)
 
         return call
+
+
+def copy_attributes(original: object, twin: object, base: type, memo: dict[int, Any]) -> None:
+    """Gives `twin` deep copies of the attributes that a subclass of `base` has added."""
+    inherited = {name for cls in base.__mro__ for name in vars(cls).get("__slots__", ())}
+    attributes, slots = cast(Any, object.__getstate__(original))
+    for name, value in {**(attributes or {}), **slots}.items():
+        if name in inherited:
+            continue
+        known = len(memo)
+        try:
+            value = deepcopy(value, memo)
+        except TypeError as error:  # as for a lock or an open file
+            for half_made in list(memo)[known:]:
+                del memo[half_made]
+            warn(f"the copy of a {type(original).__name__} shares {name!r} with the original: {error}")
+        object.__setattr__(twin, name, value)

@@ -13,14 +13,14 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import BUBBLE, event_of, make_event, name_of, warn_of_hidden_type
 from fsm_actors.engine import settle, threads, ticking
 from fsm_actors.engine.clock import SLACK, Clock
-from fsm_actors.engine.constructors import constructor
+from fsm_actors.engine.constructors import constructor, copy_attributes
 from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.observers import NOBODY, Observer, Observers, RuleInfo
 from fsm_actors.engine.program import Program, program_of
 from fsm_actors.engine.randomness import key_for_number
 from fsm_actors.engine.records import KEPT, Letter
 from fsm_actors.engine.view import View
-from fsm_actors.errors import ChartError, Fault, UsageError, warn
+from fsm_actors.errors import ChartError, Fault, UsageError
 
 if TYPE_CHECKING:
     from fsm_actors.views.explain import Explanation
@@ -217,23 +217,13 @@ class Machine(View[D]):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = machine_of(self._me, type(self))
-        refusal = "a machine cannot be copied in the middle of a step; copy it outside its hooks"
-        self._run(lambda *_: self._copy_to(twin, memo), None, refusal)
-        return cast(Self, twin)
 
-    def _copy_to(self, twin: Machine[D], memo: dict[int, Any]) -> None:
-        twin._me = deepcopy(self._me, memo)
-        attributes, slots = cast(Any, object.__getstate__(self))
-        for name, value in {**(attributes or {}), **slots}.items():
-            if name not in ("_me", *Machine.__slots__):  # so it is a subclass's
-                known = len(memo)
-                try:
-                    value = deepcopy(value, memo)
-                except TypeError as error:  # as for a lock or an open file
-                    for half_made in list(memo)[known:]:
-                        del memo[half_made]
-                    warn(f"the copy of a {type(self).__name__} shares {name!r} with the original: {error}")
-                object.__setattr__(twin, name, value)
+        def fill(me: Entity, _: None) -> None:
+            twin._me = deepcopy(self._me, memo)
+            copy_attributes(self, twin, Machine, memo)
+
+        self._run(fill, None, "a machine cannot be copied in the middle of a step; copy it outside its hooks")
+        return cast(Self, twin)
 
     def __copy__(self) -> Self:
         """Two machines with one record would be one machine."""

@@ -6,6 +6,7 @@ user's is ever pasted into it, apart from checked expressions: all else is passe
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,13 @@ from typing import Any
 from fsm_actors.chart.model import Action, Model, Node
 from fsm_actors.chart.returns import PLAIN, checked_result, needs_check
 from fsm_actors.engine.failures import caught
+
+
+def _bound_in(action: Action) -> list[Any]:
+    """The bindings that an expression names."""
+    bindings = action.part.spec.bindings
+    nodes = ast.walk(action.expression.tree) if action.expression and bindings else ()
+    return [bindings[node.id] for node in nodes if isinstance(node, ast.Name) and node.id in bindings]
 
 
 class Source:
@@ -97,6 +105,8 @@ class Source:
             lines.append(f"event = {event}")
         if "dt" in uses and not self.has_dt:
             lines.append("dt = me.clock.dt")
+        if action.kind == "guard" and any(callable(one) and needs_check(one) for one in _bound_in(action)):
+            return [*lines, self.checked(f"({expression.python})", action)]
         if action.kind in ("guard", "delay", "handler"):
             return [*lines, f"({expression.python})"]
         return [*lines, *expression.python.split("\n")]

@@ -246,6 +246,11 @@ def test_a_generator_that_nothing_will_run_is_an_error(kind, slip):
         run(kind, slip)
 
 
+def test_a_guard_that_is_an_expression_cannot_give_a_generator():
+    with pytest.raises(UsageError, match="returned a generator"):
+        run("guard", "each(2)", chart=Chart("door", bindings={"each": lambda n: (n < 0 for _ in range(n))}))
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_generator_may_be_a_reply_or_be_stored():
     assert list(run("handler", lambda: (n for n in (1, 2)))[1]) == [1, 2]
