@@ -15,6 +15,7 @@ from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from fsm_actors.chart.data import Schema
+from fsm_actors.chart.hints import hints_of
 from fsm_actors.chart.model import Model
 
 Functions = tuple[Callable[[Any], Any], ...]
@@ -56,7 +57,7 @@ def known_to(model: Model) -> dict[str, list[type]]:
 def annotated(owner: type | Schema, name: str) -> dict[str, list[type]]:
     """The classes in the annotation of one field, which tell namesakes apart."""
     if not isinstance(owner, Schema):
-        return by_name([_hints(owner).get(name)])
+        return by_name([hints_of(owner).get(name)])
     part, _, rest = name.partition(".")
     return annotated(owner.parts[part][0], rest) if part in owner.parts else annotated(owner.cls, name)
 
@@ -75,7 +76,7 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
         elif isinstance(value, type) and value not in found:
             found[value] = None
             if is_record(value):
-                near: list[Any] = [*_hints(value).values(), *vars(value).values(), *type.__subclasses__(value)]
+                near: list[Any] = [*hints_of(value).values(), *vars(value).values(), *type.__subclasses__(value)]
                 for inner in near:
                     add(type(inner) if isinstance(inner, Enum) else inner)
                 for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():
@@ -90,19 +91,13 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
     return names
 
 
-def _hints(owner: Any) -> dict[str, Any]:
-    with suppress(Exception):  # one may name what exists only for type checkers
-        return typing.get_type_hints(owner)
-    return getattr(owner, "__annotations__", {})
-
-
 def _seen_by(functions: Iterable[Any]) -> Iterator[Any]:
     modules: dict[int, dict[str, Any]] = {}
     for function in functions:
         function = getattr(function, "func", function)  # a partial
         function = getattr(function, "__func__", function)
         if hasattr(function, "__code__"):
-            yield from _hints(function).values()
+            yield from hints_of(function).values()
             for cell in function.__closure__ or ():
                 with suppress(ValueError):  # it is empty
                     yield cell.cell_contents

@@ -209,7 +209,8 @@ async def test_a_move_that_a_task_has_asked_for_follows_a_rename(how):
 def test_a_blackboard_that_is_left_out_warns_in_each_snapshot_but_once_in_a_recording(tmp_path):
     world = World(headless=True, shared={"lock": object()})
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", FsmWarning)
         with record(world, tmp_path / "run.db"):
             world.step(3)
         assert len(caught) == 1

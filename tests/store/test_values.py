@@ -10,7 +10,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -274,3 +274,27 @@ def test_data_that_is_held_elsewhere_too_is_refused(holder):
         world.spawn(BOX, data=Box(data) if holder == "field" else data)
     with pytest.raises(SnapshotError, match="something else holds that very object"):
         world.snapshot()
+
+
+def test_an_annotation_for_type_checkers_only_hides_no_other_class(monkeypatch):
+    """From Python 3.14 on, such an annotation needs no quotes."""
+    link = "socket | None" if sys.version_info >= (3, 14) else "'socket | None'"
+    source = f"""
+from dataclasses import dataclass
+@dataclass
+class Wound:
+    depth: int = 0
+@dataclass
+class Limb:
+    wounds: "list[Wound]"
+    link: {link} = None
+@dataclass
+class Body:
+    limbs: "list[Limb]"
+    link: {link} = None
+"""
+    module = ModuleType("lazily_annotated")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    exec(source, vars(module))
+    chart, limbs = Chart("unit", data=module.Body), [module.Limb([module.Wound(3)])]
+    assert Machine.restore(chart, Machine(chart, {"limbs": limbs}).snapshot()).data.limbs == limbs
