@@ -11,8 +11,9 @@ import copy
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from types import CodeType, FunctionType, MethodType, NoneType
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, cast
 
 from fsm_actors.chart.builder import Chart, State
 from fsm_actors.chart.data import Schema
@@ -31,7 +32,7 @@ from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.encoding import write_job
 from fsm_actors.runtime.restoring import arrive, mail_of, put_on_schedule, rename_requests
 from fsm_actors.runtime.snapshot import refuse_mid_step
-from fsm_actors.runtime.waits import StateWait
+from fsm_actors.runtime.waits import StateWait, StateWaits
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
@@ -143,16 +144,23 @@ def _swap(actor: Actor, image: Image, origin: Any, sets: list[tuple[Any, int, Le
 
 def _carry_waits(actor: Actor, fitter: Fitter) -> None:
     """A `wait_for` follows its state. It fails if that is gone, since it would never end."""
-    root = fitter.model.root
+    root, ties = fitter.model.root, actor.ties
+    groups = [group for waits in ties.lookouts or () for group in cast("StateWaits", waits).by_path.values()]
+    begun = sorted(chain(*groups), key=lambda wait: wait.number)
     in_mail = [letter[1] for _, _, letter in mail_of(actor) if letter[0] is Control.LOOK]
-    for wait in (*(actor.ties.lookouts or ()), *in_mail):
+    if begun:  # they are kept by path, so each begins again under its new one
+        ties.lookouts = None
+    for wait in (*begun, *in_mail):
         if not isinstance(wait, StateWait):  # a restored one, for which no one waits
             continue
+        wait.home = None
         if node := fitter.find(wait.path[1:]):
             wait.path = f"/{node.path}"
         elif not root.part.finder.candidates(wait.path, root):
             cause = f"a reload has removed the state {wait.path[1:]!r} of {actor.name!r}, which was waited for"
             wait.fail(UnknownName(f"{cause}; if it has a new name, give that in `rename_states`"))
+    for wait in begun:
+        wait.begin()
 
 
 def _in_place(old: Any, new: Any, schema: Schema, fitter: Fitter) -> Any:

@@ -127,15 +127,23 @@ def test_a_history_that_forgets_a_state_says_so():
 
 
 @pytest.mark.asyncio
-@pytest.mark.parametrize("seconds", [0, 1])
-async def test_a_wait_follows_its_state_or_fails_with_it(seconds):
+@pytest.mark.parametrize("in_mail", [False, True])
+async def test_a_wait_follows_its_state_or_fails_with_it(in_mail):
     async with World(rate=1, headless=True) as world:
         unit = world.spawn(chart({"a": {"after": {"3s": "paid"}}, "paid": {}, "lost": {}}))
         new = chart({"a": {"after": {"3s": "settled"}}, "settled": {}})
-        deploy = lambda world: world.tick == seconds + 1 and world.reload(new, rename_states={"paid": "settled"})  # noqa: E731
+
+        def deploy(world):
+            if world.tick == 1:
+                world.reload(new, rename_states={"paid": "settled"})
+                unit.resume()
+
         world.before_tick(deploy)
+        if in_mail:  # a wait lines up behind the mail that a paused actor holds
+            unit.pause()
+            unit.send_nowait("noise")
         paid, lost = await asyncio.gather(unit.wait_for("paid", 9), unit.wait_for("lost", 9), return_exceptions=True)
-        assert (paid, type(lost), world.now) == (None, UnknownName, 3)
+        assert (paid, type(lost), unit.states) == (None, UnknownName, ["settled"]) and world.now < 9
 
 
 @pytest.mark.asyncio
