@@ -8,6 +8,7 @@ import pytest
 
 from fsm_actors import ChartError, Observer, Stalled, World
 from fsm_actors.scenario import Run
+from fsm_actors.scenario.plot import write_plot
 from fsm_actors.scenario.series import Series
 
 A = "rate: 10\nactors: [{chart: unit.yaml, name: a}]\n"
@@ -309,3 +310,11 @@ def test_ctrl_c_ends_a_run_under_a_running_loop(scenario):
     loop.run_until_complete(cell())  # like a notebook, and unlike `asyncio.run`, this leaves Ctrl-C to the cell
     loop.close()
     assert run.interrupted and set(threading.enumerate()) <= before
+
+
+@pytest.mark.parametrize("number", ["1e308", "10**400"])
+def test_a_plot_leaves_out_a_number_that_no_axis_can_hold(scenario, tmp_path, number):
+    rules = f"from fsm_actors import Chart\nsetup = lambda world: world.spawn(Chart('c'), 'a', dict(x={number}))"
+    series = Series(run := Run(scenario("until: 1s\npython: rules.py", rules_py=rules)), ["a.x"])
+    run.play(series.finish)
+    assert "a.x" in write_plot(tmp_path / "plot.svg", series, "title").read_text()
