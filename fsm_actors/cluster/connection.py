@@ -10,11 +10,13 @@ import asyncio
 import logging
 import multiprocessing
 import os
+import random
 import signal
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from types import ModuleType
 from typing import Any, Final
 
@@ -29,6 +31,10 @@ WORKER_SECONDS = 30.0
 """How long a cluster may be without any worker."""
 
 _LOOPBACK: Final = "127.0.0.1"
+_DRAWING: Final = (
+    "dask.sizeof",
+    *(f"distributed.{name}" for name in ("comm.core", "protocol.compression", "scheduler", "utils_comm", "worker")),
+)
 _LOCAL_SETTINGS: Final = {
     # These take measurements many times a second, which slows the runs down, for a dashboard that is not there.
     "distributed.worker.profile.enabled": False,
@@ -44,6 +50,28 @@ class ClusterError(FsmError):
     """A cluster cannot be reached, or has lost too many workers to go on."""
 
 
+def reserve_global_random() -> None:
+    """Gives Dask a generator of its own, in this process.
+
+    It draws from that of `random` on other threads, as when it sizes a heartbeat by sampling. A run that seeds the
+    global generator would so get other numbers each time, and a shard could not tell whether its actors had drawn.
+    """
+    for name in _DRAWING:
+        names = vars(sys.modules[name]) if name in sys.modules else {}
+        if names.get("random") is random:
+            names["random"] = _other_random()
+        if names.get("randint") is random.randint:
+            names["randint"] = _other_random().randint
+
+
+@cache
+def _other_random() -> ModuleType:
+    module = ModuleType("random")
+    generator = random.Random()
+    vars(module).update({name: getattr(generator, name, getattr(random, name)) for name in random.__all__})
+    return module
+
+
 def cores() -> int:
     """How many processors this process may use."""
     return int(require("dask.system", "cluster").CPU_COUNT)
@@ -53,6 +81,7 @@ def cores() -> int:
 def connected(cluster: Any, workers: int) -> Iterator[Any]:
     """A client for `cluster`, which is a `Client`, an address, or None for so many local `workers`."""
     distributed = require("distributed", "cluster")
+    reserve_global_random()
     if isinstance(cluster, distributed.Client):
         if cluster.asynchronous or cluster.status != "running":
             raise UsageError("the Client must be open and not asynchronous; pass another, or its scheduler's address")

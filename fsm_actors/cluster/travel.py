@@ -11,6 +11,7 @@ import traceback
 from types import ModuleType
 from typing import Any, Final
 
+from fsm_actors.cluster.connection import reserve_global_random
 from fsm_actors.errors import FsmError, UsageError
 from fsm_actors.scenario import Scenario, load_scenario
 from fsm_actors.scenario.reading import load_scenario_sources
@@ -38,6 +39,7 @@ def unpack(packed: bytes) -> tuple[Scenario, list[ModuleType]]:
     """A scenario whose Python has run afresh, and the modules that this made."""
     sources, folder, overrides = pickle.loads(packed)
     with _LOADING:
+        reserve_global_random()
         before = {name: module for name, module in list(sys.modules.items()) if name.startswith(_MODULES)}
         scenario = load_scenario_sources(sources, folder)
         after = {name: module for name, module in list(sys.modules.items()) if name.startswith(_MODULES)}

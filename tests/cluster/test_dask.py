@@ -4,6 +4,7 @@ import asyncio
 import csv
 import multiprocessing
 import os
+import random
 import signal
 
 import psutil
@@ -80,7 +81,6 @@ def test_local_workers_leave_ctrl_c_to_the_command(client):
 
 
 @pytest.mark.parametrize("shards", [1, 2, 4])
-@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")  # Dask's own use of `random` is not taken for the run's
 def test_the_towns_are_the_same_on_any_shards(client, shards):
     scenario = load_scenario(TOWNS).vary(sets=["people=100", "towns=16", "travel=0.1"], until=15)
     result = run_sharded(scenario, shards, cluster=client)
@@ -103,6 +103,34 @@ def test_a_draw_from_the_global_generator_is_seen_on_a_worker(client):
     """)
     with pytest.warns(FsmWarning, match="global generator of `random`"):
         run_sharded(scenario, 2, cluster=client)
+
+
+# Dask works on other threads during a run. This waits for a heartbeat, for which it sizes a message by sampling.
+HEARTBEAT = """
+    import random, distributed
+    from distributed.utils import sync
+
+    def heartbeat():
+        for worker in list(distributed.Worker._instances):
+            for _ in range(3):
+                sync(worker.loop, worker.heartbeat)
+
+    chart = Chart("idle")
+    chart.on("go", do=lambda me: heartbeat())
+
+    def setup(world):
+        random.seed(1)
+        world.spawn(chart, "a").send_nowait("go")
+
+    measure = lambda world: {"drawn": random.random()}
+"""
+
+
+@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
+def test_dask_leaves_the_global_generator_to_the_run(client):
+    scenario, first = program(HEARTBEAT), random.Random(1).random()
+    assert sweep(scenario, cluster=client).rows[0]["drawn"] == first
+    assert run_sharded(scenario, 2, cluster=client)["measures"] == {"drawn": first}
 
 
 def test_sweeps_and_shards_run_in_a_notebook(client, tally):
