@@ -60,13 +60,14 @@ def _panels(series: Series) -> list[tuple[str, dict[str, list[float]]]]:
         if any(isinstance(value, int | float) for value in values):
             how, bracket, inner = name.partition("=")[0].rstrip(")").rpartition("(")
             field = inner.rpartition(".")[2]
-            line = [float(value) if _is_drawable(value) else float("nan") for value in values]
+            line = list(map(_drawable, values))
             fields.setdefault(f"{how}({field})" if bracket else field, {})[name] = line
     return [("actors", {path: line for path, line in states.items() if any(line)}), *fields.items()][:_PANELS]
 
 
-def _is_drawable(value: Any) -> bool:
-    return isinstance(value, int | float) and abs(value) < 1e300  # the axis needs room beyond it
+def _drawable(value: Any) -> float:
+    """NaN leaves a gap. An axis needs room beyond its largest number."""
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else float("nan")
 
 
 def _draw(axes: Any, times: list[float], lines: dict[str, list[float]]) -> None:
