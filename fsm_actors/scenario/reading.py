@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -16,6 +15,7 @@ from fsm_actors import limits
 from fsm_actors.chart.builder import Chart, spec_of
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
+from fsm_actors.chart.hints import signature_of
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options, tables
 from fsm_actors.scenario.cues import KEYS, cue_from
@@ -123,7 +123,7 @@ class _ScenarioReader:
             try:
                 if is_async(function) or is_generator(function):
                     raise TypeError("it is async" if is_async(function) else "it has a `yield`")
-                inspect.signature(function).bind(None, **arguments)
+                signature_of(function, follow_wrapped=False).bind(None, **arguments)
             except (TypeError, ValueError) as error:
                 self.reader.fault(item, f"`{name}` cannot be called as {call}: {error}; change it, or `params`")
         return key

@@ -13,6 +13,7 @@ from contextlib import ExitStack, nullcontext, suppress
 from typing import Any, TypeVar, overload
 
 from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER, flicks
 from fsm_actors.engine.observers import Observer
 from fsm_actors.engine.randomness import key_for_name
@@ -66,7 +67,7 @@ class Run:
             data = filled(entry.data, scenario.params) | filled(changer.fields_for(name, entry.chart), {})
             self.listed[name] = self._spawn(name, entry, data)
         if setup := scenario.bindings.get("setup"):
-            setup(self.world, **filled(dict(scenario.params), {}))
+            checked_result(setup(self.world, **filled(dict(scenario.params), {})), "setup(world)")
         for actor in self.world.actors if scenario.changes else ():
             if actor.name not in self.listed and (changed := changer.fields_for(actor.name, actor.chart)):
                 actor.set(**filled(changed, {}))

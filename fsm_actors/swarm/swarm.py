@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Final, NoReturn
+from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
 
 import numpy as np
 
@@ -13,9 +13,10 @@ from fsm_actors import limits
 from fsm_actors.chart.builder import Chart, EventName, Target, chart_of, model_of
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.durations import Duration, to_seconds
-from fsm_actors.chart.events import Event, make_event, name_of
+from fsm_actors.chart.events import Event, event_of, make_event, name_of
 from fsm_actors.chart.model import Action
 from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.constructors import constructor, copy_attributes
 from fsm_actors.engine.settle import SET, START
 from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
 from fsm_actors.swarm import settle, snapshot, step, ticking
@@ -61,7 +62,7 @@ class Selection:
             values = {key: value_of(one, size, f"the field {key!r} of the event") for key, one in vars(event).items()}
             for key, value in values.items():
                 values[key] = Spread(crowd.size, self._selection, value) if varies(value) else value
-            event = Event(name, **values)
+            event = event_of(name, values)
         elif arrays := [key for key in event.__dataclass_fields__ if is_array(getattr(event, key, None))]:
             raise DataError(f"a dataclass is one event for all; for an array, write send({name!r}, {arrays[0]}=...)")
         _run(crowd, settle.receive, self._selection, name, event)
@@ -206,16 +207,20 @@ class Swarm(Selection):
         _check_idle(self._crowd)
         return snapshot.save(self._crowd)
 
-    @staticmethod
-    def restore(chart: Chart[Any], saved: Mapping[str, Any]) -> Swarm:
+    @constructor
+    @classmethod
+    def restore(cls, chart: Chart[Any], saved: Mapping[str, Any]) -> Self:
         """A swarm that goes on from a snapshot. No enter hook runs. Raises `SnapshotError` if it does not fit."""
         crowd = snapshot.restore(plan_of(model_of(chart)), saved)
-        swarm = Swarm.__new__(Swarm)
+        swarm = object.__new__(cls)
         Selection.__init__(swarm, crowd, crowd.everyone)
         return swarm
 
-    def __deepcopy__(self, memo: object = None) -> Swarm:
-        return Swarm.restore(chart_of(self._crowd.model.spec), self.snapshot())
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        memo = {} if memo is None else memo
+        twin = memo[id(self)] = type(self).restore(chart_of(self._crowd.model.spec), self.snapshot())
+        copy_attributes(self, twin, Swarm, memo)
+        return twin
 
     __copy__ = __deepcopy__
 

@@ -18,7 +18,8 @@ import numpy as np
 
 from fsm_actors.chart.context import Context
 from fsm_actors.chart.data import Schema
-from fsm_actors.chart.events import Event, name_of
+from fsm_actors.chart.events import Event, event_of, name_of
+from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.entity import Entity
 from fsm_actors.errors import DataError, UsageError, suggest
@@ -235,7 +236,7 @@ def _shown(value: Any, size: int) -> Any:
 def _as_numpy(value: Any) -> Any:
     """Makes NumPy's of Python's numbers, an event's too, so that `~(level > 0)` means what it does for an array."""
     if isinstance(value, Event):
-        return Event(value.type, **{key: _as_numpy(one) for key, one in vars(value).items()})
+        return event_of(value.type, {key: _as_numpy(one) for key, one in vars(value).items()})
     if type(value) in (bool, float) or (type(value) is int and LOWEST <= value <= HIGHEST):
         return np.array(value)[()]
     return value
@@ -289,7 +290,7 @@ def _event_of(batch: Batch) -> Any:
     if not isinstance(event, Event):
         return event
     own = {key: _shown(one.value[batch.rows], 0) for key, one in vars(event).items() if isinstance(one, Spread)}
-    return Event(event.type, **{**vars(event), **own}) if own else event
+    return event_of(event.type, {**vars(event), **own}) if own else event
 
 
 PARAMETERS: Final[dict[str, Callable[[Batch], Any]]] = {
@@ -308,7 +309,8 @@ def call(batch: Batch, function: Any, label: str, arguments: Sequence[Any], keyw
 
     try:
         with _calling():
-            result = function(*map(widened, arguments), **{key: widened(one) for key, one in keywords.items()})
+            given, named = map(widened, arguments), {key: widened(one) for key, one in keywords.items()}
+            result = checked_result(function(*given, **named), f"the function {label!r}")
         for me in contexts:
             me.finish()
         return _copied(value_of(result, batch.size, f"the result of {label!r}"))
