@@ -10,5 +10,12 @@ def unconfigured_logging():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seeds", type=int, default=200, help="how many seeds the fault simulation runs")
-    parser.addoption("--first-seed", type=int, default=0, help="the first seed of the fault simulation")
+    parser.addoption("--seeds", type=int, help="how many seeds the fault simulation and the random worlds run")
+    parser.addoption("--first-seed", type=int, default=0, help="the first of those seeds")
+
+
+@pytest.fixture(scope="module")
+def seeds(request):
+    """Those of the command line, or else as many as the module's `SEEDS` says."""
+    first = request.config.getoption("--first-seed")
+    return range(first, first + (request.config.getoption("--seeds") or request.module.SEEDS))

@@ -12,12 +12,7 @@ from tests.runtime.conftest import LOOPS
 from tests.runtime.faults import simulate
 
 WAYS = [*LOOPS, "live"]
-
-
-@pytest.fixture
-def seeds(request):
-    first = request.config.getoption("--first-seed")
-    return range(first, first + request.config.getoption("--seeds"))
+SEEDS = 200
 
 
 @pytest.fixture(autouse=True)
