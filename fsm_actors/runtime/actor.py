@@ -14,6 +14,7 @@ from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.engine.records import Letter
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime import payloads
 from fsm_actors.runtime.asks import Ask, Reply, ask
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.options import OnChange, Settings, SpawnOptions
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.agenda import Appointment
     from fsm_actors.runtime.jobs import Job
     from fsm_actors.runtime.kernel import Kernel
-    from fsm_actors.runtime.waits import StateWait, Waiter
+    from fsm_actors.runtime.waits import StateWaits, Waiter
     from fsm_actors.runtime.world import World
 
 CLOSED: Final[dict[Any, Any]] = {}
@@ -71,7 +72,7 @@ class Ties:
     appointments: dict[Appointment, None] | None = None  # the delayed letters that it has sent
     asks: dict[Ask, None] | None = None  # taken and not yet answered
     joiners: dict[Waiter, None] | None = None
-    lookouts: dict[StateWait, None] | None = None
+    lookouts: StateWaits | None = None
 
 
 NO_TIES: Final = Ties()
@@ -210,6 +211,9 @@ class Actor(Entity):
             self.kernel.post.bury(self, letter)
         else:
             self.kernel.post.drop(self, letter, error)
+
+    def count_payload(self, size: int) -> None:
+        payloads.count_payload(self.kernel, size)
 
     def before_end(self) -> None:
         self.kernel.life.stop_children(self)

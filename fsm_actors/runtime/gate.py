@@ -79,6 +79,9 @@ class Gate:
             )
 
     async def send(self, actor: Actor, name: str, event: Any, ask: Any = None) -> None:
+        if self.kernel.driver.in_other_thread():
+            self.send_threadsafe(actor, (name, event, None, None))  # an ask was refused before it got here
+            return
         if self.slip_in(actor, (name, event, None, ask)):
             return
         letter = (name, event, self.kernel.jobs.sender(), ask)

@@ -116,7 +116,7 @@ class Kernel:
         return not self.inside and self.jobs.attached() is None
 
     def refuse_in_hook(self, call: str) -> None:
-        if self.inside:
+        if self.inside and not self.driver.in_other_thread():
             advice = "use me.send" if call.endswith("send") else "use me.send, an async handler or a task"
             raise UsageError(f"{call} must be awaited, and no one can await in a sync hook; {advice}")
 
@@ -138,8 +138,8 @@ class Kernel:
             raise failure
 
     def look(self, actor: Actor) -> None:
-        for lookout in list(actor.ties.lookouts or ()):
-            lookout.look()
+        if actor.ties.lookouts:
+            actor.ties.lookouts.look()
         self.unwatch(actor)
 
     def unwatch(self, actor: Actor) -> None:

@@ -179,9 +179,8 @@ class StateWait(ActorWait):
     def begin(self) -> None:
         if not self.done:
             ties = self.target.tie()
-            waits = next(iter(ties.lookouts or ()), None) or StateWaits(self.target)
-            ties.lookouts = {waits: None}  # type: ignore[dict-item]
-            waits.add(self)  # type: ignore[union-attr]
+            ties.lookouts = ties.lookouts or StateWaits(self.target)
+            ties.lookouts.add(self)
             self.kernel.watched[self.target] = None
             self.target.reroute()
 
@@ -199,9 +198,8 @@ class StateWait(ActorWait):
     def resolve(self, value: Any = None) -> None:
         last = not self.done and self.home is not None and len(self.home) == 1
         super().resolve(value)
-        if last:
-            for waits in self.target.ties.lookouts or ():
-                waits.forget(self.path)  # type: ignore[attr-defined]
+        if last and self.target.ties.lookouts:
+            self.target.ties.lookouts.forget(self.path)
 
 
 class StateWaits:

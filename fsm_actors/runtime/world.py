@@ -21,6 +21,7 @@ from fsm_actors.engine.observers import Observer
 from fsm_actors.engine.program import Program
 from fsm_actors.engine.timers import period_of
 from fsm_actors.errors import UnknownName, UsageError, suggest
+from fsm_actors.runtime import hosting
 from fsm_actors.runtime.channels import Channel, Listener
 from fsm_actors.runtime.driver import Goal
 from fsm_actors.runtime.kernel import Kernel
@@ -43,7 +44,7 @@ class World:
 
     `max_rounds` bounds each of a tick's two deliveries of mail, `max_mail` all waiting mail, and `max_catch_up`
     the ticks made up after a stall (by default a quarter of a second's, and at least 5). `stall_after` is the real
-    time for which a coroutine may hold up a headless world.
+    time for which a coroutine may hold up a headless world, or clean up after it was cancelled.
     """
 
     __slots__ = ("_kernel", "__weakref__")
@@ -84,6 +85,15 @@ class World:
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         await self._kernel.driver.close(error)
+
+    async def start(self) -> Self:
+        """Opens the world until `aclose`, which any task may call. Where one block can hold it, use `async with`."""
+        await hosting.start(self._kernel)
+        return self
+
+    async def aclose(self) -> None:
+        """Closes a world that `start` has opened, waits for its coroutines to clean up, and raises its failure."""
+        await hosting.aclose(self._kernel)
 
     def __enter__(self) -> Self:
         if not self._kernel.headless:
