@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, Final, Unpack
 
-from fsm_actors.chart.events import Event, make_event
+from fsm_actors.chart.events import Event, make_event, warn_of_hidden_type
 from fsm_actors.chart.model import Action, Task
 from fsm_actors.engine import logs
 from fsm_actors.engine.entity import Entity
@@ -144,6 +144,8 @@ class Actor(Entity):
             message = _new(Event)
             message.type = event
             message.__dict__ = fields
+            if "type" in fields:
+                warn_of_hidden_type(event)
         else:
             event, message = make_event(event, fields)
         kernel = self.kernel

@@ -10,6 +10,7 @@ from __future__ import annotations
 from heapq import heappop, heappush
 from typing import TYPE_CHECKING, TypeAlias
 
+from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, Clock
 from fsm_actors.runtime.options import Every, OnChange, UpdateStrategy, positive
@@ -145,8 +146,10 @@ class Pacing:
         actor.site, actor.data = actor.program.home, actor.root
         try:
             wait = strategy.wait(actor) if strategy else 1
-            if wait is not None:
-                self.book(actor, wait if type(wait) is int and wait > 0 else positive("a strategy's wait", wait))
+            if type(wait) is int and wait > 0:
+                self.book(actor, wait)
+            elif wait is not None:
+                self.book(actor, positive("a strategy's wait", checked_result(wait, "a strategy's wait", "kept")))
         except Exception as error:
             self.schedule.kernel.fail(error)
 

@@ -16,6 +16,7 @@ from itertools import groupby
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final
 
+from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.program import Program
@@ -286,7 +287,7 @@ class Schedule:
             if hook.due <= tick:
                 self._plan(hook, hooks is self.before, tick)
                 try:
-                    hook.function(self.kernel.world)
+                    checked_result(hook.function(self.kernel.world), "a tick hook")
                 except BaseException as error:
                     self.kernel.fail(error)
 

@@ -17,6 +17,7 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import NEVER, SECOND, flicks
+from fsm_actors.engine.constructors import constructor
 from fsm_actors.engine.observers import Observer
 from fsm_actors.engine.program import Program
 from fsm_actors.engine.timers import period_of
@@ -326,8 +327,10 @@ class World:
 
         return snapshot.save(self._kernel)
 
-    @staticmethod
+    @constructor
+    @classmethod
     def restore(
+        cls,
         saved: Mapping[str, Any],
         charts: Iterable[Chart[Any]],
         *,
@@ -336,14 +339,17 @@ class World:
         rename_states: Mapping[str, str] | None = None,
         rename_fields: Mapping[str, str] | None = None,
         fallback: bool = False,
-    ) -> World:
+    ) -> Self:
         """A world that goes on from a snapshot. No enter hook runs; add tick hooks and observers again.
 
         The renames go from old to new. With `fallback`, a state that is gone gives way to its parent's default.
         """
         from fsm_actors.runtime import snapshot
 
-        return snapshot.restore(saved, charts, headless, shared, rename_states, rename_fields, fallback)
+        kernel = snapshot.restore(saved, charts, headless, shared, rename_states, rename_fields, fallback)._kernel
+        world = object.__new__(cls)  # a subclass's `__init__` has arguments of its own, and may spawn actors
+        world._kernel, kernel.world = kernel, world
+        return world
 
     def reload(
         self,
