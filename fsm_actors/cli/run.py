@@ -13,6 +13,8 @@ from fsm_actors.errors import DataError, UsageError
 _NEEDS: Final = (
     ("--watch", ("--live",)),
     ("--force", ("--record",)),
+    ("--rename-states", ("--resume",)),
+    ("--rename-fields", ("--resume",)),
     ("--check-every", ("--record", "--resume")),
     ("--fields", ("--out", "--plot")),
     ("--every", ("--out", "--plot")),
@@ -46,6 +48,12 @@ def run(
     watch: Annotated[bool, typer.Option("--watch", help="Reload charts when their files change.")] = False,
     record: Annotated[Path | None, typer.Option(metavar="FILE", help="Record the run, for replay.")] = None,
     resume: Annotated[Path | None, typer.Option(metavar="FILE", help="Carry on from the end of a recording.")] = None,
+    rename_states: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW,...", help="With --resume, the states that have new names.")
+    ] = None,
+    rename_fields: Annotated[
+        list[str] | None, typer.Option(metavar="OLD=NEW,...", help="With --resume, the fields that have new names.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing recording.")] = False,
     check_every: Annotated[
         int | None,
@@ -80,6 +88,8 @@ def run(
         watch=watch,
         record=record,
         resume=resume,
+        rename_states=_renames("--rename-states", rename_states),
+        rename_fields=_renames("--rename-fields", rename_fields),
         force=force,
         check_every=check_every,
         out=out,
@@ -102,6 +112,17 @@ def _check_flags(given: set[str]) -> None:
         for other in others:
             if flag in given and other in given:
                 raise UsageError(f"{flag} does not go with {other}: {reason}; leave one out")
+
+
+def _renames(flag: str, given: list[str] | None) -> dict[str, str] | None:
+    renames: dict[str, str] = {}
+    for pair in [pair for text in given or () for pair in text.split(",")]:
+        old, _, new = map(str.strip, pair.partition("="))
+        if not (old and new):
+            raise UsageError(f"{flag} takes an old and a new name, as in paid=settled; not {pair!r:.80}")
+        if renames.setdefault(old, new) != new:
+            raise UsageError(f"{flag} gives {old!r:.80} two new names; keep one")
+    return renames or None
 
 
 def _duration(flag: str, text: str | None) -> float | None:

@@ -159,7 +159,7 @@ class Jobs:
         kernel, scope = self.kernel, job.scope
         if scope is None or scope.cancel_called:
             return
-        if job.on_asyncio is None or kernel.journal or (kernel.replaying and job.number not in self.recorded_cleanups):
+        if job.on_asyncio is None or (kernel.replaying and job.number not in self.recorded_cleanups):
             scope.cancel()
             return
         in_rounds = not (job.detached or kernel.closed)

@@ -25,6 +25,7 @@ from typing import Any, Final, NamedTuple, TypeAlias
 from fsm_actors import limits
 from fsm_actors.engine.decoding import checking, damaged, expect
 from fsm_actors.errors import SnapshotError, warn
+from fsm_actors.files import replacing
 from fsm_actors.store.lock import WriterLock, identity, is_busy, taken
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -88,7 +89,9 @@ class File:
 
     def _connect(self, options: str) -> sqlite3.Connection:
         address = f"{self._address}?{options}"
-        return sqlite3.connect(address, _LOCK_WAIT / 1000, uri=True, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(
+            address, timeout=_LOCK_WAIT / 1000, uri=True, isolation_level=None, check_same_thread=False
+        )
 
     def _has(self, companion: str) -> bool:
         return os.path.exists(self._path + companion)
@@ -101,23 +104,22 @@ class File:
         if os.path.lexists(name) and not force:
             raise _exists(name)
         target = os.path.realpath(name)
-        draft = f"{target}.{os.getpid()}.part"
         with _writing(name, None), ExitStack() as undo:
-            open(draft, "wb").close()
-            undo.callback(_remove, draft)
+            os.stat(os.path.dirname(target))  # SQLite would not say that it is the folder which is missing
             lock = WriterLock(name)
             undo.callback(lock.release)
-            with closing(cls(draft, name)) as file:
-                settings = f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}"
-                no_journal = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF"
-                file.db.executescript(";".join([no_journal, settings, *_TABLES.values(), "PRAGMA synchronous = 2"]))
-                file._insert(first)
-                file.start_appending()  # before any reader can be in the way
-            if os.path.lexists(target) and not force:
-                raise _exists(name)
-            for companion in _COMPANIONS:  # SQLite would take those of an earlier file for this one's
-                _remove(target + companion)
-            os.replace(draft, target)
+            with replacing(name) as draft:
+                with closing(cls(draft, name)) as file:
+                    settings = f"PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}"
+                    no_journal = "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF"
+                    file.db.executescript(";".join([no_journal, settings, *_TABLES.values()]))
+                    file._insert(first)
+                    file.start_appending()  # before any reader can be in the way
+                if os.path.lexists(target) and not force:
+                    raise _exists(name)
+                for companion in _COMPANIONS:  # SQLite would take those of an earlier file for this one's
+                    with suppress(FileNotFoundError):
+                        os.remove(target + companion)
             file = cls(target, name)
             undo.callback(file.close)
             file.start_appending()
@@ -214,10 +216,19 @@ class File:
     def start_appending(self) -> None:
         """Turns the write-ahead log on. In a file at rest, that is the one step which a reader can be in the way of."""
         with _writing(self.name, None):
+            self.db.execute(f"PRAGMA busy_timeout = {_READER_WAIT}")
+            try:
+                self.db.executescript("PRAGMA journal_mode = WAL; SELECT count(*) FROM about")  # which opens the log
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
+                    raise
+                # The file system cannot map the log's index. Under an exclusive lock SQLite needs none to end the log.
+                self.db.executescript(
+                    "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL"
+                )
             self.db.executescript(
-                f"PRAGMA busy_timeout = {_READER_WAIT}; PRAGMA journal_mode = WAL; PRAGMA busy_timeout = {_LOCK_WAIT};"
-                "PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1; PRAGMA journal_size_limit = 4000000;"
-                "SELECT count(*) FROM about"  # which opens the log, so that no reader is the last to close it
+                f"PRAGMA busy_timeout = {_LOCK_WAIT}; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1;"
+                "PRAGMA journal_size_limit = 4000000; SELECT count(*) FROM about"
             )
         self._appending = True
 
@@ -314,11 +325,6 @@ def unpack(content: bytes) -> Any:
     if not unpacker.eof:
         raise ValueError("a part of it is cut short, or too large")
     return json.loads(text)
-
-
-def _remove(path: str) -> None:
-    with suppress(FileNotFoundError):
-        os.remove(path)
 
 
 def _no_recording(name: str, cause: str) -> SnapshotError:

@@ -7,22 +7,24 @@ mail does not come out as recorded it plays on, since only the next check can te
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
+from functools import partial
 from time import perf_counter
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.builder import Chart, chart_of, model_of
-from fsm_actors.chart.loading import load_sources, public_names
+from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.decoding import checking, expect, integer
-from fsm_actors.engine.fitting import Fitter
+from fsm_actors.engine.decoding import checking, expect, integer, texts
+from fsm_actors.engine.fitting import Changes, Fitter
 from fsm_actors.engine.program import program_of
 from fsm_actors.engine.randomness import MASK
+from fsm_actors.engine.records import Letter
 from fsm_actors.engine.snapshot import outline
-from fsm_actors.errors import ChartError, FsmError, SnapshotError
+from fsm_actors.errors import FsmError, SnapshotError
 from fsm_actors.runtime import snapshot
-from fsm_actors.runtime.calls import Calls
+from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.decoding import SWARM_HOST, WorldDecoder, checked_strategy, read_options
 from fsm_actors.runtime.encoding import WorldEncoder
@@ -30,8 +32,10 @@ from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.post import UNLIMITED
 from fsm_actors.runtime.reloading import reload
 from fsm_actors.runtime.restoring import NO_CHANGES, own_classes, restore_into
-from fsm_actors.store.file import File, pack, read_sources, unpack
-from fsm_actors.store.recording import HASH_LENGTH
+from fsm_actors.store.coroutines import RememberedCalls, Steps, mark_as_begun, obstacle, restart_detached
+from fsm_actors.store.file import File, pack, unpack
+from fsm_actors.store.recording import HASH_LENGTH, flaw_of, write_world
+from fsm_actors.store.shelf import Shelf
 
 _MARK_GAP: Final = 0.2  # real seconds of play, at least
 _MARK_SHARE: Final = 0.2
@@ -63,79 +67,11 @@ class Diverged(FsmError):
         )
 
 
-class Shelf:
-    """A recording's charts by number. Those that were given go before those whose files it holds.
-
-    Where it has several of one name, given ones stand for those with the same files, or else for the rest in order.
-    When `resuming`, a chart whose files have been edited stands for none: it is among the `edited`, to be reloaded.
-    """
-
-    def __init__(self, file: File, charts: Iterable[Chart[Any]], bindings: Any, *, resuming: bool = False) -> None:
-        names = public_names(bindings)
-        offered = [*([charts] if isinstance(charts, Chart) else charts), *names.values()]
-        self.given = list(dict.fromkeys(model_of(chart) for chart in offered if isinstance(chart, Chart)))
-        self.models: dict[int, Model] = {}
-        with checking(file.what):
-            saved = [(expect(one["name"], str), read_sources(one["files"])) for one in file.charts()]
-        self.names = [name for name, _ in saved]
-        keys = [(name, *sources.values()) for name, sources in saved]
-        recorded, offers = set(keys), defaultdict[tuple[Any, ...], list[Model]](list)
-        namesakes, self.edited = Counter(model.name for model in self.given), dict[str, Model]()
-        from_files = {name for name, sources in saved if sources} - {name for name, sources in saved if not sources}
-        for model in self.given:
-            key = (model.name, *model.spec.sources.values())
-            if resuming and key not in recorded and key[1:] and model.name in from_files and namesakes[model.name] == 1:
-                self.edited[model.name] = model
-            else:
-                offers[key if key in recorded else key[:1]].append(model)
-        versions = Counter[tuple[Any, ...]]()
-        for number, ((name, sources), key) in enumerate(zip(saved, keys, strict=True)):
-            place = key if offers[key] else key[:1]
-            fitting, version = offers[place], versions[place]
-            versions[place] += 1
-            if version < len(fitting) or (fitting and place == key):
-                self.models[number] = fitting[min(version, len(fitting) - 1)]
-            elif sources:
-                own = self.edited[name].spec.bindings if name in self.edited else {}
-                try:
-                    self.models[number] = model_of(load_sources(sources, {**own, **names}))
-                except ChartError as error:
-                    advice = "give the bindings that it was recorded with (--python FILE, or bindings=)"
-                    fault = str(error.faults[0]).partition(";")[0]
-                    raise SnapshotError(f"the chart {name!r} of {file.what} does not load: {fault}; {advice}") from None
-
-    def charts(self, first: Iterable[int] = ()) -> list[Chart[Any]]:
-        leading = [self.models[number] for number in first if number in self.models]
-        return [chart_of(model.spec) for model in dict.fromkeys([*leading, *self.models.values(), *self.given])]
-
-
-class RememberedCalls(Calls):
-    """Keeps what a replay did not run, for the calls that are still out when a resumed run takes over."""
-
-    __slots__ = ("requests",)
-
-    def __init__(self, kernel: Kernel) -> None:
-        super().__init__(kernel)
-        self.requests: dict[int, tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = {}
-
-    async def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        number = self.made + 1
-        if self.kernel.replaying:
-            self.requests[number] = function, args, kwargs
-        try:
-            return await super().run(function, args, kwargs)
-        finally:
-            self.requests.pop(number, None)
-
-
-def restart_detached(kernel: Kernel) -> None:
-    """The detached tasks that had begun died with the process that was recording."""
-    for job in list(kernel.jobs.known.values()):
-        if job.task is not None and job.detached and job.scope is not None and not job.done:
-            job.done = True
-            del kernel.jobs.known[job.number]
-            if not job.cancelled:
-                job.actor.start_task(job.task)
+def read_changes(saved: Any) -> Changes:
+    changes = Changes(saved["rename_states"], saved["rename_fields"], expect(saved["fallback"], bool))
+    for renames in (changes.rename_states, changes.rename_fields):
+        texts([*expect(renames, dict).values()])
+    return changes
 
 
 class Player:
@@ -153,12 +89,17 @@ class Player:
         saved = file.snapshot(mark.part) if mark.packed is None else unpack(mark.packed)
         if mark.entries_left:
             self.entries.extend(file.entries(mark.part)[-mark.entries_left :])
-        kernel.calls, kernel.replaying = RememberedCalls(kernel), True
+        self.midway = False  # whether the latest entry has set the place of the next within a beat
+        kernel.calls = self.calls = RememberedCalls(kernel)
+        kernel.jobs.stepper = self.steps = Steps(kernel)
+        kernel.replaying = True
         with checking(file.what):
             self.stopped, self.hashes = bool(saved["stopped"]), dict(saved["hashes"])
-            charts, world = shelf.charts(saved["charts"]), saved["world"]
-            self.decoder = WorldDecoder(kernel, charts, NO_CHANGES, own_classes(kernel))
-            self.decoder.meant = [shelf.models.get(number) for number in saved["charts"]]
+            self.begun = set(map(integer, saved.get("detached", ())))  # until an event loop is there to say so
+            meant, world = [self._model(number) for number in saved["charts"]], saved["world"]
+            charts = shelf.charts(filter(None, meant))
+            self.decoder = self._make_decoder(charts)
+            self.decoder.meant = meant
         restore_into(kernel, world, charts, decoder=self.decoder)
         self.decoder.meant = []
         self.tick, self.beats = kernel.clock.tick, kernel.post.beats  # of the latest entry
@@ -169,26 +110,36 @@ class Player:
             self.checked, self.ticks_since_check = saved["checked"], saved["unchecked"]
         self.mark_at = perf_counter() + _MARK_GAP
 
+    def _model(self, number: int) -> Model | None:
+        return self.shelf.models.get(number)
+
+    def _make_decoder(self, charts: list[Chart[Any]]) -> WorldDecoder:
+        return WorldDecoder(self.kernel, charts, NO_CHANGES, own_classes(self.kernel))
+
     def play(self, until: int | None, rest: bool = False) -> bool:
         """Plays to the end of the tick `until`, or of the log. False if a coroutine must be woken first.
 
         With `rest` it goes on to just before the next tick.
         """
         kernel = self.kernel
+        if self.begun:
+            return False
         while (entry := self._next()) is not None:
             with checking(self.file.what):
                 kind, beats = expect(entry[0], str), self.beats + integer(entry[1], 0)
                 tick = self.tick + integer(entry[2], kind == "tick") if kind in ("tick", "jump") else self.tick
+                limit = (beats, integer(entry[2], 0)) if kind == "midway" else None
             arrived = until is not None and kernel.clock.tick >= until and not kernel.schedule.open
             if arrived and not rest and (kind not in ("check", "stop") or beats > self.beats):
                 return True
-            if not self._deliver(beats):
+            if (not self.midway and self.steps.allow(limit)) or not self._deliver(beats):
                 return False
             if until is not None and tick > until:
                 self._jump(until)
                 return True
             self.entries.popleft()
             self.tick, self.beats = tick, beats
+            self.midway = kind == "midway" or (self.midway and kind == "random")
             self._apply(kind, entry)
             self._take_failure()
             if kind == "close" and self.marks is not None and perf_counter() > self.mark_at:
@@ -197,23 +148,32 @@ class Player:
 
     def _mark(self, marks: list[Mark]) -> None:
         kernel, began = self.kernel, perf_counter()
-        if self.astray is None and snapshot.is_exact(kernel):
+        if self.astray is None and obstacle(kernel) is None:
             encoder = WorldEncoder(kernel)
-            world = snapshot.write_world(kernel, encoder, self.founders)
+            saved = write_world(kernel, encoder, self.founders)
             numbers = {model: number for number, model in self.shelf.models.items()}
             charts = [numbers.get(model) for model in encoder.charts]
-            saved = {"world": world, "charts": charts, "hashes": self.hashes, "stopped": self.stopped}
+            saved |= {"charts": charts, "hashes": self.hashes, "stopped": self.stopped}
             saved |= {"checked": self.checked, "unchecked": self.ticks_since_check}
-            if world["exact"]:
+            if flaw_of(saved, encoder) is None:
                 marks.append(Mark(self.tick, self.part, len(self.entries), pack(saved)))
             self.mark_at = perf_counter() + max(_MARK_GAP, (perf_counter() - began) / _MARK_SHARE)
 
     async def play_async(self, until: int | None, rest: bool = False) -> None:
         kernel = self.kernel
+        if self.begun:
+            mark_as_begun(kernel, self.begun)
+            self.begun = set()
         while not self.play(until, rest):
-            await kernel.jobs.wake_next()
+            if kernel.jobs.latest is None:
+                await kernel.jobs.wake_next()
             if kernel.jobs.latest is not None:
                 await kernel.driver.await_job()
+
+    async def let_go(self) -> None:
+        """Lets a coroutine go on that the log has left between two steps."""
+        if self.steps.allow(None):
+            await self.kernel.driver.await_job()
 
     def _next(self) -> Any:
         while not self.entries and self.part < self.last_part:
@@ -266,6 +226,13 @@ class Player:
         elif kind == "lingers":
             with checking(self.file.what):
                 kernel.calls.lingering.add(integer(entry[2], 1))
+        elif kind == "cleans":
+            with checking(self.file.what):
+                kernel.jobs.recorded_cleanups[integer(entry[2], 1)] = None if entry[3] is None else to_seconds(entry[3])
+        elif kind == "cut":
+            with checking(self.file.what):
+                number = integer(entry[2], 1)
+            kernel.jobs.replay_cut(number)
         elif kind == "stop":
             self.stopped = True
         elif kind == "resumed":
@@ -275,41 +242,47 @@ class Player:
                 digest, self.hashes = expect(entry[2], str), self.hashes | entry[3]
                 self.hashes = {name: one for name, one in self.hashes.items() if one is not None}
             self._compare(digest)
-        else:
+        elif kind != "midway":
             with checking(self.file.what):
-                action = self._read_input(kind, entry[2])
+                action = self._read_input(kind, *entry[2:])
             try:
                 action()
             except Exception as error:  # it went to the caller then, who carried on
                 self.errors.append(error)
 
-    def _read_input(self, kind: str, content: Any) -> Callable[[], object]:
+    def _read_input(self, kind: str, content: Any, changes: Any = None) -> Callable[[], object]:
         kernel, decoder = self.kernel, self.decoder
+        if kind == "reload" and changes is None:  # as the first release wrote it
+            return partial(reload, kernel, self._chart(content), by_place=True)
         if kind == "reload":
-            chart = self._chart(content)
-            return lambda: reload(kernel, chart)
+            return partial(reload, kernel, self._chart(content), read_changes(changes))
         decoder.begin(content)
         decoder.read_remains(content)
         if kind == "letter":
             actor = decoder.address(content["to"])
             decoder.home = actor.program.model
-            letter = decoder.letter(content)
-            if letter[0] is Control.TASK_ENDED and (job := kernel.jobs.known.get(letter[1][0])):
-                job.done = True
-            return lambda: kernel.gate.enter(actor, letter, outside=True)
+            return partial(self._post, actor, decoder.letter(content))
         if kind == "publish":
-            name, event, sender, _ = decoder.letter(content)
-            return lambda: kernel.topics.publish(name, event, sender)
+            return partial(kernel.topics.publish, *decoder.letter(content)[:3])
         if kind == "result":
-            number, value, error = content["call"], decoder.value(content["value"]), decoder.value(content["error"])
-            return (
-                (lambda: kernel.calls.finish(number, value, error)) if number in kernel.calls.out else self._note_astray
-            )
+            return self._read_result(content)
         if kind != "spawn":
             raise ValueError(f"its log has an entry of the kind {kind!r:.40}")
-        chart = self._chart(content["chart"])
-        program = program_of(chart)
-        decoder.home, fitter = program.model, Fitter(program, outline(program.model), NO_CHANGES)
+        return self._read_spawn(content)
+
+    def _post(self, actor: Actor, letter: Letter) -> None:
+        if letter[0] is Control.TASK_ENDED and (job := self.kernel.jobs.known.get(letter[1][0])):
+            job.done = True
+        self.kernel.gate.enter(actor, letter, outside=True)
+
+    def _read_result(self, content: Any) -> Callable[[], object]:
+        number, value, error = content["call"], *map(self.decoder.value, (content["value"], content["error"]))
+        return partial(self.calls.finish, number, value, error) if number in self.calls.out else self._note_astray
+
+    def _read_spawn(self, content: Any, changes: Changes = NO_CHANGES) -> Callable[[], object]:
+        kernel, decoder, chart = self.kernel, self.decoder, self._chart(content["chart"])
+        model = decoder.home = model_of(chart)
+        fitter = Fitter(program_of(chart), outline(model), changes)
         data = None if content["data"] is None else decoder.given(content["data"], fitter)
         options = read_options(content["options"])
         if content["update"] is not None:
@@ -319,7 +292,7 @@ class Player:
 
     def _chart(self, number: int) -> Chart[Any]:
         name = self.shelf.names[integer(number, 0)]
-        model = self.decoder.models_named(name)[0] if name == SWARM_HOST else self.shelf.models.get(number)
+        model = self.decoder.models_named(name)[0] if name == SWARM_HOST else self._model(number)
         if model is None:
             raise SnapshotError(f"the chart {name!r:.80} is needed; add it to `charts`")
         return chart_of(model.spec)

@@ -19,15 +19,19 @@ from typing import Any, Final, Self
 from fsm_actors.chart.builder import Chart, model_of
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.model import Model
-from fsm_actors.engine import logs
+from fsm_actors.engine.fitting import Changes
 from fsm_actors.engine.values import Unsavable, whole
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.runtime import snapshot
+from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.encoding import WorldEncoder, write_settings
+from fsm_actors.runtime.jobs import Job
+from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.options import positive, settings_from
 from fsm_actors.runtime.restoring import loaded_alike
 from fsm_actors.runtime.world import World, kernel_of
+from fsm_actors.store.coroutines import RememberedCalls, Steps, obstacle, running_detached
 from fsm_actors.store.file import Commit, File, StrPath, write_sources
 
 HASH_LENGTH: Final = 8
@@ -92,6 +96,23 @@ class Recorder:
         self.journal.close(error)
 
 
+def write_world(kernel: Kernel, encoder: WorldEncoder, keep: list[Actor]) -> dict[str, Any]:
+    """The world, and the numbers of the detached tasks that have begun."""
+    detached = [job.number for job in running_detached(kernel)]
+    return {"world": snapshot.write_world(kernel, encoder, keep), "detached": detached}
+
+
+def flaw_of(saved: Mapping[str, Any], encoder: WorldEncoder) -> str | None:
+    """Why what `write_world` gave is not all of the world's data, if so."""
+    flaw = saved["world"].get("shared_left_out") or encoder.loss
+    return None if flaw is None else str(flaw)
+
+
+def write_changes(changes: Changes) -> dict[str, Any]:
+    renames = {"rename_states": dict(changes.rename_states or {}), "rename_fields": dict(changes.rename_fields or {})}
+    return {**renames, "fallback": bool(changes.fallback)}
+
+
 class _Duty:
     """Work that is due every so many ticks, or else whenever it has had less than its share of the time."""
 
@@ -108,7 +129,12 @@ class _Duty:
         if self.every is None:
             self.time = now + max(self.gap, (now - began) / self.share)
         else:
-            self.tick = (tick // self.every + 1) * self.every
+            self.tick, self.time = (tick // self.every + 1) * self.every, inf
+
+
+def _is_an_actors(error: BaseException | None) -> bool:
+    """Whether an error has come out of an actor, by the note that its supervisor adds."""
+    return any(note.startswith("in the actor ") for note in getattr(error, "__notes__", ()))
 
 
 class Journal:
@@ -126,6 +152,9 @@ class Journal:
         self.entries: list[Any] = []
         self.complete = (0, 0)  # how many entries end with a tick, and which
         self.part = self.beats = self.tick = self.saved_tick = self.waited = 0
+        self.snapshot_tick = 0  # that of the latest
+        self.warned = False
+        self.steps = Steps(kernel)
         self.drawn = kernel.stream.state
         self.hashes: dict[str, str] = {}
         self.numbers: dict[Model, int] = {}
@@ -138,7 +167,7 @@ class Journal:
     def create(self, path: StrPath, force: bool, about: Mapping[str, Any]) -> None:
         kernel = self.kernel
         kernel.gate.take_foreign()
-        if not snapshot.is_exact(kernel):
+        if obstacle(kernel) is not None:
             raise UsageError("a recording cannot start while async handlers or tasks run; start it before they do")
         self.tick = self.saved_tick = kernel.clock.tick
         self.about = {
@@ -154,18 +183,39 @@ class Journal:
         self._check()
         self.entries.clear()
         self.file = File.create(path, self._next_commit(self._snapshot(first=True)), force=force)
+        kernel.calls, kernel.jobs.stepper = RememberedCalls(kernel), self.steps
         self._attach()
 
     def take_over(self, file: File, part: int, hashes: dict[str, str], charts: Mapping[int, Model]) -> None:
         """Goes on writing a recording whose end the world has been brought to."""
         self.file, self.part, self.hashes = file, part + 1, hashes
+        self.snapshot_tick = file.seek_points()[-1][1]
+        if isinstance(stepper := self.kernel.jobs.stepper, Steps):  # the coroutines that are running have that one
+            self.steps = stepper
         self.shelf = file.charts()
-        self.shelved, self.numbers = len(self.shelf), {model: number for number, model in charts.items()}
+        self.shelved, self.numbers = len(self.shelf), {model: number for number, model in sorted(charts.items())}
         self.tick = self.saved_tick = self.kernel.clock.tick
         self.checks.done(self.tick, perf_counter())
         self.snapshots.done(self.tick, perf_counter())
         self._attach()
         self._add("resumed")
+
+    def supersede(self, model: Model) -> int:
+        """Gives a new number to a chart that has stood in for a recorded one, so that a replay can have both."""
+        self.shelf.append(
+            {"name": model.name, "files": write_sources(model.spec.sources), "replaces": self.numbers[model]}
+        )
+        self.numbers[model] = len(self.shelf) - 1
+        return self.numbers[model]
+
+    def save_now(self) -> None:
+        """Commits with a check, and with a snapshot if one can be had."""
+        try:
+            self._check()
+            self._commit(None if self.kernel.schedule.open or obstacle(self.kernel) else self._snapshot())
+        except BaseException:
+            self._detach()
+            raise
 
     def _attach(self) -> None:
         self.beats, self.complete = self.kernel.post.beats, (0, self.tick)
@@ -183,8 +233,13 @@ class Journal:
                 self.tick = self.complete[1]
             elif not (kernel.closed or kernel.inside):
                 saved = self._last_words(error)
-            if self.entries or saved:
+            if failed := _is_an_actors(kernel.failure or error):
+                self.about["failure"] = {"part": self.part}
+            if self.entries or saved or failed:
                 self._commit(saved)
+            if self.waited and not (saved or error or kernel.failure) and (job := obstacle(kernel)):
+                self._warn_of(job)
+                kernel.raise_failure()  # the warning, if it counts as an error
         finally:
             self._detach()
 
@@ -194,10 +249,8 @@ class Journal:
             kernel.gate.take_foreign()
             if kernel.driver.stopped and not kernel.driver.stopping:
                 self._add("stop")
-            if kernel.jobs.may_go_on():  # a replay cannot stop here
-                return None
             self._check()
-            return self._seek_point() if error is None and not kernel.schedule.open else None
+            return None if error or kernel.failure or kernel.schedule.open or obstacle(kernel) else self._snapshot()
         except SnapshotError:
             if error is None:
                 self._commit(None)
@@ -206,7 +259,7 @@ class Journal:
 
     def _detach(self) -> None:
         if (file := self.file) is not None:
-            self.file = self.kernel.journal = None
+            self.file = self.kernel.journal = self.kernel.jobs.stepper = None
             file.close()
 
     # What the world tells
@@ -215,7 +268,7 @@ class Journal:
         if kind == "begin":
             self._add("tick", details[0] - self.tick)
             self.tick = details[0]
-        elif kind in ("close", "lingers"):
+        elif kind in ("close", "lingers", "cleans", "cut"):
             self._add(kind, *details)
         elif kind == "closed":
             self._guarded(self._end_of_tick)
@@ -236,6 +289,9 @@ class Journal:
 
     def _add(self, kind: str, *details: Any) -> None:
         beats, drawn = self.kernel.post.beats, self.kernel.stream.state
+        if self.kernel.jobs.latest is not None and (steps := self.steps.place()) is not None:
+            self.entries.append(("midway", beats - self.beats, steps))
+            self.beats = beats
         if drawn != self.drawn:  # code outside the world may have used `world.random`
             self.entries.append(("random", beats - self.beats, f"{drawn:x}"))
             self.drawn, self.beats = drawn, beats
@@ -244,7 +300,7 @@ class Journal:
 
     def _input(self, kind: str, details: tuple[Any, ...]) -> None:
         if kind == "reload":
-            self._reload(details[0])
+            self._reload(*details)
             return
         if kind == "letter" and not details[0].alive and details[1][0] is not Control.TASK_ENDED:
             return  # a dead letter changes nothing
@@ -272,7 +328,11 @@ class Journal:
         if kind == "publish":
             return encoder.letter((details[0], details[1], details[2], None))
         if kind == "result":
-            return {"call": details[0], "value": encoder.value(details[1]), "error": encoder.value(details[2])}
+            number, value, error, label = details
+            calls = self.kernel.calls
+            signature = calls.signatures.get(number) if isinstance(calls, RememberedCalls) else None
+            outcome = {"value": encoder.value(value), "error": encoder.value(error)}
+            return {"call": number, "label": label, "arguments": signature, **outcome}
         chart, name, data, options, parent = details
         model = model_of(chart)
         encoder = self.encoder = WorldEncoder(self.kernel, dict.fromkeys([*encoder.models, model]))
@@ -289,14 +349,16 @@ class Journal:
             "parent": parent and encoder.address(parent),
         }
 
-    def _reload(self, chart: Chart[Any]) -> None:
+    def _reload(self, chart: Chart[Any], changes: Changes) -> None:
         """One made by a hook before a tick is put ahead of that tick, since a replay may not have the hook."""
-        number = self._number(model_of(chart))
+        details = self._number(model_of(chart)), write_changes(changes)
         if self.tick == self.kernel.clock.tick:
-            self._add("reload", number)
+            self._add("reload", *details)
         else:
             _, beats, ticks = self.entries.pop()
-            self.entries += [("jump", beats, ticks - 1), ("reload", 0, number), ("tick", 0, 1)]
+            self.entries += [("jump", beats, ticks - 1), ("reload", 0, *details), ("tick", 0, 1)]
+        if not model_of(chart).spec.sources:  # the file lacks the old chart, which a resume needs until a snapshot
+            self.snapshots.time = 0.0
 
     def _number(self, model: Model) -> int:
         if model not in self.numbers:
@@ -322,20 +384,32 @@ class Journal:
             self._check()
         self.complete = len(self.entries), tick
         if due:
-            saved = self._seek_point()
+            saved = self._snapshot()
         if saved or now >= self.commit_at or len(self.entries) > _LONGEST_PART:
             self._commit(saved)
 
     def _may_snapshot(self) -> bool:
-        if snapshot.is_exact(self.kernel) and not self.kernel.gate.foreign:
-            self.waited = 0
-            return True
-        self.waited += 1
-        if self.waited == _PATIENCE:
-            busy = [job for job in self.kernel.jobs.known.values() if not job.done][:1]
-            who = {"actor": busy[0].actor.name, "work": busy[0].action.label} if busy else {}
-            logs.report("warning", "snapshots are starved by async work; seeking will be slower", tick=self.tick, **who)
-        return False
+        """None follows a failure, so that mended code can take up the run before that."""
+        job = obstacle(self.kernel)
+        self.waited = 0 if job is None else self.waited + 1
+        if job is not None and self.waited == _PATIENCE:
+            self._warn_of(job)
+        return job is None and not (self.kernel.gate.foreign or self.kernel.failure)
+
+    def _warn_of(self, job: Job) -> None:
+        self._warn(
+            f"the {'task' if job.task else 'async handler'} {job.action.label!r} of the actor {job.actor.name!r} is "
+            "running, and a snapshot cannot hold the middle of a coroutine; make long work a task with detached=True, "
+            "or let a timer start short runs of it"
+        )
+
+    def _warn(self, cause: str) -> None:
+        if not self.warned and self.file is not None:
+            self.warned = True
+            self.kernel.driver.warn(
+                f"{self.file.what} has no seek point after tick {self.snapshot_tick}, so a seek or a resume must play "
+                f"every tick since: {cause}"
+            )
 
     def _check(self) -> None:
         began, kernel = perf_counter(), self.kernel
@@ -346,24 +420,22 @@ class Journal:
         self._add("check", snapshot.combine(kernel.clock.tick, found), changes)
         self.checks.done(self.tick, began)
 
-    def _seek_point(self) -> Any:
-        """A snapshot, unless it would not be exact."""
-        if not snapshot.is_exact(self.kernel):
-            return None
-        saved = self._snapshot()
-        return saved if saved["world"]["exact"] else None
-
-    def _snapshot(self, *, first: bool = False) -> dict[str, Any]:
-        """It follows a check at once. A replay can do without any but the `first`."""
+    def _snapshot(self, *, first: bool = False) -> dict[str, Any] | None:
+        """It follows a check at once. A replay can do without any but the `first`, so one with a flaw is left out."""
         began, kernel = perf_counter(), self.kernel
         encoder = WorldEncoder(kernel)
-        world = snapshot.write_world(kernel, encoder, self.founders)
+        saved = write_world(kernel, encoder, self.founders)
         if first and encoder.loss is not None:
             raise encoder.loss
         models = [*encoder.charts, *map(model_of, encoder.swarm_charts)]
         stopped = kernel.driver.stopping or (bool(self.entries[-2:-1]) and self.entries[-2][0] == "stop")
-        saved = {"world": world, "charts": list(map(self._number, models)), "hashes": self.hashes, "stopped": stopped}
+        saved |= {"charts": list(map(self._number, models)), "hashes": self.hashes, "stopped": stopped}
         self.snapshots.done(self.tick, began)
+        if not first and (flaw := flaw_of(saved, encoder)):
+            if "shared_left_out" not in saved["world"]:  # which has had its own warning
+                self._warn(flaw)
+            return None
+        self.snapshot_tick = self.tick
         return saved
 
     def _next_commit(self, saved: Any) -> Commit:

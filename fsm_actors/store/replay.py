@@ -4,6 +4,8 @@ Going on a little plays on; anything else starts again, in a fresh world, from t
 one of the file's, or one of those that it takes in memory as it plays, so that a step back is quick.
 If that does not lead to what was recorded, it tries from the very beginning, which finds the first difference or
 shows that there is none. Coroutines run on an event loop in a thread of its own, so that callers need none.
+
+A resume under changed code begins a new *era* (see `revising`). Each tick belongs to one, and no player leaves its own.
 """
 
 from __future__ import annotations
@@ -22,7 +24,9 @@ from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.runtime.restoring import rate_of, silence
 from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.store.file import File, StrPath
-from fsm_actors.store.playback import Diverged, Mark, Player, Shelf
+from fsm_actors.store.playback import Diverged, Mark, Player
+from fsm_actors.store.revising import RevisingPlayer, read_revisions
+from fsm_actors.store.shelf import Shelf
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
@@ -52,12 +56,14 @@ class Replay:
             setup,
         )
         self._player: Player | None = None
+        self._era = 0  # that of the player: how many revisions lie behind it
         self._portal: BlockingPortal | None = None
         self._loop = ExitStack()
         self._marks: list[Mark] = []
         self._observers: list[Observer] = []
         try:
             self._points = [Mark(tick, part) for part, tick in file.seek_points()]
+            self._revisions = read_revisions(file)
             self.first, self.last = self._points[0].tick, file.last_tick
             with checking(file.what):
                 about = file.about()["world"]
@@ -98,25 +104,35 @@ class Replay:
         tick = self.last if tick is None else tick
         if isinstance(tick, bool) or not hasattr(tick, "__index__") or not self.first <= tick <= self.last:
             raise UsageError(f"{self._file.what} has the ticks {self.first} to {self.last}, not {tick!r:.40}")
-        start, player = self._points[0], self._player
+        era = sum(revision.tick < tick or tick == self.last for revision in self._revisions)
+        start, player = self._start_of(era), self._player if era == self._era else None
+        for earlier_era in range(era) if from_start else ():
+            self._play(None, earlier_era, self._start_of(earlier_era), self.last, None)
         if not from_start:
             self._marks.sort(key=lambda mark: abs(mark.tick - tick))
             del self._marks[_MARKS_KEPT:]
-            earlier = [mark for mark in (*self._points, *self._marks) if mark.tick < tick]
+            earlier = [mark for mark in (*self._points, *self._marks) if mark.tick < tick and self._era_of(mark) == era]
             mark = max(earlier, key=lambda mark: mark.tick, default=start)
             if player is not None and not mark.tick <= player.kernel.clock.tick <= tick:
                 player = None
             if player is None and mark is start:
-                return self._play(None, start, tick, self._marks)
+                return self._play(None, era, start, tick, self._marks)
             with suppress(Diverged, SnapshotError):
-                return self._play(player, mark, tick, self._marks)
+                return self._play(player, era, mark, tick, self._marks)
             self._marks.clear()
-        return self._play(None, start, tick, None)
+        return self._play(None, era, start, tick, None)
 
-    def _play(self, player: Player | None, mark: Mark, tick: int, marks: list[Mark] | None) -> World:
+    def _era_of(self, mark: Mark) -> int:
+        return sum(revision.part < mark.part for revision in self._revisions)
+
+    def _start_of(self, era: int) -> Mark:
+        return Mark(self._revisions[era - 1].tick, self._revisions[era - 1].start) if era else self._points[0]
+
+    def _play(self, player: Player | None, era: int, mark: Mark, tick: int, marks: list[Mark] | None) -> World:
         self._player = None
         if player is None:
             self._drop_world()
+            self._era = era
             player = self._start(mark)
             for observer in self._observers:
                 player.kernel.world.observe(observer)
@@ -134,7 +150,7 @@ class Replay:
 
             self._portal = self._loop.enter_context(start_blocking_portal())
             self._loop.enter_context(self._portal.wrap_async_context_manager(world))
-            self._loop.callback(self._portal.call, _forget, world)
+            self._loop.callback(self._portal.call, _forget, player)
         if self._portal is not None:
             self._portal.call(player.play_async, until, rest)
 
@@ -142,7 +158,15 @@ class Replay:
         world = self._blank()
         if self._setup is not None:
             self._setup(world)
-        return Player(self._file, Shelf(self._file, self._charts, self._bindings), kernel_of(world), mark)
+        return self._player_for(world, Shelf(self._file, self._charts, self._bindings), mark)
+
+    def _player_for(self, world: World, shelf: Shelf, mark: Mark) -> Player:
+        behind, later = self._revisions[: self._era], self._revisions[self._era :]
+        arguments = self._file, shelf, kernel_of(world), mark
+        player = RevisingPlayer(*arguments, behind) if behind else Player(*arguments)
+        if later:
+            player.last_part = later[0].part
+        return player
 
     def _drop_world(self) -> None:
         self._portal = None
@@ -162,10 +186,11 @@ class Replay:
         self.close()
 
 
-def _forget(world: World) -> None:
+def _forget(player: Player) -> None:
     """Lets a world close without running exit hooks, which the recording does not have there."""
-    kernel = kernel_of(world)
+    kernel = player.kernel
     kernel.set_observers()
     kernel.closed = True
+    player.steps.allow(None)
     kernel.jobs.abandon()
     silence(kernel)

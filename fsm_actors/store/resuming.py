@@ -2,16 +2,20 @@
 
 What died with the recording process starts anew: detached tasks, and the calls that had no result yet.
 A chart file that has been edited since comes in as a reload, so that the whole recording can still be replayed.
+For other changed code the old is not at hand, so the log after the snapshot is played under the new (see `revising`).
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 from fsm_actors.chart.builder import Chart, chart_of
 from fsm_actors.chart.durations import Duration
-from fsm_actors.errors import UsageError
+from fsm_actors.chart.model import Model
+from fsm_actors.engine.decoding import checking
+from fsm_actors.engine.fitting import Changes
+from fsm_actors.errors import UsageError, warn
 from fsm_actors.runtime.headless import Headless
 from fsm_actors.runtime.jobs import CURRENT
 from fsm_actors.runtime.live import Live
@@ -19,9 +23,12 @@ from fsm_actors.runtime.reloading import reload
 from fsm_actors.runtime.restoring import silence
 from fsm_actors.runtime.waits import checkpoint, ring
 from fsm_actors.runtime.world import World
+from fsm_actors.store.coroutines import restart_detached
 from fsm_actors.store.file import File, StrPath
-from fsm_actors.store.playback import Mark, Player, RememberedCalls, Shelf, restart_detached
-from fsm_actors.store.recording import Recorder
+from fsm_actors.store.playback import Mark
+from fsm_actors.store.recording import Recorder, write_changes
+from fsm_actors.store.revising import RevisingPlayer, Revision, read_revisions
+from fsm_actors.store.shelf import Shelf
 
 
 def resume(
@@ -30,6 +37,9 @@ def resume(
     charts: Iterable[Chart[Any]] = (),
     *,
     bindings: Any = None,
+    rename_states: Mapping[str, str] | None = None,
+    rename_fields: Mapping[str, str] | None = None,
+    fallback: bool = False,
     check_every: int | None = None,
     snapshot_every: int | None = None,
     commit_every: Duration = 0.5,
@@ -38,26 +48,54 @@ def resume(
 
     `world` has the recorded rate, is set up as the recorded one was, and has not run. Its state is replaced, and
     references to its actors stay good. With async handlers or tasks, use `async with`, inside `async with world`.
+
+    The charts may have changed since. The renames go from old to new, and `fallback` is that of `World.restore`.
+    If the ticks after the last snapshot then come out otherwise, a warning says which they are and what is lost.
     """
-    return Resumer(world, path, charts, bindings, (check_every, snapshot_every, commit_every))
+    changes = Changes(rename_states, rename_fields, fallback)
+    return Resumer(world, path, charts, bindings, changes, (check_every, snapshot_every, commit_every))
+
+
+def _check_renames(changes: Changes, models: list[Model]) -> None:
+    """Each must lead somewhere in one of the charts, since a resume cannot be undone."""
+    changes.check(models)
+    for old, new in (changes.rename_states or {}).items():
+        one = Changes({old: new})
+        if models and not any(one.of(model).rename_states for model in models):
+            one.check_states(models[0])
 
 
 class Resumer(Recorder):
     def __init__(
-        self, world: World, path: StrPath, charts: Iterable[Chart[Any]], bindings: Any, pace: tuple[Any, ...] = ()
+        self,
+        world: World,
+        path: StrPath,
+        charts: Iterable[Chart[Any]],
+        bindings: Any,
+        changes: Changes,
+        pace: tuple[Any, ...],
     ) -> None:
         super().__init__(world, *pace)
         self.kernel = kernel = self.journal.kernel
         self.restored: Callable[[], object] = lambda: None
-        self.player: Player | None = None
+        self.player: RevisingPlayer | None = None
         self.file = File.open(path, to_write=True)
         try:
             own = [actor.ref.chart for actor in {actor.program: actor for actor in kernel.actors.values()}.values()]
             given = [*([charts] if isinstance(charts, Chart) else charts), *own]
-            self.shelf = Shelf(self.file, given, bindings, resuming=True)
+            part, tick = self.file.seek_points()[-1]
+            self.mark, self.changes = Mark(tick, part), changes
+            self.shelf = Shelf(self.file, given, bindings, resuming=True, failed=self._ended_in_failure())
+            _check_renames(changes, self.shelf.given or list(self.shelf.models.values()))
         except BaseException:
             self.file.close()
             raise
+
+    def _ended_in_failure(self) -> bool:
+        """Whether an actor's error ended the recorded run, after its last snapshot."""
+        with checking(self.file.what):
+            failure = self.file.about().get("failure")
+            return failure is not None and failure["part"] == self.file.last_part > self.mark.part
 
     def close(self) -> None:
         if self.player is None:
@@ -90,6 +128,7 @@ class Resumer(Recorder):
                 kernel.driver = Headless(kernel)
                 kernel.driver.group, kernel.driver.signal = driver.group, driver.signal
             await self._start().play_async(None)
+            await self._start().let_go()
         except BaseException:
             self.file.close()
             raise
@@ -100,36 +139,55 @@ class Resumer(Recorder):
         self._take_over()
         return self
 
-    def _start(self) -> Player:
+    def _start(self) -> RevisingPlayer:
         if self.player is None:
-            part, tick = self.file.seek_points()[-1]
-            self.player = Player(self.file, self.shelf, self.kernel, Mark(tick, part))
+            file, shelf = self.file, self.shelf
+            changes = self.changes._replace(fallback=True) if shelf.mended else self.changes  # as a reload has it
+            same = {number: number for number in shelf.unverified}
+            self.revision = Revision(self.mark.part, file.last_part, file.last_tick, same, changes)
+            self.player = RevisingPlayer(file, shelf, self.kernel, self.mark, [*read_revisions(file), self.revision])
             self.restored()
         return self.player
 
     def _take_over(self) -> None:
-        kernel, player = self.kernel, self._start()
+        kernel, player, journal = self.kernel, self._start(), self.journal
+        revised = player.differs or bool(self.shelf.mended)
         try:
+            if revised and (player.has_played or not any(self.changes)):
+                warn(player.cost())  # before anything is written, since a filter may make an error of it
             self.file.start_appending()
         except BaseException:
             self.file.close()
             raise
         kernel.replaying = False
         kernel.driver.stopping, kernel.driver.stopped = False, player.stopped
-        self.journal.take_over(self.file, player.last_part, player.hashes, self.shelf.models)
-        restart_detached(kernel)
+        journal.take_over(self.file, player.last_part, player.hashes, self.shelf.models)
         try:
+            if revised:
+                self._note_revision()
+            restart_detached(kernel)
+            kernel.jobs.after_replay()
             for model in self.shelf.edited.values():
-                reload(kernel, chart_of(model.spec))
+                reload(kernel, chart_of(model.spec), self.changes.of(model)._replace(fallback=True))
         except BaseException as error:
-            self.journal.close(error, cut_short=True)
+            journal.close(error, cut_short=True)
             raise
-        if isinstance(kernel.calls, RememberedCalls):
-            for number in kernel.calls.out:
-                kernel.driver.start_soon(self._call_again, number, kernel.calls.requests[number])
+        if revised:
+            journal.save_now()
+        for number in kernel.calls.out:
+            kernel.driver.start_soon(self._call_again, number, player.calls.requests[number])
         if kernel.schedule.open and not kernel.headless:
             kernel.schedule.close()
         kernel.driver.nudge()
+
+    def _note_revision(self) -> None:
+        journal, revision, models = self.journal, self.revision, self.shelf.models
+        successors = {
+            model: journal.supersede(model) for model in dict.fromkeys(map(models.__getitem__, revision.charts))
+        }
+        charts = [[number, successors[models[number]]] for number in revision.charts]
+        saved = revision._asdict() | {"charts": charts, "changes": write_changes(revision.changes)}
+        journal.about["revisions"] = [*self.file.about().get("revisions", []), saved]
 
     async def _call_again(self, number: int, request: tuple[Any, ...]) -> None:
         kernel = self.kernel

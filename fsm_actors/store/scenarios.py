@@ -16,17 +16,20 @@ from typing import Any, NamedTuple
 
 from fsm_actors import limits
 from fsm_actors.engine.decoding import checking, expect, real, texts
+from fsm_actors.engine.fitting import Changes
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.restoring import NO_CHANGES
 from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.program import gather, run_program
 from fsm_actors.scenario.reading import load_scenario_sources
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
-from fsm_actors.store.playback import Mark, Player, Shelf
+from fsm_actors.store.playback import Mark, Player
 from fsm_actors.store.recording import Recorder
 from fsm_actors.store.replay import Replay
 from fsm_actors.store.resuming import Resumer
+from fsm_actors.store.shelf import Shelf
 
 
 class Recorded(NamedTuple):
@@ -85,12 +88,13 @@ class Recording:
         force: bool = False,
         resumed: Callable[[], object] = lambda: None,
         check_every: int | None = None,
+        changes: Changes = NO_CHANGES,
     ) -> None:
         self.run, self.resumed = run, resumed
         self.recorder: Recorder
         if resume is not None:
             self.recorder = Resumer(
-                run.world, resume, run.scenario.charts, run.scenario.bindings, (check_every, None, 0.5)
+                run.world, resume, run.scenario.charts, run.scenario.bindings, changes, (check_every, None, 0.5)
             )
             self.recorder.journal.about = _about(run.scenario)  # it may have gained events, or a later end
             self.recorder.restored = run.feed.aim
@@ -158,7 +162,7 @@ class ScenarioReplay(Replay):
     def _start(self, mark: Mark) -> Player:
         scenario = self._load()
         run = self.run = Run(scenario)
-        player = Player(self._file, Shelf(self._file, scenario.charts, scenario.bindings), kernel_of(run.world), mark)
+        player = self._player_for(run.world, Shelf(self._file, scenario.charts, scenario.bindings), mark)
         run.feed.aim()
         return player
 

@@ -211,6 +211,17 @@ def test_a_run_that_is_resumed_with_an_edited_chart_can_be_replayed_whole(old, n
     assert (replay("--to", "20s")["digest"], replay()) == (first["digest"], second)
 
 
+def test_a_resume_takes_renames():
+    first = run("--record", "run.db", "--until", "2s")
+    Path("unit.yaml").write_text(CHART.replace("busy", "hot").replace("x: 0.0", "y: 0.0"))
+    resume = "run", "scenario.yaml", "--resume", "run.db"
+    assert "as in paid=settled" in command(*resume, "--rename-states", "done", code=2).stderr
+    second = run("--resume", "run.db", "--until", "2s", "--rename-states", "busy=hot", "--rename-fields", "x=y")
+    was, now = first["actors"]["u-1"], second["actors"]["u-1"]
+    assert (was["states"], now["states"], now["data"]["y"]) == (["busy"], ["hot"], was["data"]["x"])
+    assert replay() == second
+
+
 def test_a_replay_to_a_time_handles_its_events_in_a_world_with_tasks():
     Path("unit.yaml").write_text(CHART + "task: {run: work}\n")
     Path("rules.py").write_text(RULES + "\nasync def work(me):\n    me.data.x += 1\n    await me.sleep(60)\n")

@@ -1,5 +1,4 @@
 import asyncio
-import logging
 import random
 import shutil
 import sqlite3
@@ -11,6 +10,7 @@ import anyio
 import pytest
 
 from fsm_actors import Chart, SnapshotError, UsageError, World, load
+from fsm_actors.errors import FsmWarning
 from fsm_actors.store import Diverged, Replay, playback, record, resume
 from tests.kept import seeded as worlds
 
@@ -241,10 +241,7 @@ async def test_a_live_resume_makes_open_calls_and_detached_tasks_again(path):
 
 
 @pytest.mark.asyncio
-async def test_snapshots_wait_for_a_handler_and_warn(path, caplog):
-    import structlog
-
-    structlog.reset_defaults()
+async def test_snapshots_wait_for_a_handler_and_warn(path):
     chart = Chart("sleeper", data={"n": 0})
     chart.state("a").on_update("n += 1")
 
@@ -255,11 +252,12 @@ async def test_snapshots_wait_for_a_handler_and_warn(path, caplog):
     async with World(headless=True) as world:
         world.after_tick(lambda world: None)
         world.spawn(chart).send_nowait("nap")
-        with caplog.at_level(logging.WARNING), record(world, path, snapshot_every=50):
+        starved = pytest.warns(FsmWarning, match="no seek point after tick 0.*handler 'nap' of the actor 'sleeper-0'")
+        with starved as caught, record(world, path, snapshot_every=50):
             await world.run(ticks=190)
     with closing(sqlite3.connect(path)) as db:
         assert [tick for (tick,) in db.execute("SELECT tick FROM snapshots")] == [0, 180, 190]
-    assert caplog.text.count("starved") == 1
+    assert len(caught) == 1
 
 
 @pytest.mark.parametrize("backend", ["asyncio", "trio"])
@@ -395,7 +393,10 @@ def test_data_that_comes_to_be_held_elsewhere_costs_only_seek_points(path):
     chart["counting"].on_enter(lambda me: setattr(me.shared, "index", [me.data]))
     world = World(rate=10, headless=True)
     world.spawn(chart)
-    with record(world, path, snapshot_every=5):
+    with (
+        pytest.warns(FsmWarning, match="no seek point after tick 0.*holds that very"),
+        record(world, path, snapshot_every=5),
+    ):
         world.step(40)
     with Replay(path, [chart]) as replay:
         assert replay.seek().shared.index[0].n == 6

@@ -42,6 +42,8 @@ class Request:
     watch: bool
     record: Path | None
     resume: Path | None
+    rename_states: dict[str, str] | None
+    rename_fields: dict[str, str] | None
     force: bool
     check_every: int | None
     out: Path | None
@@ -142,10 +144,12 @@ class _Session:
         watcher = Watcher(self.run) if request.watch else None
         recording: Any = nullcontext()
         if request.record or request.resume:
+            from fsm_actors.engine.fitting import Changes
             from fsm_actors.store.scenarios import Recording
 
+            changes = Changes(request.rename_states, request.rename_fields)
             recording = Recording(
-                self.run, request.record, request.resume, request.force, self._resumed, request.check_every
+                self.run, request.record, request.resume, request.force, self._resumed, request.check_every, changes
             )
 
         @asynccontextmanager
@@ -190,11 +194,9 @@ class _Session:
         if series is None or not series.rows:
             return []
         series.cut()
-        if request.out:
-            write_table(request.out, *series.table())
-        if request.plot:
-            write_plot(request.plot, series, f"{request.path}, seed {self.run.scenario.seed}")
-        return list(filter(None, [request.out, request.plot]))
+        table = request.out and write_table(request.out, *series.table())
+        picture = request.plot and write_plot(request.plot, series, f"{request.path}, seed {self.run.scenario.seed}")
+        return list(filter(None, [table, picture]))
 
 
 @contextmanager

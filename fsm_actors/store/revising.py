@@ -1,0 +1,252 @@
+"""Playing a stretch of a recording under other code than made it.
+
+A resume begins at the last snapshot and plays the log after it. If the code has changed, that stretch may not come out
+as recorded. The resume then goes on from what does come out, and stores a *revision*: which stretch it played anew,
+with which charts and renames. The log keeps the old run, and a replay of any later tick does as the resume did.
+
+While the world is *adrift* from the log, the recorded beats mean nothing. Mail is then delivered until all is quiet,
+and each input comes in at its tick, unless there is a doubt about whom it is for.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from fsm_actors.chart.model import Model
+from fsm_actors.engine.decoding import checking, expect, integer
+from fsm_actors.engine.fitting import Changes, Fitter
+from fsm_actors.engine.records import Letter
+from fsm_actors.engine.snapshot import outline
+from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.decoding import WorldDecoder
+from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.post import UNLIMITED
+from fsm_actors.runtime.restoring import NO_CHANGES, own_classes
+from fsm_actors.store.file import File
+from fsm_actors.store.playback import Diverged, Mark, Player, read_changes
+from fsm_actors.store.shelf import Shelf
+
+
+class Revision(NamedTuple):
+    """The log from the snapshot after part `start` to the end of `part`, at `tick`, was played under changed code.
+
+    `charts` leads from the numbers of the charts that may have changed to those of their successors.
+    """
+
+    start: int
+    part: int
+    tick: int
+    charts: Mapping[int, int]
+    changes: Changes
+
+
+def read_revisions(file: File) -> list[Revision]:
+    with checking(file.what):
+        revisions = [
+            Revision(
+                start=integer(saved["start"], 0),
+                part=integer(saved["part"], 0),
+                tick=integer(saved["tick"], 0),
+                charts={integer(old, 0): integer(new, 0) for old, new in saved["charts"]},
+                changes=read_changes(saved["changes"]),
+            )
+            for saved in expect(file.about().get("revisions", []), list)
+        ]
+    return [revision for revision in revisions if revision.part < file.last_part]
+
+
+def _then(first: Changes, second: Changes) -> Changes:
+    """The changes that amount to one after the other."""
+
+    def chain(early: Mapping[str, str] | None, late: Mapping[str, str] | None) -> dict[str, str]:
+        return {**(late or {}), **{old: (late or {}).get(new, new) for old, new in (early or {}).items()}}
+
+    states, fields = chain(first.rename_states, second.rename_states), chain(first.rename_fields, second.rename_fields)
+    return Changes(states, fields, first.fallback or second.fallback)
+
+
+class _RenamingDecoder(WorldDecoder):
+    """Keeps the renames away from the charts that are loaded from the recording, which have the old names."""
+
+    changes_for: Callable[[str], Changes]
+
+    def fitter(self, place: Any) -> Fitter | None:
+        self.changes = self.changes_for(self._outlines[integer(place, 0)]["name"])
+        return super().fitter(place)
+
+
+class RevisingPlayer(Player):
+    """Bears with differences until it has passed the last of `revisions`. From there on it is a plain `Player`."""
+
+    def __init__(self, file: File, shelf: Shelf, kernel: Kernel, mark: Mark, revisions: Sequence[Revision]) -> None:
+        self.ahead = [revision for revision in revisions if revision.part >= mark.part]
+        self.adrift = False
+        self.difference: Diverged | None = None  # the first since the latest revision that it passed
+        self.inputs, self.lost = Counter[str](), Counter[str]()  # by kind
+        self.doubtful = 0  # results that went to a call with other arguments
+        self.rounds = kernel.max_rounds  # that are left before the next entry
+        super().__init__(file, shelf, kernel, mark)
+        self.first_tick = self.tick
+
+    @property
+    def differs(self) -> bool:
+        return self.adrift or self.difference is not None
+
+    @property
+    def has_played(self) -> bool:
+        return self.tick > self.first_tick or bool(self.inputs)
+
+    def _next(self) -> Any:
+        entry = super()._next()
+        while self.ahead and self.ahead[0].part < self.part:
+            del self.ahead[0]
+            self.adrift, self.difference = False, None
+        if self.ahead and entry is not None:
+            with checking(self.file.what):
+                self._add_due_tick(entry)
+        return self.entries[0] if self.entries else None
+
+    def _add_due_tick(self, entry: Any) -> None:
+        """The recorded run jumped over the ticks in which nothing was due. Under other code something may be."""
+        if entry[0] == "tick" and entry[2] > 1 and not (entry[1] or self.kernel.schedule.open):
+            ticks = self.kernel.schedule.next_tick() - self.tick
+            if 0 < ticks < entry[2]:
+                self.entries[0] = ["tick", 0, entry[2] - ticks]
+                self.entries.extendleft((["close", 0, "added"], ["tick", 0, ticks]))
+        elif entry[0] == "tick" and entry[2] > 1 and entry[1]:  # its mail may arm a timer, so that goes first
+            self.entries[0] = ["tick", 0, entry[2]]
+            self.entries.appendleft(["jump", entry[1], 0])
+        elif entry[2:] == ["added"] and not self.kernel.driver.is_quiet():
+            self.adrift = True
+
+    def _deliver(self, beats: int) -> bool:
+        kernel, post, entry = self.kernel, self.kernel.post, self.entries[0]
+        if not self.adrift:
+            return super()._deliver(beats)
+        before = None
+        while (entry[1] or entry[0] in ("tick", "close")) and post.beats != before:
+            if kernel.jobs.batch:
+                return False
+            self._take_failure()
+            before, self.rounds = post.beats, post.deliver(UNLIMITED, self.rounds)
+        self.rounds = kernel.max_rounds
+        return True
+
+    def _apply(self, kind: str, entry: Any) -> None:
+        if self.ahead and kind in ("letter", "publish", "spawn", "result"):
+            self.inputs[kind] += 1
+        if self.adrift:
+            self.beats = self.kernel.post.beats
+        if not (self.adrift and kind in ("lingers", "cleans", "cut")):
+            super()._apply(kind, entry)
+
+    def _note_astray(self) -> None:
+        super()._note_astray()
+        self.adrift = bool(self.ahead)
+
+    def _compare(self, digest: str | None) -> None:
+        try:
+            super()._compare(digest)
+            self.adrift = False
+        except Diverged as difference:
+            if not self.ahead:
+                raise
+            self.adrift, self.difference = True, self.difference or difference
+
+    def _mark(self, marks: list[Mark]) -> None:
+        if not self.ahead:
+            super()._mark(marks)
+
+    # Charts
+
+    def _model(self, number: int) -> Model | None:
+        for revision in self.ahead:
+            number = revision.charts.get(number, number)
+        return super()._model(number)
+
+    def _changes_for(self, name: str) -> Changes:
+        meant = [one.changes for one in self.ahead if any(self.shelf.names[old] == name for old in one.charts)]
+        return reduce(_then, meant, NO_CHANGES)
+
+    def _make_decoder(self, charts: Any) -> WorldDecoder:
+        decoder = _RenamingDecoder(self.kernel, charts, NO_CHANGES, own_classes(self.kernel))
+        decoder.changes_for = self._changes_for
+        return decoder
+
+    # Inputs
+
+    def _read_spawn(self, content: Any, changes: Changes = NO_CHANGES) -> Callable[[], object]:
+        changes = self._changes_for(self.shelf.names[content["chart"]])
+        self.adrift |= bool(changes.rename_fields and content["data"])
+        return super()._read_spawn(content, changes)
+
+    def _post(self, actor: Actor, letter: Letter) -> None:
+        if self.ahead and not self._is_for(actor, letter):
+            self._lose("letter")
+            return
+        if self.ahead and letter[0] is Control.SET:
+            model = actor.program.model
+            if (changes := self._changes_for(model.name)).rename_fields:
+                fitter = Fitter(actor.program, outline(model), changes)
+                values = {fitter.field_name(name): value for name, value in letter[1].items()}
+                self.adrift |= list(values) != list(letter[1])
+                letter = (letter[0], values, letter[2], letter[3])
+        super()._post(actor, letter)
+
+    def _is_for(self, actor: Actor, letter: Letter) -> bool:
+        """What a detached task has sent goes by the task's number, which changed code may give to another."""
+        if letter[0] not in (Control.ACT, Control.TASK_ENDED):
+            return actor.alive
+        job = self.kernel.jobs.known.get(letter[1][0])
+        return not self.adrift if job is None else job.actor is actor and (job.detached or job.cleanup is not None)
+
+    def _read_result(self, content: Any) -> Callable[[], object]:
+        """Adrift, a result is only for a call by the same actor of the same function with the same arguments.
+
+        Other arguments alone set nothing adrift, since unchanged code may pass the wall clock or a random key.
+        """
+        out, number, label, signature = self.calls.out, content["call"], content.get("label"), content.get("arguments")
+        if not self.ahead:
+            return super()._read_result(content)
+        if not self.adrift and number in out and label in (None, out[number].label):
+            self.doubtful += signature is not None and signature != self.calls.signatures.get(number)
+            return super()._read_result(content)
+        self.adrift = True
+        for number in out if signature else ():
+            if (out[number].label, self.calls.signatures.get(number)) == (label, signature):
+                return super()._read_result(content | {"call": number})
+        return partial(self._lose, "result")
+
+    def _lose(self, kind: str) -> None:
+        self.adrift = True
+        self.lost[kind] += 1
+
+    # What it has cost
+
+    def cost(self) -> str:
+        """For the user: what has become of the stretch after the snapshot."""
+        actors = self.difference.actors if self.difference else []
+        more = f" and {len(actors) - 1:,} more" if len(actors) > 1 else ""
+        who = f", first in the actor {actors[0]!r}{more}" if actors else ""
+        cause = "the code has changed, or it depends on something that is not recorded"
+        parts = [f"the resumed world differs from {self.file.what}{who}: {cause}"]
+        if not self.has_played:
+            return f"{parts[0]}. It goes on from the snapshot at tick {self.tick}, and no tick or input is lost"
+        ticks = f"ticks {self.first_tick + 1} to {self.tick}" if self.tick > self.first_tick else "no tick"
+        parts.append(
+            f"From the last snapshot at tick {self.first_tick}, the present code has played {ticks} "
+            f"and {self.inputs.total() - self.lost.total():,} of {self.inputs.total():,} inputs anew"
+        )
+        if self.lost["letter"]:
+            parts.append(f"Messages that are lost, as their actor or task is gone: {self.lost['letter']:,}")
+        if self.lost["result"]:
+            parts.append(f"Results of me.call that are unused, so calls may be made twice: {self.lost['result']:,}")
+        if self.doubtful:
+            parts.append(f"Results of me.call that went to a call with other arguments: {self.doubtful:,}")
+        if self.errors:
+            parts.append(f"Errors on the way: {len(self.errors):,}, the first being {self.errors[0]!r:.200}")
+        return ". ".join([*parts, "The file keeps the earlier run, which replays with the earlier code"])

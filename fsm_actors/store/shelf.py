@@ -1,0 +1,74 @@
+"""Which chart stands for each of those that a recording has."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from fsm_actors.chart.builder import Chart, chart_of, model_of
+from fsm_actors.chart.loading import load_sources, public_names
+from fsm_actors.chart.model import Model
+from fsm_actors.engine.decoding import checking, expect, integer
+from fsm_actors.errors import ChartError, SnapshotError
+from fsm_actors.store.file import File, read_sources
+
+
+class Shelf:
+    """A recording's charts by number. Those that were given go before those whose files it holds.
+
+    Where it has several of one name, given ones stand for those with the same files, or else for the rest in order.
+    When `resuming`, a chart whose files have been edited stands for none: it is among the `edited`, to be reloaded.
+    If the run has `failed`, it stands for all of its name instead, so that the failure need not be repeated.
+    """
+
+    def __init__(
+        self, file: File, charts: Iterable[Chart[Any]], bindings: Any, *, resuming: bool = False, failed: bool = False
+    ) -> None:
+        names = public_names(bindings)
+        offered = [*([charts] if isinstance(charts, Chart) else charts), *names.values()]
+        self.given = list(dict.fromkeys(model_of(chart) for chart in offered if isinstance(chart, Chart)))
+        self.models: dict[int, Model] = {}
+        self.unverified: list[int] = []  # the numbers whose chart may differ from the recorded one
+        with checking(file.what):
+            entries = file.charts()
+            saved = [(expect(one["name"], str), read_sources(one["files"])) for one in entries]
+            replaced = {number: integer(one["replaces"]) for number, one in enumerate(entries) if "replaces" in one}
+        self.names = [name for name, _ in saved]
+        keys = [(name, *sources.values()) for name, sources in saved]
+        recorded, offers = set(keys), defaultdict[tuple[Any, ...], list[Model]](list)
+        namesakes, self.edited = Counter(model.name for model in self.given), dict[str, Model]()
+        from_files = {name for name, sources in saved if sources} - {name for name, sources in saved if not sources}
+        for model in self.given:
+            key = (model.name, *model.spec.sources.values())
+            edited = key not in recorded and key[1:] and model.name in from_files and namesakes[model.name] == 1
+            if resuming and edited:
+                self.edited[model.name] = model
+            else:
+                offers[key if key in recorded else key[:1]].append(model)
+        self.mended, self.edited = (self.edited, {}) if failed else ({}, self.edited)
+        versions = Counter[tuple[Any, ...]]()
+        for number, ((name, sources), key) in enumerate(zip(saved, keys, strict=True)):
+            place = key if offers[key] else key[:1]
+            fitting, version = offers[place], versions[place]
+            versions[place] += 1
+            if name in self.mended:
+                self.models[number] = self.mended[name]
+            elif version >= len(fitting) and not sources and replaced.get(number) in self.models:
+                self.models[number] = self.models[replaced[number]]
+            elif version < len(fitting) or (fitting and place == key):
+                self.models[number] = fitting[min(version, len(fitting) - 1)]
+            elif sources:
+                own = self.edited[name].spec.bindings if name in self.edited else {}
+                try:
+                    self.models[number] = model_of(load_sources(sources, {**own, **names}))
+                except ChartError as error:
+                    advice = "give the bindings that it was recorded with (--python FILE, or bindings=)"
+                    fault = str(error.faults[0]).partition(";")[0]
+                    raise SnapshotError(f"the chart {name!r} of {file.what} does not load: {fault}; {advice}") from None
+                continue
+            if number in self.models and (name in self.mended or not sources or place != key):
+                self.unverified.append(number)
+
+    def charts(self, leading: Iterable[Model]) -> list[Chart[Any]]:
+        return [chart_of(model.spec) for model in dict.fromkeys([*leading, *self.models.values(), *self.given])]
