@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.chart.builder import Target, Targets
+    from fsm_actors.engine.deferred import Backlog
     from fsm_actors.engine.observers import Observers
     from fsm_actors.engine.program import Program
 
@@ -61,7 +62,7 @@ class Entity(_Hot):
         self.timers: list[Armed] = program.unarmed and program.unarmed.copy()  # the empty one is shared
         self.armed = 0  # timers armed so far
         self.alarm = NEVER  # no timer is due before this
-        self.deferred: deque[Letter] | None = None
+        self.deferred: Backlog | deque[Letter] | None = None  # see `backlog_of`
         self.moved = False  # whether deferred events are owed another offer
         self.inputs: Inputs | None = None
         self.mask = 0  # `inputs` as bits

@@ -20,6 +20,7 @@ from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import codegen
 from fsm_actors.engine.choose import choose, in_asking_order
 from fsm_actors.engine.codegen import Function
+from fsm_actors.engine.deferred import is_blind
 from fsm_actors.engine.records import UNARMED
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def _decline(me: Entity, event: Any) -> Any:
 class Route(Lazy[int, Function]):
     """The rules of one trigger. `route[me.at[route.slot]](me, event)` chooses among them and takes the step."""
 
-    __slots__ = ("program", "title", "rules", "slots", "slot", "chains", "alone", "together", "leaves_in")
+    __slots__ = ("program", "title", "rules", "slots", "slot", "chains", "alone", "together", "leaves_in", "blind")
 
     def __init__(self, program: Program, title: str, rules: Iterable[Rule]) -> None:
         self.program, self.title = program, title
@@ -62,10 +63,20 @@ class Route(Lazy[int, Function]):
         self.alone = Lazy(self._dispatcher)  # for a leaf, what to do if no other slot has rules to ask
         self.together = Lazy(self._together)  # the same for the leaves of all its slots, of which it keeps a few
         self.leaves_in = itemgetter(*self.slots or [0])
+        self.blind: dict[Any, bool] = {}
         super().__init__(self._dispatcher if len(self.slots) < 2 else lambda _: self._spread)
 
     def candidates(self, me: Entity) -> list[Rule]:
         return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
+
+    def is_blind(self, me: Entity) -> bool:
+        """Whether the active states, having just let one event pass or wait, would do the same with any other."""
+        leaves = self.leaves_in(me.at)
+        if (blind := self.blind.get(leaves)) is None:
+            if len(self.slots) > 1 and len(self.blind) >= _COMBINATIONS:
+                self.blind.clear()
+            blind = self.blind[leaves] = is_blind(self.candidates(me))
+        return blind
 
     def _chain(self, leaf: int) -> list[Rule]:
         return in_asking_order(rule for node in self.program.lines[leaf] for rule in self.rules.get(node, ()))

@@ -10,7 +10,6 @@ any, to `me.conclude()`.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Mapping
 from typing import Any, Final
 
@@ -19,6 +18,7 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import logs
 from fsm_actors.engine.choose import choose
+from fsm_actors.engine.deferred import Backlog, backlog_of
 from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.records import KEPT, UNARMED, Done, Inputs, Letter, Move, Result, Work
 from fsm_actors.engine.step import can_move, exit_all, is_done, report, take
@@ -128,14 +128,12 @@ def _escapes(me: Entity, letter: Letter) -> bool:
 
 
 def _keep(me: Entity, letter: Letter) -> None:
-    if me.deferred is None:
-        me.deferred = deque()
-    model = me.program.model
-    if len(me.deferred) < model.spec.max_deferred:
-        me.deferred.append(letter)
+    backlog, model = backlog_of(me), me.program.model
+    if len(backlog.letters) < model.spec.max_deferred:
+        backlog.add(letter, me.program.inbound[letter[0]].route.title)
         return
     error = MailboxFull(
-        f"{me.name!r} has deferred {len(me.deferred):,} events and cannot keep {letter[0]!r}; "
+        f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {letter[0]!r}; "
         f"handle them sooner, or raise `max_deferred` of the chart {model.name!r}"
     )
     me.discard(letter, error)
@@ -148,8 +146,11 @@ def settle(me: Entity, event: Any) -> None:
     always, limit = program.always, program.model.spec.max_steps
     steps = 0
     looping: dict[Node, None] = {}
-    earlier = len(me.deferred) if me.deferred else 0  # using up these is progress, not a loop
-    position = -1  # of the deferred event to offer next, while a pass is under way
+    earlier = 0 if me.deferred is None else backlog_of(me).newest  # using up these is progress, not a loop
+    position = -1  # the number of the deferred event that was offered last, while a pass is under way
+    skipped: tuple[str, ...] = ()  # the kinds that would only be deferred again, as known at the step `skipped_at`
+    skipped_at = 0
+    watched = None  # a kind that this pass has found it cannot skip
     while at[0] >= 0:
         work = me.work
         if work is not None and (work.fatal or work.ending):
@@ -174,18 +175,31 @@ def settle(me: Entity, event: Any) -> None:
             me.moved |= position >= 0
             break
         if me.moved:
-            me.moved, position = False, 0
-        if me.deferred and 0 <= position < len(me.deferred):
-            letter = me.deferred[position]
-            event = letter[1]
-            if _offer(me, letter) is KEPT:
-                position += 1
+            me.moved, position, watched = False, 0, None
+        if position >= 0 and me.deferred is not None:
+            backlog = me.deferred if type(me.deferred) is Backlog else backlog_of(me)
+            if skipped_at != steps:
+                skipped, skipped_at = (), steps
+            number = position + 1
+            if number <= backlog.newest and (skipped or number not in backlog.letters):
+                number = backlog.after(position, skipped)
+            if entry := backlog.letters.get(number):
+                position, (letter, kind) = number, entry
+                event = letter[1]
+                if _offer(me, letter) is not KEPT:
+                    backlog.remove(number)
+                    steps, skipped = steps + 1, ()
+                    if number <= earlier:
+                        steps, looping = 0, {}
+                elif kind is watched or number == backlog.newest:
+                    skipped = ()
+                elif program.inbound[letter[0]].route.is_blind(me) and (always is None or always.is_blind(me)):
+                    skipped += (kind,)
+                else:
+                    skipped, watched = (), kind
                 continue
-            del me.deferred[position]
-            steps += 1
-            if position < earlier:
-                earlier, steps, looping = earlier - 1, 0, {}
-            continue
+            if skipped and (number := backlog.last()) > position:  # all is left as if the rest had been offered
+                _, event, me.sender, _ = backlog.letters[number][0]
         position = -1
         if work is None or not work.inbox:
             break
@@ -193,7 +207,7 @@ def settle(me: Entity, event: Any) -> None:
         event = work.inbox[0][1]
         _accept(me, work.inbox.pop(0))
         steps += 1
-    if not me.deferred:
+    if me.deferred is not None and not me.deferred:
         me.deferred = None
     if me.work is not None:
         _rest(me, me.work, event)
