@@ -6,6 +6,7 @@ import json
 import re
 from typing import Final
 
+from fsm_actors.chart.formats import nesting
 from fsm_actors.chart.formats.items import Composer, Item, integer, too_deep
 from fsm_actors.errors import ChartError, Fault, Where
 
@@ -13,6 +14,7 @@ _TOKEN: Final = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\n{}\[\]]|[^\s,:{}\[\]]++')
 
 
 def parse_json(text: str, file: str, faults: list[Fault]) -> Item:
+    nesting.check_json(text, file)
     composer = Composer(file, faults)
     if not text.strip():
         return composer.root

@@ -11,6 +11,7 @@ import tomllib
 from collections.abc import Iterator
 from typing import Any, Final, TypeAlias
 
+from fsm_actors.chart.formats import nesting
 from fsm_actors.chart.formats.items import DEEPEST, Composer, Item, too_deep
 from fsm_actors.errors import ChartError, Fault, Where
 
@@ -23,6 +24,7 @@ _TOKEN: Final = re.compile(
 
 
 def parse_toml(text: str, file: str, faults: list[Fault]) -> Item:
+    nesting.check_toml(text, file)
     lines = _Locator(text, file).run()
     try:
         values = tomllib.loads(text)

@@ -1,18 +1,21 @@
-"""YAML. ruamel.yaml parses; the values are made here, by the core schema of YAML 1.2 whatever the file declares.
+"""YAML. A library parses; the values are made here, by the core schema of YAML 1.2 whatever the file declares.
 
 So `on` and `no` are text, a date is text, no tag makes an object, and an alias is counted before it is followed.
+
+ruamel.yaml decides what a file means and what is wrong with it. libyaml, which comes with PyYAML, is many times as
+fast but speaks YAML 1.1, so it is tried first, and only on files that use nothing on which the two differ.
 """
 
 from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Final
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import YAMLError
+import yaml  # type: ignore[import-untyped]
 
+from fsm_actors.chart.formats import nesting
 from fsm_actors.chart.formats.items import Composer, Item, integer
 from fsm_actors.errors import ChartError, Fault, Where, suggest
 
@@ -26,19 +29,32 @@ _NUMBER: Final = re.compile(
     r"|(?P<real>[-+]?(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)"
     r"|(?P<endless>[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))"
 )
+_MERGE: Final = "<< (merge)"  # the name of a plain `<<` among the keys; one in quotes is ordinary text
 _CORE: Final = "tag:yaml.org,2002:"
+_DISPUTED: Final = re.compile(r"[\t\x85\u2028\u2029\ufeff\ud800-\udfff]|\n(?:%|\.\.\.)|[|>][-+0-9]{0,2}#|[\[{,]\s*+\?")
 _QUOTED_OR_TABS: Final = re.compile(r"""'[^'\n]*'|"[^"\n]*"|(\t)""")
 
 
 def parse_yaml(text: str, file: str, faults: list[Fault]) -> Item:
+    nesting.check_yaml(text, file)
     found: list[Fault] = []
+    if yaml.__with_libyaml__ and not _DISPUTED.search(f"\n{text}"):
+        try:
+            root = _compose(_quick_events(text), file, found)
+        except (yaml.YAMLError, ChartError) as error:
+            if isinstance(error, ChartError) and len(text) > nesting.SMALL:  # not worth a slow second opinion
+                raise
+            found.clear()
+        else:
+            faults += found
+            return root
     try:
-        root = _compose(text, file, found)
+        root = _compose(_events(text, file), file, found)
     except ChartError:
         if "\t" not in text:
             raise
         found.clear()
-        root = _compose(_without_tabs(text, file), file, found)
+        root = _compose(_events(_without_tabs(text, file), file), file, found)
     faults += found
     return root
 
@@ -52,32 +68,39 @@ def _without_tabs(text: str, file: str) -> str:
     return _QUOTED_OR_TABS.sub(lambda found: "  " if found[1] else found[0], text)
 
 
-def _compose(text: str, file: str, faults: list[Fault]) -> Item:
+def _compose(events: Iterable[Any], file: str, faults: list[Fault]) -> Item:
     composer = Composer(file, faults)
     anchors: dict[str, Item] = {}
     opened: list[str | None] = []
-    for event in _events(text, file):
-        where = Where(file, event.start_mark.line + 1)
-        if not opened and composer.root.value is not None and isinstance(event, events.NodeEvent):
+    where = Where(file)
+    for event in events:
+        kind = type(event).__name__  # each library has its own classes, with the same names
+        if (line := event.start_mark.line + 1) != where.line:
+            where = Where(file, line)
+        if not opened and composer.root.value is not None and hasattr(event, "anchor"):
             if getattr(event, "value", None) == "":  # a closing `---`
                 continue
             raise ChartError("a second document begins here; keep one in each file", where)
-        if isinstance(event, events.ScalarEvent):
+        if kind == "ScalarEvent":
             item = _scalar(event, where)
+            if item.value == "<<" and not event.style and event.tag is None and composer.wants_key:
+                item.text = _MERGE
+            elif item.value is None and not item.text and composer.key:  # ruamel.yaml would give the next key's line
+                item.where = composer.key.where
             composer.add(item)
             if event.anchor:
                 anchors[event.anchor] = item
-        elif isinstance(event, events.CollectionStartEvent):
+        elif kind in ("MappingStartEvent", "SequenceStartEvent"):
             _check_tag(event, where, ("map", "seq"))
-            composer.open({} if isinstance(event, events.MappingStartEvent) else [], where)
+            composer.open({} if kind == "MappingStartEvent" else [], where)
             opened.append(event.anchor)
-        elif isinstance(event, events.CollectionEndEvent):
+        elif kind in ("MappingEndEvent", "SequenceEndEvent"):
             item = composer.close()
-            if isinstance(item.value, dict) and "<<" in item.value:
+            if isinstance(item.value, dict) and _MERGE in item.value:
                 _merge(item.value)
             if anchor := opened.pop():
                 anchors[anchor] = item
-        elif isinstance(event, events.AliasEvent):
+        elif kind == "AliasEvent":
             if event.anchor not in anchors:
                 hint = suggest(event.anchor, anchors) or "; put text that starts with * in quotes"
                 cause = "stands inside its own anchor; remove it" if event.anchor in opened else f"has no anchor{hint}"
@@ -86,7 +109,22 @@ def _compose(text: str, file: str, faults: list[Fault]) -> Item:
     return composer.root
 
 
+def _quick_events(text: str) -> Iterator[Any]:
+    """Raises `yaml.YAMLError` too at what ruamel.yaml may read otherwise: a lone scalar, a tag, or an odd anchor."""
+    for number, event in enumerate(iter(yaml.CBaseLoader(text).get_event, None)):
+        if getattr(event, "tag", None) or (number == 2 and isinstance(event, yaml.ScalarEvent)):
+            raise yaml.YAMLError
+        if anchor := getattr(event, "anchor", None):
+            end = event.start_mark.index + 1 + len(anchor)
+            if text[end : end + 1] not in " \n,]}":
+                raise yaml.YAMLError
+        yield event
+
+
 def _events(text: str, file: str) -> Iterator[Any]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
     try:
         with warnings.catch_warnings(action="ignore"):
             parser = YAML(typ="safe", pure=True).parse(text)
@@ -148,7 +186,7 @@ def _merge(entries: dict[str, Item]) -> None:
     own = dict(entries)
     entries.clear()
     for name, item in own.items():
-        if name != "<<":
+        if name != _MERGE:
             entries[name] = item
             continue
         for other in item.value if isinstance(item.value, list) else [item]:

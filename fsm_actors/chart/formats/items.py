@@ -69,7 +69,11 @@ class Composer:
         self.faults = faults
         self.size = 0
         self._open: list[Item] = []
-        self._key: Item | None = None
+        self.key: Item | None = None  # the one that waits for its value
+
+    @property
+    def wants_key(self) -> bool:
+        return self.key is None and bool(self._open) and isinstance(self._open[-1].value, dict)
 
     def add(self, item: Item) -> None:
         """Adds a scalar, or a container that is complete."""
@@ -82,12 +86,12 @@ class Composer:
             self.root = item
         elif isinstance(holder := self._open[-1].value, list):
             holder.append(item)
-        elif self._key is None:
+        elif self.key is None:
             if isinstance(item.value, list | dict):
                 raise ChartError("a key must be a name, not a list or a mapping; put it in quotes", item.where)
-            self._key = item
+            self.key = item
         else:
-            item.key, self._key = self._key, None
+            item.key, self.key = self.key, None
             name = repr(item.key.value) if item.key.text is None else item.key.text
             if (first := holder.setdefault(name, item)) is not item:
                 earlier = f" (first on line {first.place.line})" if first.place.line else ""

@@ -13,6 +13,7 @@ from typing import Any, Final
 from xml.parsers import expat
 
 from fsm_actors import limits
+from fsm_actors.chart.formats import nesting
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.formats.items import too_deep, too_much
 from fsm_actors.chart.formats.text import check_size, decode
@@ -97,6 +98,7 @@ def parse_xml(content: bytes, file: str, reader: Reader) -> Element:
     text = decode(content, file, declared[1].decode() if declared else "utf-8")
     if declaration := _DECLARATION.match(text):  # it has been heeded, and expat allows no blank line before it
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
+    nesting.check_xml(text, file)
     return _Tree(file, reader).parse(text)
 
 
