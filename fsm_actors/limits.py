@@ -59,6 +59,9 @@ FIELDS: Final = 2_000
 PICTURE_PARTS: Final = 5_000
 """States and arrows in an SVG or PNG. An arrow counts once for each column of states that it spans."""
 
+CALL_THREADS: Final = 256
+"""Plain functions that one world runs at a time through `me.call`. Further calls wait their turn."""
+
 SWARM_SIZE: Final = 100_000_000
 """Entities in one swarm."""
 

@@ -29,7 +29,10 @@ class Expression(NamedTuple):
     names: dict[str, Any]
     """Its globals. Each starts with `_` and means one object throughout a chart, includes too."""
     uses: frozenset[str]
-    """Which of `me`, `data`, `event` and `dt` the source reads. Without `me` it cannot emit, move or send."""
+    """Which of `me`, `data`, `event` and `dt` the text reads. Without `me` it cannot emit, move or send.
+
+    The source may name `me` all the same, to learn whose an object is.
+    """
     states: tuple[str, ...]
     """The references to states that it spells out, as in `is_in('legs')`."""
 
@@ -42,6 +45,10 @@ def check_expression(code: Code, part: Part, *, value: bool) -> Expression:
     try:
         tree = filler.fill(parse(text, value=value))
         python = "\n".join(writer.block(tree.body)) if isinstance(tree, ast.Module) else writer.whole(tree)
+        if writer.optional and isinstance(tree, ast.Module):
+            python = f"{' = '.join(writer.optional)} = None\n{python}"
+        elif writer.optional:
+            python = f"({''.join(f'{name} := None, ' for name in writer.optional)}{python})[-1]"
         if filler.deepest > limits.NESTING // 4:
             _check_depth(python)
     except (Refused, DataError) as refusal:

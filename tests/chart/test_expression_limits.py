@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from fsm_actors import Chart, ChartError, DataError, Machine, limits
+from fsm_actors import Chart, ChartError, DataError, Machine, MailboxFull, World, limits
 from fsm_actors.chart.language import sizes
 
 DATA = {"out": None, "n": 3, "x": 1.5, "s": "ab", "items": [1], "m": {}, "big": 10**10}
@@ -88,13 +88,77 @@ def test_repeating_a_statement_meets_a_limit(do, monkeypatch):
             running.send("go")
 
 
-def test_filling_a_list_weighs_only_what_is_added(monkeypatch):
+@pytest.mark.parametrize(
+    ("do", "most"),
+    [
+        ("items.append([0] * (5000 // (len(items) + 1) - 2))", 1.3),
+        ("items.append([0] * (5000 // (len(items) + 1) // 4))", 1.3),
+        ("m[len(m)] = 'x' * (50000 // (len(m) + 1) - 30)", 1.3),
+        ("items.extend([[0] * (2500 // (len(items) + 2) - 2)] * 2)", 1.3),
+        ("items.append(0); items[-1] = [0] * (5000 // (len(items) + 1) - 2)", 1.3),
+        ("if n == 3 or len(items[-1]) > 5000 // len(items) - 3: items.append([]); n = 0\nitems[-1].append(0)", 1.3),
+    ],
+)
+def test_ever_smaller_steps_do_not_carry_a_field_far_past_the_limit(do, most, monkeypatch):
+    monkeypatch.setattr(limits, "VALUE_SIZE", 5000)
+    running = machine(do)
+    with pytest.raises(DataError, match="cannot make a value"):
+        for _ in range(20_000):
+            running.send("go")
+    assert sizes.weigh([running.data.items, running.data.m], 10**9) < most * 5000
+
+
+LARGE = ("'x' * 9999", "[0] * 1000", "{'k': [s * 5000]}")
+SENDS = (
+    *("send_after(1e9, me.ref, 'x', v={})", "send('paused', 'x', v={})", "publish('news', v={})"),
+    *(
+        "emit('later', v={})",
+        "send(me.ref, 'later', v={})",
+    ),
+)
+
+
+@pytest.mark.parametrize(
+    "do", [*(send.format(value) for send in SENDS for value in LARGE), "emit('later.' + s * 4000)"]
+)
+def test_waiting_events_hold_a_bounded_amount_whatever_the_actors(do, monkeypatch):
+    monkeypatch.setattr(limits, "MAIL_SIZE", 100_000)
+    world = World(headless=True)
+    world.spawn(Chart.from_dict({"subscribe": "news"}), "paused").pause()
+    hog = Chart.from_dict({"data": {"s": "ab"}, "every": {"1s": {"do": "s = s[::-1]; " + do}}, "defer": "later.*"})
+    for _ in range(20):
+        world.spawn(hog, on_error="resume")
+    world.step(seconds=4)
+    with pytest.raises(MailboxFull, match="hold more than 100,000 items"):
+        world.step(seconds=5)
+
+
+@pytest.mark.parametrize("do", ["emit('later', v=[0] * 1000)", "emit('go'); emit('go', v=[0] * 1000)"])
+def test_a_lone_machine_has_the_same_bound_and_no_rule_can_swallow_it(do, monkeypatch):
+    monkeypatch.setattr(limits, "MAIL_SIZE", 100_000)
+    running = machine(do, defer="later", states={"a": {"on": {"error.*": {}}}})
+    with pytest.raises(MailboxFull, match="hold more than"):
+        for _ in range(130):
+            running.send("go")
+
+
+def test_large_mail_that_is_handled_or_is_one_text_never_adds_up(monkeypatch):
+    monkeypatch.setattr(limits, "MAIL_SIZE", 100_000)
+    world = World(headless=True)
+    do = "send(me.ref, 'got', v=[0] * 1000); send_after(1e9, me.ref, 'x', v=s)"
+    doc = {"data": {"s": "x" * 10_000, "n": 0}, "every": {"1s": {"do": do}}, "on": {"got": {"do": "n += 1"}}}
+    actor = world.spawn(Chart.from_dict(doc))
+    world.step(seconds=300)
+    assert actor.data.n == 300
+
+
+def test_filling_a_list_takes_linear_work(monkeypatch):
     running, weighed, weigh = machine("items.append([1, 2])"), [], sizes.weigh
     monkeypatch.setattr(sizes, "weigh", lambda *arguments: weighed.append(1) or weigh(*arguments))
     for _ in range(1000):
         running.send("go")
     assert len(running.data.items) == 1001
-    assert len(weighed) <= 3000
+    assert len(weighed) <= 20_000  # weighing it all each time would make 1,500,000
 
 
 def test_a_large_list_from_python_can_be_read_and_have_numbers_replaced():

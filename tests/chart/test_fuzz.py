@@ -51,7 +51,7 @@ def check_code(chart):
         with warnings.catch_warnings(action="error"):
             compile(action.expression.python, "generated", "exec")
         names = {node.id for node in ast.walk(ast.parse(action.expression.python)) if isinstance(node, ast.Name)}
-        assert {name for name in names if not name.startswith("_t")} <= {
+        assert {name for name in names if not name.startswith("_t")} - {"me"} <= {
             *action.expression.names,
             *action.expression.uses,
         }

@@ -2,5 +2,5 @@
 
 At load, `syntax` parses a text, and `statements`, `calls`, `operators` and `names` rewrite it as Python source.
 Nothing of the user's text is copied through: what they do not know how to write is refused. What cannot be
-decided at load is left to the helpers in `sizes`, `access` and `functions`, which that source calls.
+decided at load is left to the helpers in `sizes`, `access`, `owners` and `functions`, which that source calls.
 """

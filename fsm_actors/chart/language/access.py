@@ -7,26 +7,15 @@ generator. Of this package's own objects only the listed attributes can be read.
 from __future__ import annotations
 
 import types
-from collections import deque
-from collections.abc import Callable
-from functools import lru_cache, partial
+from collections import defaultdict, deque
 from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.events import Event
-from fsm_actors.chart.language import sizes
+from fsm_actors.chart.language import owners, sizes
+from fsm_actors.chart.language.kinds import is_actor, is_internal, is_open, kind_of, own_names
 from fsm_actors.errors import DataError, suggest
 
-_INTERNALS: Final = (
-    *(type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.CodeType),
-    *(types.FrameType, types.TracebackType, types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType),
-    *(types.CellType, types.MethodWrapperType, types.MethodDescriptorType, types.WrapperDescriptorType),
-    *(types.GenericAlias, partial, property, staticmethod, classmethod, super),
-)
-_OWN_ATTRIBUTES: Final = {
-    "ActorRef": ("name", "data", "alive", "states", "outcome", "reason"),
-    "Scheduled": ("pending",),
-}
 _OWN_METHODS: Final = {"ActorRef": ("is_in",), "Scheduled": ("cancel",)}
 
 _TEXT_METHODS: Final = (
@@ -53,36 +42,10 @@ _CHANGERS: Final[dict[type, tuple[str, ...]]] = {
 READING: Final = tuple(dict.fromkeys(name for names in (*_READERS.values(), *_OWN_METHODS.values()) for name in names))
 CHANGING: Final = tuple(dict.fromkeys(name for names in _CHANGERS.values() for name in names))
 _ADDING: Final = frozenset({"append", "appendleft", "add", "insert", "setdefault"})
-
-
-_kind: Callable[[object], Any] = type  # to a type checker, a class is not hashable
-
-
-@lru_cache(maxsize=1024)
-def _own_names(kind: Any) -> tuple[str, ...]:
-    """The names of the classes of this package that `kind` is or extends, unless it is a record of plain data."""
-    if issubclass(kind, (Event, BaseException)) or hasattr(kind, "__dataclass_fields__"):
-        return ()
-    return tuple(base.__name__ for base in kind.__mro__ if str(base.__module__).startswith("fsm_actors."))
-
-
-@lru_cache(maxsize=4096)
-def _is_open(kind: Any, name: str) -> bool:
-    if issubclass(kind, _INTERNALS):
-        return False
-    if issubclass(kind, (AttributeError, UnicodeError)) and name in ("obj", "object"):  # whatever it failed on
-        return False
-    own = _own_names(kind)
-    return not own or any(name in _OWN_ATTRIBUTES.get(base, ()) for base in own)
-
-
-@lru_cache(maxsize=1024)
-def _is_internal(kind: Any) -> bool:
-    return issubclass(kind, _INTERNALS)
-
-
-def is_actor(value: object) -> bool:
-    return "ActorRef" in _own_names(_kind(value))
+_ABSENT: Final = object()
+_SHORT: Final = 37
+_MARKS: Final = frozenset(round(_SHORT * 1.27**step) | 1 for step in range(60))
+"""Lengths about a quarter apart. None is round, since a window of fixed length would pass it at each insertion."""
 
 
 def attribute(holder: Any, name: str) -> Any:
@@ -90,13 +53,36 @@ def attribute(holder: Any, name: str) -> Any:
         if name not in holder:
             raise DataError(f"the map has no key {name!r}{suggest(name, map(str, holder))}")
         return holder[name]
-    kind = _kind(holder)
-    if _is_open(kind, name):
+    kind = kind_of(holder)
+    if is_open(kind, name):
         value = getattr(holder, name)
-        kind = _kind(value)
-        if kind in sizes.NUMBERS or not _is_internal(kind):
+        kind = kind_of(value)
+        if kind in sizes.NUMBERS or not is_internal(kind):
             return value
     raise DataError(f"an expression cannot read {name!r} of {type(holder).__name__}; use a Python binding")
+
+
+class Guarded:
+    """A `defaultdict` that is being read. If it is another actor's, it must not gain the key."""
+
+    def __init__(self, holder: defaultdict[Any, Any], me: Any, *sources: Any) -> None:
+        self.holder, self.me, self.sources = holder, me, sources
+
+    def __getitem__(self, key: Any) -> Any:
+        holder = self.holder
+        if key not in holder and holder.default_factory:
+            owners.note([holder], self.me, self.sources)
+            try:
+                owners.check(self.me, [holder])
+            except DataError:
+                return holder.default_factory()
+        return holder[key]
+
+
+def cancel(holder: Any, me: Any, *sources: Any) -> Any:
+    owners.note([holder], me, sources)
+    owners.check(me, [holder])
+    return method(holder, "cancel")
 
 
 def _check_method(table: dict[type, tuple[str, ...]], holder: Any, name: str) -> None:
@@ -107,7 +93,7 @@ def _check_method(table: dict[type, tuple[str, ...]], holder: Any, name: str) ->
 
 def method(holder: Any, name: str, /, *args: Any) -> Any:
     """Calls a method that leaves `holder` as it is."""
-    if type(holder) not in _READERS and any(name in _OWN_METHODS.get(base, ()) for base in _own_names(_kind(holder))):
+    if type(holder) not in _READERS and any(name in _OWN_METHODS.get(base, ()) for base in own_names(kind_of(holder))):
         return getattr(holder, name)(*args)
     _check_method(_READERS, holder, name)
     if name == "join":
@@ -126,36 +112,59 @@ def method(holder: Any, name: str, /, *args: Any) -> Any:
     return result if name == "get" else sizes.sized(result)
 
 
+def _passes_mark(before: int, after: int) -> bool:
+    return not _MARKS.isdisjoint(range(before + 1, after + 1))
+
+
 class Place:
     """A container or record that is about to change, reached from the value of a field (`root`).
 
-    Weighing the root at each insertion would make filling a list quadratic. So `crowd` counts how many
-    places like this one the root may have, and the root is weighed only if an item this heavy in every one of
-    them would be too much. The n-th item that passes unseen weighs at most 1/n of the limit, so the root stays
-    within a small multiple of it.
+    Weighing the root at each insertion would make filling a list quadratic. So `crowd` counts how many places like
+    this one the root may have, and the root is weighed only if it would be too heavy with this item in every one of
+    them. Items that each pass that test could still add up, so the container itself is weighed whenever its length
+    passes one of `_MARKS`. Nothing is remembered, so the same change is refused in a replay or after a restore.
     """
 
-    __slots__ = ("root", "value", "crowd")
+    __slots__ = ("root", "value", "crowd", "me", "way")
 
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, me: Any) -> None:
         self.root = self.value = root
         self.crowd = 1
+        self.me = me
+        self.way: tuple[Any, ...] = ()  # from the first object that is not copied when stored, up to `value`
 
     def item(self, key: Any) -> Place:
-        self._expect_container()
+        if self.way or type(self.value) not in sizes.COPIED:
+            self._expect_container()
+            if isinstance(self.value, defaultdict):  # which changes by being read
+                self.changing()
+            self.way += (self.value,)
         self.crowd *= len(self.value)
         self.value = self.value[key]
         return self
 
     def attribute(self, name: str) -> Place:
-        return self.item(name) if isinstance(self.value, dict) else Place(attribute(self._record(), name))
+        if isinstance(self.value, dict):
+            return self.item(name)
+        self.way += (self.value,)
+        self.root = self.value = attribute(self._record(), name)
+        self.crowd = 1
+        return self
+
+    def changing(self) -> Any:
+        """The value, unless it is another actor's."""
+        if self.way or type(self.value) not in sizes.COPIED:
+            owners.check(self.me, (*self.way, self.value))
+        return self.value
 
     def set_item(self, key: Any, value: Any) -> None:
-        self._expect_container()
+        if self.way or type(self.value) not in sizes.COPIED:
+            self._expect_container()
+            self.changing()
         if isinstance(self.value, dict) and key not in self.value:
             self._make_room((key, value), 1)
         elif sizes.weigh(value) > 1:  # a number in place of another adds nothing
-            self._make_room((value,), 1)
+            self._make_room((value,), 1, grows=False)
         self.value[key] = sizes.copied(value)
 
     def set_attribute(self, name: str, value: Any) -> None:
@@ -163,15 +172,16 @@ class Place:
             self.set_item(name, value)
             return
         record = self._record()
-        if not _is_open(_kind(record), name) or (hasattr(record, name) and callable(getattr(record, name))):
+        owners.check(self.me, (*self.way, record))
+        if not is_open(kind_of(record), name) or callable(old := getattr(record, name, _ABSENT)):
             raise DataError(f"an expression cannot assign {name!r} of {type(record).__name__}; use a Python binding")
-        if not isinstance(record, types.SimpleNamespace) and not hasattr(record, name):
+        if old is _ABSENT and not isinstance(record, types.SimpleNamespace):
             known = [known for known in dir(record) if known[0] != "_"]
             raise DataError(f"{type(record).__name__} has no attribute {name!r}{suggest(name, known)}")
         setattr(record, name, sizes.kept(value))
 
     def call(self, name: str, /, *args: Any) -> Any:
-        holder = self.value
+        holder = self.value if type(self.value) in sizes.COPIED and not self.way else self.changing()
         _check_method(_CHANGERS, holder, name)
         if name in _ADDING:
             self._make_room(args[1:] if name == "insert" else args, 1)
@@ -193,12 +203,19 @@ class Place:
             return first
         return getattr(holder, name)(*args)
 
-    def _make_room(self, items: Any, count: int) -> None:
+    def _make_room(self, items: Any, count: int, *, grows: bool = True) -> None:
         weight = 0
         for item in items:
-            weight += sizes.weigh(item, limits.VALUE_SIZE - weight)
-        if count and weight * (len(self.value) + count) * self.crowd > limits.VALUE_SIZE:
-            sizes.weigh(self.root, limits.VALUE_SIZE - weight)
+            weight += 1 if type(item) is float else sizes.weigh(item, limits.VALUE_SIZE - weight)
+        after, crowd, most = len(self.value) + count, self.crowd, limits.VALUE_SIZE
+        if weight * after * crowd <= most:
+            marked = grows and (after in _MARKS if count == 1 else _passes_mark(after - count, after))
+            if not marked and (weight <= 1 or weight * _SHORT * crowd <= most):  # below the first mark, be stricter
+                return
+            held = sizes.weigh(self.value, most - weight) + weight
+            if self.value is self.root or held * max(crowd, _SHORT * marked) <= most:
+                return
+        sizes.weigh(self.root, limits.VALUE_SIZE - weight)
 
     def _expect_container(self) -> None:
         if not isinstance(self.value, sizes.CONTAINERS):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import inspect
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors.chart.data import Field
-from fsm_actors.chart.language import access, functions, names
+from fsm_actors.chart.language import access, functions, names, owners
 from fsm_actors.chart.language.functions import Builtin
 from fsm_actors.chart.language.source import Source, Writer, spelt
 from fsm_actors.chart.language.syntax import Refused
 from fsm_actors.errors import suggest
+
+_FEW_FIELDS: Final = 16
 
 
 def call(writer: Writer, node: ast.Call) -> Source:
@@ -80,8 +82,15 @@ def _keywords(writer: Writer, node: ast.Call) -> list[str]:
     return [f"{word.arg}={writer.value(word.value).text}" for word in node.keywords]
 
 
-def _payload(writer: Writer, node: ast.Call) -> list[str]:
-    return [f"{word.arg}={writer.sent(writer.value(word.value))}" for word in node.keywords]
+def _payload(writer: Writer, node: ast.Call, *, sends: bool = False) -> list[str]:
+    def fitted(value: ast.expr) -> str:
+        around, writer.sources = writer.sources, []  # the address and the other fields say nothing of this one
+        source = writer.value(value)
+        measured = Source(source.text) if source.kind in ("stepped", "lessened") else source
+        text, writer.sources = writer.sent(source) if sends else writer.kept(measured), around
+        return text
+
+    return [f"{word.arg}={fitted(word.value)}" for word in node.keywords]
 
 
 def _function(writer: Writer, node: ast.Call, word: str, builtin: Builtin) -> Source:
@@ -93,7 +102,8 @@ def _function(writer: Writer, node: ast.Call, word: str, builtin: Builtin) -> So
             kind = "float"
         elif all(argument.numeric for argument in arguments):
             kind = "number"
-    return Source(writer.apply(builtin.function, *(item.text for item in arguments), *_keywords(writer, node)), kind)
+    texts = [writer.source(item.text) if kind == "any" and not item.numeric else item.text for item in arguments]
+    return Source(writer.apply(builtin.function, *texts, *_keywords(writer, node)), kind)
 
 
 def _binding(writer: Writer, node: ast.Call, word: str, function: Any) -> Source:
@@ -133,7 +143,13 @@ def _action(writer: Writer, node: ast.Call, word: str) -> Source:
                 if isinstance(keyword.value, ast.Constant):
                     found.check(keyword.value.value)
     arguments = [writer.value(argument).text for argument in node.args]
-    return Source(f"{writer.local('me')}.{word}({', '.join([*arguments, *_payload(writer, node)])})", builtin.gives)
+    sends = builtin.keywords is None and word != "set"
+    if sends and arguments and not isinstance(node.args[-1], ast.Constant):
+        arguments[-1] = writer.with_sources(owners.sent_event, arguments[-1])
+    keywords = _payload(writer, node, sends=sends)
+    if sends and len(keywords) > _FEW_FIELDS:  # each is small, but together they are not
+        keywords.append(f"**({writer.local('me')}.count_payload({len(keywords)}) or {{}})")
+    return Source(f"{writer.local('me')}.{word}({', '.join([*arguments, *keywords])})", builtin.gives)
 
 
 def _log(writer: Writer, node: ast.Call, level: str) -> Source:
@@ -152,11 +168,11 @@ def _random(writer: Writer, node: ast.Call, word: str) -> Source:
     _check_arguments(node, f"random.{word}", builtin)
     stream = f"{writer.local('me')}.random"
     if word == "shuffle":
-        arguments = [f"{place(writer, node.args[0])}.value"]
+        arguments = [f"{place(writer, node.args[0])}.changing()"]
     else:
         arguments = [writer.value(argument).text for argument in node.args]
     if builtin.function:
-        return Source(writer.apply(builtin.function, stream, *arguments, *_keywords(writer, node)))
+        return Source(writer.apply(builtin.function, stream, *map(writer.source, arguments), *_keywords(writer, node)))
     if word in ("gammavariate", "betavariate"):
         arguments = [writer.apply(functions.shape, argument) for argument in arguments]
     return Source(f"{stream}.{word}({', '.join(arguments)})", builtin.gives)
@@ -171,18 +187,22 @@ def _method(writer: Writer, node: ast.Call, callee: ast.Attribute) -> Source:
         raise Refused(f"an expression cannot call the method {word!r}{advice}")
     if node.keywords:
         raise Refused(f"the method {word!r} takes no keywords in an expression")
-    holder = place(writer, callee.value) if word in access.CHANGING else writer.value(callee.value).text
-    arguments = [repr(word), *(writer.value(argument).text for argument in node.args)]
     if word in access.CHANGING:
-        return Source(f"{holder}.call({', '.join(arguments)})")
-    return Source(writer.apply(access.method, holder, *arguments))
+        holder = place(writer, callee.value)
+        arguments = [writer.inserted(writer.value(argument), callee.value) for argument in node.args]
+        return Source(f"{holder}.call({', '.join([repr(word), *arguments])})")
+    holder = writer.value(callee.value).text
+    if word == "cancel" and not node.args:
+        return Source(writer.with_sources(access.cancel, holder))
+    holder = writer.source(holder)
+    return Source(writer.apply(access.method, holder, repr(word), *(writer.value(given).text for given in node.args)))
 
 
 def place(writer: Writer, node: ast.expr) -> str:
     """Source for the `Place` that `node` names. Only the entity's own data and the blackboard can be changed."""
     found = names.stored(writer, node)
     if (found and isinstance(found.what, Field)) or names.is_of_me(node, "shared"):
-        return writer.apply(access.Place, writer.value(node).text)
+        return writer.apply(access.Place, writer.value(node).text, "me")
     if isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
         return f"{place(writer, node.value)}.item({writer.value(node.slice).text})"
     if isinstance(node, ast.Attribute) and not found and not names.is_name(node.value, "me"):

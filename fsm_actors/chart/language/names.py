@@ -161,4 +161,4 @@ def attribute(writer: Writer, node: ast.Attribute) -> Source:
             if word not in value.__members__:
                 raise Refused(f"{holder.id} has no member {word!r}{suggest(word, value.__members__)}")
             return Source(f"{binding(writer, holder.id, value)}.{word}", "fresh")
-    return Source(writer.apply(access.attribute, writer.value(holder).text, repr(word)))
+    return Source(writer.apply(access.attribute, writer.source(writer.value(holder).text), repr(word)))

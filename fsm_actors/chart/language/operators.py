@@ -52,6 +52,8 @@ def binary(writer: Writer, operator: ast.operator, left: Source, right: Source) 
         raise Refused("`@` is not part of expressions; use a Python binding")
     plain = f"({left.text} {sign} {right.text})"
     kinds = {left.kind, right.kind}
+    if sign == "*" or (sign in "+-|&^" and not (left.numeric or right.numeric)):  # these may give their members
+        writer.sources += (side.text for side in (left, right) if side.kind == "stored")
     number = "float" if "float" in kinds else "number"
     if sign == "/":
         return Source(plain, "float")

@@ -7,6 +7,8 @@ Three rules bound what a chart can hold:
 2. A container is copied when it is stored or sent, so no two places share one and none holds itself.
 3. Whatever goes into a container is weighed first (see `access.Place`).
 
+What is sent is counted as well (see `engine.payloads`).
+
 A set is walked in sorted order, since its own order depends on the hash seed.
 """
 
@@ -27,7 +29,9 @@ ATOMS: Final = frozenset({float, bool, str, type(None)})
 
 CONTAINERS: Final = (list, tuple, set, frozenset, dict, deque)
 TEXT_PER_ITEM: Final = 10
-_SPECIAL_MAPS: Final = frozenset({Counter, OrderedDict, defaultdict})
+SHORT_TEXT: Final = 100  # characters that can be sent without being counted
+SCALARS: Final = NUMBERS | ATOMS
+COPIED: Final = frozenset({list, tuple, set, dict, deque, Counter, OrderedDict, defaultdict})
 _SEQUENCES: Final = (str, bytes, bytearray, list, tuple, deque)
 
 
@@ -97,21 +101,50 @@ def kept(value: Any) -> Any:
     return copied(value)
 
 
-def copied(value: Any) -> Any:
-    """A deep copy of the plain containers in a value that has been weighed. Other objects are shared."""
+def copied(value: Any, objects: list[Any] | None = None) -> Any:
+    """A deep copy of the plain containers in a weighed value. Other objects are shared, and added to `objects`."""
     kind = type(value)
     if kind is list or kind is tuple:
-        return kind([item if type(item) in NUMBERS else copied(item) for item in value])
-    if kind is dict:
-        return {key: copied(item) for key, item in value.items()}
-    if kind in _SPECIAL_MAPS:
-        twin = value.copy()
-        for key, item in value.items():
-            twin[key] = copied(item)
-        return twin
+        return kind([item if type(item) in SCALARS else copied(item, objects) for item in value])
     if kind is deque:
-        return deque(map(copied, value), value.maxlen)
-    return set(value) if kind is set else value
+        return deque([copied(item, objects) for item in value], value.maxlen)
+    if kind not in COPIED:
+        if objects is not None and kind not in SCALARS:
+            objects.append(value)
+        return value
+    if objects is not None and not SCALARS.issuperset(map(type, value)):  # keys and members
+        objects += objects_in(list(value))
+    if kind is set:
+        return set(value)
+    twin = value.copy()
+    for key, item in value.items():
+        if type(item) not in SCALARS:
+            twin[key] = copied(item, objects)
+    return twin
+
+
+def objects_in(value: Any) -> list[Any]:
+    """What `copied` would share."""
+    objects, waiting, seen = [], [value], set()
+    while waiting:
+        if type(value := waiting.pop()) not in COPIED:
+            if type(value) not in SCALARS:
+                objects.append(value)
+        elif id(value) not in seen:
+            seen.add(id(value))
+            for items in (value, value.values()) if isinstance(value, dict) else (value,):
+                if not SCALARS.issuperset(map(type, items)):
+                    waiting += items
+    return objects
+
+
+def event_name(event: Any) -> Any:
+    """An event that an expression has worked out. Matching a name costs its length times its dots."""
+    if isinstance(event, str) and len(event) > limits.EXPRESSION_LENGTH:
+        raise DataError(
+            f"the name of an event has at most {limits.EXPRESSION_LENGTH:,} characters; send text in a field"
+        )
+    return event
 
 
 def multiply(left: Any, right: Any) -> Any:

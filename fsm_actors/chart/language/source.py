@@ -6,10 +6,11 @@ import ast
 import math
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.chart.language import sizes
+from fsm_actors.chart.language import owners, sizes
 from fsm_actors.chart.model import Part
 
 NUMERIC: Final = ("float", "small", "number", "stepped")
+_HARMLESS: Final = ("float", "small", "stepped", "lessened", "text", "none", "fresh")  # stored as they are
 
 
 class Source(NamedTuple):
@@ -54,12 +55,16 @@ class Writer:
         self.states: list[str] = []
         self.temporaries = 0
         self.unused: set[ast.expr] = set()  # the nodes whose value is thrown away
+        self.sources: list[str] = []  # what the statement in hand has looked into so far, for `owners`
+        self.optional: dict[str, None] = {}  # temporaries that may be read on a path that has not set them
 
     def value(self, node: ast.expr) -> Source:
         raise NotImplementedError
 
     def local(self, name: str) -> str:
         self.uses.add(name)
+        if name == "event" and "me.sender" not in self.sources:
+            self.sources.append("me.sender")
         return name
 
     def temporary(self) -> str:
@@ -87,13 +92,30 @@ class Writer:
         held = self.temporary()
         return f"({held} if {self.is_number(f'{held} := {text}')} else {self.apply(function, held)})"
 
+    def source(self, text: str) -> str:
+        """`text` as an argument, for a value that is about to be looked into."""
+        self.sources.append(held := self.temporary())
+        return f"{held} := {text}"
+
+    def with_sources(self, function: Any, value: str, *more: str) -> str:
+        """A call of a function of `owners`. It needs no `me.site`, so this does not count as a use of `me`."""
+        self.optional.update(dict.fromkeys(name for name in self.sources if name.isidentifier()))
+        return self.apply(function, value, "me", *more, *self.sources)
+
     def sent(self, source: Source) -> str:
         """`source`, fit for an event. Even a step is measured, so that what is "given" is always within the limit."""
-        return self.kept(Source(source.text) if source.kind in ("stepped", "lessened") else source)
+        if source.kind in ("float", "small", "none", "fresh") or source.text[0] in "'\"":
+            return source.text
+        held, kind = self.temporary(), self.temporary()
+        plain = f"({kind} := {self.apply(type, f'{held} := {source.text}')}) is {self.helper(float)}"
+        small = f"{kind} is {self.helper(int)} and {-(2**62)} < {held} < {2**62}"
+        short = f"{kind} is {self.helper(str)} and {self.apply(len, held)} < {sizes.SHORT_TEXT}"
+        fixed = f"{kind} is {self.helper(bool)} or {held} is None"
+        return f"({held} if {plain} or {short} or {small} or {fixed} else {self.with_sources(owners.sent, held)})"
 
     def kept(self, source: Source, likely: str = "any") -> str:
         """`source`, fit to be stored. A value of the `likely` kind of field costs no call."""
-        if source.kind in ("float", "small", "stepped", "lessened", "text", "none", "fresh"):
+        if source.kind in _HARMLESS:
             return source.text
         held, text = self.temporary(), source.unchecked or source.text
         if likely == "float":
@@ -102,4 +124,13 @@ class Writer:
             test = f"{self.apply(type, f'{held} := {text}')} is {self.helper(int)} and {-(2**62)} < {held} < {2**62}"
         else:
             test = f"{self.apply(type, f'{held} := {source.text}')} in {self.helper(sizes.ATOMS, 'ATOMS')}"
-        return f"({held} if {test} else {self.apply(sizes.kept, held)})"
+        return f"({held} if {test} else {self.with_sources(owners.stored, held)})"
+
+    def inserted(self, source: Source, place: ast.expr) -> str:
+        """`source`, on its way into the `access.Place` that `place` names, which weighs and copies it."""
+        shared = ast.unparse(place).startswith("me.shared")
+        if source.kind in (*_HARMLESS, "number") or not (self.sources or shared):
+            return source.text
+        held = self.temporary()
+        test = f"{self.apply(type, f'{held} := {source.text}')} in {self.helper(sizes.SCALARS, 'SCALARS')}"
+        return f"({held} if {test} else {self.with_sources(owners.noted, held, str(shared))})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from typing import Final
 
 from fsm_actors.chart.data import RESERVED, Field
@@ -77,12 +78,19 @@ class Translator(Writer):
             key = ":".join(self.value(end).text if end else "" for end in (index.lower, index.upper, index.step))
         else:
             key = self.value(index).text
-        if holder.kind == "stored":
-            return Source(f"{holder.text}[{key}]")
-        return Source(f"({self.temporary()} := {holder.text})[{key}]")  # Python warns of some literals
+        looked = self.source(holder.text)
+        if isinstance(index, ast.Slice) or not _reads_attributes(self, node.value):
+            return Source(f"({looked})[{key}]")
+        held = self.sources[-1]
+        test = f"{self.apply(type, looked)} is {self.helper(defaultdict)}"
+        return Source(f"({self.with_sources(access.Guarded, held)} if {test} else {held})[{key}]")
 
     def block(self, body: list[ast.stmt]) -> list[str]:
-        return [line for statement in body for line in self.statement(statement)] or ["pass"]
+        lines = []
+        for statement in body:
+            self.sources = []
+            lines += self.statement(statement)
+        return lines or ["pass"]
 
     def indented(self, body: list[ast.stmt]) -> list[str]:
         return [f"    {line}" for line in self.block(body)]
@@ -146,18 +154,19 @@ class Translator(Writer):
         match target:
             case ast.Tuple() | ast.List() if target.elts:
                 held = [self.temporary() for _ in target.elts]
+                unpack = f"{', '.join(held)}, = {self.apply(sizes.items_of, self.source(source.text))}"
                 stores = [self.assign(item, Source(name)) for item, name in zip(target.elts, held, strict=True)]
-                unpack = f"{', '.join(held)}, = {self.apply(sizes.items_of, source.text)}"
                 return [unpack, *(line for lines in stores for line in lines)]
             case ast.Attribute() if names.is_of_me(target, "mode"):
                 return [f"{self.local('me')}.mode = {self.kept(source)}"]
             case ast.Attribute() if names.is_name(target.value, "me"):
                 raise Refused(f"`me.{target.attr}` cannot be assigned; of `me`, only `mode` can")
             case ast.Attribute():
-                name = names.check_attribute(target.attr)
-                return [f"{calls.place(self, target.value)}.set_attribute({name!r}, {source.text})"]
+                name, value = names.check_attribute(target.attr), self.inserted(source, target)
+                return [f"{calls.place(self, target.value)}.set_attribute({name!r}, {value})"]
             case ast.Subscript() if not isinstance(target.slice, ast.Slice):
-                return [f"{calls.place(self, target.value)}.set_item({self.value(target.slice).text}, {source.text})"]
+                place, key = calls.place(self, target.value), self.inserted(self.value(target.slice), target)
+                return [f"{place}.set_item({key}, {self.inserted(source, target)})"]
             case ast.Name(id=word) if word not in RESERVED:
                 hint = suggest(word, self.part.schema.fields)
                 advice = hint if "did you mean" in hint else "; declare it in `data`"
@@ -178,10 +187,16 @@ class Translator(Writer):
             way, old = "attribute", self.apply(access.attribute, f"{place}.value", key)
             lines.append(f"{key} = {target.attr!r}")
         else:
-            way, old = "item", f"{place}.value[{key}]"
+            way, old = "item", f"{place}.changing()[{key}]"
             lines.append(f"{key} = {self.value(target.slice).text}")
         new = operators.binary(self, node.op, Source(old), self.value(node.value))
-        return [*lines, f"{place}.set_{way}({key}, {new.text})"]
+        return [*lines, f"{place}.set_{way}({key}, {self.inserted(new, target)})"]
+
+
+def _reads_attributes(writer: Writer, node: ast.expr) -> bool:
+    """Whether `node` may give a container that lies inside an object or an event, and so is no copy."""
+    attributes = (part for part in ast.walk(node) if isinstance(part, ast.Attribute))
+    return any(not names.stored(writer, part) and not names.is_name(part.value, "me") for part in attributes)
 
 
 def _outcomes(node: ast.expr) -> list[ast.expr]:

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from typing import Any, Final
 
 from fsm_actors.chart.formats.scxml import values
-from fsm_actors.chart.language import calls, names
+from fsm_actors.chart.language import calls, names, owners
 from fsm_actors.chart.language.source import Source, literal
 from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.language.syntax import Refused
@@ -49,9 +49,10 @@ class _Dialect(Translator):
             case ast.Attribute(value=ast.Name(id="event"), attr="data"):
                 return Source(self.apply(values.data_of, self.local("event")))
             case ast.Attribute() if not names.is_name(node.value, "event"):
-                return Source(self.apply(values.member, self.value(node.value).text, repr(node.attr)))
+                return Source(self.apply(values.member, self.source(self.value(node.value).text), repr(node.attr)))
             case ast.Subscript():
-                return Source(self.apply(values.member, *self.texts([node.value, node.slice])))
+                holder, index = self.texts([node.value, node.slice])
+                return Source(self.apply(values.member, self.source(holder), index))
             case ast.Call(func=ast.Attribute() as callee) if not ast.unparse(callee).startswith("me."):
                 return self._call(callee, node.args)
         return super().value(node)
@@ -72,10 +73,14 @@ class _Dialect(Translator):
     def _call(self, callee: ast.Attribute, given: list[ast.expr]) -> Source:
         path, arguments = ast.unparse(callee), self.texts(given)
         if (name := path.removeprefix("js.")) != path and name in (*_WITH_ME, *_FUNCTIONS):
+            if name == "send" and len(arguments) > 1:
+                arguments[1] = self.with_sources(owners.sent, arguments[1])
             if name in _WITH_ME:
                 return Source(self.apply(_WITH_ME[name], self.local("me"), *arguments))
             function = self.helper(_FUNCTIONS[name], f"js_{name.replace('.', '_')}")
             return Source(f"{function}({', '.join(arguments)})")
+        if callee.attr in ("push", "update"):
+            arguments = [self.inserted(Source(argument), callee.value) for argument in arguments]
         if callee.attr == "push":
             return Source(self.apply(values.push, calls.place(self, callee.value), *arguments))
         if callee.attr == "update":
@@ -85,7 +90,7 @@ class _Dialect(Translator):
     def assign(self, target: ast.expr, source: Source) -> list[str]:
         if isinstance(target, ast.Attribute | ast.Subscript):
             key = literal(target.attr) if isinstance(target, ast.Attribute) else self.value(target.slice)
-            return [self.apply(values.put, calls.place(self, target.value), key.text, source.text)]
+            return [self.apply(values.put, calls.place(self, target.value), key.text, self.inserted(source, target))]
         return super().assign(target, source)
 
     def statement(self, node: ast.stmt) -> list[str]:

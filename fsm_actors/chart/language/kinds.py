@@ -1,0 +1,68 @@
+"""What an expression may do with a value, told by its class."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from enum import Enum
+from functools import lru_cache, partial
+from numbers import Number
+from typing import Any, Final
+
+from fsm_actors.chart.events import Event
+
+_INTERNALS: Final = (
+    *(type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.CodeType),
+    *(types.FrameType, types.TracebackType, types.GeneratorType, types.CoroutineType, types.AsyncGeneratorType),
+    *(types.CellType, types.MethodWrapperType, types.MethodDescriptorType, types.WrapperDescriptorType),
+    *(types.GenericAlias, partial, property, staticmethod, classmethod, super),
+)
+_OWN_ATTRIBUTES: Final = {
+    "ActorRef": ("name", "data", "alive", "states", "outcome", "reason"),
+    "Scheduled": ("pending",),
+}
+
+kind_of: Callable[[object], Any] = type  # to a type checker, a class is not hashable
+
+
+@lru_cache(maxsize=1024)
+def own_names(kind: Any) -> tuple[str, ...]:
+    """The names of the classes of this package that `kind` is or extends, unless it is a record of plain data."""
+    if issubclass(kind, (Event, BaseException)) or hasattr(kind, "__dataclass_fields__"):
+        return ()
+    return tuple(base.__name__ for base in kind.__mro__ if str(base.__module__).startswith("fsm_actors."))
+
+
+@lru_cache(maxsize=4096)
+def is_open(kind: Any, name: str) -> bool:
+    if issubclass(kind, _INTERNALS):
+        return False
+    if issubclass(kind, (AttributeError, UnicodeError)) and name in ("obj", "object"):  # whatever it failed on
+        return False
+    own = own_names(kind)
+    return not own or any(name in _OWN_ATTRIBUTES.get(base, ()) for base in own)
+
+
+@lru_cache(maxsize=1024)
+def is_internal(kind: Any) -> bool:
+    return issubclass(kind, _INTERNALS)
+
+
+def is_actor(value: object) -> bool:
+    return "ActorRef" in own_names(kind_of(value))
+
+
+def is_own(value: object) -> bool:
+    """Whether it is a handle of this package, behind which lies no data of the one that holds it."""
+    return bool(own_names(kind_of(value)))
+
+
+def can_change(value: object) -> bool:
+    """Whether an expression might change it, or something inside it."""
+    return _can_change(kind_of(value))
+
+
+@lru_cache(maxsize=1024)
+def _can_change(kind: Any) -> bool:
+    fixed = (Number, str, bytes, type(None), Enum, *_INTERNALS)
+    return not issubclass(kind, fixed) and "ActorRef" not in own_names(kind)

@@ -1,0 +1,173 @@
+"""Whose an object is, so that an expression changes no other actor's data.
+
+Plain containers are copied when they are stored or sent. Other objects are not, since their identity may matter, so
+two actors can come to hold one. When an expression stores or sends such an object, `note` records who may have held
+it before. When an expression is about to change it, `check` looks into the data of those actors, earliest first. The
+first that still holds the object owns it: an object that was given away belongs to its receiver, and one that was
+taken from `me.shared` belongs to all.
+
+The record is only a list of where to look, and the verdict comes from the data itself. So it knows an object by its
+`id` and an owner weakly, keeps nothing alive, and does no harm if it is out of date.
+"""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Final, TypeAlias
+
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.language import kinds, sizes
+from fsm_actors.errors import DataError, FsmError
+
+_Holder: TypeAlias = "weakref.ref[Any]"  # of an actor's reference, or of a world for its `shared`
+_LEEWAY: Final = 1024
+_SMALL: Final = 4  # items in a payload that is not worth counting, such as a position
+
+
+class _Record:
+    def __init__(self) -> None:
+        self.holders: dict[int, dict[_Holder, None]] = {}  # by the id of the object, earliest first
+        self.room = _LEEWAY  # the notes that may be made before those that are out of date are weeded out
+
+    def weed(self) -> None:
+        held: dict[_Holder, set[int]] = {}
+        for key, holders in self.holders.copy().items():
+            for holder in list(holders):
+                if holder not in held:
+                    held[holder] = _held_by(holder())
+                if key not in held[holder]:
+                    holders.pop(holder, None)
+            if not holders:
+                self.holders.pop(key, None)
+        self.room = _LEEWAY + len(self.holders) + sum(map(len, held.values())) // 4
+
+
+_record: Final = _Record()
+
+
+def stored(value: Any, me: Any, *sources: Any) -> Any:
+    """`value`, fit for a field of `me`. `sources` are all that the statement has looked into, and the sender."""
+    if type(value) is int and -(2**62) < value < 2**62:
+        return value
+    sizes.weigh(value)
+    objects: list[Any] = []
+    value = sizes.copied(value, objects)
+    if objects:
+        note(objects, me, sources)
+    return value
+
+
+def sent(value: Any, me: Any, *sources: Any) -> Any:
+    """`value`, fit for an event that `me` sends."""
+    if (weight := sizes.weigh(value)) > _SMALL:
+        me.count_payload(weight)
+    objects: list[Any] = []
+    value = sizes.copied(value, objects)
+    if objects:
+        note(objects, me, sources, leaving=True)
+    return value
+
+
+def sent_event(event: Any, me: Any, *sources: Any) -> Any:
+    """The event that `me` sends, if it is not spelt out: a name, or an object that is passed on as it is."""
+    if isinstance(sizes.event_name(event), str):
+        if len(event) >= sizes.SHORT_TEXT:
+            me.count_payload(sizes.weigh(event))
+    else:
+        note(sizes.objects_in(vars(event) if isinstance(event, Event) else event), me, sources, leaving=True)
+    return event
+
+
+def noted(value: Any, me: Any, leaving: bool, *sources: Any) -> Any:
+    """`value` as it is, on its way into a container or a record."""
+    if objects := sizes.objects_in(value):
+        note(objects, me, sources, leaving=leaving)
+    return value
+
+
+def note(objects: list[Any], me: Any, sources: Iterable[Any], *, leaving: bool = False) -> None:
+    """Records that the objects came from `sources`, and that they are `leaving` the data of `me`."""
+    if not (objects := [thing for thing in objects if kinds.can_change(thing)]):
+        return
+    if _record.room < 0:
+        _record.weed()
+    own, world = _own(me)
+    others = [source for source in sources if kinds.is_actor(source) and source is not own]
+    earlier = [holder for source in sources for holder in list(_record.holders.get(id(source), ()))]
+    earlier += map(weakref.ref, others)
+    if world is not None and any(source is world.shared for source in sources):
+        earlier.append(weakref.ref(world))
+    mine = None if own is None else weakref.ref(own)
+    held: set[int] | None = None
+    for thing in objects:
+        found = earlier or (_actor_with(thing, me, world) if id(thing) not in _record.holders else [])
+        if not found and not (leaving and mine):
+            continue
+        holders = _record.holders.setdefault(id(thing), {})
+        if others and mine in holders:  # what it gave away earlier is no longer its own
+            held = _held_by(own) if held is None else held
+            if id(thing) not in held:
+                del holders[mine]
+        holders.update(dict.fromkeys([*found, mine] if leaving and mine else found))
+        _record.room -= 1
+
+
+def check(me: Any, way: Iterable[Any]) -> None:
+    """Raises `DataError` if one of the objects on the `way` to a change is another actor's."""
+    for thing in way:
+        if not (holders := _record.holders.get(id(thing))):
+            continue
+        own = _own(me)[0]
+        for holder in list(holders):
+            owner = holder()
+            if owner is not None and (owner is own or (len(holders) == 1 and not kinds.is_actor(owner))):
+                break
+            if (held := _held_by(owner)).isdisjoint(map(id, way)):
+                if not held or held.isdisjoint(_reach(thing)):  # else it wraps something that is not the changer's
+                    holders.pop(holder, None)
+            elif not kinds.is_actor(owner):
+                break
+            else:
+                raise DataError(
+                    f"an expression cannot change another actor, and this {type(thing).__name__} is in the data of "
+                    f"{owner.name!r}; send it an event, or copy the values that are needed into fields"  # type: ignore[union-attr]
+                )
+
+
+def _own(me: Any) -> tuple[Any, Any]:
+    """The reference and the world of `me`. A machine that runs alone has neither."""
+    try:
+        return me.ref, me.world
+    except FsmError:
+        return None, None
+
+
+def _actor_with(thing: Any, me: Any, world: Any) -> list[_Holder]:
+    """The actor whose whole data the host has sent. The class tells when that is worth a search of the world."""
+    if world is None or not (type(thing).__name__ == "Data" or type(thing) is type(me.root)):
+        return []
+    return [weakref.ref(actor) for actor in world.actors if actor.data is thing]
+
+
+def _held_by(owner: Any) -> set[int]:
+    """The ids of all that an actor or a world's blackboard holds. One that has ended has given up all but its data."""
+    if owner is not None:
+        with suppress(FsmError):  # an actor on another shard, with which nothing is shared
+            if not kinds.is_actor(owner):
+                return _reach(owner.shared)
+            return _reach(owner.data) if owner.alive else {id(owner.data)}
+    return set()
+
+
+def _reach(root: Any) -> set[int]:
+    """The ids of `root` and of all that can change inside it, short of other actors and of code."""
+    found: set[int] = set()
+    level = [root]
+    while level:
+        new = {id(thing): thing for thing in level if id(thing) not in found and kinds.can_change(thing)}
+        found.update(new)
+        level = gc.get_referents(*(thing for thing in new.values() if not kinds.is_own(thing)))
+    return found
