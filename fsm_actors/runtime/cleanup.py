@@ -100,8 +100,8 @@ class Cleanup:
         if job is not kernel.jobs.latest and not kernel.calls.is_calling():
             self.warned = True
             self._warn(
-                "cleans up in several tasks, and one of them awaited outside work while virtual time went on, "
-                "so this run may not repeat; do that work with me.call"
+                "cleans up in a task of its own for which virtual time did not wait, so this run may not repeat; "
+                "keep such tasks in a task group, and do their outside work with me.call"
             )
 
     async def sleep_after_close(self, seconds: float) -> bool:

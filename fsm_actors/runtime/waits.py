@@ -150,7 +150,7 @@ class ActorWait(Waiter):
             self.kernel.jobs.dependences.refuse_cycle(job.actor, target, holds_actor=True)
 
     async def wait(self) -> Any:
-        if (job := self.job) is None:
+        if (job := self.job or self.kernel.jobs.current()) is None:  # a detached task or a call is a link too
             return await super().wait()
         self.kernel.jobs.dependences.add(job, self)
         try:

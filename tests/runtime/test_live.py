@@ -1,7 +1,10 @@
 """A world on the wall clock, which is mostly trio's mock of one."""
 
 import asyncio
+import math
+import selectors
 import time
+from itertools import pairwise
 
 import anyio
 import pytest
@@ -144,6 +147,38 @@ async def test_misuse_is_explained():
     with pytest.raises(UsageError, match="only once"):
         async with world:
             pass
+
+
+class CoarseLoop(asyncio.SelectorEventLoop):
+    """Stands in for asyncio on Windows before Python 3.13, whose clock and waits go in steps. It takes no time."""
+
+    STEP = 1 / 64
+
+    def __init__(self):
+        selector = selectors.DefaultSelector()
+        selector.select = self.wait
+        super().__init__(selector)
+        self.steps, self._clock_resolution = 0, self.STEP
+
+    def wait(self, timeout):
+        self.steps += math.ceil((timeout or 0) / self.STEP)
+        return []
+
+    def time(self):
+        return self.steps * self.STEP
+
+
+@pytest.mark.parametrize(("rate", "gaps"), [(30, {2, 3}), (60, {1, 2})])
+def test_ticks_do_not_come_in_pairs_on_a_coarse_clock(rate, gaps):
+    async def main():
+        async with World(rate=rate) as world:
+            world.after_tick(lambda world: steps.append(loop.steps))
+            await world.run(5)
+
+    steps, loop = [], CoarseLoop()
+    loop.run_until_complete(main())
+    loop.close()
+    assert ({later - earlier for earlier, later in pairwise(steps)}, steps[-1]) == (gaps, 5 * 64)
 
 
 @pytest.mark.parametrize("turns", range(4))

@@ -1,0 +1,119 @@
+"""Replays of runs in which cancelled coroutines clean up."""
+
+import asyncio
+
+import anyio
+import pytest
+
+from fsm_actors import Chart, FsmWarning, World
+from fsm_actors.store import Replay, record, resume
+
+pytestmark = pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
+
+
+def session(clean_up):
+    """It counts its ticks by mail, so that a clean-up in the wrong place shows in its data."""
+    chart = Chart("session", data={"ticks": 0, "log": []})
+    chart.on_update(lambda me: me.send(me.ref, "tick"))
+    chart.on("tick", do="ticks += 1")
+
+    async def work(me):
+        try:
+            await me.sleep("1h")
+        finally:
+            await clean_up(me)
+
+    chart.state("online").on("quit", to=chart.state("offline")).task(work)
+    chart.handle("work")(work)
+    return chart
+
+
+async def by_the_world(me):
+    await me.sleep(0.01)
+    me.data.log.append([await me.call(len, "abc"), me.data.ticks])
+
+
+async def outside(me):
+    await anyio.sleep(0.012)
+
+
+async def without_end(me):
+    try:
+        await me.sleep("1h")
+    finally:
+        me.data.log.append(me.data.ticks)
+
+
+async def calling_without_end(me):
+    try:
+        await me.call(anyio.sleep_forever)
+    finally:
+        me.data.log.append(me.data.ticks)
+
+
+async def run(path, chart, headless, handler=False, until=None, **options):
+    async with World(rate=200, headless=headless, **options) as world:
+        ref, other = world.spawn(chart), world.spawn(chart)
+        with record(world, path, check_every=1):
+            if handler:
+                ref.send_nowait("work")
+            await world.run(ticks=2)
+            ref.stop() if handler else ref.send_nowait("quit")
+            if until:
+                await world.run(until=lambda _: ref.data.log)
+            for _ in range(6):
+                other.send_nowait("tick")
+                await world.run(ticks=1)
+            return world.digest(), list(ref.data.log)
+
+
+def replayed(path, chart):
+    with Replay(path, [chart]) as replay:
+        return replay.seek(from_start=True).digest()
+
+
+@pytest.mark.parametrize("headless", [False, True])
+@pytest.mark.parametrize("handler", [False, True])
+@pytest.mark.parametrize("clean_up", [by_the_world, outside])
+def test_a_clean_up_replays(tmp_path, clean_up, handler, headless):
+    chart, logs = session(clean_up), clean_up is by_the_world
+    digest, log = asyncio.run(run(tmp_path / "run.db", chart, headless, handler, until=logs))
+    assert (replayed(tmp_path / "run.db", chart), bool(log)) == (digest, logs)
+
+
+@pytest.mark.parametrize("headless", [False, True])
+@pytest.mark.parametrize("clean_up", [without_end, calling_without_end])
+@pytest.mark.filterwarnings("ignore:.*cancelled again")
+def test_a_clean_up_is_cut_short_where_it_was_in_the_recording(tmp_path, clean_up, headless):
+    chart = session(clean_up)
+    with pytest.warns(FsmWarning, match="cancelled again"):
+        digest, _ = asyncio.run(run(tmp_path / "run.db", chart, headless, until=True, stall_after=0.02))
+    assert replayed(tmp_path / "run.db", chart) == digest
+
+
+@pytest.mark.parametrize("headless", [False, True])
+def test_a_recording_in_which_the_clean_up_was_cancelled_too_replays_that_way(tmp_path, headless):
+    chart = session(by_the_world)
+    digest, log = anyio.run(run, tmp_path / "run.db", chart, headless, backend="trio")
+    assert (replayed(tmp_path / "run.db", chart), log) == (digest, [])
+
+
+@pytest.mark.parametrize("headless", [False, True])
+@pytest.mark.filterwarnings("ignore:.*clean-up")
+def test_a_resume_goes_on_with_a_clean_up(tmp_path, headless):
+    async def slowly(me):
+        await me.sleep(0.1)
+        me.data.log.append(me.data.ticks)
+
+    async def go_on():
+        async with World(rate=200, headless=headless) as world:
+            ref, _ = world.spawn(chart), world.spawn(chart)
+            async with resume(world, tmp_path / "run.db"):
+                await world.run(ticks=40, until=lambda _: ref.data.log)
+                await world.run(ticks=1)
+                return world.digest(), list(ref.data.log)
+
+    chart = session(slowly)
+    assert asyncio.run(run(tmp_path / "run.db", chart, headless))[1] == []
+    digest, log = asyncio.run(go_on())
+    assert (replayed(tmp_path / "run.db", chart), len(log)) == (digest, 1)
