@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.engine.clock import NEVER, SECOND, flicks
 from fsm_actors.engine.records import Letter
-from fsm_actors.errors import MailboxFull
+from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.control import event_in
-from fsm_actors.runtime.jobs import Closed
 from fsm_actors.runtime.waits import Waiter
 
 if TYPE_CHECKING:
@@ -108,8 +107,9 @@ class Agenda:
             waiter.resolve()
         try:
             await waiter.wait()
-        except Closed:
-            cleanup = waiter.job.cleanup if waiter.job else None
+        except UsageError:
+            job = self.kernel.jobs.current() if self.kernel.closed else None
+            cleanup = job.cleanup if job else None
             if not (cleanup and await cleanup.sleep_after_close((appointment.due - self.kernel.clock.now) / SECOND)):
                 raise
         finally:

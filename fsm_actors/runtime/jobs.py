@@ -77,6 +77,10 @@ class Job:
         self.forked |= not getattr(self.coroutine, "cr_running", True)
         ring(self.actor.kernel.jobs.bell)
 
+    def is_restless(self) -> bool:
+        """Whether it may go on though it waits: another of its tasks may run, or a cancellation may end the wait."""
+        return self.forked or self.cleanup is not None
+
     @property
     def outlived(self) -> bool:
         """Whether its actor has been restarted. Its cleaning up must then leave the new start alone."""
@@ -240,7 +244,7 @@ class Jobs:
     def may_go_on(self) -> bool:
         """Whether the job that ran last may have tasks of its own with more to do before they wait on the world."""
         job = self.latest
-        return job is not None and self.waking is None and not job.done and (job.forked or not job.waits)
+        return job is not None and self.waking is None and not job.done and (job.is_restless() or not job.waits)
 
     def runs(self, job: Job) -> None:
         if self.waking is job:
