@@ -57,6 +57,15 @@ class Cleanup:
                 self.delivered = True
                 self.task.cancel()
 
+    def to_throw(self, error: BaseException) -> BaseException:
+        """A plain CancelledError in place of anyio's, which a scope in the coroutine could take for its own."""
+        from asyncio import CancelledError
+
+        if self.delivered and not self.thrown and type(error) is CancelledError:
+            self.thrown = True
+            return CancelledError()
+        return error
+
     def limit_in_real_time(self) -> None:
         if self.timer is None and not self.job.done and self.kernel.stall_after < inf:
             self.timer = self.task.get_loop().call_later(self.kernel.stall_after, self.expire_as_input)
@@ -121,8 +130,6 @@ class Cleanup:
 @coroutine
 def cancellable_once(job: Job, work: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
     """Awaits `work`, and lets the job's `Cleanup` act at each of its awaits."""
-    from asyncio import CancelledError
-
     error: BaseException | None = None
     while True:
         try:
@@ -136,7 +143,4 @@ def cancellable_once(job: Job, work: Coroutine[Any, Any, Any]) -> Generator[Any,
         try:
             yield awaited
         except BaseException as raised:
-            error = raised
-            if (cleanup := job.cleanup) and cleanup.delivered and not cleanup.thrown and type(error) is CancelledError:
-                # Behind the shield, an anyio scope in the coroutine would take anyio's own exception for its own.
-                cleanup.thrown, error = True, CancelledError()
+            error = raised if job.cleanup is None else job.cleanup.to_throw(raised)
