@@ -12,6 +12,7 @@ from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Final, Protocol
 
 from fsm_actors.errors import Deadlock
+from fsm_actors.runtime.asks import Ask
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.actor import Actor
@@ -124,9 +125,10 @@ def find_cycle(kernel: Kernel, waits: Collection[Dependence]) -> list[tuple[Job,
     graph: TopologicalSorter[Any] = TopologicalSorter()
     owners = {wait: job for job in kernel.jobs.known.values() for wait in job.asking if wait in waits}
     for wait, job in owners.items():
-        graph.add(wait, job)
         for other in _could_end(job, wait):
-            graph.add(other, wait)
+            if other.asking:  # which keeps the graph small, however many wait for a coroutine that is merely slow
+                graph.add(wait, job)
+                graph.add(other, wait)
     try:
         graph.prepare()
     except CycleError as error:
@@ -138,8 +140,6 @@ def find_cycle(kernel: Kernel, waits: Collection[Dependence]) -> list[tuple[Job,
 
 def _could_end(job: Job, wait: Dependence) -> list[Job]:
     """The coroutines that a wait hangs on: its target's async handler, or else the tasks that move the target on."""
-    from fsm_actors.runtime.asks import Ask
-
     ties = wait.target.ties
     if ties.handler is not None:
         return [ties.handler]

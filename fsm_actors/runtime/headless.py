@@ -218,7 +218,7 @@ class Headless(Driver):
 
         kernel, job = self.kernel, self.kernel.jobs.latest
         while job is not None and not job.done and not kernel.closed:
-            if job.is_restless():
+            if job.restless:
                 await give_way()
             if job.waits or job.done:
                 break

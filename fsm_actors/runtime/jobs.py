@@ -67,19 +67,15 @@ class Job:
         self.done = False
         self.parked: dict[Waiter, None] = {}
         self.waits = 0  # how many of its tasks wait on the world
-        self.forked = False  # whether it has started tasks of its own that do
+        self.restless = False  # whether it may go on even so, as it has tasks of its own or has been cancelled
 
     def __str__(self) -> str:
         return f"{self.action.label!r} of the actor {self.actor.name!r}"
 
     def begin_wait(self) -> None:
         self.waits += 1
-        self.forked |= not getattr(self.coroutine, "cr_running", True)
+        self.restless |= not getattr(self.coroutine, "cr_running", True)
         ring(self.actor.kernel.jobs.bell)
-
-    def is_restless(self) -> bool:
-        """Whether it may go on though it waits: another of its tasks may run, or a cancellation may end the wait."""
-        return self.forked or self.cleanup is not None
 
     @property
     def outlived(self) -> bool:
@@ -163,14 +159,18 @@ class Jobs:
         kernel, scope = self.kernel, job.scope
         if scope is None or scope.cancel_called:
             return
-        if job.on_asyncio is None or (kernel.replaying and job.number not in self.recorded_cleanups):
+        if kernel.replaying and job.number not in self.recorded_cleanups:  # as in the first release's recordings
             scope.cancel()
             return
         in_rounds = not (job.detached or kernel.closed)
         limit = kernel.stall_after if in_rounds and kernel.headless and kernel.stall_after < inf else None
-        limit = self.recorded_cleanups.pop(job.number, limit)
+        limit = self.recorded_cleanups.pop(job.number, limit if job.on_asyncio else 0.0)
         if kernel.journal is not None and in_rounds:
             kernel.journal.note("cleans", job.number, limit)
+        job.restless = True
+        if job.on_asyncio is None or limit == 0:
+            scope.cancel()
+            return
         job.cleanup = Cleanup(job, *job.on_asyncio)
         job.cleanup.begin(scope, limit)
         if limit is None and not kernel.replaying:
@@ -244,7 +244,7 @@ class Jobs:
     def may_go_on(self) -> bool:
         """Whether the job that ran last may have tasks of its own with more to do before they wait on the world."""
         job = self.latest
-        return job is not None and self.waking is None and not job.done and (job.is_restless() or not job.waits)
+        return job is not None and self.waking is None and not job.done and (job.restless or not job.waits)
 
     def runs(self, job: Job) -> None:
         if self.waking is job:

@@ -39,10 +39,10 @@ class Threads:
 
     async def run(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         work, loop = partial(_outcome, function, args, kwargs), asyncio_loop()
-        if loop is None:
-            value, error = await run_sync(work, abandon_on_cancel=True, limiter=self.limiter)
-        else:
-            async with self.limiter:
+        async with self.limiter:
+            if loop is None:  # not under our limiter, which trio would hold until an abandoned thread has ended
+                value, error = await run_sync(work, abandon_on_cancel=True, limiter=CapacityLimiter(1))
+            else:
                 worker = self.idle.pop() if self.idle else _Worker(self, loop)
                 value, error = await worker.run(work)
         if error is not None:

@@ -38,10 +38,10 @@ async def test_calls_run_side_by_side_and_leave_the_hosts_threads_alone(either):
 async def test_calls_past_the_limit_wait_but_not_for_one_that_was_abandoned(monkeypatch):
     def hang():
         anyio.from_thread.run_sync(hanging.set)
-        release.wait(30)
+        waited.append(release.wait(30))
 
     monkeypatch.setattr(threads, "CALL_THREADS", 1)
-    hanging, release = anyio.Event(), threading.Event()
+    hanging, release, waited = anyio.Event(), threading.Event(), []
     async with World(rate=1000) as world:
         first = world.spawn(tasked(lambda me: me.call(hang)))
         await hanging.wait()
@@ -50,8 +50,8 @@ async def test_calls_past_the_limit_wait_but_not_for_one_that_was_abandoned(monk
         assert second.is_in("working")
         first.send_nowait("leave")
         await second.wait_for("done")
+        assert waited == []
         release.set()
-    assert second.data.result is False
 
 
 async def test_a_function_has_its_callers_context_and_hears_of_its_cancellation():

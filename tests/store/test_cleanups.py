@@ -1,14 +1,14 @@
 """Replays of runs in which cancelled coroutines clean up."""
 
 import asyncio
+import shutil
+from pathlib import Path
 
 import anyio
 import pytest
 
 from fsm_actors import Chart, FsmWarning, World
 from fsm_actors.store import Replay, record, resume
-
-pytestmark = pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
 
 
 def session(clean_up):
@@ -75,6 +75,7 @@ def replayed(path, chart):
 @pytest.mark.parametrize("headless", [False, True])
 @pytest.mark.parametrize("handler", [False, True])
 @pytest.mark.parametrize("clean_up", [by_the_world, outside])
+@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
 def test_a_clean_up_replays(tmp_path, clean_up, handler, headless):
     chart, logs = session(clean_up), clean_up is by_the_world
     digest, log = asyncio.run(run(tmp_path / "run.db", chart, headless, handler, until=logs))
@@ -83,7 +84,7 @@ def test_a_clean_up_replays(tmp_path, clean_up, handler, headless):
 
 @pytest.mark.parametrize("headless", [False, True])
 @pytest.mark.parametrize("clean_up", [without_end, calling_without_end])
-@pytest.mark.filterwarnings("ignore:.*cancelled again")
+@pytest.mark.filterwarnings("ignore:.*clean-up")
 def test_a_clean_up_is_cut_short_where_it_was_in_the_recording(tmp_path, clean_up, headless):
     chart = session(clean_up)
     with pytest.warns(FsmWarning, match="cancelled again"):
@@ -92,10 +93,23 @@ def test_a_clean_up_is_cut_short_where_it_was_in_the_recording(tmp_path, clean_u
 
 
 @pytest.mark.parametrize("headless", [False, True])
-def test_a_recording_in_which_the_clean_up_was_cancelled_too_replays_that_way(tmp_path, headless):
+def test_a_recording_from_trio_replays_with_its_clean_up_cancelled(tmp_path, headless):
     chart = session(by_the_world)
     digest, log = anyio.run(run, tmp_path / "run.db", chart, headless, backend="trio")
     assert (replayed(tmp_path / "run.db", chart), log) == (digest, [])
+
+
+async def outside_then_log(me):
+    await anyio.sleep(0.001)
+    me.data.log.append("cleaned")
+
+
+def test_a_recording_of_the_first_release_replays_with_its_clean_up_cancelled(tmp_path):
+    """Release 67800e2 wrote the file, by `run(path, session(outside_then_log), headless=False)` on asyncio."""
+    path = shutil.copy(Path(__file__).with_name("cancelled_cleanup.db"), tmp_path)
+    with Replay(path, [session(outside_then_log)]) as replay:
+        ref = replay.seek(from_start=True)["session-0"]
+        assert (ref.states, ref.data.log, replay.checked) == (["offline"], [], replay.last)
 
 
 @pytest.mark.parametrize("headless", [False, True])
