@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import chain
 from types import CodeType, FunctionType, MethodType, NoneType
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from fsm_actors.chart.builder import Chart, State
 from fsm_actors.chart.data import Schema
@@ -32,7 +32,7 @@ from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.encoding import write_job
 from fsm_actors.runtime.restoring import arrive, mail_of, put_on_schedule, rename_requests
 from fsm_actors.runtime.snapshot import refuse_mid_step
-from fsm_actors.runtime.waits import StateWait, StateWaits
+from fsm_actors.runtime.waits import StateWait
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.kernel import Kernel
@@ -145,7 +145,7 @@ def _swap(actor: Actor, image: Image, origin: Any, sets: list[tuple[Any, int, Le
 def _carry_waits(actor: Actor, fitter: Fitter) -> None:
     """A `wait_for` follows its state. It fails if that is gone, since it would never end."""
     root, ties = fitter.model.root, actor.ties
-    groups = [group for waits in ties.lookouts or () for group in cast("StateWaits", waits).by_path.values()]
+    groups = ties.lookouts.by_path.values() if ties.lookouts else ()
     begun = sorted(chain(*groups), key=lambda wait: wait.number)
     in_mail = [letter[1] for _, _, letter in mail_of(actor) if letter[0] is Control.LOOK]
     if begun:  # they are kept by path, so each begins again under its new one
