@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import inspect
 from typing import Any, Final
 
 from fsm_actors.chart.data import Field
+from fsm_actors.chart.hints import signature_of
 from fsm_actors.chart.language import access, functions, names, owners
 from fsm_actors.chart.language.functions import Builtin
 from fsm_actors.chart.language.source import Source, Writer, spelt
@@ -110,7 +110,7 @@ def _binding(writer: Writer, node: ast.Call, word: str, function: Any) -> Source
     if not callable(function):
         raise Refused(f"{word!r} is bound to a value, not a function; use it without brackets")
     try:
-        inspect.signature(function).bind(*node.args, **{str(word.arg): None for word in node.keywords})
+        signature_of(function, follow_wrapped=False).bind(*node.args, **{str(word.arg): None for word in node.keywords})
     except ValueError:
         pass  # some functions that are written in C do not tell
     except TypeError as error:
@@ -120,8 +120,12 @@ def _binding(writer: Writer, node: ast.Call, word: str, function: Any) -> Source
     def argument(given: ast.expr) -> str:
         return writer.local("me") if names.is_name(given, "me") else writer.value(given).text
 
+    writer.handed.update(node.args, (word.value for word in node.keywords))
     arguments = [*map(argument, node.args), *(f"{word.arg}={argument(word.value)}" for word in node.keywords)]
-    return Source(f"{names.binding(writer, word, function)}({', '.join(arguments)})", "fresh")
+    text = f"{names.binding(writer, word, function)}({', '.join(arguments)})"
+    if node not in writer.handed:
+        text = names.checked_call(writer, word, text, "ignored" if node in writer.unused else "kept")
+    return Source(text, "fresh")
 
 
 def _action(writer: Writer, node: ast.Call, word: str) -> Source:

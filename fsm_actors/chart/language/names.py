@@ -7,18 +7,18 @@ A name is looked up among `me`, `event` and `dt`, then the fields, the bindings 
 from __future__ import annotations
 
 import ast
-import inspect
 import re
 from enum import Enum
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from fsm_actors.chart.callbacks import arity_of, is_async
+from fsm_actors.chart.callbacks import arity_of, is_async, open_parameters
 from fsm_actors.chart.data import RESERVED, Field, Schema
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.chart.language import access, functions
 from fsm_actors.chart.language.source import Source, Writer, literal
 from fsm_actors.chart.language.syntax import Refused
+from fsm_actors.chart.returns import PLAIN, Use, checked_result, needs_check
 from fsm_actors.errors import suggest
 
 _FRAME_ATTRIBUTES = re.compile(
@@ -129,12 +129,20 @@ def _bound(writer: Writer, word: str) -> Source:
     if not callable(value) or isinstance(value, type):
         return Source(key, {float: "float", int: "small", bool: "small"}.get(type(value), "any"))
     count = arity_of(value, "guard", word)
-    try:
-        timed = list(inspect.signature(value).parameters)[1:2] == ["dt"]
-    except (TypeError, ValueError):
-        timed = False
+    timed = [parameter.name for parameter in open_parameters(value, 2)][1:2] == ["dt"]
     arguments = ("me", "dt") if timed else ("me", "event")[:count]
-    return Source(f"{key}({', '.join(map(writer.local, arguments))})", "fresh")
+    text = f"{key}({', '.join(map(writer.local, arguments))})"
+    return Source(checked_call(writer, word, text, "kept"), "fresh")
+
+
+def checked_call(writer: Writer, word: str, call: str, use: Use) -> str:
+    """The `call` of a bound function, with an error if it returns work that would never run."""
+    if not needs_check(writer.part.spec.bindings[word]):
+        return call
+    held, plain = writer.temporary(), writer.helper(PLAIN, "PLAIN")
+    # The temporary lets go of the result, because the check asks whether anything else holds it.
+    check = writer.apply(checked_result, f"({held}, {held} := None)[0]", repr(f"the function {word!r}"), repr(use))
+    return f"({held} if {writer.apply(type, f'{held} := {call}')} in {plain} else {check})"
 
 
 def attribute(writer: Writer, node: ast.Attribute) -> Source:

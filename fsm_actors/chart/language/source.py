@@ -57,6 +57,7 @@ class Writer:
         self.unused: set[ast.expr] = set()  # the nodes whose value is thrown away
         self.sources: list[str] = []  # what the statement in hand has looked into so far, for `owners`
         self.optional: dict[str, None] = {}  # temporaries that may be read on a path that has not set them
+        self.handed: set[ast.expr] = set()  # the arguments of bound functions, which may start a coroutine
 
     def value(self, node: ast.expr) -> Source:
         raise NotImplementedError

@@ -17,7 +17,7 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.chart.events import Event
+from fsm_actors.chart.events import Event, event_of
 from fsm_actors.chart.language import access, names, owners, sizes
 from fsm_actors.chart.language.syntax import Refused
 from fsm_actors.errors import DataError
@@ -190,7 +190,7 @@ def send(me: Any, name: Any, data: Any = None, delay: Any = 0, target: Any = "",
     if not isinstance(name, str) or not name:
         raise DataError(f"<send> needs the name of an event, not {text(name)!r:.80}")
     plain = isinstance(data, dict) and data.keys() != {"data"} and all(isinstance(field, str) for field in data)
-    event = Event(owners.sent_event(name, me), **(data if plain else {} if data is None else {"data": data}))
+    event = event_of(owners.sent_event(name, me), dict(data if plain else {} if data is None else {"data": data}))
     wait, target = seconds(delay), text(target or "")
     key = None if key is None else owners.sent(text(key), me)
     if target in ("", f"#_scxml_{me.name}"):
