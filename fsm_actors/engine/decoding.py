@@ -203,6 +203,10 @@ class Decoder:
         keyed = ((self.value(key, None, depth), item) for key, item in saved)
         return {key: self.value(item, self._free(old.get(key)) if old else None, depth) for key, item in keyed}
 
+    def made(self, place: int) -> Any:
+        """The value at this place in `objects`, or None if nothing that has been read holds it."""
+        return self._made.get(place)
+
     def _same(self, place: int, into: Any, depth: int) -> Any:
         if place not in self._made:
             self._made[place] = _PENDING

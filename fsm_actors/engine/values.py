@@ -126,6 +126,10 @@ class Encoder:
             alive.clear()
         return document
 
+    def object_places(self) -> dict[int, int]:
+        """The place in `objects` of each value that is there, by its id."""
+        return {key: place for key, place in self._repeated.items() if place is not None}
+
     def value(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
         if kind is float:

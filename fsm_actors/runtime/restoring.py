@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.chart.language import owners
 from fsm_actors.chart.model import Model
 from fsm_actors.engine import settle, timers
 from fsm_actors.engine.carry import RELOAD, Image
@@ -207,6 +208,10 @@ class _Restorer:
             actor.settings = read_settings(entry["settings"]) if "settings" in entry else DEFAULTS
             if "parent" in entry and (parent := decoder.address(entry["parent"])).order < actor.order:
                 actor.ties.parent = parent
+        for place, names in saved.get("owners", ()):
+            holders = [kernel.world if name is None else kernel.actors[name].ref for name in names]
+            if (thing := decoder.made(integer(place, 0))) is not None:
+                owners.restore_claim(thing, holders)
         kernel.post.turn += sorted(kernel.post.current, key=BY_ORDER, reverse=True)
         self._start_tasks()
         for actor, entry, fitter in zip(kernel.actors.values(), entries, fitters, strict=True):

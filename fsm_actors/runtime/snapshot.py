@@ -12,6 +12,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Final
 from weakref import WeakSet
 
+from fsm_actors.chart.language import owners
 from fsm_actors.engine.snapshot import outline
 from fsm_actors.engine.values import Encoder, Unsavable, canonical, whole
 from fsm_actors.errors import UsageError, warn
@@ -116,7 +117,17 @@ def write_world(kernel: Kernel, encoder: WorldEncoder, keep: Iterable[Actor]) ->
         "numbers": dict(kernel.life.numbers),
         "stats": {name: getattr(kernel.tally, name) for name in COUNTS},
         **content,
+        **_owners(kernel, encoder),
     }
+
+
+def _owners(kernel: Kernel, encoder: WorldEncoder) -> dict[str, Any]:
+    """Whose the objects are that expressions have passed between actors. None stands for the blackboard."""
+    places, found = encoder.object_places(), []
+    for key, holders in owners.claims(places):
+        names = [None if holder is kernel.world else getattr(holder, "name", "") for holder in holders]
+        found.append([places[key], [name for name in names if name is None or name in kernel.actors]])
+    return {"owners": sorted(found)} if found else {}
 
 
 def appendix(encoder: WorldEncoder) -> dict[str, Any]:

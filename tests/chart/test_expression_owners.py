@@ -200,6 +200,22 @@ def test_objects_of_the_host_and_of_the_blackboard_are_everyones(world):
     assert (sprite.x, boss.x) == (3, 2)
 
 
+def test_a_restored_world_knows_whose_an_object_is(world):
+    owning = Chart("owner", data={"pos": None})
+    owning.on("0", do="pos.x = 7")
+    owning.register(Point)
+    taking = chart("tmp = other.data.pos", "tmp.x = 0")
+    owner = world.spawn(owning, "owner", {"pos": Point()})
+    run(world, world.spawn(taking, "taker", {"other": owner}), 0)
+    saved = world.snapshot()
+    twin = World.restore(saved, [owning, taking])
+    assert twin.snapshot() == saved
+    run(twin, twin["owner"], 0)
+    assert twin["taker"].data.tmp.x == 7
+    with pytest.raises(DataError, match="'owner'"):
+        run(twin, twin["taker"], 1)
+
+
 def test_the_record_stays_small_and_keeps_nothing_alive():
     world = World(headless=True)
     giving = Chart("giver")

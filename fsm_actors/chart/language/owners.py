@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import gc
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, Final, TypeAlias
 
@@ -135,6 +135,21 @@ def check(me: Any, way: Iterable[Any]) -> None:
                     f"an expression cannot change another actor, and this {type(thing).__name__} is in the data of "
                     f"{owner.name!r}; send it an event, or copy the values that are needed into fields"  # type: ignore[union-attr]
                 )
+
+
+def claims(keys: Iterable[int]) -> Iterator[tuple[int, list[Any]]]:
+    """For a snapshot: of the objects with these ids, those that are on record, each with all who still hold it."""
+    held: dict[_Holder, set[int]] = {}
+    for key in keys:
+        holders = list(_record.holders.get(key, ()))
+        held.update({holder: _held_by(holder()) for holder in holders if holder not in held})
+        if found := [holder() for holder in holders if key in held[holder]]:
+            yield key, found
+
+
+def restore_claim(thing: Any, holders: Iterable[Any]) -> None:
+    _record.holders[id(thing)] = dict.fromkeys(map(weakref.ref, holders))
+    _record.room -= 1
 
 
 def _own(me: Any) -> tuple[Any, Any]:
