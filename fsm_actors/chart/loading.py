@@ -22,10 +22,8 @@ from fsm_actors.chart.builder import Chart, chart_of, spec_of
 from fsm_actors.chart.formats.charts import ChartReader
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, read_bytes
 from fsm_actors.chart.formats.items import too_much
-from fsm_actors.chart.spec import ChartSpec
+from fsm_actors.chart.spec import SCXML_SUFFIXES, ChartSpec
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
-
-_XML = (".scxml", ".xml")
 
 
 def load(path: str | os.PathLike[str], bindings: Any = None, *, allow_outside: bool = False) -> Chart[Any]:
@@ -138,11 +136,11 @@ class _Loader:
             return spec
         shown, path, before = os.path.join(self.folder, key), PurePosixPath(key), self.size
         self.sources[key] = content = self.fetch(key)
-        if (suffix := path.suffix.lower()) not in (*SUFFIXES, *_XML):
+        if (suffix := path.suffix.lower()) not in (*SUFFIXES, *SCXML_SUFFIXES):
             hint = suggest(suffix, (*SUFFIXES, ".scxml"))
             raise ChartError(f"the ending {suffix!r} is not that of a chart file{hint}", Where(shown))
         self.reading.append(key)
-        if suffix in _XML:
+        if suffix in SCXML_SUFFIXES:
             from fsm_actors.chart.formats.scxml import read_scxml
 
             self.count(len(content) // 10, Where(shown))

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.references import Finder, descend
-from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
+from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec, is_scxml
 from fsm_actors.errors import UnknownName, Where
 
 if TYPE_CHECKING:
@@ -166,8 +166,7 @@ class Action(Shared):
 
     @property
     def is_imported(self) -> bool:
-        """Whether an importer wrote it, in a dialect of its own."""
-        return hasattr(self.label, "translator")
+        return is_scxml(self.where)
 
 
 class Rule(Shared):

@@ -16,7 +16,13 @@ if TYPE_CHECKING:
     from fsm_actors.chart.builder import Chart
     from fsm_actors.chart.model import Model
 
+SCXML_SUFFIXES: Final = (".scxml", ".xml")
 HOOKS: Final = ("setup", "enter", "exit", "update", "pause", "paused", "resume")
+
+
+def is_scxml(where: Where | None) -> bool:
+    """Whether a piece of a chart comes from SCXML. Each piece tells for itself, as Python may add to a loaded chart."""
+    return where is not None and where.file.lower().endswith(SCXML_SUFFIXES)
 
 
 class Code(NamedTuple):
@@ -122,7 +128,6 @@ class ChartSpec:
     # For snapshots: event classes (None), and registered ones, with their `save` and `load` if they have any.
     classes: dict[type, tuple[Callable[[Any], Any], ...] | None] = field(default_factory=dict)
     size: int = 1
-    logs_errors: bool = False  # SCXML: an error that is still queued when the machine finishes is logged, not raised
     frozen: bool = False
     model: Model | None = None  # the last result of `build`, until the spec changes
     finder: Finder[StateSpec] = field(init=False)

@@ -15,7 +15,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
-from fsm_actors.chart.spec import RuleSpec
+from fsm_actors.chart.spec import RuleSpec, is_scxml
 from fsm_actors.engine import logs
 from fsm_actors.engine.choose import choose
 from fsm_actors.engine.deferred import Backlog, backlog_of
@@ -272,7 +272,7 @@ def _rest(me: Entity, work: Work, event: Any) -> None:
             if isinstance(item, Move | Done):
                 continue
             letter = item.letter if isinstance(item, Result) else item
-            if me.finished and letter[0] == ERROR and me.program.model.spec.logs_errors:
+            if me.finished and letter[0] == ERROR and is_scxml(me.program.model.spec.root.where):
                 logs.report("warning", str(getattr(letter[1], "error", ERROR)), actor=me.name)
             elif not _escapes(me, letter) and me.finished:
                 me.unhandled(letter)

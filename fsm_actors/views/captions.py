@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from fsm_actors.chart.events import ERROR
 from fsm_actors.chart.model import Action, Rule, Timer
+from fsm_actors.chart.spec import is_scxml
 from fsm_actors.views.reading import source_of
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -27,13 +28,9 @@ def statements(actions: Iterable[Action]) -> str:
     return "; ".join(filter(None, map(code, actions)))
 
 
-def is_imported(rule: Rule) -> bool:
-    return bool(rule.where and rule.where.file.lower().endswith((".scxml", ".xml")))
-
-
 def is_written(rule: Rule) -> bool:
     """SCXML's own descriptors all end in `*`; the importer adds exact rules for errors as a fallback."""
-    return rule.pattern != ERROR or not is_imported(rule)
+    return rule.pattern != ERROR or not is_scxml(rule.where)
 
 
 def seconds(length: float) -> str:
@@ -53,7 +50,7 @@ def trigger(rule: Rule) -> str:
     if rule.trigger in ("after", "every"):
         text = timer(next(which for which in rule.node.timers if rule in which.rules))
     elif rule.trigger == "on":
-        text = rule.pattern.removesuffix(".*") if is_imported(rule) else rule.pattern
+        text = rule.pattern.removesuffix(".*") if is_scxml(rule.where) else rule.pattern
     else:
         text = rule.trigger.replace(".", " ")
     if rule.events:

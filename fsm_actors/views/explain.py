@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from fsm_actors.chart.events import BUBBLE, make_event
 from fsm_actors.chart.model import Node, Rule
+from fsm_actors.chart.spec import is_scxml
 from fsm_actors.engine.choose import choose, gathered
 from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.observers import Step
@@ -126,7 +127,7 @@ def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
             holder = event if owner == "event" else getattr(data, owner) if owner in schema.parts else None
             if hasattr(holder, node.attr):
                 values[f"{owner}.{node.attr}"] = getattr(holder, node.attr)
-    if captions.is_imported(rule):
+    if is_scxml(rule.where):
         values |= {f"_event.data.{name}": getattr(event, name, None) for name in fields_read(rule.guard, tree)}
     return [f"{name} = {shorten(repr(value), 40)}" for name, value in values.items()]
 

@@ -42,7 +42,7 @@ class _Importer:
     def __init__(self, top: Element, reader: Reader, bindings: dict[str, Any]) -> None:
         self.top, self.reader = top, reader
         name = top.get("name") or PurePath(top.where.file).stem
-        self.spec = ChartSpec(StateSpec(name, None, top.where), bindings=bindings, logs_errors=True)
+        self.spec = ChartSpec(StateSpec(name, None, top.where), bindings=bindings)
         self.elements = {self.spec.root: top}
         self.states: dict[str, StateSpec] = {}
         self.fields: dict[str, str] = {}
