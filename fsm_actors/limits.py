@@ -38,6 +38,9 @@ EXPRESSION_TERMS: Final = 2_000
 VALUE_SIZE: Final = 100_000
 """Items, at any depth, in a value that an expression makes. Ten characters of text count as one item."""
 
+DATA_SIZE: Final = 10_000_000
+"""Items in all the fields and modes of one machine, and in all that one expression makes on its way."""
+
 MAIL_SIZE: Final = 10_000_000
 """Items, counted as for `VALUE_SIZE`, in all the events that wait in one world or in one lone machine."""
 

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from fsm_actors import limits
+from fsm_actors.chart.language.source import FEW, TALLY
 from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.language.syntax import Filler, Refused, parse
 from fsm_actors.chart.model import Part
@@ -45,10 +46,11 @@ def check_expression(code: Code, part: Part, *, value: bool) -> Expression:
     try:
         tree = filler.fill(parse(text, value=value))
         python = "\n".join(writer.block(tree.body)) if isinstance(tree, ast.Module) else writer.whole(tree)
-        if writer.optional and isinstance(tree, ast.Module):
-            python = f"{' = '.join(writer.optional)} = None\n{python}"
-        elif writer.optional:
-            python = f"({''.join(f'{name} := None, ' for name in writer.optional)}{python})[-1]"
+        first = dict.fromkeys(writer.optional, "None") | ({TALLY: "[0]"} if writer.made > FEW else {})
+        if isinstance(tree, ast.Module):
+            python = "".join(f"{name} = {start}\n" for name, start in first.items()) + python
+        elif first:
+            python = f"({''.join(f'{name} := {start}, ' for name, start in first.items())}{python})[-1]"
         if filler.deepest > limits.NESTING // 4:
             _check_depth(python)
     except (Refused, DataError) as refusal:

@@ -245,6 +245,10 @@ class Entity(_Hot):
         """Mail that will never be offered: there was no room to defer it (`error`), or the machine ended."""
         self.unhandled(letter)
 
+    def check_room(self, size: int) -> None:
+        """An expression is about to store so many items. Raises `DataError` if the data holds too much."""
+        payloads.check_room(self, size)
+
     def count_payload(self, size: int) -> None:
         """An expression is about to send so many items. Raises `MailboxFull` if too much is waiting."""
         payloads.count_payload(self, size)

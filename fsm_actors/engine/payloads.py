@@ -1,4 +1,4 @@
-"""The bound on what waiting events hold. Their number has bounds of its own, but each may be large.
+"""The bounds on what large values add up to, in a machine's data and in the events that wait.
 
 Weighing every event on its way in and out of each queue would slow all mail. So expressions report only the large
 payloads that they make, and each time those add up to a part of the limit, all that still waits is weighed.
@@ -7,13 +7,14 @@ payloads that they make, and each time those add up to a part of the limit, all 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.language.sizes import total_weight
 from fsm_actors.engine.clock import Clock
 from fsm_actors.engine.records import Done, Move, Result
-from fsm_actors.errors import MailboxFull
+from fsm_actors.errors import DataError, MailboxFull
 
 if TYPE_CHECKING:
     from fsm_actors.engine.entity import Entity
@@ -26,6 +27,24 @@ def count_payload(me: Entity, size: int) -> None:
     if error := overflow(me.clock, size, queued_events(me)):
         me.stir().abort(error)
         raise error
+
+
+def check_room(me: Entity, size: int) -> None:
+    """Raises `DataError` if a value of this size is too much beside the machine's other data.
+
+    No field counts for more than `VALUE_SIZE`, so what Python has put there is not held against expressions, and a
+    chart with few fields is never weighed.
+    """
+    parts, stays = me.program.model.parts, me.stays or {}
+    if size * (len(stays) + sum(len(part.schema.fields) for part in parts)) <= limits.DATA_SIZE:
+        return
+    values: list[Any] = [stay.mode for stay in stays.values()]
+    for part in parts:
+        data = reduce(getattr, part.names, me.root)
+        values += (getattr(data, name, None) for name in part.schema.fields)
+    distinct, most = {id(value): value for value in values}.values(), limits.VALUE_SIZE
+    if size + sum(min(total_weight([value], most), most) for value in distinct) > limits.DATA_SIZE:
+        raise DataError(f"an expression cannot fill a machine's data past {limits.DATA_SIZE:,} items; keep less in it")
 
 
 def overflow(clock: Clock, size: int, waiting: Iterable[Any]) -> MailboxFull | None:

@@ -108,6 +108,28 @@ def test_ever_smaller_steps_do_not_carry_a_field_far_past_the_limit(do, most, mo
     assert sizes.weigh([running.data.items, running.data.m], 10**9) < most * 5000
 
 
+@pytest.mark.parametrize(
+    "do", ["f{} = s * 25000", "f{} = f'{{s * 25000}}'", "f{} = [0] * 5000", "f{}.extend([0] * 5000)"]
+)
+def test_many_large_fields_meet_a_limit(do, monkeypatch):
+    monkeypatch.setattr(limits, "DATA_SIZE", 100_000)
+    data = {"s": "ab", **{f"f{i}": [] for i in range(40)}}
+    running = Machine(Chart.from_dict({"data": data, "on": {f"e{i}": {"do": do.format(i)} for i in range(40)}}))
+    for i in range(19):
+        running.send(f"e{i}")
+    with pytest.raises(DataError, match="data past 100,000 items"):
+        for i in range(19, 22):
+            running.send(f"e{i}")
+
+
+@pytest.mark.parametrize("part", ["s * 5000", "items * 1000", "str(s * 5000)"])
+def test_so_do_the_many_large_parts_of_one_expression(part, monkeypatch):
+    monkeypatch.setattr(limits, "DATA_SIZE", 100_000)
+    machine(f"n = len([{', '.join([part] * 40)}])").send("go")
+    with pytest.raises(DataError, match="100,000 items in all"):
+        machine(f"n = len([{', '.join([part] * 200)}])").send("go")
+
+
 LARGE = ("'x' * 9999", "[0] * 1000", "{'k': [s * 5000]}")
 SENDS = (
     *("send_after(1e9, me.ref, 'x', v={})", "send('paused', 'x', v={})", "publish('news', v={})"),

@@ -213,9 +213,12 @@ class Place:
             if not marked and (weight <= 1 or weight * _SHORT * crowd <= most):  # below the first mark, be stricter
                 return
             held = sizes.weigh(self.value, most - weight) + weight
-            if self.value is self.root or held * max(crowd, _SHORT * marked) <= most:
-                return
-        sizes.weigh(self.root, limits.VALUE_SIZE - weight)
+            if self.value is not self.root and held * max(crowd, _SHORT * marked) > most:
+                held = sizes.weigh(self.root, most - weight) + weight
+        else:
+            held = sizes.weigh(self.root, most - weight) + weight
+        if held > sizes.LARGE:
+            self.me.check_room(held)
 
     def _expect_container(self) -> None:
         if not isinstance(self.value, sizes.CONTAINERS):

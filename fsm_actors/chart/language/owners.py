@@ -52,7 +52,8 @@ def stored(value: Any, me: Any, *sources: Any) -> Any:
     """`value`, fit for a field of `me`. `sources` are all that the statement has looked into, and the sender."""
     if type(value) is int and -(2**62) < value < 2**62:
         return value
-    sizes.weigh(value)
+    if (weight := sizes.weigh(value)) > sizes.LARGE:
+        me.check_room(weight)
     objects: list[Any] = []
     value = sizes.copied(value, objects)
     if objects:

@@ -29,6 +29,7 @@ ATOMS: Final = frozenset({float, bool, str, type(None)})
 
 CONTAINERS: Final = (list, tuple, set, frozenset, dict, deque)
 TEXT_PER_ITEM: Final = 10
+LARGE: Final = 1000  # items that can be stored without a look at the rest of the data
 SHORT_TEXT: Final = 100  # characters that can be sent without being counted
 SCALARS: Final = NUMBERS | ATOMS
 COPIED: Final = frozenset({list, tuple, set, dict, deque, Counter, OrderedDict, defaultdict})
@@ -136,6 +137,15 @@ def objects_in(value: Any) -> list[Any]:
                 if not SCALARS.issuperset(map(type, items)):
                     waiting += items
     return objects
+
+
+def tallied(value: Any, tally: list[int]) -> Any:
+    """One of the many values that a long expression makes, all of which may be alive at once."""
+    if isinstance(value, (*CONTAINERS, str)):
+        tally[0] += min(len(value) // (TEXT_PER_ITEM if isinstance(value, str) else 1), limits.VALUE_SIZE)
+        if tally[0] > limits.DATA_SIZE:
+            raise DataError(f"an expression cannot make more than {limits.DATA_SIZE:,} items in all; make fewer")
+    return value
 
 
 def event_name(event: Any) -> Any:

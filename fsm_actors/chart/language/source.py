@@ -10,6 +10,8 @@ from fsm_actors.chart.language import owners, sizes
 from fsm_actors.chart.model import Part
 
 NUMERIC: Final = ("float", "small", "number", "stepped")
+FEW: Final = 24
+TALLY: Final = "_t0"
 _HARMLESS: Final = ("float", "small", "stepped", "lessened", "text", "none", "fresh")  # stored as they are
 
 
@@ -54,6 +56,7 @@ class Writer:
         self.uses: set[str] = set()
         self.states: list[str] = []
         self.temporaries = 0
+        self.made = 0  # operations so far that may make a large value
         self.unused: set[ast.expr] = set()  # the nodes whose value is thrown away
         self.sources: list[str] = []  # what the statement in hand has looked into so far, for `owners`
         self.optional: dict[str, None] = {}  # temporaries that may be read on a path that has not set them
@@ -93,6 +96,13 @@ class Writer:
         held = self.temporary()
         return f"({held} if {self.is_number(f'{held} := {text}')} else {self.apply(function, held)})"
 
+    def tallied(self, source: Source) -> Source:
+        """The result of an operation. Past the first few of an expression, their sizes are added up as it runs."""
+        if source.kind not in ("any", "text") or source.text.count("(") > 100:  # Python nests only so many brackets
+            return source
+        self.made += 1
+        return Source(self.apply(sizes.tallied, source.text, TALLY), source.kind) if self.made > FEW else source
+
     def source(self, text: str) -> str:
         """`text` as an argument, for a value that is about to be looked into."""
         self.sources.append(held := self.temporary())
@@ -116,7 +126,7 @@ class Writer:
 
     def kept(self, source: Source, likely: str = "any") -> str:
         """`source`, fit to be stored. A value of the `likely` kind of field costs no call."""
-        if source.kind in _HARMLESS:
+        if source.kind in _HARMLESS and (source.kind != "text" or source.text[0] in "'\""):
             return source.text
         held, text = self.temporary(), source.unchecked or source.text
         if likely == "float":
@@ -125,6 +135,9 @@ class Writer:
             test = f"{self.apply(type, f'{held} := {text}')} is {self.helper(int)} and {-(2**62)} < {held} < {2**62}"
         else:
             test = f"{self.apply(type, f'{held} := {source.text}')} in {self.helper(sizes.ATOMS, 'ATOMS')}"
+            if source.kind in ("text", "any"):  # a text may be new
+                short = f"{self.apply(len, held)} < {sizes.LARGE * sizes.TEXT_PER_ITEM}"
+                test += f" and ({self.apply(type, held)} is not {self.helper(str)} or {short})"
         return f"({held} if {test} else {self.with_sources(owners.stored, held)})"
 
     def inserted(self, source: Source, place: ast.expr) -> str:

@@ -46,15 +46,15 @@ class Translator(Writer):
             case ast.Attribute():
                 return names.attribute(self, node)
             case ast.Call():
-                return calls.call(self, node)
+                return self.tallied(calls.call(self, node))
             case ast.BinOp():
-                return operators.binary(self, node.op, self.value(node.left), self.value(node.right))
+                return self.tallied(operators.binary(self, node.op, self.value(node.left), self.value(node.right)))
             case ast.UnaryOp():
                 return operators.unary(self, node)
             case ast.Compare():
                 return operators.comparison(self, node)
             case ast.JoinedStr():
-                return operators.f_string(self, node)
+                return self.tallied(operators.f_string(self, node))
             case ast.BoolOp():
                 parts = [self.value(part) for part in node.values]
                 word = " and " if isinstance(node.op, ast.And) else " or "
@@ -63,7 +63,8 @@ class Translator(Writer):
                 test, parts = self.condition(node.test), [self.value(node.body), self.value(node.orelse)]
                 return Source(f"({parts[0].text} if {test} else {parts[1].text})", _common_kind(parts))
             case ast.Subscript():
-                return self._subscript(node)
+                part = self._subscript(node)
+                return self.tallied(part) if isinstance(node.slice, ast.Slice) else part
             case ast.List() | ast.Tuple() | ast.Set():
                 brackets = {ast.List: "[]", ast.Tuple: "()", ast.Set: "{}"}[type(node)]
                 return Source(brackets[0] + "".join(f"{self.value(item).text}, " for item in node.elts) + brackets[1])
