@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.references import Finder, descend
-from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec, is_scxml
+from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
 from fsm_actors.errors import UnknownName, Where
 
 if TYPE_CHECKING:
@@ -163,10 +163,6 @@ class Action(Shared):
         self.expression: Expression | None = None
         self.mode: str | None = None
         self.meta = node.meta
-
-    @property
-    def is_imported(self) -> bool:
-        return is_scxml(self.where)
 
 
 class Rule(Shared):
