@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from math import inf
 from time import perf_counter
 from typing import Any, Final, Self
@@ -20,19 +21,20 @@ from fsm_actors.chart.builder import Chart, model_of
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.fitting import Changes
-from fsm_actors.engine.values import Unsavable, whole
+from fsm_actors.engine.values import whole
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.runtime import snapshot
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
-from fsm_actors.runtime.encoding import WorldEncoder, write_settings
+from fsm_actors.runtime.encoding import WorldEncoder
 from fsm_actors.runtime.jobs import Job
 from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.runtime.options import positive, settings_from
+from fsm_actors.runtime.options import positive
 from fsm_actors.runtime.restoring import loaded_alike
 from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.store.coroutines import RememberedCalls, Steps, obstacle, running_detached
 from fsm_actors.store.file import Commit, File, StrPath, write_sources
+from fsm_actors.store.inputs import InputWriter
 
 HASH_LENGTH: Final = 8
 _CHECK_SHARE: Final = 0.02
@@ -162,7 +164,7 @@ class Journal:
         self.shelf: list[Any] = []  # the charts by number, as the file has them
         self.shelved = 0
         self.about: dict[str, Any] = {}
-        self.encoder = WorldEncoder(kernel)
+        self.inputs = InputWriter(kernel, self._number)
 
     def create(self, path: StrPath, force: bool, about: Mapping[str, Any]) -> None:
         kernel = self.kernel
@@ -229,8 +231,12 @@ class Journal:
         try:
             saved = None
             if cut_short or not isinstance(error, Exception | None):
+                at_rest = not cut_short and self._is_as_the_tick_left_it()
                 del self.entries[self.complete[0] :]
                 self.tick = self.complete[1]
+                if at_rest:
+                    with suppress(SnapshotError):
+                        self._check()
             elif not (kernel.closed or kernel.inside):
                 saved = self._last_words(error)
             if failed := _is_an_actors(kernel.failure or error):
@@ -242,6 +248,11 @@ class Journal:
                 kernel.raise_failure()  # the warning, if it counts as an error
         finally:
             self._detach()
+
+    def _is_as_the_tick_left_it(self) -> bool:
+        kernel = self.kernel
+        moved = len(self.entries) > self.complete[0] or kernel.post.beats != self.beats
+        return not (moved or kernel.closed or kernel.inside or kernel.schedule.open or kernel.failure)
 
     def _last_words(self, error: BaseException | None) -> Any:
         kernel = self.kernel
@@ -301,53 +312,8 @@ class Journal:
     def _input(self, kind: str, details: tuple[Any, ...]) -> None:
         if kind == "reload":
             self._reload(*details)
-            return
-        if kind == "letter" and not details[0].alive and details[1][0] is not Control.TASK_ENDED:
-            return  # a dead letter changes nothing
-        if self.encoder.gone or self.encoder.places:
-            self.encoder = WorldEncoder(self.kernel, self.encoder.models)
-        try:
-            try:
-                content = self._encode(kind, details)
-            except Unsavable:  # the chart that knows the type may have come since the encoder was made
-                self.encoder = WorldEncoder(self.kernel)
-                content = self._encode(kind, details)
-        except Unsavable as error:
-            what = {"result": "the result of me.call", "letter": "a message from outside"}.get(kind, f"a {kind}")
-            raise error.of(what) from error.__cause__
-        if self.encoder.gone:
-            content |= snapshot.appendix(self.encoder)
-        while self.encoder.swarm_charts:
-            self._number(model_of(self.encoder.swarm_charts.pop()))
-        self._add(kind, content)
-
-    def _encode(self, kind: str, details: tuple[Any, ...]) -> dict[str, Any]:
-        encoder = self.encoder
-        if kind == "letter":
-            return {"to": encoder.address(details[0]), **encoder.mail(details[0], [details[1]])[0]}
-        if kind == "publish":
-            return encoder.letter((details[0], details[1], details[2], None))
-        if kind == "result":
-            number, value, error, label = details
-            calls = self.kernel.calls
-            signature = calls.signatures.get(number) if isinstance(calls, RememberedCalls) else None
-            outcome = {"value": encoder.value(value), "error": encoder.value(error)}
-            return {"call": number, "label": label, "arguments": signature, **outcome}
-        chart, name, data, options, parent = details
-        model = model_of(chart)
-        encoder = self.encoder = WorldEncoder(self.kernel, dict.fromkeys([*encoder.models, model]))
-        if isinstance(data, model.schema.cls) and not model.schema.parts:
-            encoder.check_data(data, model.schema, name or model.name)
-        if encoder.loss is not None:
-            raise encoder.loss
-        return {
-            "chart": self._number(model),
-            "name": name,
-            "data": None if data is None else encoder.given(data, model),
-            "options": write_settings(settings_from(options)) if options else {},
-            "update": encoder.strategy(options.get("update")),
-            "parent": parent and encoder.address(parent),
-        }
+        elif kind != "letter" or details[0].alive or details[1][0] is Control.TASK_ENDED:  # a dead letter is no input
+            self._add(kind, self.inputs.write(kind, details))
 
     def _reload(self, chart: Chart[Any], changes: Changes) -> None:
         """One made by a hook before a tick is put ahead of that tick, since a replay may not have the hook."""

@@ -95,6 +95,16 @@ def test_with_sparse_checks_the_stretch_is_named(path):
         replay.seek()
 
 
+def test_a_run_that_is_interrupted_between_ticks_ends_with_a_check(path):
+    world = World(rate=10, headless=True)
+    world.spawn(counter())
+    with pytest.raises(KeyboardInterrupt), record(world, path, check_every=1000):
+        world.step(50)
+        raise KeyboardInterrupt
+    with Replay(path, [counter(2)]) as replay, pytest.raises(Diverged):
+        replay.seek()
+
+
 def test_what_tick_hooks_keep_outside_the_world_costs_only_a_longer_seek(path):
     chart = Chart("clock", data={"n": 0})
 
