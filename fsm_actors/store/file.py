@@ -89,9 +89,11 @@ class File:
 
     def _connect(self, options: str) -> sqlite3.Connection:
         address = f"{self._address}?{options}"
-        return sqlite3.connect(
+        db = sqlite3.connect(
             address, timeout=_LOCK_WAIT / 1000, uri=True, isolation_level=None, check_same_thread=False
         )
+        db.execute("PRAGMA trusted_schema = OFF")
+        return db
 
     def _has(self, companion: str) -> bool:
         return os.path.exists(self._path + companion)
@@ -157,7 +159,6 @@ class File:
 
     def _check(self) -> None:
         with self._reading():
-            self.db.execute("PRAGMA trusted_schema = OFF")
             if self._application() != APPLICATION:
                 raise _no_recording(self.name, "is not a recording")
             [(version,)] = self.db.execute("PRAGMA user_version")
@@ -189,7 +190,6 @@ class File:
         # It is marked as having a log, as a copy of a running recording is, and its folder cannot be written.
         self.db.close()
         self.db = self._connect("immutable=1")
-        self.db.execute("PRAGMA trusted_schema = OFF")
         return self.db.execute("PRAGMA application_id").fetchall()[0][0]
 
     def _has_logged_pages(self) -> bool:
@@ -223,9 +223,13 @@ class File:
                 if not error.sqlite_errorname.startswith("SQLITE_IOERR_SHM"):
                     raise
                 # The file system cannot map the log's index. Under an exclusive lock SQLite needs none to end the log.
+                self.db.close()
+                self.db = self._connect("mode=rw")
                 self.db.executescript(
                     "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = DELETE; PRAGMA locking_mode = NORMAL"
                 )
+                with suppress(OSError):
+                    os.remove(self._path + "-shm")
             self.db.executescript(
                 f"PRAGMA busy_timeout = {_LOCK_WAIT}; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 1;"
                 "PRAGMA journal_size_limit = 4000000; SELECT count(*) FROM about"

@@ -105,23 +105,22 @@ class RevisingPlayer(Player):
         while self.ahead and self.ahead[0].part < self.part:
             del self.ahead[0]
             self.adrift, self.difference = False, None
-        if self.ahead and entry is not None:
+        if self.ahead and type(entry) is list and entry[:1] in (["tick"], ["close"]) and entry[2:] not in ([], [1]):
             with checking(self.file.what):
                 self._add_due_tick(entry)
-        return self.entries[0] if self.entries else None
+            return self.entries[0]
+        return entry
 
     def _add_due_tick(self, entry: Any) -> None:
         """The recorded run jumped over the ticks in which nothing was due. Under other code something may be."""
-        if entry[0] == "tick" and entry[2] > 1 and not (entry[1] or self.kernel.schedule.open):
-            ticks = self.kernel.schedule.next_tick() - self.tick
-            if 0 < ticks < entry[2]:
-                self.entries[0] = ["tick", 0, entry[2] - ticks]
-                self.entries.extendleft((["close", 0, "added"], ["tick", 0, ticks]))
-        elif entry[0] == "tick" and entry[2] > 1 and entry[1]:  # its mail may arm a timer, so that goes first
+        if entry[0] == "close":  # of a tick that was added
+            self.adrift |= not self.kernel.driver.is_quiet()
+        elif entry[1]:  # the mail before it may arm a timer, so that goes first
             self.entries[0] = ["tick", 0, entry[2]]
             self.entries.appendleft(["jump", entry[1], 0])
-        elif entry[2:] == ["added"] and not self.kernel.driver.is_quiet():
-            self.adrift = True
+        elif not self.kernel.schedule.open and 0 < (ticks := self.kernel.schedule.next_tick() - self.tick) < entry[2]:
+            self.entries[0] = ["tick", 0, entry[2] - ticks]
+            self.entries.extendleft((["close", 0, "added"], ["tick", 0, ticks]))
 
     def _deliver(self, beats: int) -> bool:
         kernel, post, entry = self.kernel, self.kernel.post, self.entries[0]
@@ -202,7 +201,10 @@ class RevisingPlayer(Player):
         if letter[0] not in (Control.ACT, Control.TASK_ENDED):
             return actor.alive
         job = self.kernel.jobs.known.get(letter[1][0])
-        return not self.adrift if job is None else job.actor is actor and (job.detached or job.cleanup is not None)
+        if job is None:
+            return not self.adrift
+        # By name, since the log has a copy of an actor that has stopped.
+        return job.actor.name == actor.name and (job.detached or job.cleanup is not None)
 
     def _read_result(self, content: Any) -> Callable[[], object]:
         """Adrift, a result is only for a call by the same actor of the same function with the same arguments.

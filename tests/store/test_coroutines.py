@@ -137,6 +137,19 @@ async def test_a_detached_task_costs_no_seek_point_and_a_resume_starts_it_once(p
 
 
 @pytest.mark.asyncio
+async def test_the_end_of_a_stopped_actors_task_is_no_difference_to_a_resume(path):
+    chart = connection([], detached=False)
+    async with World(rate=10, headless=True) as world:
+        ref, recorder = world.spawn(chart), record(world, path, commit_every=0, check_every=1000)
+        await world.run(ticks=2)
+        ref.stop()
+        await world.run(ticks=2)
+        recorder.journal.close(None, cut_short=True)
+    async with World(rate=10, headless=True) as world, resume(world, path, [chart]):
+        assert (world.tick, list(world.actors)) == (4, [])
+
+
+@pytest.mark.asyncio
 async def test_an_attached_task_that_holds_up_snapshots_until_the_end_is_named(path):
     async with World(rate=10, headless=True) as world:
         world.spawn(connection([], detached=False))

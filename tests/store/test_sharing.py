@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import pytest
@@ -134,6 +135,23 @@ def test_a_replay_of_a_replaced_file_never_reads_the_new_one(path):
         with record(counting(), path, force=True), pytest.raises(SnapshotError, match="has been replaced"):
             replay.seek()
         assert replay.seek()["counter"].data.n == 5
+
+
+def test_a_file_system_without_shared_memory_still_takes_a_recording(path, monkeypatch):
+    class Unmappable(sqlite3.Connection):
+        def executescript(self, script):
+            super().executescript(script)
+            if "journal_mode = WAL" in script:
+                error = sqlite3.OperationalError("disk I/O error")
+                error.sqlite_errorname = "SQLITE_IOERR_SHMMAP"
+                raise error
+
+    monkeypatch.setattr(sqlite3, "connect", partial(sqlite3.connect, factory=Unmappable))
+    for begin in (record, resume):
+        with begin(world := counting(), path, commit_every=0):
+            world.step(3)
+            assert count_in(path) == world.tick
+            assert sorted(os.listdir(path.parent)) == ["run.db", "run.db-lock"]
 
 
 def test_the_address_of_a_windows_share_has_no_host():
