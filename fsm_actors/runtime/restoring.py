@@ -165,6 +165,9 @@ def put_on_schedule(actor: Actor) -> None:
     """As `Schedule.rearm`, but it earns the actor no turn that it would not have had."""
     if actor.ties.blocked:
         actor.alarm = -1
+        pace = actor.ties.pace
+        if actor.ties.blocked == Blocked.PAUSED and pace is not None and pace.due == actor.clock.tick + 1:
+            pace.overdue = actor.clock  # the next tick may be one that a recording has jumped over
     else:
         actor.kernel.schedule.alarms.set_for_timers(actor)
         if actor.inputs is not None and actor.inputs.sent:

@@ -1,0 +1,66 @@
+"""Small worlds that once differed from one way of running to another."""
+
+import signal
+
+import pytest
+
+from fsm_actors import Chart, Every, World
+from fsm_actors.store import Replay, record, resume
+from tests.worlds.ways import copy_as_a_kill_would_leave
+
+
+def test_a_turn_that_a_paused_actor_is_owed_outlasts_a_snapshot_and_a_jump(tmp_path):
+    walker = Chart.from_dict({"chart": "walker", "data": {"x": 0.0}, "states": {"walking": {"update": "x += dt"}}})
+    world = World(rate=1, headless=True)
+    ref = world.spawn(walker, "walker", update=Every(2))
+    ref.pause()
+    world.step(5)
+    with record(world, tmp_path / "run.db"):
+        world.step(5)
+        ref.resume()
+        world.step(5)
+    with Replay(tmp_path / "run.db", [walker]) as replay:
+        assert replay.seek(from_start=True).digest() == world.digest()
+
+
+@pytest.mark.asyncio
+@pytest.mark.filterwarnings("error:the resumed world differs")
+async def test_a_run_is_resumed_after_a_child_was_stopped_in_the_middle_of_a_task(tmp_path):
+    sleeper = Chart("sleeper")
+    sleeper.task(lambda me: me.sleep(100))
+    parent = Chart("parent").on("hire", do=lambda me: me.spawn(sleeper, "child"))
+    async with World(headless=True) as world:
+        with record(world, tmp_path / "run.db", check_every=1000, commit_every=0):
+            world.spawn(parent).send_nowait("hire")
+            await world.run(ticks=1)
+            world["child"].stop()
+            await world.run(ticks=2)
+            copy_as_a_kill_would_leave(tmp_path / "run.db", tmp_path / "killed.db")
+        digest = world.digest()
+    async with World(headless=True) as world, resume(world, tmp_path / "killed.db", [parent, sleeper]):
+        assert world.digest() == digest
+
+
+@pytest.mark.xfail(reason="TODO stepper: the delivery gets `max_rounds` anew")
+@pytest.mark.parametrize("at", [1, 2, 3, 7, 9])
+def test_a_delivery_gets_no_more_rounds_for_being_interrupted(at):
+    echo = Chart("echo", data={"n": 0})
+
+    @echo.handle("ping")
+    def ping(me):
+        me.data.n += 1
+        me.send(me.ref, "ping")
+        if me.data.n == at:
+            signal.raise_signal(signal.SIGINT)
+
+    world = World(headless=True, max_rounds=3)
+    ref = world.spawn(echo)
+    ref.send_nowait("ping")
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            world.step(3)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    world.step(3 - world.tick)
+    assert ref.data.n == 3 * 2 * 3  # ticks, deliveries in each, and rounds in each of those
