@@ -9,7 +9,7 @@ from fsm_actors import Chart, ChartError, Machine, SnapshotError, UnknownName, U
 from fsm_actors.engine.matching import Traits
 from fsm_actors.runtime.reloading import reload
 from fsm_actors.runtime.world import kernel_of
-from tests.store import worlds
+from tests.kept import seeded as worlds
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsm_actors.errors.FsmWarning")  # test_renames.py looks at these
 

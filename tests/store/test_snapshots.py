@@ -1,18 +1,16 @@
 import copy
 import json
-import os
 import random
-import subprocess
 import sys
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import pytest
 
-from fsm_actors import Chart, Machine, Observer, Restart, SnapshotError, StackOverflow, UsageError, World, transient
+from fsm_actors import Chart, Machine, Restart, SnapshotError, StackOverflow, UsageError, World, transient
 from tests.engine import charts as grown
 from tests.engine.test_random_charts import attempt
-from tests.store import worlds
+from tests.kept import seeded as worlds
 
 
 def through_json(saved):
@@ -22,33 +20,6 @@ def through_json(saved):
 
 def again(world, *charts, **options):
     return World.restore(through_json(world.snapshot()), charts, headless=True, **options)
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_a_world_that_is_restored_again_and_again_runs_as_the_unbroken_one(seed):
-    charts = worlds.random_charts(seed)
-    unbroken, broken = worlds.random_world(seed, charts), worlds.random_world(seed, charts)
-    for tick in sorted(random.Random(seed).sample(range(80), 8)):
-        worlds.run_to(unbroken, tick, seed)
-        broken = again(worlds.run_to(broken, tick, seed), *charts)
-        assert broken.digest() == unbroken.digest()
-        assert broken.stats[:8] == unbroken.stats[:8]
-    assert broken.snapshot() == unbroken.snapshot()
-
-
-def test_a_world_goes_on_in_a_new_process_under_another_hash_seed():
-    jobs, expected = [], []
-    for seed in range(100, 115):
-        world = worlds.run_to(worlds.random_world(seed, worlds.random_charts(seed)), 5 + seed % 30, seed)
-        jobs.append([seed, world.snapshot(), 60])
-        expected.append(worlds.run_to(world, 60, seed).digest())
-    environment = {**os.environ, "PYTHONHASHSEED": "4711"}
-    done = subprocess.run(
-        [sys.executable, worlds.__file__], input=json.dumps(jobs).encode(), capture_output=True, env=environment
-    )
-    assert done.returncode == 0, done.stderr.decode()
-    assert json.loads(done.stdout) == expected
-    assert len(set(expected)) == len(expected)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -76,19 +47,6 @@ def test_a_machine_goes_on_under_a_chart_that_has_never_run(seed):
         machine = Machine.restore(grown.build(tree, log), through_json(machine.snapshot()))
         assert attempt(getattr(machine, call), argument) == attempt(getattr(unbroken, call), argument)
         assert (log, machine.snapshot()) == (expected, unbroken.snapshot())
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_the_digest_does_not_depend_on_observers_or_on_jumping_over_ticks(seed):
-    class Tracer(Observer):
-        def on_step(self, step):
-            pass
-
-    charts = worlds.random_charts(seed)
-    plain, watched = worlds.random_world(seed, charts), worlds.random_world(seed, charts)
-    watched.observe(Tracer())
-    watched.after_tick(lambda world: world.digest())
-    assert worlds.run_to(plain, 60, seed).digest() == worlds.run_to(watched, 60, seed).digest()
 
 
 def lamp(**states):

@@ -3,11 +3,12 @@
 import asyncio
 from contextlib import suppress
 
+from anyio import sleep_forever
 from anyio.lowlevel import checkpoint
 
 from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual, OnChange, Restart, Unhandled
 from fsm_actors.swarm import Swarm
-from tests.worlds.plan import EVENTS, Feature, count, note, seconds
+from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
 
 MOST_ACTORS = 7
 
@@ -283,6 +284,30 @@ class Swarms(Feature):
         Swarm(self.herd, 6, seed=dice.randrange(100)).attach(world, "herd")
 
 
+class Reloads(Feature):
+    """A third chart gains a state and a timer in mid-run."""
+
+    share = 0.3
+    evidence = ("reloaded rule",)
+
+    def other_charts(self):
+        self.tick = self.plan.dice("reload").choice(sorted(self.plan.input_ticks))
+        self.old, self.new = self.plan.grow("edited"), self.plan.grow("edited")
+        self.new.state("added").on_enter(count)
+        self.new.every(5 / self.plan.rate, do=[count, lambda: note("reloaded rule")])
+        return [self.old, self.new]
+
+    def unused_charts(self, moment):
+        return [self.old if moment > Moment(self.tick) else self.new]
+
+    def populate(self, world, dice):
+        self.plan.spawn(world, "edited", "edited", chart=self.old)
+
+    async def intervene(self, world, tick, dice):
+        if tick == self.tick:
+            world.reload(self.new)
+
+
 # Coroutines
 
 
@@ -319,6 +344,41 @@ class Tasks(Feature):
             place.state.handle(dice.choice(EVENTS))(self.coroutine("handler", dice))
 
 
+class CleanUp(Feature):
+    """A cancelled coroutine awaits in its `finally`."""
+
+    within = Tasks
+    share = 0.3
+    needs_asyncio = True
+    evidence = ("cleaned up",)
+
+    async def wait(self, me):
+        try:
+            await me.sleep(seconds(me, 3))
+        except asyncio.CancelledError:
+            await me.sleep(seconds(me, 1))
+            me.send(me.ref, EVENTS[0])
+            note("cleaned up")
+            raise
+
+
+class DetachedTasks(Feature):
+    """They only wait, as what they send would come at a place that varies."""
+
+    within = Tasks
+    without = FewRounds  # the end of one is input from outside too, and its place matters once rounds are scarce
+    share = 0.4
+    evidence = ("detached task",)
+
+    def add_rules(self, place, dice):
+        async def listen():
+            note("detached task")
+            await sleep_forever()
+
+        if dice.random() < 0.15:
+            place.state.task(listen, detached=True)
+
+
 class Asks(Feature):
     within = Tasks
     evidence = ("ask answered", "ask failed", "outside ask answered")
@@ -337,7 +397,7 @@ class Asks(Feature):
         answer = await self.ask(me.world, lambda: me.ask(someone(me), me.random.choice(EVENTS)), "ask")
         me.data.log = [*me.data.log[-2:], answer]
 
-    async def wait_on(self, world, dice):
+    async def intervene(self, world, tick, dice):
         if world.actors and dice.random() < 0.2:
             await self.ask(world, lambda: dice.choice(world.actors).ask(dice.choice(EVENTS)), "outside ask")
 
@@ -384,6 +444,6 @@ class GatheredCalls(Feature):
 FEATURES = [
     *(Timers, Updates, Data, Stacks, Deferral),
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
-    *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms),
-    *(Tasks, Asks, Calls, GatheredCalls),
+    *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads),
+    *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]

@@ -35,6 +35,7 @@ class Feature:
     """
 
     within = None  # an earlier feature without which it is never chosen
+    without = None  # an earlier feature with which it is never chosen; say why
     share = 0.6  # of the worlds that can have it
     needs_loop = False
     needs_asyncio = False
@@ -53,6 +54,11 @@ class Feature:
         return {}
 
     def other_charts(self):
+        """Called once. The result is in the order of first use."""
+        return []
+
+    def unused_charts(self, moment):
+        """Those of its charts that a restore at this moment must not be given."""
         return []
 
     def add_rules(self, place, dice):
@@ -67,8 +73,8 @@ class Feature:
     def disturb(self, world, actor, dice):
         """Input from outside for one actor, between two ticks."""
 
-    async def wait_on(self, world, dice):
-        """Input that comes after all other input of its tick, and may let time pass."""
+    async def intervene(self, world, tick, dice):
+        """Input for the whole world, after that for its actors. A feature that lets time pass here is listed last."""
 
 
 class Place(NamedTuple):
@@ -97,7 +103,8 @@ class Plan:
         self.seed = seed
         self.features = []
         for kind in features:
-            possible = kind.within in (None, *map(type, self.features))
+            chosen = list(map(type, self.features))
+            possible = kind.within in (None, *chosen) and kind.without not in chosen
             if possible and self.dice("has", kind.__name__).random() < kind.share:
                 self.features.append(kind(self))
         self.needs_loop = any(feature.needs_loop for feature in self.features)
@@ -164,14 +171,18 @@ class Plan:
                 place.state.on(event, **place.rule(dice))
         return chart
 
+    def charts_at(self, moment):
+        unused = [chart for feature in self.features for chart in feature.unused_charts(moment)]
+        return [chart for chart in self.charts if chart not in unused]
+
     # Worlds
 
     def options(self, method, *purpose):
         return {key: value for one, dice in self.each(*purpose) for key, value in getattr(one, method)(dice).items()}
 
-    def spawn(self, spawner, name, *purpose, **options):
-        chart = self.dice("chart", *purpose).choice(self.charts[:2])
-        options = {"on_error": "resume", **self.options("spawn_options", *purpose), **options}
+    def spawn(self, spawner, name, *purpose, chart=None):
+        chart = chart or self.dice("chart", *purpose).choice(self.charts[:2])
+        options = {"on_error": "resume", **self.options("spawn_options", *purpose)}
         return spawner.spawn(chart, name, **options)
 
     def world(self, *, headless=True):
@@ -208,7 +219,7 @@ class Plan:
             for feature, dice in self.each("input", tick, actor.name):
                 feature.disturb(world, actor, dice)
         for feature, dice in self.each("wait", tick):
-            await feature.wait_on(world, dice)
+            await feature.intervene(world, tick, dice)
 
 
 def count(me):

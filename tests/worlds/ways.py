@@ -4,12 +4,13 @@ import json
 import shutil
 import signal
 import sys
+import warnings
 from collections import Counter
 from contextlib import asynccontextmanager, contextmanager
 
 import anyio
 
-from fsm_actors import Observer, SnapshotError, World
+from fsm_actors import FsmWarning, Observer, SnapshotError, World
 from fsm_actors.store import Replay, record, resume
 from tests.worlds.plan import TICKS, Moment, note, noted
 
@@ -25,6 +26,7 @@ class Trial:
         self.ticks = []  # where a run may be cut; input that waits lets some ticks pass unseen
         self.compared = Counter()  # by the kind of comparison
         self.evidence = set()
+        self.last_snapshot = None
 
     def compare(self, way, world, moment, *, counts=True):
         found, expected = look_at(world), self.expected[moment]
@@ -85,6 +87,7 @@ async def reference(trial):
             await trial.go_to(world, moment)
             if moment in wanted:
                 trial.expected[moment] = look_at(world)
+        trial.last_snapshot = exact_snapshot(trial.plan, world)
         for name in COUNTS:
             if getattr(world.stats, name):
                 note(f"counted {name}")
@@ -130,7 +133,7 @@ async def restored(trial):
     moments, saved, moment = plan.moments(trial.some_ticks("restores", 8)), None, None
     while moments:
         if saved:
-            opened = plan.opened(plan.add_hooks(World.restore(saved, plan.charts, headless=True)))
+            opened = plan.opened(plan.add_hooks(World.restore(saved, plan.charts_at(moment), headless=True)))
         async with opened if saved else trial.fresh() as world:
             if saved:
                 trial.compare("restored with tasks" if plan.needs_loop else "restored", world, moment)
@@ -141,6 +144,8 @@ async def restored(trial):
             while moments and not saved:
                 await trial.follow("after a restore", world, [moment := moments.pop(0)])
                 saved = exact_snapshot(plan, world) if dice.random() < (0.6 if plan.needs_loop else 0.3) else None
+            if not moments and not plan.needs_loop:  # a snapshot has more than a digest covers
+                assert exact_snapshot(plan, world) == trial.last_snapshot
 
 
 # Recordings
@@ -261,6 +266,16 @@ WAYS = {
 }
 
 
+@contextmanager
+def only_expected_warnings():
+    """Any other tells of a difference or a loss, as when a resume plays its ticks anew."""
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always", FsmWarning)
+        warnings.filterwarnings("ignore", ".* has no seek point")
+        yield
+    assert not (messages := [str(one.message) for one in heard if one.category is FsmWarning]), messages
+
+
 def run(way, trial):
     """Runs a trial's plan in one way, if that suits it. The first must be `reference`."""
     plan = trial.plan
@@ -268,7 +283,8 @@ def run(way, trial):
         return
     noted.clear()
     try:
-        anyio.run(way, trial, backend="trio" if way is on_trio else "asyncio")
+        with only_expected_warnings():
+            anyio.run(way, trial, backend="trio" if way is on_trio else "asyncio")
     except BaseException as error:
         error.add_note(f"in {plan}; to shrink it: python -m tests.worlds.shrink {plan.seed} {way.__name__}")
         raise
