@@ -339,12 +339,12 @@ class Jobs:
             self._report_late(job, error)
         if job.cleanup is not None:
             job.cleanup.end(by_close=isinstance(error, Closed))
-        if job.cleanup is None or not self.kernel.replaying:
+        if job.cleanup is None or not (self.kernel.replaying and job.actor.alive):
             self._announce_end(job, result, error)
 
     def _announce_end(self, job: Job, result: Any, error: Exception | None) -> None:
-        """A clean-up may await anything, so its end is an input, as that of a detached task is."""
-        outside = job.detached or (job.cleanup is not None and not self.kernel.closed)
+        """A clean-up may await anything, so its end is an input, unless no actor is left to spend a beat on it."""
+        outside = job.detached or (job.cleanup is not None and job.actor.alive)
         control = Control.HANDLER_ENDED if job.task is None and not outside else Control.TASK_ENDED
         outcome = (job.number, None, None) if job.cancelled else (job.number, result, error)
         self.kernel.gate.enter(job.actor, control.letter(outcome), outside=outside)

@@ -99,6 +99,20 @@ def test_a_recording_from_trio_replays_with_its_clean_up_cancelled(tmp_path, hea
     assert (replayed(tmp_path / "run.db", chart), log) == (digest, [])
 
 
+@pytest.mark.parametrize("headless", [False, True])
+@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
+def test_a_resume_finds_nothing_amiss_in_the_clean_up_of_a_stopped_actor(tmp_path, headless):
+    async def go_on():
+        async with World(rate=200, headless=headless) as world:
+            ref, _ = world.spawn(chart), world.spawn(chart)
+            async with resume(world, tmp_path / "run.db"):
+                return world.digest(), ref.alive
+
+    chart = session(outside)
+    digest, _ = asyncio.run(run(tmp_path / "run.db", chart, headless, handler=True))
+    assert asyncio.run(go_on()) == (digest, False)
+
+
 async def outside_then_log(me):
     await anyio.sleep(0.001)
     me.data.log.append("cleaned")
