@@ -110,6 +110,9 @@ class Driver:
             group.cancel_scope.cancel()
             try:
                 await group.__aexit__(None, None, None)
+            except RuntimeError as error:  # the task group was entered by another task
+                error.add_note("to open and close a world in different tasks, use world.start() and world.aclose()")
+                raise
             finally:
                 self.group, self.thread, self._from_thread = None, 0, None
                 kernel.calls.close()

@@ -146,3 +146,12 @@ async def test_the_two_ways_to_open_a_world_do_not_mix():
     async with World() as world:
         with pytest.raises(UsageError, match="end of its `async with` block"):
             await world.aclose()
+
+
+def test_a_block_that_ends_in_another_task_points_to_start_and_aclose():
+    async def main():
+        world = await asyncio.create_task(World().__aenter__())
+        await world.__aexit__(None, None, None)
+
+    with pytest.raises(RuntimeError, match=r"use world\.start\(\) and world\.aclose\(\)"):
+        asyncio.run(main())
