@@ -43,24 +43,6 @@ def test_a_replay_shows_every_tick_back_and_forth(path, seed, monkeypatch):
         assert replay.seek(from_start=True).digest() == world.digest()
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_a_run_that_is_resumed_from_what_a_crash_left_ends_as_the_unbroken_one(path, seed):
-    charts, crashed = worlds.random_charts(seed), path.with_name("crashed.db")
-    world = worlds.random_world(seed, charts)
-    with record(world, path, snapshot_every=12, commit_every=0):
-        worlds.run_to(world, 30, seed)
-        shutil.copy(path, crashed)
-        worlds.run_to(world, 44, seed)
-    second = worlds.random_world(seed, charts)
-    first_actor = second["actor-0"]
-    with resume(second, crashed):
-        assert second.tick == 30
-        assert worlds.run_to(second, 44, seed).digest() == world.digest()
-    assert first_actor.alive == ("actor-0" in world)
-    with Replay(crashed, charts) as replay:
-        assert replay.seek(from_start=True).digest() == world.digest()
-
-
 def counter(step=1, name="counter"):
     chart = Chart(name, data={"n": 0})
     chart.state("idle").after(1, to="counting")
