@@ -4,12 +4,14 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from fsm_actors.chart.builder import Chart, State
-    from fsm_actors.chart.context import Context
+    from fsm_actors.api.chart import Chart, State
+    from fsm_actors.api.context import Context
+    from fsm_actors.api.machine import Machine
+    from fsm_actors.api.refs import ActorRef, Scheduled
+    from fsm_actors.api.world import World
     from fsm_actors.chart.data import transient
     from fsm_actors.chart.events import BUBBLE, Event
     from fsm_actors.chart.loading import load
-    from fsm_actors.engine.machine import Machine
     from fsm_actors.engine.observers import Observer, RuleInfo, Step
     from fsm_actors.errors import (
         ActorStopped,
@@ -31,9 +33,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.asks import Reply
     from fsm_actors.runtime.channels import Channel, Listener
     from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, UpdateStrategy
-    from fsm_actors.runtime.refs import ActorRef, Scheduled
     from fsm_actors.runtime.stats import Stats
-    from fsm_actors.runtime.world import World
 
 __all__ = [
     "BUBBLE",
@@ -78,19 +78,19 @@ __all__ = [
 
 # Each name is imported on first use, so that a program pays only for the layers that it needs.
 _HOMES = {
-    "chart.builder": "Chart State",
-    "chart.context": "Context",
+    "api.chart": "Chart State",
+    "api.context": "Context",
     "chart.data": "transient",
     "chart.events": "BUBBLE Event",
     "chart.loading": "load",
-    "engine.machine": "Machine",
+    "api.machine": "Machine",
     "engine.observers": "Observer RuleInfo Step",
     "runtime.options": "Every Manual OnChange Restart UpdateStrategy",
-    "runtime.refs": "ActorRef Scheduled",
+    "api.refs": "ActorRef Scheduled",
     "runtime.asks": "Reply",
     "runtime.channels": "Channel Listener",
     "runtime.stats": "Stats",
-    "runtime.world": "World",
+    "api.world": "World",
 }
 
 if not TYPE_CHECKING:

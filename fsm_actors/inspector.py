@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractAsyncContextManager
 
-from fsm_actors.runtime.world import World
+from fsm_actors.api.world import World
 from fsm_actors.views.inspector import serve
 from fsm_actors.views.inspector.controls import controls_for
 

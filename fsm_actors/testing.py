@@ -10,14 +10,15 @@ from functools import wraps
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.refs import ActorRef
+from fsm_actors.api.world import World
 from fsm_actors.chart.events import name_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine.observers import Observer, RuleInfo, Step, describe
 from fsm_actors.errors import UnknownName, suggest
 from fsm_actors.extras import MissingExtra
-from fsm_actors.runtime.refs import ActorRef
-from fsm_actors.runtime.world import World
 
 __all__ = ["Coverage", "Trace", "world"]
 

@@ -86,7 +86,7 @@ def surface():
     for cls in (Explanation, Answer):
         yield from entries(cls.__name__, cls)
     yield f"spawn options: {' '.join(SpawnOptions.__annotations__)}"
-    yield f"rule words: {' '.join(fsm_actors.chart.builder.RuleWords.__annotations__)}"
+    yield f"rule words: {' '.join(fsm_actors.api.chart.RuleWords.__annotations__)}"
     for name, command in typer.main.get_command(app).commands.items():
         yield f"fsm-actors {name} {' '.join('/'.join(option.opts) for option in command.params)}"
 

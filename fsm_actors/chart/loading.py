@@ -17,11 +17,12 @@ from types import ModuleType
 from typing import Any
 
 from fsm_actors import limits
+from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.chart.build import build
-from fsm_actors.chart.builder import Chart, chart_of, spec_of
 from fsm_actors.chart.formats.charts import ChartReader
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, read_bytes
 from fsm_actors.chart.formats.items import too_much
+from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.spec import SCXML_SUFFIXES, ChartSpec
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 

@@ -13,7 +13,7 @@ from fsm_actors.chart.references import Finder
 from fsm_actors.errors import ChartError, Where
 
 if TYPE_CHECKING:
-    from fsm_actors.chart.builder import Chart
+    from fsm_actors.api.chart import Chart
     from fsm_actors.chart.model import Model
 
 SCXML_SUFFIXES: Final = (".scxml", ".xml")

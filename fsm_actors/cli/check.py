@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.api.chart import Chart
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.loading import load_bindings
 from fsm_actors.cli.common import BAD_INPUT, FAILED, BindingsOption, is_python, open_chart, print_json, say
 from fsm_actors.errors import ChartError, Fault, UsageError, Where, suggest

@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Final, NoReturn, ParamSpec
 
 import typer
 
-from fsm_actors.chart.builder import Chart
+from fsm_actors.api.chart import Chart
 from fsm_actors.chart.loading import load, load_bindings
 from fsm_actors.errors import ChartError, DataError, FsmError, SnapshotError, UnknownName, UsageError, suggest
 from fsm_actors.extras import MissingExtra

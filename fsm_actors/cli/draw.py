@@ -11,7 +11,7 @@ from typing import Annotated, Final
 
 import typer
 
-from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.cli.common import BindingsOption, ChartArgument, is_python, open_chart
 from fsm_actors.errors import UsageError, suggest
 from fsm_actors.files import check_writable, replacing

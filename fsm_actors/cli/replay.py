@@ -13,7 +13,7 @@ from fsm_actors.cli.common import describe, log_to_stderr, print_json, say
 from fsm_actors.errors import DataError, UnknownName, UsageError, suggest
 
 if TYPE_CHECKING:
-    from fsm_actors.runtime.world import World
+    from fsm_actors.api.world import World
     from fsm_actors.store import Replay
 
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from fsm_actors.chart.loading import load, load_bindings
-from fsm_actors.engine.program import Program, program_of
+from fsm_actors.engine.compile.program import Program, program_of
 from fsm_actors.errors import FsmError
 
 

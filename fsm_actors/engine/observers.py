@@ -13,8 +13,8 @@ from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError, warn
 
 if TYPE_CHECKING:
-    from fsm_actors.runtime.refs import ActorRef
-    from fsm_actors.runtime.world import World
+    from fsm_actors.api.refs import ActorRef
+    from fsm_actors.api.world import World
 
 
 class RuleInfo(NamedTuple):

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic
 
-from fsm_actors.chart.builder import Chart, Target, chart_of
-from fsm_actors.chart.context import D
+from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.chart.events import BUBBLE, Event
-from fsm_actors.engine.choose import in_asking_order
+from fsm_actors.chart.handles import D, Target
 from fsm_actors.engine.observers import RuleInfo, describe
 from fsm_actors.engine.randomness import Stream
+from fsm_actors.engine.run.choose import in_asking_order
 
 if TYPE_CHECKING:
-    from fsm_actors.engine.entity import Entity
+    from fsm_actors.engine.run.entity import Entity
     from fsm_actors.views.explain import Explanation
 
 
@@ -37,11 +37,13 @@ class View(Generic[D]):
     @property
     def stacks(self) -> dict[str, list[list[str]]]:
         """For each active state with frames (`/` is the chart), the paused leaves of each frame, top last."""
-        stays = sorted((self._me.stays or {}).values(), key=lambda stay: stay.node.index)
+        visits = sorted((self._me.visits or {}).values(), key=lambda visit: visit.node.index)
         return {
-            stay.node.label: [[paused.node.path for paused in frame if not paused.node.states] for frame in stay.frames]
-            for stay in stays
-            if stay.frames
+            visit.node.label: [
+                [paused.node.path for paused in frame if not paused.node.states] for frame in visit.frames
+            ]
+            for visit in visits
+            if visit.frames
         }
 
     @property

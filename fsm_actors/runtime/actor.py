@@ -7,29 +7,29 @@ from collections.abc import Awaitable, Callable
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, Final, Unpack
 
+from fsm_actors.api.refs import ActorRef, Scheduled, ref_to
 from fsm_actors.chart.events import Event, make_event, warn_of_hidden_type
 from fsm_actors.chart.model import Action, Task
 from fsm_actors.engine import logs
-from fsm_actors.engine.entity import Entity
 from fsm_actors.engine.randomness import key_for_name
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime import payloads
 from fsm_actors.runtime.asks import Ask, Reply, ask
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.options import OnChange, Settings, SpawnOptions
 from fsm_actors.runtime.pacing import Pace
-from fsm_actors.runtime.refs import ActorRef, Scheduled, ref_to
 
 if TYPE_CHECKING:
-    from fsm_actors.chart.builder import Chart
+    from fsm_actors.api.chart import Chart
+    from fsm_actors.api.world import World
     from fsm_actors.chart.durations import Duration
     from fsm_actors.engine.observers import Observers
     from fsm_actors.runtime.agenda import Appointment
     from fsm_actors.runtime.jobs import Job
     from fsm_actors.runtime.kernel import Kernel
     from fsm_actors.runtime.waits import StateWaits, Waiter
-    from fsm_actors.runtime.world import World
 
 CLOSED: Final[dict[Any, Any]] = {}
 """In place of `Actor.plain`: every letter takes the long way, through `delivery`."""

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.engine.clock import NEVER, SECOND, flicks
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.control import event_in
 from fsm_actors.runtime.waits import Waiter

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.runtime.control import event_in
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from enum import Enum, auto
 from typing import Any, Final
 
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run.records import Letter
 
 
 class Control(Enum):

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.chart.events import BUBBLE, ERROR, Event
-from fsm_actors.engine import settle
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import DataError
 from fsm_actors.runtime import outcomes
 from fsm_actors.runtime.actor import NO_TIES, Blocked
@@ -95,7 +95,7 @@ def _set(actor: Actor, values: dict[str, Any]) -> None:
     try:
         settle.assign(actor, values)
     except (AttributeError, DataError) as error:  # the data is frozen, or a reload has removed the field
-        actor.stir().abort(error)
+        actor.ensure_work().abort(error)
 
 
 def _stopping(actor: Actor, grace: float) -> None:
@@ -108,7 +108,7 @@ def _stopping(actor: Actor, grace: float) -> None:
 
 def _escalated(actor: Actor, error: BaseException) -> None:
     event = Event(ERROR, error=error, state="", actor=actor.sender)
-    actor.stir().raised.append((ERROR, event, actor.sender, None))
+    actor.ensure_work().raised.append((ERROR, event, actor.sender, None))
     settle.settle(actor, event)
 
 

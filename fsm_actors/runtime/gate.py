@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.control import Control, event_in
 from fsm_actors.runtime.post import BY_ORDER

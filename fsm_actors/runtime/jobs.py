@@ -16,7 +16,7 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Action, Task
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.cleanup import Cleanup, cancellable_once
 from fsm_actors.runtime.control import Control
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 
     from anyio import CancelScope
 
+    from fsm_actors.api.refs import ActorRef
     from fsm_actors.runtime.actor import Actor
     from fsm_actors.runtime.kernel import Kernel
-    from fsm_actors.runtime.refs import ActorRef
 
 Request: TypeAlias = tuple[str, tuple[Any, ...], dict[str, Any]]
 """A method of `me` that changes the machine, with its arguments. The name "" only lets the machine settle."""

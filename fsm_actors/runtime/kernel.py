@@ -9,11 +9,12 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol
 from weakref import WeakKeyDictionary
 
-from fsm_actors.chart.builder import Chart
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.refs import ActorRef, actor_of
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import Clock
+from fsm_actors.engine.compile.program import Program, compiled, program_of
 from fsm_actors.engine.observers import NOBODY, Observer, Observers
-from fsm_actors.engine.program import Program, compiled, program_of
 from fsm_actors.engine.randomness import Stream, key_for_name
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actor import CLOSED, Actor
@@ -27,15 +28,14 @@ from fsm_actors.runtime.lifecycle import Lifecycle
 from fsm_actors.runtime.live import Live
 from fsm_actors.runtime.options import DEFAULTS
 from fsm_actors.runtime.post import BY_ORDER, Post
-from fsm_actors.runtime.refs import ActorRef, actor_of
 from fsm_actors.runtime.schedule import Schedule
 from fsm_actors.runtime.stats import Tally
 from fsm_actors.runtime.supervision import Supervisor
 from fsm_actors.runtime.topics import Topics
 
 if TYPE_CHECKING:
+    from fsm_actors.api.world import World
     from fsm_actors.runtime.channels import Channel
-    from fsm_actors.runtime.world import World
 
 
 class Journal(Protocol):

@@ -9,11 +9,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors import limits
-from fsm_actors.chart.builder import Chart
+from fsm_actors.api.chart import Chart
 from fsm_actors.chart.events import Event
-from fsm_actors.engine import settle, timers
 from fsm_actors.engine.clock import NEVER
-from fsm_actors.engine.program import program_of
+from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.run import settle, timers
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime import asks, delivery
 from fsm_actors.runtime.actor import FREE, Actor, Blocked
@@ -22,8 +22,8 @@ from fsm_actors.runtime.options import DEFAULTS, SpawnOptions, settings_from
 from fsm_actors.runtime.waits import stopped
 
 if TYPE_CHECKING:
+    from fsm_actors.api.refs import ActorRef
     from fsm_actors.runtime.kernel import Kernel
-    from fsm_actors.runtime.refs import ActorRef
 
 
 class Lifecycle:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict
 
-from fsm_actors.chart.context import Context
+from fsm_actors.api.context import Context
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.errors import UsageError, suggest
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.events import BUBBLE, Event
-from fsm_actors.engine.choose import choose, in_asking_order
-from fsm_actors.engine.failures import fail
-from fsm_actors.engine.settle import SET, settle
+from fsm_actors.engine.run.choose import choose, in_asking_order
+from fsm_actors.engine.run.failures import fail
+from fsm_actors.engine.run.settle import SET, settle
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actor import Blocked
 
@@ -64,7 +64,7 @@ def handler_ended(actor: Actor, detail: tuple[int, Any, Exception | None]) -> No
             None,
             UsageError(f"an async handler always takes its event, so it cannot return BUBBLE; {advice}"),
         )
-    work = actor.stir()
+    work = actor.ensure_work()
     for request in job.requests:
         _apply(actor, job, request)
     if error is not None:

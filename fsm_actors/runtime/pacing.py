@@ -11,8 +11,8 @@ from heapq import heappop, heappush
 from typing import TYPE_CHECKING, TypeAlias
 
 from fsm_actors.chart.returns import checked_result
-from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, Clock
+from fsm_actors.engine.run import ticking
 from fsm_actors.runtime.options import Every, OnChange, UpdateStrategy, positive
 
 if TYPE_CHECKING:

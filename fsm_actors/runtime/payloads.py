@@ -1,4 +1,4 @@
-"""The bound of `engine.payloads`, on all the events that wait in a world together."""
+"""The bound of `engine.run.payloads`, on all the events that wait in a world together."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from fsm_actors.engine.payloads import overflow, queued_events
+from fsm_actors.engine.run.payloads import overflow, queued_events
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.control import event_in
 

@@ -16,8 +16,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Final
 
 from fsm_actors.chart.events import BUBBLE
-from fsm_actors.engine.records import Letter
-from fsm_actors.engine.settle import note_outcome, settle
+from fsm_actors.engine.run.records import Letter
+from fsm_actors.engine.run.settle import note_outcome, settle
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime import delivery
 from fsm_actors.runtime.backlog import Backlog, as_backlog

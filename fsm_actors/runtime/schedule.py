@@ -17,9 +17,9 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.chart.returns import checked_result
-from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
-from fsm_actors.engine.program import Program
+from fsm_actors.engine.compile.program import Program
+from fsm_actors.engine.run import ticking
 from fsm_actors.runtime.actor import NO_TIES, Actor, Blocked
 from fsm_actors.runtime.alarms import Alarms
 from fsm_actors.runtime.options import OnChange

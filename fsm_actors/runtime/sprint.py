@@ -6,11 +6,11 @@ from heapq import heappop, heappush, heappushpop
 from time import perf_counter
 from typing import TYPE_CHECKING, Final
 
-from fsm_actors.engine import ticking
 from fsm_actors.engine.clock import NEVER, SLACK
-from fsm_actors.engine.records import UNARMED
-from fsm_actors.engine.settle import settle
-from fsm_actors.engine.ticking import AFTER
+from fsm_actors.engine.run import ticking
+from fsm_actors.engine.run.records import UNARMED
+from fsm_actors.engine.run.settle import settle
+from fsm_actors.engine.run.ticking import AFTER
 from fsm_actors.runtime.alarms import is_due_by
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def sprint(schedule: Schedule, end: int) -> None:
                 program = actor.program
                 route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
                 route[actor.at[route.slot]](actor, AFTER)
-                if program.restless or actor.work is not None:
+                if program.needs_settling or actor.work is not None:
                     settle(actor, AFTER)
                 soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
             else:

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.chart.copying import copied
 from fsm_actors.chart.data import is_transient
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.engine import settle
 from fsm_actors.engine.clock import flicks
+from fsm_actors.engine.run import settle
 from fsm_actors.runtime.actor import Actor, Blocked
 from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.options import Restart

@@ -11,11 +11,11 @@ from fsm_actors.chart.events import patterns_for
 from fsm_actors.runtime.control import Control
 
 if TYPE_CHECKING:
-    from fsm_actors.engine.program import Program
+    from fsm_actors.api.refs import ActorRef
+    from fsm_actors.engine.compile.program import Program
     from fsm_actors.runtime.actor import Actor
     from fsm_actors.runtime.channels import Listener
     from fsm_actors.runtime.kernel import Kernel
-    from fsm_actors.runtime.refs import ActorRef
 
 
 class Topics:

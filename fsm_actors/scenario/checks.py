@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsm_actors import limits
-from fsm_actors.chart.builder import model_of
 from fsm_actors.chart.formats.documents import Reader
+from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import DataError, suggest
 from fsm_actors.scenario.model import Entry, Scenario, filled, is_pattern, matcher
 

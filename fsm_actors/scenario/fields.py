@@ -12,10 +12,11 @@ from functools import reduce
 from numbers import Real
 from typing import Any, Final
 
-from fsm_actors.chart.builder import Chart, model_of
-from fsm_actors.engine.values import readable
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.refs import ActorRef
+from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import DataError, UsageError, suggest
-from fsm_actors.runtime.refs import ActorRef
+from fsm_actors.persist.values import readable
 from fsm_actors.scenario.checks import no_actor
 from fsm_actors.scenario.model import is_pattern, matcher
 from fsm_actors.scenario.results import swarm_in

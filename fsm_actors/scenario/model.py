@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from fnmatch import translate
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.chart.builder import Chart, spec_of
+from fsm_actors.api.chart import Chart
 from fsm_actors.chart.durations import Duration
+from fsm_actors.chart.handles import spec_of
 from fsm_actors.errors import Where
 from fsm_actors.runtime.options import SpawnOptions
 

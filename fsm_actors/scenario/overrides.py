@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.api.chart import Chart
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.formats.documents import Reader
+from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import ChartError, DataError, UsageError, suggest
 from fsm_actors.scenario import checks
 from fsm_actors.scenario.model import Change, Scenario, matcher

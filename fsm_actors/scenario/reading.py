@@ -12,9 +12,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, Final, TypeAlias
 
 from fsm_actors import limits
-from fsm_actors.chart.builder import Chart, spec_of
+from fsm_actors.api.chart import Chart
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
+from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.hints import signature_of
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options, tables

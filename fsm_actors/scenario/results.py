@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from fsm_actors.chart.builder import model_of
-from fsm_actors.engine.values import readable
+from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.world import World
+from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.refs import ActorRef, actor_of
-from fsm_actors.runtime.world import World
+from fsm_actors.persist.values import readable
 from fsm_actors.scenario.model import Scenario
 
 
@@ -23,9 +23,9 @@ def finished(swarm: Any) -> Counter[str]:
     """How many of a swarm's entities each final state has ended."""
     import numpy as np
 
-    from fsm_actors.swarm.swarm import crowd_of
+    from fsm_actors.swarm.swarm import state_of
 
-    crowd = crowd_of(swarm)
+    crowd = state_of(swarm)
     counts = np.bincount(crowd.outcome[crowd.outcome >= 0])
     return Counter({crowd.model.nodes[final].name: int(counts[final]) for final in counts.nonzero()[0]})
 

@@ -12,7 +12,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 from typing import Any, TypeVar, overload
 
-from fsm_actors.chart.builder import model_of
+from fsm_actors.api.refs import ActorRef
+from fsm_actors.api.world import World, kernel_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER, flicks
 from fsm_actors.engine.observers import Observer
@@ -20,9 +22,7 @@ from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
 from fsm_actors.runtime.driver import Goal
 from fsm_actors.runtime.live import Live
-from fsm_actors.runtime.refs import ActorRef
 from fsm_actors.runtime.waits import asyncio_loop
-from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
 from fsm_actors.scenario.loops import run_async

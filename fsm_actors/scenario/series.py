@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.chart.builder import model_of
+from fsm_actors.api.world import kernel_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.clock import NEVER, SECOND, flicks
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario.fields import Probe
 from fsm_actors.scenario.run import Run
 

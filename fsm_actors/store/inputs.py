@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.values import Unsavable
-from fsm_actors.runtime import snapshot
-from fsm_actors.runtime.encoding import WorldEncoder, write_settings
+from fsm_actors.persist.values import Unsavable
+from fsm_actors.persist.world import saving as snapshot
+from fsm_actors.persist.world.encoding import WorldEncoder, write_settings
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.options import settings_from
 from fsm_actors.store.coroutines import RememberedCalls

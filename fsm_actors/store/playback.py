@@ -13,29 +13,31 @@ from functools import partial
 from time import perf_counter
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.chart.builder import Chart, chart_of, model_of
+from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.chart.durations import to_seconds
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.decoding import checking, expect, integer, texts
-from fsm_actors.engine.fitting import Changes, Fitter
-from fsm_actors.engine.program import program_of
+from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.randomness import MASK
-from fsm_actors.engine.records import Letter
-from fsm_actors.engine.snapshot import outline
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import FsmError, SnapshotError
-from fsm_actors.runtime import snapshot
+from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.machine import outline
+from fsm_actors.persist.migrate import Changes, Fitter
+from fsm_actors.persist.world import saving as snapshot
+from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, checked_strategy, read_options
+from fsm_actors.persist.world.encoding import WorldEncoder
+from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
+from fsm_actors.persist.world.reloading import reload
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
-from fsm_actors.runtime.decoding import SWARM_HOST, WorldDecoder, checked_strategy, read_options
-from fsm_actors.runtime.encoding import WorldEncoder
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.post import UNLIMITED
-from fsm_actors.runtime.reloading import reload
-from fsm_actors.runtime.restoring import NO_CHANGES, own_classes, restore_into
 from fsm_actors.store.coroutines import RememberedCalls, Steps, mark_as_begun, obstacle, restart_detached
 from fsm_actors.store.file import File, pack, unpack
 from fsm_actors.store.recording import HASH_LENGTH, flaw_of, write_world
 from fsm_actors.store.shelf import Shelf
+from fsm_actors.stored import expect, integer, texts
 
 _MARK_GAP: Final = 0.2  # real seconds of play, at least
 _MARK_SHARE: Final = 0.2

@@ -17,24 +17,25 @@ from math import inf
 from time import perf_counter
 from typing import Any, Final, Self
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.fitting import Changes
-from fsm_actors.engine.values import whole
 from fsm_actors.errors import SnapshotError, UsageError
-from fsm_actors.runtime import snapshot
+from fsm_actors.persist.migrate import Changes
+from fsm_actors.persist.world import saving as snapshot
+from fsm_actors.persist.world.encoding import WorldEncoder
+from fsm_actors.persist.world.loading import loaded_alike
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
-from fsm_actors.runtime.encoding import WorldEncoder
 from fsm_actors.runtime.jobs import Job
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.options import positive
-from fsm_actors.runtime.restoring import loaded_alike
-from fsm_actors.runtime.world import World, kernel_of
 from fsm_actors.store.coroutines import RememberedCalls, Steps, obstacle, running_detached
 from fsm_actors.store.file import Commit, File, StrPath, write_sources
 from fsm_actors.store.inputs import InputWriter
+from fsm_actors.stored import whole
 
 HASH_LENGTH: Final = 8
 _CHECK_SHARE: Final = 0.02

@@ -15,14 +15,14 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, Self
 
-from fsm_actors.chart.builder import Chart
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.durations import Duration
 from fsm_actors.engine.clock import flicks
-from fsm_actors.engine.decoding import checking
 from fsm_actors.engine.observers import Observer
 from fsm_actors.errors import SnapshotError, UsageError
-from fsm_actors.runtime.restoring import rate_of, silence
-from fsm_actors.runtime.world import World, kernel_of
+from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.world.loading import rate_of, silence
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.playback import Diverged, Mark, Player
 from fsm_actors.store.revising import RevisingPlayer, read_revisions

@@ -10,19 +10,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from fsm_actors.chart.builder import Chart, chart_of
+from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.api.world import World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.decoding import checking
-from fsm_actors.engine.fitting import Changes
 from fsm_actors.errors import UsageError, warn
+from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.migrate import Changes
+from fsm_actors.persist.world.loading import silence
+from fsm_actors.persist.world.reloading import reload
 from fsm_actors.runtime.headless import Headless
 from fsm_actors.runtime.jobs import CURRENT
 from fsm_actors.runtime.live import Live
-from fsm_actors.runtime.reloading import reload
-from fsm_actors.runtime.restoring import silence
 from fsm_actors.runtime.waits import checkpoint, ring
-from fsm_actors.runtime.world import World
 from fsm_actors.store.coroutines import restart_detached
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.playback import Mark

@@ -16,19 +16,20 @@ from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.decoding import checking, expect, integer
-from fsm_actors.engine.fitting import Changes, Fitter
-from fsm_actors.engine.records import Letter
-from fsm_actors.engine.snapshot import outline
+from fsm_actors.engine.run.records import Letter
+from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.machine import outline
+from fsm_actors.persist.migrate import Changes, Fitter
+from fsm_actors.persist.world.decoding import WorldDecoder
+from fsm_actors.persist.world.loading import NO_CHANGES, own_classes
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
-from fsm_actors.runtime.decoding import WorldDecoder
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.post import UNLIMITED
-from fsm_actors.runtime.restoring import NO_CHANGES, own_classes
 from fsm_actors.store.file import File
 from fsm_actors.store.playback import Diverged, Mark, Player, read_changes
 from fsm_actors.store.shelf import Shelf
+from fsm_actors.stored import expect, integer
 
 
 class Revision(NamedTuple):

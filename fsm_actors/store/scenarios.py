@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.engine.decoding import checking, expect, real, texts
-from fsm_actors.engine.fitting import Changes
+from fsm_actors.api.world import kernel_of
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.restoring import NO_CHANGES
-from fsm_actors.runtime.world import kernel_of
+from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.migrate import Changes
+from fsm_actors.persist.world.loading import NO_CHANGES
 from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.program import gather, run_program
@@ -30,6 +30,7 @@ from fsm_actors.store.recording import Recorder
 from fsm_actors.store.replay import Replay
 from fsm_actors.store.resuming import Resumer
 from fsm_actors.store.shelf import Shelf
+from fsm_actors.stored import expect, real, texts
 
 
 class Recorded(NamedTuple):

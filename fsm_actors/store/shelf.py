@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from fsm_actors.chart.builder import Chart, chart_of, model_of
+from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.loading import load_sources, public_names
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.decoding import checking, expect, integer
 from fsm_actors.errors import ChartError, SnapshotError
+from fsm_actors.persist.decoding import checking
 from fsm_actors.store.file import File, read_sources
+from fsm_actors.stored import expect, integer
 
 
 class Shelf:

@@ -1,4 +1,4 @@
-"""Which rules an event fires for which entities, by the rules of `engine.choose`.
+"""Which rules an event fires for which entities, by the rules of `engine.run.choose`.
 
 Each rule is asked once, of all that could take it. Entities are never grouped by the combination of rules that
 they chose, since a chart with many regions has as many combinations as entities.
@@ -13,20 +13,20 @@ import numpy as np
 
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.swarm import stacks
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.running import ask_guard, run_handler
 from fsm_actors.swarm.rows import Array, Block, anyone, blocks, joined, pick
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.step import Chosen, take
 
 
-def fire(crowd: Crowd, rules: Sequence[Rule], selection: Array, event: Any) -> Array:
+def fire(crowd: SwarmState, rules: Sequence[Rule], selection: Array, event: Any) -> Array:
     """Asks `rules`, which are in asking order, and takes the step. Returns those for which one was chosen."""
     chosen = choose(crowd, rules, selection, event)
     take(crowd, chosen, event)
     return takers(crowd, chosen)
 
 
-def takers(crowd: Crowd, chosen: Chosen) -> Array:
+def takers(crowd: SwarmState, chosen: Chosen) -> Array:
     if len(chosen) < 2 or crowd.model.root.width == 1:
         return joined([rows for _, rows in chosen])
     for _, rows in chosen:
@@ -34,7 +34,7 @@ def takers(crowd: Crowd, chosen: Chosen) -> Array:
     return joined(crowd.scratch.clear())
 
 
-def choose(crowd: Crowd, rules: Sequence[Rule], selection: Array, event: Any) -> Chosen:
+def choose(crowd: SwarmState, rules: Sequence[Rule], selection: Array, event: Any) -> Chosen:
     chosen: dict[Rule, list[Array]] = {}
     for block, selected in blocks(selection) if rules else ():
         answered: dict[Node, Array] = {}
@@ -56,7 +56,7 @@ def choose(crowd: Crowd, rules: Sequence[Rule], selection: Array, event: Any) ->
     return [(rule, joined(chosen[rule])) for rule in rules if rule in chosen]
 
 
-def _enabled(crowd: Crowd, rule: Rule, block: Block, mask: Array, event: Any) -> Array:
+def _enabled(crowd: SwarmState, rule: Rule, block: Block, mask: Array, event: Any) -> Array:
     if rule.trigger == "gather":
         bits = sum(crowd.plan.heard_bits[rule].values())
         mask &= crowd.table["heard", rule.node.cell][block] & bits == bits
@@ -70,7 +70,7 @@ def _enabled(crowd: Crowd, rule: Rule, block: Block, mask: Array, event: Any) ->
     return ask_guard(crowd, rule.guard, block, mask, event) if rule.guard else mask
 
 
-def _in_event_set(crowd: Crowd, rule: Rule, wanted: str, block: Block) -> Any:
+def _in_event_set(crowd: SwarmState, rule: Rule, wanted: str, block: Block) -> Any:
     found: Any = False
     for names in (crowd.sent, crowd.held):
         for name, mask in names.items():

@@ -9,13 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Final, cast
 
-from fsm_actors.chart.builder import Chart
-from fsm_actors.chart.context import Context
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.context import Context
+from fsm_actors.api.world import World, kernel_of
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.world import World, kernel_of
-from fsm_actors.swarm.crowd import Crowd
-from fsm_actors.swarm.swarm import Swarm, crowd_of
+from fsm_actors.swarm.state import SwarmState
+from fsm_actors.swarm.swarm import Swarm, state_of
 
 
 @dataclass
@@ -35,14 +35,14 @@ def enrol(me: Context[Host]) -> None:
     if not isinstance(swarm := actor.root.swarm, Swarm):
         raise SnapshotError(f"the actor {actor.name!r} should hold a swarm, but has none; restore another snapshot")
     actor.kernel.census[actor.name] = swarm.counts
-    crowd_of(swarm).attached = True
+    state_of(swarm).attached = True
 
 
 @_hosting.on_exit
 def _withdraw(me: Context[Host]) -> None:
     actor = cast("Actor", me)
     actor.kernel.census.pop(actor.name, None)
-    crowd_of(me.data.swarm).attached = False
+    state_of(me.data.swarm).attached = False
 
 
 @_hosting.handle("*")
@@ -57,11 +57,11 @@ def _tick(me: Context[Host], dt: float) -> None:
     me.data.swarm.tick(dt)
 
 
-def warn_of_default_seed(crowd: Crowd, world: World, name: str) -> None:
+def warn_of_default_seed(crowd: SwarmState, world: World, name: str) -> None:
     """An actor's draws follow from the world's seed and its name. A swarm has begun to draw before it has either."""
     if not (crowd.unseeded and crowd.plan.draws):
         return
-    others = {other: crowd_of(world[other].data.swarm) for other in kernel_of(world).census}
+    others = {other: state_of(world[other].data.swarm) for other in kernel_of(world).census}
     twins = [other for other, theirs in others.items() if theirs.plan.draws and theirs.seed == crowd.seed]
     if twins or world.seed != crowd.seed:
         effect = f"draws the same numbers as the swarm {twins[0]!r}" if twins else "ignores the world's seed"

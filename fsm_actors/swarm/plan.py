@@ -14,13 +14,13 @@ import numpy as np
 
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
-from fsm_actors.engine.choose import in_asking_order
-from fsm_actors.engine.classes import is_frozen
-from fsm_actors.engine.program import Route, compiled
+from fsm_actors.engine.compile.program import Route, compiled
+from fsm_actors.engine.run.choose import in_asking_order
 from fsm_actors.errors import ChartError, Fault, Where
-from fsm_actors.swarm.crowd import Crowd
+from fsm_actors.persist.classes import is_frozen
 from fsm_actors.swarm.language.agreement import disagreements
 from fsm_actors.swarm.language.running import Code, compile_action, rehearse
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import Key
 from fsm_actors.swarm.values import Column, Unfit
 
@@ -72,7 +72,7 @@ class Plan:
         self.layout: dict[Key, Any] = {("at", slot): self.state_type for slot in range(model.root.width)}
         for node in nodes:
             self.layout.update({key: np.float64 if key[0] == "period" else np.int64 for key in self.keys_of(node)})
-        nobody = Crowd(self, 0)
+        nobody = SwarmState(self, 0)
         nobody.clock.advance(1.0)  # so that a division by `dt` or `now` shows its type
         for action, code in self.code.items():
             try:

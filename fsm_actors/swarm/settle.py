@@ -1,4 +1,4 @@
-"""Offering events to many entities and letting them come to rest, by the rules of `engine.settle`.
+"""Offering events to many entities and letting them come to rest, by the rules of `engine.run.settle`.
 
 Nothing here raises on the user's behalf: what must leave the call is left in `crowd.failure`.
 """
@@ -13,18 +13,18 @@ import numpy as np
 from fsm_actors.chart.events import ERROR, Event
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
-from fsm_actors.engine.settle import DONE
+from fsm_actors.engine.run.settle import DONE
 from fsm_actors.errors import Livelock
 from fsm_actors.swarm.choose import choose, fire, takers
-from fsm_actors.swarm.crowd import Crowd, Raised
 from fsm_actors.swarm.rows import Array, count, joined, pick, rows_of
+from fsm_actors.swarm.state import Raised, SwarmState
 from fsm_actors.swarm.step import exit_all, is_done, take
 from fsm_actors.swarm.values import Choice, Spread
 
 _LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 
 
-def receive(crowd: Crowd, selection: Array, name: str, event: Any) -> None:
+def receive(crowd: SwarmState, selection: Array, name: str, event: Any) -> None:
     """Handles an event from outside."""
     if crowd.plan.program.inbound[name].bits:
         crowd.sent.setdefault(name, np.zeros(crowd.size, bool))[selection] = True
@@ -32,12 +32,12 @@ def receive(crowd: Crowd, selection: Array, name: str, event: Any) -> None:
     settle(crowd, selection, event)
 
 
-def hold(crowd: Crowd, selection: Array, name: str, held: bool) -> None:
+def hold(crowd: SwarmState, selection: Array, name: str, held: bool) -> None:
     if crowd.plan.program.inbound[name].bits:
         crowd.held.setdefault(name, np.zeros(crowd.size, bool))[selection] = held
 
 
-def _offer(crowd: Crowd, selection: Array, name: str, event: Any, inside: Node | None = None) -> Array:
+def _offer(crowd: SwarmState, selection: Array, name: str, event: Any, inside: Node | None = None) -> Array:
     """Returns those that took the event. If only the states `inside` one are asked, being untaken is no verdict."""
     rules = crowd.plan.rules_for(name)
     chosen = choose(crowd, [rule for rule in rules if inside.holds(rule.node)] if inside else rules, selection, event)
@@ -57,7 +57,7 @@ def _offer(crowd: Crowd, selection: Array, name: str, event: Any, inside: Node |
     return taken
 
 
-def settle(crowd: Crowd, selection: Array, event: Any) -> None:
+def settle(crowd: SwarmState, selection: Array, event: Any) -> None:
     """Runs `selection`, which holds all that have just taken a step, until each rests."""
     looping: deque[tuple[Array, list[Array]]] = deque(maxlen=_LOOP_SAMPLE)
     _rest(crowd, selection, event, looping)
@@ -77,7 +77,7 @@ def settle(crowd: Crowd, selection: Array, event: Any) -> None:
     crowd.broken.clear()
 
 
-def _rest(crowd: Crowd, selection: Array, event: Any, looping: deque[tuple[Array, list[Array]]]) -> None:
+def _rest(crowd: SwarmState, selection: Array, event: Any, looping: deque[tuple[Array, list[Array]]]) -> None:
     """Takes `always` steps while there are any. Those that end meanwhile exit, and see `event` as they do."""
     _raise_errors(crowd)
     while crowd.plan.always and len(selection):
@@ -91,7 +91,7 @@ def _rest(crowd: Crowd, selection: Array, event: Any, looping: deque[tuple[Array
         crowd.ending.clear()
 
 
-def _count_step(crowd: Crowd, rows: Array, looping: deque[tuple[Array, list[Array]]]) -> Array:
+def _count_step(crowd: SwarmState, rows: Array, looping: deque[tuple[Array, list[Array]]]) -> Array:
     """Returns those of `rows` that may go on."""
     model, rows = crowd.model, crowd.going(rows)
     if not len(rows):
@@ -113,13 +113,13 @@ def _count_step(crowd: Crowd, rows: Array, looping: deque[tuple[Array, list[Arra
     return crowd.going(rows)
 
 
-def _raise_errors(crowd: Crowd) -> None:
+def _raise_errors(crowd: SwarmState) -> None:
     for error, action, rows in crowd.errors:
         crowd.enqueue(rows, "error", ERROR, {"error": error, "state": action.node.path}, like=(action, type(error)))
     crowd.errors.clear()
 
 
-def _unpack(crowd: Crowd, raised: Raised) -> tuple[Array, Event]:
+def _unpack(crowd: SwarmState, raised: Raised) -> tuple[Array, Event]:
     rows, fields = joined([rows for rows, _ in raised.parts]), dict(raised.same)
     for field, first in raised.parts[0][1].items():
         values = [own[field] for _, own in raised.parts]
@@ -131,14 +131,14 @@ def _unpack(crowd: Crowd, raised: Raised) -> tuple[Array, Event]:
     return rows, Event(raised.name, **fields)
 
 
-def _drop(crowd: Crowd, raised: Raised, rows: Array) -> None:
+def _drop(crowd: SwarmState, raised: Raised, rows: Array) -> None:
     if raised.kind == "error":
         crowd.escape(raised.same["error"], rows)
     elif raised.kind != "done":
         crowd.unhandled += count(~crowd.table.has(crowd.model.root, rows))
 
 
-def _handle(crowd: Crowd, raised: Raised, rows: Array, event: Event) -> Event:
+def _handle(crowd: SwarmState, raised: Raised, rows: Array, event: Event) -> Event:
     """Takes the step of one raised item, and returns the event that `always` rules see next."""
     node = raised.node
     if raised.kind == "done":
@@ -153,7 +153,7 @@ def _handle(crowd: Crowd, raised: Raised, rows: Array, event: Event) -> Event:
     return event
 
 
-def _unwind(crowd: Crowd, scope: Node, visits: Array, rows: Array, event: Event) -> Array:
+def _unwind(crowd: SwarmState, scope: Node, visits: Array, rows: Array, event: Event) -> Array:
     """Pops frames until a state inside `scope` takes the result. Returns those that have no frame left."""
     table, rule, bare = crowd.table, Rule(RuleSpec(move="pop"), scope, scope.part, "unwind"), []
     while len(rows):

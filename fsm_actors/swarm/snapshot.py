@@ -20,14 +20,14 @@ import numpy as np
 from fsm_actors import limits
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.engine.marks import entries_of
-from fsm_actors.engine.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.errors import DataError, SnapshotError
+from fsm_actors.persist.marks import entries_of
+from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.swarm import stacks, timers
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.rows import Array, joined, pick
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, FARTHEST, UNARMED, Frames, Table, is_within
 
 FORMAT: Final = "fsm_actors.swarm"
@@ -52,7 +52,7 @@ def _shape(plan: Plan) -> dict[str, Any]:
     return {"states": [state(node) for node in plan.model.nodes], "fields": fields}
 
 
-def _columns(crowd: Crowd, table: Table, frames: Table) -> Iterator[tuple[str, Array]]:
+def _columns(crowd: SwarmState, table: Table, frames: Table) -> Iterator[tuple[str, Array]]:
     for name, column in crowd.plan.columns.items():
         if not column.field.transient:
             yield f"data/{name}", crowd.data[name]
@@ -66,7 +66,7 @@ def _columns(crowd: Crowd, table: Table, frames: Table) -> Iterator[tuple[str, A
         yield from ((f"{prefix}/{name}", mask) for name, mask in names.items())
 
 
-def _renumbered(crowd: Crowd) -> tuple[Table, Table]:
+def _renumbered(crowd: SwarmState) -> tuple[Table, Table]:
     old = joined([level for _, level, _ in stacks.every_stack(crowd, crowd.everyone)])
     old = np.concatenate([[0], old[np.argsort(crowd.frames[ENTITY][old], kind="stable")]])
     new = np.zeros(len(crowd.frames[ENTITY]), np.int64)
@@ -79,7 +79,7 @@ def _renumbered(crowd: Crowd) -> tuple[Table, Table]:
     return table, frames
 
 
-def _describe(crowd: Crowd) -> tuple[dict[str, Any], dict[str, Array]]:
+def _describe(crowd: SwarmState) -> tuple[dict[str, Any], dict[str, Array]]:
     table, frames = _renumbered(crowd)
     clock = crowd.clock
     header = {
@@ -100,7 +100,7 @@ def _describe(crowd: Crowd) -> tuple[dict[str, Any], dict[str, Array]]:
     return header, columns
 
 
-def digest(crowd: Crowd) -> str:
+def digest(crowd: SwarmState) -> str:
     header, columns = _describe(crowd)
     hasher = hashlib.sha256(json.dumps([header, list(columns)], sort_keys=True).encode())
     for column in columns.values():
@@ -110,7 +110,7 @@ def digest(crowd: Crowd) -> str:
     return hasher.hexdigest()
 
 
-def save(crowd: Crowd) -> dict[str, Any]:
+def save(crowd: SwarmState) -> dict[str, Any]:
     header, columns = _describe(crowd)
     texts = {name: base64.b64encode(column.data).decode() for name, column in columns.items()}
     marks: dict[str, dict[str, Any]] = {
@@ -124,7 +124,7 @@ def save(crowd: Crowd) -> dict[str, Any]:
     return {**header, "unhandled": crowd.unhandled, "marks": marks, "columns": texts}
 
 
-def restore(plan: Plan, saved: Any) -> Crowd:
+def restore(plan: Plan, saved: Any) -> SwarmState:
     if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
         raise SnapshotError("this is not the snapshot of a swarm; give what swarm.snapshot() returned")
     if saved.get("version") != VERSION:
@@ -159,11 +159,11 @@ def _check_chart(plan: Plan, saved: Mapping[str, Any]) -> None:
             raise SnapshotError(f"the {what} of the chart {plan.model.name!r} have changed ({told}); {advice}")
 
 
-def _load(plan: Plan, saved: Mapping[str, Any]) -> Crowd:
+def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
     texts, size, depth = dict(saved["columns"]), saved["size"], saved["frames"]
     for what, number, witness in (("size", size, "outcome"), ("frames", depth, "frames/entity/0")):
         _expect(type(number) is int and 0 <= number <= len(texts[witness]), f"its `{what}` is wrong")
-    crowd = Crowd(plan, size)
+    crowd = SwarmState(plan, size)
     crowd.frames = Frames(plan.model, plan.layout, depth + 1)
     crowd.seed, crowd.unhandled = int(saved["seed"]), int(saved["unhandled"])
     clock, given = crowd.clock, saved["clock"]
@@ -200,7 +200,7 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> Crowd:
     return crowd
 
 
-def _follow_marks(crowd: Crowd, node: Node, marks: Any) -> None:
+def _follow_marks(crowd: SwarmState, node: Node, marks: Any) -> None:
     """Columns go by place, so the times of timers that have changed places must move too."""
     entries = entries_of(crowd.model, node)
     for sort, ours in (("gathers", entries.gathers), ("timers", entries.timers)):
@@ -230,7 +230,7 @@ def _follow_marks(crowd: Crowd, node: Node, marks: Any) -> None:
                 table[key][rows] = column
 
 
-def _check_states(crowd: Crowd) -> None:
+def _check_states(crowd: SwarmState) -> None:
     root, plan, frames = crowd.model.root, crowd.plan, crowd.frames
     finals = [node.index for node in crowd.model.nodes if node.final]
     _expect(np.isin(crowd.outcome, [-1, *finals]), "an outcome is no final state")
@@ -277,7 +277,7 @@ def _check_leaves(table: Table, node: Node, rows: Array) -> None:
             _expect(table["at", slot][part] == -1, f"an entity is in two states of {node.label!r}")
 
 
-def _check_stays(crowd: Crowd, table: Table, stays: list[tuple[Node, Array]], rows: Array) -> None:
+def _check_stays(crowd: SwarmState, table: Table, stays: list[tuple[Node, Array]], rows: Array) -> None:
     """That among `rows` only `stays` have leaves, timers and stacks, and that timers can go on."""
     blanks = {"at": -1, "due": UNARMED, "top": 0}
     used = {key: np.count_nonzero(column[rows] != blanks[key[0]]) for key, column in table.items() if key[0] in blanks}

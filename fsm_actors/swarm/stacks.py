@@ -8,29 +8,29 @@ from typing import Any
 import numpy as np
 
 from fsm_actors.chart.model import Node, Rule
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.running import run_hooks
 from fsm_actors.swarm.rows import Array, Block, pick
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, UNARMED, Table
 
 
-def _owners(crowd: Crowd, rule: Rule) -> list[Node]:
+def _owners(crowd: SwarmState, rule: Rule) -> list[Node]:
     """The states whose stack a pop may take, in the order of trying."""
     return [node for node in (*rule.node.lineage[-2::-1], rule.node) if node in crowd.plan.stacks]
 
 
-def can_pop(crowd: Crowd, rule: Rule, block: Block) -> Any:
+def can_pop(crowd: SwarmState, rule: Rule, block: Block) -> Any:
     return np.logical_or.reduce([crowd.table["top", node.cell][block] > 0 for node in _owners(crowd, rule)])
 
 
-def pop_scopes(crowd: Crowd, rule: Rule, rows: Array) -> Iterator[tuple[Node, Array]]:
+def pop_scopes(crowd: SwarmState, rule: Rule, rows: Array) -> Iterator[tuple[Node, Array]]:
     for node in [rule.scope] if rule.trigger == "unwind" else _owners(crowd, rule):
         found = crowd.table["top", node.cell][rows] > 0
         yield node, pick(rows, found)
         rows = pick(rows, ~found)
 
 
-def push(crowd: Crowd, scope: Node, rows: Array) -> None:
+def push(crowd: SwarmState, scope: Node, rows: Array) -> None:
     """Opens a frame for what is active inside `scope`. Each of its states is then shelved as it pauses."""
     frames, top = crowd.frames, crowd.table["top", scope.cell]
     new, below = frames.allocate(len(rows)), top[rows]
@@ -40,7 +40,7 @@ def push(crowd: Crowd, scope: Node, rows: Array) -> None:
     top[rows] = new
 
 
-def pop(crowd: Crowd, table: Table, owner: Node, places: Array) -> Array:
+def pop(crowd: SwarmState, table: Table, owner: Node, places: Array) -> Array:
     """Takes the top frames off. The caller releases them."""
     top = table["top", owner.cell]
     frames: Array = top[places]
@@ -48,19 +48,19 @@ def pop(crowd: Crowd, table: Table, owner: Node, places: Array) -> Array:
     return frames
 
 
-def shelve(crowd: Crowd, node: Node, rows: Array, frames: Array) -> None:
+def shelve(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
     _carry(crowd, node, crowd.table, rows, crowd.frames, frames, -crowd.clock.now)
     if node in crowd.plan.stacks:
         crowd.table["top", node.cell][rows] = 0
 
 
-def unshelve(crowd: Crowd, node: Node, rows: Array, frames: Array) -> None:
+def unshelve(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
     _carry(crowd, node, crowd.frames, frames, crowd.table, rows, crowd.clock.now)
     for timer in node.timers:
         crowd.alarm = min(crowd.alarm, int(crowd.table["due", timer.cell][rows].min()))
 
 
-def _carry(crowd: Crowd, node: Node, source: Table, places: Array, target: Table, to: Array, shift: int) -> None:
+def _carry(crowd: SwarmState, node: Node, source: Table, places: Array, target: Table, to: Array, shift: int) -> None:
     for key in crowd.plan.keys_of(node):
         values = source[key][places]
         if key[0] in ("since", "due", "start"):
@@ -68,7 +68,7 @@ def _carry(crowd: Crowd, node: Node, source: Table, places: Array, target: Table
         target[key][to] = values
 
 
-def exit_frames(crowd: Crowd, table: Table, owner: Node, places: Array, event: Any) -> None:
+def exit_frames(crowd: SwarmState, table: Table, owner: Node, places: Array, event: Any) -> None:
     """Exits all frames of `owner`, from the top down. It is active if `table` is the swarm's, else paused."""
     if owner not in crowd.plan.stacks:
         return
@@ -80,7 +80,7 @@ def exit_frames(crowd: Crowd, table: Table, owner: Node, places: Array, event: A
         crowd.frames.release(frames)
 
 
-def run_paused(crowd: Crowd, node: Node, kind: str, frames: Array, event: Any) -> None:
+def run_paused(crowd: SwarmState, node: Node, kind: str, frames: Array, event: Any) -> None:
     if kind not in node.hooks:
         return
     rows = crowd.frames[ENTITY][frames]
@@ -91,7 +91,7 @@ def run_paused(crowd: Crowd, node: Node, kind: str, frames: Array, event: Any) -
     crowd.paused_for = None
 
 
-def every_stack(crowd: Crowd, selection: Array) -> Iterator[tuple[Node, Array, list[tuple[Node, Array]]]]:
+def every_stack(crowd: SwarmState, selection: Array) -> Iterator[tuple[Node, Array, list[tuple[Node, Array]]]]:
     """All frames in the order of `Entity.paused`, as their owner, some of its frames, and the states in those."""
     plan, frames = crowd.plan, crowd.frames
     owners = [

@@ -1,4 +1,4 @@
-"""One step of many entities, by the rules of `engine.step`.
+"""One step of many entities, by the rules of `engine.run.step`.
 
 A move works on *areas*: the inside of its scope, or some regions of it. The areas of one entity's moves are apart
 from each other, so taking all areas in document order gives each entity its own exits and entries in order.
@@ -14,9 +14,9 @@ import numpy as np
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.errors import StackOverflow
 from fsm_actors.swarm import stacks, timers
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.running import run_hooks, run_statements
 from fsm_actors.swarm.rows import Array, pick
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import DEPTH, ENTITY
 
 Chosen: TypeAlias = Sequence[tuple[Rule, Array]]
@@ -28,7 +28,7 @@ class Move(NamedTuple):
     rows: Array
 
 
-def take(crowd: Crowd, chosen: Chosen, event: Any) -> None:
+def take(crowd: SwarmState, chosen: Chosen, event: Any) -> None:
     moves = [
         Move(rule, scope, part)
         for rule, rows in chosen
@@ -61,7 +61,7 @@ def take(crowd: Crowd, chosen: Chosen, event: Any) -> None:
             crowd.enqueue(rows, "result", name, {"visit": crowd.table["visit", scope.cell][rows]}, scope)
 
 
-def _winners(crowd: Crowd, moves: list[Move]) -> list[Move]:
+def _winners(crowd: SwarmState, moves: list[Move]) -> list[Move]:
     winners: list[tuple[Move, set[int]]] = []
     for move in sorted(moves, key=lambda move: (-move.rule.priority, move.rule.node.index)):
         areas = (move.rule.regions or [move.scope]) if move.rule.move else ()
@@ -72,7 +72,7 @@ def _winners(crowd: Crowd, moves: list[Move]) -> list[Move]:
     return [move for move, _ in winners]
 
 
-def _overflowing(crowd: Crowd, move: Move) -> Array:
+def _overflowing(crowd: SwarmState, move: Move) -> Array:
     model, limit = crowd.model, crowd.model.spec.max_frames
     rows = pick(move.rows, crowd.frames[DEPTH][crowd.table["top", move.scope.cell][move.rows]] >= limit)
     if len(rows):
@@ -82,7 +82,7 @@ def _overflowing(crowd: Crowd, move: Move) -> Array:
     return rows
 
 
-def _leave(crowd: Crowd, move: Move, region: Node | None, event: Any) -> None:
+def _leave(crowd: SwarmState, move: Move, region: Node | None, event: Any) -> None:
     rule, scope, rows = move
     states = [(region, rows)] if region else []
     states += crowd.table.walk(region or scope, rows, rule.node)
@@ -101,14 +101,14 @@ def _leave(crowd: Crowd, move: Move, region: Node | None, event: Any) -> None:
         stacks.exit_frames(crowd, crowd.table, scope, rows, event)
 
 
-def _exit(crowd: Crowd, states: list[tuple[Node, Array]], event: Any) -> None:
+def _exit(crowd: SwarmState, states: list[tuple[Node, Array]], event: Any) -> None:
     for node, rows in reversed(states):
         stacks.exit_frames(crowd, crowd.table, node, rows, event)
         run_hooks(crowd, node, "exit", rows, event)
         _deactivate(crowd, node, rows)
 
 
-def _deactivate(crowd: Crowd, node: Node, rows: Array) -> None:
+def _deactivate(crowd: SwarmState, node: Node, rows: Array) -> None:
     timers.disarm(crowd, node, rows)
     if node in crowd.plan.gatherers:
         crowd.table["heard", node.cell][rows] = 0
@@ -117,7 +117,7 @@ def _deactivate(crowd: Crowd, node: Node, rows: Array) -> None:
 
 
 def _entering(
-    crowd: Crowd, state: Node, targets: Sequence[Node], rows: Array, regions: Sequence[Node] = ()
+    crowd: SwarmState, state: Node, targets: Sequence[Node], rows: Array, regions: Sequence[Node] = ()
 ) -> Iterator[tuple[Node, Array]]:
     """`scopes.inside`, for entities whose histories differ."""
     if not state.states or not len(rows):
@@ -139,7 +139,7 @@ def _entering(
 
 
 def _recalled(
-    crowd: Crowd, marker: Node, state: Node, rows: Array, regions: Sequence[Node] = ()
+    crowd: SwarmState, marker: Node, state: Node, rows: Array, regions: Sequence[Node] = ()
 ) -> Iterator[tuple[Node, Array]]:
     """What the history `marker` stands for inside `state`."""
     assert marker.parent is not None
@@ -156,13 +156,13 @@ def _recalled(
         )
 
 
-def _activate(crowd: Crowd, node: Node, rows: Array) -> None:
+def _activate(crowd: SwarmState, node: Node, rows: Array) -> None:
     crowd.table["at", node.slot][rows] = node.index
     if crowd.polling and "update" in node.hooks:
         crowd.fresh[node.cell].add(rows)
 
 
-def _enter(crowd: Crowd, node: Node, rows: Array, event: Any) -> None:
+def _enter(crowd: SwarmState, node: Node, rows: Array, event: Any) -> None:
     _activate(crowd, node, rows)
     if crowd.plan.times_states:
         crowd.table["since", node.cell][rows] = crowd.clock.now
@@ -175,7 +175,7 @@ def _enter(crowd: Crowd, node: Node, rows: Array, event: Any) -> None:
         _reach_final(crowd, node, rows)
 
 
-def _resume(crowd: Crowd, scope: Node, rows: Array, event: Any) -> None:
+def _resume(crowd: SwarmState, scope: Node, rows: Array, event: Any) -> None:
     frames = stacks.pop(crowd, crowd.table, scope, rows)
     for node, some in crowd.frames.walk(scope, frames):
         part = crowd.frames[ENTITY][some]
@@ -187,7 +187,7 @@ def _resume(crowd: Crowd, scope: Node, rows: Array, event: Any) -> None:
     crowd.frames.release(frames)
 
 
-def _reach_final(crowd: Crowd, final: Node, rows: Array) -> None:
+def _reach_final(crowd: SwarmState, final: Node, rows: Array) -> None:
     node = final.parent
     while node is not None and len(rows := pick(rows, is_done(crowd, node, rows))):
         if node.parent is None:
@@ -198,14 +198,14 @@ def _reach_final(crowd: Crowd, final: Node, rows: Array) -> None:
         node = node.parent if node.parent and node.parent.parallel else None
 
 
-def is_done(crowd: Crowd, node: Node, rows: Array) -> Array:
+def is_done(crowd: SwarmState, node: Node, rows: Array) -> Array:
     if node.parallel:
         done: Array = np.logical_and.reduce([is_done(crowd, region, rows) for region in node.states])
         return done
     return np.isin(crowd.table["at", node.slot][rows], [child.index for child in node.states if child.final])
 
 
-def start(crowd: Crowd, event: Any) -> None:
+def start(crowd: SwarmState, event: Any) -> None:
     root, rows = crowd.model.root, np.arange(crowd.size)
     for node in crowd.model.nodes:
         run_hooks(crowd, node, "setup", rows, event)
@@ -213,6 +213,6 @@ def start(crowd: Crowd, event: Any) -> None:
         _enter(crowd, node, part, event)
 
 
-def exit_all(crowd: Crowd, rows: Array, event: Any) -> None:
+def exit_all(crowd: SwarmState, rows: Array, event: Any) -> None:
     root = crowd.model.root
     _exit(crowd, [(root, rows), *crowd.table.walk(root, rows)], event)

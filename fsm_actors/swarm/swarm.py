@@ -1,4 +1,4 @@
-"""`Swarm` and `Selection`: the public face of a `Crowd`. They check what they are given before anything changes."""
+"""`Swarm` and `Selection`: the public face of a `SwarmState`. They check their input before anything changes."""
 
 from __future__ import annotations
 
@@ -10,26 +10,27 @@ from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
 import numpy as np
 
 from fsm_actors import limits
-from fsm_actors.chart.builder import Chart, EventName, Target, chart_of, model_of
+from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.api.constructors import constructor, copy_attributes
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event, event_of, make_event, name_of
+from fsm_actors.chart.handles import EventName, Target, model_of
 from fsm_actors.chart.model import Action
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.engine.constructors import constructor, copy_attributes
-from fsm_actors.engine.settle import SET, START
+from fsm_actors.engine.run.settle import SET, START
 from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
 from fsm_actors.swarm import settle, snapshot, step, ticking
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
 from fsm_actors.swarm.plan import Plan, fault_in, plan_of
 from fsm_actors.swarm.rows import Array, count, rows_of
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
 
 if TYPE_CHECKING:
-    from fsm_actors.runtime.refs import ActorRef
-    from fsm_actors.runtime.world import World
+    from fsm_actors.api.refs import ActorRef
+    from fsm_actors.api.world import World
 
 
 class _Default(int):
@@ -47,7 +48,7 @@ class Selection:
 
     __slots__ = ("_crowd", "_selection")
 
-    def __init__(self, crowd: Crowd, selection: Array) -> None:
+    def __init__(self, crowd: SwarmState, selection: Array) -> None:
         self._crowd, self._selection = crowd, selection
 
     def __len__(self) -> int:
@@ -100,7 +101,7 @@ class Swarm(Selection):
         for action, cause in plan.differences.items():
             _warn_of_difference(action, cause)
         values = _initial(plan, {} if data is None else data, int(n))
-        crowd = Crowd(plan, int(n))
+        crowd = SwarmState(plan, int(n))
         super().__init__(crowd, crowd.everyone)
         for name, value in values.items():
             crowd.data[name][:] = value
@@ -231,7 +232,7 @@ class Swarm(Selection):
         return f"<Swarm of {self._crowd.size:,} {self._crowd.model.name}>"
 
 
-def crowd_of(swarm: Swarm) -> Crowd:
+def state_of(swarm: Swarm) -> SwarmState:
     return swarm._crowd
 
 
@@ -255,7 +256,7 @@ def read_swarm(saved: Mapping[str, Any], charts: list[Chart[Any]], into: object)
     return old
 
 
-def _check_idle(crowd: Crowd) -> None:
+def _check_idle(crowd: SwarmState) -> None:
     if crowd.busy:
         raise UsageError(
             "the swarm is in the middle of a step; from its own callbacks use `me.data` and `me.emit`, "
@@ -263,7 +264,7 @@ def _check_idle(crowd: Crowd) -> None:
         )
 
 
-def _run(crowd: Crowd, function: Callable[..., None], *arguments: Any) -> None:
+def _run(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
     _check_idle(crowd)
     crowd.busy = True  # and it stays so if an interrupt leaves entities between states
     with np.errstate(all="ignore"):  # each operation looks for its own errors
@@ -290,13 +291,13 @@ def _warn_of_narrow_numbers(name: str, event: Any) -> None:
             )
 
 
-def _start(crowd: Crowd) -> None:
+def _start(crowd: SwarmState) -> None:
     if crowd.size:
         step.start(crowd, START)
         settle.settle(crowd, crowd.everyone, START)
 
 
-def _assign(crowd: Crowd, selection: Array, values: dict[str, Any]) -> None:
+def _assign(crowd: SwarmState, selection: Array, values: dict[str, Any]) -> None:
     for name, value in values.items():
         crowd.data[name][rows_of(selection)] = value
     settle.settle(crowd, selection, SET)

@@ -1,4 +1,4 @@
-"""A tick of all entities, by the rules of `engine.ticking`: timers, one poll, the updates, the `paused` hooks."""
+"""A tick of all entities, by the rules of `engine.run.ticking`: timers, one poll, the updates, the `paused` hooks."""
 
 from __future__ import annotations
 
@@ -8,18 +8,18 @@ import numpy as np
 
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SLACK
-from fsm_actors.engine.ticking import AFTER, EVERY, TICK
+from fsm_actors.engine.run.ticking import AFTER, EVERY, TICK
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.choose import choose, fire
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.running import run_block
 from fsm_actors.swarm.rows import NOBODY, Array, anyone, blocks
 from fsm_actors.swarm.settle import settle
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.step import take
 from fsm_actors.swarm.tables import ENTITY, UNARMED
 
 
-def tick(crowd: Crowd, dt: float) -> None:
+def tick(crowd: SwarmState, dt: float) -> None:
     crowd.clock.advance(dt)
     if crowd.alarm <= crowd.clock.now + SLACK:
         _run_timers(crowd)
@@ -38,7 +38,7 @@ def tick(crowd: Crowd, dt: float) -> None:
     settle(crowd, ran, TICK)
 
 
-def _run_timers(crowd: Crowd) -> None:
+def _run_timers(crowd: SwarmState) -> None:
     horizon = crowd.clock.now + SLACK
     columns = [crowd.table["due", cell] for cell in range(crowd.model.timer_cells)]
     due = np.zeros(crowd.size, bool)
@@ -57,7 +57,7 @@ def _run_timers(crowd: Crowd) -> None:
     crowd.alarm = min(int(column.min(initial=UNARMED)) for column in columns)
 
 
-def _in_any(crowd: Crowd, nodes: Iterable[Node], selection: Array) -> Array:
+def _in_any(crowd: SwarmState, nodes: Iterable[Node], selection: Array) -> Array:
     """Those of `selection` that are in one of `nodes`. Only `always` rules need to know."""
     if not crowd.plan.always:
         return NOBODY
@@ -68,7 +68,7 @@ def _in_any(crowd: Crowd, nodes: Iterable[Node], selection: Array) -> Array:
     return found
 
 
-def _update(crowd: Crowd) -> Array:
+def _update(crowd: SwarmState) -> Array:
     """Returns those for which a hook ran, if there are `always` rules to ask."""
     plan, selection = crowd.plan, crowd.going(crowd.everyone)
     ran = np.zeros(crowd.size, bool) if plan.always else NOBODY

@@ -1,4 +1,4 @@
-"""Arming timers and finding the next that is due, with the arithmetic of `engine.clock` and `engine.timers`."""
+"""Arming timers and finding the next that is due, with the arithmetic of `engine.clock` and `engine.run.timers`."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from fsm_actors import limits
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.model import Action, Node, Timer
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.engine.timers import period_of
+from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import DataError
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.running import evaluate
 from fsm_actors.swarm.rows import Array, pick
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import FARTHEST, UNARMED
 from fsm_actors.swarm.values import as_choice, kind_of
 
@@ -24,7 +24,7 @@ def flicks(seconds: Any) -> Any:
     return np.minimum(np.rint(seconds * float(SECOND)), float(FARTHEST)).astype(np.int64)
 
 
-def arm(crowd: Crowd, timer: Timer, rows: Array, event: Any) -> None:
+def arm(crowd: SwarmState, timer: Timer, rows: Array, event: Any) -> None:
     def store(rows: Array, seconds: Any) -> None:
         if not len(rows):
             return
@@ -63,12 +63,12 @@ def _seconds(batch: Batch, timer: Timer, delay: Any) -> Array:
     return np.array([checked(value, choice.codes == code) for code, value in enumerate(choice.values)])[choice.codes]
 
 
-def disarm(crowd: Crowd, node: Node, rows: Array) -> None:
+def disarm(crowd: SwarmState, node: Node, rows: Array) -> None:
     for timer in node.timers:
         crowd.table["due", timer.cell][rows] = UNARMED
 
 
-def spend(crowd: Crowd, timer: Timer, rows: Array) -> None:
+def spend(crowd: SwarmState, timer: Timer, rows: Array) -> None:
     """What becomes of a timer as it fires. Each beat of an `every` is measured from the start."""
     table, cell = crowd.table, timer.cell
     if timer.repeats:
@@ -78,7 +78,7 @@ def spend(crowd: Crowd, timer: Timer, rows: Array) -> None:
         table["due", cell][rows] = UNARMED
 
 
-def next_due(crowd: Crowd, rows: Array, newest: Array, horizon: int) -> tuple[Array, list[tuple[Timer, Array]]]:
+def next_due(crowd: SwarmState, rows: Array, newest: Array, horizon: int) -> tuple[Array, list[tuple[Timer, Array]]]:
     """Which of `rows` have a timer due that was armed by `newest`, and the first such timer of each."""
     soonest, earliest = np.full(len(rows), horizon + 1), np.zeros(len(rows), np.int64)
     cells = np.full(len(rows), -1)

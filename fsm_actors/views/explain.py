@@ -14,11 +14,11 @@ from typing import Any, Literal, NamedTuple
 from fsm_actors.chart.events import BUBBLE, make_event
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import is_scxml
-from fsm_actors.engine.choose import choose, gathered
-from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.compile.program import Lazy
 from fsm_actors.engine.observers import Step
-from fsm_actors.engine.program import Lazy
-from fsm_actors.engine.step import can_move
+from fsm_actors.engine.run.choose import choose, gathered
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.step import can_move
 from fsm_actors.errors import Where, suggest
 from fsm_actors.views import captions
 from fsm_actors.views.reading import fields_read
@@ -96,8 +96,8 @@ def hear(me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any
 
 def _refusal(me: Entity, rule: Rule, event: Any) -> str:
     if rule.trigger == "gather" and not gathered(me, rule):
-        stay = (me.stays or {}).get(rule.node)
-        heard = stay.heard.get(rule, ()) if stay else ()
+        visit = (me.visits or {}).get(rule.node)
+        heard = visit.heard.get(rule, ()) if visit else ()
         return f"still waiting for {', '.join(name for name in rule.events if name not in heard)}"
     if rule.trigger != "gather" and rule.events and ~me.mask & me.program.mask_of(rule):
         present = {rule.part.local(name) for name in me.inputs.sent | me.inputs.held} if me.inputs else set()
@@ -184,7 +184,7 @@ class Hearing:
             return f"it counts towards the `gather` of {listed(gatherers)}"
         if self.inbound.bits:
             return "it is in the event set until the next tick"
-        paused = {stay.node for stay in me.paused()}
+        paused = {visit.node for visit in me.paused()}
         homes: list[Node] = [*self.inbound.route.rules, *(rule.node for rule in self.inbound.gathers)]
         if homes:
             return f"its rules are in {listed([node.label + ' (paused)' * (node in paused) for node in homes])}"

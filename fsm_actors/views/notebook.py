@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import MissingExtra
 from fsm_actors.views import diagrams
@@ -15,7 +15,7 @@ _MOST_MERMAID = 50_000  # characters; Mermaid refuses more
 def bundle(model: Model, entity: Entity | None = None) -> dict[str, str]:
     """What `_repr_mimebundle_` returns. With an `entity`, its active and paused states are lit."""
     active = [] if entity is None or entity.finished else entity.active(model.root)
-    paused = [] if entity is None else [stay.node for stay in entity.paused()]
+    paused = [] if entity is None else [visit.node for visit in entity.paused()]
     if entity is None:
         text = f"<Chart {model.name}: {len(model.nodes) - 1} states>"
     else:

@@ -20,8 +20,9 @@ from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.chart.builder import State, reference_of
+from fsm_actors.api.chart import State
 from fsm_actors.chart.events import name_of
+from fsm_actors.chart.handles import reference_of
 from fsm_actors.chart.model import Action, Model, Node
 from fsm_actors.chart.spec import is_scxml
 from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where

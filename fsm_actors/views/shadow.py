@@ -13,11 +13,11 @@ from typing import Any
 from fsm_actors.chart.copying import copied
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Rule
-from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.compile.program import Lazy, Program
 from fsm_actors.engine.observers import Observer, Observers, Step
-from fsm_actors.engine.program import Lazy, Program
 from fsm_actors.engine.randomness import Stream
-from fsm_actors.engine.records import Inputs, Stay
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.records import Inputs, Visit
 
 
 def _nothing(*_: object, **__: object) -> None:
@@ -42,17 +42,17 @@ class Shadow(Entity):
         program.askers, program.traced = askers, True
         program.passages, program.effects = Lazy(lambda _: _nothing), Lazy(lambda _: _nothing)
         program.hooks = Lazy(lambda _: _nothing)
-        self.program, self.work, self.sender, self.request, self.paused_stay = program, None, None, None, None
+        self.program, self.work, self.sender, self.request, self.paused_visit = program, None, None, None, None
         self.root = self.data = detached(real.root)
         self.at, self.timers = list(real.at), list(real.timers)
         self.history, self.stamps = copy.copy(real.history), copy.copy(real.stamps)
         self.inputs = copy.deepcopy(real.inputs) or Inputs()
         self.stream = real.stream and Stream(real.stream.state)
-        self.stays = real.stays and {node: self._stay(stay) for node, stay in real.stays.items()}
+        self.visits = real.visits and {node: self._stay(visit) for node, visit in real.visits.items()}
 
-    def _stay(self, stay: Stay) -> Stay:
-        twin = copy.copy(stay)
-        twin.frames = [list(map(self._stay, frame)) for frame in stay.frames]
+    def _stay(self, visit: Visit) -> Visit:
+        twin = copy.copy(visit)
+        twin.frames = [list(map(self._stay, frame)) for frame in visit.frames]
         return twin
 
     @property

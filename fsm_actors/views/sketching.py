@@ -14,8 +14,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.api.chart import Chart
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language.functions import NAMES
 from fsm_actors.chart.loading import load
 from fsm_actors.errors import ChartError

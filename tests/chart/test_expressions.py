@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, Machine, World
-from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.handles import model_of
 
 DATA = {"out": None, "n": 3, "x": 1.5, "s": "ab", "items": [3, 1, 2], "m": {"k": 1}, "tags": ["a", "b"], "no": None}
 

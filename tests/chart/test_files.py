@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, Machine, limits, load
-from fsm_actors.chart.builder import model_of, spec_of
 from fsm_actors.chart.formats.documents import Reader
+from fsm_actors.chart.handles import model_of, spec_of
 from fsm_actors.chart.loading import load_bindings, load_sources
 
 YAML = """\

@@ -10,7 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from fsm_actors import Chart, Machine, Observer
-from fsm_actors.chart.builder import spec_of
+from fsm_actors.chart.handles import spec_of
 
 MARKS = {"enter": "+", "exit": "-", "pause": "~", "resume": "^"}
 

@@ -135,7 +135,7 @@ def test_a_machine_at_rest_keeps_no_container_that_it_has_emptied(start):
     machine.release("never")
     machine.send("x go")
     me = entity_of(machine.machine)
-    assert machine.leaves == "a" and (me.stays, me.deferred, me.inputs, me.work, me.request) == (None,) * 5
+    assert machine.leaves == "a" and (me.visits, me.deferred, me.inputs, me.work, me.request) == (None,) * 5
 
 
 def test_send_returns_none_for_an_event_that_is_untaken_or_deferred(start):

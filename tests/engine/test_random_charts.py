@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fsm_actors import Chart, IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
-from fsm_actors.engine import codegen
+from fsm_actors.engine.compile import codegen
 from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Planned, Rule, build, grow, grow_polled, inputs
 from tests.engine.oracle import Oracle
 

@@ -8,7 +8,7 @@ import tracemalloc
 from fsm_actors import Chart, Machine
 from fsm_actors.chart.spec import StateSpec
 from fsm_actors.engine.__main__ import listing
-from fsm_actors.engine.program import program_of
+from fsm_actors.engine.compile.program import program_of
 
 
 def switches(count):

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fsm_actors import Chart, Machine, UsageError
-from fsm_actors.engine import threads
+from fsm_actors.api import threads
 from fsm_actors.errors import FsmWarning
 
 

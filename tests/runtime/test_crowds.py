@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 import pytest
 
 from fsm_actors import Chart, World
-from fsm_actors.runtime.world import kernel_of
+from fsm_actors.api.world import kernel_of
 
 pytestmark = pytest.mark.asyncio
 

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from fsm_actors import Chart, UsageError, World
-from fsm_actors.runtime.world import kernel_of
+from fsm_actors.api.world import kernel_of
 from tests.runtime.charts import PUPPET, Boom, notes
 
 pytestmark = pytest.mark.anyio

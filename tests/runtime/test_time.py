@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from fsm_actors import Chart, Observer, Stalled, UsageError, World
-from fsm_actors.runtime.world import kernel_of
+from fsm_actors.api.world import kernel_of
 from tests.runtime.charts import PUPPET, Boom, boom, do, notes
 
 

@@ -6,9 +6,9 @@ from functools import partial, wraps
 import pytest
 
 from fsm_actors import Chart, ChartError, Machine, SnapshotError, UnknownName, UsageError, World
-from fsm_actors.engine.matching import Traits
-from fsm_actors.runtime.reloading import reload
-from fsm_actors.runtime.world import kernel_of
+from fsm_actors.api.world import kernel_of
+from fsm_actors.persist.matching import Traits
+from fsm_actors.persist.world.reloading import reload
 from tests.kept import seeded as worlds
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsm_actors.errors.FsmWarning")  # test_renames.py looks at these

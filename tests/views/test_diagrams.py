@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from fsm_actors import Chart, Machine, UsageError, limits
-from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.loading import load_sources
 from fsm_actors.views import diagrams
 from fsm_actors.views.diagrams.outline import Outline

@@ -7,7 +7,7 @@ from enum import StrEnum
 import pytest
 
 from fsm_actors import BUBBLE, Chart, load
-from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.views.lint import lint
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
+from fsm_actors.api.world import kernel_of
 from fsm_actors.cli.running.summary import span
-from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run
 
 _PATIENCE: Final = 0.5  # real seconds before it appears

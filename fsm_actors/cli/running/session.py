@@ -16,13 +16,13 @@ from typing import Any
 
 import typer
 
+from fsm_actors.api.world import kernel_of
 from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, on_signals, print_json, say
 from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.trace import Tracer
 from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run, Scenario, load_scenario
 from fsm_actors.scenario.plot import check_plot, write_plot
 from fsm_actors.scenario.series import Series
@@ -144,7 +144,7 @@ class _Session:
         watcher = Watcher(self.run) if request.watch else None
         recording: Any = nullcontext()
         if request.record or request.resume:
-            from fsm_actors.engine.fitting import Changes
+            from fsm_actors.persist.migrate import Changes
             from fsm_actors.store.scenarios import Recording
 
             changes = Changes(request.rename_states, request.rename_fields)

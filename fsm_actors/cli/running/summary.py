@@ -9,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
+from fsm_actors.api.world import kernel_of
 from fsm_actors.cli.common import say
 from fsm_actors.errors import SnapshotError
-from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run
 from fsm_actors.views.text import shorten, visible
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Final
 
-from fsm_actors.engine.program import Program
+from fsm_actors.engine.compile.program import Program
 from fsm_actors.runtime.actor import CLOSED, Actor, Ties
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Remote(Actor):
         return self.program.nowhere
 
     @property
-    def stays(self) -> None:  # type: ignore[override]
+    def visits(self) -> None:  # type: ignore[override]
         self.ties.read("the stacks", known=bool(self.ties.ending))
 
 

@@ -20,13 +20,14 @@ from itertools import count
 from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, Final
 
-from fsm_actors.chart.builder import Chart, chart_of, model_of
+from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.api.world import kernel_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.wire import named_values
-from fsm_actors.engine.program import compiled
+from fsm_actors.engine.compile.program import compiled
 from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run
 
 _BYTES_PER_USE: Final = 512

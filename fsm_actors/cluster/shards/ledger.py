@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Final, NoReturn
 from weakref import WeakValueDictionary
 
 from fsm_actors.cluster.shards.directory import Ending, Named, Remote
-from fsm_actors.engine.records import Letter
+from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
@@ -26,9 +26,9 @@ from fsm_actors.runtime.topics import Topics
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    from fsm_actors.api.refs import ActorRef
     from fsm_actors.runtime.agenda import Appointment
     from fsm_actors.runtime.kernel import Kernel
-    from fsm_actors.runtime.refs import ActorRef
 
 HOOKS: Final = 0
 AGENDA: Final = 1

@@ -9,7 +9,10 @@ from collections.abc import Callable, Iterable, Iterator
 from heapq import heappop
 from typing import TYPE_CHECKING, Any, cast
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.world import World, kernel_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster.shards.directory import Named, Remote, addressee, ending_of
 from fsm_actors.cluster.shards.ledger import AGENDA, Ledger
 from fsm_actors.engine.observers import Observer
@@ -18,17 +21,15 @@ from fsm_actors.runtime.gate import Gate
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.lifecycle import Lifecycle
 from fsm_actors.runtime.post import Post
-from fsm_actors.runtime.refs import ActorRef, actor_of
 from fsm_actors.runtime.schedule import Run, Schedule, TickHook
 from fsm_actors.runtime.topics import Topics
-from fsm_actors.runtime.world import World, kernel_of
 
 if TYPE_CHECKING:
     from fsm_actors.chart.durations import Duration
     from fsm_actors.cluster.shards.guards import Guards
     from fsm_actors.cluster.shards.wire import Wire
-    from fsm_actors.engine.program import Program
-    from fsm_actors.engine.records import Letter
+    from fsm_actors.engine.compile.program import Program
+    from fsm_actors.engine.run.records import Letter
     from fsm_actors.runtime.actor import Actor
     from fsm_actors.runtime.options import SpawnOptions
 

@@ -13,8 +13,8 @@ from time import monotonic
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.chart.builder import model_of
 from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster import travel
 from fsm_actors.cluster.connection import ClusterError, connected, cores
 from fsm_actors.cluster.shards import saving

@@ -12,21 +12,22 @@ from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any, NoReturn
 
-from fsm_actors.chart.builder import Chart, model_of
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.world import kernel_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.cluster import travel
 from fsm_actors.cluster.shards.guards import charts_of, check_start
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.wire import named_values
-from fsm_actors.engine.fitting import Fitter
 from fsm_actors.engine.observers import Observer
-from fsm_actors.runtime import snapshot
+from fsm_actors.persist.migrate import Fitter
+from fsm_actors.persist.world import saving as snapshot
+from fsm_actors.persist.world.decoding import WorldDecoder
+from fsm_actors.persist.world.encoding import WorldEncoder
+from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
 from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.decoding import WorldDecoder
-from fsm_actors.runtime.encoding import WorldEncoder
-from fsm_actors.runtime.refs import ActorRef, actor_of
-from fsm_actors.runtime.restoring import NO_CHANGES, own_classes, restore_into
-from fsm_actors.runtime.world import kernel_of
 from fsm_actors.scenario import Run
 
 Checkpoint = dict[str, Any]

@@ -18,8 +18,8 @@ from queue import Empty, SimpleQueue
 from time import monotonic
 from typing import Any, Final
 
-from fsm_actors.chart.builder import model_of
 from fsm_actors.chart.durations import Duration
+from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster import travel
 from fsm_actors.cluster.connection import ClusterError, connected, cores, threads_of
 from fsm_actors.cluster.sweeps import plot

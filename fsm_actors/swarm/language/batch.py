@@ -17,8 +17,8 @@ import numpy as np
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.model import Action
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.rows import Array, Marks, pick
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Column, is_huge, kind_of, part_of
 
 
@@ -29,7 +29,7 @@ class GiveUp(Exception):
 class Batch:
     __slots__ = ("crowd", "action", "event", "rows", "hopeful", "size")
 
-    def __init__(self, crowd: Crowd, action: Action, event: Any, rows: Any) -> None:
+    def __init__(self, crowd: SwarmState, action: Action, event: Any, rows: Any) -> None:
         self.crowd, self.action, self.event, self.rows = crowd, action, event, rows
         self.hopeful = isinstance(rows, slice)
         self.size: int = rows.stop - rows.start if self.hopeful else len(rows)

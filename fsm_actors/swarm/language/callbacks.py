@@ -16,12 +16,12 @@ from typing import Any, Final, TypeVar, cast
 
 import numpy as np
 
-from fsm_actors.chart.context import Context
+from fsm_actors.api.context import Context
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event, event_of, name_of
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import DataError, UsageError, suggest
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.draws import DRAWS

@@ -11,10 +11,10 @@ import numpy as np
 from fsm_actors.chart.events import BUBBLE
 from fsm_actors.chart.model import Action, Node
 from fsm_actors.chart.spec import is_scxml
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.statements import Place, Statements
 from fsm_actors.swarm.rows import NOBODY, Array, Block, blocks
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Unfit, truth
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def _means_the_same(node: ast.AST) -> bool:
     return not isinstance(node, ast.BinOp | ast.Compare | ast.Subscript | ast.USub | ast.UAdd)
 
 
-def rehearse(nobody: Crowd, action: Action, code: Code) -> None:
+def rehearse(nobody: SwarmState, action: Action, code: Code) -> None:
     with np.errstate(all="ignore"):
         if action.kind in _VALUES:
             code(Batch(nobody, action, None, NOBODY))
@@ -60,7 +60,7 @@ def rehearse(nobody: Crowd, action: Action, code: Code) -> None:
             code(Place(nobody, action, None, NOBODY, np.empty(0, bool)))
 
 
-def run_block(crowd: Crowd, actions: Sequence[Action], block: Block, mask: Array, event: Any) -> None:
+def run_block(crowd: SwarmState, actions: Sequence[Action], block: Block, mask: Array, event: Any) -> None:
     """Runs one `do` list. An entity for which a statement raises skips the rest."""
     for action in actions:
         crowd.plan.code[action](Place(crowd, action, event, block, mask))
@@ -68,17 +68,17 @@ def run_block(crowd: Crowd, actions: Sequence[Action], block: Block, mask: Array
         crowd.failed.clear()
 
 
-def run_statements(crowd: Crowd, actions: Sequence[Action], rows: Array, event: Any) -> None:
+def run_statements(crowd: SwarmState, actions: Sequence[Action], rows: Array, event: Any) -> None:
     for block, mask in blocks(rows) if actions else ():
         run_block(crowd, actions, block, mask, event)
 
 
-def run_hooks(crowd: Crowd, node: Node, kind: str, rows: Array, event: Any) -> None:
+def run_hooks(crowd: SwarmState, node: Node, kind: str, rows: Array, event: Any) -> None:
     for hook in node.hooks.get(kind, ()):
         run_statements(crowd, hook, rows, event)
 
 
-def ask_guard(crowd: Crowd, guard: Action, block: Block, mask: Array, event: Any) -> Array:
+def ask_guard(crowd: SwarmState, guard: Action, block: Block, mask: Array, event: Any) -> Array:
     if guard in crowd.broken:
         mask = mask > crowd.broken[guard].mask[block]
     passed: Array = crowd.plan.code[guard](Place(crowd, guard, event, block, mask))
@@ -87,7 +87,7 @@ def ask_guard(crowd: Crowd, guard: Action, block: Block, mask: Array, event: Any
     return passed
 
 
-def evaluate(crowd: Crowd, action: Action, rows: Array, event: Any, use: Callable[[Batch, Any], None]) -> None:
+def evaluate(crowd: SwarmState, action: Action, rows: Array, event: Any, use: Callable[[Batch, Any], None]) -> None:
     """Hands the value of `action` to `use`, a block at a time."""
     code = crowd.plan.code[action]
     for block, mask in blocks(rows):
@@ -95,7 +95,7 @@ def evaluate(crowd: Crowd, action: Action, rows: Array, event: Any, use: Callabl
         crowd.failed.clear()
 
 
-def run_handler(crowd: Crowd, handler: Action, rows: Array, event: Any) -> bool:
+def run_handler(crowd: SwarmState, handler: Action, rows: Array, event: Any) -> bool:
     """Whether it took the event. `rows` are one block."""
     replies: list[Any] = []
     evaluate(crowd, handler, rows, event, lambda _, reply: replies.append(reply))

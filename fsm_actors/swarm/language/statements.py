@@ -13,10 +13,10 @@ from typing import Any, Final, NamedTuple
 import numpy as np
 
 from fsm_actors.chart.model import Action
-from fsm_actors.swarm.crowd import Crowd
 from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.language.expressions import Compute, Expressions, refusal
 from fsm_actors.swarm.rows import Array, Block, pick
+from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Column, Unfit, kind_of, number, varies
 
 _SPARSE: Final = 8  # with fewer than one entity in this many selected, gathering them is the faster way
@@ -26,7 +26,7 @@ _STRIDE: Final = 127  # both ways give the same, so a sample may choose; a prime
 class Place(NamedTuple):
     """Where code runs: for those in `mask` among the entities of `block`."""
 
-    crowd: Crowd
+    crowd: SwarmState
     action: Action
     event: Any
     block: Block

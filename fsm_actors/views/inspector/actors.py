@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, Final
 
+from fsm_actors.api.refs import ActorRef, actor_of
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.clock import NEVER, SECOND
+from fsm_actors.engine.compile.program import Lazy
 from fsm_actors.engine.observers import RuleInfo, Step
-from fsm_actors.engine.program import Lazy
-from fsm_actors.engine.records import Armed, Letter
+from fsm_actors.engine.run.records import Armed, Letter
 from fsm_actors.runtime.actor import Actor, Blocked
 from fsm_actors.runtime.control import event_in
-from fsm_actors.runtime.refs import ActorRef, actor_of
 from fsm_actors.views import captions
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.following import Entry, Trail
@@ -68,7 +68,7 @@ def details(trail: Trail) -> dict[str, Any]:
         "error": ties.error and preview(ties.error),
         "parent": ties.parent and [ties.parent.order, label(ties.parent.name, 80)],
         "active": [] if actor.finished else [node.index for node in actor.active(model.root)],
-        "paused": [stay.node.index for stay in actor.paused()],
+        "paused": [visit.node.index for visit in actor.paused()],
         "data": list(islice(_data(actor.root, model.schema, ""), ROWS + 1)),
         "held": [label(name) for name in sorted(islice(actor.inputs.held, _ITEMS))] if actor.inputs else [],
         "stacks": [
@@ -99,8 +99,8 @@ def _timers(actor: Actor) -> Iterator[list[Any]]:
     own_time = actor.kernel.schedule.time_of(ties.blocked_at) if paused else now
     for armed in sorted(armed for armed in actor.timers[: 10 * _ITEMS] if armed[0] < NEVER):
         yield [*_timer(armed), (armed[0] - own_time) / SECOND, paused]
-    for stay in actor.paused():
-        yield from ([*_timer(armed), armed[0] / SECOND, True] for armed in stay.timers)
+    for visit in actor.paused():
+        yield from ([*_timer(armed), armed[0] / SECOND, True] for armed in visit.timers)
     for appointment in ties.appointments or ():
         if appointment.letter and appointment.target:
             what, target = _letter(appointment.letter), label(appointment.target.name)

@@ -13,8 +13,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.observers import Observer, Step
-from fsm_actors.engine.program import compiled
 from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.post import BY_ORDER
 from fsm_actors.views.inspector.controls import Controls

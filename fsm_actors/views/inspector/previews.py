@@ -10,9 +10,9 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any, Final
 
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.events import Event, name_of
-from fsm_actors.runtime.refs import ActorRef
 from fsm_actors.views.text import shorten, visible
 
 LENGTH: Final = 200

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache
 
-from fsm_actors.chart.builder import model_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import ChartError
 from fsm_actors.extras import MissingExtra

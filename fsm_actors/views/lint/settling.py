@@ -14,7 +14,7 @@ from typing import Final
 
 from fsm_actors.chart import scopes
 from fsm_actors.chart.model import Action, Model, Node, Rule
-from fsm_actors.engine.choose import in_asking_order
+from fsm_actors.engine.run.choose import in_asking_order
 from fsm_actors.views import captions
 from fsm_actors.views.lint.findings import Finding
 from fsm_actors.views.lint.shadows import guard_key, leaves_its_state

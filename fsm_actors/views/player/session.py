@@ -14,17 +14,18 @@ from dataclasses import is_dataclass
 from functools import partial
 from typing import Any, Final
 
-from fsm_actors.chart.builder import Chart, chart_of, spec_of
+from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.api.refs import ActorRef
+from fsm_actors.api.world import World
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import make_event, name_of
+from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.model import Rule
-from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.compile.program import Lazy, program_of
 from fsm_actors.engine.observers import Observer, Step
-from fsm_actors.engine.program import Lazy, program_of
+from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.view import entity_of
 from fsm_actors.errors import UsageError, suggest
-from fsm_actors.runtime.refs import ActorRef
-from fsm_actors.runtime.world import World
 from fsm_actors.views import captions
 from fsm_actors.views.explain import Answer, Explanation, Hearing, changes, hear
 from fsm_actors.views.player import words

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.engine.entity import Entity
-from fsm_actors.engine.records import Stay
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.records import Visit
 from fsm_actors.views import captions
 from fsm_actors.views.text import shorten, visible
 
@@ -71,18 +71,18 @@ def _details(me: Entity, node: Node) -> Line:
             line.append(
                 (visible(f"  {captions.timer(timer)} ({moment((due - me.clock.now) / SECOND)} left)"), "yellow")
             )
-    if stay := (me.stays or {}).get(node):
-        if stay.mode is not None:
-            line.append((visible(f"  mode {stay.mode}"), "cyan"))
-        if stay.frames:
-            line.append((visible(f"  stack: {_frames(stay)}"), "magenta"))
+    if visit := (me.visits or {}).get(node):
+        if visit.mode is not None:
+            line.append((visible(f"  mode {visit.mode}"), "cyan"))
+        if visit.frames:
+            line.append((visible(f"  stack: {_frames(visit)}"), "magenta"))
     return line
 
 
-def _frames(owner: Stay) -> str:
+def _frames(owner: Visit) -> str:
     """The paused leaves of each frame, top last, with the stacks that were paused with them in brackets."""
     frames = []
     for frame in owner.frames:
-        leaves = " + ".join(stay.node.name for stay in frame if not stay.node.states)
-        frames.append(leaves + "".join(f" [{stay.node.name}: {_frames(stay)}]" for stay in frame if stay.frames))
+        leaves = " + ".join(visit.node.name for visit in frame if not visit.node.states)
+        frames.append(leaves + "".join(f" [{visit.node.name}: {_frames(visit)}]" for visit in frame if visit.frames))
     return " > ".join(frames)

@@ -11,7 +11,7 @@ from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.model import Rule
-from fsm_actors.engine.entity import Entity
+from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import UsageError
 from fsm_actors.views.captions import is_written
 from fsm_actors.views.reading import fields_read, source_of

@@ -1,0 +1,443 @@
+"""The typed Python builder: `Chart` and its `State`s. It takes the same words as a chart file."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from copy import deepcopy
+from datetime import timedelta
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+
+from fsm_actors import limits
+from fsm_actors.api.context import Context
+from fsm_actors.chart.build import build
+from fsm_actors.chart.data import data_class, declare_field
+from fsm_actors.chart.durations import Duration
+from fsm_actors.chart.events import name_of
+from fsm_actors.chart.handles import (
+    ChartHandle,
+    D,
+    EventName,
+    StateHandle,
+    Target,
+    Targets,
+    reference_of,
+)
+from fsm_actors.chart.spec import (
+    HOOKS,
+    ChartSpec,
+    Code,
+    HookSpec,
+    Reference,
+    RuleSpec,
+    StateSpec,
+    TaskSpec,
+    TriggerSpec,
+)
+from fsm_actors.errors import ChartError, DataError, UsageError, Where, suggest
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any] | str)
+
+Callback: TypeAlias = "str | Callable[[Context[D]], Any] | Callable[[Context[D], Any], Any] | Callable[[], Any]"
+
+
+class RuleWords(TypedDict, Generic[D], total=False):
+    """What any rule can say."""
+
+    to: Targets
+    push: Targets
+    pop: bool
+    result: EventName
+    when: Callback[D]
+    events: Iterable[EventName]
+    do: Callback[D] | Sequence[Callback[D]]
+    priority: int
+    reenter: bool
+    within: Target
+    missing: Literal["default", "skip"]
+    meta: Any
+
+
+_OTHERS_WORDS = {"target": "to", "dest": "to", "guard": "when", "cond": "when", "action": "do", "actions": "do"}
+
+Outcome: TypeAlias = "Targets | RuleWords[D] | Sequence[RuleWords[D]] | None"
+
+
+class _Hook:
+    """`on_enter` and its kin: a decorator, with or without `order` and `mode`, or a plain call."""
+
+    def __init__(self, state: State[Any], kind: str) -> None:
+        self._state, self._kind = state, kind
+
+    @overload
+    def __call__(self, do: F, /, *, order: int = 0, mode: str | None = None) -> F: ...
+    @overload
+    def __call__(self, /, *, order: int = 0, mode: str | None = None) -> Callable[[F], F]: ...
+    def __call__(self, do: Any = None, /, *, order: int = 0, mode: str | None = None) -> Any:
+        if do is None:
+            return lambda function: self(function, order=order, mode=mode)
+        where = _caller()
+        self._state._edit().hooks += (HookSpec(self._kind, _codes(do, where), _rank("order", order, where), mode),)
+        return do
+
+
+def _hook(kind: str, doc: str) -> _Hook:
+    return property(lambda state: _Hook(state, kind), doc=doc)  # type: ignore[return-value]
+
+
+class State(StateHandle[D]):
+    """One state of a chart. `D` is the type of the chart's data."""
+
+    __slots__ = ()
+
+    on_setup = _hook("setup", "Adds a hook `(me)` that runs once for each entity, before its first state.")
+    on_enter = _hook("enter", "Adds a hook `(me)` that runs on entry.")
+    on_exit = _hook("exit", "Adds a hook `(me)` that runs on exit.")
+    on_update = _hook("update", "Adds a hook `(me, dt)` that runs in each tick while the state is active.")
+    on_pause = _hook("pause", "Adds a hook `(me)` that runs when a push pauses the state.")
+    on_paused = _hook("paused", "Adds a hook `(me, dt)` that runs in each tick while the state is paused.")
+    on_resume = _hook("resume", "Adds a hook `(me)` that runs when a pop resumes the state.")
+
+    @property
+    def name(self) -> str:
+        return self._spec.name
+
+    @property
+    def meta(self) -> Any:
+        return self._spec.meta
+
+    def state(
+        self,
+        name: str,
+        *,
+        parallel: bool = False,
+        final: bool = False,
+        initial: Targets = (),
+        history: Literal["shallow", "deep"] | None = None,
+        default: Targets = (),
+        allow: Targets | None = None,
+        defer: EventName | Iterable[EventName] = (),
+        subscribe: EventName | Iterable[EventName] = (),
+        meta: Any = None,
+    ) -> State[D]:
+        """Adds a child state. The first child is where its parent starts, unless `initial` says otherwise."""
+        where = _caller()
+        spec = StateSpec(name_of(name) if isinstance(name, Enum) else name, None, where, parallel, final, history)
+        spec.initial, spec.default = _references(initial, where), _references(default, where)
+        spec.allow = None if allow is None else _references(allow, where)
+        spec.subscribe, spec.meta = self._events(subscribe), meta
+        child: State[D] = State(self._chart, self._chart.add_state(self._edit(), spec))
+        return child.defer(defer) if defer else child
+
+    def include(self, chart: Chart[Any], name: str | None = None, data: Mapping[str, Any] | None = None) -> State[D]:
+        """Nests a copy of `chart` as a child state with data of its own, found at `data.<name>` from outside."""
+        child = self.state(name or chart.name)
+        self._chart.include(child._spec, chart._chart, dict(data or {}))
+        return child
+
+    def on(self, event: EventName | Iterable[EventName], **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule for an event: a name, `*`, `x.*`, an enum member or a dataclass."""
+        return self._add("on", rule, patterns=self._events(event))
+
+    def after(self, delay: Duration | Callback[D], *, id: str | None = None, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that fires once the state has been active for `delay`; a function is called on entry.
+
+        An `id` tells a restore or a reload which timer this is, however the chart has changed.
+        """
+        return self._add("after", rule, delay=delay, id=id)
+
+    def every(self, period: Duration | Callback[D], *, id: str | None = None, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that fires at each `period` while the state is active. `id` is as for `after`."""
+        return self._add("every", rule, delay=period, id=id)
+
+    def poll(self, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that is tried once in each tick."""
+        return self._add("poll", rule)
+
+    def always(self, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that is tried whenever the machine settles."""
+        return self._add("always", rule)
+
+    def gather(self, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that fires once all its `events` have arrived, in any order."""
+        return self._add("gather", rule)
+
+    def done(self, **rule: Unpack[RuleWords[D]]) -> Self:
+        """Adds a rule that fires when a final child is entered, or all regions are done."""
+        return self._add("done", rule)
+
+    def defer(self, *events: EventName | Iterable[EventName]) -> Self:
+        """Keeps these events, unless a rule takes them, and offers them again after the next move."""
+        names = [name for event in events for name in self._events(event)]
+        return self._add("on", RuleSpec(_caller(), "defer"), patterns=names)
+
+    def subscribe(self, *events: EventName | Iterable[EventName]) -> Self:
+        """Receives these published events while the state is active."""
+        self._edit().subscribe += tuple(name for event in events for name in self._events(event))
+        return self
+
+    def handle(
+        self,
+        *events: EventName,
+        when: Callback[D] | None = None,
+        priority: int = 0,
+    ) -> Callable[[F], F]:
+        """Decorates a handler `(me, event)`. It may return a reply, or `BUBBLE` to decline the event."""
+        where = _caller()
+        if not events or any(callable(event) and not isinstance(event, type) for event in events):
+            raise ChartError('`handle` needs an event, as in @state.handle("hit")', where)
+
+        def add(handler: F) -> F:
+            guard = None if when is None else Code(when, where)
+            rule = RuleSpec(
+                where, when=guard, handler=Code(handler, where), priority=_rank("priority", priority, where)
+            )
+            self._add("on", rule, patterns=self._events(events))
+            return handler
+
+        return add
+
+    @overload
+    def task(self, run: F, /, *, done: Outcome[D] = None, error: Outcome[D] = None, detached: bool = False) -> F: ...
+    @overload
+    def task(
+        self, /, *, done: Outcome[D] = None, error: Outcome[D] = None, detached: bool = False
+    ) -> Callable[[F], F]: ...
+    def task(self, run: Any = None, /, *, done: Any = None, error: Any = None, detached: bool = False) -> Any:
+        """Decorates a coroutine function `(me)` that runs while the state is active.
+
+        `done` and `error` are a target or a rule's words; they see `event.result` and `event.error`.
+        """
+        if run is None:
+            return lambda function: self.task(function, done=done, error=error, detached=detached)
+        where = _caller()
+        self._edit().tasks += (TaskSpec(Code(run, where), _outcome(done, where), _outcome(error, where), detached),)
+        return run
+
+    def bind(self, behaviour: object) -> Self:
+        """Takes hooks from the methods `on_enter`, `on_update` and so on; any other `on_x` handles the event `x`."""
+        from difflib import get_close_matches
+
+        behaviour = behaviour() if isinstance(behaviour, type) else behaviour
+        names = [name[3:] for name in dir(behaviour) if name.startswith("on_") and callable(getattr(behaviour, name))]
+        if not names:
+            raise ChartError(f"{type(behaviour).__name__} has no method such as `on_enter` to bind", _caller())
+        for name in names:
+            method = getattr(behaviour, f"on_{name}")
+            if name in HOOKS:
+                _Hook(self, name)(method)
+            elif meant := get_close_matches(name, HOOKS, n=1, cutoff=0.8):
+                advice = f"rename it `on_{meant[0]}`, or add it with `handle` if {name!r} is an event"
+                raise ChartError(f"`on_{name}` looks like a misspelt hook; {advice}", _caller())
+            else:
+                self.handle(name)(method)
+        return self
+
+    def __getitem__(self, reference: str) -> State[D]:
+        """The state at a path or at the end of one, as in `chart["legs/running"]`."""
+        below = not reference.startswith("/")
+        return State(self._chart, self._chart.finder.find(reference, self._spec, inside=below))
+
+    if not TYPE_CHECKING:
+
+        def __call__(self, *_: object) -> None:
+            raise ChartError('a rule is no decorator; use @state.handle("event"), or give it do=function', _caller())
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """A frozen chart is shared. The copy of any other is checked and compiled by itself."""
+        if self._chart.frozen:
+            return self
+        memo[id(self._chart.model)] = None
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        State.__init__(twin, deepcopy(self._chart, memo), deepcopy(self._spec, memo))
+        return twin
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, State) and other._spec is self._spec
+
+    def __hash__(self) -> int:
+        return hash(self._spec)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.path or self.name}>"
+
+    def _events(self, events: Any) -> tuple[str, ...]:
+        """The names of events. Their classes are noted, since a snapshot may hold such events and imports nothing."""
+        events = _listed(events)
+        for event in events:
+            if isinstance(event, type):
+                self._chart.classes.setdefault(event, None)
+        return _names(events)
+
+    def _edit(self) -> StateSpec:
+        if self._chart.frozen:
+            name = self._chart.root.name
+            raise ChartError(f"the chart {name!r} is in use and frozen; finish it before its first use", _caller())
+        self._chart.model = None
+        return self._spec
+
+    def _add(
+        self, kind: str, words: Any, *, patterns: Sequence[str] = ("",), delay: Any = 0.0, id: str | None = None
+    ) -> Self:
+        where = _caller()
+        if id is not None and not (isinstance(id, str) and id):
+            raise ChartError(f"{id!r:.80} cannot be a timer's `id`; use text that is not empty", where)
+        if not patterns:
+            raise ChartError("this rule names no event; give it one", where)
+        rule = words if isinstance(words, RuleSpec) else _rule(words, where)
+        if isinstance(delay, timedelta):
+            delay = delay.total_seconds()
+        elif isinstance(delay, str) or callable(delay):
+            delay = Code(delay, where)
+        self._edit().triggers += tuple(TriggerSpec(kind, (rule,), pattern, delay, where, id) for pattern in patterns)
+        return self
+
+
+class Chart(State[D], ChartHandle[D]):
+    """A statechart, which is also its own root state. It freezes at first use and is shared by its entities.
+
+    `data` is a dataclass, or a mapping of defaults as in a chart file. `conditions` are named expressions,
+    and `bindings` the Python names that expressions may use.
+    """
+
+    __slots__ = ()
+
+    def __init__(
+        self,
+        name: str,
+        data: type[D] | Mapping[str, Any] | None = None,
+        *,
+        parallel: bool = False,
+        initial: Targets = (),
+        meta: Any = None,
+        fields: Mapping[str, str | Sequence[str]] | None = None,
+        transient: Collection[str] = (),
+        conditions: Mapping[str, str] | None = None,
+        bindings: Mapping[str, Any] | None = None,
+        max_steps: int = limits.STEPS,
+        max_frames: int = limits.FRAMES,
+        max_deferred: int = limits.DEFERRED,
+    ) -> None:
+        where = _caller()
+        if not isinstance(name, str) or not name:
+            raise ChartError('a chart needs a name, as in Chart("door")', where)
+        root = StateSpec(name, None, where, parallel, initial=_references(initial, where), meta=meta)
+        chart = ChartSpec(root, max_steps=max_steps, max_frames=max_frames, max_deferred=max_deferred)
+        chart.conditions = {key: Code(text, where) for key, text in (conditions or {}).items()}
+        chart.bindings = dict(bindings or {})
+        if isinstance(data, type) and not (fields or transient):
+            chart.data = data
+        elif data is not None and not isinstance(data, Mapping):
+            raise ChartError("`data` must be a class, not an instance; with `fields` or `transient`, a mapping", where)
+        elif data is not None or fields or transient:
+            chart.data = _declared(data or {}, fields or {}, transient, where)
+        super().__init__(chart, root)
+        chart.chart = self
+
+    @staticmethod
+    def from_dict(doc: Mapping[str, Any], bindings: Any = None) -> Chart[Any]:
+        """A chart from the parsed form of a chart file. Raises `ChartError` with all its faults."""
+        from fsm_actors.chart.loading import from_dict
+
+        return from_dict(doc, bindings)
+
+    def register(
+        self, cls: type[T], *, save: Callable[[T], Any] | None = None, load: Callable[[Any], T] | None = None
+    ) -> None:
+        """Lets digests and snapshots hold instances of `cls`: through `save` and `load`, or else by attribute."""
+        if not isinstance(cls, type) or (save is None) != (load is None):
+            raise UsageError("register takes a class, and either both `save` and `load` or neither")
+        self._chart.classes[cls] = (save, load) if save and load else ()
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from fsm_actors.views.notebook import bundle
+
+        return bundle(build(self._chart), None)
+
+
+def chart_of(spec: ChartSpec) -> Chart[Any]:
+    """The `Chart` of a spec, which is always the same object. One that a file reader wrote has none at first."""
+    if spec.chart is None or spec.chart._chart is not spec:  # a shallow copy of a spec needs its own
+        spec.chart = Chart.__new__(Chart)
+        State.__init__(spec.chart, spec, spec.root)
+    return spec.chart
+
+
+def _declared(defaults: Mapping[str, Any], kinds: Mapping[str, Any], transient: Collection[str], where: Where) -> type:
+    names = {**defaults, **kinds}
+    if unknown := [name for name in transient if name not in names]:
+        raise ChartError(f"`transient` names {unknown[0]!r}, which is no field{suggest(unknown[0], names)}", where)
+    try:
+        return data_class([declare_field(name, defaults, kinds.get(name), name in transient) for name in names])
+    except DataError as error:
+        raise ChartError(str(error), where) from None
+
+
+def _caller() -> Where:
+    """The line of the user's code that called the builder."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename == _caller.__code__.co_filename:
+        frame = frame.f_back
+    return Where(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _references(targets: Any, where: Where) -> tuple[Reference, ...]:
+    try:
+        return tuple(map(reference_of, targets if isinstance(targets, list | tuple) else [targets]))
+    except UsageError as error:
+        raise ChartError(str(error), where) from None
+
+
+def _names(events: Any) -> tuple[str, ...]:
+    return tuple(map(name_of, _listed(events)))
+
+
+def _listed(events: Any) -> list[Any]:
+    if isinstance(events, str | Enum | type) or not isinstance(events, Iterable):
+        return [events]
+    return sorted(events, key=name_of) if isinstance(events, set | frozenset) else list(events)
+
+
+def _rank(word: str, value: Any, where: Where) -> int:
+    if not isinstance(value, int | float):
+        raise ChartError(f"`{word}` must be a number, not {value!r:.80}", where)
+    return value  # type: ignore[return-value]
+
+
+def _codes(do: Any, where: Where) -> tuple[Code, ...]:
+    return tuple(Code(body, where) for body in (do if isinstance(do, list | tuple) else [do]))
+
+
+def _rule(words: Mapping[str, Any], where: Where) -> RuleSpec:
+    for word in words:
+        if word not in RuleWords.__annotations__:
+            meant = _OTHERS_WORDS.get(word, word)
+            raise ChartError(f"a rule has no {word!r}{suggest(meant, RuleWords.__annotations__)}", where)
+    words = {word: value for word, value in words.items() if value is not None and (value or word != "pop")}
+    move, *others = [word for word in words if word in ("to", "push", "pop")] or [""]
+    if others:
+        raise ChartError(f"a rule takes one of `to`, `push` and `pop`, not both `{move}` and `{others[0]}`", where)
+    return RuleSpec(
+        where,
+        move or None,
+        targets=_references(words[move], where) if move in ("to", "push") else (),
+        when=Code(words["when"], where) if "when" in words else None,
+        events=_names(words.get("events", ())),
+        do=_codes(words.get("do", ()), where),
+        priority=_rank("priority", words.get("priority", 0), where),
+        reenter=words.get("reenter", False),
+        within=_references(words["within"], where)[0] if "within" in words else None,
+        result=name_of(words["result"]) if "result" in words else None,
+        missing=words.get("missing"),
+        meta=words.get("meta"),
+    )
+
+
+def _outcome(given: Any, where: Where) -> tuple[RuleSpec, ...]:
+    if given is None:
+        return ()
+    several = isinstance(given, list | tuple) and any(isinstance(item, Mapping) for item in given)
+    rules = given if several else [given]
+    return tuple(_rule(rule if isinstance(rule, Mapping) else {"to": rule}, where) for rule in rules)

@@ -1,0 +1,157 @@
+"""`Context`: what a callback's `me` offers. The engine and the runtime fill it in."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, overload
+
+from fsm_actors.chart.handles import D
+from fsm_actors.errors import UsageError
+
+if TYPE_CHECKING:
+    from random import Random
+
+    from structlog.stdlib import BoundLogger
+
+    from fsm_actors.api.chart import Chart
+    from fsm_actors.api.refs import ActorRef, Scheduled
+    from fsm_actors.api.world import World
+    from fsm_actors.chart.durations import Duration
+    from fsm_actors.chart.handles import Target, Targets
+    from fsm_actors.runtime.asks import Reply
+    from fsm_actors.runtime.options import SpawnOptions
+
+T = TypeVar("T")
+
+
+def _needs_world(name: str) -> UsageError:
+    return UsageError(f"me.{name} needs a world; spawn the chart in a World instead of making a Machine")
+
+
+class Context(Generic[D]):
+    """The entity that a hook, guard, handler or task runs for, seen from the state that the code belongs to."""
+
+    if not TYPE_CHECKING:
+        __slots__ = ()
+
+    if TYPE_CHECKING:
+        data: D
+        """The entity's data; inside an included chart, that chart's."""
+        mode: str | None
+        """This state's mode. Hooks with a `mode` run only in it. It is None on each entry."""
+
+        @property
+        def random(self) -> Random:
+            """The entity's own seeded stream."""
+
+        @property
+        def log(self) -> BoundLogger:
+            """A structlog logger that carries the actor, the state and the tick."""
+
+        @property
+        def now(self) -> float:
+            """Seconds of the machine's or the world's time."""
+
+        @property
+        def time_in_state(self) -> float:
+            """Seconds for which this state has been active, less pauses."""
+
+        @property
+        def meta(self) -> Any:
+            """The `meta` of the rule that is running, else of this state."""
+
+        def is_in(self, state: Target, /) -> bool:
+            """Whether `state` is active."""
+
+        def goto(self, target: Targets, /, *, reenter: bool = False) -> None:
+            """Moves to `target`: in this step from a handler, else in a step of its own."""
+
+        def push(self, target: Targets, /) -> None:
+            """As `goto`, but pauses what it would leave."""
+
+        def pop(self, /, result: object = None, **fields: Any) -> None:
+            """Resumes what the last push paused, then raises the event `result`, if given."""
+
+        def emit(self, event: object, /, **fields: Any) -> None:
+            """Raises an event in this machine, to be handled before any other mail."""
+
+        def set(self, /, **fields: Any) -> None:
+            """Assigns fields with a check of their types, and restarts their `age`."""
+
+        def unset(self, *fields: str) -> None:
+            """Puts fields, or with no names all of them, back to their defaults."""
+
+        def age(self, field: str, /) -> float:
+            """Seconds since `field` was last `set`, or since the start."""
+
+        def stop(self) -> None:
+            """Ends the machine once this step is complete: all its states exit."""
+
+        @property
+        def sender(self) -> ActorRef[Any] | None:
+            """The actor that sent the event in hand; None for mail from outside, and in a tick."""
+
+    @property
+    def ref(self) -> ActorRef[D]:
+        """This actor's own reference."""
+        raise _needs_world("ref")
+
+    @property
+    def parent(self) -> ActorRef[Any] | None:
+        """The actor that spawned this one."""
+        raise _needs_world("parent")
+
+    @property
+    def world(self) -> World:
+        raise _needs_world("world")
+
+    @property
+    def shared(self) -> Any:
+        """The world's blackboard."""
+        raise _needs_world("shared")
+
+    def send(self, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> None:
+        """Sends mail, which arrives in the next round."""
+        raise _needs_world("send")
+
+    def send_after(self, delay: Duration, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> Scheduled:
+        """Sends mail after `delay` of world time, unless it is cancelled or this actor restarts first."""
+        raise _needs_world("send_after")
+
+    def publish(self, event: object, /, **fields: Any) -> None:
+        """Sends an event to all active states that subscribe to it, and to the world's listeners."""
+        raise _needs_world("publish")
+
+    def reply_later(self) -> Reply:
+        """Keeps the `ask` in hand open. Call the result with the answer."""
+        raise _needs_world("reply_later")
+
+    def spawn(
+        self,
+        chart: Chart[T],
+        name: str | None = None,
+        data: T | Mapping[str, Any] | None = None,
+        **options: Unpack[SpawnOptions],
+    ) -> ActorRef[T]:
+        """Starts a child, which stops before this actor does."""
+        raise _needs_world("spawn")
+
+    def watch(self, actor: ActorRef[Any] | str, /) -> None:
+        """Asks for the event `stopped` (fields `actor`, `reason`, `outcome`, `error`) when `actor` ends."""
+        raise _needs_world("watch")
+
+    def ask(self, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> Awaitable[Any]:
+        """Sends mail and waits for the reply. For async handlers and tasks."""
+        raise _needs_world("ask")
+
+    def sleep(self, seconds: Duration) -> Awaitable[None]:
+        """Waits in world time. For async handlers and tasks."""
+        raise _needs_world("sleep")
+
+    @overload
+    def call(self, function: Callable[..., Awaitable[T]], /, *args: Any, **kwargs: Any) -> Awaitable[T]: ...
+    @overload
+    def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Awaitable[T]: ...
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
+        """Does outside work, a sync function in a thread. Headless time stands still; a replay reuses the result."""
+        raise _needs_world("call")

@@ -1,0 +1,1 @@
+"""From a chart's model to tables of generated functions."""

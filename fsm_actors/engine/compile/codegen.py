@@ -1,0 +1,304 @@
+"""Specialised Python for a chart, written piece by piece on first use.
+
+Entering a state, leaving it, and asking a rule are each written down once, here. `choose` and `step`
+call them as small functions. Where the active leaf alone decides what is asked, left and entered,
+`dispatcher` lays the same pieces end to end in one function, so that an event costs one call.
+`python -m fsm_actors.engine CHART` prints the result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors import limits
+from fsm_actors.chart import scopes
+from fsm_actors.chart.durations import to_seconds
+from fsm_actors.chart.events import BUBBLE, name_of
+from fsm_actors.chart.model import Action, Node, Rule, Timer
+from fsm_actors.engine.clock import SECOND, flicks
+from fsm_actors.engine.compile.source import Source
+from fsm_actors.engine.run import choose, settle, step, ticking, timers
+from fsm_actors.engine.run.records import KEPT, UNARMED
+
+if TYPE_CHECKING:
+    from fsm_actors.engine.compile.program import Program
+
+Function = Callable[..., Any]
+_MOST_BRANCHES = 12  # beyond this, a chain of tests in the turn loop costs more than it saves
+_MOST_INHERITED = 8  # a state with more rules for one trigger has one function for them, not a copy in each leaf
+
+
+class _Writer(Source):
+    def __init__(self, program: Program, title: str, parameters: str = "me, raw") -> None:
+        super().__init__(program.model, title, parameters)
+        self.program = program
+        self.names.update(BUBBLE=BUBBLE, KEPT=KEPT, UNARMED=UNARMED, raw=ticking.TICK)
+        self.knows_now = False
+
+    def run(self, function: Function, *arguments: object) -> str:
+        """The text of a call to the engine; arguments that are not text are passed as objects."""
+        texts = [argument if isinstance(argument, str) else self.name(argument) for argument in arguments]
+        return f"{self.name(function)}({', '.join(texts)})"
+
+    def statements(self, actions: Sequence[Action], *noting: str) -> None:
+        if not actions:
+            return
+        with self.guarded():
+            if actions[0].mode is None:
+                self.add(*noting)
+                for action in actions:
+                    self.call(action)
+                return
+            self.add(f"me.site = {self.name(actions[0])}")
+            with self.block(f"if me.mode == {self.name(actions[0].mode)}:"):
+                self.add(*noting)
+                for action in actions:
+                    self.call(action)
+
+    def hooks(self, node: Node, kind: str, *noting: str) -> None:
+        for hook in node.hooks.get(kind, ()):
+            self.statements(hook, *noting)
+
+    def arrive(self, node: Node, kind: str) -> None:
+        """Enters or resumes."""
+        self.activate(node)
+        if not self.knows_now:
+            self.add("now = me.clock.now")
+            self.knows_now = True
+        if kind == "enter":
+            self.add(f"me.at[{self.program.width + node.cell}] = now")
+        else:
+            self.flush()
+            self.add(self.run(timers.unshelve, "me", node))
+        if "update" in node.hooks and self.program.poll is not None:
+            self.add(f"me.fresh |= {1 << node.cell}")
+        if "update" in node.hooks or any(rule.trigger == "poll" for rule in node.rules):
+            self.add("if not me.ticking: me.start_ticking()")
+        if node.subscribe:
+            self.add(f"me.listen({self.name(node.subscribe)}, 1)")
+        self.hooks(node, kind)
+        for timer in node.timers if kind == "enter" else ():
+            self.arm(timer)
+        self.add(*(f"me.start_task({self.name(task)})" for task in node.tasks))
+        if node.final and kind == "enter":
+            self.flush()
+            self.add(self.run(step.reach_final, "me", node))
+
+    def arm(self, timer: Timer) -> None:
+        def store(period: str) -> None:
+            detail = f"(now, 1, {period})" if timer.repeats else "None"
+            self.add("me.armed = order = me.armed + 1")
+            self.add(f"me.timers[{timer.cell}] = (due, order, {self.name(timer)}, {detail})")
+            self.add("if due < me.alarm: me.set_alarm(due)")
+
+        if not isinstance(timer.delay, Action):
+            self.add(f"due = now + {flicks(timer.delay)}")
+            store(repr(timer.delay))
+            return
+        with self.guarded():
+            self.call(timer.delay, "delay = {}")
+            check = self.run(timers.period_of if timer.repeats else to_seconds, "delay")
+            usual = f"type(delay) is float and {limits.SHORTEST_PERIOD} <= delay <= {limits.LONGEST_DURATION}"
+            self.add(f"if not ({usual}): delay = {check}")
+            self.places[len(self.lines)] = timer.delay
+            self.add(f"due = now + (delay * {float(SECOND)}).__round__()")
+            store("delay")
+
+    def depart(self, node: Node, kind: str, *, may_have_visit: bool = True) -> None:
+        """Exits or pauses. `may_have_visit` is false if it is known to have no `Visit` before its hooks run."""
+        self.hooks(node, kind)
+        if kind == "pause":
+            self.add(self.run(timers.shelve, "me", node))
+            if "paused" in node.hooks:
+                self.add("if not me.ticking: me.start_ticking()")
+        self.add(*(f"me.timers[{timer.cell}] = UNARMED" for timer in node.timers))
+        self.add(*(f"me.cancel_task({self.name(task)})" for task in node.tasks))
+        if node.subscribe:
+            self.add(f"me.listen({self.name(node.subscribe)}, -1)")
+        if may_have_visit or kind in node.hooks:
+            self.add(f"if me.visits is not None: me.visits.pop({self.name(node)}, None)")
+        self.deactivate(node)
+
+    def ask(self, rule: Rule, taken: Callable[[], None], *, in_loop: bool = False) -> None:
+        """Writes `taken` under all that must hold for `rule`. In the turn loop, no guard can have raised yet."""
+        tests = []
+        if rule.trigger == "gather":
+            tests.append(self.run(choose.gathered, "me", rule))
+        elif rule.events:
+            tests.append(f"me.mask & {self.program.mask_of(rule)} == {self.program.mask_of(rule)}")
+        if rule.move in ("push", "pop"):
+            tests.append(self.run(step.can_move, "me", rule))
+        if rule.guard and not in_loop:
+            tests.append(f"(me.work is None or {self.name(rule.guard)} not in me.work.broken)")
+        with self.block(f"if {' and '.join(tests) or 'True'}:"):
+            if rule.guard is None:
+                taken()
+                return
+            with self.guarded():
+                self.call(rule.guard, "if {}:")
+                self.depth += 1
+                taken()
+                self.depth -= 1
+            # A guard that was interrupted has not said no, so the next rule must not fire in its place.
+            self.add(f"    if me.work.fatal: {'me.conclude(); continue' if in_loop else 'return None'}")
+
+    def answer(self, rule: Rule, *, then: Callable[[], None]) -> None:
+        """What follows once `rule` is enabled: its handler may still decline."""
+        if rule.move == "defer":
+            self.add("return KEPT")
+        elif rule.handler is None:
+            then()
+            self.add("return None")
+        elif rule.handler.is_async:
+            self.add(f"me.await_handler({self.name(rule.handler)}, {self.run(name_of, 'raw')}, raw)", "return None")
+        else:
+            self.add("reply = None")
+            with self.guarded():
+                self.call(rule.handler, "reply = {}")
+            with self.block("if reply is not BUBBLE:"):
+                then()
+                self.add("return reply")
+            self.add("if me.work is not None: me.work.move = None")
+
+    def take(self, rule: Rule, leaf: Node | None) -> None:
+        """The step of `rule` alone, from a configuration of which at most `leaf` is known."""
+        general = self.run(step.take, "me", (rule,), "raw")
+        if rule.handler:
+            self.add(f"if me.work is not None: {self.run(choose.join_move, 'me', 'raw')}")
+        elif rule.move is None and rule.trigger != "gather":
+            self.statements(rule.effects)
+        elif leaf is None:
+            self.add(f"me.program.steps[{self.name(rule)}, me.at[{rule.node.slot}]](me, raw)")
+        elif (leaving := _leaving(rule, leaf)) and (arriving := self.program.entries[rule]):
+            with self.block("if me.visits is None:"):
+                self.knows_now = False
+                for node in leaving:
+                    self.depart(node, "exit", may_have_visit=False)
+                self.statements(rule.effects)
+                for node in arriving:
+                    self.arrive(node, "enter")
+                self.flush()
+                if self.program.defers:
+                    self.add("me.moved = True")
+            self.add(f"else: {general}")
+        else:
+            self.add(general)
+
+
+def _leaving(rule: Rule, leaf: Node) -> Sequence[Node]:
+    """The states that a plain `to` exits, if `leaf` tells them all and they leave no history."""
+    if rule.move != "to" or rule.trigger == "gather" or rule.regions or not rule.scope.holds(leaf):
+        return ()
+    leaving = leaf.lineage[: len(rule.scope.lineage) - 1 : -1]
+    return () if any(node.parallel or node.remembers for node in leaving) else leaving
+
+
+def passage(program: Program, kind: str, node: Node) -> Function:
+    writer = _Writer(program, f"{kind} {node.label}")
+    (writer.arrive if kind in ("enter", "resume") else writer.depart)(node, kind)
+    return writer.compile()
+
+
+def hooks(program: Program, kind: str, nodes: Sequence[Node]) -> Function:
+    """Runs the hooks of one kind, and returns whether any ran."""
+    timed = kind in ("update", "paused")
+    writer = _Writer(program, f"{kind} hooks of {nodes[-1].label}", "me, dt" if timed else "me, raw")
+    writer.add("ran = False")
+    for node in nodes:
+        skips = kind == "update" and program.poll is not None
+        with writer.block(f"if not me.fresh & {1 << node.cell}:" if skips else "if True:"):
+            writer.hooks(node, kind, "ran = True")
+    writer.add("return ran")
+    return writer.compile()
+
+
+def effects(program: Program, rule: Rule) -> Function:
+    writer = _Writer(program, f"effects in {rule.node.label}")
+    writer.statements(rule.effects)
+    return writer.compile()
+
+
+def asker(program: Program, rule: Rule, *, handle: bool = True) -> Function:
+    """Asks one rule, running its handler if told to, and moves nothing. BUBBLE means no."""
+    writer = _Writer(program, f"ask {rule.node.label}")
+    writer.ask(rule, lambda: writer.answer(rule, then=lambda: None) if handle else writer.add("return None"))
+    writer.add("return BUBBLE")
+    return writer.compile()
+
+
+def dispatcher(program: Program, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
+    """Asks rules whose states all hold `leaf`, so that at most one is chosen, and takes its step.
+
+    With no `leaf`, they are those of one state, and the function serves all leaves inside it.
+    """
+    writer = _Writer(program, f"{title} in {(leaf or chain[0].node).label}")
+
+    def add(rule: Rule) -> None:
+        writer.ask(rule, lambda: writer.answer(rule, then=lambda: writer.take(rule, leaf)))
+
+    for node, group in groupby(chain, lambda rule: rule.node):
+        rules = tuple(group)
+        if leaf is not None and node is not leaf and len(rules) > _MOST_INHERITED:
+            shared = writer.run(program.inherited[title, rules], "me", "raw")
+            writer.add(f"if (reply := {shared}) is not BUBBLE: return reply")
+        else:
+            for rule in rules:
+                add(rule)
+    writer.add("return BUBBLE")
+    return writer.compile()
+
+
+def lone_step(program: Program, rule: Rule, leaf: int) -> Function:
+    """The step of a rule that is the only one chosen, where `leaf` is active in the slot of its state."""
+    writer = _Writer(program, f"step from {program.model.nodes[leaf].label}")
+    writer.take(rule, program.model.nodes[leaf])
+    return writer.compile()
+
+
+def starter(program: Program) -> Function:
+    writer, root = _Writer(program, "start"), program.model.root
+    for node in program.model.nodes:
+        writer.hooks(node, "setup")
+    for node in (root, *scopes.inside(root, (), {})):
+        writer.arrive(node, "enter")
+    return writer.compile()
+
+
+def turn_loop(program: Program) -> Function:
+    """`ticking.turn_each` with the guards and updates of each leaf written into the loop."""
+    poll = program.poll
+    plain = program.width == 1 and not (program.traced or program.needs_settling or program.has_paused_hooks)
+    leaves = [node for node in program.model.nodes if plain and not node.states and not node.history]
+    leaves = [leaf for leaf in leaves if (poll is not None and poll.chains[leaf.index]) or program.updaters(leaf.index)]
+    if not 0 < len(leaves) <= _MOST_BRANCHES:
+        return ticking.turn_each
+    writer = _Writer(program, "turns", "entities, dt")
+    conclude = "if me.work is not None: me.conclude()"
+
+    def add_poll(rule: Rule, leaf: Node) -> None:
+        def fire() -> None:
+            writer.add("me.fresh = 0")
+            writer.take(rule, leaf)
+            writer.add(writer.run(ticking.finish_turn, "me", "dt"), conclude, "continue")
+
+        writer.ask(rule, fire, in_loop=True)
+
+    with writer.block("for me in entities:"):
+        writer.add("leaf = me.at[0]")
+        for leaf in leaves:
+            with writer.block(f"if leaf == {leaf.index}:"):
+                rules = poll.chains[leaf.index] if poll is not None else []
+                for rule in rules:
+                    add_poll(rule, leaf)
+                if rules:
+                    with writer.block("if me.work is not None:"):
+                        writer.add("me.fresh = 0", writer.run(ticking.finish_turn, "me", "dt"), conclude, "continue")
+                for node in program.updaters(leaf.index):
+                    writer.hooks(node, "update")
+                with writer.block("if me.work is not None:"):
+                    writer.add(writer.run(settle.settle, "me", "raw"), "me.conclude()")
+                writer.add("continue")
+        writer.add("me.stop_ticking()")
+    return writer.compile()

@@ -1,0 +1,1 @@
+"""What a machine does with an event or a tick."""

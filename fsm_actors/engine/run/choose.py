@@ -1,0 +1,85 @@
+"""Which rules an event fires.
+
+The highest priority is asked first; within one, the innermost states, regions in document order; within
+a state, the first enabled rule wins. A state is not asked once a state inside or around it has been
+chosen. Of two chosen rules that would leave a common state, the higher priority wins, then the earlier
+source. All guards are read before anything moves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors.chart.events import BUBBLE
+from fsm_actors.chart.model import Node, Rule
+from fsm_actors.engine.run.records import KEPT
+from fsm_actors.engine.run.step import can_move, scope_of, take
+
+if TYPE_CHECKING:
+    from fsm_actors.engine.run.entity import Entity
+
+
+def in_asking_order(rules: Iterable[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: (-rule.priority, rule.node.last, -rule.node.index, rule.number))
+
+
+def choose(me: Entity, candidates: Sequence[Rule], event: Any) -> Any:
+    """Asks `candidates`, which are in asking order, and takes the step. Returns BUBBLE, KEPT or the reply."""
+    askers = me.program.askers
+    chosen: list[tuple[Rule, Rule | None, Any]] = []  # a rule, the move that it makes, and its reply
+    answered: set[Node] = set()
+    around: set[Node] = set()
+    for rule in candidates:
+        node = rule.node
+        if answered and (node in around or not answered.isdisjoint(node.lineage)):
+            continue
+        reply = askers[rule](me, event)
+        if reply is not BUBBLE:
+            if me.work is not None and me.work.fatal:
+                return None
+            answered.add(node)
+            around.update(node.lineage)
+            if rule.move != "defer":
+                chosen.append((rule, claim_move(me) if rule.handler else rule if rule.move else None, reply))
+    if not chosen:
+        return KEPT if answered else BUBBLE
+    rule = chosen[0][0]
+    if len(chosen) == 1 and rule.handler is None and not me.program.traced:
+        me.program.steps[rule, me.at[rule.node.slot]](me, event)
+        return None
+    if len(chosen) > 1:
+        chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
+    take(me, [part for rule, move, _ in chosen for part in ((rule, move) if rule.handler else (rule,)) if part], event)
+    return next((reply for _, _, reply in chosen if reply is not None), None)
+
+
+def claim_move(me: Entity) -> Rule | None:
+    """The move that the handler which just ran has asked for, if it is enabled."""
+    if me.work is None or me.work.move is None:
+        return None
+    move, me.work.move = me.work.move, None
+    return move if can_move(me, move) else None
+
+
+def join_move(me: Entity, event: Any) -> None:
+    if move := claim_move(me):
+        take(me, (move,), event)
+
+
+def _winners(me: Entity, chosen: list[tuple[Rule, Rule | None, Any]]) -> Iterable[tuple[Rule, Rule | None, Any]]:
+    claimed: set[int] = set()  # two moves leave a common state exactly when they empty a common slot
+    for choice in sorted(chosen, key=lambda choice: (-choice[0].priority, choice[0].node.index)):
+        rule, move, reply = choice
+        areas = (move.regions or [scope_of(me, move)]) if move else ()
+        slots = {slot for area in areas if area for slot in range(area.slot, area.slot + area.width)}
+        if claimed.isdisjoint(slots):
+            claimed |= slots
+            yield choice
+        elif rule.handler:
+            yield rule, None, reply  # it has run already; only its move is lost
+
+
+def gathered(me: Entity, rule: Rule) -> bool:
+    visit = me.visits and me.visits.get(rule.node)
+    return bool(visit and visit.heard.get(rule, set()).issuperset(rule.events))

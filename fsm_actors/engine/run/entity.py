@@ -1,0 +1,284 @@
+"""The record of one running machine, which is also the `me` of its callbacks.
+
+`at` holds the index of the active leaf in each slot (-1 for none), then the time at which the state in
+each cell was entered; `chart.model` explains slots and cells. In the middle of a step a slot holds the
+deepest state that is active just then, so `is_in` is exact in every hook.
+
+Containers are None until they are needed. The methods at the end are where a host, such as the actor
+runtime, hears what the machine needs.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from fsm_actors.api.context import Context
+from fsm_actors.chart.events import make_event
+from fsm_actors.chart.model import Action, Node, Rule, Task
+from fsm_actors.chart.spec import RuleSpec
+from fsm_actors.engine import logs
+from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
+from fsm_actors.engine.randomness import Stream
+from fsm_actors.engine.run import payloads
+from fsm_actors.engine.run.records import UNARMED, Armed, Inputs, Letter, Move, Visit, Work
+from fsm_actors.errors import MailboxFull
+
+if TYPE_CHECKING:
+    from random import Random
+
+    from structlog.stdlib import BoundLogger
+
+    from fsm_actors.chart.handles import Target, Targets
+    from fsm_actors.engine.compile.program import Program
+    from fsm_actors.engine.observers import Observers
+    from fsm_actors.engine.run.deferred import Backlog
+
+
+class _Hot(Context[Any]):
+    """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
+
+    __slots__ = ("at", "root", "data", "site", "work")
+
+
+class Entity(_Hot):
+    __slots__ = (
+        *("name", "program", "clock", "visits", "history", "timers", "armed"),
+        *("alarm", "deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
+        *("sender", "request", "paused_visit"),
+    )
+    name: str
+
+    def reset(self, program: Program, clock: Clock, data: Any) -> None:
+        """Makes this a machine that has not started."""
+        self.program = program
+        self.clock = clock
+        self.root = self.data = data  # `data` is narrowed to an included chart's while its code runs
+        self.at = program.nowhere.copy()
+        self.site = program.home  # the user's code that is running
+        self.work: Work | None = None
+        self.visits: dict[Node, Visit] | None = None
+        self.history: dict[Node, tuple[Node, ...]] | None = None
+        self.timers: list[Armed] = program.unarmed and program.unarmed.copy()  # the empty one is shared
+        self.armed = 0  # timers armed so far
+        self.alarm = NEVER  # no timer is due before this
+        self.deferred: Backlog | deque[Letter] | None = None  # see `backlog_of`
+        self.moved = False  # whether deferred events are owed another offer
+        self.inputs: Inputs | None = None
+        self.mask = 0  # `inputs` as bits
+        self.fresh = 0  # a bit for each cell entered since the poll began
+        self.ticking = False
+        self.stamps: dict[str, int] | None = None  # when each field was last `set`
+        self.stream: Stream | None = None
+        self.outcome: str | None = None
+        self.sender: Any = None
+        self.request: Any = None  # the ask in hand
+        self.paused_visit: Visit | None = None  # the visit whose hooks run, if it is a paused one
+
+    # What is active
+
+    def has(self, node: Node) -> bool:
+        return node.index <= self.at[node.slot] <= node.last
+
+    def active(self, top: Node) -> list[Node]:
+        """`top`, which must be active, and the active states inside it, in document order."""
+        lines, first = self.program.lines, top.index
+        slots = self.at[top.slot : top.slot + top.width]
+        return [node for leaf in slots for node in lines[leaf] if node.index >= first]
+
+    def leaves(self) -> list[Node]:
+        nodes = self.program.model.nodes
+        return [nodes[leaf] for leaf in self.at[: self.program.width] if leaf >= 0]
+
+    def paused(self) -> Iterator[Visit]:
+        """Every paused visit, on all stacks."""
+        owners = sorted(self.visits.values(), key=lambda visit: visit.node.index) if self.visits else []
+        for owner in owners:
+            for frame in owner.frames:
+                yield from frame
+                owners += frame
+
+    @property
+    def finished(self) -> bool:
+        return self.at[0] < 0
+
+    def visit_of(self, node: Node) -> Visit:
+        """The record of the present visit of `node`; one that nothing keeps if it is not active."""
+        if not self.has(node):
+            return Visit(node)
+        if self.visits is None:
+            self.visits = {}
+        return self.visits.get(node) or self.visits.setdefault(node, Visit(node))
+
+    def ensure_work(self) -> Work:
+        if self.work is None:
+            self.work = Work()
+        return self.work
+
+    def assign(self, values: Mapping[str, Any], prefix: tuple[str, ...] = ()) -> None:
+        """Stores checked values by dotted name, and notes when."""
+        if self.stamps is None:
+            self.stamps = {}
+        for name, value in values.items():
+            *way, last = names = (*prefix, *name.split("."))
+            holder = self.root
+            for part in way:
+                holder = getattr(holder, part)
+            setattr(holder, last, value)
+            self.stamps[".".join(names)] = self.clock.now
+
+    # The `Context` that callbacks see
+
+    def is_in(self, state: Target, /) -> bool:
+        node = self.program.references[self.site, state]
+        return node.index <= self.at[node.slot] <= node.last
+
+    def goto(self, target: Targets, /, *, reenter: bool = False) -> None:
+        self._ask_for(self.program.move(self.site, "to", target, reenter))
+
+    def push(self, target: Targets, /) -> None:
+        self._ask_for(self.program.move(self.site, "push", target, False))
+
+    def pop(self, /, result: object = None, **fields: Any) -> None:
+        rule = Rule(RuleSpec(self.site.where, "pop"), self.site.node, self.site.part, "code")
+        if result is not None:
+            rule.result, rule.payload = make_event(result, fields)
+        self._ask_for(rule)
+
+    def _ask_for(self, rule: Rule) -> None:
+        work, site = self.ensure_work(), self.site
+        if site.kind == "handler" and not site.is_async and work.move is None:
+            work.move = rule
+        elif self.paused_visit is None:
+            work.raised.append(Move(rule, self.visit_of(rule.node)))
+
+    def emit(self, event: object, /, **fields: Any) -> None:
+        raised, most = self.ensure_work().raised, 100 * self.program.model.spec.max_steps
+        if len(raised) >= most:
+            raise MailboxFull(f"{most:,} raised events are waiting; emit fewer in one step")
+        raised.append((*self.site.part.outgoing(*make_event(event, fields)), self.sender, None))
+
+    def emit_after(self, delay: object, event: object, /, key: object = None) -> None:
+        """Sends `event` to this machine in the first tick after `delay`, whatever states it is in by then."""
+        due = self.clock.now + flicks(delay)
+        self.timers = self.timers or [UNARMED]
+        if len(self.timers) - (len(self.program.unarmed) or 1) >= (most := self.program.model.spec.max_deferred):
+            raise MailboxFull(f"{most:,} delayed events are waiting; cancel some, or raise the chart's `max_deferred`")
+        self.armed += 1
+        self.timers.append((due, self.armed, None, (*make_event(event, {}), key)))
+        if due < self.alarm:
+            self.set_alarm(due)
+
+    def cancel(self, key: object, /) -> None:
+        """Withdraws what `emit_after` was given with this key."""
+        self.timers[:] = [armed for armed in self.timers if armed[2] or not armed[3] or armed[3][2] != key]
+
+    def set(self, /, **fields: Any) -> None:
+        self.assign(self.site.part.schema.checked(fields), self.site.part.names)
+
+    def unset(self, *fields: str) -> None:
+        self.assign(self.site.part.schema.defaults(fields), self.site.part.names)
+
+    def age(self, field: str, /) -> float:
+        part = self.site.part
+        part.schema.field(field)
+        start = self.at[self.program.width]
+        return (self.clock.now - (self.stamps or {}).get(".".join((*part.names, field)), start)) / SECOND
+
+    def stop(self) -> None:
+        self.ensure_work().ending = True
+
+    @property
+    def mode(self) -> str | None:
+        visit = self.paused_visit or (self.visits and self.visits.get(self.site.node))
+        return visit.mode if visit else None
+
+    @mode.setter
+    def mode(self, mode: str | None) -> None:
+        (self.paused_visit or self.visit_of(self.site.node)).mode = mode
+
+    @property
+    def meta(self) -> Any:
+        return self.site.meta
+
+    @property
+    def now(self) -> float:
+        return self.clock.now / SECOND
+
+    @property
+    def time_in_state(self) -> float:
+        if self.paused_visit:
+            return self.paused_visit.elapsed / SECOND
+        return (self.clock.now - self.at[self.program.width + self.site.node.cell]) / SECOND
+
+    @property
+    def random(self) -> Random:
+        return self.stream or self._open_stream()  # type: ignore[return-value]
+
+    def _open_stream(self) -> Stream:
+        self.stream = Stream(self.random_key())
+        return self.stream
+
+    @property
+    def log(self) -> BoundLogger:
+        bound = logs.logger().bind(actor=self.name, state=self.site.node.label, tick=self.clock.tick)
+        return cast("BoundLogger", bound)
+
+    # What a host provides
+
+    @property
+    def observers(self) -> Observers:
+        raise NotImplementedError
+
+    def random_key(self) -> int:
+        raise NotImplementedError
+
+    def conclude(self) -> None:
+        """Takes over `work` once the machine has settled: its failure, its answers, its end."""
+        raise NotImplementedError
+
+    def unhandled(self, letter: Letter) -> None:
+        """Nothing took this event."""
+        raise NotImplementedError
+
+    def discard(self, letter: Letter, error: Exception | None) -> None:
+        """Mail that will never be offered: there was no room to defer it (`error`), or the machine ended."""
+        self.unhandled(letter)
+
+    def check_room(self, size: int) -> None:
+        """An expression is about to store so many items. Raises `DataError` if the data holds too much."""
+        payloads.check_room(self, size)
+
+    def count_payload(self, size: int) -> None:
+        """An expression is about to send so many items. Raises `MailboxFull` if too much is waiting."""
+        payloads.count_payload(self, size)
+
+    def before_end(self) -> None:
+        """All states are about to exit."""
+
+    def set_alarm(self, due: int) -> None:
+        """A timer is due at `due`, earlier than any other."""
+        self.alarm = due
+
+    def start_ticking(self) -> None:
+        """A state that polls or has update hooks has become active."""
+        self.ticking = True
+
+    def stop_ticking(self) -> None:
+        self.ticking = False
+
+    def remember_input(self) -> None:
+        """A name has joined the event set, and the next tick must take it out."""
+
+    def listen(self, patterns: tuple[str, ...], change: int) -> None:
+        """A state that subscribes to `patterns` has become active (+1) or is no longer (-1)."""
+
+    def start_task(self, task: Task) -> None:
+        raise NotImplementedError
+
+    def cancel_task(self, task: Task) -> None:
+        raise NotImplementedError
+
+    def await_handler(self, handler: Action, name: str, event: Any) -> None:
+        self.ensure_work().handlers.append((handler, (name, event, self.sender, self.request)))

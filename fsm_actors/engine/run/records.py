@@ -1,0 +1,101 @@
+"""The small records that an entity holds while it needs them."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, Final, NamedTuple, TypeAlias
+
+from fsm_actors.chart.model import Action, Node, Rule, Timer
+from fsm_actors.engine.clock import NEVER
+
+Letter: TypeAlias = tuple[Any, Any, Any, Any]
+"""An event on its way: its name, the object for handlers, and the host's sender and open ask (or None)."""
+
+Armed: TypeAlias = tuple[int, int, Timer | None, Any]
+"""A running timer: when it is due, its place in the order of arming, the timer, and a detail.
+
+The detail of an `every` is (its start, the beat that is due, its period in seconds). With no timer, the
+entry is a delayed event to the machine itself, and the detail is (name, event, key).
+"""
+
+UNARMED: Final[Armed] = (NEVER, 0, None, None)
+
+KEPT: Final = object()
+"""The outcome of offering an event that was deferred. `BUBBLE` means untaken; all else is the reply."""
+
+
+class Visit:
+    """What belongs to one visit of a state and ends with it. Most visits never need one."""
+
+    __slots__ = ("node", "mode", "heard", "frames", "elapsed", "timers")
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.mode: str | None = None
+        self.heard: dict[Rule, set[str]] = {}  # for each `gather`, the names that have arrived
+        self.frames: list[list[Visit]] = []  # its stack, top last; a frame lists paused visits in document order
+        # While the visit is paused:
+        self.elapsed = 0
+        self.timers: list[Armed] = []  # with times counted from the pause
+
+    @property
+    def blank(self) -> bool:
+        return self.mode is None and not self.frames and not any(self.heard.values())
+
+
+class Inputs:
+    """The event set: names sent since the last tick, and names held."""
+
+    __slots__ = ("sent", "held")
+
+    def __init__(self) -> None:
+        self.sent: set[str] = set()
+        self.held: set[str] = set()
+
+
+class Move(NamedTuple):
+    """A `me.goto`, `me.push` or `me.pop` that waits for its turn. It is dropped once `visit` has ended."""
+
+    rule: Rule
+    visit: Visit
+
+
+class Done(NamedTuple):
+    node: Node
+
+
+class Result(NamedTuple):
+    """The event of a pop, which unwinds the stack of `visit` until a state takes it."""
+
+    visit: Visit
+    letter: Letter
+
+
+class Work:
+    """What one call into a machine has stirred up. An entity has none at rest, so one test tells."""
+
+    __slots__ = ("raised", "inbox", "errors", "broken", "move", "failure", "fatal", "ending", "answers", "handlers")
+
+    def __init__(self) -> None:
+        self.raised: deque[Letter | Move | Done | Result] = deque()
+        self.inbox: list[Letter] = []  # sent to the machine from its own hooks
+        self.errors: list[tuple[Exception, Action]] = []  # raised in the step that is under way
+        self.broken: set[Action] = set()  # guards that have raised since the machine last rested
+        self.move: Rule | None = None  # what the running handler has asked for
+        self.failure: BaseException | None = None  # what must leave the call
+        self.fatal = False  # the call ends after this step
+        self.ending = False  # the machine ends after this step
+        self.answers: list[tuple[Any, Any, Exception | None]] = []  # an ask, its outcome, its handler's error
+        self.handlers: list[tuple[Action, Letter]] = []  # async handlers that start once the machine has settled
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether the rest of a tick must wait or be left out."""
+        return self.fatal or self.ending or bool(self.handlers)
+
+    def abort(self, error: BaseException) -> None:
+        """Ends the call with `error` as soon as the machine is between two steps."""
+        if not self.fatal:
+            if error.__context__ is None and error is not self.failure:
+                error.__context__ = self.failure
+            self.failure, self.fatal = error, True

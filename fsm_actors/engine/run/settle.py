@@ -1,0 +1,295 @@
+"""Offering events to a machine, and letting it come to rest.
+
+Nothing interrupts a step. After one, the machine takes `always` steps while there are any, then one
+raised event, and so on. When neither is left and it has moved, deferred events are offered again, oldest
+first; each further move starts over. Last comes what was sent to the machine from its own hooks.
+
+None of these functions raises on the user's behalf. Afterwards the caller hands `me.work`, if there is
+any, to `me.conclude()`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
+from fsm_actors.chart.model import Node, Rule
+from fsm_actors.chart.spec import RuleSpec, is_scxml
+from fsm_actors.engine import logs
+from fsm_actors.engine.run.choose import choose
+from fsm_actors.engine.run.deferred import Backlog, backlog_of
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.records import KEPT, UNARMED, Done, Inputs, Letter, Move, Result, Work
+from fsm_actors.engine.run.step import can_move, exit_all, is_done, report, take
+from fsm_actors.errors import Livelock, MailboxFull
+
+START: Final = SharedEvent("start")
+STOP: Final = SharedEvent("stop")
+SET: Final = SharedEvent("set")
+DONE: Final = SharedEvent("done")
+_LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
+
+
+def start(me: Entity) -> None:
+    program = me.program
+    program.start(me, START)
+    if program.traced:
+        report(me, (), START, [("enter", node) for node in me.active(program.model.root)])
+    if program.needs_settling or me.work is not None:
+        settle(me, START)
+
+
+def receive(me: Entity, letter: Letter) -> Any:
+    """Handles an event from outside. Returns BUBBLE, KEPT or the reply."""
+    outcome = _accept(me, letter)
+    if me.program.needs_settling or me.work is not None:
+        settle(me, letter[1])
+    return outcome
+
+
+def assign(me: Entity, values: Mapping[str, Any]) -> None:
+    me.assign(values)
+    settle(me, SET)
+
+
+def hold(me: Entity, name: str, held: bool) -> None:
+    inputs = me.inputs = me.inputs or Inputs()
+    (inputs.held.add if held else inputs.held.discard)(name)
+    refresh_mask(me)
+
+
+def refresh_mask(me: Entity) -> None:
+    me.mask = 0
+    if me.inputs and (names := me.inputs.sent | me.inputs.held):
+        for name in names:
+            me.mask |= me.program.inbound[name].bits
+    else:
+        me.inputs = None
+
+
+def _accept(me: Entity, letter: Letter) -> Any:
+    if bits := me.program.inbound[letter[0]].bits:
+        inputs = me.inputs = me.inputs or Inputs()
+        if not inputs.sent:
+            me.remember_input()
+        inputs.sent.add(letter[0])
+        me.mask |= bits
+    outcome = _offer(me, letter)
+    if outcome is KEPT:
+        _keep(me, letter)
+    return outcome
+
+
+def _offer(me: Entity, letter: Letter, inside: Node | None = None) -> Any:
+    """Offers an event to all active states, or only to those `inside` one, where being untaken is no verdict."""
+    name, event, me.sender, ask = letter
+    inbound = me.program.inbound[name]
+    # Those that listen now hear it; a state that this very event enters does not.
+    gathers = inbound.gathers
+    listeners = [(me.visit_of(rule.node), rule) for rule in gathers if me.has(rule.node)] if gathers else ()
+    route = inbound.route
+    me.request = ask
+    if inside is None:
+        outcome = route[me.at[route.slot]](me, event)
+    else:
+        outcome = choose(me, [rule for rule in route.candidates(me) if inside.holds(rule.node)], event)
+    me.request = None
+    if outcome is KEPT or (inside and outcome is BUBBLE):
+        return outcome
+    for visit, rule in listeners:
+        visit.heard.setdefault(rule, set()).add(rule.part.local(name))
+    if ask is not None or outcome is BUBBLE:
+        note_outcome(me, letter, outcome)
+    return outcome
+
+
+def note_outcome(me: Entity, letter: Letter, outcome: Any) -> None:
+    """Counts an event that was not taken, and leaves the answer to an ask for the host."""
+    if letter[3] is not None:
+        work = me.ensure_work()
+        error = next((error for error, at in work.errors if at.kind == "handler"), None)
+        work.answers.append((letter[3], outcome, error))
+    if outcome is BUBBLE and not _escapes(me, letter):
+        me.unhandled(letter)
+
+
+def _escapes(me: Entity, letter: Letter) -> bool:
+    """Makes the error of an error event that no rule took leave the call."""
+    error = getattr(letter[1], "error", None) if letter[0] == ERROR else None
+    if not isinstance(error, BaseException):
+        return False
+    work = me.ensure_work()
+    if work.failure is None:
+        work.failure = error
+    elif work.fatal and work.failure.__context__ is None:
+        work.failure.__context__ = error  # it may be what caused a livelock
+    return True
+
+
+def _keep(me: Entity, letter: Letter) -> None:
+    backlog, model = backlog_of(me), me.program.model
+    if len(backlog.letters) < model.spec.max_deferred:
+        backlog.add(letter, me.program.inbound[letter[0]].route.title)
+        return
+    error = MailboxFull(
+        f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {letter[0]!r}; "
+        f"handle them sooner, or raise `max_deferred` of the chart {model.name!r}"
+    )
+    me.discard(letter, error)
+    me.ensure_work().abort(error)
+
+
+def settle(me: Entity, event: Any) -> None:
+    """Runs the machine until it rests. `always` rules see the latest event."""
+    program, at = me.program, me.at
+    always, limit = program.always, program.model.spec.max_steps
+    steps = 0
+    looping: dict[Node, None] = {}
+    earlier = 0 if me.deferred is None else backlog_of(me).newest  # using up these is progress, not a loop
+    position = -1  # the number of the deferred event that was offered last, while a pass is under way
+    skipped: tuple[str, ...] = ()  # the kinds that would only be deferred again, as known at the step `skipped_at`
+    skipped_at = 0
+    watched = None  # a kind that this pass has found it cannot skip
+    while at[0] >= 0:
+        work = me.work
+        if work is not None and (work.fatal or work.ending):
+            break
+        if steps and steps + _LOOP_SAMPLE > limit:
+            looping.update(dict.fromkeys(me.leaves()))
+            if steps > limit:
+                me.ensure_work().abort(_livelock(me, looping))
+                break
+        if work is not None and work.errors:
+            _raise_errors(me, work)
+        if always is not None and always[at[always.slot]](me, event) is not BUBBLE:
+            steps += 1
+            continue
+        work = me.work
+        if work is not None and (work.raised or work.errors):
+            _raise_errors(me, work)
+            event = _handle_raised(me, work.raised.popleft(), event)
+            steps += 1
+            continue
+        if work is not None and work.interrupted:  # an async handler goes first; its end settles again
+            me.moved |= position >= 0
+            break
+        if me.moved:
+            me.moved, position, watched = False, 0, None
+        if position >= 0 and me.deferred is not None:
+            backlog = me.deferred if type(me.deferred) is Backlog else backlog_of(me)
+            if skipped_at != steps:
+                skipped, skipped_at = (), steps
+            number = position + 1
+            if number <= backlog.newest and (skipped or number not in backlog.letters):
+                number = backlog.after(position, skipped)
+            if entry := backlog.letters.get(number):
+                position, (letter, kind) = number, entry
+                event = letter[1]
+                if _offer(me, letter) is not KEPT:
+                    backlog.remove(number)
+                    steps, skipped = steps + 1, ()
+                    if number <= earlier:
+                        steps, looping = 0, {}
+                elif kind is watched or number == backlog.newest:
+                    skipped = ()
+                elif program.inbound[letter[0]].route.is_blind(me) and (always is None or always.is_blind(me)):
+                    skipped += (kind,)
+                else:
+                    skipped, watched = (), kind
+                continue
+            if skipped and (number := backlog.last()) > position:  # all is left as if the rest had been offered
+                _, event, me.sender, _ = backlog.letters[number][0]
+        position = -1
+        if work is None or not work.inbox:
+            break
+        work.broken.clear()
+        event = work.inbox[0][1]
+        _accept(me, work.inbox.pop(0))
+        steps += 1
+    if me.deferred is not None and not me.deferred:
+        me.deferred = None
+    if me.work is not None:
+        _rest(me, me.work, event)
+
+
+def _raise_errors(me: Entity, work: Work) -> None:
+    for error, action in work.errors:
+        work.raised.append((ERROR, Event(ERROR, error=error, state=action.node.path), me.sender, None))
+    work.errors.clear()
+
+
+def _handle_raised(me: Entity, item: Letter | Move | Done | Result, event: Any) -> Any:
+    """Takes the step of one raised item, and returns its event."""
+    if isinstance(item, Move):
+        if me.visits and me.visits.get(item.rule.node) is item.visit and can_move(me, item.rule):
+            take(me, (item.rule,), event)
+        return event
+    if isinstance(item, Done):
+        if is_done(me, item.node):
+            route = me.program.done[item.node]
+            route[me.at[route.slot]](me, DONE)
+        return DONE
+    letter = item.letter if isinstance(item, Result) else item
+    outcome = _unwind(me, item) if isinstance(item, Result) else BUBBLE
+    if outcome is BUBBLE:
+        outcome = _offer(me, letter)
+    if outcome is KEPT:
+        _keep(me, letter)
+    return letter[1]
+
+
+def _unwind(me: Entity, result: Result) -> Any:
+    """Pops frames until a state inside the scope takes the result. BUBBLE means that no frame is left."""
+    scope = result.visit.node
+    while result.visit.frames and me.visits and me.visits.get(scope) is result.visit:
+        outcome = _offer(me, result.letter, scope)
+        if outcome is not BUBBLE:
+            return outcome
+        take(me, (Rule(RuleSpec(move="pop"), scope, scope.part, "unwind"),), result.letter[1])
+        if me.ensure_work().ending or me.ensure_work().fatal:
+            return None
+    return BUBBLE
+
+
+def _livelock(me: Entity, looping: dict[Node, None]) -> Livelock:
+    model = me.program.model
+    return Livelock(
+        f"the chart {model.name!r} took {model.spec.max_steps:,} steps without coming to rest, in "
+        f"{', '.join(repr(node.label) for node in looping)}; break the loop of `always` rules or raised "
+        "events, or raise the chart's `max_steps` (in a file, `limits: {steps: ...}`)"
+    )
+
+
+def _rest(me: Entity, work: Work, event: Any) -> None:
+    if work.ending and not me.finished:
+        me.before_end()
+        exit_all(me, event)
+        me.timers[:] = [UNARMED] * len(me.program.unarmed)
+    if work.fatal or me.finished:
+        _raise_errors(me, work)
+        for item in work.raised:
+            if isinstance(item, Move | Done):
+                continue
+            letter = item.letter if isinstance(item, Result) else item
+            if me.finished and letter[0] == ERROR and is_scxml(me.program.model.spec.root.where):
+                logs.report("warning", str(getattr(letter[1], "error", ERROR)), actor=me.name)
+            elif not _escapes(me, letter) and me.finished:
+                me.unhandled(letter)
+        work.raised.clear()
+        for letter in work.inbox:
+            me.unhandled(letter)
+        work.inbox.clear()
+    if me.finished and me.deferred:
+        kept, me.deferred = me.deferred, None
+        for letter in kept:
+            me.discard(letter, None)
+    work.broken.clear()
+    if me.visits is not None:
+        me.visits = {node: visit for node, visit in me.visits.items() if not visit.blank} or None
+
+
+def halt(me: Entity) -> None:
+    """Ends the machine from outside, between two steps."""
+    me.ensure_work().ending = True
+    settle(me, STOP)

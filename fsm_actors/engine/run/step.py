@@ -1,0 +1,211 @@
+"""One step, for any set of rules that do not conflict.
+
+Record history; exit in reverse document order; run the effects in the order of their sources; enter in
+document order. Pauses take their turn among the exits, and resumes among the entries. A stack's frames
+exit from the top down, just after their owner's active child.
+
+Nothing here raises: errors and limits are left in `me.work`, and the step is completed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.model import Node, Rule
+from fsm_actors.chart.scopes import entering
+from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.observers import Step, describe
+from fsm_actors.engine.run.records import Done, Result, Visit
+from fsm_actors.errors import StackOverflow
+
+if TYPE_CHECKING:
+    from fsm_actors.engine.run.entity import Entity
+
+Trail = list[tuple[str, Node]]
+"""What a step did to which state, for observers."""
+
+
+def scope_of(me: Entity, rule: Rule) -> Node | None:
+    """The state that stays active around the move; None for a pop that finds no frame."""
+    if rule.move != "pop" or rule.trigger == "unwind":
+        return rule.scope
+    if me.visits:
+        for node in (*rule.node.lineage[-2::-1], rule.node):
+            if node in me.visits and me.visits[node].frames:
+                return node
+    return None
+
+
+def can_move(me: Entity, rule: Rule) -> bool:
+    if rule.move == "push":
+        return not all(map(me.has, rule.targets))
+    return scope_of(me, rule) is not None
+
+
+def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
+    """Takes the step of `rules`, which are in the document order of their sources."""
+    program, nodes = me.program, me.program.model.nodes
+    moves = [(rule, scope) for rule in rules if rule.move and (scope := scope_of(me, rule))]
+    if any(rule.move == "push" and _overflows(me, scope) for rule, scope in moves):
+        return
+    areas = [
+        (me.active(top), rule, scope)
+        for rule, scope in moves
+        for top in rule.regions or [scope.toward(nodes[me.at[scope.slot]])]
+    ]
+    if len(areas) > 1:
+        areas.sort(key=lambda area: area[0][0].index)
+    for rule in rules:
+        if rule.trigger == "gather":
+            me.visit_of(rule.node).heard.pop(rule, None)
+    if program.remembers:
+        for states, rule, _ in areas:
+            if rule.move != "push":
+                _record_history(me, states)
+
+    trail: Trail = []
+    for states, rule, scope in reversed(areas):
+        if rule.move == "push":
+            _pause(me, states, scope, event, trail)
+        else:
+            _exit(me, states, event, trail)
+            if rule.clears and me.visits and scope in me.visits:
+                _exit_frames(me, me.visits[scope], event, trail)
+    for rule in rules:
+        if rule.effects:
+            program.effects[rule](me, event)
+    _arrive(me, moves, event, trail)
+
+    for rule, scope in moves:
+        if rule.result is not None:
+            result = rule.part.outgoing(rule.result, rule.payload or Event(rule.result))
+            me.ensure_work().raised.append(Result(me.visit_of(scope), (*result, me.sender, None)))
+    if moves and program.defers:
+        me.moved = True
+    if program.traced:
+        report(me, rules, event, trail)
+
+
+def _overflows(me: Entity, scope: Node) -> bool:
+    model = me.program.model
+    if len(me.visit_of(scope).frames) < model.spec.max_frames:
+        return False
+    advice = "pop what you push, or raise the chart's `max_frames` (in a file, `limits: {frames: ...}`)"
+    stack = f"the stack of {scope.label!r} in the chart {model.name!r}"
+    me.ensure_work().abort(StackOverflow(f"{stack} holds its limit of {model.spec.max_frames} frames; {advice}"))
+    return True
+
+
+def _record_history(me: Entity, states: list[Node]) -> None:
+    for node in states:
+        if node.remembers:
+            if me.history is None:
+                me.history = {}
+            me.history[node] = tuple(leaf for leaf in me.active(node) if not leaf.states)
+
+
+def _exit(me: Entity, states: list[Node], event: Any, trail: Trail) -> None:
+    passages = me.program.passages
+    for node in reversed(states):
+        if me.visits and node in me.visits:
+            _exit_frames(me, me.visits[node], event, trail)
+        passages["exit", node](me, event)
+        trail.append(("exit", node))
+
+
+def _exit_frames(me: Entity, owner: Visit, event: Any, trail: Trail) -> None:
+    while owner.frames:
+        for visit in reversed(owner.frames.pop()):
+            _exit_frames(me, visit, event, trail)
+            run_paused(me, visit, "exit", event)
+            trail.append(("exit", visit.node))
+    me.ensure_work()  # so that settling tidies the visit away
+
+
+def run_paused(me: Entity, visit: Visit, kind: str, argument: Any) -> bool:
+    """Runs the hooks of a paused visit, and tells whether there were any."""
+    if kind not in visit.node.hooks:
+        return False
+    me.paused_visit = visit
+    ran = me.program.hooks[kind, visit.node](me, argument)
+    me.paused_visit = None
+    return bool(ran)
+
+
+def _pause(me: Entity, states: list[Node], scope: Node, event: Any, trail: Trail) -> None:
+    frame = [me.visit_of(node) for node in states]
+    for node in reversed(states):
+        me.program.passages["pause", node](me, event)
+        trail.append(("pause", node))
+    me.visit_of(scope).frames.append(frame)
+
+
+def _arrive(me: Entity, moves: list[tuple[Rule, Node]], event: Any, trail: Trail) -> None:
+    program = me.program
+    arrivals: list[tuple[Node, Visit | None]] = []
+    for rule, scope in moves:
+        if rule.move == "pop":
+            arrivals += [(visit.node, visit) for visit in me.visit_of(scope).frames.pop()]
+            me.ensure_work()
+        else:
+            states = program.entries[rule] or entering(rule, me.history or {})
+            arrivals += [(node, None) for node in states]
+    if len(moves) > 1:
+        arrivals.sort(key=lambda arrival: arrival[0].index)
+    for node, visit in arrivals:
+        kind = "resume" if visit else "enter"
+        if visit and me.visits is not None:
+            me.visits[node] = visit
+        program.passages[kind, node](me, event)
+        trail.append((kind, node))
+        if visit and node.final and any(scope is node.parent for _, scope in moves):
+            reach_final(me, node)
+
+
+def reach_final(me: Entity, final: Node) -> None:
+    """Queues `done` for the parent of `final`, and for each parallel state that this completes."""
+    node = final.parent
+    while node is not None and is_done(me, node):
+        if node.parent is None:
+            me.ensure_work().ending = True
+            me.outcome = final.name
+        elif node in me.program.done:
+            me.ensure_work().raised.append(Done(node))
+        node = node.parent if node.parent and node.parent.parallel else None
+
+
+def is_done(me: Entity, node: Node) -> bool:
+    if node.parallel:
+        return all(is_done(me, region) for region in reversed(node.states))
+    leaf = me.program.model.nodes[me.at[node.slot]]
+    return me.has(node) and leaf.final and leaf.parent is node
+
+
+def exit_all(me: Entity, event: Any) -> None:
+    trail: Trail = []
+    _exit(me, me.active(me.program.model.root), event, trail)
+    me.visits = None
+    if me.program.traced:
+        report(me, (), event, trail)
+
+
+def report(me: Entity, rules: Sequence[Rule], event: Any, trail: Trail) -> None:
+    def paths(kind: str) -> tuple[str, ...]:
+        return tuple(node.path for happened, node in trail if happened == kind and node.parent)
+
+    step = Step(
+        actor=me.name,
+        chart=me.program.model.name,
+        tick=me.clock.tick,
+        time=me.clock.now / SECOND,
+        event=event,
+        rules=tuple(map(describe, rules)),
+        exited=paths("exit"),
+        paused=paths("pause"),
+        entered=paths("enter"),
+        resumed=paths("resume"),
+        states=tuple(leaf.path for leaf in me.leaves()),
+    )
+    me.observers.notify("on_step", step)

@@ -1,0 +1,105 @@
+"""A tick of one machine, once its clock has advanced.
+
+1. `run_timers`: due timers fire, the most overdue first, then in the order armed. Each is an event of
+   its own. One that is armed in this tick waits for the next.
+2. `turn`: one poll step; the update hooks, except those of states that the poll entered or resumed; the
+   `paused` hooks; then the sent names leave the event set.
+
+The machine settles after each timer, after the poll if a state has one, and at the end if a hook ran.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Final
+
+from fsm_actors.chart.events import SharedEvent
+from fsm_actors.engine.clock import NEVER, SLACK
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.records import UNARMED
+from fsm_actors.engine.run.settle import receive, refresh_mask, settle
+from fsm_actors.engine.run.step import run_paused
+from fsm_actors.engine.run.timers import next_beat
+
+TICK: Final = SharedEvent("tick")
+AFTER: Final = SharedEvent("after")
+EVERY: Final = SharedEvent("every")
+
+
+def run_timers(me: Entity) -> int:
+    """Fires what is due, and returns when the next timer is."""
+    timers, program, newest = me.timers, me.program, me.armed
+    horizon = me.clock.now + SLACK
+    while timers:
+        armed = min(timers) if len(timers) > 1 else timers[0]
+        soonest = armed[0]
+        if soonest > horizon:
+            return soonest
+        if armed[1] > newest:
+            armed = min((older for older in timers if older[1] <= newest), default=UNARMED)
+        if armed[0] > horizon or (me.work is not None and me.work.interrupted):
+            return soonest
+        timer = armed[2]
+        if timer is None:
+            timers.remove(armed)
+            receive(me, (armed[3][0], armed[3][1], None, None))
+            continue
+        if timer.repeats:
+            timers[timer.cell], event = next_beat(armed), EVERY
+        else:
+            timers[timer.cell], event = UNARMED, AFTER
+        route = program.timed[timer]
+        route[me.at[route.slot]](me, event)
+        if program.needs_settling or me.work is not None:
+            settle(me, event)
+    return NEVER
+
+
+def turn(me: Entity, dt: float) -> None:
+    program, at = me.program, me.at
+    me.fresh = 0
+    poll = program.poll
+    if poll is not None and (me.work is None or not me.work.interrupted):
+        for slot in poll.slots:
+            if poll.chains[at[slot]]:
+                poll[at[poll.slot]](me, TICK)
+                finish_turn(me, dt)
+                return
+    if not _update(me, dt) and me.work is None:
+        me.stop_ticking()
+
+
+def finish_turn(me: Entity, dt: float) -> None:
+    """The rest of a turn, after its poll."""
+    if me.program.needs_settling or me.work is not None:
+        settle(me, TICK)
+    _update(me, dt)
+
+
+def _update(me: Entity, dt: float) -> bool:
+    """Returns whether there are hooks to run in a tick, even if their modes kept them from it now."""
+    program, at = me.program, me.at
+    found = ran = False
+    if me.work is None or not (me.work.fatal or me.work.ending):  # an async handler that the poll asked for follows
+        for slot in program.update_slots:
+            if update := program.updates[at[slot]]:
+                found = True
+                ran |= update(me, dt)
+        if me.visits is not None and program.has_paused_hooks:
+            for visit in sorted(me.paused(), key=lambda visit: visit.node.index):
+                found |= "paused" in visit.node.hooks
+                ran |= run_paused(me, visit, "paused", dt)
+    if me.inputs is not None and me.inputs.sent:
+        me.inputs.sent.clear()
+        refresh_mask(me)
+    if ran and (program.needs_settling or me.work is not None):
+        settle(me, TICK)
+    return found
+
+
+def turn_each(entities: Iterable[Entity], dt: float) -> None:
+    """Turns for many entities. `codegen.turn_loop` writes a faster one for the charts that allow it."""
+    for me in entities:
+        turn(me, dt)
+        if me.work is not None:
+            me.conclude()

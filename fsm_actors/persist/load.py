@@ -1,0 +1,337 @@
+"""Carrying a saved machine over to a chart. A restore and a hot reload both come through here.
+
+An `Image` checks all that was saved and touches nothing. `install` puts it in an entity and runs no code of the
+user's. `arrive` does what a changed chart asks for: it runs new `setup` hooks, enters the states that were not
+saved (new regions, fallbacks) and arms new timers. For an unchanged chart it does nothing.
+
+`matching` tells which saved timer, gather or task is which. If a constant delay has changed, the time that was
+spent still counts.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, Final
+
+from fsm_actors import limits
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.machine import Solo
+from fsm_actors.chart.durations import to_seconds
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.model import Action, Node, Task, Timer
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.compile.source import Source
+from fsm_actors.engine.observers import NOBODY
+from fsm_actors.engine.randomness import MASK, Stream
+from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.failures import fail
+from fsm_actors.engine.run.records import UNARMED, Armed, Inputs, Letter, Visit
+from fsm_actors.engine.run.step import reach_final, report, run_paused
+from fsm_actors.engine.run.timers import period_of
+from fsm_actors.errors import SnapshotError
+from fsm_actors.persist import machine as snapshot
+from fsm_actors.persist.decoding import Decoder, check_format, checking
+from fsm_actors.persist.marks import gathers_of
+from fsm_actors.persist.matching import Matching
+from fsm_actors.persist.migrate import Changes, Fitter, warn_of_losses
+from fsm_actors.stored import expect, integer, real, texts
+
+RELOAD: Final = Event("reload")
+_MOST_OVERDUE: Final = 10**7  # beats that an `every` can be behind
+
+
+class Image:
+    """A saved machine in the terms of the chart that takes it over. `now` is the machine's own time."""
+
+    def __init__(
+        self,
+        saved: Mapping[str, Any],
+        fitter: Fitter,
+        decoder: Decoder,
+        read_letter: Callable[[Any], Letter],
+        now: int,
+        old_data: Any = None,
+    ) -> None:
+        self.fitter, self.decoder = fitter, decoder
+        self.orders: set[int] = set()
+        self.new_timers: list[tuple[Timer, Visit | None]] = []  # with the visit, if that is a paused one
+        self.new_paused: list[Visit] = []
+        self.tasks: dict[tuple[str, int], Task] = {}  # by the saved path and place, the tasks of active states
+        self.data = fitter.data(decoder.fields(saved["data"], fitter.model.schema), old_data)
+        self.history = fitter.history(saved["history"]) if "history" in saved else {}
+        self.visits: dict[Node, Visit] = {}
+        self.entered: dict[Node, int] = {}  # the active states that were saved
+        self.timers: list[Armed] = []
+        self.states: list[Node] = []
+        if expect(saved["states"], list):
+            kept, self.states = fitter.place(fitter.model.root, saved["states"])
+            for node, stored in kept.items():
+                self.entered[node] = integer(stored["entered"])
+                self.timers += self._timers(node, stored, None, self.entered[node], now)
+                if "tasks" in stored:
+                    self._tasks(node, stored, saved.get("tasks", ()))
+                if not (visit := self._fill(Visit(node), stored)).blank:
+                    self.visits[node] = visit
+        self.delayed: list[Armed] = [
+            (integer(one["due"]), self._order(one), None, (*read_letter(one)[:2], decoder.value(one["key"])))
+            for one in saved.get("delayed", ())
+        ]
+        self.deferred = deque(map(read_letter, saved.get("deferred", ())))
+        if any(type(name) is not str for name, *_ in [*self.deferred, *(armed[3] for armed in self.delayed)]):
+            raise ValueError("a kept event has no name")
+        self.moved = bool(saved.get("moved"))
+        self.inputs = Inputs() if "inputs" in saved else None
+        if self.inputs is not None:
+            self.inputs.sent, self.inputs.held = (set(texts(saved["inputs"][key])) for key in ("sent", "held"))
+        self.stamps = {fitter.field_name(name): integer(time) for name, time in saved.get("set_at", {}).items()}
+        self.stream = Stream(int(saved["random"], 16) & MASK) if "random" in saved else None
+        self.outcome = fitter.outcome(expect(saved["outcome"], str)) if "outcome" in saved else None
+
+    @property
+    def changed(self) -> bool:
+        """Whether `arrive` has anything to do."""
+        ended = any(node.final and len(node.lineage) == 2 for node in self.states)
+        news = self.new_timers or self.new_paused or self.fitter.new_setups or ended
+        return bool(self.states and (news or len(self.states) > len(self.entered)))
+
+    def _order(self, saved: Any) -> int:
+        order = integer(saved["order"], 1)
+        if order in self.orders:
+            raise ValueError("two timers have one place in the order")
+        self.orders.add(order)
+        return order
+
+    def _fill(self, visit: Visit, stored: Any) -> Visit:
+        node = visit.node
+        visit.mode = self.decoder.value(stored.get("mode"))
+        if stored.get("heard"):
+            self._gathers(visit, stored)
+        for frame in stored.get("frames", ()):
+            if node.parallel or not node.states:
+                self.fitter.refuse(frame[0]["path"], "can no longer be paused in")
+            else:
+                visit.frames.append(self._frame(node, frame))
+        return visit
+
+    def _frame(self, owner: Node, stored_frame: Any) -> list[Visit]:
+        kept, states = self.fitter.place(owner, expect(stored_frame, list))
+        frame = [Visit(node) for node in states if node is not owner]
+        for visit in frame:
+            if (stored := kept.get(visit.node)) is None:
+                self.new_paused.append(visit)
+                self.new_timers += [(timer, visit) for timer in visit.node.timers]
+            else:
+                visit.elapsed = integer(stored["spent"])
+                visit.timers = self._timers(visit.node, stored, visit, -visit.elapsed, 0)
+                self._fill(visit, stored)
+        return frame
+
+    def _gathers(self, visit: Visit, stored: Any) -> None:
+        """What a gather has heard goes to its match, or else to the only gather that waits for some of that."""
+        node, fitter, rules = visit.node, self.fitter, gathers_of(visit.node)
+        if "gathers" in stored:
+            matching = fitter.match(node, "gathers", stored["gathers"])
+            heard = [set(texts(entry["heard"])) for entry in stored["gathers"]]
+            pairs = matching.pairs if matching else {place: place for place in range(len(rules))}
+            visit.heard = {rules[new]: heard[old] & set(rules[new].events) for new, old in pairs.items()}
+            left = [(None, heard[old]) for old in (matching.gone if matching else ()) if heard[old]]
+        else:  # the first release saved only the events of those that had heard some
+            left = [(events, set(texts(names))) for events, names in stored["heard"]]
+        for events, names in sorted(left, key=lambda one: not any(list(rule.events) == one[0] for rule in rules)):
+            free = [rule for rule in rules if rule not in visit.heard and names & set(rule.events)]
+            free = [rule for rule in free if list(rule.events) == events][:1] or free
+            if len(free) == 1:
+                visit.heard[free[0]] = names & set(free[0].events)
+            else:
+                fitter.lose(f"a gather of {node.label!r} is gone or cannot be recognised, so what it heard is dropped")
+
+    def _tasks(self, node: Node, stored: Any, jobs: Any) -> None:
+        path, matching = stored["path"], self.fitter.match(node, "tasks", stored["tasks"])
+        pairs = matching.pairs if matching else {place: place for place in range(len(node.tasks))}
+        self.tasks.update({(path, old): node.tasks[new] for new, old in pairs.items()})
+        if matching and matching.fresh:
+            running = {job.get("place") for job in jobs if job["state"] == path and not job["cancelled"]}
+            rivals = (old for new in matching.fresh for group in matching.rivals.get(new, ()) for old in group)
+            if (old := next((old for old in rivals if old not in running), None)) is not None:
+                raise SnapshotError(
+                    f"cannot tell which task of {node.label!r} is the {matching.old[old].when[0]!r:.80} that has "
+                    "finished; give each task a function with a name of its own, and change one task at a time"
+                )
+
+    def _timers(self, node: Node, stored: Any, paused: Visit | None, entered: int, now: int) -> list[Armed]:
+        entries = stored.get("timers", ())
+        if not (entries or node.timers):
+            return []
+        running: list[Armed] = []
+        if matching := self.fitter.match(node, "timers", entries):
+            self._check_unpaired(node, entries, matching)
+        for place, timer in enumerate(node.timers):
+            old = matching.pairs.get(place) if matching else place
+            if old is None:
+                self.new_timers.append((timer, paused))
+            elif "due" in (saved := entries[old]):
+                due, order, detail = integer(saved["due"]), self._order(saved), None
+                delay = saved["every" if timer.repeats else "after"]
+                if timer.repeats:
+                    start, beat, period = saved["beat"]
+                    period = real(period, limits.SHORTEST_PERIOD, limits.LONGEST_DURATION)
+                    detail = integer(start), integer(beat, 1), period
+                    exact = detail[0] + round(detail[1] * period * SECOND)
+                    if abs(due - exact) > SLACK or now - due > _MOST_OVERDUE * period * SECOND:
+                        raise ValueError(f"a timer of {node.label!r} is out of step")
+                computed = isinstance(timer.delay, Action)
+                if computed and not isinstance(delay, str) and not self.fitter.by_place:
+                    self.new_timers.append((timer, paused))  # its delay has never been computed
+                elif computed or timer.delay == delay:
+                    running.append((due, order, timer, detail))
+                else:
+                    since = due - round(detail[2] * SECOND) if detail else entered
+                    running.append(_armed(timer, to_seconds(timer.delay), order, since, now))
+        return running
+
+    def _check_unpaired(self, node: Node, entries: Any, matching: Matching) -> None:
+        """Raises if it matters whether a timer that looks new is one that looks gone.
+
+        It does if that has fired, as it would fire twice. It does not for an `after` with a constant delay and one
+        that is running: either way, the delay counts from the state's entry.
+        """
+        fired, doubled = [old for old in matching.gone if "due" not in entries[old]], 0
+        for new in matching.fresh:
+            timer, rivals = node.timers[new], matching.rivals.get(new, [])
+            groups = [fired, *rivals] if timer.repeats or isinstance(timer.delay, Action) else [fired]
+            doubled += bool(rivals)
+            for old in (matching.old[place] for group in groups for place in group):
+                if old.may_be(matching.new[new]):
+                    raise SnapshotError(
+                        f"cannot tell whether the timer {matching.new[new]} of {node.label!r} is new or is the earlier "
+                        f"{old}; add an `id` to each timer of that state in the earlier chart, restore or reload with "
+                        "that, and only then change the timers"
+                    )
+        if doubled < len(matching.gone):  # else each of them goes on as one of its rivals
+            for place in matching.gone:
+                if "due" in entries[place]:
+                    self.fitter.lose(f"the timer {matching.old[place]} of {node.label!r} is gone, so it will not fire")
+
+    def install(self, me: Entity) -> None:
+        """`me` has just been `reset` with the new program and `self.data`."""
+        program = self.fitter.program
+        for node in sorted(self.entered, key=lambda node: node.index):
+            for above in node.lineage:
+                me.at[above.slot] = max(me.at[above.slot], above.index)
+            me.at[program.width + node.cell] = self.entered[node]
+            if node.subscribe:
+                me.listen(node.subscribe, 1)
+        for armed in self.timers:
+            assert armed[2] is not None
+            me.timers[armed[2].cell] = armed
+        if self.delayed:
+            me.timers = [*(me.timers or [UNARMED]), *self.delayed]
+        me.armed = max(self.orders, default=0)
+        me.visits, me.history, me.deferred = self.visits or None, self.history or None, self.deferred or None
+        me.moved, me.inputs, me.stamps = self.moved, self.inputs, self.stamps or None
+        me.stream, me.outcome = self.stream, self.outcome
+        settle.refresh_mask(me)
+
+    def ticks(self, me: Entity) -> bool:
+        """Whether a state that was saved needs a turn in each tick."""
+        poll = self.fitter.program.poll  # a table that is empty until its first use
+        polls = () if poll is None else poll.rules
+        active = any("update" in node.hooks or node in polls for node in self.entered)
+        return active or any("paused" in visit.node.hooks for visit in me.paused())
+
+    def arrive(self, me: Entity) -> None:
+        """The caller settles the machine afterwards."""
+        program, trail = self.fitter.program, []
+        for node in self.fitter.new_setups:
+            program.hooks["setup", node](me, RELOAD)
+        for node in self.states:
+            if node not in self.entered:
+                deeper = me.at[node.slot]
+                program.passages["enter", node](me, RELOAD)
+                me.at[node.slot] = max(deeper, node.index)
+                trail.append(("enter", node))
+            elif node.final and len(node.lineage) == 2:
+                reach_final(me, node)
+        for visit in self.new_paused:
+            run_paused(me, visit, "enter", RELOAD)
+        for visit in reversed(self.new_paused):
+            run_paused(me, visit, "pause", RELOAD)
+        for timer, paused in self.new_timers:
+            _arm(me, timer, paused)
+        if trail and program.traced:
+            report(me, (), RELOAD, trail)
+        me.moved = program.defers
+
+
+def _armed(timer: Timer, seconds: float, order: int, since: int, now: int) -> Armed:
+    """A timer that has run from `since`. An `every` makes up no more than one beat."""
+    length = round(seconds * SECOND)
+    if not timer.repeats:
+        return since + length, order, timer, None
+    start = max(since, now - length)
+    return start + length, order, timer, (start, 1, seconds)
+
+
+def _arm(me: Entity, timer: Timer, paused: Visit | None) -> None:
+    """A new `after` counts from its state's entry, and a new `every` from now."""
+    delay = timer.delay
+    if isinstance(delay, Action):
+        source = Source(me.program.model, f"delay in {timer.node.label}", "me, raw")
+        with source.guarded():
+            source.call(delay, "return [{}]")
+        if (given := source.compile()(me, RELOAD)) is None:
+            return
+        try:
+            delay = (period_of if timer.repeats else to_seconds)(given[0])
+        except Exception as error:
+            fail(me, error, timer.delay, RELOAD)  # type: ignore[arg-type]
+            return
+    me.armed += 1
+    now = 0 if paused else me.clock.now
+    entered = -paused.elapsed if paused else me.at[me.program.width + timer.node.cell]
+    armed = _armed(timer, delay, me.armed, now if timer.repeats else entered, now)
+    if paused:
+        paused.timers.append(armed)
+    else:
+        me.timers[timer.cell] = armed
+        if armed[0] < me.alarm:
+            me.set_alarm(armed[0])
+
+
+def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:
+    event = decoder.value(saved["event"])
+    if not isinstance(event, Event) and not hasattr(event, "__dataclass_fields__"):
+        raise ValueError(f"{event!r:.40} is no event")
+    return expect(saved["name"], str), event
+
+
+def restore_machine(chart: Chart[Any], saved: Mapping[str, Any], changes: Changes) -> Solo:
+    program = program_of(chart)
+    changes.check([program.model])
+    check_format(saved, snapshot.FORMAT, snapshot.VERSION)
+    me = Solo(program, None, 0, 0, NOBODY)
+    with checking():
+        if saved["chart"]["name"] != program.model.name and not changes.fallback:
+            raise SnapshotError(
+                f"the snapshot is of the chart {saved['chart']['name']!r:.80}, not {program.model.name!r}; "
+                "restore it with that chart, or pass fallback=True"
+            )
+        clock, decoder = me.clock, Decoder([program.model], saved.get("objects", ()))
+        clock.now, clock.tick = integer(saved["clock"]["now"], 0), integer(saved["clock"]["tick"], 0)
+        clock.dt = real(saved["clock"]["dt"], 0, limits.LONGEST_DURATION)
+        clock.carry = real(saved["clock"]["carry"], -1, 1)
+        me.seed, me.number, me.missed = int(saved["seed"]), int(saved["entity"]), integer(saved["unhandled"], 0)
+        fitter = Fitter(program, saved["chart"], changes)
+        image = Image(saved, fitter, decoder, lambda one: (*read_event(decoder, one), None, None), clock.now)
+    warn_of_losses([fitter])
+    me.reset(program, clock, image.data)
+    image.install(me)
+    me.alarm, me.ticking = min(me.timers)[0] if me.timers else NEVER, image.ticks(me)
+    if image.changed:
+        image.arrive(me)
+        settle.settle(me, RELOAD)
+        me.conclude()
+    return me

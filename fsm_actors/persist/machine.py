@@ -1,0 +1,167 @@
+"""One machine as JSON values. States go by path and fields by name, so a later chart can take it over.
+
+Only what the future depends on is written. Timers are numbered afresh in the order of their arming, and
+whatever follows from the rest (`alarm`, `mask`, `ticking`) is left out. `carry` is the way back.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Final
+
+from fsm_actors.chart.data import Field
+from fsm_actors.chart.model import Model, Node
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.records import UNARMED, Armed, Letter, Visit
+from fsm_actors.persist.marks import entries_of, gathers_of
+from fsm_actors.persist.values import Encoder, Unsavable
+from fsm_actors.stored import whole
+
+if TYPE_CHECKING:
+    from fsm_actors.api.chart import Chart
+    from fsm_actors.api.machine import Solo
+
+FORMAT: Final = "fsm_actors.machine"
+VERSION: Final = 1
+
+
+def outline(model: Model) -> dict[str, Any]:
+    """What a restore must know of the chart that was saved, to tell what has changed."""
+    schema, paths = model.schema, "\n".join(node.path for node in model.nodes)
+    return {
+        "name": model.name,
+        "shape": zlib.crc32(paths.encode("utf-8", "surrogatepass")),
+        "fields": {name: kind_of(schema.field(name)) for name in schema.names()},
+        "setups": [node.path for node in model.nodes if "setup" in node.hooks],
+    }
+
+
+def kind_of(field: Field) -> str:
+    if field.choices:
+        return " | ".join(choice.name if isinstance(choice, Enum) else repr(choice) for choice in field.choices)
+    return str(field.cls.__name__) if field.kind == "object" else field.kind
+
+
+def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]) -> dict[str, Any]:
+    """All of an entity but its name and its clock. Raises `Unsavable`."""
+    model = me.program.model
+    saved: dict[str, Any] = {"data": encoder.data(me.root, model.schema)}
+    if not encoder.hashing:
+        encoder.check_data(me.root, model.schema, me.name)
+    running = [armed for armed in me.timers if armed is not UNARMED]
+    if me.visits:
+        running += [armed for visit in me.paused() for armed in visit.timers]
+    ranks = {order: rank for rank, order in enumerate(sorted([armed[1] for armed in running]), 1)} if running else {}
+    states = saved["states"] = []
+    for node in () if me.finished else me.active(model.root):
+        visit = me.visits.get(node) if me.visits else None
+        timers = [me.timers[timer.cell] for timer in node.timers]
+        stored = _visit(model, node, visit, timers, ranks, encoder)
+        stored["entered"] = whole(me.at[me.program.width + node.cell])
+        states.append(stored)
+    if me.history:
+        saved["history"] = {node.path: [leaf.path for leaf in leaves] for node, leaves in me.history.items()}
+    if len(me.timers) > model.timer_cells and (delayed := sorted(armed for armed in running if armed[2] is None)):
+        saved["delayed"] = [
+            {**write_letter((name, event, None, None)), "due": whole(due), "order": ranks[order]}
+            | encoder.fields({"key": key})
+            for due, order, _, (name, event, key) in delayed
+        ]
+    if me.deferred:
+        saved["deferred"] = [write_letter(letter) for letter in me.deferred]
+        if me.moved:
+            saved["moved"] = True
+    if me.inputs is not None and (me.inputs.sent or me.inputs.held):
+        saved["inputs"] = {"sent": sorted(me.inputs.sent), "held": sorted(me.inputs.held)}
+    if me.stamps:
+        saved["set_at"] = {name: whole(time) for name, time in me.stamps.items()}
+    if me.stream is not None and me.stream.state != me.random_key():
+        saved["random"] = f"{me.stream.state:016x}"
+    if me.outcome is not None:
+        saved["outcome"] = me.outcome
+    return saved
+
+
+def _visit(
+    model: Model, node: Node, visit: Visit | None, timers: list[Armed], ranks: dict[int, int], encoder: Encoder
+) -> dict[str, Any]:
+    stored: dict[str, Any] = {"path": node.path}
+    if node.timers:  # those that have fired too, or a later chart would take them for new
+        running = {armed[2]: armed for armed in timers}
+        stored["timers"] = [_progress(running.get(timer), ranks) for timer in node.timers]
+        if not encoder.hashing:
+            for saved, entry in zip(stored["timers"], entries_of(model, node).timers, strict=True):
+                saved.update(entry)
+    if node.tasks and not encoder.hashing:
+        stored["tasks"] = list(map(dict, entries_of(model, node).tasks))
+    if visit is None:
+        return stored
+    if visit.mode is not None:
+        stored.update(encoder.fields({"mode": visit.mode}))
+    if heard := [[list(rule.events), sorted(visit.heard[rule])] for rule in node.rules if visit.heard.get(rule)]:
+        stored["heard"] = heard
+        if not encoder.hashing:
+            gathers = zip(gathers_of(node), entries_of(model, node).gathers, strict=True)
+            stored["gathers"] = [entry | {"heard": sorted(visit.heard.get(rule, ()))} for rule, entry in gathers]
+    if visit.frames:
+        stored["frames"] = [
+            [_visit(model, one.node, one, one.timers, ranks, encoder) | {"spent": whole(one.elapsed)} for one in frame]
+            for frame in visit.frames
+        ]
+    return stored
+
+
+def _progress(armed: Armed | None, ranks: dict[int, int]) -> dict[str, Any]:
+    saved: dict[str, Any] = {}
+    if armed is not None and (timer := armed[2]) is not None:
+        saved["due"], saved["order"] = whole(armed[0]), ranks[armed[1]]
+        if timer.repeats:
+            saved["beat"] = [whole(armed[3][0]), whole(armed[3][1]), float(armed[3][2])]
+    return saved
+
+
+def write_event(encoder: Encoder, name: str, event: Any) -> dict[str, Any]:
+    try:
+        return {"name": name, "event": encoder.value(event)}
+    except Unsavable as error:
+        error.way.append(f"event {name}")
+        raise
+
+
+def save(me: Solo) -> dict[str, Any]:
+    def write(encoder: Encoder) -> dict[str, Any]:
+        return describe(me, encoder, lambda letter: write_event(encoder, *letter[:2]))
+
+    model, clock = me.program.model, me.clock
+    encoder = Encoder([model])
+    try:
+        machine = encoder.keeping_identity(write)
+    except Unsavable as error:
+        raise error.of(f"the machine {me.name!r}") from error.__cause__
+    if encoder.loss is not None:
+        raise encoder.loss
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "chart": outline(model),
+        "seed": whole(int(me.seed)),
+        "entity": whole(int(me.number)),
+        "clock": {"now": whole(clock.now), "tick": whole(clock.tick), "dt": clock.dt, "carry": clock.carry},
+        "unhandled": me.missed,
+        **machine,
+    }
+
+
+def restore(
+    chart: Chart[Any],
+    saved: Mapping[str, Any],
+    rename_states: Mapping[str, str] | None,
+    rename_fields: Mapping[str, str] | None,
+    fallback: bool,
+) -> Solo:
+    from fsm_actors.persist.load import restore_machine
+    from fsm_actors.persist.migrate import Changes
+
+    return restore_machine(chart, saved, Changes(rename_states, rename_fields, fallback))

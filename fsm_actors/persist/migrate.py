@@ -1,0 +1,381 @@
+"""Fitting what was saved to a chart that may have changed since: states by path, and data by name.
+
+Nothing here touches a machine, so a fault leaves all as it was. Where the chart has not changed, the result is
+exactly what was saved. What cannot be kept is noted as a loss, and `warn_of_losses` tells the user.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from enum import Enum
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from fsm_actors.api.chart import State
+from fsm_actors.chart import scopes
+from fsm_actors.chart.copying import CONTAINERS
+from fsm_actors.chart.data import Field, Schema
+from fsm_actors.chart.model import Model, Node, Part
+from fsm_actors.chart.references import descend
+from fsm_actors.engine.compile.program import Program
+from fsm_actors.errors import DataError, SnapshotError, UnknownName, UsageError, suggest, warn
+from fsm_actors.persist.decoding import fill, refill
+from fsm_actors.persist.machine import kind_of
+from fsm_actors.persist.marks import entries_of
+from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
+from fsm_actors.stored import expect, texts
+
+
+class Changes(NamedTuple):
+    """What the user says about a changed chart. The renames go from old to new."""
+
+    rename_states: Mapping[str, str] | None = None
+    rename_fields: Mapping[str, str] | None = None
+    fallback: bool = False
+
+    def check(self, models: list[Model]) -> None:
+        """A misspelt field would lose its value without a sign."""
+        for word, renames in (("rename_states", self.rename_states), ("rename_fields", self.rename_fields)):
+            if renames and not (
+                isinstance(renames, Mapping) and all(isinstance(name, str) for name in (*renames, *renames.values()))
+            ):
+                raise UsageError(f"{word} takes names as text, as in {{'old': 'new'}}, not {renames!r:.80}")
+        for new in (self.rename_fields or {}).values():
+            if not any(_has_field(model.schema, new) for model in models):
+                names = [name for model in models for name in model.schema.names()]
+                raise UnknownName(f"rename_fields leads to {new!r}, which is no data field{suggest(new, names)}")
+
+    def check_states(self, model: Model) -> None:
+        """For a reload, where a misspelt state would send actors back to a default with no way to undo that."""
+        for new in (self.rename_states or {}).values():
+            if not _has_state(model, new):
+                hint = suggest(new, (node.path if "/" in new else node.name for node in model.nodes[1:]))
+                raise UnknownName(f"rename_states leads to {new!r}, which is no state of {model.name!r}{hint}")
+
+    def of(self, model: Model) -> Changes:
+        """Without the renames that lead nowhere in this chart, and so are meant for another."""
+        states = {old: new for old, new in (self.rename_states or {}).items() if _has_state(model, new)}
+        fields = {old: new for old, new in (self.rename_fields or {}).items() if _has_field(model.schema, new)}
+        return Changes(states, fields, self.fallback)
+
+
+class Fitter:
+    """Leads from the chart that `outline` describes to `program`, for any number of entities.
+
+    In a world, set `actor` to whatever tells one actor from the next before fitting it, so that losses are counted.
+    """
+
+    def __init__(self, program: Program, outline: Mapping[str, Any], changes: Changes, by_place: bool = False) -> None:
+        self.program, self.model = program, program.model
+        self.by_place = by_place  # see `Matching`
+        self.actor: object = None
+        self.losses: dict[str, set[object]] = {}  # by cause, the actors
+        self.fallback = changes.fallback
+        changes = changes.of(self.model)
+        self.states = {old.strip("/"): new for old, new in (changes.rename_states or {}).items()}
+        self.fields = changes.rename_fields or {}
+        self.kinds = {self.field_name(name): kind for name, kind in expect(outline["fields"], dict).items()}
+        self._nodes: dict[str, Node | None] = {"": self.model.root}
+        self._matchings: dict[Any, Matching] = {}
+        renamed = {old: new for old in outline["fields"] if (new := self.field_name(old)) != old}
+        fields = {old: _field_at(self.model.schema, new) for old, new in renamed.items()}
+        self._transients = {old: renamed[old] for old, field in fields.items() if field and field.transient}
+        had_setup = set(map(self.find, texts(outline["setups"])))
+        self.new_setups = [node for node in self.model.nodes if "setup" in node.hooks and node not in had_setup]
+
+    def lose(self, cause: str) -> None:
+        self.losses.setdefault(f"in the chart {self.model.name!r}, {cause}", set()).add(self.actor)
+
+    def match(self, node: Node, sort: str, saved: Any) -> Matching | None:
+        """For the "timers", "gathers" or "tasks" of a state. None if each is still at its place."""
+        ours = getattr(entries_of(self.model, node), sort)
+        if not self.states and is_unchanged(saved, ours):
+            return None
+        depth = depth_of(saved)
+        theirs = traits_of(saved, depth, self._targets)
+        if (key := (node, sort, depth, theirs)) not in self._matchings:
+            self._matchings[key] = Matching(theirs, traits_of(ours, depth), depth, self.by_place and sort == "timers")
+        return self._matchings[key]
+
+    # States
+
+    def find(self, path: str) -> Node | None:
+        """What has become of a state. Renaming one renames all inside it."""
+        if path not in self._nodes:
+            above, _, name = expect(path, str).rpartition("/")
+            parent = self.find(above)
+            node = self._renamed(path, parent) or (parent.children.get(name) if parent else None)
+            self._nodes[path] = None if node is None or node.history else node
+        return self._nodes[path]
+
+    def _renamed(self, path: str, parent: Node | None) -> Node | None:
+        """A rename may give the end of a path only. It does not count for a chart that lacks its new state."""
+        root = self.model.root
+        for old in sorted(self.states, key=len, reverse=True):
+            if f"/{path}".endswith(f"/{old}"):
+                new = self.states[old]
+                beside = descend(parent, new.split("/")) if parent else None
+                anywhere = root.part.finder.candidates(new, root)
+                found = anywhere[0] if len(anywhere) == 1 else None
+                return (found or beside) if "/" in new else (beside or found)
+        return None
+
+    def _targets(self, paths: str) -> str:
+        """Spaces part the paths, but a name may hold some too."""
+        if not self.states:
+            return paths
+        each = [paths] if self.find(paths) else paths.split(" ")
+        return " ".join(node.path if (node := self.find(path)) else path for path in each)
+
+    def request(self, request: tuple[Any, ...], source: str, part: Part) -> tuple[Any, ...]:
+        """A call on `me` that waits for its turn, in the new names. It was made in `part`, at the old path `source`."""
+        method, arguments, keywords = request
+        if method in ("goto", "push") and arguments:
+            arguments = (self._target(arguments[0], source, part), *arguments[1:])
+        elif method in ("set", "unset"):
+            prefix = "".join(f"{name}." for name in part.names)
+            names = {name: self.field_name(prefix + name).removeprefix(prefix) for name in (*arguments, *keywords)}
+            arguments, keywords = tuple(map(names.get, arguments)), {names[name]: keywords[name] for name in keywords}
+        return method, arguments, keywords
+
+    def _target(self, reference: Any, source: str, part: Part) -> Any:
+        if isinstance(reference, list | tuple):
+            return [self._target(one, source, part) for one in reference]
+        if isinstance(reference, State):  # of the old chart
+            reference = f"/{reference.path}"
+        if isinstance(reference, str):
+            homes = [part.root.path] if reference.startswith("/") else [source.rpartition("/")[0], source, ""]
+            for home in homes if self.states else ():
+                node = self.find(f"{home}/{reference.strip('/')}".strip("/"))
+                if node and part.root.holds(node):
+                    return "/" + "/".join(above.name for above in node.lineage[len(part.root.lineage) :])
+        return reference
+
+    def outcome(self, name: str) -> str:
+        node = self.find(name) if self.states else None
+        return node.name if node and node.final else name
+
+    def refuse(self, path: str, fate: str = "is gone from") -> None:
+        """A saved state has no place. With the fallback that is no error."""
+        if not self.fallback:
+            hint = suggest(path, (node.path for node in self.model.nodes[1:])) if fate == "is gone from" else ""
+            raise SnapshotError(
+                f"the saved state {path!r:.200} {fate} the chart {self.model.name!r}; give its new name in "
+                f"`rename_states`, or pass fallback=True for its parent's default{hint}"
+            )
+        while self.find(path) is None and self.find(above := path.rpartition("/")[0]) is None:
+            path = above  # the states inside one that is gone are no cause of their own
+        fate = fate.removesuffix(" from").removesuffix(" in")
+        self.lose(f"the state {path!r:.200} {fate}, so a default takes its place; if it has moved, use `rename_states`")
+
+    def place(self, top: Node, visits: Iterable[Any]) -> tuple[dict[Node, Any], list[Node]]:
+        """The saved visits that have a place at or inside `top`, and all the states inside it that go with them.
+
+        Deeper visits go first, so a state that has moved takes the machine along to its new parent.
+        """
+        kept: dict[Node, Any] = {}
+        chosen: dict[Node, Node] = {}  # for each compound state, its active child
+        states = {top}
+        passed: set[str] = set()  # the saved paths that lead to a visit which is kept
+        for visit in sorted(visits, key=lambda visit: -visit["path"].count("/") - bool(visit["path"])):
+            node = self.find(visit["path"])
+            if node is not None and (node is top or top.holds(node)) and claim(node, chosen):
+                kept.setdefault(node, visit)
+                states.update(node.lineage[len(top.lineage) :])
+                passed.update(accumulate(visit["path"].split("/")[:-1], "{}/{}".format))
+            elif visit["path"] not in passed:
+                fate = "is gone from" if node is None else "no longer goes with the other saved states in"
+                self.refuse(visit["path"], fate)
+        for node in [node for node in states if node.parallel or node not in chosen]:
+            if missing := [child for child in node.states if child not in states]:
+                states.update(scopes.inside(node, (), {}, missing if node.parallel else ()))
+        return kept, sorted(states, key=lambda node: node.index)
+
+    def history(self, saved: Any) -> dict[Node, tuple[Node, ...]]:
+        """What is gone is forgotten."""
+        history = {}
+        for path, paths in expect(saved, dict).items():
+            node, chosen = self.find(path), {}  # type: ignore[var-annotated]
+            if node is not None and node.remembers:
+                leaves = [leaf for leaf in map(self.find, texts(paths)) if leaf and node.holds(leaf)]
+                if leaves := [leaf for leaf in leaves if claim(leaf, chosen)]:
+                    history[node] = tuple(sorted(leaves, key=lambda leaf: leaf.index))
+                if len(leaves) < len(paths):
+                    self.lose(f"the history of {node.label!r} forgets a state that is no longer there")
+        return history
+
+    # Data
+
+    def field_name(self, name: str) -> str:
+        """A field of an included chart goes along when the include is renamed."""
+        if name in self.fields:
+            return self.fields[name]
+        part, dot, rest = name.partition(".")
+        return f"{self.fields.get(part, part)}.{rest}" if dot else name
+
+    def values(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """Values by their new dotted names. A field that is gone is dropped, and one of a new type is checked."""
+        values = {}
+        for old in sorted(saved, key=self.fields.__contains__):  # a renamed field wins over a namesake
+            name, value = self.field_name(old), saved[old]
+            field = _field_at(self.model.schema, name)
+            if field is None:
+                if name not in self.kinds or self.model.schema.open:
+                    values[name] = value  # an attribute that no chart declared
+                else:
+                    self._lose_field(name)
+            elif self.kinds.get(name) == kind_of(field) and not _is_stale(field, value):
+                values[name] = value
+            else:
+                try:
+                    values[name] = field.check(value.name if _is_stale(field, value) else value)
+                except DataError as error:
+                    if value is None and name in self.kinds and field.default and field.default() is None:
+                        values[name] = None
+                    elif not (self.fallback and field.default):
+                        advice = "change the field back, or pass fallback=True for its default"
+                        raise SnapshotError(f"in the chart {self.model.name!r}, {error}; {advice}") from None
+                    else:
+                        self._lose_field(name)
+        return values
+
+    def _lose_field(self, name: str) -> None:
+        if _has_field(self.model.schema, name):
+            self.lose(f"the field {name!r} no longer takes its value, so that gives way to the default")
+        else:
+            self.lose(f"the field {name!r} is gone, and its value with it; if it has a new name, use `rename_fields`")
+
+    def overrides(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        """The part of a spawn's `data` that the chart still takes."""
+        schema, kept = self.model.schema, {}
+        for old in sorted(saved, key=self.fields.__contains__):
+            name, value = self.field_name(old), saved[old]
+            if _schema_at(schema, name) is None:
+                try:
+                    schema.checked({name: value})
+                    kept[name] = value
+                except DataError:
+                    self._lose_field(name)
+            elif isinstance(value, Mapping):
+                inner = self.overrides({f"{old}.{key}": item for key, item in value.items()})
+                same = inner.keys() == {f"{name}.{key}" for key in value}
+                kept.update({name: value} if same else inner)
+            else:  # an instance of an included chart's data
+                kept[name] = value
+        return kept
+
+    def data(self, saved: Mapping[str, Any], old: Any = None) -> Any:
+        """An instance with the saved values. Transient fields have those of `old`, or their defaults."""
+        values = self.values(saved)
+        for was, name in self._transients.items() if old is not None else ():
+            with suppress(AttributeError):
+                values[name] = attrgetter(was)(old)
+        try:
+            return _construct(self.model.schema, values, old, {})
+        except DataError as error:
+            cause = str(error).partition(";")[0]
+            raise SnapshotError(
+                f"in the chart {self.model.name!r}, {cause} and no saved value; "
+                "give it a default, or its old name in `rename_fields`"
+            ) from None
+
+
+def warn_of_losses(fitters: Iterable[Fitter]) -> None:
+    """One warning for each cause, however many actors it has struck."""
+    losses: dict[str, set[object]] = {}
+    for fitter in fitters:
+        for cause, actors in fitter.losses.items():
+            losses.setdefault(cause, set()).update(actors)
+        fitter.losses.clear()
+    for cause, actors in losses.items():
+        count = len(actors - {None})
+        warn(f"{cause} ({count:,} actor{'s' * (count > 1)})" if count else cause)
+
+
+def claim(node: Node, chosen: dict[Node, Node]) -> bool:
+    """Adds the way to `node` to `chosen`, unless another child of some compound state is there already."""
+    way = [(above.parent, above) for above in node.lineage if above.parent and not above.parent.parallel]
+    if any(chosen.get(parent, child) is not child for parent, child in way):
+        return False
+    chosen.update(way)
+    return True
+
+
+def _field_at(schema: Schema, name: str) -> Field | None:
+    part, _, rest = name.partition(".")
+    return _field_at(schema.parts[part][0], rest) if rest and part in schema.parts else schema.fields.get(name)
+
+
+def _schema_at(schema: Schema, name: str) -> Schema | None:
+    """That of an included chart."""
+    part, _, rest = name.partition(".")
+    inner = schema.parts[part][0] if part in schema.parts else None
+    return _schema_at(inner, rest) if inner and rest else inner
+
+
+def _has_state(model: Model, reference: str) -> bool:
+    return bool(model.root.part.finder.candidates(reference, model.root))
+
+
+def _has_field(schema: Schema, name: str) -> bool:
+    """An included chart's data counts as one."""
+    part, _, rest = name.partition(".")
+    if part in schema.parts:
+        return not rest or _has_field(schema.parts[part][0], rest)
+    return schema.open or name in schema.fields
+
+
+def _is_stale(field: Field, value: Any) -> bool:
+    """Whether `value` is a member of an earlier version of the field's enum."""
+    cls = type(value)
+    return isinstance(value, Enum) and cls is not field.cls and cls.__name__ == getattr(field.cls, "__name__", "")
+
+
+def _construct(schema: Schema, values: dict[str, Any], old: Any, preset: Mapping[str, Any]) -> Any:
+    own = {name: value for name, value in values.items() if "." not in name}
+    for name, field in schema.fields.items():
+        if field.transient and old is not None and hasattr(old, name):
+            own[name] = getattr(old, name)
+        elif name not in own and name in preset:
+            own[name] = preset[name]
+    values_in, preset_in = _by_part(values), _by_part(preset)
+    for part, (inner, given) in schema.parts.items():
+        defaults = copy.deepcopy(inner.checked(given)) | preset_in.get(part, {})
+        own[part] = _construct(inner, values_in.get(part, {}), getattr(old, part, None), defaults)
+    data = _instance(schema, {name: own[name] for name in (*schema.fields, *schema.parts) if name in own})
+    fill(data, own)
+    return data
+
+
+def _instance(schema: Schema, values: dict[str, Any]) -> Any:
+    """The constructor runs for the sake of the fields that have no value, and must change or refuse no other."""
+    mutable = [value for value in values.values() if type(value) in CONTAINERS]
+    contents = list(map(copy.copy, mutable)) if hasattr(schema.cls, "__post_init__") else []
+    try:
+        return schema.construct(values)
+    except Exception as error:
+        lacking = [name for name in schema.fields if name not in values]
+        if not lacking and dataclasses.is_dataclass(schema.cls):
+            return object.__new__(schema.cls)
+        if isinstance(error, DataError):
+            raise
+        raise SnapshotError(
+            f"{schema.cls.__name__}(...) raised {error!r:.200}; make it take the saved values"
+        ) from error
+    finally:
+        for value, content in zip(mutable, contents, strict=False):
+            refill(value, content)
+
+
+def _by_part(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The values of included charts: `left.ammo` is `ammo` under `left`."""
+    parts: dict[str, dict[str, Any]] = {}
+    for name, value in values.items():
+        part, dot, rest = name.partition(".")
+        if dot:
+            parts.setdefault(part, {})[rest] = value
+    return parts

@@ -1,0 +1,368 @@
+"""Python values as JSON values: exactly, for snapshots and digests, and loosely, for people.
+
+None, bools, text, lists, finite floats and integers up to 2**53 stand for themselves. All else is an object
+`{"$": tag, "v": content}`, with a `type` if a class is needed to read it. Nothing depends on the order of a
+JSON object's keys, which other programs do not keep. `decoding` is the way back; docs/formats.md lists the tags.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from base64 import b64encode
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from enum import Enum, Flag
+from functools import cached_property, lru_cache
+from types import MemberDescriptorType, NoneType, SimpleNamespace
+from typing import Any, Final, Self
+
+from fsm_actors import limits
+from fsm_actors.chart.data import Schema, is_transient
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.model import Model
+from fsm_actors.errors import SnapshotError
+from fsm_actors.persist.classes import is_frozen, is_pure, registered
+from fsm_actors.stored import SAFE, whole
+
+FACTORIES: Final[dict[str, Any]] = {cls.__name__: cls for cls in (int, float, str, list, set, dict, deque, Counter)}
+"""What a saved `defaultdict` may make its missing values with."""
+
+SWARM: Final = "fsm_actors.swarm.swarm.Swarm"
+_SAME: Final = frozenset((str, bool, NoneType))
+_AS_TEXT: Final = {
+    "builtins.complex": "complex",
+    "fractions.Fraction": "fraction",
+    "decimal.Decimal": "decimal",
+    "uuid.UUID": "uuid",
+    "pathlib.PosixPath": "path",
+    "pathlib.WindowsPath": "path",
+    "datetime.date": "date",
+}
+_ADVICE: Final = (
+    "mark the field transient() (in a file, list it under `transient`), "
+    "or teach the chart this type with chart.register(cls, save=, load=)"
+)
+
+canonical: Final = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+Writer = Callable[[Any, int], Any]
+
+
+class Unsavable(Exception):
+    """A value has no JSON form. `way` leads to it, innermost step first."""
+
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+        self.way: list[str] = []
+
+    def of(self, owner: str) -> SnapshotError:
+        place = "".join(self.way[::-1][:8]).removeprefix(".")
+        return SnapshotError(f"cannot save {f'{place!r} of ' if place else ''}{owner}: {self.cause}")
+
+
+def full_name(cls: type) -> str:
+    return f"{cls.__module__.replace('._local', '')}.{cls.__name__}"
+
+
+@lru_cache(maxsize=1024)
+def _layout(cls: Any) -> tuple[tuple[str, ...], frozenset[str]]:
+    """The attributes that a class declares and saves, and those that are never saved."""
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    members = [item for base in cls.__mro__ if base is not SimpleNamespace for item in vars(base).items()]
+    skipped = {field.name for field in fields if is_transient(field)} | {"__orig_class__"}
+    skipped |= {name for name, member in members if isinstance(member, cached_property)}
+    slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
+    names = dict.fromkeys([*(field.name for field in fields), *slots])
+    return tuple(name for name in names if name not in skipped), frozenset(skipped)
+
+
+def attributes(value: Any) -> dict[str, Any]:
+    """What an object holds, apart from transient fields and cached properties."""
+    cls: Any = type(value)
+    names, skipped = _layout(cls)
+    found = {name: item for name in names if (item := getattr(value, name, _layout)) is not _layout}
+    if len(loose := getattr(value, "__dict__", ())) > len(found) or (loose and not loose.keys() <= found.keys()):
+        found.update({name: item for name, item in vars(value).items() if name not in skipped})
+    return found
+
+
+class Encoder:
+    """Writes the values of one snapshot or digest.
+
+    `hashing` gives equal values one form, at the price of not being readable again.
+    """
+
+    def __init__(self, models: Iterable[Model], *, hashing: bool = False) -> None:
+        self.models = list(models)
+        self.hashing = hashing
+        self.registered = registered(self.models)
+        self.objects: list[Any] = []  # those that are held in several places
+        self.swarm_charts: list[Any] = []
+        self.loss: SnapshotError | None = None  # why a restore would not give back what has been written
+        self._owners: dict[int, str] = {}  # by the id of their data
+        self._writers: dict[type, tuple[Writer, bool]] = {}
+        self._seen: dict[int, Any] | None = None
+        self._repeated: dict[int, int | None] = {}  # by id: the place in `objects`, or -1 while it is being written
+
+    def keeping_identity(self, write: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """What `write` gives, with `objects` if a mutable value turns up twice. Only then is it called twice."""
+        self._seen = {}
+        document = write(self)
+        if held := [owner for place, owner in self._owners.items() if place in self._seen]:
+            self.loss = SnapshotError(
+                f"cannot save the data of {held[0]!r}: something else holds that very object, and a restore would "
+                "part the two; hold the actor's reference or a copy of the data, or mark the field transient()"
+            )
+        if self._repeated:
+            alive, self._seen = self._seen, None  # ids are not used again while these live
+            document = {**write(self), "objects": self.objects}
+            alive.clear()
+        return document
+
+    def object_places(self) -> dict[int, int]:
+        """The place in `objects` of each value that is there, by its id."""
+        return {key: place for key, place in self._repeated.items() if place is not None}
+
+    def value(self, value: Any, depth: int = 0) -> Any:
+        kind = type(value)
+        if kind is float:
+            return value if value - value == 0 else {"$": "float", "v": repr(value)}
+        if kind is int:
+            return value if -SAFE <= value <= SAFE else {"$": "int", "v": hex(value)}
+        if kind in _SAME:
+            return value
+        if depth >= limits.NESTING:
+            raise Unsavable(f"it holds itself, or is nested over {limits.NESTING} deep; flatten it or {_ADVICE}")
+        write, mutable = self._writers.get(kind) or self._writers.setdefault(kind, self.writer_for(kind))
+        if mutable and self._seen is not None:
+            if id(value) in self._seen:
+                return self._repeated.setdefault(id(value), None)
+            self._seen[id(value)] = value
+        elif mutable and id(value) in self._repeated:
+            if self._repeated[id(value)] is None:
+                written = write(value, depth + 1)  # one that holds itself comes back here until it is too deep
+                self._repeated[id(value)] = len(self.objects)
+                self.objects.append(written)
+            return {"$": "same", "v": self._repeated[id(value)]}
+        return write(value, depth + 1)
+
+    def fields(self, values: Mapping[str, Any], depth: int = 0) -> dict[str, Any]:
+        written, name = {}, ""
+        try:
+            for name, value in values.items():
+                written[name] = value if type(value) in _SAME else self.value(value, depth)
+        except Unsavable as error:
+            error.way.append(f".{name}")
+            raise
+        return written
+
+    def data(self, data: Any, schema: Schema) -> dict[str, Any]:
+        """An entity's data by dotted name, so that an included chart's fields are `left.ammo`."""
+        return self.fields(flattened(data, schema))
+
+    def check_data(self, data: Any, schema: Schema, owner: str) -> None:
+        """An entity's data is written by its fields, which tell neither its class nor who else holds it."""
+        if self._seen is not None and not is_frozen(type(data)):
+            if id(data) in self._owners:
+                self._seen[id(data)] = data
+            self._owners[id(data)] = owner
+        if type(data) is not schema.cls:
+            name = type(data).__name__
+            self.loss = SnapshotError(
+                f"cannot save the data of {owner!r}: it is a {name}, and a restore would make it a "
+                f"{schema.cls.__name__}; give it a chart with data={name}, or pass its values as a mapping"
+            )
+        for part, (inner, _) in schema.parts.items():
+            self.check_data(getattr(data, part, None), inner, owner)
+
+    def writer_for(self, cls: type) -> tuple[Writer, bool]:
+        """How instances of `cls` are written, and whether their identity matters."""
+        name, known = cls.__name__, full_name(cls)
+        if functions := next((self.registered[base] for base in cls.__mro__ if self.registered.get(base)), None):
+            name = next(base for base in cls.__mro__ if self.registered.get(base)).__name__
+            return lambda value, depth: self._custom(name, functions[0], value, depth), True
+        if cls is list:
+            return self._items, True
+        if cls is tuple:
+            return lambda value, depth: {"$": "tuple", "v": self._items(value, depth)}, False
+        if cls in (set, frozenset):
+            return lambda value, depth: {"$": name, "v": _in_order(self._items(value, depth))}, cls is set
+        if cls in (dict, OrderedDict, Counter, defaultdict):
+            return self._mapping, True
+        if cls is deque:
+            return lambda value, depth: {"$": "deque", "v": self._items(value, depth), "maxlen": value.maxlen}, True
+        if cls in (bytes, bytearray):
+            return lambda value, _: {"$": name, "v": b64encode(value).decode()}, cls is bytearray
+        if cls is Event or (issubclass(cls, Event) and known.startswith("fsm_actors.")):
+            return lambda value, depth: {"$": "event", "type": value.type, "v": self.fields(vars(value), depth)}, False
+        if issubclass(cls, Enum):
+            return lambda value, _: {"$": "enum", "type": name, "v": _member(value)}, False
+        if issubclass(cls, BaseException):
+            return self._error, False
+        if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            return lambda value, depth: {"$": "object", "type": name, "v": self.fields(value._asdict(), depth)}, False
+        if dataclasses.is_dataclass(cls) or cls is SimpleNamespace or cls in self.registered:
+            if cls is not SimpleNamespace and not is_pure(cls):
+                raise Unsavable(f"it is a {name}, which holds more than its attributes; {_ADVICE}")
+            return self.plain_object, not is_frozen(cls) or cls.__eq__ is object.__eq__
+        if known in _AS_TEXT:
+            return lambda value, _: {"$": _AS_TEXT[known], "v": str(value)}, False
+        if known in ("datetime.datetime", "datetime.time"):
+            return _moment, False
+        if known == "datetime.timedelta":
+            return lambda value, _: {"$": "timedelta", "v": [value.days, value.seconds, value.microseconds]}, False
+        if known == "random.Random":
+            return lambda value, depth: {"$": "random", "v": self.value(value.getstate(), depth)}, True
+        if cls is range:
+            return lambda value, _: {"$": "range", "v": self._items((value.start, value.stop, value.step), 0)}, False
+        if known == SWARM:
+            return self._swarm, True
+        if known == "numpy.ndarray" or "numpy.generic" in map(full_name, cls.__mro__):
+            return self._numpy, name == "ndarray"
+        raise Unsavable(f"it is a {name}, which has no JSON form; {_ADVICE}")
+
+    def plain_object(self, value: Any, depth: int) -> Any:
+        return {"$": "object", "type": type(value).__name__, "v": self.fields(attributes(value), depth)}
+
+    def _items(self, values: Iterable[Any], depth: int) -> list[Any]:
+        written: list[Any] = []
+        try:
+            for value in values:
+                written.append(self.value(value, depth))
+        except Unsavable as error:
+            error.way.append(f"[{len(written)}]")
+            raise
+        return written
+
+    def _mapping(self, values: Any, depth: int) -> Any:
+        pairs, key = [], None
+        try:
+            for key, value in values.items():
+                pairs.append([self.value(key, depth), self.value(value, depth)])
+        except Unsavable as error:
+            error.way.append(f"[{key!r:.40}]")
+            raise
+        if self.hashing and type(values) is not OrderedDict:
+            texts = all(type(pair[0]) is str for pair in pairs)
+            return {"$": "dict", "v": dict(pairs) if texts else sorted(pairs, key=lambda pair: canonical(pair[0]))}
+        written = {"$": type(values).__name__.lower(), "v": pairs}
+        if type(values) is defaultdict and values.default_factory is not None:
+            if values.default_factory not in FACTORIES.values():
+                raise Unsavable(f"a defaultdict is saved only if its factory is one of {', '.join(FACTORIES)}")
+            written["type"] = values.default_factory.__name__
+        return written
+
+    def _custom(self, name: str, save: Callable[[Any], Any], value: Any, depth: int) -> Any:
+        try:
+            saved = save(value)
+        except Exception as error:
+            raise Unsavable(f"the `save` registered for {name} raised {error!r:.200}; correct it") from error
+        return {"$": "custom", "type": name, "v": self.value(saved, depth)}
+
+    def _error(self, error: BaseException, _depth: int) -> Any:
+        names = list(dict.fromkeys(cls.__name__ for cls in type(error).__mro__ if issubclass(cls, BaseException)))
+        text = str(error)
+        if self.hashing:
+            return {"$": "error", "type": names[0], "v": re.sub(r" at 0x[0-9a-fA-F]+", "", text)}
+        plain = (str, int, float, bool, NoneType)
+        arguments = self._items(error.args if all(type(argument) in plain for argument in error.args) else [text], 0)
+        written = {"$": "error", "type": names[0], "v": text, "bases": names[1:], "args": arguments}
+        fields = {name: value for name, value in vars(error).items() if name[:1] != "_" and type(value) in plain}
+        return {**written, "fields": self.fields(fields)} if fields else written
+
+    def _swarm(self, swarm: Any, _depth: int) -> Any:
+        self.swarm_charts.append(swarm.chart)
+        return {"$": "swarm", "v": swarm.digest() if self.hashing else swarm.snapshot()}
+
+    def _numpy(self, value: Any, depth: int) -> Any:
+        if value.dtype.kind not in "biufcSU":
+            raise Unsavable(f"NumPy values of the type {value.dtype} have no JSON form; {_ADVICE}")
+        scalar = type(value).__name__ != "ndarray"
+        if scalar and self.hashing:
+            return self.value(value.item(), depth)
+        array = value.__array__()  # in which even empty text has a size
+        little = array.dtype.newbyteorder("<")
+        content = b64encode(array.astype(little).tobytes()).decode()
+        return {"$": "numpy", "type": little.str, "shape": None if scalar else list(value.shape), "v": content}
+
+
+def flattened(data: Any, schema: Schema) -> dict[str, Any]:
+    values = attributes(data)
+    for part, (inner, _) in schema.parts.items():
+        values.update({f"{part}.{name}": value for name, value in flattened(values.pop(part, None), inner).items()})
+    return values
+
+
+def _in_order(written: list[Any]) -> list[Any]:
+    kinds = set(map(type, written))
+    return sorted(written) if kinds <= {str} or kinds <= {int, float} else sorted(written, key=canonical)
+
+
+def _member(member: Enum) -> Any:
+    return whole(member.value) if isinstance(member, Flag) else member.name
+
+
+def _moment(value: Any, _depth: int) -> Any:
+    written = {"$": type(value).__name__, "v": value.isoformat()}
+    if zone := getattr(value.tzinfo, "key", None):
+        written["zone"] = zone
+    return written
+
+
+def readable(value: Any, models: Iterable[Model] = ()) -> Any:
+    """`value` as strict JSON for people and their tools. It cannot be read back, and it never fails.
+
+    Sets are sorted lists, enums their values, actors their names, and objects their fields, less the transient.
+    """
+    savers = {cls: functions[0] for cls, functions in registered(models).items() if functions}
+
+    def show(value: Any, around: tuple[int, ...]) -> Any:
+        cls = type(value)
+        if cls in _SAME or (cls is int and value.bit_length() < 4000):
+            return value
+        if cls is float:
+            return value if value - value == 0 else json.dumps(value)
+        if id(value) in around or len(around) >= limits.NESTING:
+            return "..."
+        around = (*around, id(value))
+        if cls in savers:
+            with suppress(Exception):
+                return show(savers[cls](value), around)
+        if isinstance(value, Enum):
+            return show(value.value, around)
+        if isinstance(value, Mapping):
+            pairs = ((show(key, around), show(item, around)) for key, item in value.items())
+            return {key if isinstance(key, str) else canonical(key): item for key, item in pairs}
+        if isinstance(value, list | tuple | deque | set | frozenset):
+            items = [show(item, around) for item in value]
+            return _in_order(items) if isinstance(value, set | frozenset) else items
+        if isinstance(value, Event):
+            return {**show(vars(value), around), "type": value.type}
+        if cls.__module__ == "numpy" and hasattr(value, "tolist"):
+            return show(value.tolist(), around)
+        if cls.__module__.startswith("fsm_actors.") and not dataclasses.is_dataclass(value):
+            return show(value.counts(), around) if full_name(cls) == SWARM else getattr(value, "name", cls.__name__)
+        text = _as_text(value)
+        return show(attributes(value), around) if text is None else text
+
+    return show(value, ())
+
+
+def _as_text(value: Any) -> str | None:
+    """None for an object that is better shown by its attributes."""
+    cls = type(value)
+    if isinstance(value, BaseException):
+        return f"{cls.__name__}: {value}"
+    if dataclasses.is_dataclass(value) or cls is SimpleNamespace:
+        return None
+    if isinstance(value, bytes | bytearray):
+        return value.hex()
+    if cls.__module__ == "datetime" and hasattr(value, "isoformat"):
+        return str(value.isoformat())
+    if cls is int:
+        return hex(value)
+    if isinstance(value, str) or full_name(cls) in (*_AS_TEXT, "datetime.timedelta", "builtins.range"):
+        return str(value)
+    return None if not callable(value) and attributes(value) else f"<{cls.__name__}>"

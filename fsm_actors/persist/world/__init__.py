@@ -1,0 +1,1 @@
+"""Snapshots, digests and reloads of whole worlds."""

@@ -1,0 +1,127 @@
+"""The record of a running swarm: what `Entity` is to one machine.
+
+Entities never affect each other, so any order of work is right that keeps each entity's own order. Raised events
+use this: an entity's k-th goes into `queue[k]`, together with the like events of others, and settling takes
+`queue[0]`, `queue[1]` and so on.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fsm_actors.chart.model import Action, Node
+from fsm_actors.engine.clock import Clock
+from fsm_actors.swarm.rows import Array, Marks, pick
+from fsm_actors.swarm.tables import UNARMED, Frames, Table
+from fsm_actors.swarm.values import Choice, varies
+
+if TYPE_CHECKING:
+    from fsm_actors.swarm.plan import Plan
+
+
+class Raised(NamedTuple):
+    """Like events of many entities. `kind` is "event", "error", "done" or "result"; the last two have a `node`."""
+
+    kind: str
+    name: str
+    node: Node | None
+    same: dict[str, Any]  # the fields that all share
+    parts: list[tuple[Array, dict[str, Any]]]  # rows, with their own values of the other fields
+
+
+class SwarmState:
+    def __init__(self, plan: Plan, size: int) -> None:
+        self.plan, self.model, self.size = plan, plan.model, size
+        self.clock: Clock = Clock()
+        self.everyone = np.ones(size, bool)
+        self.data = {name: np.zeros(size, column.dtype) for name, column in plan.columns.items()}
+        self.table = Table(plan.model, plan.layout, size)
+        self.frames = Frames(plan.model, plan.layout)
+        self.history = {  # the leaves in the slots of each state that has a history, when it last exited
+            node: np.full((node.width, size), -1, plan.state_type) for node in plan.model.nodes if node.remembers
+        }
+        self.outcome = np.full(size, -1, plan.state_type)
+        self.stream = np.zeros(size if plan.draws else 0, np.uint64)
+        self.serial = np.zeros(size if plan.numbers else 0, np.int64)  # counts the timers armed, and the visits
+        self.sent: dict[str, Array] = {}  # the event set: a mask for each name that a rule asks about
+        self.held: dict[str, Array] = {}
+        self.alarm = UNARMED  # no timer is due before this
+        self.seed = self.unhandled = 0
+        self.attached = self.busy = False
+        self.unseeded = False  # whether it was made with no `seed=`
+
+        # The rest is empty between two calls.
+        self.queue: dict[int, dict[Hashable, Raised]] = {}
+        self.queued = np.zeros(size, np.int32)  # each entity's next place in `queue`
+        self.steps = np.zeros(size, np.int32)
+        self.errors: list[tuple[Exception, Action, Array]] = []  # of the step that is under way
+        self.rounding: dict[Action, None] = {}  # those that have made a float of an int that is too large for one
+        self.failure: Exception | None = None  # what must leave the call
+        self.failed = Marks(size)  # those for which the code that is running has raised
+        self.broken: dict[Action, Marks] = {}  # for each guard, those for which it has raised since they last rested
+        self.halted = Marks(size)  # the call is over for these
+        self.ending = Marks(size)  # these finish after this step
+        self.counted = Marks(size)  # those whose `queued` or `steps` is not 0
+        self.scratch = Marks(size)
+        self.fresh = {cell: Marks(size) for cell in plan.fresh_cells}  # entered since the poll began
+        self.polling = False
+        self.paused_for: Array | None = None  # in the hooks of a paused state: the flicks that it was active for
+
+    def going(self, selection: Array) -> Array:
+        return self.ending.others(self.halted.others(selection))
+
+    def without(self, selection: Array, others: list[Array]) -> Array:
+        for rows in others:
+            self.scratch.add(rows)
+        selection = self.scratch.others(selection)
+        self.scratch.clear()
+        return selection
+
+    def next_serial(self, rows: Array) -> Array:
+        serial: Array = self.serial[rows] + 1
+        self.serial[rows] = serial
+        return serial
+
+    def enqueue(
+        self, rows: Array, kind: str, name: str, fields: Mapping[str, Any], node: Node | None = None, like: Any = None
+    ) -> None:
+        """Raises an event for `rows`. Events are handled together if their shared fields, or else `like`, agree."""
+        if not len(rows):
+            return
+        same = {field: value for field, value in fields.items() if not varies(value)}
+        own = {field: value for field, value in fields.items() if varies(value)}
+        key = (kind, name, node, like or tuple((field, _likeness(value)) for field, value in fields.items()))
+        self.counted.add(rows)
+        places = self.queued[rows]
+        self.queued[rows] = places + 1
+        first, last = int(places.min()), int(places.max())
+        for place in [first] if first == last else np.unique(places).tolist():
+            mask = places == place
+            part = pick(rows, mask), {field: value[mask] for field, value in own.items()}
+            self.queue.setdefault(place, {}).setdefault(key, Raised(kind, name, node, same, [])).parts.append(part)
+
+    def escape(self, error: Exception, rows: Array) -> None:
+        """Makes `error` leave the call, unless an earlier one will."""
+        if self.failure is None and len(rows):
+            more = " and others" if len(rows) > 1 else ""
+            error.add_note(f"for entity {rows.min()}{more} of the swarm")
+            self.failure = error
+
+    def abort(self, error: Exception, rows: Array) -> None:
+        """Ends the call for `rows` as soon as they are between two steps. The others go on."""
+        if not self.halted:
+            earlier, self.failure = self.failure, None
+            error.__context__ = error.__context__ or earlier
+            self.escape(error, rows)
+        self.halted.add(rows)
+
+
+def _likeness(value: Any) -> Any:
+    if isinstance(value, Choice):
+        return Choice, tuple(map(_likeness, value.values))
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind
+    return (type(value), repr(value)) if isinstance(value, int | float | str) else id(value)
