@@ -5,9 +5,9 @@ from importlib import import_module
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fsm_actors.api.chart import Chart, State
-    from fsm_actors.api.context import Context
+    from fsm_actors.api.context import Context, UpdateStrategy
     from fsm_actors.api.machine import Machine
-    from fsm_actors.api.refs import ActorRef, Scheduled
+    from fsm_actors.api.refs import ActorRef
     from fsm_actors.api.world import World
     from fsm_actors.chart.data import transient
     from fsm_actors.chart.events import BUBBLE, Event
@@ -30,10 +30,11 @@ if TYPE_CHECKING:
         UnknownName,
         UsageError,
     )
-    from fsm_actors.runtime.asks import Reply
-    from fsm_actors.runtime.channels import Channel, Listener
-    from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, UpdateStrategy
-    from fsm_actors.runtime.stats import Stats
+    from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart
+    from fsm_actors.runtime.core.stats import Stats
+    from fsm_actors.runtime.tasks.channels import Channel, Listener
+    from fsm_actors.runtime.tasks.waits import Reply
+    from fsm_actors.runtime.time.agenda import Scheduled
 
 __all__ = [
     "BUBBLE",
@@ -79,17 +80,18 @@ __all__ = [
 # Each name is imported on first use, so that a program pays only for the layers that it needs.
 _HOMES = {
     "api.chart": "Chart State",
-    "api.context": "Context",
+    "api.context": "Context UpdateStrategy",
     "chart.data": "transient",
     "chart.events": "BUBBLE Event",
     "chart.loading": "load",
     "api.machine": "Machine",
     "engine.observers": "Observer RuleInfo Step",
-    "runtime.options": "Every Manual OnChange Restart UpdateStrategy",
-    "api.refs": "ActorRef Scheduled",
-    "runtime.asks": "Reply",
-    "runtime.channels": "Channel Listener",
-    "runtime.stats": "Stats",
+    "api.refs": "ActorRef",
+    "runtime.core.options": "Every Manual OnChange Restart",
+    "runtime.core.stats": "Stats",
+    "runtime.tasks.channels": "Channel Listener",
+    "runtime.tasks.waits": "Reply",
+    "runtime.time.agenda": "Scheduled",
     "api.world": "World",
 }
 

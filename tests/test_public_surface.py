@@ -16,9 +16,9 @@ import typer
 
 import fsm_actors
 import fsm_actors.limits
+from fsm_actors.api.context import SpawnOptions
 from fsm_actors.cli import app
-from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.options import SpawnOptions
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.views.explain import Answer, Explanation
 
 ROOT = Path(__file__).parent.parent

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from fsm_actors.chart.handles import D
 from fsm_actors.errors import UsageError
@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.api.chart import Chart
-    from fsm_actors.api.refs import ActorRef, Scheduled
+    from fsm_actors.api.refs import ActorRef
     from fsm_actors.api.world import World
     from fsm_actors.chart.durations import Duration
     from fsm_actors.chart.handles import Target, Targets
-    from fsm_actors.runtime.asks import Reply
-    from fsm_actors.runtime.options import SpawnOptions
+    from fsm_actors.runtime.core.options import Restart
+    from fsm_actors.runtime.tasks.waits import Reply
+    from fsm_actors.runtime.time.agenda import Scheduled
 
 T = TypeVar("T")
 
@@ -155,3 +156,18 @@ class Context(Generic[D]):
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Does outside work, a sync function in a thread. Headless time stands still; a replay reuses the result."""
         raise _needs_world("call")
+
+
+class UpdateStrategy(Protocol):
+    """Decides in which ticks an actor polls and updates. Its mail and its timers are never late."""
+
+    def wait(self, me: Context[Any], /) -> int | None:
+        """The ticks until its next turn, or None for none until `ref.update()`. Asked after each turn."""
+
+
+class SpawnOptions(TypedDict, total=False):
+    mailbox: int
+    overflow: Literal["wait", "drop_oldest", "drop_newest"]
+    on_error: Literal["escalate", "stop", "resume", "restart"] | Restart
+    supervise: Literal["one_for_one", "one_for_all", "rest_for_one"]
+    update: UpdateStrategy | None

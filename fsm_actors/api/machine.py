@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, cast
 from fsm_actors.api import threads
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.constructors import constructor, copy_attributes
+from fsm_actors.api.context import Context
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import BUBBLE, event_of, make_event, name_of, warn_of_hidden_type
 from fsm_actors.chart.handles import D, EventName
@@ -30,7 +31,7 @@ T = TypeVar("T")
 Operation = Callable[[Entity, Any], Any]
 
 
-class Solo(Entity):
+class Solo(Entity, Context[Any]):
     """The entity of a `Machine`."""
 
     __slots__ = ("seed", "number", "observers", "missed")

@@ -1,7 +1,10 @@
-"""Worlds of actors: mail, ticks, life cycle, supervision and coroutines.
+"""Worlds of actors. `kernel` puts one together from these parts, each of which builds on those before it:
 
-`World` and `ActorRef` are the public faces of a `kernel.Kernel` and an `actor.Actor`. A message goes
-from `Actor.send` into the `post`, whose `deliver` hands it to the engine, by way of `delivery` if it needs
-more than that. `schedule` makes the ticks, and a driver (`headless` or `live`) decides when both happen.
-Everything here is synchronous except the drivers, `jobs` and `waits`.
+core      the records and flags that all parts share
+mail      mailboxes, rounds and publishing
+time      turns, timers and delayed mail
+tasks     coroutines, and all that can be awaited
+actors    starting, steering, supervising and ending an actor
+stepper   the order of a tick, with no I/O
+drivers   the loops that wait: plain calls, virtual time and the wall clock
 """

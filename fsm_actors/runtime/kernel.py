@@ -1,196 +1,141 @@
-"""All the state of one world, and the parts that work on it. There is none outside, so worlds share nothing."""
+"""Puts a world together from its parts. Each part is handed those that it needs, and none knows the kernel.
+
+There is no state outside a kernel, so worlds share nothing.
+"""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection
-from fractions import Fraction
-from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol
-from weakref import WeakKeyDictionary
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
-from fsm_actors.api.chart import Chart
-from fsm_actors.api.refs import ActorRef, actor_of
-from fsm_actors.engine import logs
-from fsm_actors.engine.clock import Clock
-from fsm_actors.engine.compile.program import Program, compiled, program_of
-from fsm_actors.engine.observers import NOBODY, Observer, Observers
-from fsm_actors.engine.randomness import Stream, key_for_name
-from fsm_actors.errors import UsageError
-from fsm_actors.runtime.actor import CLOSED, Actor
-from fsm_actors.runtime.agenda import Agenda
-from fsm_actors.runtime.calls import Calls
-from fsm_actors.runtime.gate import Gate
-from fsm_actors.runtime.headless import Headless
-from fsm_actors.runtime.interrupts import Interrupts
-from fsm_actors.runtime.jobs import Jobs
-from fsm_actors.runtime.lifecycle import Lifecycle
-from fsm_actors.runtime.live import Live
-from fsm_actors.runtime.options import DEFAULTS
-from fsm_actors.runtime.post import BY_ORDER, Post
-from fsm_actors.runtime.schedule import Schedule
-from fsm_actors.runtime.stats import Tally
-from fsm_actors.runtime.supervision import Supervisor
-from fsm_actors.runtime.topics import Topics
-
-if TYPE_CHECKING:
-    from fsm_actors.api.world import World
-    from fsm_actors.runtime.channels import Channel
+from fsm_actors.engine.compile.program import compiled
+from fsm_actors.engine.observers import Observers
+from fsm_actors.engine.randomness import MASK, Stream, key_for_name
+from fsm_actors.runtime.actors.dispatch import Dispatcher
+from fsm_actors.runtime.actors.family import Family
+from fsm_actors.runtime.actors.lifecycle import Lifecycle
+from fsm_actors.runtime.core.actor import Actor, Address
+from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.directory import Directory
+from fsm_actors.runtime.core.options import WorldOptions
+from fsm_actors.runtime.core.saving import Part, Saved
+from fsm_actors.runtime.core.stats import SAVED_COUNTS
+from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.drivers.headless import Headless
+from fsm_actors.runtime.drivers.live import Live
+from fsm_actors.runtime.mail.inlet import Inlet
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.mail.topics import Topics
+from fsm_actors.runtime.stepper import Stepper
+from fsm_actors.runtime.tasks.calls import Calls, Invoker
+from fsm_actors.runtime.tasks.jobs import Jobs
+from fsm_actors.runtime.tasks.saving import SavedJobs
+from fsm_actors.runtime.tasks.task_context import TaskContext
+from fsm_actors.runtime.tasks.waits import Waits
+from fsm_actors.runtime.time.agenda import Agenda
+from fsm_actors.runtime.time.scheduler import Scheduler
+from fsm_actors.stored import integer, whole
 
 
-class Journal(Protocol):
-    """Hears all that decides a run and does not follow from its state. `post.beats` tells the place of each.
+class Faces(NamedTuple):
+    """What users see of a world. The runtime hands these on without knowing more than their bases."""
 
-    "letter" (actor, letter), before `Gate.enter` posts it; "spawn" (chart, name, data, options, parent);
-    "publish" (name, event, sender); "result" (number, value, error), for `Calls.finish`; "begin" (tick) and
-    "close", as the schedule starts on each; and "closed", when a tick is complete.
-    """
-
-    def note(self, kind: str, *details: Any) -> None: ...
+    world: Any
+    ref: type[Address[Any]]
+    actor: Callable[..., Actor]  # takes the kernel, a name, an order and settings
 
 
-class Kernel:
-    def __init__(
-        self,
-        world: World,
-        rate: Fraction,
-        seed: int,
-        shared: Any,
-        headless: bool,
-        max_rounds: int,
-        max_mail: int,
-        max_catch_up: int,
-        stall_after: float,
-    ) -> None:
-        self.world = world
-        self.rate, self.seed, self.shared, self.headless = rate, seed, shared, headless
-        self.max_rounds, self.max_catch_up, self.stall_after = max_rounds, max_catch_up, stall_after
-        self.clock = Clock()
-        self.stream = Stream(key_for_name(seed, ""))  # no actor can have that name
-        self.actors: dict[str, Actor] = {}  # the living, in spawn order
-        self.observers = NOBODY
-        self.traced = False
-        self.journal: Journal | None = None
-        self.replaying = False  # calls and detached tasks do not run: a journal supplies what they gave
-        self.inside = False  # whether the synchronous code of the world is running
-        self.closed = False
-        self.failure: BaseException | None = None  # on its way out of the world
-        self.watched: dict[Actor, None] = {}  # those that a `wait_for` looks at
-        self.overdue: list[Callable[[], object]] = []  # timeouts of this tick
-        self.channels: WeakKeyDictionary[Channel[Any], None] = WeakKeyDictionary()
-        self.census: dict[str, Callable[[], Counter[str]]] = {}  # actors that stand for many, such as swarms
-        self.tally = Tally()
-        self.interrupts = Interrupts()
-        self.post = Post(self, max_mail)
-        self.gate = Gate(self)
-        self.jobs = Jobs(self)
-        self.calls = Calls(self)
-        self.topics = Topics(self)
-        self.agenda = Agenda(self)
-        self.schedule: Schedule = Schedule(self, rate)
-        self.life: Lifecycle = Lifecycle(self)
-        self.supervisor: Supervisor = Supervisor(self)
-        self.driver = Headless(self) if headless else Live(self)
+class Seams(NamedTuple):
+    """The parts that can be replaced. Each is called with the arguments of the class that it stands for."""
 
-    def address(self, to: Any) -> Actor:
-        """The actor that a reference or a name stands for. A name that no one has leads to dead letters."""
-        if isinstance(to, str):
-            return self.actors.get(to) or self.absent(to)
-        if to is None:
-            raise UsageError("None is no address; me.sender is None for mail from outside, so return a reply instead")
-        if not isinstance(to, ActorRef):
-            raise UsageError(f"{to!r:.80} is no address; the first argument is an actor's reference or name")
-        if actor_of(to).kernel is not self:
-            raise UsageError(f"{to.name!r} lives in another world; use its send_nowait or send_threadsafe")
-        return actor_of(to)
-
-    def absent(self, name: str, reason: str = "unknown") -> Actor:
-        """A stand-in for an actor that is not, or no longer, in the world."""
-        actor = Actor(self, name, -1, DEFAULTS)
-        actor.reset(_nobody(), self.clock, None)
-        actor.alive, actor.plain, actor.tie().reason = False, CLOSED, reason
-        return actor
-
-    def outside(self) -> bool:
-        """Whether the running code is none of the world's own, so that what it does is an input."""
-        return not self.inside and self.jobs.attached() is None
-
-    def refuse_in_hook(self, call: str) -> None:
-        if self.inside and not self.driver.in_other_thread():
-            advice = "use me.send" if call.endswith("send") else "use me.send, an async handler or a task"
-            raise UsageError(f"{call} must be awaited, and no one can await in a sync hook; {advice}")
-
-    def refuse_closed(self) -> None:
-        if self.closed:
-            raise UsageError("this world is closed; wait inside its `async with` block")
-
-    def fail(self, error: BaseException) -> None:
-        """Sends `error` out of the world, unless another is on its way."""
-        if self.failure is None:
-            self.failure = error
-            self.driver.nudge()
-        elif error is not self.failure:
-            logs.report("error", "a further error while the world was failing", exc_info=error)
-
-    def raise_failure(self) -> None:
-        failure, self.failure = self.failure, None
-        if failure is not None:
-            raise failure
-
-    def look(self, actor: Actor) -> None:
-        if actor.ties.lookouts:
-            actor.ties.lookouts.look()
-        self.unwatch(actor)
-
-    def unwatch(self, actor: Actor) -> None:
-        if not actor.ties.lookouts and actor in self.watched:
-            del self.watched[actor]
-            actor.reroute()
-
-    def look_after_turns(self, *groups: list[Actor]) -> None:
-        """Only the actors in `groups` have had a turn and can have moved. It goes through those or the watched."""
-        watched: Collection[Actor] = self.watched
-        if len(watched) > sum(map(len, groups)):
-            watched = {actor for group in groups for actor in group if actor in watched}
-        for actor in sorted(watched, key=BY_ORDER):
-            self.look(actor)
-        while self.overdue:
-            self.overdue.pop(0)()
-
-    def set_observers(self, *members: Observer) -> None:
-        self.observers = Observers(*members)
-        if self.traced != self.observers.traced:
-            self.traced = self.observers.traced
-            self.schedule.runs = None
-            for actor in self.actors.values():
-                actor.program = compiled(actor.program.model, self.traced)
-                actor.refresh()
-
-    def shut_down(self) -> None:
-        """Ends all actors, youngest first, and all waits. Mail that is still waiting is dead."""
-        if self.closed:
-            return
-        self.closed = self.inside = True
-        try:
-            self.gate.bury_foreign()
-            while self.actors:
-                for actor in reversed(list(self.actors.values())):
-                    self.life.end(actor, "shutdown")
-            post = self.post
-            for boxes in (post.current, post.boxes):
-                while boxes:
-                    for actor in sorted(boxes, key=BY_ORDER):
-                        for letter in boxes.pop(actor):
-                            post.bury(actor, letter)
-            post.turn.clear()
-            self.jobs.abandon()
-            for channel in list(self.channels):
-                channel.close()
-            self.driver.abandon()
-        finally:
-            self.inside = False
+    directory: Callable[..., Directory] = Directory
+    """Who has which name."""
+    inlet: Callable[..., Inlet] = Inlet
+    """Where mail that is sent through a reference goes."""
+    topics: Callable[..., Topics] = Topics
+    """Where published events go."""
+    agenda: Callable[..., Agenda] = Agenda
+    """Where delayed mail goes."""
+    family: Callable[..., Family] = Family
+    """Who hears of an actor's end."""
+    scheduler: Callable[..., Scheduler] = Scheduler
+    """Whose turn is next."""
+    invoker: Callable[..., Invoker] = Invoker
+    """How outside calls are made."""
+    lifecycle: Callable[..., Lifecycle] = Lifecycle
+    """Which actors may start."""
 
 
-@cache
-def _nobody() -> Program:
-    return program_of(Chart("nobody"))
+USUAL = Seams()
+
+
+class Kernel(Part):
+    def __init__(self, options: WorldOptions, faces: Faces, seams: Seams = USUAL) -> None:
+        self.world, self.ref_type, self.seed, self.shared = faces.world, faces.ref, options.seed, options.shared
+        self.stream = Stream(key_for_name(options.seed, ""))  # no actor can have that name
+        self.clock = clock = WorldClock(options.rate)
+        self.status = status = Status(clock, options.headless, options.stall_after)
+        self.directory = directory = seams.directory(clock, partial(faces.actor, self))
+
+        self.post = post = Post(status, options.max_mail)
+        self.inlet = inlet = seams.inlet(status, post)
+        self.topics = topics = seams.topics(status, post)
+
+        self.agenda = agenda = seams.agenda(status, clock, post)
+        self.scheduler = scheduler = seams.scheduler(status, clock)
+
+        self.jobs = jobs = Jobs(status, post, inlet, agenda, partial(TaskContext, directory, post, inlet))
+        self.saved_jobs = SavedJobs(jobs, post)
+        self.calls = calls = Calls(status, jobs, seams.invoker(status))
+        self.waits = waits = Waits(status, post, inlet, agenda, jobs)
+
+        self.family = family = seams.family(status, post)
+        self.life = life = seams.lifecycle(status, directory, family, post, inlet, agenda, scheduler, jobs, waits)
+        self.dispatcher = Dispatcher(status, post, topics, scheduler, jobs, waits.states, life)
+
+        self.stepper = stepper = Stepper(
+            status, post, inlet, agenda, scheduler, jobs, calls, waits.states, faces.world, options.max_rounds
+        )
+        kind = Headless if options.headless else Live
+        self.driver = kind(status, stepper, post, inlet, jobs, calls, waits, life, options.max_catch_up)
+
+        # The parts that have state, in the order in which they load. The scheduler asks why an actor is blocked.
+        self.parts: tuple[Part, ...] = (
+            *(self, directory, family, life.supervisor, post, inlet, topics, agenda, scheduler),
+            *(self.saved_jobs, calls, waits, stepper, self.driver),
+        )
+
+    def set_observers(self, *members: Any) -> None:
+        status, traced = self.status, self.status.observers.traced
+        status.observers, status.rescheduled = Observers(*members), True
+        if status.observers.traced != traced:
+            for actor in self.directory.values():
+                self.trace(actor, not traced)
+
+    def trace(self, actor: Actor, traced: bool) -> None:
+        """Makes an actor report its steps to the observers, or stop doing so."""
+        if actor.alive and actor.program.traced != traced:
+            actor.program = compiled(actor.program.model, traced)
+            self.scheduler.roster.invalidate()
+            actor.refresh()
+
+    def clear_all(self) -> None:
+        """Forgets all actors, mail and coroutines that have yet to start, without running any of their code."""
+        for part in self.parts:
+            part.clear()
+
+    def save(self, saved: Saved) -> None:
+        saved["rate"] = [self.clock.rate.numerator, self.clock.rate.denominator]
+        saved["seed"], saved["tick"] = whole(self.seed), whole(self.clock.tick)
+        saved["random"] = f"{self.stream.state:016x}"
+        saved["stats"] = {name: getattr(self.status.counters, name) for name in SAVED_COUNTS}
+
+    def load(self, saved: Saved) -> None:
+        self.seed, self.stream.state = int(saved["seed"]), int(saved["random"], 16) & MASK
+        self.clock.move_to(integer(saved["tick"], 0))
+        for name in SAVED_COUNTS:
+            setattr(self.status.counters, name, integer(saved["stats"][name]))
+
+    def clear(self) -> None:
+        self.status.take_failure()

@@ -18,8 +18,8 @@ from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.events import make_event
 from fsm_actors.engine.clock import NEVER, SECOND
 from fsm_actors.errors import ChartError, DataError, UsageError
-from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.schedule import TickHook
 from fsm_actors.scenario.model import Cue, Scenario, filled, is_pattern, matcher
 from fsm_actors.scenario.results import swarm_in

@@ -9,10 +9,10 @@ from fnmatch import translate
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.context import SpawnOptions
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.errors import Where
-from fsm_actors.runtime.options import SpawnOptions
 
 ACTIONS: Final = ("send", "publish", "hold", "release", "set")
 

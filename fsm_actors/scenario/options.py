@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Final, cast
 
+from fsm_actors.api.context import SpawnOptions, UpdateStrategy
 from fsm_actors.chart.formats.documents import Item, Reader
 from fsm_actors.errors import UsageError, suggest
-from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, SpawnOptions, UpdateStrategy, settings_from
+from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, settings_from
 
 KEYS: Final = ("mailbox", "overflow", "on_error", "supervise", "update")
 RESTART_KEYS: Final = ("limit", "period", "backoff", "max_backoff")

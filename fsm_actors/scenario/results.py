@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World
 from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import UsageError
 from fsm_actors.persist.values import readable
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.scenario.model import Scenario
 
 

@@ -20,9 +20,9 @@ from fsm_actors.engine.clock import NEVER, flicks
 from fsm_actors.engine.observers import Observer
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
+from fsm_actors.runtime.core.loop import asyncio_loop
 from fsm_actors.runtime.driver import Goal
-from fsm_actors.runtime.live import Live
-from fsm_actors.runtime.waits import asyncio_loop
+from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
 from fsm_actors.scenario.loops import run_async

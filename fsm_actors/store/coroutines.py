@@ -12,9 +12,10 @@ from types import coroutine
 from typing import Any
 
 from fsm_actors.runtime.calls import Calls
+from fsm_actors.runtime.core.loop import ring
 from fsm_actors.runtime.jobs import Job
 from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.runtime.waits import Signal, ring
+from fsm_actors.runtime.waits import Signal
 
 
 class RememberedCalls(Calls):

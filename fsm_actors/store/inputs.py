@@ -10,8 +10,8 @@ from fsm_actors.chart.model import Model
 from fsm_actors.persist.values import Unsavable
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.encoding import WorldEncoder, write_settings
+from fsm_actors.runtime.core.options import settings_from
 from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.runtime.options import settings_from
 from fsm_actors.store.coroutines import RememberedCalls
 
 

@@ -29,10 +29,10 @@ from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, checked_
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
 from fsm_actors.persist.world.reloading import reload
-from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.runtime.post import UNLIMITED
+from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.store.coroutines import RememberedCalls, Steps, mark_as_begun, obstacle, restart_detached
 from fsm_actors.store.file import File, pack, unpack
 from fsm_actors.store.recording import HASH_LENGTH, flaw_of, write_world

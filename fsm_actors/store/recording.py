@@ -27,11 +27,11 @@ from fsm_actors.persist.migrate import Changes
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.persist.world.loading import loaded_alike
-from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.core.options import positive
 from fsm_actors.runtime.jobs import Job
 from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.runtime.options import positive
 from fsm_actors.store.coroutines import RememberedCalls, Steps, obstacle, running_detached
 from fsm_actors.store.file import Commit, File, StrPath, write_sources
 from fsm_actors.store.inputs import InputWriter

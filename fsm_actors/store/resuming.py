@@ -19,10 +19,10 @@ from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migrate import Changes
 from fsm_actors.persist.world.loading import silence
 from fsm_actors.persist.world.reloading import reload
+from fsm_actors.runtime.core.loop import checkpoint, ring
+from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.headless import Headless
 from fsm_actors.runtime.jobs import CURRENT
-from fsm_actors.runtime.live import Live
-from fsm_actors.runtime.waits import checkpoint, ring
 from fsm_actors.store.coroutines import restart_detached
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.playback import Mark

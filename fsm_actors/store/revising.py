@@ -22,10 +22,10 @@ from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Fitter
 from fsm_actors.persist.world.decoding import WorldDecoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes
-from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.runtime.post import UNLIMITED
+from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.store.file import File
 from fsm_actors.store.playback import Diverged, Mark, Player, read_changes
 from fsm_actors.store.shelf import Shelf

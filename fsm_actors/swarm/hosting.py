@@ -13,7 +13,7 @@ from fsm_actors.api.chart import Chart
 from fsm_actors.api.context import Context
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.errors import SnapshotError, warn
-from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.me import Me
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import Swarm, state_of
 
@@ -31,17 +31,17 @@ _hosting = HOST.state("swarm")
 @_hosting.on_enter
 def enrol(me: Context[Host]) -> None:
     """Tells the world of the swarm of an actor that has started or been restored."""
-    actor = cast("Actor", me)
+    actor = cast("Me", me)
     if not isinstance(swarm := actor.root.swarm, Swarm):
         raise SnapshotError(f"the actor {actor.name!r} should hold a swarm, but has none; restore another snapshot")
-    actor.kernel.census[actor.name] = swarm.counts
+    actor.kernel.directory.census[actor.name] = swarm.counts
     state_of(swarm).attached = True
 
 
 @_hosting.on_exit
 def _withdraw(me: Context[Host]) -> None:
-    actor = cast("Actor", me)
-    actor.kernel.census.pop(actor.name, None)
+    actor = cast("Me", me)
+    actor.kernel.directory.census.pop(actor.name, None)
     state_of(me.data.swarm).attached = False
 
 
@@ -70,7 +70,7 @@ def warn_of_default_seed(crowd: SwarmState, world: World, name: str) -> None:
 
 
 def _pass_on_holds(me: Context[Host]) -> None:
-    inputs, host = cast("Actor", me).inputs, me.data
+    inputs, host = cast("Me", me).inputs, me.data
     held = set(inputs.held) if inputs else set()
     for name in sorted(held ^ host.held):
         (host.swarm.hold if name in held else host.swarm.release)(name)

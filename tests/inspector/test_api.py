@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import pytest
 
 from fsm_actors import Chart, World, limits
-from fsm_actors.api.refs import actor_of
 from fsm_actors.api.world import kernel_of
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.views.inspector import budget, charts, counts, following
 from fsm_actors.views.inspector.controls import controls_for
 from fsm_actors.views.inspector.previews import LENGTH, preview

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.cli.common import say
 from fsm_actors.engine.observers import Observer, Step
 from fsm_actors.persist.values import readable
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.views.text import shorten, visible
 
 

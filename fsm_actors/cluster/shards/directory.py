@@ -9,7 +9,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.engine.compile.program import Program
-from fsm_actors.runtime.actor import CLOSED, Actor, Ties
+from fsm_actors.runtime.actor import CLOSED, Ties
+from fsm_actors.runtime.core.actor import Actor
 
 if TYPE_CHECKING:
     from fsm_actors.cluster.shards.ledger import Ledger

@@ -27,7 +27,7 @@ from fsm_actors.chart.model import Model
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.wire import named_values
 from fsm_actors.engine.compile.program import compiled
-from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.scenario import Run
 
 _BYTES_PER_USE: Final = 512

@@ -19,8 +19,8 @@ from weakref import WeakValueDictionary
 from fsm_actors.cluster.shards.directory import Ending, Named, Remote
 from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.actor import Actor
 from fsm_actors.runtime.control import Control
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.topics import Topics
 
 if TYPE_CHECKING:

@@ -10,13 +10,14 @@ from heapq import heappop
 from typing import TYPE_CHECKING, Any, cast
 
 from fsm_actors.api.chart import Chart
-from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster.shards.directory import Named, Remote, addressee, ending_of
 from fsm_actors.cluster.shards.ledger import AGENDA, Ledger
 from fsm_actors.engine.observers import Observer
 from fsm_actors.runtime.agenda import Agenda, Appointment
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.runtime.gate import Gate
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.lifecycle import Lifecycle
@@ -25,13 +26,13 @@ from fsm_actors.runtime.schedule import Run, Schedule, TickHook
 from fsm_actors.runtime.topics import Topics
 
 if TYPE_CHECKING:
+    from fsm_actors.api.context import SpawnOptions
     from fsm_actors.chart.durations import Duration
     from fsm_actors.cluster.shards.guards import Guards
     from fsm_actors.cluster.shards.wire import Wire
     from fsm_actors.engine.compile.program import Program
     from fsm_actors.engine.run.records import Letter
-    from fsm_actors.runtime.actor import Actor
-    from fsm_actors.runtime.options import SpawnOptions
+    from fsm_actors.runtime.core.actor import Actor
 
 
 class ShardKernel(Kernel):

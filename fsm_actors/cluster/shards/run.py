@@ -25,7 +25,7 @@ from fsm_actors.cluster.shards.shard import Order, Report, Start
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.errors import MailboxFull, UsageError, warn
-from fsm_actors.runtime.options import positive
+from fsm_actors.runtime.core.options import positive
 from fsm_actors.scenario import Scenario
 
 Placement = Callable[[str, int], int]

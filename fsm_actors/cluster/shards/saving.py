@@ -13,7 +13,7 @@ from operator import itemgetter
 from typing import Any, NoReturn
 
 from fsm_actors.api.chart import Chart
-from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import kernel_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
@@ -27,7 +27,7 @@ from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.decoding import WorldDecoder
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
-from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.scenario import Run
 
 Checkpoint = dict[str, Any]

@@ -18,8 +18,8 @@ from fsm_actors.cluster.shards.lockstep import Lockstep, Phase, Status, Work
 from fsm_actors.cluster.shards.saving import Checkpoint, Whole
 from fsm_actors.cluster.shards.wire import Wire
 from fsm_actors.engine.clock import NEVER
-from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.post import BY_ORDER, UNLIMITED
+from fsm_actors.runtime.core.actor import BY_ORDER, Actor
+from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.runtime.stats import Tally
 
 _ALONE: Final = 0.25  # real seconds for which a shard goes on by itself before it reports

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, Final
 
 from fsm_actors.api.chart import Chart
-from fsm_actors.api.refs import ActorRef, Scheduled, actor_of
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.handles import model_of
@@ -22,8 +22,9 @@ from fsm_actors.cluster.shards.directory import UNNUMBERED, Remote, ending_of, m
 from fsm_actors.cluster.shards.ledger import Entry, Ledger, cannot
 from fsm_actors.cluster.travel import reduce_error
 from fsm_actors.engine.compile.program import program_of
-from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.options import DEFAULTS
+from fsm_actors.runtime.core.actor import Actor, actor_of
+from fsm_actors.runtime.core.options import DEFAULTS
+from fsm_actors.runtime.time.agenda import Scheduled
 
 _PLAIN: Final = (type(None), bool, int, float, str, bytes, tuple, list, dict, set, frozenset)
 

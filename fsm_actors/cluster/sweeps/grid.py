@@ -12,7 +12,7 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.options import positive
+from fsm_actors.runtime.core.options import positive
 from fsm_actors.scenario import Scenario
 
 OWN_COLUMNS: Final = ("seed", "digest", "tick", "error", "scenario")

@@ -27,7 +27,7 @@ from fsm_actors.cluster.sweeps.grid import COUNT, OWN_COLUMNS, Case, Grid
 from fsm_actors.cluster.sweeps.summary import Group, summarise
 from fsm_actors.cluster.sweeps.table import Row, Table
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.options import positive
+from fsm_actors.runtime.core.options import positive
 from fsm_actors.scenario import Run
 
 _AHEAD: Final = 2  # tasks for each thread, so that none waits for the next to arrive

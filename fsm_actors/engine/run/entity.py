@@ -14,7 +14,6 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
-from fsm_actors.api.context import Context
 from fsm_actors.chart.events import make_event
 from fsm_actors.chart.model import Action, Node, Rule, Task
 from fsm_actors.chart.spec import RuleSpec
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
     from fsm_actors.engine.run.deferred import Backlog
 
 
-class _Hot(Context[Any]):
+class _Hot:
     """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
 
     __slots__ = ("at", "root", "data", "site", "work")

@@ -1,1 +1,1 @@
-"""Snapshots, digests and reloads of whole worlds."""
+"""Snapshots, digests and reloads of whole worlds. Each part of a kernel saves and loads its own state through these."""

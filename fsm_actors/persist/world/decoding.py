@@ -4,60 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from importlib import import_module
-from types import NoneType, SimpleNamespace
-from typing import TYPE_CHECKING, Any, Final
+from types import SimpleNamespace
+from typing import Any, Final
 
-from fsm_actors import limits
-from fsm_actors.api.chart import Chart
-from fsm_actors.api.refs import Scheduled
-from fsm_actors.chart.handles import model_of
+from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import compiled
-from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import SnapshotError, suggest
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.load import read_event
 from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Fitter, warn_of_losses
-from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.agenda import Appointment
-from fsm_actors.runtime.asks import Reply
-from fsm_actors.runtime.control import Control
-from fsm_actors.runtime.options import Every, Manual, OnChange, Restart, Settings, check_strategy, settings_from
-from fsm_actors.stored import expect, integer, real
-
-if TYPE_CHECKING:
-    from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.persist.world.controls import checked_strategy, control_from
+from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
+from fsm_actors.runtime.core.letters import Letter, SetFields, control_letter
+from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, Settings, settings_from
+from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.tasks.waits import Reply
+from fsm_actors.runtime.time.agenda import Appointment, Scheduled
+from fsm_actors.stored import expect, integer
 
 SWARM_HOST: Final = "fsm_actors.swarm"
-_REQUESTS: Final = ("", "goto", "push", "pop", "emit", "stop", "set", "unset", "watch")
-_SHAPES: Final[dict[Control, tuple[Any, ...]]] = {
-    Control.HOLD: (str, bool),
-    Control.PUBLISHED: (str, object),
-    Control.ACT: (int, str, tuple, dict),
-    Control.TASK_ENDED: (int, object, Exception | NoneType),
-    Control.HANDLER_ENDED: (int, object, Exception | NoneType),
-}
-
-
-class _NoOne:
-    """Stands for a `wait_for` whose caller is gone. Its letter still takes its place among the others."""
-
-    def begin(self) -> None: ...
-    def look(self) -> None: ...
 
 
 class WorldDecoder(Decoder):
     """`living` and `stopped` are the actors that references lead to; `begin` fills the latter."""
 
     def __init__(
-        self, kernel: Kernel, charts: Iterable[Chart[Any]], changes: Changes, extra: Iterable[type] = ()
+        self, kernel: Kernel, charts: Iterable[ChartHandle[Any]], changes: Changes, extra: Iterable[type] = ()
     ) -> None:
         super().__init__(map(model_of, charts), (), (Every, Manual, OnChange, *extra))
         self.kernel, self.changes = kernel, changes
-        self.living: Mapping[str, Actor] = kernel.actors
+        self.living: Mapping[str, Actor] = kernel.directory
         self.stopped: list[Actor] = []
-        self.appointments: dict[tuple[Actor, int], Appointment] = {}
+        self.receiver: Fitter | None = None  # that of the actor whose mail and spawn data are being read
         self.meant: list[Model | None] = []  # the chart at each place of the document, if that is known
         self._outlines: list[Any] = []
         self._fitters: dict[int, Fitter | None] = {}
@@ -65,13 +45,13 @@ class WorldDecoder(Decoder):
     def begin(self, document: Mapping[str, Any], spare: dict[tuple[str, int], Actor] | None = None) -> None:
         """Goes on to a document that has an appendix. A stopped actor takes over its record in `spare`, if any."""
         self.start(document.get("objects", ()))
-        self._outlines, self._fitters, self.appointments = expect(document.get("charts", []), list), {}, {}
+        self._outlines, self._fitters = expect(document.get("charts", []), list), {}
         self.stopped = []
         for saved in document.get("stopped", ()):
             name, order, reason = expect(saved["name"], str), integer(saved["order"], -1), expect(saved["reason"], str)
-            blank = self.kernel.absent(name, reason)
-            actor = (spare or {}).pop((name, order), blank)
-            actor.order, actor.alive, actor.plain, actor.ties = order, False, blank.plain, blank.ties
+            actor = (spare or {}).pop((name, order), None) or self.kernel.directory.absent(name)
+            actor.order, actor.alive, actor.plain, actor.blocked = order, False, NO_SHORTCUT, FREE
+            actor.spawner, actor.ending = None, Ending(reason)
             self.stopped.append(actor)
 
     def read_remains(self, document: Mapping[str, Any]) -> None:
@@ -89,7 +69,7 @@ class WorldDecoder(Decoder):
             actor.outcome = saved["outcome"] and expect(saved["outcome"], str)
             if fitter and actor.outcome:
                 actor.outcome = fitter.outcome(actor.outcome)
-            actor.ties.error = self.value(saved["error"])
+            actor.ending = Ending(saved["reason"], self.value(saved["error"]))
 
     def fitter(self, place: Any) -> Fitter | None:
         """The way to the given chart of that name. Of several, the one with the same states is meant."""
@@ -100,7 +80,7 @@ class WorldDecoder(Decoder):
             if len(models) > 1:  # an outline costs a walk through the chart
                 shape = old["shape"]
                 models.sort(key=lambda model: ((new := outline(model)) != old, new["shape"] != shape))
-            program = compiled(models[0], self.kernel.traced) if models else None
+            program = compiled(models[0], self.kernel.status.observers.traced) if models else None
             self._fitters[place] = Fitter(program, old, self.changes) if program else None
         return self._fitters[place]
 
@@ -123,7 +103,7 @@ class WorldDecoder(Decoder):
     def address(self, saved: Any) -> Actor:
         """A name that no one has leads to dead letters, as it does in `me.send`."""
         if type(saved) is str:
-            return self.living.get(saved) or self.kernel.address(saved)
+            return self.living.get(saved) or self.kernel.directory.address(saved)
         return self.stopped[integer(saved, 0)]
 
     def tagged(self, tag: str, saved: dict[str, Any], into: Any, depth: int) -> Any:
@@ -134,59 +114,36 @@ class WorldDecoder(Decoder):
         if tag != "scheduled":
             return super().tagged(tag, saved, into, depth)
         if saved["v"] is None:
-            return Scheduled(self._blank())
-        return Scheduled(self.appointment(self.address(saved["v"][0]), integer(saved["v"][1], 0)))
+            return Scheduled(Appointment())
+        return Scheduled(self.kernel.agenda.send_at(self.address(saved["v"][0]), integer(saved["v"][1], 0)))
 
-    def appointment(self, owner: Actor, place: int) -> Appointment:
-        """One of an actor's delayed sends. If it has yet to be read, it is blank until then."""
-        if (owner, place) not in self.appointments:
-            made = list(owner.ties.appointments or ())
-            self.appointments[owner, place] = made[place] if place < len(made) else self._blank()
-        return self.appointments[owner, place]
-
-    @staticmethod
-    def _blank() -> Appointment:
-        appointment = Appointment(0)
-        appointment.pending = False
-        return appointment
-
-    def letter(self, saved: Any, fitter: Fitter | None = None) -> Letter:
-        """`fitter` is the receiver's, for a `set` of fields that have changed since."""
+    def letter(self, saved: Any) -> Letter:
         sender = self.address(saved["from"]).ref if "from" in saved else None
         if "control" not in saved:
             return (*read_event(self, saved), sender, None)
-        control = Control[saved["control"].upper()]
-        detail = self._checked(control, self.value(saved["detail"]))
-        return control.letter(fitter.values(detail) if fitter and control is Control.SET else detail, sender)
+        return control_letter(control_from(saved["control"].lower(), self.value(saved["detail"])), sender)
 
-    def _checked(self, control: Control, detail: Any) -> Any:
-        if control is Control.LOOK:
-            return _NoOne()
-        if control in (Control.STOP, Control.STOPPING):
-            return real(detail, 0, limits.LONGEST_DURATION)
-        if control is Control.SET_UPDATE:
-            return checked_strategy(detail)
-        fits = True
-        if control is Control.SET:
-            fits = all(type(name) is str for name in expect(detail, dict))
-        elif control is Control.ESCALATED:
-            fits = isinstance(detail, BaseException)
-        elif control in _SHAPES:
-            fits = all(isinstance(item, cls) for item, cls in zip(expect(detail, tuple), _SHAPES[control], strict=True))
-        if not fits or (control is Control.ACT and detail[1] not in _REQUESTS):
-            raise ValueError(f"a `{control.name.lower()}` letter holds {detail!r:.40}")
-        return detail
+    def mail(self, saved: Any) -> list[Letter]:
+        """The fields of a `set` may have changed since it was sent."""
+        mail, fitter = list(map(self.letter, saved)), self.receiver
+        return [fitted_letter(letter, fitter) for letter in mail] if fitter else mail
 
-    def given(self, saved: Any, fitter: Fitter) -> Any:
-        """The `data` of a spawn."""
+    def strategy(self, saved: Any) -> Any:
+        return checked_strategy(self.value(saved))
+
+    def spawn_data(self, saved: Any) -> Any:
+        fitter = self.receiver
+        assert fitter is not None
         if "instance" in saved:
             return fitter.data(self.fields(saved["instance"], fitter.model.schema))
         return fitter.overrides(self.fields(saved["overrides"], fitter.model.schema))
 
 
-def checked_strategy(strategy: Any) -> Any:
-    check_strategy(strategy)
-    return Every(strategy.ticks) if type(strategy) is Every else strategy
+def fitted_letter(letter: Letter, fitter: Fitter) -> Letter:
+    name, content, sender, _ = letter
+    if name is None and type(content) is SetFields:
+        return control_letter(SetFields(fitter.values(content.values)), sender)
+    return letter
 
 
 def read_options(saved: Any) -> Any:

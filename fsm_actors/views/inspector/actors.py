@@ -9,15 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, Final
 
-from fsm_actors.api.refs import ActorRef, actor_of
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.clock import NEVER, SECOND
 from fsm_actors.engine.compile.program import Lazy
 from fsm_actors.engine.observers import RuleInfo, Step
 from fsm_actors.engine.run.records import Armed, Letter
-from fsm_actors.runtime.actor import Actor, Blocked
 from fsm_actors.runtime.control import event_in
+from fsm_actors.runtime.core.actor import Actor, Blocked, actor_of
 from fsm_actors.views import captions
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.following import Entry, Trail

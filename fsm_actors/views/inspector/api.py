@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 from fsm_actors import limits
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import UnknownName, UsageError
-from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.views.inspector import actors, charts, positions
 from fsm_actors.views.inspector.budget import Budget, Job
 from fsm_actors.views.inspector.controls import Controls

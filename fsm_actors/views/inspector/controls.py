@@ -17,8 +17,8 @@ from anyio import CancelScope
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.runtime.live import Live
 
 _STRETCH: Final = 0.03  # real seconds for which a world is run before a pause can take effect
 _LONGEST_STRETCH: Final = 1 << 16  # ticks

@@ -13,7 +13,7 @@ from operator import attrgetter
 from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Model, Node
-from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.previews import label

@@ -15,8 +15,7 @@ from typing import Any, Final
 
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.observers import Observer, Step
-from fsm_actors.runtime.actor import Actor
-from fsm_actors.runtime.post import BY_ORDER
+from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.views.inspector.controls import Controls
 
 PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked

@@ -17,7 +17,7 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.model import Model, Node
-from fsm_actors.runtime.actor import Actor
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import History, region_name, runs
 from fsm_actors.views.inspector.previews import label, members, preview

@@ -1,0 +1,71 @@
+"""Control messages as they are stored: a name, and a detail made of plain values."""
+
+from __future__ import annotations
+
+from types import NoneType
+from typing import Any, Final
+
+from fsm_actors import limits
+from fsm_actors.runtime.core import letters
+from fsm_actors.runtime.core.letters import Control
+from fsm_actors.runtime.core.options import Every, check_strategy
+from fsm_actors.stored import expect, real
+
+_ERROR: Final = Exception | NoneType
+_KINDS: Final[dict[str, tuple[Any, tuple[Any, ...]]]] = {  # by stored name: the class, and the types of its fields
+    "set": (letters.SetFields, (dict,)),
+    "hold": (letters.Hold, (str, bool)),
+    "published": (letters.Published, (str, object)),
+    "escalated": (letters.Escalated, (BaseException,)),
+    "look": (letters.WatchState, (object,)),
+    "act": (letters.TaskRequest, (int, str, tuple, dict)),
+    "task_ended": (letters.TaskEnded, (int, object, _ERROR)),
+    "handler_ended": (letters.HandlerEnded, (int, object, _ERROR)),
+    "update": (letters.RequestUpdate, ()),
+    "set_update": (letters.SetUpdate, (object,)),
+    "stopping": (letters.OfferStop, (object,)),
+    "stop": (letters.Stop, (object,)),
+    "pause": (letters.Pause, ()),
+    "resume": (letters.Resume, ()),
+    "restart": (letters.StartAgain, ()),
+    "release": (letters.Release, ()),
+}
+NAMES: Final = {cls: name for name, (cls, _) in _KINDS.items()}
+_METHODS: Final = ("", "goto", "push", "pop", "emit", "stop", "set", "unset", "watch")
+
+
+class _NoOne:
+    """Stands for a `wait_for` whose caller is gone. Its letter still takes its place among the others."""
+
+    def begin(self) -> None: ...
+    def look(self) -> None: ...
+
+
+def detail_of(control: Control) -> Any:
+    """None for no fields, the value of a single field, or else a tuple of them all."""
+    values = tuple(control)
+    return values if len(values) > 1 else next(iter(values), None)
+
+
+def control_from(name: str, detail: Any) -> Control:
+    cls, types = _KINDS[name]
+    values = expect(detail, tuple) if len(types) > 1 else (detail,)[: len(types)]
+    control: Control = cls(*values)
+    match control:
+        case letters.WatchState():
+            return letters.WatchState(_NoOne())
+        case letters.Stop() | letters.OfferStop():
+            return control._replace(grace=real(detail, 0, limits.LONGEST_DURATION))
+        case letters.SetUpdate():
+            return letters.SetUpdate(checked_strategy(detail))
+    fits = all(map(isinstance, values, types))
+    if fits and isinstance(control, letters.SetFields):
+        fits = all(type(field) is str for field in control.values)
+    if not fits or (isinstance(control, letters.TaskRequest) and control.method not in _METHODS):
+        raise ValueError(f"a `{name}` letter holds {detail!r:.40}")
+    return control
+
+
+def checked_strategy(strategy: Any) -> Any:
+    check_strategy(strategy)
+    return Every(strategy.ticks) if type(strategy) is Every else strategy

@@ -1,0 +1,212 @@
+"""The letters that need more than their route: control messages, and mail for an actor that is blocked.
+
+A blocked actor's mail is held. Once the actor is free again, a `Release` works that mail off, and until then newer mail
+lines up behind it. Urgent messages overtake only what cannot be handled yet. What a coroutine hands back to its machine
+arrives as a control message too, so it never lands in the middle of a step.
+"""
+
+from __future__ import annotations
+
+from typing import Final, assert_never
+
+from fsm_actors.chart.events import BUBBLE, ERROR, Event
+from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.choose import choose, in_asking_order
+from fsm_actors.engine.run.failures import fail
+from fsm_actors.errors import DataError, UsageError
+from fsm_actors.runtime.actors.lifecycle import Lifecycle
+from fsm_actors.runtime.core import letters
+from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Blocked
+from fsm_actors.runtime.core.letters import URGENT, Control, Letter, control_in
+from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.mail.topics import Topics
+from fsm_actors.runtime.tasks.job import Job
+from fsm_actors.runtime.tasks.jobs import Jobs
+from fsm_actors.runtime.tasks.state_waiters import StateWaiters
+from fsm_actors.runtime.time.scheduler import Scheduler
+
+_RELEASED_AT_ONCE: Final = 64  # so that a long backlog cannot keep the event loop waiting
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        status: Status,
+        post: Post,
+        topics: Topics,
+        scheduler: Scheduler,
+        jobs: Jobs,
+        state_waiters: StateWaiters,
+        life: Lifecycle,
+    ) -> None:
+        self._status, self._post, self._topics, self._scheduler = status, post, topics, scheduler
+        self._jobs, self._state_waiters, self._life = jobs, state_waiters, life
+
+    def reroute(self, actor: Actor) -> None:
+        """The shortcut is open while nothing must be done before or after a letter but to offer it to the machine."""
+        watched = actor in self._state_waiters or self._scheduler.pacing.follows_changes(actor)
+        waits = not actor.alive or actor.blocked is not FREE or self._post.held_for(actor)
+        actor.plain = NO_SHORTCUT if watched or waits else actor.program.plain
+
+    def receive(self, actor: Actor, letter: Letter) -> None:
+        """Opens a letter now, or after those that are held."""
+        name, _, _, _ = letter
+        if name is not None and actor.plain is not NO_SHORTCUT:  # only the chart asks for more than the route
+            settle.receive(actor, letter)
+            if actor.work is not None:
+                self._life.conclude(actor)
+            return
+        self._status.counters.mail -= 1  # the round has counted it, but it counts only once a machine is offered it
+        control, held = control_in(letter), self._post.held_for(actor)
+        only_looks = type(control) is letters.WatchState and actor.blocked is Blocked.PAUSED
+        if not held and (actor.blocked is FREE or only_looks):
+            self._open(actor, letter)
+        elif isinstance(control, URGENT):
+            if type(control) is not letters.Release:
+                self._open_held(actor, held)
+            self._open(actor, letter)
+        else:
+            self._post.hold(actor, letter)
+            self._open_held(actor, 1)  # so that a backlog shrinks, however fast new mail comes
+
+    def lose(self, actor: Actor, control: Control) -> None:
+        match control:
+            case letters.WatchState():
+                control.watch.look()
+            case letters.Escalated():
+                self._life.supervisor.pass_up(actor, control.error)
+            case letters.TaskEnded() | letters.HandlerEnded():
+                self._jobs.collect(control.job, control.error)
+
+    def _open_held(self, actor: Actor, most: int) -> None:
+        while most and actor.blocked is FREE and self._post.held_for(actor):
+            most -= 1
+            self._open(actor, self._post.next_held(actor))
+
+    def _open(self, actor: Actor, letter: Letter) -> None:
+        if not actor.alive:
+            self._post.dead_letter(actor, letter)
+            return
+        name, content, actor.sender, _ = letter
+        if name is None:
+            self._obey(actor, content)
+        else:
+            self._status.counters.mail += 1
+            settle.receive(actor, letter)
+        if actor.work is not None:
+            actor.conclude()
+        if name is not None or not isinstance(content, (*URGENT, letters.WatchState)):
+            self._scheduler.pacing.note_change(actor)
+        if actor in self._state_waiters:
+            self._state_waiters.look(actor)
+
+    def _obey(self, actor: Actor, control: Control) -> None:
+        life = self._life
+        match control:
+            case letters.Published():
+                if self._topics.wants(actor, control.name):
+                    self._open(actor, (control.name, control.event, actor.sender, None))
+            case letters.TaskEnded():
+                self._task_ended(actor, control)
+            case letters.HandlerEnded():
+                self._handler_ended(actor, control)
+            case letters.TaskRequest():
+                self._task_request(actor, control)
+            case letters.SetFields():
+                try:
+                    settle.assign(actor, control.values)
+                except (AttributeError, DataError) as error:  # the data is frozen, or a reload has removed the field
+                    actor.ensure_work().abort(error)
+            case letters.Hold():
+                settle.hold(actor, control.name, control.held)
+            case letters.Release():
+                self._open_held(actor, _RELEASED_AT_ONCE)
+                life.release_mail(actor)
+            case letters.Stop():
+                life.stop(actor, control.grace)
+            case letters.WatchState():
+                control.watch.begin()
+            case letters.Escalated():
+                event = Event(ERROR, error=control.error, state="", actor=actor.sender)
+                actor.ensure_work().raised.append((ERROR, event, actor.sender, None))
+                settle.settle(actor, event)
+            case letters.RequestUpdate():
+                self._scheduler.pacing.book(actor, 1)
+            case letters.SetUpdate():
+                self._scheduler.set_strategy(actor, control.strategy)
+            case letters.OfferStop():
+                self._offer_stop(actor, control.grace)
+            case letters.Pause():
+                life.block(actor, Blocked.PAUSED)
+            case letters.Resume():
+                life.resume(actor)
+            case letters.StartAgain():
+                life.supervisor.start_again(actor)
+            case _:
+                assert_never(control)
+
+    def _offer_stop(self, actor: Actor, grace: float) -> None:
+        offer = ("stopping", Event("stopping", grace=grace), None, None)
+        # A chart that has no rule for it is not asked, so that the offer does not show up as unhandled mail.
+        if not actor.program.inbound["stopping"].route.candidates(actor) or settle.receive(actor, offer) is BUBBLE:
+            actor.conclude()
+            self._life.end(actor, "stopped")
+
+    # What coroutines hand back
+
+    def _task_request(self, actor: Actor, request: letters.TaskRequest) -> None:
+        """A task has called `me.emit`, `me.goto` or the like. A move is dropped if its state has been left."""
+        job = self._jobs.known.get(request.job)
+        if job is not None and (request.method not in ("goto", "push", "pop") or not job.cancelled):
+            _carry_out(actor, job, request)
+            settle.settle(actor, settle.SET)
+
+    def _task_ended(self, actor: Actor, outcome: letters.TaskEnded) -> None:
+        job = self._jobs.collect(outcome.job, outcome.error)
+        if job is None or job.task is None:
+            return
+        if outcome.error is None:
+            event, rules = Event("task.done", result=outcome.result), job.task.done
+        else:
+            event, rules = Event("task.error", error=outcome.error), job.task.error
+        if choose(actor, in_asking_order(rules), event) is BUBBLE and outcome.error is not None:
+            fail(actor, outcome.error, job.action, event)
+        settle.settle(actor, event)
+
+    def _handler_ended(self, actor: Actor, outcome: letters.HandlerEnded) -> None:
+        number, reply, error = outcome
+        job = self._jobs.collect(number, error)
+        if job is None or job.letter is None:
+            return
+        life, paused = self._life, Blocked.PAUSED in actor.blocked
+        life.resume(actor)  # for this step and the turns that are owed, so that the timers that it arms start now
+        _, event, actor.sender, ask = job.letter
+        if reply is BUBBLE:
+            advice = "decline with `when=` or in a sync handler"
+            reply, error = (
+                None,
+                UsageError(f"an async handler always takes its event, so it cannot return BUBBLE; {advice}"),
+            )
+        work = actor.ensure_work()
+        for request in job.requests:
+            _carry_out(actor, job, request)
+        if error is not None:
+            fail(actor, error, job.action, event)
+        if ask is not None:
+            ask.handlers -= 1
+            work.answers.append((ask, reply, error))
+        settle.settle(actor, event)
+        actor.conclude()
+        life.next_handler(actor)
+        if paused and actor.alive:
+            life.block(actor, Blocked.PAUSED)
+
+
+def _carry_out(actor: Actor, job: Job, request: letters.TaskRequest) -> None:
+    job.focus()
+    try:
+        if request.method:
+            getattr(actor, request.method)(*request.arguments, **request.keywords)
+    except Exception as error:
+        fail(actor, error, job.action, settle.SET)

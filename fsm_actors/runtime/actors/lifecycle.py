@@ -1,0 +1,210 @@
+"""An actor's life: its start, what follows each call into its machine, its pauses, and its end.
+
+An actor ends in this order: its children, youngest first; its states, which cancels its tasks; its async handler, open
+asks and waiting mail. Then its watchers hear of it, and those who wait for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from fsm_actors import limits
+from fsm_actors.chart.handles import ChartHandle
+from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.run import settle
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.actors.family import Family
+from fsm_actors.runtime.actors.supervision import Supervisor
+from fsm_actors.runtime.core.actor import FREE, Actor, Address, Blocked, Ending
+from fsm_actors.runtime.core.directory import Directory
+from fsm_actors.runtime.core.letters import OfferStop, Release, Stop, control_in, control_letter
+from fsm_actors.runtime.core.options import DEFAULTS, settings_from
+from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.mail.inlet import Inlet
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.tasks.jobs import Jobs
+from fsm_actors.runtime.tasks.waits import Waits
+from fsm_actors.runtime.time.agenda import Agenda
+from fsm_actors.runtime.time.scheduler import Scheduler
+
+
+class Lifecycle:
+    def __init__(
+        self,
+        status: Status,
+        directory: Directory,
+        family: Family,
+        post: Post,
+        inlet: Inlet,
+        agenda: Agenda,
+        scheduler: Scheduler,
+        jobs: Jobs,
+        waits: Waits,
+    ) -> None:
+        self._status, self._directory, self._family, self._post, self._inlet = status, directory, family, post, inlet
+        self._agenda, self._scheduler, self._jobs, self._waits = agenda, scheduler, jobs, waits
+        self.supervisor = Supervisor(status, self, family, post, agenda)
+
+    def spawn(
+        self, chart: ChartHandle[Any], name: str | None, data: Any, options: Mapping[str, Any], parent: Actor | None
+    ) -> Address[Any]:
+        status, directory = self._status, self._directory
+        program = program_of(chart, traced=status.observers.traced)
+        settings = settings_from(options) if options else DEFAULTS
+        schema = program.model.schema
+        own_data = schema.new() if data is None else schema.make(data)
+        if status.closed or len(directory) >= limits.ACTORS or name is not None or parent is not None:
+            self._check(name, parent)
+        if status.journal is not None and status.is_outside():
+            status.journal.note("spawn", chart, name, data, options, parent)
+        actor = directory.add(directory.next_name(program.model.name, parent) if name is None else name, settings)
+        actor.reset(program, status.clock, own_data)
+        actor.plain = program.plain
+        if parent is not None:
+            self._family.adopt(parent, actor)
+        if data is not None and (options or parent is not None):
+            self.supervisor.keep_spawn_data(actor, data)
+        with status.running:
+            if status.observers.methods:
+                status.observers.notify("on_spawn", actor.ref)
+            settle.start(actor)
+            if actor.work is not None:
+                self.conclude(actor)
+            if options and actor.alive:
+                self._scheduler.set_strategy(actor, options.get("update"))
+        if not status.inside:
+            if self._post.boxes:
+                status.loop.wake()
+            if not actor.alive:
+                status.raise_failure()
+        return actor.ref
+
+    def _check(self, name: str | None, parent: Actor | None) -> None:
+        if self._status.closed:
+            raise UsageError("this world is closed; spawn inside its `async with` block, or make a new World")
+        if parent is not None and not parent.alive:
+            raise UsageError(f"{parent.name!r} has ended and can have no children; use me.world.spawn")
+        if len(self._directory) >= limits.ACTORS:
+            raise UsageError(f"a world holds at most {limits.ACTORS:,} actors; use a Swarm for more")
+        if name is not None and (not isinstance(name, str) or not name):
+            advice = "for data, write data=..."
+            raise UsageError(f"an actor's name must be text that is not empty, not {name!r:.80}; {advice}")
+        if name in self._directory:
+            raise UsageError(f"there is an actor {name!r} already; choose another name, or give none")
+
+    def conclude(self, actor: Actor) -> None:
+        """Takes over what a call into the machine has left: replies, a failure, its end, or async handlers to start."""
+        work, actor.work = actor.work, None
+        if work is None:
+            return
+        if work.handlers:
+            self._jobs.queue_handlers(actor, work.handlers)
+        for ask, outcome, error in work.answers:
+            self._waits.answer(ask, outcome, error or work.failure)
+        if work.failure is not None:
+            self.supervisor.failed(actor, work.failure)
+        elif actor.finished:
+            self.end(actor, "finished" if actor.outcome else "stopped")
+        if work.handlers and self._jobs.has_queued_handlers(actor) and Blocked.HANDLING not in actor.blocked:
+            self.block(actor, Blocked.HANDLING)
+            self.next_handler(actor)
+
+    def next_handler(self, actor: Actor) -> None:
+        """Starts the async handler that is next. After the last, it gives the actor the turns that it has missed."""
+        if Blocked.HANDLING not in actor.blocked or self._jobs.handler_of(actor) or self._jobs.start_handler(actor):
+            return
+        overdue, missed = self._scheduler.pacing.is_overdue(actor), self._scheduler.end_handling(actor)
+        self.unblock(actor, Blocked.HANDLING)
+        if actor.blocked is FREE:
+            self._scheduler.make_up(actor, missed, overdue)
+
+    # Blocking
+
+    def block(self, actor: Actor, why: Blocked) -> None:
+        if why not in actor.blocked:
+            self._scheduler.block(actor, why)
+
+    def unblock(self, actor: Actor, why: Blocked) -> None:
+        self._scheduler.unblock(actor, why)
+        self.release_mail(actor)
+
+    def resume(self, actor: Actor) -> None:
+        if Blocked.PAUSED in actor.blocked:
+            self.unblock(actor, Blocked.PAUSED)
+
+    def release_mail(self, actor: Actor) -> None:
+        if actor.blocked is FREE and self._post.held_for(actor):
+            self._post.put(actor, control_letter(Release()))
+        actor.refresh()
+
+    # Ending
+
+    def stop(self, actor: Actor, grace: float) -> None:
+        if not grace or Blocked.RESTARTING in actor.blocked:
+            self.end(actor, "stopped")
+            return
+        self.resume(actor)
+        offered = self.is_in_grace(actor)
+        self._agenda.post_later(grace, actor, actor, control_letter(Stop(0.0)))
+        if not offered:  # an actor that is closing already would not take a second offer, and so would end at once
+            self._status.counters.mail += 1  # as a round does for each letter that it hands over
+            actor.receive(control_letter(OfferStop(grace)))
+
+    def is_in_grace(self, actor: Actor) -> bool:
+        """Whether it has been told to stop, and has some time left."""
+        return any(later.letter and type(control_in(later.letter)) is Stop for later in self._agenda.sends_of(actor))
+
+    def stop_children(self, actor: Actor) -> None:
+        """Ends them youngest first and deepest first. It does not recurse, since a line of descent may be long."""
+        if not self._family.children_of(actor):
+            return
+        family, pending = [], [actor]
+        while pending:
+            family.append(pending.pop())
+            pending += reversed(self._family.children_of(family[-1]))
+            self._family.unwatch_all(family[-1])  # none of them will be there to hear of another's end
+        for child in reversed(family[1:]):
+            self.end(child, "parent")
+
+    def wind_down(self, actor: Actor, *, restarting: bool = False) -> BaseException | None:
+        """Exits an actor's states and ends its work. Returns what an exit hook raised."""
+        if not actor.finished:
+            settle.halt(actor)
+        self.stop_children(actor)  # those that its exit hooks spawned
+        work, actor.work = actor.work, None
+        self._jobs.end_all(actor, restarting=restarting)
+        if actor.blocked is not FREE:
+            self._scheduler.end_handling(actor)
+        self._waits.fail_asks(actor)
+        self._family.unwatch_all(actor)
+        return work.failure if work else None
+
+    def end(self, actor: Actor, reason: str, error: BaseException | None = None) -> None:
+        if not actor.alive:
+            return
+        actor.ending = Ending(reason, error)
+        failure = self.wind_down(actor)
+        actor.alive = False
+        self._directory.remove(actor)
+        self._scheduler.forget(actor)
+        self.supervisor.forget(actor)
+        actor.reroute()
+        for letter in self._post.replace_held(actor):
+            self._post.dead_letter(actor, letter)
+        self._inlet.turn_away(actor)
+        self._agenda.cancel_sends(actor, target=actor)
+        self._family.leave(actor)
+        self._waits.note_end(actor)
+        if self._status.observers.methods:
+            self._status.observers.notify("on_stop", actor.ref)
+        if failure is not None and error is None:
+            self.supervisor.failed(actor, failure)
+        elif failure is not None:  # the error that ended it is the one to hand on
+            self.supervisor.report(actor, failure)
+
+    def end_all(self) -> None:
+        """Ends all actors, youngest first, and then any that their exit hooks have spawned."""
+        while self._directory:
+            for actor in reversed(list(dict.values(self._directory))):
+                self.end(actor, "shutdown")

@@ -1,0 +1,107 @@
+"""The record of one actor: an entity with an address. It owns no task, no queue and no time in a tick.
+
+What only some actors have, such as children, held mail or tasks, is kept by the part that looks after it.
+"""
+
+from __future__ import annotations
+
+from enum import Flag, auto
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
+
+from fsm_actors.chart.handles import D
+from fsm_actors.engine import logs
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.view import View
+from fsm_actors.errors import ActorStopped
+from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.options import Settings
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.core.letters import Control, Letter
+
+BY_ORDER: Final = attrgetter("order")
+
+NO_SHORTCUT: Final[dict[Any, Any]] = {}
+"""In place of `Actor.plain`, this sends every letter through `Actor.receive`."""
+
+
+class Blocked(Flag):
+    """Why an actor's mail, timers and turns wait."""
+
+    PAUSED = auto()
+    HANDLING = auto()
+    RESTARTING = auto()
+
+
+FREE: Final = Blocked(0)
+
+
+class Ending(NamedTuple):
+    """Why an actor ended. It is known from when its states begin to exit."""
+
+    reason: str
+    error: BaseException | None = None
+
+
+class Address(View[D]):
+    """The base of `ActorRef`: all that the runtime needs of a reference."""
+
+    __slots__ = ("__weakref__",)
+    _me: Actor
+
+    @property
+    def name(self) -> str:
+        """The actor's name, which no other living actor has."""
+        return self._me.name
+
+
+def actor_of(ref: Address[Any]) -> Actor:
+    return ref._me
+
+
+class Actor(Entity):
+    """`runtime.me.Me` adds the methods that users call, and fills in the four at the end."""
+
+    __slots__ = ("order", "ref", "plain", "settings", "alive", "blocked", "spawner", "ending")
+    clock: WorldClock
+    order: int  # its place in the order of spawning, or -1 for a name that no one has
+    ref: Address[Any]
+    plain: dict[Any, Any]  # `program.plain`, or NO_SHORTCUT
+    settings: Settings
+    alive: bool
+    blocked: Blocked
+    spawner: Actor | None  # its parent
+    ending: Ending | None
+
+    def note(self, level: str, message: str, **fields: Any) -> None:
+        states = " ".join(leaf.path for leaf in self.leaves())
+        logs.report(level, message, actor=self.name, state=states, tick=self.clock.tick, **fields)
+
+    def ended_before(self, purpose: str) -> ActorStopped:
+        """The error for someone who waited for this actor to do `purpose`."""
+        how = "restarted" if self.blocked else "finished" if self.outcome else "stopped"
+        reason, cause = self.ending or (how, None)
+        if reason == "unknown":
+            advice = "check the name, or whether it has ended"
+            return ActorStopped(f"there is no actor {self.name!r} to {purpose}; {advice}")
+        advice = "catch ActorStopped, or watch the actor"
+        error = ActorStopped(f"{self.name!r} ended ({reason}) before it could {purpose}; {advice}")
+        error.__cause__ = cause
+        return error
+
+    def receive(self, letter: Letter) -> None:
+        """Handles a letter that needs more than its route."""
+        raise NotImplementedError
+
+    def lose(self, control: Control) -> None:
+        """Tidies up after a control message that came when the actor had ended."""
+        raise NotImplementedError
+
+    def reroute(self) -> None:
+        """Decides anew whether its letters may take the shortcut."""
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        """As `reroute`, and decides anew whether it has a turn in each tick."""
+        raise NotImplementedError

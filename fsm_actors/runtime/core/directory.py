@@ -1,0 +1,90 @@
+"""Who has which name."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from fsm_actors.engine.compile.program import empty_program
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.core.actor import NO_SHORTCUT, Actor, Address, Ending, actor_of
+from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.options import DEFAULTS, Settings
+from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
+from fsm_actors.stored import expect, integer
+
+
+class Directory(dict[str, Actor], Part):
+    """The living actors by name, in spawn order."""
+
+    def __init__(self, clock: WorldClock, make: Callable[[str, int, Settings], Actor]) -> None:
+        self.make = make  # gives a blank record with a name, an order and settings
+        self.spawned = 0
+        self.census: dict[str, Callable[[], Counter[str]]] = {}  # for actors that stand for many, their counts
+        self._clock = clock
+        self._numbers: dict[Actor | None, dict[str, int]] = {}  # the next default names, by parent and chart
+
+    def add(self, name: str, settings: Settings) -> Actor:
+        self[name] = actor = self.make(name, self.spawned, settings)
+        self.spawned += 1
+        return actor
+
+    def remove(self, actor: Actor) -> None:
+        del self[actor.name]
+        self._numbers.pop(actor, None)
+
+    def next_name(self, stem: str, parent: Actor | None) -> str:
+        numbers = self._numbers.get(parent) or self._numbers.setdefault(parent, {})
+        prefix, number = "" if parent is None else parent.name + "/", numbers.get(stem, 0)
+        while (name := f"{prefix}{stem}-{number}") in self:
+            number += 1
+        numbers[stem] = number + 1
+        return name
+
+    def address(self, to: Any) -> Actor:
+        """The actor that a reference or a name stands for. A name that no one has leads to dead letters."""
+        if isinstance(to, str):
+            return self.get(to) or self.absent(to)
+        if to is None:
+            raise UsageError("None is no address; me.sender is None for mail from outside, so return a reply instead")
+        if not isinstance(to, Address):
+            raise UsageError(f"{to!r:.80} is no address; the first argument is an actor's reference or name")
+        if not self.is_ours(actor_of(to)):
+            raise UsageError(f"{to.name!r} lives in another world; use its send_nowait or send_threadsafe")
+        return actor_of(to)
+
+    def is_ours(self, actor: Actor) -> bool:
+        return actor.clock is self._clock
+
+    def absent(self, name: str, reason: str = "unknown") -> Actor:
+        """A stand-in for an actor that is not, or is no longer, in the world."""
+        actor = self.make(name, -1, DEFAULTS)
+        actor.reset(empty_program(), self._clock, None)
+        actor.alive, actor.plain, actor.ending = False, NO_SHORTCUT, Ending(reason)
+        return actor
+
+    def save(self, saved: Saved) -> None:
+        saved["counters"]["actors"], saved["numbers"] = self.spawned, dict(self._numbers.get(None, {}))
+
+    def load(self, saved: Saved) -> None:
+        self.spawned, self._numbers[None] = integer(saved["counters"]["actors"], 0), _numbers_in(saved)
+
+    def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
+        if actor in self._numbers:
+            saved["numbers"] = dict(self._numbers[actor])
+        if actor.alive and actor.name in self.census and not writer.hashing:
+            saved["hosts_swarm"] = True
+
+    def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
+        if actor.alive and "numbers" in saved:
+            self._numbers[actor] = _numbers_in(saved)
+
+    def clear(self) -> None:
+        dict.clear(self)
+        self.census.clear()
+        self._numbers.clear()
+
+
+def _numbers_in(saved: Saved) -> dict[str, int]:
+    return {stem: integer(number, 0) for stem, number in expect(saved["numbers"], dict).items()}

@@ -1,0 +1,155 @@
+"""What goes through a mailbox: events for an actor's machine, and control messages for the runtime.
+
+Everything that changes an actor is a letter, so all changes to it have one order.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, TypeAlias
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.core.actor import Address
+    from fsm_actors.runtime.core.options import Strategy
+    from fsm_actors.runtime.core.waiters import Ask
+
+EventLetter: TypeAlias = "tuple[str, Any, Address[Any] | None, Ask | None]"
+"""The event's name, the object that handlers get, the sender, and the open ask if a reply is awaited.
+
+It is a plain tuple because one is made for every message, and a named tuple takes five times as long to make.
+"""
+
+Letter: TypeAlias = "tuple[str | None, Any, Address[Any] | None, Ask | None]"
+"""An `EventLetter`, or one with no name that holds a `Control`. Read it with `event_in` and `control_in`."""
+
+
+class StateWatch(Protocol):
+    """A `wait_for`, which goes through the mailbox so that it sees the effect of all earlier mail."""
+
+    def begin(self) -> None: ...
+    def look(self) -> None: ...
+
+
+class SetFields(NamedTuple):
+    values: dict[str, Any]
+
+
+class Hold(NamedTuple):
+    name: str
+    held: bool
+
+
+class Published(NamedTuple):
+    """An event that is offered only if one of the actor's states still subscribes to it."""
+
+    name: str
+    event: Any
+
+
+class Escalated(NamedTuple):
+    """A child's error. The child is the sender."""
+
+    error: BaseException
+
+
+class WatchState(NamedTuple):
+    watch: StateWatch
+
+
+class TaskRequest(NamedTuple):
+    """A task has called a method of `me` that changes the machine. The method "" only lets the machine settle."""
+
+    job: int
+    method: str
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+class TaskEnded(NamedTuple):
+    job: int
+    result: Any
+    error: Exception | None
+
+
+class HandlerEnded(NamedTuple):
+    job: int
+    result: Any
+    error: Exception | None
+
+
+class RequestUpdate(NamedTuple):
+    """Asks for a turn in the next tick."""
+
+
+class SetUpdate(NamedTuple):
+    strategy: Strategy | None
+
+
+class OfferStop(NamedTuple):
+    """Offers the machine the event `stopping`."""
+
+    grace: float
+
+
+class Stop(NamedTuple):
+    grace: float
+
+
+class Pause(NamedTuple):
+    """Makes the actor's mail and time wait."""
+
+
+class Resume(NamedTuple):
+    """Ends a pause."""
+
+
+class StartAgain(NamedTuple):
+    """The second half of a restart."""
+
+
+class Release(NamedTuple):
+    """Goes on with the mail that was held while the actor was blocked."""
+
+
+Control: TypeAlias = (
+    SetFields
+    | Hold
+    | Published
+    | Escalated
+    | WatchState
+    | TaskRequest
+    | TaskEnded
+    | HandlerEnded
+    | RequestUpdate
+    | SetUpdate
+    | OfferStop
+    | Stop
+    | Pause
+    | Resume
+    | StartAgain
+    | Release
+)
+
+URGENT: Final = (HandlerEnded, SetUpdate, Stop, Pause, Resume, StartAgain, Release)
+"""These get through to an actor that is paused, restarting or in an async handler."""
+
+
+def control_letter(control: Control, sender: Address[Any] | None = None) -> Letter:
+    return None, control, sender, None
+
+
+def control_in(letter: Letter) -> Control | None:
+    name, content, _, _ = letter
+    return content if name is None else None
+
+
+def event_in(letter: Letter) -> EventLetter | None:
+    """The event that a letter carries for the machine, if it carries one. Only these take up room in a mailbox."""
+    name, content, sender, _ = letter
+    if name is not None:
+        return letter  # type: ignore[return-value]
+    return (content.name, content.event, sender, None) if type(content) is Published else None
+
+
+def sender_of(letter: Letter) -> Address[Any] | None:
+    _, _, sender, _ = letter
+    return sender

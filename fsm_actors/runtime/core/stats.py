@@ -1,0 +1,43 @@
+"""What a world counts. None of it enters a digest."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Final, NamedTuple
+
+SAVED_COUNTS: Final = ("slips", "mail", "unhandled", "dropped", "dead_letters", "restarts")
+
+
+class Stats(NamedTuple):
+    """Each message is counted once in `mail`, `dropped` or `dead_letters`. Tick times are real seconds."""
+
+    ticks: int
+    slips: int
+    """Ticks that were given up to catch up with the wall clock."""
+    actors: int
+    mail: int
+    """Messages that machines were offered."""
+    unhandled: int
+    """Events, sent or raised, that no state took."""
+    dropped: int
+    dead_letters: int
+    restarts: int
+    tick_p50: float
+    """The median over the latest 1,024 ticks that had work to do, as are the figures that follow."""
+    tick_p95: float
+    tick_p99: float
+    tick_max: float
+
+
+class Counters:
+    __slots__ = (*SAVED_COUNTS, "tick_times")
+
+    def __init__(self) -> None:
+        self.slips = self.mail = self.unhandled = self.dropped = self.dead_letters = self.restarts = 0
+        self.tick_times: deque[float] = deque(maxlen=1024)
+
+    def freeze(self, ticks: int, actors: int) -> Stats:
+        times = sorted(self.tick_times) or [0.0]
+        p50, p95, p99 = (times[int(share * len(times))] for share in (0.5, 0.95, 0.99))
+        counts = self.mail, self.unhandled, self.dropped, self.dead_letters, self.restarts
+        return Stats(ticks, self.slips, actors, *counts, p50, p95, p99, times[-1])

@@ -1,0 +1,143 @@
+"""How a world stands: whose code is running, whether it is failing or closed, and who is listening."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any, Final, Protocol
+
+from fsm_actors.engine import logs
+from fsm_actors.engine.observers import NOBODY
+from fsm_actors.errors import UsageError, warn
+from fsm_actors.runtime.core.actor import Actor, Address
+from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.loop import Loop
+from fsm_actors.runtime.core.stats import Counters
+
+if TYPE_CHECKING:
+    from fsm_actors.runtime.core.waiters import Waiter
+
+
+class Journal(Protocol):
+    """Hears all that decides a run and does not follow from its state. `Post.position` tells the place of each note.
+
+    `store.recording` lists the kinds of note. The common ones are "letter", "spawn", "publish" and "result" for inputs
+    from outside, and "begin", "close" and "closed" for the course of a tick.
+    """
+
+    def note(self, kind: str, *details: Any) -> None: ...
+
+
+class Caller(Protocol):
+    """An async handler or a task of some world."""
+
+    status: Status
+    actor: Actor
+    detached: bool
+    done: bool
+
+    def wake(self, waiter: Waiter) -> None: ...
+    def park(self, waiter: Waiter) -> Awaitable[None]: ...
+
+
+CURRENT: Final[ContextVar[Caller | None]] = ContextVar("fsm_actors.job", default=None)
+CALLING: Final[ContextVar[Status | None]] = ContextVar("fsm_actors.calling", default=None)
+
+
+class _Running:
+    """A `with` block around the world's own synchronous code."""
+
+    __slots__ = ("_status",)
+
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def __enter__(self) -> None:
+        self._status.inside += 1
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self._status.inside -= 1
+
+
+class Status:
+    __slots__ = (
+        *("clock", "headless", "stall_after", "loop", "counters", "observers", "journal", "replaying"),
+        *("inside", "running", "closed", "failure", "rescheduled", "wait_outside"),
+    )
+    wait_outside: Callable[[Waiter], Awaitable[None]]  # the driver's way to serve a waiter that is no job
+
+    def __init__(self, clock: WorldClock, headless: bool, stall_after: float) -> None:
+        self.clock, self.headless, self.stall_after = clock, headless, stall_after
+        self.loop = Loop()
+        self.counters = Counters()
+        self.observers = NOBODY
+        self.journal: Journal | None = None
+        self.replaying = False  # then calls and detached tasks do not run, as a recording has what they gave
+        self.inside = 0  # how many `running` blocks are open
+        self.running = _Running(self)
+        self.closed = False
+        self.failure: BaseException | None = None  # the error that is on its way out of the world
+        self.rescheduled = False  # set when something new is due, which a fast-forward must not run past
+
+    # Whose code is running
+
+    def current(self) -> Any:
+        """The job of this world whose code is calling, or None."""
+        job = CURRENT.get()
+        return job if job is not None and job.status is self and not job.done else None
+
+    def attached(self) -> Any:
+        """As `current`, but None where the calling code counts as the outside: in a detached task, or in `me.call`."""
+        job = self.current()
+        return None if job is None or job.detached or self.is_calling() else job
+
+    def is_calling(self) -> bool:
+        return CALLING.get() is self
+
+    def is_outside(self) -> bool:
+        """Whether the running code is none of the world's own, so that what it does is an input."""
+        return not self.inside and self.attached() is None
+
+    def sender(self) -> Address[Any] | None:
+        job: Caller | None = None if self.inside else self.current()
+        return job.actor.ref if job else None
+
+    def refuse_in_hook(self, call: str) -> None:
+        if self.inside and not self.loop.in_other_thread():
+            advice = "use me.send" if call.endswith("send") else "use me.send, an async handler or a task"
+            raise UsageError(f"{call} must be awaited, and no one can await in a sync hook; {advice}")
+
+    def refuse_closed(self) -> None:
+        if self.closed:
+            raise UsageError("this world is closed; wait inside its `async with` block")
+
+    # Failing
+
+    def fail(self, error: BaseException) -> None:
+        """Sends `error` out of the world, unless another is on its way."""
+        if self.failure is None:
+            self.failure = error
+            self.loop.wake()
+        elif error is not self.failure:
+            logs.report("error", "a further error while the world was failing", exc_info=error)
+
+    def fail_instead(self, error: BaseException) -> BaseException:
+        """As `fail`, but this error goes ahead of any other."""
+        self.failure = error
+        return error
+
+    def take_failure(self) -> BaseException | None:
+        failure, self.failure = self.failure, None
+        return failure
+
+    def raise_failure(self) -> None:
+        if self.failure is not None:
+            raise self.take_failure()  # type: ignore[misc]
+
+    def warn(self, message: str) -> None:
+        """Logs and warns where no caller is. If warnings are errors, this one is the world's failure."""
+        logs.report("warning", message, tick=self.clock.tick)
+        try:
+            warn(message)
+        except Warning as warning:
+            self.fail(warning)

@@ -1,0 +1,49 @@
+"""Where a `run` or a `step` ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Coroutine
+
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.core.waiters import Waiter
+
+
+class Ends:
+    """What the goals of one world share."""
+
+    __slots__ = ("stopping", "stopped", "time_was_read")
+
+    def __init__(self) -> None:
+        self.stopping = False  # whether `world.stop()` has yet to end a run
+        self.stopped = False  # whether it ended the latest
+        self.time_was_read = False  # set when `world.tick` or `world.now` is read
+
+
+class Goal(Waiter):
+    """It is reached at the tick `end`, once `until` holds, or at `world.stop()`."""
+
+    __slots__ = ("ends", "end", "until", "reads_time")
+
+    def __init__(self, status: Status, ends: Ends, end: int, until: Callable[[], object] | None) -> None:
+        super().__init__(status, "`until` to hold" if until else "world.stop()")
+        self.ends, self.end, self.until = ends, end, until
+        self.reads_time = False  # if `until` does, no tick may be jumped over
+
+    def is_reached(self) -> bool:
+        ends = self.ends
+        if ends.stopping or self.status.clock.tick >= self.end:
+            return True
+        if self.until is None:
+            return False
+        ends.time_was_read = False
+        reached = self.until()
+        self.reads_time = ends.time_was_read
+        if reached is not False and (hasattr(reached, "__await__") or hasattr(reached, "__anext__")):
+            if isinstance(reached, Coroutine):
+                reached.close()
+            raise UsageError(
+                f"`until` returned {reached!r:.80}, which nothing awaits and which would always count as true; "
+                "give a plain function that reads the world, or await ref.wait_for(...)"
+            )
+        return bool(reached)

@@ -1,0 +1,92 @@
+"""The record of one run of a task or of an async handler."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any
+
+from fsm_actors.chart.model import Action, Task
+from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.core.letters import EventLetter, TaskRequest
+from fsm_actors.runtime.core.waiters import ActorWait, Waiter
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from anyio import CancelScope
+
+    from fsm_actors.runtime.tasks.cleanup import Cleanup
+    from fsm_actors.runtime.tasks.jobs import Jobs
+
+
+class ActorJobs:
+    """The async work of one actor, from its first job until it ends or is restarted."""
+
+    __slots__ = ("tasks", "handler", "queued", "restarted")
+
+    def __init__(self) -> None:
+        self.tasks: dict[Task, Job] = {}
+        self.handler: Job | None = None  # the async handler that has the actor
+        self.queued: list[tuple[Action, EventLetter]] = []  # async handlers that have yet to start
+        self.restarted = False
+
+
+class Job:
+    """It runs a `task`, or else the async handler for its `letter`."""
+
+    def __init__(
+        self, jobs: Jobs, number: int, actor: Actor, action: Action, task: Task | None, letter: EventLetter | None
+    ) -> None:
+        self.jobs, self.status, self.number = jobs, jobs.status, number
+        self.actor, self.action, self.task, self.letter = actor, action, task, letter
+        self.siblings = jobs.of(actor)
+        self.detached = task is not None and task.detached
+        self.requests: list[TaskRequest] = []  # a handler's, which wait until it returns
+        self.asking: dict[ActorWait, None] = {}
+        self.calls: dict[int, Callable[[], None]] = {}  # those that it is in, by number; see `Calls.linger`
+        self.scope: CancelScope | None = None  # None until it has begun
+        self.on_asyncio: tuple[asyncio.Task[Any], CancelScope] | None = None  # its task, and its inner scope
+        self.cleanup: Cleanup | None = None
+        self.coroutine: Coroutine[Any, Any, Any] | None = None
+        self.cancelled = False
+        self.last_root: Any = None  # its actor's data when it was cancelled
+        self.done = False
+        self.parked: dict[Waiter, None] = {}
+        self.waits = 0  # how many of its tasks wait on the world
+        self.unsettled = False  # whether it may go on even so, as it has tasks of its own or has been cancelled
+
+    def __str__(self) -> str:
+        return f"{self.action.label!r} of the actor {self.actor.name!r}"
+
+    @property
+    def has_actor(self) -> bool:
+        """Whether it is the async handler that its actor waits for."""
+        return self.siblings.handler is self
+
+    @property
+    def outlived(self) -> bool:
+        """Whether its actor has been restarted. Its cleaning up must then leave the new start alone."""
+        return self.last_root is not None and self.siblings.restarted
+
+    @property
+    def ask(self) -> Any:
+        """The ask that this handler is to answer, if there is one."""
+        _, _, _, ask = self.letter or (None,) * 4
+        return ask
+
+    def wake(self, waiter: Waiter) -> None:
+        self.jobs.make_ready(self, waiter)
+
+    def park(self, waiter: Waiter) -> Awaitable[None]:
+        return self.jobs.park(self, waiter)
+
+    def data_in(self, root: Any) -> Any:
+        for name in self.action.part.names:
+            root = getattr(root, name)
+        return root
+
+    def focus(self) -> None:
+        """Makes `me` speak for this job's state."""
+        if self.cleanup is not None:
+            self.cleanup.check_order()
+        self.actor.site, self.actor.data = self.action, self.data_in(self.actor.root)

@@ -1,0 +1,85 @@
+"""Saving the jobs of a world. A coroutine cannot be saved, so a task is stored by name and starts anew."""
+
+from __future__ import annotations
+
+from fsm_actors.chart.model import Task
+from fsm_actors.errors import SnapshotError
+from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
+from fsm_actors.runtime.core.letters import TaskEnded, TaskRequest, control_in, control_letter
+from fsm_actors.runtime.core.saving import Part, Saved, Writer
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.tasks.job import Job
+from fsm_actors.runtime.tasks.jobs import Jobs
+from fsm_actors.stored import integer
+
+
+class SavedJobs(Part):
+    def __init__(self, jobs: Jobs, post: Post) -> None:
+        self._jobs, self._post = jobs, post
+
+    def are_exact(self) -> bool:
+        """Whether a restored world would go on just as this one: no coroutine has begun, and none is due to wake."""
+        known, wakeups = self._jobs.known.values(), self._post.wakeups
+        waiting = [job for job in known if not job.done]
+        fresh = all(job.scope is None and job.task is not None for job in waiting)
+        handling = any(job.has_actor for job in known)  # a handler has its actor until its outcome is delivered
+        return fresh and not (handling or wakeups.batch) and [job for job, _ in wakeups.ready] == waiting
+
+    def mentioned_for(self, actor: Actor) -> list[Job]:
+        """An actor's tasks, and the cancelled ones whose requests are still in its mail."""
+        known = self._jobs.known
+        if not known:
+            return []
+        controls = map(control_in, self._post.waiting(actor))
+        asking = [known[one.job] for one in controls if type(one) is TaskRequest and one.job in known]
+        return list(dict.fromkeys([*self._jobs.tasks_of(actor).values(), *asking]))
+
+    def save(self, saved: Saved) -> None:
+        saved["counters"]["jobs"] = self._jobs.started
+
+    def load(self, saved: Saved) -> None:
+        self._jobs.started = integer(saved["counters"]["jobs"], 0)
+
+    def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
+        if actor.blocked is not FREE and Blocked.HANDLING in actor.blocked:
+            if not writer.hashing:
+                label = handler.action.label if (handler := self._jobs.handler_of(actor)) else '?'
+                raise SnapshotError(
+                    f"cannot save the actor {actor.name!r}: its async handler {label!r} "
+                    "is in mid-flight; save once it has returned, or make long work a task"
+                )
+            saved["handling"] = True
+        if writer.hashing or not actor.program.awaits or not actor.alive:
+            return
+        if jobs := self.mentioned_for(actor):
+            saved["tasks"] = list(map(describe_job, jobs))
+        active, running = () if actor.finished else actor.active(actor.program.model.root), self._jobs.tasks_of(actor)
+        if finished := [task for node in active for task in node.tasks if task not in running]:
+            saved["finished_tasks"] = [[task.node.path, task.run.label] for task in finished]
+
+    def load_task(self, actor: Actor, task: Task, number: int, *, ended: bool, cancelled: bool) -> None:
+        """It keeps its number, which its letters go by. One that has ended only waits for its outcome to arrive."""
+        jobs = self._jobs
+        latest = max(jobs.started, number)
+        if cancelled or ended:
+            job = jobs.known[number] = Job(jobs, number, actor, task.run, task, None)
+            job.done, job.cancelled = True, cancelled
+            if not cancelled:
+                job.siblings.tasks[task] = job
+            elif not ended:
+                self._post.put(actor, control_letter(TaskEnded(number, None, None)))
+        else:
+            jobs.started = number - 1
+            jobs.start_task(actor, task)
+        jobs.started = latest
+
+    def clear(self) -> None:
+        self._jobs.clear()
+
+
+def describe_job(job: Job) -> Saved:
+    node = job.action.node
+    saved: Saved = {"number": job.number, "state": node.path, "run": job.action.label}
+    if job.task is not None and job.task in node.tasks:  # several may have one name
+        saved["place"] = node.tasks.index(job.task)
+    return saved | {"ended": job.done, "cancelled": job.cancelled}

@@ -1,0 +1,113 @@
+"""The `me` of a coroutine.
+
+Other code of the same actor runs between a coroutine's awaits, so it cannot use the actor's own record,
+which speaks for whichever hook ran last. This stand-in points that record at the coroutine's state for
+each use, and turns what would change the machine into requests that are carried out between steps.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any, Final
+
+from fsm_actors.chart.events import make_event
+from fsm_actors.errors import UsageError
+from fsm_actors.runtime.core.directory import Directory
+from fsm_actors.runtime.core.letters import TaskRequest, control_letter, sender_of
+from fsm_actors.runtime.mail.inlet import Inlet
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.tasks.job import Job
+from fsm_actors.runtime.tasks.waits import Reply
+
+_REQUESTS: Final = frozenset(("goto", "push", "pop", "emit", "stop"))
+_INPUTS: Final = frozenset(("set", "unset", "watch"))  # requests too for a detached task, which is the outside
+
+
+class TaskContext:
+    __slots__ = ("_directory", "_post", "_inlet", "_job")
+    _directory: Directory
+    _post: Post
+    _inlet: Inlet
+    _job: Job
+
+    def __init__(self, directory: Directory, post: Post, inlet: Inlet, job: Job) -> None:
+        for name, part in zip(self.__slots__, (directory, post, inlet, job), strict=True):
+            object.__setattr__(self, name, part)
+
+    @property
+    def sender(self) -> Any:
+        return sender_of(self._job.letter) if self._job.letter else None
+
+    def reply_later(self) -> Reply:
+        return Reply(self._job.ask)
+
+    def send(self, to: Any, event: object, /, **fields: Any) -> None:
+        actor = self._job.actor
+        if self._job.cleanup is not None:
+            self._job.cleanup.check_order()
+        target, letter = self._directory.address(to), (*make_event(event, fields), actor.ref, None)
+        if self._job.detached:
+            self._inlet.enter(target, letter, outside=True)
+        else:
+            self._post.put(target, letter)
+            self._job.status.loop.wake()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "data" and self._job.outlived:
+            return self._job.data_in(self._job.last_root)
+        self._job.focus()
+        value = getattr(self._job.actor, name)
+        return partial(self._call, name) if getattr(value, "__self__", None) is self._job.actor else value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not self._job.outlived:
+            self._job.focus()
+            setattr(self._job.actor, name, value)
+
+    def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
+        job, actor = self._job, self._job.actor
+        job.focus()
+        if method in _REQUESTS:
+            self._check(method, arguments, keywords)
+            self._request(method, arguments, keywords)
+            return None
+        if method in _INPUTS and (job.detached or job.outlived):  # a request of a cancelled job comes to nothing
+            self._check(method, arguments, keywords)
+            self._request(method, arguments, keywords)
+            return None
+        if job.detached and method == "send_after" and job.status.journal is not None:
+            raise UsageError("a recording cannot hold a detached task's send_after; use me.sleep, then me.send")
+        if method == "spawn" and job.outlived:
+            raise UsageError(f"{actor.name!r} has been restarted, so its old work can have no children")
+        result = getattr(actor, method)(*arguments, **keywords)
+        if method == "send_after" and job.outlived:
+            result.cancel()
+        if method in ("set", "unset"):
+            self._request("", (), {})
+        if self._post.boxes:
+            self._job.status.loop.wake()
+        return result
+
+    def _check(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Makes a bad request raise at the line that made it."""
+        actor, action = self._job.actor, self._job.action
+        if method == "set":
+            action.part.schema.checked(keywords)
+        elif method == "unset":
+            action.part.schema.defaults(arguments)
+        elif method == "emit" and arguments:
+            make_event(arguments[0], keywords)
+        elif method == "watch" and arguments:
+            self._directory.address(arguments[0])
+        elif method in ("goto", "push") and arguments:
+            actor.program.move(action, "to" if method == "goto" else "push", arguments[0], False)
+
+    def _request(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        job = self._job
+        if job.done and not job.cancelled and method:
+            raise UsageError(f"{job.action.label!r} has returned, so its `me` cannot {method}; send mail instead")
+        request = TaskRequest(job.number, method, arguments, keywords)
+        if job.task is None:
+            job.requests.append(request)
+        elif not job.cancelled:
+            self._inlet.enter(job.actor, control_letter(request), outside=job.detached)

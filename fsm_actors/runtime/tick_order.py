@@ -1,0 +1,61 @@
+"""The order of a tick, as a state machine with no I/O. One world and a sharded world both follow it.
+
+    deliver mail -> (time passes) -> the turns -> deliver mail -> the tick ends -> deliver mail -> ...
+
+Each delivery opens a bounded number of rounds, so endless chatter carries over and cannot stop the clock.
+"""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import Final
+
+
+class Need(Enum):
+    """What a world needs next from whoever drives it."""
+
+    MAIL = auto()
+    """More mail is waiting. Ask again, perhaps after giving other tasks a turn."""
+    COROUTINE = auto()
+    """An async handler or a task must be woken or waited for."""
+    CALL = auto()
+    """The result of a `me.call` must come before virtual time can move."""
+    TIME = auto()
+    """The delivery between two ticks is over. Begin a tick when it is time for one."""
+    NOTHING = auto()
+    """A tick has just ended, so this is a place to stop. Ask again to go on."""
+
+
+class Phase(Enum):
+    BETWEEN_TICKS = auto()
+    IN_TICK = auto()
+
+
+# Reading a member from an enum class takes several times as long as reading a global.
+MAIL: Final = Need.MAIL
+COROUTINE: Final = Need.COROUTINE
+CALL: Final = Need.CALL
+TIME: Final = Need.TIME
+NOTHING: Final = Need.NOTHING
+BETWEEN_TICKS: Final = Phase.BETWEEN_TICKS
+IN_TICK: Final = Phase.IN_TICK
+
+
+class TickOrder:
+    """`rounds` is how many more the present delivery may open. Whoever opens one counts it off."""
+
+    __slots__ = ("phase", "rounds", "max_rounds")
+
+    def __init__(self, max_rounds: int) -> None:
+        self.max_rounds = max_rounds
+        self.enter(BETWEEN_TICKS)
+
+    def enter(self, phase: Phase) -> None:
+        """Begins a delivery."""
+        self.phase, self.rounds = phase, self.max_rounds
+
+    def finish_delivery(self) -> Need:
+        """The mail or the rounds have run out. On NOTHING, the caller must end the tick."""
+        need = NOTHING if self.phase is IN_TICK else TIME
+        self.phase, self.rounds = BETWEEN_TICKS, self.max_rounds
+        return need

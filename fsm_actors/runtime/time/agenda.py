@@ -1,0 +1,181 @@
+"""Things to do at a time of the world: delayed letters, the ends of sleeps, and timeouts.
+
+They are done at the start of the first tick that reaches their time, before any actor's turn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from heapq import heapify, heappop, heappush
+
+from fsm_actors.chart.durations import Duration
+from fsm_actors.engine.clock import NEVER, SLACK, flicks
+from fsm_actors.errors import MailboxFull
+from fsm_actors.runtime.core.actor import BY_ORDER, Actor
+from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.letters import Letter, event_in
+from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
+from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.stored import integer, whole
+
+
+class Appointment:
+    """Either `owner` sends `letter` to `target`, or `action` is called. It has an `agenda` while it is pending."""
+
+    __slots__ = ("agenda", "due", "owner", "target", "letter", "action")
+
+    def __init__(self, due: int = 0) -> None:
+        self.agenda: Agenda | None = None
+        self.due = due
+        self.owner: Actor | None = None
+        self.target: Actor | None = None
+        self.letter: Letter | None = None
+        self.action: Callable[[], object] | None = None
+
+    def cancel(self) -> None:
+        if self.agenda is not None and self.owner is not None:
+            self.agenda.withdraw(self.owner, self)
+        self.agenda = self.owner = self.target = self.letter = self.action = None
+
+
+class Scheduled:
+    """A send that `me.send_after` will make."""
+
+    __slots__ = ("_appointment",)
+
+    def __init__(self, appointment: Appointment) -> None:
+        self._appointment = appointment
+
+    @property
+    def pending(self) -> bool:
+        """Whether it has been neither sent nor cancelled."""
+        return self._appointment.agenda is not None
+
+    def cancel(self) -> None:
+        """Withdraws it, unless it has been sent."""
+        self._appointment.cancel()
+
+
+def appointment_of(scheduled: Scheduled) -> Appointment:
+    return scheduled._appointment
+
+
+class Agenda(Part):
+    __slots__ = ("letters", "_status", "_clock", "_post", "_heap", "_sends", "_made", "_weed_at", "_awaited")
+
+    def __init__(self, status: Status, clock: WorldClock, post: Post) -> None:
+        self.letters = 0  # how many delayed letters are pending
+        self._status, self._clock, self._post = status, clock, post
+        self._heap: list[tuple[int, int, int, Appointment]] = []  # a tie goes by the owner's spawn order, then by age
+        self._sends: dict[Actor, dict[Appointment, None]] = {}  # the pending letters by their owner, oldest first
+        self._made = 0
+        self._weed_at = 1024  # the length at which cancelled entries are removed
+        self._awaited: dict[tuple[Actor, int], Appointment] = {}  # those that data refers to before they are loaded
+
+    def post_later(self, delay: Duration, owner: Actor, target: Actor, letter: Letter) -> Appointment:
+        if self.letters >= self._post.ceiling and event_in(letter):
+            advice = "cancel those that are no longer needed, or raise World(max_mail=...)"
+            raise MailboxFull(f"{self.letters:,} delayed messages are waiting; {advice}")
+        appointment = Appointment(self._clock.now + flicks(delay))
+        appointment.owner, appointment.target, appointment.letter = owner, target, letter
+        return self._add(appointment)
+
+    def call_later(self, delay: Duration, action: Callable[[], object]) -> Appointment:
+        appointment = Appointment(self._clock.now + flicks(delay))
+        appointment.action = action
+        return self._add(appointment)
+
+    def _add(self, appointment: Appointment) -> Appointment:
+        owner, appointment.agenda = appointment.owner, self
+        if owner is not None:
+            self._sends.setdefault(owner, {})[appointment] = None
+            self.letters += 1
+        self._made += 1
+        self._status.rescheduled = True
+        heappush(self._heap, (appointment.due, owner.order if owner else -1, self._made, appointment))
+        if len(self._heap) > self._weed_at:
+            self._heap[:] = [(*key, one) for *key, one in self._heap if one.agenda]  # type: ignore[misc]
+            heapify(self._heap)
+            self._weed_at = 2 * len(self._heap) + 1024
+        return appointment
+
+    def withdraw(self, owner: Actor, appointment: Appointment) -> None:
+        del self._sends[owner][appointment]
+        self.letters -= 1
+        if not self._sends[owner]:
+            del self._sends[owner]
+
+    def sends_of(self, owner: Actor) -> Collection[Appointment]:
+        return self._sends.get(owner, ())
+
+    def all_letters(self) -> Iterator[Letter]:
+        return (one.letter for sends in self._sends.values() for one in sends if one.letter)
+
+    def cancel_sends(self, owner: Actor, target: Actor | None = None) -> None:
+        """Withdraws an actor's delayed letters: all of them, or those for `target`."""
+        for appointment in list(self._sends.get(owner, ())):
+            if target is None or appointment.target is target:
+                appointment.cancel()
+
+    def stopped_senders(self) -> list[Actor]:
+        """The actors that have ended, and whose delayed letters have yet to be sent."""
+        return sorted([owner for owner in self._sends if not owner.alive], key=BY_ORDER)
+
+    def next_time(self) -> int:
+        while self._heap:
+            due, _, _, appointment = self._heap[0]
+            if appointment.agenda is not None:
+                return due
+            heappop(self._heap)
+        return NEVER
+
+    def take_due(self) -> Iterator[Appointment]:
+        heap, horizon = self._heap, self._clock.now + SLACK
+        while heap and heap[0][0] <= horizon:
+            yield heappop(heap)[-1]
+
+    def run_due(self) -> None:
+        if self._heap:
+            for appointment in self.take_due():
+                self.keep(appointment)
+
+    def keep(self, appointment: Appointment) -> None:
+        target, letter, action = appointment.target, appointment.letter, appointment.action
+        appointment.cancel()
+        if target is not None and letter is not None:
+            self._post.put_notice(target, letter)
+        elif action is not None:
+            action()
+
+    # Saving. Sleeps and timeouts are not saved, as their coroutines are not.
+
+    def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
+        if actor in self._sends:
+            saved["sends"] = [
+                {**writer.letter(one.letter), "to": writer.address(one.target), "due": whole(one.due)}
+                for one in self._sends[actor]
+                if one.letter is not None and one.target is not None
+            ]
+
+    def send_at(self, owner: Actor, place: int) -> Appointment:
+        """One of an actor's delayed letters, by its place among them. It is blank until it has been loaded."""
+        sends = self.sends_of(owner)
+        if (owner, place) not in self._awaited and place < len(sends):
+            return list(sends)[place]
+        return self._awaited.setdefault((owner, place), Appointment())
+
+    def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
+        for place, send in enumerate(saved.get("sends", ())):
+            appointment = self._awaited.setdefault((actor, place), Appointment())
+            appointment.due, appointment.owner = integer(send["due"]), actor
+            appointment.target, appointment.letter = reader.address(send["to"]), reader.letter(send)
+            self._add(appointment)
+
+    def finish_loading(self) -> None:
+        self._awaited.clear()
+
+    def clear(self) -> None:
+        self._awaited.clear()
+        for owner in list(self._sends):
+            self.cancel_sends(owner)

@@ -1,0 +1,188 @@
+"""When each actor's next timer is due.
+
+The heap holds bare times, which compare faster than tuples, and actors that are due together share one entry.
+An actor is not taken out when its timer goes: an entry that no longer matches `actor.alarm` is passed over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sized
+from heapq import heappop, heappush, heappushpop
+from typing import Final
+
+from fsm_actors.engine.clock import NEVER, SLACK
+from fsm_actors.engine.run import ticking
+from fsm_actors.engine.run.records import UNARMED
+from fsm_actors.engine.run.settle import settle
+from fsm_actors.engine.run.ticking import AFTER
+from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.status import Status
+
+# Both of these values of `actor.alarm` are earlier than any timer, so arming one then sets no alarm.
+RINGING: Final = -1
+"""Its alarm has rung, and its timers are about to fire or are firing."""
+SILENCED: Final = -2
+"""It is blocked, and its timers wait."""
+
+_LEEWAY: Final = 1024
+_WEIGHT_OF_ENDED: Final = 16
+_MOST_TICKS: Final = 1000  # in one fast-forward, so that an event loop is not kept waiting
+
+
+class Alarms:
+    __slots__ = ("_times", "_sleepers", "_room")
+
+    def __init__(self) -> None:
+        self._times: list[int] = []  # a heap of the keys of `_sleepers`
+        self._sleepers: dict[int, list[Actor]] = {}
+        self._room = _LEEWAY  # how many entries may be added before the stale ones are removed
+
+    def set(self, actor: Actor, time: int) -> None:
+        actor.alarm = time
+        if time in self._sleepers:
+            self._sleepers[time].append(actor)
+        else:
+            self._sleepers[time] = [actor]
+            heappush(self._times, time)
+        self._room -= 1
+        if self._room < 0:
+            self._weed()
+
+    def set_for_timers(self, actor: Actor) -> None:
+        actor.alarm = NEVER
+        if (time := next_timer(actor)) < NEVER:
+            self.set(actor, time)
+
+    def forget(self, actor: Actor) -> None:
+        """The entries of an actor that has ended hold all its data, so they count for more than other stale ones."""
+        actor.alarm = NEVER
+        self._room -= _WEIGHT_OF_ENDED if actor.armed else 0
+        if self._room < 0:
+            self._weed()
+
+    def _weed(self) -> None:
+        """It works in place, since `fast_forward` may hold the containers."""
+        entries = list(self._sleepers.items())
+        self.clear()
+        for time, actors in entries:
+            if kept := [actor for actor in dict.fromkeys(actors) if actor.alarm == time]:
+                self._sleepers[time] = kept
+                self._room += len(kept)
+        self._times += sorted(self._sleepers)
+
+    def clear(self) -> None:
+        self._times.clear()
+        self._sleepers.clear()
+        self._room = _LEEWAY
+
+    def next_time(self) -> int:
+        """The earliest alarm that still has a reason, or NEVER."""
+        times, sleepers = self._times, self._sleepers
+        while times:
+            time = times[0]
+            actor = sleepers[time][-1]
+            if time == actor.alarm and _has_reason(actor, time):
+                return time
+            sleepers[time].pop()
+            self._room += 1
+            if not sleepers[time]:
+                del sleepers[heappop(times)]
+            if time == actor.alarm:
+                self.set_for_timers(actor)
+        return NEVER
+
+    def ring(self, horizon: int) -> list[Actor]:
+        """Takes out those that are due by `horizon`."""
+        due, times = [], self._times
+        while times and times[0] <= horizon:
+            time = heappop(times)
+            actors = self._sleepers.pop(time)
+            self._room += len(actors)
+            for actor in actors:
+                if time == actor.alarm:
+                    actor.alarm = RINGING
+                    due.append(actor)
+        return due
+
+    def fast_forward(
+        self,
+        status: Status,
+        clock: WorldClock,
+        end: int,
+        endless: bool,
+        paced: Collection[Actor],
+        mail: tuple[Sized, Sized],
+        finish_turn: Callable[[Actor], None],
+    ) -> bool:
+        """Makes ticks before `end`, for as long as all that happens in each is that one actor's timers fire.
+
+        This triples the speed of a simulation that is all timers. It returns True if the last of those ticks has turned
+        out to need more, such as a delivery of `mail`. An `endless` run must not stop in a tick that had nothing to do.
+        """
+        times, sleepers, span, (boxes, ready) = self._times, self._sleepers, clock.span, mail
+        last, rounding, status.rescheduled = clock.tick, span - 1 - SLACK, False
+        time: int | None = None  # an entry that belongs in the heap; pushing it with the next pop saves a call
+        try:
+            for _ in range(_MOST_TICKS):
+                if time is not None:
+                    time = heappushpop(times, time)
+                elif times:
+                    time = heappop(times)
+                else:
+                    return False
+                due = sleepers[time]
+                if len(due) > 1:
+                    return False
+                actor = due[0]
+                if time != actor.alarm:
+                    del sleepers[time]
+                    time = None
+                    continue
+                if endless and not _has_reason(actor, time):
+                    return False
+                tick = (time + rounding) // span
+                now = tick * span
+                if not last < tick < end or (times and times[0] - SLACK <= now) or (paced and actor in paced):
+                    return False
+                clock.tick = last = tick
+                del sleepers[time]
+                clock.now = now
+                actor.alarm = RINGING
+                timers, rung, time = actor.timers, time, None
+                if len(timers) == 1 and timers[0][0] == rung and timers[0][3] is None:
+                    # A lone `after` cannot fire twice in a tick, so it needs none of the search in `run_timers`.
+                    program = actor.program
+                    route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
+                    route[actor.at[route.slot]](actor, AFTER)
+                    if program.needs_settling or actor.work is not None:
+                        settle(actor, AFTER)
+                    soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
+                else:
+                    soonest = ticking.run_timers(actor)
+                actor.alarm = soonest
+                if soonest in sleepers:
+                    sleepers[soonest].append(actor)
+                elif soonest < NEVER:
+                    sleepers[soonest], time = due, soonest
+                if actor.work is not None or actor.ticking or actor.inputs is not None:
+                    if time is not None:  # the turn may weed the alarms, and then all must be in the heap
+                        heappush(times, time)
+                        time = None
+                    finish_turn(actor)
+                    return True
+                if boxes or ready or status.rescheduled or status.failure:
+                    return True
+            return False
+        finally:
+            if time is not None:
+                heappush(times, time)
+
+
+def next_timer(actor: Actor) -> int:
+    return min(actor.timers)[0] if actor.timers else NEVER
+
+
+def _has_reason(actor: Actor, time: int) -> bool:
+    """Whether an alarm is still needed. Its timer may have gone with its state."""
+    return next_timer(actor) <= time or bool(actor.inputs and actor.inputs.sent)

@@ -1,0 +1,63 @@
+"""The functions that a world calls before and after its ticks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from fsm_actors.chart.returns import checked_result
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.status import Status
+
+
+class TickHook:
+    """Runs in each tick, or in those where the world's time passes a multiple of `period` seconds.
+
+    One with no period may set its own `due`, the next tick in which it wants to run.
+    """
+
+    __slots__ = ("function", "period", "due")
+
+    def __init__(self, function: Callable[[], object], period: float | None = None) -> None:
+        self.function = function
+        self.period = period
+        self.due = 0
+
+
+class TickHooks(list[TickHook]):
+    """Those of one kind. Hooks before a tick see the time of the tick before, so they have a `lag` of one tick."""
+
+    __slots__ = ("_status", "_clock", "_lag")
+
+    def __init__(self, status: Status, clock: WorldClock, lag: int) -> None:
+        self._status, self._clock, self._lag = status, clock, lag
+
+    def add(self, hook: TickHook) -> None:
+        self.append(hook)
+        self._status.rescheduled = True
+        self._plan(hook, self._clock.tick)
+
+    def next_tick(self) -> int:
+        return min([hook.due for hook in self], default=NEVER)
+
+    def run(self, tick: int) -> None:
+        for hook in list(self):
+            if hook.due <= tick:
+                self._plan(hook, tick)
+                try:
+                    checked_result(hook.function(), "a tick hook")
+                except BaseException as error:
+                    self._status.fail(error)
+
+    def plan_from(self, tick: int) -> None:
+        """The clock has been set, and these hooks count as having run in `tick`."""
+        for hook in self:
+            self._plan(hook, tick)
+
+    def _plan(self, hook: TickHook, tick: int) -> None:
+        if hook.period is not None:
+            clock = self._clock
+            count = int((clock.time_of(tick - self._lag) + SLACK) // (hook.period * SECOND))
+            while (due := clock.tick_at(round((count + 1) * hook.period * SECOND)) + self._lag) <= tick:
+                count += 1
+            hook.due = due
