@@ -75,9 +75,9 @@ async def test_a_tick_costs_the_same_however_many_wait(wait):
             kernel = kernel_of(world)
             with counted() as calls:
                 for tick in (1, 2, 3):
-                    kernel.schedule.begin(tick)
+                    kernel.stepper.begin_tick(tick)
                     world.settle()
-                    kernel.schedule.close()
+                    kernel.stepper.end_tick()
             assert not any(task.done() for task in tasks)
             costs += calls
     assert costs[1] == costs[2]
@@ -93,7 +93,9 @@ async def test_a_wait_that_was_given_up_leaves_nothing_behind():
             gc.collect()
             world.publish("news")
             kernel = kernel_of(world)
-            assert not (kernel.watched or kernel.gate.queues or kernel.gate.served or kernel.topics.listeners)
+            assert not (
+                kernel.waits.states or kernel.inlet.queues or kernel.inlet.may_have_room or kernel.topics._listeners
+            )
 
 
 async def test_many_who_wait_for_many_mailboxes_all_get_in_and_keep_their_order():

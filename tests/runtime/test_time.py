@@ -146,7 +146,7 @@ def test_the_alarms_of_stopped_actors_are_weeded_out_and_no_other_is_lost(world,
     refs = [world.spawn(blinker(period)) for period in (1, 7, 7, 11)]
     play(world, seconds=15)
     assert [ref.data.count for ref in refs] == [15, 2, 2, 1]
-    assert sum(map(len, kernel_of(world).schedule.alarms.sleepers.values())) < 4100
+    assert sum(map(len, kernel_of(world).scheduler.alarms._sleepers.values())) < 4100
 
 
 def restless():
