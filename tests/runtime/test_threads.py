@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from fsm_actors import UsageError, World
-from fsm_actors.runtime import threads
+from fsm_actors.runtime.tasks import threads
 from tests.runtime.charts import PUPPET, notes, tasked
 
 pytestmark = pytest.mark.anyio
@@ -40,7 +40,7 @@ async def test_calls_past_the_limit_wait_but_not_for_one_that_was_abandoned(monk
         anyio.from_thread.run_sync(hanging.set)
         waited.append(release.wait(30))
 
-    monkeypatch.setattr(threads, "CALL_THREADS", 1)
+    monkeypatch.setattr(threads.limits, "CALL_THREADS", 1)
     hanging, release, waited = anyio.Event(), threading.Event(), []
     async with World(rate=1000) as world:
         first = world.spawn(tasked(lambda me: me.call(hang)))
@@ -82,7 +82,7 @@ async def test_a_function_has_its_callers_context_and_hears_of_its_cancellation(
 EXITING = """
 import sys, threading, time, anyio
 from fsm_actors import Chart, World
-from fsm_actors.runtime import threads
+from fsm_actors.runtime.tasks import threads
 
 threads.EXIT_GRACE = 0.5
 started = threading.Barrier(3)

@@ -58,7 +58,7 @@ class Lifecycle:
             self._check(name, parent)
         if status.journal is not None and status.is_outside():
             status.journal.note("spawn", chart, name, data, options, parent)
-        actor = directory.add(directory.next_name(program.model.name, parent) if name is None else name, settings)
+        actor = directory.add(name or directory.next_name(program.model.name, parent), settings)
         actor.reset(program, status.clock, own_data)
         actor.plain = program.plain
         if parent is not None:

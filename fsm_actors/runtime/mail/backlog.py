@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, MutableSequence
+from typing import Any, Final
 
 from fsm_actors.runtime.core.letters import Letter, event_in, sender_of
+
+_LONGEST_SLICE: Final = 20_000  # letters
 
 
 class Backlog(deque[Letter]):
@@ -46,3 +48,11 @@ class Backlog(deque[Letter]):
 
 def as_backlog(letters: Iterable[Letter]) -> Backlog:
     return letters if type(letters) is Backlog else Backlog(letters)
+
+
+def split(letters: MutableSequence[Letter], count: int) -> tuple[MutableSequence[Letter], MutableSequence[Letter]]:
+    """The first `count` letters, and the rest. Copying the rest each time is quickest, unless it is very long."""
+    if type(letters) is list and len(letters) <= _LONGEST_SLICE:
+        return letters[:count], letters[count:]
+    rest = as_backlog(letters)
+    return [rest.popleft() for _ in range(count)], rest

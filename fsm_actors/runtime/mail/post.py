@@ -21,7 +21,7 @@ from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.letters import Letter, control_in, event_in, sender_of
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
-from fsm_actors.runtime.mail.backlog import Backlog, as_backlog
+from fsm_actors.runtime.mail.backlog import Backlog, as_backlog, split
 from fsm_actors.runtime.mail.wakeups import Wakeups
 from fsm_actors.stored import integer
 
@@ -149,8 +149,8 @@ class Post(Part):
                         break
                     continue
                 if left < 0:
-                    current[actor] = rest = as_backlog(box)
-                    box, left = [rest.popleft() for _ in range(len(rest) + left)], 0
+                    box, current[actor] = split(box, len(box) + left)
+                    left = 0
                     remaining.append(actor)
                 for letter in (letters := iter(box)):
                     name, event, actor.sender, ask = letter

@@ -40,7 +40,7 @@ class Dependences:
             del self._blocked[wait.target]
 
     async def wait(self, wait: ActorWait) -> None:
-        job = wait.job
+        job = wait.job or self._jobs.status.current()  # a detached task or a call is a link too
         if not isinstance(job, Job):
             await wait.wait()
             return
@@ -145,7 +145,7 @@ class Dependences:
         return []
 
     def _could_end(self, job: Job, wait: ActorWait) -> list[Job]:
-        """The coroutines that a wait hangs on: its target's async handler, or else the tasks that move the target on."""
+        """The coroutines that a wait hangs on: its target's async handler, or else the tasks that move it on."""
         if handler := self._jobs.handler_of(wait.target):
             return [handler]
         watches = (
