@@ -247,7 +247,7 @@ class World:
     def _add_hook(self, hooks: TickHooks, function: H, every: Duration | None) -> H:
         if not callable(function) or is_async(function) or is_generator(function):
             raise UsageError("a tick hook is a plain function of the world; for async work, spawn an actor with a task")
-        hooks.add(TickHook(partial(function, self), None if every is None else period_of(every)))
+        hooks.add(TickHook(function, None if every is None else period_of(every)))
         return function
 
     def _goal(self, ticks: int | None, seconds: Duration | None, until: Callable[[World], object] | None) -> Goal:

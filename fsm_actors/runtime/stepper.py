@@ -40,8 +40,8 @@ class Stepper(Part):
         self._status, self._clock, self._post, self._inlet, self._agenda = status, status.clock, post, inlet, agenda
         self._scheduler, self._jobs, self._calls, self._state_waiters = scheduler, jobs, calls, state_waiters
         self._world, self._wakeups = world, post.wakeups
-        self.before = TickHooks(status, status.clock, lag=1)
-        self.after = TickHooks(status, status.clock, lag=0)
+        self.before = TickHooks(status, status.clock, world, lag=1)
+        self.after = TickHooks(status, status.clock, world, lag=0)
         self.order = TickOrder(max_rounds)
         self.in_hook = False  # whether a tick hook or an observer of ticks is running, and so no machine is
         self._began = 0.0  # the real time at which the tick began

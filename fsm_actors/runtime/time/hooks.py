@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
@@ -13,12 +14,13 @@ from fsm_actors.runtime.core.status import Status
 class TickHook:
     """Runs in each tick, or in those where the world's time passes a multiple of `period` seconds.
 
-    One with no period may set its own `due`, the next tick in which it wants to run.
+    `function` is given the world, as a hook may be moved to another. One with no period may set its own `due`, the next tick
+    in which it wants to run.
     """
 
     __slots__ = ("function", "period", "due")
 
-    def __init__(self, function: Callable[[], object], period: float | None = None) -> None:
+    def __init__(self, function: Callable[[Any], object], period: float | None = None) -> None:
         self.function = function
         self.period = period
         self.due = 0
@@ -27,10 +29,10 @@ class TickHook:
 class TickHooks(list[TickHook]):
     """Those of one kind. Hooks before a tick see the time of the tick before, so they have a `lag` of one tick."""
 
-    __slots__ = ("_status", "_clock", "_lag")
+    __slots__ = ("_status", "_clock", "_world", "_lag")
 
-    def __init__(self, status: Status, clock: WorldClock, lag: int) -> None:
-        self._status, self._clock, self._lag = status, clock, lag
+    def __init__(self, status: Status, clock: WorldClock, world: Any, lag: int) -> None:
+        self._status, self._clock, self._world, self._lag = status, clock, world, lag
 
     def add(self, hook: TickHook) -> None:
         self.append(hook)
@@ -45,7 +47,7 @@ class TickHooks(list[TickHook]):
             if hook.due <= tick:
                 self._plan(hook, tick)
                 try:
-                    checked_result(hook.function(), "a tick hook")
+                    checked_result(hook.function(self._world), "a tick hook")
                 except BaseException as error:
                     self._status.fail(error)
 
