@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, MutableSequence, Sized
+from contextlib import contextmanager
 from typing import Any, Final, Protocol, TypeAlias
 
 from fsm_actors.chart.events import BUBBLE
@@ -83,6 +84,15 @@ class Post(Part):
     def put_notice(self, actor: Actor, letter: Letter) -> None:
         """Posts a letter that the world owes the actor. There is no sender to refuse it to, so no ceiling applies."""
         self.boxes.setdefault(actor, []).append(letter)
+
+    @contextmanager
+    def extra_room(self, usual: int, room: int) -> Iterator[None]:
+        """Raises the `usual` ceiling by `room` for a block, and then by what was posted in it or is being held."""
+        before, self.ceiling = self._crowding, usual + room
+        try:
+            yield
+        finally:
+            self.ceiling = usual + max(0, self._crowding - before) + self._held_count
 
     def _overflow(self) -> BaseException:
         """Stops the world, whatever any actor's `on_error` says."""
