@@ -39,12 +39,13 @@ NEVER_MADE = [
     "Answer",
 ]
 DOCUMENTED = {"Scenario": ["vary"], "Run": ["play"]}  # the rest is internal
+UNLISTED = ("self", "make_world")  # the second is for the package's own use
 PROTOCOLS = ("__getitem__", "__contains__", "__call__", "__enter__", "__aenter__", "__aiter__", "__len__", "__iter__")
 
 
 def parameters(function):
     signature = inspect.signature(function)
-    bare = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name != "self"]
+    bare = [one.replace(annotation=one.empty) for one in signature.parameters.values() if one.name not in UNLISTED]
     return re.sub(r"<[^>]* at 0x\w+>", "...", str(inspect.Signature(bare)))
 
 

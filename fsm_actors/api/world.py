@@ -28,6 +28,7 @@ from fsm_actors.runtime.core.stats import Stats
 from fsm_actors.runtime.drivers.goals import Goal
 from fsm_actors.runtime.kernel import Faces, Kernel
 from fsm_actors.runtime.me import Me
+from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.runtime.tasks.channels import Channel, Listener
 from fsm_actors.runtime.time.hooks import TickHook, TickHooks
 
@@ -382,6 +383,11 @@ class World:
 def kernel_of(world: World) -> Kernel:
     """The kernel of a world, for the layers above."""
     return world._kernel
+
+
+def monitor_of(source: World | ActorRef[Any]) -> Monitor:
+    """What tools may see and do of a world, or of the world that an actor lives in."""
+    return Monitor(source._me.kernel if isinstance(source, ActorRef) else source._kernel)
 
 
 def _find_in_each(state: Target, programs: set[Program]) -> dict[Program, Node]:

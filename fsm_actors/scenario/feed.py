@@ -14,13 +14,13 @@ from dataclasses import is_dataclass
 from typing import Any
 
 from fsm_actors import limits
-from fsm_actors.api.world import World, kernel_of
+from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.events import make_event
 from fsm_actors.engine.clock import NEVER, SECOND
 from fsm_actors.errors import ChartError, DataError, UsageError
-from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.schedule import TickHook
+from fsm_actors.runtime.core.letters import Hold, control_letter
+from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.scenario.model import Cue, Scenario, filled, is_pattern, matcher
 from fsm_actors.scenario.results import swarm_in
 
@@ -31,57 +31,52 @@ class Feed:
     def __init__(self, scenario: Scenario, world: World) -> None:
         self.scenario = scenario
         self.only: Callable[[str], bool] | None = None
-        self.kernel = kernel = kernel_of(world)
-        self.ceiling = kernel.post.ceiling
-        self.matched: dict[str, list[Actor]] = {}  # by pattern, for as long as `cast` stays the same
-        self.cast = (0, 0)
-        self.place = 0
-        self.hook = TickHook(self, None)
+        self._monitor = monitor = monitor_of(world)
+        self._steering, self._ceiling = monitor.steering, monitor.steering.mail_ceiling
+        self._matched: dict[str, list[Actor]] = {}  # by pattern, until an actor starts or ends
+        self._population = (0, 0)  # how many had been spawned, and how many were alive, when those were matched
+        self.place = 0  # of the next event
+        self.hook = TickHook(self)
         self.aim()
         if scenario.events:
-            kernel.schedule.add_hook(kernel.schedule.after, self.hook)
+            self._steering.after_tick(self.hook)
 
     def tick_of(self, cue: Cue) -> int:
-        return max(0, self.kernel.schedule.tick_at(round(cue.at * SECOND)))
+        return self._monitor.tick_at(round(cue.at * SECOND))
 
     def aim(self, tick: int | None = None) -> None:
         """Makes the events of `tick` the next to go; by default those after the present one."""
+        tick = self._monitor.tick + 1 if tick is None else tick
+        self._move_to(bisect_left(self.scenario.events, tick, key=self.tick_of))
+
+    def _move_to(self, place: int) -> None:
         events = self.scenario.events
-        self.place = bisect_left(events, self.kernel.clock.tick + 1 if tick is None else tick, key=self.tick_of)
-        self.hook.due = self.tick_of(events[self.place]) if self.place < len(events) else NEVER
+        self.place, self.hook.due = place, self.tick_of(events[place]) if place < len(events) else NEVER
 
     @property
     def sent_now(self) -> bool:
         """Whether any event belongs to the present tick."""
-        return self.place > 0 and self.tick_of(self.scenario.events[self.place - 1]) == self.kernel.clock.tick
+        return self.place > 0 and self.tick_of(self.scenario.events[self.place - 1]) == self._monitor.tick
 
-    def __call__(self, _: object = None) -> None:
-        kernel, events = self.kernel, self.scenario.events
-        tick, post = kernel.clock.tick, kernel.post
+    def __call__(self, _world: object = None) -> None:
+        tick = self._monitor.tick
         if self.hook.due != tick:  # the clock was set from a snapshot
             self.aim(tick)
-        # Events are no runaway: they get room of their own under the world's ceiling on mail.
-        waiting, post.ceiling = post.crowding, self.ceiling + limits.EVENTS
-        inside, kernel.inside = kernel.inside, True
-        try:
+        with self._steering.scripted(self._ceiling, limits.EVENTS):
             while self.hook.due == tick:
-                self._send(events[self.place])
-                self.place += 1
-                self.hook.due = self.tick_of(events[self.place]) if self.place < len(events) else NEVER
-        finally:
-            post.ceiling, kernel.inside = self.ceiling + max(0, post.crowding - waiting) + post.held, inside
+                self._send(self.scenario.events[self.place])
+                self._move_to(self.place + 1)
 
     def _send(self, cue: Cue) -> None:
-        kernel = self.kernel
         try:
             if cue.action == "publish":
-                kernel.topics.publish(*self._event(cue), None)
+                self._steering.publish(*self._event(cue))
                 return
             for actor in self._addressees(cue.to):
                 if cue.action == "send":
-                    kernel.gate.enter(actor, (*self._event(cue), None, None))
+                    self._steering.send(actor, (*self._event(cue), None, None))
                 elif cue.action != "set":
-                    kernel.gate.enter(actor, Control.HOLD.letter((cue.name, cue.action == "hold")))
+                    self._steering.send(actor, control_letter(Hold(cue.name, cue.action == "hold")))
                 elif actor.alive:
                     swarm = swarm_in(actor.ref)
                     (actor.ref if swarm is None else swarm).set(**filled(cue.data, self.scenario.params))
@@ -100,12 +95,12 @@ class Feed:
 
     def _addressees(self, address: str) -> list[Actor]:
         """An address that no living actor has leads to a dead letter."""
-        kernel, only = self.kernel, self.only
-        if address in kernel.actors or not is_pattern(address):
-            return [kernel.address(address)] if only is None or only(address) else []
-        if self.cast != (cast := (kernel.life.spawned, len(kernel.actors))) or len(self.matched) > 1000:
-            self.cast, self.matched = cast, {}
-        if address not in self.matched:
-            names = filter(matcher(address), kernel.actors)
-            self.matched[address] = [kernel.actors[name] for name in names if only is None or only(name)]
-        return self.matched[address] or ([] if only else [kernel.absent(address)])
+        actors, only = self._monitor.actors, self.only
+        if address in actors or not is_pattern(address):
+            return [self._steering.address(address)] if only is None or only(address) else []
+        if self._population != (population := (self._monitor.spawned, len(actors))) or len(self._matched) > 1000:
+            self._population, self._matched = population, {}
+        if address not in self._matched:
+            names = filter(matcher(address), actors)
+            self._matched[address] = [actors[name] for name in names if only is None or only(name)]
+        return self._matched[address] or ([] if only else [self._steering.address(address)])

@@ -10,19 +10,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
+from functools import partial
 from typing import Any, TypeVar, overload
 
 from fsm_actors.api.refs import ActorRef
-from fsm_actors.api.world import World, kernel_of
+from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER, flicks
 from fsm_actors.engine.observers import Observer
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
-from fsm_actors.runtime.core.loop import asyncio_loop
-from fsm_actors.runtime.driver import Goal
-from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
 from fsm_actors.scenario.loops import run_async
@@ -35,7 +33,7 @@ T = TypeVar("T")
 class Run:
     """A scenario's world at tick 0, with its events wired in. Drive `world` as any other, or call `play`.
 
-    `observers` hear it from the first spawn.
+    `observers` hear it from the first spawn. `make_world` is private to this package: shards hand in a subclass.
     """
 
     def __init__(
@@ -44,12 +42,13 @@ class Run:
         *,
         live: bool = False,
         observers: tuple[Observer, ...] = (),
+        make_world: Callable[..., World] = World,
     ) -> None:
         self.scenario = scenario
-        self.world = World(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
+        self.world = make_world(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
+        self._monitor = monitor_of(self.world)
         self.listed: dict[str, ActorRef[Any]] = {}
         self.interrupted = False
-        self._loop: Any = None  # while it runs live
         self.between: Callable[[World], None] | None = None  # looks at the world whenever it rests between ticks
         for observer in observers:
             self.world.observe(observer)
@@ -96,11 +95,8 @@ class Run:
         if world is self.world:
             self.feed.aim()
             return
-        old, new = kernel_of(self.world).schedule, kernel_of(world).schedule
-        for hooks, kept in ((new.before, old.before), (new.after, old.after)):
-            for hook in kept:
-                if hook is not self.feed.hook:
-                    new.add_hook(hooks, hook)
+        old, self._monitor = self._monitor, monitor_of(world)
+        self._monitor.steering.take_hooks(old.steering, but=self.feed.hook)
         self.world, self.listed = world, {name: world[name] for name in self.listed if name in world}
         self.feed = Feed(self.scenario, world)
 
@@ -110,15 +106,15 @@ class Run:
     def last_tick(self) -> int | None:
         """The tick that reaches `until`."""
         until = self.scenario.until
-        return None if until is None else max(0, kernel_of(self.world).schedule.tick_at(flicks(until)))
+        return None if until is None else self._monitor.tick_at(flicks(until))
 
     @property
     def needs_loop(self) -> bool:
         """Whether it is live, or may have async handlers or tasks."""
-        kernel, sources = kernel_of(self.world), self.scenario.sources
-        if not kernel.headless or any(b"async def" in sources[key] for key in sources if key.endswith(".py")):
+        monitor, sources = self._monitor, self.scenario.sources
+        if not monitor.headless or any(b"async def" in sources[key] for key in sources if key.endswith(".py")):
             return True
-        models = {*map(model_of, self.scenario.charts), *(actor.program.model for actor in kernel.actors.values())}
+        models = {*map(model_of, self.scenario.charts), *(actor.program.model for actor in monitor.actors.values())}
         return any(action.is_async for model in models for action in model.actions())
 
     @overload
@@ -161,52 +157,43 @@ class Run:
 
     def interrupt(self) -> None:
         """Ends the run once this tick is complete, and leaves no mark on the world. Safe in a signal handler."""
-        kernel = kernel_of(self.world)
-        self.interrupted = kernel.schedule.disturbed = True
-        if self._loop is not None:
-            self._loop.call_soon_threadsafe(kernel.driver.check_goals)  # the next tick may be far off
+        self.interrupted = True
+        self._monitor.steering.notice_interrupt()
+
+    def _goal(self) -> tuple[int, Callable[[], object] | None, Callable[[], bool]]:
+        look = None if self.between is None else partial(self.between, self.world)
+        return NEVER if self.last_tick is None else self.last_tick, look, lambda: self.interrupted
 
     def _step(self) -> bool:
         """Runs to the end by plain calls. False if async work has turned up, for which it needs an event loop."""
-        kernel = kernel_of(self.world)
         try:
             try:
-                kernel.driver.step(_End(self))
+                self._monitor.steering.step_to(*self._goal())
             except Stalled as error:
                 self._accept(error)
             if self.feed.sent_now:
                 self.world.settle()
         except UsageError as error:
-            if getattr(error, "__notes__", None) or not (kernel.jobs.known or kernel.calls.out):
+            if getattr(error, "__notes__", None) or not self._monitor.has_async_work:
                 raise
             return False
         return True
 
     async def finish(self) -> None:
         """Runs to the end, inside `async with run.world`."""
-        kernel = kernel_of(self.world)
-        self._loop = None if kernel.headless else asyncio_loop()
+        steering = self._monitor.steering
         try:
-            await kernel.driver.run(_End(self))
+            await steering.run_to(*self._goal())
         except Stalled as error:
             self._accept(error)
-        finally:
-            self._loop = None
-        if isinstance(kernel.driver, Live):
-            kernel.driver.set_speed(0)
-        if self.feed.sent_now and not kernel.driver.is_quiet():
-            stopped = kernel.driver.stopped
-            if kernel.headless:
-                await self.world.run(ticks=0)
-            else:
-                self.world.settle()
-            kernel.driver.stopped |= stopped
+        if not self._monitor.headless:
+            steering.set_speed(0)
+        if self.feed.sent_now:
+            await steering.deliver_last_mail()
 
     def _accept(self, error: Stalled) -> None:
         """That nothing is left to do ends a run with no `until`. Any other stall is a failure."""
-        kernel = kernel_of(self.world)
-        waiting = all(job.done or (job.waits and not job.detached) for job in kernel.jobs.known.values())
-        idle = waiting and kernel.driver.next_tick([]) == NEVER
+        idle = self._monitor.tasks_are_idle and self._monitor.next_busy_tick() == NEVER
         if self.last_tick is not None or not idle or getattr(error, "__notes__", None):
             raise error
 
@@ -220,7 +207,7 @@ class Run:
         """How many are in each leaf state. Listed actors and swarms' entities that finish stay counted."""
         counts = self.world.counts()
         counts.update(ref.outcome for ref in self.listed.values() if ref.outcome and not ref.alive)
-        for name in kernel_of(self.world).census:
+        for name in self._monitor.swarms:
             counts.update(results.finished(results.swarm_in(self.world[name])))
         return counts
 
@@ -231,14 +218,3 @@ class Run:
         refs = self.listed | {ref.name: ref for ref in world.actors}
         actors = {name: results.actor(ref) for name, ref in refs.items()}
         return {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
-
-
-class _End(Goal):
-    __slots__ = ("run",)
-
-    def __init__(self, run: Run) -> None:
-        super().__init__(kernel_of(run.world), NEVER if run.last_tick is None else run.last_tick, run.between)
-        self.run = run
-
-    def is_reached(self) -> bool:
-        return not self.kernel.schedule.open and (super().is_reached() or self.run.interrupted)

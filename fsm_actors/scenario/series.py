@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.api.world import kernel_of
+from fsm_actors.api.world import monitor_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.clock import NEVER, SECOND, flicks
 from fsm_actors.errors import UsageError
@@ -34,10 +34,10 @@ class Series:
     """Samples `run` each `every` seconds from its present tick, and at its end."""
 
     def __init__(self, run: Run, fields: Iterable[str] = (), every: float | None = None) -> None:
-        self.run, self.kernel = run, kernel_of(run.world)
+        self.run, self._monitor = run, monitor_of(run.world)
         self.probes = [Probe(field, run) for field in fields]
         self.fixed = every is not None
-        until, dt = run.scenario.until, self.kernel.schedule.dt
+        until, dt = run.scenario.until, self._monitor.tick_length
         if every is None:
             every = next(period for period in _PERIODS if period >= max(dt, (until or 0) / _ROWS))
         elif until is not None and until / max(every, dt) > limits.SAMPLES:
@@ -49,14 +49,14 @@ class Series:
     def _too_many(self) -> UsageError:
         return UsageError(f"that makes more than {limits.SAMPLES:,} rows; give a longer --every")
 
-    def _tick_of(self, beat: int) -> int:
-        return beat if self.period is None else max(0, self.kernel.schedule.tick_at(beat * self.period))
+    def _tick_of(self, index: int) -> int:
+        return index if self.period is None else self._monitor.tick_at(index * self.period)
 
-    def _beat_from(self, tick: int) -> int:
-        beat = tick if self.period is None else max(0, self.kernel.schedule.time_of(tick - 1) // self.period)
-        while self._tick_of(beat) < tick:
-            beat += 1
-        return beat
+    def _index_from(self, tick: int) -> int:
+        index = tick if self.period is None else max(0, self._monitor.time_of(tick - 1) // self.period)
+        while self._tick_of(index) < tick:
+            index += 1
+        return index
 
     def _forget_from(self, tick: int) -> None:
         while self.rows and self.rows[-1][0] >= tick:
@@ -64,26 +64,26 @@ class Series:
 
     def look(self, _: object = None) -> None:
         """Due whenever the world rests between ticks."""
-        kernel, last = self.kernel, self.run.last_tick
-        tick = kernel.clock.tick
-        busy = min(kernel.driver.next_tick([]), NEVER if last is None else last) if kernel.headless else NEVER
-        end = tick + 1 if busy == NEVER or kernel.driver.stopping else max(busy, tick + 1)
+        monitor, last = self._monitor, self.run.last_tick
+        tick = monitor.tick
+        busy = min(monitor.next_busy_tick(), NEVER if last is None else last) if monitor.headless else NEVER
+        end = tick + 1 if busy == NEVER or monitor.stopping else max(busy, tick + 1)
         self._forget_from(tick)
-        while (rows := len(self.rows) + self._beat_from(end) - self._beat_from(tick)) > _ROWS + 1 and not self.fixed:
+        while (rows := len(self.rows) + self._index_from(end) - self._index_from(tick)) > _ROWS + 1 and not self.fixed:
             if not self._thin():
                 break
         if rows > limits.SAMPLES + 1:
             raise self._too_many()
-        if beats := range(self._beat_from(tick), self._beat_from(end)):
+        if indices := range(self._index_from(tick), self._index_from(end)):
             sample = self._sample()
-            self.rows += [(self._tick_of(beat), beat, sample) for beat in beats]
+            self.rows += [(self._tick_of(index), index, sample) for index in indices]
 
     def _thin(self) -> bool:
         old = self.period or 1
         self.period = next((new for period in _PERIODS if (new := flicks(min(period, 1e12))) > old), old)
         ratio = self.period // old
         self.rows = [
-            (tick, beat // ratio, one) for tick, beat, one in self.rows if beat is not None and not beat % ratio
+            (tick, index // ratio, one) for tick, index, one in self.rows if index is not None and not index % ratio
         ]
         return ratio > 1
 
@@ -99,11 +99,11 @@ class Series:
 
     def cut(self) -> None:
         """Drops the rows that were taken ahead, for a run that has failed."""
-        self._forget_from(self.kernel.clock.tick + 1)
+        self._forget_from(self._monitor.tick + 1)
 
     def finish(self) -> None:
         """Adds the last row. Call it before the world closes."""
-        self._forget_from(tick := self.kernel.clock.tick)
+        self._forget_from(tick := self._monitor.tick)
         self.rows.append((tick, None, self._sample()))
 
     # Reading
@@ -112,7 +112,7 @@ class Series:
         return iter({id(sample): sample for _, _, sample in self.rows}.values())
 
     def times(self) -> list[float]:
-        return [self.kernel.schedule.time_of(tick) / SECOND for tick, _, _ in self.rows]
+        return [self._monitor.time_of(tick) / SECOND for tick, _, _ in self.rows]
 
     def states(self) -> list[str]:
         """All leaves of the scenario's charts in document order, so that each run has the same columns."""

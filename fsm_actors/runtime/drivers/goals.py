@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import Waiter
+from fsm_actors.runtime.stepper import Stepper
 
 
 class Ends:
@@ -47,3 +48,24 @@ class Goal(Waiter):
                 "give a plain function that reads the world, or await ref.wait_for(...)"
             )
         return bool(reached)
+
+
+class InterruptibleGoal(Goal):
+    """It is also reached once `interrupted` holds. That may be asked at any moment, so it waits for the tick's end."""
+
+    __slots__ = ("_stepper", "_interrupted")
+
+    def __init__(
+        self,
+        status: Status,
+        ends: Ends,
+        end: int,
+        until: Callable[[], object] | None,
+        stepper: Stepper,
+        interrupted: Callable[[], bool],
+    ) -> None:
+        super().__init__(status, ends, end, until)
+        self._stepper, self._interrupted = stepper, interrupted
+
+    def is_reached(self) -> bool:
+        return not self._stepper.in_tick and (super().is_reached() or self._interrupted())
