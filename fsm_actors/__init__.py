@@ -2,17 +2,20 @@
 
 from importlib import import_module
 
+from fsm_actors.persist.registry import swarms as _swarms
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fsm_actors.api.chart import Chart, State
     from fsm_actors.api.context import Context, UpdateStrategy
+    from fsm_actors.api.loading import load
     from fsm_actors.api.machine import Machine
+    from fsm_actors.api.observer import Observer
     from fsm_actors.api.refs import ActorRef
     from fsm_actors.api.world import World
     from fsm_actors.chart.data import transient
     from fsm_actors.chart.events import BUBBLE, Event
-    from fsm_actors.chart.loading import load
-    from fsm_actors.engine.observers import Observer, RuleInfo, Step
+    from fsm_actors.engine.observers import RuleInfo, Step
     from fsm_actors.errors import (
         ActorStopped,
         ChartError,
@@ -83,9 +86,10 @@ _HOMES = {
     "api.context": "Context UpdateStrategy",
     "chart.data": "transient",
     "chart.events": "BUBBLE Event",
-    "chart.loading": "load",
+    "api.loading": "load",
     "api.machine": "Machine",
-    "engine.observers": "Observer RuleInfo Step",
+    "api.observer": "Observer",
+    "engine.observers": "RuleInfo Step",
     "api.refs": "ActorRef",
     "runtime.core.options": "Every Manual OnChange Restart",
     "runtime.core.stats": "Stats",
@@ -94,6 +98,13 @@ _HOMES = {
     "runtime.time.agenda": "Scheduled",
     "api.world": "World",
 }
+
+
+def _import_swarms() -> None:
+    import fsm_actors.swarm.hosting  # noqa: F401
+
+
+_swarms.import_all = _import_swarms
 
 if not TYPE_CHECKING:
 

@@ -11,12 +11,13 @@ from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Rule
-from fsm_actors.engine.observers import Observer, RuleInfo, Step, describe
+from fsm_actors.engine.observers import RuleInfo, Step, describe
 from fsm_actors.errors import UnknownName, suggest
 from fsm_actors.extras import MissingExtra
 
@@ -121,7 +122,7 @@ class Coverage(Observer):
         return [rule for key, rule in self._rules.items() if key not in self._taken]
 
     def __str__(self) -> str:
-        from fsm_actors.views.captions import whole
+        from fsm_actors.describe.captions import whole
 
         states, rules = self.missed_states, self._missed()
         counts = [

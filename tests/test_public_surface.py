@@ -18,8 +18,8 @@ import fsm_actors
 import fsm_actors.limits
 from fsm_actors.api.context import SpawnOptions
 from fsm_actors.cli import app
+from fsm_actors.describe.explain import Answer, Explanation
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.views.explain import Answer, Explanation
 
 ROOT = Path(__file__).parent.parent
 PINNED = Path(__file__).with_name("public_surface.txt")

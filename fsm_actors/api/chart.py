@@ -339,9 +339,9 @@ class Chart(State[D], ChartHandle[D]):
     @staticmethod
     def from_dict(doc: Mapping[str, Any], bindings: Any = None) -> Chart[Any]:
         """A chart from the parsed form of a chart file. Raises `ChartError` with all its faults."""
-        from fsm_actors.chart.loading import from_dict
+        from fsm_actors.chart.loading import read_dict
 
-        return from_dict(doc, bindings)
+        return chart_of(read_dict(doc, bindings))
 
     def register(
         self, cls: type[T], *, save: Callable[[T], Any] | None = None, load: Callable[[Any], T] | None = None
@@ -352,7 +352,7 @@ class Chart(State[D], ChartHandle[D]):
         self._chart.classes[cls] = (save, load) if save and load else ()
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from fsm_actors.views.notebook import bundle
+        from fsm_actors.describe.notebook import bundle
 
         return bundle(build(self._chart), None)
 
@@ -362,7 +362,8 @@ def chart_of(spec: ChartSpec) -> Chart[Any]:
     if spec.chart is None or spec.chart._chart is not spec:  # a shallow copy of a spec needs its own
         spec.chart = Chart.__new__(Chart)
         State.__init__(spec.chart, spec, spec.root)
-    return spec.chart
+    chart: Chart[Any] = spec.chart
+    return chart
 
 
 def _declared(defaults: Mapping[str, Any], kinds: Mapping[str, Any], transient: Collection[str], where: Where) -> type:

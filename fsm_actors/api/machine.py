@@ -8,60 +8,37 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, cast
 
 from fsm_actors.api import threads
-from fsm_actors.api.chart import Chart
+from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.constructors import constructor, copy_attributes
 from fsm_actors.api.context import Context
+from fsm_actors.api.observer import Observer
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import BUBBLE, event_of, make_event, name_of, warn_of_hidden_type
 from fsm_actors.chart.handles import D, EventName
-from fsm_actors.engine.clock import SLACK, Clock
-from fsm_actors.engine.compile.program import Program, program_of
-from fsm_actors.engine.observers import NOBODY, Observer, Observers, RuleInfo
-from fsm_actors.engine.randomness import key_for_number
+from fsm_actors.describe.view import DescribedView
+from fsm_actors.engine.clock import SLACK
+from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.observers import NOBODY, Observers, RuleInfo
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import KEPT, Letter
-from fsm_actors.engine.view import View
-from fsm_actors.errors import ChartError, Fault, UsageError
+from fsm_actors.engine.run.standalone import Standalone
+from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
-    from fsm_actors.views.explain import Explanation
+    from fsm_actors.describe.explain import Explanation
 
 T = TypeVar("T")
 Operation = Callable[[Entity, Any], Any]
 
 
-class Solo(Entity, Context[Any]):
-    """The entity of a `Machine`."""
+class MachineContext(Standalone, Context[Any]):
+    """The `me` of a machine's hooks."""
 
-    __slots__ = ("seed", "number", "observers", "missed")
-    observers: Observers
-
-    def __init__(self, program: Program, data: Any, seed: int, number: int, observers: Observers) -> None:
-        if program.awaits:
-            advice = "needs an event loop, which a Machine has not; spawn the chart in a World"
-            raise ChartError(Fault(at.where, f"the async {at.kind} {at.label!r} {advice}") for at in program.awaits)
-        self.reset(program, Clock(), data)
-        self.name = program.model.name
-        self.seed, self.number, self.observers = seed, number, observers
-        self.missed = 0
-
-    def random_key(self) -> int:
-        return key_for_number(self.seed, self.number)
-
-    def unhandled(self, letter: Letter) -> None:
-        self.missed += 1
-        if self.observers.methods:
-            self.observers.notify("on_unhandled", self.name, letter[1])
-
-    def conclude(self) -> None:
-        work, self.work = self.work, None
-        if work is not None and work.failure is not None:
-            self.observers.notify("on_error", self.name, work.failure)
-            raise work.failure
+    __slots__ = ()
 
 
-class Machine(View[D]):
+class Machine(DescribedView[D]):
     """Runs one entity of `chart` with no event loop. It has entered its first states when this returns.
 
     `data` is a mapping of overrides or an instance. `seed` and `entity` choose its random stream.
@@ -69,7 +46,7 @@ class Machine(View[D]):
     """
 
     __slots__ = ("_plain", "_unclaimed", "__weakref__")
-    _me: Solo
+    _me: Standalone
     _plain: Any  # the program's table of plain events; a `threads.Turns` once two threads have met
     _unclaimed: bool  # deleted while a call runs; see `threads`
 
@@ -85,9 +62,13 @@ class Machine(View[D]):
         observers = NOBODY if observer is None else Observers(observer)
         program = program_of(chart, traced=observers.traced)
         schema = program.model.schema
-        self._me = Solo(program, schema.new() if data is None else schema.make(data), seed, entity, observers)
+        self._me = MachineContext(program, schema.new() if data is None else schema.make(data), seed, entity, observers)
         self._plain, self._unclaimed = program.plain, True
         self._run(_start, None, _start)
+
+    @property
+    def chart(self) -> Chart[D]:
+        return chart_of(self._me.program.model.spec)
 
     @property
     def finished(self) -> bool:
@@ -182,9 +163,11 @@ class Machine(View[D]):
 
         The renames go from old to new. With `fallback`, a state that is gone gives way to its parent's default.
         """
-        from fsm_actors.persist import machine as snapshot
+        from fsm_actors.persist.load import restore_machine
+        from fsm_actors.persist.migrate import Changes
 
-        return machine_of(snapshot.restore(chart, saved, rename_states, rename_fields, fallback), cls)
+        changes = Changes(rename_states, rename_fields, fallback)
+        return machine_of(restore_machine(MachineContext, program_of(chart), saved, changes), cls)
 
     def _assign(self, values: Mapping[str, Any]) -> None:
         self._run(settle.assign, values, Entity.assign)
@@ -262,7 +245,7 @@ def _release(me: Entity, name: str) -> None:
     settle.hold(me, name, False)
 
 
-def machine_of(me: Solo, cls: type[Machine[Any]] = Machine) -> Machine[Any]:
+def machine_of(me: Standalone, cls: type[Machine[Any]] = Machine) -> Machine[Any]:
     """A `Machine` around an entity that is under way already. A subclass's `__init__` does not run."""
     machine = object.__new__(cls)
     machine._me, machine._plain, machine._unclaimed = me, me.program.plain, True

@@ -6,17 +6,19 @@ from collections.abc import Coroutine
 from typing import Any, Self
 from zlib import crc32
 
+from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.context import UpdateStrategy
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import D, EventName, Target
+from fsm_actors.describe.view import DescribedView
 from fsm_actors.runtime.core import letters
 from fsm_actors.runtime.core.actor import Address
 from fsm_actors.runtime.core.options import check_strategy
 from fsm_actors.runtime.me import Me
 
 
-class ActorRef(Address[D]):
+class ActorRef(Address[D], DescribedView[D]):
     """An actor as others see it. All that changes it is queued in order with its mail.
 
     Wherever an event is sent, every keyword is payload.
@@ -24,6 +26,10 @@ class ActorRef(Address[D]):
 
     __slots__ = ()
     _me: Me
+
+    @property
+    def chart(self) -> Chart[D]:
+        return chart_of(self._me.program.model.spec)
 
     @property
     def alive(self) -> bool:

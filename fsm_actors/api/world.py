@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, cast
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.constructors import constructor
 from fsm_actors.api.context import Context, SpawnOptions
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.durations import Duration
@@ -19,8 +20,7 @@ from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import D, EventName, Target, spec_of
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import NEVER, SECOND, flicks
-from fsm_actors.engine.compile.program import Program
-from fsm_actors.engine.observers import Observer
+from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import UnknownName, UsageError, suggest
 from fsm_actors.runtime.core.options import WorldOptions, positive, world_options

@@ -1,4 +1,4 @@
-"""Loading a chart from a file, from files held in memory, or from Python values.
+"""Reading the spec of a chart from a file, from files held in memory, or from Python values.
 
 A chart's files are known by their paths from its folder, with `/` between the names. An include is resolved
 in those terms before any disk is asked, so a chart loads from its `sources` just as it did from its folder.
@@ -17,22 +17,17 @@ from types import ModuleType
 from typing import Any
 
 from fsm_actors import limits
-from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.chart.build import build
 from fsm_actors.chart.formats.charts import ChartReader
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, read_bytes
 from fsm_actors.chart.formats.items import too_much
-from fsm_actors.chart.handles import spec_of
+from fsm_actors.chart.handles import ChartHandle, spec_of
 from fsm_actors.chart.spec import SCXML_SUFFIXES, ChartSpec
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 
 
-def load(path: str | os.PathLike[str], bindings: Any = None, *, allow_outside: bool = False) -> Chart[Any]:
-    """The chart in a YAML, JSON, TOML or SCXML file. Raises `ChartError` with all its faults.
-
-    `bindings` are the Python names that its expressions may use: a mapping, or a module or other object whose
-    public names count. It may include only files in or below its own folder, unless `allow_outside` is true.
-    """
+def read_file(path: str | os.PathLike[str], bindings: Any = None, *, allow_outside: bool = False) -> ChartSpec:
+    """The checked spec of the chart in a file. `api.loading.load` describes the arguments."""
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"load takes the path of a file, not {path!r:.60}; for a mapping use Chart.from_dict")
     folder, name = os.path.split(os.fspath(path))
@@ -52,7 +47,7 @@ def load(path: str | os.PathLike[str], bindings: Any = None, *, allow_outside: b
     return loader.finish(loader.file(name))
 
 
-def load_sources(sources: Mapping[str, bytes], bindings: Any = None) -> Chart[Any]:
+def read_sources(sources: Mapping[str, bytes], bindings: Any = None) -> ChartSpec:
     """The chart that had these `ChartSpec.sources`, read from no disk."""
 
     def fetch(key: str) -> bytes:
@@ -66,7 +61,7 @@ def load_sources(sources: Mapping[str, bytes], bindings: Any = None) -> Chart[An
     return loader.finish(loader.file(next(iter(sources))))
 
 
-def from_dict(doc: Mapping[str, Any], bindings: Any = None) -> Chart[Any]:
+def read_dict(doc: Mapping[str, Any], bindings: Any = None) -> ChartSpec:
     """The chart for the parsed form of a file. It includes charts that it holds or that are bound, but no file."""
 
     def fetch(key: str) -> bytes:
@@ -125,10 +120,10 @@ class _Loader:
         self.reading: list[str] = []
         self.size = 0
 
-    def finish(self, spec: ChartSpec) -> Chart[Any]:
+    def finish(self, spec: ChartSpec) -> ChartSpec:
         spec.sources = self.sources
         build(spec, self.reader.faults)
-        return chart_of(spec)
+        return spec
 
     def file(self, key: str) -> ChartSpec:
         if key in self.charts:
@@ -163,7 +158,7 @@ class _Loader:
 
     def include(self, item: Item) -> ChartSpec | None:
         given = self.bindings.get(item.value, item.value) if isinstance(item.value, str) else item.value
-        if isinstance(given, Chart):
+        if isinstance(given, ChartHandle):
             return spec_of(given)
         path = self.reader.name(item)
         if path is None:

@@ -11,7 +11,7 @@ together share a number. So an entity's size follows what can be active, not the
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import Event
@@ -20,8 +20,9 @@ from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
 from fsm_actors.errors import UnknownName, Where
 
 if TYPE_CHECKING:
+    import ast
+
     from fsm_actors.chart.data import Schema
-    from fsm_actors.chart.expressions import Expression
 
 
 class Part:
@@ -129,6 +130,28 @@ class Node(Shared):
 
     def __repr__(self) -> str:
         return f"<state {self.label}>"
+
+
+class Expression(NamedTuple):
+    """A checked expression or statement, ready to be written into generated code."""
+
+    tree: ast.expr | ast.Module
+    """What the user wrote, with named conditions filled in and no guards added: for lint and for swarms."""
+    python: str
+    """Safe source: one expression on one line, or unindented lines of statements.
+
+    It reads the locals `me`, `data`, `event` and `dt`, may use locals that start with `_t`, and takes
+    every other name from `names`.
+    """
+    names: dict[str, Any]
+    """Its globals. Each starts with `_` and means one object throughout a chart, includes too."""
+    uses: frozenset[str]
+    """Which of `me`, `data`, `event` and `dt` the text reads. Without `me` it cannot emit, move or send.
+
+    The source may name `me` all the same, to learn whose an object is.
+    """
+    states: tuple[str, ...]
+    """The references to states that it spells out, as in `is_in('legs')`."""
 
 
 class Action(Shared):

@@ -13,7 +13,6 @@ from fsm_actors.chart.references import Finder
 from fsm_actors.errors import ChartError, Where
 
 if TYPE_CHECKING:
-    from fsm_actors.api.chart import Chart
     from fsm_actors.chart.model import Model
 
 SCXML_SUFFIXES: Final = (".scxml", ".xml")
@@ -131,7 +130,7 @@ class ChartSpec:
     frozen: bool = False
     model: Model | None = None  # the last result of `build`, until the spec changes
     finder: Finder[StateSpec] = field(init=False)
-    chart: Chart[Any] | None = field(init=False, default=None)  # the one object that stands for it in user code
+    chart: Any = field(init=False, default=None)  # the one `Chart` that stands for it in user code
 
     def __post_init__(self) -> None:
         self.finder = Finder(self.root)

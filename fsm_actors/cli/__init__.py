@@ -17,8 +17,8 @@ import typer
 from fsm_actors.cli import check, draw, inspect, play, replay, run, sweep
 from fsm_actors.cli.common import reporting
 from fsm_actors.cli.windows import expand_paths
+from fsm_actors.describe.text import visible
 from fsm_actors.errors import FsmWarning
-from fsm_actors.views.text import visible
 
 _ON_WINDOWS: Final = sys.platform == "win32"
 _PYTHONS_FORMAT: Final = warnings.formatwarning

@@ -21,10 +21,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Final, NoReturn, ParamSpec
 import typer
 
 from fsm_actors.api.chart import Chart
-from fsm_actors.chart.loading import load, load_bindings
+from fsm_actors.api.loading import load
+from fsm_actors.chart.loading import load_bindings
+from fsm_actors.describe.text import visible
 from fsm_actors.errors import ChartError, DataError, FsmError, SnapshotError, UnknownName, UsageError, suggest
 from fsm_actors.extras import MissingExtra
-from fsm_actors.views.text import visible
 
 if TYPE_CHECKING:
     from rich.console import Console

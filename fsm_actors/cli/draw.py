@@ -36,7 +36,7 @@ def draw(
     bindings: BindingsOption = None,
 ) -> None:
     """Draw a chart. SVG and PNG need the `draw` extra."""
-    from fsm_actors.views import diagrams
+    from fsm_actors.describe import diagrams
     from fsm_actors.views.sketching import sketch
 
     out = None if str(out) == "-" else out

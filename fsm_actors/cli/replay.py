@@ -54,8 +54,8 @@ def replay(
 
 def confirm(file: Path) -> Path | None:
     """A recording can name any path, so the user says whether to run it."""
+    from fsm_actors.describe.text import visible
     from fsm_actors.store.scenarios import recorded_scenario
-    from fsm_actors.views.text import visible
 
     recorded = recorded_scenario(file)
     path = recorded and recorded.python_path
@@ -113,7 +113,7 @@ def _show(past: Replay, world: World, result: dict[str, Any], *, detailed: bool)
     import json
 
     from fsm_actors.cli.running import summary
-    from fsm_actors.views.text import visible
+    from fsm_actors.describe.text import visible
 
     verdict = "It agrees with the recording" + ("" if past.checked == world.tick else f" up to tick {past.checked:,}")
     headline = f"Replayed to {summary.span(world.now)} (tick {world.tick:,} of {past.last:,}). {verdict}."

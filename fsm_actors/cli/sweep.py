@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 import typer
 
 from fsm_actors.cli.common import FAILED, console, on_signals, say
-from fsm_actors.views.text import visible
+from fsm_actors.describe.text import visible
 
 if TYPE_CHECKING:
     from fsm_actors.cluster import Estimate, Group, Sweep

@@ -5,8 +5,10 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 
-from fsm_actors.chart.loading import load, load_bindings
-from fsm_actors.engine.compile.program import Program, program_of
+from fsm_actors.chart.build import build
+from fsm_actors.chart.loading import load_bindings, read_file
+from fsm_actors.engine.compile.program import compiled
+from fsm_actors.engine.run.program import Program
 from fsm_actors.errors import FsmError
 
 
@@ -27,7 +29,7 @@ if __name__ == "__main__":
     if len(sys.argv) not in (2, 3):
         sys.exit(__doc__)
     try:
-        chart = load(sys.argv[1], load_bindings(sys.argv[2]) if sys.argv[2:] else None)
+        spec = read_file(sys.argv[1], load_bindings(sys.argv[2]) if sys.argv[2:] else None)
     except (FsmError, OSError) as error:
         sys.exit(str(error))
-    print("\n".join(listing(program_of(chart))))
+    print("\n".join(listing(compiled(build(spec), False))))

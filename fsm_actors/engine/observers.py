@@ -1,9 +1,9 @@
-"""The one way to watch machines and worlds. It costs nothing while no one listens."""
+"""What observers are told, and how it reaches them. It costs nothing while no one listens."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.copying import Shared
@@ -12,9 +12,12 @@ from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError, warn
 
-if TYPE_CHECKING:
-    from fsm_actors.api.refs import ActorRef
-    from fsm_actors.api.world import World
+F = TypeVar("F", bound=Callable[..., Any])
+
+METHODS: Final = (
+    *("on_step", "on_unhandled", "on_error"),
+    *("on_spawn", "on_stop", "on_restart", "on_dead_letter", "on_tick"),
+)
 
 
 class RuleInfo(NamedTuple):
@@ -50,32 +53,13 @@ def describe(rule: Rule) -> RuleInfo:
     return RuleInfo(rule.node.path, rule.number, rule.trigger, rule.pattern, rule.move, targets, rule.meta)
 
 
-class Observer:
-    """Override what you want to hear. An observer that raises is logged, and hurts no actor."""
+_DEFAULTS: Final[list[Callable[..., Any]]] = []
 
-    def on_step(self, step: Step) -> None:
-        """A machine has taken a step. Overriding this slows every step down."""
 
-    def on_unhandled(self, actor: str, event: Any) -> None:
-        """No state took an event."""
-
-    def on_error(self, actor: str, error: BaseException) -> None:
-        """An error that no rule took is leaving a machine."""
-
-    def on_spawn(self, actor: ActorRef[Any]) -> None:
-        """An actor is about to enter its first states."""
-
-    def on_stop(self, actor: ActorRef[Any]) -> None:
-        """An actor has ended; `actor.reason` says why."""
-
-    def on_restart(self, actor: ActorRef[Any]) -> None:
-        """An actor is about to start afresh."""
-
-    def on_dead_letter(self, actor: str, event: Any, sender: ActorRef[Any] | None) -> None:
-        """Mail has reached an actor that has stopped, or a name that no one has."""
-
-    def on_tick(self, world: World) -> None:
-        """A tick is complete. Ticks that are jumped over are not reported."""
+def default(method: F) -> F:
+    """Marks a method of `Observer` that does nothing, so that it is never called."""
+    _DEFAULTS.append(method)
+    return method
 
 
 class Observers(Shared):
@@ -83,15 +67,15 @@ class Observers(Shared):
 
     __slots__ = ("members", "methods")
 
-    def __init__(self, *members: Observer) -> None:
+    def __init__(self, *members: object) -> None:
         self.members = members
         self.methods: dict[str, list[Callable[..., Any]]] = {}
         for member in members:
-            if isinstance(member, type) or not any(hasattr(member, name) for name in vars(Observer) if "on_" in name):
+            if isinstance(member, type) or not any(hasattr(member, name) for name in METHODS):
                 raise UsageError(f"{member!r:.80} is no observer; give an instance of a subclass of Observer")
-            for name, default in vars(Observer).items():
-                method = getattr(member, name, None) if name.startswith("on_") else None
-                if method and getattr(method, "__func__", None) is not default:
+            for name in METHODS:
+                method = getattr(member, name, None)
+                if method and getattr(method, "__func__", None) not in _DEFAULTS:
                     if is_async(method) or is_generator(method):
                         raise UsageError(
                             f"{type(member).__name__}.{name} is async or has a `yield`, so calling it runs nothing; "

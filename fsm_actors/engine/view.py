@@ -2,27 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic
+from typing import Generic
 
-from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.chart.events import BUBBLE, Event
 from fsm_actors.chart.handles import D, Target
 from fsm_actors.engine.observers import RuleInfo, describe
 from fsm_actors.engine.randomness import Stream
-from fsm_actors.engine.run.choose import in_asking_order
-
-if TYPE_CHECKING:
-    from fsm_actors.engine.run.entity import Entity
-    from fsm_actors.views.explain import Explanation
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.program import in_asking_order
 
 
 class View(Generic[D]):
     __slots__ = ("_me",)
     _me: Entity
-
-    @property
-    def chart(self) -> Chart[D]:
-        return chart_of(self._me.program.model.spec)
 
     @property
     def data(self) -> D:
@@ -56,17 +48,6 @@ class View(Generic[D]):
         me = self._me
         node = me.program.references[me.program.home, state]
         return node.index <= me.at[node.slot] <= node.last
-
-    def explain(self, event: object, /, **fields: Any) -> Explanation:
-        """Which states would be asked about an event, which guards would refuse, and who would take it."""
-        from fsm_actors.views.explain import explain
-
-        return explain(self._me, event, fields)
-
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from fsm_actors.views.notebook import bundle
-
-        return bundle(self._me.program.model, self._me)
 
     def choices(self) -> list[RuleInfo]:
         """The event rules of the active states whose guards hold now: a menu, or a dialogue's answers."""

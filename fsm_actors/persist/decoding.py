@@ -20,13 +20,13 @@ from types import NoneType, SimpleNamespace
 from typing import Any, Final, TypeVar
 
 from fsm_actors import errors, limits
-from fsm_actors.api.chart import chart_of
 from fsm_actors.chart.data import Schema, is_transient
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import SnapshotError
 from fsm_actors.extras import MissingExtra, require
 from fsm_actors.persist import classes
+from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.stand_ins import stand_in
 from fsm_actors.persist.values import FACTORIES, attributes
 from fsm_actors.stored import expect, integer, texts
@@ -260,8 +260,7 @@ class Decoder:
 
     def _swarm(self, saved: Any, into: Any) -> Any:
         if id(saved) not in self._swarms:
-            charts = [chart_of(model.spec) for model in self.models]
-            self._swarms[id(saved)] = saved, import_module("fsm_actors.swarm.swarm").read_swarm(saved, charts, into)
+            self._swarms[id(saved)] = saved, swarms.imported().read(saved, self.models, into)
         return self._swarms[id(saved)][1]
 
 

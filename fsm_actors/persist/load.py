@@ -15,20 +15,19 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.api.chart import Chart
-from fsm_actors.api.machine import Solo
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Action, Node, Task, Timer
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
-from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.observers import NOBODY
 from fsm_actors.engine.randomness import MASK, Stream
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.failures import fail
+from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.records import UNARMED, Armed, Inputs, Letter, Visit
+from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.step import reach_final, report, run_paused
 from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import SnapshotError
@@ -250,7 +249,7 @@ class Image:
         for node in self.states:
             if node not in self.entered:
                 deeper = me.at[node.slot]
-                program.passages["enter", node](me, RELOAD)
+                program.state_changes["enter", node](me, RELOAD)
                 me.at[node.slot] = max(deeper, node.index)
                 trail.append(("enter", node))
             elif node.final and len(node.lineage) == 2:
@@ -308,11 +307,10 @@ def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:
     return expect(saved["name"], str), event
 
 
-def restore_machine(chart: Chart[Any], saved: Mapping[str, Any], changes: Changes) -> Solo:
-    program = program_of(chart)
+def restore_machine(cls: type[Standalone], program: Program, saved: Mapping[str, Any], changes: Changes) -> Standalone:
     changes.check([program.model])
     check_format(saved, snapshot.FORMAT, snapshot.VERSION)
-    me = Solo(program, None, 0, 0, NOBODY)
+    me = cls(program, None, 0, 0, NOBODY)
     with checking():
         if saved["chart"]["name"] != program.model.name and not changes.fallback:
             raise SnapshotError(

@@ -1,27 +1,24 @@
 """One machine as JSON values. States go by path and fields by name, so a later chart can take it over.
 
 Only what the future depends on is written. Timers are numbered afresh in the order of their arming, and
-whatever follows from the rest (`alarm`, `mask`, `ticking`) is left out. `carry` is the way back.
+whatever follows from the rest (`alarm`, `mask`, `ticking`) is left out. `load` is the way back.
 """
 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import UNARMED, Armed, Letter, Visit
+from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.persist.marks import entries_of, gathers_of
 from fsm_actors.persist.values import Encoder, Unsavable
 from fsm_actors.stored import whole
-
-if TYPE_CHECKING:
-    from fsm_actors.api.chart import Chart
-    from fsm_actors.api.machine import Solo
 
 FORMAT: Final = "fsm_actors.machine"
 VERSION: Final = 1
@@ -130,7 +127,7 @@ def write_event(encoder: Encoder, name: str, event: Any) -> dict[str, Any]:
         raise
 
 
-def save(me: Solo) -> dict[str, Any]:
+def save(me: Standalone) -> dict[str, Any]:
     def write(encoder: Encoder) -> dict[str, Any]:
         return describe(me, encoder, lambda letter: write_event(encoder, *letter[:2]))
 
@@ -152,16 +149,3 @@ def save(me: Solo) -> dict[str, Any]:
         "unhandled": me.missed,
         **machine,
     }
-
-
-def restore(
-    chart: Chart[Any],
-    saved: Mapping[str, Any],
-    rename_states: Mapping[str, str] | None,
-    rename_fields: Mapping[str, str] | None,
-    fallback: bool,
-) -> Solo:
-    from fsm_actors.persist.load import restore_machine
-    from fsm_actors.persist.migrate import Changes
-
-    return restore_machine(chart, saved, Changes(rename_states, rename_fields, fallback))

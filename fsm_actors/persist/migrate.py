@@ -15,13 +15,13 @@ from itertools import accumulate
 from operator import attrgetter
 from typing import Any, NamedTuple
 
-from fsm_actors.api.chart import State
 from fsm_actors.chart import scopes
 from fsm_actors.chart.copying import CONTAINERS
 from fsm_actors.chart.data import Field, Schema
+from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.model import Model, Node, Part
 from fsm_actors.chart.references import descend
-from fsm_actors.engine.compile.program import Program
+from fsm_actors.engine.run.program import Program
 from fsm_actors.errors import DataError, SnapshotError, UnknownName, UsageError, suggest, warn
 from fsm_actors.persist.decoding import fill, refill
 from fsm_actors.persist.machine import kind_of
@@ -145,7 +145,7 @@ class Fitter:
     def _target(self, reference: Any, source: str, part: Part) -> Any:
         if isinstance(reference, list | tuple):
             return [self._target(one, source, part) for one in reference]
-        if isinstance(reference, State):  # of the old chart
+        if isinstance(reference, StateHandle):  # of the old chart
             reference = f"/{reference.path}"
         if isinstance(reference, str):
             homes = [part.root.path] if reference.startswith("/") else [source.rpartition("/")[0], source, ""]

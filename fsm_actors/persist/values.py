@@ -25,12 +25,12 @@ from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist.classes import is_frozen, is_pure, registered
+from fsm_actors.persist.registry import swarms
 from fsm_actors.stored import SAFE, whole
 
 FACTORIES: Final[dict[str, Any]] = {cls.__name__: cls for cls in (int, float, str, list, set, dict, deque, Counter)}
 """What a saved `defaultdict` may make its missing values with."""
 
-SWARM: Final = "fsm_actors.swarm.swarm.Swarm"
 _SAME: Final = frozenset((str, bool, NoneType))
 _AS_TEXT: Final = {
     "builtins.complex": "complex",
@@ -217,7 +217,7 @@ class Encoder:
             return lambda value, depth: {"$": "random", "v": self.value(value.getstate(), depth)}, True
         if cls is range:
             return lambda value, _: {"$": "range", "v": self._items((value.start, value.stop, value.step), 0)}, False
-        if known == SWARM:
+        if cls is swarms.cls:
             return self._swarm, True
         if known == "numpy.ndarray" or "numpy.generic" in map(full_name, cls.__mro__):
             return self._numpy, name == "ndarray"
@@ -343,7 +343,7 @@ def readable(value: Any, models: Iterable[Model] = ()) -> Any:
         if cls.__module__ == "numpy" and hasattr(value, "tolist"):
             return show(value.tolist(), around)
         if cls.__module__.startswith("fsm_actors.") and not dataclasses.is_dataclass(value):
-            return show(value.counts(), around) if full_name(cls) == SWARM else getattr(value, "name", cls.__name__)
+            return show(value.counts(), around) if cls is swarms.cls else getattr(value, "name", cls.__name__)
         text = _as_text(value)
         return show(attributes(value), around) if text is None else text
 

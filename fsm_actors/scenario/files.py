@@ -12,9 +12,9 @@ from typing import Any
 
 from fsm_actors import limits
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.loading import load, load_sources
 from fsm_actors.chart.formats.documents import read_bytes
 from fsm_actors.chart.handles import spec_of
-from fsm_actors.chart.loading import load, load_sources
 from fsm_actors.errors import ChartError, Where, suggest
 
 

@@ -7,10 +7,10 @@ import warnings
 from pathlib import Path
 from typing import Any, Final
 
+from fsm_actors.describe.text import shorten, visible
 from fsm_actors.extras import require
 from fsm_actors.scenario.series import Series
 from fsm_actors.scenario.sheets import check_target, write_result
-from fsm_actors.views.text import shorten, visible
 
 SUFFIXES: Final = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _LINES: Final = 20  # in a panel; past that no one can tell them apart

@@ -13,12 +13,12 @@ from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVar, overload
 
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER, flicks
-from fsm_actors.engine.observers import Observer
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
 from fsm_actors.scenario import results

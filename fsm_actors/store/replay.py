@@ -16,10 +16,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final, Self
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.durations import Duration
 from fsm_actors.engine.clock import flicks
-from fsm_actors.engine.observers import Observer
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.world.loading import rate_of, silence

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.api.loading import load_sources
 from fsm_actors.chart.handles import model_of
-from fsm_actors.chart.loading import load_sources, public_names
+from fsm_actors.chart.loading import public_names
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import ChartError, SnapshotError
 from fsm_actors.persist.decoding import checking

@@ -12,7 +12,9 @@ from typing import Any, Final, cast
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.context import Context
 from fsm_actors.api.world import World, kernel_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import SnapshotError, warn
+from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.me import Me
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import Swarm, state_of
@@ -57,11 +59,14 @@ def _tick(me: Context[Host], dt: float) -> None:
     me.data.swarm.tick(dt)
 
 
+swarms.host, swarms.enrol = model_of(HOST), enrol
+
+
 def warn_of_default_seed(crowd: SwarmState, world: World, name: str) -> None:
     """An actor's draws follow from the world's seed and its name. A swarm has begun to draw before it has either."""
     if not (crowd.unseeded and crowd.plan.draws):
         return
-    others = {other: state_of(world[other].data.swarm) for other in kernel_of(world).census}
+    others = {other: state_of(world[other].data.swarm) for other in kernel_of(world).directory.census}
     twins = [other for other, theirs in others.items() if theirs.plan.draws and theirs.seed == crowd.seed]
     if twins or world.seed != crowd.seed:
         effect = f"draws the same numbers as the swarm {twins[0]!r}" if twins else "ignores the world's seed"

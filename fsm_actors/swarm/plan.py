@@ -1,12 +1,11 @@
 """A chart made ready for swarms: its code as array operations, its columns, and its rules in asking order.
 
-Whatever columns cannot do is refused here, all faults together. Code is compiled, which refuses what has no array
-form, and then tried on a swarm of no entities, which refuses types that do not fit.
+`compile` fills in the code, and raises the faults that are noted here together with its own.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from inspect import isfunction
 from typing import Any
 
@@ -14,13 +13,10 @@ import numpy as np
 
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
-from fsm_actors.engine.compile.program import Route, compiled
-from fsm_actors.engine.run.choose import in_asking_order
-from fsm_actors.errors import ChartError, Fault, Where
+from fsm_actors.engine.compile.program import compiled
+from fsm_actors.engine.run.program import Route, in_asking_order
+from fsm_actors.errors import Fault, Where
 from fsm_actors.persist.classes import is_frozen
-from fsm_actors.swarm.language.agreement import disagreements
-from fsm_actors.swarm.language.running import Code, compile_action, rehearse
-from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import Key
 from fsm_actors.swarm.values import Column, Unfit
 
@@ -61,27 +57,15 @@ class Plan:
             self._number_gathers(node)
 
         self.draws = self.times_states = False  # compiling sets these
-        self.code: dict[Action, Code] = {}
-        for action in model.actions():
-            if action.kind != "task":
-                try:
-                    self.code[action] = compile_action(self, action)
-                except Unfit as refusal:
-                    self._refuse_code(action, refusal)
+        self.code: dict[Action, Callable[[Any], Any]] = {}
         self.state_type = np.min_scalar_type(-len(nodes))
-        self.layout: dict[Key, Any] = {("at", slot): self.state_type for slot in range(model.root.width)}
-        for node in nodes:
+        self.layout: dict[Key, Any] = {}
+
+    def lay_out(self) -> None:
+        """Chooses the columns of the states, which depend on what the compiled code reads."""
+        self.layout = {("at", slot): self.state_type for slot in range(self.model.root.width)}
+        for node in self.model.nodes:
             self.layout.update({key: np.float64 if key[0] == "period" else np.int64 for key in self.keys_of(node)})
-        nobody = SwarmState(self, 0)
-        nobody.clock.advance(1.0)  # so that a division by `dt` or `now` shows its type
-        for action, code in self.code.items():
-            try:
-                rehearse(nobody, action, code)
-            except (Unfit, OverflowError) as refusal:
-                self._refuse_code(action, refusal)
-        if self.faults:
-            raise ChartError(sorted(self.faults, key=lambda fault: fault.where or Where("")))
-        self.differences |= disagreements(self)
 
     def rules_for(self, name: str) -> list[Rule]:
         return self._in_order(self.program.inbound[name].route)
@@ -140,20 +124,3 @@ class Plan:
         if bit > _HEARD_BITS:
             cause = f"a state of a swarm gathers at most {_HEARD_BITS} events; spread them over regions"
             self.faults.append(Fault(node.where, f"in {node.path or node.name!r}: {cause}"))
-
-    def _refuse_code(self, action: Action, refusal: Exception) -> None:
-        self.faults.append(fault_in(action, str(refusal)))
-
-
-def fault_in(action: Action, cause: str) -> Fault:
-    label = " ".join(action.label[:200].split())
-    return Fault(
-        action.where, f"in the {action.kind} `{label:.70}` of {action.node.path or action.node.name!r}: {cause}"
-    )
-
-
-def plan_of(model: Model) -> Plan:
-    plan: Plan | None = model.compiled.get(Plan)
-    if plan is None:
-        plan = model.compiled[Plan] = Plan(model)
-    return plan

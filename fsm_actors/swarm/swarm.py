@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
 
 import numpy as np
@@ -16,14 +16,16 @@ from fsm_actors.chart.data import Schema
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event, event_of, make_event, name_of
 from fsm_actors.chart.handles import EventName, Target, model_of
-from fsm_actors.chart.model import Action
+from fsm_actors.chart.model import Action, Model
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.settle import SET, START
 from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
+from fsm_actors.persist.registry import swarms
 from fsm_actors.swarm import settle, snapshot, step, ticking
+from fsm_actors.swarm.compile import fault_in, plan_of
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
-from fsm_actors.swarm.plan import Plan, fault_in, plan_of
+from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.rows import Array, count, rows_of
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
@@ -236,9 +238,10 @@ def state_of(swarm: Swarm) -> SwarmState:
     return swarm._crowd
 
 
-def read_swarm(saved: Mapping[str, Any], charts: list[Chart[Any]], into: object) -> Swarm:
+def _read_swarm(saved: Mapping[str, Any], models: Sequence[Model], into: object) -> Swarm:
     """A swarm within a larger snapshot. A like one from a set-up takes it over, so that its views stay good."""
     old = into if isinstance(into, Swarm) else None
+    charts = [chart_of(model.spec) for model in models]
     named = [chart for chart in (*charts, *([] if old is None else [old.chart])) if chart.name == saved["chart"]]
     if not named:
         raise SnapshotError(f"the snapshot has a swarm of the chart {saved['chart']!r:.80}; add it to `charts`")
@@ -254,6 +257,9 @@ def read_swarm(saved: Mapping[str, Any], charts: list[Chart[Any]], into: object)
     vars(ours).update(vars(theirs))
     old._selection = ours.everyone
     return old
+
+
+swarms.cls, swarms.read = Swarm, _read_swarm
 
 
 def _check_idle(crowd: SwarmState) -> None:

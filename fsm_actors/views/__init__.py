@@ -1,4 +1,1 @@
-"""Ways to look at charts and machines: lint, diagrams, explanations, the player and the inspector.
-
-Nothing here changes a chart, and users' text stays text in whatever is written.
-"""
+"""Tools that look at charts and worlds: lint, the player and the inspector. They build on `describe`."""

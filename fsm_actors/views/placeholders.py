@@ -16,8 +16,8 @@ from types import ModuleType
 from typing import Any
 
 from fsm_actors.chart.formats.documents import read_bytes
+from fsm_actors.describe.reading import Source
 from fsm_actors.errors import ChartError, UsageError, Where
-from fsm_actors.views.reading import Source
 
 
 def placeholders(path: Path) -> dict[str, Any]:

@@ -15,13 +15,13 @@ from types import ModuleType
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.loading import load
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language.functions import NAMES
-from fsm_actors.chart.loading import load
+from fsm_actors.describe.reading import source_of
 from fsm_actors.errors import ChartError
 from fsm_actors.views.placeholders import passed_to_load, placeholders
-from fsm_actors.views.reading import source_of
 
 _UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound")
 _SCENARIO: Final = re.compile(r"\b(actors|python|until|rate)\b")

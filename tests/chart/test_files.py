@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, Machine, limits, load
+from fsm_actors.api.loading import load_sources
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of, spec_of
-from fsm_actors.chart.loading import load_bindings, load_sources
+from fsm_actors.chart.loading import load_bindings
 
 YAML = """\
 chart: door

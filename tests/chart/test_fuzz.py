@@ -12,11 +12,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fsm_actors import Chart, ChartError, DataError, Livelock, Machine
+from fsm_actors.api.loading import load_sources
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.formats import charts
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language import functions
-from fsm_actors.chart.loading import load_sources
 
 fuzz = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120)),

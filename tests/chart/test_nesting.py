@@ -8,8 +8,8 @@ from xml.parsers import expat
 import pytest
 
 from fsm_actors import ChartError, limits
+from fsm_actors.api.loading import load_sources
 from fsm_actors.chart.formats import from_yaml, nesting
-from fsm_actors.chart.loading import load_sources
 
 MOST = limits.NESTING
 

@@ -12,10 +12,10 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from fsm_actors import Chart, ChartError, limits
+from fsm_actors.api.loading import load_sources
 from fsm_actors.chart.data import KINDS
 from fsm_actors.chart.formats import charts
 from fsm_actors.chart.formats.documents import SUFFIXES, Reader
-from fsm_actors.chart.loading import load_sources
 from fsm_actors.scenario.reading import load_scenario_sources
 
 SCHEMA = json.loads((resources.files("fsm_actors") / "schemas/chart.json").read_text())

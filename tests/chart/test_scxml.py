@@ -9,7 +9,7 @@ from xml.sax.saxutils import quoteattr
 import pytest
 
 from fsm_actors import ChartError, Machine, World, limits
-from fsm_actors.chart.loading import load_sources
+from fsm_actors.api.loading import load_sources
 
 HEAD = '<scxml xmlns="http://www.w3.org/2005/07/scxml" xmlns:qt="http://www.qt.io/2015/02/scxml-ext" version="1.0"'
 DATA = """<datamodel><data id="out"/><data id="n" expr="3"/><data id="list">[1, 2]</data>

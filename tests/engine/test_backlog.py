@@ -6,8 +6,8 @@ import random
 import pytest
 
 from fsm_actors import BUBBLE, Chart, FsmError, Machine, World
-from fsm_actors.engine.compile.program import Route
 from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.program import Route
 
 
 @pytest.fixture

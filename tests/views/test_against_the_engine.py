@@ -8,8 +8,8 @@ import pytest
 
 from fsm_actors import Chart, ChartError, FsmError, Livelock, Machine, Observer
 from fsm_actors.chart.handles import model_of
+from fsm_actors.describe import diagrams
 from fsm_actors.errors import Where
-from fsm_actors.views import diagrams
 from fsm_actors.views.lint import lint
 
 EVENTS = ["x", "y", "z.a"]

@@ -5,10 +5,10 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from fsm_actors import Chart, Machine, UsageError, limits
+from fsm_actors.api.loading import load_sources
 from fsm_actors.chart.handles import model_of
-from fsm_actors.chart.loading import load_sources
-from fsm_actors.views import diagrams
-from fsm_actors.views.diagrams.outline import Outline
+from fsm_actors.describe import diagrams
+from fsm_actors.describe.diagrams.outline import Outline
 
 SVG = "{http://www.w3.org/2000/svg}"
 ODD_NAMES = [

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 
 from fsm_actors import BUBBLE, Chart, Machine, World
-from fsm_actors.chart.loading import load_sources
+from fsm_actors.api.loading import load_sources
 from fsm_actors.engine.view import entity_of
 from fsm_actors.views.player.words import completions
 

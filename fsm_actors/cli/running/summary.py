@@ -11,9 +11,9 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors.api.world import kernel_of
 from fsm_actors.cli.common import say
+from fsm_actors.describe.text import shorten, visible
 from fsm_actors.errors import SnapshotError
 from fsm_actors.scenario import Run
-from fsm_actors.views.text import shorten, visible
 
 _STATES: Final = 30  # shown; --out has all
 _BAR: Final = 24

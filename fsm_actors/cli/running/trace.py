@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.cli.common import say
-from fsm_actors.engine.observers import Observer, Step
+from fsm_actors.describe.text import shorten, visible
+from fsm_actors.engine.observers import Step
 from fsm_actors.persist.values import readable
 from fsm_actors.runtime.core.actor import actor_of
-from fsm_actors.views.text import shorten, visible
 
 
 class Tracer(Observer):

@@ -10,8 +10,8 @@ from contextlib import AsyncExitStack
 from typing import Any, Final
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.loading import load
 from fsm_actors.chart.handles import spec_of
-from fsm_actors.chart.loading import load
 from fsm_actors.cli.common import describe, say
 from fsm_actors.errors import UsageError
 from fsm_actors.scenario import Run

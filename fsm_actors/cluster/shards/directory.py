@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Final
 
-from fsm_actors.engine.compile.program import Program
+from fsm_actors.engine.run.program import Program
 from fsm_actors.runtime.actor import CLOSED, Ties
 from fsm_actors.runtime.core.actor import Actor
 

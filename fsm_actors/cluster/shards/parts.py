@@ -10,12 +10,12 @@ from heapq import heappop
 from typing import TYPE_CHECKING, Any, cast
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster.shards.directory import Named, Remote, addressee, ending_of
 from fsm_actors.cluster.shards.ledger import AGENDA, Ledger
-from fsm_actors.engine.observers import Observer
 from fsm_actors.runtime.agenda import Agenda, Appointment
 from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.runtime.gate import Gate
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from fsm_actors.chart.durations import Duration
     from fsm_actors.cluster.shards.guards import Guards
     from fsm_actors.cluster.shards.wire import Wire
-    from fsm_actors.engine.compile.program import Program
+    from fsm_actors.engine.run.program import Program
     from fsm_actors.engine.run.records import Letter
     from fsm_actors.runtime.core.actor import Actor
 

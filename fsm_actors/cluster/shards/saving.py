@@ -13,6 +13,7 @@ from operator import itemgetter
 from typing import Any, NoReturn
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import kernel_of
 from fsm_actors.chart.handles import model_of
@@ -21,7 +22,6 @@ from fsm_actors.cluster import travel
 from fsm_actors.cluster.shards.guards import charts_of, check_start
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.wire import named_values
-from fsm_actors.engine.observers import Observer
 from fsm_actors.persist.migrate import Fitter
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.decoding import WorldDecoder

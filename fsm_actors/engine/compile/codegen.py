@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
 
 from fsm_actors import limits
 from fsm_actors.chart import scopes
@@ -20,12 +19,9 @@ from fsm_actors.chart.model import Action, Node, Rule, Timer
 from fsm_actors.engine.clock import SECOND, flicks
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.run import choose, settle, step, ticking, timers
+from fsm_actors.engine.run.program import Function, Program
 from fsm_actors.engine.run.records import KEPT, UNARMED
 
-if TYPE_CHECKING:
-    from fsm_actors.engine.compile.program import Program
-
-Function = Callable[..., Any]
 _MOST_BRANCHES = 12  # beyond this, a chain of tests in the turn loop costs more than it saves
 _MOST_INHERITED = 8  # a state with more rules for one trigger has one function for them, not a copy in each leaf
 
@@ -195,7 +191,7 @@ def _leaving(rule: Rule, leaf: Node) -> Sequence[Node]:
     return () if any(node.parallel or node.remembers for node in leaving) else leaving
 
 
-def passage(program: Program, kind: str, node: Node) -> Function:
+def state_change(program: Program, kind: str, node: Node) -> Function:
     writer = _Writer(program, f"{kind} {node.label}")
     (writer.arrive if kind in ("enter", "resume") else writer.depart)(node, kind)
     return writer.compile()

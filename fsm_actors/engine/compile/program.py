@@ -1,239 +1,46 @@
-"""A compiled chart: the tables that all its entities share.
-
-Every table is filled on first use and keyed by one state, rule or leaf, or has a fixed bound.
-So the tables do not grow with the number of configurations, and an event costs only what its own regions cost.
-"""
+"""Gives a `Program` its code. Each function is generated when it is first needed."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property, partial
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
+from typing import Any
 
-from fsm_actors.chart import scopes
 from fsm_actors.chart.build import build
-from fsm_actors.chart.copying import Shared
-from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
-from fsm_actors.chart.handles import ChartHandle, Target, Targets, model_of, reference_of
-from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
-from fsm_actors.chart.spec import ChartSpec, RuleSpec, StateSpec
+from fsm_actors.chart.handles import ChartHandle, model_of
+from fsm_actors.chart.model import Model, Node, Rule
+from fsm_actors.chart.spec import ChartSpec, StateSpec
 from fsm_actors.engine.compile import codegen
-from fsm_actors.engine.compile.codegen import Function
-from fsm_actors.engine.run.choose import choose, in_asking_order
-from fsm_actors.engine.run.deferred import is_blind
-from fsm_actors.engine.run.records import UNARMED
+from fsm_actors.engine.run.choose import choose
+from fsm_actors.engine.run.program import Function, Lazy, Program
 from fsm_actors.errors import Where
 
-if TYPE_CHECKING:
-    from fsm_actors.engine.run.entity import Entity
 
-K = TypeVar("K")
-V = TypeVar("V")
-_COMBINATIONS: Final = 256
-_SPARE_NAMES: Final = 4096  # event names cached beyond those that the chart spells out
-
-
-class Lazy(dict[K, V]):
-    __slots__ = ("make",)
-
-    def __init__(self, make: Callable[[K], V]) -> None:
-        self.make = make
-
-    def __missing__(self, key: K) -> V:
-        value = self[key] = self.make(key)
-        return value
-
-
-def _decline(me: Entity, event: Any) -> Any:
-    return BUBBLE
-
-
-class Route(Lazy[int, Function]):
-    """The rules of one trigger. `route[me.at[route.slot]](me, event)` chooses among them and takes the step."""
-
-    __slots__ = ("program", "title", "rules", "slots", "slot", "chains", "alone", "together", "leaves_in", "blind")
-
-    def __init__(self, program: Program, title: str, rules: Iterable[Rule]) -> None:
-        self.program, self.title = program, title
-        self.rules: dict[Node, list[Rule]] = {}
-        for rule in rules:
-            self.rules.setdefault(rule.node, []).append(rule)
-        self.slots = sorted({node.slot for node in self.rules})
-        self.slot = self.slots[0] if self.slots else 0
-        self.chains = Lazy(self._chain)  # for a leaf, the rules of the states in its slot, in asking order
-        self.alone = Lazy(self._dispatcher)  # for a leaf, what to do if no other slot has rules to ask
-        self.together = Lazy(self._together)  # the same for the leaves of all its slots, of which it keeps a few
-        self.leaves_in = itemgetter(*self.slots or [0])
-        self.blind: dict[Any, bool] = {}
-        super().__init__(self._dispatcher if len(self.slots) < 2 else lambda _: self._spread)
-
-    def candidates(self, me: Entity) -> list[Rule]:
-        return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
-
-    def is_blind(self, me: Entity) -> bool:
-        """Whether the active states, having just let one event pass or wait, would do the same with any other."""
-        leaves = self.leaves_in(me.at)
-        if (blind := self.blind.get(leaves)) is None:
-            if len(self.slots) > 1 and len(self.blind) >= _COMBINATIONS:
-                self.blind.clear()
-            blind = self.blind[leaves] = is_blind(self.candidates(me))
-        return blind
-
-    def _chain(self, leaf: int) -> list[Rule]:
-        return in_asking_order(rule for node in self.program.lines[leaf] for rule in self.rules.get(node, ()))
-
-    def _dispatcher(self, leaf: int) -> Function:
-        chain = self.chains[leaf]
-        if not chain:
-            return _decline
-        if self.program.traced:
-            return lambda me, event: choose(me, chain, event)
-        return codegen.dispatcher(self.program, self.title, chain, self.program.model.nodes[leaf])
-
-    def _spread(self, me: Entity, event: Any) -> Any:
-        return self.together[self.leaves_in(me.at)](me, event)
-
-    def _together(self, leaves: tuple[int, ...]) -> Function:
-        if len(self.together) >= _COMBINATIONS:
-            self.together.clear()
-        asked = [leaf for leaf in leaves if self.chains[leaf]]
-        if len(asked) < 2:
-            return self.alone[asked[0] if asked else -1]
-        rules = in_asking_order(rule for leaf in asked for rule in self.chains[leaf])
-        return lambda me, event: choose(me, rules, event)
-
-
-class Inbound(NamedTuple):
-    """All that an event's name decides."""
-
-    route: Route
-    bits: int  # in the event set
-    gathers: Sequence[Rule]  # those that wait for it
-
-
-class Program(Shared):
-    """A `traced` program reports each step to observers, and so takes all of them by the general path."""
-
+class _Compiled(Program):
     def __init__(self, model: Model, traced: bool) -> None:
-        self.model, self.traced = model, traced
-        self.width = model.root.width
-        self.nowhere = [-1] * self.width + [0] * model.cells
-        self.unarmed = [UNARMED] * model.timer_cells
-        self.home = Action("outside", model.root, model.root.part)
-        self.lines: Lazy[int, tuple[Node, ...]] = Lazy(self._line)
-
-        self._patterns: dict[tuple[Part, str], list[Rule]] = {}
-        self._gathers: dict[tuple[Part, str], list[Rule]] = {}
-        self._bits: dict[tuple[Part, str], int] = {}
-        triggers: dict[str, list[Rule]] = {}
-        for rule in model.rules():
-            triggers.setdefault(rule.trigger, []).append(rule)
-            if rule.trigger == "on":
-                self._patterns.setdefault((rule.part, rule.pattern), []).append(rule)
-            for name in rule.events:
-                if rule.trigger == "gather":
-                    self._gathers.setdefault((rule.part, name), []).append(rule)
-                else:
-                    self._bits.setdefault((rule.part, name), 1 << len(self._bits))
-        settling = triggers.get("always", []) + triggers.get("gather", [])
-        self.always = Route(self, "always", settling) if settling else None
-        self.poll = Route(self, "poll", triggers["poll"]) if "poll" in triggers else None
-        self.done = {
-            node: Route(self, "done", [rule for rule in node.rules if rule.trigger == "done"])
-            for node in dict.fromkeys(rule.node for rule in triggers.get("done", ()))
-        }
-        self.timed: dict[Timer, Route] = {
-            timer: Route(self, timer.label, timer.rules) for node in model.nodes for timer in node.timers
-        }
-        self.defers = any(rule.move == "defer" for rule in triggers.get("on", ()))
-        self.needs_settling = self.always is not None or self.defers  # even if nothing was raised
-        self.remembers = any(node.remembers for node in model.nodes)
-        self.has_paused_hooks = any("paused" in node.hooks for node in model.nodes)
-        self.update_slots = sorted({node.slot for node in model.nodes if "update" in node.hooks})
-        self.subscriptions = {pattern for node in model.nodes for pattern in node.subscribe}
-        self.awaits = [action for action in model.actions() if action.is_async or action.kind == "task"]
-
-        self.inbound: Lazy[str, Inbound] = Lazy(self._inbound)
-        # For names that need nothing but their route: its slot, the route, and an event with no fields.
-        self.plain: dict[Any, tuple[int, Route, Event]] = {}
-        self._routes: dict[tuple[tuple[Part, str], ...], Route] = {}
-        self.askers: Lazy[Rule, Function] = Lazy(partial(codegen.asker, self))
-        self.probes: Lazy[Rule, Function] = Lazy(partial(codegen.asker, self, handle=False))
-        self.effects: Lazy[Rule, Function] = Lazy(partial(codegen.effects, self))
-        self.steps: Lazy[tuple[Rule, int], Function] = Lazy(lambda key: codegen.lone_step(self, *key))
-        self.inherited: Lazy[tuple[str, tuple[Rule, ...]], Function] = Lazy(
-            lambda key: codegen.dispatcher(self, *key, None)
-        )
-        self.passages: Lazy[tuple[str, Node], Function] = Lazy(lambda key: codegen.passage(self, *key))
-        self.hooks: Lazy[tuple[str, Node], Function] = Lazy(lambda key: codegen.hooks(self, key[0], [key[1]]))
-        self.updates: Lazy[int, Function | None] = Lazy(self._updates)
-        self.entries: Lazy[Rule, list[Node]] = Lazy(self._entries)
-        self.references: Lazy[tuple[Action, Target], Node] = Lazy(self._reference)
-        self._moves: dict[tuple[Any, ...], Rule] = {}
+        super().__init__(model, traced)
+        self.askers = Lazy(partial(codegen.asker, self))
+        self.probes = Lazy(partial(codegen.asker, self, handle=False))
+        self.effects = Lazy(partial(codegen.effects, self))
+        self.steps = Lazy(lambda key: codegen.lone_step(self, *key))
+        self.inherited = Lazy(lambda key: codegen.dispatcher(self, *key, None))
+        self.state_changes = Lazy(lambda key: codegen.state_change(self, *key))
+        self.hooks = Lazy(lambda key: codegen.hooks(self, key[0], [key[1]]))
+        self.updates = Lazy(self._updates)
         self.start = codegen.starter(self)
 
     @cached_property
-    def turn_each(self) -> Function:
+    def turn_each(self) -> Function:  # type: ignore[override]
         return codegen.turn_loop(self)
 
-    def find(self, state: Target) -> Node:
-        """The state that a reference from outside the chart means."""
-        return self.references[self.home, state]
-
-    def mask_of(self, rule: Rule) -> int:
-        return sum(self._bits[rule.part, name] for name in set(rule.events))
-
-    def updaters(self, leaf: int) -> list[Node]:
-        return [node for node in self.lines[leaf] if "update" in node.hooks]
-
-    def move(self, site: Action, kind: str, targets: Targets, reenter: bool) -> Rule:
-        """The rule for a `me.goto` or `me.push`. Raises `IllegalTransition` or `UnknownName`."""
-        several = isinstance(targets, list | tuple)
-        nodes = tuple([self.references[site, target] for target in (targets if several else [targets])])  # type: ignore[union-attr, index]
-        key = (site, kind, nodes, reenter)
-        if key not in self._moves:
-            rule = Rule(RuleSpec(site.where, kind), site.node, site.part, "code")
-            scopes.aim(rule, nodes, reenter=reenter)
-            self._moves[key] = rule
-        return self._moves[key]
-
-    def _line(self, leaf: int) -> tuple[Node, ...]:
-        """A leaf and the states around it that share its slot, from the top down."""
-        last = self.model.nodes[leaf]
-        return tuple(node for node in last.lineage if node.slot == last.slot) if leaf >= 0 else ()
-
-    def _inbound(self, name: str) -> Inbound:
-        if len(self.inbound) > len(self._patterns) + _SPARE_NAMES:
-            self.inbound.clear()
-            self.plain.clear()
-        heard = [(part, part.local(name)) for part in self.model.parts]
-        keys = [(part, pattern) for part, local in heard for pattern in patterns_for(local)]
-        matched = tuple(key for key in keys if key in self._patterns)
-        if matched not in self._routes:
-            self._routes[matched] = Route(
-                self, f"on {name!r}", (rule for key in matched for rule in self._patterns[key])
-            )
-        route = self._routes[matched]
-        bits = sum(self._bits.get(key, 0) for key in heard)
-        gathers = [rule for key in heard for rule in self._gathers.get(key, ())]
-        if not (bits or self.needs_settling or name.startswith("error.")):
-            self.plain[name] = route.slot, route, SharedEvent(name)
-        return Inbound(route, bits, gathers)
+    def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
+        if self.traced or leaf is None:
+            return lambda me, event: choose(me, chain, event)
+        return codegen.dispatcher(self, title, chain, leaf)
 
     def _updates(self, leaf: int) -> Function | None:
         nodes = self.updaters(leaf)
         return codegen.hooks(self, "update", nodes) if nodes else None
-
-    def _entries(self, rule: Rule) -> list[Node]:
-        """What `rule` enters; empty if that depends on history."""
-        states = scopes.entering(rule, {})
-        passes = [*rule.targets, *(target for node in states for target in node.initial)]
-        return [] if any(node.history for node in passes) else states
-
-    def _reference(self, key: tuple[Action, Target]) -> Node:
-        site, target = key
-        return site.part.find(reference_of(target), site.node)
 
 
 def program_of(chart: ChartHandle[Any], *, traced: bool = False) -> Program:
@@ -243,7 +50,7 @@ def program_of(chart: ChartHandle[Any], *, traced: bool = False) -> Program:
 def compiled(model: Model, traced: bool) -> Program:
     program: Program | None = model.compiled.get(traced)
     if program is None:
-        program = model.compiled[traced] = Program(model, traced)
+        program = model.compiled[traced] = _Compiled(model, traced)
     return program
 
 

@@ -20,10 +20,6 @@ if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
 
 
-def in_asking_order(rules: Iterable[Rule]) -> list[Rule]:
-    return sorted(rules, key=lambda rule: (-rule.priority, rule.node.last, -rule.node.index, rule.number))
-
-
 def choose(me: Entity, candidates: Sequence[Rule], event: Any) -> Any:
     """Asks `candidates`, which are in asking order, and takes the step. Returns BUBBLE, KEPT or the reply."""
     askers = me.program.askers

@@ -30,9 +30,9 @@ if TYPE_CHECKING:
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.chart.handles import Target, Targets
-    from fsm_actors.engine.compile.program import Program
     from fsm_actors.engine.observers import Observers
     from fsm_actors.engine.run.deferred import Backlog
+    from fsm_actors.engine.run.program import Program
 
 
 class _Hot:

@@ -107,7 +107,7 @@ def _record_history(me: Entity, states: list[Node]) -> None:
 
 
 def _exit(me: Entity, states: list[Node], event: Any, trail: Trail) -> None:
-    passages = me.program.passages
+    passages = me.program.state_changes
     for node in reversed(states):
         if me.visits and node in me.visits:
             _exit_frames(me, me.visits[node], event, trail)
@@ -137,7 +137,7 @@ def run_paused(me: Entity, visit: Visit, kind: str, argument: Any) -> bool:
 def _pause(me: Entity, states: list[Node], scope: Node, event: Any, trail: Trail) -> None:
     frame = [me.visit_of(node) for node in states]
     for node in reversed(states):
-        me.program.passages["pause", node](me, event)
+        me.program.state_changes["pause", node](me, event)
         trail.append(("pause", node))
     me.visit_of(scope).frames.append(frame)
 
@@ -158,7 +158,7 @@ def _arrive(me: Entity, moves: list[tuple[Rule, Node]], event: Any, trail: Trail
         kind = "resume" if visit else "enter"
         if visit and me.visits is not None:
             me.visits[node] = visit
-        program.passages[kind, node](me, event)
+        program.state_changes[kind, node](me, event)
         trail.append((kind, node))
         if visit and node.final and any(scope is node.parent for _, scope in moves):
             reach_final(me, node)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, Final
 
@@ -15,6 +14,7 @@ from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.load import read_event
 from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Fitter, warn_of_losses
+from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world.controls import checked_strategy, control_from
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
 from fsm_actors.runtime.core.letters import Letter, SetFields, control_letter
@@ -89,7 +89,7 @@ class WorldDecoder(Decoder):
 
     def models_named(self, name: str) -> list[Model]:
         if name == SWARM_HOST:
-            return [model_of(import_module("fsm_actors.swarm.hosting").HOST)]
+            return [swarms.imported().host]
         return [model for model in self.models if model.name == name]
 
     def need_fitter(self, place: Any) -> Fitter:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from fractions import Fraction
-from importlib import import_module
 from typing import Any
 
 from fsm_actors.chart.handles import ChartHandle, model_of
@@ -20,6 +19,7 @@ from fsm_actors.persist.decoding import check_format, checking
 from fsm_actors.persist.load import RELOAD, Image
 from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Fitter
+from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world import saving
 from fsm_actors.persist.world.decoding import WorldDecoder, read_settings
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
@@ -229,7 +229,7 @@ class _Loader:
         if image.changed:
             self.changed.append((actor, image))
         if saved.get("hosts_swarm"):
-            import_module("fsm_actors.swarm.hosting").enrol(actor)
+            swarms.imported().enrol(actor)
         if actor.program.awaits:
             self._note_tasks(actor, saved, image)
 

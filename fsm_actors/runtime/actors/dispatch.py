@@ -11,8 +11,9 @@ from typing import Final, assert_never
 
 from fsm_actors.chart.events import BUBBLE, ERROR, Event
 from fsm_actors.engine.run import settle
-from fsm_actors.engine.run.choose import choose, in_asking_order
+from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
+from fsm_actors.engine.run.program import in_asking_order
 from fsm_actors.errors import DataError, UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core import letters

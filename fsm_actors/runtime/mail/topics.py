@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from weakref import ref
 
 from fsm_actors.chart.events import patterns_for
-from fsm_actors.engine.compile.program import Program
+from fsm_actors.engine.run.program import Program
 from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.letters import Published, control_letter
 from fsm_actors.runtime.core.saving import Part

@@ -10,7 +10,7 @@ from bisect import bisect_left
 from itertools import groupby
 from typing import Final, NamedTuple, Protocol
 
-from fsm_actors.engine.compile.program import Program
+from fsm_actors.engine.run.program import Program
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.clock import WorldClock
 

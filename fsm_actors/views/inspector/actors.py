@@ -12,13 +12,13 @@ from typing import Any, Final
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Model
+from fsm_actors.describe import captions
 from fsm_actors.engine.clock import NEVER, SECOND
-from fsm_actors.engine.compile.program import Lazy
 from fsm_actors.engine.observers import RuleInfo, Step
+from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.run.records import Armed, Letter
 from fsm_actors.runtime.control import event_in
 from fsm_actors.runtime.core.actor import Actor, Blocked, actor_of
-from fsm_actors.views import captions
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.following import Entry, Trail
 from fsm_actors.views.inspector.previews import event_preview, label, members, preview

@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, Final, TypeAlias
 
 from fsm_actors import limits
+from fsm_actors.describe.text import visible
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import UnknownName, UsageError
 from fsm_actors.runtime.core.actor import Actor
@@ -18,7 +19,6 @@ from fsm_actors.views.inspector.counts import History
 from fsm_actors.views.inspector.following import Following
 from fsm_actors.views.inspector.previews import label
 from fsm_actors.views.player import words
-from fsm_actors.views.text import visible
 
 Answer: TypeAlias = dict[str, Any]
 

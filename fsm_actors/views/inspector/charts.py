@@ -18,8 +18,8 @@ import anyio
 
 from fsm_actors import limits
 from fsm_actors.chart.model import Model, Node
+from fsm_actors.describe import captions, diagrams
 from fsm_actors.errors import UnknownName
-from fsm_actors.views import captions, diagrams
 from fsm_actors.views.inspector.previews import label
 from fsm_actors.views.player.words import event_names
 

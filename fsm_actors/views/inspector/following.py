@@ -13,8 +13,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from fsm_actors.api.observer import Observer
 from fsm_actors.engine.compile.program import compiled
-from fsm_actors.engine.observers import Observer, Step
+from fsm_actors.engine.observers import Step
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.views.inspector.controls import Controls
 

@@ -13,7 +13,7 @@ from typing import Any, Final
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.events import Event, name_of
-from fsm_actors.views.text import shorten, visible
+from fsm_actors.describe.text import shorten, visible
 
 LENGTH: Final = 200
 _MEMBERS: Final = 50

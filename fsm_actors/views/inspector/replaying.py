@@ -12,8 +12,8 @@ from collections.abc import Callable
 from time import perf_counter
 from typing import Final
 
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.world import World, kernel_of
-from fsm_actors.engine.observers import Observer
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.store import Replay
 from fsm_actors.views.inspector.controls import HeadlessControls, Stretch

@@ -6,10 +6,10 @@ When in doubt it says nothing, and its time grows in step with the chart's size.
 from __future__ import annotations
 
 from fsm_actors.chart.model import Model
+from fsm_actors.describe.reading import doings
 from fsm_actors.errors import Where
 from fsm_actors.views.lint import events, settling, shadows, states
 from fsm_actors.views.lint.findings import Finding
-from fsm_actors.views.reading import doings
 
 
 def lint(model: Model, *, included: bool = False) -> list[Finding]:

@@ -13,9 +13,9 @@ from typing import Final
 
 from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.model import Model, Node, Part
+from fsm_actors.describe.reading import doings, fields_read
 from fsm_actors.errors import Where
 from fsm_actors.views.lint.findings import Finding
-from fsm_actors.views.reading import doings, fields_read
 
 _LONGEST: Final = 60
 

@@ -10,6 +10,7 @@ from functools import cache
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
+from fsm_actors.describe.reading import doings
 from fsm_actors.errors import ChartError
 from fsm_actors.extras import MissingExtra
 from fsm_actors.scenario import Scenario
@@ -17,7 +18,6 @@ from fsm_actors.scenario.model import is_pattern, matcher
 from fsm_actors.views.lint import lint
 from fsm_actors.views.lint.events import Vocabulary, event_fields
 from fsm_actors.views.lint.findings import Finding
-from fsm_actors.views.reading import doings
 
 
 def lint_scenario(scenario: Scenario) -> list[Finding]:
@@ -35,7 +35,7 @@ def _swarms(scenario: Scenario) -> Iterator[Finding]:
     charts = dict.fromkeys(entry.chart for entry in scenario.entries if entry.swarm and scenario.python is None)
     for chart in filter(None, charts):
         try:
-            from fsm_actors.swarm.plan import plan_of
+            from fsm_actors.swarm.compile import plan_of
 
             plan_of(model_of(chart))
         except MissingExtra:

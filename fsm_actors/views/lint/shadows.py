@@ -12,8 +12,8 @@ from itertools import takewhile
 
 from fsm_actors.chart.events import patterns_for
 from fsm_actors.chart.model import Action, Model, Node, Rule
-from fsm_actors.engine.run.choose import in_asking_order
-from fsm_actors.views import captions
+from fsm_actors.describe import captions
+from fsm_actors.engine.run.program import in_asking_order
 from fsm_actors.views.lint.findings import Finding
 
 _BUBBLING = ("on", "poll", "always")

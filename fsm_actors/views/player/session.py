@@ -15,22 +15,24 @@ from functools import partial
 from typing import Any, Final
 
 from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.model import Rule
-from fsm_actors.engine.compile.program import Lazy, program_of
-from fsm_actors.engine.observers import Observer, Step
+from fsm_actors.describe import captions
+from fsm_actors.describe.explain import Answer, Explanation, Hearing, changes, hear
+from fsm_actors.describe.text import visible
+from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.observers import Step
 from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.view import entity_of
 from fsm_actors.errors import UsageError, suggest
-from fsm_actors.views import captions
-from fsm_actors.views.explain import Answer, Explanation, Hearing, changes, hear
 from fsm_actors.views.player import words
 from fsm_actors.views.player.status import Line, moment, status
-from fsm_actors.views.text import visible
 
 _MOST_LINES: Final = 40  # of what one command set off; the latest are kept
 _STYLES: Final = {"takes": "green", "defers": "cyan", "fails": "red", "not asked": "dim", "no rule": "dim"}

@@ -7,11 +7,11 @@ from functools import reduce
 from typing import TypeAlias
 
 from fsm_actors.chart.model import Node
+from fsm_actors.describe import captions
+from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import Visit
-from fsm_actors.views import captions
-from fsm_actors.views.text import shorten, visible
 
 Line: TypeAlias = list[tuple[str, str]]
 """Pieces of text, each with a rich style."""

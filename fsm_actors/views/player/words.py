@@ -11,10 +11,10 @@ from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.model import Rule
+from fsm_actors.describe.captions import is_written
+from fsm_actors.describe.reading import fields_read, source_of
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import UsageError
-from fsm_actors.views.captions import is_written
-from fsm_actors.views.reading import fields_read, source_of
 
 COMMANDS: Final = {
     "send": ("EVENT [name=value ...]", "send an event, and show who was asked"),

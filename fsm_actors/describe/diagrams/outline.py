@@ -12,9 +12,9 @@ from typing import Final, NamedTuple
 
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.chart.spec import HOOKS
-from fsm_actors.views import captions
-from fsm_actors.views.reading import doings
-from fsm_actors.views.text import shorten, visible
+from fsm_actors.describe import captions
+from fsm_actors.describe.reading import doings
+from fsm_actors.describe.text import shorten, visible
 
 WIDTH: Final = 44
 """Characters in a name, a guard or an effect before it is cut short."""

@@ -14,16 +14,16 @@ from typing import Any, Literal, NamedTuple
 from fsm_actors.chart.events import BUBBLE, make_event
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import is_scxml
-from fsm_actors.engine.compile.program import Lazy
+from fsm_actors.describe import captions
+from fsm_actors.describe.reading import fields_read
+from fsm_actors.describe.shadow import Shadow, detached
+from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.observers import Step
 from fsm_actors.engine.run.choose import choose, gathered
 from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.run.step import can_move
 from fsm_actors.errors import Where, suggest
-from fsm_actors.views import captions
-from fsm_actors.views.reading import fields_read
-from fsm_actors.views.shadow import Shadow, detached
-from fsm_actors.views.text import shorten, visible
 
 Verdict = Literal["takes", "defers", "refuses", "declines", "fails", "loses", "not asked", "no rule"]
 

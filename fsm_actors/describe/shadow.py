@@ -13,10 +13,10 @@ from typing import Any
 from fsm_actors.chart.copying import copied
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Rule
-from fsm_actors.engine.compile.program import Lazy, Program
-from fsm_actors.engine.observers import Observer, Observers, Step
+from fsm_actors.engine.observers import Observers, Step
 from fsm_actors.engine.randomness import Stream
 from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.program import Lazy, Program
 from fsm_actors.engine.run.records import Inputs, Visit
 
 
@@ -24,7 +24,7 @@ def _nothing(*_: object, **__: object) -> None:
     pass
 
 
-class _Witness(Observer):
+class _Witness:
     step: Step | None = None
 
     def on_step(self, step: Step) -> None:
@@ -40,7 +40,7 @@ class Shadow(Entity):
         self.real, self.witness = real, _Witness()
         program: Program = copy.copy(real.program)
         program.askers, program.traced = askers, True
-        program.passages, program.effects = Lazy(lambda _: _nothing), Lazy(lambda _: _nothing)
+        program.state_changes, program.effects = Lazy(lambda _: _nothing), Lazy(lambda _: _nothing)
         program.hooks = Lazy(lambda _: _nothing)
         self.program, self.work, self.sender, self.request, self.paused_visit = program, None, None, None, None
         self.root = self.data = detached(real.root)

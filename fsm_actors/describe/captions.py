@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from fsm_actors.chart.events import ERROR
 from fsm_actors.chart.model import Action, Rule, Timer
 from fsm_actors.chart.spec import is_scxml
-from fsm_actors.views.reading import source_of
+from fsm_actors.describe.reading import source_of
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 

@@ -20,9 +20,8 @@ from functools import lru_cache
 from types import FunctionType, MethodType
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.api.chart import State
 from fsm_actors.chart.events import name_of
-from fsm_actors.chart.handles import reference_of
+from fsm_actors.chart.handles import StateHandle, reference_of
 from fsm_actors.chart.model import Action, Model, Node
 from fsm_actors.chart.spec import is_scxml
 from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
@@ -249,7 +248,7 @@ class _Reader:
 
     def state(self, target: Any, at: ast.expr) -> Node | None:
         try:
-            if isinstance(target, State | str):
+            if isinstance(target, StateHandle | str):
                 return self.action.part.find(reference_of(target), self.action.node)
         except UnknownName as error:
             self.miss("state", error, at)

@@ -12,11 +12,11 @@ from html import escape
 
 from fsm_actors import limits
 from fsm_actors.chart.model import Model, Node
+from fsm_actors.describe.diagrams import to_dot, to_mermaid
+from fsm_actors.describe.diagrams.outline import Outline
+from fsm_actors.describe.text import visible
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
-from fsm_actors.views.diagrams import to_dot, to_mermaid
-from fsm_actors.views.diagrams.outline import Outline
-from fsm_actors.views.text import visible
 
 
 def mermaid(model: Model, active: Collection[Node] = (), paused: Collection[Node] = ()) -> str:

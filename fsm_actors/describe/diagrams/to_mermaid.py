@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Final
 
 from fsm_actors.chart.model import Node
-from fsm_actors.views.diagrams.outline import Caption, Mark, Outline, fitted
+from fsm_actors.describe.diagrams.outline import Caption, Mark, Outline, fitted
 
 _STYLES: Final = {
     "final": "stroke-width:4px,stroke:#1f2937",

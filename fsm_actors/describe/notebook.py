@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from fsm_actors.chart.model import Model
+from fsm_actors.describe import diagrams
+from fsm_actors.describe.text import visible
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import MissingExtra
-from fsm_actors.views import diagrams
-from fsm_actors.views.text import visible
 
 _MOST_MERMAID = 50_000  # characters; Mermaid refuses more
 
