@@ -43,7 +43,7 @@ class SavedJobs(Part):
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
         if actor.blocked is not FREE and Blocked.HANDLING in actor.blocked:
             if not writer.hashing:
-                label = handler.action.label if (handler := self._jobs.handler_of(actor)) else '?'
+                label = handler.action.label if (handler := self._jobs.handler_of(actor)) else "?"
                 raise SnapshotError(
                     f"cannot save the actor {actor.name!r}: its async handler {label!r} "
                     "is in mid-flight; save once it has returned, or make long work a task"
