@@ -59,16 +59,16 @@ async def test_only_the_chosen_actor_is_traced_and_only_while_a_page_asks(monkey
     world = guards()
     async with inspected(world) as ask:
         await ask("survey")
-        assert kernel_of(world).observers.members == ()
+        assert kernel_of(world).status.observers.members == ()
         await ask("view", actor=1)
         assert traced() == ["guard-1"]
         monkeypatch.setattr(following, "PATIENCE", 0)
         await ask("view", actor=1)
         await ask.until(lambda _: not traced())
-        assert kernel_of(world).observers.members == ()
+        assert kernel_of(world).status.observers.members == ()
         monkeypatch.undo()
         await ask("view", actor=2)
-    assert (traced(), kernel_of(world).observers.members) == ([], ())
+    assert (traced(), kernel_of(world).status.observers.members) == ([], ())
 
 
 async def test_being_watched_changes_nothing_in_the_run():

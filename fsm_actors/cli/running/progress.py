@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Final
 
-from fsm_actors.api.world import kernel_of
+from fsm_actors.api.world import monitor_of
 from fsm_actors.cli.running.summary import span
 from fsm_actors.scenario import Run
 
@@ -37,7 +37,7 @@ def _draw(run: Run, done: threading.Event) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-    kernel, until = kernel_of(run.world), run.scenario.until
+    monitor, until = monitor_of(run.world), run.scenario.until
     columns = BarColumn(30), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
     console = Console(file=sys.stderr, highlight=False)
     # What is printed meanwhile goes above the bar; but stdout that is piped must stay where it is.
@@ -46,9 +46,9 @@ def _draw(run: Run, done: threading.Event) -> None:
     ) as bar:
         task = bar.add_task("", total=run.last_tick)
         while True:
-            tick = kernel.clock.tick
+            tick = monitor.tick
             text = f"{span(tick / run.scenario.rate)}{f' of {span(until)}' if until else ''}"
-            text += f", {kernel.tally.mail:,} events{', stopping' if run.interrupted else ''}"
+            text += f", {monitor.delivered:,} events{', stopping' if run.interrupted else ''}"
             bar.update(task, completed=tick, description=text, refresh=True)
             if done.wait(_FRAME):
                 return

@@ -16,7 +16,7 @@ from typing import Any
 
 import typer
 
-from fsm_actors.api.world import kernel_of
+from fsm_actors.api.world import monitor_of
 from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, on_signals, print_json, say
 from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.progress import progress
@@ -118,11 +118,11 @@ def _report_failures_once(run: Run) -> None:
     """Keeps out of the log an error that is about to leave the world, since the command prints that one."""
     import structlog
 
-    kernel = kernel_of(run.world)
+    monitor = monitor_of(run.world)
 
     def once(_logger: object, _method: str, entry: Any) -> Any:
-        actor = kernel.actors.get(entry.get("actor")) if entry.get("event") == "actor failed" else None
-        if actor and not kernel.closed and actor.ties.parent is None and actor.settings.on_error == "escalate":
+        actor = monitor.actors.get(entry.get("actor")) if entry.get("event") == "actor failed" else None
+        if actor and not monitor.closed and actor.spawner is None and actor.settings.on_error == "escalate":
             raise structlog.DropEvent
         return entry
 

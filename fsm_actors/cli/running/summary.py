@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.api.world import kernel_of
+from fsm_actors.api.world import monitor_of
 from fsm_actors.cli.common import say
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.errors import SnapshotError
@@ -69,7 +69,7 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_tick: int, spent: f
         "events": ", ".join(events),
         "actors": ", ".join(filter(None, actors[: 2 + bool(stats.restarts)])),
     }
-    if not kernel_of(world).headless:
+    if not monitor_of(world).headless:
         slips = f", {stats.slips:,} slipped" if stats.slips else ""
         facts["ticks"] = f"median {span(stats.tick_p50)}, longest {span(stats.tick_max)}{slips}"
     if result:

@@ -7,22 +7,21 @@ from typing import Any
 
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
-from fsm_actors.api.world import World, kernel_of
+from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.cli.common import say
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.observers import Step
 from fsm_actors.persist.values import readable
-from fsm_actors.runtime.core.actor import actor_of
 
 
 class Tracer(Observer):
     def __init__(self, world: World | None = None, wanted: Callable[[str], object] = bool) -> None:
-        self.world = world
+        self._monitor = None if world is None else monitor_of(world)
         self.wanted = wanted  # by an actor's name
 
     def on_spawn(self, actor: ActorRef[Any]) -> None:
-        self.world = actor_of(actor).kernel.world
+        self._monitor = monitor_of(actor)
 
     def on_step(self, step: Step) -> None:
         rule = step.rules[0] if step.rules else None
@@ -51,15 +50,14 @@ class Tracer(Observer):
             self._line(actor.name, actor.reason or "stopped", actor.outcome or "", "dim")
 
     def _line(self, actor: str, cause: str, effect: str, style: str = "") -> None:
-        if self.world is None or not self.wanted(actor) or (kernel := kernel_of(self.world)).closed:
+        monitor = self._monitor
+        if monitor is None or not self.wanted(actor) or monitor.closed:
             return
-        time = kernel.clock.tick / kernel.rate  # `world.now` would count as the run reading the time
         pieces = (f"{visible(actor):<12} ", "bold"), (f"{visible(cause):<20} ", "cyan"), (visible(effect), style)
         try:
-            say((f"{float(time):10.3f}s ", "dim"), *pieces)
+            say((f"{monitor.tick / monitor.world.rate:10.3f}s ", "dim"), *pieces)
         except BrokenPipeError as error:  # as under `| head`; an observer's errors are only logged
-            if kernel.failure is None:
-                kernel.fail(error)
+            monitor.steering.fail(error)
 
 
 def _event(event: Any) -> str:

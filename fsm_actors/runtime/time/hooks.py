@@ -14,8 +14,8 @@ from fsm_actors.runtime.core.status import Status
 class TickHook:
     """Runs in each tick, or in those where the world's time passes a multiple of `period` seconds.
 
-    `function` is given the world, as a hook may be moved to another. One with no period may set its own `due`, the next tick
-    in which it wants to run.
+    `function` is given the world, as a hook may be moved to another. One with no period may set its own `due`, the
+    next tick in which it wants to run.
     """
 
     __slots__ = ("function", "period", "due")

@@ -16,9 +16,11 @@ from fsm_actors.describe import captions
 from fsm_actors.engine.clock import NEVER, SECOND
 from fsm_actors.engine.observers import RuleInfo, Step
 from fsm_actors.engine.run.program import Lazy
-from fsm_actors.engine.run.records import Armed, Letter
-from fsm_actors.runtime.control import event_in
+from fsm_actors.engine.run.records import Armed
+from fsm_actors.persist.world.controls import NAMES
 from fsm_actors.runtime.core.actor import Actor, Blocked, actor_of
+from fsm_actors.runtime.core.letters import Letter, control_in, event_in
+from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.following import Entry, Trail
 from fsm_actors.views.inspector.previews import event_preview, label, members, preview
@@ -57,16 +59,17 @@ def row(actor: Actor) -> list[Any]:
 
 
 def details(trail: Trail) -> dict[str, Any]:
-    actor = trail.actor
-    model, ties, post = actor.program.model, actor.ties, actor.kernel.post
-    ended = f"finished in {actor.outcome}" if actor.outcome else ties.reason
+    actor, monitor = trail.actor, trail.monitor
+    model, parent, (waiting, mail) = actor.program.model, actor.spawner, monitor.mailbox(actor)
+    reason, error = actor.ending or (None, None)
+    ended = f"finished in {actor.outcome}" if actor.outcome else reason
     return {
         "id": actor.order,
         "name": label(actor.name),
         "alive": actor.alive,
-        "status": label(ended or ", ".join(words for why, words in _WAITS.items() if why in ties.blocked)),
-        "error": ties.error and preview(ties.error),
-        "parent": ties.parent and [ties.parent.order, label(ties.parent.name, 80)],
+        "status": label(ended or ", ".join(words for why, words in _WAITS.items() if why in actor.blocked)),
+        "error": error and preview(error),
+        "parent": parent and [parent.order, label(parent.name, 80)],
         "active": [] if actor.finished else [node.index for node in actor.active(model.root)],
         "paused": [visit.node.index for visit in actor.paused()],
         "data": list(islice(_data(actor.root, model.schema, ""), ROWS + 1)),
@@ -75,10 +78,10 @@ def details(trail: Trail) -> dict[str, Any]:
             [label(owner), [label(" + ".join(frame)) for frame in frames[-_ITEMS:]]]
             for owner, frames in islice(actor.ref.stacks.items(), _ITEMS)
         ],
-        "timers": list(islice(_timers(actor), _ITEMS)) if actor.alive else [],
-        "waiting": post.size(actor) + len(actor.deferred or ()),
-        "mail": list(islice(chain(_mail(post.waiting(actor)), _mail(actor.deferred or (), "deferred")), _ITEMS)),
-        "steps": [_entry(entry, actor) for entry in reversed(trail.entries)],
+        "timers": list(islice(_timers(actor, monitor), _ITEMS)) if actor.alive else [],
+        "waiting": waiting + len(actor.deferred or ()),
+        "mail": list(islice(chain(_mail(mail), _mail(actor.deferred or (), "deferred")), _ITEMS)),
+        "steps": [_entry(entry, trail) for entry in reversed(trail.entries)],
     }
 
 
@@ -92,41 +95,44 @@ def _data(holder: object, schema: Schema, prefix: str) -> Iterator[list[Any]]:
             yield [label(prefix + name), preview(value), link]
 
 
-def _timers(actor: Actor) -> Iterator[list[Any]]:
+def _timers(actor: Actor, monitor: Monitor) -> Iterator[list[Any]]:
     """What, whose, the seconds that are left, and whether it stands still."""
-    ties, now = actor.ties, actor.clock.now
-    paused = Blocked.PAUSED in ties.blocked
-    own_time = actor.kernel.schedule.time_of(ties.blocked_at) if paused else now
-    for armed in sorted(armed for armed in actor.timers[: 10 * _ITEMS] if armed[0] < NEVER):
-        yield [*_timer(armed), (armed[0] - own_time) / SECOND, paused]
+    paused, own_time = Blocked.PAUSED in actor.blocked, monitor.own_time(actor)
+    for due, what, whose in map(_timer, sorted(armed for armed in actor.timers[: 10 * _ITEMS] if armed[0] < NEVER)):
+        yield [what, whose, (due - own_time) / SECOND, paused]
     for visit in actor.paused():
-        yield from ([*_timer(armed), armed[0] / SECOND, True] for armed in visit.timers)
-    for appointment in ties.appointments or ():
+        yield from ([what, whose, left / SECOND, True] for left, what, whose in map(_timer, visit.timers))
+    for appointment in monitor.delayed_sends(actor):
         if appointment.letter and appointment.target:
             what, target = _letter(appointment.letter), label(appointment.target.name)
-            yield [f"send {what}", f"to {target}", (appointment.due - now) / SECOND, False]
+            yield [f"send {what}", f"to {target}", (appointment.due - monitor.now) / SECOND, False]
 
 
-def _timer(armed: Armed) -> tuple[str, str]:
-    _, _, timer, detail = armed
+def _timer(armed: Armed) -> tuple[int, str, str]:
+    """When, what and whose."""
+    due, _, timer, detail = armed
     if timer is None:
-        return f"emit {event_preview(detail[1])}", ""
-    return label(captions.timer(timer)), label(timer.node.name)
+        _, event, _ = detail
+        return due, f"emit {event_preview(event)}", ""
+    return due, label(captions.timer(timer)), label(timer.node.name)
 
 
-def _mail(letters: Iterable[Letter], note: str = "") -> Iterator[list[str]]:
-    for letter in letters:
-        sender = f"from {label(letter[2].name)}" if letter[2] else ""
-        yield [_letter(letter), ", ".join(filter(None, (note, "asked" if letter[3] else "", sender)))]
+def _mail(mail: Iterable[Letter], note: str = "") -> Iterator[list[str]]:
+    for letter in mail:
+        _, _, sender, ask = letter
+        notes = note, "asked" if ask else "", f"from {label(sender.name)}" if sender else ""
+        yield [_letter(letter), ", ".join(filter(None, notes))]
 
 
 def _letter(letter: Letter) -> str:
-    carried = event_in(letter)
-    return event_preview(carried[1]) if carried else f"({letter[0].name.lower().replace('_', ' ')})"
+    if carried := event_in(letter):
+        _, event, _, _ = carried
+        return event_preview(event)
+    return f"({NAMES[type(control_in(letter))].replace('_', ' ')})"
 
 
-def _entry(entry: Entry, actor: Actor) -> dict[str, Any]:
-    time = actor.kernel.schedule.time_of(entry.tick) / SECOND
+def _entry(entry: Entry, trail: Trail) -> dict[str, Any]:
+    time = trail.monitor.time_of(entry.tick) / SECOND
     shown = {"kind": entry.kind, "time": time, "times": entry.times}
     if entry.kind != "step":
         return {**shown, "cause": (preview if entry.kind == "error" else event_preview)(entry.what)}
@@ -134,7 +140,7 @@ def _entry(entry: Entry, actor: Actor) -> dict[str, Any]:
     rule = step.rules[0] if step.rules else None
     return {
         **shown,
-        "cause": _cause(step, rule, actor.program.model),
+        "cause": _cause(step, rule, trail.actor.program.model),
         "by": label(_last_name(rule.state) or step.chart) if rule else "",
         **{kind: _leaves(getattr(step, kind)) for kind in ("exited", "paused", "entered", "resumed")},
     }

@@ -95,14 +95,14 @@ class Api:
 
     def _status(self) -> Answer:
         controls = self._controls
-        kernel, failure = controls.kernel, controls.trouble
+        monitor, failure = controls.monitor, controls.trouble
         cause = [f"{type(failure).__name__}: {failure}", *getattr(failure, "__notes__", ())]
         return {
             "title": self._title,
             "kind": controls.kind,
-            "tick": kernel.clock.tick,
-            "time": kernel.clock.now / SECOND,
-            "rate": float(kernel.rate),
+            "tick": monitor.tick,
+            "time": monitor.now / SECOND,
+            "rate": controls.world.rate,
             "heading": controls.heading,
             "first": controls.first,
             "last": controls.last,
@@ -111,8 +111,8 @@ class Api:
             "ended": controls.ended,
             "closed": controls.closed,
             "failure": failure and visible("\n".join(cause)[:2000], lines=True),
-            "stats": kernel.tally.freeze(kernel.clock.tick, len(kernel.actors))._asdict(),
-            "tick_times": [round(1e6 * time) for time in islice(reversed(kernel.tally.tick_times), 100)],
+            "stats": monitor.stats()._asdict(),
+            "tick_times": [round(1e6 * time) for time in islice(reversed(monitor.tick_times), 100)],
         }
 
     async def rows(self, query: Query) -> Answer:
@@ -121,7 +121,7 @@ class Api:
         return await self._lists.spend(job, rest=self._controls.moving)
 
     def _rows(self, search: str, first: int, count: int) -> Job[Answer]:
-        everyone = list(self._controls.kernel.actors.values())
+        everyone = list(self._controls.monitor.actors.values())
         found = yield from actors.search(everyone, search)
         rows = [actors.row(actor) for actor in found[first : first + count]]
         return {"total": len(everyone), "found": len(found), "first": first, "rows": rows}
@@ -129,13 +129,13 @@ class Api:
     async def survey(self, query: Query) -> Answer:
         """The counts and the map."""
         job = self._survey(query.text("colour"), query.text("shape"))
-        more = await self._controls.scout(lambda kernel: list(self._history.sample(kernel, [*kernel.actors.values()])))
+        more = await self._controls.scout(lambda seen: list(self._history.sample(seen, [*seen.actors.values()])))
         return {**await self._surveys.spend(job, rest=self._controls.moving), "scouting": more}
 
     def _survey(self, colour: str, shape: str) -> Job[Answer]:
-        kernel = self._controls.kernel
-        tick, everyone = kernel.clock.tick, list(kernel.actors.values())
-        now = yield from self._history.sample(kernel, everyone)
+        monitor = self._controls.monitor
+        tick, everyone = monitor.tick, list(monitor.actors.values())
+        now = yield from self._history.sample(monitor, everyone)
         places = yield from positions.survey(everyone, colour, shape, self._history)
         return {"tick": tick, "counts": self._history.shown(now), "map": places}
 

@@ -14,11 +14,10 @@ from typing import Final
 
 from anyio import CancelScope
 
-from fsm_actors.api.world import World, kernel_of
+from fsm_actors.api.world import World, monitor_of
 from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.drivers.live import Live
-from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.monitor import Monitor
 
 _STRETCH: Final = 0.03  # real seconds for which a world is run before a pause can take effect
 _LONGEST_STRETCH: Final = 1 << 16  # ticks
@@ -42,19 +41,15 @@ class Controls:
     fastest = inf
 
     def __init__(self, world: World) -> None:
-        self.world = world
+        self.world, self.monitor = world, monitor_of(world)
         self.playing = False
         self.speed = 1.0
-        self.first = self.kernel.clock.tick
+        self.first = self.monitor.tick
         self.last: int | None = None  # the tick at which it pauses by itself
         self.plays_when_seen = False  # so that whoever opens the page has missed nothing
         self.failure: Exception | None = None
         self.on_failure: Callable[[Exception], object] = _log
         self.on_new_world: Callable[[], object] = lambda: None
-
-    @property
-    def kernel(self) -> Kernel:
-        return kernel_of(self.world)
 
     @property
     def moving(self) -> bool:
@@ -63,7 +58,7 @@ class Controls:
 
     @property
     def closed(self) -> bool:
-        return self.kernel.closed
+        return self.monitor.closed
 
     @property
     def trouble(self) -> BaseException | None:
@@ -72,15 +67,16 @@ class Controls:
 
     @property
     def ended(self) -> bool:
-        return self.kernel.clock.tick == self.last
+        return self.monitor.tick == self.last
 
     @property
     def heading(self) -> int:
         """The tick that it is at, or that a step or a seek is taking it to."""
-        return self.kernel.clock.tick
+        return self.monitor.tick
 
     def open(self) -> None:
-        self.kernel.refuse_closed()
+        if self.monitor.closed:
+            raise UsageError("this world is closed; wait inside its `async with` block")
 
     async def close(self) -> None:
         raise NotImplementedError
@@ -98,7 +94,7 @@ class Controls:
     def deliver(self) -> None:
         """An event has been sent."""
 
-    async def scout(self, count: Callable[[Kernel], object]) -> bool:
+    async def scout(self, count: Callable[[Monitor], object]) -> bool:
         """Passes `count` the world at some other ticks, and tells whether there are more to come."""
         return False
 
@@ -107,30 +103,30 @@ class LiveControls(Controls):
     kind = "live"
     fastest = 100
 
-    def __init__(self, world: World, driver: Live) -> None:
+    def __init__(self, world: World) -> None:
         super().__init__(world)
-        self._driver = driver
-        self._own_speed = driver.speed
-        self.playing, self.speed = driver.speed > 0, driver.speed or 1.0
+        self._steering = self.monitor.steering
+        self._own_speed = speed = self._steering.speed
+        self.playing, self.speed = speed > 0, speed or 1.0
 
     def open(self) -> None:
         super().open()
-        if not self._driver.is_open:
+        if not self.monitor.opened:
             raise UsageError("a live world must be running first: `async with World() as world, inspect(world) as url`")
 
     async def close(self) -> None:
-        if self._driver.speed != self._own_speed:
-            self._driver.set_speed(self._own_speed)
+        if self._steering.speed != self._own_speed:
+            self._steering.set_speed(self._own_speed)
 
     def play(self, playing: bool, speed: float) -> None:
         self.playing, self.speed = playing, speed
-        self._driver.set_speed(speed if playing else 0)
+        self._steering.set_speed(speed if playing else 0)
 
     def step(self, ticks: int) -> None:
         if self.playing:
             self.play(False, self.speed)
         for _ in range(ticks):
-            self._driver.add_tick()
+            self._steering.add_tick()
 
 
 class HeadlessControls(Controls):
@@ -150,15 +146,15 @@ class HeadlessControls(Controls):
 
     @property
     def moving(self) -> bool:
-        return self.playing or bool(self.kernel.driver.waiters)
+        return self.playing or self.monitor.awaited
 
     @property
     def ended(self) -> bool:
-        return super().ended or self.kernel.clock.tick == self._stopped_at
+        return super().ended or self.monitor.tick == self._stopped_at
 
     @property
     def heading(self) -> int:
-        return self.kernel.clock.tick if self._target is None else self._target
+        return self.monitor.tick if self._target is None else self._target
 
     def open(self) -> None:
         super().open()
@@ -188,15 +184,15 @@ class HeadlessControls(Controls):
     async def approach(self, tick: int) -> bool:
         """Takes the world some of the way to `tick`, and tells whether it is there."""
         await self._stretch_towards(tick)
-        return self.kernel.clock.tick >= tick or self.closed
+        return self.monitor.tick >= tick or self.closed
 
     async def advance(self, ticks: int) -> None:
         await self.world.run(ticks=ticks)
         if self.world.stopped:
-            self.playing, self._target, self._stopped_at = False, None, self.kernel.clock.tick
+            self.playing, self._target, self._stopped_at = False, None, self.monitor.tick
 
     async def _stretch_towards(self, tick: int) -> None:
-        began, wanted = perf_counter(), max(tick - self.kernel.clock.tick, 0)
+        began, wanted = perf_counter(), max(tick - self.monitor.tick, 0)
         await self.advance(min(wanted, self._stretch.ticks))
         self._stretch.adapt(wanted, perf_counter() - began)
 
@@ -222,7 +218,7 @@ class HeadlessControls(Controls):
         """Plays until something else is asked for."""
         rate, owed, looked = self.world.rate * self.speed, 0.0, perf_counter()
         while self.playing and not self._wake.is_set() and not self.closed:
-            now, tick = perf_counter(), self.kernel.clock.tick
+            now, tick = perf_counter(), self.monitor.tick
             owed = _LONGEST_STRETCH if rate == inf else min(owed + (now - looked) * rate, _BEHIND * rate + 1)
             looked = now
             if owed < 1:
@@ -230,16 +226,15 @@ class HeadlessControls(Controls):
                 continue
             end = self.last if self.last is not None and tick < self.last else inf
             await self._stretch_towards(int(min(tick + owed, end)))
-            owed -= self.kernel.clock.tick - tick
-            if self.kernel.clock.tick >= end:
+            owed -= self.monitor.tick - tick
+            if self.monitor.tick >= end:
                 self.playing = False
 
 
 def controls_for(world: World) -> Controls:
     if not isinstance(world, World):
         raise UsageError(f"the inspector shows a World, not a {type(world).__name__}; spawn the chart in one")
-    driver = kernel_of(world).driver
-    return LiveControls(world, driver) if isinstance(driver, Live) else HeadlessControls(world)
+    return HeadlessControls(world) if monitor_of(world).headless else LiveControls(world)
 
 
 def _log(error: Exception) -> None:

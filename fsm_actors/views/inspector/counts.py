@@ -14,7 +14,7 @@ from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.previews import label
 
@@ -56,11 +56,11 @@ class History:
             return None
         return 3 * list(self._graphs).index(series[:2]) + graph.index(series)
 
-    def sample(self, kernel: Kernel, actors: Sequence[Actor]) -> Job[list[int]]:
+    def sample(self, monitor: Monitor, actors: Sequence[Actor]) -> Job[list[int]]:
         """Counts, and keeps the result. A world that runs meanwhile is seen over a few ticks."""
-        tick, tallies = kernel.clock.tick, dict[tuple[Model, int], Counter[int]]()
-        if kernel.census:
-            actors = [actor for actor in actors if actor.name not in kernel.census]
+        tick, tallies = monitor.tick, dict[tuple[Model, int], Counter[int]]()
+        if monitor.swarms:
+            actors = [actor for actor in actors if actor.name not in monitor.swarms]
         for model, run in runs(actors):
             for slot in range(min(model.root.width, _GRAPHS)):
                 tallies.setdefault((model, slot), Counter()).update([actor.at[slot] for actor in run])
@@ -71,7 +71,7 @@ class History:
             for index in sorted(tally.keys() - {-1}):
                 leaf = model.nodes[index]
                 counts[self._column((model.name, slot, leaf.label), region_name(leaf))] += tally[index]
-        for name, census in list(kernel.census.items()):
+        for name, census in list(monitor.swarms.items()):
             for path, count in census().items():
                 counts[self._column((name, -1, path), "")] += count
             yield

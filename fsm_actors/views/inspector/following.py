@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from fsm_actors.api.observer import Observer
-from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.observers import Step
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
+from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.controls import Controls
 
 PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked
@@ -37,6 +37,7 @@ class Entry:
 @dataclass(slots=True)
 class Trail:
     actor: Actor
+    monitor: Monitor  # of the actor's world, which a replay may have left behind
     entries: deque[Entry] = field(default_factory=lambda: deque(maxlen=STEPS))
     lease: asyncio.TimerHandle | None = None
 
@@ -54,13 +55,13 @@ class Following(Observer):
         """The actor that was spawned as number `order`, if it lives or has been followed."""
         if order in self._trails:
             return self._trails[order].actor
-        actors = list(self._controls.kernel.actors.values())
+        actors = list(self._controls.monitor.actors.values())
         place = bisect_left(actors, order, key=BY_ORDER)
         return actors[place] if place < len(actors) and actors[place].order == order else None
 
     def follow(self, actor: Actor) -> Trail:
         known = self._trails.pop(actor.order, None)
-        trail = self._trails[actor.order] = known or Trail(actor)
+        trail = self._trails[actor.order] = known or Trail(actor, self._controls.monitor)
         if len(self._trails) > _ACTORS:
             self._release(self._trails.pop(next(iter(self._trails))))
         if not actor.alive:
@@ -73,7 +74,7 @@ class Following(Observer):
         trail.lease = asyncio.get_running_loop().call_later(PATIENCE, self._release, trail)
         self._traced[actor.name] = trail
         self._leave = self._leave or self._controls.world.observe(self)
-        _set_traced(actor, True)
+        trail.monitor.trace(actor)
         return trail
 
     def forget(self) -> None:
@@ -85,9 +86,9 @@ class Following(Observer):
         trails, self._trails = self._trails, {}
         for order, trail in trails.items():
             if trail.lease is not None and (actor := self.find(order)) and actor.name == trail.actor.name:
-                self._trails[order], trail.actor = trail, actor
+                self._trails[order], trail.actor, trail.monitor = trail, actor, self._controls.monitor
                 trail.entries.clear()
-                _set_traced(actor, True)
+                trail.monitor.trace(actor)
             else:
                 self._release(trail)
         self._leave = self._controls.world.observe(self) if self._traced else None
@@ -101,7 +102,7 @@ class Following(Observer):
         if not self._traced and self._leave is not None:
             self._leave()
             self._leave = None
-        _set_traced(trail.actor, trail.actor.kernel.traced)
+        trail.monitor.untrace(trail.actor)
 
     def on_step(self, step: Step) -> None:
         self._note(step.actor, "step", step)
@@ -114,9 +115,9 @@ class Following(Observer):
 
     def _note(self, name: str, kind: str, what: Any) -> None:
         trail = self._traced.get(name)
-        if trail is None or trail.actor.kernel.actors.get(name) is not trail.actor:
+        if trail is None or trail.monitor.actors.get(name) is not trail.actor:
             return
-        entry, entries = Entry(trail.actor.clock.tick, kind, what), trail.entries
+        entry, entries = Entry(trail.monitor.tick, kind, what), trail.entries
         if entries and _gist(entries[-1]) == _gist(entry):
             entry.times += entries.pop().times
         entries.append(entry)
@@ -128,10 +129,3 @@ def _gist(entry: Entry) -> object:
     if entry.kind == "step":
         return [rule[:4] for rule in what.rules], what.exited, what.paused, what.entered, what.resumed
     return entry.kind, type(what), getattr(what, "type", None)
-
-
-def _set_traced(actor: Actor, traced: bool) -> None:
-    if actor.alive and actor.program.traced != traced:
-        actor.program = compiled(actor.program.model, traced)
-        actor.kernel.schedule.runs = None
-        actor.refresh()

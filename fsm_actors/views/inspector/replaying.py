@@ -13,8 +13,8 @@ from time import perf_counter
 from typing import Final
 
 from fsm_actors.api.observer import Observer
-from fsm_actors.api.world import World, kernel_of
-from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.api.world import World, monitor_of
+from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.store import Replay
 from fsm_actors.views.inspector.controls import HeadlessControls, Stretch
 
@@ -45,7 +45,7 @@ class ReplayControls(HeadlessControls, Observer):
     def on_tick(self, world: World) -> None:
         """Meets a fresh world in its first tick, so that the chosen actor has its steps from the snapshot on."""
         if world is not self.world:
-            self.world = world
+            self.world, self.monitor = world, monitor_of(world)
             self.on_new_world()
 
     def play(self, playing: bool, speed: float) -> None:
@@ -63,16 +63,16 @@ class ReplayControls(HeadlessControls, Observer):
         self.aim(tick)
 
     async def approach(self, tick: int) -> bool:
-        if tick != self.kernel.clock.tick:
+        if tick != self.monitor.tick:
             self.on_tick(self._replay.seek(tick))
             await asyncio.sleep(_GLANCE)
         return True
 
     async def advance(self, ticks: int) -> None:
-        self.on_tick(self._replay.seek(min(self.kernel.clock.tick + ticks, self._end)))
+        self.on_tick(self._replay.seek(min(self.monitor.tick + ticks, self._end)))
         await asyncio.sleep(0)
 
-    async def scout(self, count: Callable[[Kernel], object]) -> bool:
+    async def scout(self, count: Callable[[Monitor], object]) -> bool:
         ends = perf_counter() + _SHIFT
         while self._stops and not self.busy and (began := perf_counter()) < ends:
             wanted = self._stops[0] - self._scouted
@@ -85,6 +85,6 @@ class ReplayControls(HeadlessControls, Observer):
             self._scouts_stretch.adapt(wanted, perf_counter() - began)
             if self._scouted == self._stops[0]:
                 del self._stops[0]
-                count(kernel_of(world))
+                count(monitor_of(world))
             await asyncio.sleep(0)
         return bool(self._stops)
