@@ -107,11 +107,12 @@ class Kernel(Part):
         )
 
     def set_observers(self, *members: Any) -> None:
-        status, traced = self.status, self.status.observers.traced
+        status = self.status
         status.observers, status.rescheduled = Observers(*members), True
-        if status.observers.traced != traced:
+        if status.traced != status.observers.traced:
+            status.traced = not status.traced
             for actor in self.directory.values():
-                self.trace(actor, not traced)
+                self.trace(actor, status.traced)
 
     def trace(self, actor: Actor, traced: bool) -> None:
         """Makes an actor report its steps to the observers, or stop doing so."""

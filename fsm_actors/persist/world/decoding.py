@@ -80,7 +80,7 @@ class WorldDecoder(Decoder):
             if len(models) > 1:  # an outline costs a walk through the chart
                 shape = old["shape"]
                 models.sort(key=lambda model: ((new := outline(model)) != old, new["shape"] != shape))
-            program = compiled(models[0], self.kernel.status.observers.traced) if models else None
+            program = compiled(models[0], self.kernel.status.traced) if models else None
             self._fitters[place] = Fitter(program, old, self.changes) if program else None
         return self._fitters[place]
 

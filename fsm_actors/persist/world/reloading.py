@@ -59,7 +59,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     """`by_place` is for replaying a reload that the first release recorded; see `Matching`."""
     refuse_mid_step(kernel, "reload")
     kernel.status.refuse_closed()
-    program = program_of(chart, traced=kernel.status.observers.traced)
+    program = program_of(chart, traced=kernel.status.traced)
     changes.check([program.model])
     changes.check_states(program.model)
     model, encoder, decoder = program.model, _Handing(()), _Taking(())

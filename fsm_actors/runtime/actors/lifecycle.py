@@ -50,7 +50,7 @@ class Lifecycle:
         self, chart: ChartHandle[Any], name: str | None, data: Any, options: Mapping[str, Any], parent: Actor | None
     ) -> Address[Any]:
         status, directory = self._status, self._directory
-        program = program_of(chart, traced=status.observers.traced)
+        program = program_of(chart, traced=status.traced)
         settings = settings_from(options) if options else DEFAULTS
         schema = program.model.schema
         own_data = schema.new() if data is None else schema.make(data)

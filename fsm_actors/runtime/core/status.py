@@ -61,7 +61,7 @@ class _Running:
 
 class Status:
     __slots__ = (
-        *("clock", "headless", "stall_after", "loop", "counters", "observers", "journal", "replaying"),
+        *("clock", "headless", "stall_after", "loop", "counters", "observers", "traced", "journal", "replaying"),
         *("inside", "running", "closed", "failure", "rescheduled", "wait_outside"),
     )
     wait_outside: Callable[[Waiter], Awaitable[None]]  # the driver's way to serve a waiter that is no job
@@ -71,6 +71,7 @@ class Status:
         self.loop = Loop()
         self.counters = Counters()
         self.observers = NOBODY
+        self.traced = False  # whether the observers want to hear every step
         self.journal: Journal | None = None
         self.replaying = False  # then calls and detached tasks do not run, as a recording has what they gave
         self.inside = 0  # how many `running` blocks are open
