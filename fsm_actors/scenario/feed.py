@@ -11,9 +11,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, cast
 
 from fsm_actors import limits
+from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.events import make_event
 from fsm_actors.engine.clock import NEVER, SECOND
@@ -78,8 +79,9 @@ class Feed:
                 elif cue.action != "set":
                     self._steering.send(actor, control_letter(Hold(cue.name, cue.action == "hold")))
                 elif actor.alive:
-                    swarm = swarm_in(actor.ref)
-                    (actor.ref if swarm is None else swarm).set(**filled(cue.data, self.scenario.params))
+                    ref = cast("ActorRef[Any]", actor.ref)
+                    swarm = swarm_in(ref)
+                    (ref if swarm is None else swarm).set(**filled(cue.data, self.scenario.params))
         except (DataError, UsageError) as error:
             raise ChartError(str(error), cue.where) from None
 

@@ -182,7 +182,7 @@ class Api:
         for name, value in fields.items():
             if isinstance(value, str) and value.startswith("@") and value[1:] in self._controls.world:
                 fields[name] = self._controls.world[value[1:]]
-        actor.ref.send_nowait(event, **fields)
+        self._controls.world[actor.name].send_nowait(event, **fields)
         self._controls.deliver()
         return {}
 
