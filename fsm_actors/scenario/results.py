@@ -26,9 +26,9 @@ def finished(swarm: Any) -> Counter[str]:
 
     from fsm_actors.swarm.swarm import state_of
 
-    crowd = state_of(swarm)
-    counts = np.bincount(crowd.outcome[crowd.outcome >= 0])
-    return Counter({crowd.model.nodes[final].name: int(counts[final]) for final in counts.nonzero()[0]})
+    entities = state_of(swarm)
+    counts = np.bincount(entities.outcome[entities.outcome >= 0])
+    return Counter({entities.model.nodes[final].name: int(counts[final]) for final in counts.nonzero()[0]})
 
 
 def actor(ref: ActorRef[Any]) -> dict[str, Any]:
