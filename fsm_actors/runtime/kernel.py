@@ -121,6 +121,21 @@ class Kernel(Part):
             self.scheduler.roster.invalidate()
             actor.refresh()
 
+    def drop_pending_work(self) -> None:
+        """Forgets all mail and coroutines. The actors stay as they are."""
+        for part in (self.post, self.inlet, self.saved_jobs):
+            part.clear()
+
+    def abandon(self) -> None:
+        """Closes the world without ending its actors, so that no exit hook runs and no observer hears of it."""
+        self.set_observers()
+        self.status.closed = True
+        self.jobs.close()
+        self.drop_pending_work()
+
+    def load_random(self, state: str) -> None:
+        self.stream.state = int(state, 16) & MASK
+
     def clear_all(self) -> None:
         """Forgets all actors, mail and coroutines that have yet to start, without running any of their code."""
         for part in self.parts:
@@ -133,7 +148,8 @@ class Kernel(Part):
         saved["stats"] = {name: getattr(self.status.counters, name) for name in SAVED_COUNTS}
 
     def load(self, saved: Saved) -> None:
-        self.seed, self.stream.state = int(saved["seed"]), int(saved["random"], 16) & MASK
+        self.seed = int(saved["seed"])
+        self.load_random(saved["random"])
         self.clock.move_to(integer(saved["tick"], 0))
         for name in SAVED_COUNTS:
             setattr(self.status.counters, name, integer(saved["stats"][name]))

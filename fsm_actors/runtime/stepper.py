@@ -111,10 +111,10 @@ class Stepper(Part):
 
     # Time
 
-    def next_tick(self) -> int:
+    def next_tick(self, for_mail: bool = True) -> int:
         """The next tick that must be made, or NEVER. Those before it have nothing to do and can be jumped over."""
         soonest = self._clock.tick + 1
-        if not self.is_quiet() or (due := self._scheduler.next_tick()) <= soonest:
+        if (for_mail and not self.is_quiet()) or (due := self._scheduler.next_tick()) <= soonest:
             return soonest
         return max(soonest, min(due, self._next_appointment_or_hook()))
 
@@ -144,7 +144,7 @@ class Stepper(Part):
     def begin_tick(self, tick: int) -> None:
         status, clock = self._status, self._clock
         if status.journal is not None:
-            status.journal.note("begin", tick)
+            status.journal.note_tick_begins(tick)
         self.order.enter(IN_TICK)
         self._began = perf_counter()
         with status.running:
@@ -163,7 +163,7 @@ class Stepper(Part):
         """`next` calls this. So does a replay, in which the recording says when each delivery was over."""
         status = self._status
         if status.journal is not None:
-            status.journal.note("close")
+            status.journal.note_tick_ends()
         if self.order.phase is IN_TICK:
             self.order.enter(BETWEEN_TICKS)
         if self.after:
@@ -172,7 +172,7 @@ class Stepper(Part):
         if status.observers.methods:
             self._run_after(status.observers.notify, "on_tick", self._world)
         if status.journal is not None:
-            status.journal.note("closed")
+            status.journal.note_tick_ended()
 
     def _run_after(self, function: Any, *arguments: Any) -> None:
         with self._status.running:

@@ -7,64 +7,86 @@ from typing import Any
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
+from fsm_actors.persist.migrate import Changes
 from fsm_actors.persist.values import Unsavable
-from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.encoding import WorldEncoder, write_settings
+from fsm_actors.persist.world.saving import appendix
+from fsm_actors.runtime.core.actor import Actor, Address
+from fsm_actors.runtime.core.letters import Letter
 from fsm_actors.runtime.core.options import settings_from
-from fsm_actors.runtime.kernel import Kernel
-from fsm_actors.store.coroutines import RememberedCalls
+from fsm_actors.runtime.core.saving import Saved
+from fsm_actors.stored import expect, texts
 
 
 class InputWriter:
-    """`number_of` gives a chart's number in the recording."""
+    """Each method writes one kind of input, or raises `SnapshotError`.
 
-    def __init__(self, kernel: Kernel, number_of: Callable[[Model], int]) -> None:
-        self.kernel, self.number_of = kernel, number_of
-        self.encoder = WorldEncoder(kernel)
+    `new_encoder` takes the charts whose types it is to know; by default those of the living actors.
+    `number_of` gives a chart's number in the recording.
+    """
 
-    def write(self, kind: str, details: tuple[Any, ...]) -> dict[str, Any]:
-        """A letter, publish, result or spawn, as the journal was told of it. Raises `SnapshotError`."""
-        if self.encoder.gone or self.encoder.places:
-            self.encoder = WorldEncoder(self.kernel, self.encoder.models)
+    def __init__(self, new_encoder: Callable[..., WorldEncoder], number_of: Callable[[Model], int]) -> None:
+        self._new_encoder, self._number_of = new_encoder, number_of
+        self._encoder = new_encoder()
+
+    def letter(self, actor: Actor, letter: Letter) -> Saved:
+        return self._write(
+            "a message from outside", lambda encoder: {"to": encoder.address(actor), **encoder.mail(actor, [letter])[0]}
+        )
+
+    def publish(self, name: str, event: Any, sender: Address[Any] | None) -> Saved:
+        return self._write("a publish", lambda encoder: encoder.letter((name, event, sender, None)))
+
+    def result(self, number: int, value: Any, error: Exception | None, label: str, signature: str | None) -> Saved:
+        call = {"call": number, "label": label, "arguments": signature}
+        return self._write(
+            "the result of me.call",
+            lambda encoder: call | {"value": encoder.value(value), "error": encoder.value(error)},
+        )
+
+    def spawn(self, model: Model, name: str | None, data: Any, options: Any, parent: Actor | None) -> Saved:
+        def encode(usual: WorldEncoder) -> Saved:
+            encoder = self._encoder = self._new_encoder(dict.fromkeys([*usual.models, model]))
+            if isinstance(data, model.schema.cls) and not model.schema.parts:
+                encoder.check_data(data, model.schema, name or model.name)
+            if encoder.loss is not None:
+                raise encoder.loss
+            return {
+                "chart": self._number_of(model),
+                "name": name,
+                "data": None if data is None else encoder.spawn_data(data, model),
+                "options": write_settings(settings_from(options)) if options else {},
+                "update": encoder.strategy(options.get("update")),
+                "parent": parent and encoder.address(parent),
+            }
+
+        return self._write("a spawn", encode)
+
+    def _write(self, what: str, encode: Callable[[WorldEncoder], Saved]) -> Saved:
+        if self._encoder.gone or self._encoder.places:  # these hold only for the input that they were made for
+            self._encoder = self._new_encoder(self._encoder.models)
         try:
             try:
-                content = self._encode(kind, details)
+                content = encode(self._encoder)
             except Unsavable:  # the chart that knows the type may have come since the encoder was made
-                self.encoder = WorldEncoder(self.kernel)
-                content = self._encode(kind, details)
+                self._encoder = self._new_encoder()
+                content = encode(self._encoder)
         except Unsavable as error:
-            what = {"result": "the result of me.call", "letter": "a message from outside"}.get(kind, f"a {kind}")
             raise error.of(what) from error.__cause__
-        if self.encoder.gone:
-            content |= snapshot.appendix(self.encoder)
-        while self.encoder.swarm_charts:
-            self.number_of(model_of(self.encoder.swarm_charts.pop()))
+        if self._encoder.gone:
+            content |= appendix(self._encoder)
+        while self._encoder.swarm_charts:
+            self._number_of(model_of(self._encoder.swarm_charts.pop()))
         return content
 
-    def _encode(self, kind: str, details: tuple[Any, ...]) -> dict[str, Any]:
-        encoder = self.encoder
-        if kind == "letter":
-            return {"to": encoder.address(details[0]), **encoder.mail(details[0], [details[1]])[0]}
-        if kind == "publish":
-            return encoder.letter((details[0], details[1], details[2], None))
-        if kind == "result":
-            number, value, error, label = details
-            calls = self.kernel.calls
-            signature = calls.signatures.get(number) if isinstance(calls, RememberedCalls) else None
-            outcome = {"value": encoder.value(value), "error": encoder.value(error)}
-            return {"call": number, "label": label, "arguments": signature, **outcome}
-        chart, name, data, options, parent = details
-        model = model_of(chart)
-        encoder = self.encoder = WorldEncoder(self.kernel, dict.fromkeys([*encoder.models, model]))
-        if isinstance(data, model.schema.cls) and not model.schema.parts:
-            encoder.check_data(data, model.schema, name or model.name)
-        if encoder.loss is not None:
-            raise encoder.loss
-        return {
-            "chart": self.number_of(model),
-            "name": name,
-            "data": None if data is None else encoder.given(data, model),
-            "options": write_settings(settings_from(options)) if options else {},
-            "update": encoder.strategy(options.get("update")),
-            "parent": parent and encoder.address(parent),
-        }
+
+def write_changes(changes: Changes) -> dict[str, Any]:
+    renames = {"rename_states": dict(changes.rename_states or {}), "rename_fields": dict(changes.rename_fields or {})}
+    return {**renames, "fallback": bool(changes.fallback)}
+
+
+def read_changes(saved: Any) -> Changes:
+    changes = Changes(saved["rename_states"], saved["rename_fields"], expect(saved["fallback"], bool))
+    for renames in (changes.rename_states, changes.rename_fields):
+        texts([*expect(renames, dict).values()])
+    return changes

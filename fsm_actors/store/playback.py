@@ -1,6 +1,6 @@
 """Bringing a world along a recording: from one of its snapshots, entry by entry.
 
-No driver runs the world meanwhile. The player makes as many beats as lie before an entry, and then does what the
+No driver runs the world meanwhile. The player makes as many operations as lie before an entry, and then does what the
 entry says. Attached coroutines really run; calls and detached tasks do not, as the log has what they gave. If the
 mail does not come out as recorded it plays on, since only the next check can tell which actor differs.
 """
@@ -9,35 +9,36 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from time import perf_counter
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.api.chart import Chart, chart_of
+from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import program_of
-from fsm_actors.engine.randomness import MASK
-from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import FsmError, SnapshotError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Fitter
 from fsm_actors.persist.world import saving as snapshot
-from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, checked_strategy, read_options
+from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, read_options
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
 from fsm_actors.persist.world.reloading import reload
-from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.core.letters import Letter, TaskEnded, control_in
+from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.mail.post import UNLIMITED
-from fsm_actors.store.coroutines import RememberedCalls, Steps, mark_as_begun, obstacle, restart_detached
 from fsm_actors.store.file import File, pack, unpack
-from fsm_actors.store.recording import HASH_LENGTH, flaw_of, write_world
+from fsm_actors.store.inputs import read_changes
+from fsm_actors.store.journal import HASH_LENGTH, flaw_of, write_world
 from fsm_actors.store.shelf import Shelf
-from fsm_actors.stored import expect, integer, texts
+from fsm_actors.store.steps import Steps
+from fsm_actors.stored import expect, integer
 
 _MARK_GAP: Final = 0.2  # real seconds of play, at least
 _MARK_SHARE: Final = 0.2
@@ -69,19 +70,27 @@ class Diverged(FsmError):
         )
 
 
-def read_changes(saved: Any) -> Changes:
-    changes = Changes(saved["rename_states"], saved["rename_fields"], expect(saved["fallback"], bool))
-    for renames in (changes.rename_states, changes.rename_fields):
-        texts([*expect(renames, dict).values()])
-    return changes
+def is_open(world: World) -> bool:
+    return kernel_of(world).status.loop.is_open
+
+
+def suspended(world: World) -> AbstractAsyncContextManager[None]:
+    """A block in which only a player moves an open world."""
+    kernel = kernel_of(world)
+    if not isinstance(kernel.driver, Live):
+        return nullcontext()
+    kernel.drop_pending_work()  # or the driver would run what the set-up has begun, before it comes to rest
+    return kernel.driver.suspended()
 
 
 class Player:
-    """Puts the world of `kernel`, which has not run, at `mark`. It adds to `marks` as it plays, if given any."""
+    """Puts `world`, which has not run, at `mark`. It adds to `marks` as it plays, if given any."""
 
-    def __init__(self, file: File, shelf: Shelf, kernel: Kernel, mark: Mark) -> None:
-        self.file, self.shelf, self.kernel, self.part = file, shelf, kernel, mark.part
-        self.founders = list(kernel.actors.values())
+    def __init__(self, file: File, shelf: Shelf, world: World, mark: Mark) -> None:
+        self.file, self.shelf, self.world, self.part = file, shelf, world, mark.part
+        self.kernel = kernel = kernel_of(world)
+        self.status = kernel.status
+        self.founders = list(kernel.directory.values())
         self.marks: list[Mark] | None = None
         self.last_part = file.last_part
         self.entries: deque[Any] = deque()
@@ -91,20 +100,20 @@ class Player:
         saved = file.snapshot(mark.part) if mark.packed is None else unpack(mark.packed)
         if mark.entries_left:
             self.entries.extend(file.entries(mark.part)[-mark.entries_left :])
-        self.midway = False  # whether the latest entry has set the place of the next within a beat
-        kernel.calls = self.calls = RememberedCalls(kernel)
-        kernel.jobs.stepper = self.steps = Steps(kernel)
-        kernel.replaying = True
+        self.midway = False  # whether the latest entry has set the place of the next within an operation
+        self.steps = Steps(kernel.jobs, kernel.post)
+        kernel.jobs.wrap_with(self.steps)
+        self.status.replaying = True
         with checking(file.what):
             self.stopped, self.hashes = bool(saved["stopped"]), dict(saved["hashes"])
             self.begun = set(map(integer, saved.get("detached", ())))  # until an event loop is there to say so
-            meant, world = [self._model(number) for number in saved["charts"]], saved["world"]
+            meant, state = [self._model(number) for number in saved["charts"]], saved["world"]
             charts = shelf.charts(filter(None, meant))
             self.decoder = self._make_decoder(charts)
             self.decoder.meant = meant
-        restore_into(kernel, world, charts, decoder=self.decoder)
+        restore_into(kernel, state, charts, decoder=self.decoder)
         self.decoder.meant = []
-        self.tick, self.beats = kernel.clock.tick, kernel.post.beats  # of the latest entry
+        self.tick, self.position = kernel.clock.tick, kernel.post.position  # of the latest entry
         self.checked: int | None = None
         if mark.packed is None:
             self._compare(None)
@@ -128,19 +137,19 @@ class Player:
             return False
         while (entry := self._next()) is not None:
             with checking(self.file.what):
-                kind, beats = expect(entry[0], str), self.beats + integer(entry[1], 0)
+                kind, position = expect(entry[0], str), self.position + integer(entry[1], 0)
                 tick = self.tick + integer(entry[2], kind == "tick") if kind in ("tick", "jump") else self.tick
-                limit = (beats, integer(entry[2], 0)) if kind == "midway" else None
-            arrived = until is not None and kernel.clock.tick >= until and not kernel.schedule.open
-            if arrived and not rest and (kind not in ("check", "stop") or beats > self.beats):
+                limit = (position, integer(entry[2], 0)) if kind == "midway" else None
+            arrived = until is not None and kernel.clock.tick >= until and not kernel.stepper.in_tick
+            if arrived and not rest and (kind not in ("check", "stop") or position > self.position):
                 return True
-            if (not self.midway and self.steps.allow(limit)) or not self._deliver(beats):
+            if (not self.midway and self.steps.allow(limit)) or not self._deliver(position):
                 return False
             if until is not None and tick > until:
-                self._jump(until)
+                kernel.clock.move_to(until)
                 return True
             self.entries.popleft()
-            self.tick, self.beats = tick, beats
+            self.tick, self.position = tick, position
             self.midway = kind == "midway" or (self.midway and kind == "random")
             self._apply(kind, entry)
             self._take_failure()
@@ -150,7 +159,7 @@ class Player:
 
     def _mark(self, marks: list[Mark]) -> None:
         kernel, began = self.kernel, perf_counter()
-        if self.astray is None and obstacle(kernel) is None:
+        if self.astray is None and kernel.saved_jobs.obstacle() is None:
             encoder = WorldEncoder(kernel)
             saved = write_world(kernel, encoder, self.founders)
             numbers = {model: number for number, model in self.shelf.models.items()}
@@ -164,18 +173,20 @@ class Player:
     async def play_async(self, until: int | None, rest: bool = False) -> None:
         kernel = self.kernel
         if self.begun:
-            mark_as_begun(kernel, self.begun)
+            kernel.saved_jobs.mark_as_begun(self.begun)
             self.begun = set()
         while not self.play(until, rest):
             if kernel.jobs.latest is None:
                 await kernel.jobs.wake_next()
             if kernel.jobs.latest is not None:
-                await kernel.driver.await_job()
+                await kernel.jobs.wait_for_latest()
 
     async def let_go(self) -> None:
         """Lets a coroutine go on that the log has left between two steps."""
         if self.steps.allow(None):
-            await self.kernel.driver.await_job()
+            await self.kernel.jobs.wait_for_latest()
+
+    # The entries
 
     def _next(self) -> Any:
         while not self.entries and self.part < self.last_part:
@@ -185,16 +196,16 @@ class Player:
                 self.entries.extend(expect(entries, list))
         return self.entries[0] if self.entries else None
 
-    def _deliver(self, beats: int) -> bool:
+    def _deliver(self, position: int) -> bool:
         post = self.kernel.post
-        while (before := post.beats) < beats:
-            if self.kernel.jobs.batch:
+        while (before := post.position) < position:
+            if self.kernel.post.wakeups.batch:
                 return False
             self._take_failure()
-            post.deliver(min(beats - before, UNLIMITED), UNLIMITED)
-            if post.beats == before and not self.kernel.failure:
+            post.deliver(min(position - before, UNLIMITED), UNLIMITED)
+            if post.position == before and not self.status.failure:
                 self._note_astray()
-                post.beats = beats
+                post.skip_to(position)
         return True
 
     def _note_astray(self) -> None:
@@ -202,43 +213,34 @@ class Player:
             self.astray = self.kernel.clock.tick
 
     def _take_failure(self) -> None:
-        failure, self.kernel.failure = self.kernel.failure, None
+        failure = self.status.take_failure()
         if failure is not None and not isinstance(failure, Exception):
             raise failure
         if failure is not None:
             self.errors.append(failure)
 
-    def _jump(self, tick: int) -> None:
-        clock = self.kernel.clock
-        clock.tick, clock.now = tick, self.kernel.schedule.time_of(tick)
-
     def _apply(self, kind: str, entry: Any) -> None:
         kernel = self.kernel
         if kind == "tick":
-            self.stopped = kernel.driver.stopping = False
+            self.stopped = False
+            kernel.driver.replay_stop(False)
             self.ticks_since_check += 1
-            kernel.schedule.begin(self.tick)
+            kernel.stepper.begin_tick(self.tick)
         elif kind == "close":
-            kernel.schedule.close()
+            kernel.stepper.end_tick()
         elif kind == "jump":
-            self._jump(self.tick)
-        elif kind == "random":
-            with checking(self.file.what):
-                kernel.stream.state = int(entry[2], 16) & MASK
-        elif kind == "lingers":
-            with checking(self.file.what):
-                kernel.calls.lingering.add(integer(entry[2], 1))
-        elif kind == "cleans":
-            with checking(self.file.what):
-                kernel.jobs.recorded_cleanups[integer(entry[2], 1)] = None if entry[3] is None else to_seconds(entry[3])
+            kernel.clock.move_to(self.tick)
         elif kind == "cut":
             with checking(self.file.what):
                 number = integer(entry[2], 1)
             kernel.jobs.replay_cut(number)
+        elif kind in ("random", "lingers", "cleans"):
+            with checking(self.file.what):
+                self._apply_setting(kind, *entry[2:])
         elif kind == "stop":
             self.stopped = True
         elif kind == "resumed":
-            restart_detached(kernel)
+            kernel.saved_jobs.restart_detached()
         elif kind == "check":
             with checking(self.file.what):
                 digest, self.hashes = expect(entry[2], str), self.hashes | entry[3]
@@ -251,6 +253,18 @@ class Player:
                 action()
             except Exception as error:  # it went to the caller then, who carried on
                 self.errors.append(error)
+
+    def _apply_setting(self, kind: str, value: Any, *more: Any) -> None:
+        """These entries run none of the world's code, so any error means that the file is damaged."""
+        if kind == "random":
+            self.kernel.load_random(value)
+        elif kind == "lingers":
+            self.kernel.calls.replay_lingering(integer(value, 1))
+        else:
+            (limit,) = more
+            self.kernel.jobs.replay_cleanup(integer(value, 1), None if limit is None else to_seconds(limit))
+
+    # Inputs
 
     def _read_input(self, kind: str, content: Any, changes: Any = None) -> Callable[[], object]:
         kernel, decoder = self.kernel, self.decoder
@@ -265,7 +279,8 @@ class Player:
             decoder.home = actor.program.model
             return partial(self._post, actor, decoder.letter(content))
         if kind == "publish":
-            return partial(kernel.topics.publish, *decoder.letter(content)[:3])
+            name, event, sender, _ = decoder.letter(content)
+            return partial(kernel.topics.publish, expect(name, str), event, sender)
         if kind == "result":
             return self._read_result(content)
         if kind != "spawn":
@@ -273,22 +288,23 @@ class Player:
         return self._read_spawn(content)
 
     def _post(self, actor: Actor, letter: Letter) -> None:
-        if letter[0] is Control.TASK_ENDED and (job := self.kernel.jobs.known.get(letter[1][0])):
-            job.done = True
-        self.kernel.gate.enter(actor, letter, outside=True)
+        if type(control := control_in(letter)) is TaskEnded:
+            self.kernel.jobs.replay_end(control.job)
+        self.kernel.inlet.enter(actor, letter, outside=True)
 
     def _read_result(self, content: Any) -> Callable[[], object]:
         number, value, error = content["call"], *map(self.decoder.value, (content["value"], content["error"]))
-        return partial(self.calls.finish, number, value, error) if number in self.calls.out else self._note_astray
+        calls = self.kernel.calls
+        return partial(calls.finish, number, value, error) if number in calls.out else self._note_astray
 
     def _read_spawn(self, content: Any, changes: Changes = NO_CHANGES) -> Callable[[], object]:
         kernel, decoder, chart = self.kernel, self.decoder, self._chart(content["chart"])
         model = decoder.home = model_of(chart)
         fitter = Fitter(program_of(chart), outline(model), changes)
-        data = None if content["data"] is None else decoder.given(content["data"], fitter)
+        data = None if content["data"] is None else decoder.fitted_spawn_data(content["data"], fitter)
         options = read_options(content["options"])
         if content["update"] is not None:
-            options["update"] = checked_strategy(decoder.value(content["update"]))
+            options["update"] = decoder.strategy(content["update"])
         name, parent = content["name"], None if content["parent"] is None else decoder.address(content["parent"])
         return lambda: kernel.life.spawn(chart, name, data, options, parent)
 
@@ -298,6 +314,8 @@ class Player:
         if model is None:
             raise SnapshotError(f"the chart {name!r:.80} is needed; add it to `charts`")
         return chart_of(model.spec)
+
+    # Checks
 
     def _compare(self, digest: str | None) -> None:
         kernel = self.kernel
@@ -309,6 +327,35 @@ class Player:
                 kernel.clock.tick if exact or self.astray is None else self.astray, actors, self.checked, exact
             )
         self.checked, self.astray, self.ticks_since_check = kernel.clock.tick, None, 0
+
+    # Before and after playing
+
+    def announce_actors(self) -> None:
+        """Tells the observers of each actor as of a spawn, since they have not seen it start."""
+        for actor in self.world.actors:
+            self.status.observers.notify("on_spawn", actor)
+
+    def abandon(self) -> None:
+        """Lets the world close without running exit hooks, which the recording does not have there."""
+        self.steps.allow(None)
+        self.kernel.abandon()
+
+    def stop_replaying(self) -> None:
+        """The first step of a resume. From here on, calls and detached tasks really run."""
+        self.status.replaying = False
+        self.kernel.driver.replay_stop(self.stopped)
+
+    def restart_jobs(self) -> None:
+        """The second step, for which the journal must be listening."""
+        self.kernel.saved_jobs.restart_detached()
+        self.kernel.jobs.after_replay()
+
+    def hand_to_driver(self) -> None:
+        """The last step. A live world first ends the tick in which the recording broke off."""
+        self.kernel.calls.after_replay()
+        if self.kernel.stepper.in_tick and not self.status.headless:
+            self.kernel.stepper.end_tick()
+        self.status.loop.wake()
 
 
 def _differing(found: Mapping[str, str], recorded: Mapping[str, str]) -> list[str]:

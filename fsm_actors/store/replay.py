@@ -17,12 +17,13 @@ from typing import TYPE_CHECKING, Any, Final, Self
 
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.observer import Observer
-from fsm_actors.api.world import World, kernel_of
+from fsm_actors.api.world import World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.engine.clock import flicks
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.world.loading import rate_of, silence
+from fsm_actors.persist.world.loading import rate_of
+from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.playback import Diverged, Mark, Player
 from fsm_actors.store.revising import RevisingPlayer, read_revisions
@@ -74,7 +75,7 @@ class Replay:
             file.close()
             raise
         self.rate, self.seed = sample.rate, sample.seed
-        self._schedule = kernel_of(sample).schedule
+        self._clock = WorldClock(rate_of(about))
 
     @property
     def errors(self) -> list[BaseException]:
@@ -88,13 +89,13 @@ class Replay:
 
     def tick_at(self, time: Duration) -> int:
         """The tick that reaches a time of the world."""
-        return max(0, self._schedule.tick_at(flicks(time)))
+        return max(0, self._clock.tick_at(flicks(time)))
 
     def observe(self, observer: Observer) -> None:
         """Lets an observer hear all that is played from now on. The actors of a fresh world come as spawns."""
         self._observers.append(observer)
         if self._player is not None:
-            self._player.kernel.world.observe(observer)
+            self._player.world.observe(observer)
 
     def seek(self, tick: int | None = None, *, from_start: bool = False) -> World:
         """The world as that tick left it; by default, as the recording ends. It is for reading, until the next seek.
@@ -113,7 +114,7 @@ class Replay:
             del self._marks[_MARKS_KEPT:]
             earlier = [mark for mark in (*self._points, *self._marks) if mark.tick < tick and self._era_of(mark) == era]
             mark = max(earlier, key=lambda mark: mark.tick, default=start)
-            if player is not None and not mark.tick <= player.kernel.clock.tick <= tick:
+            if player is not None and not mark.tick <= player.world.tick <= tick:
                 player = None
             if player is None and mark is start:
                 return self._play(None, era, start, tick, self._marks)
@@ -135,22 +136,21 @@ class Replay:
             self._era = era
             player = self._start(mark)
             for observer in self._observers:
-                player.kernel.world.observe(observer)
-            for actor in player.kernel.world.actors if self._observers else ():
-                player.kernel.observers.notify("on_spawn", actor)
+                player.world.observe(observer)
+            if self._observers:
+                player.announce_actors()
         player.marks = marks
         self._advance(player, None if tick == self.last else tick)
         self._player = player
-        return player.kernel.world
+        return player.world
 
     def _advance(self, player: Player, until: int | None, rest: bool = False) -> None:
-        world = player.kernel.world
         if self._portal is None and not player.play(until, rest):
             from anyio.from_thread import start_blocking_portal
 
             self._portal = self._loop.enter_context(start_blocking_portal())
-            self._loop.enter_context(self._portal.wrap_async_context_manager(world))
-            self._loop.callback(self._portal.call, _forget, player)
+            self._loop.enter_context(self._portal.wrap_async_context_manager(player.world))
+            self._loop.callback(self._portal.call, player.abandon)
         if self._portal is not None:
             self._portal.call(player.play_async, until, rest)
 
@@ -162,7 +162,7 @@ class Replay:
 
     def _player_for(self, world: World, shelf: Shelf, mark: Mark) -> Player:
         behind, later = self._revisions[: self._era], self._revisions[self._era :]
-        arguments = self._file, shelf, kernel_of(world), mark
+        arguments = self._file, shelf, world, mark
         player = RevisingPlayer(*arguments, behind) if behind else Player(*arguments)
         if later:
             player.last_part = later[0].part
@@ -184,13 +184,3 @@ class Replay:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-
-def _forget(player: Player) -> None:
-    """Lets a world close without running exit hooks, which the recording does not have there."""
-    kernel = player.kernel
-    kernel.set_observers()
-    kernel.closed = True
-    player.steps.allow(None)
-    kernel.jobs.abandon()
-    silence(kernel)

@@ -17,16 +17,10 @@ from fsm_actors.chart.model import Model
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migrate import Changes
-from fsm_actors.persist.world.loading import silence
-from fsm_actors.persist.world.reloading import reload
-from fsm_actors.runtime.core.loop import checkpoint, ring
-from fsm_actors.runtime.drivers.live import Live
-from fsm_actors.runtime.headless import Headless
-from fsm_actors.runtime.jobs import CURRENT
-from fsm_actors.store.coroutines import restart_detached
 from fsm_actors.store.file import File, StrPath
-from fsm_actors.store.playback import Mark
-from fsm_actors.store.recording import Recorder, write_changes
+from fsm_actors.store.inputs import write_changes
+from fsm_actors.store.playback import Mark, is_open, suspended
+from fsm_actors.store.recording import Recorder
 from fsm_actors.store.revising import RevisingPlayer, Revision, read_revisions
 from fsm_actors.store.shelf import Shelf
 
@@ -76,12 +70,12 @@ class Resumer(Recorder):
         pace: tuple[Any, ...],
     ) -> None:
         super().__init__(world, *pace)
-        self.kernel = kernel = self.journal.kernel
+        self.world = world
         self.restored: Callable[[], object] = lambda: None
         self.player: RevisingPlayer | None = None
         self.file = File.open(path, to_write=True)
         try:
-            own = [actor.ref.chart for actor in {actor.program: actor for actor in kernel.actors.values()}.values()]
+            own = dict.fromkeys(actor.chart for actor in world.actors)
             given = [*([charts] if isinstance(charts, Chart) else charts), *own]
             part, tick = self.file.seek_points()[-1]
             self.mark, self.changes = Mark(tick, part), changes
@@ -114,28 +108,15 @@ class Resumer(Recorder):
         return self
 
     async def __aenter__(self) -> Self:
-        kernel, driver = self.kernel, self.kernel.driver
-        if not driver.is_open:
+        if not is_open(self.world):
             return self.__enter__()
-        speed = None
         try:
-            if isinstance(driver, Live):  # it sleeps while a stand-in does its waiting
-                speed = driver.speed
-                driver.set_speed(0)
-                silence(kernel)
-                while not driver.asleep:
-                    await checkpoint()
-                kernel.driver = Headless(kernel)
-                kernel.driver.group, kernel.driver.signal = driver.group, driver.signal
-            await self._start().play_async(None)
-            await self._start().let_go()
+            async with suspended(self.world):
+                await self._start().play_async(None)
+                await self._start().let_go()
         except BaseException:
             self.file.close()
             raise
-        finally:
-            kernel.driver = driver
-            if isinstance(driver, Live) and speed is not None:
-                driver.set_speed(speed)
         self._take_over()
         return self
 
@@ -145,12 +126,12 @@ class Resumer(Recorder):
             changes = self.changes._replace(fallback=True) if shelf.mended else self.changes  # as a reload has it
             same = {number: number for number in shelf.unverified}
             self.revision = Revision(self.mark.part, file.last_part, file.last_tick, same, changes)
-            self.player = RevisingPlayer(file, shelf, self.kernel, self.mark, [*read_revisions(file), self.revision])
+            self.player = RevisingPlayer(file, shelf, self.world, self.mark, [*read_revisions(file), self.revision])
             self.restored()
         return self.player
 
     def _take_over(self) -> None:
-        kernel, player, journal = self.kernel, self._start(), self.journal
+        player, journal = self._start(), self.journal
         revised = player.differs or bool(self.shelf.mended)
         try:
             if revised and (player.has_played or not any(self.changes)):
@@ -159,47 +140,28 @@ class Resumer(Recorder):
         except BaseException:
             self.file.close()
             raise
-        kernel.replaying = False
-        kernel.driver.stopping, kernel.driver.stopped = False, player.stopped
-        journal.take_over(self.file, player.last_part, player.hashes, self.shelf.models)
+        player.stop_replaying()
+        journal.charts.go_on_from(self.file, self.shelf.models)
+        journal.take_over(self.file, player.last_part, player.hashes, player.steps)
         try:
             if revised:
                 self._note_revision()
-            restart_detached(kernel)
-            kernel.jobs.after_replay()
+            player.restart_jobs()
             for model in self.shelf.edited.values():
-                reload(kernel, chart_of(model.spec), self.changes.of(model)._replace(fallback=True))
+                states, fields, _ = self.changes.of(model)
+                self.world.reload(chart_of(model.spec), rename_states=states, rename_fields=fields)
         except BaseException as error:
             journal.close(error, cut_short=True)
             raise
         if revised:
             journal.save_now()
-        for number in kernel.calls.out:
-            kernel.driver.start_soon(self._call_again, number, player.calls.requests[number])
-        if kernel.schedule.open and not kernel.headless:
-            kernel.schedule.close()
-        kernel.driver.nudge()
+        player.hand_to_driver()
 
     def _note_revision(self) -> None:
         journal, revision, models = self.journal, self.revision, self.shelf.models
         successors = {
-            model: journal.supersede(model) for model in dict.fromkeys(map(models.__getitem__, revision.charts))
+            model: journal.charts.supersede(model) for model in dict.fromkeys(map(models.__getitem__, revision.charts))
         }
         charts = [[number, successors[models[number]]] for number in revision.charts]
         saved = revision._asdict() | {"charts": charts, "changes": write_changes(revision.changes)}
         journal.about["revisions"] = [*self.file.about().get("revisions", []), saved]
-
-    async def _call_again(self, number: int, request: tuple[Any, ...]) -> None:
-        kernel = self.kernel
-        CURRENT.set(None)
-        outcome: tuple[Any, Exception | None]
-        try:
-            cancelled = kernel.calls.out.get(number)  # one that lingered has nothing left to do
-            outcome = (cancelled and cancelled.outcome) or (await kernel.calls.run(*request), None)
-        except Exception as error:
-            outcome = None, error
-        if number in kernel.calls.out and kernel.headless:
-            kernel.calls.out[number].outcome = outcome
-            ring(kernel.jobs.bell)
-        elif number in kernel.calls.out:
-            kernel.calls.finish(number, *outcome)

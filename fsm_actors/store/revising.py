@@ -4,8 +4,8 @@ A resume begins at the last snapshot and plays the log after it. If the code has
 as recorded. The resume then goes on from what does come out, and stores a *revision*: which stretch it played anew,
 with which charts and renames. The log keeps the old run, and a replay of any later tick does as the resume did.
 
-While the world is *adrift* from the log, the recorded beats mean nothing. Mail is then delivered until all is quiet,
-and each input comes in at its tick, unless there is a doubt about whom it is for.
+While the world is *adrift* from the log, the recorded positions mean nothing. Mail is then delivered until all is
+quiet, and each input comes in at its tick, unless there is a doubt about whom it is for.
 """
 
 from __future__ import annotations
@@ -15,19 +15,27 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
+from fsm_actors.api.world import World
 from fsm_actors.chart.model import Model
-from fsm_actors.engine.run.records import Letter
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Fitter
 from fsm_actors.persist.world.decoding import WorldDecoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes
-from fsm_actors.runtime.control import Control
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.core.letters import (
+    Letter,
+    SetFields,
+    TaskEnded,
+    TaskRequest,
+    control_in,
+    control_letter,
+    sender_of,
+)
 from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.store.file import File
-from fsm_actors.store.playback import Diverged, Mark, Player, read_changes
+from fsm_actors.store.inputs import read_changes
+from fsm_actors.store.playback import Diverged, Mark, Player
 from fsm_actors.store.shelf import Shelf
 from fsm_actors.stored import expect, integer
 
@@ -83,14 +91,14 @@ class _RenamingDecoder(WorldDecoder):
 class RevisingPlayer(Player):
     """Bears with differences until it has passed the last of `revisions`. From there on it is a plain `Player`."""
 
-    def __init__(self, file: File, shelf: Shelf, kernel: Kernel, mark: Mark, revisions: Sequence[Revision]) -> None:
+    def __init__(self, file: File, shelf: Shelf, world: World, mark: Mark, revisions: Sequence[Revision]) -> None:
         self.ahead = [revision for revision in revisions if revision.part >= mark.part]
         self.adrift = False
         self.difference: Diverged | None = None  # the first since the latest revision that it passed
         self.inputs, self.lost = Counter[str](), Counter[str]()  # by kind
         self.doubtful = 0  # results that went to a call with other arguments
-        self.rounds = kernel.max_rounds  # that are left before the next entry
-        super().__init__(file, shelf, kernel, mark)
+        super().__init__(file, shelf, world, mark)
+        self.rounds = self.kernel.stepper.order.max_rounds  # that are left before the next entry
         self.first_tick = self.tick
 
     @property
@@ -114,33 +122,34 @@ class RevisingPlayer(Player):
 
     def _add_due_tick(self, entry: Any) -> None:
         """The recorded run jumped over the ticks in which nothing was due. Under other code something may be."""
+        stepper = self.kernel.stepper
         if entry[0] == "close":  # of a tick that was added
-            self.adrift |= not self.kernel.driver.is_quiet()
+            self.adrift |= not stepper.is_quiet()
         elif entry[1]:  # the mail before it may arm a timer, so that goes first
             self.entries[0] = ["tick", 0, entry[2]]
             self.entries.appendleft(["jump", entry[1], 0])
-        elif not self.kernel.schedule.open and 0 < (ticks := self.kernel.schedule.next_tick() - self.tick) < entry[2]:
+        elif not stepper.in_tick and 0 < (ticks := stepper.next_tick(for_mail=False) - self.tick) < entry[2]:
             self.entries[0] = ["tick", 0, entry[2] - ticks]
             self.entries.extendleft((["close", 0, "added"], ["tick", 0, ticks]))
 
-    def _deliver(self, beats: int) -> bool:
+    def _deliver(self, position: int) -> bool:
         kernel, post, entry = self.kernel, self.kernel.post, self.entries[0]
         if not self.adrift:
-            return super()._deliver(beats)
+            return super()._deliver(position)
         before = None
-        while (entry[1] or entry[0] in ("tick", "close")) and post.beats != before:
-            if kernel.jobs.batch:
+        while (entry[1] or entry[0] in ("tick", "close")) and post.position != before:
+            if kernel.post.wakeups.batch:
                 return False
             self._take_failure()
-            before, self.rounds = post.beats, post.deliver(UNLIMITED, self.rounds)
-        self.rounds = kernel.max_rounds
+            before, self.rounds = post.position, post.deliver(UNLIMITED, self.rounds)
+        self.rounds = kernel.stepper.order.max_rounds
         return True
 
     def _apply(self, kind: str, entry: Any) -> None:
         if self.ahead and kind in ("letter", "publish", "spawn", "result"):
             self.inputs[kind] += 1
         if self.adrift:
-            self.beats = self.kernel.post.beats
+            self.position = self.kernel.post.position
         if not (self.adrift and kind in ("lingers", "cleans", "cut")):
             super()._apply(kind, entry)
 
@@ -188,20 +197,20 @@ class RevisingPlayer(Player):
         if self.ahead and not self._is_for(actor, letter):
             self._lose("letter")
             return
-        if self.ahead and letter[0] is Control.SET:
+        if self.ahead and type(control := control_in(letter)) is SetFields:
             model = actor.program.model
             if (changes := self._changes_for(model.name)).rename_fields:
                 fitter = Fitter(actor.program, outline(model), changes)
-                values = {fitter.field_name(name): value for name, value in letter[1].items()}
-                self.adrift |= list(values) != list(letter[1])
-                letter = (letter[0], values, letter[2], letter[3])
+                values = {fitter.field_name(name): value for name, value in control.values.items()}
+                self.adrift |= list(values) != list(control.values)
+                letter = control_letter(SetFields(values), sender_of(letter))
         super()._post(actor, letter)
 
     def _is_for(self, actor: Actor, letter: Letter) -> bool:
         """What a detached task has sent goes by the task's number, which changed code may give to another."""
-        if letter[0] not in (Control.ACT, Control.TASK_ENDED):
+        if not isinstance(control := control_in(letter), TaskRequest | TaskEnded):
             return actor.alive
-        job = self.kernel.jobs.known.get(letter[1][0])
+        job = self.kernel.jobs.known.get(control.job)
         if job is None:
             return not self.adrift
         # By name, since the log has a copy of an actor that has stopped.
@@ -212,15 +221,16 @@ class RevisingPlayer(Player):
 
         Other arguments alone set nothing adrift, since unchanged code may pass the wall clock or a random key.
         """
-        out, number, label, signature = self.calls.out, content["call"], content.get("label"), content.get("arguments")
+        out = self.kernel.calls.out
+        number, label, signature = content["call"], content.get("label"), content.get("arguments")
         if not self.ahead:
             return super()._read_result(content)
         if not self.adrift and number in out and label in (None, out[number].label):
-            self.doubtful += signature is not None and signature != self.calls.signatures.get(number)
+            self.doubtful += signature is not None and signature != out[number].signature
             return super()._read_result(content)
         self.adrift = True
         for number in out if signature else ():
-            if (out[number].label, self.calls.signatures.get(number)) == (label, signature):
+            if (out[number].label, out[number].signature) == (label, signature):
                 return super()._read_result(content | {"call": number})
         return partial(self._lose, "result")
 

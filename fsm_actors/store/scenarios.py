@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.api.world import kernel_of
 from fsm_actors.errors import UsageError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migrate import Changes
@@ -106,8 +105,8 @@ class Recording:
 
     def _entered(self) -> None:
         if isinstance(self.recorder, Resumer):
-            driver = kernel_of(self.run.world).driver
-            driver.stopping = driver.stopped  # a run that has stopped itself is over
+            if self.run.world.stopped:  # a run that has stopped itself is over
+                self.run.world.stop()
             self.resumed()
 
     def __enter__(self) -> None:

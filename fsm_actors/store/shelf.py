@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fsm_actors.api.chart import Chart, chart_of
@@ -13,7 +13,8 @@ from fsm_actors.chart.loading import public_names
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import ChartError, SnapshotError
 from fsm_actors.persist.decoding import checking
-from fsm_actors.store.file import File, read_sources
+from fsm_actors.persist.world.loading import loaded_alike
+from fsm_actors.store.file import File, read_sources, write_sources
 from fsm_actors.stored import expect, integer
 
 
@@ -75,3 +76,36 @@ class Shelf:
 
     def charts(self, leading: Iterable[Model]) -> list[Chart[Any]]:
         return [chart_of(model.spec) for model in dict.fromkeys([*leading, *self.models.values(), *self.given])]
+
+
+class ChartNumbers:
+    """Numbers the charts of a recording that is being written. `Shelf` is the way back."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[Model, int] = {}
+        self._latest: dict[str, Model] = {}  # by name
+        self._count = 0
+        self._new: dict[int, Any] = {}  # those that the file does not have yet
+
+    def go_on_from(self, file: File, models: Mapping[int, Model]) -> None:
+        self._count, self._numbers = len(file.charts()), {model: number for number, model in sorted(models.items())}
+
+    def number_of(self, model: Model) -> int:
+        if model not in self._numbers:
+            latest, self._latest[model.name] = self._latest.get(model.name), model
+            self._numbers[model] = self._numbers[latest] if latest and loaded_alike(latest, model) else self._add(model)
+        return self._numbers[model]
+
+    def supersede(self, model: Model) -> int:
+        """Gives a new number to a chart that has stood in for a recorded one, so that a replay can have both."""
+        self._numbers[model] = self._add(model, replaces=self._numbers[model])
+        return self._numbers[model]
+
+    def take_new(self) -> dict[int, Any]:
+        new, self._new = self._new, {}
+        return new
+
+    def _add(self, model: Model, **more: int) -> int:
+        self._new[self._count] = {"name": model.name, "files": write_sources(model.spec.sources), **more}
+        self._count += 1
+        return self._count - 1

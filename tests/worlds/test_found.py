@@ -41,7 +41,6 @@ async def test_a_run_is_resumed_after_a_child_was_stopped_in_the_middle_of_a_tas
         assert world.digest() == digest
 
 
-@pytest.mark.xfail(reason="TODO stepper: the delivery gets `max_rounds` anew")
 @pytest.mark.parametrize("at", [1, 2, 3, 7, 9])
 def test_a_delivery_gets_no_more_rounds_for_being_interrupted(at):
     echo = Chart("echo", data={"n": 0})

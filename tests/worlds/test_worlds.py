@@ -44,8 +44,6 @@ def trials(seeds, tmp_path_factory):
 @pytest.mark.parametrize("way", ways.WAYS, ids=lambda way: way.__name__)
 def test_each_way_agrees_with_the_reference(trials, way):
     for trial in trials:
-        if way is ways.interrupted and "FewRounds" in str(trial.plan):  # TODO stepper: it gets `max_rounds` anew
-            continue
         ways.run(way, trial)
     if len(trials) < SEEDS:  # too few for averages
         return

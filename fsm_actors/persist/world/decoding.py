@@ -132,8 +132,10 @@ class WorldDecoder(Decoder):
         return checked_strategy(self.value(saved))
 
     def spawn_data(self, saved: Any) -> Any:
-        fitter = self.receiver
-        assert fitter is not None
+        assert self.receiver is not None
+        return self.fitted_spawn_data(saved, self.receiver)
+
+    def fitted_spawn_data(self, saved: Any, fitter: Fitter) -> Any:
         if "instance" in saved:
             return fitter.data(self.fields(saved["instance"], fitter.model.schema))
         return fitter.overrides(self.fields(saved["overrides"], fitter.model.schema))

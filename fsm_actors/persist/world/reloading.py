@@ -88,7 +88,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     if not kernel.status.replaying:
         warn_of_losses(fitters.values())  # first, since the user may have made warnings errors
     if kernel.status.journal is not None:
-        kernel.status.journal.note("reload", chart, changes)
+        kernel.status.journal.note_reload(chart, changes)
     with kernel.status.running:
         for plan in plans:
             _swap(kernel, *plan)

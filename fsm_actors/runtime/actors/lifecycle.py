@@ -57,7 +57,7 @@ class Lifecycle:
         if status.closed or len(directory) >= limits.ACTORS or name is not None or parent is not None:
             self._check(name, parent)
         if status.journal is not None and status.is_outside():
-            status.journal.note("spawn", chart, name, data, options, parent)
+            status.journal.note_spawn(chart, name, data, options, parent)
         actor = directory.add(name or directory.next_name(program.model.name, parent), settings)
         actor.reset(program, status.clock, own_data)
         actor.plain = program.plain

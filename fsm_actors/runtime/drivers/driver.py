@@ -138,6 +138,10 @@ class Driver(Part):
         self.ends.stopping = self._status.rescheduled = True
         self._loop.wake()
 
+    def replay_stop(self, stopped: bool) -> None:
+        """A recording tells whether `stop` ended the run, so a call of it that was played again ends no other."""
+        self.ends.stopping, self.ends.stopped = False, stopped
+
     async def run(self, goal: Goal) -> None:
         self._loop.refuse_other_loop("world.run")
         if self._status.current() is not None:

@@ -63,7 +63,7 @@ class Inlet(Part):
             if self.from_threads and not status.inside:  # a replay could not put them in the middle of an operation
                 self.take_from_threads()
             if status.journal is not None:
-                status.journal.note("letter", actor, letter)
+                status.journal.note_letter(actor, letter)
         if not actor.alive:
             post.dead_letter(actor, letter)
             return False

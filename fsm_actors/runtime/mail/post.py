@@ -198,6 +198,10 @@ class Post(Part):
             status.counters.mail += quota - left - (allowed - rounds)
         return rounds
 
+    def skip_to(self, position: int) -> None:
+        """For a replay whose mail has run out before the position of its next input."""
+        self.position = position
+
     def count_operation(self) -> None:
         """A coroutine has been woken."""
         self.position += 1

@@ -24,6 +24,10 @@ class Wakeups(Generic[T]):
         self.ready.insert(self._cancellations, wakeup)
         self._cancellations += 1
 
+    def withdraw(self, wakeup: T) -> None:
+        """Undoes `add`."""
+        self.ready.remove(wakeup)
+
     def open_batch(self) -> None:
         self.batch.extend(self.ready)
         self.ready.clear()

@@ -33,6 +33,18 @@ class Request(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
+    def signature(self) -> str | None:
+        """A hash of the arguments. None if they are no plain values, or if the function is a wrapper of others."""
+        from hashlib import blake2b
+        from json import dumps
+
+        if isinstance(self.function, partial) or getattr(self.function, "__name__", None) == "<lambda>":
+            return None
+        try:
+            return blake2b(dumps([self.args, self.kwargs]).encode(), digest_size=8).hexdigest()
+        except (TypeError, ValueError, RecursionError):
+            return None
+
 
 class Invoker:
     """How outside calls are made: an async function is awaited, and any other runs in a thread."""
@@ -64,14 +76,18 @@ class Invoker:
 
 
 class Call(Waiter):
-    __slots__ = ("request", "label", "outcome")
+    """A resume under changed code knows a call again by its `label` and its `signature`."""
+
+    __slots__ = ("request", "label", "signature", "outcome")
     job: Job | None
 
     def __init__(self, status: Status, purpose: str, request: Request) -> None:
         super().__init__(status, purpose)
         name = getattr(request.function, "__qualname__", type(request.function).__name__)
         self.request = request
-        self.label = f"{self.job and self.job.actor.name} {name}"  # by which a resume under changed code knows it again
+        self.label = f"{self.job and self.job.actor.name} {name}"
+        # It is taken now, since the function may change its arguments.
+        self.signature = request.signature() if status.journal is not None or status.replaying else None
         self.outcome: Outcome | None = None
 
 
@@ -149,7 +165,7 @@ class Calls(Part):
         if number in self.out and number not in self._lingering:
             self._lingering.add(number)
             if self._status.journal is not None:
-                self._status.journal.note("lingers", number)
+                self._status.journal.note_lingering(number)
 
     def replay_lingering(self, number: int) -> None:
         """A recording tells of it before the cancellation that it belongs to has been played."""
@@ -159,7 +175,8 @@ class Calls(Part):
         from anyio import CancelScope
 
         call = Call(self._status, "the end of a cancelled me.call", request)
-        call.outcome, call.label, self.out[number] = (None, None), self.out[number].label, call
+        call.outcome, call.label, call.signature = (None, None), self.out[number].label, self.out[number].signature
+        self.out[number] = call
         if not (self._status.headless or self._status.replaying):
             self.finish(number, None, None)
         with CancelScope(shield=True), suppress(Closed):
@@ -168,7 +185,7 @@ class Calls(Part):
     def finish(self, number: int, value: Any, error: Exception | None) -> None:
         call = self.out.pop(number)
         if self._status.journal is not None:
-            self._status.journal.note("result", number, value, error, call.label)
+            self._status.journal.note_result(number, value, error, call.label, call.signature)
         if error is None:
             call.resolve(value)
         else:

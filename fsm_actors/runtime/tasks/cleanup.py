@@ -74,7 +74,7 @@ class Cleanup:
         """Real time has run out, at a place that a replay must be told."""
         status = self.status
         if status.journal is not None and not (self.overdue or self.job.detached or status.closed):
-            status.journal.note("cut", self.job.number)
+            status.journal.note_cleanup_cut(self.job.number)
         self.expire()
 
     def expire(self) -> None:

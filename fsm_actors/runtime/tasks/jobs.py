@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from math import inf
 from types import CoroutineType, FrameType
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Action, Task
 from fsm_actors.errors import Stalled, UsageError
@@ -30,6 +30,8 @@ from fsm_actors.runtime.time.agenda import Agenda
 _TURNS_TO_WAKE: Final = 8  # turns of the event loop within which a woken coroutine has run, if it is going to
 _LIBRARIES: Final = ("fsm_actors", "asyncio", "anyio", "trio", "contextlib")
 
+Wrapper: TypeAlias = Callable[[Job, Awaitable[Any]], Awaitable[Any]]
+
 
 class Closed(UsageError):
     """Ends the wait of a coroutine that outlasts its world. It is no failure of that coroutine."""
@@ -46,8 +48,8 @@ class Jobs:
         self.known: dict[int, Job] = {}  # by number, until their outcome has been delivered
         self.started = 0
         self.latest: Job | None = None  # woken last, and not known to wait on the world again
-        self.wrapper: Callable[[Job, Any], Awaitable[Any]] | None = None  # how a recording or a replay awaits a job
-        self.recorded_cleanups: dict[int, float | None] = {}  # in a replay: by job, the limit in world time
+        self._wrapper: Wrapper | None = None
+        self._recorded_cleanups: dict[int, float | None] = {}  # in a replay: by job, the limit in world time
 
     # The work of each actor
 
@@ -149,14 +151,14 @@ class Jobs:
         status, scope = self.status, job.scope
         if scope is None or scope.cancel_called:
             return
-        if status.replaying and job.number not in self.recorded_cleanups:  # as in the first release's recordings
+        if status.replaying and job.number not in self._recorded_cleanups:  # as in the first release's recordings
             scope.cancel()
             return
         in_rounds = not (job.detached or status.closed)
         limit = status.stall_after if in_rounds and status.headless and status.stall_after < inf else None
-        limit = self.recorded_cleanups.pop(job.number, limit if job.on_asyncio else 0.0)
+        limit = self._recorded_cleanups.pop(job.number, limit if job.on_asyncio else 0.0)
         if status.journal is not None and in_rounds:
-            status.journal.note("cleans", job.number, limit)
+            status.journal.note_cleanup(job.number, limit)
         job.unsettled = True
         if job.on_asyncio is None or limit == 0:
             scope.cancel()
@@ -165,6 +167,15 @@ class Jobs:
         job.cleanup.begin(scope, None if limit is None else self._agenda.call_later(limit, job.cleanup.expire))
         if limit is None and not status.replaying:
             job.cleanup.limit_in_real_time()
+
+    def replay_cleanup(self, number: int, limit: float | None) -> None:
+        """A recording tells how much world time this job had to clean up, before its cancellation is played."""
+        self._recorded_cleanups[number] = limit
+
+    def replay_end(self, number: int) -> None:
+        """A recording tells of the end of a job that a replay does not run to its end."""
+        if job := self.known.get(number):
+            job.done = True
 
     def replay_cut(self, number: int) -> None:
         """The recorded clean-up of this job ran out of real time here."""
@@ -242,6 +253,11 @@ class Jobs:
         job.unsettled |= not getattr(job.coroutine, "cr_running", True)
         self.note_progress()
 
+    def note_released(self, job: Job) -> None:
+        """A wrapper lets a job go on that it has held, within the operation that woke it."""
+        job.waits -= 1
+        self.latest = job
+
     def note_progress(self) -> None:
         ring(self._bell)
 
@@ -303,6 +319,10 @@ class Jobs:
 
     # In a job's own task
 
+    def wrap_with(self, wrapper: Wrapper | None) -> None:
+        """The jobs that begin from now on are awaited through `wrapper`."""
+        self._wrapper = wrapper
+
     def _launch(self, job: Job) -> None:
         from anyio import CancelScope
 
@@ -359,7 +379,7 @@ class Jobs:
         result = action.function(*(self._context(job), action.part.incoming(event))[: action.arity])
         if isawaitable(result):
             job.coroutine = result  # type: ignore[assignment]
-            result = await (self.wrapper(job, result) if self.wrapper else result)
+            result = await (self._wrapper(job, result) if self._wrapper else result)
         if isinstance(result, CoroutineType) and job.ask is None:  # an asker might await it
             result.close()
             raise UsageError(f"{job} returned a coroutine, which nothing would run; write `return await ...`")

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from fsm_actors.chart.model import Task
 from fsm_actors.errors import SnapshotError
 from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
 from fsm_actors.runtime.core.letters import TaskEnded, TaskRequest, control_in, control_letter
 from fsm_actors.runtime.core.saving import Part, Saved, Writer
 from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.mail.wakeups import Wakeups
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.stored import integer
@@ -24,6 +27,47 @@ class SavedJobs(Part):
         fresh = all(job.scope is None and job.task is not None for job in waiting)
         handling = any(job.has_actor for job in known)  # a handler has its actor until its outcome is delivered
         return fresh and not (handling or wakeups.batch) and [job for job, _ in wakeups.ready] == waiting
+
+    def obstacle(self) -> Job | None:
+        """A job that keeps a replay from starting at a snapshot that is taken now.
+
+        A running detached task is none: a replay does not run it, and needs to know only that it has begun.
+        """
+        wakeups: Wakeups[tuple[Job, object]] = self._post.wakeups
+        for job, _ in wakeups.batch:
+            return job
+        fresh = []
+        for job in self._jobs.known.values():
+            if job.has_actor:
+                return job
+            if job.done:
+                continue
+            if job.scope is None and job.task is not None:
+                fresh.append(job)
+            elif job.cancelled or not job.detached:
+                return job
+        due = [job for job, _ in wakeups.ready]
+        return None if due == fresh else (due or fresh)[0]
+
+    def running_detached(self) -> list[Job]:
+        return [job for job in self._jobs.known.values() if job.detached and job.scope is not None and not job.done]
+
+    def mark_as_begun(self, numbers: Collection[int]) -> None:
+        """Takes back the start that loading has given to these detached tasks. It needs an event loop."""
+        from anyio import CancelScope
+
+        for job, wake in list(self._post.wakeups.ready):
+            if job.number in numbers and job.detached and not job.done:
+                job.scope = CancelScope()
+                self._post.wakeups.withdraw((job, wake))
+
+    def restart_detached(self) -> None:
+        """For a resume: the detached tasks that had begun died with the process that was recording."""
+        for job in self.running_detached():
+            job.done = True
+            del self._jobs.known[job.number]
+            if job.task is not None and not job.cancelled:
+                self._jobs.start_task(job.actor, job.task)
 
     def mentioned_for(self, actor: Actor) -> list[Job]:
         """An actor's tasks, and the cancelled ones whose requests are still in its mail."""
