@@ -48,7 +48,7 @@ def world(deed="pass", setup="pass", quits=False, more=""):
         ("me.world['b'].is_in('/')", "read the states of 'b'"),
         ("b.states", "read the states of 'b'"),
         ("b.alive", "read `alive` of 'b'"),
-        ("b.reason", "read the `reason` of 'b'"),
+        ("b.reason", "read the `reason` or `error` of 'b'"),
         ("me.shared.x = 1", "write to me.shared"),
         ("me.shared.counts['n'] += 1", "write to me.shared"),
         ("me.world.shared = 3", "replace world.shared"),

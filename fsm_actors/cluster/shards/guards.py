@@ -21,13 +21,14 @@ from types import FunctionType, GeneratorType, ModuleType
 from typing import Any, Final
 
 from fsm_actors.api.chart import Chart, chart_of
-from fsm_actors.api.world import kernel_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.wire import named_values
 from fsm_actors.engine.compile.program import compiled
+from fsm_actors.engine.randomness import Stream
 from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.scenario import Run
 
 _BYTES_PER_USE: Final = 512
@@ -46,21 +47,10 @@ def charts_of(run: Run, modules: list[ModuleType], actors: Iterable[Actor]) -> l
     return [chart_of(model.spec) for model in dict.fromkeys(models)]
 
 
-def _refuse_async(model: Model) -> None:
+def refuse_async(model: Model) -> None:
     if awaits := compiled(model, False).awaits:
         doing = f"run async handlers or tasks (nor ask), and the chart {model.name!r} has `{awaits[0].label}`"
         raise cannot(doing, "use timers and me.send")
-
-
-def check_start(run: Run) -> None:
-    """Raises `CannotSplit` for what shows once `setup` has run."""
-    kernel = kernel_of(run.world)
-    if kernel.census:
-        raise cannot(f"hold the swarm {next(iter(kernel.census))!r}", "spawn actors")
-    for model in dict.fromkeys(actor.program.model for actor in kernel.actors.values()):
-        _refuse_async(model)
-    if kernel.observers.members or kernel.channels:
-        raise cannot("have observers, listeners or channels", "count in an actor's data and read that in `measure`")
 
 
 def global_streams() -> dict[str, object]:
@@ -142,13 +132,23 @@ class Fingerprint:
 
 
 class Guards:
-    def __init__(self, ledger: Ledger, charts: list[Chart[Any]], modules: list[ModuleType], common: list[Any]) -> None:
+    def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
-        kernel, names = ledger.kernel, {module.__name__ for module in modules}
+
+    def start(
+        self,
+        stream: Stream,
+        shared: Any,
+        tick_hooks: list[TickHook],
+        charts: list[Chart[Any]],
+        modules: list[ModuleType],
+        common: list[Any],
+    ) -> None:
+        """Remembers how these stand now that the world has been set up."""
+        names = {module.__name__ for module in modules}
         self.models = {model_of(chart) for chart in charts}
-        self.draws = kernel.stream.state
-        shared = kernel.shared
-        hooks: list[Any] = [hook.function for hook in (*kernel.schedule.before, *kernel.schedule.after)]
+        self.stream, self.draws = stream, stream.state
+        hooks: list[Any] = [hook.function for hook in tick_hooks]
         hooks += [action.function for chart in charts for action in model_of(chart).actions()]
         self.common = Fingerprint(lambda: common, names)
         self.shared = Fingerprint(lambda: shared, names)
@@ -156,7 +156,7 @@ class Guards:
 
     def check_chart(self, model: Model) -> None:
         try:
-            _refuse_async(model)
+            refuse_async(model)
         except Exception as error:
             raise self.ledger.object_to(error) from None
         if model not in self.models:
@@ -169,12 +169,12 @@ class Guards:
 
     def hooks_have_run(self) -> None:
         """Tick hooks run on the first shard alone, so they may draw from the world's stream."""
-        self.draws = self.ledger.kernel.stream.state
+        self.draws = self.stream.state
 
     def check_phase(self, *, thorough: bool = False) -> None:
         allowance = None if thorough else _BYTES_PER_PHASE
         self.check_shared(allowance)
-        if self.ledger.kernel.stream.state != self.draws:
+        if self.stream.state != self.draws:
             self.ledger.object_to(cannot("let actors draw from world.random", "use me.random"))
         if self.globals.has_changed(allowance):
             doing = "change a global of the scenario's Python, or a variable that a hook closes over"

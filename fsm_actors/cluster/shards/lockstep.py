@@ -1,8 +1,7 @@
-"""Which phase comes next, and on which shards. It is `Driver.step` and the end of `Run.play`, for many worlds.
+"""Which phase comes next, and on which shards. It follows `TickOrder`, as the stepper of one world does.
 
-A tick is: rounds of mail, the turns, rounds of mail, the `after_tick` hooks, the scenario's events. A phase goes
-only to the shards that have a part in it, and one in which none has is skipped, as are ticks with nothing due.
-When one shard alone has a part, it is handed this object and goes on by itself until another is needed.
+A phase goes only to the shards that have a part in it. One in which none has is skipped, as are ticks with nothing
+due. When one shard alone has a part, it is handed this object and goes on by itself until another is needed.
 """
 
 from __future__ import annotations
@@ -12,6 +11,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from fsm_actors.engine.clock import NEVER
+from fsm_actors.runtime.tick_order import IN_TICK, NOTHING, TickOrder
 
 
 class Work(Enum):
@@ -24,12 +24,12 @@ class Work(Enum):
 
 
 class _Stage(Enum):
-    BEFORE = auto()  # delivering mail ahead of a tick
-    DURING = auto()
-    HOOKS = auto()
-    EVENTS = auto()
-    CLOSED = auto()
-    LAST = auto()  # delivering the events of the last moment
+    """What a scenario adds to the order of a tick."""
+
+    TICKING = auto()
+    EVENTS = auto()  # a tick has ended, and its events are next
+    RESTING = auto()  # the run may end here, or take a checkpoint
+    LAST = auto()  # the events of the last moment are being delivered
     OVER = auto()
 
 
@@ -55,15 +55,14 @@ class Status(NamedTuple):
 @dataclass
 class Lockstep:
     end: int
-    max_rounds: int
+    order: TickOrder
     cued: int | None  # the latest tick that had events
     statuses: list[Status] = field(default_factory=list)
     addressed: set[int] = field(default_factory=set)  # the shards for which parcels wait
     tick: int = 0
     stopping: bool = False
     wants_checkpoint: bool = False
-    _stage: _Stage = _Stage.BEFORE
-    _rounds: int = 0  # opened in this delivery
+    _stage: _Stage = _Stage.TICKING
     _phases: int = 0
     _pending: Phase | None = None
 
@@ -89,56 +88,55 @@ class Lockstep:
         called = range(len(self.statuses)) if shards is None else {*shards, *self.addressed}
         self._pending = Phase(self._phases, work, self.tick, sorted(called))
 
-    def _enter(self, stage: _Stage) -> None:
-        self._stage, self._rounds = stage, 0
-
     def _advance(self) -> None:
-        stage = self._stage
-        if stage is _Stage.HOOKS:
-            self._enter(_Stage.EVENTS)
-            if self.statuses[0].next_hook <= self.tick:
-                self.call(Work.HOOKS, [0])
-        elif stage is _Stage.EVENTS:
-            self._enter(_Stage.CLOSED)
+        if self._stage is _Stage.EVENTS:
+            self._stage = _Stage.RESTING
             if self.statuses[0].next_event <= self.tick:
                 self.cued = self.tick
                 self.call(Work.EVENTS)
-        elif stage is _Stage.CLOSED:
-            if self.stopping or self.tick >= self.end:
+        elif self._stage is _Stage.RESTING:
+            self._stage = _Stage.TICKING
+            if self._is_at_end():
                 self._finish()
-                return
-            self._enter(_Stage.BEFORE)
-            if self.wants_checkpoint:
+            elif self.wants_checkpoint:
                 self.wants_checkpoint = False
                 self.call(Work.SAVE)
-        elif stage is _Stage.OVER:
+        elif self._stage is _Stage.OVER:
             self.call(Work.SAVE)
         else:
             self._deliver()
 
     def _deliver(self) -> None:
-        stirred = [shard for shard, status in enumerate(self.statuses) if status.mail]
-        if (stirred or self.addressed) and self._rounds < self.max_rounds:
-            self._rounds += 1
-            self.call(Work.ROUND, stirred)
-        elif self.addressed or any(self.statuses[shard].unapplied for shard in stirred):
-            self.call(Work.APPLY, stirred)  # whether mail is left over decides the next tick
-        elif self._stage is not _Stage.BEFORE:
-            self._enter(_Stage.HOOKS if self._stage is _Stage.DURING else _Stage.OVER)
-        elif self.stopping or self.tick >= self.end:
-            self._finish()
+        with_mail = [shard for shard, status in enumerate(self.statuses) if status.mail]
+        if (with_mail or self.addressed) and self.order.rounds:
+            self.order.rounds -= 1
+            self.call(Work.ROUND, with_mail)
+        elif self.addressed or any(self.statuses[shard].unapplied for shard in with_mail):
+            self.call(Work.APPLY, with_mail)  # the next tick depends on whether mail is left over
+        elif self.order.finish_delivery() is NOTHING:
+            self._end_tick()
+        elif self._stage is _Stage.LAST:
+            self._stage = _Stage.OVER
         else:
-            self._begin(bool(stirred))
+            self._begin_tick(bool(with_mail))
 
-    def _begin(self, has_mail: bool) -> None:
+    def _begin_tick(self, has_mail: bool) -> None:
         due = min(self.end, *(min(status.next_tick, status.next_event) for status in self.statuses))
-        if due == NEVER and not has_mail:
+        if self._is_at_end() or (due == NEVER and not has_mail):
             self._finish()
             return
         self.tick = self.tick + 1 if has_mail else due
-        self._enter(_Stage.DURING)
+        self.order.enter(IN_TICK)
         if shards := [shard for shard, status in enumerate(self.statuses) if status.next_tick <= self.tick]:
             self.call(Work.TURNS, shards)
 
+    def _end_tick(self) -> None:
+        self._stage = _Stage.EVENTS
+        if self.statuses[0].next_hook <= self.tick:  # the first shard has the tick hooks
+            self.call(Work.HOOKS, [0])
+
+    def _is_at_end(self) -> bool:
+        return self.stopping or self.tick >= self.end
+
     def _finish(self) -> None:
-        self._enter(_Stage.LAST if self.cued == self.tick else _Stage.OVER)
+        self._stage = _Stage.LAST if self.cued == self.tick else _Stage.OVER

@@ -26,6 +26,7 @@ from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.errors import MailboxFull, UsageError, warn
 from fsm_actors.runtime.core.options import positive
+from fsm_actors.runtime.tick_order import TickOrder
 from fsm_actors.scenario import Scenario
 
 Placement = Callable[[str, int], int]
@@ -70,7 +71,8 @@ class Coordinator:
         self.digest = whole.run.world.digest()
         self.checkpoint: Checkpoint = {"homes": self._homes(shard_of or whole.run.scenario.bindings.get("shard_of"))}
         end = NEVER if whole.run.last_tick is None else whole.run.last_tick
-        self.resumption = Lockstep(end, whole.kernel.max_rounds, 0 if whole.run.feed.sent_now else None)
+        order = TickOrder(whole.kernel.stepper.order.max_rounds)
+        self.resumption = Lockstep(end, order, 0 if whole.run.feed.sent_now else None)
         schemas = [model_of(chart).schema for chart in whole.charts]
         # A snapshot leaves transient fields out, so only a run from the start is sure to have the same ones.
         forgetful = any(schema.field(name).transient for schema in schemas for name in schema.names())
@@ -82,7 +84,7 @@ class Coordinator:
         """The orders of each shard's actors. By default they are dealt out in turn, in the order of their names."""
         homes: list[list[int]] = [[] for _ in range(self.shards)]
         founders = self.whole.founders
-        roots = sorted((actor for actor in founders if actor.ties.parent is None), key=lambda actor: actor.name)
+        roots = sorted((actor for actor in founders if actor.spawner is None), key=lambda actor: actor.name)
         place = {}
         for number, actor in enumerate(roots):
             place[actor] = shard = shard_of(actor.name, self.shards) if shard_of else number % self.shards
@@ -90,7 +92,7 @@ class Coordinator:
                 advice = f"return a whole number from 0 to {self.shards - 1}"
                 raise UsageError(f"shard_of({actor.name!r}, {self.shards}) gave {shard!r:.60}; {advice}")
         for actor in founders:
-            homes[place.setdefault(actor, place[actor.ties.parent or actor])].append(actor.order)
+            homes[place.setdefault(actor, place[actor.spawner or actor])].append(actor.order)
         return homes
 
     def run(self, hosts: Hosts) -> None:

@@ -7,25 +7,23 @@ their result by the same way: set the whole world up, and let it take over a che
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 from typing import Any, NoReturn
 
-from fsm_actors.api.chart import Chart
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
-from fsm_actors.api.world import kernel_of
+from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import model_of
-from fsm_actors.chart.model import Model
 from fsm_actors.cluster import travel
-from fsm_actors.cluster.shards.guards import charts_of, check_start
-from fsm_actors.cluster.shards.ledger import Ledger, cannot
+from fsm_actors.cluster.shards.guards import charts_of, refuse_async
+from fsm_actors.cluster.shards.ledger import cannot
+from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.cluster.shards.wire import named_values
-from fsm_actors.persist.migrate import Fitter
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.decoding import WorldDecoder
-from fsm_actors.persist.world.encoding import WorldEncoder
+from fsm_actors.persist.world.encoding import WorldEncoder, models_in
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.scenario import Run
@@ -49,27 +47,30 @@ class _Decoder(WorldDecoder):
         ended = {(actor.name, actor.order): actor for actor in self.founders if not actor.alive}
         super().begin(document, ended | (spare or {}))
 
-    def fitter(self, place: Any) -> Fitter | None:
-        """A checkpoint lists the charts as every shard does, which tells even those of one name apart."""
-        self._meant = self.models[place]
-        return super().fitter(place)
-
-    def models_named(self, name: str) -> list[Model]:
-        return [self._meant]
-
 
 class Whole:
     """A scenario's world, set up. `founders` are the actors that this spawned, to which anything may refer."""
 
-    def __init__(self, packed: bytes) -> None:
+    def __init__(self, packed: bytes, make_world: Callable[..., World] = World) -> None:
         scenario, self.modules = travel.unpack(packed)
         founders = _Founders()
-        self.run = Run(scenario, observers=(founders,))
+        self.run = Run(scenario, observers=(founders,), make_world=make_world)
         self.kernel = kernel = kernel_of(self.run.world)
-        kernel.set_observers(*(member for member in kernel.observers.members if member is not founders))
-        check_start(self.run)
+        kernel.set_observers(*(member for member in kernel.status.observers.members if member is not founders))
+        self._check()
         self.founders = founders.actors
         self.charts = charts_of(self.run, self.modules, self.founders)
+
+    def _check(self) -> None:
+        """Raises `CannotSplit` for what shows once `setup` has run."""
+        kernel = self.kernel
+        if swarms := kernel.directory.census:
+            raise cannot(f"hold the swarm {next(iter(swarms))!r}", "spawn actors")
+        for model in models_in(kernel):
+            refuse_async(model)
+        if kernel.status.observers.members or kernel.driver.channels:
+            advice = "count in an actor's data and read that in `measure`"
+            raise cannot("have observers, listeners or channels", advice)
 
     def go_to(self, checkpoint: Checkpoint) -> list[Actor]:
         """Returns the record of every actor, living or not, to which the world may refer."""
@@ -80,14 +81,30 @@ class Whole:
         classes = [cls for cls in named_values(self.modules) if isinstance(cls, type) and cls.__module__ in names]
         decoder = _Decoder(kernel, self.charts, NO_CHANGES, [*own_classes(kernel), *classes])
         decoder.founders = self.founders
-        restore_into(kernel, checkpoint["world"], self.charts, keep_shared=True, decoder=decoder)
+        decoder.meant = list(map(model_of, self.charts))  # every shard lists them alike, even those of one name
+        actors = restore_into(kernel, checkpoint["world"], self.charts, keep_shared=True, decoder=decoder)
         run.adopt(run.world)
         run.listed = listed
-        return [*kernel.actors.values(), *(actor for actor in decoder.stopped if actor.order >= 0)]
+        return [actor for actor in actors if actor.order >= 0]
+
+    def save_shard(self, spawned: int) -> dict[str, Any]:
+        """The snapshot of a world that has been cut down. It leaves out the blackboard, which is as `setup` made it."""
+        kernel, models = self.kernel, list(map(model_of, self.charts))
+        encoder = _Encoder(kernel, models)
+        encoder.charts.update({model: place for place, model in enumerate(models)})
+        own = [actor for actor in self.founders if not isinstance(actor_of(actor.ref), Remote)]
+        shared, kernel.shared = kernel.shared, None
+        try:
+            world = snapshot.save(kernel, encoder, own)
+        finally:
+            kernel.shared = shared
+        del world["shared"]
+        world["counters"]["actors"] = spawned
+        return world
 
     def result(self, checkpoint: Checkpoint, stopped: bool) -> dict[str, Any]:
         with _transients_hidden(self.go_to(checkpoint)):
-            self.kernel.driver.stopped = stopped
+            self.kernel.driver.ends.stopped = stopped
             result = self.run.result()
         self.run.world.close()
         return result
@@ -129,21 +146,6 @@ class _Encoder(WorldEncoder):
     def address(self, actor: Actor) -> Any:
         address = super().address(actor)
         return _Place(address) if type(address) is int else address
-
-
-def save(ledger: Ledger, charts: list[Chart[Any]], founders: list[Actor]) -> dict[str, Any]:
-    """One shard's snapshot. The blackboard is left out, as it is still what `setup` made."""
-    kernel, models = ledger.kernel, list(map(model_of, charts))
-    encoder = _Encoder(kernel, models)
-    encoder.charts.update({model: place for place, model in enumerate(models)})
-    shared, vars(kernel)["shared"] = kernel.shared, None
-    try:
-        world = snapshot.save(kernel, encoder, [actor for actor in founders if type(actor) is Actor])
-    finally:
-        vars(kernel)["shared"] = shared
-    del world["shared"]
-    world["counters"]["actors"] = ledger.spawned
-    return world
 
 
 def merge(worlds: list[dict[str, Any]]) -> Checkpoint:

@@ -6,21 +6,23 @@
 from __future__ import annotations
 
 import pickle
+from functools import partial
 from time import monotonic
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.cluster import travel
-from fsm_actors.cluster.shards import parts, saving
-from fsm_actors.cluster.shards.directory import UNNUMBERED, Roll, make_remote
+from fsm_actors.cluster.shards.applier import Applier
 from fsm_actors.cluster.shards.guards import Guards, global_streams, held_in_common
 from fsm_actors.cluster.shards.ledger import Ledger, Stamp, cannot
 from fsm_actors.cluster.shards.lockstep import Lockstep, Phase, Status, Work
+from fsm_actors.cluster.shards.remote import UNNUMBERED, Remote
 from fsm_actors.cluster.shards.saving import Checkpoint, Whole
 from fsm_actors.cluster.shards.wire import Wire
+from fsm_actors.cluster.shards.world import ShardWorld, keep_own_actors
 from fsm_actors.engine.clock import NEVER
-from fsm_actors.runtime.core.actor import BY_ORDER, Actor
-from fsm_actors.runtime.mail.post import UNLIMITED
-from fsm_actors.runtime.stats import Tally
+from fsm_actors.runtime.core.actor import BY_ORDER
+from fsm_actors.runtime.mail.topics import Topics
+from fsm_actors.runtime.tick_order import BETWEEN_TICKS
 
 _ALONE: Final = 0.25  # real seconds for which a shard goes on by itself before it reports
 
@@ -76,72 +78,45 @@ class Shard:
 
 class Piece:
     def __init__(self, start: Start) -> None:
-        whole = Whole(start.scenario)
+        self.index = start.index
+        self.ledger = ledger = Ledger(start.index, start.shards)
+        self.guards = Guards(ledger)
+        self.whole = whole = Whole(start.scenario, partial(ShardWorld, ledger, self.guards))
         if whole.run.world.digest() != start.digest:
             raise cannot("have a `setup` that makes another world each time", "draw from world.random, sort sets")
-        actors = whole.go_to(start.checkpoint)
-        self.index, self.scenario = start.index, whole.run.scenario
-        self.kernel = kernel = whole.kernel
-        self.charts, self.feed = whole.charts, whole.run.feed
-        self.ceiling = kernel.post.ceiling
-        self.ledger = ledger = Ledger(kernel, start.index, start.shards)
-        ledger.by_order.update({actor.order: actor.ref for actor in actors})
-        self.founders = whole.founders
         home_of = {order: shard for shard, orders in enumerate(start.checkpoint["homes"]) for order in orders}
-        homes = {actor: home_of.get(actor.order, 0) for actor in actors}
+        homes = {actor: home_of.get(actor.order, 0) for actor in whole.go_to(start.checkpoint)}
         common = held_in_common(homes.items())
-        self._keep_own(homes)
-        self.wire = Wire(ledger, whole.charts, whole.modules)
-        self.guards = Guards(ledger, whole.charts, whole.modules, common)
-        parts.install(kernel, ledger, self.wire, self.guards)
 
-    def _keep_own(self, homes: dict[Actor, int]) -> None:
-        kernel, ledger = self.kernel, self.ledger
-        post, schedule = kernel.post, kernel.schedule
-        foreign = {actor: home for actor, home in homes.items() if home != self.index}
-        for actor in list(post.boxes):
-            if actor in foreign or (actor.order < 0 and self.index):
-                del post.boxes[actor]
-        for actor in homes:
-            if actor.ties.watchers:  # a watch is kept where the watcher is
-                actor.ties.watchers = {watcher: None for watcher in actor.ties.watchers if watcher not in foreign}
-        for actor, home in foreign.items():
-            ties = actor.ties
-            for appointment in list(ties.appointments or ()):
-                appointment.cancel()
-            if actor.alive:
-                if ties.pace is not None:
-                    ties.pace.leave()
-                schedule.tickers.pop(actor, None)
-                post.held -= len(ties.held or ())
-                make_remote(actor, actor.program, ledger, home).ties.watchers = ties.watchers
-        post.crowding = sum(len(box) - 1 for box in post.boxes.values())
-        schedule.runs = None
-        schedule.alarms.weed(foreign)
-        for pattern, counts in kernel.topics.subscribers.items():
-            kernel.topics.subscribers[pattern] = {actor: n for actor, n in counts.items() if actor not in foreign}
-            ledger.topics.subscribers[pattern] = dict(kernel.topics.subscribers[pattern])
-        kernel.actors = roll = Roll({name: actor for name, actor in kernel.actors.items() if actor not in foreign})
-        roll.ledger = ledger
-        if self.index:
-            kernel.tally = Tally()  # the first shard has the counts up to here
-        kernel.life.spawned = (self.index + 1) * UNNUMBERED
-        schedule.before[:] = () if self.index else schedule.before
-        schedule.after[:] = [hook for hook in schedule.after if hook is not self.feed.hook and not self.index]
-        self.feed.only = lambda name: type(ledger.names[name]) is Actor if name in ledger.names else not self.index
+        kernel, self.scenario, self.feed = whole.kernel, whole.run.scenario, whole.run.feed
+        status, directory, post, stepper = kernel.status, kernel.directory, kernel.post, kernel.stepper
+        self.post, self.stepper, self.agenda, self.clock = post, stepper, kernel.agenda, kernel.clock
+        self.ends, self.ceiling = kernel.driver.ends, post.ceiling
+        if self.feed.hook in stepper.after:  # events have a phase of their own, on all shards
+            stepper.after.remove(self.feed.hook)
+        self.feed.only = self._takes_events_for
+        keep_own_actors(kernel, ledger, homes)
+
+        topics = Topics(status, post)
+        for actor, pattern, count in kernel.topics.subscriptions():
+            topics.subscribe(actor, (pattern,), count)
+        self.wire = Wire(ledger, directory, whole.charts, whole.modules)
+        self.applier = Applier(ledger, directory, post, kernel.inlet, kernel.family, topics, self.wire.read)
+        directory.number_from((start.index + 1) * UNNUMBERED)
+        hooks = [*stepper.before, *stepper.after]
+        self.guards.start(kernel.stream, kernel.shared, hooks, whole.charts, whole.modules, common)
+        ledger.switch_on(status, post, self.wire.remains_of)
+
+    def _takes_events_for(self, name: str) -> bool:
+        """An event for a name that no one has is a dead letter on the first shard."""
+        actor = self.ledger.names.get(name)
+        return not self.index if actor is None else not isinstance(actor, Remote)
 
     def status(self, phase: int) -> Status:
-        kernel, ledger = self.kernel, self.ledger
-        unapplied = bool(ledger.entries) and ledger.stirs
-        return Status(
-            phase,
-            unapplied or bool(kernel.post.boxes),
-            unapplied,
-            kernel.schedule.next_tick(),
-            min((hook.due for hook in kernel.schedule.after), default=NEVER),
-            self.feed.hook.due,
-            kernel.driver.stopping,
-        )
+        unapplied, stepper = self.ledger.may_make_mail, self.stepper
+        mail = unapplied or bool(self.post.boxes)
+        next_ticks = stepper.next_tick(), stepper.after.next_tick(), self.feed.hook.due
+        return Status(phase, mail, unapplied, *next_ticks, self.ends.stopping)
 
     def follow(self, order: Order) -> Report:
         lockstep, deadline, streams = order.lockstep, monotonic() + _ALONE, global_streams()
@@ -156,40 +131,37 @@ class Piece:
         return report._replace(lockstep=lockstep, drawn=drawn)
 
     def _run(self, phase: Phase, parcels: list[bytes]) -> Report:
-        kernel, ledger = self.kernel, self.ledger
-        post, schedule = kernel.post, kernel.schedule
-        if ledger.phase < phase.number - 1:  # it sat a phase out, and the parcels know its newborns by their numbers
-            ledger.apply([])
-        ledger.apply([entry for parcel in parcels for entry in self.wire.read(parcel)])
-        backlog = post.crowding + post.held - (post.ceiling - self.ceiling), kernel.agenda.letters
+        ledger, post = self.ledger, self.post
+        if ledger.phase < phase.number - 1:  # it sat out a phase, so the parcels use the real orders of its new actors
+            self.applier.apply([])
+        self.applier.apply([entry for parcel in parcels for entry in self.wire.read(parcel)])
+        backlog = post.backlog - (post.ceiling - self.ceiling), self.agenda.letters
         if phase.work is not Work.TURNS:
-            kernel.clock.tick, kernel.clock.now = phase.tick, schedule.time_of(phase.tick)
+            self.clock.move_to(phase.tick)
         if phase.work is Work.EVENTS:
             self.feed()
         elif phase.work in (Work.TURNS, Work.ROUND, Work.HOOKS) and not ledger.refusal:
             self._act(phase)
         self.guards.check_phase(thorough=phase.work is Work.SAVE)
-        outgoing, ledger.outgoing = ledger.outgoing, [[] for _ in ledger.outgoing]
+        outgoing = ledger.take_outgoing()
         sent = {shard: parcel for shard, entries in enumerate(outgoing) if (parcel := self.wire.parcel(entries))}
         trouble = self._trouble()
-        saved = saving.save(ledger, self.charts, self.founders) if phase.work is Work.SAVE and not trouble else None
+        saved = self.whole.save_shard(self.applier.spawned) if phase.work is Work.SAVE and not trouble else None
         return Report(self.status(phase.number), sent, trouble, backlog, saved)
 
     def _act(self, phase: Phase) -> None:
-        ledger, post, schedule = self.ledger, self.kernel.post, self.kernel.schedule
+        ledger, stepper = self.ledger, self.stepper
         mail = ledger.open(phase.number, is_round=phase.work is Work.ROUND)
         if phase.work is Work.TURNS:
-            schedule.begin(phase.tick)
-            schedule.open = False
+            stepper.begin_tick(phase.tick)
+            stepper.order.enter(BETWEEN_TICKS)  # the lockstep makes the rest of the tick, and may skip its end here
         elif phase.work is Work.HOOKS:
-            schedule.close()
+            stepper.end_tick()
             self.guards.hooks_have_run()
         else:
             for actor in sorted(mail, key=BY_ORDER):
                 ledger.turn(actor.order)
-                post.current[actor] = mail[actor]
-                post.turn.append(actor)
-                post.deliver(UNLIMITED, 0)
+                self.post.deliver_to(actor, mail[actor])
         ledger.close()
 
     def _trouble(self) -> Trouble | None:

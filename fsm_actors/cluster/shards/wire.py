@@ -18,11 +18,12 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.handles import model_of
-from fsm_actors.cluster.shards.directory import UNNUMBERED, Remote, ending_of, make_remote
 from fsm_actors.cluster.shards.ledger import Entry, Ledger, cannot
+from fsm_actors.cluster.shards.remote import UNNUMBERED, Remote
 from fsm_actors.cluster.travel import reduce_error
 from fsm_actors.engine.compile.program import program_of
-from fsm_actors.runtime.core.actor import Actor, actor_of
+from fsm_actors.runtime.core.actor import Actor, Ending, actor_of
+from fsm_actors.runtime.core.directory import Directory
 from fsm_actors.runtime.core.options import DEFAULTS
 from fsm_actors.runtime.time.agenda import Scheduled
 
@@ -49,20 +50,21 @@ def _ref(actor: Actor) -> ActorRef[Any]:
 
 
 def _add_error(actor: Actor, error: BaseException) -> None:
-    if isinstance(actor, Remote) and (ending := actor.ties.ending):
-        actor.ties.ending = ending[0], ending[1], ending[2] or error
+    if isinstance(actor, Remote) and actor.end and actor.end.error is None:
+        actor.end = Ending(actor.end.reason, error)
 
 
 class Wire:
-    def __init__(self, ledger: Ledger, charts: list[Chart[Any]], modules: list[ModuleType]) -> None:
-        self.ledger, self.charts = ledger, charts
+    def __init__(
+        self, ledger: Ledger, directory: Directory, charts: list[Chart[Any]], modules: list[ModuleType]
+    ) -> None:
+        self.ledger, self.directory, self.charts = ledger, directory, charts
         self.chart_numbers = {model_of(chart): number for number, chart in enumerate(charts)}
         values = [value for value in named_values(modules) if type(value) not in _PLAIN]
         nested = [item for cls in values if isinstance(cls, type) for item in vars(cls).values() if type(item) is type]
         classes = [cls for chart in charts for cls in _classes(model_of(chart).schema)]
         self.landmarks = [*values, *nested, *classes]
         self.numbers = {id(value): number for number, value in enumerate(self.landmarks)}
-        ledger.read_remains = self.read
 
     def write(self, value: Any) -> bytes:
         buffer = io.BytesIO()
@@ -81,14 +83,15 @@ class Wire:
         try:
             return self.write(entries) if entries else None
         except Exception as error:
-            stamp, cause = entries[0][0], error
+            (stamp, *_), cause = entries[0], error
         for entry in entries:
             try:
                 self.write(entry)
             except Exception as error:
-                stamp, cause = entry[0], error
+                (stamp, *_), cause = entry, error
                 break
-        sender = self.ledger.by_order.get(stamp[3])
+        *_, order = stamp
+        sender = self.ledger.by_order.get(order)
         doing = f"carry to another shard what {repr(sender.name) if sender else 'a hook'} sent ({cause})"
         self.ledger.object_to(cannot(doing, "send plain values, references and top-level classes"), stamp)
         return None
@@ -116,16 +119,17 @@ class Wire:
         return NotImplemented
 
     def _reduce_actor(self, actor: Actor) -> Any:
-        far = actor.ties if isinstance(actor, Remote) else None
-        ending = far.ending if far else ending_of(actor)
+        if isinstance(actor, Remote):
+            home, ending, outcome = actor.home, actor.end, actor.final_state
+        else:
+            home, ending, outcome = self.ledger.index, None if actor.alive else actor.ending, actor.outcome
         if ending is None and actor.order < UNNUMBERED:
             return _far, ("known", actor.order)
-        chart = self.chart_numbers.get(actor.program.model)
+        chart, reason = self.chart_numbers.get(actor.program.model), ending and ending.reason
         if actor.order < 0 or chart is None:
-            return _far, ("absent", actor.name, ending and ending[0])
-        home = far.home if far else self.ledger.index
-        arguments = "stranger", actor.order, actor.name, home, chart, ending and ending[:2]
-        return _far, arguments, ending and ending[2], None, None, _add_error  # the error may refer to the actor
+            return _far, ("absent", actor.name, reason)
+        arguments = "stranger", actor.order, actor.name, home, chart, reason, outcome
+        return _far, arguments, ending and ending.error, None, None, _add_error  # the error may refer to the actor
 
     def receive(self, kind: str, key: Any, *details: Any) -> Any:
         if kind == "landmark":
@@ -134,13 +138,13 @@ class Wire:
             return self.charts[key]
         ledger = self.ledger
         if kind == "absent":
-            return ledger.kernel.absent(key, *details)
+            return self.directory.absent(key, *details)
         if (ref := ledger.by_order.get(key)) is not None:
             return actor_of(ref)
-        name, home, chart, ending = details
-        actor = make_remote(Actor(ledger.kernel, name, key, DEFAULTS), program_of(self.charts[chart]), ledger, home)
-        if ending and key < UNNUMBERED:  # the end of a newborn is among the entries
-            actor.ties.ending = ending[0], ending[1], None
+        name, home, chart, reason, outcome = details
+        actor = Remote(self.directory.make(name, key, DEFAULTS), program_of(self.charts[chart]), ledger, home)
+        if reason and key < UNNUMBERED:  # the end of an actor that was born in this phase is among the entries
+            actor.end, actor.final_state = Ending(reason), outcome
         ledger.by_order[key] = actor.ref
         return actor
 

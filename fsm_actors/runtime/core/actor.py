@@ -60,6 +60,11 @@ def actor_of(ref: Address[Any]) -> Actor:
     return ref._me
 
 
+def take_over(actor: Actor, ref: Address[Any]) -> None:
+    """Makes `ref` the reference of `actor`, so that all who hold it reach that record from now on."""
+    actor.ref, ref._me = ref, actor
+
+
 class Actor(Entity):
     """`runtime.me.Me` adds the methods that users call, and fills in the four at the end."""
 

@@ -30,6 +30,10 @@ class Directory(dict[str, Actor], Part):
         self.spawned += 1
         return actor
 
+    def number_from(self, order: int) -> None:
+        """Makes `order` that of the next actor."""
+        self.spawned = order
+
     def remove(self, actor: Actor) -> None:
         del self[actor.name]
         self._numbers.pop(actor, None)

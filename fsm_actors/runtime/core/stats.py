@@ -33,6 +33,9 @@ class Counters:
     __slots__ = (*SAVED_COUNTS, "tick_times")
 
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self.slips = self.mail = self.unhandled = self.dropped = self.dead_letters = self.restarts = 0
         self.tick_times: deque[float] = deque(maxlen=1024)
 

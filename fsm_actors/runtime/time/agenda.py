@@ -130,14 +130,16 @@ class Agenda(Part):
             heappop(self._heap)
         return NEVER
 
-    def take_due(self) -> Iterator[Appointment]:
+    def take_due(self) -> Iterator[tuple[int, Appointment]]:
+        """Takes out those that are due, each with a number that tells the order in which they were made."""
         heap, horizon = self._heap, self._clock.now + SLACK
         while heap and heap[0][0] <= horizon:
-            yield heappop(heap)[-1]
+            _, _, age, appointment = heappop(heap)
+            yield age, appointment
 
     def run_due(self) -> None:
         if self._heap:
-            for appointment in self.take_due():
+            for _, appointment in self.take_due():
                 self.keep(appointment)
 
     def keep(self, appointment: Appointment) -> None:
