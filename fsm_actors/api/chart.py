@@ -11,8 +11,17 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedD
 
 from fsm_actors import limits
 from fsm_actors.api.context import Context
+from fsm_actors.chart.arguments import (
+    checked_number,
+    codes_of,
+    declared_class,
+    event_list,
+    event_names,
+    outcome_of,
+    references_of,
+    rule_of,
+)
 from fsm_actors.chart.build import build
-from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import (
@@ -22,20 +31,18 @@ from fsm_actors.chart.handles import (
     StateHandle,
     Target,
     Targets,
-    reference_of,
 )
 from fsm_actors.chart.spec import (
     HOOKS,
     ChartSpec,
     Code,
     HookSpec,
-    Reference,
     RuleSpec,
     StateSpec,
     TaskSpec,
     TriggerSpec,
 )
-from fsm_actors.errors import ChartError, DataError, UsageError, Where, suggest
+from fsm_actors.errors import ChartError, UsageError, Where
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | str)
@@ -60,8 +67,6 @@ class RuleWords(TypedDict, Generic[D], total=False):
     meta: Any
 
 
-_OTHERS_WORDS = {"target": "to", "dest": "to", "guard": "when", "cond": "when", "action": "do", "actions": "do"}
-
 Outcome: TypeAlias = "Targets | RuleWords[D] | Sequence[RuleWords[D]] | None"
 
 
@@ -79,7 +84,9 @@ class _Hook:
         if do is None:
             return lambda function: self(function, order=order, mode=mode)
         where = _caller()
-        self._state._edit().hooks += (HookSpec(self._kind, _codes(do, where), _rank("order", order, where), mode),)
+        self._state._edit().hooks += (
+            HookSpec(self._kind, codes_of(do, where), checked_number("order", order, where), mode),
+        )
         return do
 
 
@@ -125,8 +132,8 @@ class State(StateHandle[D]):
         """Adds a child state. The first child is where its parent starts, unless `initial` says otherwise."""
         where = _caller()
         spec = StateSpec(name_of(name) if isinstance(name, Enum) else name, None, where, parallel, final, history)
-        spec.initial, spec.default = _references(initial, where), _references(default, where)
-        spec.allow = None if allow is None else _references(allow, where)
+        spec.initial, spec.default = references_of(initial, where), references_of(default, where)
+        spec.allow = None if allow is None else references_of(allow, where)
         spec.subscribe, spec.meta = self._events(subscribe), meta
         child: State[D] = State(self._chart, self._chart.add_state(self._edit(), spec))
         return child.defer(defer) if defer else child
@@ -192,7 +199,7 @@ class State(StateHandle[D]):
         def add(handler: F) -> F:
             guard = None if when is None else Code(when, where)
             rule = RuleSpec(
-                where, when=guard, handler=Code(handler, where), priority=_rank("priority", priority, where)
+                where, when=guard, handler=Code(handler, where), priority=checked_number("priority", priority, where)
             )
             self._add("on", rule, patterns=self._events(events))
             return handler
@@ -213,7 +220,7 @@ class State(StateHandle[D]):
         if run is None:
             return lambda function: self.task(function, done=done, error=error, detached=detached)
         where = _caller()
-        self._edit().tasks += (TaskSpec(Code(run, where), _outcome(done, where), _outcome(error, where), detached),)
+        self._edit().tasks += (TaskSpec(Code(run, where), outcome_of(done, where), outcome_of(error, where), detached),)
         return run
 
     def bind(self, behaviour: object) -> Self:
@@ -265,11 +272,11 @@ class State(StateHandle[D]):
 
     def _events(self, events: Any) -> tuple[str, ...]:
         """The names of events. Their classes are noted, since a snapshot may hold such events and imports nothing."""
-        events = _listed(events)
+        events = event_list(events)
         for event in events:
             if isinstance(event, type):
                 self._chart.classes.setdefault(event, None)
-        return _names(events)
+        return event_names(events)
 
     def _edit(self) -> StateSpec:
         if self._chart.frozen:
@@ -286,7 +293,7 @@ class State(StateHandle[D]):
             raise ChartError(f"{id!r:.80} cannot be a timer's `id`; use text that is not empty", where)
         if not patterns:
             raise ChartError("this rule names no event; give it one", where)
-        rule = words if isinstance(words, RuleSpec) else _rule(words, where)
+        rule = words if isinstance(words, RuleSpec) else rule_of(words, where)
         if isinstance(delay, timedelta):
             delay = delay.total_seconds()
         elif isinstance(delay, str) or callable(delay):
@@ -323,7 +330,7 @@ class Chart(State[D], ChartHandle[D]):
         where = _caller()
         if not isinstance(name, str) or not name:
             raise ChartError('a chart needs a name, as in Chart("door")', where)
-        root = StateSpec(name, None, where, parallel, initial=_references(initial, where), meta=meta)
+        root = StateSpec(name, None, where, parallel, initial=references_of(initial, where), meta=meta)
         chart = ChartSpec(root, max_steps=max_steps, max_frames=max_frames, max_deferred=max_deferred)
         chart.conditions = {key: Code(text, where) for key, text in (conditions or {}).items()}
         chart.bindings = dict(bindings or {})
@@ -332,7 +339,7 @@ class Chart(State[D], ChartHandle[D]):
         elif data is not None and not isinstance(data, Mapping):
             raise ChartError("`data` must be a class, not an instance; with `fields` or `transient`, a mapping", where)
         elif data is not None or fields or transient:
-            chart.data = _declared(data or {}, fields or {}, transient, where)
+            chart.data = declared_class(data or {}, fields or {}, transient, where)
         super().__init__(chart, root)
         chart.chart = self
 
@@ -366,79 +373,9 @@ def chart_of(spec: ChartSpec) -> Chart[Any]:
     return chart
 
 
-def _declared(defaults: Mapping[str, Any], kinds: Mapping[str, Any], transient: Collection[str], where: Where) -> type:
-    names = {**defaults, **kinds}
-    if unknown := [name for name in transient if name not in names]:
-        raise ChartError(f"`transient` names {unknown[0]!r}, which is no field{suggest(unknown[0], names)}", where)
-    try:
-        return data_class([declare_field(name, defaults, kinds.get(name), name in transient) for name in names])
-    except DataError as error:
-        raise ChartError(str(error), where) from None
-
-
 def _caller() -> Where:
     """The line of the user's code that called the builder."""
     frame = sys._getframe(1)
     while frame.f_back and frame.f_code.co_filename == _caller.__code__.co_filename:
         frame = frame.f_back
     return Where(frame.f_code.co_filename, frame.f_lineno)
-
-
-def _references(targets: Any, where: Where) -> tuple[Reference, ...]:
-    try:
-        return tuple(map(reference_of, targets if isinstance(targets, list | tuple) else [targets]))
-    except UsageError as error:
-        raise ChartError(str(error), where) from None
-
-
-def _names(events: Any) -> tuple[str, ...]:
-    return tuple(map(name_of, _listed(events)))
-
-
-def _listed(events: Any) -> list[Any]:
-    if isinstance(events, str | Enum | type) or not isinstance(events, Iterable):
-        return [events]
-    return sorted(events, key=name_of) if isinstance(events, set | frozenset) else list(events)
-
-
-def _rank(word: str, value: Any, where: Where) -> int:
-    if not isinstance(value, int | float):
-        raise ChartError(f"`{word}` must be a number, not {value!r:.80}", where)
-    return value  # type: ignore[return-value]
-
-
-def _codes(do: Any, where: Where) -> tuple[Code, ...]:
-    return tuple(Code(body, where) for body in (do if isinstance(do, list | tuple) else [do]))
-
-
-def _rule(words: Mapping[str, Any], where: Where) -> RuleSpec:
-    for word in words:
-        if word not in RuleWords.__annotations__:
-            meant = _OTHERS_WORDS.get(word, word)
-            raise ChartError(f"a rule has no {word!r}{suggest(meant, RuleWords.__annotations__)}", where)
-    words = {word: value for word, value in words.items() if value is not None and (value or word != "pop")}
-    move, *others = [word for word in words if word in ("to", "push", "pop")] or [""]
-    if others:
-        raise ChartError(f"a rule takes one of `to`, `push` and `pop`, not both `{move}` and `{others[0]}`", where)
-    return RuleSpec(
-        where,
-        move or None,
-        targets=_references(words[move], where) if move in ("to", "push") else (),
-        when=Code(words["when"], where) if "when" in words else None,
-        events=_names(words.get("events", ())),
-        do=_codes(words.get("do", ()), where),
-        priority=_rank("priority", words.get("priority", 0), where),
-        reenter=words.get("reenter", False),
-        within=_references(words["within"], where)[0] if "within" in words else None,
-        result=name_of(words["result"]) if "result" in words else None,
-        missing=words.get("missing"),
-        meta=words.get("meta"),
-    )
-
-
-def _outcome(given: Any, where: Where) -> tuple[RuleSpec, ...]:
-    if given is None:
-        return ()
-    several = isinstance(given, list | tuple) and any(isinstance(item, Mapping) for item in given)
-    rules = given if several else [given]
-    return tuple(_rule(rule if isinstance(rule, Mapping) else {"to": rule}, where) for rule in rules)

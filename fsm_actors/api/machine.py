@@ -92,7 +92,8 @@ class Machine(DescribedView[D]):
         except (KeyError, TypeError, AttributeError):
             pass
         else:
-            # `_run` and `settle.receive` without the calls, for the names that need nothing but their route.
+            # This repeats `_run` and `settle.receive` for the names that need nothing but their route, because
+            # going through them makes a simple transition take four times as long (1.5 µs, not 0.35).
             running = self._me
             try:
                 if fields:

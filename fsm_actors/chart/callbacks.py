@@ -79,7 +79,7 @@ def open_parameters(function: Any, offered: int, depth: int = 0) -> list[Paramet
     if forward is None:
         return own
     if not variadic:
-        # The wrapper has the last word. Where it has defaults, the wrapped function says which of them to fill.
+        # The wrapper's signature decides. Where it has defaults, the wrapped function's says which to fill.
         inner = open_parameters(forward.function, offered, depth + 1)
         return inner[: len(own)] if _required(own) <= _required(inner) <= len(own) and not _is_variadic(inner) else own
     named = own[:-1]

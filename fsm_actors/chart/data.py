@@ -96,7 +96,7 @@ class Field:
                     return choice
             names = [str(choice.value if isinstance(choice, Enum) else choice) for choice in self.choices]
             raise DataError(f"the field {self.name!r} cannot be {value!r:.80}{suggest(value, names)}")
-        if kind == "bool" and getattr(value, "dtype", None) == "bool" and not value.shape:  # NumPy's is no subclass
+        if kind == "bool" and getattr(value, "dtype", None) == "bool" and not value.shape:  # NumPy's is not a `bool`
             return bool(value)
         if kind in ("int", "float"):
             if isinstance(value, Integral if kind == "int" else Real) and not isinstance(value, bool):

@@ -38,7 +38,7 @@ def forward_of(wrapper: Any) -> Forward | None:
     """How `wrapper` calls the function that it wraps; None if it is not known to wrap one."""
     declared = getattr(wrapper, "__wrapped__", None)
     found = [call for call in _forwards(wrapper) if declared is None or call.function is declared]
-    if declared is None:  # of the functions that get its arguments, a logger is not the wrapped one
+    if declared is None:  # several functions may get its arguments, such as a logger
         found = [call for call in found if call.returned] or found
     if found and all(call.function is found[0].function and call[1:4] == found[0][1:4] for call in found):
         return found[0]
@@ -53,7 +53,7 @@ def _forwards(wrapper: Any) -> Iterator[Forward]:
     code = function.__code__
     variables: dict[str, Any] = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # it is empty
+        with suppress(ValueError):  # a cell that has no value yet
             variables[name] = cell.cell_contents
     if function is not wrapper and code.co_argcount:
         variables[code.co_varnames[0]] = wrapper

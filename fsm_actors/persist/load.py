@@ -33,13 +33,13 @@ from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist import machine as snapshot
 from fsm_actors.persist.decoding import Decoder, check_format, checking
-from fsm_actors.persist.marks import gathers_of
+from fsm_actors.persist.fingerprints import gathers_of
 from fsm_actors.persist.matching import Matching
 from fsm_actors.persist.migrate import Changes, Fitter, warn_of_losses
 from fsm_actors.stored import expect, integer, real, texts
 
 RELOAD: Final = Event("reload")
-_MOST_OVERDUE: Final = 10**7  # beats that an `every` can be behind
+_MOST_OVERDUE: Final = 10**7  # the most periods that an `every` can be behind
 
 
 class Image:
@@ -50,7 +50,7 @@ class Image:
         saved: Mapping[str, Any],
         fitter: Fitter,
         decoder: Decoder,
-        read_letter: Callable[[Any], Letter],
+        read_letter: Callable[[Any], tuple[str | None, Any, Any, Any]],
         now: int,
         old_data: Any = None,
     ) -> None:
@@ -74,13 +74,12 @@ class Image:
                     self._tasks(node, stored, saved.get("tasks", ()))
                 if not (visit := self._fill(Visit(node), stored)).blank:
                     self.visits[node] = visit
-        self.delayed: list[Armed] = [
-            (integer(one["due"]), self._order(one), None, (*read_letter(one)[:2], decoder.value(one["key"])))
-            for one in saved.get("delayed", ())
-        ]
-        self.deferred = deque(map(read_letter, saved.get("deferred", ())))
-        if any(type(name) is not str for name, *_ in [*self.deferred, *(armed[3] for armed in self.delayed)]):
-            raise ValueError("a kept event has no name")
+        self.delayed: list[Armed] = []
+        for one in saved.get("delayed", ()):
+            due, order = integer(one["due"]), self._order(one)
+            name, event, _, _ = _named(*read_letter(one))
+            self.delayed.append((due, order, None, (name, event, decoder.value(one["key"]))))
+        self.deferred = deque(_named(*read_letter(one)) for one in saved.get("deferred", ()))
         self.moved = bool(saved.get("moved"))
         self.inputs = Inputs() if "inputs" in saved else None
         if self.inputs is not None:
@@ -209,7 +208,7 @@ class Image:
                         f"{old}; add an `id` to each timer of that state in the earlier chart, restore or reload with "
                         "that, and only then change the timers"
                     )
-        if doubled < len(matching.gone):  # else each of them goes on as one of its rivals
+        if doubled < len(matching.gone):  # otherwise each of them lives on as a new timer that resembles it
             for place in matching.gone:
                 if "due" in entries[place]:
                     self.fitter.lose(f"the timer {matching.old[place]} of {node.label!r} is gone, so it will not fire")
@@ -298,6 +297,13 @@ def _arm(me: Entity, timer: Timer, paused: Visit | None) -> None:
         me.timers[timer.cell] = armed
         if armed[0] < me.alarm:
             me.set_alarm(armed[0])
+
+
+def _named(name: str | None, event: Any, sender: Any, ask: Any) -> Letter:
+    """A world's mail may be a control message, which has no name, but what a machine keeps is always an event."""
+    if name is None:
+        raise ValueError("a kept event has no name")
+    return name, event, sender, ask
 
 
 def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:

@@ -16,7 +16,7 @@ from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import UNARMED, Armed, Letter, Visit
 from fsm_actors.engine.run.standalone import Standalone
-from fsm_actors.persist.marks import entries_of, gathers_of
+from fsm_actors.persist.fingerprints import entries_of, gathers_of
 from fsm_actors.persist.values import Encoder, Unsavable
 from fsm_actors.stored import whole
 
@@ -128,13 +128,14 @@ def write_event(encoder: Encoder, name: str, event: Any) -> dict[str, Any]:
 
 
 def save(me: Standalone) -> dict[str, Any]:
-    def write(encoder: Encoder) -> dict[str, Any]:
-        return describe(me, encoder, lambda letter: write_event(encoder, *letter[:2]))
+    def write_letter(letter: Letter) -> dict[str, Any]:
+        name, event, _, _ = letter
+        return write_event(encoder, name, event)
 
     model, clock = me.program.model, me.clock
     encoder = Encoder([model])
     try:
-        machine = encoder.keeping_identity(write)
+        machine = encoder.keeping_identity(lambda _: describe(me, encoder, write_letter))
     except Unsavable as error:
         raise error.of(f"the machine {me.name!r}") from error.__cause__
     if encoder.loss is not None:

@@ -1,4 +1,4 @@
-"""Which of a state's saved timers, gathers or tasks is which of those that it has now. `marks` describes both.
+"""Pairs a state's saved timers, gathers or tasks with those that it has now, by their `fingerprints`.
 
 Two are the same if, in this order:
 
@@ -16,15 +16,15 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.persist.marks import NAMELESS, PYTHON
+from fsm_actors.persist.fingerprints import NAMELESS, PYTHON
 
 _KINDS: Final = ("after", "every", "gather", "run")
-_WHOLE: Final = 3  # the checksums in a mark
+_ALL_CHECKSUMS: Final = 3  # the checksums in a fingerprint
 _PROGRESS: Final = frozenset(("due", "order", "beat", "heard"))  # the keys of an entry that are not about the chart
 
 
 class Traits(NamedTuple):
-    """One entry, cut down to what both sides know. `when` is its label and then the mark `waits`."""
+    """One entry, cut down to what both sides know. `when` is its label and then the fingerprint `waits`."""
 
     kind: str
     id: str | None
@@ -62,10 +62,10 @@ def is_unchanged(saved: Sequence[Mapping[str, Any]], ours: Sequence[Mapping[str,
 
 
 def depth_of(saved: Sequence[Mapping[str, Any]]) -> int:
-    """How many checksums of each mark can be compared. The first release saved none."""
+    """How many checksums of each fingerprint can be compared. The first release saved none."""
     if not all("does" in entry for entry in saved):
         return 0
-    return _WHOLE if all(entry.get("python", PYTHON) == PYTHON for entry in saved) else 1
+    return _ALL_CHECKSUMS if all(entry.get("python", PYTHON) == PYTHON for entry in saved) else 1
 
 
 def traits_of(
@@ -82,7 +82,7 @@ def traits_of(
 
 
 class Matching:
-    """All by their places: `pairs` leads from new to old, `gone` and `fresh` are the old and the new left over.
+    """Entries are known by index. `pairs` maps new to old; `gone` and `fresh` are the unpaired old and new ones.
 
     `rivals` has, for each fresh one, groups of those that are gone and share a clue with it.
     """
@@ -97,10 +97,12 @@ class Matching:
             return
         self._pair_alike(lambda one, _: one.id)
         self._pair_alike(lambda one, _: (one.when, one.to, one.does))
-        if depth == _WHOLE and self._is_in_place():
-            self._pair_alike(lambda one, place: (place, one.when[:_WHOLE], one.to, one.does[: _WHOLE - 1]))
+        if depth == _ALL_CHECKSUMS and self._is_in_place():
+            self._pair_alike(
+                lambda one, place: (place, one.when[:_ALL_CHECKSUMS], one.to, one.does[: _ALL_CHECKSUMS - 1])
+            )
         if self.gone and self.fresh:
-            self._pair_by_clues(trusting=depth < _WHOLE or old[0].kind == "run")
+            self._pair_by_clues(trusting=depth < _ALL_CHECKSUMS or old[0].kind == "run")
 
     def _is_in_place(self) -> bool:
         return len(self.old) == len(self.new) and all(old == new for new, old in self.pairs.items())
@@ -133,21 +135,23 @@ class Matching:
         for clue in shared:
             (old, *others), (new, *more) = theirs[clue], ours[clue]
             alone = not (others or more) and old in self.gone and new in self.fresh
-            if alone and clue[-1] and not self._made_apart(clue, old, new):
+            if alone and clue[-1] and not self._are_from_one_factory(clue, old, new):
                 self._pair(old, new)
         in_place = len(self.gone) == 1 and self._is_in_place()
         for clue in shared:
             if (clue[-1] or trusting) and (gone := [old for old in theirs[clue] if old in self.gone]):
                 for new in [new for new in ours[clue] if new in self.fresh]:
-                    if in_place and not self._made_apart(clue, gone[0], new):
+                    if in_place and not self._are_from_one_factory(clue, gone[0], new):
                         self._pair(gone[0], new)
                     self.rivals.setdefault(new, []).append(gone)
 
-    def _made_apart(self, clue: tuple[Any, ...], old: int, new: int) -> bool:
+    def _are_from_one_factory(self, clue: tuple[Any, ...], old: int, new: int) -> bool:
         """Whether the clue is only the name of functions that one factory made from different values."""
         theirs, ours = self.old[old], self.new[new]
-        marks = ((theirs.does, ours.does, ours.does[:1]), (theirs.when, ours.when, ours.when[:2]))
-        return any(clue[2] == name and one != other and one[:-1] == other[:-1] != () for one, other, name in marks)
+        fingerprints = ((theirs.does, ours.does, ours.does[:1]), (theirs.when, ours.when, ours.when[:2]))
+        return any(
+            clue[2] == name and one != other and one[:-1] == other[:-1] != () for one, other, name in fingerprints
+        )
 
 
 def _by_clue(side: Sequence[Traits], known: set[int]) -> dict[tuple[Any, ...], list[int]]:

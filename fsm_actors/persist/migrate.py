@@ -24,8 +24,8 @@ from fsm_actors.chart.references import descend
 from fsm_actors.engine.run.program import Program
 from fsm_actors.errors import DataError, SnapshotError, UnknownName, UsageError, suggest, warn
 from fsm_actors.persist.decoding import fill, refill
+from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
-from fsm_actors.persist.marks import entries_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.stored import expect, texts
 
@@ -168,7 +168,7 @@ class Fitter:
                 f"`rename_states`, or pass fallback=True for its parent's default{hint}"
             )
         while self.find(path) is None and self.find(above := path.rpartition("/")[0]) is None:
-            path = above  # the states inside one that is gone are no cause of their own
+            path = above  # report the outermost state that is gone, not each one inside it
         fate = fate.removesuffix(" from").removesuffix(" in")
         self.lose(f"the state {path!r:.200} {fate}, so a default takes its place; if it has moved, use `rename_states`")
 

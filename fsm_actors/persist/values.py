@@ -116,7 +116,7 @@ class Encoder:
                 "part the two; hold the actor's reference or a copy of the data, or mark the field transient()"
             )
         if self._repeated:
-            alive, self._seen = self._seen, None  # ids are not used again while these live
+            alive, self._seen = self._seen, None  # keeping these alive keeps their ids from being reused
             document = {**write(self), "objects": self.objects}
             alive.clear()
         return document
@@ -282,7 +282,7 @@ class Encoder:
         scalar = type(value).__name__ != "ndarray"
         if scalar and self.hashing:
             return self.value(value.item(), depth)
-        array = value.__array__()  # in which even empty text has a size
+        array = value.__array__()  # as an array, even an empty string has a size
         little = array.dtype.newbyteorder("<")
         content = b64encode(array.astype(little).tobytes()).decode()
         return {"$": "numpy", "type": little.str, "shape": None if scalar else list(value.shape), "v": content}

@@ -21,7 +21,7 @@ from fsm_actors import limits
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import DataError, SnapshotError
-from fsm_actors.persist.marks import entries_of
+from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.language import draws

@@ -67,7 +67,7 @@ class _Writer(Source):
             self.add(f"me.at[{self.program.width + node.cell}] = now")
         else:
             self.flush()
-            self.add(self.run(timers.unshelve, "me", node))
+            self.add(self.run(timers.resume_clock, "me", node))
         if "update" in node.hooks and self.program.poll is not None:
             self.add(f"me.fresh |= {1 << node.cell}")
         if "update" in node.hooks or any(rule.trigger == "poll" for rule in node.rules):
@@ -106,7 +106,7 @@ class _Writer(Source):
         """Exits or pauses. `may_have_visit` is false if it is known to have no `Visit` before its hooks run."""
         self.hooks(node, kind)
         if kind == "pause":
-            self.add(self.run(timers.shelve, "me", node))
+            self.add(self.run(timers.pause_clock, "me", node))
             if "paused" in node.hooks:
                 self.add("if not me.ticking: me.start_ticking()")
         self.add(*(f"me.timers[{timer.cell}] = UNARMED" for timer in node.timers))
@@ -246,7 +246,7 @@ def dispatcher(program: Program, title: str, chain: Sequence[Rule], leaf: Node |
     return writer.compile()
 
 
-def lone_step(program: Program, rule: Rule, leaf: int) -> Function:
+def single_step(program: Program, rule: Rule, leaf: int) -> Function:
     """The step of a rule that is the only one chosen, where `leaf` is active in the slot of its state."""
     writer = _Writer(program, f"step from {program.model.nodes[leaf].label}")
     writer.take(rule, program.model.nodes[leaf])

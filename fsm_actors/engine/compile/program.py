@@ -22,7 +22,7 @@ class _Compiled(Program):
         self.askers = Lazy(partial(codegen.asker, self))
         self.probes = Lazy(partial(codegen.asker, self, handle=False))
         self.effects = Lazy(partial(codegen.effects, self))
-        self.steps = Lazy(lambda key: codegen.lone_step(self, *key))
+        self.steps = Lazy(lambda key: codegen.single_step(self, *key))
         self.inherited = Lazy(lambda key: codegen.dispatcher(self, *key, None))
         self.state_changes = Lazy(lambda key: codegen.state_change(self, *key))
         self.hooks = Lazy(lambda key: codegen.hooks(self, key[0], [key[1]]))

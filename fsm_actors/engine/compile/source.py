@@ -32,8 +32,8 @@ class Source:
         self.depth = 1
         self.places: dict[int, Action] = {}
         self.names: dict[str, Any] = {"caught": caught, "places": self.places}
-        self.known: dict[int, str] = {}
-        self.slots: dict[int, int] = {}  # stores to `me.at` that no code could have seen yet
+        self.name_by_id: dict[int, str] = {}
+        self.unwritten: dict[int, int] = {}  # by slot, changes to `me.at` that wait until code could see them
 
     def add(self, *lines: str) -> None:
         self.lines += ["    " * self.depth + line for line in lines]
@@ -50,23 +50,23 @@ class Source:
 
     def name(self, value: Any, hint: str = "") -> str:
         """A global name for `value`."""
-        if id(value) not in self.known:
+        if id(value) not in self.name_by_id:
             hint = hint or (type(value).__name__.lower() if not callable(value) else value.__name__)
-            self.known[id(value)] = name = f"{hint}{len(self.known)}"
+            self.name_by_id[id(value)] = name = f"{hint}{len(self.name_by_id)}"
             self.names[name] = value
-        return self.known[id(value)]
+        return self.name_by_id[id(value)]
 
     def activate(self, node: Node) -> None:
-        self.slots[node.slot] = node.index
+        self.unwritten[node.slot] = node.index
 
     def deactivate(self, node: Node) -> None:
         parent = node.parent
-        self.slots[node.slot] = parent.index if parent and parent.slot == node.slot else -1
+        self.unwritten[node.slot] = parent.index if parent and parent.slot == node.slot else -1
 
     def flush(self) -> None:
-        """Brings `me.at` up to date. Due before the user's code runs, and at the end of a step."""
-        self.add(*(f"me.at[{slot}] = {index}" for slot, index in self.slots.items()))
-        self.slots.clear()
+        """Brings `me.at` up to date. Call it before the user's code runs, and at the end of a step."""
+        self.add(*(f"me.at[{slot}] = {index}" for slot, index in self.unwritten.items()))
+        self.unwritten.clear()
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

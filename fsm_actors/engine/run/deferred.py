@@ -1,6 +1,6 @@
 """The events that a machine has deferred, kept so that a pass need not offer each of them.
 
-After every move they are all owed an offer, which would make a long queue cost its square. But events whose names
+Each is offered again after every move, so a long queue would take quadratic time. But events whose names
 match the same rules are of one *kind*, and often those rules cannot tell one from another. Once such an event has
 been deferred again, the rest of its kind would be too, with nothing to show for it, until something else happens.
 """
@@ -19,7 +19,7 @@ from fsm_actors.engine.run.records import Letter
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
 
-_STEADY: Final = frozenset({"is_in", "now", "time_in_state", "len", "abs", "min", "max", "sum", "any", "all"})
+_PURE: Final = frozenset({"is_in", "now", "time_in_state", "len", "abs", "min", "max", "sum", "any", "all"})
 """Built-ins of expressions that change nothing, and give the same whichever event is in hand."""
 
 
@@ -72,7 +72,8 @@ def backlog_of(me: Entity) -> Backlog:
         return me.deferred
     backlog = Backlog()
     for letter in me.deferred or ():
-        backlog.add(letter, me.program.inbound[letter[0]].route.title)
+        name, _, _, _ = letter
+        backlog.add(letter, me.program.inbound[name].route.title)
     me.deferred = backlog
     return backlog
 
@@ -84,7 +85,7 @@ def is_blind(rules: Sequence[Rule]) -> bool:
         if any(node in rule.node.lineage or rule.node in node.lineage for node in deferring):
             continue  # it is not asked
         if rule.guard is not None:
-            if not _is_steady(rule.guard):
+            if not _is_pure(rule.guard):
                 return False
         elif rule.move == "defer" and not rule.events:
             deferring.append(rule.node)
@@ -93,7 +94,7 @@ def is_blind(rules: Sequence[Rule]) -> bool:
     return True
 
 
-def _is_steady(guard: Action) -> bool:
+def _is_pure(guard: Action) -> bool:
     """Whether it only reads the machine's own data and states. A Python function could do anything."""
     if guard.expression is None:
         return False
@@ -102,7 +103,7 @@ def _is_steady(guard: Action) -> bool:
         if isinstance(node, ast.Call) and not isinstance(node.func, ast.Name):
             return False
         if isinstance(node, ast.Name) and node.id not in schema.fields and node.id not in schema.parts:
-            steady = not callable(bindings[node.id]) if node.id in bindings else node.id in _STEADY
-            if not steady:
+            pure = not callable(bindings[node.id]) if node.id in bindings else node.id in _PURE
+            if not pure:
                 return False
     return "event" not in guard.expression.uses

@@ -35,6 +35,11 @@ if TYPE_CHECKING:
     from fsm_actors.engine.run.program import Program
 
 
+def _is_delayed_event(armed: Armed, key: object) -> bool:
+    _, _, timer, detail = armed
+    return timer is None and detail is not None and bool(detail[-1] == key)
+
+
 class _Hot:
     """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
 
@@ -60,10 +65,10 @@ class Entity(_Hot):
         self.visits: dict[Node, Visit] | None = None
         self.history: dict[Node, tuple[Node, ...]] | None = None
         self.timers: list[Armed] = program.unarmed and program.unarmed.copy()  # the empty one is shared
-        self.armed = 0  # timers armed so far
+        self.armed = 0  # how many timers have been armed, which orders those that are due together
         self.alarm = NEVER  # no timer is due before this
         self.deferred: Backlog | deque[Letter] | None = None  # see `backlog_of`
-        self.moved = False  # whether deferred events are owed another offer
+        self.moved = False  # whether it has moved since its deferred events were last offered
         self.inputs: Inputs | None = None
         self.mask = 0  # `inputs` as bits
         self.fresh = 0  # a bit for each cell entered since the poll began
@@ -72,7 +77,7 @@ class Entity(_Hot):
         self.stream: Stream | None = None
         self.outcome: str | None = None
         self.sender: Any = None
-        self.request: Any = None  # the ask in hand
+        self.request: Any = None  # the open ask of the event that is being handled
         self.paused_visit: Visit | None = None  # the visit whose hooks run, if it is a paused one
 
     # What is active
@@ -171,7 +176,7 @@ class Entity(_Hot):
 
     def cancel(self, key: object, /) -> None:
         """Withdraws what `emit_after` was given with this key."""
-        self.timers[:] = [armed for armed in self.timers if armed[2] or not armed[3] or armed[3][2] != key]
+        self.timers[:] = [armed for armed in self.timers if not _is_delayed_event(armed, key)]
 
     def set(self, /, **fields: Any) -> None:
         self.assign(self.site.part.schema.checked(fields), self.site.part.names)

@@ -19,7 +19,7 @@ from fsm_actors.errors import DataError, MailboxFull
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
 
-_CHECKS: Final = 4  # while the limit's worth is sent
+_CHECKS: Final = 4  # how often the mail is weighed while as much as the limit is sent
 
 
 def count_payload(me: Entity, size: int) -> None:
@@ -63,8 +63,8 @@ def overflow(clock: Clock, size: int, waiting: Iterable[Any]) -> MailboxFull | N
 
 def queued_events(me: Entity) -> Iterator[Any]:
     """The events that a machine has raised, deferred or delayed."""
-    for letter in me.deferred or ():
-        yield letter[1]
+    for _, event, _, _ in me.deferred or ():
+        yield event
     for _, _, timer, detail in me.timers:
         if timer is None and detail:
             yield from detail[1:]
@@ -72,4 +72,5 @@ def queued_events(me: Entity) -> Iterator[Any]:
         if isinstance(item, Move):
             yield item.rule.payload
         elif not isinstance(item, Done):
-            yield (item.letter if isinstance(item, Result) else item)[1]
+            _, event, _, _ = item.letter if isinstance(item, Result) else item
+            yield event

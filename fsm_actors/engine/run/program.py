@@ -61,7 +61,7 @@ class Route(Lazy[int, Function]):
         self.slots = sorted({node.slot for node in self.rules})
         self.slot = self.slots[0] if self.slots else 0
         self.chains = Lazy(self._chain)  # for a leaf, the rules of the states in its slot, in asking order
-        self.alone = Lazy(self._dispatcher)  # for a leaf, what to do if no other slot has rules to ask
+        self.alone = Lazy(self._dispatcher)  # for a leaf, the code to run if no other slot has rules to ask
         self.together = Lazy(self._together)  # the same for the leaves of all its slots, of which it keeps a few
         self.leaves_in = itemgetter(*self.slots or [0])
         self.blind: dict[Any, bool] = {}
@@ -125,9 +125,9 @@ class Program(Shared):
     def __init__(self, model: Model, traced: bool) -> None:
         self.model, self.traced = model, traced
         self.width = model.root.width
-        self.nowhere = [-1] * self.width + [0] * model.cells
+        self.nowhere = [-1] * self.width + [0] * model.cells  # `Entity.at` while no state is active
         self.unarmed = [UNARMED] * model.timer_cells
-        self.home = Action("outside", model.root, model.root.part)
+        self.home = Action("outside", model.root, model.root.part)  # stands for code outside the chart
         self.lines: Lazy[int, tuple[Node, ...]] = Lazy(self._line)
 
         self._patterns: dict[tuple[Part, str], list[Rule]] = {}

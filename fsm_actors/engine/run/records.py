@@ -8,8 +8,12 @@ from typing import Any, Final, NamedTuple, TypeAlias
 from fsm_actors.chart.model import Action, Node, Rule, Timer
 from fsm_actors.engine.clock import NEVER
 
-Letter: TypeAlias = tuple[Any, Any, Any, Any]
-"""An event on its way: its name, the object for handlers, and the host's sender and open ask (or None)."""
+Letter: TypeAlias = tuple[str, Any, Any, Any]
+"""An event on its way: its name, the object that handlers get, the sender, and the open ask (or None).
+
+The last two belong to the host, which gives them types (`runtime.core.letters`); the engine only hands them back.
+It is a plain tuple because one is made for every message. Read it by unpacking.
+"""
 
 Armed: TypeAlias = tuple[int, int, Timer | None, Any]
 """A running timer: when it is due, its place in the order of arming, the timer, and a detail.
@@ -72,7 +76,7 @@ class Result(NamedTuple):
 
 
 class Work:
-    """What one call into a machine has stirred up. An entity has none at rest, so one test tells."""
+    """What is left to do in one call into a machine. It is None at rest, so the common case costs one test."""
 
     __slots__ = ("raised", "inbox", "errors", "broken", "move", "failure", "fatal", "ending", "answers", "handlers")
 

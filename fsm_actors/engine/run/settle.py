@@ -41,10 +41,11 @@ def start(me: Entity) -> None:
 
 
 def receive(me: Entity, letter: Letter) -> Any:
-    """Handles an event from outside. Returns BUBBLE, KEPT or the reply."""
+    """Handles an event from outside. Returns the reply, or BUBBLE if no rule took it, or KEPT if it was deferred."""
     outcome = _accept(me, letter)
     if me.program.needs_settling or me.work is not None:
-        settle(me, letter[1])
+        _, event, _, _ = letter
+        settle(me, event)
     return outcome
 
 
@@ -69,23 +70,24 @@ def refresh_mask(me: Entity) -> None:
 
 
 def _accept(me: Entity, letter: Letter) -> Any:
-    if bits := me.program.inbound[letter[0]].bits:
+    name, _, _, _ = letter
+    if bits := me.program.inbound[name].bits:
         inputs = me.inputs = me.inputs or Inputs()
         if not inputs.sent:
             me.remember_input()
-        inputs.sent.add(letter[0])
+        inputs.sent.add(name)
         me.mask |= bits
     outcome = _offer(me, letter)
     if outcome is KEPT:
-        _keep(me, letter)
+        _defer(me, letter)
     return outcome
 
 
 def _offer(me: Entity, letter: Letter, inside: Node | None = None) -> Any:
-    """Offers an event to all active states, or only to those `inside` one, where being untaken is no verdict."""
+    """Offers an event to all active states, or to those `inside` one; then it does not count as unhandled yet."""
     name, event, me.sender, ask = letter
     inbound = me.program.inbound[name]
-    # Those that listen now hear it; a state that this very event enters does not.
+    # The gathers are listed before the step, so that a state which this event enters does not count it.
     gathers = inbound.gathers
     listeners = [(me.visit_of(rule.node), rule) for rule in gathers if me.has(rule.node)] if gathers else ()
     route = inbound.route
@@ -106,17 +108,19 @@ def _offer(me: Entity, letter: Letter, inside: Node | None = None) -> Any:
 
 def note_outcome(me: Entity, letter: Letter, outcome: Any) -> None:
     """Counts an event that was not taken, and leaves the answer to an ask for the host."""
-    if letter[3] is not None:
+    _, _, _, ask = letter
+    if ask is not None:
         work = me.ensure_work()
         error = next((error for error, at in work.errors if at.kind == "handler"), None)
-        work.answers.append((letter[3], outcome, error))
-    if outcome is BUBBLE and not _escapes(me, letter):
+        work.answers.append((ask, outcome, error))
+    if outcome is BUBBLE and not _fails_call(me, letter):
         me.unhandled(letter)
 
 
-def _escapes(me: Entity, letter: Letter) -> bool:
-    """Makes the error of an error event that no rule took leave the call."""
-    error = getattr(letter[1], "error", None) if letter[0] == ERROR else None
+def _fails_call(me: Entity, letter: Letter) -> bool:
+    """Whether this untaken event carries an error. If so, the call will raise that error."""
+    name, event, _, _ = letter
+    error = getattr(event, "error", None) if name == ERROR else None
     if not isinstance(error, BaseException):
         return False
     work = me.ensure_work()
@@ -127,13 +131,14 @@ def _escapes(me: Entity, letter: Letter) -> bool:
     return True
 
 
-def _keep(me: Entity, letter: Letter) -> None:
+def _defer(me: Entity, letter: Letter) -> None:
+    name, _, _, _ = letter
     backlog, model = backlog_of(me), me.program.model
     if len(backlog.letters) < model.spec.max_deferred:
-        backlog.add(letter, me.program.inbound[letter[0]].route.title)
+        backlog.add(letter, me.program.inbound[name].route.title)
         return
     error = MailboxFull(
-        f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {letter[0]!r}; "
+        f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {name!r}; "
         f"handle them sooner, or raise `max_deferred` of the chart {model.name!r}"
     )
     me.discard(letter, error)
@@ -146,11 +151,11 @@ def settle(me: Entity, event: Any) -> None:
     always, limit = program.always, program.model.spec.max_steps
     steps = 0
     looping: dict[Node, None] = {}
-    earlier = 0 if me.deferred is None else backlog_of(me).newest  # using up these is progress, not a loop
+    earlier = 0 if me.deferred is None else backlog_of(me).newest  # taking these does not count as looping
     position = -1  # the number of the deferred event that was offered last, while a pass is under way
     skipped: tuple[str, ...] = ()  # the kinds that would only be deferred again, as known at the step `skipped_at`
     skipped_at = 0
-    watched = None  # a kind that this pass has found it cannot skip
+    unskippable = None  # a kind that this pass has found it cannot skip
     while at[0] >= 0:
         work = me.work
         if work is not None and (work.fatal or work.ending):
@@ -175,7 +180,7 @@ def settle(me: Entity, event: Any) -> None:
             me.moved |= position >= 0
             break
         if me.moved:
-            me.moved, position, watched = False, 0, None
+            me.moved, position, unskippable = False, 0, None
         if position >= 0 and me.deferred is not None:
             backlog = me.deferred if type(me.deferred) is Backlog else backlog_of(me)
             if skipped_at != steps:
@@ -185,32 +190,32 @@ def settle(me: Entity, event: Any) -> None:
                 number = backlog.after(position, skipped)
             if entry := backlog.letters.get(number):
                 position, (letter, kind) = number, entry
-                event = letter[1]
+                name, event, _, _ = letter
                 if _offer(me, letter) is not KEPT:
                     backlog.remove(number)
                     steps, skipped = steps + 1, ()
                     if number <= earlier:
                         steps, looping = 0, {}
-                elif kind is watched or number == backlog.newest:
+                elif kind is unskippable or number == backlog.newest:
                     skipped = ()
-                elif program.inbound[letter[0]].route.is_blind(me) and (always is None or always.is_blind(me)):
+                elif program.inbound[name].route.is_blind(me) and (always is None or always.is_blind(me)):
                     skipped += (kind,)
                 else:
-                    skipped, watched = (), kind
+                    skipped, unskippable = (), kind
                 continue
             if skipped and (number := backlog.last()) > position:  # all is left as if the rest had been offered
-                _, event, me.sender, _ = backlog.letters[number][0]
+                (_, event, me.sender, _), _ = backlog.letters[number]
         position = -1
         if work is None or not work.inbox:
             break
         work.broken.clear()
-        event = work.inbox[0][1]
-        _accept(me, work.inbox.pop(0))
+        _, event, _, _ = letter = work.inbox.pop(0)
+        _accept(me, letter)
         steps += 1
     if me.deferred is not None and not me.deferred:
         me.deferred = None
     if me.work is not None:
-        _rest(me, me.work, event)
+        _finish_settling(me, me.work, event)
 
 
 def _raise_errors(me: Entity, work: Work) -> None:
@@ -235,18 +240,20 @@ def _handle_raised(me: Entity, item: Letter | Move | Done | Result, event: Any) 
     if outcome is BUBBLE:
         outcome = _offer(me, letter)
     if outcome is KEPT:
-        _keep(me, letter)
-    return letter[1]
+        _defer(me, letter)
+    _, event, _, _ = letter
+    return event
 
 
 def _unwind(me: Entity, result: Result) -> Any:
     """Pops frames until a state inside the scope takes the result. BUBBLE means that no frame is left."""
     scope = result.visit.node
+    _, event, _, _ = result.letter
     while result.visit.frames and me.visits and me.visits.get(scope) is result.visit:
         outcome = _offer(me, result.letter, scope)
         if outcome is not BUBBLE:
             return outcome
-        take(me, (Rule(RuleSpec(move="pop"), scope, scope.part, "unwind"),), result.letter[1])
+        take(me, (Rule(RuleSpec(move="pop"), scope, scope.part, "unwind"),), event)
         if me.ensure_work().ending or me.ensure_work().fatal:
             return None
     return BUBBLE
@@ -261,7 +268,7 @@ def _livelock(me: Entity, looping: dict[Node, None]) -> Livelock:
     )
 
 
-def _rest(me: Entity, work: Work, event: Any) -> None:
+def _finish_settling(me: Entity, work: Work, event: Any) -> None:
     if work.ending and not me.finished:
         me.before_end()
         exit_all(me, event)
@@ -272,9 +279,10 @@ def _rest(me: Entity, work: Work, event: Any) -> None:
             if isinstance(item, Move | Done):
                 continue
             letter = item.letter if isinstance(item, Result) else item
-            if me.finished and letter[0] == ERROR and is_scxml(me.program.model.spec.root.where):
-                logs.report("warning", str(getattr(letter[1], "error", ERROR)), actor=me.name)
-            elif not _escapes(me, letter) and me.finished:
+            name, raised, _, _ = letter
+            if me.finished and name == ERROR and is_scxml(me.program.model.spec.root.where):
+                logs.report("warning", str(getattr(raised, "error", ERROR)), actor=me.name)
+            elif not _fails_call(me, letter) and me.finished:
                 me.unhandled(letter)
         work.raised.clear()
         for letter in work.inbox:

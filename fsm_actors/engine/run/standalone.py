@@ -34,7 +34,8 @@ class Standalone(Entity):
     def unhandled(self, letter: Letter) -> None:
         self.missed += 1
         if self.observers.methods:
-            self.observers.notify("on_unhandled", self.name, letter[1])
+            _, event, _, _ = letter
+            self.observers.notify("on_unhandled", self.name, event)
 
     def conclude(self) -> None:
         work, self.work = self.work, None

@@ -76,7 +76,7 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
     for rule in rules:
         if rule.effects:
             program.effects[rule](me, event)
-    _arrive(me, moves, event, trail)
+    _enter(me, moves, event, trail)
 
     for rule, scope in moves:
         if rule.result is not None:
@@ -107,11 +107,11 @@ def _record_history(me: Entity, states: list[Node]) -> None:
 
 
 def _exit(me: Entity, states: list[Node], event: Any, trail: Trail) -> None:
-    passages = me.program.state_changes
+    state_changes = me.program.state_changes
     for node in reversed(states):
         if me.visits and node in me.visits:
             _exit_frames(me, me.visits[node], event, trail)
-        passages["exit", node](me, event)
+        state_changes["exit", node](me, event)
         trail.append(("exit", node))
 
 
@@ -142,7 +142,7 @@ def _pause(me: Entity, states: list[Node], scope: Node, event: Any, trail: Trail
     me.visit_of(scope).frames.append(frame)
 
 
-def _arrive(me: Entity, moves: list[tuple[Rule, Node]], event: Any, trail: Trail) -> None:
+def _enter(me: Entity, moves: list[tuple[Rule, Node]], event: Any, trail: Trail) -> None:
     program = me.program
     arrivals: list[tuple[Node, Visit | None]] = []
     for rule, scope in moves:

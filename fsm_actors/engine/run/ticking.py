@@ -42,7 +42,8 @@ def run_timers(me: Entity) -> int:
         timer = armed[2]
         if timer is None:
             timers.remove(armed)
-            receive(me, (armed[3][0], armed[3][1], None, None))
+            _, _, _, (name, delayed, _) = armed
+            receive(me, (name, delayed, None, None))
             continue
         if timer.repeats:
             timers[timer.cell], event = next_beat(armed), EVERY

@@ -35,7 +35,7 @@ def shifted(armed: Armed, delay: int) -> Armed:
     return UNARMED if armed is UNARMED else (due + delay, order, timer, detail)
 
 
-def shelve(me: Entity, node: Node) -> None:
+def pause_clock(me: Entity, node: Node) -> None:
     """Stops the clock of a state that is being paused."""
     visit, now = me.visit_of(node), me.clock.now
     visit.elapsed = now - me.at[me.program.width + node.cell]
@@ -43,7 +43,7 @@ def shelve(me: Entity, node: Node) -> None:
     visit.timers = [shifted(armed, -now) for armed in running if armed is not UNARMED]
 
 
-def unshelve(me: Entity, node: Node) -> None:
+def resume_clock(me: Entity, node: Node) -> None:
     """Lets the clock of a resumed state run on."""
     visit, now = me.visit_of(node), me.clock.now
     me.at[me.program.width + node.cell] = now - visit.elapsed

@@ -52,9 +52,9 @@ class Dispatcher:
 
     def receive(self, actor: Actor, letter: Letter) -> None:
         """Opens a letter now, or after those that are held."""
-        name, _, _, _ = letter
+        name, event, sender, ask = letter
         if name is not None and actor.plain is not NO_SHORTCUT:  # only the chart asks for more than the route
-            settle.receive(actor, letter)
+            settle.receive(actor, (name, event, sender, ask))
             if actor.work is not None:
                 self._life.conclude(actor)
             return
@@ -89,12 +89,12 @@ class Dispatcher:
         if not actor.alive:
             self._post.dead_letter(actor, letter)
             return
-        name, content, actor.sender, _ = letter
+        name, content, actor.sender, ask = letter
         if name is None:
             self._obey(actor, content)
         else:
             self._status.counters.mail += 1
-            settle.receive(actor, letter)
+            settle.receive(actor, (name, content, actor.sender, ask))
         if actor.work is not None:
             actor.conclude()
         if name is not None or not isinstance(content, (*URGENT, letters.WatchState)):

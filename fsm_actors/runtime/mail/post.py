@@ -172,13 +172,13 @@ class Post(Part):
                     slot, route, _ = actor.plain[name]
                     if ask is None:
                         if route[actor.at[slot]](actor, event) is BUBBLE:
-                            actor.unhandled(letter)
+                            actor.unhandled(letter)  # type: ignore[arg-type]  # only events are in `plain`
                     else:
                         actor.request = ask
                         reply = route[actor.at[slot]](actor, event)
                         actor.request = None
                         if reply is None or reply is BUBBLE:
-                            note_outcome(actor, letter, reply)
+                            note_outcome(actor, letter, reply)  # type: ignore[arg-type]
                         else:
                             ask.resolve(reply)
                     if actor.work is not None:

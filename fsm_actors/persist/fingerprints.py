@@ -1,6 +1,6 @@
 """What a snapshot says of a state's timers, gathers and tasks, so that `matching` can know them in a later chart.
 
-A *mark* is a row of checksums, from the least exact to the most: of the names of some callbacks and the text of
+A *fingerprint* is a row of checksums, from the least exact to the most: of the callbacks' names and the text of
 expressions; of the callbacks' code; and of the plain values that their closures and defaults hold. Without
 callbacks there is only the first. Code differs from one version of Python to the next, so the version is noted.
 """
@@ -61,25 +61,28 @@ def _entry(kind: str, label: Any, trigger: Action | None, rules: Sequence[Rule])
     words = [(rule.move, rule.result, rule.guard is None, len(rule.effects)) for rule in rules]
     events = [sorted(rule.events) for rule in rules if rule.trigger != "gather"]
     targets = " ".join(target.path for rule in rules for target in rule.targets)
-    entry = {kind: label, "to": targets, "does": _mark(actions, words, events)}
+    entry = {kind: label, "to": targets, "does": _fingerprint(actions, words, events)}
     if trigger and trigger.function:
-        entry["waits"] = _mark([trigger])
+        entry["waits"] = _fingerprint([trigger])
     if "waits" in entry or " " in entry["does"]:
         entry["python"] = PYTHON
     return entry
 
 
-def _mark(actions: Sequence[Action], *words: Any) -> str:
-    parts = [_taken_apart(action.function) for action in actions if action.function]
+def _fingerprint(actions: Sequence[Action], *words: Any) -> str:
+    parts = [_unwrapped(action.function) for action in actions if action.function]
     names = [str(action.label) for action in actions] + [getattr(inner, "__name__", "") for inner, _ in parts]
-    mark = [NAMELESS * (not names or "<lambda>" in names) + _checksum([names, *words])]
+    fingerprint = [NAMELESS * (not names or "<lambda>" in names) + _checksum([names, *words])]
     if parts:
         codes = [getattr(inner, "__code__", None) for inner, _ in parts]
-        mark += [_checksum(_spelt(tuple(codes), {})), _checksum(_spelt(tuple(held for _, held in parts), {}))]
-    return " ".join(mark)
+        fingerprint += [
+            _checksum(_stable_form(tuple(codes), {})),
+            _checksum(_stable_form(tuple(held for _, held in parts), {})),
+        ]
+    return " ".join(fingerprint)
 
 
-def _taken_apart(callback: Any) -> tuple[Any, tuple[Any, ...]]:
+def _unwrapped(callback: Any) -> tuple[Any, tuple[Any, ...]]:
     """The function inside a partial, a method, a decorator or an object, and the values that go with it."""
     held: list[Any] = []
     for _ in range(_DEEPEST):
@@ -92,7 +95,7 @@ def _taken_apart(callback: Any) -> tuple[Any, tuple[Any, ...]]:
         elif isinstance(callback, FunctionType):
             held += [callback.__defaults__, *(callback.__kwdefaults__ or {}).values()]
             for cell in callback.__closure__ or ():
-                with suppress(ValueError):  # it is empty
+                with suppress(ValueError):  # a cell that has no value yet
                     held.append(cell.cell_contents)
             if not hasattr(callback, "__wrapped__"):
                 break
@@ -104,7 +107,7 @@ def _taken_apart(callback: Any) -> tuple[Any, tuple[Any, ...]]:
     return callback, tuple(held)
 
 
-def _spelt(value: Any, seen: dict[int, Any], depth: int = 0) -> Any:
+def _stable_form(value: Any, seen: dict[int, Any], depth: int = 0) -> Any:
     """A value in a form that is the same in every process. Of what can change in place, only the type counts."""
     if type(value) in (str, bytes, float, complex, bool, NoneType):
         return value
@@ -119,9 +122,9 @@ def _spelt(value: Any, seen: dict[int, Any], depth: int = 0) -> Any:
         inside = value
     elif isinstance(value, FunctionType | MethodType | partial) and id(value) not in seen:
         seen[id(value)] = value
-        inner, held = _taken_apart(value)
+        inner, held = _unwrapped(value)
         inside = getattr(inner, "__code__", None), *held
-    parts = [_spelt(item, seen, depth + 1) for item in inside] if depth < _DEEPEST else []
+    parts = [_stable_form(item, seen, depth + 1) for item in inside] if depth < _DEEPEST else []
     return type(value).__name__, sorted(parts, key=ascii) if type(value) is frozenset else parts
 
 
