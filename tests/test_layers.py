@@ -48,4 +48,4 @@ print(World.restore(json.load(sys.stdin), [chart])["cells"].data.swarm.counts())
     done = subprocess.run(
         [sys.executable, "-c", code], input=json.dumps(world.snapshot()), capture_output=True, text=True
     )
-    assert (done.stdout.strip(), done.stderr) == ("{'alive': 3}", "")
+    assert (done.stdout.strip(), done.stderr) == ("Counter({'alive': 3})", "")
