@@ -224,9 +224,6 @@ class Journal:
     def note_cleanup_cut(self, job: int) -> None:
         self._add("cut", job)
 
-    def note(self, kind: str, *details: Any) -> None:
-        self.note_publish(*details)
-
     def _input(self, kind: str, write: Callable[[], object], *, has_caller: bool = True) -> None:
         """An input that cannot be written is refused to its caller. If there is none to tell, the run fails."""
         if has_caller and not self.status.inside:

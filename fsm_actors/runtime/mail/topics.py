@@ -62,7 +62,7 @@ class Topics(Part):
         """
         status, patterns = self._status, patterns_for(name)
         if status.journal is not None and status.is_outside():
-            status.journal.note("publish", name, event, sender)
+            status.journal.note_publish(name, event, sender)
         actors = {actor: None for pattern in patterns for actor in self._subscribers.get(pattern, ())}
         if sender is None:
             actors |= dict.fromkeys(self._may_yet_subscribe(patterns))
