@@ -52,6 +52,27 @@ async def test_an_actor_shows_its_states_data_stacks_timers_mail_and_steps():
     assert steps[-2:] == [("step", "noise", "walking", "looking"), ("step", "go", "", "walking")]
 
 
+async def test_a_paused_actor_shows_stopped_timers_beside_running_sends_and_its_control_mail():
+    world, chart = guards(1), Chart("sentry")
+
+    @chart.state("awake").on_enter
+    def plan(me):
+        me.emit_after(5, "yawn")
+        me.send_after(8, "guard-0", "go")
+
+    sentry = world.spawn(chart)
+    world.step(10)
+    sentry.pause()
+    world.step(20)
+    sentry.hold("key")
+    sentry.set_update(None)
+    async with inspected(world) as ask:
+        actor = (await ask("view", actor=1))["actor"]
+    assert actor["status"] == "paused"
+    assert actor["timers"] == [["emit yawn", "", 4.0, True], ["send go", "to guard-0", 5.0, False]]
+    assert actor["mail"] == [["(hold)", ""], ["(set update)", ""]]
+
+
 async def test_only_the_chosen_actor_is_traced_and_only_while_a_page_asks(monkeypatch):
     def traced():
         return [ref.name for ref in world.actors if actor_of(ref).program.traced]

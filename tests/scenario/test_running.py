@@ -164,6 +164,15 @@ def test_live_gives_what_headless_gives(scenario):
     assert Run(read, live=True).play() == Run(read).play()
 
 
+def test_a_run_can_be_handed_another_kind_of_world(scenario):
+    class Other(World):
+        pass
+
+    read = scenario(A + hits(0, 1))
+    run = Run(read, make_world=Other)
+    assert type(run.world) is Other and run.play() == Run(read).play()
+
+
 @pytest.mark.parametrize("tick", [0, 9, 10, 11, 20, 30])
 def test_it_goes_on_from_a_snapshot_at_any_tick(scenario, tick):
     text = "rate: 10\nuntil: 3s\npython: rules.py\nactors: [{chart: unit.yaml, name: b}, {chart: unit.yaml, name: a}]\n"
