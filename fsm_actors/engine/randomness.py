@@ -8,14 +8,51 @@ from __future__ import annotations
 
 import hashlib
 import random
-from math import cos, log, sqrt, tau
-from typing import Final
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
+from math import cos, exp, floor, inf, log, log1p, sqrt, tau
+from typing import TYPE_CHECKING, Any, Final
+
+from fsm_actors.engine import counts
+from fsm_actors.errors import DataError
+
+if TYPE_CHECKING:
+
+    class Random(random.Random):
+        """What a type checker takes `me.random` and `world.random` for."""
+
+        def poissonvariate(self, lambd: float) -> int: ...
+
+        def binomialvariate(self, n: int = 1, p: float = 0.5) -> int: ...
+
 
 MASK: Final = (1 << 64) - 1
 STRIDE: Final = 0xA0761D6478BD642F
 SALT: Final = 0xE7037ED1A0B428DB
 GOLDEN: Final = 0x9E3779B97F4A7C15
 MIXERS: Final = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+LARGEST_SHAPE: Final = 1e300  # near the largest float, a gamma draw would be rejected for ever
+ROUNDING: Final = 1e-9  # how far a weight such as `1 - a - b`, or a mode, may miss its range, as a share of the whole
+
+_NEEDS: Final = {
+    "gammavariate": "gammavariate(alpha, beta) needs a finite shape and a scale, both above 0",
+    "betavariate": "betavariate(alpha, beta) needs two finite shapes above 0",
+    "lognormvariate": "lognormvariate(mu, sigma) needs two numbers, not nan",
+    "weibullvariate": "weibullvariate(alpha, beta) needs a scale of 0 or more, and then a shape above 0",
+    "triangular": "triangular(low, high, mode) needs two finite ends, and then a mode between them",
+    "poissonvariate": f"poissonvariate(lambd) needs a mean from 0 to {counts.MOST:g}",
+    "binomialvariate": f"binomialvariate(n, p) needs a whole number from 0 to {counts.MOST:g}, and a p from 0 to 1",
+    "choices": "choices(items, weights) needs finite weights of 0 or more, with at least one above 0",
+    "weights": "choices(items, weights) needs exactly one weight for each item",
+}
+_choices: Final[Callable[..., list[Any]]] = random.Random.choices
+_gamma: Final[Callable[..., float]] = random.Random.gammavariate
+_normal: Final[Callable[..., float]] = random.Random.normalvariate
+
+
+def bad_parameters(what: str) -> DataError:
+    """The error of machines and swarms alike. Nothing is drawn before it is raised."""
+    return DataError(f"random.{_NEEDS[what]}")
 
 
 def mix(value: int) -> int:
@@ -60,6 +97,97 @@ class Stream:
     def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> float:
         """Unlike the standard one it keeps no spare value, so the counter is all the state."""
         return mu + sigma * cos(tau * self.random()) * sqrt(-2.0 * log(1.0 - self.random()))
+
+    # The distributions below give what those of `random.Random` give, but refuse parameters that have no meaning.
+    # Their checks are written so that nan fails them.
+
+    def gammavariate(self, alpha: float, beta: float) -> float:
+        if not (0.0 < alpha <= LARGEST_SHAPE and beta > 0.0):
+            raise bad_parameters("gammavariate")
+        return _gamma(self, alpha, beta)
+
+    def betavariate(self, alpha: float, beta: float) -> float:
+        if not (0.0 < alpha <= LARGEST_SHAPE and 0.0 < beta <= LARGEST_SHAPE):
+            raise bad_parameters("betavariate")
+        share = _gamma(self, alpha, 1.0)
+        return share / (share + _gamma(self, beta, 1.0)) if share else 0.0
+
+    def lognormvariate(self, mu: float, sigma: float) -> float:
+        if mu != mu or sigma != sigma:
+            raise bad_parameters("lognormvariate")
+        return exp(_normal(self, mu, sigma))
+
+    def weibullvariate(self, alpha: float, beta: float) -> float:
+        if not (alpha >= 0.0 and beta > 0.0):
+            raise bad_parameters("weibullvariate")
+        power: float = (-log(1.0 - self.random())) ** (1.0 / beta)
+        return alpha * power
+
+    def triangular(self, low: float = 0.0, high: float = 1.0, mode: float | None = None) -> float:
+        width = high - low
+        peak = 0.5 if mode is None or not width else (mode - low) / width
+        if not (abs(width) < inf and -ROUNDING <= peak <= 1.0 + ROUNDING):
+            raise bad_parameters("triangular")
+        u = self.random()
+        if not width and mode is not None:
+            return low  # an int stays an int
+        return high - width * sqrt((1.0 - u) * (1.0 - peak)) if u > peak else low + width * sqrt(u * peak)
+
+    def choices(
+        self, population: Sequence[Any], weights: Iterable[Any] | None = None, *, cum_weights: Any = None, k: int = 1
+    ) -> list[Any]:
+        if weights is None or cum_weights is not None or isinstance(weights, int):
+            return _choices(self, population, weights, cum_weights=cum_weights, k=k)
+        weights = list(weights)
+        if len(weights) != len(population):
+            raise bad_parameters("weights")
+        sums = list(accumulate(weights))
+        if not (sums and 0.0 < sums[-1] < inf and min(weights) >= -ROUNDING * sums[-1]):
+            raise bad_parameters("choices")
+        return _choices(self, population, cum_weights=sums, k=k)
+
+    def poissonvariate(self, lambd: float) -> int:
+        """The number of events in a span in which `lambd` are expected."""
+        if not 0.0 <= lambd <= counts.MOST:
+            raise bad_parameters("poissonvariate")
+        mean = float(lambd)
+        if mean >= counts.LARGE_MEAN:
+            return self._large_count(counts.POISSON, mean)
+        u, chance, k = self.random(), exp(-mean), 0
+        while u >= chance > 0.0:
+            k += 1
+            u, chance = u - chance, chance * (mean / k)
+        return k
+
+    def binomialvariate(self, n: int = 1, p: float = 0.5) -> int:
+        """The number of successes in `n` trials. It takes the same draws as Python's, which 3.11 lacks."""
+        if not (0 <= n <= counts.MOST and n == int(n) and 0.0 <= p <= 1.0):
+            raise bad_parameters("binomialvariate")
+        n, p = int(n), float(p)
+        rarer, k = 1.0 - p if p > 0.5 else p, 0
+        if n * rarer >= counts.LARGE_MEAN:
+            k = self._large_count(counts.BINOMIAL, n, rarer)
+        elif rarer and n == 1:
+            return int(self.random() < p)
+        elif rarer:  # skips from one success to the next, until the trials are used up
+            left, log_miss = n, log1p(-rarer)
+            while (u := self.random()) and (misses := log(u) / log_miss) < left:
+                left -= floor(misses) + 1
+                k += 1
+        return n - k if p > 0.5 else k
+
+    def _large_count(self, law: counts.Law, *parameters: float) -> int:
+        hat = law.hat(counts.NUMBERS, *parameters)
+        while True:
+            u = self.random() - 0.5
+            edge = 0.5 - abs(u)
+            k: int = floor(hat.candidate(u, edge)) if edge else -1
+            if 0 <= k <= hat.most:
+                v = self.random()
+                if edge >= counts.INNER and v <= hat.sure:
+                    return k
+                if v * hat.height(edge) <= exp(law.log_density(counts.NUMBERS, k, *parameters)):
+                    return k
 
     def getrandbits(self, k: int) -> int:
         if k < 0:

@@ -105,6 +105,18 @@ def test_a_payload_is_a_copy():
     assert Machine(Chart.from_dict({**doc, "on": {"e": {"do": "got = event.items"}}})).data.got == [1]
 
 
+def test_ln_is_the_natural_logarithm_unless_the_chart_has_its_own():
+    def result(text, data=(), **bindings):
+        chart = Chart("c", {"out": 0.0, **dict(data)}, bindings=bindings)
+        chart.on_enter(f"out = {text}")
+        return Machine(chart).data.out
+
+    assert result("ln(exp(2))") == pytest.approx(2)
+    assert result("ln + 1", {"ln": 4}) == result("ln + 1", ln=4) == result("ln(2, 3)", ln=lambda a, b: a + b) == 5
+    with pytest.raises(DataError, match="`ln` needs a number above 0"):
+        result("ln(0)")
+
+
 def test_random_draws_from_the_entity_stream():
     drawn = []
     twin = Chart("twin")

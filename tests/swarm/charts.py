@@ -17,6 +17,10 @@ from fsm_actors.swarm import Swarm
 EVENTS = ["a", "b", "c", "d.x"]
 MOODS = ["calm", "wary", "wild"]
 DATA = {"trace": 0, "i": 1, "j": 2, "x": 0.5, "y": 1.5, "flag": False, "mood": "calm"}
+INEXACT = [  # these may differ in their last bits, so the charts round them
+    *("random.gammavariate(({i} % 4 + 1) / 2, 2)", "random.betavariate(0.5, {i} % 3 + 1)", "ln(abs({f}) + 0.3)"),
+    *("random.lognormvariate({i} % 2, 0.5)", "random.weibullvariate(2, {i} % 3 + 0.5)", "random.normalvariate({f}, 1)"),
+]
 
 
 class Inventor:
@@ -148,6 +152,9 @@ class Inventor:
         if depth > 0:
             choices += ["{i} + {i}", "{i} - {i}", "{i} * {i}", "-{i}", "min({i}, {i})", "{i} if {t} else {i}"]
             choices += ["floor({f})", "round({f})", "{i} or {i}", "6 // i if i else 0", "[4, j, 6][{i} % 3]", "{i} & 5"]
+            choices += ["random.poissonvariate(abs({i}) % 5 * 6)", "random.binomialvariate(abs({i}) % 5 * 20, 0.7)"]
+            choices += ["random.choices([1, {i}, 5], [2, abs({f}), flag])[0]"]
+            choices += ["random.poissonvariate({i} % 9 - 1)", "random.choices([1, 2], [{i}, j])[0]"] * self.faulty
             choices += ["{i} // {i}", "{i} % {i}", "event.n", "random.randrange({i})"] * self.faulty
         return self.pick(depth, *choices)
 
@@ -156,6 +163,7 @@ class Inventor:
         if depth > 0:
             choices += ["{f} + {f}", "{f} - {i}", "{f} * {f}", "{i} / 4", "max({f}, {f})", "random.uniform({i}, {f})"]
             choices += ["{f} if {t} else {f}", "abs({f})", "{f} % 0.75", "sqrt(abs({f}))"]
+            choices += ["random.triangular(-1, abs({f}), 0)", f"floor({self.rng.choice(INEXACT)} * 64) / 64"]
             choices += ["{f} / {i}", "sqrt({f})"] * self.faulty
         return self.pick(depth, *choices)
 

@@ -153,7 +153,7 @@ def test_included_charts_have_their_own_data_and_events():
         ("enter: send('b', 'hi')", "cannot run `send"),
         ("enter: log('hi')", "count in a field"),
         ("enter: x = me.shared.level", "bind the object"),
-        ("enter: x = random.betavariate(1, 2)", "choose from 'random'"),
+        ("enter: x = random.paretovariate(1)", "a swarm cannot draw"),
         ("enter: n = len([1, n])", "cannot run `len"),
     ],
 )

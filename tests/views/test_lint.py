@@ -289,3 +289,30 @@ def test_scxml_is_read_for_what_it_sends_itself_and_for_its_event_fields(tmp_pat
         </state></scxml>""")
     findings = [(finding.where.line, finding.code) for finding in lint(model_of(load(path)))]
     assert findings == [(2, "near-miss"), (3, "unhandled-event"), (5, "unknown-field")]
+
+
+@pytest.mark.parametrize(
+    ("timer", "noted"),
+    [
+        ("every: {random.expovariate(2): {do: n += 1}}", True),
+        ("every: {1 + me.random.random(): {do: n += 1}}", True),
+        ("every: {random(): {when: n > 0, to: a}}", True),
+        ("every: {random(): {to: a}}", False),
+        ("after: {random(): {to: a}}", False),
+        ("every: {n + 1: {do: n += 1}}", False),
+    ],
+)
+def test_a_random_period_is_noted_unless_it_is_drawn_anew(found, timer, noted):
+    findings = found(f"a: {{{timer}}}", full=True)
+    assert [(one.where.line, one.code) for one in findings] == [(3, "random-period")] * noted
+    assert all("`after` that re-enters" in one.message and not one.fails(strict=True) for one in findings)
+
+
+def test_a_random_period_is_found_in_python_too():
+    def gap(me):
+        return me.random.expovariate(1)
+
+    for period, noted in [(gap, True), (lambda me: 2 * gap(me), True), ("gap", True), (lambda me: 2, False)]:
+        chart = Chart("source", {"n": 0}, bindings={"gap": gap})
+        chart.state("open").every(period, do="n += 1")
+        assert codes(chart) == ["random-period"] * noted

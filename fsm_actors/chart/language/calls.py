@@ -131,7 +131,7 @@ def _binding(writer: Writer, node: ast.Call, word: str, function: Any) -> Source
 def _action(writer: Writer, node: ast.Call, word: str) -> Source:
     if word == "log":
         if node not in writer.unused and len(node.args) == 1 and not spelt(node.args[0]):
-            raise Refused("`log` writes to the log and gives no value; for a logarithm, pass math.log in `bindings`")
+            raise Refused("`log` writes to the log and gives no value; for a logarithm, write ln(x)")
         return _log(writer, node, "info")
     builtin = functions.ACTIONS[word]
     _check_arguments(node, word, builtin)
@@ -177,8 +177,6 @@ def _random(writer: Writer, node: ast.Call, word: str) -> Source:
         arguments = [writer.value(argument).text for argument in node.args]
     if builtin.function:
         return Source(writer.apply(builtin.function, stream, *map(writer.source, arguments), *_keywords(writer, node)))
-    if word in ("gammavariate", "betavariate"):
-        arguments = [writer.apply(functions.shape, argument) for argument in arguments]
     return Source(f"{stream}.{word}({', '.join(arguments)})", builtin.gives)
 
 

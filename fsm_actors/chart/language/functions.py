@@ -127,11 +127,10 @@ def shuffle(random: Any, items: Any) -> None:
     random.shuffle(items)
 
 
-def shape(value: Any) -> Any:
-    """A parameter of a distribution that draws until it succeeds, which with nan or a huge value is never."""
-    if not abs(value) <= 1e9:
-        raise DataError(f"{value!r:.40} is too large a parameter for this distribution")
-    return value
+def ln(value: Any) -> float:
+    if value <= 0:
+        raise DataError("`ln` needs a number above 0")
+    return math.log(value)
 
 
 def log_text(*values: Any) -> str:
@@ -154,6 +153,7 @@ FUNCTIONS: Final = {
     "any": Builtin(1, 1, "small", any_true),
     "all": Builtin(1, 1, "small", all_true),
     **{name: Builtin(1, 1, "float", getattr(math, name)) for name in ("sqrt", "sin", "cos", "tan", "exp")},
+    "ln": Builtin(1, 1, "float", ln),
     "atan2": Builtin(2, 2, "float", math.atan2),
     "hypot": Builtin(1, MANY, "float", math.hypot),
     "floor": Builtin(1, 1, "number", math.floor),
@@ -194,6 +194,8 @@ RANDOM: Final = {
     "expovariate": Builtin(1, 1, "float"),
     "paretovariate": Builtin(1, 1, "float"),
     **dict.fromkeys(("lognormvariate", "weibullvariate", "gammavariate", "betavariate"), Builtin(2, 2, "float")),
+    "poissonvariate": Builtin(1, 1, "number"),
+    "binomialvariate": Builtin(0, 2, "number"),
     "choice": Builtin(1, 1, "any", choice),
     "choices": Builtin(1, 2, "any", choices, ("weights", "k")),
     "sample": Builtin(1, 2, "any", sample, ("k",)),

@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 
 _PLAIN: Final = frozenset({bool, int, float, str, type(None)})
 _WRITTEN_OUT: Final = (ast.List, ast.Tuple, ast.Set, ast.Dict)
-_PASSING: Final = ("min", "max", "clamp", "abs", "choice", "uniform", "gauss")  # these keep their arguments' types
+_PASSING: Final = (  # these keep their arguments' types
+    *("min", "max", "clamp", "abs", "choice", "uniform", "gauss"),
+    *("normalvariate", "gammavariate", "weibullvariate", "triangular"),
+)
 
 
 class _Number(NamedTuple):
@@ -150,6 +153,8 @@ class _Tracer:
             numbers = self._numbers(keyword.value)
             if word == "emit":
                 self.kept[f"(event).{keyword.arg}"] |= numbers
+        if word == "choices" and node.args and isinstance(node.func, ast.Attribute):
+            return self._values(node.args[0])
         return list(_items(given)) if word in _PASSING and not names.is_bound(self.compiler.scope, word) else []
 
     def _compare(self, node: ast.Compare) -> list[Any]:

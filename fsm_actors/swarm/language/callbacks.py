@@ -8,7 +8,7 @@ or an actor the same function gets arrays of one item.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import Enum
@@ -24,7 +24,7 @@ from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import DataError, UsageError, suggest
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.draws import DRAWS
+from fsm_actors.swarm.language.distributions import DRAWS
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     HIGHEST,
@@ -118,6 +118,14 @@ class _Me:
         stored[:] = _to_store(column, value, self._size)
         self._arrays[name] = column.shown(stored)
 
+    def _draw(self, word: str, *arguments: Any, **keywords: Any) -> Any:
+        def given(value: Any) -> Any:
+            is_list = word in ("choice", "choices") and isinstance(value, Iterable)
+            return list(map(self._argument, value)) if is_list else self._argument(value)
+
+        drawn = self._drawn(word, *map(given, arguments), **{key: given(one) for key, one in keywords.items()})
+        return [_shown(one, self._size) for one in drawn] if word == "choices" else _shown(drawn, self._size)
+
     def finish(self) -> None:
         for name, array in self._arrays.items():
             self._save(name, _to_store(self._column(name), array, self._size))
@@ -164,11 +172,12 @@ class Many(_Me):
         rows, stored = self._batch.alive(stored)
         self._batch.crowd.data[name][rows] = stored
 
-    def _draw(self, word: str, *arguments: Any) -> Any:
-        each = functools.partial(value_of, size=self._size, what="an argument")
-        given = [list(map(each, one)) if word == "choice" else each(one) for one in arguments]
+    def _argument(self, value: Any) -> Any:
+        return value_of(value, self._size, "an argument")
+
+    def _drawn(self, word: str, *arguments: Any, **keywords: Any) -> Any:
         with np.errstate(all="ignore"):
-            return _shown(DRAWS[word](self._batch, *given), self._size)
+            return DRAWS[word](self._batch, *arguments, **keywords)
 
 
 class One(_Me):
@@ -205,9 +214,11 @@ class One(_Me):
         value = column.shown(np.asarray(stored, column.dtype).reshape(1)).item()
         setattr(functools.reduce(getattr, way, self._root), last, value)
 
-    def _draw(self, word: str, *arguments: Any) -> Any:
-        given = [[_single(item) for item in one] if word == "choice" else _single(one) for one in arguments]
-        return _shown(getattr(self._me.random, word)(*given), 1)
+    def _argument(self, value: Any) -> Any:
+        return _single(value)
+
+    def _drawn(self, word: str, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._me.random, word)(*arguments, **keywords)
 
 
 def _single(value: Any) -> Any:

@@ -90,8 +90,3 @@ def choice(batch: Batch, items: Sequence[Any]) -> Any:
         raise Unfit("in a swarm `random.choice` takes a list")
     batch.fail(not items, IndexError("Cannot choose from an empty sequence"))
     return one_of(batch, items, _below(batch, len(items)))
-
-
-DRAWS: Final[dict[str, Any]] = {
-    draw.__name__: draw for draw in (random, uniform, expovariate, gauss, randrange, randint, choice)
-}

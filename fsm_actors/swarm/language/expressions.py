@@ -27,7 +27,7 @@ from fsm_actors.errors import UnknownName, suggest
 from fsm_actors.swarm.language import callbacks
 from fsm_actors.swarm.language.arithmetic import ORDERINGS, binary, compare, contains, plainly, unary
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.draws import DRAWS
+from fsm_actors.swarm.language.distributions import DRAWS
 from fsm_actors.swarm.language.functions import FUNCTIONS, item, select, shared_item
 from fsm_actors.swarm.values import (
     Choice,
@@ -174,7 +174,7 @@ class Expressions:
                 test, yes, no = self.condition(node.test), self.value(node.body), self.value(node.orelse)
                 return lambda batch: either(batch, test(batch), lambda some, _: yes(some), lambda some, _: no(some))
             case ast.Subscript() if not isinstance(node.slice, ast.Slice):
-                written = isinstance(node.value, ast.List | ast.Tuple | ast.Dict)
+                written = isinstance(node.value, ast.List | ast.Tuple | ast.Dict) or self._is_choices(node.value)
                 items, look = (self._items(node.value), item) if written else (self.value(node.value), shared_item)
                 index = self.value(node.slice)
                 return lambda batch: look(batch, items(batch), index(batch))
@@ -190,8 +190,16 @@ class Expressions:
                 ast.literal_eval(key): self.value(one) for key, one in zip(node.keys, node.values, strict=True) if key
             }
             return lambda batch: {key: one(batch) for key, one in pairs.items()}
+        if isinstance(node, ast.Call) and self._is_choices(node):
+            return self._draw(node, "choices")
         given = self.value(node)
         return lambda batch: members(given(batch))
+
+    def _is_choices(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(func=ast.Attribute(value=holder, attr="choices")):
+                return names.is_builtin(self.scope, holder, "random")
+        return False
 
     def _chain(self, signs: Sequence[ast.cmpop], terms: Sequence[ast.expr]) -> Branch:
         sign, function = signs[0], OPERATORS.get(type(signs[0]))
@@ -308,6 +316,8 @@ class Expressions:
         if names.is_name(callee, "random"):
             return self._draw(node, "random")
         if isinstance(callee, ast.Attribute) and names.is_builtin(scope, callee.value, "random"):
+            if callee.attr == "choices":
+                raise Unfit("`random.choices` gives a list; take its item, as in random.choices(items, weights)[0]")
             return self._draw(node, callee.attr)
         if isinstance(callee, ast.Name):
             word = callee.id
@@ -348,12 +358,15 @@ class Expressions:
         return run
 
     def _draw(self, node: ast.Call, word: str) -> Compute:
-        if word not in DRAWS or len(node.args) > 2:
+        if word not in DRAWS or (word == "randrange" and len(node.args) > 2):
             raise Unfit(f"a swarm cannot draw `{ast.unparse(node):.50}`{suggest('', DRAWS)}")
         self.plan.draws = True
         self.effects += 1
-        arguments = [(self._items if word == "choice" else self.value)(term) for term in node.args]
-        return lambda batch: DRAWS[word](batch, *[argument(batch) for argument in arguments])
+        read = self._items if word in ("choice", "choices") else self.value
+        arguments, keywords = list(map(read, node.args)), {str(one.arg): read(one.value) for one in node.keywords}
+        return lambda batch: DRAWS[word](
+            batch, *[one(batch) for one in arguments], **{key: one(batch) for key, one in keywords.items()}
+        )
 
     def _is_in(self, node: ast.expr) -> Compute:
         if not isinstance(node, ast.Constant) or not isinstance(node.value, str):

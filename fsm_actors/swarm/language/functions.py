@@ -9,6 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.arithmetic import binary, compare, plainly, searched, unary
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.rows import Array
@@ -142,6 +143,11 @@ def _exp(batch: Batch, value: Any) -> Any:
     return result
 
 
+def _ln(batch: Batch, value: Any) -> Any:
+    batch.fail(number(value) <= 0, DataError("`ln` needs a number above 0"))
+    return np.log(number(value))
+
+
 def _valid(batch: Batch, value: Any) -> Any:
     return value.map(lambda one: one is not None) if isinstance(value, Choice) else True
 
@@ -161,6 +167,7 @@ FUNCTIONS: Final[dict[str, Callable[..., Any]]] = {
     "cos": partial(_periodic, np.cos),
     "tan": partial(_periodic, np.tan),
     "exp": _exp,
+    "ln": _ln,
     "atan2": lambda batch, y, x: np.arctan2(number(y), number(x)),
     "hypot": lambda batch, *values: reduce(np.hypot, map(number, values), 0.0),
     "clamp": _clamp,

@@ -6,9 +6,11 @@ from typing import Final, Literal, NamedTuple
 
 from fsm_actors.errors import Where
 
+ADVICE: Final = ("random-period", "short-delay")  # notes on a choice that may well be meant; they never fail a check
 CODES: Final = (
     *("invalid", "unreachable", "dead-end", "never-done", "shadowed", "always-loop", "always-outside"),
     *("pop-without-push", "unhandled-event", "near-miss", "unknown-field", "unknown-state"),
+    *ADVICE,
 )
 
 
@@ -19,3 +21,6 @@ class Finding(NamedTuple):
     code: str
     message: str
     severity: Literal["error", "warning", "note"] = "warning"
+
+    def fails(self, *, strict: bool) -> bool:
+        return self.severity != "note" or (strict and self.code not in ADVICE)
