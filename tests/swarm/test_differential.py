@@ -13,6 +13,6 @@ def test_random_charts_run_as_their_machines_do(block, monkeypatch):
     monkeypatch.setattr(rows, "BLOCK", block)
     met = Counter()
     for seed in range(20):
-        met += compare(seed + 20 * (block == 4))
+        met += compare(seed + (40 if block == 4 else 60))
     assert met["apart"] > 100, "the entities must go different ways"
-    assert all(met[what] for what in ("frames", "finished", "StackOverflow", "ZeroDivisionError")), met
+    assert all(met[what] for what in ("frames", "finished", "StackOverflow", "ZeroDivisionError", "DataError")), met
