@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import random
+from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from math import cos, exp, floor, inf, log, log1p, sqrt, tau
@@ -142,9 +143,10 @@ class Stream:
         if len(weights) != len(population):
             raise bad_parameters("weights")
         sums = list(accumulate(weights))
-        if not (sums and 0.0 < sums[-1] < inf and min(weights) >= -ROUNDING * sums[-1]):
+        total = float(sums.pop()) if sums else 0.0
+        if not (0.0 < total < inf and min(weights) >= -ROUNDING * total):
             raise bad_parameters("choices")
-        return _choices(self, population, cum_weights=sums, k=k)
+        return [population[bisect(sums, self.random() * total)] for _ in range(k)]
 
     def poissonvariate(self, lambd: float) -> int:
         """The number of events in a span in which `lambd` are expected."""

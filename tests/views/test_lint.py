@@ -9,6 +9,7 @@ import pytest
 from fsm_actors import BUBBLE, Chart, load
 from fsm_actors.chart.handles import model_of
 from fsm_actors.views.lint import lint
+from fsm_actors.views.lint.timers import short_delays
 
 
 def codes(chart):
@@ -316,3 +317,20 @@ def test_a_random_period_is_found_in_python_too():
         chart = Chart("source", {"n": 0}, bindings={"gap": gap})
         chart.state("open").every(period, do="n += 1")
         assert codes(chart) == ["random-period"] * noted
+
+
+@pytest.mark.parametrize(
+    ("delay", "rate", "longer"),
+    [
+        *(("110ms", 60, "6%"), (0.25, 1, "300%"), ("1 / 25", 60, "25%"), ("pause", 10, "33%"), ("2 * pause", 2, "67%")),
+        *(("100ms", 60, None), ("1 / 7", 7, None), (1.01, 60, None), (0, 60, None), ("n", 1, None), ("1 / 0", 1, None)),
+    ],
+)
+def test_a_delay_is_noted_if_rounding_lengthens_it(delay, rate, longer):
+    chart = Chart("lamp", {"n": 0.5}, bindings={"pause": 0.15})
+    lit = chart.state("lit")
+    lit.after(delay, to=lit)
+    lit.every("110ms", do="n += 1")
+    findings = list(short_delays(model_of(chart), rate))
+    assert len(findings) == bool(longer)
+    assert all(f" {longer} longer" in one.message and not one.fails(strict=True) for one in findings)
