@@ -7,8 +7,7 @@ monitor's `steering` is for the tool that is in charge of the run.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Reversible
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping, Reversible
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.runtime.core.actor import Actor
@@ -56,7 +55,8 @@ class Monitor:
 
     def tick_at(self, time: int) -> int:
         """The first tick by whose end `time` has come."""
-        return max(0, self._kernel.clock.tick_at(time))
+        tick = self._kernel.clock.tick_at(time)
+        return tick if tick > 0 else 0
 
     def next_busy_tick(self) -> int:
         """The next tick that has anything to do, or NEVER."""
@@ -230,14 +230,13 @@ class Steering:
     def mail_ceiling(self) -> int:
         return self._kernel.post.ceiling
 
-    @contextmanager
-    def scripted(self, ceiling: int, room: int) -> Iterator[None]:
-        """A block whose sends count as the world's own, so that no recording holds them.
+    def run_script(self, send: Callable[[], object], ceiling: int, room: int) -> None:
+        """Calls `send`, whose mail counts as the world's own, so that no recording holds it.
 
-        They are no runaway, so they get up to `room` of their own above the world's usual `ceiling` on mail.
+        That mail is no runaway, so it gets up to `room` of its own above the world's usual `ceiling`.
         """
-        with self._kernel.status.running, self._kernel.post.extra_room(ceiling, room):
-            yield
+        with self._kernel.status.running:
+            self._kernel.post.with_extra_room(ceiling, room, send)
 
     def address(self, name: str) -> Actor:
         """The actor of that name. If there is none, what is sent to the result is a dead letter."""

@@ -63,10 +63,13 @@ class Feed:
         tick = self._monitor.tick
         if self.hook.due != tick:  # the clock was set from a snapshot
             self.aim(tick)
-        with self._steering.scripted(self._ceiling, limits.EVENTS):
-            while self.hook.due == tick:
-                self._send(self.scenario.events[self.place])
-                self._move_to(self.place + 1)
+        self._steering.run_script(self._send_due, self._ceiling, limits.EVENTS)
+
+    def _send_due(self) -> None:
+        tick, events = self._monitor.tick, self.scenario.events
+        while self.hook.due == tick:
+            self._send(events[self.place])
+            self._move_to(self.place + 1)
 
     def _send(self, cue: Cue) -> None:
         try:

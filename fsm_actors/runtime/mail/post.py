@@ -12,7 +12,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, MutableSequence, Sized
-from contextlib import contextmanager
 from typing import Any, Final, Protocol, TypeAlias
 
 from fsm_actors.chart.events import BUBBLE
@@ -85,12 +84,11 @@ class Post(Part):
         """Posts a letter that the world owes the actor. There is no sender to refuse it to, so no ceiling applies."""
         self.boxes.setdefault(actor, []).append(letter)
 
-    @contextmanager
-    def extra_room(self, usual: int, room: int) -> Iterator[None]:
-        """Raises the `usual` ceiling by `room` for a block, and then by what was posted in it or is being held."""
+    def with_extra_room(self, usual: int, room: int, send: Callable[[], object]) -> None:
+        """Raises the `usual` ceiling by `room` during `send`, and then by what that posted and what is being held."""
         before, self.ceiling = self._crowding, usual + room
         try:
-            yield
+            send()
         finally:
             self.ceiling = usual + max(0, self._crowding - before) + self._held_count
 

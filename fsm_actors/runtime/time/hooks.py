@@ -40,7 +40,11 @@ class TickHooks(list[TickHook]):
         self._plan(hook, self._clock.tick)
 
     def next_tick(self) -> int:
-        return min([hook.due for hook in self], default=NEVER)
+        soonest = NEVER
+        for hook in self:  # this runs for every tick, and `min` with a default takes several times as long
+            if hook.due < soonest:
+                soonest = hook.due
+        return soonest
 
     def run(self, tick: int) -> None:
         for hook in list(self):
