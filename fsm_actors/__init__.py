@@ -1,7 +1,5 @@
 """Statecharts as async actors: hierarchy, regions, stacks, a fixed-rate clock, and the same run every time."""
 
-from importlib import import_module
-
 from fsm_actors.persist.registry import swarms as _swarms
 
 TYPE_CHECKING = False
@@ -109,6 +107,8 @@ _swarms.import_all = _import_swarms
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in __all__:
             raise AttributeError(f"module 'fsm_actors' has no attribute {name!r}")
         home = next((home for home, names in _HOMES.items() if name in names.split()), "errors")
