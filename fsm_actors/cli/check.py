@@ -32,7 +32,7 @@ def check(
     ],
     bindings: BindingsOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on notes too.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on notes too, apart from advice on timers.")] = False,
     ignore: Annotated[list[str] | None, typer.Option(metavar="CODE", help="Leave out findings of this kind.")] = None,
 ) -> None:
     """Find mistakes in charts and scenarios.
@@ -61,7 +61,7 @@ def check(
         earlier = {finding[:2] for finding in found}  # an included chart's states go by other paths in each
         findings = [finding._replace(where=_shown(finding.where, target)) for finding in findings]
         found.update(dict.fromkeys(finding for finding in findings if finding[:2] not in earlier))
-    failed = any(strict or finding.severity != "note" for finding in found)
+    failed = any(finding.fails(strict=strict) for finding in found)
     if as_json:
         print_json({"ok": not failed, "checked": targets, "findings": list(map(_plain, found))})
     else:
