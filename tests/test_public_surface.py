@@ -19,7 +19,7 @@ import fsm_actors.limits
 from fsm_actors.api.context import SpawnOptions
 from fsm_actors.cli import app
 from fsm_actors.describe.explain import Answer, Explanation
-from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.me import Me
 
 ROOT = Path(__file__).parent.parent
 PINNED = Path(__file__).with_name("public_surface.txt")
@@ -73,7 +73,7 @@ def entries(title, value):
         [context] = ast.parse(inspect.getsource(value)).body
         declared = [node for node in ast.walk(context) if isinstance(node, ast.FunctionDef | ast.AnnAssign)]
         names = sorted({getattr(node, "name", None) or node.target.id for node in declared})
-        listed = [described(Actor, name) for name in names]
+        listed = [described(Me, name) for name in names]
     else:
         listed = [described(value, member) for member in DOCUMENTED[name]] if name in DOCUMENTED else members(value)
     yield from (f"{title}.{member}" for member in listed)
