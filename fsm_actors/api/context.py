@@ -9,8 +9,6 @@ from fsm_actors.chart.handles import D
 from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
-    from random import Random
-
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.api.chart import Chart
@@ -18,6 +16,7 @@ if TYPE_CHECKING:
     from fsm_actors.api.world import World
     from fsm_actors.chart.durations import Duration
     from fsm_actors.chart.handles import Target, Targets
+    from fsm_actors.engine.randomness import Random
     from fsm_actors.runtime.core.options import Restart
     from fsm_actors.runtime.tasks.waits import Reply
     from fsm_actors.runtime.time.agenda import Scheduled

@@ -23,7 +23,7 @@ from fsm_actors.describe.reading import source_of
 from fsm_actors.errors import ChartError
 from fsm_actors.views.placeholders import passed_to_load, placeholders
 
-_UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound")
+_UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound|`ln` takes |'ln' is a function")
 _SCENARIO: Final = re.compile(r"\b(actors|python|until|rate)\b")
 _MOST_NEIGHBOURS: Final = 200
 
@@ -57,7 +57,8 @@ def sketch(path: str) -> Sketch:
             continue
         for name, value in found.items():
             # A file that no one has named must not hide a built-in, nor its import a definition.
-            guess = not named and (name in NAMES or isinstance(value, ModuleType))
+            # A chart that is older than the built-in `ln` may bind its own.
+            guess = not named and ((name in NAMES and name != "ln") or isinstance(value, ModuleType))
             if not guess and (name not in names or (source_of(value) and not source_of(names[name]))):
                 names[name], homes[name] = value, file
     try:

@@ -25,12 +25,11 @@ from fsm_actors.engine.run.records import UNARMED, Armed, Inputs, Letter, Move, 
 from fsm_actors.errors import MailboxFull
 
 if TYPE_CHECKING:
-    from random import Random
-
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.chart.handles import Target, Targets
     from fsm_actors.engine.observers import Observers
+    from fsm_actors.engine.randomness import Random
     from fsm_actors.engine.run.deferred import Backlog
     from fsm_actors.engine.run.program import Program
 
