@@ -82,6 +82,7 @@ class Scenario:
     events: Sequence[Cue] = field(repr=False)  # in order of time, then of writing
     sets: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
+    timing: str | None = None  # "exact" or "tick", if the file chooses
 
     def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
         """The scenario with other values. Each of `sets` is `param=value` or `pattern.field=value`."""
