@@ -44,8 +44,6 @@ IN_TICK: Final = Phase.IN_TICK
 class TickOrder:
     """`rounds` is how many more the present delivery may open. Whoever opens one counts it off."""
 
-    __slots__ = ("phase", "rounds", "max_rounds")
-
     def __init__(self, max_rounds: int) -> None:
         self.max_rounds = max_rounds
         self.enter(BETWEEN_TICKS)

@@ -39,7 +39,7 @@ class Applier:
         self._family, self._topics, self._read_remains = family, topics, read_remains
         self.spawned = directory.spawned  # on all shards together
         self._stamp: Stamp = (0, 0, 0, 0)  # that of the entry in hand
-        self._sent_from_here = False
+        self._sent_from_here: set[int] = set()  # the ids of this shard's own lists of letters to a name
 
     def apply(self, received: list[Entry]) -> None:
         ledger = self._ledger
@@ -48,30 +48,33 @@ class Applier:
             return
         entries = sorted(own + received, key=itemgetter(0)) if received else own
         provisional_orders = [actor.order for _, kind, actor, _ in entries if kind == "birth"]
-        own_letters = {id(letters) for _, kind, _, letters in own if kind == "letters_by_name"}
-        for _, kind, actor, _ in own:
+        for _, kind, first, second in own:
             if kind == "death":
-                actor.alive = True  # the entries before that of its death must find it alive
-        for self._stamp, kind, first, second in entries:
-            self._sent_from_here = id(second) in own_letters
-            getattr(self, "_" + kind)(first, second)
+                first.alive = True  # the entries before that of its death must find it alive
+            elif kind == "letters_by_name":
+                self._sent_from_here.add(id(second))
+        put = self._post.put
+        for stamp, kind, first, second in entries:
+            if kind == "letters":  # most entries are these, so they do without a call of their own
+                for letter in second:
+                    put(first, letter)
+            else:
+                self._stamp = stamp
+                getattr(self, "_" + kind)(first, second)
+        self._sent_from_here.clear()
         for order in provisional_orders:
             del ledger.by_order[order]
         ledger.round = {}
 
     # Mail
 
-    def _letters(self, target: Actor, letters: list[Letter]) -> None:
-        for letter in letters:
-            self._post.put(target, letter)
-
     def _letters_by_name(self, name: str, letters: list[Letter]) -> None:
         target = self._ledger.names.get(name)
-        if target is None:
-            if self._sent_from_here:
-                self._letters(self._directory.absent(name), letters)
-        elif not isinstance(target, Remote):
-            self._letters(target, letters)
+        if target is None and id(letters) in self._sent_from_here:
+            target = self._directory.absent(name)
+        if target is not None and not isinstance(target, Remote):
+            for letter in letters:
+                self._post.put(target, letter)
 
     def _through_inlet(self, target: Actor, letter: Letter) -> None:
         """A full mailbox would have affected `send_nowait` in the sender's turn, which is over by now."""

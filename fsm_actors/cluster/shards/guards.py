@@ -34,6 +34,8 @@ from fsm_actors.scenario import Run
 _BYTES_PER_USE: Final = 512
 _BYTES_PER_PHASE: Final = 1024
 _ATOMS: Final = frozenset((type(None), bool, int, float, str, bytes))
+_CODE: Final = (type, FunctionType, ModuleType)
+_WRAPPERS: Final = (staticmethod, classmethod)
 _OPAQUE: Final = ("fsm_actors.", "logging", "structlog")
 
 
@@ -99,13 +101,13 @@ class _Printer(pickle.Pickler):
         if isinstance(value, type) and value.__module__ in self.modules:
             # `__x__` is Python's and `_x_` an enum's, and both hold caches.
             return list, (), None, (item for name, item in vars(value).items() if not name[0] == name[-1] == "_")
-        if isinstance(value, staticmethod | classmethod):
+        if isinstance(value, _WRAPPERS):
             return list, (), None, iter([value.__func__])
         if isinstance(value, GeneratorType):
             return list, (), None, iter([value.gi_frame and value.gi_frame.f_lasti, *gc.get_referents(value)])
         if isinstance(value, count):  # from Python 3.14 on, pickle refuses it
             return str, (repr(value),)
-        if not isinstance(value, type | FunctionType | ModuleType) and not type(value).__module__.startswith(_OPAQUE):
+        if not isinstance(value, _CODE) and not type(value).__module__.startswith(_OPAQUE):
             with suppress(Exception):
                 if not isinstance(reduced := value.__reduce_ex__(4), str):
                     return list, (), None, iter([*reduced[1:3], *(list(part or ()) for part in reduced[3:5])])

@@ -27,7 +27,7 @@ Stamp = tuple[int, int, int, int]
 """The phase, the part of it, the time of an appointment, and the order of the actor whose turn it is."""
 
 Entry = tuple[Stamp, str, Any, Any]
-"""A stamp, the name of the `Applier` method that applies it, and two arguments."""
+"""A stamp, the kind of entry, by which the `Applier` picks its method, and two arguments."""
 
 
 class CannotSplit(UsageError):
@@ -111,7 +111,7 @@ class Ledger:
     # Writing
 
     def _collect(self) -> None:
-        stamp = self.stamp
+        stamp = self.phase, self._part, self._due, self._order
         for target, letters in self._post.take_all().items():
             self._route(stamp, "letters", target, letters)
 

@@ -22,7 +22,7 @@ from fsm_actors.cluster.shards.ledger import Entry, Ledger, cannot
 from fsm_actors.cluster.shards.remote import UNNUMBERED, Remote
 from fsm_actors.cluster.travel import reduce_error
 from fsm_actors.engine.compile.program import program_of
-from fsm_actors.runtime.core.actor import Actor, Ending, actor_of
+from fsm_actors.runtime.core.actor import Actor, Address, Ending, actor_of
 from fsm_actors.runtime.core.directory import Directory
 from fsm_actors.runtime.core.options import DEFAULTS
 from fsm_actors.runtime.time.agenda import Scheduled
@@ -45,7 +45,7 @@ def _far(method: str, *arguments: Any) -> Any:
     raise NotImplementedError
 
 
-def _ref(actor: Actor) -> ActorRef[Any]:
+def _ref(actor: Actor) -> Address[Any]:
     return actor.ref
 
 

@@ -212,7 +212,7 @@ class Post(Part):
 
     def take_all(self) -> Mailboxes:
         """Takes out the next round's mail."""
-        mail, self._crowding = dict(self.boxes), 0
+        mail, self._crowding = self.boxes.copy(), 0
         self.boxes.clear()
         return mail
 
