@@ -170,3 +170,4 @@ class SpawnOptions(TypedDict, total=False):
     on_error: Literal["escalate", "stop", "resume", "restart"] | Restart
     supervise: Literal["one_for_one", "one_for_all", "rest_for_one"]
     update: UpdateStrategy | None
+    stage: int

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack, cast
 
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.constructors import constructor
@@ -19,7 +19,7 @@ from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import D, EventName, Target, spec_of
 from fsm_actors.chart.model import Node
-from fsm_actors.engine.clock import NEVER, SECOND, flicks
+from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import UnknownName, UsageError, suggest
@@ -50,6 +50,9 @@ class World:
     Live (`async with World() as world`), ticks follow the wall clock. `headless`, time is virtual and moves only
     while someone runs, steps or waits on the world.
 
+    With `timing="exact"`, timers fire at their own moments instead of in the next tick. With `activation="random"`,
+    actors take their turns one at a time in a fresh seeded order.
+
     `max_rounds` bounds each of a tick's two deliveries of mail, `max_mail` all waiting mail, and `max_catch_up`
     the ticks made up after a stall (by default a quarter of a second's, and at least 5). `stall_after` is the real
     time for which a coroutine may hold up a headless world, or clean up after it was cancelled.
@@ -68,8 +71,12 @@ class World:
         max_mail: int = 1_000_000,
         max_catch_up: int | None = None,
         stall_after: Duration = 5.0,
+        timing: Literal["exact", "tick"] | None = None,
+        activation: Literal["ordered", "random"] = "ordered",
     ) -> None:
-        options = world_options(rate, seed, headless, shared, max_rounds, max_mail, max_catch_up, stall_after)
+        options = world_options(
+            rate, seed, headless, shared, max_rounds, max_mail, max_catch_up, stall_after, timing, activation
+        )
         self._kernel = self._assemble(options, Faces(self, ActorRef, ActorContext))
 
     def _assemble(self, options: WorldOptions, faces: Faces) -> Kernel:
@@ -118,7 +125,7 @@ class World:
         """Starts an actor, which has entered its first states when this returns.
 
         `data` is a mapping of overrides or an instance. The options are `mailbox` (1,024), `overflow` ("wait"),
-        `on_error` ("escalate"), `supervise` ("one_for_one") and `update` (None, a turn in each tick).
+        `on_error` ("escalate"), `supervise` ("one_for_one"), `update` (None, a turn in each tick) and `stage` (0).
         """
         self._kernel.inlet.refuse_other_thread("world.spawn")
         return self._kernel.life.spawn(chart, name, data, options, None)  # type: ignore[return-value]
@@ -257,16 +264,24 @@ class World:
             raise UsageError("`until` is a function of the world; for a length of time use seconds=")
         if isinstance(ticks, float | str):
             raise UsageError(f"ticks are counted in whole numbers; for a length of time write seconds={ticks!r}")
-        end = NEVER if ticks is None else kernel.clock.tick + positive("ticks", ticks, least=0)
-        if seconds is not None:
-            end = min(end, kernel.clock.tick + max(0, kernel.clock.tick_at(flicks(seconds))))
-        return kernel.driver.goal(end, None if until is None else partial(until, self))
+        ticks = None if ticks is None else positive("ticks", ticks, least=0)
+        return kernel.driver.goal(ticks, seconds, None if until is None else partial(until, self))
 
     # Reading
 
     @property
     def rate(self) -> float:
         return float(self._kernel.clock.rate)
+
+    @property
+    def timing(self) -> str:
+        """ "exact" if timers fire at their own moments, or "tick" if they are rounded up to a tick."""
+        return self._kernel.clock.timing or "tick"
+
+    @property
+    def activation(self) -> str:
+        """ "ordered" if actors take their turns in spawn order, or "random"."""
+        return self._kernel.activation
 
     @property
     def seed(self) -> int:
@@ -281,7 +296,8 @@ class World:
     @property
     def now(self) -> float:
         """World time in seconds."""
-        return self._kernel.clock.time_of(self.tick) / SECOND
+        self._kernel.driver.ends.time_was_read = True
+        return self._kernel.clock.now / SECOND
 
     @property
     def stopped(self) -> bool:

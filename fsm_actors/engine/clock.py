@@ -9,10 +9,12 @@ from __future__ import annotations
 from typing import Final
 
 from fsm_actors.chart.durations import to_seconds
+from fsm_actors.errors import UsageError, suggest
 
 SECOND: Final = 705_600_000
 SLACK: Final = 2
 NEVER: Final = 1 << 100
+TIMINGS: Final = ("exact", "tick")
 
 
 def flicks(duration: object) -> int:
@@ -38,3 +40,10 @@ class Clock:
         self.carry = exact - whole
         self.dt = dt
         self.tick += 1
+
+
+def checked_timing(timing: str | None) -> str | None:
+    """None means that no one has chosen, which works as "tick" does."""
+    if timing is not None and timing not in TIMINGS:
+        raise UsageError(f"timing cannot be {timing!r:.80}{suggest(timing, TIMINGS)}")
+    return timing

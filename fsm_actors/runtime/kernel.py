@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import MASK, Stream, key_for_name
+from fsm_actors.errors import SnapshotError
 from fsm_actors.runtime.actors.dispatch import Dispatcher
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
@@ -20,6 +21,7 @@ from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.directory import Directory
 from fsm_actors.runtime.core.options import WorldOptions
 from fsm_actors.runtime.core.saving import Part, Saved
+from fsm_actors.runtime.core.shuffling import Shuffler
 from fsm_actors.runtime.core.stats import SAVED_COUNTS
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.drivers.headless import Headless
@@ -74,8 +76,9 @@ class Kernel(Part):
     def __init__(self, options: WorldOptions, faces: Faces, seams: Seams = USUAL) -> None:
         self.world, self.ref_type, self.seed, self.shared = faces.world, faces.ref, options.seed, options.shared
         self.stream = Stream(key_for_name(options.seed, ""))  # no actor can have that name
-        self.clock = clock = WorldClock(options.rate)
-        self.status = status = Status(clock, options.headless, options.stall_after)
+        self.clock = clock = WorldClock(options.rate, options.timing)
+        shuffler = Shuffler(options.seed) if options.activation == "random" else None
+        self.status = status = Status(clock, options.headless, options.stall_after, shuffler)
         self.directory = directory = seams.directory(clock, partial(faces.actor, self))
 
         self.post = post = Post(status, options.max_mail)
@@ -95,14 +98,24 @@ class Kernel(Part):
         self.dispatcher = Dispatcher(status, post, topics, scheduler, jobs, waits.states, life)
 
         self.stepper = stepper = Stepper(
-            status, post, inlet, agenda, scheduler, jobs, calls, waits.states, faces.world, options.max_rounds
+            status,
+            post,
+            inlet,
+            agenda,
+            scheduler,
+            jobs,
+            calls,
+            waits.states,
+            faces.world,
+            options.max_rounds,
+            directory.__len__,
         )
         kind = Headless if options.headless else Live
         self.driver = kind(status, stepper, post, inlet, jobs, calls, waits, life, options.max_catch_up)
 
         # The parts that have state, in the order in which they load. The scheduler asks why an actor is blocked.
         self.parts: tuple[Part, ...] = (
-            *(self, directory, family, life.supervisor, post, inlet, topics, agenda, scheduler),
+            *(self, directory, family, life.supervisor, post, inlet, topics, agenda, scheduler, stepper.turns),
             *(self.saved_jobs, calls, waits, stepper, self.driver),
         )
 
@@ -147,10 +160,32 @@ class Kernel(Part):
         saved["random"] = f"{self.stream.state:016x}"
         saved["stats"] = {name: getattr(self.status.counters, name) for name in SAVED_COUNTS}
 
+        if self.clock.timing is not None:
+            saved["timing"] = self.clock.timing
+        if self.clock.exact:
+            saved["now"] = whole(self.clock.now)
+        if self.status.shuffler is not None:
+            saved["activation"] = self.activation
+
+    @property
+    def activation(self) -> str:
+        return "ordered" if self.status.shuffler is None else "random"
+
+    def hashed(self) -> Saved:
+        return {"(clock)": whole(self.clock.now)} if self.clock.exact else {}
+
     def load(self, saved: Saved) -> None:
+        clock, timing, activation = self.clock, saved.get("timing") or "tick", saved.get("activation", "ordered")
+        if timing != (clock.timing or "tick"):
+            raise SnapshotError(f"the saved world has timing={timing!r:.40}; give this one the same")
+        if activation != self.activation:
+            raise SnapshotError(f"the saved world has activation={activation!r:.40}; give this one the same")
         self.seed = int(saved["seed"])
         self.load_random(saved["random"])
-        self.clock.move_to(integer(saved["tick"], 0))
+        clock.tick = integer(saved["tick"], 0)
+        clock.now = integer(saved["now"], clock.time_of(clock.tick)) if clock.exact else clock.time_of(clock.tick)
+        if self.status.shuffler is not None:
+            self.status.shuffler.seed = self.seed
         for name in SAVED_COUNTS:
             setattr(self.status.counters, name, integer(saved["stats"][name]))
 

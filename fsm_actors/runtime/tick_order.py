@@ -2,6 +2,7 @@
 
     deliver mail -> (time passes) -> the turns -> deliver mail -> the tick ends -> deliver mail -> ...
 
+With exact timing, what is due between ticks happens at a *moment*, which takes the same course with timers for turns.
 Each delivery opens a bounded number of rounds, so endless chatter carries over and cannot stop the clock.
 """
 
@@ -23,12 +24,13 @@ class Need(Enum):
     TIME = auto()
     """The delivery between two ticks is over. Begin a tick when it is time for one."""
     NOTHING = auto()
-    """A tick has just ended, so this is a place to stop. Ask again to go on."""
+    """A tick or a moment has just ended, so this is a place to stop. Ask again to go on."""
 
 
 class Phase(Enum):
     BETWEEN_TICKS = auto()
     IN_TICK = auto()
+    IN_MOMENT = auto()
 
 
 # Reading a member from an enum class takes several times as long as reading a global.
@@ -39,6 +41,7 @@ TIME: Final = Need.TIME
 NOTHING: Final = Need.NOTHING
 BETWEEN_TICKS: Final = Phase.BETWEEN_TICKS
 IN_TICK: Final = Phase.IN_TICK
+IN_MOMENT: Final = Phase.IN_MOMENT
 
 
 class TickOrder:
@@ -54,6 +57,6 @@ class TickOrder:
 
     def finish_delivery(self) -> Need:
         """The mail or the rounds have run out. On NOTHING, the caller must end the tick."""
-        need = NOTHING if self.phase is IN_TICK else TIME
+        need = TIME if self.phase is BETWEEN_TICKS else NOTHING
         self.phase, self.rounds = BETWEEN_TICKS, self.max_rounds
         return need

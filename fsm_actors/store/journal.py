@@ -92,6 +92,8 @@ class Journal:
                 "live": not self.status.headless,
                 "max_rounds": kernel.stepper.order.max_rounds,
                 "max_mail": kernel.post.ceiling,
+                "timing": kernel.clock.timing,
+                "activation": kernel.activation,
             },
             **about,
         }
@@ -201,13 +203,26 @@ class Journal:
             self._add("reload", *details)
         else:
             _, operations, ticks = self.entries.pop()
-            self.entries += [("jump", operations, ticks - 1), ("reload", 0, *details), ("tick", 0, 1)]
+            self.entries.append(("jump", operations, ticks - 1))
+            if self.kernel.clock.exact:  # there, such a hook sees the time of the coming tick
+                self.entries.append(("drift", 0, whole(self.kernel.clock.now)))
+            self.entries += [("reload", 0, *details), ("tick", 0, 1)]
         if not model_of(chart).spec.sources:  # the file lacks the old chart, which a resume needs until a snapshot
             self.pace.snapshots.hasten()
 
     def note_tick_begins(self, tick: int) -> None:
         self._add("tick", tick - self.tick)
         self.tick = tick
+
+    def note_moment_begins(self, time: int, tick: int) -> None:
+        self._add("moment", tick - self.tick, whole(time))
+        self.tick = tick
+
+    def note_more_turns(self) -> None:
+        self._add("turns")
+
+    def note_drift(self, time: int) -> None:
+        self._add("drift", whole(time))
 
     def note_tick_ends(self) -> None:
         self._add("close")

@@ -40,6 +40,7 @@ from fsm_actors.store.shelf import Shelf
 from fsm_actors.store.steps import Steps
 from fsm_actors.stored import expect, integer
 
+_MOVE_THE_CLOCK: Final = ("tick", "jump", "moment")  # the entries that begin with a number of ticks
 _MARK_GAP: Final = 0.2  # real seconds of play, at least
 _MARK_SHARE: Final = 0.2
 
@@ -138,14 +139,14 @@ class Player:
         while (entry := self._next()) is not None:
             with checking(self.file.what):
                 kind, position = expect(entry[0], str), self.position + integer(entry[1], 0)
-                tick = self.tick + integer(entry[2], kind == "tick") if kind in ("tick", "jump") else self.tick
+                tick = self.tick + integer(entry[2], kind == "tick") if kind in _MOVE_THE_CLOCK else self.tick
                 limit = (position, integer(entry[2], 0)) if kind == "midway" else None
             arrived = until is not None and kernel.clock.tick >= until and not kernel.stepper.in_tick
             if arrived and not rest and (kind not in ("check", "stop") or position > self.position):
                 return True
             if (not self.midway and self.steps.allow(limit)) or not self._deliver(position):
                 return False
-            if until is not None and tick > until:
+            if until is not None and tick + (kind in ("moment", "drift")) > until:  # those lie after their tick
                 kernel.clock.move_to(until)
                 return True
             self.entries.popleft()
@@ -221,11 +222,18 @@ class Player:
 
     def _apply(self, kind: str, entry: Any) -> None:
         kernel = self.kernel
-        if kind == "tick":
+        if kind in ("tick", "moment"):
             self.stopped = False
             kernel.driver.replay_stop(False)
             self.ticks_since_check += 1
-            kernel.stepper.begin_tick(self.tick)
+            if kind == "tick":
+                kernel.stepper.begin_tick(self.tick)
+            else:
+                with checking(self.file.what):
+                    time = integer(entry[3], 0)
+                kernel.stepper.begin_moment(time)
+        elif kind == "turns":
+            kernel.stepper.give_more_turns()
         elif kind == "close":
             kernel.stepper.end_tick()
         elif kind == "jump":
@@ -234,7 +242,7 @@ class Player:
             with checking(self.file.what):
                 number = integer(entry[2], 1)
             kernel.jobs.replay_cut(number)
-        elif kind in ("random", "lingers", "cleans"):
+        elif kind in ("random", "drift", "lingers", "cleans"):
             with checking(self.file.what):
                 self._apply_setting(kind, *entry[2:])
         elif kind == "stop":
@@ -258,6 +266,8 @@ class Player:
         """These entries run none of the world's code, so any error means that the file is damaged."""
         if kind == "random":
             self.kernel.load_random(value)
+        elif kind == "drift":
+            self.kernel.stepper.drift_to(integer(value, 0))
         elif kind == "lingers":
             self.kernel.calls.replay_lingering(integer(value, 1))
         else:
@@ -353,7 +363,7 @@ class Player:
     def hand_to_driver(self) -> None:
         """The last step. A live world first ends the tick in which the recording broke off."""
         self.kernel.calls.after_replay()
-        if self.kernel.stepper.in_tick and not self.status.headless:
+        if self.kernel.stepper.in_tick and not (self.status.headless or self.kernel.stepper.turns.waiting):
             self.kernel.stepper.end_tick()
         self.status.loop.wake()
 

@@ -69,13 +69,14 @@ class Replay:
             with checking(file.what):
                 about = file.about()["world"]
                 bounds: dict[str, Any] = {name: about[name] for name in ("max_rounds", "max_mail")}
+                bounds |= {name: about[name] for name in ("timing", "activation") if name in about}
                 self._blank = partial(World, rate_of(about), int(about["seed"]), headless=True, **bounds)  # type: ignore[arg-type]
                 sample = self._blank()
         except BaseException:
             file.close()
             raise
         self.rate, self.seed = sample.rate, sample.seed
-        self._clock = WorldClock(rate_of(about))
+        self._clock = WorldClock(rate_of(about), None)
 
     @property
     def errors(self) -> list[BaseException]:

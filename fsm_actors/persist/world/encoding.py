@@ -148,6 +148,8 @@ class WorldEncoder(Encoder):
 
 def write_settings(settings: Settings) -> dict[str, Any]:
     saved = settings._asdict()
+    if not settings.stage:
+        del saved["stage"]
     if isinstance(policy := settings.on_error, Restart):
         durations = {name: to_seconds(getattr(policy, name)) for name in ("period", "backoff", "max_backoff")}
         saved["on_error"] = {"limit": int(policy.limit), **durations}

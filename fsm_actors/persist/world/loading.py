@@ -36,10 +36,10 @@ def options_in(saved: Mapping[str, Any], headless: bool, shared: Any) -> WorldOp
     """The options of a world that can take over this snapshot."""
     check_format(saved, saving.FORMAT, saving.VERSION)
     with checking():
-        bounds = saved["limits"]
-        options = world_options(
-            rate_of(saved), int(saved["seed"]), headless, shared, bounds["max_rounds"], bounds["max_mail"]
-        )
+        bounds = saved["limits"]["max_rounds"], saved["limits"]["max_mail"]
+        timing, activation = saved.get("timing"), saved.get("activation", "ordered")
+        rate, seed = rate_of(saved), int(saved["seed"])
+        options = world_options(rate, seed, headless, shared, *bounds, timing=timing, activation=activation)
     if shared is None and "shared_left_out" in saved:
         cause = str(saved["shared_left_out"]).partition(";")[0]
         raise SnapshotError(f"the snapshot lacks world.shared ({cause:.200}); pass one as `shared`")

@@ -38,6 +38,8 @@ def hashes(kernel: Kernel, encoder: WorldEncoder | None = None) -> dict[str, str
     for actor in kernel.agenda.stopped_senders():
         name = f"{actor.name} (stopped)"
         found[name] = _hash([found.get(name), encoder.actor(actor)])
+    for part in kernel.parts:
+        found |= {name: _hash([found.get(name), value]) for name, value in part.hashed().items()}
     return found
 
 

@@ -56,6 +56,8 @@ class Lifecycle:
         own_data = schema.new() if data is None else schema.make(data)
         if status.closed or len(directory) >= limits.ACTORS or name is not None or parent is not None:
             self._check(name, parent)
+        if status.catch_up is not None:
+            status.catch_up()
         if status.journal is not None and status.is_outside():
             status.journal.note_spawn(chart, name, data, options, parent)
         actor = directory.add(name or directory.next_name(program.model.name, parent), settings)
@@ -72,6 +74,7 @@ class Lifecycle:
             if actor.work is not None:
                 self.conclude(actor)
             if options and actor.alive:
+                self._scheduler.note_stage(actor)
                 self._scheduler.set_strategy(actor, options.get("update"))
         if not status.inside:
             if self._post.boxes:

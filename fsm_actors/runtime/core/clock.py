@@ -1,4 +1,4 @@
-"""A world's clock, which moves in ticks of one length."""
+"""A world's clock, which moves in ticks of one length and, with exact timing, to the moments between them."""
 
 from __future__ import annotations
 
@@ -8,13 +8,16 @@ from fsm_actors.engine.clock import SECOND, SLACK, Clock
 
 
 class WorldClock(Clock):
-    """`tick_length` is in seconds. `dt` equals it, except during a turn that covers several ticks."""
+    """`tick_length` is in seconds. `dt` equals it, except during a turn that covers several ticks.
 
-    __slots__ = ("rate", "tick_length", "span", "per")
+    `tick` is the latest tick that has begun. What is due at the very time of a tick comes before that tick.
+    """
 
-    def __init__(self, rate: Fraction) -> None:
+    __slots__ = ("rate", "tick_length", "span", "per", "timing", "exact")
+
+    def __init__(self, rate: Fraction, timing: str | None) -> None:
         super().__init__()
-        self.rate = rate
+        self.rate, self.timing, self.exact = rate, timing, timing == "exact"
         self.tick_length = self.dt = float(1 / rate)
         self.span, self.per = (SECOND / rate).as_integer_ratio()  # `per` ticks last `span` flicks
 
@@ -25,5 +28,12 @@ class WorldClock(Clock):
         """The first tick by whose end `time` has come."""
         return -((SLACK - time) * self.per // self.span)
 
+    def is_tick(self, time: int) -> bool:
+        return abs(self.time_of(self.tick_at(time)) - time) <= SLACK
+
     def move_to(self, tick: int) -> None:
-        self.tick, self.now = tick, tick * self.span // self.per
+        """Time never goes back, though a moment may have taken it a flick or two past the tick."""
+        self.tick, self.now = tick, max(self.now, tick * self.span // self.per)
+
+    def move_to_moment(self, time: int) -> None:
+        self.tick, self.now = max(self.tick, self.tick_at(time) - 1), max(self.now, time)

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
 from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.engine.clock import checked_timing
 from fsm_actors.errors import UsageError, suggest
 
 
@@ -70,9 +71,11 @@ class Settings(NamedTuple):
     overflow: str = "wait"
     on_error: str | Restart = "escalate"
     supervise: str = "one_for_one"
+    stage: int = 0
 
 
 DEFAULTS = Settings()
+ACTIVATIONS = ("ordered", "random")
 _CHOICES = {
     "overflow": ("wait", "drop_oldest", "drop_newest"),
     "on_error": ("escalate", "stop", "resume", "restart"),
@@ -98,6 +101,10 @@ def settings_from(options: Mapping[str, Any]) -> Settings:
     for name, value in given.items():
         if name == "mailbox":
             positive(name, value)
+        elif name == "stage":
+            if isinstance(value, bool) or not hasattr(value, "__index__"):
+                raise UsageError(f"stage must be a whole number, not {value!r:.80}")
+            given[name] = int(value)
         elif name not in _CHOICES:
             raise UsageError(f"spawn has no option {name!r}{suggest(name, [*Settings._fields, 'update', 'data'])}")
         elif value not in _CHOICES[name] and not (name == "on_error" and isinstance(value, Restart)):
@@ -118,6 +125,8 @@ class WorldOptions(NamedTuple):
     max_mail: int
     max_catch_up: int
     stall_after: float
+    timing: str | None
+    activation: str
 
 
 def world_options(
@@ -129,11 +138,15 @@ def world_options(
     max_mail: int,
     max_catch_up: int | None = None,
     stall_after: Duration = 5.0,
+    timing: str | None = None,
+    activation: str = "ordered",
 ) -> WorldOptions:
     if isinstance(rate, bool) or not hasattr(rate, "__float__") or not 1e-9 <= float(rate) <= 1e6:
         raise UsageError(f"rate is the ticks in a second: a number above 0 and up to a million, not {rate!r}")
     if not hasattr(seed, "__index__"):
         raise UsageError(f"seed must be a whole number, not {seed!r}")
+    if activation not in ACTIVATIONS:
+        raise UsageError(f"activation cannot be {activation!r:.80}{suggest(activation, ACTIVATIONS)}")
     return WorldOptions(
         Fraction(rate if isinstance(rate, Fraction) else float(rate)).limit_denominator(10**9),
         int(seed),
@@ -143,4 +156,6 @@ def world_options(
         positive("max_mail", max_mail),
         max(5, ceil(rate / 4)) if max_catch_up is None else positive("max_catch_up", max_catch_up),
         to_seconds(stall_after) or inf,
+        checked_timing(timing),
+        activation,
     )

@@ -48,6 +48,10 @@ class Part:
     def load(self, saved: Saved) -> None:
         """Follows `clear`, and comes before any actor is loaded."""
 
+    def hashed(self) -> Saved:
+        """What a digest must hold that belongs to no actor, by a name in brackets such as "(clock)"."""
+        return {}
+
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
         """Adds what it keeps for one actor."""
 

@@ -13,6 +13,7 @@ from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.letters import Letter
 from fsm_actors.runtime.core.loop import Loop
+from fsm_actors.runtime.core.shuffling import Shuffler
 from fsm_actors.runtime.core.stats import Counters
 
 if TYPE_CHECKING:
@@ -31,12 +32,15 @@ class Journal(Protocol):
     ) -> None: ...
     def note_reload(self, chart: Any, changes: Any) -> None: ...
 
-    # The course of a tick. The hooks after it run between the last two.
+    # The course of a tick or a moment. The hooks after it run between the last two.
     def note_tick_begins(self, tick: int) -> None: ...
+    def note_moment_begins(self, time: int, tick: int) -> None: ...
+    def note_more_turns(self) -> None: ...
     def note_tick_ends(self) -> None: ...
     def note_tick_ended(self) -> None: ...
 
-    # What real time has decided about a cancelled coroutine
+    # What real time has decided about the clock, or about a cancelled coroutine
+    def note_drift(self, time: int) -> None: ...
     def note_lingering(self, call: int) -> None: ...
     def note_cleanup(self, job: int, limit: float | None) -> None: ...
     def note_cleanup_cut(self, job: int) -> None: ...
@@ -76,12 +80,15 @@ class _Running:
 class Status:
     __slots__ = (
         *("clock", "headless", "stall_after", "loop", "counters", "observers", "traced", "journal", "replaying"),
-        *("inside", "running", "closed", "failure", "rescheduled", "wait_outside"),
+        *("inside", "running", "closed", "failure", "rescheduled", "wait_outside", "shuffler", "catch_up"),
     )
     wait_outside: Callable[[Waiter], Awaitable[None]]  # the driver's way to serve a waiter that is no job
 
-    def __init__(self, clock: WorldClock, headless: bool, stall_after: float) -> None:
+    def __init__(self, clock: WorldClock, headless: bool, stall_after: float, shuffler: Shuffler | None) -> None:
         self.clock, self.headless, self.stall_after = clock, headless, stall_after
+        self.shuffler = shuffler  # with random activation
+        # A live world with exact timing brings its clock up to the wall clock before anything counts from `now`.
+        self.catch_up: Callable[[], None] | None = None
         self.loop = Loop()
         self.counters = Counters()
         self.observers = NOBODY

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.engine import logs
-from fsm_actors.engine.clock import NEVER, SECOND, SLACK, Clock
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK, Clock, flicks
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core.interrupts import Interrupts
@@ -28,7 +28,7 @@ from fsm_actors.runtime.tasks.channels import Channel
 from fsm_actors.runtime.tasks.deadlocks import describe
 from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.runtime.tasks.waits import Waits
-from fsm_actors.runtime.tick_order import COROUTINE, MAIL, NOTHING, Need
+from fsm_actors.runtime.tick_order import BETWEEN_TICKS, COROUTINE, MAIL, NOTHING, Need
 
 SLICE: Final = 0.002  # real seconds after which the event loop gets a turn
 FIRST_QUOTA: Final = 2  # operations between two looks at the real clock; it grows while they are quick
@@ -51,7 +51,7 @@ class Driver(Part):
         self._status, self._loop, self._clock, self._stepper = status, status.loop, status.clock, stepper
         self._post, self._inlet, self._jobs, self._calls, self._waits = post, inlet, jobs, calls, waits
         self._life, self._max_catch_up = life, max_catch_up
-        self.ends = Ends()
+        self.ends = Ends(stepper)
         self.waiters: dict[Waiter, None] = {}  # those from outside
         self.channels: WeakKeyDictionary[Channel[Any], None] = WeakKeyDictionary()  # to close with the world
         self._goals: dict[Goal, None] = {}
@@ -131,8 +131,18 @@ class Driver(Part):
 
     # Goals
 
-    def goal(self, end: int, until: Callable[[], object] | None = None) -> Goal:
-        return Goal(self._status, self.ends, end, until)
+    def goal(
+        self, ticks: int | None, seconds: Duration | None = None, until: Callable[[], object] | None = None
+    ) -> Goal:
+        if self._status.catch_up is not None:
+            self._status.catch_up()
+        clock = self._clock
+        goal = Goal(self._status, self.ends, NEVER if ticks is None else clock.tick + ticks, until)
+        if seconds is not None and clock.exact:
+            goal.end_by(clock.now + flicks(seconds))
+        elif seconds is not None:
+            goal.end = min(goal.end, clock.tick + max(0, clock.tick_at(flicks(seconds))))
+        return goal
 
     def stop(self) -> None:
         self.ends.stopping = self._status.rescheduled = True
@@ -163,12 +173,13 @@ class Driver(Part):
             except Exception as error:
                 goal.fail(error)
 
-    def _tick_for(self, goals: Collection[Goal]) -> int:
-        """The next tick that must be made for the world's sake or for that of these goals, or NEVER."""
-        tick = self._stepper.next_tick()
+    def _begin_next(self, goals: Collection[Goal]) -> bool:
+        """Begins the next tick or moment that the world or one of these goals needs. False if there is none."""
+        tick, time = self._stepper.next_tick(), NEVER
         for goal in goals:
-            tick = min(tick, self._clock.tick + 1 if goal.reads_time else goal.end)
-        return tick
+            if not goal.done:
+                tick, time = min(tick, self._clock.tick + 1 if goal.reads_time else goal.end), min(time, goal.time)
+        return self._stepper.begin_next(tick, time) is not BETWEEN_TICKS
 
     def _stalled(self, waiter: Waiter) -> Stalled:
         dependences = self._waits.dependences
@@ -210,10 +221,10 @@ class Driver(Part):
                 if need is MAIL or need is NOTHING:
                     if interrupts.held is not None:
                         interrupts.release()
-                elif goal.until is not None or not stepper.fast_forward_timers(goal.end):
-                    if (tick := self._tick_for((goal,))) == NEVER:
-                        raise self._stalled(goal)
-                    stepper.begin_tick(tick)
+                elif goal.until is None and stepper.fast_forward_timers(goal.end, goal.time):
+                    continue
+                elif not self._begin_next((goal,)):
+                    raise self._stalled(goal)
         finally:
             self.ends.stopped, self.ends.stopping = self.ends.stopping, False
 
@@ -235,7 +246,7 @@ class Driver(Part):
         ticks = int((frames.now + SLACK) / SECOND * clock.rate)
         frames.now -= clock.time_of(ticks)
         first = clock.tick
-        self.step(self.goal(first + self._cap(ticks)))
+        self.step(self.goal(self._cap(ticks)))
         return clock.tick - first
 
     def _cap(self, owed: int) -> int:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
 
+from fsm_actors.engine.clock import NEVER, SLACK
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import Waiter
@@ -13,27 +14,41 @@ from fsm_actors.runtime.stepper import Stepper
 class Ends:
     """What the goals of one world share."""
 
-    __slots__ = ("stopping", "stopped", "time_was_read")
+    __slots__ = ("stepper", "stopping", "stopped", "time_was_read")
 
-    def __init__(self) -> None:
+    def __init__(self, stepper: Stepper) -> None:
+        self.stepper = stepper
         self.stopping = False  # whether `world.stop()` has yet to end a run
         self.stopped = False  # whether it ended the latest
         self.time_was_read = False  # set when `world.tick` or `world.now` is read
 
 
 class Goal(Waiter):
-    """It is reached at the tick `end`, once `until` holds, or at `world.stop()`."""
+    """It is reached at the tick `end`, once `until` holds, or at `world.stop()`.
 
-    __slots__ = ("ends", "end", "until", "reads_time")
+    With exact timing it can also end at a `time` between ticks, and all that is due by its end happens first.
+    """
+
+    __slots__ = ("ends", "end", "time", "until", "reads_time")
 
     def __init__(self, status: Status, ends: Ends, end: int, until: Callable[[], object] | None) -> None:
         super().__init__(status, "`until` to hold" if until else "world.stop()")
         self.ends, self.end, self.until = ends, end, until
+        self.time = NEVER
         self.reads_time = False  # if `until` does, no tick may be jumped over
 
+    def end_by(self, time: int) -> None:
+        """Makes it end no later than in the tick that reaches `time`, or with exact timing at that very time."""
+        clock = self.status.clock
+        self.end = min(self.end, max(clock.tick, clock.tick_at(time)))
+        if clock.exact and not clock.is_tick(time):
+            self.time = time
+
     def is_reached(self) -> bool:
-        ends = self.ends
-        if ends.stopping or self.status.clock.tick >= self.end:
+        ends, clock = self.ends, self.status.clock
+        if ends.stopping:
+            return True
+        if (clock.tick >= self.end or clock.now >= self.time) and ends.stepper.next_moment() > clock.now + SLACK:
             return True
         if self.until is None:
             return False

@@ -122,16 +122,13 @@ class Headless(Driver):
                 checked_at = -1
 
     def _move_time(self, waiter: Waiter) -> bool:
-        """Begins the next tick that has anything to do. False if there is none."""
+        """Begins the next tick or moment that has anything to do. False if there is none."""
         stepper = self._stepper
         # Any other wait might end in one of the ticks that a fast-forward makes without looking up.
         alone = isinstance(waiter, Goal) and waiter.until is None and len(self.waiters) == 1 and not self.ends.stopping
-        if stepper.in_tick or (alone and stepper.fast_forward_timers(waiter.end)):  # type: ignore[attr-defined]
+        if stepper.in_tick or (alone and stepper.fast_forward_timers(waiter.end, waiter.time)):  # type: ignore[attr-defined]
             return True
-        tick = self._tick_for(self._goals) if waiter.moves_time else NEVER
-        if tick != NEVER:
-            stepper.begin_tick(tick)
-        return tick != NEVER
+        return waiter.moves_time and self._begin_next(self._goals)
 
     async def _deliver_with_calls(self, need: Need, waiter: Waiter) -> Need:
         """Runs mail, coroutines and calls to their end. It returns CALL if it gives up, and time must not move yet.

@@ -1,7 +1,8 @@
 """Real time. Two tasks run a live world, however many actors it has, and a third watches for deadlocks.
 
 The ticker sleeps until absolute deadlines and notes the ticks that are owed, at most `max_catch_up`. The pump handles
-mail as it arrives and makes those ticks, each with the same `dt`.
+mail as it arrives and makes those ticks, each with the same `dt`. With exact timing, the pump also wakes for the
+moments between ticks, and brings the clock up to the present when something comes in from outside.
 """
 
 from __future__ import annotations
@@ -13,12 +14,13 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.engine import logs
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.core.loop import checkpoint
+from fsm_actors.runtime.core.loop import Signal, checkpoint
 from fsm_actors.runtime.core.waiters import Waiter
 from fsm_actors.runtime.drivers.driver import FIRST_QUOTA, SLICE, Driver
 from fsm_actors.runtime.drivers.goals import Goal
-from fsm_actors.runtime.tick_order import NOTHING, TIME
+from fsm_actors.runtime.tick_order import IN_TICK, NOTHING, TIME
 
 if TYPE_CHECKING:
     from anyio import CancelScope
@@ -32,6 +34,9 @@ class Live(Driver):
         self.speed = 1.0
         self._owed = 0
         self._ticking: CancelScope | None = None
+        self._last_due = 0.0  # when, by the event loop's clock, the latest tick fell due
+        if self._clock.exact:
+            self._status.catch_up = self._catch_up
 
     async def open(self) -> None:
         logs.prepare()
@@ -50,8 +55,9 @@ class Live(Driver):
             self._ticking.cancel()
         self.speed, self._owed, self._ticking = speed, 0, None
         if speed and self._loop.is_open:
-            self._ticking = CancelScope()
-            self._loop.start_soon(self._ticker, self._ticking, current_time(), self._clock.tick_length / speed)
+            self._ticking, self._last_due = CancelScope(), current_time()
+            self._loop.start_soon(self._ticker, self._ticking, self._last_due, self._clock.tick_length / speed)
+        self._loop.wake()
 
     def add_tick(self) -> None:
         self._owed += 1
@@ -63,7 +69,7 @@ class Live(Driver):
         loop, speed = self._loop, self.speed
         self.set_speed(0)
         try:
-            while not loop.asleep:
+            while not loop.asleep or (loop.bell is not None and loop.bell.done()):
                 await checkpoint()
             bell, loop.bell = loop.bell, None  # nothing can wake the pump without it
             try:
@@ -89,6 +95,7 @@ class Live(Driver):
                     return
                 reached = max(passed + 1, int((current_time() - start) / period))
                 self._owed, passed = self._cap(self._owed + reached - passed), reached
+                self._last_due = start + passed * period
                 self._loop.wake()
 
     async def _pump(self) -> None:
@@ -109,23 +116,65 @@ class Live(Driver):
                 elif status.failure or status.closed:
                     break
                 elif self._owed:
-                    self._owed -= 1
-                    stepper.begin_tick(self._clock.tick + 1)
+                    self._owed -= stepper.begin_next(self._clock.tick + 1, self._next_end()) is IN_TICK
+                elif self._clock.exact and self._begin_due_moment():
+                    continue
                 elif quiet:
                     if self.ends.stopping:
                         self.check_goals()
                     loop.bell = loop.signal()
                     loop.asleep = slept = True
-                    await loop.bell
+                    await (self._sleep_until_moment(loop.bell) if self._clock.exact else loop.bell)
                     loop.asleep = False
                 elif perf_counter() > self._slice_ends:
                     await self._breathe()
-            while stepper.in_tick and not status.closed:  # a tick that has failed still ends
+            if stepper.in_tick and not status.closed:  # a tick that has failed still ends
                 await self._deliver(stepper.next(FIRST_QUOTA))
                 self.check_goals()
         except (Exception, KeyboardInterrupt) as error:
             status.fail(error)
         loop.cancel()
+
+    # Exact timing
+
+    def _next_end(self) -> int:
+        """The earliest time between ticks at which a `run` is to end."""
+        return min([goal.time for goal in self._goals if not goal.done], default=NEVER) if self._clock.exact else NEVER
+
+    def _next_moment(self) -> int:
+        """The next moment before the next tick, or NEVER. One at the time of that tick comes when it is owed."""
+        moment = min(self._stepper.next_moment(), self._next_end())
+        return moment if moment < self._clock.time_of(self._clock.tick + 1) - SLACK else NEVER
+
+    def _present(self) -> int:
+        """The world's time by the wall clock, if no tick is owed."""
+        from anyio import current_time
+
+        passed = (current_time() - self._last_due) * self.speed
+        return max(self._clock.now, self._clock.time_of(self._clock.tick) + round(passed * SECOND))
+
+    def _begin_due_moment(self) -> bool:
+        due = (moment := self._next_moment()) <= self._present() + SLACK
+        if due:
+            self._stepper.begin_moment(moment)
+        return due
+
+    async def _sleep_until_moment(self, bell: Signal) -> None:
+        from anyio import move_on_after
+
+        moment = self._next_moment()
+        wait = (moment - self._present()) / SECOND / self.speed if moment < NEVER and self.speed else None
+        with move_on_after(wait):
+            await bell
+        if not self._stepper.is_quiet():
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        loop, status, clock = self._loop, self._status, self._clock
+        if loop.asleep and not (status.inside or status.replaying or status.closed or loop.in_other_thread()):
+            limit = min(self._next_moment(), clock.time_of(clock.tick + 1)) - 2 * SLACK
+            self._stepper.drift_to(min(self._present(), limit))
+            loop.wake()  # so that the pump sees what the caller is about to schedule
 
     def _is_late(self, spent: float) -> bool:
         return self._owed > 0 and spent > self._clock.tick_length / 4

@@ -1,8 +1,8 @@
 """Mailboxes, and their delivery in rounds.
 
 A round first wakes the coroutines that are ready, and then gives each actor that has mail its letters: first in,
-first out, with the actors in spawn order. What is sent meanwhile is for the next round. A sender only appends to a
-list, so it never runs the receiver's code.
+first out, with the actors in spawn order or shuffled. What is sent meanwhile is for the next round. A sender only
+appends to a list, so it never runs the receiver's code.
 
 An *operation* is the opening of a round, one wake-up, or one letter. `deliver` can stop after any operation and go on
 later. So `position`, the count of operations so far, tells exactly where in a run an input from outside came in.
@@ -20,6 +20,7 @@ from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.letters import Letter, control_in, event_in, sender_of
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
+from fsm_actors.runtime.core.shuffling import Occasion, Rank, rank_by
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.backlog import Backlog, as_backlog, split
 from fsm_actors.runtime.mail.wakeups import Wakeups
@@ -45,7 +46,7 @@ class Post(Part):
 
     __slots__ = (
         *("boxes", "position", "ceiling", "wakeups", "senders"),
-        *("_status", "_current", "remaining", "_held", "_crowding", "_held_count"),
+        *("_status", "_current", "remaining", "_held", "_crowding", "_held_count", "_order_key"),
     )
     senders: BlockedSenders
 
@@ -59,6 +60,7 @@ class Post(Part):
         self.remaining: list[Actor] = []  # the keys of `_current`, the next one last
         self._held: dict[Actor, Backlog] = {}  # what came while an actor was blocked
         self._held_count = 0
+        self._order_key = 0  # with random activation, that of the round under way
         self._crowding = 0  # the letters in `boxes` but the first of each, of which there are no more than actors
 
     # Sending
@@ -146,7 +148,8 @@ class Post(Part):
                     if not (left and rounds and (boxes or ready)) or status.failure:
                         break
                     self._current, self.boxes = current, boxes = boxes, current
-                    self.remaining = remaining = sorted(current, key=BY_ORDER, reverse=True)
+                    rank = self._shuffle(quota - left - (allowed - rounds)) if status.shuffler else BY_ORDER
+                    self.remaining = remaining = sorted(current, key=rank, reverse=True)
                     if blocked:
                         self.senders.expect_room(current)
                     self._crowding = 0
@@ -199,6 +202,15 @@ class Post(Part):
     def skip_to(self, position: int) -> None:
         """For a replay whose mail has run out before the position of its next input."""
         self.position = position
+
+    def _shuffle(self, uncounted: int) -> Rank:
+        """The order of a round. It goes by the count of events, which no mere look at an actor adds to."""
+        status = self._status
+        assert status.shuffler is not None
+        self._order_key = status.shuffler.key(Occasion.ROUND, status.clock.now, status.counters.mail + uncounted)
+        rank = rank_by(self._order_key)
+        self.wakeups.shuffle(lambda wakeup: rank(wakeup[0].actor))
+        return rank
 
     def count_operation(self) -> None:
         """A coroutine has been woken."""
@@ -351,9 +363,11 @@ class Post(Part):
 
     def save(self, saved: Saved) -> None:
         saved["counters"]["beats"], saved["limits"]["max_mail"] = self.position, self.ceiling
+        if self._status.shuffler and self.remaining:
+            saved["round_order"] = f"{self._order_key:x}"
 
     def load(self, saved: Saved) -> None:
-        self.position = integer(saved["counters"]["beats"], 0)
+        self.position, self._order_key = integer(saved["counters"]["beats"], 0), int(saved.get("round_order", "0"), 16)
         self.ceiling = max(self.ceiling, integer(saved["limits"]["max_mail"], 1))
 
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
@@ -375,7 +389,8 @@ class Post(Part):
             self._crowding += len(saved["mail"]) - 1
 
     def finish_loading(self) -> None:
-        self.remaining = sorted(self._current, key=BY_ORDER, reverse=True)
+        rank = rank_by(self._order_key) if self._status.shuffler else BY_ORDER
+        self.remaining = sorted(self._current, key=rank, reverse=True)
 
     def clear(self) -> None:
         self.boxes.clear()

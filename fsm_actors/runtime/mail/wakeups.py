@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -27,6 +28,9 @@ class Wakeups(Generic[T]):
     def withdraw(self, wakeup: T) -> None:
         """Undoes `add`."""
         self.ready.remove(wakeup)
+
+    def shuffle(self, rank: Callable[[T], int]) -> None:
+        self.ready[self._cancellations :] = sorted(self.ready[self._cancellations :], key=rank)
 
     def open_batch(self) -> None:
         self.batch.extend(self.ready)

@@ -79,12 +79,12 @@ class StateWaiters(dict[Actor, dict[str, OrderedDict[StateWait, None]]]):
         for wait in sorted(chain(*over), key=attrgetter("number")) if over else ():
             wait.look()
 
-    def look_after_turns(self, *groups: list[Actor]) -> None:
-        """Only the actors in `groups` have had a turn and can have moved. Timeouts count after the turns."""
+    def look_after_turns(self, *groups: list[Actor], last: bool = True) -> None:
+        """Only the actors in `groups` have had a turn and can have moved. Timeouts count after the `last` turns."""
         watched: Collection[Actor] = self
         if len(watched) > sum(map(len, groups)):
             watched = {actor for group in groups for actor in group if actor in watched}
         for actor in sorted(watched, key=BY_ORDER):
             self.look(actor)
-        while self.timeouts:
+        while last and self.timeouts:
             self.timeouts.pop(0)()

@@ -1,11 +1,12 @@
 """Things to do at a time of the world: delayed letters, the ends of sleeps, and timeouts.
 
-They are done at the start of the first tick that reaches their time, before any actor's turn.
+They are done at the start of the first tick that reaches their time, before any actor's turn. With exact timing they
+are done at that very moment.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from heapq import heapify, heappop, heappush
 
 from fsm_actors.chart.durations import Duration
@@ -15,6 +16,7 @@ from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.letters import Letter, event_in
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
+from fsm_actors.runtime.core.shuffling import Occasion, rank_by
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.stored import integer, whole
@@ -77,14 +79,22 @@ class Agenda(Part):
         if self.letters >= self._post.ceiling and event_in(letter):
             advice = "cancel those that are no longer needed, or raise World(max_mail=...)"
             raise MailboxFull(f"{self.letters:,} delayed messages are waiting; {advice}")
-        appointment = Appointment(self._clock.now + flicks(delay))
+        appointment = Appointment(self._after(delay))
         appointment.owner, appointment.target, appointment.letter = owner, target, letter
         return self._add(appointment)
 
     def call_later(self, delay: Duration, action: Callable[[], object]) -> Appointment:
-        appointment = Appointment(self._clock.now + flicks(delay))
+        return self.call_at(self._after(delay), action)
+
+    def call_at(self, time: int, action: Callable[[], object]) -> Appointment:
+        appointment = Appointment(time)
         appointment.action = action
         return self._add(appointment)
+
+    def _after(self, delay: Duration) -> int:
+        if self._status.catch_up is not None:
+            self._status.catch_up()
+        return self._clock.now + flicks(delay)
 
     def _add(self, appointment: Appointment) -> Appointment:
         owner, appointment.agenda = appointment.owner, self
@@ -138,9 +148,24 @@ class Agenda(Part):
             yield age, appointment
 
     def run_due(self) -> None:
-        if self._heap:
-            for _, appointment in self.take_due():
-                self.keep(appointment)
+        if not self._heap:
+            return
+        due: Iterable[Appointment] = (appointment for _, appointment in self.take_due())
+        if shuffler := self._status.shuffler:  # or else the oldest actor's letter would always arrive first
+            rank = rank_by(shuffler.key(Occasion.DELAYED_MAIL, self._clock.now))
+            due = sorted(due, key=lambda one: (one.due, rank(one.owner) if one.owner else -1))
+        for appointment in due:
+            self.keep(appointment)
+
+    def run_due_among(self, actors: list[Actor], fire_timers: Callable[[Actor], None]) -> None:
+        """All that is due at a moment, in spawn order. An actor's delayed letters go out before its timers fire."""
+        due = sorted((one for _, one in self.take_due()), key=_owners_order)[::-1] if self._heap else []
+        for actor in actors:
+            while due and _owners_order(due[-1]) <= actor.order:
+                self.keep(due.pop())
+            fire_timers(actor)
+        while due:
+            self.keep(due.pop())
 
     def keep(self, appointment: Appointment) -> None:
         target, letter, action = appointment.target, appointment.letter, appointment.action
@@ -181,3 +206,7 @@ class Agenda(Part):
         self._awaited.clear()
         for owner in list(self._sends):
             self.cancel_sends(owner)
+
+
+def _owners_order(appointment: Appointment) -> int:
+    return appointment.owner.order if appointment.owner else -1

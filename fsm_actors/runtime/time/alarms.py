@@ -6,7 +6,7 @@ An actor is not taken out when its timer goes: an entry that no longer matches `
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sized
+from collections.abc import Callable, Collection
 from heapq import heappop, heappush, heappushpop
 from typing import Final
 
@@ -16,8 +16,9 @@ from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.settle import settle
 from fsm_actors.engine.run.ticking import AFTER
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.time.rounding import Rounding
 
 # Both of these values of `actor.alarm` are earlier than any timer, so arming one then sets no alarm.
 RINGING: Final = -1
@@ -92,6 +93,9 @@ class Alarms:
                 self.set_for_timers(actor)
         return NEVER
 
+    def due_by(self, time: int) -> list[Actor]:
+        return [actor for due in self._times if due <= time for actor in self._sleepers[due] if actor.alarm == due]
+
     def ring(self, horizon: int) -> list[Actor]:
         """Takes out those that are due by `horizon`."""
         due, times = [], self._times
@@ -108,20 +112,22 @@ class Alarms:
     def fast_forward(
         self,
         status: Status,
-        clock: WorldClock,
-        end: int,
+        post: Post,
+        limit: int,
         endless: bool,
         paced: Collection[Actor],
-        mail: tuple[Sized, Sized],
-        finish_turn: Callable[[Actor], None],
+        rounding: Rounding | None,
+        finish: Callable[[Actor], bool],
     ) -> bool:
-        """Makes ticks before `end`, for as long as all that happens in each is that one actor's timers fire.
+        """Makes the ticks or moments before the time `limit`, for as long as only one actor's timers fire in each.
 
-        This triples the speed of a simulation that is all timers. It returns True if the last of those ticks has turned
-        out to need more, such as a delivery of `mail`. An `endless` run must not stop in a tick that had nothing to do.
+        This triples the speed of a simulation that is all timers. If more follows from those timers, `finish` sees to
+        it and says whether to go on. The result is True if the last tick or moment is not over yet.
+        An `endless` run must not stop in a tick that had nothing to do.
         """
-        times, sleepers, span, (boxes, ready) = self._times, self._sleepers, clock.span, mail
-        last, rounding, status.rescheduled = clock.tick, span - 1 - SLACK, False
+        times, sleepers, clock, ready = self._times, self._sleepers, status.clock, post.wakeups.ready
+        span, per, exact, last, status.rescheduled = clock.span, clock.per, clock.exact, clock.now, False
+        up, cleared = span - 1 - SLACK, rounding.cleared if rounding else None
         time: int | None = None  # an entry that belongs in the heap; pushing it with the next pop saves a call
         try:
             for _ in range(_MOST_TICKS):
@@ -141,16 +147,22 @@ class Alarms:
                     continue
                 if endless and not _has_reason(actor, time):
                     return False
-                tick = (time + rounding) // span
-                now = tick * span
-                if not last < tick < end or (times and times[0] - SLACK <= now) or (paced and actor in paced):
+                if exact:
+                    tick, now = (time - SLACK - 1) // span if per == 1 else clock.tick_at(time) - 1, time
+                else:
+                    tick = (time + up) // span
+                    now = tick * span
+                if not last + SLACK < now < limit or (times and times[0] - SLACK <= now) or (paced and actor in paced):
                     return False
-                clock.tick = last = tick
+                clock.tick = tick
                 del sleepers[time]
-                clock.now = now
+                clock.now = last = now
                 actor.alarm = RINGING
                 timers, rung, time = actor.timers, time, None
-                if len(timers) == 1 and timers[0][0] == rung and timers[0][3] is None:
+                lone = len(timers) == 1
+                if cleared is not None and not (lone and timers[0][2] in cleared):
+                    rounding.note(actor)  # type: ignore[union-attr]
+                if lone and timers[0][0] == rung and timers[0][3] is None:
                     # A lone `after` cannot fire twice in a tick, so it needs none of the search in `run_timers`.
                     program = actor.program
                     route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
@@ -165,13 +177,13 @@ class Alarms:
                     sleepers[soonest].append(actor)
                 elif soonest < NEVER:
                     sleepers[soonest], time = due, soonest
-                if actor.work is not None or actor.ticking or actor.inputs is not None:
-                    if time is not None:  # the turn may weed the alarms, and then all must be in the heap
+                if actor.work is not None or post.boxes or actor.ticking or actor.inputs is not None:
+                    if time is not None:  # what follows may weed the alarms, and then all must be in the heap
                         heappush(times, time)
                         time = None
-                    finish_turn(actor)
-                    return True
-                if boxes or ready or status.rescheduled or status.failure:
+                    if not finish(actor):
+                        return True
+                if ready or status.rescheduled or status.failure:
                     return True
             return False
         finally:

@@ -27,7 +27,7 @@ class TickHook:
 
 
 class TickHooks(list[TickHook]):
-    """Those of one kind. Hooks before a tick see the time of the tick before, so they have a `lag` of one tick."""
+    """Those of one kind. Hooks that see the time of the tick before have a `lag` of one tick."""
 
     __slots__ = ("_status", "_clock", "_world", "_lag")
 

@@ -52,12 +52,13 @@ class Bookings(NamedTuple):
 
 
 class Pacing(Part):
-    __slots__ = ("paces", "_status", "_clock", "_roster", "_bookings", "_ticks")
+    __slots__ = ("paces", "_status", "_clock", "_roster", "_bookings", "_ticks", "_in_cohorts")
 
     def __init__(self, status: Status, clock: WorldClock, roster: Roster) -> None:
         self.paces: dict[Actor, Pace] = {}
         self._status, self._clock, self._roster = status, clock, roster
         self._bookings: dict[int, Bookings] = {}
+        self._in_cohorts = status.shuffler is None  # turns that are lined up one by one need none
         self._ticks: list[int] = []  # a heap of the keys of `_bookings`
 
     # Asking
@@ -118,7 +119,8 @@ class Pacing(Part):
         if self._due(pace) is not None:
             return
         strategy = pace.strategy
-        if type(strategy) is Every and pace.last == tick and not (actor.inputs and actor.inputs.sent):
+        alike = type(strategy) is Every and pace.last == tick and not (actor.inputs and actor.inputs.sent)
+        if alike and self._in_cohorts and isinstance(strategy, Every):
             period = strategy.ticks
             cohorts = self._bookings_for(tick + period).cohorts
             pace.cohort = cohorts.get(period) or cohorts.setdefault(period, Cohort(period, tick + period))
@@ -151,6 +153,11 @@ class Pacing(Part):
             self._bookings_for(cohort.due).actors[actor] = None
             self._roster.invalidate()
         return pace
+
+    def end_cohorts(self) -> None:
+        self._in_cohorts = False
+        for actor in self.paces:
+            self.leave_cohort(actor)
 
     def begin_updating(self, actor: Actor) -> None:
         """No time is owed for when it had nothing to update."""

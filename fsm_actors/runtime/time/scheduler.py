@@ -8,7 +8,8 @@ while the turns that an async handler kept it from are made up afterwards.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sized
+from collections.abc import Callable
+from typing import NamedTuple
 
 from fsm_actors.engine.clock import NEVER, SLACK
 from fsm_actors.engine.run import ticking, timers
@@ -17,28 +18,36 @@ from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.options import Strategy
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.time.alarms import RINGING, SILENCED, Alarms, next_timer
 from fsm_actors.runtime.time.pacing import Pacing
 from fsm_actors.runtime.time.roster import Roster, Run
+from fsm_actors.runtime.time.rounding import Rounding
 from fsm_actors.stored import integer, whole
 
 
-class Scheduler(Part):
-    __slots__ = ("alarms", "pacing", "roster", "_status", "_clock", "_paces", "_paused_at", "_served_until")
+class Instant(NamedTuple):
+    tick: int
+    time: int
 
+
+class Scheduler(Part):
     def __init__(self, status: Status, clock: WorldClock) -> None:
         self.alarms = Alarms()
         self.roster = Roster(clock)
         self.pacing = Pacing(status, clock, self.roster)
+        self.rounding = Rounding(status)
+        self.has_stages = False
         self._status, self._clock, self._paces = status, clock, self.pacing.paces
-        self._paused_at: dict[Actor, int] = {}
+        self._paused_at: dict[Actor, Instant] = {}
         self._served_until: dict[Actor, int] = {}  # for each actor in an async handler, the tick of its last turn
+        self._have_input: dict[Actor, None] = {}  # with exact timing, those whose event sets the next tick must clear
 
     def next_tick(self) -> int:
         """The next tick in which an actor has a turn, or NEVER."""
-        if self.roster:
+        if self.roster or self._have_input:
             return self._clock.tick + 1
-        time = self.alarms.next_time()
+        time = NEVER if self._clock.exact else self.alarms.next_time()
         return min(NEVER if time == NEVER else self._clock.tick_at(time), self.pacing.next_tick())
 
     # Earning turns
@@ -74,12 +83,19 @@ class Scheduler(Part):
         """Gives the actor a turn in the next tick, in which the names that were sent leave its event set."""
         if actor in self._paces:
             self.pacing.leave_cohort(actor)
-        if self._clock.now < actor.alarm:
+        if self._clock.exact:
+            self._have_input[actor] = None
+            self._status.rescheduled = True
+        elif self._clock.now < actor.alarm:
             self.alarms.set(actor, self._clock.now)
 
     def set_strategy(self, actor: Actor, strategy: Strategy | None) -> None:
-        served_until = self._served_until.get(actor, self._paused_at.get(actor, self._clock.tick))
-        self.pacing.set_strategy(actor, strategy, served_until)
+        self.pacing.set_strategy(actor, strategy, self._served_until.get(actor, self._own_instant(actor).tick))
+
+    def note_stage(self, actor: Actor) -> None:
+        if actor.settings.stage and not self.has_stages:
+            self.has_stages = True
+            self.pacing.end_cohorts()
 
     def rearm(self, actor: Actor) -> None:
         """Sets the alarm of an actor whose machine was blocked, loaded or swapped."""
@@ -94,6 +110,7 @@ class Scheduler(Part):
         """Lets go of an actor that has ended, so that its data is not kept for a turn that never comes."""
         actor.ticking, actor.blocked = False, FREE
         self._paused_at.pop(actor, None)
+        self._have_input.pop(actor, None)
         self.pacing.forget(actor)
         self.alarms.forget(actor)
         self.enrol(actor)
@@ -102,7 +119,7 @@ class Scheduler(Part):
 
     def block(self, actor: Actor, why: Blocked) -> None:
         if why is Blocked.PAUSED:
-            self._paused_at[actor] = self._clock.tick
+            self._paused_at[actor] = Instant(self._clock.tick, self._clock.now)
         elif why is Blocked.HANDLING:
             self._served_until[actor] = self._clock.tick
         actor.blocked |= why
@@ -114,7 +131,7 @@ class Scheduler(Part):
             self.skip_pause(actor)
             del self._paused_at[actor]
         elif why is Blocked.RESTARTING and actor in self._paused_at:  # its new machine has lost no time yet
-            self._paused_at[actor] = self._clock.tick
+            self._paused_at[actor] = Instant(self._clock.tick, self._clock.now)
         actor.blocked &= ~why
         if actor.blocked is FREE:
             self.rearm(actor)
@@ -127,16 +144,19 @@ class Scheduler(Part):
 
     def own_time(self, actor: Actor) -> int:
         """The time that the actor's timers go by, which stands still in a pause."""
-        return self._clock.time_of(self._paused_at[actor]) if actor in self._paused_at else self._clock.now
+        return self._own_instant(actor).time
+
+    def _own_instant(self, actor: Actor) -> Instant:
+        return self._paused_at.get(actor) or Instant(self._clock.tick, self._clock.now)
 
     def skip_pause(self, actor: Actor) -> None:
         """Brings a paused actor's own time up to the world's, as if the pause had only just begun."""
         if actor in self._paused_at:
-            ticks = self._clock.tick - self._paused_at[actor]
+            ticks = self._clock.tick - self._paused_at[actor].tick
             timers.postpone(actor, self._clock.now - self.own_time(actor))
             self.pacing.postpone(actor, ticks)
             self._owe(actor, -ticks)
-            self._paused_at[actor] = self._clock.tick
+            self._paused_at[actor] = Instant(self._clock.tick, self._clock.now)
 
     def _owe(self, actor: Actor, turns: int) -> None:
         if actor in self._served_until:
@@ -153,7 +173,7 @@ class Scheduler(Part):
             if actor.blocked is not FREE or not actor.alive or (done and not actor.ticking):
                 return
             actor.sender = None
-            if not done:
+            if not done and not self._clock.exact:
                 actor.alarm = RINGING
             self.give_turn(actor)
 
@@ -161,10 +181,31 @@ class Scheduler(Part):
 
     def give_turns(self) -> tuple[list[Run], list[Actor]]:
         """Gives this tick's turns. Returns who had one: in a run, or because it was due."""
-        due = self.alarms.ring(self._clock.now + SLACK)
+        due = self._take_due()
         runs = self.roster.runs_with(self.pacing.call_up(due) if self._paces else ())
         self.take_turns(runs, due)
         return runs, due
+
+    def call_up(self) -> set[Actor]:
+        """Those who have a turn in this tick, for `Turns` to line up."""
+        due = self._take_due()
+        self.pacing.call_up(due)
+        return {*self.roster, *due}
+
+    def _take_due(self) -> list[Actor]:
+        if self._clock.exact:
+            due, self._have_input = list(self._have_input), {}
+            return due
+        if self.rounding.watching:
+            self.rounding.review()
+        return self.alarms.ring(self._clock.now + SLACK)
+
+    def prepare_late_turn(self, actor: Actor) -> None:
+        """Mail has been delivered since this turn was lined up, and may have blocked the actor or set its alarm."""
+        if self._served_until.get(actor) == self._clock.tick:
+            self._owe(actor, 1)
+        if 0 <= actor.alarm <= self._clock.now + SLACK and not self._clock.exact:
+            actor.alarm = RINGING
 
     def take_turns(self, runs: list[Run], due: list[Actor]) -> None:
         """Decides whose turn is next: here, spawn order. A run is cut wherever one of `due` has its place."""
@@ -197,10 +238,9 @@ class Scheduler(Part):
         if actor.alarm == RINGING:
             if paced and pacing.follows_changes(actor) and next_timer(actor) <= self._clock.now + SLACK:
                 pacing.set_due(actor, self._clock.tick)
-            soonest = ticking.run_timers(actor)
-            actor.alarm = NEVER
-            if soonest < NEVER:
-                self.alarms.set(actor, soonest)
+            if self.rounding.watching:
+                self.rounding.note(actor)
+            self._run_timers(actor)
         cut_short = actor.work is not None and bool(actor.work.handlers)
         if cut_short:  # the rest of the turn follows the async handler
             pacing.keep_turn(actor)
@@ -213,26 +253,45 @@ class Scheduler(Part):
             if cut_short:
                 self._owe(actor, 1)
 
-    def can_fast_forward(self) -> bool:
-        return not self.roster and self._clock.per == 1
+    def fire_timers(self, actor: Actor) -> None:
+        """An actor's part in a moment between ticks."""
+        if actor.blocked is FREE and actor.alive:
+            if actor in self._paces and next_timer(actor) <= self._clock.now + SLACK:
+                self.pacing.note_change(actor)
+            actor.alarm = RINGING
+            self._run_timers(actor)
+            if actor.work is not None:
+                actor.conclude()
 
-    def fast_forward_timers(self, end: int, other: int, mail: tuple[Sized, Sized]) -> bool:
-        """See `Alarms.fast_forward`. The run goes on until `end`, and something else is due in the tick `other`."""
-        last = min(end, other, self.pacing.next_tick())
-        status, clock = self._status, self._clock
-        return self.alarms.fast_forward(status, clock, last, end == NEVER, self._paces, mail, self.give_turn)
+    def _run_timers(self, actor: Actor) -> None:
+        soonest = ticking.run_timers(actor)
+        actor.alarm = NEVER
+        if soonest < NEVER:
+            self.alarms.set(actor, soonest)
+
+    def can_fast_forward(self) -> bool:
+        return self._clock.exact or (not self.roster and self._clock.per == 1)
+
+    def fast_forward_timers(self, limit: int, endless: bool, post: Post, finish: Callable[[Actor], bool]) -> bool:
+        """See `Alarms.fast_forward`."""
+        rounding = self.rounding if self.rounding.watching else None
+        return self.alarms.fast_forward(self._status, post, limit, endless, self._paces, rounding, finish)
 
     # Saving
 
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
         if actor in self._paused_at:
-            saved["paused_at"] = whole(self._paused_at[actor])
+            saved["paused_at"] = whole(self._paused_at[actor].tick)
+            if self._clock.exact:
+                saved["paused_time"] = whole(self._paused_at[actor].time)
         if actor.ticking and not writer.hashing:
             saved["ticking"] = True
         self.pacing.save_actor(actor, saved, writer)
 
     def own_time_in(self, saved: Saved) -> int:
         """As `own_time`, for an actor that has yet to be loaded."""
+        if "paused_time" in saved:
+            return integer(saved["paused_time"], 0)
         return self._clock.time_of(integer(saved["paused_at"], 0)) if "paused_at" in saved else self._clock.now
 
     def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
@@ -240,11 +299,12 @@ class Scheduler(Part):
             return
         if "paused_at" in saved:
             actor.blocked |= Blocked.PAUSED
-            self._paused_at[actor] = integer(saved["paused_at"], 0)
+            self._paused_at[actor] = Instant(integer(saved["paused_at"], 0), self.own_time_in(saved))
+        self.note_stage(actor)
         self.pacing.load_actor(actor, saved, reader)
         self.rearm(actor)
         actor.refresh()
 
     def clear(self) -> None:
-        for part in (self.alarms, self.roster, self.pacing, self._paused_at, self._served_until):
+        for part in (self.alarms, self.roster, self.pacing, self._paused_at, self._served_until, self._have_input):
             part.clear()
