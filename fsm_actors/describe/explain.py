@@ -80,14 +80,14 @@ def changes(step: Step | Explanation) -> str:
 def hear(me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any) -> tuple[Any, Answer]:
     """Asks one rule, and returns its reply and the reason for it."""
     errors = len(me.work.errors) if me.work else 0
-    me.site = me.program.home
+    me.running_action = me.program.outside
     reply = asker(me, event)
     verdict: Verdict = "defers" if rule.move == "defer" else "takes"
     reason = ""
     if reply is BUBBLE and me.work and len(me.work.errors) > errors:
         error = me.work.errors[-1][0]
         verdict, reason = "fails", f"the guard raised {type(error).__name__}: {error}"
-    elif reply is BUBBLE and rule.handler and me.site is rule.handler:
+    elif reply is BUBBLE and rule.handler and me.running_action is rule.handler:
         verdict, reason = "declines", "it returned BUBBLE"
     elif reply is BUBBLE:
         verdict, reason = "refuses", _refusal(me, rule, event)

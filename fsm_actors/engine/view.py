@@ -46,7 +46,7 @@ class View(Generic[D]):
     def is_in(self, state: Target, /) -> bool:
         """Whether `state` (a `State`, a path, or the end of one) is active."""
         me = self._me
-        node = me.program.references[me.program.home, state]
+        node = me.program.references[me.program.outside, state]
         return node.index <= me.at[node.slot] <= node.last
 
     def choices(self) -> list[RuleInfo]:
@@ -54,12 +54,12 @@ class View(Generic[D]):
         me = self._me
         active = [] if me.finished else me.active(me.program.model.root)
         rules = [rule for node in active for rule in node.rules if rule.trigger == "on" and rule.move != "defer"]
-        saved = me.work, me.site, me.data, me.stream
+        saved = me.work, me.running_action, me.data, me.stream
         me.work, me.stream = None, me.stream and Stream(me.stream.state)  # what guards raise or draw is not kept
         try:
             asked = [(rule, me.program.probes[rule](me, Event(rule.pattern))) for rule in in_asking_order(rules)]
         finally:
-            me.work, me.site, me.data, me.stream = saved
+            me.work, me.running_action, me.data, me.stream = saved
         return [describe(rule) for rule, answer in asked if answer is not BUBBLE]
 
 

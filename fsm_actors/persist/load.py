@@ -1,6 +1,6 @@
 """Carrying a saved machine over to a chart. A restore and a hot reload both come through here.
 
-An `Image` checks all that was saved and touches nothing. `install` puts it in an entity and runs no code of the
+A `LoadedMachine` checks what was saved and touches nothing. `install` puts it in an entity and runs no code of the
 user's. `arrive` does what a changed chart asks for: it runs new `setup` hooks, enters the states that were not
 saved (new regions, fallbacks) and arms new timers. For an unchanged chart it does nothing.
 
@@ -35,38 +35,38 @@ from fsm_actors.persist import machine as snapshot
 from fsm_actors.persist.decoding import Decoder, check_format, checking
 from fsm_actors.persist.fingerprints import gathers_of
 from fsm_actors.persist.matching import Matching
-from fsm_actors.persist.migrate import Changes, Fitter, warn_of_losses
+from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
 from fsm_actors.stored import expect, integer, real, texts
 
 RELOAD: Final = Event("reload")
 _MOST_OVERDUE: Final = 10**7  # the most periods that an `every` can be behind
 
 
-class Image:
+class LoadedMachine:
     """A saved machine in the terms of the chart that takes it over. `now` is the machine's own time."""
 
     def __init__(
         self,
         saved: Mapping[str, Any],
-        fitter: Fitter,
+        migration: Migration,
         decoder: Decoder,
         read_letter: Callable[[Any], tuple[str | None, Any, Any, Any]],
         now: int,
         old_data: Any = None,
     ) -> None:
-        self.fitter, self.decoder = fitter, decoder
+        self.migration, self.decoder = migration, decoder
         self.orders: set[int] = set()
         self.new_timers: list[tuple[Timer, Visit | None]] = []  # with the visit, if that is a paused one
         self.new_paused: list[Visit] = []
         self.tasks: dict[tuple[str, int], Task] = {}  # by the saved path and place, the tasks of active states
-        self.data = fitter.data(decoder.fields(saved["data"], fitter.model.schema), old_data)
-        self.history = fitter.history(saved["history"]) if "history" in saved else {}
+        self.data = migration.data(decoder.fields(saved["data"], migration.model.schema), old_data)
+        self.history = migration.history(saved["history"]) if "history" in saved else {}
         self.visits: dict[Node, Visit] = {}
         self.entered: dict[Node, int] = {}  # the active states that were saved
         self.timers: list[Armed] = []
         self.states: list[Node] = []
         if expect(saved["states"], list):
-            kept, self.states = fitter.place(fitter.model.root, saved["states"])
+            kept, self.states = migration.place(migration.model.root, saved["states"])
             for node, stored in kept.items():
                 self.entered[node] = integer(stored["entered"])
                 self.timers += self._timers(node, stored, None, self.entered[node], now)
@@ -84,15 +84,15 @@ class Image:
         self.inputs = Inputs() if "inputs" in saved else None
         if self.inputs is not None:
             self.inputs.sent, self.inputs.held = (set(texts(saved["inputs"][key])) for key in ("sent", "held"))
-        self.stamps = {fitter.field_name(name): integer(time) for name, time in saved.get("set_at", {}).items()}
+        self.stamps = {migration.field_name(name): integer(time) for name, time in saved.get("set_at", {}).items()}
         self.stream = Stream(int(saved["random"], 16) & MASK) if "random" in saved else None
-        self.outcome = fitter.outcome(expect(saved["outcome"], str)) if "outcome" in saved else None
+        self.outcome = migration.outcome(expect(saved["outcome"], str)) if "outcome" in saved else None
 
     @property
     def changed(self) -> bool:
         """Whether `arrive` has anything to do."""
         ended = any(node.final and len(node.lineage) == 2 for node in self.states)
-        news = self.new_timers or self.new_paused or self.fitter.new_setups or ended
+        news = self.new_timers or self.new_paused or self.migration.new_setups or ended
         return bool(self.states and (news or len(self.states) > len(self.entered)))
 
     def _order(self, saved: Any) -> int:
@@ -109,13 +109,13 @@ class Image:
             self._gathers(visit, stored)
         for frame in stored.get("frames", ()):
             if node.parallel or not node.states:
-                self.fitter.refuse(frame[0]["path"], "can no longer be paused in")
+                self.migration.refuse(frame[0]["path"], "can no longer be paused in")
             else:
                 visit.frames.append(self._frame(node, frame))
         return visit
 
     def _frame(self, owner: Node, stored_frame: Any) -> list[Visit]:
-        kept, states = self.fitter.place(owner, expect(stored_frame, list))
+        kept, states = self.migration.place(owner, expect(stored_frame, list))
         frame = [Visit(node) for node in states if node is not owner]
         for visit in frame:
             if (stored := kept.get(visit.node)) is None:
@@ -129,9 +129,9 @@ class Image:
 
     def _gathers(self, visit: Visit, stored: Any) -> None:
         """What a gather has heard goes to its match, or else to the only gather that waits for some of that."""
-        node, fitter, rules = visit.node, self.fitter, gathers_of(visit.node)
+        node, migration, rules = visit.node, self.migration, gathers_of(visit.node)
         if "gathers" in stored:
-            matching = fitter.match(node, "gathers", stored["gathers"])
+            matching = migration.match(node, "gathers", stored["gathers"])
             heard = [set(texts(entry["heard"])) for entry in stored["gathers"]]
             pairs = matching.pairs if matching else {place: place for place in range(len(rules))}
             visit.heard = {rules[new]: heard[old] & set(rules[new].events) for new, old in pairs.items()}
@@ -144,10 +144,12 @@ class Image:
             if len(free) == 1:
                 visit.heard[free[0]] = names & set(free[0].events)
             else:
-                fitter.lose(f"a gather of {node.label!r} is gone or cannot be recognised, so what it heard is dropped")
+                migration.lose(
+                    f"a gather of {node.label!r} is gone or cannot be recognised, so what it heard is dropped"
+                )
 
     def _tasks(self, node: Node, stored: Any, jobs: Any) -> None:
-        path, matching = stored["path"], self.fitter.match(node, "tasks", stored["tasks"])
+        path, matching = stored["path"], self.migration.match(node, "tasks", stored["tasks"])
         pairs = matching.pairs if matching else {place: place for place in range(len(node.tasks))}
         self.tasks.update({(path, old): node.tasks[new] for new, old in pairs.items()})
         if matching and matching.fresh:
@@ -164,7 +166,7 @@ class Image:
         if not (entries or node.timers):
             return []
         running: list[Armed] = []
-        if matching := self.fitter.match(node, "timers", entries):
+        if matching := self.migration.match(node, "timers", entries):
             self._check_unpaired(node, entries, matching)
         for place, timer in enumerate(node.timers):
             old = matching.pairs.get(place) if matching else place
@@ -181,7 +183,7 @@ class Image:
                     if abs(due - exact) > SLACK or now - due > _MOST_OVERDUE * period * SECOND:
                         raise ValueError(f"a timer of {node.label!r} is out of step")
                 computed = isinstance(timer.delay, Action)
-                if computed and not isinstance(delay, str) and not self.fitter.by_place:
+                if computed and not isinstance(delay, str) and not self.migration.by_place:
                     self.new_timers.append((timer, paused))  # its delay has never been computed
                 elif computed or timer.delay == delay:
                     running.append((due, order, timer, detail))
@@ -211,11 +213,13 @@ class Image:
         if doubled < len(matching.gone):  # otherwise each of them lives on as a new timer that resembles it
             for place in matching.gone:
                 if "due" in entries[place]:
-                    self.fitter.lose(f"the timer {matching.old[place]} of {node.label!r} is gone, so it will not fire")
+                    self.migration.lose(
+                        f"the timer {matching.old[place]} of {node.label!r} is gone, so it will not fire"
+                    )
 
     def install(self, me: Entity) -> None:
         """`me` has just been `reset` with the new program and `self.data`."""
-        program = self.fitter.program
+        program = self.migration.program
         for node in sorted(self.entered, key=lambda node: node.index):
             for above in node.lineage:
                 me.at[above.slot] = max(me.at[above.slot], above.index)
@@ -235,15 +239,15 @@ class Image:
 
     def ticks(self, me: Entity) -> bool:
         """Whether a state that was saved needs a turn in each tick."""
-        poll = self.fitter.program.poll  # a table that is empty until its first use
+        poll = self.migration.program.poll  # a table that is empty until its first use
         polls = () if poll is None else poll.rules
         active = any("update" in node.hooks or node in polls for node in self.entered)
         return active or any("paused" in visit.node.hooks for visit in me.paused())
 
     def arrive(self, me: Entity) -> None:
         """The caller settles the machine afterwards."""
-        program, trail = self.fitter.program, []
-        for node in self.fitter.new_setups:
+        program, trail = self.migration.program, []
+        for node in self.migration.new_setups:
             program.hooks["setup", node](me, RELOAD)
         for node in self.states:
             if node not in self.entered:
@@ -328,14 +332,16 @@ def restore_machine(cls: type[Standalone], program: Program, saved: Mapping[str,
         clock.dt = real(saved["clock"]["dt"], 0, limits.LONGEST_DURATION)
         clock.carry = real(saved["clock"]["carry"], -1, 1)
         me.seed, me.number, me.missed = int(saved["seed"]), int(saved["entity"]), integer(saved["unhandled"], 0)
-        fitter = Fitter(program, saved["chart"], changes)
-        image = Image(saved, fitter, decoder, lambda one: (*read_event(decoder, one), None, None), clock.now)
-    warn_of_losses([fitter])
-    me.reset(program, clock, image.data)
-    image.install(me)
-    me.alarm, me.ticking = min(me.timers)[0] if me.timers else NEVER, image.ticks(me)
-    if image.changed:
-        image.arrive(me)
+        migration = Migration(program, saved["chart"], changes)
+        machine = LoadedMachine(
+            saved, migration, decoder, lambda one: (*read_event(decoder, one), None, None), clock.now
+        )
+    warn_of_losses([migration])
+    me.reset(program, clock, machine.data)
+    machine.install(me)
+    me.alarm, me.ticking = min(me.timers)[0] if me.timers else NEVER, machine.ticks(me)
+    if machine.changed:
+        machine.arrive(me)
         settle.settle(me, RELOAD)
         me.conclude()
     return me

@@ -63,7 +63,7 @@ class Changes(NamedTuple):
         return Changes(states, fields, self.fallback)
 
 
-class Fitter:
+class Migration:
     """Leads from the chart that `outline` describes to `program`, for any number of entities.
 
     In a world, set `actor` to whatever tells one actor from the next before fitting it, so that losses are counted.
@@ -284,13 +284,13 @@ class Fitter:
             ) from None
 
 
-def warn_of_losses(fitters: Iterable[Fitter]) -> None:
+def warn_of_losses(migrations: Iterable[Migration]) -> None:
     """One warning for each cause, however many actors it has struck."""
     losses: dict[str, set[object]] = {}
-    for fitter in fitters:
-        for cause, actors in fitter.losses.items():
+    for migration in migrations:
+        for cause, actors in migration.losses.items():
             losses.setdefault(cause, set()).update(actors)
-        fitter.losses.clear()
+        migration.losses.clear()
     for cause, actors in losses.items():
         count = len(actors - {None})
         warn(f"{cause} ({count:,} actor{'s' * (count > 1)})" if count else cause)

@@ -23,7 +23,7 @@ from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import FsmError, SnapshotError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Fitter
+from fsm_actors.persist.migrate import Changes, Migration
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, read_options
 from fsm_actors.persist.world.encoding import WorldEncoder
@@ -310,8 +310,8 @@ class Player:
     def _read_spawn(self, content: Any, changes: Changes = NO_CHANGES) -> Callable[[], object]:
         kernel, decoder, chart = self.kernel, self.decoder, self._chart(content["chart"])
         model = decoder.home = model_of(chart)
-        fitter = Fitter(program_of(chart), outline(model), changes)
-        data = None if content["data"] is None else decoder.fitted_spawn_data(content["data"], fitter)
+        migration = Migration(program_of(chart), outline(model), changes)
+        data = None if content["data"] is None else decoder.fitted_spawn_data(content["data"], migration)
         options = read_options(content["options"])
         if content["update"] is not None:
             options["update"] = decoder.strategy(content["update"])

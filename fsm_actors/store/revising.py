@@ -19,7 +19,7 @@ from fsm_actors.api.world import World
 from fsm_actors.chart.model import Model
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Fitter
+from fsm_actors.persist.migrate import Changes, Migration
 from fsm_actors.persist.world.decoding import WorldDecoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes
 from fsm_actors.runtime.core.actor import Actor
@@ -83,9 +83,9 @@ class _RenamingDecoder(WorldDecoder):
 
     changes_for: Callable[[str], Changes]
 
-    def fitter(self, place: Any) -> Fitter | None:
+    def migration(self, place: Any) -> Migration | None:
         self.changes = self.changes_for(self._outlines[integer(place, 0)]["name"])
-        return super().fitter(place)
+        return super().migration(place)
 
 
 class RevisingPlayer(Player):
@@ -200,8 +200,8 @@ class RevisingPlayer(Player):
         if self.ahead and type(control := control_in(letter)) is SetFields:
             model = actor.program.model
             if (changes := self._changes_for(model.name)).rename_fields:
-                fitter = Fitter(actor.program, outline(model), changes)
-                values = {fitter.field_name(name): value for name, value in control.values.items()}
+                migration = Migration(actor.program, outline(model), changes)
+                values = {migration.field_name(name): value for name, value in control.values.items()}
                 self.adrift |= list(values) != list(control.values)
                 letter = control_letter(SetFields(values), sender_of(letter))
         super()._post(actor, letter)

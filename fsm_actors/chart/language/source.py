@@ -109,7 +109,7 @@ class Writer:
         return f"{held} := {text}"
 
     def with_sources(self, function: Any, value: str, *more: str) -> str:
-        """A call of a function of `owners`. It needs no `me.site`, so this does not count as a use of `me`."""
+        """A call of a function of `owners`. It needs no `me.running_action`, so this is no use of `me`."""
         self.optional.update(dict.fromkeys(name for name in self.sources if name.isidentifier()))
         return self.apply(function, value, "me", *more, *self.sources)
 

@@ -47,7 +47,7 @@ class _Writer(Source):
                 for action in actions:
                     self.call(action)
                 return
-            self.add(f"me.site = {self.name(actions[0])}")
+            self.add(f"me.running_action = {self.name(actions[0])}")
             with self.block(f"if me.mode == {self.name(actions[0].mode)}:"):
                 self.add(*noting)
                 for action in actions:

@@ -91,7 +91,7 @@ class Source:
         event = f"{self.name(part.incoming)}(raw)" if part.names else "raw"
         lines = []
         if "me" in uses:
-            lines.append(f"me.site = {self.name(action)}")
+            lines.append(f"me.running_action = {self.name(action)}")
             if len(self.model.parts) > 1:
                 lines.append(f"me.data = {data}")
         if expression is None:

@@ -42,7 +42,7 @@ def _is_delayed_event(armed: Armed, key: object) -> bool:
 class _Hot:
     """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
 
-    __slots__ = ("at", "root", "data", "site", "work")
+    __slots__ = ("at", "root", "data", "running_action", "work")
 
 
 class Entity(_Hot):
@@ -59,7 +59,7 @@ class Entity(_Hot):
         self.clock = clock
         self.root = self.data = data  # `data` is narrowed to an included chart's while its code runs
         self.at = program.nowhere.copy()
-        self.site = program.home  # the user's code that is running
+        self.running_action = program.outside
         self.work: Work | None = None
         self.visits: dict[Node, Visit] | None = None
         self.history: dict[Node, tuple[Node, ...]] | None = None
@@ -134,24 +134,26 @@ class Entity(_Hot):
     # The `Context` that callbacks see
 
     def is_in(self, state: Target, /) -> bool:
-        node = self.program.references[self.site, state]
+        node = self.program.references[self.running_action, state]
         return node.index <= self.at[node.slot] <= node.last
 
     def goto(self, target: Targets, /, *, reenter: bool = False) -> None:
-        self._ask_for(self.program.move(self.site, "to", target, reenter))
+        self._ask_for(self.program.move(self.running_action, "to", target, reenter))
 
     def push(self, target: Targets, /) -> None:
-        self._ask_for(self.program.move(self.site, "push", target, False))
+        self._ask_for(self.program.move(self.running_action, "push", target, False))
 
     def pop(self, /, result: object = None, **fields: Any) -> None:
-        rule = Rule(RuleSpec(self.site.where, "pop"), self.site.node, self.site.part, "code")
+        rule = Rule(
+            RuleSpec(self.running_action.where, "pop"), self.running_action.node, self.running_action.part, "code"
+        )
         if result is not None:
             rule.result, rule.payload = make_event(result, fields)
         self._ask_for(rule)
 
     def _ask_for(self, rule: Rule) -> None:
-        work, site = self.ensure_work(), self.site
-        if site.kind == "handler" and not site.is_async and work.move is None:
+        work, action = self.ensure_work(), self.running_action
+        if action.kind == "handler" and not action.is_async and work.move is None:
             work.move = rule
         elif self.paused_visit is None:
             work.raised.append(Move(rule, self.visit_of(rule.node)))
@@ -160,7 +162,7 @@ class Entity(_Hot):
         raised, most = self.ensure_work().raised, 100 * self.program.model.spec.max_steps
         if len(raised) >= most:
             raise MailboxFull(f"{most:,} raised events are waiting; emit fewer in one step")
-        raised.append((*self.site.part.outgoing(*make_event(event, fields)), self.sender, None))
+        raised.append((*self.running_action.part.outgoing(*make_event(event, fields)), self.sender, None))
 
     def emit_after(self, delay: object, event: object, /, key: object = None) -> None:
         """Sends `event` to this machine in the first tick after `delay`, whatever states it is in by then."""
@@ -178,13 +180,13 @@ class Entity(_Hot):
         self.timers[:] = [armed for armed in self.timers if not _is_delayed_event(armed, key)]
 
     def set(self, /, **fields: Any) -> None:
-        self.assign(self.site.part.schema.checked(fields), self.site.part.names)
+        self.assign(self.running_action.part.schema.checked(fields), self.running_action.part.names)
 
     def unset(self, *fields: str) -> None:
-        self.assign(self.site.part.schema.defaults(fields), self.site.part.names)
+        self.assign(self.running_action.part.schema.defaults(fields), self.running_action.part.names)
 
     def age(self, field: str, /) -> float:
-        part = self.site.part
+        part = self.running_action.part
         part.schema.field(field)
         start = self.at[self.program.width]
         return (self.clock.now - (self.stamps or {}).get(".".join((*part.names, field)), start)) / SECOND
@@ -194,16 +196,16 @@ class Entity(_Hot):
 
     @property
     def mode(self) -> str | None:
-        visit = self.paused_visit or (self.visits and self.visits.get(self.site.node))
+        visit = self.paused_visit or (self.visits and self.visits.get(self.running_action.node))
         return visit.mode if visit else None
 
     @mode.setter
     def mode(self, mode: str | None) -> None:
-        (self.paused_visit or self.visit_of(self.site.node)).mode = mode
+        (self.paused_visit or self.visit_of(self.running_action.node)).mode = mode
 
     @property
     def meta(self) -> Any:
-        return self.site.meta
+        return self.running_action.meta
 
     @property
     def now(self) -> float:
@@ -213,7 +215,7 @@ class Entity(_Hot):
     def time_in_state(self) -> float:
         if self.paused_visit:
             return self.paused_visit.elapsed / SECOND
-        return (self.clock.now - self.at[self.program.width + self.site.node.cell]) / SECOND
+        return (self.clock.now - self.at[self.program.width + self.running_action.node.cell]) / SECOND
 
     @property
     def random(self) -> Random:
@@ -225,7 +227,7 @@ class Entity(_Hot):
 
     @property
     def log(self) -> BoundLogger:
-        bound = logs.logger().bind(actor=self.name, state=self.site.node.label, tick=self.clock.tick)
+        bound = logs.logger().bind(actor=self.name, state=self.running_action.node.label, tick=self.clock.tick)
         return cast("BoundLogger", bound)
 
     # What a host provides

@@ -127,7 +127,7 @@ class Program(Shared):
         self.width = model.root.width
         self.nowhere = [-1] * self.width + [0] * model.cells  # `Entity.at` while no state is active
         self.unarmed = [UNARMED] * model.timer_cells
-        self.home = Action("outside", model.root, model.root.part)  # stands for code outside the chart
+        self.outside = Action("outside", model.root, model.root.part)  # stands for code outside the chart
         self.lines: Lazy[int, tuple[Node, ...]] = Lazy(self._line)
 
         self._patterns: dict[tuple[Part, str], list[Rule]] = {}
@@ -175,7 +175,7 @@ class Program(Shared):
 
     def find(self, state: Target) -> Node:
         """The state that a reference from outside the chart means."""
-        return self.references[self.home, state]
+        return self.references[self.outside, state]
 
     def mask_of(self, rule: Rule) -> int:
         return sum(self._bits[rule.part, name] for name in set(rule.events))
@@ -183,13 +183,13 @@ class Program(Shared):
     def updaters(self, leaf: int) -> list[Node]:
         return [node for node in self.lines[leaf] if "update" in node.hooks]
 
-    def move(self, site: Action, kind: str, targets: Targets, reenter: bool) -> Rule:
+    def move(self, action: Action, kind: str, targets: Targets, reenter: bool) -> Rule:
         """The rule for a `me.goto` or `me.push`. Raises `IllegalTransition` or `UnknownName`."""
         several = isinstance(targets, list | tuple)
-        nodes = tuple([self.references[site, target] for target in (targets if several else [targets])])  # type: ignore[union-attr, index]
-        key = (site, kind, nodes, reenter)
+        nodes = tuple([self.references[action, target] for target in (targets if several else [targets])])  # type: ignore[union-attr, index]
+        key = (action, kind, nodes, reenter)
         if key not in self._moves:
-            rule = Rule(RuleSpec(site.where, kind), site.node, site.part, "code")
+            rule = Rule(RuleSpec(action.where, kind), action.node, action.part, "code")
             scopes.aim(rule, nodes, reenter=reenter)
             self._moves[key] = rule
         return self._moves[key]
@@ -224,5 +224,5 @@ class Program(Shared):
         return [] if any(node.history for node in passes) else states
 
     def _reference(self, key: tuple[Action, Target]) -> Node:
-        site, target = key
-        return site.part.find(reference_of(target), site.node)
+        action, target = key
+        return action.part.find(reference_of(target), action.node)

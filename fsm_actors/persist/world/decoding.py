@@ -13,7 +13,7 @@ from fsm_actors.errors import SnapshotError, suggest
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.load import read_event
 from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Fitter, warn_of_losses
+from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world.controls import checked_strategy, control_from
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
@@ -37,15 +37,15 @@ class WorldDecoder(Decoder):
         self.kernel, self.changes = kernel, changes
         self.living: Mapping[str, Actor] = kernel.directory
         self.stopped: list[Actor] = []
-        self.receiver: Fitter | None = None  # that of the actor whose mail and spawn data are being read
+        self.receiver: Migration | None = None  # that of the actor whose mail and spawn data are being read
         self.meant: list[Model | None] = []  # the chart at each place of the document, if that is known
         self._outlines: list[Any] = []
-        self._fitters: dict[int, Fitter | None] = {}
+        self._migrations: dict[int, Migration | None] = {}
 
     def begin(self, document: Mapping[str, Any], spare: dict[tuple[str, int], Actor] | None = None) -> None:
         """Goes on to a document that has an appendix. A stopped actor takes over its record in `spare`, if any."""
         self.start(document.get("objects", ()))
-        self._outlines, self._fitters = expect(document.get("charts", []), list), {}
+        self._outlines, self._migrations = expect(document.get("charts", []), list), {}
         self.stopped = []
         for saved in document.get("stopped", ()):
             name, order, reason = expect(saved["name"], str), integer(saved["order"], -1), expect(saved["reason"], str)
@@ -57,23 +57,25 @@ class WorldDecoder(Decoder):
     def read_remains(self, document: Mapping[str, Any]) -> None:
         """Gives the stopped actors their data, which stays readable even if their chart was not given."""
         for actor, saved in zip(self.stopped, document.get("stopped", ()), strict=True):
-            fitter = self.fitter(saved["chart"]) if "chart" in saved else None
-            self.home = fitter.model if fitter else None
-            if fitter:
-                fitter.actor = actor
-            values = self.fields(saved["data"], fitter.model.schema if fitter else None) if "data" in saved else None
-            if fitter and values is not None:
-                actor.reset(fitter.program, self.kernel.clock, fitter.data(values, actor.root))
+            migration = self.migration(saved["chart"]) if "chart" in saved else None
+            self.home = migration.model if migration else None
+            if migration:
+                migration.actor = actor
+            values = (
+                self.fields(saved["data"], migration.model.schema if migration else None) if "data" in saved else None
+            )
+            if migration and values is not None:
+                actor.reset(migration.program, self.kernel.clock, migration.data(values, actor.root))
             else:
                 actor.reset(actor.program, self.kernel.clock, None if values is None else SimpleNamespace(**values))
             actor.outcome = saved["outcome"] and expect(saved["outcome"], str)
-            if fitter and actor.outcome:
-                actor.outcome = fitter.outcome(actor.outcome)
+            if migration and actor.outcome:
+                actor.outcome = migration.outcome(actor.outcome)
             actor.ending = Ending(saved["reason"], self.value(saved["error"]))
 
-    def fitter(self, place: Any) -> Fitter | None:
+    def migration(self, place: Any) -> Migration | None:
         """The way to the given chart of that name. Of several, the one with the same states is meant."""
-        if integer(place, 0) not in self._fitters:
+        if integer(place, 0) not in self._migrations:
             old = self._outlines[place]
             meant = self.meant[place] if place < len(self.meant) else None
             models = [meant] if meant else self.models_named(expect(old["name"], str))
@@ -81,24 +83,24 @@ class WorldDecoder(Decoder):
                 shape = old["shape"]
                 models.sort(key=lambda model: ((new := outline(model)) != old, new["shape"] != shape))
             program = compiled(models[0], self.kernel.status.traced) if models else None
-            self._fitters[place] = Fitter(program, old, self.changes) if program else None
-        return self._fitters[place]
+            self._migrations[place] = Migration(program, old, self.changes) if program else None
+        return self._migrations[place]
 
     def warn_of_losses(self) -> None:
-        warn_of_losses(filter(None, self._fitters.values()))
+        warn_of_losses(filter(None, self._migrations.values()))
 
     def models_named(self, name: str) -> list[Model]:
         if name == SWARM_HOST:
             return [swarms.imported().host]
         return [model for model in self.models if model.name == name]
 
-    def need_fitter(self, place: Any) -> Fitter:
-        fitter = self.fitter(place)
-        if fitter is None:
+    def need_migration(self, place: Any) -> Migration:
+        migration = self.migration(place)
+        if migration is None:
             name = self._outlines[place]["name"]
             hint = suggest(name, [model.name for model in self.models]).replace("choose from", "it was given")
             raise SnapshotError(f"the chart {name!r:.80} is needed; add it to `charts`{hint}")
-        return fitter
+        return migration
 
     def address(self, saved: Any) -> Actor:
         """A name that no one has leads to dead letters, as it does in `me.send`."""
@@ -125,8 +127,8 @@ class WorldDecoder(Decoder):
 
     def mail(self, saved: Any) -> list[Letter]:
         """The fields of a `set` may have changed since it was sent."""
-        mail, fitter = list(map(self.letter, saved)), self.receiver
-        return [fitted_letter(letter, fitter) for letter in mail] if fitter else mail
+        mail, migration = list(map(self.letter, saved)), self.receiver
+        return [migrated_letter(letter, migration) for letter in mail] if migration else mail
 
     def strategy(self, saved: Any) -> Any:
         return checked_strategy(self.value(saved))
@@ -135,16 +137,16 @@ class WorldDecoder(Decoder):
         assert self.receiver is not None
         return self.fitted_spawn_data(saved, self.receiver)
 
-    def fitted_spawn_data(self, saved: Any, fitter: Fitter) -> Any:
+    def fitted_spawn_data(self, saved: Any, migration: Migration) -> Any:
         if "instance" in saved:
-            return fitter.data(self.fields(saved["instance"], fitter.model.schema))
-        return fitter.overrides(self.fields(saved["overrides"], fitter.model.schema))
+            return migration.data(self.fields(saved["instance"], migration.model.schema))
+        return migration.overrides(self.fields(saved["overrides"], migration.model.schema))
 
 
-def fitted_letter(letter: Letter, fitter: Fitter) -> Letter:
+def migrated_letter(letter: Letter, migration: Migration) -> Letter:
     name, content, sender, _ = letter
     if name is None and type(content) is SetFields:
-        return control_letter(SetFields(fitter.values(content.values)), sender)
+        return control_letter(SetFields(migration.values(content.values)), sender)
     return letter
 
 

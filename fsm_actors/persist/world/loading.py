@@ -16,9 +16,9 @@ from fsm_actors.chart.model import Model, Task
 from fsm_actors.engine.run import settle
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import check_format, checking
-from fsm_actors.persist.load import RELOAD, Image
+from fsm_actors.persist.load import RELOAD, LoadedMachine
 from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Fitter
+from fsm_actors.persist.migrate import Changes, Migration
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world import saving
 from fsm_actors.persist.world.decoding import WorldDecoder, read_settings
@@ -106,9 +106,9 @@ def restore_into(
         loader.load(keep_shared)
     decoder.warn_of_losses()
     with status.running:
-        for actor, image in loader.changed:
+        for actor, machine in loader.changed:
             if actor.alive:
-                arrive(kernel, actor, image)
+                arrive(kernel, actor, machine)
     status.loop.wake()
     status.raise_failure()
     return [*kernel.directory.values(), *decoder.stopped]
@@ -120,29 +120,29 @@ def own_classes(kernel: Kernel) -> list[type]:
     return [cls for cls in dict.fromkeys(map(type, [kernel.shared, *strategies])) if cls.__module__ != "builtins"]
 
 
-def arrive(kernel: Kernel, actor: Actor, image: Image) -> None:
+def arrive(kernel: Kernel, actor: Actor, machine: LoadedMachine) -> None:
     """Runs what a changed chart asks for."""
     kernel.scheduler.skip_pause(actor)
-    image.arrive(actor)
+    machine.arrive(actor)
     if actor.blocked is FREE or actor.work is not None:
         settle.settle(actor, RELOAD)
     actor.conclude()
 
 
-def fitted_request(request: TaskRequest, fitter: Fitter, source: str, part: Any) -> TaskRequest:
+def fitted_request(request: TaskRequest, migration: Migration, source: str, part: Any) -> TaskRequest:
     """What a coroutine of the state with the old path `source` has asked for, in the words of the new chart."""
     return TaskRequest(
-        request.job, *fitter.request((request.method, request.arguments, request.keywords), source, part)
+        request.job, *migration.request((request.method, request.arguments, request.keywords), source, part)
     )
 
 
-def rename_requests(kernel: Kernel, actor: Actor, fitter: Fitter, sources: Mapping[int, str]) -> None:
+def rename_requests(kernel: Kernel, actor: Actor, migration: Migration, sources: Mapping[int, str]) -> None:
     """Rewrites what tasks have asked for by mail. `sources` has the old path of each one's state, by its number."""
 
     def renamed(letter: Letter) -> Letter:
         request = control_in(letter)
         if type(request) is TaskRequest and request.job in sources and (job := kernel.jobs.known.get(request.job)):
-            return control_letter(fitted_request(request, fitter, sources[request.job], job.action.part))
+            return control_letter(fitted_request(request, migration, sources[request.job], job.action.part))
         return letter
 
     kernel.post.rewrite(actor, renamed)
@@ -152,8 +152,8 @@ class _Loader:
     def __init__(self, kernel: Kernel, saved: dict[str, Any], decoder: WorldDecoder) -> None:
         self.kernel, self.saved, self.decoder = kernel, saved, decoder
         self.loaders = [part.load_actor for part in kernel.parts if type(part).load_actor is not Part.load_actor]
-        self.changed: list[tuple[Actor, Image]] = []
-        self.saved_tasks: list[tuple[int, Actor, Any, Image]] = []
+        self.changed: list[tuple[Actor, LoadedMachine]] = []
+        self.saved_tasks: list[tuple[int, Actor, Any, LoadedMachine]] = []
         self.new_tasks: list[tuple[Actor, Task]] = []  # those that the charts have gained
 
     def load(self, keep_shared: bool) -> None:
@@ -164,15 +164,15 @@ class _Loader:
         entries = expect(saved["actors"], list)
         actors = self._make_records(entries, spare)
         decoder.begin(saved, spare)
-        fitters = [decoder.need_fitter(entry["chart"]) for entry in entries]
+        migrations = [decoder.need_migration(entry["chart"]) for entry in entries]
         for actor, entry in zip(actors, entries, strict=True):
             if entry.get("hosts_swarm"):  # first of all that refer to it, so that the set-up's swarm is filled in place
                 decoder.fields({"swarm": entry["data"]["swarm"]}, into=getattr(actor, "root", None))
         if "shared" in saved and not keep_shared:
             kernel.shared = decoder.value(saved["shared"], kernel.shared)
         decoder.read_remains(saved)
-        for actor, entry, fitter in zip(actors, entries, fitters, strict=True):
-            self._load_actor(actor, entry, fitter)
+        for actor, entry, migration in zip(actors, entries, migrations, strict=True):
+            self._load_actor(actor, entry, migration)
         decoder.receiver = None
         for actor, entry in zip(decoder.stopped, saved["stopped"], strict=True):
             actor.settings = read_settings(entry["settings"]) if "settings" in entry else DEFAULTS
@@ -185,9 +185,11 @@ class _Loader:
         for part in kernel.parts:
             part.finish_loading()
         self._start_tasks()
-        for actor, entry, fitter in zip(actors, entries, fitters, strict=True):
-            if "tasks" in entry and (fitter.states or fitter.fields):
-                rename_requests(kernel, actor, fitter, {integer(one["number"]): one["state"] for one in entry["tasks"]})
+        for actor, entry, migration in zip(actors, entries, migrations, strict=True):
+            if "tasks" in entry and (migration.states or migration.fields):
+                rename_requests(
+                    kernel, actor, migration, {integer(one["number"]): one["state"] for one in entry["tasks"]}
+                )
 
     def _clear(self) -> dict[tuple[str, int], Actor]:
         """Ends all actors without a trace, and returns their records."""
@@ -211,45 +213,47 @@ class _Loader:
             actor.settings = read_settings(entry["settings"]) if "settings" in entry else DEFAULTS
         return list(directory.values())
 
-    def _load_actor(self, actor: Actor, saved: Any, fitter: Fitter) -> None:
+    def _load_actor(self, actor: Actor, saved: Any, migration: Migration) -> None:
         kernel, decoder = self.kernel, self.decoder
-        decoder.home, decoder.receiver, fitter.actor = fitter.model, fitter, actor
+        decoder.home, decoder.receiver, migration.actor = migration.model, migration, actor
         if bool(saved["states"]) == bool(saved.get("restarting")):
             raise ValueError(f"the states of the actor {actor.name!r:.80} are wrong")
         now = kernel.scheduler.own_time_in(saved)
         try:
-            image = Image(saved, fitter, decoder, decoder.letter, now, getattr(actor, "root", None))
+            machine = LoadedMachine(saved, migration, decoder, decoder.letter, now, getattr(actor, "root", None))
         except SnapshotError as error:
             raise SnapshotError(f"cannot restore the actor {actor.name!r:.80}: {error}") from error.__cause__
-        actor.reset(fitter.program, kernel.clock, image.data)
-        image.install(actor)
-        actor.ticking = bool(saved.get("ticking")) or image.ticks(actor)
+        actor.reset(migration.program, kernel.clock, machine.data)
+        machine.install(actor)
+        actor.ticking = bool(saved.get("ticking")) or machine.ticks(actor)
         for load in self.loaders:
             load(actor, saved, decoder)
-        if image.changed:
-            self.changed.append((actor, image))
+        if machine.changed:
+            self.changed.append((actor, machine))
         if saved.get("hosts_swarm"):
             swarms.imported().enrol(actor)
         if actor.program.awaits:
-            self._note_tasks(actor, saved, image)
+            self._note_tasks(actor, saved, machine)
 
-    def _note_tasks(self, actor: Actor, saved: Any, image: Image) -> None:
-        self.saved_tasks += [(integer(task["number"], 1), actor, task, image) for task in saved.get("tasks", ())]
-        known = set(image.tasks.values())  # each of them runs or has finished
+    def _note_tasks(self, actor: Actor, saved: Any, machine: LoadedMachine) -> None:
+        self.saved_tasks += [(integer(task["number"], 1), actor, task, machine) for task in saved.get("tasks", ())]
+        known = set(machine.tasks.values())  # each of them runs or has finished
         by_name = () if any("tasks" in visit for visit in saved["states"]) else saved.get("finished_tasks", ())
-        finished = {(image.fitter.find(path), label) for path, label in by_name}  # all that the first release saved
-        for task in (task for node in image.states if node in image.entered for task in node.tasks):
+        finished = {
+            (machine.migration.find(path), label) for path, label in by_name
+        }  # all that the first release saved
+        for task in (task for node in machine.states if node in machine.entered for task in node.tasks):
             if task not in known and (task.node, task.run.label) not in finished:
                 self.new_tasks.append((actor, task))
 
     def _start_tasks(self) -> None:
         jobs = self.kernel.jobs
-        for number, actor, saved, image in sorted(self.saved_tasks, key=lambda task: task[0]):
-            node = image.fitter.find(saved["state"])
+        for number, actor, saved, machine in sorted(self.saved_tasks, key=lambda task: task[0]):
+            node = machine.migration.find(saved["state"])
             named = [task for task in (node.tasks if node else ()) if task.run.label == saved["run"]]
             task = next((task for task in named if saved["cancelled"] or task not in jobs.tasks_of(actor)), None)
-            if "place" in saved and not saved["cancelled"] and node in image.entered:
-                task = image.tasks.get((saved["state"], saved["place"]))
+            if "place" in saved and not saved["cancelled"] and node in machine.entered:
+                task = machine.tasks.get((saved["state"], saved["place"]))
             if task is not None and number not in jobs.known:
                 cancelled = bool(saved["cancelled"]) or not actor.has(task.node)
                 self.kernel.saved_jobs.load_task(actor, task, number, ended=bool(saved["ended"]), cancelled=cancelled)

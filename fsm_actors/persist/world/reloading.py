@@ -19,12 +19,12 @@ from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
 from fsm_actors.persist.decoding import Decoder, fill
-from fsm_actors.persist.load import Image
+from fsm_actors.persist.load import LoadedMachine
 from fsm_actors.persist.machine import describe, outline
-from fsm_actors.persist.migrate import Changes, Fitter, warn_of_losses
+from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
 from fsm_actors.persist.values import Encoder, flattened
 from fsm_actors.persist.world.code import same_code
-from fsm_actors.persist.world.decoding import fitted_letter
+from fsm_actors.persist.world.decoding import migrated_letter
 from fsm_actors.persist.world.loading import arrive, fitted_request, rename_requests
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
@@ -50,7 +50,7 @@ class _Plan(NamedTuple):
     """All that could go wrong for an actor, worked out beforehand."""
 
     actor: Actor
-    image: Image
+    machine: LoadedMachine
     origin: Any
     mail: list[Letter]
 
@@ -63,83 +63,91 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     changes.check([program.model])
     changes.check_states(program.model)
     model, encoder, decoder = program.model, _Handing(()), _Taking(())
-    fitters: dict[Model, Fitter] = {}
+    migrations: dict[Model, Migration] = {}
     plans: list[_Plan] = []
     for actor in kernel.directory.values():
         old = actor.program.model
         if old.name != model.name or old is model:
             continue
-        fitter = fitters.get(old) or fitters.setdefault(old, Fitter(program, outline(old), changes, by_place))
-        fitter.actor = actor
+        migration = migrations.get(old) or migrations.setdefault(
+            old, Migration(program, outline(old), changes, by_place)
+        )
+        migration.actor = actor
         now = kernel.scheduler.own_time(actor)
         try:
             saved = describe(actor, encoder, lambda letter: {"letter": letter})
             if tasks := kernel.jobs.tasks_of(actor):
                 saved["tasks"] = list(map(describe_job, tasks.values()))
-            image = Image(saved, fitter, decoder, lambda one: one["letter"], now, actor.root)
-            mail = [fitted_letter(letter, fitter) for letter in kernel.post.waiting(actor)]
-            origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, fitter)
-            plans.append(_Plan(actor, image, origin, mail))
+            machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, actor.root)
+            mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)]
+            origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
+            plans.append(_Plan(actor, machine, origin, mail))
         except SnapshotError as error:
             cause = str(error).partition(", or pass fallback")[0]
             raise ChartError(f"cannot reload the actor {actor.name!r}: {cause}", model.root.where) from None
     if not plans:
         logs.report("info", "no actor runs an earlier version of this chart", chart=model.name)
     if not kernel.status.replaying:
-        warn_of_losses(fitters.values())  # first, since the user may have made warnings errors
+        warn_of_losses(migrations.values())  # first, since the user may have made warnings errors
     if kernel.status.journal is not None:
         kernel.status.journal.note_reload(chart, changes)
     with kernel.status.running:
         for plan in plans:
             _swap(kernel, *plan)
         kernel.topics.charts_changed()
-        for actor, image, *_ in plans:
-            if actor.alive and image.states and not actor.finished:
-                arrive(kernel, actor, image)
+        for actor, machine, *_ in plans:
+            if actor.alive and machine.states and not actor.finished:
+                arrive(kernel, actor, machine)
                 kernel.scheduler.pacing.note_change(actor)
                 kernel.waits.states.look(actor)
     kernel.status.loop.wake()
 
 
-def _origin(origin: Any, schema: Schema, fitter: Fitter) -> Any:
+def _origin(origin: Any, schema: Schema, migration: Migration) -> Any:
     """The spawn arguments that a restart begins with."""
     if origin is None or (
-        isinstance(origin, schema.cls) and schema.cls is fitter.model.schema.cls and not fitter.fields
+        isinstance(origin, schema.cls) and schema.cls is migration.model.schema.cls and not migration.fields
     ):
         return origin
-    return fitter.overrides(origin) if isinstance(origin, Mapping) else fitter.data(flattened(origin, schema), origin)
+    return (
+        migration.overrides(origin)
+        if isinstance(origin, Mapping)
+        else migration.data(flattened(origin, schema), origin)
+    )
 
 
-def _swap(kernel: Kernel, actor: Actor, image: Image, origin: Any, mail: list[Letter]) -> None:
-    fitter, was_ticking = image.fitter, actor.ticking
+def _swap(kernel: Kernel, actor: Actor, machine: LoadedMachine, origin: Any, mail: list[Letter]) -> None:
+    migration, was_ticking = machine.migration, actor.ticking
     for node in () if actor.finished else actor.active(actor.program.model.root):
         actor.listen(node.subscribe, -1)
-    actor.reset(fitter.program, kernel.clock, _in_place(actor.root, image.data, actor.program.model.schema, fitter))
-    image.install(actor)
+    actor.reset(
+        migration.program, kernel.clock, _in_place(actor.root, machine.data, actor.program.model.schema, migration)
+    )
+    machine.install(actor)
     kernel.life.supervisor.replace_spawn_data(actor, origin)
     if mail:
         fitted = iter(mail)
         kernel.post.rewrite(actor, lambda _: next(fitted))
-    if kernel.jobs.known or fitter.program.awaits:
-        _carry_coroutines(kernel, actor, image)
+    if kernel.jobs.known or migration.program.awaits:
+        _carry_coroutines(kernel, actor, machine)
     if mail or actor in kernel.waits.states:
-        _carry_waits(kernel, actor, fitter)
+        _carry_waits(kernel, actor, migration)
     actor.ticking = was_ticking
-    if not was_ticking and image.ticks(actor):
+    if not was_ticking and machine.ticks(actor):
         actor.start_ticking()
     kernel.scheduler.roster.invalidate()
     kernel.scheduler.rearm(actor)
     actor.refresh()
 
 
-def _carry_waits(kernel: Kernel, actor: Actor, fitter: Fitter) -> None:
+def _carry_waits(kernel: Kernel, actor: Actor, migration: Migration) -> None:
     """A `wait_for` follows its state. It fails if that is gone, since it would never end."""
-    root, begun = fitter.model.root, kernel.waits.states.take(actor)  # each begins again under its new path
+    root, begun = migration.model.root, kernel.waits.states.take(actor)  # each begins again under its new path
     in_mail = [one.watch for one in map(control_in, kernel.post.waiting(actor)) if type(one) is WatchState]
     for wait in (*begun, *in_mail):
         if not isinstance(wait, StateWait):  # a restored one, for which no one waits
             continue
-        if node := fitter.find(wait.path[1:]):
+        if node := migration.find(wait.path[1:]):
             wait.path = f"/{node.path}"
         elif not root.part.finder.candidates(wait.path, root):
             cause = f"a reload has removed the state {wait.path[1:]!r} of {actor.name!r}, which was waited for"
@@ -148,9 +156,9 @@ def _carry_waits(kernel: Kernel, actor: Actor, fitter: Fitter) -> None:
         wait.begin()
 
 
-def _in_place(old: Any, new: Any, schema: Schema, fitter: Fitter) -> Any:
+def _in_place(old: Any, new: Any, schema: Schema, migration: Migration) -> Any:
     """Keeps the data object where its layout allows, since a running coroutine or the host may hold it."""
-    ours = fitter.model.schema
+    ours = migration.model.schema
     if schema.fields.keys() == ours.fields.keys() and schema.parts.keys() == ours.parts.keys():
         with suppress(TypeError, AttributeError):
             if schema.cls is not ours.cls:  # else an instance of a subclass stays one
@@ -160,32 +168,34 @@ def _in_place(old: Any, new: Any, schema: Schema, fitter: Fitter) -> Any:
     return new
 
 
-def _moved(action: Action, fitter: Fitter) -> Action:
+def _moved(action: Action, migration: Migration) -> Action:
     """Old code that is still running, at its place in the new chart, or in what is left around that."""
     moved = copy.copy(action)
-    moved.node = next(filter(None, (fitter.find(node.path) for node in reversed(action.node.lineage))))
-    moved.part = next((part for part in fitter.model.parts if part.names == action.part.names), moved.node.part)
+    moved.node = next(filter(None, (migration.find(node.path) for node in reversed(action.node.lineage))))
+    moved.part = next((part for part in migration.model.parts if part.names == action.part.names), moved.node.part)
     return moved
 
 
-def _carry_coroutines(kernel: Kernel, actor: Actor, image: Image) -> None:
-    fitter, jobs, sources = image.fitter, kernel.jobs, {}
+def _carry_coroutines(kernel: Kernel, actor: Actor, machine: LoadedMachine) -> None:
+    migration, jobs, sources = machine.migration, kernel.jobs, {}
     running = dict(jobs.tasks_of(actor))
-    jobs.move_queued_handlers(actor, lambda action: _moved(action, fitter))
+    jobs.move_queued_handlers(actor, lambda action: _moved(action, migration))
     for job in filter(None, [jobs.handler_of(actor), *kernel.saved_jobs.mentioned_for(actor)]):
         source = sources[job.number] = job.action.node.path
-        job.action = _moved(job.action, fitter)
-        job.requests[:] = [fitted_request(request, fitter, source, job.action.part) for request in job.requests]
-    rename_requests(kernel, actor, fitter, sources)
+        job.action = _moved(job.action, migration)
+        job.requests[:] = [fitted_request(request, migration, source, job.action.part) for request in job.requests]
+    rename_requests(kernel, actor, migration, sources)
 
-    wanted = [task for node in image.states if node in image.entered for task in node.tasks]
-    finished, kept = set(image.tasks.values()), {}
-    matches = {task: image.tasks.get((task.node.path, task.node.tasks.index(task))) for task in running}
+    wanted = [task for node in machine.states if node in machine.entered for task in node.tasks]
+    finished, kept = set(machine.tasks.values()), {}
+    matches = {task: machine.tasks.get((task.node.path, task.node.tasks.index(task))) for task in running}
     fresh = [task for task in wanted if task not in finished]
     finished -= set(matches.values())
     for task, job in running.items():
         same = (
-            [match] if (match := matches[task]) else [new for new in fresh if new.node is fitter.find(task.node.path)]
+            [match]
+            if (match := matches[task])
+            else [new for new in fresh if new.node is migration.find(task.node.path)]
         )
         if (new := next((new for new in same if new not in kept and same_code(new, task)), None)) is None:
             jobs.cancel(job)

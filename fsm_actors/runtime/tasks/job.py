@@ -89,4 +89,4 @@ class Job:
         """Makes `me` speak for this job's state."""
         if self.cleanup is not None:
             self.cleanup.check_order()
-        self.actor.site, self.actor.data = self.action, self.data_in(self.actor.root)
+        self.actor.running_action, self.actor.data = self.action, self.data_in(self.actor.root)

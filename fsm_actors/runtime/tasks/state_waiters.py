@@ -31,7 +31,7 @@ class StateWait(ActorWait):
 
     def is_reached(self) -> bool:
         actor = self.target
-        found = actor.program.home.part.finder.candidates(self.path, actor.program.model.root)
+        found = actor.program.outside.part.finder.candidates(self.path, actor.program.model.root)
         return bool(found) and (actor.has(found[0]) or (found[0].final and found[0].name == actor.outcome))
 
     def look(self) -> None:

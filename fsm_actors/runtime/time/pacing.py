@@ -127,7 +127,7 @@ class Pacing(Part):
             pace.cohort.members[actor] = None
             self._roster.invalidate()
             return
-        actor.site, actor.data = actor.program.home, actor.root
+        actor.running_action, actor.data = actor.program.outside, actor.root
         try:
             wait = strategy.wait(actor) if strategy else 1
             if type(wait) is int and wait > 0:

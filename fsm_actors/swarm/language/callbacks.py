@@ -186,7 +186,13 @@ class One(_Me):
     __slots__ = ("_me", "_root", "_schema", "now", "meta")
 
     def __init__(self, me: Entity) -> None:
-        self._me, self._root, self._schema, self.now, self.meta = me, me.data, me.site.part.schema, me.now, me.meta
+        self._me, self._root, self._schema, self.now, self.meta = (
+            me,
+            me.data,
+            me.running_action.part.schema,
+            me.now,
+            me.meta,
+        )
         super().__init__(self._schema, "", 1)
 
     @property
