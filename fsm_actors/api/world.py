@@ -33,7 +33,7 @@ from fsm_actors.runtime.tasks.channels import Channel, Listener
 from fsm_actors.runtime.time.hooks import TickHook, TickHooks
 
 if TYPE_CHECKING:
-    from random import Random
+    from fsm_actors.engine.randomness import Random
 
 H = TypeVar("H", bound="Callable[[World], object]")
 
