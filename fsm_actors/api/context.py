@@ -171,3 +171,4 @@ class SpawnOptions(TypedDict, total=False):
     supervise: Literal["one_for_one", "one_for_all", "rest_for_one"]
     update: UpdateStrategy | None
     stage: int
+    state: Targets | None

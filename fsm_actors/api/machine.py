@@ -14,7 +14,7 @@ from fsm_actors.api.context import Context
 from fsm_actors.api.observer import Observer
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import BUBBLE, event_of, make_event, name_of, warn_of_hidden_type
-from fsm_actors.chart.handles import D, EventName
+from fsm_actors.chart.handles import D, EventName, Targets
 from fsm_actors.describe.view import DescribedView
 from fsm_actors.engine.clock import SLACK
 from fsm_actors.engine.compile.program import program_of
@@ -23,6 +23,7 @@ from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import KEPT, Letter
 from fsm_actors.engine.run.standalone import Standalone
+from fsm_actors.engine.run.starts import start_of
 from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ class Machine(DescribedView[D]):
     """Runs one entity of `chart` with no event loop. It has entered its first states when this returns.
 
     `data` is a mapping of overrides or an instance. `seed` and `entity` choose its random stream.
+    `state` is where it starts, if not in the chart's first states: one state, or a list of them for regions.
     Threads may share a machine: their calls are served one at a time.
     """
 
@@ -57,6 +59,7 @@ class Machine(DescribedView[D]):
         seed: int = 0,
         entity: int = 0,
         *,
+        state: Targets | None = None,
         observer: Observer | None = None,
     ) -> None:
         observers = NOBODY if observer is None else Observers(observer)
@@ -64,7 +67,7 @@ class Machine(DescribedView[D]):
         schema = program.model.schema
         self._me = MachineContext(program, schema.new() if data is None else schema.make(data), seed, entity, observers)
         self._plain, self._unclaimed = program.plain, True
-        self._run(_start, None, _start)
+        self._run(settle.start, () if state is None else start_of(program, state), settle.start)
 
     @property
     def chart(self) -> Chart[D]:
@@ -220,10 +223,6 @@ class Machine(DescribedView[D]):
 
     def __repr__(self) -> str:
         return f"<Machine {self._me.name}: {' '.join(self.states) or 'finished'}>"
-
-
-def _start(me: Entity, _: None) -> None:
-    settle.start(me)
 
 
 def _tick(me: Entity, dt: float) -> None:

@@ -126,6 +126,7 @@ class World:
 
         `data` is a mapping of overrides or an instance. The options are `mailbox` (1,024), `overflow` ("wait"),
         `on_error` ("escalate"), `supervise` ("one_for_one"), `update` (None, a turn in each tick) and `stage` (0).
+        `state` is where it starts and restarts, if not in the chart's first states: a state, or a list for regions.
         """
         self._kernel.inlet.refuse_other_thread("world.spawn")
         return self._kernel.life.spawn(chart, name, data, options, None)  # type: ignore[return-value]

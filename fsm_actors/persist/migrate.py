@@ -21,8 +21,10 @@ from fsm_actors.chart.data import Field, Schema
 from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.model import Model, Node, Part
 from fsm_actors.chart.references import descend
+from fsm_actors.chart.scopes import check_together
 from fsm_actors.engine.run.program import Program
-from fsm_actors.errors import DataError, SnapshotError, UnknownName, UsageError, suggest, warn
+from fsm_actors.engine.run.starts import paths_of
+from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, UnknownName, UsageError, suggest, warn
 from fsm_actors.persist.decoding import fill, refill
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
@@ -111,6 +113,24 @@ class Migration:
             node = self._renamed(path, parent) or (parent.children.get(name) if parent else None)
             self._nodes[path] = None if node is None or node.history else node
         return self._nodes[path]
+
+    def start(self, paths: Any) -> tuple[str, ...]:
+        """What has become of the `state=` of a spawn. With the fallback, a lost state gives way to its parent."""
+        kept: list[Node] = []
+        for path in expect(paths, list):
+            above = path = expect(path, str).removeprefix("/")
+            while (node := self.find(above)) is None:
+                above = above.rpartition("/")[0]
+            try:
+                check_together([*kept, node])
+            except IllegalTransition:
+                node = self.model.root
+            if (above != path or node.parent is None) and not self.fallback:
+                cause = f"the chart {self.model.name!r} can no longer start in {path!r:.80}, as state= asked"
+                raise SnapshotError(f"{cause}; give its new name in `rename_states`, or pass fallback=True")
+            if node.parent is not None:
+                kept.append(node)
+        return paths_of(kept)
 
     def _renamed(self, path: str, parent: Node | None) -> Node | None:
         """A rename may give the end of a path only. It does not count for a chart that lacks its new state."""

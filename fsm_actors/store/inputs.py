@@ -55,7 +55,9 @@ class InputWriter:
                 "chart": self._number_of(model),
                 "name": name,
                 "data": None if data is None else encoder.spawn_data(data, model),
-                "options": write_settings(settings_from(options)) if options else {},
+                "options": write_settings(settings_from(options)._replace(state=options.get("state")))
+                if options
+                else {},
                 "update": encoder.strategy(options.get("update")),
                 "parent": parent and encoder.address(parent),
             }

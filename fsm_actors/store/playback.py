@@ -313,6 +313,8 @@ class Player:
         migration = Migration(program_of(chart), outline(model), changes)
         data = None if content["data"] is None else decoder.fitted_spawn_data(content["data"], migration)
         options = read_options(content["options"])
+        if "state" in options:
+            options["state"] = migration.start(options["state"]) or None
         if content["update"] is not None:
             options["update"] = decoder.strategy(content["update"])
         name, parent = content["name"], None if content["parent"] is None else decoder.address(content["parent"])

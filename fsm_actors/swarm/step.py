@@ -205,11 +205,11 @@ def is_done(crowd: SwarmState, node: Node, rows: Array) -> Array:
     return np.isin(crowd.table["at", node.slot][rows], [child.index for child in node.states if child.final])
 
 
-def start(crowd: SwarmState, event: Any) -> None:
+def start(crowd: SwarmState, entries: list[tuple[Node, Array]], event: Any) -> None:
     root, rows = crowd.model.root, np.arange(crowd.size)
     for node in crowd.model.nodes:
         run_hooks(crowd, node, "setup", rows, event)
-    for node, part in [(root, rows), *_entering(crowd, root, (), rows)]:
+    for node, part in [(root, rows), *entries]:
         _enter(crowd, node, part, event)
 
 

@@ -16,12 +16,12 @@ from fsm_actors.chart.data import Schema
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event, event_of, make_event, name_of
 from fsm_actors.chart.handles import EventName, Target, model_of
-from fsm_actors.chart.model import Action, Model
+from fsm_actors.chart.model import Action, Model, Node
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.settle import SET, START
 from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
 from fsm_actors.persist.registry import swarms
-from fsm_actors.swarm import settle, snapshot, step, ticking
+from fsm_actors.swarm import settle, snapshot, starts, step, ticking
 from fsm_actors.swarm.compile import fault_in, plan_of
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
@@ -31,6 +31,7 @@ from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
 
 if TYPE_CHECKING:
+    from fsm_actors.api.context import SpawnOptions
     from fsm_actors.api.refs import ActorRef
     from fsm_actors.api.world import World
 
@@ -90,11 +91,14 @@ class Swarm(Selection):
 
     Entity i runs as `Machine(chart, seed=seed, entity=i)` does. `data` maps fields to a value for all, or to an
     array. Raises `ChartError` for a chart that columns cannot run.
+
+    `state` is where all start: a state, or a list of states in different regions. An array, or any other list of `n`
+    items, gives each entity its own start.
     """
 
     __slots__ = ("__weakref__",)
 
-    def __init__(self, chart: Chart[Any], n: int, data: Any = None, seed: int = _NO_SEED) -> None:
+    def __init__(self, chart: Chart[Any], n: int, data: Any = None, seed: int = _NO_SEED, *, state: Any = None) -> None:
         if isinstance(n, bool) or not hasattr(n, "__index__") or not 0 <= n <= limits.SWARM_SIZE:
             raise UsageError(f"a swarm's size is a whole number from 0 to {limits.SWARM_SIZE:,}, not {n!r:.40}")
         if not hasattr(seed, "__index__"):
@@ -103,6 +107,7 @@ class Swarm(Selection):
         for action, cause in plan.differences.items():
             _warn_of_difference(action, cause)
         values = _initial(plan, {} if data is None else data, int(n))
+        entries = starts.entries(plan.program, state, int(n))
         crowd = SwarmState(plan, int(n))
         super().__init__(crowd, crowd.everyone)
         for name, value in values.items():
@@ -110,7 +115,7 @@ class Swarm(Selection):
         crowd.seed, crowd.unseeded = int(seed), seed is _NO_SEED
         if plan.draws:
             crowd.stream = draws.keys(crowd.seed, crowd.size)
-        _run(crowd, _start)
+        _run(crowd, _start, entries)
 
     def __getitem__(self, which: Any) -> Selection:
         """The entities that a mask, indices, a slice or one index selects."""
@@ -191,14 +196,15 @@ class Swarm(Selection):
 
     # Worlds and saving
 
-    def attach(self, world: World, name: str) -> ActorRef[Any]:
+    def attach(self, world: World, name: str, *, stage: int = 0) -> ActorRef[Any]:
         """Makes the swarm an actor of `world`: it ticks with it, and all its entities get that actor's mail."""
         from fsm_actors.swarm import hosting
 
         if self._crowd.attached:
             raise UsageError("this swarm lives in a world already; make another, or restore a snapshot of it")
         hosting.warn_of_default_seed(self._crowd, world, name)
-        return world.spawn(hosting.HOST, name, {"swarm": self})
+        options: SpawnOptions = {"stage": stage} if stage != 0 else {}
+        return world.spawn(hosting.HOST, name, {"swarm": self}, **options)
 
     def digest(self) -> str:
         """A hash of all that the future of the swarm depends on."""
@@ -297,9 +303,9 @@ def _warn_of_narrow_numbers(name: str, event: Any) -> None:
             )
 
 
-def _start(crowd: SwarmState) -> None:
+def _start(crowd: SwarmState, entries: list[tuple[Node, Array]]) -> None:
     if crowd.size:
-        step.start(crowd, START)
+        step.start(crowd, entries, START)
         settle.settle(crowd, crowd.everyone, START)
 
 

@@ -13,6 +13,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Final
 
+from fsm_actors.chart import scopes
 from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec, is_scxml
@@ -31,9 +32,17 @@ DONE: Final = SharedEvent("done")
 _LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 
 
-def start(me: Entity) -> None:
+def start(me: Entity, targets: tuple[Node, ...] = ()) -> None:
+    """Runs the setup hooks, and enters the chart's first states or those on the way to `targets`."""
     program = me.program
-    program.start(me, START)
+    if targets:
+        for node in program.model.nodes:
+            if "setup" in node.hooks:
+                program.hooks["setup", node](me, START)
+        for node in (program.model.root, *scopes.inside(program.model.root, targets, {})):
+            program.state_changes["enter", node](me, START)
+    else:
+        program.start(me, START)
     if program.traced:
         report(me, (), START, [("enter", node) for node in me.active(program.model.root)])
     if program.needs_settling or me.work is not None:

@@ -150,6 +150,8 @@ def write_settings(settings: Settings) -> dict[str, Any]:
     saved = settings._asdict()
     if not settings.stage:
         del saved["stage"]
+    if state := saved.pop("state"):
+        saved["state"] = list(state)
     if isinstance(policy := settings.on_error, Restart):
         durations = {name: to_seconds(getattr(policy, name)) for name in ("period", "backoff", "max_backoff")}
         saved["on_error"] = {"limit": int(policy.limit), **durations}

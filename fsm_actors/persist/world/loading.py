@@ -221,6 +221,8 @@ class _Loader:
         now = kernel.scheduler.own_time_in(saved)
         try:
             machine = LoadedMachine(saved, migration, decoder, decoder.letter, now, getattr(actor, "root", None))
+            if "state" in saved.get("settings", ()):
+                actor.settings = actor.settings._replace(state=migration.start(saved["settings"]["state"]))
         except SnapshotError as error:
             raise SnapshotError(f"cannot restore the actor {actor.name!r:.80}: {error}") from error.__cause__
         actor.reset(migration.program, kernel.clock, machine.data)

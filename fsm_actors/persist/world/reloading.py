@@ -53,6 +53,7 @@ class _Plan(NamedTuple):
     machine: LoadedMachine
     origin: Any
     mail: list[Letter]
+    start: tuple[str, ...]
 
 
 def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK, *, by_place: bool = False) -> None:
@@ -81,7 +82,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, actor.root)
             mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)]
             origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
-            plans.append(_Plan(actor, machine, origin, mail))
+            plans.append(_Plan(actor, machine, origin, mail, migration.start(list(actor.settings.state))))
         except SnapshotError as error:
             cause = str(error).partition(", or pass fallback")[0]
             raise ChartError(f"cannot reload the actor {actor.name!r}: {cause}", model.root.where) from None
@@ -116,7 +117,9 @@ def _origin(origin: Any, schema: Schema, migration: Migration) -> Any:
     )
 
 
-def _swap(kernel: Kernel, actor: Actor, machine: LoadedMachine, origin: Any, mail: list[Letter]) -> None:
+def _swap(
+    kernel: Kernel, actor: Actor, machine: LoadedMachine, origin: Any, mail: list[Letter], start: tuple[str, ...]
+) -> None:
     migration, was_ticking = machine.migration, actor.ticking
     for node in () if actor.finished else actor.active(actor.program.model.root):
         actor.listen(node.subscribe, -1)
@@ -125,6 +128,8 @@ def _swap(kernel: Kernel, actor: Actor, machine: LoadedMachine, origin: Any, mai
     )
     machine.install(actor)
     kernel.life.supervisor.replace_spawn_data(actor, origin)
+    if actor.settings.state:
+        actor.settings = actor.settings._replace(state=start)
     if mail:
         fitted = iter(mail)
         kernel.post.rewrite(actor, lambda _: next(fitted))

@@ -11,8 +11,10 @@ from typing import Any
 
 from fsm_actors import limits
 from fsm_actors.chart.handles import ChartHandle
+from fsm_actors.chart.model import Node
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.starts import paths_of, start_of
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.supervision import Supervisor
@@ -27,6 +29,8 @@ from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.runtime.tasks.waits import Waits
 from fsm_actors.runtime.time.agenda import Agenda
 from fsm_actors.runtime.time.scheduler import Scheduler
+
+_USUAL_START: tuple[Node, ...] = ()
 
 
 class Lifecycle:
@@ -51,7 +55,11 @@ class Lifecycle:
     ) -> Address[Any]:
         status, directory = self._status, self._directory
         program = program_of(chart, traced=status.traced)
-        settings = settings_from(options) if options else DEFAULTS
+        settings, start = DEFAULTS, _USUAL_START
+        if options:
+            settings = settings_from(options)
+            if start := start_of(program, options.get("state")):
+                options = {**options, "state": paths_of(start)}
         schema = program.model.schema
         own_data = schema.new() if data is None else schema.make(data)
         if status.closed or len(directory) >= limits.ACTORS or name is not None or parent is not None:
@@ -67,10 +75,12 @@ class Lifecycle:
             self._family.adopt(parent, actor)
         if data is not None and (options or parent is not None):
             self.supervisor.keep_spawn_data(actor, data)
+        if start and self.supervisor.can_restart(actor):
+            actor.settings = settings._replace(state=options["state"])
         with status.running:
             if status.observers.methods:
                 status.observers.notify("on_spawn", actor.ref)
-            settle.start(actor)
+            settle.start(actor, start)
             if actor.work is not None:
                 self.conclude(actor)
             if options and actor.alive:

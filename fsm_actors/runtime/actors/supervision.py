@@ -16,6 +16,7 @@ from fsm_actors.chart.data import is_transient
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.engine.clock import flicks
 from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.starts import start_of
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
 from fsm_actors.runtime.core.letters import Escalated, StartAgain, TaskRequest, control_in, control_letter
@@ -36,9 +37,12 @@ class Supervisor(Part):
         self._spawn_data: dict[Actor, Any] = {}  # a private copy, for each actor that may be restarted
         self._restarts: dict[Actor, tuple[int, ...]] = {}  # when they were, within the latest period
 
-    def keep_spawn_data(self, actor: Actor, data: Any) -> None:
+    def can_restart(self, actor: Actor) -> bool:
         in_group = actor.spawner is not None and actor.spawner.settings.supervise != "one_for_one"
-        if in_group or isinstance(actor.settings.on_error, Restart):
+        return in_group or isinstance(actor.settings.on_error, Restart)
+
+    def keep_spawn_data(self, actor: Actor, data: Any) -> None:
+        if self.can_restart(actor):
             self._spawn_data[actor] = copied(data, _own)
 
     def spawn_data_of(self, actor: Actor) -> Any:
@@ -143,7 +147,7 @@ class Supervisor(Part):
         actor.stream, actor.inputs = stream, inputs
         settle.refresh_mask(actor)
         self._life.unblock(actor, Blocked.RESTARTING)
-        settle.start(actor)
+        settle.start(actor, start_of(actor.program, actor.settings.state or None))
 
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
         if actor in self._restarts:

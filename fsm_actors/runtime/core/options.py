@@ -72,6 +72,7 @@ class Settings(NamedTuple):
     on_error: str | Restart = "escalate"
     supervise: str = "one_for_one"
     stage: int = 0
+    state: tuple[str, ...] = ()  # the full paths of where it starts again; only for an actor that can restart
 
 
 DEFAULTS = Settings()
@@ -98,6 +99,7 @@ def check_strategy(strategy: Any) -> None:
 def settings_from(options: Mapping[str, Any]) -> Settings:
     given: dict[str, Any] = dict(options)
     check_strategy(given.pop("update", None))
+    given.pop("state", None)  # only the chart can tell what it means
     for name, value in given.items():
         if name == "mailbox":
             positive(name, value)
