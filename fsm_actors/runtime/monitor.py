@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Reversible
 from typing import TYPE_CHECKING, Any
 
+from fsm_actors.engine.clock import NEVER
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Letter
 from fsm_actors.runtime.core.loop import asyncio_loop
@@ -31,12 +32,13 @@ class Monitor:
     Nothing here has that effect.
     """
 
-    __slots__ = ("_kernel", "world", "headless", "tick_length", "steering")
+    __slots__ = ("_kernel", "world", "headless", "exact", "tick_length", "steering")
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
         self.world: Any = kernel.world
         self.headless = kernel.status.headless
+        self.exact = kernel.clock.exact
         self.tick_length = kernel.clock.tick_length  # in seconds
         self.steering = Steering(kernel)
 
@@ -159,7 +161,7 @@ class Steering:
         self._kernel.driver.step(self._goal(end, look, interrupted))
 
     async def run_to(self, end: int, look: Callable[[], object] | None, interrupted: Callable[[], bool]) -> None:
-        """Runs until the tick `end`, `world.stop()` or `interrupted`. It calls `look` whenever the world rests."""
+        """Runs until the time `end`, `world.stop()` or `interrupted`. It calls `look` whenever the world rests."""
         self._loop = None if self._kernel.status.headless else asyncio_loop()
         try:
             await self._kernel.driver.run(self._goal(end, look, interrupted))
@@ -168,7 +170,10 @@ class Steering:
 
     def _goal(self, end: int, look: Callable[[], object] | None, interrupted: Callable[[], bool]) -> InterruptibleGoal:
         kernel = self._kernel
-        return InterruptibleGoal(kernel.status, kernel.driver.ends, end, look, kernel.stepper, interrupted)
+        goal = InterruptibleGoal(kernel.status, kernel.driver.ends, NEVER, look, kernel.stepper, interrupted)
+        if end != NEVER:
+            goal.end_by(end)
+        return goal
 
     def notice_interrupt(self) -> None:
         """Makes the run ask `interrupted` once this tick is complete. It is safe in a signal handler."""
@@ -225,6 +230,17 @@ class Steering:
                     hooks.add(hook)
 
     # The events of a script
+
+    def call_at(self, time: int, function: Callable[[], object]) -> Appointment:
+        """Calls `function` at a time of the world, which fails if that raises. No snapshot holds the call."""
+
+        def call() -> None:
+            try:
+                function()
+            except Exception as error:
+                self._kernel.status.fail(error)
+
+        return self._kernel.agenda.call_at(time, call)
 
     @property
     def mail_ceiling(self) -> int:

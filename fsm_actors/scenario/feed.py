@@ -1,14 +1,14 @@
 """Sends a scenario's events into a world.
 
-They go out at the end of the tick in which their time is reached, so they are handled before the next. A world
-that rests at a tick therefore has all events up to that tick in its states or its mail: a snapshot needs no
-cursor, and no journal has to hold them. The feed is a tick hook that says when it is next due, so the ticks
-between events are still jumped over.
+They go out at the end of the tick in which their time is reached, so they are handled before the next, or with exact
+timing at that very time. A world at rest therefore has all events up to its present time in its states or its mail:
+a snapshot needs no cursor, and no journal has to hold them. The feed tells the world when it is next due, so the
+ticks between events are still jumped over.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from typing import Any, cast
@@ -17,17 +17,18 @@ from fsm_actors import limits
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.events import make_event
-from fsm_actors.engine.clock import NEVER, SECOND
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.errors import ChartError, DataError, UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Hold, control_letter
+from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.scenario.model import Cue, Scenario, filled, is_pattern, matcher
 from fsm_actors.scenario.results import swarm_in
 
 
 class Feed:
-    """Wires in the events after the world's present tick. With `only`, it sends to those names alone."""
+    """Wires in the events after the world's present time. With `only`, it sends to those names alone."""
 
     def __init__(self, scenario: Scenario, world: World) -> None:
         self.scenario = scenario
@@ -37,39 +38,58 @@ class Feed:
         self._matched: dict[str, list[Actor]] = {}  # by pattern, until an actor starts or ends
         self._population = (0, 0)  # how many had been spawned, and how many were alive, when those were matched
         self.place = 0  # of the next event
-        self.hook = TickHook(self)
+        self.hook = TickHook(self)  # which calls the feed, unless timing is exact
+        self._appointment: Appointment | None = None  # which calls it if it is
         self.aim()
-        if scenario.events:
+        if scenario.events and not monitor.exact:
             self._steering.after_tick(self.hook)
 
-    def tick_of(self, cue: Cue) -> int:
-        return self._monitor.tick_at(round(cue.at * SECOND))
+    def due(self, cue: Cue) -> int:
+        """The time at which an event goes out."""
+        monitor, time = self._monitor, round(cue.at * SECOND)
+        return time if monitor.exact else monitor.time_of(monitor.tick_at(time))
 
-    def aim(self, tick: int | None = None) -> None:
-        """Makes the events of `tick` the next to go; by default those after the present one."""
-        tick = self._monitor.tick + 1 if tick is None else tick
-        self._move_to(bisect_left(self.scenario.events, tick, key=self.tick_of))
+    def is_past(self, cue: Cue) -> bool:
+        return self.due(cue) < self._monitor.now - SLACK
 
-    def _move_to(self, place: int) -> None:
-        events = self.scenario.events
-        self.place, self.hook.due = place, self.tick_of(events[place]) if place < len(events) else NEVER
+    def aim(self) -> None:
+        """Makes the first event after the present time the next to go."""
+        self.place = bisect_right(self.scenario.events, self._monitor.now + SLACK, key=self.due)
+        self._wait_for_next()
+
+    def _wait_for_next(self) -> None:
+        events, monitor = self.scenario.events, self._monitor
+        if self._appointment is not None:
+            self._appointment.cancel()
+        if self.place == len(events):
+            self.hook.due = NEVER
+        elif monitor.exact:
+            self._appointment = self._steering.call_at(self.due(events[self.place]), self)
+        else:
+            self.hook.due = monitor.tick_at(round(events[self.place].at * SECOND))
 
     @property
     def sent_now(self) -> bool:
-        """Whether any event belongs to the present tick."""
-        return self.place > 0 and self.tick_of(self.scenario.events[self.place - 1]) == self._monitor.tick
+        """Whether any event belongs to the present time."""
+        return self.place > 0 and not self.is_past(self.scenario.events[self.place - 1])
+
+    def start(self) -> None:
+        """Sends the events of the present time, into a world that has just been set up."""
+        self.place = 0
+        self()
 
     def __call__(self, _world: object = None) -> None:
-        tick = self._monitor.tick
-        if self.hook.due != tick:  # the clock was set from a snapshot
-            self.aim(tick)
+        events = self.scenario.events
+        if self.place < len(events) and self.is_past(events[self.place]):  # the clock was set from a snapshot
+            self.place = bisect_left(events, self._monitor.now - SLACK, key=self.due)
         self._steering.run_script(self._send_due, self._ceiling, limits.EVENTS)
+        self._wait_for_next()
 
     def _send_due(self) -> None:
-        tick, events = self._monitor.tick, self.scenario.events
-        while self.hook.due == tick:
-            self._send(events[self.place])
-            self._move_to(self.place + 1)
+        horizon, events = self._monitor.now + SLACK, self.scenario.events
+        while self.place < len(events) and self.due(cue := events[self.place]) <= horizon:
+            self._send(cue)
+            self.place += 1
 
     def _send(self, cue: Cue) -> None:
         try:

@@ -83,6 +83,7 @@ class Scenario:
     sets: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
     timing: str | None = None  # "exact" or "tick", if the file chooses
+    activation: str = "ordered"
 
     def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
         """The scenario with other values. Each of `sets` is `param=value` or `pattern.field=value`."""

@@ -8,11 +8,12 @@ from typing import Any, Final, cast
 from fsm_actors.api.context import SpawnOptions, UpdateStrategy
 from fsm_actors.chart.formats.documents import Item, Reader
 from fsm_actors.errors import UsageError, suggest
-from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, settings_from
+from fsm_actors.runtime.core.options import ACTIVATIONS, Every, Manual, OnChange, Restart, settings_from
 
-KEYS: Final = ("mailbox", "overflow", "on_error", "supervise", "update")
+KEYS: Final = ("mailbox", "overflow", "on_error", "supervise", "update", "stage")
 RESTART_KEYS: Final = ("limit", "period", "backoff", "max_backoff")
 LIMIT_KEYS: Final = ("rounds", "mail", "catch_up", "stall_after")
+CHOICES: Final = {"timing": ("exact", "tick"), "activation": ACTIVATIONS}
 _STRATEGIES: Final = {"on_change": OnChange(), "manual": Manual()}
 
 
@@ -24,6 +25,8 @@ def spawn_options(reader: Reader, keys: Mapping[str, Item]) -> SpawnOptions:
         value: Any
         if key == "mailbox":
             value = reader.integer(item, None, least=1)
+        elif key == "stage":
+            value = reader.integer(item, None)
         elif key == "update":
             value = _strategy(reader, item)
         elif key == "on_error" and isinstance(item.value, dict):
@@ -56,6 +59,15 @@ def _restart(reader: Reader, item: Item) -> Restart:
         for key, value in reader.mapping(inner, "`restart`", RESTART_KEYS).items()
     }
     return Restart(**{key: value for key, value in given.items() if value is not None})
+
+
+def choice(reader: Reader, top: Mapping[str, Item], key: str) -> str | None:
+    """The value of one of the `CHOICES`, if the file gives it."""
+    if (item := top.get(key)) is None or item.value is None:
+        return None
+    if item.value not in CHOICES[key]:
+        reader.expected(item, " or ".join(f"`{word}`" for word in CHOICES[key]))
+    return str(item.value)
 
 
 def world_limits(reader: Reader, item: Item | None) -> dict[str, Any]:

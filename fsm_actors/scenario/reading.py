@@ -25,7 +25,18 @@ from fsm_actors.scenario.model import Cue, Entry, Scenario
 from fsm_actors.scenario.program import gather, run_program
 
 RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
-TOP_KEYS: Final = ("rate", "timing", "seed", "until", "python", "params", "actors", "events", "limits", "$schema")
+TOP_KEYS: Final = (
+    "rate",
+    *options.CHOICES,
+    "seed",
+    "until",
+    "python",
+    "params",
+    "actors",
+    "events",
+    "limits",
+    "$schema",
+)
 ENTRY_KEYS: Final = ("chart", "name", "count", "data", "swarm", *options.KEYS)
 
 
@@ -71,9 +82,7 @@ class _ScenarioReader:
         rate = reader.number(top.get("rate"), 60.0)
         if not 1e-9 <= rate <= 1e6:
             reader.expected(top["rate"], "the ticks in a second: a number above 0 and up to a million")
-        timing = top["timing"].value if "timing" in top else None
-        if timing not in (None, "exact", "tick"):
-            reader.expected(top["timing"], "`exact` or `tick`")
+        timing, activation = (options.choice(reader, top, key) for key in ("timing", "activation"))
         seed, until = reader.integer(top.get("seed"), 0), reader.duration(top.get("until"), None)
         params = {key: reader.plain(item) for key, item in reader.mapping(top.get("params"), "`params`").items()}
         bounds = options.world_limits(reader, top.get("limits"))
@@ -88,6 +97,7 @@ class _ScenarioReader:
             *(path, self.files.sources, rate, seed, until, bounds, params, python),
             *(self.bindings, charts, entries, events),
             timing=timing,
+            activation=activation or "ordered",
         )
         if checks.check_actors(scenario, reader) and whole:  # else each event for a missing actor would be a fault too
             checks.check_events(scenario, reader)

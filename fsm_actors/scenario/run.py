@@ -18,7 +18,7 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.returns import checked_result
-from fsm_actors.engine.clock import NEVER, flicks
+from fsm_actors.engine.clock import NEVER, SLACK, flicks
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
 from fsm_actors.scenario import results
@@ -45,7 +45,8 @@ class Run:
         make_world: Callable[..., World] = World,
     ) -> None:
         self.scenario = scenario
-        self.world = make_world(scenario.rate, scenario.seed, headless=not live, **scenario.limits)
+        options = {"timing": scenario.timing, "activation": scenario.activation, **scenario.limits}
+        self.world = make_world(scenario.rate, scenario.seed, headless=not live, **options)
         self._monitor = monitor_of(self.world)
         self.listed: dict[str, ActorRef[Any]] = {}
         self.interrupted = False
@@ -54,11 +55,11 @@ class Run:
             self.world.observe(observer)
         self._populate()
         self.feed = Feed(scenario, self.world)
-        if scenario.events and self.feed.tick_of(first := scenario.events[0]) < self.world.tick:
+        if scenario.events and self.feed.is_past(first := scenario.events[0]):
             raise ChartError(
                 "`setup` has run the world past this event; leave the running to the scenario", first.where
             )
-        self.feed()
+        self.feed.start()
 
     def _populate(self) -> None:
         scenario, changer = self.scenario, Changer(self.scenario)
@@ -81,7 +82,8 @@ class Run:
             from fsm_actors.swarm import Swarm
 
             seed = key_for_name(self.scenario.seed, name) >> 1
-            return Swarm(entry.chart, entry.size(self.scenario.params), data=data, seed=seed).attach(self.world, name)
+            swarm = Swarm(entry.chart, entry.size(self.scenario.params), data=data, seed=seed)
+            return swarm.attach(self.world, name)
         except DataError as error:
             if getattr(error, "__notes__", None):  # it came out of a hook
                 raise
@@ -107,6 +109,11 @@ class Run:
         """The tick that reaches `until`."""
         until = self.scenario.until
         return None if until is None else self._monitor.tick_at(flicks(until))
+
+    @property
+    def reached_end(self) -> bool:
+        """Whether the world's time has come to `until`."""
+        return self.scenario.until is not None and self._monitor.now >= flicks(self.scenario.until) - SLACK
 
     @property
     def needs_loop(self) -> bool:
@@ -162,7 +169,8 @@ class Run:
 
     def _goal(self) -> tuple[int, Callable[[], object] | None, Callable[[], bool]]:
         look = None if self.between is None else partial(self.between, self.world)
-        return NEVER if self.last_tick is None else self.last_tick, look, lambda: self.interrupted
+        until = self.scenario.until
+        return NEVER if until is None else flicks(until), look, lambda: self.interrupted
 
     def _step(self) -> bool:
         """Runs to the end by plain calls. False if async work has turned up, for which it needs an event loop."""

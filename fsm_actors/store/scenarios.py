@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fsm_actors import limits
+from fsm_actors.engine.clock import SLACK, flicks
 from fsm_actors.errors import UsageError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migrate import Changes
@@ -29,7 +30,7 @@ from fsm_actors.store.recording import Recorder
 from fsm_actors.store.replay import Replay
 from fsm_actors.store.resuming import Resumer
 from fsm_actors.store.shelf import Shelf
-from fsm_actors.stored import expect, real, texts
+from fsm_actors.stored import expect, integer, real, texts
 
 
 class Recorded(NamedTuple):
@@ -70,8 +71,18 @@ def as_recorded(scenario: Scenario, path: StrPath, until: float | None = None) -
     seed, planned, sets = (recorded.overrides[key] for key in ("seed", "until", "sets"))
     with Replay(path) as replay:
         if until is None and planned is not None and replay.last < replay.tick_at(planned):
-            until = planned
+            until = planned if _last_moment(path) < flicks(planned) - SLACK else None
     return scenario.vary(seed=seed, until=until, sets=sets)
+
+
+def _last_moment(path: StrPath) -> int:
+    """With exact timing, the time at which a recording ends if that is after its last tick. Else it is 0."""
+    with closing(File.open(path)) as file, checking(file.what):
+        for part in range(file.last_part, 0, -1):
+            for entry in reversed(file.entries(part)):
+                if entry[0] in ("tick", "moment"):
+                    return integer(entry[3], 0) if entry[0] == "moment" else 0
+    return 0
 
 
 class Recording:

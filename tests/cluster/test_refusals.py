@@ -176,3 +176,17 @@ def test_a_draw_from_a_global_generator_gives_one_warning(module, recwarn):
     with pytest.warns(FsmWarning, match=f"global generator of `{module}`.*me.random") as heard:
         sharded(world(f"{module}.random()", more=more), 2)
     assert len(heard) == 1
+
+
+@pytest.mark.parametrize(
+    ("top", "setup", "deed", "message"),
+    [
+        ("timing: exact", "pass", "pass", "exact timing"),
+        ("activation: random", "pass", "pass", "random activation"),
+        ("", "world.spawn(other, 'c', stage=2)", "pass", "stages"),
+        ("", "pass", "me.spawn(other, stage=2)", "stages"),
+    ],
+)
+def test_what_needs_one_order_for_the_whole_world_is_refused_by_name(top, setup, deed, message):
+    with pytest.raises(UsageError, match=f"a sharded world cannot have {message}"):
+        sharded(program(WORLD.format(deed=deed, setup=setup, quits=False), f"{top}\n{EVENTS}"), 2)

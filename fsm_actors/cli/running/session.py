@@ -132,7 +132,7 @@ def _report_failures_once(run: Run) -> None:
 class _Session:
     def __init__(self, scenario: Scenario, request: Request) -> None:
         self.request = request
-        self.began, self.first_tick = perf_counter(), 0
+        self.began, self.first_time = perf_counter(), 0.0
         tracers = (Tracer(),) if request.trace and not request.resume else ()
         self.run = Run(scenario, live=request.live, observers=tracers)
         _report_failures_once(self.run)
@@ -161,7 +161,7 @@ class _Session:
 
     def _resumed(self) -> None:
         world = self.run.world
-        self.began, self.first_tick = perf_counter(), world.tick
+        self.began, self.first_time = perf_counter(), world.now
         if self.request.trace:
             world.observe(Tracer(world))
 
@@ -187,7 +187,7 @@ class _Session:
         if self.series:
             self.series.finish()
         result = run.result() if self.request.as_json else None
-        return result, summary.of_run(run, result, self.first_tick, spent)
+        return result, summary.of_run(run, result, self.first_time, spent)
 
     def _write(self) -> list[Path]:
         request, series = self.request, self.series

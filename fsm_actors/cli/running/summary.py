@@ -50,11 +50,11 @@ def _times(simulated: float, spent: float) -> str:
     return f"{span(simulated)} simulated in {span(spent)} of wall time ({speed:,.{0 if speed >= 100 else 1}f}x)"
 
 
-def of_run(run: Run, result: Mapping[str, Any] | None, first_tick: int, spent: float) -> Summary:
+def of_run(run: Run, result: Mapping[str, Any] | None, first_time: float, spent: float) -> Summary:
     world, stats = run.world, run.world.stats
     if world.stopped:
         reason = "Ended by world.stop()"
-    elif run.last_tick is not None and world.tick >= run.last_tick:
+    elif run.reached_end:
         reason = "Reached the end"
     else:
         reason = "Interrupted" if run.interrupted else "Nothing left to do"
@@ -65,7 +65,7 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_tick: int, spent: f
     ended = sum(not ref.alive for ref in run.listed.values())
     actors = [f"{stats.actors:,} running", f"{ended:,} ended" if ended else "", _many(stats.restarts, "restart")]
     facts = {
-        "time": _times((world.tick - first_tick) / world.rate, spent),
+        "time": _times(world.now - first_time, spent),
         "events": ", ".join(events),
         "actors": ", ".join(filter(None, actors[: 2 + bool(stats.restarts)])),
     }

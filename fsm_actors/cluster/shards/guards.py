@@ -55,6 +55,11 @@ def refuse_async(model: Model) -> None:
         raise cannot(doing, "use timers and me.send")
 
 
+def refuse_stage(stage: object) -> None:
+    if stage:
+        raise cannot(f"have stages, and an actor has the stage {stage}", "leave `stage` out")
+
+
 def global_streams() -> dict[str, object]:
     """The states of the generators that a whole process shares. A library may draw from them, to no harm."""
     states: dict[str, object] = {"random": random.getstate()}
@@ -156,8 +161,9 @@ class Guards:
         self.shared = Fingerprint(lambda: shared, names)
         self.globals = Fingerprint(lambda: (named_values(modules), hooks), names)
 
-    def check_chart(self, model: Model) -> None:
+    def check_spawn(self, model: Model, stage: object) -> None:
         try:
+            refuse_stage(stage)
             refuse_async(model)
         except Exception as error:
             raise self.ledger.object_to(error) from None

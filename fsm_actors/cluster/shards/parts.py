@@ -152,7 +152,7 @@ class ShardLifecycle(ShardPart, Lifecycle):
     ) -> Address[Any]:
         if self._ledger.is_on:
             if isinstance(chart, Chart):
-                self._guards.check_chart(model_of(chart))
+                self._guards.check_spawn(model_of(chart), options.get("stage"))
             if name is None and parent is None:
                 doing = "call world.spawn with no name once it runs, as such names are counted for the whole world"
                 self._ledger.refuse(doing, "give a name, use me.spawn")

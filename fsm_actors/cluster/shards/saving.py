@@ -17,7 +17,7 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster import travel
-from fsm_actors.cluster.shards.guards import charts_of, refuse_async
+from fsm_actors.cluster.shards.guards import charts_of, refuse_async, refuse_stage
 from fsm_actors.cluster.shards.ledger import cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.cluster.shards.wire import named_values
@@ -64,6 +64,12 @@ class Whole:
     def _check(self) -> None:
         """Raises `CannotSplit` for what shows once `setup` has run."""
         kernel = self.kernel
+        if kernel.clock.exact:
+            raise cannot("have exact timing", "use `timing: tick`")
+        if kernel.activation == "random":
+            raise cannot("have random activation", "use `activation: ordered`")
+        for actor in kernel.directory.values():
+            refuse_stage(actor.settings.stage)
         if swarms := kernel.directory.census:
             raise cannot(f"hold the swarm {next(iter(swarms))!r}", "spawn actors")
         for model in models_in(kernel):
