@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fsm_actors.api.machine import Machine
     from fsm_actors.api.observer import Observer
     from fsm_actors.api.refs import ActorRef
+    from fsm_actors.api.resource import Resource
     from fsm_actors.api.world import World
     from fsm_actors.chart.data import transient
     from fsm_actors.chart.events import BUBBLE, Event
@@ -60,6 +61,7 @@ __all__ = [
     "Observer",
     "OnChange",
     "Reply",
+    "Resource",
     "Restart",
     "RuleInfo",
     "Scheduled",
@@ -94,6 +96,7 @@ _HOMES = {
     "runtime.tasks.channels": "Channel Listener",
     "runtime.tasks.waits": "Reply",
     "runtime.time.agenda": "Scheduled",
+    "api.resource": "Resource",
     "api.world": "World",
 }
 

@@ -19,6 +19,7 @@ from fsm_actors.chart.arguments import (
     event_names,
     outcome_of,
     references_of,
+    request_of,
     rule_of,
 )
 from fsm_actors.chart.build import build
@@ -174,6 +175,25 @@ class State(StateHandle[D]):
     def done(self, **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule that fires when a final child is entered, or all regions are done."""
         return self._add("done", rule)
+
+    def acquire(
+        self,
+        resource: Callback[D],
+        *,
+        amount: int | Callback[D] = 1,
+        rank: float | Callback[D] = 0,
+        preempt: bool = False,
+        **rule: Unpack[RuleWords[D]],
+    ) -> Self:
+        """Joins the queue of a resource on entry, and adds a rule that fires on the grant. Its target holds the units.
+
+        The highest `rank` goes first, and with `preempt` takes units from holders of lower rank. `resource` is a name,
+        which may have fields in braces as in "desk{floor}", or a function. All three values are read on entry.
+        """
+        where = _caller()
+        request = request_of(resource, amount, rank, preempt, where)
+        self._edit().triggers += (TriggerSpec("acquire", (rule_of(rule, where),), where=where, request=request),)
+        return self
 
     def defer(self, *events: EventName | Iterable[EventName]) -> Self:
         """Keeps these events, unless a rule takes them, and offers them again after the next move."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractContextManager
 from functools import partial
-from types import TracebackType
+from types import MappingProxyType, TracebackType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack, cast
 
 from fsm_actors.api.chart import Chart
@@ -14,6 +14,7 @@ from fsm_actors.api.constructors import constructor
 from fsm_actors.api.context import Context, SpawnOptions
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
+from fsm_actors.api.resource import Resource, resource_of
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event, name_of
@@ -175,6 +176,19 @@ class World:
         for count in kernel.directory.census.values():
             counts.update(count())
         return counts
+
+    # Resources
+
+    def resource(self, name: str, capacity: int = 1) -> Resource:
+        """Makes a resource of `capacity` units, which states queue for with `acquire`."""
+        self._kernel.inlet.refuse_other_thread("world.resource")
+        self._kernel.resources.add(name, capacity)
+        return resource_of(self._kernel, name)
+
+    @property
+    def resources(self) -> Mapping[str, Resource]:
+        """The resources by name, in the order in which they were made."""
+        return MappingProxyType({name: resource_of(self._kernel, name) for name in self._kernel.resources.pools})
 
     # Mail
 

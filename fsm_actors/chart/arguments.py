@@ -9,7 +9,7 @@ from typing import Any, Final
 from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import reference_of
-from fsm_actors.chart.spec import Code, Reference, RuleSpec
+from fsm_actors.chart.spec import Code, Reference, RequestSpec, RuleSpec
 from fsm_actors.errors import ChartError, DataError, UsageError, Where, suggest
 
 RULE_WORDS: Final = (
@@ -84,6 +84,15 @@ def rule_of(words: Mapping[str, Any], where: Where) -> RuleSpec:
         missing=words.get("missing"),
         meta=words.get("meta"),
     )
+
+
+def request_of(resource: Any, amount: Any, rank: Any, preempt: Any, where: Where) -> RequestSpec:
+    def value(given: Any) -> Any:
+        return Code(given, where) if isinstance(given, str) or callable(given) else given
+
+    if not isinstance(preempt, bool):
+        raise ChartError(f"`preempt` must be True or False, not {preempt!r:.80}", where)
+    return RequestSpec(Code(resource, where) if callable(resource) else resource, value(amount), value(rank), preempt)
 
 
 def outcome_of(given: Any, where: Where) -> tuple[RuleSpec, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 from fsm_actors import limits
@@ -12,8 +13,8 @@ from fsm_actors.chart import scopes
 from fsm_actors.chart.callbacks import arity_of, is_async, is_generator
 from fsm_actors.chart.data import Schema, check_field_name
 from fsm_actors.chart.durations import parse_duration, to_seconds
-from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Task, Timer
-from fsm_actors.chart.spec import ChartSpec, Code, Reference, RuleSpec, StateSpec, TriggerSpec
+from fsm_actors.chart.model import Acquisition, Action, Model, Node, Part, Rule, Task, Timer
+from fsm_actors.chart.spec import ChartSpec, Code, Reference, RequestSpec, RuleSpec, StateSpec, TriggerSpec
 from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
 
 
@@ -140,6 +141,9 @@ class _Builder:
                         self.timer_ids.add((node, trigger.id))
                     delay = self.delay(trigger, node, part)
                     node.timers.append(Timer(node, delay, trigger.kind == "every", rules, trigger.id))
+            elif trigger.request is not None and rules:
+                with self.checking(trigger.where, node):
+                    node.acquisitions.append(_acquisition(trigger.request, rules[0]))
         for task in spec.tasks:
             done, error = (
                 self.rules(task.done, node, part, "task.done"),
@@ -220,8 +224,34 @@ def _check_words(spec: RuleSpec, trigger: str) -> None:
         raise DataError("`reenter`, `within` and `missing` go with `to` or `push`; add a target")
     if spec.missing not in (None, "default", "skip"):
         raise DataError(f"`missing` cannot be {spec.missing!r}{suggest(spec.missing, ['default', 'skip'])}")
+    if trigger == "acquire" and spec.move is None:
+        raise DataError("`acquire` needs `to`, `push` or `pop`, since it is the target that holds the units")
+    if trigger == "acquire" and (spec.when or spec.events or spec.priority):
+        raise DataError("`acquire` fires on the grant alone, so it has no `when`, `events` or `priority`; see `rank`")
     if trigger == "gather" and not spec.events:
         raise DataError("`gather` needs the `events` to wait for")
+
+
+def _acquisition(request: RequestSpec, rule: Rule) -> Acquisition:
+    def value(given: Any) -> Any:
+        return _action(given, "request", rule.node, rule.part) if isinstance(given, Code) else given
+
+    resource, amount, rank, preempt = request
+    if len(rule.targets) > 1:
+        raise DataError("`acquire` takes one target, which holds the units; name the parallel state around these")
+    if rule.targets and rule.targets[0].history and rule.targets[0].parent is rule.scope:
+        raise DataError(
+            "`acquire` cannot lead to a history of a state that stays active; name a state to hold the units"
+        )
+    if isinstance(resource, str) and ("{" in resource or re.match("f['\"]", resource)):
+        resource = Code(resource if re.match("f['\"]", resource) else f"f{resource!r}", rule.where)
+    if not isinstance(resource, str | Code) or not resource:
+        raise DataError(f"`resource` must be a name, an f-string or a function, not {resource!r:.80}")
+    if not isinstance(amount, Code) and (not isinstance(amount, Real) or not amount >= 1 or amount % 1):
+        raise DataError(f"`amount` must be a positive whole number or an expression, not {amount!r:.80}")
+    if not isinstance(rank, Code) and (not isinstance(rank, Real) or rank != rank):
+        raise DataError(f"`rank` must be a number or an expression, not {rank!r:.80}")
+    return Acquisition(rule, value(resource), value(amount), value(rank), preempt)
 
 
 def _aim(rule: Rule, spec: RuleSpec) -> bool:
@@ -275,7 +305,7 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
         else:
             from fsm_actors.chart.expressions import check_expression
 
-            action.expression = check_expression(code, part, value=kind in ("guard", "delay", "handler"))
+            action.expression = check_expression(code, part, value=kind in ("guard", "delay", "handler", "request"))
             for reference in action.expression.states:
                 part.find(reference, node)
             return action
@@ -286,6 +316,6 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
     action.function, action.arity = body, arity_of(body, kind, label)
     action.is_async = is_async(body)
     if action.is_async and kind not in ("handler", "task"):
-        what = kind if kind in ("guard", "effect", "delay") else f"{kind} hook"
+        what = kind if kind in ("guard", "effect", "delay", "request") else f"{kind} hook"
         raise DataError(f"the {what} {label!r} is async, but a step never waits; use an async handler or a task")
     return action

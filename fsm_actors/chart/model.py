@@ -79,7 +79,7 @@ class Node(Shared):
     __slots__ = (
         *("name", "path", "parent", "children", "states", "lineage", "index", "last", "where", "part", "meta"),
         *("parallel", "final", "history", "remembers", "initial", "allow", "subscribe"),
-        *("hooks", "rules", "timers", "tasks", "slot", "width", "cell"),
+        *("hooks", "rules", "timers", "acquisitions", "tasks", "slot", "width", "cell"),
     )
     part: Part  # for an include, the included chart's
 
@@ -103,6 +103,7 @@ class Node(Shared):
         self.hooks: dict[str, list[tuple[Action, ...]]] = {}  # by kind, in running order; each is one `do` list
         self.rules: list[Rule] = []  # all of them, in the order of asking
         self.timers: list[Timer] = []  # in the order of arming
+        self.acquisitions: list[Acquisition] = []
         self.tasks: list[Task] = []
         self.slot = self.cell = 0
         self.width = 1
@@ -157,7 +158,7 @@ class Expression(NamedTuple):
 class Action(Shared):
     """A piece of the user's code at its place: a Python `function` or a checked `expression`.
 
-    `kind` is a kind of hook, or "guard", "effect", "handler", "delay" or "task".
+    `kind` is a kind of hook, or "guard", "effect", "handler", "delay", "request" or "task".
     """
 
     __slots__ = (
@@ -235,6 +236,29 @@ class Timer(Shared):
         self.cell = 0
 
 
+class Acquisition(Shared):
+    """An `acquire`. `holder` is the state that holds the units, or None for a pop, where the stack decides."""
+
+    __slots__ = ("node", "rule", "resource", "amount", "rank", "preempts", "holder", "label", "action")
+
+    def __init__(
+        self, rule: Rule, resource: str | Action, amount: float | Action, rank: float | Action, preempts: bool
+    ) -> None:
+        self.node = rule.node
+        self.rule = rule
+        self.resource = resource
+        self.amount = amount
+        self.rank = rank
+        self.preempts = preempts
+        target = rule.targets[0] if rule.targets else None
+        self.holder = target.parent if target and target.history else target
+        self.label = resource.label if isinstance(resource, Action) else resource
+        self.action = Action("request", rule.node, rule.part, rule.where, self.label)  # takes the blame for errors
+
+    def actions(self) -> list[Action]:
+        return [value for value in (self.resource, self.amount, self.rank) if isinstance(value, Action)]
+
+
 class Task:
     __slots__ = ("node", "run", "done", "error", "detached")
 
@@ -269,6 +293,7 @@ class Model:
         for node in self.nodes:
             yield from (action for hooks in node.hooks.values() for hook in hooks for action in hook)
             yield from (timer.delay for timer in node.timers if isinstance(timer.delay, Action))
+            yield from (action for acquisition in node.acquisitions for action in acquisition.actions())
             yield from (task.run for task in node.tasks)
             for rule in node.rules:
                 yield from filter(None, (rule.guard, rule.handler, *rule.effects))

@@ -61,8 +61,17 @@ class RuleSpec(NamedTuple):
     meta: Any = None
 
 
+class RequestSpec(NamedTuple):
+    """What an `acquire` asks for. A `resource` that is plain text is a name, and all `Code` is read on entry."""
+
+    resource: str | Code
+    amount: float | Code = 1
+    rank: float | Code = 0
+    preempt: bool = False
+
+
 class TriggerSpec(NamedTuple):
-    """Rules that share a trigger: "on", "after", "every", "poll", "always", "gather" or "done"."""
+    """Rules that share a trigger: "on", "after", "every", "poll", "always", "gather", "done" or "acquire"."""
 
     kind: str
     rules: tuple[RuleSpec, ...]
@@ -70,6 +79,7 @@ class TriggerSpec(NamedTuple):
     delay: float | Code = 0.0  # for "after" and "every"; text that spells a duration counts as one
     where: Where | None = None
     id: str | None = None  # for "after" and "every"
+    request: RequestSpec | None = None  # for "acquire"
 
 
 class TaskSpec(NamedTuple):

@@ -17,7 +17,7 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import Event
-from fsm_actors.chart.model import Action, Node, Task, Timer
+from fsm_actors.chart.model import Acquisition, Action, Node, Task, Timer
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.observers import NOBODY
@@ -26,12 +26,13 @@ from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import Program
-from fsm_actors.engine.run.records import UNARMED, Armed, Inputs, Letter, Visit
+from fsm_actors.engine.run.records import UNARMED, Armed, Claim, Inputs, Letter, Visit
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.step import reach_final, report, run_paused
 from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist import machine as snapshot
+from fsm_actors.persist.claims import fit_claims, in_order, warn_of_dropped
 from fsm_actors.persist.decoding import Decoder, check_format, checking
 from fsm_actors.persist.fingerprints import gathers_of
 from fsm_actors.persist.matching import Matching
@@ -58,6 +59,8 @@ class LoadedMachine:
         self.orders: set[int] = set()
         self.new_timers: list[tuple[Timer, Visit | None]] = []  # with the visit, if that is a paused one
         self.new_paused: list[Visit] = []
+        self.new_requests: list[tuple[Acquisition, Visit | None]] = []
+        self.claims: list[tuple[int, Claim]] = []
         self.tasks: dict[tuple[str, int], Task] = {}  # by the saved path and place, the tasks of active states
         self.data = migration.data(decoder.fields(saved["data"], migration.model.schema), old_data)
         self.history = migration.history(saved["history"]) if "history" in saved else {}
@@ -67,9 +70,11 @@ class LoadedMachine:
         self.states: list[Node] = []
         if expect(saved["states"], list):
             kept, self.states = migration.place(migration.model.root, saved["states"])
+            warn_of_dropped(saved["states"], kept, migration)
             for node, stored in kept.items():
                 self.entered[node] = integer(stored["entered"])
                 self.timers += self._timers(node, stored, None, self.entered[node], now)
+                self.claims += self._claims(node, stored, None)
                 if "tasks" in stored:
                     self._tasks(node, stored, saved.get("tasks", ()))
                 if not (visit := self._fill(Visit(node), stored)).blank:
@@ -92,7 +97,7 @@ class LoadedMachine:
     def changed(self) -> bool:
         """Whether `arrive` has anything to do."""
         ended = any(node.final and len(node.lineage) == 2 for node in self.states)
-        news = self.new_timers or self.new_paused or self.migration.new_setups or ended
+        news = self.new_timers or self.new_requests or self.new_paused or self.migration.new_setups or ended
         return bool(self.states and (news or len(self.states) > len(self.entered)))
 
     def _order(self, saved: Any) -> int:
@@ -116,16 +121,26 @@ class LoadedMachine:
 
     def _frame(self, owner: Node, stored_frame: Any) -> list[Visit]:
         kept, states = self.migration.place(owner, expect(stored_frame, list))
+        warn_of_dropped(stored_frame, kept, self.migration)
         frame = [Visit(node) for node in states if node is not owner]
         for visit in frame:
             if (stored := kept.get(visit.node)) is None:
                 self.new_paused.append(visit)
                 self.new_timers += [(timer, visit) for timer in visit.node.timers]
+                self.new_requests += [(acquisition, visit) for acquisition in visit.node.acquisitions]
             else:
                 visit.elapsed = integer(stored["spent"])
                 visit.timers = self._timers(visit.node, stored, visit, -visit.elapsed, 0)
+                visit.claims = in_order(self._claims(visit.node, stored, visit))
                 self._fill(visit, stored)
         return frame
+
+    def _claims(self, node: Node, stored: Any, paused: Visit | None) -> list[tuple[int, Claim]]:
+        if not (node.acquisitions or "claims" in stored):
+            return []
+        claims, new = fit_claims(node, stored, self.migration, self.decoder)
+        self.new_requests += [(acquisition, paused) for acquisition in new]
+        return claims
 
     def _gathers(self, visit: Visit, stored: Any) -> None:
         """What a gather has heard goes to its match, or else to the only gather that waits for some of that."""
@@ -234,7 +249,7 @@ class LoadedMachine:
         me.armed = max(self.orders, default=0)
         me.visits, me.history, me.deferred = self.visits or None, self.history or None, self.deferred or None
         me.moved, me.inputs, me.stamps = self.moved, self.inputs, self.stamps or None
-        me.stream, me.outcome = self.stream, self.outcome
+        me.stream, me.outcome, me.claims = self.stream, self.outcome, in_order(self.claims)
         settle.refresh_mask(me)
 
     def ticks(self, me: Entity) -> bool:
@@ -263,6 +278,9 @@ class LoadedMachine:
             run_paused(me, visit, "pause", RELOAD)
         for timer, paused in self.new_timers:
             _arm(me, timer, paused)
+        for acquisition, me.paused_visit in self.new_requests:
+            program.requests[acquisition](me, RELOAD)
+        me.paused_visit = None
         if trail and program.traced:
             report(me, (), RELOAD, trail)
         me.moved = program.defers

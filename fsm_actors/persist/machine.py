@@ -16,6 +16,7 @@ from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import UNARMED, Armed, Letter, Visit
 from fsm_actors.engine.run.standalone import Standalone
+from fsm_actors.persist.claims import describe_claims
 from fsm_actors.persist.fingerprints import entries_of, gathers_of
 from fsm_actors.persist.values import Encoder, Unsavable
 from fsm_actors.stored import whole
@@ -57,6 +58,8 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
         timers = [me.timers[timer.cell] for timer in node.timers]
         stored = _visit(model, node, visit, timers, ranks, encoder)
         stored["entered"] = whole(me.at[me.program.width + node.cell])
+        if me.claims:
+            stored |= describe_claims(node, me.claims, encoder)
         states.append(stored)
     if me.history:
         saved["history"] = {node.path: [leaf.path for leaf in leaves] for node, leaves in me.history.items()}
@@ -93,8 +96,12 @@ def _visit(
                 saved.update(entry)
     if node.tasks and not encoder.hashing:
         stored["tasks"] = list(map(dict, entries_of(model, node).tasks))
+    if node.acquisitions and not encoder.hashing:  # those that have fired too
+        stored["acquires"] = [acquisition.label for acquisition in node.acquisitions]
     if visit is None:
         return stored
+    if visit.claims:
+        stored |= describe_claims(node, visit.claims, encoder)
     if visit.mode is not None:
         stored.update(encoder.fields({"mode": visit.mode}))
     if heard := [[list(rule.events), sorted(visit.heard[rule])] for rule in node.rules if visit.heard.get(rule)]:

@@ -3,6 +3,7 @@
 core      the records and flags that all parts share
 mail      mailboxes, rounds and publishing
 time      turns, timers and delayed mail
+resources queues for units that actors hold
 tasks     coroutines, and all that can be awaited
 actors    starting, steering, supervising and ending an actor
 stepper   the order of a tick, with no I/O

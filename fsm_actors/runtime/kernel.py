@@ -29,6 +29,7 @@ from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.topics import Topics
+from fsm_actors.runtime.resources.registry import Resources
 from fsm_actors.runtime.stepper import Stepper
 from fsm_actors.runtime.tasks.calls import Calls, Invoker
 from fsm_actors.runtime.tasks.jobs import Jobs
@@ -93,9 +94,11 @@ class Kernel(Part):
         self.calls = calls = Calls(status, jobs, seams.invoker(status))
         self.waits = waits = Waits(status, post, inlet, agenda, jobs)
 
+        self.resources = resources = Resources(status, post)
+
         self.family = family = seams.family(status, post)
         self.life = life = seams.lifecycle(status, directory, family, post, inlet, agenda, scheduler, jobs, waits)
-        self.dispatcher = Dispatcher(status, post, topics, scheduler, jobs, waits.states, life)
+        self.dispatcher = Dispatcher(status, post, topics, scheduler, jobs, waits.states, life, resources)
 
         self.stepper = stepper = Stepper(
             status,
@@ -116,7 +119,7 @@ class Kernel(Part):
         # The parts that have state, in the order in which they load. The scheduler asks why an actor is blocked.
         self.parts: tuple[Part, ...] = (
             *(self, directory, family, life.supervisor, post, inlet, topics, agenda, scheduler, stepper.turns),
-            *(self.saved_jobs, calls, waits, stepper, self.driver),
+            *(resources, self.saved_jobs, calls, waits, stepper, self.driver),
         )
 
     def set_observers(self, *members: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import Event, make_event, warn_of_hidden_type
-from fsm_actors.chart.model import Task
+from fsm_actors.chart.model import Acquisition, Task
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.engine.run.payloads import overflow, queued_events
@@ -170,6 +170,9 @@ class Me(Actor):
 
     def listen(self, patterns: tuple[str, ...], change: int) -> None:
         self.kernel.topics.subscribe(self, patterns, change)
+
+    def join_queue(self, acquisition: Acquisition, resource: Any, amount: Any, rank: Any) -> None:
+        self.kernel.resources.request(self, acquisition, resource, amount, rank)
 
     def start_task(self, task: Task) -> None:
         self.kernel.jobs.start_task(self, task)

@@ -210,6 +210,10 @@ class Journal:
         if not model_of(chart).spec.sources:  # the file lacks the old chart, which a resume needs until a snapshot
             self.pace.snapshots.hasten()
 
+    def note_resource(self, name: str, capacity: int | None) -> None:
+        """A resource is made or resized, or with no capacity its statistics are reset."""
+        self._add("resource", name, capacity)
+
     def note_tick_begins(self, tick: int) -> None:
         self._add("tick", tick - self.tick)
         self.tick = tick

@@ -282,6 +282,10 @@ class Player:
             return partial(reload, kernel, self._chart(content), by_place=True)
         if kind == "reload":
             return partial(reload, kernel, self._chart(content), read_changes(changes))
+        if kind == "resource" and changes is None:
+            return partial(kernel.resources.reset_stats, kernel.resources.pools[content].name)
+        if kind == "resource":
+            return partial(kernel.resources.set_capacity, expect(content, str), integer(changes, 0))
         decoder.begin(content)
         decoder.read_remains(content)
         if kind == "letter":

@@ -108,6 +108,8 @@ class Plan:
         for rule in node.rules:
             if rule.move == "defer":
                 refuse(rule.where, "`defer` events", "note the event in a field, and act on that with `always`")
+        for acquisition in node.acquisitions:
+            refuse(acquisition.rule.where, f"`acquire` the resource {acquisition.label!r}", "spawn actors")
         for task in node.tasks:
             refuse(task.run.where, f"run the task {task.run.label!r}", "use `after`, or spawn actors")
         if node.subscribe:

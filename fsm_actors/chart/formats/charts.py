@@ -15,13 +15,23 @@ from fsm_actors.chart.expressions import check_expression
 from fsm_actors.chart.formats.documents import Item, Reader
 from fsm_actors.chart.formats.items import too_many_fields
 from fsm_actors.chart.model import Node, Part
-from fsm_actors.chart.spec import HOOKS, ChartSpec, Code, HookSpec, RuleSpec, StateSpec, TaskSpec, TriggerSpec
+from fsm_actors.chart.spec import (
+    HOOKS,
+    ChartSpec,
+    Code,
+    HookSpec,
+    RequestSpec,
+    RuleSpec,
+    StateSpec,
+    TaskSpec,
+    TriggerSpec,
+)
 from fsm_actors.errors import ChartError, DataError, Where, suggest
 
 _PLAIN_TRIGGERS: Final = ("poll", "gather", "always", "done")
 STATE_KEYS: Final = (
     *("states", "initial", "parallel", "final", "history", "default", "on", "after", "every", *_PLAIN_TRIGGERS),
-    *("defer", "allow", "subscribe", "meta", "include", "task", *HOOKS),
+    *("acquire", "defer", "allow", "subscribe", "meta", "include", "task", *HOOKS),
 )
 _NOT_AT_THE_TOP: Final = ("include", "final", "history", "default")
 TOP_KEYS: Final = (
@@ -32,6 +42,10 @@ RULE_KEYS: Final = (
     *("to", "push", "pop", "when", "do", "events", "priority", "reenter", "within", "result", "missing", "meta"),
 )
 TIMER_KEYS: Final = (*RULE_KEYS, "id")
+ACQUIRE_KEYS: Final = (
+    *("resource", "amount", "rank", "preempt"),
+    *(key for key in RULE_KEYS if key not in ("when", "events", "priority")),
+)
 HOOK_KEYS: Final = ("do", "order", "mode")
 TASK_KEYS: Final = ("run", "done", "error", "detached")
 INCLUDE_KEYS: Final = ("chart", "data")
@@ -226,6 +240,8 @@ class ChartReader:
             return [TriggerSpec(key, self._rules(given), where=where)]
         if key == "defer":
             return [TriggerSpec("on", (RuleSpec(where, "defer"),), name, where=where) for name in reader.names(given)]
+        if key == "acquire":
+            return list(filter(None, map(self._acquire, reader.each(given))))
         triggers = []
         if key == "on":
             for name, item in reader.mapping(given, "events and their rules").items():
@@ -245,6 +261,25 @@ class ChartReader:
                 rules = self._rules(item, TIMER_KEYS)
                 triggers.append(TriggerSpec(key, rules, delay=delay, where=item.place, id=self._timer_id(item)))
         return triggers
+
+    def _acquire(self, item: Item) -> TriggerSpec | None:
+        reader = self.reader
+        words = reader.mapping(item, "an `acquire`", ACQUIRE_KEYS, ["resource"])
+        if "resource" not in words:
+            return None
+
+        def number(key: str, usual: int) -> Any:
+            given = words.get(key)
+            if given is None or given.value is None:
+                return usual
+            return given.value if isinstance(given.value, int | float) else self._code(given) or usual
+
+        named = words["resource"]
+        resource = Code(named.value, named.where) if callable(named.value) else reader.name(named)
+        if resource is None and named.value is not None:  # a fault says why
+            return None
+        request = RequestSpec(resource or "", number("amount", 1), number("rank", 0), reader.flag(words.get("preempt")))
+        return TriggerSpec("acquire", (self._rule_in(item, words),), where=item.place, request=request)
 
     def _timer_id(self, given: Item) -> str | None:
         """The rules under one delay are one timer, so any of them may hold its id."""
@@ -269,7 +304,10 @@ class ChartReader:
             elif target := reader.name(item):
                 return RuleSpec(item.where, "to", (target,))
             return RuleSpec(item.where)
-        words = reader.mapping(item, "a rule", keys)
+        return self._rule_in(item, reader.mapping(item, "a rule", keys))
+
+    def _rule_in(self, item: Item, words: dict[str, Item]) -> RuleSpec:
+        reader = self.reader
         moves = [key for key in words if key in ("to", "push") or (key == "pop" and reader.flag(words[key]))]
         if len(moves) > 1:
             reader.fault(item, f"a rule takes one of `to`, `push` and `pop`, not both `{moves[0]}` and `{moves[1]}`")

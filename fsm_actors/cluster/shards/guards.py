@@ -49,7 +49,10 @@ def charts_of(run: Run, modules: list[ModuleType], actors: Iterable[Actor]) -> l
     return [chart_of(model.spec) for model in dict.fromkeys(models)]
 
 
-def refuse_async(model: Model) -> None:
+def refuse_unshardable(model: Model) -> None:
+    for acquisition in compiled(model, False).granted:
+        doing = f"`acquire` resources, and the chart {model.name!r} asks for {acquisition.label!r}"
+        raise cannot(doing, "model the queue as an actor")
     if awaits := compiled(model, False).awaits:
         doing = f"run async handlers or tasks (nor ask), and the chart {model.name!r} has `{awaits[0].label}`"
         raise cannot(doing, "use timers and me.send")
@@ -164,7 +167,7 @@ class Guards:
     def check_spawn(self, model: Model, stage: object) -> None:
         try:
             refuse_stage(stage)
-            refuse_async(model)
+            refuse_unshardable(model)
         except Exception as error:
             raise self.ledger.object_to(error) from None
         if model not in self.models:

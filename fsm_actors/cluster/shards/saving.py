@@ -17,7 +17,7 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster import travel
-from fsm_actors.cluster.shards.guards import charts_of, refuse_async, refuse_stage
+from fsm_actors.cluster.shards.guards import charts_of, refuse_stage, refuse_unshardable
 from fsm_actors.cluster.shards.ledger import cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.cluster.shards.wire import named_values
@@ -73,7 +73,7 @@ class Whole:
         if swarms := kernel.directory.census:
             raise cannot(f"hold the swarm {next(iter(swarms))!r}", "spawn actors")
         for model in models_in(kernel):
-            refuse_async(model)
+            refuse_unshardable(model)
         if kernel.status.observers.members or kernel.driver.channels:
             advice = "count in an actor's data and read that in `measure`"
             raise cannot("have observers, listeners or channels", advice)

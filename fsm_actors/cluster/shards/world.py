@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from fsm_actors.api.world import H, World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.cluster.shards import parts
 from fsm_actors.cluster.shards.guards import Guards
-from fsm_actors.cluster.shards.ledger import Ledger
+from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.options import WorldOptions
@@ -74,6 +74,9 @@ class ShardWorld(World):
     stopped = _overview("stopped")
     listen = _overview("listen")
     channel = _overview("channel")
+
+    def resource(self, name: str, capacity: int = 1) -> NoReturn:
+        raise cannot(f"have the resource {name!r}, as its queue would span the shards", "model it as an actor")
 
     def _add_hook(self, hooks: TickHooks, function: H, every: Duration | None) -> H:
         if self._ledger.is_on:

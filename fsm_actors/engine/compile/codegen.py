@@ -15,10 +15,10 @@ from fsm_actors import limits
 from fsm_actors.chart import scopes
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import BUBBLE, name_of
-from fsm_actors.chart.model import Action, Node, Rule, Timer
+from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer
 from fsm_actors.engine.clock import SECOND, flicks
 from fsm_actors.engine.compile.source import Source
-from fsm_actors.engine.run import choose, settle, step, ticking, timers
+from fsm_actors.engine.run import choose, claims, settle, step, ticking, timers
 from fsm_actors.engine.run.program import Function, Program
 from fsm_actors.engine.run.records import KEPT, UNARMED
 
@@ -77,6 +77,10 @@ class _Writer(Source):
         self.hooks(node, kind)
         for timer in node.timers if kind == "enter" else ():
             self.arm(timer)
+        for acquisition in node.acquisitions if kind == "enter" else ():
+            self.request(acquisition)
+        if kind == "resume" and self.has_claims(node):
+            self.add(self.run(claims.resume, "me", node))
         self.add(*(f"me.start_task({self.name(task)})" for task in node.tasks))
         if node.final and kind == "enter":
             self.flush()
@@ -102,6 +106,19 @@ class _Writer(Source):
             self.add(f"due = now + (delay * {float(SECOND)}).__round__()")
             store("delay")
 
+    def has_claims(self, node: Node) -> bool:
+        return bool(node.acquisitions) or node in self.program.holders
+
+    def request(self, acquisition: Acquisition) -> None:
+        with self.guarded():
+            values = []
+            for word in ("resource", "amount", "rank"):
+                if isinstance(value := getattr(acquisition, word), Action):
+                    self.call(value, f"{word} = {{}}")
+                values.append(word if isinstance(value, Action) else self.name(value, word))
+            self.add(f"me.join_queue({self.name(acquisition)}, {', '.join(values)})")
+            self.places[len(self.lines)] = acquisition.action
+
     def depart(self, node: Node, kind: str, *, may_have_visit: bool = True) -> None:
         """Exits or pauses. `may_have_visit` is false if it is known to have no `Visit` before its hooks run."""
         self.hooks(node, kind)
@@ -110,6 +127,8 @@ class _Writer(Source):
             if "paused" in node.hooks:
                 self.add("if not me.ticking: me.start_ticking()")
         self.add(*(f"me.timers[{timer.cell}] = UNARMED" for timer in node.timers))
+        if self.has_claims(node):
+            self.add(f"if me.claims: {self.run(claims.pause if kind == 'pause' else claims.release, 'me', node)}")
         self.add(*(f"me.cancel_task({self.name(task)})" for task in node.tasks))
         if node.subscribe:
             self.add(f"me.listen({self.name(node.subscribe)}, -1)")
@@ -213,6 +232,12 @@ def hooks(program: Program, kind: str, nodes: Sequence[Node]) -> Function:
 def effects(program: Program, rule: Rule) -> Function:
     writer = _Writer(program, f"effects in {rule.node.label}")
     writer.statements(rule.effects)
+    return writer.compile()
+
+
+def request(program: Program, acquisition: Acquisition) -> Function:
+    writer = _Writer(program, f"request in {acquisition.node.label}")
+    writer.request(acquisition)
     return writer.compile()
 
 

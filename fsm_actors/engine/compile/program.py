@@ -26,6 +26,7 @@ class _Compiled(Program):
         self.inherited = Lazy(lambda key: codegen.dispatcher(self, *key, None))
         self.state_changes = Lazy(lambda key: codegen.state_change(self, *key))
         self.hooks = Lazy(lambda key: codegen.hooks(self, key[0], [key[1]]))
+        self.requests = Lazy(partial(codegen.request, self))
         self.updates = Lazy(self._updates)
         self.start = codegen.starter(self)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from fsm_actors.chart.model import Action, Model, Node
 from fsm_actors.chart.returns import PLAIN, checked_result, needs_check
+from fsm_actors.chart.spec import HOOKS
 from fsm_actors.engine.run.failures import caught
 
 
@@ -107,15 +108,15 @@ class Source:
             lines.append("dt = me.clock.dt")
         if action.kind == "guard" and any(callable(one) and needs_check(one) for one in _bound_in(action)):
             return [*lines, self.checked(f"({expression.python})", action)]
-        if action.kind in ("guard", "delay", "handler"):
+        if action.kind in ("guard", "delay", "handler", "request"):
             return [*lines, f"({expression.python})"]
         return [*lines, *expression.python.split("\n")]
 
     def checked(self, call: str, action: Action) -> str:
         """`call`, with an error if it returns work that would never run. The usual results pass one or two tests."""
         self.names.update(PLAIN=PLAIN, checked_result=checked_result)
-        use = {"guard": "tested", "handler": "kept", "delay": "kept"}.get(action.kind, "ignored")
-        role = action.kind if action.kind in ("guard", "handler", "delay", "effect") else f"{action.kind} hook"
+        use = {"guard": "tested", "handler": "kept", "delay": "kept", "request": "kept"}.get(action.kind, "ignored")
+        role = f"{action.kind} hook" if action.kind in HOOKS else action.kind
         who = self.name(f"the {role} {action.label!r}")
         # The variable lets go of the result, because the check asks whether anything else holds it.
         rest = f"(value if type(value) in PLAIN else checked_result((value, value := None)[0], {who}, {use!r}))"

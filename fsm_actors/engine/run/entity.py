@@ -15,13 +15,13 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, cast
 
 from fsm_actors.chart.events import make_event
-from fsm_actors.chart.model import Action, Node, Rule, Task
+from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Task
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
 from fsm_actors.engine.randomness import Stream
 from fsm_actors.engine.run import payloads
-from fsm_actors.engine.run.records import UNARMED, Armed, Inputs, Letter, Move, Visit, Work
+from fsm_actors.engine.run.records import UNARMED, Armed, Claim, Inputs, Letter, Move, Visit, Work
 from fsm_actors.errors import MailboxFull
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Entity(_Hot):
     __slots__ = (
         *("name", "program", "clock", "visits", "history", "timers", "armed"),
         *("alarm", "deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
-        *("sender", "request", "paused_visit"),
+        *("sender", "request", "paused_visit", "claims", "preempted"),
     )
     name: str
 
@@ -78,6 +78,8 @@ class Entity(_Hot):
         self.sender: Any = None
         self.request: Any = None  # the open ask of the event that is being handled
         self.paused_visit: Visit | None = None  # the visit whose hooks run, if it is a paused one
+        self.claims: tuple[Claim, ...] = ()  # those of its active states
+        self.preempted = False  # whether one of them may have lost its units, which it must hear before all else
 
     # What is active
 
@@ -278,6 +280,9 @@ class Entity(_Hot):
 
     def listen(self, patterns: tuple[str, ...], change: int) -> None:
         """A state that subscribes to `patterns` has become active (+1) or is no longer (-1)."""
+
+    def join_queue(self, acquisition: Acquisition, resource: Any, amount: Any, rank: Any) -> None:
+        raise NotImplementedError
 
     def start_task(self, task: Task) -> None:
         raise NotImplementedError

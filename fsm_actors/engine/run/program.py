@@ -14,7 +14,7 @@ from fsm_actors.chart import scopes
 from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
 from fsm_actors.chart.handles import Target, Targets, reference_of
-from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
+from fsm_actors.chart.model import Acquisition, Action, Model, Node, Part, Rule, Timer
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine.run.deferred import is_blind
 from fsm_actors.engine.run.records import UNARMED
@@ -120,6 +120,7 @@ class Program(Shared):
     state_changes: Lazy[tuple[str, Node], Function]  # enters, exits, pauses or resumes one state
     hooks: Lazy[tuple[str, Node], Function]  # runs one state's hooks of one kind
     updates: Lazy[int, Function | None]  # runs the update hooks of a leaf and the states around it
+    requests: Lazy[Acquisition, Function]  # joins a queue, as entering its state does
     turn_each: Function  # takes `(entities, dt)`, and gives each its turn of a tick
 
     def __init__(self, model: Model, traced: bool) -> None:
@@ -153,6 +154,11 @@ class Program(Shared):
         self.timed: dict[Timer, Route] = {
             timer: Route(self, timer.label, timer.rules) for node in model.nodes for timer in node.timers
         }
+        self.granted: dict[Acquisition, Route] = {
+            one: Route(self, f"acquire {one.label!r}", [one.rule]) for node in model.nodes for one in node.acquisitions
+        }
+        holders = {one.holder for one in self.granted}  # after a pop, any state may be the one that holds the units
+        self.holders = {node for node in model.nodes[1:] if node in holders or None in holders}
         self.defers = any(rule.move == "defer" for rule in triggers.get("on", ()))
         self.needs_settling = self.always is not None or self.defers  # even if nothing was raised
         self.remembers = any(node.remembers for node in model.nodes)

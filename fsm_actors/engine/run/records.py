@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import deque
-from typing import Any, Final, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
-from fsm_actors.chart.model import Action, Node, Rule, Timer
+from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer
 from fsm_actors.engine.clock import NEVER
 
 Letter: TypeAlias = tuple[str, Any, Any, Any]
@@ -31,7 +31,7 @@ KEPT: Final = object()
 class Visit:
     """What belongs to one visit of a state and ends with it. Most visits never need one."""
 
-    __slots__ = ("node", "mode", "heard", "frames", "elapsed", "timers")
+    __slots__ = ("node", "mode", "heard", "frames", "elapsed", "timers", "claims")
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -41,10 +41,70 @@ class Visit:
         # While the visit is paused:
         self.elapsed = 0
         self.timers: list[Armed] = []  # with times counted from the pause
+        self.claims: tuple[Claim, ...] = ()
 
     @property
     def blank(self) -> bool:
         return self.mode is None and not self.frames and not any(self.heard.values())
+
+
+# How a claim stands. These are compared by identity, and all but the last two are stored.
+WAITING: Final = "waiting"
+OFFERED: Final = "offered"  # its units have been set aside, and its rule has yet to fire
+HELD: Final = "held"
+LOST: Final = "lost"  # it has been pre-empted, and the machine has yet to hear of that
+REMEMBERED: Final = "remembered"  # all that is left is its place, for the machine's next request
+PASSED_OVER: Final = "passed over"  # it waits, but is paused
+GONE: Final = "gone"
+
+
+class Queue(Protocol):
+    """The host's side of a claim. `runtime.resources.pool` describes the methods."""
+
+    def accept(self, claim: Claim) -> None: ...
+    def release(self, claim: Claim) -> None: ...
+    def remove(self, claim: Claim) -> None: ...
+    def pass_over(self, claim: Claim) -> None: ...
+    def take_back(self, claim: Claim, *, by_mail: bool = False) -> None: ...
+    def remind(self, claim: Claim) -> None: ...
+
+
+class Claim:
+    """A request for units of a resource, and later the holding of them. `claims` has the rules."""
+
+    __slots__ = (
+        *("owner", "node", "acquisition", "resource", "amount", "rank", "ticket", "since"),
+        *("pool", "state", "in_heap", "grant", "by"),
+    )
+    pool: Queue
+    state: str
+    grant: int  # its place in the order of grants, while it has units
+    by: Any  # once it is lost, the reference of the actor that took its units
+
+    def __init__(
+        self,
+        owner: Any,
+        node: Node,
+        acquisition: Acquisition | None,
+        resource: str,
+        amount: int,
+        rank: float,
+        ticket: int,
+        since: int,
+    ) -> None:
+        self.owner = owner
+        self.node = node  # the state that it belongs to
+        self.acquisition = acquisition  # until its rule has fired
+        self.resource = resource
+        self.amount = amount
+        self.rank = rank
+        self.ticket = ticket  # its place in the order of arrival
+        self.since = since  # when it joined the queue
+        self.in_heap = False
+
+    def __lt__(self, other: Claim) -> bool:
+        """After a reload, a heap may hold a claim beside the one that it replaces. Their order does not matter."""
+        return False
 
 
 class Inputs:
@@ -81,7 +141,7 @@ class Work:
     __slots__ = ("raised", "inbox", "errors", "broken", "move", "failure", "fatal", "ending", "answers", "handlers")
 
     def __init__(self) -> None:
-        self.raised: deque[Letter | Move | Done | Result] = deque()
+        self.raised: deque[Letter | Move | Done | Result | Claim] = deque()
         self.inbox: list[Letter] = []  # sent to the machine from its own hooks
         self.errors: list[tuple[Exception, Action]] = []  # raised in the step that is under way
         self.broken: set[Action] = set()  # guards that have raised since the machine last rested

@@ -18,10 +18,11 @@ from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec, is_scxml
 from fsm_actors.engine import logs
+from fsm_actors.engine.run import claims
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.deferred import Backlog, backlog_of
 from fsm_actors.engine.run.entity import Entity
-from fsm_actors.engine.run.records import KEPT, UNARMED, Done, Inputs, Letter, Move, Result, Work
+from fsm_actors.engine.run.records import KEPT, LOST, OFFERED, UNARMED, Claim, Done, Inputs, Letter, Move, Result, Work
 from fsm_actors.engine.run.step import can_move, exit_all, is_done, report, take
 from fsm_actors.errors import Livelock, MailboxFull
 
@@ -92,7 +93,7 @@ def _accept(me: Entity, letter: Letter) -> Any:
     return outcome
 
 
-def _offer(me: Entity, letter: Letter, inside: Node | None = None) -> Any:
+def _offer(me: Entity, letter: Letter, inside: Node | None = None, counts: bool = True) -> Any:
     """Offers an event to all active states, or to those `inside` one; then it does not count as unhandled yet."""
     name, event, me.sender, ask = letter
     inbound = me.program.inbound[name]
@@ -106,7 +107,7 @@ def _offer(me: Entity, letter: Letter, inside: Node | None = None) -> Any:
     else:
         outcome = choose(me, [rule for rule in route.candidates(me) if inside.holds(rule.node)], event)
     me.request = None
-    if outcome is KEPT or (inside and outcome is BUBBLE):
+    if outcome is KEPT or (outcome is BUBBLE and (inside or not counts)):
         return outcome
     for visit, rule in listeners:
         visit.heard.setdefault(rule, set()).add(rule.part.local(name))
@@ -233,8 +234,10 @@ def _raise_errors(me: Entity, work: Work) -> None:
     work.errors.clear()
 
 
-def _handle_raised(me: Entity, item: Letter | Move | Done | Result, event: Any) -> Any:
+def _handle_raised(me: Entity, item: Letter | Move | Done | Result | Claim, event: Any) -> Any:
     """Takes the step of one raised item, and returns its event."""
+    if isinstance(item, Claim):
+        return _follow_claim(me, item, event)
     if isinstance(item, Move):
         if me.visits and me.visits.get(item.rule.node) is item.visit and can_move(me, item.rule):
             take(me, (item.rule,), event)
@@ -252,6 +255,31 @@ def _handle_raised(me: Entity, item: Letter | Move | Done | Result, event: Any) 
         _defer(me, letter)
     _, event, _, _ = letter
     return event
+
+
+def _follow_claim(me: Entity, claim: Claim, event: Any) -> Any:
+    """Takes the step for a grant or a pre-emption, unless the claim's state has exited or been paused meanwhile."""
+    if claim.state is OFFERED:
+        claims.accept(me, claim)
+        return claims.ACQUIRE
+    if claim.state is LOST and claim in me.claims:
+        holder, by = claim.node, claims.forget_loss(me, claim)
+        event = Event(claims.PREEMPTED, resource=claim.resource, by=by)
+        if (outcome := _offer(me, (claims.PREEMPTED, event, by, None), counts=False)) is BUBBLE or outcome is KEPT:
+            claims.fail_untaken(me, claim, holder, by, event)
+    return event
+
+
+def hear_preemptions(me: Entity) -> None:
+    """Tells the machine of the units that its active states have lost."""
+    me.preempted = False
+    for claim in me.claims:
+        if claim.state is LOST and not (me.work is not None and me.work.fatal):
+            settle(me, _follow_claim(me, claim, None))
+            if me.work is not None and me.work.failure is not None:
+                me.work.fatal = True  # so that no timer fires before the actor's `on_error` has had its say
+        elif claim.state is LOST:
+            claim.pool.remind(claim)
 
 
 def _unwind(me: Entity, result: Result) -> Any:
@@ -285,7 +313,9 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
     if work.fatal or me.finished:
         _raise_errors(me, work)
         for item in work.raised:
-            if isinstance(item, Move | Done):
+            if isinstance(item, Claim):  # the machine may go on after its error, and must then hear of this
+                item.pool.remind(item)
+            if isinstance(item, Move | Done | Claim):
                 continue
             letter = item.letter if isinstance(item, Result) else item
             name, raised, _, _ = letter

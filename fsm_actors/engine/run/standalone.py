@@ -23,6 +23,9 @@ class Standalone(Entity):
         if program.awaits:
             advice = "needs an event loop, which a Machine has not; spawn the chart in a World"
             raise ChartError(Fault(at.where, f"the async {at.kind} {at.label!r} {advice}") for at in program.awaits)
+        if program.granted:
+            advice = "needs the resources of a world, which a Machine has not; spawn the chart in a World"
+            raise ChartError(Fault(one.rule.where, f"`acquire` of {one.label!r} {advice}") for one in program.granted)
         self.reset(program, Clock(), data)
         self.name = program.model.name
         self.seed, self.number, self.observers = seed, number, observers

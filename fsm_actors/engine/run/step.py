@@ -17,6 +17,7 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.scopes import entering
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step, describe
+from fsm_actors.engine.run.claims import release_paused
 from fsm_actors.engine.run.records import Done, Result, Visit
 from fsm_actors.errors import StackOverflow
 
@@ -120,6 +121,8 @@ def _exit_frames(me: Entity, owner: Visit, event: Any, trail: Trail) -> None:
         for visit in reversed(owner.frames.pop()):
             _exit_frames(me, visit, event, trail)
             run_paused(me, visit, "exit", event)
+            if visit.claims:
+                release_paused(visit)
             trail.append(("exit", visit.node))
     me.ensure_work()  # so that settling tidies the visit away
 

@@ -17,7 +17,7 @@ from fsm_actors.chart.events import SharedEvent
 from fsm_actors.engine.clock import NEVER, SLACK
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import UNARMED
-from fsm_actors.engine.run.settle import receive, refresh_mask, settle
+from fsm_actors.engine.run.settle import hear_preemptions, receive, refresh_mask, settle
 from fsm_actors.engine.run.step import run_paused
 from fsm_actors.engine.run.timers import next_beat
 
@@ -39,6 +39,9 @@ def run_timers(me: Entity) -> int:
             armed = min((older for older in timers if older[1] <= newest), default=UNARMED)
         if armed[0] > horizon or (me.work is not None and me.work.interrupted):
             return soonest
+        if me.preempted:
+            hear_preemptions(me)
+            continue
         timer = armed[2]
         if timer is None:
             timers.remove(armed)

@@ -29,6 +29,8 @@ _KINDS: Final[dict[str, tuple[Any, tuple[Any, ...]]]] = {  # by stored name: the
     "resume": (letters.Resume, ()),
     "restart": (letters.StartAgain, ()),
     "release": (letters.Release, ()),
+    "granted": (letters.Granted, ()),
+    "preempted": (letters.Preempted, ()),
 }
 NAMES: Final = {cls: name for name, (cls, _) in _KINDS.items()}
 _METHODS: Final = ("", "goto", "push", "pop", "emit", "stop", "set", "unset", "watch")

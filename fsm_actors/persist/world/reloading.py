@@ -96,6 +96,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
         for plan in plans:
             _swap(kernel, *plan)
         kernel.topics.charts_changed()
+        kernel.resources.serve()
         for actor, machine, *_ in plans:
             if actor.alive and machine.states and not actor.finished:
                 arrive(kernel, actor, machine)
@@ -123,10 +124,12 @@ def _swap(
     migration, was_ticking = machine.migration, actor.ticking
     for node in () if actor.finished else actor.active(actor.program.model.root):
         actor.listen(node.subscribe, -1)
+    kernel.resources.detach(actor)
     actor.reset(
         migration.program, kernel.clock, _in_place(actor.root, machine.data, actor.program.model.schema, migration)
     )
     machine.install(actor)
+    kernel.resources.attach(actor)
     kernel.life.supervisor.replace_spawn_data(actor, origin)
     if actor.settings.state:
         actor.settings = actor.settings._replace(state=start)

@@ -10,10 +10,11 @@ from __future__ import annotations
 from typing import Final, assert_never
 
 from fsm_actors.chart.events import BUBBLE, ERROR, Event
-from fsm_actors.engine.run import settle
+from fsm_actors.engine.run import claims, settle
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import in_asking_order
+from fsm_actors.engine.run.records import LOST, OFFERED
 from fsm_actors.errors import DataError, UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core import letters
@@ -22,6 +23,7 @@ from fsm_actors.runtime.core.letters import URGENT, Control, Letter, control_in
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.topics import Topics
+from fsm_actors.runtime.resources.registry import Resources
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.runtime.tasks.state_waiters import StateWaiters
@@ -40,14 +42,15 @@ class Dispatcher:
         jobs: Jobs,
         state_waiters: StateWaiters,
         life: Lifecycle,
+        resources: Resources,
     ) -> None:
         self._status, self._post, self._topics, self._scheduler = status, post, topics, scheduler
-        self._jobs, self._state_waiters, self._life = jobs, state_waiters, life
+        self._jobs, self._state_waiters, self._life, self._resources = jobs, state_waiters, life, resources
 
     def reroute(self, actor: Actor) -> None:
         """The shortcut is open while nothing must be done before or after a letter but to offer it to the machine."""
         watched = actor in self._state_waiters or self._scheduler.pacing.follows_changes(actor)
-        waits = not actor.alive or actor.blocked is not FREE or self._post.held_for(actor)
+        waits = not actor.alive or actor.blocked is not FREE or actor.preempted or self._post.held_for(actor)
         actor.plain = NO_SHORTCUT if watched or waits else actor.program.plain
 
     def receive(self, actor: Actor, letter: Letter) -> None:
@@ -86,12 +89,16 @@ class Dispatcher:
             self._open(actor, self._post.next_held(actor))
 
     def _open(self, actor: Actor, letter: Letter) -> None:
+        if actor.preempted and actor.blocked is FREE and actor.alive and self._hear_preemptions(actor, letter):
+            return
         if not actor.alive:
             self._post.dead_letter(actor, letter)
             return
         name, content, actor.sender, ask = letter
         if name is None:
             self._obey(actor, content)
+            if actor.claims and isinstance(content, URGENT):
+                self._resources.follow_pause(actor)
         else:
             self._status.counters.mail += 1
             settle.receive(actor, (name, content, actor.sender, ask))
@@ -102,9 +109,33 @@ class Dispatcher:
         if actor in self._state_waiters:
             self._state_waiters.look(actor)
 
+    def _hear_preemptions(self, actor: Actor, letter: Letter) -> bool:
+        """Returns whether that has blocked the actor, so that the letter must wait after all."""
+        if type(control_in(letter)) is letters.WatchState:  # a mere look must not change the order of a run
+            return False
+        if any(claim.state is LOST for claim in actor.claims):
+            self._scheduler.pacing.note_change(actor)
+        settle.hear_preemptions(actor)
+        actor.conclude()
+        self.reroute(actor)
+        if actor in self._state_waiters:
+            self._state_waiters.look(actor)
+        if actor.blocked is FREE or isinstance(control_in(letter), URGENT):
+            return False
+        self._post.replace_held(actor, [letter, *self._post.replace_held(actor)])
+        return True
+
     def _obey(self, actor: Actor, control: Control) -> None:
         life = self._life
         match control:
+            case letters.Granted():
+                for claim in actor.claims:
+                    if claim.state is OFFERED:
+                        actor.ensure_work().raised.append(claim)
+                if actor.work is not None:
+                    settle.settle(actor, claims.ACQUIRE)
+            case letters.Preempted():  # the actor has heard of it by now, perhaps before a timer
+                self.reroute(actor)
             case letters.Published():
                 if self._topics.wants(actor, control.name):
                     self._open(actor, (control.name, control.event, actor.sender, None))

@@ -110,6 +110,14 @@ class Release(NamedTuple):
     """Goes on with the mail that was held while the actor was blocked."""
 
 
+class Granted(NamedTuple):
+    """Units of a resource have been set aside for one of the actor's requests, unless that has ended since."""
+
+
+class Preempted(NamedTuple):
+    """The actor has lost units. It hears of that before any earlier letter or timer; this is in case there is none."""
+
+
 Control: TypeAlias = (
     SetFields
     | Hold
@@ -127,6 +135,8 @@ Control: TypeAlias = (
     | Resume
     | StartAgain
     | Release
+    | Granted
+    | Preempted
 )
 
 URGENT: Final = (HandlerEnded, SetUpdate, Stop, Pause, Resume, StartAgain, Release)

@@ -1,0 +1,1 @@
+"""Resources: units that actors queue for and hold."""
