@@ -97,3 +97,24 @@ SWEEP_RUNS: Final = 1_000_000
 
 RECORDING_PART: Final = 1024 * 1024 * 1024
 """Bytes in one snapshot, or one stretch of the log, of a recording, once it is unpacked."""
+
+COORDINATE: Final = 1e15
+"""The size of `x` or `y`, and of a side of a space."""
+
+GRID_VALUES: Final = 50_000_000
+"""Cells of a grid, times its layers. A capacity counts as a layer."""
+
+CELL_TEXT: Final = 100
+"""Characters in one cell of a layer."""
+
+EDGES: Final = 10_000_000
+"""Edges of a network."""
+
+NEIGHBOURS: Final = 100_000
+"""Entities that one search may find."""
+
+SENSED: Final = 5_000_000
+"""Entities that all the states with `sense` in one world have in sight, added up."""
+
+CLONES: Final = 1_000_000
+"""Living actors that `clone` has made in one world. One counts once more for each hundred items in its data."""

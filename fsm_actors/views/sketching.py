@@ -18,13 +18,14 @@ from fsm_actors.api.chart import Chart
 from fsm_actors.api.loading import load
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
 from fsm_actors.chart.handles import model_of
-from fsm_actors.chart.language.functions import NAMES
+from fsm_actors.chart.language.functions import NAMES, SPATIAL
 from fsm_actors.describe.reading import source_of
 from fsm_actors.errors import ChartError
 from fsm_actors.views.placeholders import passed_to_load, placeholders
 
 _UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound|`ln` takes |'ln' is a function")
 _SCENARIO: Final = re.compile(r"\b(actors|python|until|rate)\b")
+_NEWER: Final = ("ln", "clone", *SPATIAL)
 _MOST_NEIGHBOURS: Final = 200
 
 
@@ -57,8 +58,8 @@ def sketch(path: str) -> Sketch:
             continue
         for name, value in found.items():
             # A file that no one has named must not hide a built-in, nor its import a definition.
-            # A chart that is older than the built-in `ln` may bind its own.
-            guess = not named and ((name in NAMES and name != "ln") or isinstance(value, ModuleType))
+            # A chart that is older than one of the newer built-ins may bind its own.
+            guess = not named and ((name in NAMES and name not in _NEWER) or isinstance(value, ModuleType))
             if not guess and (name not in names or (source_of(value) and not source_of(names[name]))):
                 names[name], homes[name] = value, file
     try:

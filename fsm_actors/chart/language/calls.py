@@ -7,7 +7,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.hints import signature_of
-from fsm_actors.chart.language import access, functions, names, owners
+from fsm_actors.chart.language import access, functions, names, neighbours, owners
 from fsm_actors.chart.language.functions import Builtin
 from fsm_actors.chart.language.source import Source, Writer, spelt
 from fsm_actors.chart.language.syntax import Refused
@@ -17,6 +17,8 @@ _FEW_FIELDS: Final = 16
 
 
 def call(writer: Writer, node: ast.Call) -> Source:
+    if loop := neighbours.loop_in(node):
+        return neighbours.loop(writer, loop)
     callee = node.func
     words = [word.arg for word in node.keywords]
     if None in words or any(isinstance(argument, ast.Starred) for argument in node.args):
@@ -62,6 +64,9 @@ def _named(writer: Writer, node: ast.Call, callee: ast.Name) -> Source:
         return _function(writer, node, word, functions.FUNCTIONS[word])
     if word in (*functions.NAMES, "me", "event", "dt"):
         raise Refused(f"{word!r} is a value; use it without brackets")
+    if word in neighbours.REDUCERS:
+        advice = f"write {word}(o.hp for o in nearby(5)), or pass a function of that name in `bindings`"
+        raise Refused(f"the name {word!r} is unknown except on a generator; {advice}")
     raise names.unknown(writer, word, "pass a function of that name in `bindings`")
 
 
@@ -135,22 +140,24 @@ def _action(writer: Writer, node: ast.Call, word: str) -> Source:
         return _log(writer, node, "info")
     builtin = functions.ACTIONS[word]
     _check_arguments(node, word, builtin)
-    if word in ("is_in", "goto", "push"):
+    if word in functions.PARAMETERS:
+        neighbours.arguments_of(node, word)
+    elif word in ("is_in", "goto", "push"):
         writer.states += spelt(node.args[0])
     elif word in ("age", "unset"):
         for field in (text for argument in node.args for text in spelt(argument)):
             writer.part.schema.field(field)
-    elif word == "set":
+    elif word in ("set", "clone"):
         for keyword in node.keywords:
             if keyword.arg not in writer.part.schema.parts:
                 found = writer.part.schema.field(str(keyword.arg))
                 if isinstance(keyword.value, ast.Constant):
                     found.check(keyword.value.value)
     arguments = [writer.value(argument).text for argument in node.args]
-    sends = builtin.keywords is None and word != "set"
+    sends = builtin.keywords is None and word not in ("set", "clone")
     if sends and arguments and not isinstance(node.args[-1], ast.Constant):
         arguments[-1] = writer.with_sources(owners.sent_event, arguments[-1])
-    keywords = _payload(writer, node, sends=sends)
+    keywords = _keywords(writer, node) if word in functions.PARAMETERS else _payload(writer, node, sends=sends)
     if sends and len(keywords) > _FEW_FIELDS:  # each is small, but together they are not
         keywords.append(f"**({writer.local('me')}.count_payload({len(keywords)}) or {{}})")
     return Source(f"{writer.local('me')}.{word}({', '.join([*arguments, *keywords])})", builtin.gives)

@@ -13,6 +13,7 @@ from fsm_actors import limits
 from fsm_actors.chart.language.kinds import is_actor
 from fsm_actors.chart.language.sizes import items_of, sized, text_of, too_large
 from fsm_actors.errors import DataError
+from fsm_actors.space.members import as_ref
 
 MANY: Final = 1000
 
@@ -36,6 +37,7 @@ def near(one: Any, other: Any, tolerance: Any = 0.001) -> bool:
 
 
 def valid(value: Any) -> bool:
+    value = as_ref(value)
     return value is not None and (not is_actor(value) or bool(value.alive))
 
 
@@ -180,8 +182,18 @@ ACTIONS: Final = {
     "stop": Builtin(0, 0),
     "watch": Builtin(1, 1),
     "log": Builtin(1, MANY, keywords=None),
+    "nearby": Builtin(0, 3, keywords=("radius", "chart", "state")),
+    "nearest": Builtin(0, 3, keywords=("radius", "chart", "state")),
+    "neighbour": Builtin(0, 1, keywords=("ref",)),
+    "move_to_free": Builtin(0, 1, "small", keywords=("radius",)),
+    "send_nearby": Builtin(2, 2, keywords=None),
+    "clone": Builtin(0, 0, keywords=None),
 }
 """The methods of `me`."""
+
+SPATIAL: Final = ("nearby", "nearest", "neighbour", "move_to_free", "send_nearby", "cell")
+"""The built-ins that need a space."""
+PARAMETERS: Final = {word: ACTIONS[word].keywords or () for word in ("nearby", "nearest", "neighbour", "move_to_free")}
 
 RANDOM: Final = {
     "random": Builtin(0, 0, "float"),
@@ -205,4 +217,4 @@ LOG_LEVELS: Final = ("debug", "info", "warning", "error")
 CONSTANTS: Final = {"true": True, "false": False, "null": None, "pi": math.pi, "inf": math.inf}
 CLOCKS: Final = ("now", "time_in_state")
 ME_VALUES: Final = (*CLOCKS, "mode", "meta", "sender", "ref", "parent", "shared")
-NAMES: Final = (*FUNCTIONS, *ACTIONS, *CONSTANTS, *CLOCKS, "random")
+NAMES: Final = (*FUNCTIONS, *ACTIONS, *CONSTANTS, *CLOCKS, "random", "cell")

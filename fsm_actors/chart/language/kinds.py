@@ -10,6 +10,7 @@ from numbers import Number
 from typing import Any, Final
 
 from fsm_actors.chart.events import Event
+from fsm_actors.space.members import Neighbour, NeighbourData
 
 _INTERNALS: Final = (
     *(type, types.ModuleType, types.FunctionType, types.MethodType, types.BuiltinFunctionType, types.CodeType),
@@ -40,7 +41,7 @@ def is_open(kind: Any, name: str) -> bool:
     if issubclass(kind, (AttributeError, UnicodeError)) and name in ("obj", "object"):  # whatever it failed on
         return False
     own = own_names(kind)
-    return not own or any(name in _OWN_ATTRIBUTES.get(base, ()) for base in own)
+    return not own or kind in (Neighbour, NeighbourData) or any(name in _OWN_ATTRIBUTES.get(base, ()) for base in own)
 
 
 @lru_cache(maxsize=1024)

@@ -110,6 +110,8 @@ def name(writer: Writer, node: ast.Name) -> Source:
         return literal(functions.CONSTANTS[word])
     if word in functions.CLOCKS:
         return Source(f"{writer.local('me')}.{word}", "small")
+    if word == "cell":
+        raise Refused("`cell` has the layers of a grid; name one, as in cell.grass")
     if word in functions.NAMES:
         raise Refused(f"{word!r} is a function; call it, as in {word}(...)")
     raise unknown(writer, word)

@@ -22,6 +22,7 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.events import Event
 from fsm_actors.errors import DataError
+from fsm_actors.space.members import Neighbour, NeighbourData, as_ref
 
 NUMBERS: Final = frozenset({int, float, bool})
 ATOMS: Final = frozenset({float, bool, str, type(None)})
@@ -109,15 +110,22 @@ def copied(value: Any, objects: list[Any] | None = None) -> Any:
         return kind([item if type(item) in SCALARS else copied(item, objects) for item in value])
     if kind is deque:
         return deque([copied(item, objects) for item in value], value.maxlen)
+    if kind is NeighbourData:
+        raise DataError("the whole data of a neighbour cannot be kept or sent; name one field")
     if kind not in COPIED:
+        value = as_ref(value)
         if objects is not None and kind not in SCALARS:
             objects.append(value)
         return value
     if objects is not None and not SCALARS.issuperset(map(type, value)):  # keys and members
         objects += objects_in(list(value))
     if kind is set:
-        return set(value)
+        return set(map(as_ref, value))
     twin = value.copy()
+    if Neighbour in map(type, value):
+        twin.clear()
+        for key, item in value.items():
+            twin[as_ref(key)] = item
     for key, item in value.items():
         if type(item) not in SCALARS:
             twin[key] = copied(item, objects)
@@ -210,7 +218,7 @@ def rank(item: Any) -> tuple[int, Any]:
         return (0, item) if item == item else (1, 0)
     if isinstance(item, (tuple, frozenset)):
         return 3, [rank(member) for member in items_of(item)]
-    name = getattr(item, "name", None)  # an actor, or a member of an enum
+    name = getattr(as_ref(item), "name", None)  # an actor, or a member of an enum
     return 4, name if isinstance(name, str) else repr(item)
 
 

@@ -61,6 +61,8 @@ class Writer:
         self.sources: list[str] = []  # what the statement in hand has looked into so far, for `owners`
         self.optional: dict[str, None] = {}  # temporaries that may be read on a path that has not set them
         self.handed: set[ast.expr] = set()  # the arguments of bound functions, which may start a coroutine
+        self.variable: str | None = None  # inside a generator, the name of its neighbour
+        self.measures = False  # whether that generator needs to know where its neighbours are
 
     def value(self, node: ast.expr) -> Source:
         raise NotImplementedError

@@ -7,14 +7,15 @@ from collections import defaultdict
 from typing import Final
 
 from fsm_actors.chart.data import RESERVED, Field
-from fsm_actors.chart.language import access, calls, functions, names, operators, sizes
+from fsm_actors.chart.language import access, calls, functions, names, neighbours, operators, sizes
 from fsm_actors.chart.language.source import Source, Writer, literal
 from fsm_actors.chart.language.syntax import Refused
 from fsm_actors.errors import suggest
 
 _LOOP: Final = "an expression cannot loop; use a rule that fires again, or a Python binding"
 _REFUSALS: Final[dict[type, str]] = {
-    **dict.fromkeys((ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), _LOOP),
+    **dict.fromkeys((ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp), _LOOP),
+    ast.GeneratorExp: f"an expression cannot loop, except over nearby(...) inside {', '.join(neighbours.REDUCERS)}",
     **dict.fromkeys((ast.Import, ast.ImportFrom), "an expression cannot import; pass what it needs in `bindings`"),
     **dict.fromkeys((ast.Lambda, ast.FunctionDef), "an expression cannot define a function; pass it in `bindings`"),
     ast.NamedExpr: "`:=` is not part of expressions; assign in a statement of its own",
@@ -38,6 +39,10 @@ class Translator(Writer):
         return self.value(node).text
 
     def value(self, node: ast.expr) -> Source:
+        if self.variable is not None and (seen := neighbours.of_neighbour(self, node)):
+            return seen
+        if layer := neighbours.layer_in(self, node):
+            return Source(f"{self.local('me')}._read_layer({layer!r})", "stored")
         match node:
             case ast.Constant(value=bool() | int() | float() | str() | None):
                 return literal(sizes.sized(node.value))
@@ -130,7 +135,9 @@ class Translator(Writer):
             return False
         if isinstance(node.func, ast.Attribute):
             return node.func.attr not in access.READING or node.func.attr == "cancel"
-        return not (isinstance(node.func, ast.Name) and node.func.id in functions.FUNCTIONS)
+        word = getattr(node.func, "id", None)
+        looks = word in neighbours.SEARCHES and not names.is_bound(self, word)
+        return not (word in functions.FUNCTIONS or looks or neighbours.loop_in(node))
 
     def _fitted(self, target: ast.expr, value: ast.expr) -> Source:
         """`value`, in the form that the field keeps if it is spelt out: 0 for a float, a list for a set."""
@@ -152,6 +159,8 @@ class Translator(Writer):
         if found := names.stored(self, target):
             self.value(target)  # refuses the whole of a chart's data
             return [f"{found.text} = {self.kept(source, found.what.kind if isinstance(found.what, Field) else 'any')}"]
+        if layer := neighbours.layer_in(self, target):
+            return [f"{self.local('me')}._write_layer({layer!r}, {source.text})"]
         match target:
             case ast.Tuple() | ast.List() if target.elts:
                 held = [self.temporary() for _ in target.elts]
@@ -177,7 +186,8 @@ class Translator(Writer):
     def _update(self, node: ast.AugAssign) -> list[str]:
         """`a += b` is `a = a + b`: it changes no container in place, and finds its place once."""
         target = node.target
-        if isinstance(target, ast.Name) or names.stored(self, target) or names.is_of_me(target, "mode"):
+        simple = isinstance(target, ast.Name) or names.is_of_me(target, "mode") or neighbours.layer_in(self, target)
+        if simple or names.stored(self, target):
             if not names.stored(self, target):
                 self.assign(target, literal(None))  # for its complaint
             return self.assign(target, operators.binary(self, node.op, self.value(target), self.value(node.value)))

@@ -108,4 +108,4 @@ class Filler:
         return tree
 
 
-_TERMS = (ast.expr, ast.stmt, ast.keyword)
+_TERMS = (ast.expr, ast.stmt, ast.keyword, ast.comprehension)

@@ -1,0 +1,282 @@
+"""The three kinds of space. Each is a description that never changes, so several worlds can share one.
+
+A *place* is `(x, y)`, or a node of a network. Errors are raised without a subject, and the caller adds whose they are.
+Any other implementation of distance must do the same arithmetic in the same order, so that both find the same
+neighbours at the very edge of a radius.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from math import inf, sqrt
+from numbers import Integral, Real
+from typing import Any, ClassVar, TypeAlias
+
+from fsm_actors import limits
+from fsm_actors.errors import DataError, UsageError
+from fsm_actors.space.layers import Layer
+
+Place: TypeAlias = Any
+Offset: TypeAlias = tuple[Any, Any, Any]
+"""`dx`, `dy` and the distance. A network has None for the first two."""
+
+
+def checked_radius(radius: Any) -> float:
+    if isinstance(radius, bool) or not isinstance(radius, Real) or not float(radius) >= 0:
+        raise DataError(f"a radius must be a number from 0 up, not {radius!r:.40}")
+    return float(radius)
+
+
+def shortest(difference: Any, size: Any) -> Any:
+    """The difference of two coordinates the shortest way round. At exactly half way, it keeps its sign."""
+    return difference - size if 2 * difference > size else difference + size if 2 * difference < -size else difference
+
+
+def _count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not 1 <= int(value) <= limits.COORDINATE:
+        raise UsageError(f"{name} must be a whole number from 1 to {limits.COORDINATE:g}, not {value!r:.40}")
+    return int(value)
+
+
+def _coordinate(name: str, value: Any) -> float:
+    most = limits.COORDINATE
+    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) <= most:  # type: ignore[operator]
+        shown = "NaN" if isinstance(value, float) and value != value else f"{value!r:.40}"
+        raise DataError(f"{name} is {shown}, but a position must be a number within ±{most:g}")
+    return float(value)
+
+
+def _flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise UsageError(f"{name} must be true or false, not {value!r:.40}")
+    return bool(value)
+
+
+class Space:
+    fields: ClassVar[tuple[str, ...]] = ("x", "y")
+    """The fields through which an entity is in the space."""
+    capacity: int | None = None
+
+    def __init__(self, shows: Iterable[str]) -> None:
+        self.shows = (shows,) if isinstance(shows, str) or not isinstance(shows, Iterable) else tuple(shows)
+        if not all(isinstance(name, str) and name.isidentifier() for name in self.shows):
+            raise UsageError(f"shows takes the names of fields, as in shows=['vx'], not {shows!r:.80}")
+
+    def fit(self, place: Place) -> Place:
+        """`place`, wrapped or held at the edge. Raises `DataError` if it is no position."""
+        raise NotImplementedError
+
+    def offset(self, start: Place, end: Place) -> Offset:
+        """The way from one fitted place to another."""
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        """Its shape as JSON values, which `space_from` reads. The layers and `shows` are not part of that."""
+        raise NotImplementedError
+
+
+class Plane(Space):
+    """Continuous space, in which an entity is at its fields `x` and `y`. Distance is a straight line.
+
+    A side that is None has no edges. `shows` names the fields that Python callbacks read of their neighbours.
+    """
+
+    def __init__(
+        self, width: float | None = None, height: float | None = None, wrap: bool = False, *, shows: Iterable[str] = ()
+    ) -> None:
+        super().__init__(shows)
+        self.width, self.height, self.wrap = _side("width", width), _side("height", height), _flag("wrap", wrap)
+        if wrap and (width is None or height is None):
+            raise UsageError("a plane that wraps needs a width and a height, as in Plane(100, 100, wrap=True)")
+
+    def fit(self, place: Place) -> Place:
+        x, y = place
+        width, height = self.width, self.height
+        if type(x) is float and type(y) is float and width and height and 0 <= x < width and 0 <= y < height:
+            return place
+        return self._fit(_coordinate("x", x), width), self._fit(_coordinate("y", y), height)
+
+    def _fit(self, value: float, size: float | None) -> float:
+        if size is None:
+            return value
+        if not self.wrap:
+            return min(max(value, 0.0), size)
+        return value % size % size  # a tiny negative number rounds up to `size` the first time
+
+    def offset(self, start: Place, end: Place) -> Offset:
+        dx, dy = end[0] - start[0], end[1] - start[1]
+        if self.wrap:
+            dx, dy = shortest(dx, self.width), shortest(dy, self.height)
+        return dx, dy, sqrt(dx * dx + dy * dy)
+
+    def describe(self) -> dict[str, Any]:
+        return {"plane": [self.width, self.height], "wrap": self.wrap}
+
+    def __repr__(self) -> str:
+        return f"Plane({self.width}, {self.height}, wrap={self.wrap})"
+
+
+def _side(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value <= limits.COORDINATE:  # type: ignore[operator]
+        raise UsageError(f"{name} must be a number above 0 and up to {limits.COORDINATE:g}, not {value!r:.40}")
+    return float(value)
+
+
+class Grid(Space):
+    """Cells, in which an entity is at its whole-number fields `x` and `y`. Distance is counted in a king's moves.
+
+    `capacity` is how many entities fit in a cell. Each of `layers` gives every cell a value: one for all, or a table
+    that is read as `table[x][y]`. `shows` names the fields that Python callbacks read of their neighbours.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        wrap: bool = False,
+        capacity: int | None = None,
+        layers: Mapping[str, Any] | None = None,
+        *,
+        shows: Iterable[str] = (),
+    ) -> None:
+        super().__init__(shows)
+        self.width, self.height, self.wrap = _count("width", width), _count("height", height), _flag("wrap", wrap)
+        self.capacity = None if capacity is None else _count("capacity", capacity)
+        if not isinstance(layers, Mapping | None):
+            raise UsageError(f"layers maps names to values, as in layers={{'grass': 1.0}}, not {layers!r:.40}")
+        if self.width * self.height * (len(layers or ()) + (capacity is not None)) > limits.GRID_VALUES:
+            raise UsageError(
+                f"a grid holds at most {limits.GRID_VALUES:,} values, one for each cell in each layer and in its "
+                "capacity; make it smaller"
+            )
+        self.layers = {name: Layer(name, self.width, self.height, start) for name, start in (layers or {}).items()}
+        """As they start. A world works on copies."""
+
+    def fit(self, place: Place) -> Place:
+        x, y = place
+        if type(x) is not int or type(y) is not int:
+            x, y = _whole("x", x), _whole("y", y)
+        elif 0 <= x < self.width and 0 <= y < self.height:
+            return place
+        if self.wrap:
+            return x % self.width, y % self.height
+        return min(max(x, 0), self.width - 1), min(max(y, 0), self.height - 1)
+
+    def offset(self, start: Place, end: Place) -> Offset:
+        dx, dy = end[0] - start[0], end[1] - start[1]
+        if self.wrap:
+            dx, dy = shortest(dx, self.width), shortest(dy, self.height)
+        return dx, dy, max(abs(dx), abs(dy))
+
+    def cell(self, place: Place) -> int:
+        """The number of a cell, under which layers and counts of occupants keep it."""
+        number: int = place[0] * self.height + place[1]
+        return number
+
+    def span(self, middle: int, reach: int, size: int) -> range:
+        """The coordinates within `reach` on one axis, each once. Take them modulo `size`."""
+        if not self.wrap:
+            return range(max(middle - reach, 0), min(middle + reach + 1, size))
+        return range(middle - reach, middle + reach + 1) if 2 * reach < size else range(size)
+
+    def describe(self) -> dict[str, Any]:
+        return {"grid": [self.width, self.height], "wrap": self.wrap, "capacity": self.capacity}
+
+    def __repr__(self) -> str:
+        return f"Grid({self.width}, {self.height}, wrap={self.wrap}, capacity={self.capacity})"
+
+
+def _whole(name: str, value: Any) -> int:
+    if not _coordinate(name, value).is_integer():
+        raise DataError(f"{name} is {value!r}, but a position on a grid is a whole number; round it, or use a Plane")
+    return int(value)
+
+
+class Network(Space):
+    """Nodes and two-way links, in which an entity is at its field `node`. Distance is counted in hops.
+
+    `edges` holds pairs of nodes, or is a networkx graph. A node is a number, a text or a tuple of those. `nodes` adds
+    some that may have no link. `shows` names the fields that Python callbacks read of their neighbours.
+    """
+
+    fields = ("node",)
+
+    def __init__(self, edges: Any, *, nodes: Iterable[Hashable] = (), shows: Iterable[str] = ()) -> None:
+        super().__init__(shows)
+        if hasattr(edges, "nodes") and hasattr(edges, "edges"):
+            nodes, edges = [*edges.nodes, *nodes], edges.edges()
+        if isinstance(edges, str | Mapping) or not isinstance(edges, Iterable):
+            raise UsageError(f"a network takes pairs of nodes or a networkx graph, not {edges!r:.40}")
+        links: dict[Any, dict[Any, None]] = {_node(node): {} for node in nodes}
+        for number, edge in enumerate(edges):
+            if number >= limits.EDGES:
+                raise UsageError(f"a network has at most {limits.EDGES:,} edges; give it fewer")
+            if isinstance(edge, str) or not isinstance(edge, Iterable) or len(pair := tuple(edge)) != 2:
+                raise UsageError(f"an edge is a pair of nodes, not {edge!r:.40}")
+            one, other = map(_node, pair)
+            links.setdefault(one, {})[other] = links.setdefault(other, {})[one] = None
+        self.links = {node: tuple(others) for node, others in links.items()}
+        """For each node, those that are one hop away."""
+
+    def fit(self, place: Place) -> Place:
+        node = _as_key(place)
+        try:
+            if node in self.links:
+                return node
+        except TypeError:
+            pass
+        sample = ", ".join(repr(known) for known, _ in zip(self.links, range(3), strict=False))
+        raise DataError(f"the network has no node {place!r:.40}; its nodes are like {sample:.80}")
+
+    def rings(self, start: Place) -> Iterator[Sequence[Place]]:
+        """The nodes that are 0 hops away, then those at 1, and so on."""
+        seen, ring, links = {start}, [start], self.links
+        while ring:
+            yield ring
+            ring = list({other: None for node in ring for other in links[node] if other not in seen})
+            seen.update(ring)
+
+    def offset(self, start: Place, end: Place) -> Offset:
+        return None, None, next((hops for hops, ring in enumerate(self.rings(start)) if end in ring), inf)
+
+    def describe(self) -> dict[str, Any]:
+        numbers = {node: number for number, node in enumerate(self.links)}
+        edges = [[numbers[one], numbers[other]] for one, others in self.links.items() for other in others]
+        return {"network": sorted(edge for edge in edges if edge[0] <= edge[1]), "nodes": list(map(as_json, numbers))}
+
+    def __repr__(self) -> str:
+        return f"<Network of {len(self.links)} nodes>"
+
+
+def _as_key(node: Any) -> Any:
+    """JSON has no tuples, and NumPy has numbers of its own."""
+    if isinstance(node, list | tuple):
+        return tuple(map(_as_key, node))
+    return node.item() if type(node).__module__ == "numpy" and not node.shape else node
+
+
+def as_json(place: Place) -> Any:
+    return list(map(as_json, place)) if isinstance(place, tuple) else place
+
+
+def _node(given: Any) -> Any:
+    node = _as_key(given)
+    if isinstance(node, tuple):
+        return tuple(map(_node, node))
+    if not isinstance(node, int | str) and not (isinstance(node, float) and abs(node) < inf):
+        raise UsageError(f"a node is a number, a text or a tuple of those, not {given!r:.40}")
+    return node
+
+
+def space_from(saved: Mapping[str, Any]) -> Space:
+    """The way back from `Space.describe`."""
+    if "plane" in saved:
+        width, height = saved["plane"]
+        return Plane(width, height, saved["wrap"])
+    if "grid" in saved:
+        width, height = saved["grid"]
+        return Grid(width, height, saved["wrap"], saved["capacity"])
+    nodes = saved["nodes"]
+    return Network([(nodes[one], nodes[other]) for one, other in saved["network"]], nodes=nodes)
