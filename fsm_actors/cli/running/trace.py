@@ -11,6 +11,7 @@ from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.cli.common import say
 from fsm_actors.describe.text import shorten, visible
+from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step
 from fsm_actors.persist.values import readable
 
@@ -55,7 +56,7 @@ class Tracer(Observer):
             return
         pieces = (f"{visible(actor):<12} ", "bold"), (f"{visible(cause):<20} ", "cyan"), (visible(effect), style)
         try:
-            say((f"{monitor.tick / monitor.world.rate:10.3f}s ", "dim"), *pieces)
+            say((f"{monitor.now / SECOND:10.3f}s ", "dim"), *pieces)
         except BrokenPipeError as error:  # as under `| head`; an observer's errors are only logged
             monitor.steering.fail(error)
 

@@ -132,7 +132,7 @@ def _letter(letter: Letter) -> str:
 
 
 def _entry(entry: Entry, trail: Trail) -> dict[str, Any]:
-    time = trail.monitor.time_of(entry.tick) / SECOND
+    time = entry.time / SECOND
     shown = {"kind": entry.kind, "time": time, "times": entry.times}
     if entry.kind != "step":
         return {**shown, "cause": (preview if entry.kind == "error" else event_preview)(entry.what)}

@@ -28,7 +28,7 @@ _ACTORS: Final = 8
 class Entry:
     """A step, an event that nothing took, or an error. `times` counts it and the like ones just before."""
 
-    tick: int
+    time: int
     kind: str
     what: Any
     times: int = 1
@@ -117,7 +117,7 @@ class Following(Observer):
         trail = self._traced.get(name)
         if trail is None or trail.monitor.actors.get(name) is not trail.actor:
             return
-        entry, entries = Entry(trail.monitor.tick, kind, what), trail.entries
+        entry, entries = Entry(trail.monitor.now, kind, what), trail.entries
         if entries and _gist(entries[-1]) == _gist(entry):
             entry.times += entries.pop().times
         entries.append(entry)
