@@ -66,6 +66,10 @@ def tick_file(size: int) -> Batch:
     return _walk(size, Chart.from_dict(WALKER))
 
 
+def tick_random(size: int) -> Batch:
+    return _walk(size, Chart.from_dict(WALKER), World(rate=60, headless=True, activation="random"))
+
+
 def tick_callbacks(size: int) -> Batch:
     chart = Chart("walker", data=Walker)
     right, left = chart.state("right"), chart.state("left")
@@ -88,7 +92,11 @@ def tick_callbacks(size: int) -> Batch:
     return _walk(size, chart)
 
 
-def tick_mesa(size: int) -> Batch:
+def tick_mesa_shuffled(size: int) -> Batch:
+    return tick_mesa(size, "shuffle_do")
+
+
+def tick_mesa(size: int, method: str = "do") -> Batch:
     import mesa
 
     class Agent(mesa.Agent):
@@ -115,7 +123,7 @@ def tick_mesa(size: int) -> Batch:
     def batch() -> int:
         nonlocal done
         for _ in range(ticks):
-            model.agents.do("step", DT)
+            getattr(model.agents, method)("step", DT)
         done += ticks
         check((last.x, last.turns), _expected(start, done, polls_first=False))
         return size * ticks
@@ -143,9 +151,14 @@ def _about_a_year(count: int, size: int) -> int:
     return count
 
 
-def wait_file(size: int) -> Batch:
+def wait_exact(size: int) -> Batch:
+    return wait_file(size, timing="exact")
+
+
+def wait_file(size: int, **options: Any) -> Batch:
     waiting = {"after": {f"random.expovariate(1 / {DAY})": {"to": "waiting", "do": "count += 1"}}}
-    return _wait(size, Chart.from_dict({"chart": "waiter", "data": {"count": 0}, "states": {"waiting": waiting}}))
+    chart = Chart.from_dict({"chart": "waiter", "data": {"count": 0}, "states": {"waiting": waiting}})
+    return _wait(size, chart, **options)
 
 
 def wait_callbacks(size: int) -> Batch:
@@ -161,8 +174,8 @@ def wait_callbacks(size: int) -> Batch:
     return _wait(size, chart)
 
 
-def _wait(size: int, chart: Chart[Any]) -> Batch:
-    world = World(rate=1000, headless=True)
+def _wait(size: int, chart: Chart[Any], **options: Any) -> Batch:
+    world = World(rate=1000, headless=True, **options)
     refs = [world.spawn(chart) for _ in range(size)]
 
     def batch() -> int:
