@@ -38,6 +38,8 @@ from fsm_actors.runtime.tasks.task_context import TaskContext
 from fsm_actors.runtime.tasks.waits import Waits
 from fsm_actors.runtime.time.agenda import Agenda
 from fsm_actors.runtime.time.scheduler import Scheduler
+from fsm_actors.runtime.time.timeline import Timeline
+from fsm_actors.runtime.time.turns import Turns
 from fsm_actors.stored import integer, whole
 
 
@@ -100,19 +102,8 @@ class Kernel(Part):
         self.life = life = seams.lifecycle(status, directory, family, post, inlet, agenda, scheduler, jobs, waits)
         self.dispatcher = Dispatcher(status, post, topics, scheduler, jobs, waits.states, life, resources)
 
-        self.stepper = stepper = Stepper(
-            status,
-            post,
-            inlet,
-            agenda,
-            scheduler,
-            jobs,
-            calls,
-            waits.states,
-            faces.world,
-            options.max_rounds,
-            directory.__len__,
-        )
+        timeline = Timeline(status, Turns(status, post, agenda, scheduler, waits.states), directory, faces.world)
+        self.stepper = stepper = Stepper(status, post, inlet, jobs, calls, timeline, options.max_rounds)
         kind = Headless if options.headless else Live
         self.driver = kind(status, stepper, post, inlet, jobs, calls, waits, life, options.max_catch_up)
 

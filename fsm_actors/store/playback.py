@@ -62,7 +62,8 @@ class Diverged(FsmError):
 
     def __init__(self, tick: int, actors: list[str], agreed: int | None, exact: bool) -> None:
         self.tick, self.actors, self.agreed = tick, actors, agreed
-        when = f"at tick {tick}" if exact else f"between tick {(agreed or 0) + 1} and tick {tick}"
+        since = (agreed or 0) + 1  # with exact timing, two checks can lie between the same two ticks
+        when = f"at tick {tick}" if exact or since > tick else f"between tick {since} and tick {tick}"
         who = f", {'in' if exact else 'and the next check finds'} the actor {actors[0]!r}" if actors else ""
         more = f" and {len(actors) - 1:,} more" if len(actors) > 1 else ""
         super().__init__(

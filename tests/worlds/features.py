@@ -21,6 +21,37 @@ def someone(me):
     return me.random.choice(me.world.actors or [me.ref])
 
 
+# Time and the order of turns
+
+
+class ExactTiming(Feature):
+    share = 0.45
+    evidence = ("saved now", "saved paused_time", "between ticks", "saved mid_moment")
+
+    def world_options(self, dice):
+        return {"timing": "exact"}
+
+    def effect(self, me):
+        if 0.01 < me.now * self.plan.rate % 1 < 0.99:
+            note("between ticks")
+
+
+class RandomActivation(Feature):
+    share = 0.4
+    evidence = ("saved activation", "saved turn")
+
+    def world_options(self, dice):
+        return {"activation": "random"}
+
+
+class Stages(Feature):
+    share = 0.35
+    evidence = ("saved stage",)
+
+    def spawn_options(self, dice):
+        return {"stage": dice.choice([-1, 0, 0, 2])}
+
+
 # One machine
 
 
@@ -268,7 +299,8 @@ class Blackboard(Feature):
 
 
 class Swarms(Feature):
-    share = 0.25
+    without = ExactTiming  # an exact swarm is not there yet
+    share = 0.35
     evidence = ("saved hosts_swarm",)
 
     def other_charts(self):
@@ -442,6 +474,7 @@ class GatheredCalls(Feature):
 
 
 FEATURES = [
+    *(ExactTiming, RandomActivation, Stages),
     *(Timers, Updates, Data, Stacks, Deferral),
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
     *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads),

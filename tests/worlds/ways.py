@@ -236,6 +236,31 @@ async def interrupted(trial):
     check_replay(trial, "replay of interrupts", path, 1)
 
 
+async def restored_in_mid_tick(trial):
+    """`world.step` is interrupted wherever that can be, and the run goes on from a snapshot of that place."""
+    plan, dice = trial.plan, trial.plan.dice("mid-tick restores")
+    world, last = plan.populate(plan.world()), None
+    for moment in plan.moments():
+        for _ in range(3 if moment.tick > world.tick else 0):
+            try:
+                with ctrl_c_after(int(2 ** dice.uniform(4, 9))):
+                    world.step(moment.tick - world.tick)
+                break
+            except KeyboardInterrupt:
+                saved, digest = exact_snapshot(plan, world), world.digest()
+            world = plan.add_hooks(World.restore(saved, plan.charts_at(last), headless=True))
+            assert world.digest() == digest, f"a restore differs in tick {world.tick}"
+            compare_snapshots(plan, exact_snapshot(plan, world), saved)
+            trial.compared["restored in mid-tick"] += saved["mid_tick"]
+            for key in keys_in(saved):
+                note(f"saved {key}")
+            if world.tick == moment.tick:
+                if saved["mid_tick"]:
+                    world.step(0)
+                break
+        await trial.follow("after a restore in mid-tick", world, [last := moment])
+
+
 # A live run
 
 
@@ -265,6 +290,8 @@ async def live(trial):
 WAYS = {
     plain: lambda plan: True,
     on_trio: lambda plan: not plan.needs_asyncio,
+    # A restored delivery has all its rounds again, which shows if they are few.
+    restored_in_mid_tick: lambda plan: not (plan.needs_loop or "max_rounds" in plan.options("world_options", "world")),
     restored: lambda plan: True,
     recorded: lambda plan: True,
     interrupted: lambda plan: not plan.needs_loop,

@@ -33,7 +33,16 @@ class WorldClock(Clock):
 
     def move_to(self, tick: int) -> None:
         """Time never goes back, though a moment may have taken it a flick or two past the tick."""
-        self.tick, self.now = tick, max(self.now, tick * self.span // self.per)
+        self.tick = tick
+        if (time := tick * self.span // self.per) > self.now:
+            self.now = time
+
+    def move_before(self, tick: int) -> None:
+        """To where the hooks before `tick` run: after all that is due ahead of it."""
+        if self.exact:
+            self.move_to_moment(self.time_of(tick))
+        else:
+            self.move_to(tick - 1)
 
     def move_to_moment(self, time: int) -> None:
         self.tick, self.now = max(self.tick, self.tick_at(time) - 1), max(self.now, time)

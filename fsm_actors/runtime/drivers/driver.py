@@ -18,6 +18,7 @@ from fsm_actors.runtime.core.loop import checkpoint, ring
 from fsm_actors.runtime.core.saving import Part, Saved
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import Waiter
+from fsm_actors.runtime.drivers.fast_forward import FastForward
 from fsm_actors.runtime.drivers.goals import Ends, Goal
 from fsm_actors.runtime.drivers.hosting import Host
 from fsm_actors.runtime.mail.inlet import Inlet
@@ -52,6 +53,7 @@ class Driver(Part):
         self._post, self._inlet, self._jobs, self._calls, self._waits = post, inlet, jobs, calls, waits
         self._life, self._max_catch_up = life, max_catch_up
         self.ends = Ends(stepper)
+        self._fast_forward = FastForward(status, stepper, post, waits.states)
         self.waiters: dict[Waiter, None] = {}  # those from outside
         self.channels: WeakKeyDictionary[Channel[Any], None] = WeakKeyDictionary()  # to close with the world
         self._goals: dict[Goal, None] = {}
@@ -178,7 +180,8 @@ class Driver(Part):
         tick, time = self._stepper.next_tick(), NEVER
         for goal in goals:
             if not goal.done:
-                tick, time = min(tick, self._clock.tick + 1 if goal.reads_time else goal.end), min(time, goal.time)
+                end = self._clock.tick + 1 if goal.reads_time else goal.end
+                tick, time = end if end < tick else tick, goal.time if goal.time < time else time  # `min` is slow
         return self._stepper.begin_next(tick, time) is not BETWEEN_TICKS
 
     def _stalled(self, waiter: Waiter) -> Stalled:
@@ -221,7 +224,7 @@ class Driver(Part):
                 if need is MAIL or need is NOTHING:
                     if interrupts.held is not None:
                         interrupts.release()
-                elif goal.until is None and stepper.fast_forward_timers(goal.end, goal.time):
+                elif goal.until is None and self._fast_forward.run(goal):
                     continue
                 elif not self._begin_next((goal,)):
                     raise self._stalled(goal)
@@ -230,6 +233,8 @@ class Driver(Part):
 
     def settle(self) -> None:
         """Delivers mail. Coroutines wait until someone awaits the world."""
+        if self._status.catch_up is not None:
+            self._status.catch_up()
         self._interrupts.protect(self._settle)
 
     def _settle(self) -> None:

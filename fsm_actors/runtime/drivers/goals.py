@@ -40,15 +40,16 @@ class Goal(Waiter):
     def end_by(self, time: int) -> None:
         """Makes it end no later than in the tick that reaches `time`, or with exact timing at that very time."""
         clock = self.status.clock
-        self.end = min(self.end, max(clock.tick, clock.tick_at(time)))
-        if clock.exact and not clock.is_tick(time):
-            self.time = time
+        tick = max(clock.tick, clock.tick_at(time))
+        if clock.exact and (tick == clock.tick or not clock.is_tick(time)):
+            self.time, tick = time, max(tick, clock.tick + 1)
+        self.end = min(self.end, tick)
 
     def is_reached(self) -> bool:
         ends, clock = self.ends, self.status.clock
         if ends.stopping:
             return True
-        if (clock.tick >= self.end or clock.now >= self.time) and ends.stepper.next_moment() > clock.now + SLACK:
+        if clock.tick >= self.end or (clock.now >= self.time and ends.stepper.next_moment() > clock.now + SLACK):
             return True
         if self.until is None:
             return False

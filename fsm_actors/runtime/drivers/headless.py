@@ -126,7 +126,7 @@ class Headless(Driver):
         stepper = self._stepper
         # Any other wait might end in one of the ticks that a fast-forward makes without looking up.
         alone = isinstance(waiter, Goal) and waiter.until is None and len(self.waiters) == 1 and not self.ends.stopping
-        if stepper.in_tick or (alone and stepper.fast_forward_timers(waiter.end, waiter.time)):  # type: ignore[attr-defined]
+        if stepper.in_tick or (alone and self._fast_forward.run(waiter)):  # type: ignore[arg-type]
             return True
         return waiter.moves_time and self._begin_next(self._goals)
 

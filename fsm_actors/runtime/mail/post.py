@@ -209,7 +209,7 @@ class Post(Part):
         assert status.shuffler is not None
         self._order_key = status.shuffler.key(Occasion.ROUND, status.clock.now, status.counters.mail + uncounted)
         rank = rank_by(self._order_key)
-        self.wakeups.shuffle(lambda wakeup: rank(wakeup[0].actor))
+        self.wakeups.sort(lambda wakeup: rank(wakeup[0].actor))
         return rank
 
     def count_operation(self) -> None:

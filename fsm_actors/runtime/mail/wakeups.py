@@ -29,7 +29,7 @@ class Wakeups(Generic[T]):
         """Undoes `add`."""
         self.ready.remove(wakeup)
 
-    def shuffle(self, rank: Callable[[T], int]) -> None:
+    def sort(self, rank: Callable[[T], int]) -> None:
         self.ready[self._cancellations :] = sorted(self.ready[self._cancellations :], key=rank)
 
     def open_batch(self) -> None:

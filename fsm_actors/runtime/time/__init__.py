@@ -1,1 +1,4 @@
-"""Time: who has a turn in which tick (`scheduler`), delayed mail (`agenda`) and tick hooks (`hooks`)."""
+"""Time: what is due when (`timeline`), and who acts then (`turns`).
+
+They draw on timers and updates (`scheduler`), delayed mail (`agenda`) and tick hooks (`hooks`).
+"""

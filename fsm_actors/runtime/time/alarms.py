@@ -32,10 +32,10 @@ _MOST_TICKS: Final = 1000  # in one fast-forward, so that an event loop is not k
 
 
 class Alarms:
-    __slots__ = ("_times", "_sleepers", "_room")
+    __slots__ = ("times", "_sleepers", "_room")
 
     def __init__(self) -> None:
-        self._times: list[int] = []  # a heap of the keys of `_sleepers`
+        self.times: list[int] = []  # a heap of the keys of `_sleepers`
         self._sleepers: dict[int, list[Actor]] = {}
         self._room = _LEEWAY  # how many entries may be added before the stale ones are removed
 
@@ -45,7 +45,7 @@ class Alarms:
             self._sleepers[time].append(actor)
         else:
             self._sleepers[time] = [actor]
-            heappush(self._times, time)
+            heappush(self.times, time)
         self._room -= 1
         if self._room < 0:
             self._weed()
@@ -70,16 +70,16 @@ class Alarms:
             if kept := [actor for actor in dict.fromkeys(actors) if actor.alarm == time]:
                 self._sleepers[time] = kept
                 self._room += len(kept)
-        self._times += sorted(self._sleepers)
+        self.times += sorted(self._sleepers)
 
     def clear(self) -> None:
-        self._times.clear()
+        self.times.clear()
         self._sleepers.clear()
         self._room = _LEEWAY
 
     def next_time(self) -> int:
         """The earliest alarm that still has a reason, or NEVER."""
-        times, sleepers = self._times, self._sleepers
+        times, sleepers = self.times, self._sleepers
         while times:
             time = times[0]
             actor = sleepers[time][-1]
@@ -94,11 +94,11 @@ class Alarms:
         return NEVER
 
     def due_by(self, time: int) -> list[Actor]:
-        return [actor for due in self._times if due <= time for actor in self._sleepers[due] if actor.alarm == due]
+        return [actor for due in self.times if due <= time for actor in self._sleepers[due] if actor.alarm == due]
 
     def ring(self, horizon: int) -> list[Actor]:
         """Takes out those that are due by `horizon`."""
-        due, times = [], self._times
+        due, times = [], self.times
         while times and times[0] <= horizon:
             time = heappop(times)
             actors = self._sleepers.pop(time)
@@ -107,6 +107,19 @@ class Alarms:
                 if time == actor.alarm:
                     actor.alarm = RINGING
                     due.append(actor)
+        return due
+
+    def ring_needed(self, horizon: int) -> list[Actor]:
+        """As `ring`, but leaves out those whose timers have gone.
+
+        Whether such an alarm is still here differs after a restore, so it must not earn a place in a line of turns.
+        """
+        due = []
+        for actor in self.ring(horizon):
+            if _has_reason(actor, horizon):
+                due.append(actor)
+            else:
+                self.set_for_timers(actor)
         return due
 
     def fast_forward(
@@ -125,7 +138,7 @@ class Alarms:
         it and says whether to go on. The result is True if the last tick or moment is not over yet.
         An `endless` run must not stop in a tick that had nothing to do.
         """
-        times, sleepers, clock, ready = self._times, self._sleepers, status.clock, post.wakeups.ready
+        times, sleepers, clock, ready = self.times, self._sleepers, status.clock, post.wakeups.ready
         span, per, exact, last, status.rescheduled = clock.span, clock.per, clock.exact, clock.now, False
         up, cleared = span - 1 - SLACK, rounding.cleared if rounding else None
         time: int | None = None  # an entry that belongs in the heap; pushing it with the next pop saves a call
@@ -197,4 +210,4 @@ def next_timer(actor: Actor) -> int:
 
 def _has_reason(actor: Actor, time: int) -> bool:
     """Whether an alarm is still needed. Its timer may have gone with its state."""
-    return next_timer(actor) <= time or bool(actor.inputs and actor.inputs.sent)
+    return next_timer(actor) <= time or bool(actor.inputs and actor.inputs.sent and not actor.clock.exact)

@@ -49,7 +49,8 @@ class TickHooks(list[TickHook]):
     def run(self, tick: int) -> None:
         for hook in list(self):
             if hook.due <= tick:
-                self._plan(hook, tick)
+                if hook.period is not None:
+                    self._plan(hook, tick)
                 try:
                     checked_result(hook.function(self._world), "a tick hook")
                 except BaseException as error:

@@ -181,24 +181,28 @@ class Scheduler(Part):
 
     def give_turns(self) -> tuple[list[Run], list[Actor]]:
         """Gives this tick's turns. Returns who had one: in a run, or because it was due."""
-        due = self._take_due()
+        due = self._take_due(self.alarms.ring)
         runs = self.roster.runs_with(self.pacing.call_up(due) if self._paces else ())
-        self.take_turns(runs, due)
+        if runs or due:
+            self.take_turns(runs, due)
         return runs, due
 
     def call_up(self) -> set[Actor]:
         """Those who have a turn in this tick, for `Turns` to line up."""
-        due = self._take_due()
+        due = self._take_due(self.alarms.ring_needed)
         self.pacing.call_up(due)
-        return {*self.roster, *due}
+        for actor in due:
+            if actor.blocked is not FREE:
+                self.give_turn(actor)  # which only keeps it for later
+        return {*self.roster, *(actor for actor in due if actor.blocked is FREE)}
 
-    def _take_due(self) -> list[Actor]:
+    def _take_due(self, ring: Callable[[int], list[Actor]]) -> list[Actor]:
         if self._clock.exact:
-            due, self._have_input = list(self._have_input), {}
+            due, self._have_input = [one for one in self._have_input if one.inputs and one.inputs.sent], {}
             return due
         if self.rounding.watching:
             self.rounding.review()
-        return self.alarms.ring(self._clock.now + SLACK)
+        return ring(self._clock.now + SLACK)
 
     def prepare_late_turn(self, actor: Actor) -> None:
         """Mail has been delivered since this turn was lined up, and may have blocked the actor or set its alarm."""
@@ -209,7 +213,7 @@ class Scheduler(Part):
 
     def take_turns(self, runs: list[Run], due: list[Actor]) -> None:
         """Decides whose turn is next: here, spawn order. A run is cut wherever one of `due` has its place."""
-        clock, due = self._clock, sorted(due, key=BY_ORDER, reverse=True)
+        clock, due = self._clock, sorted(due, key=BY_ORDER, reverse=True) if due else due
         for program, dt, run in runs:
             start = 0
             while due and due[-1].order <= run[-1].order:
@@ -270,7 +274,7 @@ class Scheduler(Part):
             self.alarms.set(actor, soonest)
 
     def can_fast_forward(self) -> bool:
-        return self._clock.exact or (not self.roster and self._clock.per == 1)
+        return bool(self.alarms.times) and (self._clock.exact or (not self.roster and self._clock.per == 1))
 
     def fast_forward_timers(self, limit: int, endless: bool, post: Post, finish: Callable[[Actor], bool]) -> bool:
         """See `Alarms.fast_forward`."""
