@@ -18,11 +18,10 @@ from fsm_actors.chart.events import BUBBLE, name_of
 from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer
 from fsm_actors.engine.clock import SECOND, flicks
 from fsm_actors.engine.compile.source import Source
-from fsm_actors.engine.run import choose, claims, settle, step, ticking, timers
+from fsm_actors.engine.run import choose, claims, step, ticking, timers
 from fsm_actors.engine.run.program import Function, Program
 from fsm_actors.engine.run.records import KEPT, UNARMED
 
-_MOST_BRANCHES = 12  # beyond this, a chain of tests in the turn loop costs more than it saves
 _MOST_INHERITED = 8  # a state with more rules for one trigger has one function for them, not a copy in each leaf
 
 
@@ -284,42 +283,4 @@ def starter(program: Program) -> Function:
         writer.hooks(node, "setup")
     for node in (root, *scopes.inside(root, (), {})):
         writer.arrive(node, "enter")
-    return writer.compile()
-
-
-def turn_loop(program: Program) -> Function:
-    """`ticking.turn_each` with the guards and updates of each leaf written into the loop."""
-    poll = program.poll
-    plain = program.width == 1 and not (program.traced or program.needs_settling or program.has_paused_hooks)
-    leaves = [node for node in program.model.nodes if plain and not node.states and not node.history]
-    leaves = [leaf for leaf in leaves if (poll is not None and poll.chains[leaf.index]) or program.updaters(leaf.index)]
-    if not 0 < len(leaves) <= _MOST_BRANCHES:
-        return ticking.turn_each
-    writer = _Writer(program, "turns", "entities, dt")
-    conclude = "if me.work is not None: me.conclude()"
-
-    def add_poll(rule: Rule, leaf: Node) -> None:
-        def fire() -> None:
-            writer.add("me.fresh = 0")
-            writer.take(rule, leaf)
-            writer.add(writer.run(ticking.finish_turn, "me", "dt"), conclude, "continue")
-
-        writer.ask(rule, fire, in_loop=True)
-
-    with writer.block("for me in entities:"):
-        writer.add("leaf = me.at[0]")
-        for leaf in leaves:
-            with writer.block(f"if leaf == {leaf.index}:"):
-                rules = poll.chains[leaf.index] if poll is not None else []
-                for rule in rules:
-                    add_poll(rule, leaf)
-                if rules:
-                    with writer.block("if me.work is not None:"):
-                        writer.add("me.fresh = 0", writer.run(ticking.finish_turn, "me", "dt"), conclude, "continue")
-                for node in program.updaters(leaf.index):
-                    writer.hooks(node, "update")
-                with writer.block("if me.work is not None:"):
-                    writer.add(writer.run(settle.settle, "me", "raw"), "me.conclude()")
-                writer.add("continue")
-        writer.add("me.stop_ticking()")
     return writer.compile()

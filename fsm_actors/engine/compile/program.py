@@ -10,7 +10,7 @@ from fsm_actors.chart.build import build
 from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.model import Model, Node, Rule
 from fsm_actors.chart.spec import ChartSpec, StateSpec
-from fsm_actors.engine.compile import codegen
+from fsm_actors.engine.compile import codegen, turns
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.program import Function, Lazy, Program
 from fsm_actors.errors import Where
@@ -32,7 +32,7 @@ class _Compiled(Program):
 
     @cached_property
     def turn_each(self) -> Function:  # type: ignore[override]
-        return codegen.turn_loop(self)
+        return turns.turn_loop(self)
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
         if self.traced or leaf is None:
