@@ -26,8 +26,10 @@ def run_commands(block):
             command = re.sub(r"(^|\| )fsm-actors", rf"\1{shlex.quote(sys.executable)} -m fsm_actors", line[2:])
             done = subprocess.run(command, shell=True, capture_output=True, text=True, stdin=subprocess.DEVNULL)
             assert done.returncode == 0, f"{line}\n{done.stdout}\n{done.stderr}"
+            assert "rounding up to ticks has" not in done.stderr, line
 
 
+@pytest.mark.filterwarnings("error:rounding up to ticks")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -105,6 +105,12 @@ def test_trace(run):
     ]
 
 
+def test_a_trace_shows_the_time_of_a_step_between_ticks(run):
+    Path("door.yaml").write_text(DOOR.replace("2s", "2.025s"))
+    Path("scenario.yaml").write_text("timing: exact\n" + Path("scenario.yaml").read_text())
+    assert "3.025s front after open -> shut" in " ".join(run("--trace").stdout.split())
+
+
 def test_text_cannot_steer_the_terminal(run):
     add(python="def measure(world): return {'\\x1b[2J': '[bold]\\x07'}")
     Path("scenario.yaml").write_text(Path("scenario.yaml").read_text().replace("back", '"b\\e[2J"'))

@@ -52,6 +52,16 @@ async def test_an_actor_shows_its_states_data_stacks_timers_mail_and_steps():
     assert steps[-2:] == [("step", "noise", "walking", "looking"), ("step", "go", "", "walking")]
 
 
+async def test_a_step_between_ticks_shows_its_own_time():
+    world, chart = World(rate=1, headless=True, timing="exact"), Chart("egg")
+    chart.state("raw").after(1.25, to=chart.state("boiled"))
+    world.spawn(chart)
+    async with inspected(world) as ask:
+        await ask("view", actor=0)
+        await ask.step(2)
+        assert [step["time"] for step in (await ask("view", actor=0))["actor"]["steps"]] == [1.25]
+
+
 async def test_a_paused_actor_shows_stopped_timers_beside_running_sends_and_its_control_mail():
     world, chart = guards(1), Chart("sentry")
 
