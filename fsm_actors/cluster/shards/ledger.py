@@ -17,7 +17,8 @@ from fsm_actors.cluster.shards.remote import Named, Remote
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.status import Status
-from fsm_actors.runtime.mail.post import Mailboxes, Post
+from fsm_actors.runtime.mail.post import Post
+from fsm_actors.runtime.mail.queues import Mailboxes
 
 HOOKS: Final = 0
 AGENDA: Final = 1

@@ -1,4 +1,4 @@
-"""Mailboxes, and their delivery in rounds.
+"""The delivery of mail, in rounds.
 
 A round first wakes the coroutines that are ready, and then gives each actor that has mail its letters: first in,
 first out, with the actors in spawn order or shuffled. What is sent meanwhile is for the next round. A sender only
@@ -10,23 +10,20 @@ later. So `position`, the count of operations so far, tells exactly where in a r
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, MutableSequence, Sized
-from typing import Any, Final, Protocol, TypeAlias
+from collections.abc import Iterable, Iterator, MutableSequence, Sized
+from typing import Any, Final, Protocol
 
 from fsm_actors.chart.events import BUBBLE
 from fsm_actors.engine.run.settle import note_outcome, settle
-from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
-from fsm_actors.runtime.core.letters import Letter, control_in, event_in, sender_of
-from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
+from fsm_actors.runtime.core.letters import Letter
+from fsm_actors.runtime.core.saving import Saved
 from fsm_actors.runtime.core.shuffling import Occasion, Rank, rank_by
 from fsm_actors.runtime.core.status import Status
-from fsm_actors.runtime.mail.backlog import Backlog, as_backlog, split
+from fsm_actors.runtime.mail.backlog import Backlog, split
+from fsm_actors.runtime.mail.queues import MailQueues
 from fsm_actors.runtime.mail.wakeups import Wakeups
 from fsm_actors.stored import integer
-
-Mailboxes: TypeAlias = dict[Actor, MutableSequence[Letter]]
 
 UNLIMITED: Final = (1 << 30) - 1  # the largest integer that CPython counts with at full speed
 _NO_LETTERS: Final[Iterator[Letter]] = iter(())
@@ -41,71 +38,15 @@ class BlockedSenders(Protocol):
     def admit(self) -> None: ...
 
 
-class Post(Part):
-    """An actor's mail lies in up to three queues. From the oldest: `_held`, `_current` and `boxes`."""
-
-    __slots__ = (
-        *("boxes", "position", "ceiling", "wakeups", "senders"),
-        *("_status", "_current", "remaining", "_held", "_crowding", "_held_count", "_order_key"),
-    )
+class Post(MailQueues):
+    __slots__ = ("position", "wakeups", "senders", "_order_key")
     senders: BlockedSenders
 
     def __init__(self, status: Status, ceiling: int) -> None:
-        self.boxes: Mailboxes = {}  # for the next round
+        super().__init__(status, ceiling)
         self.position = 0
-        self.ceiling = ceiling
         self.wakeups: Wakeups[Any] = Wakeups()
-        self._status = status
-        self._current: Mailboxes = {}  # what is left of the round that is under way
-        self.remaining: list[Actor] = []  # the keys of `_current`, the next one last
-        self._held: dict[Actor, Backlog] = {}  # what came while an actor was blocked
-        self._held_count = 0
         self._order_key = 0  # with random activation, that of the round under way
-        self._crowding = 0  # the letters in `boxes` but the first of each, of which there are no more than actors
-
-    # Sending
-
-    def put(self, actor: Actor, letter: Letter) -> None:
-        box = self.boxes.get(actor)
-        if box is None:
-            self.boxes[actor] = [letter]
-            return
-        self._crowding += 1
-        if self._crowding + self._held_count >= self.ceiling and event_in(letter):
-            raise self._overflow()
-        box.append(letter)
-
-    def put_if_empty(self, actor: Actor, letter: Letter) -> bool:
-        """Posts a letter if the actor is sure to have no other, and so has room for it."""
-        if actor in self.boxes or self.remaining or actor in self._held:
-            return False
-        self.boxes[actor] = [letter]
-        return True
-
-    def put_notice(self, actor: Actor, letter: Letter) -> None:
-        """Posts a letter that the world owes the actor. There is no sender to refuse it to, so no ceiling applies."""
-        self.boxes.setdefault(actor, []).append(letter)
-
-    def with_extra_room(self, usual: int, room: int, send: Callable[[], object]) -> None:
-        """Raises the `usual` ceiling by `room` during `send`, and then by what that posted and what is being held."""
-        before, self.ceiling = self._crowding, usual + room
-        try:
-            send()
-        finally:
-            self.ceiling = usual + max(0, self._crowding - before) + self._held_count
-
-    def _overflow(self) -> BaseException:
-        """Stops the world, whatever any actor's `on_error` says."""
-        if isinstance(failure := self._status.failure, MailboxFull):
-            return failure
-        names = Counter(sender.name if sender else "outside" for sender in map(sender_of, self.all_letters()))
-        top = ", ".join(f"{name!r} ({count:,})" for name, count in sorted(names.items(), key=lambda n: (-n[1], n))[:5])
-        advice = "look for mail that multiplies, or raise World(max_mail=...)"
-        return self._status.fail_instead(
-            MailboxFull(f"{self.ceiling:,} messages are waiting, most from {top}; {advice}")
-        )
-
-    # Delivering
 
     @property
     def mid_round(self) -> bool:
@@ -222,143 +163,6 @@ class Post(Part):
         self.remaining.append(actor)
         self.deliver(UNLIMITED, 0)
 
-    def take_all(self) -> Mailboxes:
-        """Takes out the next round's mail."""
-        mail, self._crowding = self.boxes.copy(), 0
-        self.boxes.clear()
-        return mail
-
-    def put_back(self, mail: Mailboxes) -> None:
-        """Undoes `take_all`, while no other mail waits."""
-        self.boxes.update(mail)
-        self._crowding = sum(len(box) - 1 for box in self.boxes.values())
-
-    # Mail for actors that are blocked
-
-    def hold(self, actor: Actor, letter: Letter) -> None:
-        (self._held.get(actor) or self._held.setdefault(actor, Backlog())).append(letter)
-        self._held_count += 1
-        if self._held_count >= self.ceiling:
-            self._overflow()
-
-    def held_for(self, actor: Actor) -> int:
-        return len(self._held.get(actor, ()))
-
-    def next_held(self, actor: Actor) -> Letter:
-        letter = self._held[actor].popleft()
-        self._held_count -= 1
-        if not self._held[actor]:
-            del self._held[actor]
-        return letter
-
-    def replace_held(self, actor: Actor, letters: Iterable[Letter] = ()) -> Collection[Letter]:
-        """Returns the letters that were held before."""
-        old, new = self._held.pop(actor, ()), Backlog(letters) if letters else ()
-        if new:
-            self._held[actor] = new
-        self._held_count += len(new) - len(old)
-        return old
-
-    # Looking at mailboxes
-
-    @property
-    def backlog(self) -> int:
-        """How many letters count against the ceiling."""
-        return self._crowding + self._held_count
-
-    def waiting(self, actor: Actor) -> Iterator[Letter]:
-        """An actor's mail, oldest first."""
-        for queues in (self._held, self._current, self.boxes):
-            yield from queues.get(actor, ())
-
-    def all_letters(self) -> Iterator[Letter]:
-        return (one for queues in (self._held, self._current, self.boxes) for queue in queues.values() for one in queue)
-
-    def size(self, actor: Actor) -> int:
-        return len(self._held.get(actor, ())) + len(self._current.get(actor, ())) + len(self.boxes.get(actor, ()))
-
-    def is_full(self, actor: Actor) -> bool:
-        """Only events take up room; control messages do not."""
-        room = actor.settings.mailbox
-        return self.size(actor) >= room and sum(backlog.events for backlog in self._backlogs(actor)) >= room
-
-    def addressees(self) -> list[Actor]:
-        """Those who have mail in this round or the next."""
-        return [*self._current, *self.boxes]
-
-    def is_addressee(self, actor: Actor) -> bool:
-        return actor in self.boxes or actor in self._current
-
-    def addressees_since(self, mark: Any) -> tuple[list[Actor] | None, Any]:
-        """Those who have joined the `addressees` since this method gave `mark` (None if unknown), and a new mark."""
-        round_then, newest_then = mark or (None, None)
-        new: list[Actor] | None = []
-        for actor, box in reversed(self.boxes.items()):
-            if box is newest_then:
-                break
-            new.append(actor)  # type: ignore[union-attr]
-        else:
-            new = new if self._current else None
-        mark = self.remaining, next(reversed(self.boxes.values()), None)
-        return new if round_then is self.remaining else None, mark
-
-    def _backlogs(self, actor: Actor) -> Iterator[Backlog]:
-        if actor in self._held:
-            yield self._held[actor]
-        for boxes in (self._current, self.boxes):
-            if actor in boxes:
-                boxes[actor] = box = as_backlog(boxes[actor])
-                yield box
-
-    def rewrite(self, actor: Actor, change: Callable[[Letter], Letter]) -> None:
-        """Replaces each waiting letter by one of the same kind."""
-        for queues in (self._held, self._current, self.boxes):
-            if queue := queues.get(actor):
-                queues[actor] = Backlog(map(change, queue))
-
-    # Mail that is never handled
-
-    def take_oldest(self, actor: Actor, sender: object) -> Letter | None:
-        """Takes out the oldest event that came from outside or from `sender`, to make room."""
-        for backlog in self._backlogs(actor):
-            if letter := backlog.take_oldest(sender):
-                self._crowding -= backlog is self.boxes.get(actor)
-                if backlog is self._held.get(actor):
-                    self._held_count -= 1
-                    if not backlog:
-                        del self._held[actor]
-                return letter
-        return None
-
-    def drop(self, actor: Actor, letter: Letter, error: Exception) -> None:
-        """Gives up a letter for which there is no room."""
-        _, _, _, ask = letter
-        self._status.counters.dropped += 1
-        actor.note("debug", "mail dropped", cause=str(error))
-        if ask is not None:
-            ask.fail(error)
-
-    def dead_letter(self, actor: Actor, letter: Letter) -> None:
-        """Gives up a letter for an actor that has ended."""
-        if (control := control_in(letter)) is not None:
-            actor.lose(control)
-        if carried := event_in(letter):
-            name, event, sender, ask = carried
-            self._status.counters.dead_letters += 1
-            actor.note("warning", "dead letter", event_name=name, sender=sender and sender.name)
-            self._status.observers.notify("on_dead_letter", actor.name, event, sender)
-            if ask is not None:
-                ask.fail(actor.ended_before(f"answer {name!r}"))
-
-    def close(self) -> None:
-        """All actors have ended, so all mail that is still waiting is dead."""
-        for boxes in (self._current, self.boxes):
-            while boxes:
-                for actor in sorted(boxes, key=BY_ORDER):
-                    for letter in boxes.pop(actor):
-                        self.dead_letter(actor, letter)
-        self.remaining.clear()
-
     # Saving
 
     def save(self, saved: Saved) -> None:
@@ -370,30 +174,10 @@ class Post(Part):
         self.position, self._order_key = integer(saved["counters"]["beats"], 0), int(saved.get("round_order", "0"), 16)
         self.ceiling = max(self.ceiling, integer(saved["limits"]["max_mail"], 1))
 
-    def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
-        if not self.size(actor):
-            return
-        if not writer.hashing:
-            queues: dict[str, Any] = {"held": self._held, "this_round": self._current, "mail": self.boxes}
-            saved |= {key: writer.mail(actor, queue[actor]) for key, queue in queues.items() if queue.get(actor)}
-        elif mail := writer.mail(actor, self.waiting(actor)):  # a digest does not tell which round a letter is in
-            saved["mail"] = mail
-
-    def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
-        if "held" in saved and actor.alive:
-            self.replace_held(actor, reader.mail(saved["held"]))
-        if saved.get("this_round"):
-            self._current[actor] = reader.mail(saved["this_round"])
-        if saved.get("mail"):
-            self.boxes.setdefault(actor, []).extend(reader.mail(saved["mail"]))
-            self._crowding += len(saved["mail"]) - 1
-
     def finish_loading(self) -> None:
         rank = rank_by(self._order_key) if self._status.shuffler else BY_ORDER
         self.remaining = sorted(self._current, key=rank, reverse=True)
 
     def clear(self) -> None:
-        self.boxes.clear()
+        super().clear()
         self.wakeups.clear()
-        self._current, self.remaining, self._held = {}, [], {}
-        self._crowding = self._held_count = 0
