@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from fsm_actors.api.world import World
 from fsm_actors.chart.model import Model
+from fsm_actors.engine.clock import SLACK
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Migration
@@ -114,30 +115,52 @@ class RevisingPlayer(Player):
         while self.ahead and self.ahead[0].part < self.part:
             del self.ahead[0]
             self.adrift, self.difference = False, None
-        if self.ahead and type(entry) is list and entry[:1] in (["tick"], ["close"]) and entry[2:] not in ([], [1]):
+        if self.ahead and type(entry) is list and entry[:1] in (["tick"], ["moment"], ["close"]):
             with checking(self.file.what):
-                self._add_due_tick(entry)
+                if entry[0] == "close":
+                    self._add_turns(entry)
+                elif self.kernel.clock.exact or entry[2:] != [1]:
+                    self._add_what_is_due(entry)
             return self.entries[0]
         return entry
 
-    def _add_due_tick(self, entry: Any) -> None:
-        """The recorded run jumped over the ticks in which nothing was due. Under other code something may be."""
+    def _add_turns(self, close: Any) -> None:
+        """Under other code, mail may part the turns of a tick into more batches than were recorded."""
         stepper = self.kernel.stepper
-        if entry[0] == "close":  # of a tick that was added
+        if stepper.turns.waiting:
+            self.adrift, self.entries[0] = True, ["close", 0, *close[2:]]
+            self.entries.appendleft(["turns", close[1]])
+        elif close[2:]:  # of a tick or a moment that was added
             self.adrift |= not stepper.is_quiet()
-        elif entry[1]:  # the mail before it may arm a timer, so that goes first
-            self.entries[0] = ["tick", 0, entry[2]]
-            self.entries.appendleft(["jump", entry[1], 0])
-        elif not stepper.in_tick and 0 < (ticks := stepper.next_tick(for_mail=False) - self.tick) < entry[2]:
-            self.entries[0] = ["tick", 0, entry[2] - ticks]
-            self.entries.extendleft((["close", 0, "added"], ["tick", 0, ticks]))
+
+    def _add_what_is_due(self, entry: Any) -> None:
+        """The recorded run jumped over the time in which nothing was due. Under other code something may be."""
+        (kind, operations, ticks, *time), stepper, clock = entry, self.kernel.stepper, self.kernel.clock
+        if operations:  # the mail before it may arm a timer, so that goes first
+            self.entries[0] = [kind, 0, ticks, *time]
+            self.entries.appendleft(["jump", operations, 0])
+            return
+        if stepper.in_tick:
+            return
+        tick, moment = stepper.next_tick(for_mail=False), stepper.next_moment()
+        latest = integer(time[0]) - SLACK - 1 if time else clock.time_of(self.tick + ticks) + SLACK
+        added: list[Any]
+        if moment <= min(latest, clock.time_of(tick) + SLACK):
+            stepper.timeline.refuse_livelock(moment, stepper.order.max_rounds)
+            added = ["moment", 0, max(0, clock.tick_at(moment) - 1 - self.tick), moment]
+        elif self.tick < tick < self.tick + ticks + bool(time):  # a moment lies after its tick
+            added = ["tick", 0, tick - self.tick]
+        else:
+            return
+        self.entries[0] = [kind, 0, ticks - added[2], *time]
+        self.entries.extendleft((["close", 0, "added"], added))
 
     def _deliver(self, position: int) -> bool:
         kernel, post, entry = self.kernel, self.kernel.post, self.entries[0]
         if not self.adrift:
             return super()._deliver(position)
         before = None
-        while (entry[1] or entry[0] in ("tick", "close")) and post.position != before:
+        while (entry[1] or entry[0] in ("tick", "moment", "turns", "close")) and post.position != before:
             if kernel.post.wakeups.batch:
                 return False
             self._take_failure()

@@ -10,8 +10,9 @@ import pytest
 from pytest import approx
 
 from fsm_actors import Chart, Every, FsmWarning, Livelock, Observer, OnChange, Restart, UsageError, World
-from fsm_actors.store import Replay, record
+from fsm_actors.store import Replay, record, resume
 from tests.runtime.charts import PUPPET, do
+from tests.worlds.ways import copy_as_a_kill_would_leave
 
 
 def exact(rate=1, **options):
@@ -176,6 +177,19 @@ def test_restarts_back_off_exactly():
     assert world.shared == [("start", 0), ("start", 0.25), ("start", 0.65)]
 
 
+@pytest.mark.parametrize("timing", ["tick", "exact"])
+def test_the_timers_of_an_actor_that_restarts_in_a_pause_stand_still(timing):
+    world = exact(10, timing=timing)
+    ref = world.spawn(alarm(0.5).on("fail", do=lambda: 1 / 0), "a", on_error=Restart(backoff=0.2))
+    ref.send_nowait("fail")
+    ref.pause()
+    world.step(seconds=2)
+    assert (world.stats.restarts, world.shared) == (1, [])
+    ref.resume()
+    world.step(seconds=2)
+    assert world.shared == [("a", 2.5)]
+
+
 @pytest.mark.anyio
 async def test_a_timer_waits_for_an_async_handler_and_no_longer():
     chart = alarm(0.2, "timer")
@@ -312,6 +326,32 @@ def test_a_poisson_source_and_a_fixed_cycle_keep_their_rates(rate):
     world.step(seconds=110)
     assert poisson.data.n == approx(11_000, abs=4 * 11_000**0.5)  # four standard deviations
     assert cycle.data.n == 1000
+
+
+@pytest.mark.anyio
+@pytest.mark.filterwarnings("ignore::fsm_actors.FsmWarning")
+@pytest.mark.parametrize("activation", ["ordered", "random"])
+async def test_a_resume_under_changed_code_makes_the_moments_and_turns_of_that_code(activation, tmp_path, mock_clock):
+    def version(delay, chatty):
+        chart = Chart("source", data={"fired": 0, "turns": 0, "heard": 0}).on("note", do="heard += 1")
+        chart.state("on").after(lambda me: delay if me.now else 0.5, to="on", do="fired += 1")
+        chart.on_update("turns += 1")
+        chart.on_update(lambda me: chatty and me.send("a", "note"))
+        return chart
+
+    def populated(chart):
+        world = exact(activation=activation)
+        for name in "abc":
+            world.spawn(chart, name)
+        return world
+
+    old, new = version(0.7, chatty=False), version(0.3, chatty=True)
+    with record(world := populated(old), tmp_path / "run.db", commit_every=0):
+        world.step(5)
+        copy_as_a_kill_would_leave(tmp_path / "run.db", tmp_path / "killed.db")
+    (fresh := populated(new)).step(5)
+    async with populated(new) as world, resume(world, tmp_path / "killed.db", [new]):
+        assert [ref.data for ref in world.actors] == [ref.data for ref in fresh.actors]
 
 
 # Live

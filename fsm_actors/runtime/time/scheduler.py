@@ -133,8 +133,8 @@ class Scheduler(Part):
         elif why is Blocked.RESTARTING and actor in self._paused_at:  # its new machine has lost no time yet
             self._paused_at[actor] = Instant(self._clock.tick, self._clock.now)
         actor.blocked &= ~why
+        self.rearm(actor)  # also if it stays paused, since a restart has given it a new alarm
         if actor.blocked is FREE:
-            self.rearm(actor)
             self.pacing.unblock(actor)
 
     def end_handling(self, actor: Actor) -> int:
