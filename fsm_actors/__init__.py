@@ -5,6 +5,7 @@ from fsm_actors.persist.registry import swarms as _swarms
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fsm_actors.api.chart import Chart, State
+    from fsm_actors.api.collector import Collector
     from fsm_actors.api.context import Context, UpdateStrategy
     from fsm_actors.api.loading import load
     from fsm_actors.api.machine import Machine
@@ -45,6 +46,7 @@ __all__ = [
     "Channel",
     "Chart",
     "ChartError",
+    "Collector",
     "Context",
     "DataError",
     "Deadlock",
@@ -83,6 +85,7 @@ __all__ = [
 # Each name is imported on first use, so that a program pays only for the layers that it needs.
 _HOMES = {
     "api.chart": "Chart State",
+    "api.collector": "Collector",
     "api.context": "Context UpdateStrategy",
     "chart.data": "transient",
     "chart.events": "BUBBLE Event",

@@ -18,12 +18,13 @@ from fsm_actors.api.resource import Resource, resource_of
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event, name_of
-from fsm_actors.chart.handles import D, EventName, Target, spec_of
+from fsm_actors.chart.handles import D, EventName, Target, model_of, spec_of
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import UnknownName, UsageError, suggest
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.runtime.core.options import WorldOptions, positive, world_options
 from fsm_actors.runtime.core.stats import Stats
 from fsm_actors.runtime.drivers.goals import Goal
@@ -34,6 +35,7 @@ from fsm_actors.runtime.tasks.channels import Channel, Listener
 from fsm_actors.runtime.time.hooks import TickHook, TickHooks
 
 if TYPE_CHECKING:
+    from fsm_actors.api.collector import Collector
     from fsm_actors.engine.randomness import Random
 
 H = TypeVar("H", bound="Callable[[World], object]")
@@ -130,7 +132,11 @@ class World:
         `state` is where it starts and restarts, if not in the chart's first states: a state, or a list for regions.
         """
         self._kernel.inlet.refuse_other_thread("world.spawn")
-        return self._kernel.life.spawn(chart, name, data, options, None)  # type: ignore[return-value]
+        ref = self._kernel.life.spawn(chart, name, data, options, None)
+        if self._kernel.stepper.samplers and self._kernel.status.is_outside():
+            for sampler in self._kernel.stepper.samplers:
+                sampler.note_spawn(actor_of(ref))
+        return ref  # type: ignore[return-value]
 
     def __getitem__(self, name: str) -> ActorRef[Any]:
         actors = self._kernel.directory
@@ -344,6 +350,36 @@ class World:
         return lambda: kernel.set_observers(
             *(other for other in kernel.status.observers.members if other is not observer)
         )
+
+    # Tables
+
+    def to_frame(self, chart: Chart[Any] | str | None = None) -> Any:
+        """A pandas frame with a row for each living actor and each entity of a swarm: `name`, `state` and the fields.
+
+        With a chart or its name, it has only those of that chart.
+        """
+        from fsm_actors.tables import entities, frames
+
+        if chart is None:
+            return frames.frame_of(self.actors)
+        name = chart if isinstance(chart, str) else spec_of(chart).root.name
+        self.select(chart)  # for its complaint about the name of a state
+        refs = [ref for ref in self.actors if entities.model_in(ref).name == name]
+        return frames.frame_of(refs, [] if isinstance(chart, str) else [model_of(chart)])
+
+    def collect(self, every: Duration | None = None, fields: Iterable[str] = ()) -> Collector:
+        """From now on, takes a row `every` so long, with the count in each state and `fields` such as "mean(hp)".
+
+        By default the period is a round one that gives at most about a thousand rows. It changes nothing in the run.
+        """
+        from fsm_actors.api.collector import Collector
+
+        return Collector(monitor_of(self), every, fields)
+
+    def _repr_html_(self) -> str:
+        from fsm_actors.tables import display
+
+        return display.of_world(monitor_of(self))
 
     # Saving and changing
 

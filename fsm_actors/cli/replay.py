@@ -80,7 +80,7 @@ def _tick(past: Replay, to: str | None) -> int:
 
 def _tracer(pattern: str | None) -> Any:
     from fsm_actors.cli.running.trace import Tracer
-    from fsm_actors.scenario.model import matcher
+    from fsm_actors.tables.patterns import matcher
 
     return Tracer(wanted=matcher(pattern or "*"))
 
@@ -101,7 +101,7 @@ def _result(past: Replay, world: World) -> dict[str, Any]:
 
 
 def _pick(actors: dict[str, Any], pattern: str, world: World, *, must_exist: bool) -> dict[str, Any]:
-    from fsm_actors.scenario.model import matcher
+    from fsm_actors.tables.patterns import matcher
 
     picked = {name: actors[name] for name in filter(matcher(pattern), actors)}
     if must_exist and not picked:

@@ -1,4 +1,4 @@
-"""Where swarms join saving. They lie above it and need NumPy, so no file here imports them.
+"""Where swarms join saving and tables. They lie above those and need NumPy, so no file here imports them.
 
 `import fsm_actors` imports this file, which must therefore import nothing that takes time.
 """
@@ -12,12 +12,14 @@ if TYPE_CHECKING:
 
 
 class Swarms:
-    """What saving needs of swarms. Each part is set by the file that defines it, when that is imported."""
+    """What lower layers need of swarms. Each part is set by the file that defines it, when that is imported."""
 
     cls: type | None = None
     """`Swarm`. Writing needs no more, and no import either, since no swarm can exist before its class."""
     read: "Callable[[Mapping[str, Any], Sequence[Model], object], object]"
     """Makes a swarm from what was saved, given the charts that it may have and the value that it replaces."""
+    outcomes: "Callable[[Any], Mapping[str, int]]"
+    """How many of a swarm's entities each final state has ended."""
     host: "Model"
     """The chart of the actor that holds a swarm in a world."""
     enrol: "Callable[[Any], None]"

@@ -20,6 +20,7 @@ from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
+from fsm_actors.runtime.time.samplers import Samplers
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -119,6 +120,10 @@ class Monitor:
         """By the name of each actor that stands for a swarm, a function that counts its entities in each state."""
         return self._kernel.directory.census
 
+    @property
+    def samplers(self) -> Samplers:
+        return self._kernel.stepper.samplers
+
     # Actors
 
     @property
@@ -156,21 +161,21 @@ class Steering:
 
     # Running
 
-    def step_to(self, end: int, look: Callable[[], object] | None, interrupted: Callable[[], bool]) -> None:
+    def step_to(self, end: int, interrupted: Callable[[], bool]) -> None:
         """As `run_to`, by plain calls."""
-        self._kernel.driver.step(self._goal(end, look, interrupted))
+        self._kernel.driver.step(self._goal(end, interrupted))
 
-    async def run_to(self, end: int, look: Callable[[], object] | None, interrupted: Callable[[], bool]) -> None:
-        """Runs until the time `end`, `world.stop()` or `interrupted`. It calls `look` whenever the world rests."""
+    async def run_to(self, end: int, interrupted: Callable[[], bool]) -> None:
+        """Runs until the time `end`, `world.stop()` or `interrupted`."""
         self._loop = None if self._kernel.status.headless else asyncio_loop()
         try:
-            await self._kernel.driver.run(self._goal(end, look, interrupted))
+            await self._kernel.driver.run(self._goal(end, interrupted))
         finally:
             self._loop = None
 
-    def _goal(self, end: int, look: Callable[[], object] | None, interrupted: Callable[[], bool]) -> InterruptibleGoal:
+    def _goal(self, end: int, interrupted: Callable[[], bool]) -> InterruptibleGoal:
         kernel = self._kernel
-        goal = InterruptibleGoal(kernel.status, kernel.driver.ends, NEVER, look, kernel.stepper, interrupted)
+        goal = InterruptibleGoal(kernel.status, kernel.driver.ends, NEVER, kernel.stepper, interrupted)
         if end != NEVER:
             goal.end_by(end)
         return goal

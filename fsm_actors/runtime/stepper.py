@@ -39,6 +39,7 @@ class Stepper(Part):
         self._status, self._clock, self._post, self._inlet = status, status.clock, post, inlet
         self._jobs, self._calls, self._wakeups = jobs, calls, post.wakeups
         self.timeline, self.turns, self.before, self.after = timeline, timeline.turns, timeline.before, timeline.after
+        self.samplers = timeline.samplers
         self.order = TickOrder(max_rounds)
         self.in_hook = False  # whether a tick hook or an observer of ticks is running, and so no machine is
         self.began = 0.0  # the real time at which the tick began
@@ -141,6 +142,8 @@ class Stepper(Part):
 
     def begin_tick(self, tick: int) -> None:
         status, clock = self._status, self._clock
+        if self.samplers:
+            self.samplers.before_move_to(clock.time_of(tick))
         if status.journal is not None:
             status.journal.note_tick_begins(tick)
         self.order.enter(IN_TICK)
@@ -157,6 +160,8 @@ class Stepper(Part):
 
     def begin_moment(self, time: int) -> None:
         status, clock = self._status, self._clock
+        if self.samplers:
+            self.samplers.before_move_to(time)
         if not status.replaying:
             self.timeline.refuse_livelock(time, self.order.max_rounds)
         if status.journal is not None:
@@ -169,6 +174,7 @@ class Stepper(Part):
     def drift_to(self, time: int) -> None:
         """Moves a live world's clock on to a time before anything is due, so that new timers count from there."""
         if time > self._clock.now:
+            self.samplers.before_move_to(time)
             if self._status.journal is not None:
                 self._status.journal.note_drift(time)
             self._clock.move_to_moment(time)
@@ -215,5 +221,7 @@ class Stepper(Part):
 
     def load(self, saved: Saved) -> None:
         self.order.enter(IN_MOMENT if saved.get("mid_moment") else IN_TICK if saved["mid_tick"] else BETWEEN_TICKS)
+        for sampler in self.samplers:
+            sampler.note_clock_set()
         self.before.plan_from(self._clock.tick)
         self.after.plan_from(self._clock.tick - (self.order.phase is IN_TICK))

@@ -9,7 +9,8 @@ from fsm_actors import limits
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import DataError, suggest
-from fsm_actors.scenario.model import Entry, Scenario, filled, is_pattern, matcher
+from fsm_actors.scenario.model import Entry, Scenario, filled
+from fsm_actors.tables.patterns import is_pattern, matcher
 
 
 def check_actors(scenario: Scenario, reader: Reader) -> bool:
@@ -29,10 +30,12 @@ def check_actors(scenario: Scenario, reader: Reader) -> bool:
     for entry in scenario.entries:
         with reader.checking(entry.where):
             check_data(entry, filled(entry.data, scenario.params), entry.size(scenario.params))
-        for name in entry.names(scenario.params) if len(scenario.entries) > 1 else ():
-            if (first := seen.setdefault(name, entry)) is not entry:
-                reader.fault(entry.where, f"{name!r:.80} is on line {first.where.line} too; give it another `name`")
+        for name in entry.names(scenario.params) if len(scenario.entries) > 1 or entry.table else ():
+            if first := seen.get(name):
+                place = "in its table" if first is entry else f"on line {first.where.line}"
+                reader.fault(entry.where, f"{name!r:.80} is {place} too; give it another `name`")
                 break
+            seen[name] = entry
     return True
 
 

@@ -23,8 +23,9 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Hold, control_letter
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
-from fsm_actors.scenario.model import Cue, Scenario, filled, is_pattern, matcher
-from fsm_actors.scenario.results import swarm_in
+from fsm_actors.scenario.model import Cue, Scenario, filled
+from fsm_actors.tables.entities import swarm_in
+from fsm_actors.tables.patterns import is_pattern, matcher
 
 
 class Feed:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from fnmatch import translate
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.api.chart import Chart
@@ -13,6 +11,7 @@ from fsm_actors.api.context import SpawnOptions
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.errors import Where
+from fsm_actors.tables.population import NAME, Population
 
 ACTIONS: Final = ("send", "publish", "hold", "release", "set")
 
@@ -31,6 +30,8 @@ class Entry:
     options: SpawnOptions
     swarm: bool
     where: Where
+    state: tuple[str, ...] | None = None  # the full paths of where they start
+    table: Population | None = field(default=None, repr=False)
 
     def size(self, params: Mapping[str, Any]) -> int:
         return int(filled(self.count, params))
@@ -38,7 +39,9 @@ class Entry:
     def names(self, params: Mapping[str, Any]) -> Iterable[str]:
         if self.swarm:
             return [self.name]
-        return (self.name.replace("{i}", str(number)) for number in range(self.size(params)))
+        given = self.table and self.table.columns.get(NAME)
+        numbers = range(self.size(params))
+        return ((given and given[number]) or self.name.replace("{i}", str(number)) for number in numbers)
 
 
 class Cue(NamedTuple):
@@ -115,14 +118,3 @@ def filled(value: Any, params: Mapping[str, Any]) -> Any:
     if isinstance(value, dict):
         return {key: filled(item, params) for key, item in value.items()}
     return [filled(item, params) for item in value] if isinstance(value, list) else value
-
-
-def is_pattern(address: str) -> bool:
-    return "*" in address or "?" in address or "[" in address
-
-
-def matcher(address: str) -> Callable[[str], object]:
-    """A test of names: the address itself, or what it matches as a shell pattern."""
-    if not is_pattern(address):
-        return address.__eq__
-    return re.compile(f"{re.escape(address)}\\Z|{translate(address)}").match

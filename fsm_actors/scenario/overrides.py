@@ -13,7 +13,8 @@ from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import ChartError, DataError, UsageError, suggest
 from fsm_actors.scenario import checks
-from fsm_actors.scenario.model import Change, Scenario, matcher
+from fsm_actors.scenario.model import Change, Scenario
+from fsm_actors.tables.patterns import matcher
 
 
 def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Iterable[str]) -> Scenario:

@@ -17,12 +17,15 @@ from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.hints import signature_of
+from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options, tables
 from fsm_actors.scenario.cues import KEYS, cue_from
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.model import Cue, Entry, Scenario
 from fsm_actors.scenario.program import gather, run_program
+from fsm_actors.tables.cells import CSV_SUFFIXES
+from fsm_actors.tables.population import CsvPopulation, Population, start_in
 
 RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
 TOP_KEYS: Final = (
@@ -37,7 +40,7 @@ TOP_KEYS: Final = (
     "limits",
     "$schema",
 )
-ENTRY_KEYS: Final = ("chart", "name", "count", "data", "swarm", *options.KEYS)
+ENTRY_KEYS: Final = ("chart", "name", "count", "from", "data", "state", "swarm", *options.KEYS)
 
 
 def load_scenario(path: str | os.PathLike[str], *, run_python: RunPython | None = None) -> Scenario:
@@ -158,13 +161,16 @@ class _ScenarioReader:
         swarm, name = reader.flag(keys.get("swarm")), reader.name(keys.get("name"))
         data = {key: reader.plain(value) for key, value in reader.mapping(keys.get("data"), "`data`").items()}
         settings = options.spawn_options(reader, keys)
-        if swarm and settings:
-            reader.fault(keys[next(iter(settings))], f"a swarm takes no `{next(iter(settings))}`; remove it")
+        if swarm and (odd_key := next((key for key in settings if key != "stage"), None)):
+            reader.fault(keys[odd_key], f"a swarm takes no `{odd_key}`; remove it")
+        source = keys["from"] if "from" in keys and keys["from"].value is not None else None
+        if source and given and given.value is not None:
+            reader.fault(given, "the table of `from` has a row for each, so there is no `count`; remove it")
         if name and (odd := re.search(r"\{ *i\b[^{}]+\}|\{ +i\}", name)):
             reader.fault(keys["name"], f"a name takes a plain {{i}}, not {odd[0]:.40}; write that, or spawn in `setup`")
         if name and swarm and "{i}" in name:
             reader.fault(keys["name"], "a swarm has one name for all its entities; remove the {i}")
-        if name and not swarm and count not in (0, 1) and "{i}" not in name:
+        if name and not swarm and (source or count not in (0, 1)) and "{i}" not in name:
             name += "-{i}"
         if "chart" not in keys or (path := reader.name(keys["chart"])) is None:
             return None
@@ -174,7 +180,26 @@ class _ScenarioReader:
         if name is None:
             name = spec_of(chart).root.name if chart else path
             name += "" if swarm else "-{i}"
-        return Entry(chart, name, count, data, settings, swarm, item.where)
+        state, table = None, None
+        if chart is not None and (states := reader.names(keys.get("state"))):
+            with reader.checking(keys["state"]):
+                state = start_in(program_of(chart), list(states))
+        if source and chart is not None:
+            if (table := self.population(source, chart, swarm, data)) is None:
+                return None
+            count = table.size
+        return Entry(chart, name, count, data, settings, swarm, item.where, state, table)
+
+    def population(self, item: Item, chart: Chart[Any], swarm: bool, data: Mapping[str, Any]) -> Population | None:
+        if (path := self.reader.name(item)) is None:
+            return None
+        with self.opening(item):
+            key = self.files.key(path)
+            if PurePosixPath(key).suffix.lower() not in CSV_SUFFIXES:
+                raise ChartError(f"`from` takes the path of a table, not {path!r:.200}; save it as .csv")
+            text = decode(self.files.read(key, table=True), shown := self.files.shown(key))
+            return CsvPopulation(program_of(chart), swarm, data, self.field_words()).read(text, shown, self.reader)
+        return None
 
     def chart(self, item: Item, path: str) -> Chart[Any] | None:
         if isinstance(bound := self.bindings.get(path), Chart):
@@ -223,7 +248,7 @@ class _ScenarioReader:
         shown, suffix = self.files.shown(key), PurePosixPath(key).suffix.lower()
         if suffix in SUFFIXES:
             return self.cues(self.reader.each(self.reader.parse(self.files.read(key), shown)))
-        if suffix not in (*tables.CSV_SUFFIXES, *tables.JSONL_SUFFIXES):
+        if suffix not in (*CSV_SUFFIXES, *tables.JSONL_SUFFIXES):
             raise ChartError(f"{path!r:.200} is neither an event in {{...}} nor a table; save it as .csv or .jsonl")
         text = decode(self.files.read(key, table=True), shown)
         if suffix in tables.JSONL_SUFFIXES:

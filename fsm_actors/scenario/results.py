@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,22 +12,7 @@ from fsm_actors.errors import UsageError
 from fsm_actors.persist.values import readable
 from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.scenario.model import Scenario
-
-
-def swarm_in(ref: ActorRef[Any]) -> Any:
-    """The `Swarm` that an actor stands for, or None."""
-    return ref.data.swarm if type(ref.data).__module__ == "fsm_actors.swarm.hosting" else None
-
-
-def finished(swarm: Any) -> Counter[str]:
-    """How many of a swarm's entities each final state has ended."""
-    import numpy as np
-
-    from fsm_actors.swarm.swarm import state_of
-
-    entities = state_of(swarm)
-    counts = np.bincount(entities.outcome[entities.outcome >= 0])
-    return Counter({entities.model.nodes[final].name: int(counts[final]) for final in counts.nonzero()[0]})
+from fsm_actors.tables.entities import swarm_in
 
 
 def actor(ref: ActorRef[Any]) -> dict[str, Any]:

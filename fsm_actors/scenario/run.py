@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
-from functools import partial
 from typing import Any, TypeVar, overload
 
 from fsm_actors.api.observer import Observer
@@ -19,13 +18,14 @@ from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER, SLACK, flicks
-from fsm_actors.engine.randomness import key_for_name
-from fsm_actors.errors import ChartError, DataError, Stalled, UsageError
+from fsm_actors.errors import ChartError, Stalled, UsageError
 from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
 from fsm_actors.scenario.loops import run_async
-from fsm_actors.scenario.model import Entry, Scenario, filled
+from fsm_actors.scenario.model import Scenario, filled
 from fsm_actors.scenario.overrides import Changer
+from fsm_actors.scenario.spawning import spawn_listed
+from fsm_actors.tables.entities import counts_of
 
 T = TypeVar("T")
 
@@ -49,8 +49,7 @@ class Run:
         self.world = make_world(scenario.rate, scenario.seed, headless=not live, **options)
         self._monitor = monitor_of(self.world)
         self.listed: dict[str, ActorRef[Any]] = {}
-        self.interrupted = False
-        self.between: Callable[[World], None] | None = None  # looks at the world whenever it rests between ticks
+        self.started = self.interrupted = False
         for observer in observers:
             self.world.observe(observer)
         self._populate()
@@ -63,31 +62,13 @@ class Run:
 
     def _populate(self) -> None:
         scenario, changer = self.scenario, Changer(self.scenario)
-        for name, entry in scenario.listed():
-            data = filled(entry.data, scenario.params) | filled(changer.fields_for(name, entry.chart), {})
-            self.listed[name] = self._spawn(name, entry, data)
+        self.listed.update(spawn_listed(scenario, self.world, changer))
         if setup := scenario.bindings.get("setup"):
             checked_result(setup(self.world, **filled(dict(scenario.params), {})), "setup(world)")
         for actor in self.world.actors if scenario.changes else ():
             if actor.name not in self.listed and (changed := changer.fields_for(actor.name, actor.chart)):
                 actor.set(**filled(changed, {}))
         changer.finish()
-
-    def _spawn(self, name: str, entry: Entry, data: dict[str, Any]) -> ActorRef[Any]:
-        if entry.chart is None:
-            raise UsageError("the Python file of this scenario was not run, so its actors cannot start")
-        try:
-            if not entry.swarm:
-                return self.world.spawn(entry.chart, name, data or None, **entry.options)
-            from fsm_actors.swarm import Swarm
-
-            seed = key_for_name(self.scenario.seed, name) >> 1
-            swarm = Swarm(entry.chart, entry.size(self.scenario.params), data=data, seed=seed)
-            return swarm.attach(self.world, name)
-        except DataError as error:
-            if getattr(error, "__notes__", None):  # it came out of a hook
-                raise
-            raise ChartError(str(error), entry.where) from None
 
     def adopt(self, world: World) -> None:
         """Goes on in `world`, which was restored from a snapshot of this scenario; it may be this run's own.
@@ -167,10 +148,10 @@ class Run:
         self.interrupted = True
         self._monitor.steering.notice_interrupt()
 
-    def _goal(self) -> tuple[int, Callable[[], object] | None, Callable[[], bool]]:
-        look = None if self.between is None else partial(self.between, self.world)
+    def _goal(self) -> tuple[int, Callable[[], bool]]:
+        self.started = True
         until = self.scenario.until
-        return NEVER if until is None else flicks(until), look, lambda: self.interrupted
+        return NEVER if until is None else flicks(until), lambda: self.interrupted
 
     def _step(self) -> bool:
         """Runs to the end by plain calls. False if async work has turned up, for which it needs an event loop."""
@@ -213,11 +194,7 @@ class Run:
 
     def counts(self) -> Counter[str]:
         """How many are in each leaf state. Listed actors and swarms' entities that finish stay counted."""
-        counts = self.world.counts()
-        counts.update(ref.outcome for ref in self.listed.values() if ref.outcome and not ref.alive)
-        for name in self._monitor.swarms:
-            counts.update(results.finished(results.swarm_in(self.world[name])))
-        return counts
+        return counts_of(self._monitor, self.listed.values())
 
     def result(self) -> dict[str, Any]:
         """What `run --json` prints."""

@@ -21,7 +21,7 @@ from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.settle import SET, START
 from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
 from fsm_actors.persist.registry import swarms
-from fsm_actors.swarm import settle, snapshot, starts, step, ticking
+from fsm_actors.swarm import frames, settle, snapshot, starts, step, ticking
 from fsm_actors.swarm.compile import fault_in, plan_of
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
@@ -90,7 +90,7 @@ class Swarm(Selection):
     """`n` entities of `chart`, which have entered their first states when this returns.
 
     Entity i runs as `Machine(chart, seed=seed, entity=i)` does. `data` maps fields to a value for all, or to an
-    array. Raises `ChartError` for a chart that columns cannot run.
+    array, or is a pandas frame with a row for each entity. Raises `ChartError` for a chart that columns cannot run.
 
     `state` is where all start: a state, or a list of states in different regions. An array, or any other list of `n`
     items, gives each entity its own start.
@@ -106,6 +106,8 @@ class Swarm(Selection):
         plan = plan_of(model_of(chart))
         for action, cause in plan.differences.items():
             _warn_of_difference(action, cause)
+        if frames.is_frame(data):
+            data, state = frames.from_frame(plan, data, int(n), state)
         values = _initial(plan, {} if data is None else data, int(n))
         entries = starts.entries(plan.program, state, int(n))
         crowd = SwarmState(plan, int(n))
@@ -191,6 +193,13 @@ class Swarm(Selection):
         final = self._crowd.outcome[self._row(entity)]
         return self._crowd.model.nodes[final].name if final >= 0 else None
 
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each entity: `id`, `state` and a copy of the fields."""
+        return frames.to_frame(self._crowd)
+
+    def _repr_html_(self) -> str:
+        return frames.html(self._crowd, self.counts())
+
     def _row(self, entity: int) -> int:
         return int(_select(self._crowd.size, operator.index(entity))[0])
 
@@ -266,6 +275,7 @@ def _read_swarm(saved: Mapping[str, Any], models: Sequence[Model], into: object)
 
 
 swarms.cls, swarms.read = Swarm, _read_swarm
+swarms.outcomes = lambda swarm: frames.outcomes(state_of(swarm))
 
 
 def _check_idle(crowd: SwarmState) -> None:

@@ -8,8 +8,8 @@ import pytest
 
 from fsm_actors import ChartError, Observer, Stalled, World
 from fsm_actors.scenario import Run
-from fsm_actors.scenario.plot import write_plot
-from fsm_actors.scenario.series import Series
+from fsm_actors.scenario.series import RunSeries
+from fsm_actors.tables.plot import draw, write_figure
 
 A = "rate: 10\nactors: [{chart: unit.yaml, name: a}]\n"
 ASYNC = """
@@ -198,12 +198,12 @@ CELL = "data: {risk: 0.0}\nstates:\n well: {poll: {when: random.random() < risk,
 def test_swarms(scenario):
     read = scenario(SWARM, cell_yaml=CELL)
     run = Run(read)
-    series = Series(run, ["left.risk", "max(risk)"], every=1)
-    result = run.play(lambda: series.finish() or run.result())
+    series = RunSeries(run, ["left.risk", "max(risk)"], every=1)
+    result = run.play(lambda: series.stop() or run.result())
     assert result["actors"]["left"] == {"states": ["well"], "data": {"count": 400, "counts": {"well": 400}}}
     ill = result["actors"]["right"]["data"]["counts"]["ill"]
     assert 210 < ill < 300
-    last = list(series.table()[1])[-1]
+    last = list(series.history().table()[1])[-1]
     assert last == {"tick": 20, "time": 2, "well": 800 - ill, "ill": ill, "left.risk": 0, "max(risk)": 0.05}
     assert Run(read).play() == result and Run(read.vary(seed=1)).play()["digest"] != result["digest"]
     early = Run(read.vary(until=0.9)).play()["actors"]
@@ -213,10 +213,10 @@ def test_swarms(scenario):
 
 def rows_of(read, fields=(), every=None):
     run = Run(read)
-    series = Series(run, fields, every)
-    result = run.play(lambda: series.finish() or run.result())
+    series = RunSeries(run, fields, every)
+    result = run.play(lambda: series.stop() or run.result())
     assert result == Run(read).play(), "sampling changed the run"
-    return list(series.table()[1])
+    return list(series.history().table()[1])
 
 
 def test_rows_cover_the_ticks_that_are_jumped_over(scenario):
@@ -309,7 +309,8 @@ def test_an_error_leaves_a_run_under_a_running_loop_as_itself(scenario):
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals")
 def test_ctrl_c_ends_a_run_under_a_running_loop(scenario):
     run = Run(scenario(NAPS.replace("2h", "9999d"), rules_py=NAPPER + "bot.on_update(lambda me: None)"))
-    run.between = lambda world: world.tick == 5000 and signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    main = threading.main_thread().ident
+    run.world.after_tick(lambda world: world.tick == 5000 and signal.pthread_kill(main, signal.SIGINT))
 
     async def cell():
         with pytest.raises(KeyboardInterrupt):
@@ -324,6 +325,6 @@ def test_ctrl_c_ends_a_run_under_a_running_loop(scenario):
 @pytest.mark.parametrize("number", ["1e308", "10**400"])
 def test_a_plot_leaves_out_a_number_that_no_axis_can_hold(scenario, tmp_path, number):
     rules = f"from fsm_actors import Chart\nsetup = lambda world: world.spawn(Chart('c'), 'a', dict(x={number}))"
-    series = Series(run := Run(scenario("until: 1s\npython: rules.py", rules_py=rules)), ["a.x"])
-    run.play(series.finish)
-    assert "a.x" in write_plot(tmp_path / "plot.svg", series, "title").read_text()
+    series = RunSeries(run := Run(scenario("until: 1s\npython: rules.py", rules_py=rules)), ["a.x"])
+    run.play(series.stop)
+    assert "a.x" in write_figure(tmp_path / "plot.svg", draw(series.history(), "title")).read_text()

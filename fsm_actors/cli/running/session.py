@@ -24,9 +24,9 @@ from fsm_actors.cli.running.trace import Tracer
 from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.errors import UsageError
 from fsm_actors.scenario import Run, Scenario, load_scenario
-from fsm_actors.scenario.plot import check_plot, write_plot
-from fsm_actors.scenario.series import Series
-from fsm_actors.scenario.sheets import check_target, write_table
+from fsm_actors.scenario.series import RunSeries
+from fsm_actors.tables.plot import check_plot, draw, write_figure
+from fsm_actors.tables.sheets import check_target, write_table
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ class _Session:
         tracers = (Tracer(),) if request.trace and not request.resume else ()
         self.run = Run(scenario, live=request.live, observers=tracers)
         _report_failures_once(self.run)
-        self.series = Series(self.run, request.fields, request.every) if request.out or request.plot else None
+        self.series = RunSeries(self.run, request.fields, request.every) if request.out or request.plot else None
 
     def _around(self) -> Any:
         """The block in which the run takes place. Only a live run is watched, so that one is always async."""
@@ -162,6 +162,8 @@ class _Session:
     def _resumed(self) -> None:
         world = self.run.world
         self.began, self.first_time = perf_counter(), world.now
+        if self.series:
+            self.series.forget()
         if self.request.trace:
             world.observe(Tracer(world))
 
@@ -185,17 +187,17 @@ class _Session:
     def _conclude(self) -> tuple[dict[str, Any] | None, summary.Summary]:
         run, spent = self.run, perf_counter() - self.began
         if self.series:
-            self.series.finish()
+            self.series.stop()
         result = run.result() if self.request.as_json else None
         return result, summary.of_run(run, result, self.first_time, spent)
 
     def _write(self) -> list[Path]:
         request, series = self.request, self.series
-        if series is None or not series.rows:
+        if series is None or not self.run.started:
             return []
-        series.cut()
-        table = request.out and write_table(request.out, *series.table())
-        picture = request.plot and write_plot(request.plot, series, f"{request.path}, seed {self.run.scenario.seed}")
+        history, title = series.history(), f"{request.path}, seed {self.run.scenario.seed}"
+        table = request.out and write_table(request.out, *history.table())
+        picture = request.plot and write_figure(request.plot, draw(history, title))
         return list(filter(None, [table, picture]))
 
 

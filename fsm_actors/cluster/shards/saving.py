@@ -74,9 +74,9 @@ class Whole:
             raise cannot(f"hold the swarm {next(iter(swarms))!r}", "spawn actors")
         for model in models_in(kernel):
             refuse_unshardable(model)
-        if kernel.status.observers.members or kernel.driver.channels:
+        if kernel.status.observers.members or kernel.driver.channels or kernel.stepper.samplers:
             advice = "count in an actor's data and read that in `measure`"
-            raise cannot("have observers, listeners or channels", advice)
+            raise cannot("have observers, listeners, channels or collectors", advice)
 
     def go_to(self, checkpoint: Checkpoint) -> list[Actor]:
         """Returns the record of every actor, living or not, to which the world may refer."""

@@ -74,6 +74,7 @@ class ShardWorld(World):
     stopped = _overview("stopped")
     listen = _overview("listen")
     channel = _overview("channel")
+    collect = _overview("collect")
 
     def resource(self, name: str, capacity: int = 1) -> NoReturn:
         raise cannot(f"have the resource {name!r}, as its queue would span the shards", "model it as an actor")

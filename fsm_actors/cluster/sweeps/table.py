@@ -18,7 +18,7 @@ from typing import Any, Final
 
 from fsm_actors.cluster.sweeps.grid import COUNT, Grid
 from fsm_actors.errors import UsageError, warn
-from fsm_actors.scenario.sheets import DELIMITERS, cell, check_target, table_bytes, write_result
+from fsm_actors.tables.sheets import DELIMITERS, cell, check_target, table_bytes, write_result
 
 Row = dict[str, Any]
 Key = tuple[str, ...]

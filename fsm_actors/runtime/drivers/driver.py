@@ -115,6 +115,11 @@ class Driver(Part):
         if self._status.closed:
             return
         self._status.closed = True
+        for sampler in list(self._stepper.samplers):
+            try:
+                sampler.note_closing()
+            except Exception as error:  # the actors must still end
+                self._status.fail(error)
         with self._status.running:
             self._inlet.close()
             self._life.end_all()

@@ -76,11 +76,10 @@ class InterruptibleGoal(Goal):
         status: Status,
         ends: Ends,
         end: int,
-        until: Callable[[], object] | None,
         stepper: Stepper,
         interrupted: Callable[[], bool],
     ) -> None:
-        super().__init__(status, ends, end, until)
+        super().__init__(status, ends, end, None)
         self._stepper, self._interrupted = stepper, interrupted
 
     def is_reached(self) -> bool:

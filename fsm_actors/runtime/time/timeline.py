@@ -9,6 +9,7 @@ from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.errors import Livelock
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.time.hooks import TickHooks
+from fsm_actors.runtime.time.samplers import Samplers
 from fsm_actors.runtime.time.turns import Turns
 
 _FEWEST_MOMENTS: Final = 100  # a low `max_rounds` is meant to ration mail, and must not fail a short chain of timers
@@ -19,6 +20,7 @@ class Timeline:
         self.turns, self.world = turns, world
         self.before = TickHooks(status, status.clock, world, lag=0 if status.clock.exact else 1)
         self.after = TickHooks(status, status.clock, world, lag=0)
+        self.samplers = Samplers()
         self._clock, self._agenda, self._scheduler, self._actors = status.clock, turns.agenda, turns.scheduler, actors
         self._moment, self._moments_left = 0, 0  # the time of the latest moment, and how many more there may be at it
 
@@ -42,8 +44,10 @@ class Timeline:
         """The time up to which nothing but timers is due, in a run that ends at `tick` or at `time`."""
         clock = self._clock
         if clock.exact:
-            return min(clock.time_of(min(tick, self.next_tick())), time, self._agenda.next_time()) - SLACK
-        return clock.time_of(min(tick, self._scheduler.pacing.next_tick(), self._next_appointment_or_hook()))
+            limit = min(clock.time_of(min(tick, self.next_tick())), time, self._agenda.next_time()) - SLACK
+        else:
+            limit = clock.time_of(min(tick, self._scheduler.pacing.next_tick(), self._next_appointment_or_hook()))
+        return min(limit, self.samplers.next_time() + 1) if self.samplers else limit
 
     def _next_appointment_or_hook(self) -> int:
         time = NEVER if self._clock.exact else self._agenda.next_time()

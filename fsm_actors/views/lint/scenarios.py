@@ -14,7 +14,7 @@ from fsm_actors.describe.reading import doings
 from fsm_actors.errors import ChartError
 from fsm_actors.extras import MissingExtra
 from fsm_actors.scenario import Scenario
-from fsm_actors.scenario.model import is_pattern, matcher
+from fsm_actors.tables.patterns import is_pattern, matcher
 from fsm_actors.views.lint import lint
 from fsm_actors.views.lint.events import Vocabulary, event_fields
 from fsm_actors.views.lint.findings import Finding

@@ -1,4 +1,4 @@
-"""The data fields that `--fields` asks for: `hp`, `red-*.hp`, `scout.mood`, `sum(hp)`, `each(red-*.x)`.
+"""The data fields that a series can follow: `hp`, `red-*.hp`, `scout.mood`, `sum(hp)`, `each(red-*.x)`.
 
 One actor, named exactly, gives its value. Many give the mean of numbers, or else how many have each value.
 """
@@ -7,50 +7,51 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from numbers import Real
 from typing import Any, Final
 
-from fsm_actors.api.chart import Chart
-from fsm_actors.api.refs import ActorRef
-from fsm_actors.chart.handles import model_of
+from fsm_actors.chart.model import Model
 from fsm_actors.errors import DataError, UsageError, suggest
 from fsm_actors.persist.values import readable
-from fsm_actors.scenario.checks import no_actor
-from fsm_actors.scenario.model import is_pattern, matcher
-from fsm_actors.scenario.results import swarm_in
-from fsm_actors.scenario.run import Run
+from fsm_actors.runtime.core.actor import Address
+from fsm_actors.tables.entities import model_in, swarm_in
+from fsm_actors.tables.patterns import is_pattern, matcher
 
 _FOLDS: Final[dict[str, Callable[[Any], Any]]] = {"mean": sum, "sum": sum, "min": min, "max": max}
 
 
 class Probe:
-    """One item of `--fields`. Raises `UsageError` if no chart has the field, or no actor the name."""
+    """One item of a list of fields. `option` is how the user gave that list."""
 
-    def __init__(self, text: str, run: Run) -> None:
-        self.label = text = text.strip()
-        self.how = ""
+    def __init__(self, text: str, option: str) -> None:
+        self.label = self.target = text = text.strip()
+        self.place, self.how = f"{option} {text}", ""
         if call := re.fullmatch(r"(\w+)\((.*)\)", text):
-            self.how, text = call[1], call[2].strip()
+            self.how, self.target = call[1], call[2].strip()
             if self.how not in (known := [*_FOLDS, "each"]):
-                raise UsageError(f"--fields {self.label}: there is no {self.how!r}{suggest(self.how, known)}")
-        actors = [*run.listed.values(), *run.world.actors]
-        charts = dict.fromkeys([*map(_chart, actors), *run.scenario.charts])
-        schemas = sorted((model_of(chart).schema for chart in charts), key=lambda schema: schema.open)
+                raise UsageError(f"{self.place}: there is no {self.how!r}{suggest(self.how, known)}")
+        self.complaint = f"{self.place}: the world has had no actors"  # until a chart with the field is found
+
+    def find(self, actors: list[Address[Any]], models: Iterable[Model] = ()) -> bool:
+        """Tells the actors' names from the field, as both may hold dots. False if no chart has the field."""
+        text = self.target
+        charts = dict.fromkeys([*map(model_in, actors), *models])
+        schemas = sorted((model.schema for model in charts), key=lambda schema: schema.open)
         readings = [("*", text), *((text[:dot], text[dot + 1 :]) for dot, one in enumerate(text) if one == ".")]
         found = [(who, field) for who, field in readings if any(_has(schema, field) for schema in schemas)]
         if not found:
             field, names = readings[-1][1], (name for schema in schemas for name in schema.names())
-            raise UsageError(f"--fields {self.label}: there is no data field {field!r}{suggest(field, names)}")
+            self.complaint = f"{self.place}: there is no data field {field!r}{suggest(field, names)}"
+            return False
         self.who, field = found[0]
-        self.path, self.matches = field.split("."), matcher(self.who)
-        if run.scenario.python is None and not any(self.matches(name) for name, _ in run.scenario.listed()):
-            raise UsageError(f"--fields {self.label}: {no_actor(self.who, run.scenario)}")
+        self.path, self.matches, self.complaint = field.split("."), matcher(self.who), ""
         if self.how == "each" and any(swarm_in(actor) is not None and self.matches(actor.name) for actor in actors):
-            raise UsageError(f"--fields {self.label}: a swarm has too many entities for `each`; use mean or sum")
+            raise UsageError(f"{self.place}: a swarm has too many entities for `each`; use mean or sum")
+        return True
 
-    def _values(self, actors: list[ActorRef[Any]]) -> Iterator[tuple[str, Any, bool]]:
+    def _values(self, actors: list[Address[Any]]) -> Iterator[tuple[str, Any, bool]]:
         for actor in actors:
             if self.matches(actor.name):
                 swarm = swarm_in(actor)
@@ -61,8 +62,10 @@ class Probe:
                 if value is not None:
                     yield actor.name, value, swarm is not None
 
-    def read(self, actors: list[ActorRef[Any]]) -> tuple[dict[str, Any], Counter[str]]:
+    def read(self, actors: list[Address[Any]]) -> tuple[dict[str, Any], Counter[str]]:
         """Values by column, and counts by column."""
+        if self.complaint and not self.find(actors):
+            return {}, Counter()
         found = list(self._values(actors))
         if self.how == "each":
             return {".".join([name, *self.path]): readable(value) for name, value, _ in found}, Counter()
@@ -84,12 +87,6 @@ class Probe:
             return {}, others
         total = _FOLDS[self.how or "mean"](numbers)
         return {self.label: readable(total / size if self.how in ("", "mean") else total)}, others
-
-
-def _chart(actor: ActorRef[Any]) -> Chart[Any]:
-    swarm = swarm_in(actor)
-    chart: Chart[Any] = actor.chart if swarm is None else swarm.chart
-    return chart
 
 
 def _has(schema: Any, field: str) -> bool:

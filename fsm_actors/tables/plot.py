@@ -1,16 +1,17 @@
-"""A picture of a `Series`: the count in each state, and below it a panel for each kind of field."""
+"""A picture of a `History`: the count in each state, and below it a panel for each kind of field."""
 
 from __future__ import annotations
 
 import io
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any, Final
 
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.extras import require
-from fsm_actors.scenario.series import Series
-from fsm_actors.scenario.sheets import check_target, write_result
+from fsm_actors.tables.series import History
+from fsm_actors.tables.sheets import check_target, write_result
 
 SUFFIXES: Final = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _LINES: Final = 20  # in a panel; past that no one can tell them apart
@@ -23,14 +24,20 @@ def check_plot(path: Path) -> None:
     require("matplotlib", "plot")
 
 
-def write_plot(path: Path, series: Series, title: str) -> Path:
-    panels, times = _panels(series), series.times()
+def new_figure(size: tuple[float, float]) -> Any:
+    """A figure that pyplot does not know of, so it opens no window and need not be closed. A notebook shows it."""
+    figure = require("matplotlib.figure", "plot").Figure(size, layout="constrained")
+    figure._repr_png_ = partial(picture, figure, "png", 90)
+    return figure
+
+
+def draw(history: History, title: str) -> Any:
+    panels, times = _panels(history), history.times()
     unit, size = next(((unit, size) for unit, size in _UNITS if times[-1] >= 5 * size), ("seconds", 1))
     times = [time / size for time in times]
     style = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    with require("matplotlib", "plot").rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = require("matplotlib.figure", "plot").Figure((10, 2.2 + 2.3 * len(panels)), layout="constrained")
+    with require("matplotlib", "plot").rc_context(style):
+        figure = new_figure((10, 2.2 + 2.3 * len(panels)))
         ratios = [1.7] + [1] * (len(panels) - 1)
         grid = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=ratios)[:, 0]
         for axes, (label, lines) in zip(grid, panels, strict=True):
@@ -41,22 +48,27 @@ def write_plot(path: Path, series: Series, title: str) -> Path:
         grid[0].yaxis.get_major_locator().set_params(integer=True)
         grid[0].yaxis.set_major_formatter("{x:,.0f}")
         grid[-1].set_xlabel(f"time ({unit})")
-        return write_figure(path, figure)
+        return figure
+
+
+def picture(figure: Any, kind: str, dpi: int = 120) -> bytes:
+    with require("matplotlib", "plot").rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(content := io.BytesIO(), dpi=dpi, format=kind)
+    return content.getvalue()
 
 
 def write_figure(path: Path, figure: Any) -> Path:
     """Returns the file, as `write_result` does."""
-    figure.savefig(picture := io.BytesIO(), dpi=120, format=path.suffix[1:].lower())
-    return write_result(path, picture.getvalue())
+    return write_result(path, picture(figure, path.suffix[1:].lower()))
 
 
-def _panels(series: Series) -> list[tuple[str, dict[str, list[float]]]]:
-    samples = [sample for _, _, sample in series.rows]
-    states = {path: [float(sample.states[path]) for sample in samples] for path in series.states()}
+def _panels(history: History) -> list[tuple[str, dict[str, list[float]]]]:
+    samples = [sample for _, _, sample in history.rows]
+    states = {path: [float(sample.states[path]) for sample in samples] for path in history.states}
     fields: dict[str, dict[str, list[float]]] = {}
-    counted = {name for sample in series.samples() for name in sample.tallies}
-    for name in series.fields():
-        values = [sample.tallies[name] if name in counted else sample.values.get(name) for sample in samples]
+    for name in history.fields:
+        values = [history.value(sample, name) for sample in samples]
         if any(isinstance(value, int | float) for value in values):
             how, bracket, inner = name.partition("=")[0].rstrip(")").rpartition("(")
             field = inner.rpartition(".")[2]
