@@ -54,10 +54,37 @@ def actors(size: int, folder: Path) -> Callable[[], None]:
     return work
 
 
+def _people(size: int, folder: Path, swarm: bool) -> Callable[[], None]:
+    person = {"chart": "person", "data": {"age": 0, "risk": 0.0, "careful": False}, "states": {"well": {}, "ill": {}}}
+    (folder / "person.json").write_text(json.dumps(person))
+    with open(folder / "people.csv", "w") as file:
+        file.write("name,age,risk,careful,state\n")
+        file.writelines(
+            f"p{n},{n % 90},{n / size:.7f},{n % 3 == 0},{'well' if n % 10 else 'ill'}\n" for n in range(size)
+        )
+    scenario = {"actors": [{"chart": "person.json", "from": "people.csv", "swarm": swarm}]}
+    (folder / "scenario.json").write_text(json.dumps(scenario))
+    return lambda: check(Run(load_scenario(folder / "scenario.json")).world.counts()["ill"], size // 10)
+
+
+def people_as_actors(size: int, folder: Path) -> Callable[[], None]:
+    """Read a population from a CSV file, and spawn an actor for each row."""
+    return _people(size, folder, swarm=False)
+
+
+def people_as_swarm(size: int, folder: Path) -> Callable[[], None]:
+    """Read the same file into a swarm."""
+    import fsm_actors.swarm  # noqa: F401 (so that NumPy's import is not counted)
+
+    return _people(size, folder, swarm=True)
+
+
 CASES = {
     "chart": (chart, 10_000, "states"),
     "events": (events, 1_000_000, "rows"),
     "actors": (actors, 1_000_000, "actors"),
+    "people_as_actors": (people_as_actors, 1_000_000, "people, as actors"),
+    "people_as_swarm": (people_as_swarm, 1_000_000, "people, as a swarm"),
 }
 
 

@@ -81,7 +81,7 @@ MAP_POINTS: Final = 20_000
 """Actors on the inspector's map. Of more, it shows an even sample."""
 
 TABLE_BYTES: Final = 256 * 1024 * 1024
-"""The size of one event table."""
+"""The size of one table of events, or of a population."""
 
 EVENTS: Final = 5_000_000
 """Events in one scenario, and the messages that its events make at one time."""

@@ -27,7 +27,7 @@ def sweep(
     ] = "1",
     sets: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="NAME=A,B", help="Values of a param, or as in 'red-*.hp=50,100'. Repeatable."),
+        typer.Option("--set", metavar="NAME=A,B", help="As in r0=1,2 or r0=1:3:0.5 or 'red-*.hp=50,100'. Repeatable."),
     ] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="End each run at this world time.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a row for each run: .csv or .jsonl.")] = None,

@@ -14,6 +14,8 @@ KEYS: Final = ("mailbox", "overflow", "on_error", "supervise", "update", "stage"
 RESTART_KEYS: Final = ("limit", "period", "backoff", "max_backoff")
 LIMIT_KEYS: Final = ("rounds", "mail", "catch_up", "stall_after")
 CHOICES: Final = {"timing": ("exact", "tick"), "activation": ACTIVATIONS}
+WORLD_KEYS: Final = ("rate", *CHOICES)  # which `--set` can change
+RATE: Final = "the ticks in a second: a number above 0 and up to a million"
 _STRATEGIES: Final = {"on_change": OnChange(), "manual": Manual()}
 
 
@@ -59,6 +61,10 @@ def _restart(reader: Reader, item: Item) -> Restart:
         for key, value in reader.mapping(inner, "`restart`", RESTART_KEYS).items()
     }
     return Restart(**{key: value for key, value in given.items() if value is not None})
+
+
+def is_rate(rate: float) -> bool:
+    return 1e-9 <= rate <= 1e6
 
 
 def choice(reader: Reader, top: Mapping[str, Item], key: str) -> str | None:

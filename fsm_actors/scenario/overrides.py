@@ -14,12 +14,14 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import ChartError, DataError, UsageError, suggest
 from fsm_actors.scenario import checks
 from fsm_actors.scenario.model import Change, Scenario
+from fsm_actors.scenario.options import CHOICES, RATE, WORLD_KEYS, is_rate
 from fsm_actors.tables.patterns import matcher
 
 
 def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Iterable[str]) -> Scenario:
     sets = tuple(sets)
     params, changes = dict(scenario.params), list(scenario.changes)
+    world: dict[str, Any] = {}
     for given in sets:
         name, equals, text = (part.strip() for part in given.partition("="))
         if not (name and equals):
@@ -27,6 +29,9 @@ def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Ite
         if name in params:
             with blaming(name, text):
                 params[name] = _like(params[name], text)
+        elif name in WORLD_KEYS:
+            with blaming(name, text):
+                world[name] = _setting(name, text)
         elif "." in name:
             changes.append(Change(name, text))
         else:
@@ -38,6 +43,7 @@ def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Ite
         params=params,
         sets=(*scenario.sets, *sets),
         changes=tuple(changes),
+        **world,
     )
     if params != scenario.params:
         reader = Reader()
@@ -50,6 +56,16 @@ def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Ite
     if "setup" not in varied.bindings:  # else it may yet spawn the actors that are meant
         changer.finish()
     return varied
+
+
+def _setting(name: str, text: str) -> Any:
+    if name in CHOICES:
+        if (word := _text(text)) not in CHOICES[name]:
+            raise DataError(f"it takes {' or '.join(CHOICES[name])}")
+        return word
+    if not is_rate(rate := _like(60.0, text)):
+        raise DataError(f"it takes {RATE}")
+    return rate
 
 
 def _advice(scenario: Scenario, name: str) -> str:

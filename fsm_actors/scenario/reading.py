@@ -28,18 +28,7 @@ from fsm_actors.tables.cells import CSV_SUFFIXES
 from fsm_actors.tables.population import CsvPopulation, Population, start_in
 
 RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
-TOP_KEYS: Final = (
-    "rate",
-    *options.CHOICES,
-    "seed",
-    "until",
-    "python",
-    "params",
-    "actors",
-    "events",
-    "limits",
-    "$schema",
-)
+TOP_KEYS: Final = (*options.WORLD_KEYS, "seed", "until", "python", "params", "actors", "events", "limits", "$schema")
 ENTRY_KEYS: Final = ("chart", "name", "count", "from", "data", "state", "swarm", *options.KEYS)
 
 
@@ -83,8 +72,8 @@ class _ScenarioReader:
             raise ChartError(f"this is a chart, not a scenario; {advice}", Where(path, 1))
         top = reader.mapping(document, "a scenario", TOP_KEYS)
         rate = reader.number(top.get("rate"), 60.0)
-        if not 1e-9 <= rate <= 1e6:
-            reader.expected(top["rate"], "the ticks in a second: a number above 0 and up to a million")
+        if not options.is_rate(rate):
+            reader.expected(top["rate"], options.RATE)
         timing, activation = (options.choice(reader, top, key) for key in ("timing", "activation"))
         seed, until = reader.integer(top.get("seed"), 0), reader.duration(top.get("until"), None)
         params = {key: reader.plain(item) for key, item in reader.mapping(top.get("params"), "`params`").items()}

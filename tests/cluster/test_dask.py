@@ -10,7 +10,7 @@ import signal
 import psutil
 import pytest
 
-from fsm_actors import FsmWarning, UsageError
+from fsm_actors import Chart, FsmWarning, Machine, UsageError
 from fsm_actors.cluster import run_sharded, sweep
 from fsm_actors.cluster.connection import dask_teardown
 from fsm_actors.scenario import load_scenario
@@ -247,3 +247,33 @@ def test_a_sweep_survives_a_killed_worker(client, tmp_path):
     rows = sweep(scenario, seeds=6, cluster=client).rows
     assert [row["digest"] for row in rows] == [alone(scenario, seed=seed)["digest"] for seed in range(6)]
     assert (tmp_path / "killed").exists()
+
+
+def test_a_sweep_over_a_function(client, tmp_path):
+    chart, offset = Chart("walker", data={"x": 0.0, "step": 1.0}), 100
+    chart.state("walking").on("go", do="x += step")
+
+    def walk(seed, step, times):
+        machine = Machine(chart, {"step": 1 / step})
+        for _ in range(times):
+            machine.send("go")
+        return {"x": machine.data.x + offset, "seed": seed}
+
+    def run():
+        return sweep(walk, {"step": [0, 2, 4], "times": 2}, seeds=2, cluster=client, out=tmp_path / "rows.csv")
+
+    done = run()
+    frame = done.to_frame()
+    assert list(frame) == ["step", "times", "seed", "x", "measure.seed", "error"]
+    assert list(frame.x[2:]) == [101, 101, 100.5, 100.5] and list(frame["measure.seed"][2:]) == [0, 1, 0, 1]
+    assert len(done.failed) == 2 and "ZeroDivisionError" in done._repr_html_() and "in walk" in done.failed[0]["error"]
+    assert list(done.plot().axes[0].lines[0].get_ydata()) == [101, 100.5]
+    assert (run().resumed, run().rows) == (4, done.rows)
+    offset = 0
+    with pytest.raises(UsageError, match="another sweep"):
+        run()
+
+
+def test_a_sweep_varies_the_rate(client):
+    done = sweep(program("setup = lambda world: None", "until: 2s"), {"rate": "10:30:10"}, cluster=client)
+    assert [(row["rate"], row["tick"]) for row in done.rows] == [(10, 20), (20, 40), (30, 60)]

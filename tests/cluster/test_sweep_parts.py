@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from fsm_actors import Chart, Machine, UsageError
-from fsm_actors.cluster import Sweep, travel
+from fsm_actors import Chart, Machine, UsageError, World
+from fsm_actors.cluster import Sweep, sweep, travel
 from fsm_actors.cluster.sweeps.grid import Grid, seeds_from, values_from
 from fsm_actors.cluster.sweeps.run import run_one
 from fsm_actors.cluster.sweeps.summary import estimate
@@ -137,3 +137,36 @@ def test_a_restored_error_travels_with_its_attributes():
         error = travel.unpack_error(travel.pack_error(error, None))
         assert (type(error).__name__, str(error), error.status) == ("Refused", "status 503", 503)
         assert isinstance(error, LookupError)
+
+
+RANGES = "params: {r0: 1.0, n: 1, wait: 5s}"
+
+
+@pytest.mark.parametrize(
+    ("option", "values"),
+    [
+        ("r0=1:3:0.5", [1, 1.5, 2, 2.5, 3]),
+        ("r0=0.1:0.35:0.1,9", [0.1, 0.2, 0.3, 9]),
+        ("n=3:1:-1", [3, 2, 1]),
+        ("n=1:3", [1, 2, 3]),
+        ("wait=1:30:15", ["1:30:15"]),
+        ("timing=tick,exact", ["tick", "exact"]),
+    ],
+)
+def test_a_range_includes_its_end_and_text_is_no_range(option, values):
+    plan = Grid(program("", RANGES), values_from([option]), 1)
+    assert [value for case in plan.cases() for value in case.values.values()] == values
+
+
+@pytest.mark.parametrize("option", ["r0=1:3:0", "r0=3:1:1", "r0=1:0.5:3", "r0=0:1:1e-9", "rate=0,1", "timing=fast"])
+def test_a_bad_range_or_setting_is_refused(option):
+    with pytest.raises(UsageError, match=option[:4]):
+        Grid(program("", RANGES), values_from([option]), 1)
+
+
+def test_a_function_that_cannot_run_is_refused_before_any_worker_starts():
+    world = World(headless=True)
+    with pytest.raises(UsageError, match=r"function\(seed=\.\.\., size=\.\.\.\)"):
+        sweep(lambda size: {}, {"size": [1]})
+    with pytest.raises(UsageError, match="cannot be sent to a worker"):
+        sweep(lambda seed: {"tick": world.tick})

@@ -6,17 +6,22 @@ import json
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from hashlib import blake2b
 from itertools import islice, product
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
+from fsm_actors.chart.data import unwrapped
+from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.options import positive
 from fsm_actors.scenario import Scenario
 
 OWN_COLUMNS: Final = ("seed", "digest", "tick", "error", "scenario")
 COUNT: Final = "count."
+_NUMBER: Final = r"\s*([-+]?(?:(?:0|[1-9]\d{0,29})(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*"
+_RANGE: Final = re.compile(f"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?")
 _PIECES: Final = re.compile(r"""(?<!\w)"(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|.""", re.DOTALL)
 
 
@@ -29,19 +34,28 @@ class Case(NamedTuple):
 
 
 class Grid:
+    """The runs of a scenario."""
+
+    run_columns: tuple[str, ...] = ("digest", "tick")  # what each run gives, besides its counts and measures
+
     def __init__(self, scenario: Scenario, values: Mapping[str, Any], seeds: int | Iterable[int]) -> None:
-        self.seeds = _seeds(scenario, seeds)
-        given = {name: _texts(name, choices) for name, choices in values.items()}
-        if math.prod(map(len, given.values())) * len(self.seeds) > limits.SWEEP_RUNS:
-            raise UsageError(f"a sweep has at most {limits.SWEEP_RUNS:,} runs; use fewer values or seeds")
+        given = {name: _texts(scenario, name, choices) for name, choices in values.items()}
+        self.take_seeds(seeds, scenario.seed, given)
         self.axes: dict[str, list[tuple[Any, str]]] = {}  # by column: each value, and the `--set` for it
         for name, texts in given.items():
             choices = [(_value(scenario, name, text), f"{name}={text}") for text in texts]
-            column = f"set.{name}" if name in OWN_COLUMNS or name.startswith(COUNT) else name
-            self.axes[column] = list({json.dumps(value): (value, setting) for value, setting in choices}.values())
+            self.axes[column_for(name)] = list({json.dumps(choice[0]): choice for choice in choices}.values())
         files = [content.hex() for content in scenario.sources.values()]
-        identity = json.dumps([files, scenario.until, scenario.sets, sorted(self.axes)]).encode()
-        self.fingerprint = "s" + blake2b(identity, digest_size=6).hexdigest()  # the letter keeps it text in a sheet
+        self.take_fingerprint([files, scenario.until, scenario.sets, sorted(self.axes)])
+
+    def take_seeds(self, seeds: int | Iterable[int], first: int, given: Mapping[str, Sequence[Any]]) -> None:
+        self.seeds = _seeds(first, seeds)
+        if math.prod(map(len, given.values())) * len(self.seeds) > limits.SWEEP_RUNS:
+            raise UsageError(f"a sweep has at most {limits.SWEEP_RUNS:,} runs; use fewer values or seeds")
+
+    def take_fingerprint(self, identity: list[Any]) -> None:
+        digest = blake2b(json.dumps(identity).encode(), digest_size=6).hexdigest()
+        self.fingerprint = f"s{digest}"  # the letter keeps it text in a sheet
 
     def cases(self) -> Iterator[Case]:
         for choices in product(*self.axes.values()):
@@ -50,29 +64,65 @@ class Grid:
             yield from (Case(values, sets, seed) for seed in self.seeds)
 
 
-def _seeds(scenario: Scenario, seeds: int | Iterable[int]) -> list[int]:
+def column_for(name: str) -> str:
+    return f"set.{name}" if name in OWN_COLUMNS or name.startswith(COUNT) else name
+
+
+def _seeds(first: int, seeds: int | Iterable[int]) -> list[int]:
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
-        seeds = range(scenario.seed, scenario.seed + positive("seeds", seeds))
-    listed = list(islice(seeds, limits.SWEEP_RUNS + 1))
-    if not listed or not all(hasattr(seed, "__index__") for seed in listed):
-        raise UsageError(f"seeds is how many to run, or a list of whole numbers, not {listed!r:.60}")
-    return list(dict.fromkeys(map(int, listed)))
+        seeds = range(first, first + positive("seeds", seeds))
+    found = list(islice(seeds, limits.SWEEP_RUNS + 1))
+    if not found or not all(hasattr(seed, "__index__") for seed in found):
+        raise UsageError(f"seeds is how many to run, or a list of whole numbers, not {found!r:.60}")
+    return list(dict.fromkeys(map(int, found)))
 
 
-def _texts(name: str, choices: Any) -> list[str]:
-    """Values as one would type them after `--set name=`."""
-    if isinstance(choices, str | Mapping) or not isinstance(choices, Iterable):
-        choices = [choices]
-    try:
-        texts = [
-            choice if isinstance(choice, str) else json.dumps(choice, default=lambda value: value.tolist())
-            for choice in islice(choices, limits.SWEEP_RUNS + 1)
-        ]
-    except AttributeError:
-        raise UsageError(f"the values of {name!r:.80} must be numbers, text, or lists and dicts of those") from None
-    if not texts:
+def listed(name: str, choices: Any) -> list[Any]:
+    """The values to try. Text, a mapping or a frame is one value."""
+    if isinstance(choices, str | Mapping) or not isinstance(choices, Iterable) or hasattr(choices, "columns"):
+        return [choices]
+    if not (found := list(map(unwrapped, islice(choices, limits.SWEEP_RUNS + 1)))):
         raise UsageError(f"there are no values for {name!r:.80}; give some, or leave it out")
+    return found
+
+
+def _texts(scenario: Scenario, name: str, choices: Any) -> list[str]:
+    """Values as one would type them after `--set name=`."""
+    texts = []
+    for choice in listed(name, choices):
+        if not isinstance(choice, str):
+            try:
+                texts.append(json.dumps(choice, default=lambda value: value.tolist()))
+            except AttributeError:
+                kinds = "numbers, text, or lists and dicts of those"
+                raise UsageError(f"the values of {name!r:.80} must be {kinds}") from None
+        elif (bounds := _RANGE.fullmatch(choice)) and not _takes_text(scenario, name):
+            texts += _range(f"{name}={choice}", bounds[1], bounds[2], bounds[3] or "1")
+        else:
+            texts.append(choice)
     return texts
+
+
+def _takes_text(scenario: Scenario, name: str) -> bool:
+    """Whether `1:30:15` could be meant as it stands, as a duration is."""
+    if name in scenario.params:
+        return isinstance(scenario.params[name], str)
+    schemas = [model_of(chart).schema for chart in scenario.charts]
+    fields = (schema.field(field) for schema in schemas for field in schema.names() if name.endswith(f".{field}"))
+    return any(field.kind in ("text", "enum") for field in fields)
+
+
+def _range(given: str, *bounds: str) -> list[str]:
+    """From the first to the last, both included. Fractions keep 0.1 + 0.2 from becoming 0.30000000000000004."""
+    first, last, step = map(Fraction, bounds)
+    if not step or (last - first) / step < 0 or abs(step) > abs(last - first) > 0:
+        raise UsageError(f"cannot sweep over {given!r:.200}; a range is FIRST:LAST:STEP, as in 1:3:0.5 or 3:1:-1")
+    if (count := (last - first) // step + 1) > limits.SWEEP_RUNS:
+        raise UsageError(
+            f"a sweep has at most {limits.SWEEP_RUNS:,} runs, and {given!r:.200} is more; take longer steps"
+        )
+    kind = int if first.denominator == step.denominator == 1 else float
+    return [repr(kind(first + number * step)) for number in range(count)]
 
 
 def _value(scenario: Scenario, name: str, text: str) -> Any:

@@ -16,7 +16,7 @@ from fsm_actors.cluster.sweeps.grid import COUNT
 from fsm_actors.cluster.sweeps.summary import Group, is_number
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
-from fsm_actors.tables.plot import write_figure
+from fsm_actors.tables.plot import new_figure, write_figure
 from fsm_actors.tables.sheets import check_target
 
 _PANELS: Final = 12
@@ -29,11 +29,13 @@ def check_plot(path: Path) -> None:
     require("matplotlib", "plot")
 
 
-def plot(path: Path, groups: list[Group], rows: Sequence[dict[str, Any]]) -> None:
-    check_plot(path)
+def plot(path: Path | None, groups: list[Group], rows: Sequence[dict[str, Any]]) -> Any:
+    if path is not None:
+        check_plot(path)
     names = list(dict.fromkeys(name for group in groups for name in group.estimates))
     if not names:
-        raise UsageError(f"{path}: no run gave a number to plot")
+        cause = next((f"; the first failed with {row['error']}" for row in rows if row["error"]), "")
+        raise UsageError(f"no run gave a number to plot{cause}")
     counts = [name for name in names if any(row[name] for row in rows)] or names
     shown = ([name for name in names if not name.startswith(COUNT)] or counts)[:_PANELS]
     choices = {axis: list(dict.fromkeys(_label(group.values[axis]) for group in groups)) for axis in groups[0].values}
@@ -42,7 +44,7 @@ def plot(path: Path, groups: list[Group], rows: Sequence[dict[str, Any]]) -> Non
     down = ceil(len(shown) / across)
     with require("matplotlib", "plot").rc_context({"text.parse_math": False}):
         size = 4.2 * across + 1, 3.0 * down + 0.6
-        figure = require("matplotlib.figure", "plot").Figure(figsize=size, layout="constrained")
+        figure = new_figure(size)
         for number, name in enumerate(shown, 1):
             panel = figure.add_subplot(down, across, number, title=_label(name))
             panel.spines[["top", "right"]].set_visible(False)
@@ -54,7 +56,9 @@ def plot(path: Path, groups: list[Group], rows: Sequence[dict[str, Any]]) -> Non
         if 1 < len(labels) <= _LEGEND:
             figure.legend(handles, labels, loc="outside lower center", ncols=min(len(labels), 3), frameon=False)
         figure.suptitle("Means with 95% confidence intervals" if varied else f"{len(rows):,} seeds")
+    if path is not None:
         write_figure(path, figure)
+    return figure
 
 
 def _histogram(panel: Any, numbers: list[float]) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import os
 import pickle
 from asyncio import CancelledError
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
@@ -23,12 +23,15 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster import travel
 from fsm_actors.cluster.connection import ClusterError, connected, cores, threads_of
 from fsm_actors.cluster.sweeps import plot
+from fsm_actors.cluster.sweeps.functions import FunctionGrid, call_once
 from fsm_actors.cluster.sweeps.grid import COUNT, OWN_COLUMNS, Case, Grid
-from fsm_actors.cluster.sweeps.summary import Group, summarise
+from fsm_actors.cluster.sweeps.summary import Estimate, Group, summarise
 from fsm_actors.cluster.sweeps.table import Row, Table
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.options import positive
 from fsm_actors.scenario import Run
+from fsm_actors.tables import display
+from fsm_actors.tables.frames import pandas
 
 _AHEAD: Final = 2  # tasks for each thread, so that none waits for the next to arrive
 _LOOK: Final = 2.0  # seconds between looks at the cluster's workers
@@ -55,16 +58,33 @@ class Sweep:
         """Means and 95% confidence intervals for each combination of values, over the runs that did not fail."""
         return summarise(self.rows, self.axes, self.outcomes)
 
-    def plot(self, path: str | os.PathLike[str]) -> None:
-        """Draws the summary as PNG, SVG or PDF. It needs the extra `plot`."""
-        plot.plot(Path(path), self.summary(), self.rows)
+    def to_frame(self) -> Any:
+        """The rows as a pandas frame. It needs the extra `tables`."""
+        return pandas().DataFrame(self.rows).drop(columns="scenario", errors="ignore")
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
+        """The summary as a Matplotlib figure. With a `path`, it is also saved as PNG, SVG or PDF."""
+        return plot.plot(None if path is None else Path(path), self.summary(), self.rows)
+
+    def _repr_html_(self) -> str:
+        groups = self.summary()
+        names = [name for name in self.outcomes if any(name in group.estimates for group in groups)]
+
+        def cell(found: Estimate | None) -> str | None:
+            return found and f"{found.mean:,.5g}" + ("" if found.margin is None else f" ± {found.margin:,.2g}")
+
+        rows = [(*one.values.values(), one.runs, *(cell(one.estimates.get(name)) for name in names)) for one in groups]
+        errors = Counter(row["error"] for row in self.failed).most_common(5)
+        title = f"Sweep of {len(self.rows):,} runs, {len(self.failed):,} failed. ± is a 95% confidence interval."
+        tables = display.table([*self.axes, "runs", *names], rows), display.table(("error", "runs"), errors)
+        return display.page(title, *tables)
 
     def __repr__(self) -> str:
         return f"<Sweep of {len(self.rows):,} runs, {len(self.failed):,} failed>"
 
 
 def sweep(
-    scenario: travel.ScenarioLike,
+    scenario: travel.ScenarioLike | Callable[..., Mapping[str, Any]],
     values: Mapping[str, Any] | None = None,
     *,
     seeds: int | Iterable[int] = 1,
@@ -77,18 +97,28 @@ def sweep(
 ) -> Sweep:
     """Runs a scenario for each combination of `values` (lists, by param or `pattern.field`) and each seed.
 
-    `seeds` is a list, or how many to take from the scenario's own upwards. Rows go to `out` as runs end, and those
+    In place of a scenario it takes a function, which it calls as `function(seed=, **values)` for a dict of results.
+
+    `seeds` is a list, or how many to take from the scenario's own (or 0) upwards.
+    Rows go to `out` as runs end, and those
     that it has already are not made again, unless they failed or `force` is true. `cluster` is a Dask `Client` or
     a scheduler's address; by default `workers` processes (one for each core) are started, and ended again.
     `progress(done, total)` is called at the start and after each run. A run that raises is a row with an `error`.
     """
     if workers is not None and positive("workers", workers) and cluster is not None:
         raise UsageError("`workers` is for a local cluster, and one that exists has its own; leave one out")
-    loaded = travel.opened(scenario).vary(until=until)
-    inputs = {Path(loaded.path).parent.joinpath(name).resolve() for name in loaded.sources}
-    if out is not None and Path(out).resolve() in inputs:
-        raise UsageError(f"{out} is a file of the scenario; choose another name for the rows")
-    grid = Grid(loaded, values or {}, seeds)
+    grid: Grid
+    if callable(scenario):
+        if until is not None:
+            raise UsageError("`until` is for a scenario, and a function ends its own run; leave it out")
+        grid = FunctionGrid(scenario, values or {}, seeds)
+        make_run, packed = call_once, grid.pack()
+    else:
+        loaded = travel.opened(scenario).vary(until=until)
+        inputs = {Path(loaded.path).parent.joinpath(name).resolve() for name in loaded.sources}
+        if out is not None and Path(out).resolve() in inputs:
+            raise UsageError(f"{out} is a file of the scenario; choose another name for the rows")
+        grid, make_run, packed = Grid(loaded, values or {}, seeds), run_one, travel.pack(loaded)
     table = Table(grid, None if out is None else Path(out), force)
     cases = {table.key({**case.values, "seed": case.seed}): case for case in grid.cases()}
     todo = [case for key, case in cases.items() if key not in table.rows or table.rows[key].get("error")]
@@ -99,7 +129,7 @@ def sweep(
     if todo:
         with (
             connected(cluster, min(workers or cores(), len(todo))) as client,
-            closing(_outcomes(client, travel.pack(loaded), todo)) as outcomes,
+            closing(_outcomes(client, make_run, packed, todo)) as outcomes,
         ):
             for done, (case, outcome) in enumerate(outcomes, resumed + 1):
                 table.add(_row(case, outcome, grid))
@@ -117,7 +147,9 @@ def _row(case: Case, outcome: Row, grid: Grid) -> Row:
     return row | outcome
 
 
-def _outcomes(client: Any, packed: bytes, cases: list[Case]) -> Generator[tuple[Case, Row], None, None]:
+def _outcomes(
+    client: Any, make_run: Callable[[bytes, bytes], bytes], packed: bytes, cases: list[Case]
+) -> Generator[tuple[Case, Row], None, None]:
     from distributed import KilledWorker
 
     files = client.submit(bytes, packed, pure=False)  # a task, unlike scattered data, outlives its worker
@@ -134,7 +166,7 @@ def _outcomes(client: Any, packed: bytes, cases: list[Case]) -> Generator[tuple[
             ):
                 alone = not waiting
                 case = (suspects if alone else waiting).popleft()
-                future = client.submit(run_one, files, pickle.dumps((case.sets, case.seed)), pure=False)
+                future = client.submit(make_run, files, pickle.dumps((case.sets, case.seed)), pure=False)
                 running[future] = case, alone
                 future.add_done_callback(ended.put)
             if monotonic() > looked + _LOOK:

@@ -42,7 +42,7 @@ class Table:
     @property
     def columns(self) -> list[str]:
         outcomes = sorted(self.outcomes, key=lambda name: (True, name) if name.startswith(COUNT) else (False, ""))
-        return [*self.grid.axes, "seed", "digest", "tick", *outcomes, "error", "scenario"]
+        return [*self.grid.axes, "seed", *self.grid.run_columns, *outcomes, "error", "scenario"]
 
     def key(self, row: Mapping[str, Any]) -> Key:
         """The same for a row and for what a CSV gives back of it."""
@@ -92,7 +92,7 @@ class Table:
         if rows and not text.endswith("\n") and rows[-1].get("scenario") != self.grid.fingerprint:
             rows.pop()
         if any(row.get("scenario") != self.grid.fingerprint or not row.keys() >= {*self.grid.axes} for row in rows):
-            cause = "the scenario's files, its end or the names after --set differ"
+            cause = "the scenario's files or the function, the end, or the names that are varied differ"
             raise UsageError(f"{path} holds the results of another sweep ({cause}); {advice}")
         return rows
 
@@ -103,7 +103,7 @@ def _from_csv(text: str, delimiter: str) -> list[Row]:
         lines = [line for line in csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) if any(line)]
     finally:
         csv.field_size_limit(limit)
-    if lines and not {"seed", "digest", "scenario"} <= set(lines[0]):
+    if lines and not {"seed", "scenario"} <= set(lines[0]):
         raise ValueError
     columns = [_unquoted(name) for name in lines[0]] if lines else []
     if len(lines) > 1 and len(lines[-1]) < len(columns):
