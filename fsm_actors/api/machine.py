@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, cast
 
 from fsm_actors.api import threads
 from fsm_actors.api.chart import Chart, chart_of
@@ -16,7 +16,7 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import BUBBLE, event_of, make_event, name_of, warn_of_hidden_type
 from fsm_actors.chart.handles import D, EventName, Targets
 from fsm_actors.describe.view import DescribedView
-from fsm_actors.engine.clock import SLACK
+from fsm_actors.engine.clock import SLACK, checked_timing
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.observers import NOBODY, Observers, RuleInfo
 from fsm_actors.engine.run import settle, ticking
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from fsm_actors.describe.explain import Explanation
 
 T = TypeVar("T")
-Operation = Callable[[Entity, Any], Any]
+Operation = Callable[[Standalone, Any], Any]
 
 
 class MachineContext(Standalone, Context[Any]):
@@ -44,6 +44,7 @@ class Machine(DescribedView[D]):
 
     `data` is a mapping of overrides or an instance. `seed` and `entity` choose its random stream.
     `state` is where it starts, if not in the chart's first states: one state, or a list of them for regions.
+    With `timing="exact"`, timers fire at their own moments within a tick, and not at its end.
     Threads may share a machine: their calls are served one at a time.
     """
 
@@ -60,12 +61,14 @@ class Machine(DescribedView[D]):
         entity: int = 0,
         *,
         state: Targets | None = None,
+        timing: Literal["tick", "exact"] | None = None,
         observer: Observer | None = None,
     ) -> None:
         observers = NOBODY if observer is None else Observers(observer)
         program = program_of(chart, traced=observers.traced)
         schema = program.model.schema
         self._me = MachineContext(program, schema.new() if data is None else schema.make(data), seed, entity, observers)
+        self._me.exact = checked_timing(timing) == "exact"
         self._plain, self._unclaimed = program.plain, True
         self._run(settle.start, () if state is None else start_of(program, state), settle.start)
 
@@ -81,6 +84,10 @@ class Machine(DescribedView[D]):
     def now(self) -> float:
         """The seconds that `tick` has added up."""
         return self._me.now
+
+    @property
+    def timing(self) -> Literal["tick", "exact"]:
+        return "exact" if self._me.exact else "tick"
 
     @property
     def unhandled(self) -> int:
@@ -225,10 +232,13 @@ class Machine(DescribedView[D]):
         return f"<Machine {self._me.name}: {' '.join(self.states) or 'finished'}>"
 
 
-def _tick(me: Entity, dt: float) -> None:
-    me.clock.advance(dt)
-    if me.alarm <= me.clock.now + SLACK:
-        me.alarm = ticking.run_timers(me)
+def _tick(me: Standalone, dt: float) -> None:
+    if me.exact:
+        ticking.run_moments(me, dt)
+    else:
+        me.clock.advance(dt)
+        if me.alarm <= me.clock.now + SLACK:
+            me.alarm = ticking.run_timers(me)
     if me.ticking or me.inputs is not None:
         ticking.turn(me, dt)
 

@@ -295,9 +295,9 @@ class World:
         return float(self._kernel.clock.rate)
 
     @property
-    def timing(self) -> str:
+    def timing(self) -> Literal["tick", "exact"]:
         """ "exact" if timers fire at their own moments, or "tick" if they are rounded up to a tick."""
-        return self._kernel.clock.timing or "tick"
+        return "exact" if self._kernel.clock.exact else "tick"
 
     @property
     def activation(self) -> str:

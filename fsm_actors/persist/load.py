@@ -18,7 +18,7 @@ from fsm_actors import limits
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Acquisition, Action, Node, Task, Timer
-from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK, TIMINGS
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.observers import NOBODY
 from fsm_actors.engine.randomness import MASK, Stream
@@ -348,7 +348,10 @@ def restore_machine(cls: type[Standalone], program: Program, saved: Mapping[str,
         clock, decoder = me.clock, Decoder([program.model], saved.get("objects", ()))
         clock.now, clock.tick = integer(saved["clock"]["now"], 0), integer(saved["clock"]["tick"], 0)
         clock.dt = real(saved["clock"]["dt"], 0, limits.LONGEST_DURATION)
-        clock.carry = real(saved["clock"]["carry"], -1, 1)
+        clock.carry = real(saved["clock"]["carry"], -1 - SLACK, 1)
+        if (timing := saved.get("timing", "tick")) not in TIMINGS:
+            raise ValueError(f"the timing {timing!r:.40} is unknown")
+        me.exact = timing == "exact"
         me.seed, me.number, me.missed = int(saved["seed"]), int(saved["entity"]), integer(saved["unhandled"], 0)
         migration = Migration(program, saved["chart"], changes)
         machine = LoadedMachine(

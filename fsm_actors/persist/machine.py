@@ -155,5 +155,6 @@ def save(me: Standalone) -> dict[str, Any]:
         "entity": whole(int(me.number)),
         "clock": {"now": whole(clock.now), "tick": whole(clock.tick), "dt": clock.dt, "carry": clock.carry},
         "unhandled": me.missed,
+        **({"timing": "exact"} if me.exact else {}),
         **machine,
     }

@@ -40,6 +40,7 @@ class Stepper(Part):
         self._jobs, self._calls, self._wakeups = jobs, calls, post.wakeups
         self.timeline, self.turns, self.before, self.after = timeline, timeline.turns, timeline.before, timeline.after
         self.samplers = timeline.samplers
+        self.followers = timeline.turns.scheduler.followers
         self.order = TickOrder(max_rounds)
         self.in_hook = False  # whether a tick hook or an observer of ticks is running, and so no machine is
         self.began = 0.0  # the real time at which the tick began
@@ -148,6 +149,9 @@ class Stepper(Part):
             status.journal.note_tick_begins(tick)
         self.order.enter(IN_TICK)
         self.began = perf_counter()
+        if self.followers:
+            clock.move_before(tick)
+            self.followers.catch_up()
         if self.before:
             clock.move_before(tick)
             self._run_hook(self.before.run, tick)

@@ -16,6 +16,7 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.me import Me
+from fsm_actors.swarm.following import Following
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import Swarm, state_of
 
@@ -37,14 +38,27 @@ def enrol(me: Context[Host]) -> None:
     if not isinstance(swarm := actor.root.swarm, Swarm):
         raise SnapshotError(f"the actor {actor.name!r} should hold a swarm, but has none; restore another snapshot")
     actor.kernel.directory.census[actor.name] = swarm.counts
-    state_of(swarm).attached = True
+    crowd = state_of(swarm)
+    if crowd.exact != actor.kernel.clock.exact:
+        raise SnapshotError(f"the swarm {actor.name!r} and its world differ in timing; restore another snapshot")
+    crowd.attached = True
+    if crowd.exact:
+        crowd.host = actor.kernel.scheduler.followers[actor] = Following(actor, crowd, lambda: _pass_on_holds(me))
+        if not actor.kernel.stepper.in_tick:
+            actor.stop_ticking()
 
 
 @_hosting.on_exit
 def _withdraw(me: Context[Host]) -> None:
     actor = cast("Me", me)
     actor.kernel.directory.census.pop(actor.name, None)
-    state_of(me.data.swarm).attached = False
+    try:
+        if follower := actor.kernel.scheduler.followers.get(actor):
+            follower.catch_up()
+    finally:
+        actor.kernel.scheduler.followers.pop(actor, None)
+        crowd = state_of(me.data.swarm)
+        crowd.attached, crowd.host = False, None
 
 
 @_hosting.handle("*")
@@ -56,7 +70,10 @@ def _forward(me: Context[Host], event: object) -> None:
 @_hosting.on_update
 def _tick(me: Context[Host], dt: float) -> None:
     _pass_on_holds(me)
-    me.data.swarm.tick(dt)
+    if isinstance(host := state_of(me.data.swarm).host, Following):
+        host.take_turn(dt)
+    else:
+        me.data.swarm.tick(dt)
 
 
 swarms.host, swarms.enrol = model_of(HOST), enrol

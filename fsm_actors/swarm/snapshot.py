@@ -19,7 +19,7 @@ import numpy as np
 
 from fsm_actors import limits
 from fsm_actors.chart.model import Node
-from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.clock import SECOND, SLACK, TIMINGS
 from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
@@ -61,6 +61,8 @@ def _columns(crowd: SwarmState, table: Table, frames: Table) -> Iterator[tuple[s
     for node, slots in crowd.history.items():
         yield from ((f"history/{node.index}/{offset}", leaves) for offset, leaves in enumerate(slots))
     yield "outcome", crowd.outcome
+    if crowd.moments is not None:
+        yield "moments", crowd.moments
     yield from ((name, column) for name, column in (("random", crowd.stream), ("serial", crowd.serial)) if len(column))
     for prefix, names in (("sent", crowd.sent), ("held", crowd.held)):
         yield from ((f"{prefix}/{name}", mask) for name, mask in names.items())
@@ -90,6 +92,7 @@ def _describe(crowd: SwarmState) -> tuple[dict[str, Any], dict[str, Array]]:
         "seed": str(crowd.seed),  # as text, since readers of JSON round large numbers
         "clock": {"now": str(clock.now), "tick": clock.tick, "dt": clock.dt, "carry": clock.carry},
         "frames": len(frames[ENTITY]) - 1,
+        **({"timing": "exact"} if crowd.exact else {}),
         **_shape(crowd.plan),
     }
     columns = {
@@ -171,6 +174,10 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
     clock.dt, clock.carry = float(given["dt"]), float(given["carry"])
     timely = 0 <= clock.now <= (limits.SWARM_TIME + 1) * SECOND and abs(clock.carry) <= 1 and math.isfinite(clock.dt)
     _expect(timely, "its clock is wrong")
+    _expect(saved.get("timing", "tick") in TIMINGS, "its timing is unknown")
+    crowd.exact = saved.get("timing") == "exact"
+    if crowd.exact and "moments" in texts:
+        crowd.moments = np.zeros(size, np.int64)
     for name in texts:
         kind, _, event = name.partition("/")
         if kind in ("sent", "held"):
@@ -193,6 +200,8 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
                 raise SnapshotError(f"the transient field {name!r} needs a default: {error}") from None
         elif described.choices:
             _expect(crowd.data[name] < len(described.choices), f"the field {name!r} holds an unknown choice")
+    if crowd.moments is not None:
+        _expect((crowd.moments >= clock.now) & (crowd.moments <= clock.now + SLACK), "an entity's time is wrong")
     _check_states(crowd)
     for node in plan.model.nodes if "marks" in saved else ():  # the first release saved none
         _follow_marks(crowd, node, saved["marks"])
@@ -288,7 +297,9 @@ def _check_stays(crowd: SwarmState, table: Table, stays: list[tuple[Node, Array]
         for timer in node.timers:
             armed = pick(some, table["due", timer.cell][some] != UNARMED)
             due = table["due", timer.cell][armed]
-            _expect((due > -FARTHEST) & (due <= FARTHEST + crowd.clock.now), f"a timer of {node.label!r} is wrong")
+            _expect(
+                (due > -FARTHEST) & (due <= FARTHEST + crowd.clock.now + SLACK), f"a timer of {node.label!r} is wrong"
+            )
             if timer.repeats:
                 start, beat, period = (table[kind, timer.cell][armed] for kind in ("start", "beat", "period"))
                 sound = (period >= limits.SHORTEST_PERIOD) & (period <= limits.LONGEST_DURATION) & (beat > 0)

@@ -49,18 +49,18 @@ def pop(crowd: SwarmState, table: Table, owner: Node, places: Array) -> Array:
 
 
 def shelve(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
-    _carry(crowd, node, crowd.table, rows, crowd.frames, frames, -crowd.clock.now)
+    _carry(crowd, node, crowd.table, rows, crowd.frames, frames, -crowd.now(rows))
     if node in crowd.plan.stacks:
         crowd.table["top", node.cell][rows] = 0
 
 
 def unshelve(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
-    _carry(crowd, node, crowd.frames, frames, crowd.table, rows, crowd.clock.now)
+    _carry(crowd, node, crowd.frames, frames, crowd.table, rows, crowd.now(rows))
     for timer in node.timers:
         crowd.alarm = min(crowd.alarm, int(crowd.table["due", timer.cell][rows].min()))
 
 
-def _carry(crowd: SwarmState, node: Node, source: Table, places: Array, target: Table, to: Array, shift: int) -> None:
+def _carry(crowd: SwarmState, node: Node, source: Table, places: Array, target: Table, to: Array, shift: Any) -> None:
     for key in crowd.plan.keys_of(node):
         values = source[key][places]
         if key[0] in ("since", "due", "start"):

@@ -8,13 +8,13 @@ use this: an entity's k-th goes into `queue[k]`, together with the like events o
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from fsm_actors.chart.model import Action, Node
 from fsm_actors.engine.clock import Clock
-from fsm_actors.swarm.rows import Array, Marks, pick
+from fsm_actors.swarm.rows import Array, Block, Marks, pick
 from fsm_actors.swarm.tables import UNARMED, Frames, Table
 from fsm_actors.swarm.values import Choice, varies
 
@@ -30,6 +30,13 @@ class Raised(NamedTuple):
     node: Node | None
     same: dict[str, Any]  # the fields that all share
     parts: list[tuple[Array, dict[str, Any]]]  # rows, with their own values of the other fields
+
+
+class Host(Protocol):
+    def catch_up(self) -> None:
+        """Brings the swarm up to the world's time."""
+
+    def note_change(self) -> None: ...
 
 
 class SwarmState:
@@ -50,7 +57,11 @@ class SwarmState:
         self.held: dict[str, Array] = {}
         self.alarm = UNARMED  # no timer is due before this
         self.seed = self.unhandled = 0
-        self.attached = self.busy = False
+        self.attached = self.busy = self.exact = False
+        # With exact timing each entity has its own time while timers fire. Between two calls this is None, unless a
+        # timer has taken some a flick or two beyond the clock.
+        self.moments: Array | None = None
+        self.host: Host | None = None  # with exact timing, what keeps it in time with its world
         self.unseeded = False  # whether it was made with no `seed=`
 
         # The rest is empty between two calls.
@@ -69,6 +80,10 @@ class SwarmState:
         self.fresh = {cell: Marks(size) for cell in plan.fresh_cells}  # entered since the poll began
         self.polling = False
         self.paused_for: Array | None = None  # in the hooks of a paused state: the flicks that it was active for
+
+    def now(self, rows: Block) -> Any:
+        """The time in flicks: one for all, or an array."""
+        return self.clock.now if self.moments is None else self.moments[rows]
 
     def going(self, selection: Array) -> Array:
         return self.ending.others(self.halted.others(selection))

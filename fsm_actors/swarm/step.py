@@ -165,7 +165,7 @@ def _activate(crowd: SwarmState, node: Node, rows: Array) -> None:
 def _enter(crowd: SwarmState, node: Node, rows: Array, event: Any) -> None:
     _activate(crowd, node, rows)
     if crowd.plan.times_states:
-        crowd.table["since", node.cell][rows] = crowd.clock.now
+        crowd.table["since", node.cell][rows] = crowd.now(rows)
     if node in crowd.plan.visited:
         crowd.table["visit", node.cell][rows] = crowd.next_serial(rows)
     run_hooks(crowd, node, "enter", rows, event)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Final, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Final, Literal, NoReturn, Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event, event_of, make_event, name_of
 from fsm_actors.chart.handles import EventName, Target, model_of
 from fsm_actors.chart.model import Action, Model, Node
-from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.clock import SECOND, checked_timing
 from fsm_actors.engine.run.settle import SET, START
 from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
 from fsm_actors.persist.registry import swarms
@@ -49,10 +49,17 @@ class Selection:
     Wherever it takes a value, that is one for all, or an array with an item for each selected entity.
     """
 
-    __slots__ = ("_crowd", "_selection")
+    __slots__ = ("_record", "_selection")
 
     def __init__(self, crowd: SwarmState, selection: Array) -> None:
-        self._crowd, self._selection = crowd, selection
+        self._record, self._selection = crowd, selection
+
+    @property
+    def _crowd(self) -> SwarmState:
+        """The record, up to date. In an exact world, timers fire only when someone needs their results."""
+        if self._record.host is not None:
+            self._record.host.catch_up()
+        return self._record
 
     def __len__(self) -> int:
         return count(self._selection)
@@ -69,21 +76,21 @@ class Selection:
             event = event_of(name, values)
         elif arrays := [key for key in event.__dataclass_fields__ if is_array(getattr(event, key, None))]:
             raise DataError(f"a dataclass is one event for all; for an array, write send({name!r}, {arrays[0]}=...)")
-        _run(crowd, settle.receive, self._selection, name, event)
+        operate(crowd, settle.receive, self._selection, name, event)
 
     def set(self, /, **fields: Any) -> None:
         """Assigns data fields and lets the entities settle. If one value does not fit, none is assigned."""
-        _run(self._crowd, _assign, self._selection, _checked(self._crowd.plan, fields, len(self)))
+        operate(self._crowd, _assign, self._selection, _checked(self._crowd.plan, fields, len(self)))
 
     def hold(self, name: EventName) -> None:
         """Keeps `name` in the event set until `release`, as for a key that is down."""
-        _run(self._crowd, settle.hold, self._selection, name_of(name), True)
+        operate(self._crowd, settle.hold, self._selection, name_of(name), True)
 
     def release(self, name: EventName) -> None:
-        _run(self._crowd, settle.hold, self._selection, name_of(name), False)
+        operate(self._crowd, settle.hold, self._selection, name_of(name), False)
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} of the {self._crowd.size:,} entities of a swarm>"
+        return f"<{len(self):,} of the {self._record.size:,} entities of a swarm>"
 
 
 class Swarm(Selection):
@@ -93,12 +100,21 @@ class Swarm(Selection):
     array, or is a pandas frame with a row for each entity. Raises `ChartError` for a chart that columns cannot run.
 
     `state` is where all start: a state, or a list of states in different regions. An array, or any other list of `n`
-    items, gives each entity its own start.
+    items, gives each entity its own start. With `timing="exact"`, timers fire at their own moments within a tick.
     """
 
     __slots__ = ("__weakref__",)
 
-    def __init__(self, chart: Chart[Any], n: int, data: Any = None, seed: int = _NO_SEED, *, state: Any = None) -> None:
+    def __init__(
+        self,
+        chart: Chart[Any],
+        n: int,
+        data: Any = None,
+        seed: int = _NO_SEED,
+        *,
+        state: Any = None,
+        timing: Literal["tick", "exact"] | None = None,
+    ) -> None:
         if isinstance(n, bool) or not hasattr(n, "__index__") or not 0 <= n <= limits.SWARM_SIZE:
             raise UsageError(f"a swarm's size is a whole number from 0 to {limits.SWARM_SIZE:,}, not {n!r:.40}")
         if not hasattr(seed, "__index__"):
@@ -115,9 +131,10 @@ class Swarm(Selection):
         for name, value in values.items():
             crowd.data[name][:] = value
         crowd.seed, crowd.unseeded = int(seed), seed is _NO_SEED
+        crowd.exact = checked_timing(timing) == "exact"
         if plan.draws:
             crowd.stream = draws.keys(crowd.seed, crowd.size)
-        _run(crowd, _start, entries)
+        operate(crowd, _start, entries)
 
     def __getitem__(self, which: Any) -> Selection:
         """The entities that a mask, indices, a slice or one index selects."""
@@ -129,15 +146,16 @@ class Swarm(Selection):
     def tick(self, dt: Duration) -> None:
         """Lets `dt` seconds pass: timers, one poll, then the update hooks."""
         seconds = to_seconds(dt)
-        if self.now + seconds > limits.SWARM_TIME:
-            raise OverflowError(f"a swarm's clock ends at {limits.SWARM_TIME:g} s; let a second stand for more")
-        _run(self._crowd, ticking.tick, seconds)
+        if self._record.host is not None:
+            raise UsageError("an exact swarm keeps the time of its world; step or run the world instead")
+        check_time(self.now + seconds)
+        operate(self._crowd, ticking.tick, seconds)
 
     # Reading
 
     @property
     def chart(self) -> Chart[Any]:
-        return chart_of(self._crowd.model.spec)
+        return chart_of(self._record.model.spec)
 
     @property
     def data(self) -> Any:
@@ -146,12 +164,12 @@ class Swarm(Selection):
 
         def read(name: str) -> Array:
             column = crowd.plan.columns[name]
-            shown = column.shown(crowd.data[name]).view()
+            shown = column.shown(self._crowd.data[name]).view()
             shown.flags.writeable = not column.choices  # these are a copy, so a change would be lost
             return shown
 
         def write(name: str, value: Any) -> None:
-            crowd.data[name][:] = crowd.plan.columns[name].checked(value, crowd.size)
+            self._crowd.data[name][:] = crowd.plan.columns[name].checked(value, crowd.size)
 
         return Fields(crowd.model.schema, "", read, write)
 
@@ -159,6 +177,10 @@ class Swarm(Selection):
     def now(self) -> float:
         """The seconds that `tick` has added up."""
         return self._crowd.clock.now / SECOND
+
+    @property
+    def timing(self) -> Literal["tick", "exact"]:
+        return "exact" if self._record.exact else "tick"
 
     @property
     def finished(self) -> Array:
@@ -211,6 +233,11 @@ class Swarm(Selection):
 
         if self._crowd.attached:
             raise UsageError("this swarm lives in a world already; make another, or restore a snapshot of it")
+        if self.timing != world.timing:
+            raise UsageError(
+                f"the swarm {name!r} has {self.timing} timing and its world has {world.timing} timing; "
+                "make it with Swarm(..., timing=world.timing)"
+            )
         hosting.warn_of_default_seed(self._crowd, world, name)
         options: SpawnOptions = {"stage": stage} if stage != 0 else {}
         return world.spawn(hosting.HOST, name, {"swarm": self}, **options)
@@ -246,7 +273,7 @@ class Swarm(Selection):
         raise TypeError("a Swarm cannot be pickled; store swarm.snapshot(), and use Swarm.restore")
 
     def __repr__(self) -> str:
-        return f"<Swarm of {self._crowd.size:,} {self._crowd.model.name}>"
+        return f"<Swarm of {self._record.size:,} {self._record.model.name}>"
 
 
 def state_of(swarm: Swarm) -> SwarmState:
@@ -263,7 +290,7 @@ def _read_swarm(saved: Mapping[str, Any], models: Sequence[Model], into: object)
     new = Swarm.restore(named[0], saved)
     if old is None or (len(old), old.chart.name) != (len(new), new.chart.name):
         return new
-    ours, theirs = old._crowd, new._crowd
+    ours, theirs = old._record, new._record
     for name, column in theirs.plan.columns.items():
         if name in ours.data and ours.data[name].dtype == theirs.data[name].dtype:
             if not column.field.transient:
@@ -278,6 +305,11 @@ swarms.cls, swarms.read = Swarm, _read_swarm
 swarms.outcomes = lambda swarm: frames.outcomes(state_of(swarm))
 
 
+def check_time(seconds: float) -> None:
+    if seconds > limits.SWARM_TIME:
+        raise OverflowError(f"a swarm's clock ends at {limits.SWARM_TIME:g} s; let a second stand for more")
+
+
 def _check_idle(crowd: SwarmState) -> None:
     if crowd.busy:
         raise UsageError(
@@ -286,13 +318,15 @@ def _check_idle(crowd: SwarmState) -> None:
         )
 
 
-def _run(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
+def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
     _check_idle(crowd)
     crowd.busy = True  # and it stays so if an interrupt leaves entities between states
     with np.errstate(all="ignore"):  # each operation looks for its own errors
         function(crowd, *arguments)
     crowd.halted.clear()
     failure, crowd.failure, crowd.busy = crowd.failure, None, False
+    if crowd.host is not None:
+        crowd.host.note_change()
     rounding, crowd.rounding = crowd.rounding, {}
     for action in rounding:  # only now, since a filter may turn the warning into an error
         _warn_of_difference(action, "keeps an int beyond 2**53 exact, where a swarm makes it a float; use float()")

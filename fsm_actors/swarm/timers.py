@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.running import evaluate
-from fsm_actors.swarm.rows import Array, pick
+from fsm_actors.swarm.rows import Array, Block, pick
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import FARTHEST, UNARMED
 from fsm_actors.swarm.values import as_choice, kind_of
@@ -28,7 +29,7 @@ def arm(crowd: SwarmState, timer: Timer, rows: Array, event: Any) -> None:
     def store(rows: Array, seconds: Any) -> None:
         if not len(rows):
             return
-        table, cell, now = crowd.table, timer.cell, crowd.clock.now
+        table, cell, now = crowd.table, timer.cell, crowd.now(rows)
         table["due", cell][rows] = due = now + flicks(seconds)
         table["order", cell][rows] = crowd.next_serial(rows)
         if timer.repeats:
@@ -78,7 +79,13 @@ def spend(crowd: SwarmState, timer: Timer, rows: Array) -> None:
         table["due", cell][rows] = UNARMED
 
 
-def next_due(crowd: SwarmState, rows: Array, newest: Array, horizon: int) -> tuple[Array, list[tuple[Timer, Array]]]:
+def soonest_of(crowd: SwarmState, rows: Block) -> Array:
+    """When the next timer of each is due. The chart must have timers."""
+    soonest: Array = reduce(np.minimum, (crowd.table["due", cell][rows] for cell in range(crowd.model.timer_cells)))
+    return soonest
+
+
+def next_due(crowd: SwarmState, rows: Array, newest: Array, horizon: Any) -> tuple[Array, list[tuple[Timer, Array]]]:
     """Which of `rows` have a timer due that was armed by `newest`, and the first such timer of each."""
     soonest, earliest = np.full(len(rows), horizon + 1), np.zeros(len(rows), np.int64)
     cells = np.full(len(rows), -1)

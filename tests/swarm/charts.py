@@ -11,6 +11,7 @@ from collections import Counter
 import numpy as np
 
 from fsm_actors import Chart, ChartError, Machine
+from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.view import entity_of
 from fsm_actors.swarm import Swarm
 
@@ -232,7 +233,7 @@ def expect_like_errors(ours, theirs, when):
         raise AssertionError(f"{when}: raised {ours!r}, not one of {kinds}") from ours
 
 
-def compare(seed, size=10, calls=25):
+def compare(seed, size=10, calls=25, timing=None, scattered=False):
     """Runs one random chart both ways. Returns what came up on the way."""
     inventor, met = Inventor(seed), Counter()
     chart, rng = inventor.chart(), inventor.rng
@@ -241,8 +242,13 @@ def compare(seed, size=10, calls=25):
         "x": [rng.random() * 2 - 0.5 for _ in range(size)],
         "mood": [rng.choice(MOODS) for _ in range(size)],
     }
-    started = [attempt(Machine, chart, {key: data[key][row] for key in data}, seed, row) for row in range(size)]
-    swarm, error = attempt(Swarm, chart, size, data, seed)
+    dice, paths = random.Random(seed), [node.path for node in model_of(chart).nodes[1:] if not node.history]
+    starts = [dice.choice(paths) if scattered else None for _ in range(size)]
+    started = [
+        attempt(Machine, chart, {key: data[key][row] for key in data}, seed, row, state=starts[row], timing=timing)
+        for row in range(size)
+    ]
+    swarm, error = attempt(Swarm, chart, size, data, seed, state=np.array(starts), timing=timing)
     expect_like_errors(error, [error for _, error in started], f"chart {seed}, start")
     machines = [machine for machine, _ in started]
     for call in range(calls if swarm else 0):
@@ -256,7 +262,11 @@ def compare(seed, size=10, calls=25):
         method = rng.choice(["send"] * 8 + ["tick"] * 6 + ["set", "hold", "release"])
         arguments, own = [rng.choice(EVENTS)], {}
         if method == "tick":
-            some, rows, arguments = swarm, range(size), [rng.choice([1 / 60, 0.1, 0.25, 0.7, 1 / 7, 0.0])]
+            some, rows, arguments = (
+                swarm,
+                range(size),
+                [rng.choice([1 / 60, 0.1, 0.25, 0.7, 1 / 7, 0.0, *[1 / 11, 2] * bool(timing)])],
+            )
         elif method == "set":
             arguments, own = [], {"i": [rng.randint(-1, 3) for _ in rows]}
         elif method == "send":
@@ -279,7 +289,7 @@ def compare(seed, size=10, calls=25):
 if __name__ == "__main__":
     total = Counter()
     for number in range(int(sys.argv[1]), int(sys.argv[2])):
-        found, failure = attempt(compare, number)
+        found, failure = attempt(compare, number, timing=[None, "exact"][number % 2], scattered=number % 3 == 0)
         total.update(found or {"mismatches": failure is not None})
         if failure:
             print(number, f"{failure!r:.400}")

@@ -16,3 +16,9 @@ def test_random_charts_run_as_their_machines_do(block, monkeypatch):
         met += compare(seed + (40 if block == 4 else 60))
     assert met["apart"] > 100, "the entities must go different ways"
     assert all(met[what] for what in ("frames", "finished", "StackOverflow", "ZeroDivisionError", "DataError")), met
+
+
+def test_they_do_with_exact_timing_and_from_given_states(monkeypatch):
+    monkeypatch.setattr(rows, "BLOCK", 4)
+    met = sum((compare(seed, size=6, timing="exact", scattered=seed % 2) for seed in range(40, 48)), Counter())
+    assert met["apart"] > 40 and met["frames"] and met["finished"], met

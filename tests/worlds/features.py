@@ -9,6 +9,7 @@ from anyio.lowlevel import checkpoint
 from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual, OnChange, Restart, Unhandled
 from fsm_actors.swarm import Swarm
 from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
+from tests.worlds.starts import SleepySwarms, Starts
 
 MOST_ACTORS = 7
 
@@ -313,7 +314,7 @@ class Swarms(Feature):
         return [self.herd]
 
     def populate(self, world, dice):
-        Swarm(self.herd, 6, seed=dice.randrange(100)).attach(world, "herd")
+        Swarm(self.herd, 6, seed=dice.randrange(100), timing=world.timing).attach(world, "herd")
 
 
 class Reloads(Feature):
@@ -477,6 +478,6 @@ FEATURES = [
     *(ExactTiming, RandomActivation, Stages),
     *(Timers, Updates, Data, Stacks, Deferral),
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
-    *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads),
+    *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads, Starts, SleepySwarms),
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]

@@ -16,7 +16,7 @@ from fsm_actors.errors import ChartError, Fault
 class Standalone(Entity):
     """It has its own clock, and an error that no rule takes is raised to the caller."""
 
-    __slots__ = ("seed", "number", "observers", "missed")
+    __slots__ = ("seed", "number", "observers", "missed", "exact")
     observers: Observers
 
     def __init__(self, program: Program, data: Any, seed: int, number: int, observers: Observers) -> None:
@@ -30,6 +30,7 @@ class Standalone(Entity):
         self.name = program.model.name
         self.seed, self.number, self.observers = seed, number, observers
         self.missed = 0
+        self.exact = False  # whether its timers fire at their own moments
 
     def random_key(self) -> int:
         return key_for_number(self.seed, self.number)

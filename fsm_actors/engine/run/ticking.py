@@ -1,7 +1,8 @@
 """A tick of one machine, once its clock has advanced.
 
 1. `run_timers`: due timers fire, the most overdue first, then in the order armed. Each is an event of
-   its own. One that is armed in this tick waits for the next.
+   its own. One that is armed in this tick waits for the next. With exact timing, `run_moments` does
+   this at each time on the way at which a timer is due.
 2. `turn`: one poll step; the update hooks, except those of states that the poll entered or resumed; the
    `paused` hooks; then the sent names leave the event set.
 
@@ -14,12 +15,14 @@ from collections.abc import Iterable
 from typing import Final
 
 from fsm_actors.chart.events import SharedEvent
-from fsm_actors.engine.clock import NEVER, SLACK
+from fsm_actors.chart.model import Model, Node
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.settle import hear_preemptions, receive, refresh_mask, settle
 from fsm_actors.engine.run.step import run_paused
 from fsm_actors.engine.run.timers import next_beat
+from fsm_actors.errors import Livelock
 
 TICK: Final = SharedEvent("tick")
 AFTER: Final = SharedEvent("after")
@@ -57,6 +60,37 @@ def run_timers(me: Entity) -> int:
         if program.needs_settling or me.work is not None:
             settle(me, event)
     return NEVER
+
+
+def run_moments(me: Entity, dt: float) -> None:
+    """Advances a clock of the machine's own, and halts it wherever a timer is due: this is exact timing."""
+    clock, limit = me.clock, me.program.model.spec.max_steps
+    now = clock.now
+    clock.advance(dt)
+    end, clock.now = clock.now, now
+    clock.tick -= 1  # as in a world, a moment comes before its tick
+    since, repeats = -NEVER, 0
+    while me.alarm <= end + SLACK and not (me.work is not None and me.work.interrupted):
+        me.alarm = min(me.timers)[0] if me.timers else NEVER  # its timer may have gone with its state
+        if me.alarm > end + SLACK:
+            break
+        clock.now = max(clock.now, me.alarm)
+        since, repeats = (clock.now, 0) if clock.now > since + SLACK else (since, repeats + 1)
+        if repeats >= limit:
+            me.ensure_work().abort(standstill(me.program.model, clock.now, me.leaves()))
+            break
+        me.alarm = run_timers(me)
+    clock.tick += 1
+    clock.now = max(clock.now, end)
+    clock.carry -= clock.now - end  # the next tick makes up for a moment that lay a flick or two beyond this one
+
+
+def standstill(model: Model, time: int, leaves: Iterable[Node]) -> Livelock:
+    return Livelock(
+        f"time has stood still at {time / SECOND:g} s in the chart {model.name!r}, as {model.spec.max_steps:,} timers "
+        f"with no delay followed each other, the last to {', '.join(repr(leaf.label) for leaf in leaves)}; give one a "
+        "delay above 0, or raise the chart's `max_steps` (in a file, `limits: {steps: ...}`)"
+    )
 
 
 def turn(me: Entity, dt: float) -> None:

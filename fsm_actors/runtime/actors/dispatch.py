@@ -152,6 +152,7 @@ class Dispatcher:
                     actor.ensure_work().abort(error)
             case letters.Hold():
                 settle.hold(actor, control.name, control.held)
+                self._scheduler.followers.note_holds(actor)
             case letters.Release():
                 self._open_held(actor, _RELEASED_AT_ONCE)
                 life.release_mail(actor)

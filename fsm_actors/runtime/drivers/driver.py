@@ -166,6 +166,7 @@ class Driver(Part):
         ends, self._goals[goal] = self.ends, None
         try:
             await goal.wait()
+            self._end_run()
         finally:
             del self._goals[goal]
             ends.stopped, ends.stopping = ends.stopping, ends.stopping and bool(self._goals)
@@ -187,6 +188,8 @@ class Driver(Part):
             if not goal.done:
                 end = self._clock.tick + 1 if goal.reads_time else goal.end
                 tick, time = end if end < tick else tick, goal.time if goal.time < time else time  # `min` is slow
+                if self._stepper.followers and (goal.until or min(goal.end, goal.time) == NEVER):
+                    tick = min(tick, self._stepper.followers.next_tick(watched=True))
         return self._stepper.begin_next(tick, time) is not BETWEEN_TICKS
 
     def _stalled(self, waiter: Waiter) -> Stalled:
@@ -224,7 +227,7 @@ class Driver(Part):
                     if status.failure is not None:
                         status.raise_failure()
                     if (need is NOTHING or post.position != checked_at) and goal.is_reached():
-                        return
+                        return self._end_run()
                     checked_at = post.position
                 if need is MAIL or need is NOTHING:
                     if interrupts.held is not None:
@@ -235,6 +238,12 @@ class Driver(Part):
                     raise self._stalled(goal)
         finally:
             self.ends.stopped, self.ends.stopping = self.ends.stopping, False
+
+    def _end_run(self) -> None:
+        """Swarms catch up, so that views of their columns are right and their errors leave this call."""
+        if self._stepper.followers:
+            self._stepper.followers.catch_up()
+            self._status.raise_failure()
 
     def settle(self) -> None:
         """Delivers mail. Coroutines wait until someone awaits the world."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.model import Action
-from fsm_actors.engine.clock import SECOND
+from fsm_actors.engine.clock import SECOND, SLACK
 from fsm_actors.swarm.rows import Array, Marks, pick
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Column, is_huge, kind_of, part_of
@@ -110,10 +110,17 @@ class Batch:
     def time_in_state(self) -> Array:
         crowd = self.crowd
         if crowd.paused_for is None:
-            flicks = crowd.clock.now - crowd.table["since", self.action.node.cell][self.rows]
+            flicks = crowd.now(self.rows) - crowd.table["since", self.action.node.cell][self.rows]
         else:
             flicks = crowd.paused_for[self.rows]
+        return self._seconds(flicks)
+
+    def now(self) -> Any:
+        crowd = self.crowd
+        return crowd.clock.now / SECOND if crowd.moments is None else self._seconds(crowd.moments[self.rows])
+
+    def _seconds(self, flicks: Array) -> Array:
         seconds: Array = flicks / SECOND
-        if crowd.clock.now > 2**53:  # a float cannot hold so many flicks, and would be rounded twice
+        if self.crowd.clock.now + SLACK > 2**53:  # a float cannot hold so many flicks, and would be rounded twice
             seconds = np.where(flicks > 2**53, flicks // SECOND + flicks % SECOND / SECOND, seconds)
         return seconds

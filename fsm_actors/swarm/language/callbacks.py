@@ -20,7 +20,6 @@ from fsm_actors.api.context import Context
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event, event_of, name_of
 from fsm_actors.chart.returns import checked_result
-from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import DataError, UsageError, suggest
 from fsm_actors.swarm.language.batch import Batch
@@ -145,7 +144,7 @@ class Many(_Me):
     def __init__(self, batch: Batch) -> None:
         part = batch.action.part
         super().__init__(part.schema, "".join(f"{name}." for name in part.names), batch.size)
-        self._batch, self.now, self.meta = batch, batch.crowd.clock.now / SECOND, batch.action.meta
+        self._batch, self.now, self.meta = batch, batch.now(), batch.action.meta
 
     @property
     def time_in_state(self) -> Array:

@@ -22,7 +22,6 @@ from fsm_actors.chart.language import access, names
 from fsm_actors.chart.language import functions as builtins
 from fsm_actors.chart.language.source import Writer
 from fsm_actors.chart.model import Action
-from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import UnknownName, suggest
 from fsm_actors.swarm.language import callbacks
 from fsm_actors.swarm.language.arithmetic import ORDERINGS, binary, compare, contains, plainly, unary
@@ -255,7 +254,7 @@ class Expressions:
 
     def _of_me(self, word: str, spelling: str) -> Compute:
         if word == "now":
-            return lambda batch: batch.crowd.clock.now / SECOND
+            return Batch.now
         if word == "time_in_state":
             self.plan.times_states = True
             return Batch.time_in_state
