@@ -119,7 +119,7 @@ class Data(Feature):
             dice.choice([place.state.on_enter, place.state.on_exit])(count)
 
     def disturb(self, world, actor, dice):
-        if dice.random() < 0.15 and actor.name != "herd":
+        if dice.random() < 0.15 and not hasattr(actor.data, "swarm"):
             actor.set(level=dice.random())
 
 

@@ -2,7 +2,7 @@
 
 from fsm_actors import Chart
 from fsm_actors.swarm import Swarm
-from tests.worlds.plan import Feature, note
+from tests.worlds.plan import Feature
 
 
 class Starts(Feature):
@@ -17,7 +17,7 @@ class SleepySwarms(Feature):
     """One has only timers, and so needs no ticks. The other needs them while an entity is awake."""
 
     share = 0.4
-    evidence = ("exact swarm",)
+    evidence = ("saved hosts_swarm",)
 
     def other_charts(self):
         tick = 1 / self.plan.rate
@@ -36,7 +36,3 @@ class SleepySwarms(Feature):
             starts = [dice.choice(["asleep", "asleep", "awake"]) for _ in range(3)]
             swarm = Swarm(chart, 3, seed=dice.randrange(100), state=starts, timing=world.timing)
             swarm.attach(world, chart.name, stage=dice.choice([0, 0, 1]))
-
-    def disturb(self, world, actor, dice):
-        if actor.name == "sleepers" and world.timing == "exact":
-            note("exact swarm")
