@@ -300,7 +300,6 @@ class Blackboard(Feature):
 
 
 class Swarms(Feature):
-    without = ExactTiming  # an exact swarm is not there yet
     share = 0.35
     evidence = ("saved hosts_swarm",)
 
