@@ -61,13 +61,15 @@ class Following:
         clock, alarm = self._kernel.clock, self._crowd.alarm
         if self._actor.blocked is not FREE:
             return NEVER
-        if self._wants_turn():
+        if self._actor.ticking or self._wants_turn():  # either way, the next tick must decide on its turn
             return clock.tick + 1
         if alarm == UNARMED or not (watched or self._has_turns):
             return NEVER
         return max(clock.tick + 1, clock.tick_at(clock.now + alarm - self._head_start - self._age()))
 
     def prepare_turn(self) -> None:
+        if self._actor.blocked is not FREE:
+            return
         if not self._wants_turn():
             self._actor.stop_ticking()
         elif not self._actor.ticking:
@@ -75,5 +77,9 @@ class Following:
 
     def take_turn(self, dt: float) -> None:
         self.catch_up()
-        self._crowd.clock.dt = dt
-        operate(self._crowd, ticking.turn)
+        clock = self._crowd.clock
+        usual, clock.dt = clock.dt, dt  # an update strategy can make a turn longer than a tick
+        try:
+            operate(self._crowd, ticking.turn)
+        finally:
+            clock.dt = usual

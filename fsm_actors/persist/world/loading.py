@@ -233,7 +233,7 @@ class _Loader:
         if machine.changed:
             self.changed.append((actor, machine))
         if saved.get("hosts_swarm"):
-            swarms.imported().enrol(actor)
+            swarms.imported().enrol(actor, bool(saved.get("ticking")))
         if actor.program.awaits:
             self._note_tasks(actor, saved, machine)
 
