@@ -198,6 +198,7 @@ class Stepper(Part):
             status.journal.note_tick_ends()
         self.order.finish_delivery()
         if is_tick:
+            self.after.behind = 0
             if self.after:
                 self._run_hook(self.after.run, self._clock.tick)
             status.counters.tick_times.append(perf_counter() - self.began)
@@ -228,4 +229,5 @@ class Stepper(Part):
         for sampler in self.samplers:
             sampler.note_clock_set()
         self.before.plan_from(self._clock.tick)
-        self.after.plan_from(self._clock.tick - (self.order.phase is IN_TICK))
+        self.after.behind = int(self.order.phase is IN_TICK)
+        self.after.plan_from(self._clock.tick - self.after.behind)

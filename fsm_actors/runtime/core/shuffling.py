@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import TypeAlias
 
 from fsm_actors.engine.randomness import GOLDEN, MASK, SALT, STRIDE, mix
@@ -45,3 +46,10 @@ def rank_by(key: int) -> Rank:
         return (product >> 64 ^ product) & MASK
 
     return rank
+
+
+def shuffle(actors: list[Actor], key: int) -> None:
+    """Sorts by `rank_by(key)`, highest first, at less cost: it makes no calls, and floats compare faster."""
+    states = [key + actor.order * STRIDE & MASK for actor in actors]
+    ranks = [float(((product := state * (state ^ SALT)) >> 64 ^ product) & MASK) for state in states]
+    actors.sort(key=partial(next, iter(ranks)), reverse=True)  # a sort asks for its keys in the order of the list

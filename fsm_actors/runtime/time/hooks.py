@@ -29,15 +29,16 @@ class TickHook:
 class TickHooks(list[TickHook]):
     """Those of one kind. Hooks that see the time of the tick before have a `lag` of one tick."""
 
-    __slots__ = ("_status", "_clock", "_world", "_lag")
+    __slots__ = ("_status", "_clock", "_world", "_lag", "behind")
 
     def __init__(self, status: Status, clock: WorldClock, world: Any, lag: int) -> None:
         self._status, self._clock, self._world, self._lag = status, clock, world, lag
+        self.behind = 0  # 1 while a restored tick has yet to run these hooks, so that one added now runs in it
 
     def add(self, hook: TickHook) -> None:
         self.append(hook)
         self._status.rescheduled = True
-        self._plan(hook, self._clock.tick)
+        self._plan(hook, self._clock.tick - self.behind)
 
     def next_tick(self) -> int:
         soonest = NEVER

@@ -185,30 +185,45 @@ class Scheduler(Part):
 
     def give_turns(self) -> tuple[list[Run], list[Actor]]:
         """Gives this tick's turns. Returns who had one: in a run, or because it was due."""
-        due = self._take_due(self.alarms.ring)
+        due = self._take_due()
         runs = self.roster.runs_with(self.pacing.call_up(due) if self._paces else ())
         if runs or due:
             self.take_turns(runs, due)
         return runs, due
 
-    def call_up(self) -> set[Actor]:
-        """Those who have a turn in this tick, for `Turns` to line up."""
-        due = self._take_due(self.alarms.ring_needed)
+    def call_up(self) -> list[Actor]:
+        """Those who have a turn in this tick, for `Turns` to line up.
+
+        A turn with nothing to do could add a delivery, and whether it is asked for differs after a restore. So each
+        actor must show its reason.
+        """
+        due = []
+        for actor in self._take_due():
+            if self._needs_turn(actor):
+                due.append(actor)
+            elif actor.alarm == RINGING:
+                self.alarms.set_for_timers(actor)
         self.pacing.call_up(due)
         for actor in due:
             if actor.blocked is not FREE:
                 self.give_turn(actor)  # which only keeps it for later
-        return {*self.roster, *(actor for actor in due if actor.blocked is FREE)}
+        return [*self.roster, *(actor for actor in due if actor.blocked is FREE and actor not in self.roster)]
 
-    def _take_due(self, ring: Callable[[int], list[Actor]]) -> list[Actor]:
+    def _needs_turn(self, actor: Actor) -> bool:
+        """Whether it has timers to fire, or an event set to clear that no paced poll is still waiting for."""
+        if not self._clock.exact and next_timer(actor) <= self._clock.now + SLACK:
+            return True
+        return bool(actor.inputs and actor.inputs.sent) and not (actor.ticking and actor in self._paces)
+
+    def _take_due(self) -> list[Actor]:
         if self._clock.exact:
             if self.followers:
                 self.followers.prepare_turns()
-            due, self._have_input = [one for one in self._have_input if one.inputs and one.inputs.sent], {}
+            due, self._have_input = [one for one in self._have_input if one.blocked is FREE], {}
             return due
         if self.rounding.watching:
             self.rounding.review()
-        return ring(self._clock.now + SLACK)
+        return self.alarms.ring(self._clock.now + SLACK)
 
     def prepare_late_turn(self, actor: Actor) -> None:
         """Mail has been delivered since this turn was lined up, and may have blocked the actor or set its alarm."""

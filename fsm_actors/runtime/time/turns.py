@@ -7,7 +7,7 @@ between batches. That mail can change an actor before its turn, so what a turn c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sized
+from collections.abc import Iterable, Iterator, Sized
 from itertools import groupby
 from operator import attrgetter
 from typing import Protocol
@@ -15,7 +15,7 @@ from typing import Protocol
 from fsm_actors.engine.clock import SLACK
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
-from fsm_actors.runtime.core.shuffling import Occasion, rank_by
+from fsm_actors.runtime.core.shuffling import Occasion, shuffle
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.time.agenda import Agenda
@@ -23,6 +23,7 @@ from fsm_actors.runtime.time.roster import Run
 from fsm_actors.runtime.time.scheduler import Scheduler
 from fsm_actors.stored import integer
 
+_ALIVE = attrgetter("alive")
 _BY_STAGE = attrgetter("settings.stage")
 
 
@@ -75,8 +76,9 @@ class Turns(Part):
         """Lines up the turns of a tick, or with `timers_only` those of a moment, at which stages do not count."""
         shuffler, clock = self._status.shuffler, self._status.clock
         occasion = Occasion.MOMENT if timers_only else Occasion.TURNS
-        rank = BY_ORDER if shuffler is None else rank_by(shuffler.key(occasion, clock.now))
-        self.waiting = sorted(actors, key=rank, reverse=True)
+        self.waiting = sorted(actors, key=BY_ORDER, reverse=True)
+        if shuffler is not None and len(self.waiting) > 1:
+            shuffle(self.waiting, shuffler.key(occasion, clock.now))
         if self.scheduler.has_stages and not timers_only:
             self.waiting.sort(key=_BY_STAGE, reverse=True)
         # With random activation, mail that is there already goes ahead of the first turn as it does of any other.
@@ -110,12 +112,26 @@ class Turns(Part):
         waiting, scheduler, status = self.waiting, self.scheduler, self._status
         roster, horizon, dt = scheduler.roster, self._horizon(), status.clock.tick_length
         boxes, ready, turned = self._post.boxes, self._post.wakeups.ready, []
+
+        def run_from(actor: Actor) -> Iterator[Actor]:
+            """Feeds a chart's generated loop, for as long as the turns are its usual ones and send no mail."""
+            program = actor.program
+            yield actor
+            while waiting and not (boxes or ready or status.failure):
+                actor = waiting[-1]
+                if not (actor.program is program and actor.alarm > horizon and actor.inputs is None):
+                    return
+                if actor not in roster:
+                    return
+                turned.append(waiting.pop())
+                yield actor
+
         while waiting:
             turned.append(actor := waiting.pop())
             if timers_only:
                 scheduler.fire_timers(actor)
             elif actor.alarm > horizon and actor.inputs is None and actor in roster:
-                actor.program.turn_each((actor,), dt)
+                actor.program.turn_each(run_from(actor), dt)
             else:
                 scheduler.prepare_late_turn(actor)
                 scheduler.give_turn(actor)
@@ -130,9 +146,9 @@ class Turns(Part):
 
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
         if self.waiting and actor.alive:
-            self._places = self._places or {one: place for place, one in enumerate(self.waiting)}
-            if actor in self._places:  # some of those that wait may have ended, so a digest has no use for the place
-                saved["turn"] = True if writer.hashing else self._places[actor]
+            self._places = self._places or {one: place for place, one in enumerate(filter(_ALIVE, self.waiting))}
+            if actor in self._places:
+                saved["turn"] = self._places[actor]
 
     def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
         if "turn" in saved and actor.alive:
