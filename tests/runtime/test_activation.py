@@ -1,6 +1,7 @@
 """The order of turns: `activation="random"` and stages."""
 
 import json
+import signal
 from collections import Counter
 
 import anyio
@@ -152,6 +153,42 @@ def test_mail_within_a_stage_waits_for_its_end():
         world.spawn(chart, name, stage=stage)
     world.step()
     assert "".join(world.shared) == "ab..c."
+
+
+@TIMINGS
+def test_a_run_goes_on_from_a_snapshot_with_turns_waiting(timing):
+    interrupts = []
+
+    def act(me):
+        sign(me)
+        me.send("a", "note")
+        if interrupts:
+            signal.raise_signal(interrupts.pop())
+
+    def hooked(world):
+        world.after_tick(lambda world: world.shared.append("hook"), every=1)
+        return world
+
+    def populated():
+        world = hooked(shuffled(timing=timing))
+        for name in "abcde":
+            world.spawn(chart, name)
+        return world
+
+    chart = Chart("racer").on("note", do=lambda me: me.shared.append(".")).every(0.75, do=act)
+    (expected := populated()).step(3)
+    world, handler = populated(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    interrupts.append(signal.SIGINT)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            world.step(3)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    saved = json.loads(json.dumps(world.snapshot()))
+    assert (sum("turn" in actor for actor in saved["actors"]), "mid_moment" in saved) == (4, timing == "exact")
+    world = hooked(World.restore(saved, [chart], headless=True))
+    world.step(3 - world.tick)
+    assert (world.shared, world.digest()) == (expected.shared, expected.digest())
 
 
 MEDDLING = {  # what is done to an actor in tick 2 before its turn, and the times of its turns up to tick 5

@@ -27,7 +27,7 @@ def someone(me):
 
 class ExactTiming(Feature):
     share = 0.45
-    evidence = ("saved now", "saved paused_time", "between ticks", "saved mid_moment")
+    evidence = ("saved now", "saved paused_time", "between ticks")
 
     def world_options(self, dice):
         return {"timing": "exact"}
@@ -260,7 +260,9 @@ class Strategies(Feature):
     evidence = ("saved pace",)
 
     def strategy(self, dice):
-        return dice.choice([None, Every(2), Every(2), Every(3), Every(7), OnChange(), Manual()])
+        # The end of a detached task is a change that comes at a place which varies.
+        varies = any(isinstance(feature, DetachedTasks) for feature in self.plan.features)
+        return dice.choice([None, Every(2), Every(2), Every(3), Every(7), None if varies else OnChange(), Manual()])
 
     def spawn_options(self, dice):
         return {"update": self.strategy(dice)}
