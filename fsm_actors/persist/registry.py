@@ -22,8 +22,8 @@ class Swarms:
     """How many of a swarm's entities each final state has ended."""
     host: "Model"
     """The chart of the actor that holds a swarm in a world."""
-    enrol: "Callable[[Any, bool], None]"
-    """Tells the world of the swarm of such an actor, once that is restored, and whether it was ticking."""
+    enrol: "Callable[[Any], None]"
+    """Tells the world of the swarm of such an actor, once that is restored."""
     import_all: "Callable[[], None]"
     """Imports those files. The top level of the package sets this."""
 

@@ -33,14 +33,13 @@ _hosting = HOST.state("swarm")
 
 @_hosting.on_enter
 def _begin(me: Context[Host]) -> None:
-    enrol(me, False)
+    enrol(me)
+    if me.data.swarm.timing == "exact":  # it takes turns only while it needs them
+        cast("Me", me).stop_ticking()
 
 
-def enrol(me: Context[Host], ticking: bool) -> None:
-    """Tells the world of the swarm of an actor that has started or been restored.
-
-    An exact swarm takes turns only while it needs them, and `ticking` says whether it did when it was saved.
-    """
+def enrol(me: Context[Host]) -> None:
+    """Tells the world of the swarm of an actor that has started or been restored."""
     actor = cast("Me", me)
     if not isinstance(swarm := actor.root.swarm, Swarm):
         raise SnapshotError(f"the actor {actor.name!r} should hold a swarm, but has none; restore another snapshot")
@@ -51,8 +50,6 @@ def enrol(me: Context[Host], ticking: bool) -> None:
     crowd.attached = True
     if crowd.exact:
         crowd.host = actor.kernel.scheduler.followers[actor] = Following(actor, crowd, lambda: _pass_on_holds(me))
-        if not ticking:
-            actor.stop_ticking()
 
 
 @_hosting.on_exit

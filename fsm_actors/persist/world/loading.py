@@ -227,13 +227,14 @@ class _Loader:
             raise SnapshotError(f"cannot restore the actor {actor.name!r:.80}: {error}") from error.__cause__
         actor.reset(migration.program, kernel.clock, machine.data)
         machine.install(actor)
-        actor.ticking = bool(saved.get("ticking")) or machine.ticks(actor)
+        may_rest = kernel.clock.exact and saved.get("hosts_swarm")  # an exact swarm takes only the turns that it needs
+        actor.ticking = bool(saved.get("ticking")) or (not may_rest and machine.ticks(actor))
         for load in self.loaders:
             load(actor, saved, decoder)
         if machine.changed:
             self.changed.append((actor, machine))
         if saved.get("hosts_swarm"):
-            swarms.imported().enrol(actor, bool(saved.get("ticking")))
+            swarms.imported().enrol(actor)
         if actor.program.awaits:
             self._note_tasks(actor, saved, machine)
 
