@@ -26,6 +26,7 @@ RINGING: Final = -1
 SILENCED: Final = -2
 """It is blocked, and its timers wait."""
 
+_APART: Final = SLACK + 1  # the least difference between two times that count as two
 _LEEWAY: Final = 1024
 _WEIGHT_OF_ENDED: Final = 16
 _MOST_TICKS: Final = 1000  # in one fast-forward, so that an event loop is not kept waiting
@@ -161,29 +162,32 @@ class Alarms:
                 if endless and not _has_reason(actor, time):
                     return False
                 if exact:
-                    tick, now = (time - SLACK - 1) // span if per == 1 else clock.tick_at(time) - 1, time
+                    if (before := time - _APART) < last:  # the stepper counts moments at one time, to find a livelock
+                        return False
+                    tick, now = before // span if per == 1 else clock.tick_at(time) - 1, time
                 else:
                     tick = (time + up) // span
                     now = tick * span
-                if not last + SLACK < now < limit or (times and times[0] - SLACK <= now) or (paced and actor in paced):
+                if not last < now < limit or (times and times[0] - SLACK <= now) or (paced and actor in paced):
                     return False
                 clock.tick = tick
                 del sleepers[time]
                 clock.now = last = now
                 actor.alarm = RINGING
                 timers, rung, time = actor.timers, time, None
-                lone = len(timers) == 1
-                if cleared is not None and not (lone and timers[0][2] in cleared):
-                    rounding.note(actor)  # type: ignore[union-attr]
-                if lone and timers[0][0] == rung and timers[0][3] is None:
+                if len(timers) == 1 and (lone := timers[0])[0] == rung and lone[3] is None:
                     # A lone `after` cannot fire twice in a tick, so it needs none of the search in `run_timers`.
-                    program = actor.program
-                    route, timers[0] = program.timed[timers[0][2]], UNARMED  # type: ignore[index]
+                    program, timer = actor.program, lone[2]
+                    if cleared is not None and timer not in cleared:
+                        rounding.note(actor)  # type: ignore[union-attr]
+                    route, timers[0] = program.timed[timer], UNARMED  # type: ignore[index]
                     route[actor.at[route.slot]](actor, AFTER)
                     if program.needs_settling or actor.work is not None:
                         settle(actor, AFTER)
                     soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
                 else:
+                    if rounding is not None:
+                        rounding.note(actor)
                     soonest = ticking.run_timers(actor)
                 actor.alarm = soonest
                 if soonest in sleepers:

@@ -42,9 +42,9 @@ class Rounding:
                     self._judge(actor, timer)
 
     def review(self) -> None:
-        """Delays can change in the course of a run, so all timers get another look each time its length doubles."""
+        """Delays can change in the course of a run, so all timers get another look whenever it has grown tenfold."""
         if self._status.clock.tick > self._review_at:
-            self._review_at = 2 * self._status.clock.tick
+            self._review_at = 10 * self._status.clock.tick
             self.cleared.clear()
 
     def _judge(self, actor: Actor, timer: Timer) -> None:
