@@ -97,7 +97,8 @@ def _result(past: Replay, world: World) -> dict[str, Any]:
         with suppress(Exception):  # `measure` was written for the end of the run
             return past.run.result()
     actors = {ref.name: results.actor(ref) for ref in world.actors}
-    return {"tick": world.tick, "time": world.now, "digest": world.digest(), "measures": {}, "actors": actors}
+    found = {"tick": world.tick, "time": world.now, "digest": world.digest(), "measures": {}, "actors": actors}
+    return found | results.resources(world)
 
 
 def _pick(actors: dict[str, Any], pattern: str, world: World, *, must_exist: bool) -> dict[str, Any]:
@@ -118,7 +119,8 @@ def _show(past: Replay, world: World, result: dict[str, Any], *, detailed: bool)
     verdict = "It agrees with the recording" + ("" if past.checked == world.tick else f" up to tick {past.checked:,}")
     headline = f"Replayed to {summary.span(world.now)} (tick {world.tick:,} of {past.last:,}). {verdict}."
     facts = {"actors": f"{len(world.actors):,} running", "digest": result["digest"]}
-    summary.show(summary.Summary(headline, facts, {} if detailed else world.counts(), result["measures"]))
+    counts, resources = ({}, {}) if detailed else (world.counts(), result.get("resources", {}))
+    summary.show(summary.Summary(headline, facts, counts, result["measures"], resources))
     for name, actor in result["actors"].items() if detailed else ():
         say((f"\n{visible(name)}", "bold"), "  ", (", ".join(map(visible, actor["states"])) or "ended", "cyan"))
         for field, value in actor["data"].items() if isinstance(actor["data"], dict) else ():

@@ -14,8 +14,14 @@ from fsm_actors.tables.patterns import is_pattern, matcher
 
 
 def check_actors(scenario: Scenario, reader: Reader) -> bool:
-    """Counts, data and names. False if the names cannot be listed."""
+    """Capacities, counts, data and names. False if the names cannot be listed."""
     total, before = 0, len(reader.faults)
+    for name, capacity in scenario.resources.items():
+        units = filled(capacity.units, scenario.params)
+        if not name:
+            reader.fault(capacity.where, "a resource needs a name; give it one")
+        elif type(units) is not int or not 0 <= units <= 1e15:
+            reader.fault(capacity.where, f"`capacity` takes a whole number from 0 to 1e15, not {units!r:.60}")
     for entry in scenario.entries:
         count = filled(entry.count, scenario.params)
         if type(count) is not int or count < 0:

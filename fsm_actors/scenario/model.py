@@ -44,6 +44,13 @@ class Entry:
         return ((given and given[number]) or self.name.replace("{i}", str(number)) for number in numbers)
 
 
+class Capacity(NamedTuple):
+    """One item of `resources`. `units` may be a param, as `$name`."""
+
+    units: int | str
+    where: Where
+
+
 class Cue(NamedTuple):
     """One item of `events`. `action` is one of `ACTIONS`; a publish has no `to`, and a set no `name`."""
 
@@ -87,6 +94,7 @@ class Scenario:
     changes: tuple[Change, ...] = ()
     timing: str | None = None  # "exact" or "tick", if the file chooses
     activation: str = "ordered"
+    resources: Mapping[str, Capacity] = field(default_factory=dict)
 
     def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
         """The scenario with other values. Each of `sets` is `param=value` or `pattern.field=value`."""

@@ -22,13 +22,14 @@ from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options, tables
 from fsm_actors.scenario.cues import KEYS, cue_from
 from fsm_actors.scenario.files import Files
-from fsm_actors.scenario.model import Cue, Entry, Scenario
+from fsm_actors.scenario.model import Capacity, Cue, Entry, Scenario
 from fsm_actors.scenario.program import gather, run_program
 from fsm_actors.tables.cells import CSV_SUFFIXES
 from fsm_actors.tables.population import CsvPopulation, Population, start_in
 
 RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
-TOP_KEYS: Final = (*options.WORLD_KEYS, "seed", "until", "python", "params", "actors", "events", "limits", "$schema")
+_PARTS: Final = ("python", "params", "resources", "actors", "events", "limits")
+TOP_KEYS: Final = (*options.WORLD_KEYS, "seed", "until", *_PARTS, "$schema")
 ENTRY_KEYS: Final = ("chart", "name", "count", "from", "data", "state", "swarm", *options.KEYS)
 
 
@@ -82,6 +83,7 @@ class _ScenarioReader:
         if not (reader.faults or python or reader.each(top.get("actors"))):
             reader.fault(document, "a scenario needs `actors`, or a `python` file that spawns some; add them")
         entries = [entry for item in reader.each(top.get("actors")) if (entry := self.entry(item, params))]
+        resources = self.resources(top.get("resources"), params)
         whole = not reader.faults
         events = self.events(top.get("events"))
         charts = {key: chart for key, chart in self.charts.items() if chart is not None}
@@ -90,6 +92,7 @@ class _ScenarioReader:
             *(self.bindings, charts, entries, events),
             timing=timing,
             activation=activation or "ordered",
+            resources=resources,
         )
         if checks.check_actors(scenario, reader) and whole:  # else each event for a missing actor would be a fault too
             checks.check_events(scenario, reader)
@@ -136,17 +139,29 @@ class _ScenarioReader:
                 self.reader.fault(item, f"`{name}` cannot be called as {call}: {error}; change it, or `params`")
         return key
 
+    def count(self, item: Item | None, params: Mapping[str, Any]) -> int | str:
+        """A whole number, which is 1 by default, or a param as `$name`."""
+        if not (item and isinstance(item.value, str) and item.value.startswith("$")):
+            return self.reader.integer(item, 1, least=0)
+        if item.value[1:] in params:
+            return item.value
+        self.reader.fault(item, f"there is no param {item.value[1:]!r:.80}{suggest(item.value[1:], params)}")
+        return 1
+
+    def resources(self, given: Item | None, params: Mapping[str, Any]) -> dict[str, Capacity]:
+        found = {}
+        for name, item in self.reader.mapping(given, "`resources`").items():
+            if not isinstance(item.value, dict | None):
+                self.reader.expected(item, "a mapping such as {capacity: 4}")
+                continue
+            keys = self.reader.mapping(item, "a resource", ["capacity"])
+            found[name] = Capacity(self.count(keys.get("capacity"), params), item.where)
+        return found
+
     def entry(self, item: Item, params: Mapping[str, Any]) -> Entry | None:
         reader = self.reader
         keys = reader.mapping(item, "an actor", ENTRY_KEYS, required=["chart"])
-        count: int | str = 1
-        if (given := keys.get("count")) and isinstance(given.value, str) and given.value.startswith("$"):
-            if given.value[1:] in params:
-                count = given.value
-            else:
-                reader.fault(given, f"there is no param {given.value[1:]!r:.80}{suggest(given.value[1:], params)}")
-        else:
-            count = reader.integer(given, 1, least=0)
+        count = self.count(given := keys.get("count"), params)
         swarm, name = reader.flag(keys.get("swarm")), reader.name(keys.get("name"))
         data = {key: reader.plain(value) for key, value in reader.mapping(keys.get("data"), "`data`").items()}
         settings = options.spawn_options(reader, keys)

@@ -12,7 +12,7 @@ from fsm_actors.errors import UsageError
 from fsm_actors.persist.values import readable
 from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.scenario.model import Scenario
-from fsm_actors.tables.entities import swarm_in
+from fsm_actors.tables.entities import resource_figures, swarm_in
 
 
 def actor(ref: ActorRef[Any]) -> dict[str, Any]:
@@ -21,6 +21,11 @@ def actor(ref: ActorRef[Any]) -> dict[str, Any]:
         counts = {path: int(count) for path, count in swarm.counts().items() if count}
         return {"states": list(counts), "data": {"count": len(swarm), "counts": counts}}
     return {"states": ref.states, "data": readable(ref.data, [actor_of(ref).program.model])}
+
+
+def resources(world: World) -> dict[str, Any]:
+    """The key `resources` of a result, which only a world with some has."""
+    return {"resources": resource_figures(world)} if world.resources else {}
 
 
 def measures(scenario: Scenario, world: World) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 """One run of a scenario: its world, the way to its end, and its result.
 
-A world starts in this order: the listed actors, `setup`, the changes meant for actors that `setup` spawned, and
-the events at time 0. A run ends at `until`, at `world.stop()`, or, headless with no `until`, when nothing is left
-to do. The events of its last moment are still handled.
+A world starts in this order: the resources, the listed actors, `setup`, the changes meant for actors that `setup`
+spawned, and the events at time 0. A run ends at `until`, at `world.stop()`, or, headless with no `until`, when nothing
+is left to do. The events of its last moment are still handled.
 """
 
 from __future__ import annotations
@@ -62,6 +62,8 @@ class Run:
 
     def _populate(self) -> None:
         scenario, changer = self.scenario, Changer(self.scenario)
+        for name, capacity in scenario.resources.items():
+            self.world.resource(name, filled(capacity.units, scenario.params))
         self.listed.update(spawn_listed(scenario, self.world, changer))
         if setup := scenario.bindings.get("setup"):
             checked_result(setup(self.world, **filled(dict(scenario.params), {})), "setup(world)")
@@ -202,4 +204,6 @@ class Run:
         digest = world.digest()  # before `measure`, which may draw random numbers
         refs = self.listed | {ref.name: ref for ref in world.actors}
         actors = {name: results.actor(ref) for name, ref in refs.items()}
-        return {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
+        resources = results.resources(world)  # before `measure` too, which may reset their statistics
+        found = {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
+        return found | resources

@@ -9,7 +9,7 @@ from typing import Any, Final
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.runtime.monitor import Monitor
-from fsm_actors.tables.entities import counts_of
+from fsm_actors.tables.entities import AVERAGES, USE, counts_of, resource_figures
 
 _ROWS: Final = 30
 _COLUMNS: Final = 20
@@ -66,4 +66,6 @@ def of_world(monitor: Monitor) -> str:
     if swarms := len(monitor.swarms):
         members += f" and {swarms:,} swarm{'s' * (swarms != 1)}"
     title = f"World at {text(monitor.now / SECOND)} s (tick {monitor.tick:,}), "
-    return page(title + ("closed" if monitor.closed else f"with {members}"), counts_table(counts_of(monitor)))
+    rows = [(name, *figures.values()) for name, figures in resource_figures(monitor.world).items()]
+    tables = counts_table(counts_of(monitor)), table(("resource", *USE, *AVERAGES), rows)
+    return page(title + ("closed" if monitor.closed else f"with {members}"), *tables)

@@ -1,16 +1,19 @@
-"""The entities of a world: its actors, and those of its swarms."""
+"""What tables read of a world: its actors, the entities of its swarms, and its resources."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.core.actor import Address, actor_of
 from fsm_actors.runtime.monitor import Monitor
+
+USE: Final = ("capacity", "in_use", "waiting", "granted")
+AVERAGES: Final = ("mean_wait", "mean_waiting", "utilisation")
 
 
 def swarm_in(ref: Address[Any]) -> Any:
@@ -22,6 +25,11 @@ def model_in(ref: Address[Any]) -> Model:
     """The chart of an actor, or of the swarm that it stands for."""
     swarm = swarm_in(ref)
     return actor_of(ref).program.model if swarm is None else model_of(swarm.chart)
+
+
+def resource_figures(world: Any) -> dict[str, dict[str, float]]:
+    """By the name of each resource, its present use and its statistics."""
+    return {name: {key: getattr(one, key) for key in (*USE, *AVERAGES)} for name, one in world.resources.items()}
 
 
 def counts_of(monitor: Monitor, kept: Iterable[Address[Any]] = ()) -> Counter[str]:

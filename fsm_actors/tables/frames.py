@@ -53,7 +53,7 @@ def frame_of(refs: Iterable[Address[Any]], models: Iterable[Model] = ()) -> Any:
         frame.insert(0, name, ref.name)
         return frame
 
-    pd, parts = pandas(), []
+    pd, parts = pandas(), list[Any]()
     for are_actors, some in groupby(refs, lambda ref: swarm_in(ref) is None):
         group = list(some)
         parts += [pd.DataFrame(map(row, group))] if are_actors else map(of_swarm, group)

@@ -63,7 +63,7 @@ class Series:
         self.period = flicks(every) if every > shortest or not self.fixed else None  # None for each tick
         self._taken: list[Row] = []
         self._end: list[Row] | None = None  # the last rows, once sampling has stopped
-        self.note_clock_set()
+        self.due: int = self._time_of(self._number_from(monitor.now))
         monitor.samplers.append(self)
 
     def too_many(self) -> UsageError:
@@ -123,7 +123,7 @@ class Series:
     def _sample(self) -> Sample:
         monitor = self.monitor
         sample = Sample(counts_of(monitor, self.kept), {}, Counter())
-        for name, resource in monitor.world.resources.items() if hasattr(monitor.world, "resources") else ():
+        for name, resource in monitor.world.resources.items():
             sample.values.update({f"{name}.in_use": resource.in_use, f"{name}.waiting": resource.waiting})
         if self.probes:
             actors = [actor.ref for actor in monitor.actors.values()]

@@ -181,6 +181,7 @@ def test_a_draw_from_a_global_generator_gives_one_warning(module, recwarn):
 @pytest.mark.parametrize(
     ("top", "setup", "deed", "message"),
     [
+        ("resources: {desk: {capacity: 2}}", "pass", "pass", "the resource 'desk'"),
         ("timing: exact", "pass", "pass", "exact timing"),
         ("activation: random", "pass", "pass", "random activation"),
         ("", "world.spawn(other, 'c', stage=2)", "pass", "stages"),

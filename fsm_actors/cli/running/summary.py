@@ -14,6 +14,7 @@ from fsm_actors.cli.common import say
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.errors import SnapshotError
 from fsm_actors.scenario import Run
+from fsm_actors.tables.entities import resource_figures
 
 _STATES: Final = 30  # shown; --out has all
 _BAR: Final = 24
@@ -26,6 +27,7 @@ class Summary(NamedTuple):
     facts: dict[str, str]
     counts: Mapping[str, int]
     measures: Mapping[str, Any]
+    resources: Mapping[str, Mapping[str, float]]
 
 
 def span(seconds: float) -> str:
@@ -78,14 +80,15 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_time: float, spent:
         with suppress(SnapshotError):  # only those who ask for a digest need data that has one
             facts["digest"] = world.digest()
     headline = f"{reason} at {span(world.now)} (tick {world.tick:,}), seed {world.seed}."
-    return Summary(headline, facts, run.counts(), result["measures"] if result else run.measures())
+    resources = result.get("resources", {}) if result else resource_figures(world)
+    return Summary(headline, facts, run.counts(), result["measures"] if result else run.measures(), resources)
 
 
 def of_result(result: Mapping[str, Any], how: str, spent: float) -> Summary:
     counts = Counter(path for actor in result["actors"].values() for path in actor["states"])
     facts = {"time": _times(result["time"], spent), "actors": f"{len(result['actors']):,}", "digest": result["digest"]}
     headline = f"Ran {how} to {span(result['time'])} (tick {result['tick']:,})."
-    return Summary(headline, facts, counts, result["measures"])
+    return Summary(headline, facts, counts, result["measures"], {})
 
 
 def show(summary: Summary, written: Sequence[Path] = ()) -> None:
@@ -98,6 +101,7 @@ def show(summary: Summary, written: Sequence[Path] = ()) -> None:
     _section("States", rows, ["#" * max(1, round(_BAR * counts[path] / top)) if top > 1 else "" for path in shown])
     if len(counts) > _STATES:
         say((f"  and {len(counts) - _STATES:,} more; --out writes all", "dim"))
+    _section("Resources", {name: _use(figures) for name, figures in summary.resources.items()})
     _section("Measures", {name: _value(value) for name, value in summary.measures.items()})
     if written:
         say(f"\nWrote {', '.join(map(str, written))}.")
@@ -110,6 +114,13 @@ def _section(title: str, rows: Mapping[str, str], bars: Sequence[str] = ()) -> N
     for place, (name, value) in enumerate(rows.items()):
         bar = f"  {bars[place]}" if bars and bars[place] else ""
         say(f"  {visible(name):<{width}}  ", visible(value), (bar, "cyan"))
+
+
+def _use(figures: Mapping[str, float]) -> str:
+    return (
+        "{in_use:,} of {capacity:,} in use, {waiting:,} waiting; {granted:,} granted, mean wait {wait}, "
+        "mean queue {mean_waiting:,.2f}, utilisation {utilisation:.1%}"
+    ).format(wait=span(figures["mean_wait"]), **figures)
 
 
 def _value(value: Any) -> str:

@@ -58,6 +58,10 @@ def refuse_unshardable(model: Model) -> None:
         raise cannot(doing, "use timers and me.send")
 
 
+def no_resource(name: str) -> Exception:
+    return cannot(f"have the resource {name!r}, as its queue would span the shards", "model it as an actor")
+
+
 def refuse_stage(stage: object) -> None:
     if stage:
         raise cannot(f"have stages, and an actor has the stage {stage}", "leave `stage` out")

@@ -17,7 +17,7 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.cluster import travel
-from fsm_actors.cluster.shards.guards import charts_of, refuse_stage, refuse_unshardable
+from fsm_actors.cluster.shards.guards import charts_of, no_resource, refuse_stage, refuse_unshardable
 from fsm_actors.cluster.shards.ledger import cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.cluster.shards.wire import named_values
@@ -68,6 +68,8 @@ class Whole:
             raise cannot("have exact timing", "use `timing: tick`")
         if kernel.activation == "random":
             raise cannot("have random activation", "use `activation: ordered`")
+        for name in kernel.resources.pools:
+            raise no_resource(name)
         for actor in kernel.directory.values():
             refuse_stage(actor.settings.stage)
         if swarms := kernel.directory.census:

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from fsm_actors.api.world import H, World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.cluster.shards import parts
-from fsm_actors.cluster.shards.guards import Guards
-from fsm_actors.cluster.shards.ledger import Ledger, cannot
+from fsm_actors.cluster.shards.guards import Guards, no_resource
+from fsm_actors.cluster.shards.ledger import Ledger
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.options import WorldOptions
@@ -77,7 +77,7 @@ class ShardWorld(World):
     collect = _overview("collect")
 
     def resource(self, name: str, capacity: int = 1) -> NoReturn:
-        raise cannot(f"have the resource {name!r}, as its queue would span the shards", "model it as an actor")
+        raise no_resource(name)
 
     def _add_hook(self, hooks: TickHooks, function: H, every: Duration | None) -> H:
         if self._ledger.is_on:

@@ -31,6 +31,7 @@ from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.options import positive
 from fsm_actors.scenario import Run
 from fsm_actors.tables import display
+from fsm_actors.tables.entities import AVERAGES, resource_figures
 from fsm_actors.tables.frames import pandas
 
 _AHEAD: Final = 2  # tasks for each thread, so that none waits for the next to arrive
@@ -206,7 +207,8 @@ def run_one(packed: bytes, case: bytes) -> bytes:
             world, nodes = run.world, [node for chart in run.scenario.charts for node in model_of(chart).nodes]
             counts = {node.path: 0 for node in nodes if node.path and not (node.states or node.history)}
             found = {COUNT + path: int(count) for path, count in (counts | run.counts()).items() if path}
-            return {"digest": world.digest(), "tick": world.tick, **found, "measures": run.measures()}
+            use = {f"{name}.{key}": one[key] for name, one in resource_figures(world).items() for key in AVERAGES}
+            return {"digest": world.digest(), "tick": world.tick, **found, "measures": use | run.measures()}
 
         return pickle.dumps(run.play(outcome))
     except (Exception, SystemExit) as error:
