@@ -38,6 +38,8 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.tasks.channels import Channel, Listener
     from fsm_actors.runtime.tasks.waits import Reply
     from fsm_actors.runtime.time.agenda import Scheduled
+    from fsm_actors.space.members import Neighbour
+    from fsm_actors.space.shapes import Grid, Network, Plane
 
 __all__ = [
     "BUBBLE",
@@ -54,14 +56,18 @@ __all__ = [
     "Every",
     "FsmError",
     "FsmWarning",
+    "Grid",
     "IllegalTransition",
     "Listener",
     "Livelock",
     "Machine",
     "MailboxFull",
     "Manual",
+    "Neighbour",
+    "Network",
     "Observer",
     "OnChange",
+    "Plane",
     "Reply",
     "Resource",
     "Restart",
@@ -100,6 +106,8 @@ _HOMES = {
     "runtime.tasks.waits": "Reply",
     "runtime.time.agenda": "Scheduled",
     "api.resource": "Resource",
+    "space.members": "Neighbour",
+    "space.shapes": "Grid Network Plane",
     "api.world": "World",
 }
 

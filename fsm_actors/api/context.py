@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
+from math import inf
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
 
 from fsm_actors.chart.handles import D
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.core.options import Restart
     from fsm_actors.runtime.tasks.waits import Reply
     from fsm_actors.runtime.time.agenda import Scheduled
+    from fsm_actors.space.members import Neighbour
 
 T = TypeVar("T")
 
@@ -110,11 +112,13 @@ class Context(Generic[D]):
         """The world's blackboard."""
         raise _needs_world("shared")
 
-    def send(self, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> None:
+    def send(self, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any) -> None:
         """Sends mail, which arrives in the next round."""
         raise _needs_world("send")
 
-    def send_after(self, delay: Duration, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> Scheduled:
+    def send_after(
+        self, delay: Duration, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any
+    ) -> Scheduled:
         """Sends mail after `delay` of world time, unless it is cancelled or this actor restarts first."""
         raise _needs_world("send_after")
 
@@ -136,11 +140,11 @@ class Context(Generic[D]):
         """Starts a child, which stops before this actor does."""
         raise _needs_world("spawn")
 
-    def watch(self, actor: ActorRef[Any] | str, /) -> None:
+    def watch(self, actor: ActorRef[Any] | Neighbour | str, /) -> None:
         """Asks for the event `stopped` (fields `actor`, `reason`, `outcome`, `error`) when `actor` ends."""
         raise _needs_world("watch")
 
-    def ask(self, to: ActorRef[Any] | str, event: object, /, **fields: Any) -> Awaitable[Any]:
+    def ask(self, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any) -> Awaitable[Any]:
         """Sends mail and waits for the reply. For async handlers and tasks."""
         raise _needs_world("ask")
 
@@ -155,6 +159,51 @@ class Context(Generic[D]):
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Does outside work, a sync function in a thread. Headless time stands still; a replay reuses the result."""
         raise _needs_world("call")
+
+    # Space. An actor sees the others as they were when this round of mail or this stage of turns began.
+
+    def nearby(
+        self, radius: float, chart: Chart[Any] | str | None = None, state: Target | None = None
+    ) -> list[Neighbour]:
+        """The others within `radius`, inclusive, in spawn order: all, or those of a chart or in a state."""
+        raise _needs_world("nearby")
+
+    def nearest(
+        self, radius: float = inf, chart: Chart[Any] | str | None = None, state: Target | None = None
+    ) -> Neighbour | None:
+        """The closest of those `nearby`. Of two that are equally close, it gives the older."""
+        raise _needs_world("nearest")
+
+    def neighbour(self, ref: ActorRef[Any] | Neighbour | str | None) -> Neighbour | None:
+        """One given entity as `nearby` would show it, or None if it is not in the space."""
+        raise _needs_world("neighbour")
+
+    def send_nearby(self, radius: float, event: object, /, **fields: Any) -> None:
+        """Sends mail to each of those `nearby`."""
+        raise _needs_world("send_nearby")
+
+    def move_to_free(self, radius: float = inf) -> bool:
+        """On a grid, moves to another cell that has room, chosen at random. Returns whether there was one."""
+        raise _needs_world("move_to_free")
+
+    @property
+    def cell(self) -> Any:
+        """On a grid, the layers at this actor's cell, as attributes to read and assign."""
+        raise _needs_world("cell")
+
+    def clone(self, /, **fields: Any) -> ActorRef[D] | None:
+        """Starts an actor of the same chart, with a copy of the data and these changes. None if its cell is full."""
+        raise _needs_world("clone")
+
+    if not TYPE_CHECKING:  # what generators and `cell` become in the code of an expression
+
+        def _rows(self, *_, **__):
+            raise _needs_world("nearby")
+
+        def _read_layer(self, *_):
+            raise _needs_world("cell")
+
+        _sightings, _write_layer = _rows, _read_layer
 
 
 class UpdateStrategy(Protocol):

@@ -15,6 +15,7 @@ from fsm_actors.api.context import Context, SpawnOptions
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.resource import Resource, resource_of
+from fsm_actors.api.space import WorldSpace
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event, name_of
@@ -29,10 +30,11 @@ from fsm_actors.runtime.core.options import WorldOptions, positive, world_option
 from fsm_actors.runtime.core.stats import Stats
 from fsm_actors.runtime.drivers.goals import Goal
 from fsm_actors.runtime.kernel import Faces, Kernel
-from fsm_actors.runtime.me import Me
+from fsm_actors.runtime.me_in_space import PlacedMe, SpatialMe
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.runtime.tasks.channels import Channel, Listener
 from fsm_actors.runtime.time.hooks import TickHook, TickHooks
+from fsm_actors.space.shapes import Space
 
 if TYPE_CHECKING:
     from fsm_actors.api.collector import Collector
@@ -41,10 +43,20 @@ if TYPE_CHECKING:
 H = TypeVar("H", bound="Callable[[World], object]")
 
 
-class ActorContext(Me, Context[Any]):
+class ActorContext(SpatialMe, Context[Any]):
     """The `me` of an actor's hooks."""
 
     __slots__ = ()
+
+
+class PlacedContext(PlacedMe, ActorContext):
+    """The same in a world that has a space."""
+
+    __slots__ = ()
+
+
+def _faces(world: World, options: WorldOptions) -> Faces:
+    return Faces(world, ActorRef, ActorContext if options.space is None else PlacedContext)
 
 
 class World:
@@ -54,7 +66,7 @@ class World:
     while someone runs, steps or waits on the world.
 
     With `timing="exact"`, timers fire at their own moments instead of in the next tick. With `activation="random"`,
-    actors take their turns one at a time in a fresh seeded order.
+    actors take their turns one at a time in a fresh seeded order. With a `space`, they see and reach those nearby.
 
     `max_rounds` bounds each of a tick's two deliveries of mail, `max_mail` all waiting mail, and `max_catch_up`
     the ticks made up after a stall (by default a quarter of a second's, and at least 5). `stall_after` is the real
@@ -76,11 +88,12 @@ class World:
         stall_after: Duration = 5.0,
         timing: Literal["exact", "tick"] | None = None,
         activation: Literal["ordered", "random"] = "ordered",
+        space: Space | None = None,
     ) -> None:
         options = world_options(
-            rate, seed, headless, shared, max_rounds, max_mail, max_catch_up, stall_after, timing, activation
+            rate, seed, headless, shared, max_rounds, max_mail, max_catch_up, stall_after, timing, activation, space
         )
-        self._kernel = self._assemble(options, Faces(self, ActorRef, ActorContext))
+        self._kernel = self._assemble(options, _faces(self, options))
 
     def _assemble(self, options: WorldOptions, faces: Faces) -> Kernel:
         """A subclass in this package can hand the kernel other parts here."""
@@ -154,11 +167,11 @@ class World:
     @property
     def actors(self) -> list[ActorRef[Any]]:
         """The living actors, in spawn order."""
-        return cast("list[ActorRef[Any]]", [actor.ref for actor in self._kernel.directory.values()])
+        return cast("list[ActorRef[Any]]", [actor.ref for actor in self._kernel.directory.in_order()])
 
     def select(self, chart: Chart[D] | str | None = None, state: Target | None = None) -> list[ActorRef[D]]:
         """The living actors of a chart (or of its name), in a state, or both; in spawn order."""
-        actors = list(self._kernel.directory.values())
+        actors = self._kernel.directory.in_order()
         if chart is not None:
             name = chart if isinstance(chart, str) else spec_of(chart).root.name
             everyone, actors = actors, [actor for actor in actors if actor.program.model.name == name]
@@ -305,6 +318,12 @@ class World:
         return self._kernel.activation
 
     @property
+    def space(self) -> WorldSpace | None:
+        """Who is where, and the layers of a grid. None if the world was given no space."""
+        space = self._kernel.space
+        return None if space is None else WorldSpace(self._kernel, space)
+
+    @property
     def seed(self) -> int:
         return self._kernel.seed
 
@@ -416,9 +435,8 @@ class World:
         from fsm_actors.persist.world import loading
 
         world = object.__new__(cls)  # a subclass's `__init__` has arguments of its own, and may spawn actors
-        world._kernel = world._assemble(
-            loading.options_in(saved, headless, shared), Faces(world, ActorRef, ActorContext)
-        )
+        options = loading.options_in(saved, headless, shared)
+        world._kernel = world._assemble(options, _faces(world, options))
         loading.restore(
             world._kernel, saved, charts, Changes(rename_states, rename_fields, fallback), shared is not None
         )

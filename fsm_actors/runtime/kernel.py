@@ -30,6 +30,9 @@ from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.topics import Topics
 from fsm_actors.runtime.resources.registry import Resources
+from fsm_actors.runtime.space.clones import Clones
+from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.runtime.space.saving import SavedSpace
 from fsm_actors.runtime.stepper import Stepper
 from fsm_actors.runtime.tasks.calls import Calls, Invoker
 from fsm_actors.runtime.tasks.jobs import Jobs
@@ -88,6 +91,9 @@ class Kernel(Part):
         self.inlet = inlet = seams.inlet(status, post)
         self.topics = topics = seams.topics(status, post)
 
+        self.space = status.space = space = None if options.space is None else Presence(status, post, options.space)
+        self.saved_space = SavedSpace(space)
+
         self.agenda = agenda = seams.agenda(status, clock, post)
         self.scheduler = scheduler = seams.scheduler(status, clock)
 
@@ -101,16 +107,20 @@ class Kernel(Part):
         self.family = family = seams.family(status, post)
         self.life = life = seams.lifecycle(status, directory, family, post, inlet, agenda, scheduler, jobs, waits)
         self.dispatcher = Dispatcher(status, post, topics, scheduler, jobs, waits.states, life, resources)
+        self.clones = Clones(status, directory, life, scheduler.pacing, space)
 
         timeline = Timeline(status, Turns(status, post, agenda, scheduler, waits.states), directory, faces.world)
+
         self.stepper = stepper = Stepper(status, post, inlet, jobs, calls, timeline, options.max_rounds)
+        if space is not None:
+            space.is_busy = stepper.is_busy
         kind = Headless if options.headless else Live
         self.driver = kind(status, stepper, post, inlet, jobs, calls, waits, life, options.max_catch_up)
 
         # The parts that have state, in the order in which they load. The scheduler asks why an actor is blocked.
         self.parts: tuple[Part, ...] = (
-            *(self, directory, family, life.supervisor, post, inlet, topics, agenda, scheduler, stepper.turns),
-            *(resources, self.saved_jobs, calls, waits, stepper, self.driver),
+            *(self, directory, self.clones, family, life.supervisor, post, inlet, topics, agenda, scheduler),
+            *(stepper.turns, resources, self.saved_jobs, calls, waits, stepper, self.driver, self.saved_space),
         )
 
     def set_observers(self, *members: Any) -> None:

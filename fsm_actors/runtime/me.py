@@ -32,7 +32,7 @@ class Me(Actor):
     def __init__(self, kernel: Kernel, name: str, order: int, settings: Settings) -> None:
         self.kernel = kernel
         self.name = name
-        self.order = order
+        self.number = self.order = order
         self.settings = settings
         self.alive = True
         self.blocked = FREE

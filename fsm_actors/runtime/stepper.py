@@ -50,6 +50,11 @@ class Stepper(Part):
         """Whether a tick or a moment is under way."""
         return self.order.phase is not BETWEEN_TICKS
 
+    def is_busy(self) -> bool:
+        """Whether a round of mail, a turn or a start is under way."""
+        running = self._status.inside > self.in_hook or self._status.attached() is not None
+        return running or self._post.mid_round or self._jobs.latest is not None
+
     def is_quiet(self) -> bool:
         post, inlet, wakeups = self._post, self._inlet, self._wakeups
         return not (

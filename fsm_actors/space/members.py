@@ -167,6 +167,8 @@ class Commons(Protocol):
     Take away from it only in `publish`, since a place that is left is not free until then. It is not saved, so a
     block adds its places again when it joins a restored world.
     """
+    phase: int
+    """It grows whenever a round, a stage, a random turn or a moment begins."""
     version: int
     """It changes whenever `sightings` may have."""
 

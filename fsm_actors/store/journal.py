@@ -94,6 +94,7 @@ class Journal:
                 "max_mail": kernel.post.ceiling,
                 "timing": kernel.clock.timing,
                 "activation": kernel.activation,
+                **({"space": kernel.space.shape.describe()} if kernel.space else {}),
             },
             **about,
         }
@@ -213,6 +214,9 @@ class Journal:
     def note_resource(self, name: str, capacity: int | None) -> None:
         """A resource is made or resized, or with no capacity its statistics are reset."""
         self._add("resource", name, capacity)
+
+    def note_layer(self, name: str, cell: int, value: Any) -> None:
+        self._add("layer", name, [cell, value.hex() if type(value) is float else str(value)])
 
     def note_tick_begins(self, tick: int) -> None:
         self._add("tick", tick - self.tick)

@@ -33,6 +33,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Letter, TaskEnded, control_in
 from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.mail.post import UNLIMITED
+from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.store.file import File, pack, unpack
 from fsm_actors.store.inputs import read_changes
 from fsm_actors.store.journal import HASH_LENGTH, flaw_of, write_world
@@ -287,6 +288,17 @@ class Player:
             return partial(kernel.resources.reset_stats, kernel.resources.pools[content].name)
         if kind == "resource":
             return partial(kernel.resources.set_capacity, expect(content, str), integer(changes, 0))
+        if kind == "layer":
+            layer, (cell, text) = expect(kernel.space, Presence).layers[content], changes
+            value = (
+                float.fromhex(text)
+                if layer.kind == "float"
+                else text == "True"
+                if layer.kind == "bool"
+                else layer.cls(text)
+            )
+            layer.values[integer(cell, 0)]  # a cell that the grid lacks shows now that the log is damaged
+            return partial(layer.values.__setitem__, cell, layer.checked(value))
         decoder.begin(content)
         decoder.read_remains(content)
         if kind == "letter":

@@ -24,6 +24,7 @@ from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.world.loading import rate_of
 from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.space.shapes import space_from
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.playback import Diverged, Mark, Player
 from fsm_actors.store.revising import RevisingPlayer, read_revisions
@@ -70,6 +71,7 @@ class Replay:
                 about = file.about()["world"]
                 bounds: dict[str, Any] = {name: about[name] for name in ("max_rounds", "max_mail")}
                 bounds |= {name: about[name] for name in ("timing", "activation") if name in about}
+                bounds["space"] = space_from(about["space"]) if "space" in about else None
                 self._blank = partial(World, rate_of(about), int(about["seed"]), headless=True, **bounds)  # type: ignore[arg-type]
                 sample = self._blank()
         except BaseException:

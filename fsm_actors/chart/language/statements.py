@@ -186,8 +186,8 @@ class Translator(Writer):
     def _update(self, node: ast.AugAssign) -> list[str]:
         """`a += b` is `a = a + b`: it changes no container in place, and finds its place once."""
         target = node.target
-        simple = isinstance(target, ast.Name) or names.is_of_me(target, "mode") or neighbours.layer_in(self, target)
-        if simple or names.stored(self, target):
+        of_me = names.is_of_me(target, "mode") or neighbours.layer_in(self, target)
+        if isinstance(target, ast.Name) or of_me or names.stored(self, target):
             if not names.stored(self, target):
                 self.assign(target, literal(None))  # for its complaint
             return self.assign(target, operators.binary(self, node.op, self.value(target), self.value(node.value)))

@@ -158,6 +158,9 @@ class ShardLifecycle(ShardPart, Lifecycle):
                 self._ledger.refuse(doing, "give a name, use me.spawn")
         return super().spawn(chart, name, data, options, parent)
 
+    def add_clone(self, maker: Actor, data: Any) -> Actor:
+        self._ledger.refuse("`clone` an actor, as clones are named and ordered for the whole world", "use me.spawn")
+
 
 class _AnnouncedTurns:
     """Stands in for the program of a run, and tells the ledger when each actor's turn begins."""

@@ -68,6 +68,8 @@ class ShardWorld(World):
         super().__init__(*arguments, **options)
 
     def _assemble(self, options: WorldOptions, faces: Faces) -> Kernel:
+        if options.space is not None:
+            raise cannot(f"have the space {options.space!r}, as neighbours would span the shards", "use a swarm")
         return _ShardKernel(self._ledger, self._guards, options, faces)
 
     stats = _overview("stats")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.chart.events import Event, name_of
 from fsm_actors.chart.model import Action
 from fsm_actors.errors import Where, suggest
+from fsm_actors.space.members import FIELD, Sighting
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
@@ -50,6 +51,8 @@ def _advice(me: Entity, error: AttributeError, action: Action) -> str | None:
     if isinstance(holder, Event):
         test = f"for an optional field, test `{name!r} in event`"
         return f"the event {holder.type!r} has no field {name!r} ({test}){suggest(name, vars(holder))}"
+    if isinstance(holder, Sighting):
+        return holder.lacks(str(name).removeprefix(FIELD))
     if holder is not me:
         return None
     if name in action.part.schema.fields:

@@ -50,7 +50,8 @@ class WorldDecoder(Decoder):
         for saved in document.get("stopped", ()):
             name, order, reason = expect(saved["name"], str), integer(saved["order"], -1), expect(saved["reason"], str)
             actor = (spare or {}).pop((name, order), None) or self.kernel.directory.absent(name)
-            actor.order, actor.alive, actor.plain, actor.blocked = order, False, NO_SHORTCUT, FREE
+            actor.number = actor.order = order
+            actor.alive, actor.plain, actor.blocked = False, NO_SHORTCUT, FREE
             actor.spawner, actor.ending = None, Ending(reason)
             self.stopped.append(actor)
 

@@ -26,6 +26,7 @@ from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.waits import Reply
 from fsm_actors.runtime.time.agenda import Appointment, Scheduled, appointment_of
+from fsm_actors.space.members import Neighbour
 
 
 def models_in(kernel: Kernel) -> list[Model]:
@@ -46,6 +47,8 @@ class WorldEncoder(Encoder):
     def writer_for(self, cls: type) -> tuple[Writer, bool]:
         if issubclass(cls, Address):
             return lambda ref, _: {"$": "actor", "v": self.address(actor_of(ref))}, False
+        if cls is Neighbour:
+            return lambda neighbour, _: self.value(neighbour.ref), False
         if cls is Scheduled:
             return lambda scheduled, _: {"$": "scheduled", "v": self._place(appointment_of(scheduled))}, False
         if cls is Reply:
@@ -121,7 +124,7 @@ class WorldEncoder(Encoder):
             for save in self._savers:
                 save(actor, saved, self)
             if not self.hashing:
-                saved["order"] = actor.order
+                saved["order"] = actor.number
                 if actor.root is not None:
                     saved["chart"] = self.charts.setdefault(actor.program.model, len(self.charts))
                 if actor.settings != DEFAULTS:

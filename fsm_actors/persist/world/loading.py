@@ -27,6 +27,7 @@ from fsm_actors.runtime.core.letters import Letter, TaskRequest, control_in, con
 from fsm_actors.runtime.core.options import DEFAULTS, WorldOptions, world_options
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.space.shapes import space_from
 from fsm_actors.stored import expect, integer
 
 NO_CHANGES = Changes()
@@ -39,7 +40,10 @@ def options_in(saved: Mapping[str, Any], headless: bool, shared: Any) -> WorldOp
         bounds = saved["limits"]["max_rounds"], saved["limits"]["max_mail"]
         timing, activation = saved.get("timing"), saved.get("activation", "ordered")
         rate, seed = rate_of(saved), int(saved["seed"])
-        options = world_options(rate, seed, headless, shared, *bounds, timing=timing, activation=activation)
+        space = space_from(saved["space"]["shape"]) if "space" in saved else None
+        options = world_options(
+            rate, seed, headless, shared, *bounds, timing=timing, activation=activation, space=space
+        )
     if shared is None and "shared_left_out" in saved:
         cause = str(saved["shared_left_out"]).partition(";")[0]
         raise SnapshotError(f"the snapshot lacks world.shared ({cause:.200}); pass one as `shared`")
@@ -123,10 +127,14 @@ def own_classes(kernel: Kernel) -> list[type]:
 def arrive(kernel: Kernel, actor: Actor, machine: LoadedMachine) -> None:
     """Runs what a changed chart asks for."""
     kernel.scheduler.skip_pause(actor)
+    if kernel.space is not None:
+        kernel.space.begin_life(actor)
     machine.arrive(actor)
     if actor.blocked is FREE or actor.work is not None:
         settle.settle(actor, RELOAD)
     actor.conclude()
+    if kernel.space is not None:
+        kernel.space.end_turn(actor)
 
 
 def fitted_request(request: TaskRequest, migration: Migration, source: str, part: Any) -> TaskRequest:
@@ -193,7 +201,7 @@ class _Loader:
 
     def _clear(self) -> dict[tuple[str, int], Actor]:
         """Ends all actors without a trace, and returns their records."""
-        spare = {(actor.name, actor.order): actor for actor in self.kernel.directory.values()}
+        spare = {(actor.name, actor.number): actor for actor in self.kernel.directory.values()}
         self.kernel.clear_all()
         for actor in spare.values():
             actor.reset(actor.program, self.kernel.clock, actor.root)

@@ -92,6 +92,8 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
         warn_of_losses(migrations.values())  # first, since the user may have made warnings errors
     if kernel.status.journal is not None:
         kernel.status.journal.note_reload(chart, changes)
+    if kernel.space is not None:
+        kernel.space.catch_up()
     with kernel.status.running:
         for plan in plans:
             _swap(kernel, *plan)
@@ -102,6 +104,8 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
                 arrive(kernel, actor, machine)
                 kernel.scheduler.pacing.note_change(actor)
                 kernel.waits.states.look(actor)
+            elif kernel.space is not None:
+                kernel.space.end_turn(actor)
     kernel.status.loop.wake()
 
 

@@ -75,7 +75,7 @@ def write_world(kernel: Kernel, encoder: WorldEncoder, keep: Iterable[Actor]) ->
     def write(encoder: WorldEncoder) -> dict[str, Any]:
         shared = {"shared_left_out": shared_fault} if shared_fault else {"shared": encoder.value(kernel.shared)}
         actors = [encoder.actor(actor) for actor in kernel.directory.values()]
-        for actor in (*keep, *kernel.agenda.stopped_senders(), *kernel.post.addressees()):
+        for actor in (*keep, *kernel.agenda.stopped_senders(), *kernel.post.addressees(), *kernel.saved_space.ended()):
             encoder.address(actor)
         return {**shared, "actors": actors, **appendix(encoder)}
 

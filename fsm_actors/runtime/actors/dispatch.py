@@ -51,7 +51,7 @@ class Dispatcher:
         """The shortcut is open while nothing must be done before or after a letter but to offer it to the machine."""
         watched = actor in self._state_waiters or self._scheduler.pacing.follows_changes(actor)
         waits = not actor.alive or actor.blocked is not FREE or actor.preempted or self._post.held_for(actor)
-        actor.plain = NO_SHORTCUT if watched or waits else actor.program.plain
+        actor.plain = NO_SHORTCUT if watched or waits or self._status.space else actor.program.plain
 
     def receive(self, actor: Actor, letter: Letter) -> None:
         """Opens a letter now, or after those that are held."""
@@ -104,6 +104,8 @@ class Dispatcher:
             settle.receive(actor, (name, content, actor.sender, ask))
         if actor.work is not None:
             actor.conclude()
+        if self._status.space is not None and type(content) is not letters.WatchState:
+            self._status.space.end_turn(actor)
         if name is not None or not isinstance(content, (*URGENT, letters.WatchState)):
             self._scheduler.pacing.note_change(actor)
         if actor in self._state_waiters:
@@ -117,6 +119,8 @@ class Dispatcher:
             self._scheduler.pacing.note_change(actor)
         settle.hear_preemptions(actor)
         actor.conclude()
+        if self._status.space is not None:
+            self._status.space.end_turn(actor)
         self.reroute(actor)
         if actor in self._state_waiters:
             self._state_waiters.look(actor)

@@ -12,16 +12,16 @@ from typing import Any
 from fsm_actors import limits
 from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.chart.model import Node
-from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.compile.program import compiled, program_of
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.starts import paths_of, start_of
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.supervision import Supervisor
-from fsm_actors.runtime.core.actor import FREE, Actor, Address, Blocked, Ending
+from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Address, Blocked, Ending
 from fsm_actors.runtime.core.directory import Directory
 from fsm_actors.runtime.core.letters import OfferStop, Release, Stop, control_in, control_letter
-from fsm_actors.runtime.core.options import DEFAULTS, settings_from
+from fsm_actors.runtime.core.options import DEFAULTS, Strategy, settings_from
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
@@ -71,6 +71,9 @@ class Lifecycle:
         actor = directory.add(name or directory.next_name(program.model.name, parent), settings)
         actor.reset(program, status.clock, own_data)
         actor.plain = program.plain
+        if (space := status.space) is not None:
+            actor.plain = NO_SHORTCUT
+            space.begin_life(actor)
         if parent is not None:
             self._family.adopt(parent, actor)
         if data is not None and (options or parent is not None):
@@ -83,6 +86,8 @@ class Lifecycle:
             settle.start(actor, start)
             if actor.work is not None:
                 self.conclude(actor)
+            if space is not None:
+                space.end_turn(actor)
             if options and actor.alive:
                 self._scheduler.note_stage(actor)
                 self._scheduler.set_strategy(actor, options.get("update"))
@@ -92,6 +97,33 @@ class Lifecycle:
             if not actor.alive:
                 status.raise_failure()
         return actor.ref
+
+    def add_clone(self, maker: Actor, data: Any) -> Actor:
+        """The record of a new actor with the chart and the options of `maker`. `start_clone` must follow."""
+        status, directory = self._status, self._directory
+        if status.closed or len(directory) >= limits.ACTORS:
+            self._check(None, None)
+        program = compiled(maker.program.model, status.traced)
+        actor = directory.add(directory.next_name(program.model.name, None), maker.settings)
+        actor.reset(program, status.clock, data)
+        actor.plain = program.plain if status.space is None else NO_SHORTCUT
+        if actor.settings is not DEFAULTS:
+            actor.settings = actor.settings._replace(state=()) if actor.settings.state else actor.settings
+            self.supervisor.keep_spawn_data(actor, data)
+        return actor
+
+    def start_clone(self, actor: Actor, strategy: Strategy | None) -> None:
+        status = self._status
+        with status.running:
+            if status.observers.methods:
+                status.observers.notify("on_spawn", actor.ref)
+            settle.start(actor)
+            if actor.work is not None:
+                self.conclude(actor)
+            if status.space is not None:
+                status.space.end_turn(actor)
+            if strategy is not None and actor.alive:
+                self._scheduler.set_strategy(actor, strategy)
 
     def _check(self, name: str | None, parent: Actor | None) -> None:
         if self._status.closed:
@@ -191,6 +223,8 @@ class Lifecycle:
             self._scheduler.end_handling(actor)
         self._waits.fail_asks(actor)
         self._family.unwatch_all(actor)
+        if restarting and self._status.space is not None:
+            self._status.space.note_end(actor)
         return work.failure if work else None
 
     def end(self, actor: Actor, reason: str, error: BaseException | None = None) -> None:
@@ -200,6 +234,8 @@ class Lifecycle:
         failure = self.wind_down(actor)
         actor.alive = False
         self._directory.remove(actor)
+        if self._status.space is not None:
+            self._status.space.note_end(actor)
         self._scheduler.forget(actor)
         self.supervisor.forget(actor)
         actor.reroute()

@@ -68,9 +68,10 @@ def take_over(actor: Actor, ref: Address[Any]) -> None:
 class Actor(Entity):
     """`runtime.me.Me` adds the methods that users call, and fills in the four at the end."""
 
-    __slots__ = ("order", "ref", "plain", "settings", "alive", "blocked", "spawner", "ending")
+    __slots__ = ("number", "order", "ref", "plain", "settings", "alive", "blocked", "spawner", "ending")
     clock: WorldClock
-    order: int  # its place in the order of spawning, or -1 for a name that no one has
+    number: int  # how many were spawned before it, or -1 for a name that no one has
+    order: int  # its place in every order: its number, but a fraction for a clone
     ref: Address[Any]
     plain: dict[Any, Any]  # `program.plain`, or NO_SHORTCUT
     settings: Settings

@@ -8,15 +8,16 @@ from typing import Any
 
 from fsm_actors.engine.compile.program import empty_program
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.core.actor import NO_SHORTCUT, Actor, Address, Ending, actor_of
+from fsm_actors.runtime.core.actor import BY_ORDER, NO_SHORTCUT, Actor, Address, Ending, actor_of
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.options import DEFAULTS, Settings
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
+from fsm_actors.space.members import as_ref
 from fsm_actors.stored import expect, integer
 
 
 class Directory(dict[str, Actor], Part):
-    """The living actors by name, in spawn order."""
+    """The living actors by name, in the order of their numbers."""
 
     def __init__(self, clock: WorldClock, make: Callable[[str, int, Settings], Actor]) -> None:
         self.make = make  # gives a blank record with a name, an order and settings
@@ -52,11 +53,14 @@ class Directory(dict[str, Actor], Part):
             return self.get(to) or self.absent(to)
         if to is None:
             raise UsageError("None is no address; me.sender is None for mail from outside, so return a reply instead")
-        if not isinstance(to, Address):
+        if not isinstance(to := as_ref(to), Address):
             raise UsageError(f"{to!r:.80} is no address; the first argument is an actor's reference or name")
         if not self.is_ours(actor_of(to)):
             raise UsageError(f"{to.name!r} lives in another world; use its send_nowait or send_threadsafe")
         return actor_of(to)
+
+    def in_order(self) -> list[Actor]:
+        return sorted(self.values(), key=BY_ORDER)
 
     def is_ours(self, actor: Actor) -> bool:
         return actor.clock is self._clock

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.engine.clock import checked_timing
 from fsm_actors.errors import UsageError, suggest
+from fsm_actors.space.shapes import Space
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class WorldOptions(NamedTuple):
     stall_after: float
     timing: str | None
     activation: str
+    space: Space | None
 
 
 def world_options(
@@ -142,6 +144,7 @@ def world_options(
     stall_after: Duration = 5.0,
     timing: str | None = None,
     activation: str = "ordered",
+    space: Space | None = None,
 ) -> WorldOptions:
     if isinstance(rate, bool) or not hasattr(rate, "__float__") or not 1e-9 <= float(rate) <= 1e6:
         raise UsageError(f"rate is the ticks in a second: a number above 0 and up to a million, not {rate!r}")
@@ -149,6 +152,8 @@ def world_options(
         raise UsageError(f"seed must be a whole number, not {seed!r}")
     if activation not in ACTIVATIONS:
         raise UsageError(f"activation cannot be {activation!r:.80}{suggest(activation, ACTIVATIONS)}")
+    if not isinstance(space, Space | None):
+        raise UsageError(f"space must be a Plane, a Grid or a Network, as in Plane(100, 100), not {space!r:.80}")
     return WorldOptions(
         Fraction(rate if isinstance(rate, Fraction) else float(rate)).limit_denominator(10**9),
         int(seed),
@@ -160,4 +165,5 @@ def world_options(
         to_seconds(stall_after) or inf,
         checked_timing(timing),
         activation,
+        space,
     )

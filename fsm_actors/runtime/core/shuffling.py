@@ -41,7 +41,7 @@ def rank_by(key: int) -> Rank:
     """An actor's rank is the draw that a random stream from `key` would make at the actor's spawn number."""
 
     def rank(actor: Actor) -> int:
-        state = key + actor.order * STRIDE & MASK
+        state = key + actor.number * STRIDE & MASK
         product = state * (state ^ SALT)
         return (product >> 64 ^ product) & MASK
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Final, Protocol
 
@@ -30,6 +30,7 @@ class Journal(Protocol):
     def note_result(
         self, call: int, value: Any, error: Exception | None, label: str, signature: str | None
     ) -> None: ...
+    def note_layer(self, name: str, cell: int, value: Any) -> None: ...
     def note_reload(self, chart: Any, changes: Any) -> None: ...
     def note_resource(self, name: str, capacity: int | None) -> None: ...
 
@@ -45,6 +46,26 @@ class Journal(Protocol):
     def note_lingering(self, call: int) -> None: ...
     def note_cleanup(self, job: int, limit: float | None) -> None: ...
     def note_cleanup_cut(self, job: int) -> None: ...
+
+
+class Mover(Protocol):
+    """What a world's space must be told, so that it can grant moves and decide what the actors see."""
+
+    def begin_phase(self) -> None:
+        """A stage of turns, a random turn or a moment begins."""
+
+    def begin_round(self) -> None: ...
+    def begin_life(self, actor: Actor) -> None:
+        """An actor is about to enter its first states, or those of a reloaded chart. `end_turn` follows."""
+
+    def end_turn(self, actor: Actor) -> None:
+        """An actor has had a turn or a letter, and its machine is at rest."""
+
+    def take_turns(self, actors: Iterable[Actor]) -> Iterable[Actor]:
+        """The same actors, with `end_turn` for each as the next is asked for."""
+
+    def note_end(self, actor: Actor) -> None:
+        """An actor has left its states, for good or for a restart."""
 
 
 class Caller(Protocol):
@@ -82,6 +103,7 @@ class Status:
     __slots__ = (
         *("clock", "headless", "stall_after", "loop", "counters", "observers", "traced", "journal", "replaying"),
         *("inside", "running", "closed", "failure", "rescheduled", "wait_outside", "shuffler", "catch_up"),
+        "space",
     )
     wait_outside: Callable[[Waiter], Awaitable[None]]  # the driver's way to serve a waiter that is no job
 
@@ -90,6 +112,7 @@ class Status:
         self.shuffler = shuffler  # with random activation
         # A live world with exact timing brings its clock up to the wall clock before anything counts from `now`.
         self.catch_up: Callable[[], None] | None = None
+        self.space: Mover | None = None
         self.loop = Loop()
         self.counters = Counters()
         self.observers = NOBODY
@@ -124,6 +147,10 @@ class Status:
     def sender(self) -> Address[Any] | None:
         job: Caller | None = None if self.inside else self.current()
         return job.actor.ref if job else None
+
+    def note_layer(self, name: str, cell: int, value: Any) -> None:
+        if self.journal is not None and self.is_outside():
+            self.journal.note_layer(name, cell, value)
 
     def refuse_in_hook(self, call: str) -> None:
         if self.inside and not self.loop.in_other_thread():

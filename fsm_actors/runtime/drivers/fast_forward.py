@@ -28,7 +28,8 @@ class FastForward:
     def run(self, goal: Goal) -> bool:
         """Goes as far towards `goal` as it can. If the result is True, a tick or a moment is under way."""
         status, stepper, scheduler = self._status, self._stepper, self._scheduler
-        if not scheduler.can_fast_forward() or status.journal or status.observers.methods or self._state_waiters:
+        watched = status.journal or status.space or status.observers.methods or self._state_waiters
+        if watched or not scheduler.can_fast_forward():
             return False
         clock = status.clock
         if not clock.exact and stepper.timeline.has_hook_in(clock.tick + 1):

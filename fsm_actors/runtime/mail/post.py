@@ -62,6 +62,7 @@ class Post(MailQueues):
             return rounds
         remaining, current, boxes, left, allowed = self.remaining, self._current, self.boxes, quota, rounds
         ready, blocked, letters = wakeups.ready if wakes else (), self.senders.queues, _NO_LETTERS
+        space = status.space
         status.inside += 1  # `with status.running` would add a twentieth to the time of an ask
         try:
             while True:
@@ -73,7 +74,7 @@ class Post(MailQueues):
                     left -= len(box)
                 elif (
                     len(boxes) == 1
-                    and not (self._crowding or ready or blocked or status.failure)
+                    and not (self._crowding or ready or blocked or space or status.failure)
                     and left > 1
                     and rounds
                 ):
@@ -94,6 +95,8 @@ class Post(MailQueues):
                     if blocked:
                         self.senders.expect_room(current)
                     self._crowding = 0
+                    if space is not None:
+                        space.begin_round()
                     rounds -= 1
                     left -= 1
                     if ready:

@@ -235,6 +235,8 @@ class Scheduler(Part):
     def take_turns(self, runs: list[Run], due: list[Actor]) -> None:
         """Decides whose turn is next: here, spawn order. A run is cut wherever one of `due` has its place."""
         clock, due = self._clock, sorted(due, key=BY_ORDER, reverse=True) if due else due
+        if (space := self._status.space) is not None:
+            space.begin_phase()
         for program, dt, run in runs:
             start = 0
             while due and due[-1].order <= run[-1].order:
@@ -242,12 +244,13 @@ class Scheduler(Part):
                 place = bisect_left(run, actor.order, start, key=BY_ORDER)
                 if place > start:
                     clock.dt = dt
-                    program.turn_each(run[start:place], dt)
+                    program.turn_each(run[start:place] if space is None else space.take_turns(run[start:place]), dt)
                 start = place + (place < len(run) and run[place] is actor)
                 clock.dt = clock.tick_length
                 self.give_turn(actor)
             clock.dt = dt
-            program.turn_each(run[start:] if start else run, dt)
+            rest = run[start:] if start else run
+            program.turn_each(rest if space is None else space.take_turns(rest), dt)
         clock.dt = clock.tick_length
         while due:
             self.give_turn(due.pop())
@@ -277,6 +280,8 @@ class Scheduler(Part):
             actor.conclude()
             if cut_short:
                 self._owe(actor, 1)
+        if self._status.space is not None:
+            self._status.space.end_turn(actor)
 
     def fire_timers(self, actor: Actor) -> None:
         """An actor's part in a moment between ticks."""
@@ -287,6 +292,8 @@ class Scheduler(Part):
             self._run_timers(actor)
             if actor.work is not None:
                 actor.conclude()
+            if self._status.space is not None:
+                self._status.space.end_turn(actor)
 
     def _run_timers(self, actor: Actor) -> None:
         soonest = ticking.run_timers(actor)

@@ -66,6 +66,8 @@ class Turns(Part):
             self._line_up(due, timers_only=True)
             return
         due.sort(key=BY_ORDER)
+        if self._status.space is not None:
+            self._status.space.begin_phase()
         self.agenda.run_due_among(due, self.scheduler.fire_timers)
         if len(wakeups.ready) > 1:  # sleeps that end together
             wakeups.sort(lambda wakeup: wakeup[0].actor.order)
@@ -110,7 +112,7 @@ class Turns(Part):
 
     def _give_until_mail(self, timers_only: bool) -> list[Actor]:
         waiting, scheduler, status = self.waiting, self.scheduler, self._status
-        roster, horizon, dt = scheduler.roster, self._horizon(), status.clock.tick_length
+        roster, horizon, dt, space = scheduler.roster, self._horizon(), status.clock.tick_length, status.space
         boxes, ready, turned = self._post.boxes, self._post.wakeups.ready, []
 
         def run_from(actor: Actor) -> Iterator[Actor]:
@@ -124,14 +126,18 @@ class Turns(Part):
                 if actor not in roster:
                     return
                 turned.append(waiting.pop())
+                if space is not None:
+                    space.begin_phase()
                 yield actor
 
         while waiting:
             turned.append(actor := waiting.pop())
+            if space is not None:
+                space.begin_phase()
             if timers_only:
                 scheduler.fire_timers(actor)
             elif actor.alarm > horizon and actor.inputs is None and actor in roster:
-                actor.program.turn_each(run_from(actor), dt)
+                actor.program.turn_each(run_from(actor) if space is None else space.take_turns(run_from(actor)), dt)
             else:
                 scheduler.prepare_late_turn(actor)
                 scheduler.give_turn(actor)

@@ -55,7 +55,7 @@ def _matching(actors: Sequence[Actor], word: str) -> Job[list[Actor]]:
 
 def row(actor: Actor) -> list[Any]:
     states = " · ".join(leaf.name[:40] for leaf in actor.leaves()[:6] if leaf.parent)
-    return [actor.order, label(actor.name, 80), label(states, 80)]
+    return [actor.number, label(actor.name, 80), label(states, 80)]
 
 
 def details(trail: Trail) -> dict[str, Any]:
@@ -64,12 +64,12 @@ def details(trail: Trail) -> dict[str, Any]:
     reason, error = actor.ending or (None, None)
     ended = f"finished in {actor.outcome}" if actor.outcome else reason
     return {
-        "id": actor.order,
+        "id": actor.number,
         "name": label(actor.name),
         "alive": actor.alive,
         "status": label(ended or ", ".join(words for why, words in _WAITS.items() if why in actor.blocked)),
         "error": error and preview(error),
-        "parent": parent and [parent.order, label(parent.name, 80)],
+        "parent": parent and [parent.number, label(parent.name, 80)],
         "active": [] if actor.finished else [node.index for node in actor.active(model.root)],
         "paused": [visit.node.index for visit in actor.paused()],
         "data": list(islice(_data(actor.root, model.schema, ""), ROWS + 1)),
@@ -91,7 +91,7 @@ def _data(holder: object, schema: Schema, prefix: str) -> Iterator[list[Any]]:
         if name in schema.parts:
             yield from _data(value, schema.parts[name][0], f"{prefix}{name}.")
         else:
-            link = actor_of(value).order if isinstance(value, ActorRef) and value.alive else None
+            link = actor_of(value).number if isinstance(value, ActorRef) and value.alive else None
             yield [label(prefix + name), preview(value), link]
 
 

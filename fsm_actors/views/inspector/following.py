@@ -11,11 +11,12 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, Final
 
 from fsm_actors.api.observer import Observer
 from fsm_actors.engine.observers import Step
-from fsm_actors.runtime.core.actor import BY_ORDER, Actor
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.controls import Controls
 
@@ -56,12 +57,12 @@ class Following(Observer):
         if order in self._trails:
             return self._trails[order].actor
         actors = list(self._controls.monitor.actors.values())
-        place = bisect_left(actors, order, key=BY_ORDER)
-        return actors[place] if place < len(actors) and actors[place].order == order else None
+        place = bisect_left(actors, order, key=attrgetter("number"))
+        return actors[place] if place < len(actors) and actors[place].number == order else None
 
     def follow(self, actor: Actor) -> Trail:
-        known = self._trails.pop(actor.order, None)
-        trail = self._trails[actor.order] = known or Trail(actor, self._controls.monitor)
+        known = self._trails.pop(actor.number, None)
+        trail = self._trails[actor.number] = known or Trail(actor, self._controls.monitor)
         if len(self._trails) > _ACTORS:
             self._release(self._trails.pop(next(iter(self._trails))))
         if not actor.alive:

@@ -95,7 +95,7 @@ def survey(actors: Sequence[Actor], colour: str, shape: str, history: History) -
     for model, run in runs(actors[::stride]):
         placed, across, down = _places(model, run)
         if placed:
-            ids.extend([actor.order for actor in placed])
+            ids.extend([actor.number for actor in placed])
             xs += across
             ys += down
             found.append((model, placed))

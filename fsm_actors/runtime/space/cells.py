@@ -1,0 +1,55 @@
+"""The cells of a grid: their layers, and the search for one with room."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Final
+
+from fsm_actors.errors import DataError, suggest
+from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.space.shapes import Grid, Place
+
+_TRIES: Final = 16
+
+
+def no_layer(layers: Iterable[str], name: object) -> str:
+    advice = suggest(name, layers) or "; declare it, as in Grid(..., layers={'grass': 1.0})"
+    return f"the space has no layer {name!r:.40}{advice}"
+
+
+def checked(space: Presence, name: str, value: Any) -> Any:
+    if (layer := space.layers.get(name)) is None:
+        raise DataError(no_layer(space.layers, name))
+    return value if type(value) is float is layer.cls else layer.checked(value)
+
+
+def write(space: Presence, name: str, cell: int, value: Any) -> None:
+    space.layers[name].values[cell] = checked(space, name, value)
+
+
+def free_cell(space: Presence, grid: Grid, place: Place, radius: float, draw: Callable[[], float]) -> Place:
+    """Any cell with room within `radius`, other than `place`, each as likely as the next. None if there is none.
+
+    It tries cells at random, and lists them only when that has cost about as much. No list of free cells is kept,
+    since its order would depend on the past, and a restored world would draw differently.
+    """
+    width, height, taken, capacity = grid.width, grid.height, space.taken, grid.capacity
+    reach = int(radius) if radius < width + height else width + height
+    columns, rows = grid.span(place[0], reach, width), grid.span(place[1], reach, height)
+    across, down = len(columns), len(rows)
+    if across * down == 1:
+        return None
+    tries = _TRIES + across * down // 8
+    while tries or not capacity:
+        tries -= 1
+        if across * down < 1 << 32:
+            column, row = divmod(int(draw() * across * down), down)
+        else:  # one draw has too few bits
+            column, row = int(draw() * across), int(draw() * down)
+        x, y = columns[column] % width, rows[row] % height
+        if (not capacity or taken[x * height + y] < capacity) and (x, y) != place:
+            return x, y
+    own = grid.cell(place)
+    cells = (x % width * height + y % height for x in columns for y in rows)
+    free = [cell for cell in cells if taken[cell] < capacity and cell != own]
+    return divmod(free[int(draw() * len(free))], height) if free else None

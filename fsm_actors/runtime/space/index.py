@@ -1,0 +1,172 @@
+"""Indexes of members by place. Each is built when a search first needs it, and then follows every move.
+
+They give their results in no particular order, and in a new list. So how an index was built never shows in a run.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from math import sqrt
+from operator import iadd
+from typing import Any, Final
+
+from fsm_actors.runtime.space.member import Member
+from fsm_actors.space.shapes import Grid, Network, Place, Plane
+
+Found = list[tuple[Member, Any, Any, Any]]
+_ROUNDING: Final = 1e-14  # relative to the numbers involved, a search looks this much further than it needs to
+
+
+class Index:
+    """`buckets` holds the members under the `key` of their place, and no empty list."""
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        self.buckets: dict[Any, list[Member]] = {}
+        for member in members:
+            self.move(member, None, member.place)
+
+    def key(self, place: Place) -> Any:
+        return place
+
+    def move(self, member: Member, old: Place, new: Place) -> None:
+        """Either place is None for a member that comes or goes."""
+        buckets = self.buckets
+        was, now = None if old is None else self.key(old), None if new is None else self.key(new)
+        if was == now:
+            return
+        if was is not None:
+            buckets[was].remove(member)
+            if not buckets[was]:
+                del buckets[was]
+        if now in buckets:
+            buckets[now].append(member)
+        elif now is not None:
+            buckets[now] = [member]
+
+    def rows(self, place: Place, radius: float) -> Found:
+        raise NotImplementedError
+
+    def members(self, place: Place, radius: float) -> list[Member]:
+        return [row[0] for row in self.rows(place, radius)]
+
+    def scans_all(self, radius: float) -> bool:
+        """Whether a wider search would cost no more."""
+        return False
+
+
+class NodeIndex(Index):
+    def __init__(self, network: Network, members: Iterable[Member]) -> None:
+        self._network = network
+        super().__init__(members)
+
+    def rows(self, place: Place, radius: float) -> Found:
+        found: Found = []
+        buckets = self.buckets
+        for hops, ring in enumerate(self._network.rings(place)):
+            found += [(member, None, None, hops) for node in ring for member in buckets.get(node, ())]
+            if hops + 1 > radius:
+                break
+        return found
+
+    def scans_all(self, radius: float) -> bool:
+        return radius >= len(self._network.links)
+
+
+class SquareIndex(Index):
+    """For a plane, and for a grid that is too large to have a list of its cells: squares with sides of `size`."""
+
+    def __init__(self, shape: Plane | Grid, size: float, members: Iterable[Member]) -> None:
+        self._shape, self.size = shape, size
+        self._extent = (shape.width or 0) + (shape.height or 0) if shape.wrap else 0
+        super().__init__(members)
+
+    def key(self, place: Place) -> Any:
+        return place[0] // self.size, place[1] // self.size
+
+    def scans_all(self, radius: float) -> bool:
+        side = 2 * radius / self.size + 1
+        return side * side > len(self.buckets)
+
+    def _lines(self, middle: float, reach: float, length: Any) -> Iterable[int]:
+        size, low, high = self.size, middle - reach, middle + reach
+        lines = range(int(low // size), int(high // size) + 1)
+        if not self._extent or 0 < low < high < length:
+            return lines
+        below = range(int((low + length) // size), int(length // size) + 1) if low <= 0 else ()
+        return {*lines, *below, *range(int((high - length) // size) + 1)}
+
+    def rows(self, place: Place, radius: float) -> Found:
+        (x, y), shape, buckets = place, self._shape, self.buckets
+        width: Any = shape.width
+        height: Any = shape.height
+        reach = radius + _ROUNDING * (radius + abs(x) + abs(y) + self._extent)
+        near: Iterable[list[Member]] = buckets.values()
+        if not self.scans_all(reach):
+            lines = self._lines(y, reach, height)
+            near = [bucket for i in self._lines(x, reach, width) for j in lines if (bucket := buckets.get((i, j)))]
+        if isinstance(shape, Grid):
+            rows = [(member, *shape.offset(place, member.place)) for bucket in near for member in bucket]
+            return [row for row in rows if row[3] <= radius]
+        # This is `Plane.offset` in line. Most of a flock's time goes here.
+        found: Found = []
+        wraps = shape.wrap and not (
+            reach < x < width - reach and reach < y < height - reach and 4 * reach < min(width, height)
+        )
+        half_width, half_height = (width / 2, height / 2) if wraps else (0.0, 0.0)
+        for bucket in near:
+            for member in bucket:
+                dx = member.f_x - x
+                dy = member.f_y - y
+                if wraps:
+                    dx = dx - width if dx > half_width else dx + width if dx < -half_width else dx
+                    dy = dy - height if dy > half_height else dy + height if dy < -half_height else dy
+                distance = sqrt(dx * dx + dy * dy)
+                if distance <= radius:
+                    found.append((member, dx, dy, distance))
+        return found
+
+
+class CellIndex(Index):
+    """A list of a grid's cells, from which a search takes a slice for each column."""
+
+    def __init__(self, grid: Grid, members: Iterable[Member]) -> None:
+        self._grid, self._width, self._height = grid, grid.width, grid.height
+        self._cells: list[Any] = [()] * (grid.width * grid.height)
+        self._all: dict[Member, None] = {}
+        super().__init__(members)
+
+    def move(self, member: Member, old: Place, new: Place) -> None:
+        cells, height = self._cells, self._height
+        if old is None:
+            self._all[member] = None
+        else:
+            cells[old[0] * height + old[1]].remove(member)
+        if new is None:
+            del self._all[member]
+        elif cell := cells[number := new[0] * height + new[1]]:
+            cell.append(member)
+        else:
+            cells[number] = [member]
+
+    def scans_all(self, radius: float) -> bool:
+        return radius >= self._width + self._height or radius * radius > 2 * len(self._all)
+
+    def members(self, place: Place, radius: float) -> list[Member]:
+        (x, y), cells, width, height = place, self._cells, self._width, self._height
+        if radius > 2 and self.scans_all(radius):
+            return [member for member in self._all if self._grid.offset(place, member.place)[2] <= radius]
+        reach = int(radius)
+        near: list[Sequence[Member]] = []
+        if reach <= x < width - reach and reach <= y < height - reach:
+            first, length = (x - reach) * height + y - reach, 2 * reach + 1
+            for start in range(first, first + length * height, height):
+                near += cells[start : start + length]
+        else:
+            lines = [j % height for j in self._grid.span(y, reach, height)]
+            near = [cells[i % width * height + j] for i in self._grid.span(x, reach, width) for j in lines]
+        return reduce(iadd, near, [])
+
+    def rows(self, place: Place, radius: float) -> Found:
+        offset = self._grid.offset
+        return [(member, *offset(place, member.place)) for member in self.members(place, radius)]

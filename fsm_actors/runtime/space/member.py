@@ -1,0 +1,127 @@
+"""What a space keeps for one actor."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from operator import attrgetter
+from typing import Any, Final
+
+from fsm_actors.chart.copying import copied
+from fsm_actors.chart.language.sizes import SCALARS
+from fsm_actors.engine.run.program import Program
+from fsm_actors.errors import UnknownName
+from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.space.members import FIELD, Sighting
+from fsm_actors.space.shapes import Place, Space
+
+_ABSENT: Final = object()
+
+
+def deep_copy(value: Any) -> Any:
+    """A copy of containers and dataclasses. Other objects are known by their identity, and so are shared."""
+    return copied(value, lambda one: getattr(type(one), "__dataclass_fields__", None))
+
+
+class Kind:
+    """What the members of one program have in common."""
+
+    __slots__ = ("program", "chart", "placed", "locate", "fields", "_nodes")
+
+    def __init__(self, program: Program, shape: Space, shown: Iterable[str]) -> None:
+        schema = program.model.schema
+        self.program, self.chart = program, program.model.name
+        self.placed = schema.open or all(name in schema.fields for name in shape.fields)
+        self.locate = attrgetter(*shape.fields)
+        self.fields: list[tuple[str, str]] = []  # those that it shows beside its position, and their attributes
+        self._nodes: dict[Any, tuple[int, int, int]] = {}
+        self.show(name for name in shown if name not in shape.fields)
+
+    def show(self, names: Iterable[str]) -> list[tuple[str, str]]:
+        """Returns what that adds to `fields`."""
+        schema = self.program.model.schema
+        new = [(name, FIELD + name) for name in names if schema.open or name in schema.fields or name in schema.parts]
+        self.fields += new
+        return new
+
+    def span_of(self, state: Any) -> tuple[int, int, int]:
+        """The slot of a state and the range of its leaves, which is empty if the chart has no such state."""
+        if state not in self._nodes:
+            if len(self._nodes) > 2 * len(self.program.model.nodes) + 1000:
+                self._nodes.clear()
+            root = self.program.model.root
+            try:
+                node = self.program.find(state)
+                self._nodes[state] = node.slot, node.index, node.last
+            except UnknownName:
+                if isinstance(state, str) and len(root.part.finder.candidates(state, root)) > 1:
+                    raise
+                self._nodes[state] = 0, 1, 0
+        return self._nodes[state]
+
+
+class Member(Sighting):
+    """`held` is the place that the space has granted it. All else is as it last published, or None before that."""
+
+    f_x: Any
+    f_y: Any
+    f_node: Any
+
+    def __init__(self, actor: Actor, kind: Kind) -> None:
+        self.actor, self.order, self.kind, self.chart = actor, actor.order, kind, kind.chart
+        self.held: Place = None
+        self.place = None
+        self.at: list[int] = []
+
+    @property
+    def ref(self) -> Any:
+        return self.actor.ref
+
+    @property
+    def program(self) -> Program:
+        return self.kind.program
+
+    def is_in(self, state: Any, /) -> bool:
+        slot, first, last = self.kind.span_of(state)
+        return first <= self.at[slot] <= last
+
+    def field_names(self) -> Collection[str]:
+        schema = self.program.model.schema
+        return [*(vars(self.actor.root) if schema.open else schema.fields), *schema.parts]
+
+    def copy_of(self, value: Any) -> Any:
+        return value if type(value) in SCALARS else deep_copy(value)
+
+    def copy_fields(self, fields: list[tuple[str, str]]) -> None:
+        data = self.actor.root
+        for name, attribute in fields:
+            value = getattr(data, name, _ABSENT)
+            if type(value) in SCALARS:
+                setattr(self, attribute, value)
+            elif value is not _ABSENT:
+                setattr(self, attribute, deep_copy(value))
+            elif hasattr(self, attribute):
+                delattr(self, attribute)
+
+    def change_kind(self, kind: Kind) -> None:
+        for _, attribute in self.kind.fields:
+            if hasattr(self, attribute):
+                delattr(self, attribute)
+        self.kind = kind
+
+    def is_up_to_date(self) -> bool:
+        """Whether publishing would change nothing."""
+        actor = self.actor
+        if self.place != self.held or self.place is None:
+            return bool(self.place == self.held)
+        if self.at[: self.program.width] != actor.at[: actor.program.width]:
+            return False
+        return all(
+            _same(getattr(self, key, _ABSENT), getattr(actor.root, name, _ABSENT)) for name, key in self.kind.fields
+        )
+
+
+def _same(one: Any, other: Any) -> bool:
+    try:
+        return one is other or (type(one) is type(other) and bool(one == other))
+    except ValueError:  # two arrays are neither equal nor unequal
+        return False

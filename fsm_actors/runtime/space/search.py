@@ -1,0 +1,163 @@
+"""Who is near a place, among the actors as they have published themselves and among the members of blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from math import inf, log2, sqrt
+from operator import attrgetter
+from typing import Any, Final
+
+from fsm_actors import limits
+from fsm_actors.runtime.space.index import CellIndex, Index, NodeIndex, SquareIndex
+from fsm_actors.runtime.space.member import Member
+from fsm_actors.space.members import Block, Row, Sighting, too_many_neighbours
+from fsm_actors.space.shapes import Grid, Network, Place, Plane, Space
+
+_BY_ORDER: Final = attrgetter("order")
+_LISTED_CELLS: Final = 1 << 22  # a larger grid is indexed as a plane is
+_MOST_SIZES: Final = 4  # of squares, for one chart; each index adds to the cost of a move
+_MOST_CHOICES: Final = 1024
+
+
+def _by_order(row: Row) -> Any:
+    return row[0].order
+
+
+def _by_distance(row: Row) -> Any:
+    return row[3], row[0].order
+
+
+class Search:
+    """A search for one chart has indexes of its own, so that one player is quickly found among many guards."""
+
+    def __init__(self, shape: Space) -> None:
+        self.blocks: dict[Block, None] = {}
+        self._shape = shape
+        self._members: dict[str, dict[Member, None]] = {}  # by chart
+        self._indexes: dict[str | None, dict[int, Index]] = {}  # by chart, and by the exponent of their size
+        self._chosen: dict[tuple[str | None, float], Index] = {}  # by chart and radius
+        self._spacing: dict[str | None, tuple[float, int]] = {}  # by chart, and for how many more searches it serves
+
+    def clear(self) -> None:
+        for table in (self.blocks, self._members, self._indexes, self._chosen, self._spacing):
+            table.clear()
+
+    def everyone(self, chart: str | None = None) -> Collection[Member]:
+        if chart is not None:
+            return self._members.get(chart, ())
+        return [member for members in self._members.values() for member in members]
+
+    def move(self, member: Member, new: Place) -> None:
+        """Publishes a new place, which is None for a member that goes."""
+        old, member.place, chart = member.place, new, member.chart
+        if new is None:
+            del self._members[chart][member]
+        elif type(self._shape) is Network:
+            member.f_node = new
+        else:
+            member.f_x, member.f_y = new
+        if old is None:
+            self._members.setdefault(chart, {})[member] = None
+        indexes = self._indexes
+        if chart in indexes:
+            for index in indexes[chart].values():
+                index.move(member, old, new)
+        if None in indexes:
+            for index in indexes[None].values():
+                index.move(member, old, new)
+
+    def _index(self, chart: str | None, radius: float) -> Index:
+        if len(self._chosen) >= _MOST_CHOICES:
+            self._chosen.clear()
+        shape, members = self._shape, self.everyone
+        if chart is not None and chart not in self._members:  # names that no one has must not pile up
+            return _NO_ONE
+        indexes = self._indexes.setdefault(chart, {})
+        if isinstance(shape, Network):
+            index = indexes[0] = indexes.get(0) or NodeIndex(shape, members(chart))
+        elif isinstance(shape, Grid) and shape.width * shape.height <= _LISTED_CELLS:
+            index = indexes[0] = indexes.get(0) or CellIndex(shape, members(chart))
+        else:
+            assert isinstance(shape, Plane | Grid)
+            exponent = round(log2(min(max(radius, 1e-6), limits.COORDINATE)))
+            if indexes and (radius == inf or len(indexes) >= _MOST_SIZES):
+                exponent = min(indexes, key=lambda other: abs(other - exponent))
+            index = indexes[exponent] = indexes.get(exponent) or SquareIndex(shape, 2.0**exponent, members(chart))
+        self._chosen[chart, radius] = index
+        return index
+
+    def sightings(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> list[Any]:
+        """All within `radius` but `me`, in order."""
+        found: list[Any] = (self._chosen.get((chart, radius)) or self._index(chart, radius)).members(place, radius)
+        if me in found:
+            found.remove(me)
+        if state is not None:
+            found = [member for member in found if member.is_in(state)]
+        for block in self.blocks:
+            found += [row[0] for row in block.near(place, radius, chart, state)]
+        if len(found) > limits.NEIGHBOURS:
+            raise too_many_neighbours()
+        found.sort(key=_BY_ORDER)
+        return found
+
+    def rows(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> list[Row]:
+        """As `sightings`, with where they are."""
+        found = _chosen_of(self._chosen.get((chart, radius)) or self._index(chart, radius), place, radius, state, me)
+        for block in self.blocks:
+            found += block.near(place, radius, chart, state)
+        if len(found) > limits.NEIGHBOURS:
+            raise too_many_neighbours()
+        found.sort(key=_by_order)
+        return found
+
+    def nearest(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> Row | None:
+        """Looks twice as far each time, until it finds someone."""
+        reach = min(radius, self._first_reach(chart)) if radius else radius
+        index = self._chosen.get((chart, reach)) or self._index(chart, reach)
+        while not (found := _chosen_of(index, place, reach, state, me)) and reach < radius:
+            reach = radius if index.scans_all(reach) else min(2 * reach, radius)
+        if self.blocks:
+            found += filter(None, [block.nearest(place, radius, chart, state) for block in self.blocks])
+        return min(found, key=_by_distance) if found else None
+
+    def _first_reach(self, chart: str | None) -> float:
+        """About the distance between neighbours. It is measured again as seldom as makes that cost nothing much."""
+        if type(self._shape) is Network:
+            return 1.0
+        spacing, uses = self._spacing.get(chart, (1.0, 0))
+        if not uses:
+            if not (members := self.everyone(chart)):
+                return inf
+            extent = max(map(_spread, zip(*(member.place for member in members), strict=True)))
+            least = 1.0 if type(self._shape) is Grid else 1e-6
+            spacing, uses = 2.0 ** round(log2(max(extent / sqrt(len(members)), least))), 4 * len(members)
+        self._spacing[chart] = spacing, uses - 1
+        return spacing
+
+    def sighting_of(self, ref: Any) -> Sighting | None:
+        """The member of a block that `ref` stands for."""
+        return next((found for block in self.blocks if (found := block.sighting_of(ref)) is not None), None)
+
+
+def _spread(values: Collection[float]) -> float:
+    """Twice the range of the middle half, which a few strays do not change."""
+    ordered = sorted(values)
+    return 2 * (ordered[3 * len(ordered) // 4] - ordered[len(ordered) // 4])
+
+
+def _chosen_of(index: Index, place: Place, radius: float, state: Any, me: Member | None) -> list[Row]:
+    rows = index.rows(place, radius)
+    if state is None:
+        return [row for row in rows if row[0] is not me]
+    return [row for row in rows if row[0] is not me and row[0].is_in(state)]
+
+
+class _Empty(Index):
+    def rows(self, place: Place, radius: float) -> list[Any]:
+        return []
+
+    def scans_all(self, radius: float) -> bool:
+        return True
+
+
+_NO_ONE: Final = _Empty(())
