@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Reversible
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.runtime.core.actor import Actor
@@ -24,6 +24,8 @@ from fsm_actors.runtime.time.samplers import Samplers
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+T = TypeVar("T")
 
 
 class Monitor:
@@ -52,6 +54,15 @@ class Monitor:
     @property
     def now(self) -> int:
         return self._kernel.clock.now
+
+    def read_at(self, time: int, read: Callable[[], T]) -> T:
+        """For a sampler: calls `read` with the clock at a time that the world is about to pass."""
+        clock, now = self._kernel.clock, self.now
+        clock.now = max(now, time)
+        try:
+            return read()
+        finally:
+            clock.now = now
 
     def time_of(self, tick: int) -> int:
         return self._kernel.clock.time_of(tick)

@@ -23,6 +23,7 @@ from fsm_actors.tables.frames import OWN_COLUMNS
 NAME: Final = "@name"
 STATE: Final = "@state"
 _FLAGS: Final = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_TOTALS: Final = ("total", "totals", "grand total", "sum", "average", "mean")
 _REMEMBERED: Final = 4096  # cells of each column, so that a value which repeats is read and kept once
 
 
@@ -155,6 +156,11 @@ class CsvPopulation:
                 except DataError as error:
                     append(None)
                     reader.fault(Where(file, line), f"in the column {header[place]!r:.80}: {error}")
+        if size and row[0].casefold().rstrip(":") in _TOTALS:
+            reader.fault(
+                Where(file, line),
+                "this row looks like a total of those above; remove it, or if it is an entity, move it up",
+            )
         return Population(size, columns)
 
     def _is_text(self, column: str) -> bool:

@@ -92,9 +92,12 @@ class Series:
             pass
         if self._count_before(time) > limits.SAMPLES:
             raise self.too_many()
-        if numbers := range(self._number_from(self.due), self._number_from(time)):
-            sample = self._sample()
-            self._taken += [Row(self._time_of(number), number, sample) for number in numbers]
+        monitor, numbers = self.monitor, range(self._number_from(self.due), self._number_from(time))
+        sample = None
+        for number in numbers:
+            if sample is None or (monitor.exact and monitor.swarms):  # an exact swarm changes between moments too
+                sample = monitor.read_at(self._time_of(number), self._sample)
+            self._taken.append(Row(self._time_of(number), number, sample))
         self.due = self._time_of(numbers.stop)
 
     def _count_before(self, time: int) -> int:

@@ -75,6 +75,7 @@ def test_names_and_text_stay_as_they_are_typed(scenario):
         ("bob", "ann", r"people\.csv:4: in the column 'name': 'ann' is on line 3 too"),
         ("0.25", "#N/A", r"people\.csv:3: in the column 'risk_factor': #N/A is a spreadsheet's error"),
         (",age", ",agee", r"people\.csv:2: the column 'agee' is no data field; did you mean 'age'"),
+        ("bob", "Total", r"people\.csv:4: this row looks like a total"),
         (",job", ",Age", r"people\.csv:2: the column 'Age' is given twice"),
     ],
 )

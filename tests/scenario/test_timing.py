@@ -76,3 +76,14 @@ def test_activation_and_stages_decide_the_order_of_turns(scenario):
 def test_an_unknown_activation_is_a_fault(scenario):
     with pytest.raises(ChartError, match=r"scenario\.yaml:1: .*`ordered` or `random`"):
         turns(scenario, "activation: shuffled")
+
+
+@pytest.mark.parametrize("rate", [0.1, 60])
+def test_an_exact_swarm_gets_events_at_their_moments(scenario, rate):
+    chart = "data: {at: 0.0, n: 0}\nstates: {a: {on: {go: b}}, b: {after: {0.1s: {to: c, do: at = now + n}}}, c: }"
+    events = "[{at: 0.013, to: s, send: go}, {at: 0.11, to: s, set: {n: 1}}, {at: 0.12, to: s, set: {n: 5}}]"
+    text = (
+        f"rate: {rate}\ntiming: exact\nuntil: 0.5\nactors: {{chart: s.yaml, swarm: true, count: 2}}\nevents: {events}"
+    )
+    run = Run(scenario(text, s_yaml=chart))
+    assert run.play(lambda: list(run.world.to_frame()["at"])) == pytest.approx([1.113, 1.113])

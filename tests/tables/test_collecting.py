@@ -1,5 +1,6 @@
 """`world.collect`, `world.to_frame`, and what a notebook shows."""
 
+import asyncio
 import csv
 import enum
 from dataclasses import dataclass
@@ -142,3 +143,32 @@ def test_a_notebook_shows_users_text_as_text():
         assert "&lt;img src=x&gt;<span>$</span>a" in html and "1,200" in html
         assert "<script" not in html and "<img src=x" not in html
     assert log.plot()._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("rate", [0.1, 60])
+def test_an_exact_swarm_is_sampled_between_the_moments_of_its_world(rate):
+    def run(collects):
+        world = World(rate, headless=True, timing="exact")
+        Swarm(mortal(), 4, {"life": [0.1, 0.25, 0.6, 9]}, timing="exact").attach(world, "cells")
+        Swarm(pump(), 2, timing="exact").attach(world, "pumps")
+        log = collects and world.collect("250ms", "max(rounds)")
+        world.step(seconds=1.05)
+        return world.digest(), log
+
+    digest, log = run(True)
+    frame = log.to_frame()
+    assert list(frame.dead) == [0, 2, 2, 3, 3, 3] and list(frame["max(rounds)"]) == [0, 2, 4, 6, 9, 9]
+    assert digest == run(False)[0]
+
+
+async def _live_rows():
+    async with World(200, timing="tick") as world:
+        world.spawn(pump())
+        log = world.collect("10ms")
+        await world.run(ticks=16)
+    return log.to_frame()
+
+
+def test_a_live_world_is_collected_too():
+    frame = asyncio.run(_live_rows())
+    assert list(frame.tick[:9]) == list(range(0, 17, 2)) and list(frame.resting[:9]) == [0] * 7 + [1] * 2

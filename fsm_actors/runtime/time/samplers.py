@@ -1,7 +1,8 @@
 """Those who look at a world at regular times, and never give it a reason to make a tick.
 
 A world stays as it is from one tick or moment to the next. So a sampler looks just before the clock moves past the
-time that it waits for, and what it sees holds for all its times up to the new one.
+time that it waits for, and what it sees holds for all its times up to the new one. Only an exact swarm moves on
+by itself, and is read for each of those times.
 """
 
 from __future__ import annotations
