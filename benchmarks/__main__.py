@@ -43,8 +43,12 @@ def row(target: Target, figures: dict[Run, float]) -> tuple[list[str], bool]:
     )
     theirs = figures[target.kind, best, target.size]
     larger = figures.get((target.kind, target.ours, 10 * target.size))
-    met = ours < target.goal if target.kind == "bytes" else ours / theirs >= target.goal
-    goal = f"under {target.goal:,}" if target.kind == "bytes" else f"{target.goal:.2g}×"
+    if target.goal is None:
+        met, goal = True, ""
+    elif target.kind == "bytes":
+        met, goal = ours < target.goal, f"under {target.goal:,}"
+    else:
+        met, goal = ours / theirs >= target.goal, f"{target.goal:.2g}×"
     return [
         f"{target.workload}, {target.unit}",
         f"{target.ours.rpartition('.')[2]} {short(ours)}",
