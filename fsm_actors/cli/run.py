@@ -15,6 +15,7 @@ _NEEDS: Final = (
     ("--force", ("--record",)),
     ("--rename-states", ("--resume",)),
     ("--rename-fields", ("--resume",)),
+    ("--repeat-calls", ("--resume",)),
     ("--check-every", ("--record", "--resume")),
     ("--fields", ("--out", "--plot")),
     ("--every", ("--out", "--plot")),
@@ -54,6 +55,9 @@ def run(
     rename_fields: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW,...", help="With --resume, the fields that have new names.")
     ] = None,
+    repeat_calls: Annotated[
+        bool, typer.Option("--repeat-calls", help="With --resume, let changed code repeat or lose recorded calls.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Overwrite an existing recording.")] = False,
     check_every: Annotated[
         int | None,
@@ -90,6 +94,7 @@ def run(
         resume=resume,
         rename_states=_renames("--rename-states", rename_states),
         rename_fields=_renames("--rename-fields", rename_fields),
+        repeat_calls=repeat_calls,
         force=force,
         check_every=check_every,
         out=out,

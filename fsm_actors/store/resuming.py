@@ -2,7 +2,8 @@
 
 What died with the recording process starts anew: detached tasks, and the calls that had no result yet.
 A chart file that has been edited since comes in as a reload, so that the whole recording can still be replayed.
-For other changed code the old is not at hand, so the log after the snapshot is played under the new (see `revising`).
+So does a chart whose earlier versions are given. For other changed code the old is not at hand, so the log after the
+snapshot is played under the new (see `revising`).
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from typing import Any, Self
 from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.world import World
 from fsm_actors.chart.durations import Duration
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.persist.decoding import checking
@@ -31,9 +33,11 @@ def resume(
     charts: Iterable[Chart[Any]] = (),
     *,
     bindings: Any = None,
+    earlier: Iterable[Chart[Any]] = (),
     rename_states: Mapping[str, str] | None = None,
     rename_fields: Mapping[str, str] | None = None,
     fallback: bool = False,
+    repeat_calls: bool = False,
     check_every: int | None = None,
     snapshot_every: int | None = None,
     commit_every: Duration = 0.5,
@@ -44,10 +48,17 @@ def resume(
     references to its actors stay good. With async handlers or tasks, use `async with`, inside `async with world`.
 
     The charts may have changed since. The renames go from old to new, and `fallback` is that of `World.restore`.
-    If the ticks after the last snapshot then come out otherwise, a warning says which they are and what is lost.
+    With the `earlier` versions of a chart, oldest first, the ticks after the last snapshot are played as they were,
+    and the present version comes in as a reload. Without them those ticks may come out otherwise, and a warning says
+    what is lost. If a recorded `me.call` would be repeated or lost, `Diverged` is raised, unless `repeat_calls` is set.
     """
     changes = Changes(rename_states, rename_fields, fallback)
-    return Resumer(world, path, charts, bindings, changes, (check_every, snapshot_every, commit_every))
+    pace = (check_every, snapshot_every, commit_every)
+    return Resumer(world, path, charts, bindings, changes, pace, repeat_calls, earlier)
+
+
+def _listed(charts: Iterable[Chart[Any]]) -> list[Chart[Any]]:
+    return [charts] if isinstance(charts, Chart) else list(charts)
 
 
 def _check_renames(changes: Changes, models: list[Model]) -> None:
@@ -68,18 +79,22 @@ class Resumer(Recorder):
         bindings: Any,
         changes: Changes,
         pace: tuple[Any, ...],
+        repeat_calls: bool = False,
+        earlier: Iterable[Chart[Any]] = (),
     ) -> None:
         super().__init__(world, *pace)
-        self.world = world
+        self.world, self.repeat_calls = world, repeat_calls
         self.restored: Callable[[], object] = lambda: None
         self.player: RevisingPlayer | None = None
         self.file = File.open(path, to_write=True)
         try:
             own = dict.fromkeys(actor.chart for actor in world.actors)
-            given = [*([charts] if isinstance(charts, Chart) else charts), *own]
+            earlier = _listed(earlier)
+            given = [*earlier, *_listed(charts), *own]
             part, tick = self.file.seek_points()[-1]
             self.mark, self.changes = Mark(tick, part), changes
             self.shelf = Shelf(self.file, given, bindings, resuming=True, failed=self._ended_in_failure())
+            self.shelf.succeed(list(map(model_of, earlier)))
             _check_renames(changes, self.shelf.given or list(self.shelf.models.values()))
         except BaseException:
             self.file.close()
@@ -132,8 +147,12 @@ class Resumer(Recorder):
 
     def _take_over(self) -> None:
         player, journal = self._start(), self.journal
-        revised = player.differs or bool(self.shelf.mended)
+        at_stake = player.calls_at_stake()
+        revised = player.differs or bool(self.shelf.mended or at_stake)
+        self.revision = self.revision._replace(waived=list(at_stake))
         try:
+            if at_stake and not self.repeat_calls:
+                raise player.refusal()
             if revised and (player.has_played or not any(self.changes)):
                 warn(player.cost())  # before anything is written, since a filter may make an error of it
             self.file.start_appending()

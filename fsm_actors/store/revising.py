@@ -45,6 +45,7 @@ class Revision(NamedTuple):
     """The log from the snapshot after part `start` to the end of `part`, at `tick`, was played under changed code.
 
     `charts` leads from the numbers of the charts that may have changed to those of their successors.
+    `waived` has the recorded calls that the user has allowed to be repeated or lost, each by its part and number.
     """
 
     start: int
@@ -52,6 +53,7 @@ class Revision(NamedTuple):
     tick: int
     charts: Mapping[int, int]
     changes: Changes
+    waived: Sequence[tuple[int, int]] = ()
 
 
 def read_revisions(file: File) -> list[Revision]:
@@ -63,6 +65,7 @@ def read_revisions(file: File) -> list[Revision]:
                 tick=integer(saved["tick"], 0),
                 charts={integer(old, 0): integer(new, 0) for old, new in saved["charts"]},
                 changes=read_changes(saved["changes"]),
+                waived=[(integer(part, 0), integer(call, 0)) for part, call in saved.get("waived", ())],
             )
             for saved in expect(file.about().get("revisions", []), list)
         ]
@@ -77,6 +80,10 @@ def _then(first: Changes, second: Changes) -> Changes:
 
     states, fields = chain(first.rename_states, second.rename_states), chain(first.rename_fields, second.rename_fields)
     return Changes(states, fields, first.fallback or second.fallback)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:5])) + (f" and {len(names) - 5:,} more" if names[5:] else "")
 
 
 class _RenamingDecoder(WorldDecoder):
@@ -97,7 +104,11 @@ class RevisingPlayer(Player):
         self.adrift = False
         self.difference: Diverged | None = None  # the first since the latest revision that it passed
         self.inputs, self.lost = Counter[str](), Counter[str]()  # by kind
-        self.doubtful = 0  # results that went to a call with other arguments
+        # The labels of recorded calls, by part and number: those that no call of the present code has stood for, and
+        # those whose results went to a call with other arguments.
+        self.unused: dict[tuple[int, int], str] = {}
+        self.doubtful: dict[tuple[int, int], str] = {}
+        self.waived = {call for revision in revisions for call in revision.waived}
         super().__init__(file, shelf, world, mark)
         self.rounds = self.kernel.stepper.order.max_rounds  # that are left before the next entry
         self.first_tick = self.tick
@@ -249,12 +260,14 @@ class RevisingPlayer(Player):
         if not self.ahead:
             return super()._read_result(content)
         if not self.adrift and number in out and label in (None, out[number].label):
-            self.doubtful += signature is not None and signature != out[number].signature
+            if signature not in (None, out[number].signature):
+                self.doubtful[self.part, number] = out[number].label
             return super()._read_result(content)
         self.adrift = True
-        for number in out if signature else ():
-            if (out[number].label, out[number].signature) == (label, signature):
-                return super()._read_result(content | {"call": number})
+        for other in out if signature else ():
+            if (out[other].label, out[other].signature) == (label, signature):
+                return super()._read_result(content | {"call": other})
+        self.unused[self.part, integer(number, 0)] = expect(label or "", str)
         return partial(self._lose, "result")
 
     def _lose(self, kind: str) -> None:
@@ -262,6 +275,29 @@ class RevisingPlayer(Player):
         self.lost[kind] += 1
 
     # What it has cost
+
+    def calls_at_stake(self) -> dict[tuple[int, int], str]:
+        """The recorded calls that the world would make again or forget, but for those that were waived before."""
+        calls = self.unused | (self.doubtful if self.differs else {})
+        return {call: label for call, label in calls.items() if call not in self.waived}
+
+    def refusal(self) -> Diverged:
+        callers: dict[str, dict[str, None]] = {}  # by function
+        for label in (calls := self.calls_at_stake()).values():
+            actor, _, function = label.rpartition(" ")  # the first release recorded no label
+            callers.setdefault(function, {})[actor] = None
+        named = [f"{function} by {_some(list(actors))}" for function, actors in callers.items() if function]
+        actors = list(dict.fromkeys(actor for actors in callers.values() for actor in actors if actor))
+        first = self.difference
+        error = Diverged(first.tick if first else self.tick, actors, first.agreed if first else self.checked, False)
+        error.args = (
+            f"cannot resume {self.file.what}: since its last snapshot at tick {self.first_tick}, it has "
+            f"{len(calls):,} outside call{'s' * (len(calls) > 1)} that the present code does not make in the same way, "
+            f"and so would repeat or lose ({'; '.join(named) or 'of me.call'}). Resume under the old chart and then "
+            "reload the new one, as `resume(..., earlier=[old_chart])` does; or accept this with repeat_calls=True "
+            "(--repeat-calls). The file is as it was",
+        )
+        return error
 
     def cost(self) -> str:
         """For the user: what has become of the stretch after the snapshot."""
@@ -282,7 +318,7 @@ class RevisingPlayer(Player):
         if self.lost["result"]:
             parts.append(f"Results of me.call that are unused, so calls may be made twice: {self.lost['result']:,}")
         if self.doubtful:
-            parts.append(f"Results of me.call that went to a call with other arguments: {self.doubtful:,}")
+            parts.append(f"Results of me.call that went to a call with other arguments: {len(self.doubtful):,}")
         if self.errors:
             parts.append(f"Errors on the way: {len(self.errors):,}, the first being {self.errors[0]!r:.200}")
         return ". ".join([*parts, "The file keeps the earlier run, which replays with the earlier code"])

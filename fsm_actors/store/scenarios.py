@@ -100,13 +100,13 @@ class Recording:
         resumed: Callable[[], object] = lambda: None,
         check_every: int | None = None,
         changes: Changes = NO_CHANGES,
+        repeat_calls: bool = False,
     ) -> None:
         self.run, self.resumed = run, resumed
         self.recorder: Recorder
         if resume is not None:
-            self.recorder = Resumer(
-                run.world, resume, run.scenario.charts, run.scenario.bindings, changes, (check_every, None, 0.5)
-            )
+            charts, bindings, pace = run.scenario.charts, run.scenario.bindings, (check_every, None, 0.5)
+            self.recorder = Resumer(run.world, resume, charts, bindings, changes, pace, repeat_calls)
             self.recorder.journal.about = _about(run.scenario)  # it may have gained events, or a later end
             self.recorder.restored = run.feed.aim
         else:

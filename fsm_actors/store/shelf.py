@@ -11,7 +11,7 @@ from fsm_actors.api.loading import load_sources
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.loading import public_names
 from fsm_actors.chart.model import Model
-from fsm_actors.errors import ChartError, SnapshotError
+from fsm_actors.errors import ChartError, SnapshotError, UsageError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.world.loading import loaded_alike
 from fsm_actors.store.file import File, read_sources, write_sources
@@ -73,6 +73,16 @@ class Shelf:
                 continue
             if number in self.models and (name in self.mended or not sources or place != key):
                 self.unverified.append(number)
+
+    def succeed(self, earlier: list[Model]) -> None:
+        """Puts the successor of each `earlier` chart among the `edited`, unless the recording has come to it."""
+        for name in dict.fromkeys(model.name for model in earlier):
+            present = next((model for model in self.given if model.name == name and model not in earlier), None)
+            if present is None:
+                raise UsageError(f"the earlier chart {name!r} has no successor; add the present one to `charts`")
+            if present not in self.models.values():
+                self.edited[name] = present
+                self.unverified = [number for number in self.unverified if self.names[number] != name]
 
     def charts(self, leading: Iterable[Model]) -> list[Chart[Any]]:
         return [chart_of(model.spec) for model in dict.fromkeys([*leading, *self.models.values(), *self.given])]

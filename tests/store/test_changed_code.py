@@ -3,11 +3,12 @@
 import sqlite3
 import warnings
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from fsm_actors import Chart, SnapshotError, World, load
-from fsm_actors.errors import FsmWarning, UnknownName
+from fsm_actors.errors import FsmWarning, UnknownName, UsageError
 from fsm_actors.store import Diverged, Replay, record, resume
 
 pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning")
@@ -216,16 +217,19 @@ def fetcher(pages, fetched, weight=1):
 async def test_a_result_that_went_to_other_arguments_before_any_check_differed_is_counted(path):
     async with shop(fetcher("a", [])) as world, record(world, path):
         await world.run(ticks=1)
-    with pytest.warns(FsmWarning, match="call with other arguments: 1"):
+    with pytest.raises(Diverged, match="fetch by 'first'"):
         async with shop(fetcher("x", [], 2)) as world, resume(world, path):
+            pass
+    with pytest.warns(FsmWarning, match="call with other arguments: 1"):
+        async with shop(fetcher("x", [], 2)) as world, resume(world, path, repeat_calls=True):
             assert world["first"].data.got == ["AA"]
 
 
 @pytest.mark.asyncio
 async def test_a_recorded_result_goes_only_to_the_same_call_through_several_changes(path):
-    fetched, digests, said = [], [], []
+    fetched, digests, said, repeating = [], [], [], partial(resume, repeat_calls=True)
     charts = [fetcher("abc", fetched), fetcher("abc", fetched, 2), fetcher("axc", fetched, 3)]
-    for begin, chart in [(record, charts[0]), (resume, charts[1]), (resume, charts[1]), (resume, charts[2])]:
+    for begin, chart in [(record, charts[0]), (resume, charts[1]), (resume, charts[1]), (repeating, charts[2])]:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             async with shop(chart) as world, begin(world, path, check_every=1):
@@ -238,3 +242,78 @@ async def test_a_recorded_result_goes_only_to_the_same_call_through_several_chan
     with Replay(path, charts) as replay:
         assert [replay.seek(tick)["first"].data.got for tick, _, _ in digests] == [got for _, got, _ in digests]
         assert replay.seek(from_start=True).digest() == digests[-1][2]
+
+
+def subscription(days, charges, fee=1):
+    chart = Chart("subscription", {"paid": 0})
+    chart.state("trial").after(days, to="charging", id="charge")
+
+    async def gateway(name, day):
+        charges.append((name, day))
+
+    @chart.state("charging").task(done="active")
+    async def charge(me):
+        await me.call(gateway, me.ref.name, me.now)
+        me.data.paid += fee
+        await me.sleep(1)
+
+    chart.state("active")
+    return chart
+
+
+async def crash_after_a_charge(path, charges):
+    async with shop(subscription(14, charges)) as world:
+        recorder = record(world, path, commit_every=0, snapshot_every=10**6)
+        await world.run(seconds=16)
+        crash(recorder)
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("days", [10, 20])
+async def test_a_recorded_call_is_repeated_only_by_consent(path, days):
+    await crash_after_a_charge(path, charges := [])
+    before = path.read_bytes()
+    with pytest.raises(Diverged, match=r"gateway by 'first'.*earlier=.*repeat_calls=True") as refusal:
+        async with shop(subscription(days, charges)) as world, resume(world, path):
+            pass
+    assert (refusal.value.actors, charges, path.read_bytes()) == (["first"], [("first", 14)], before)
+    with pytest.warns(FsmWarning, match="made twice: 1"):
+        async with shop(subscription(days, charges)) as world, resume(world, path, repeat_calls=True):
+            await world.run(seconds=0.5)
+    async with shop(subscription(days, charges)) as world, resume(world, path):  # the consent is in the file
+        await world.run(seconds=10)
+    assert charges == [("first", 14), ("first", days)]
+
+
+@pytest.mark.asyncio
+@pytest.mark.parametrize("days", [10, 20])
+async def test_with_the_earlier_chart_no_call_is_repeated_and_the_new_one_takes_over(path, days):
+    await crash_after_a_charge(path, charges := [])
+    old, new = subscription(14, charges), subscription(days, charges)
+    for _ in range(2):  # the argument may stay in a program that is started again
+        async with shop(new) as world, resume(world, path, earlier=[old]):
+            await world.run(seconds=30)
+            assert (world["first"].chart, world["first"].data.paid, charges) == (new, 1, [("first", 14)])
+            digest = world.digest()
+    with Replay(path, [old, new]) as replay:
+        assert replay.seek(from_start=True).digest() == digest
+    with pytest.raises(UsageError, match="no successor"):
+        resume(World(rate=10, headless=True), path, earlier=[old])
+
+
+@pytest.mark.asyncio
+async def test_a_task_that_a_changed_chart_starts_anew_is_named(path):
+    charges, said = [], r"task '.*charge' of 'charging' starts anew.*\(2 actors\)"
+    async with shop(chart := subscription(1, charges)) as world:
+        world.spawn(chart)
+        await world.run(seconds=1.5)
+        saved = world.snapshot()
+        world.reload(subscription(2, charges))  # the task is the same, and runs on
+        with pytest.raises(FsmWarning, match=said):
+            world.reload(subscription(2, charges, fee=2))
+        await world.run(seconds=5)
+        assert len(charges) == 2
+    World.restore(saved, [chart], headless=True)
+    (wider := subscription(1, charges)).state("cancelled")
+    with pytest.warns(FsmWarning, match=said):
+        World.restore(saved, [wider], headless=True)

@@ -44,6 +44,7 @@ class Request:
     resume: Path | None
     rename_states: dict[str, str] | None
     rename_fields: dict[str, str] | None
+    repeat_calls: bool
     force: bool
     check_every: int | None
     out: Path | None
@@ -149,7 +150,14 @@ class _Session:
 
             changes = Changes(request.rename_states, request.rename_fields)
             recording = Recording(
-                self.run, request.record, request.resume, request.force, self._resumed, request.check_every, changes
+                self.run,
+                request.record,
+                request.resume,
+                request.force,
+                self._resumed,
+                request.check_every,
+                changes,
+                request.repeat_calls,
             )
 
         @asynccontextmanager
