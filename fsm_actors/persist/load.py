@@ -58,6 +58,7 @@ class LoadedMachine:
         self.migration, self.decoder = migration, decoder
         self.orders: set[int] = set()
         self.new_timers: list[tuple[Timer, Visit | None]] = []  # with the visit, if that is a paused one
+        self.edited = False  # whether the tasks of a saved state are no longer the same
         self.new_paused: list[Visit] = []
         self.new_requests: list[tuple[Acquisition, Visit | None]] = []
         self.claims: list[tuple[int, Claim]] = []
@@ -167,6 +168,7 @@ class LoadedMachine:
         path, matching = stored["path"], self.migration.match(node, "tasks", stored["tasks"])
         pairs = matching.pairs if matching else {place: place for place in range(len(node.tasks))}
         self.tasks.update({(path, old): node.tasks[new] for new, old in pairs.items()})
+        self.edited |= matching is not None
         if matching and matching.fresh:
             running = {job.get("place") for job in jobs if job["state"] == path and not job["cancelled"]}
             rivals = (old for new in matching.fresh for group in matching.rivals.get(new, ()) for old in group)

@@ -19,7 +19,7 @@ from fsm_actors.chart import scopes
 from fsm_actors.chart.copying import CONTAINERS
 from fsm_actors.chart.data import Field, Schema
 from fsm_actors.chart.handles import StateHandle
-from fsm_actors.chart.model import Model, Node, Part
+from fsm_actors.chart.model import Model, Node, Part, Task
 from fsm_actors.chart.references import descend
 from fsm_actors.chart.scopes import check_together
 from fsm_actors.engine.run.program import Program
@@ -28,6 +28,7 @@ from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, Unkno
 from fsm_actors.persist.decoding import fill, refill
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
+from fsm_actors.persist.machine import outline as outline_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.stored import expect, texts
 
@@ -86,11 +87,18 @@ class Migration:
         renamed = {old: new for old in outline["fields"] if (new := self.field_name(old)) != old}
         fields = {old: _field_at(self.model.schema, new) for old, new in renamed.items()}
         self._transients = {old: renamed[old] for old, field in fields.items() if field and field.transient}
+        self.reshaped = bool(self.states or renamed) or outline != outline_of(self.model)
         had_setup = set(map(self.find, texts(outline["setups"])))
         self.new_setups = [node for node in self.model.nodes if "setup" in node.hooks and node not in had_setup]
 
     def lose(self, cause: str) -> None:
         self.losses.setdefault(f"in the chart {self.model.name!r}, {cause}", set()).add(self.actor)
+
+    def restart(self, task: Task) -> None:
+        self.lose(
+            f"the running task {task.run.label!r} of {task.node.label!r} starts anew, so it repeats the outside calls "
+            "that it has made; let it finish first, or have it note its progress in the data"
+        )
 
     def match(self, node: Node, sort: str, saved: Any) -> Matching | None:
         """For the "timers", "gathers" or "tasks" of a state. None if each is still at its place."""

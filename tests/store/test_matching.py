@@ -268,6 +268,7 @@ def working(*tasks):
 @pytest.mark.asyncio
 @pytest.mark.parametrize("how", ["restore", "reload"])
 @pytest.mark.parametrize("new", ["qs", "sq", "nqs", "s"])
+@pytest.mark.filterwarnings("ignore:.* starts anew")
 async def test_tasks_of_one_name_are_told_apart(how, new):
     tasks = {"q": ("quick", 1), "s": ("slow", 5), "n": ("new", 9)}
     chart = working(*map(tasks.get, new))

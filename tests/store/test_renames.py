@@ -181,6 +181,7 @@ async def test_tasks_and_handlers_follow_a_renamed_state():
 
 @pytest.mark.asyncio
 @pytest.mark.parametrize("how", ["reload", "restore"])
+@pytest.mark.filterwarnings("ignore:.* starts anew")
 async def test_a_move_that_a_task_has_asked_for_follows_a_rename(how):
     async def leave(me):
         await me.sleep(2)

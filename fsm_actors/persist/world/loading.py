@@ -248,6 +248,7 @@ class _Loader:
 
     def _note_tasks(self, actor: Actor, saved: Any, machine: LoadedMachine) -> None:
         self.saved_tasks += [(integer(task["number"], 1), actor, task, machine) for task in saved.get("tasks", ())]
+        self._warn_of_restarts(saved, machine)
         known = set(machine.tasks.values())  # each of them runs or has finished
         by_name = () if any("tasks" in visit for visit in saved["states"]) else saved.get("finished_tasks", ())
         finished = {
@@ -256,6 +257,18 @@ class _Loader:
         for task in (task for node in machine.states if node in machine.entered for task in node.tasks):
             if task not in known and (task.node, task.run.label) not in finished:
                 self.new_tasks.append((actor, task))
+
+    def _warn_of_restarts(self, saved: Any, machine: LoadedMachine) -> None:
+        """Under an unchanged chart, starting anew is what a restore is known to do, and there is no other way."""
+        migration = machine.migration
+        running = [job for job in saved.get("tasks", ()) if not (job["ended"] or job["cancelled"])]
+        if not running or self.kernel.status.replaying or not (migration.reshaped or machine.edited):
+            return
+        for job in running:
+            if (node := migration.find(job["state"])) in machine.entered:
+                namesake = next((task for task in node.tasks if task.run.label == job["run"]), None)
+                if task := machine.tasks.get((job["state"], job.get("place"))) or namesake:
+                    migration.restart(task)
 
     def _start_tasks(self) -> None:
         jobs = self.kernel.jobs

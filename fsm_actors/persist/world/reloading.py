@@ -14,7 +14,7 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.handles import ChartHandle
-from fsm_actors.chart.model import Action, Model
+from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
@@ -30,6 +30,7 @@ from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Letter, WatchState, control_in
 from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.saving import describe_job
 from fsm_actors.runtime.tasks.state_waiters import StateWait
 
@@ -54,6 +55,7 @@ class _Plan(NamedTuple):
     origin: Any
     mail: list[Letter]
     start: tuple[str, ...]
+    tasks: dict[Task, Job | None]  # those that are to run, each with the job that goes on as it
 
 
 def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK, *, by_place: bool = False) -> None:
@@ -82,7 +84,8 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, actor.root)
             mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)]
             origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
-            plans.append(_Plan(actor, machine, origin, mail, migration.start(list(actor.settings.state))))
+            start = migration.start(list(actor.settings.state))
+            plans.append(_Plan(actor, machine, origin, mail, start, _match_tasks(tasks, machine)))
         except SnapshotError as error:
             cause = str(error).partition(", or pass fallback")[0]
             raise ChartError(f"cannot reload the actor {actor.name!r}: {cause}", model.root.where) from None
@@ -96,7 +99,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
         kernel.space.catch_up()
     with kernel.status.running:
         for plan in plans:
-            _swap(kernel, *plan)
+            _swap(kernel, plan)
         kernel.topics.charts_changed()
         kernel.resources.serve()
         for actor, machine, *_ in plans:
@@ -122,9 +125,30 @@ def _origin(origin: Any, schema: Schema, migration: Migration) -> Any:
     )
 
 
-def _swap(
-    kernel: Kernel, actor: Actor, machine: LoadedMachine, origin: Any, mail: list[Letter], start: tuple[str, ...]
-) -> None:
+def _match_tasks(running: Mapping[Task, Job], machine: LoadedMachine) -> dict[Task, Job | None]:
+    migration = machine.migration
+    if not migration.program.awaits:
+        return {}
+    matches = {task: machine.tasks.get((task.node.path, task.node.tasks.index(task))) for task in running}
+    known = set(machine.tasks.values())  # each of them runs or has finished
+    wanted = [task for node in machine.states if node in machine.entered for task in node.tasks]
+    tasks: dict[Task, Job | None] = {task: None for task in wanted if task not in known or task in matches.values()}
+    replaced = []
+    for task, job in running.items():
+        fresh = (new for new in wanted if new not in known and new.node is migration.find(task.node.path))
+        heirs = [match] if (match := matches[task]) else list(fresh)
+        if heir := next((new for new in heirs if not tasks.get(new) and same_code(new, task)), None):
+            tasks[heir] = job
+        elif job.scope is not None:  # it has begun
+            replaced += heirs
+    for task in replaced:
+        if not tasks.get(task):
+            migration.restart(task)
+    return tasks
+
+
+def _swap(kernel: Kernel, plan: _Plan) -> None:
+    actor, machine, origin, mail, start, tasks = plan
     migration, was_ticking = machine.migration, actor.ticking
     for node in () if actor.finished else actor.active(actor.program.model.root):
         actor.listen(node.subscribe, -1)
@@ -141,7 +165,7 @@ def _swap(
         fitted = iter(mail)
         kernel.post.rewrite(actor, lambda _: next(fitted))
     if kernel.jobs.known or migration.program.awaits:
-        _carry_coroutines(kernel, actor, machine)
+        _carry_coroutines(kernel, actor, migration, tasks)
     if mail or actor in kernel.waits.states:
         _carry_waits(kernel, actor, migration)
     actor.ticking = was_ticking
@@ -188,8 +212,8 @@ def _moved(action: Action, migration: Migration) -> Action:
     return moved
 
 
-def _carry_coroutines(kernel: Kernel, actor: Actor, machine: LoadedMachine) -> None:
-    migration, jobs, sources = machine.migration, kernel.jobs, {}
+def _carry_coroutines(kernel: Kernel, actor: Actor, migration: Migration, tasks: dict[Task, Job | None]) -> None:
+    jobs, sources = kernel.jobs, {}
     running = dict(jobs.tasks_of(actor))
     jobs.move_queued_handlers(actor, lambda action: _moved(action, migration))
     for job in filter(None, [jobs.handler_of(actor), *kernel.saved_jobs.mentioned_for(actor)]):
@@ -198,23 +222,12 @@ def _carry_coroutines(kernel: Kernel, actor: Actor, machine: LoadedMachine) -> N
         job.requests[:] = [fitted_request(request, migration, source, job.action.part) for request in job.requests]
     rename_requests(kernel, actor, migration, sources)
 
-    wanted = [task for node in machine.states if node in machine.entered for task in node.tasks]
-    finished, kept = set(machine.tasks.values()), {}
-    matches = {task: machine.tasks.get((task.node.path, task.node.tasks.index(task))) for task in running}
-    fresh = [task for task in wanted if task not in finished]
-    finished -= set(matches.values())
-    for task, job in running.items():
-        same = (
-            [match]
-            if (match := matches[task])
-            else [new for new in fresh if new.node is migration.find(task.node.path)]
-        )
-        if (new := next((new for new in same if new not in kept and same_code(new, task)), None)) is None:
+    kept = {task: job for task, job in tasks.items() if job}
+    for job in running.values():
+        if job not in kept.values():
             jobs.cancel(job)
-        else:
-            kept[new] = job
     if running:
         jobs.keep_tasks(actor, kept)
-    for task in wanted:
-        if task not in kept and task not in finished:
+    for task in tasks:
+        if task not in kept:
             actor.start_task(task)
