@@ -77,6 +77,17 @@ def warn_of_hidden_type(name: str) -> None:
     )
 
 
+def type_of(event: object) -> str:
+    """`event.type` in an expression. Python code reads a dataclass's own field, so only here can that be hidden."""
+    name = name_of(event)
+    if "type" in getattr(event, "__dataclass_fields__", ()):
+        warn(
+            f"the event {name!r} has a field called 'type', but in an expression event.type is always the event's "
+            "name; rename the field, or read it in a Python function"
+        )
+    return name
+
+
 def event_of(name: str, fields: dict[str, Any]) -> Event:
     """An event that owns `fields`, with no warning: for one that is rebuilt, or whose fields are read another way."""
     event = _new(Event)

@@ -1,6 +1,7 @@
 """What callbacks are given when they are decorated, and what they may return."""
 
 import asyncio
+import dataclasses
 import functools
 import io
 import os
@@ -298,3 +299,12 @@ def test_a_field_called_type_gives_a_warning():
     for slip in (lambda: machine.send("relay"), lambda: Event("buy", type="hat")):
         with pytest.warns(FsmWarning, match="field called 'type'"):
             slip()
+
+
+def test_an_expression_warns_if_the_name_of_a_dataclass_event_hides_its_field():
+    plan = dataclasses.make_dataclass("Plan", ["type"])
+    chart = Chart("shop", {"name": "", "field": ""})
+    chart.on(plan, do=["name = event.type", lambda me, event: me.set(field=event.type)])
+    with pytest.warns(FsmWarning, match="'Plan' has a field called 'type'"):
+        (machine := Machine(chart)).send(plan("gold"))
+    assert (machine.data.name, machine.data.field) == ("Plan", "gold")

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from fsm_actors.chart.callbacks import arity_of, is_async, open_parameters
 from fsm_actors.chart.data import RESERVED, Field, Schema
-from fsm_actors.chart.events import Event, name_of
+from fsm_actors.chart.events import Event, type_of
 from fsm_actors.chart.language import access, functions
 from fsm_actors.chart.language.source import Source, Writer, literal
 from fsm_actors.chart.language.syntax import Refused
@@ -162,7 +162,7 @@ def attribute(writer: Writer, node: ast.Attribute) -> Source:
         if word != "type":
             return Source(f"{event}.{word}", "given")
         plain = f"{writer.apply(type, event)} is {writer.helper(Event)}"
-        return Source(f"({event}.type if {plain} else {writer.apply(name_of, event)})", "text")
+        return Source(f"({event}.type if {plain} else {writer.apply(type_of, event)})", "text")
     if isinstance(holder, ast.Name) and not stored(writer, holder) and is_bound(writer, holder.id):
         value = writer.part.spec.bindings[holder.id]
         if isinstance(value, type):

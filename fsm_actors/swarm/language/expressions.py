@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Final
 import numpy as np
 
 from fsm_actors.chart.data import Field
-from fsm_actors.chart.events import name_of
+from fsm_actors.chart.events import type_of
 from fsm_actors.chart.language import access, names
 from fsm_actors.chart.language import functions as builtins
 from fsm_actors.chart.language.source import Writer
@@ -268,7 +268,7 @@ class Expressions:
             return self._of_me(word, f"me.{word}")
         if names.is_name(node.value, "event"):
             if word == "type":
-                return lambda batch: name_of(part.incoming(batch.event)) if batch.size else _UNKNOWN
+                return lambda batch: type_of(part.incoming(batch.event)) if batch.size else _UNKNOWN
             return partial(_event_field, word)
         if self.column(node.value):
             raise refusal(ast.unparse(node))
