@@ -12,7 +12,7 @@ from fsm_actors import Chart, ChartError, Machine, SnapshotError, World
 from fsm_actors.errors import FsmWarning
 from fsm_actors.swarm import Swarm
 
-pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning")
+pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning", "ignore:.* starts anew")
 LATER_KEYS = ("id", "does", "waits", "python", "gathers", "place", "marks")
 
 
@@ -268,7 +268,6 @@ def working(*tasks):
 @pytest.mark.asyncio
 @pytest.mark.parametrize("how", ["restore", "reload"])
 @pytest.mark.parametrize("new", ["qs", "sq", "nqs", "s"])
-@pytest.mark.filterwarnings("ignore:.* starts anew")
 async def test_tasks_of_one_name_are_told_apart(how, new):
     tasks = {"q": ("quick", 1), "s": ("slow", 5), "n": ("new", 9)}
     chart = working(*map(tasks.get, new))

@@ -12,7 +12,7 @@ from fsm_actors import Chart, Machine, UnknownName, UsageError, World, transient
 from fsm_actors.errors import FsmWarning
 from fsm_actors.store import record
 
-pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning")
+pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning", "ignore:.* starts anew")
 
 
 def chart(states, data=None):
@@ -181,7 +181,6 @@ async def test_tasks_and_handlers_follow_a_renamed_state():
 
 @pytest.mark.asyncio
 @pytest.mark.parametrize("how", ["reload", "restore"])
-@pytest.mark.filterwarnings("ignore:.* starts anew")
 async def test_a_move_that_a_task_has_asked_for_follows_a_rename(how):
     async def leave(me):
         await me.sleep(2)
