@@ -7,10 +7,19 @@ import re
 from collections.abc import Iterable
 
 from fsm_actors.chart.events import ERROR
-from fsm_actors.chart.model import Action, Rule, Timer
+from fsm_actors.chart.model import Acquisition, Action, Rule, Timer
 from fsm_actors.chart.spec import is_scxml
 from fsm_actors.describe.reading import source_of
+from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim
 
+_CLAIMS = {
+    WAITING: "waits for {}",
+    PASSED_OVER: "waits for {}, and is passed over",
+    OFFERED: "is being granted {}",
+    HELD: "holds {}",
+    LOST: "has lost {}",
+    REMEMBERED: "keeps its place for {}",
+}
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -45,10 +54,27 @@ def timer(which: Timer) -> str:
     return f"{'every' if which.repeats else 'after'} {length}"
 
 
+def acquisition(which: Acquisition) -> str:
+    """`acquire doctor`, or with all its words `acquire 2 × doctor (rank urgency, preempt)`."""
+    resource, amount, rank = (
+        code(value) if isinstance(value, Action) else str(value) for value in (which.resource, which.amount, which.rank)
+    )
+    notes = ", ".join(filter(None, (f"rank {rank}" * (which.rank != 0), "preempt" * which.preempts)))
+    return f"acquire {f'{amount} × ' * (which.amount != 1)}{resource}{f' ({notes})' * bool(notes)}"
+
+
+def claim(which: Claim) -> str:
+    """`waits for doctor`, `holds 2 × crane (rank 3)`."""
+    units = f"{f'{which.amount} × ' * (which.amount != 1)}{which.resource}"
+    return _CLAIMS[which.state].format(units + f" (rank {which.rank})" * (which.rank != 0))
+
+
 def trigger(rule: Rule) -> str:
     """What fires a rule: `hit`, `after 3s`, `poll shift + up`."""
     if rule.trigger in ("after", "every"):
         text = timer(next(which for which in rule.node.timers if rule in which.rules))
+    elif rule.trigger == "acquire":
+        text = acquisition(next(which for which in rule.node.acquisitions if which.rule is rule))
     elif rule.trigger == "on":
         text = rule.pattern.removesuffix(".*") if is_scxml(rule.where) else rule.pattern
     else:

@@ -52,6 +52,7 @@ class Shadow(Entity):
 
     def _stay(self, visit: Visit) -> Visit:
         twin = copy.copy(visit)
+        twin.claims = ()  # or the exit of a frame would give real units back
         twin.frames = [list(map(self._stay, frame)) for frame in visit.frames]
         return twin
 

@@ -54,7 +54,7 @@ def fit_claims(
             migration.lose(f"{node.label!r} no longer asks for {name!r:.80}, so its place in the queue is given up")
         elif state in (HELD, LOST) and node not in migration.program.holders:
             migration.lose(f"no `acquire` leads to {node.label!r} any more, so it gives back {name!r:.80}")
-        else:
+        elif migration.program.granted:
             amount, ticket = integer(saved["amount"], 1), integer(saved["ticket"], 1)
             claim = Claim(None, node, acquisition, name, amount, rank, ticket, integer(saved.get("since", 0)))
             claim.state, claim.grant = state, integer(saved["grant"], 1) if state in (OFFERED, HELD) else 0

@@ -11,6 +11,7 @@ from fsm_actors.chart.model import Acquisition, Task
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.engine.run.payloads import overflow, queued_events
+from fsm_actors.engine.run.records import Claim
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.core.actor import FREE, Actor, Address
 from fsm_actors.runtime.core.letters import Control, EventLetter, Letter, event_in
@@ -154,7 +155,8 @@ class Me(Actor):
             raise status.fail_instead(status.failure or error)
 
     def before_end(self) -> None:
-        self.kernel.life.stop_children(self)
+        if self in self.kernel.family.children:
+            self.kernel.life.stop_children(self)
 
     def set_alarm(self, due: int) -> None:
         self.kernel.scheduler.alarms.set(self, due)
@@ -171,8 +173,8 @@ class Me(Actor):
     def listen(self, patterns: tuple[str, ...], change: int) -> None:
         self.kernel.topics.subscribe(self, patterns, change)
 
-    def join_queue(self, acquisition: Acquisition, resource: Any, amount: Any, rank: Any) -> None:
-        self.kernel.resources.request(self, acquisition, resource, amount, rank)
+    def join_queue(self, acquisition: Acquisition, resource: Any, amount: Any, rank: Any) -> Claim | None:
+        return self.kernel.resources.request(self, acquisition, resource, amount, rank)
 
     def start_task(self, task: Task) -> None:
         self.kernel.jobs.start_task(self, task)

@@ -25,7 +25,7 @@ def plan_of(model: Model) -> Plan:
 def _compile(model: Model) -> Plan:
     plan = Plan(model)
     for action in model.actions():
-        if action.kind != "task":
+        if action.kind not in ("task", "request"):  # the plan has refused these
             try:
                 plan.code[action] = compile_action(plan, action)
             except Unfit as refusal:

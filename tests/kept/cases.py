@@ -60,7 +60,7 @@ def scenario(folder):
 
 
 def call_centre():
-    waits = runpy.run_path(str(EXAMPLES / "call_centre.py"))["simulate"](1)
+    waits = runpy.run_path(str(FROZEN / "call_centre.py"))["simulate"](1)
     return {"calls": len(waits), "waits": checksum(waits)}
 
 

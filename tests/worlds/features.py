@@ -9,6 +9,7 @@ from anyio.lowlevel import checkpoint
 from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual, OnChange, Restart, Unhandled
 from fsm_actors.swarm import Swarm
 from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
+from tests.worlds.resources import Resources
 from tests.worlds.starts import SleepySwarms, Starts
 
 MOST_ACTORS = 7
@@ -480,5 +481,6 @@ FEATURES = [
     *(Timers, Updates, Data, Stacks, Deferral),
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
     *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads, Starts, SleepySwarms),
+    Resources,
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]

@@ -64,6 +64,12 @@ class Feature:
     def add_rules(self, place, dice):
         """Called for each state of each random chart."""
 
+    def prepare(self, world):
+        """Called before the first actors exist."""
+
+    def check(self, world):
+        """Asserts what must hold of any world, wherever a run halts."""
+
     def populate(self, world, dice):
         """Called once the first actors exist."""
 
@@ -195,11 +201,17 @@ class Plan:
         return world
 
     def populate(self, world):
+        for feature in self.features:
+            feature.prepare(world)
         for number in range(self.dice("actors").randint(2, 5)):
             self.spawn(world, f"actor-{number}", number)
         for feature, dice in self.each("populate"):
             feature.populate(world, dice)
         return world
+
+    def check(self, world):
+        for feature in self.features:
+            feature.check(world)
 
     def opened(self, world):
         return world if self.needs_loop else nullcontext(world)

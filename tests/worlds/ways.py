@@ -29,6 +29,7 @@ class Trial:
         self.last_snapshot = None
 
     def compare(self, way, world, moment, *, counts=True):
+        self.plan.check(world)
         found, expected = look_at(world), self.expected[moment]
         if not counts:  # a recording leaves out mail from outside to the dead
             found["counts"] = expected["counts"]

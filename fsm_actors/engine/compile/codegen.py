@@ -56,7 +56,12 @@ class _Writer(Source):
         for hook in node.hooks.get(kind, ()):
             self.statements(hook, *noting)
 
-    def arrive(self, node: Node, kind: str) -> None:
+    def enter_all(self, nodes: Sequence[Node], *, ends_call: bool) -> None:
+        """With `ends_call`, nothing is left to do after these entries but to settle."""
+        for node in nodes:
+            self.arrive(node, "enter", ends_call=ends_call and node is nodes[-1])
+
+    def arrive(self, node: Node, kind: str, *, ends_call: bool = False) -> None:
         """Enters or resumes."""
         self.activate(node)
         if not self.knows_now:
@@ -77,13 +82,18 @@ class _Writer(Source):
         for timer in node.timers if kind == "enter" else ():
             self.arm(timer)
         for acquisition in node.acquisitions if kind == "enter" else ():
-            self.request(acquisition)
+            self.request(
+                acquisition, is_last=ends_call and len(node.acquisitions) == 1 and not (node.tasks or node.final)
+            )
         if kind == "resume" and self.has_claims(node):
             self.add(self.run(claims.resume, "me", node))
         self.add(*(f"me.start_task({self.name(task)})" for task in node.tasks))
         if node.final and kind == "enter":
             self.flush()
-            self.add(self.run(step.reach_final, "me", node))
+            if node.parent is self.model.root:
+                self.add("me.ensure_work().ending = True", f"me.outcome = {self.name(node.name)}")
+            else:
+                self.add(self.run(step.reach_final, "me", node))
 
     def arm(self, timer: Timer) -> None:
         def store(period: str) -> None:
@@ -108,15 +118,22 @@ class _Writer(Source):
     def has_claims(self, node: Node) -> bool:
         return bool(node.acquisitions) or node in self.program.holders
 
-    def request(self, acquisition: Acquisition) -> None:
+    def request(self, acquisition: Acquisition, *, is_last: bool = False) -> None:
+        """A grant that comes at once is raised like an event. If it would be next in any case, it is taken here."""
+        self.add("claim = None")
         with self.guarded():
             values = []
             for word in ("resource", "amount", "rank"):
                 if isinstance(value := getattr(acquisition, word), Action):
                     self.call(value, f"{word} = {{}}")
                 values.append(word if isinstance(value, Action) else self.name(value, word))
-            self.add(f"me.join_queue({self.name(acquisition)}, {', '.join(values)})")
+            self.add(f"claim = me.join_queue({self.name(acquisition)}, {', '.join(values)})")
             self.places[len(self.lines)] = acquisition.action
+        if is_last and not (self.program.traced or self.program.needs_settling):
+            self.add(
+                f"if claim is not None and me.work is None: {self.run(claims.accept, 'me', 'claim')}; claim = None"
+            )
+        self.add("if claim is not None: me.ensure_work().raised.append(claim)")
 
     def depart(self, node: Node, kind: str, *, may_have_visit: bool = True) -> None:
         """Exits or pauses. `may_have_visit` is false if it is known to have no `Visit` before its hooks run."""
@@ -191,8 +208,7 @@ class _Writer(Source):
                 for node in leaving:
                     self.depart(node, "exit", may_have_visit=False)
                 self.statements(rule.effects)
-                for node in arriving:
-                    self.arrive(node, "enter")
+                self.enter_all(arriving, ends_call=rule.trigger in ("after", "every"))
                 self.flush()
                 if self.program.defers:
                     self.add("me.moved = True")
@@ -281,6 +297,13 @@ def starter(program: Program) -> Function:
     writer, root = _Writer(program, "start"), program.model.root
     for node in program.model.nodes:
         writer.hooks(node, "setup")
-    for node in (root, *scopes.inside(root, (), {})):
-        writer.arrive(node, "enter")
+    writer.enter_all((root, *scopes.inside(root, (), {})), ends_call=True)
+    return writer.compile()
+
+
+def ender(program: Program, leaf: int) -> Function:
+    """Exits all states of a machine that has one leaf and no visits."""
+    writer = _Writer(program, f"end in {program.model.nodes[leaf].label}")
+    for node in reversed(program.model.nodes[leaf].lineage):
+        writer.depart(node, "exit", may_have_visit=False)
     return writer.compile()

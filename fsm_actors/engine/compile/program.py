@@ -27,6 +27,7 @@ class _Compiled(Program):
         self.state_changes = Lazy(lambda key: codegen.state_change(self, *key))
         self.hooks = Lazy(lambda key: codegen.hooks(self, key[0], [key[1]]))
         self.requests = Lazy(partial(codegen.request, self))
+        self.endings = Lazy(partial(codegen.ender, self))
         self.updates = Lazy(self._updates)
         self.start = codegen.starter(self)
 

@@ -281,7 +281,8 @@ class Entity(_Hot):
     def listen(self, patterns: tuple[str, ...], change: int) -> None:
         """A state that subscribes to `patterns` has become active (+1) or is no longer (-1)."""
 
-    def join_queue(self, acquisition: Acquisition, resource: Any, amount: Any, rank: Any) -> None:
+    def join_queue(self, acquisition: Acquisition, resource: Any, amount: Any, rank: Any) -> Claim | None:
+        """Returns the new claim if its units have been set aside at once."""
         raise NotImplementedError
 
     def start_task(self, task: Task) -> None:

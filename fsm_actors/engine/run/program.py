@@ -121,6 +121,7 @@ class Program(Shared):
     hooks: Lazy[tuple[str, Node], Function]  # runs one state's hooks of one kind
     updates: Lazy[int, Function | None]  # runs the update hooks of a leaf and the states around it
     requests: Lazy[Acquisition, Function]  # joins a queue, as entering its state does
+    endings: Lazy[int, Function]  # exits a leaf and all the states around it
     turn_each: Function  # takes `(entities, dt)`, and gives each its turn of a tick
 
     def __init__(self, model: Model, traced: bool) -> None:
@@ -159,6 +160,8 @@ class Program(Shared):
         }
         holders = {one.holder for one in self.granted}  # after a pop, any state may be the one that holds the units
         self.holders = {node for node in model.nodes[1:] if node in holders or None in holders}
+        if self.granted:
+            self.holders.add(model.root)  # it keeps the places of requests that were pre-empted
         self.defers = any(rule.move == "defer" for rule in triggers.get("on", ()))
         self.needs_settling = self.always is not None or self.defers  # even if nothing was raised
         self.remembers = any(node.remembers for node in model.nodes)

@@ -270,11 +270,22 @@ def _follow_claim(me: Entity, claim: Claim, event: Any) -> Any:
     return event
 
 
+def take_grants(me: Entity) -> None:
+    """Fires the rules of the requests for which units have been set aside."""
+    for claim in me.claims:
+        if claim.state is OFFERED and me.work is not None and me.work.interrupted:
+            claim.pool.remind(claim)
+        elif claim.state is OFFERED:
+            claims.accept(me, claim)
+            if me.program.needs_settling or me.work is not None:
+                settle(me, claims.ACQUIRE)
+
+
 def hear_preemptions(me: Entity) -> None:
     """Tells the machine of the units that its active states have lost."""
     me.preempted = False
     for claim in me.claims:
-        if claim.state is LOST and not (me.work is not None and me.work.fatal):
+        if claim.state is LOST and not (me.work is not None and me.work.interrupted):
             settle(me, _follow_claim(me, claim, None))
             if me.work is not None and me.work.failure is not None:
                 me.work.fatal = True  # so that no timer fires before the actor's `on_error` has had its say
@@ -306,11 +317,12 @@ def _livelock(me: Entity, looping: dict[Node, None]) -> Livelock:
 
 
 def _finish_settling(me: Entity, work: Work, event: Any) -> None:
-    if work.ending and not me.finished:
+    if work.ending and me.at[0] >= 0:
         me.before_end()
         exit_all(me, event)
         me.timers[:] = [UNARMED] * len(me.program.unarmed)
-    if work.fatal or me.finished:
+    finished = me.at[0] < 0
+    if (work.fatal or finished) and (work.errors or work.raised or work.inbox):
         _raise_errors(me, work)
         for item in work.raised:
             if isinstance(item, Claim):  # the machine may go on after its error, and must then hear of this
@@ -327,7 +339,7 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
         for letter in work.inbox:
             me.unhandled(letter)
         work.inbox.clear()
-    if me.finished and me.deferred:
+    if finished and me.deferred:
         kept, me.deferred = me.deferred, None
         for letter in kept:
             me.discard(letter, None)

@@ -187,6 +187,10 @@ def is_done(me: Entity, node: Node) -> bool:
 
 
 def exit_all(me: Entity, event: Any) -> None:
+    if me.visits is None and me.program.width == 1 and not me.program.traced:
+        me.program.endings[me.at[0]](me, event)
+        me.visits = None
+        return
     trail: Trail = []
     _exit(me, me.active(me.program.model.root), event, trail)
     me.visits = None

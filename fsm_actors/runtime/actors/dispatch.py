@@ -10,11 +10,11 @@ from __future__ import annotations
 from typing import Final, assert_never
 
 from fsm_actors.chart.events import BUBBLE, ERROR, Event
-from fsm_actors.engine.run import claims, settle
+from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import in_asking_order
-from fsm_actors.engine.run.records import LOST, OFFERED
+from fsm_actors.engine.run.records import LOST
 from fsm_actors.errors import DataError, UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core import letters
@@ -56,8 +56,12 @@ class Dispatcher:
     def receive(self, actor: Actor, letter: Letter) -> None:
         """Opens a letter now, or after those that are held."""
         name, event, sender, ask = letter
-        if name is not None and actor.plain is not NO_SHORTCUT:  # only the chart asks for more than the route
-            settle.receive(actor, (name, event, sender, ask))
+        if actor.plain is not NO_SHORTCUT and (name is not None or type(event) is letters.Granted):
+            if name is not None:  # only the chart asks for more than the route
+                settle.receive(actor, (name, event, sender, ask))
+            else:
+                self._status.counters.mail -= 1
+                settle.take_grants(actor)
             if actor.work is not None:
                 self._life.conclude(actor)
             return
@@ -133,11 +137,7 @@ class Dispatcher:
         life = self._life
         match control:
             case letters.Granted():
-                for claim in actor.claims:
-                    if claim.state is OFFERED:
-                        actor.ensure_work().raised.append(claim)
-                if actor.work is not None:
-                    settle.settle(actor, claims.ACQUIRE)
+                settle.take_grants(actor)
             case letters.Preempted():  # the actor has heard of it by now, perhaps before a timer
                 self.reroute(actor)
             case letters.Published():

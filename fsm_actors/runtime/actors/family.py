@@ -15,20 +15,20 @@ _Links = dict[Actor, dict[Actor, None]]
 
 
 class Family(Part):
-    __slots__ = ("_status", "_post", "_children", "_watchers", "_watched")
+    __slots__ = ("_status", "_post", "children", "_watchers", "_watched")
 
     def __init__(self, status: Status, post: Post) -> None:
         self._status, self._post = status, post
-        self._children: _Links = {}  # oldest first
+        self.children: _Links = {}  # oldest first
         self._watchers: _Links = {}  # by the actor that they watch
         self._watched: _Links = {}  # by their watcher
 
     def adopt(self, parent: Actor, child: Actor) -> None:
         child.spawner = parent
-        self._children.setdefault(parent, {})[child] = None
+        self.children.setdefault(parent, {})[child] = None
 
     def children_of(self, actor: Actor) -> Reversible[Actor]:
-        return self._children.get(actor, {})
+        return self.children.get(actor, {})
 
     def watched_by(self, watcher: Actor) -> Collection[Actor]:
         return self._watched.get(watcher, ())
@@ -53,8 +53,8 @@ class Family(Part):
     def leave(self, actor: Actor) -> None:
         """Takes an actor that has ended away from its parent, and tells its watchers."""
         if actor.spawner is not None:
-            _unlink(self._children, actor.spawner, actor)
-        for watcher in sorted(self._watchers.pop(actor, ()), key=BY_ORDER):
+            _unlink(self.children, actor.spawner, actor)
+        for watcher in sorted(self._watchers.pop(actor), key=BY_ORDER) if actor in self._watchers else ():
             _unlink(self._watched, watcher, actor)
             if not self._status.closed:
                 self._tell(watcher, actor)
@@ -84,7 +84,7 @@ class Family(Part):
             self.watch(actor, reader.address(name))
 
     def clear(self) -> None:
-        self._children, self._watchers, self._watched = {}, {}, {}
+        self.children, self._watchers, self._watched = {}, {}, {}
 
 
 def _unlink(links: _Links, key: Actor, member: Actor) -> None:

@@ -7,13 +7,14 @@ asks and waiting mail. Then its watchers hear of it, and those who wait for it.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.compile.program import compiled, program_of
 from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of, start_of
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actors.family import Family
@@ -33,6 +34,9 @@ from fsm_actors.runtime.time.scheduler import Scheduler
 _USUAL_START: tuple[Node, ...] = ()
 
 
+_FINISHED: Final = Ending("finished")
+
+
 class Lifecycle:
     def __init__(
         self,
@@ -48,13 +52,19 @@ class Lifecycle:
     ) -> None:
         self._status, self._directory, self._family, self._post, self._inlet = status, directory, family, post, inlet
         self._agenda, self._scheduler, self._jobs, self._waits = agenda, scheduler, jobs, waits
+        self._chart: object = self  # that of the latest spawn, which is likely to be that of the next
+        self._program: Program
         self.supervisor = Supervisor(status, self, family, post, agenda)
 
     def spawn(
         self, chart: ChartHandle[Any], name: str | None, data: Any, options: Mapping[str, Any], parent: Actor | None
     ) -> Address[Any]:
         status, directory = self._status, self._directory
-        program = program_of(chart, traced=status.traced)
+        if chart is self._chart and self._program.traced is status.traced:
+            program = self._program
+        else:
+            program = self._program = program_of(chart, traced=status.traced)
+            self._chart = chart
         settings, start = DEFAULTS, _USUAL_START
         if options:
             settings = settings_from(options)
@@ -80,7 +90,8 @@ class Lifecycle:
             self.supervisor.keep_spawn_data(actor, data)
         if start and self.supervisor.can_restart(actor):
             actor.settings = settings._replace(state=options["state"])
-        with status.running:
+        status.inside += 1  # `with status.running` would add two calls to each spawn
+        try:
             if status.observers.methods:
                 status.observers.notify("on_spawn", actor.ref)
             settle.start(actor, start)
@@ -91,6 +102,8 @@ class Lifecycle:
             if options and actor.alive:
                 self._scheduler.note_stage(actor)
                 self._scheduler.set_strategy(actor, options.get("update"))
+        finally:
+            status.inside -= 1
         if not status.inside:
             if self._post.boxes:
                 status.loop.wake()
@@ -149,7 +162,7 @@ class Lifecycle:
             self._waits.answer(ask, outcome, error or work.failure)
         if work.failure is not None:
             self.supervisor.failed(actor, work.failure)
-        elif actor.finished:
+        elif actor.at[0] < 0:
             self.end(actor, "finished" if actor.outcome else "stopped")
         if work.handlers and self._jobs.has_queued_handlers(actor) and Blocked.HANDLING not in actor.blocked:
             self.block(actor, Blocked.HANDLING)
@@ -202,7 +215,7 @@ class Lifecycle:
 
     def stop_children(self, actor: Actor) -> None:
         """Ends them youngest first and deepest first. It does not recurse, since a line of descent may be long."""
-        if not self._family.children_of(actor):
+        if actor not in self._family.children:
             return
         family, pending = [], [actor]
         while pending:
@@ -214,9 +227,10 @@ class Lifecycle:
 
     def wind_down(self, actor: Actor, *, restarting: bool = False) -> BaseException | None:
         """Exits an actor's states and ends its work. Returns what an exit hook raised."""
-        if not actor.finished:
+        if actor.at[0] >= 0:
             settle.halt(actor)
-        self.stop_children(actor)  # those that its exit hooks spawned
+        if actor in self._family.children:  # those that its exit hooks spawned
+            self.stop_children(actor)
         work, actor.work = actor.work, None
         self._jobs.end_all(actor, restarting=restarting)
         if actor.blocked is not FREE:
@@ -230,7 +244,7 @@ class Lifecycle:
     def end(self, actor: Actor, reason: str, error: BaseException | None = None) -> None:
         if not actor.alive:
             return
-        actor.ending = Ending(reason, error)
+        actor.ending = _FINISHED if reason == "finished" else Ending(reason, error)
         failure = self.wind_down(actor)
         actor.alive = False
         self._directory.remove(actor)
@@ -238,7 +252,7 @@ class Lifecycle:
             self._status.space.note_end(actor)
         self._scheduler.forget(actor)
         self.supervisor.forget(actor)
-        actor.reroute()
+        actor.plain = NO_SHORTCUT
         for letter in self._post.replace_held(actor):
             self._post.dead_letter(actor, letter)
         self._inlet.turn_away(actor)

@@ -96,7 +96,7 @@ class Pool:
     def join(self, claim: Claim, paused: bool) -> None:
         """A new request. If its units are set aside at once, it is for the caller to fire its rule."""
         if not (paused or self.waiting) and self.in_use + claim.amount <= self.capacity:
-            self._set_aside(claim)
+            self._give_units(claim)
             return
         self.waiting += 1
         self._waiting_sum -= self.clock.now
@@ -104,7 +104,8 @@ class Pool:
             claim.state = PASSED_OVER
         else:
             self._line_up(claim)
-            self.serve(claim)
+            if self.in_use < self.capacity or _preempts(claim):
+                self.serve(claim)
 
     def accept(self, claim: Claim) -> None:
         claim.state, claim.acquisition = HELD, None
@@ -112,7 +113,11 @@ class Pool:
         self.waited += self.clock.now - claim.since
 
     def release(self, claim: Claim) -> None:
-        self.remove(claim)
+        if claim.state is HELD:
+            claim.state = GONE
+            self._take_units(claim)
+        else:
+            self.remove(claim)
         if self._queue:
             self.serve()
 
@@ -130,7 +135,7 @@ class Pool:
         """Takes in a claim that was saved, or that a reload has made anew. No one is served yet."""
         claim.pool = self
         if claim.state is HELD or claim.state is OFFERED:
-            self._give_units(claim)
+            self._give_units(claim, anew=False)
         elif claim.state is WAITING:
             self._count_waiting(1)
             if paused:
@@ -193,18 +198,16 @@ class Pool:
                 self._preempt(victim, claim)
             self.waiting -= 1
             self._waiting_sum += self.clock.now
-            self._set_aside(claim)
+            self._give_units(claim)
             if claim is not caller:
                 self._post.put_notice(claim.owner, _GRANTED)
 
     # The holders
 
-    def _set_aside(self, claim: Claim) -> None:
-        claim.state = OFFERED
-        claim.grant = self.tickets = self.tickets + 1
-        self._give_units(claim)
-
-    def _give_units(self, claim: Claim) -> None:
+    def _give_units(self, claim: Claim, anew: bool = True) -> None:
+        if anew:
+            claim.state = OFFERED
+            claim.grant = self.tickets = self.tickets + 1
         self.in_use += claim.amount
         self._in_use_sum -= claim.amount * self.clock.now
         self._holders[claim] = None

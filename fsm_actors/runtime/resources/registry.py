@@ -29,11 +29,12 @@ def _count(value: Any, least: int) -> int | None:
 
 
 class Resources(Part):
-    __slots__ = ("pools", "_spare", "_status", "_post")
+    __slots__ = ("pools", "default_capacity", "_spare", "_status", "_post")
 
     def __init__(self, status: Status, post: Post) -> None:
         self._status, self._post = status, post
         self.pools: dict[str, Pool] = {}
+        self.default_capacity: int | None = None  # if set, a request for an unknown resource makes it
         self._spare: dict[str, Pool] = {}  # those from before a load, to which a set-up may still hold handles
 
     # From users
@@ -73,8 +74,8 @@ class Resources(Part):
 
     # From machines
 
-    def request(self, actor: Actor, acquisition: Acquisition, name: Any, amount: Any, rank: Any) -> None:
-        """A state with an `acquire` has been entered."""
+    def request(self, actor: Actor, acquisition: Acquisition, name: Any, amount: Any, rank: Any) -> Claim | None:
+        """A state with an `acquire` has been entered. Returns the claim if its units are there at once."""
         pool = self.pools.get(name) if type(name) is str else None
         if pool is None or type(amount) is not int or not 0 < amount <= pool.capacity or type(rank) is not int:
             pool, amount, rank = self._checked(actor, name, amount, rank)
@@ -88,14 +89,15 @@ class Resources(Part):
         if actor.paused_visit is not None:  # a reload has given the request to a state that is paused
             actor.paused_visit.claims += (claim,)
             pool.join(claim, True)
-            return
+            return None
         actor.claims += (claim,)
         pool.join(claim, actor.blocked is not FREE and is_paused(actor))
-        if claim.state is OFFERED:
-            actor.ensure_work().raised.append(claim)
+        return claim if claim.state is OFFERED else None
 
     def _checked(self, actor: Actor, name: Any, amount: Any, rank: Any) -> tuple[Pool, int, float]:
         pool = self.pools.get(name) if isinstance(name, str) else None
+        if pool is None and isinstance(name, str) and self.default_capacity is not None:
+            pool = self.add(name, self.default_capacity)
         if pool is None:
             advice = "make it first, with world.resource(...) or under `resources:` in a scenario"
             hint = suggest(name, self.pools) if self.pools and isinstance(name, str) else ""

@@ -138,7 +138,7 @@ class Waits(Part):
             question.join(self._open_asks.setdefault(actor, {}))
 
     def fail_asks(self, actor: Actor) -> None:
-        for question in list(self._open_asks.pop(actor, ())):
+        for question in list(self._open_asks.pop(actor, ())) if self._open_asks else ():
             question.fail(actor.ended_before(f"answer {question.name!r}"))
 
     # States and ends
@@ -167,7 +167,7 @@ class Waits(Part):
             await self.dependences.wait(waiter)
 
     def note_end(self, actor: Actor) -> None:
-        for waiter in list(self._joins.pop(actor, ())):
+        for waiter in list(self._joins.pop(actor, ())) if self._joins else ():
             waiter.resolve()
         if actor in self.states:
             self.states.look(actor)

@@ -124,7 +124,7 @@ class Agenda(Part):
 
     def cancel_sends(self, owner: Actor, target: Actor | None = None) -> None:
         """Withdraws an actor's delayed letters: all of them, or those for `target`."""
-        for appointment in list(self._sends.get(owner, ())):
+        for appointment in list(self._sends[owner]) if owner in self._sends else ():
             if target is None or appointment.target is target:
                 appointment.cancel()
 

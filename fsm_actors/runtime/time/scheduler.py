@@ -113,11 +113,12 @@ class Scheduler(Part):
     def forget(self, actor: Actor) -> None:
         """Lets go of an actor that has ended, so that its data is not kept for a turn that never comes."""
         actor.ticking, actor.blocked = False, FREE
-        self._paused_at.pop(actor, None)
-        self._have_input.pop(actor, None)
-        self.pacing.forget(actor)
         self.alarms.forget(actor)
-        self.enrol(actor)
+        if self._paused_at or self._have_input or self._paces or self.roster:
+            self._paused_at.pop(actor, None)
+            self._have_input.pop(actor, None)
+            self.pacing.forget(actor)
+            self.enrol(actor)
 
     # Blocked actors
 

@@ -15,6 +15,7 @@ from fsm_actors.chart.model import Model
 from fsm_actors.describe import captions
 from fsm_actors.engine.clock import NEVER, SECOND
 from fsm_actors.engine.observers import RuleInfo, Step
+from fsm_actors.engine.run.claims import all_claims
 from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.run.records import Armed
 from fsm_actors.persist.world.controls import NAMES
@@ -74,6 +75,7 @@ def details(trail: Trail) -> dict[str, Any]:
         "paused": [visit.node.index for visit in actor.paused()],
         "data": list(islice(_data(actor.root, model.schema, ""), ROWS + 1)),
         "held": [label(name) for name in sorted(islice(actor.inputs.held, _ITEMS))] if actor.inputs else [],
+        "claims": [label(f"{claim.node.name} {captions.claim(claim)}") for claim in islice(all_claims(actor), _ITEMS)],
         "stacks": [
             [label(owner), [label(" + ".join(frame)) for frame in frames[-_ITEMS:]]]
             for owner, frames in islice(actor.ref.stacks.items(), _ITEMS)

@@ -8,7 +8,7 @@ from __future__ import annotations
 from fsm_actors.chart.model import Model
 from fsm_actors.describe.reading import doings
 from fsm_actors.errors import Where
-from fsm_actors.views.lint import events, settling, shadows, states, timers
+from fsm_actors.views.lint import events, resources, settling, shadows, states, timers
 from fsm_actors.views.lint.findings import Finding
 
 
@@ -27,6 +27,7 @@ def lint(model: Model, *, included: bool = False) -> list[Finding]:
         *timers.random_periods(model),
         *events.event_names(model, included=included),
         *events.event_fields(model),
+        *(() if included else resources.unhandled_preemptions([model])),
         *(
             Finding(fault.where, f"unknown-{what}", fault.cause)
             for does in doings(model).values()

@@ -14,6 +14,7 @@ from typing import Final
 from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.model import Model, Node, Part
 from fsm_actors.describe.reading import doings, fields_read
+from fsm_actors.engine.run.claims import PREEMPTED
 from fsm_actors.errors import Where
 from fsm_actors.views.lint.findings import Finding
 
@@ -116,7 +117,8 @@ def _raised(model: Model) -> Iterator[tuple[str, Part, Where | None]]:
 def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
     """What an `included` chart raises is for whoever includes it, who need not listen."""
     words = Vocabulary(model)
-    produced = {ERROR}
+    known = [ERROR, *([PREEMPTED] if any(node.acquisitions for node in model.nodes) else [])]
+    produced = set(known)
     for own, part, where in _raised(model):
         name = ".".join((*part.names, own))
         produced.update((name, own))
@@ -130,7 +132,7 @@ def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
             yield Finding(where, "unhandled-event", f"{name!r} is raised, but no rule takes it; {advice}")
     produced.update(name for does in doings(model).values() for name in does.sent)
 
-    likelier = Spellings([ERROR])
+    likelier = Spellings(known)
     for name in sorted(words.places, key=lambda name: (name not in produced, -len(words.places[name]))):
         places = words.places[name]
         other = None if name in produced else likelier.near(name)

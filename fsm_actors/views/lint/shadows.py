@@ -64,6 +64,7 @@ def shadowed(model: Model) -> Iterator[Finding]:
         lists = [timer.rules for timer in node.timers] + [
             rules for task in node.tasks for rules in (task.done, task.error)
         ]
+        lists += [[acquisition.rule] for acquisition in node.acquisitions]
         groups = {rule: number for number, rules in enumerate(lists) for rule in rules}
         # A parallel state is not asked once another of its regions has answered, so it shadows nothing.
         homes = [node, *takewhile(lambda above: not above.parallel, node.lineage[-2::-1])]

@@ -17,7 +17,7 @@ from typing import Any, Final
 from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
-from fsm_actors.api.world import World
+from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import spec_of
@@ -35,6 +35,7 @@ from fsm_actors.views.player import words
 from fsm_actors.views.player.status import Line, moment, status
 
 _MOST_LINES: Final = 40  # of what one command set off; the latest are kept
+_PLENTY: Final = 1_000_000  # the capacity of each resource, until a command says otherwise
 _STYLES: Final = {"takes": "green", "defers": "cyan", "fails": "red", "not asked": "dim", "no rule": "dim"}
 
 Move = Callable[[], Awaitable[None]]
@@ -129,6 +130,9 @@ class Player(Observer):
             self._hearing = Hearing(self.me, name_of(event))
         elif command == "set":
             actor.set(**words.fields(given))
+        elif command == "capacity":
+            for name, units in words.fields(given).items():
+                kernel_of(self.world).resources.set_capacity(name, units)
         elif command == "unset":
             actor.unset(*given)
         else:
@@ -160,6 +164,7 @@ class Player(Observer):
         self._waiting.clear()
         self.world = await self._exits.enter_async_context(World(self.rate, self.seed, headless=True))
         self.world.observe(self)
+        kernel_of(self.world).resources.default_capacity = _PLENTY
         self.actor = self.world.spawn(self.chart, self._name, copy.deepcopy(self.data), on_error="resume")
         await self.world.run(ticks=0)
         for command, *given in self._done:

@@ -71,6 +71,7 @@ def _details(me: Entity, node: Node) -> Line:
             line.append(
                 (visible(f"  {captions.timer(timer)} ({moment((due - me.clock.now) / SECOND)} left)"), "yellow")
             )
+    line += [(visible(f"  {captions.claim(claim)}"), "blue") for claim in me.claims if claim.node is node]
     if visit := (me.visits or {}).get(node):
         if visit.mode is not None:
             line.append((visible(f"  mode {visit.mode}"), "cyan"))
@@ -84,5 +85,6 @@ def _frames(owner: Visit) -> str:
     frames = []
     for frame in owner.frames:
         leaves = " + ".join(visit.node.name for visit in frame if not visit.node.states)
+        leaves += "".join(f" ({captions.claim(claim)})" for visit in frame for claim in visit.claims)
         frames.append(leaves + "".join(f" [{visit.node.name}: {_frames(visit)}]" for visit in frame if visit.frames))
     return " > ".join(frames)

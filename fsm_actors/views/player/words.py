@@ -24,6 +24,7 @@ COMMANDS: Final = {
     "release": ("NAME ...", "take them out again"),
     "set": ("field=value ...", "assign data"),
     "unset": ("[FIELD ...]", "put fields back to their defaults"),
+    "capacity": ("RESOURCE=UNITS ...", "resize resources; with 0, requests wait"),
     "undo": ("[COUNT]", "take back the latest commands"),
     "reset": ("", "start again"),
     "show": ("", "show the states, stacks, timers and data"),

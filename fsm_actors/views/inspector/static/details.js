@@ -30,6 +30,7 @@ export function details(page) {
 
   function about([what, value]) {
     if (what === "parent") return h("div", h("span.faint", "Child of "), link(() => page.choose(value[0]), value[1]));
+    if (what === "claims") return h("div", h("span.faint", "Resources: "), value);
     return what === "error" ? h("div.bad", value) : h("div", h("span.faint", "Holding "), h("code", value));
   }
 
@@ -39,7 +40,7 @@ export function details(page) {
     write($("name"), actor?.name ?? (page.chosen === null ? "No actor" : "Not in the world now"));
     write($("status"), actor?.status ?? "");
     if (!actor) return;
-    const facts = { error: actor.error, parent: actor.parent, held: actor.held.join(", ") };
+    const facts = { error: actor.error, parent: actor.parent, held: actor.held.join(", "), claims: actor.claims.join("; ") };
     fill($("about"), Object.entries(facts).filter(([, value]) => value), about);
     fill($("data"), actor.data.map((row, place) => (place < ROWS ? row : ["…", "more fields are left out", null])), field);
     fill($("stacks"), actor.stacks, ([owner, frames]) =>
