@@ -42,6 +42,8 @@ TARGETS = [
     Target("flocking", "entity-ticks/s", 400, "space.flocking_ours", ("space.flocking_mesa",), 3),
     Target("segregation", "entity-ticks/s", 8000, "space.segregation_ours", ("space.segregation_mesa",), 2),
     Target("wolves", "entity-ticks/s", 1500, "space.wolves_ours", ("space.wolves_mesa",), 1),
+    Target("queue", "customers/s", 10_000, "queueing.ours", ("queueing.with_simpy",), 1),
+    Target("queue", "jobs/s", 100_000, "queueing.behind_many", ("queueing.behind_few",), 1 / 1.5),
     Target("spawn", "starts/s", 200, "statecharts.spawn_ours", _charts("spawn"), 25),
     Target("bytes", "bytes", 200, "statecharts.spawn_ours", _charts("spawn"), 1000, "bytes"),
     Target("bytes", "bytes", 200, "statecharts.spawn_large_chart", _charts("spawn"), 1000, "bytes"),

@@ -82,6 +82,7 @@ class Journal:
     def create(self, path: StrPath, force: bool, about: Mapping[str, Any]) -> None:
         kernel = self.kernel
         kernel.inlet.take_from_threads()
+        kernel.saved_jobs.drop_cancelled_starts()
         if kernel.saved_jobs.obstacle() is not None:
             raise UsageError("a recording cannot start while async handlers or tasks run; start it before they do")
         self.tick = self.saved_tick = kernel.clock.tick

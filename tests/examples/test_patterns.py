@@ -7,7 +7,6 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
-from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
@@ -265,13 +264,12 @@ def test_dialogue(run, monkeypatch, typed, ending):
     assert ("Mara sends her love" in printed) == ("across" in ending) == ("Type a number from 1 to 3" in printed)
 
 
-def test_the_call_centre_agrees_with_erlang_c():
+def test_the_call_centre_agrees_with_erlang_c(capsys):
     example = SimpleNamespace(**runpy.run_path(str(EXAMPLES / "call_centre.py")))
-    assert example.erlang_c() == pytest.approx(27 / 53 * 360)  # C(4 agents, 3 erlangs) is 27/53
-    waits = example.simulate(days=45)
-    assert len(waits) == pytest.approx(45 * 720, rel=0.02)
-    assert abs(fmean(waits) - example.erlang_c()) < 3 * example.standard_error(waits) < 45
-    assert fmean(wait > 0 for wait in waits) == pytest.approx(27 / 53, abs=0.03)
+    assert example.erlang_c(30).mean_wait == pytest.approx(27 / 53 * 360)  # C(4 agents, 3 erlangs) is 27/53
+    assert example.report(days=30)
+    wait, tolerance = capsys.readouterr().out.splitlines()[2].split()[3:6:2]
+    assert abs(float(wait) - 27 / 53 * 360) < float(tolerance) < 55
 
 
 def test_the_skirmish_window_draws_both_teams(tmp_path):

@@ -25,6 +25,7 @@ def check_books(world):
 
 
 class Resources(Feature):
+    share = 0.45
     evidence = ("saved claims", "granted after a wait", "preempted", "request passed over")
 
     def add_rules(self, place, dice):

@@ -49,6 +49,12 @@ class SavedJobs(Part):
         due = [job for job, _ in wakeups.ready]
         return None if due == fresh else (due or fresh)[0]
 
+    def drop_cancelled_starts(self) -> None:
+        """A task whose state was left before it began would do nothing, but no snapshot can hold its wake-up."""
+        for job, wake in list(self._post.wakeups.ready):
+            if job.done and job.scope is None:
+                self._post.wakeups.withdraw((job, wake))
+
     def running_detached(self) -> list[Job]:
         return [job for job in self._jobs.known.values() if job.detached and job.scope is not None and not job.done]
 
