@@ -71,6 +71,6 @@ def queued_events(me: Entity) -> Iterator[Any]:
     for item in (*me.work.raised, *me.work.inbox) if me.work else ():
         if isinstance(item, Move):
             yield item.rule.payload
-        elif not isinstance(item, Done):
+        elif not isinstance(item, Done | Claim):
             _, event, _, _ = item.letter if isinstance(item, Result) else item
             yield event

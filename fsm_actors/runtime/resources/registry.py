@@ -5,7 +5,7 @@ The claims are saved with their machines, so the queues and the holders are put 
 
 from __future__ import annotations
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Final
 
 from fsm_actors.chart.model import Acquisition
@@ -68,7 +68,8 @@ class Resources(Part):
             status.journal.note_resource(name, capacity)
 
     def _make(self, name: str) -> Pool:
-        pool = self.pools[name] = self._spare.pop(name, None) or Pool(name, self._status, self._post)
+        pool = self._spare.pop(name) if name in self._spare else Pool(name, self._status, self._post)
+        self.pools[name] = pool
         pool.clear()
         return pool
 
@@ -113,7 +114,7 @@ class Resources(Part):
             )
         if not isinstance(rank, Real) or rank != rank:
             raise DataError(f"{actor.name!r} asks for {name!r} with the rank {rank!r:.80}; `rank` must be a number")
-        return pool, units, rank if type(rank) is int else float(rank)
+        return pool, units, int(rank) if isinstance(rank, Integral) else float(rank)
 
     def follow_pause(self, actor: Actor) -> None:
         """The actor may have been paused or resumed."""
