@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.language.sizes import total_weight
 from fsm_actors.engine.clock import Clock
-from fsm_actors.engine.run.records import Done, Move, Result
+from fsm_actors.engine.run.records import Claim, Done, Move, Result
 from fsm_actors.errors import DataError, MailboxFull
 
 if TYPE_CHECKING:
