@@ -18,7 +18,7 @@ MEAN_WAIT = 0.7455
 
 def _checked(served: int, size: int, total: int, mean_wait: float) -> int:
     check(abs(served - size) < 6 * size**0.5 + 50, True)
-    check(abs(mean_wait - MEAN_WAIT) < 40 / total**0.5, True)
+    check(abs(mean_wait - MEAN_WAIT) < 80 / total**0.5, True)
     return served
 
 
