@@ -10,7 +10,7 @@ from fsm_actors.api.world import H, World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.cluster.shards import parts
 from fsm_actors.cluster.shards.guards import Guards, no_resource
-from fsm_actors.cluster.shards.ledger import Ledger
+from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.options import WorldOptions
