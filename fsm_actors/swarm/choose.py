@@ -13,6 +13,7 @@ import numpy as np
 
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.swarm import stacks
+from fsm_actors.swarm.language.layers import in_turns
 from fsm_actors.swarm.language.running import ask_guard, run_handler
 from fsm_actors.swarm.rows import Array, Block, anyone, blocks, joined, pick
 from fsm_actors.swarm.state import SwarmState
@@ -21,9 +22,12 @@ from fsm_actors.swarm.step import Chosen, take
 
 def fire(crowd: SwarmState, rules: Sequence[Rule], selection: Array, event: Any) -> Array:
     """Asks `rules`, which are in asking order, and takes the step. Returns those for which one was chosen."""
-    chosen = choose(crowd, rules, selection, event)
-    take(crowd, chosen, event)
-    return takers(crowd, chosen)
+    taken = []
+    for some in in_turns(crowd, rules, selection):
+        chosen = choose(crowd, rules, some, event)
+        take(crowd, chosen, event)
+        taken.append(takers(crowd, chosen))
+    return joined(taken)
 
 
 def takers(crowd: SwarmState, chosen: Chosen) -> Array:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from fsm_actors.chart.model import Action, Model
 from fsm_actors.errors import ChartError, Fault, Where
 from fsm_actors.swarm.language.agreement import disagreements
+from fsm_actors.swarm.language.layer_use import plan_turns
 from fsm_actors.swarm.language.running import compile_action, rehearse
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.state import SwarmState
@@ -24,6 +25,7 @@ def plan_of(model: Model) -> Plan:
 
 def _compile(model: Model) -> Plan:
     plan = Plan(model)
+    plan.faults += [fault_in(action, cause) for action, cause in plan_turns(plan)]
     for action in model.actions():
         if action.kind not in ("task", "request"):  # the plan has refused these
             try:

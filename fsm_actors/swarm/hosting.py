@@ -17,6 +17,7 @@ from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.me import Me
 from fsm_actors.swarm.following import Following
+from fsm_actors.swarm.space import joining
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import Swarm, state_of
 
@@ -48,6 +49,7 @@ def enrol(me: Context[Host]) -> None:
     if crowd.exact != actor.kernel.clock.exact:
         raise SnapshotError(f"the swarm {actor.name!r} and its world differ in timing; restore another snapshot")
     crowd.attached = True
+    joining.join(crowd, actor.kernel.space, actor)
     if crowd.exact:
         crowd.host = actor.kernel.scheduler.followers[actor] = Following(actor, crowd, lambda: _pass_on_holds(me))
 
@@ -63,6 +65,8 @@ def _withdraw(me: Context[Host]) -> None:
         actor.kernel.scheduler.followers.pop(actor, None)
         crowd = state_of(me.data.swarm)
         crowd.attached, crowd.host = False, None
+        if crowd.presence is not None:
+            crowd.presence.leave()
 
 
 @_hosting.handle("*")
@@ -81,6 +85,13 @@ def _tick(me: Context[Host], dt: float) -> None:
 
 
 swarms.host, swarms.enrol = model_of(HOST), enrol
+
+
+def check_space(crowd: SwarmState, world: World, name: str) -> None:
+    """Raises now what would otherwise fail the host as it starts."""
+    if (space := kernel_of(world).space) is not None:
+        space.catch_up()
+    joining.presence_for(crowd, space, name)
 
 
 def warn_of_default_seed(crowd: SwarmState, world: World, name: str) -> None:

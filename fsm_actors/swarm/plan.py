@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from inspect import isfunction
 from typing import Any
 
@@ -57,6 +57,12 @@ class Plan:
             self._number_gathers(node)
 
         self.draws = self.times_states = False  # compiling sets these
+        self.spatial: dict[Action, dict[str, None]] = {}  # the words of space that each action uses
+        self.layers: dict[str, Action] = {}  # each with the first action that uses it
+        self.written: frozenset[str] = frozenset()  # the layers that the chart writes, at which entities take turns
+        self.rule_layers: dict[Rule, frozenset[str]] = {}  # those of them that a rule uses, if its guard reads one
+        self.spans: dict[Sequence[Action], Any] = {}  # for a `do` list, the parts in which several items use them
+        self.roaming: list[Action] = []  # those that move between two uses of one
         self.code: dict[Action, Callable[[Any], Any]] = {}
         self.state_type = np.min_scalar_type(-len(nodes))
         self.layout: dict[Key, Any] = {}

@@ -16,6 +16,7 @@ from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine.run.settle import DONE
 from fsm_actors.errors import Livelock
 from fsm_actors.swarm.choose import choose, fire, takers
+from fsm_actors.swarm.language.layers import in_turns
 from fsm_actors.swarm.rows import Array, count, joined, pick, rows_of
 from fsm_actors.swarm.state import Raised, SwarmState
 from fsm_actors.swarm.step import exit_all, is_done, take
@@ -39,6 +40,11 @@ def hold(crowd: SwarmState, selection: Array, name: str, held: bool) -> None:
 
 def _offer(crowd: SwarmState, selection: Array, name: str, event: Any, inside: Node | None = None) -> Array:
     """Returns those that took the event. If only the states `inside` one are asked, being untaken is no verdict."""
+    waves = in_turns(crowd, crowd.plan.rules_for(name), selection)
+    return joined([_offer_at_once(crowd, some, name, event, inside) for some in waves])
+
+
+def _offer_at_once(crowd: SwarmState, selection: Array, name: str, event: Any, inside: Node | None) -> Array:
     rules = crowd.plan.rules_for(name)
     chosen = choose(crowd, [rule for rule in rules if inside.holds(rule.node)] if inside else rules, selection, event)
     taken = takers(crowd, chosen)

@@ -8,6 +8,7 @@ use this: an entity's k-th goes into `queue[k]`, together with the like events o
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -63,13 +64,14 @@ class SwarmState:
         self.moments: Array | None = None
         self.host: Host | None = None  # with exact timing, what keeps it in time with its world
         self.unseeded = False  # whether it was made with no `seed=`
+        self.presence: Any = None  # a `space.presence.Presence`, while it is in a world's space
 
         # The rest is empty between two calls.
         self.queue: dict[int, dict[Hashable, Raised]] = {}
         self.queued = np.zeros(size, np.int32)  # each entity's next place in `queue`
         self.steps = np.zeros(size, np.int32)
         self.errors: list[tuple[Exception, Action, Array]] = []  # of the step that is under way
-        self.rounding: dict[Action, None] = {}  # those that have made a float of an int that is too large for one
+        self.differing: dict[Action, str] = {}  # what a machine would have done otherwise in this call
         self.failure: Exception | None = None  # what must leave the call
         self.failed = Marks(size)  # those for which the code that is running has raised
         self.broken: dict[Action, Marks] = {}  # for each guard, those for which it has raised since they last rested
@@ -84,6 +86,10 @@ class SwarmState:
     def now(self, rows: Block) -> Any:
         """The time in flicks: one for all, or an array."""
         return self.clock.now if self.moments is None else self.moments[rows]
+
+    @cached_property
+    def ids(self) -> Array:
+        return np.arange(self.size)
 
     def going(self, selection: Array) -> Array:
         return self.ending.others(self.halted.others(selection))

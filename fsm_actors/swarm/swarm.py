@@ -27,6 +27,7 @@ from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.rows import Array, count, rows_of
+from fsm_actors.swarm.space import joining, moves
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
 
@@ -132,6 +133,7 @@ class Swarm(Selection):
             crowd.data[name][:] = value
         crowd.seed, crowd.unseeded = int(seed), seed is _NO_SEED
         crowd.exact = checked_timing(timing) == "exact"
+        joining.check_start(plan, (node for node, rows in entries if len(rows)), exact=crowd.exact)
         if plan.draws:
             crowd.stream = draws.keys(crowd.seed, crowd.size)
         operate(crowd, _start, entries)
@@ -162,14 +164,19 @@ class Swarm(Selection):
         """The columns, as `data.x`. Numbers and bools can be changed in place, which does not settle."""
         crowd = self._crowd
 
+        def exposed(name: str) -> Array:
+            if crowd.presence is not None:
+                crowd.presence.expose()
+            return self._crowd.data[name]
+
         def read(name: str) -> Array:
             column = crowd.plan.columns[name]
-            shown = column.shown(self._crowd.data[name]).view()
+            shown = column.shown(exposed(name)).view()
             shown.flags.writeable = not column.choices  # these are a copy, so a change would be lost
             return shown
 
         def write(name: str, value: Any) -> None:
-            self._crowd.data[name][:] = crowd.plan.columns[name].checked(value, crowd.size)
+            exposed(name)[:] = crowd.plan.columns[name].checked(value, crowd.size)
 
         return Fields(crowd.model.schema, "", read, write)
 
@@ -238,6 +245,7 @@ class Swarm(Selection):
                 f"the swarm {name!r} has {self.timing} timing and its world has {world.timing} timing; "
                 "make it with Swarm(..., timing=world.timing)"
             )
+        hosting.check_space(self._crowd, world, name)
         hosting.warn_of_default_seed(self._crowd, world, name)
         options: SpawnOptions = {"stage": stage} if stage != 0 else {}
         return world.spawn(hosting.HOST, name, {"swarm": self}, **options)
@@ -323,13 +331,15 @@ def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -
     crowd.busy = True  # and it stays so if an interrupt leaves entities between states
     with np.errstate(all="ignore"):  # each operation looks for its own errors
         function(crowd, *arguments)
+        if crowd.presence is not None:
+            moves.end_step(crowd)
     crowd.halted.clear()
     failure, crowd.failure, crowd.busy = crowd.failure, None, False
     if crowd.host is not None:
         crowd.host.note_change()
-    rounding, crowd.rounding = crowd.rounding, {}
-    for action in rounding:  # only now, since a filter may turn the warning into an error
-        _warn_of_difference(action, "keeps an int beyond 2**53 exact, where a swarm makes it a float; use float()")
+    differing, crowd.differing = crowd.differing, {}
+    for action, cause in differing.items():  # only now, since a filter may turn the warning into an error
+        _warn_of_difference(action, cause)
     if failure is not None:
         raise failure
 

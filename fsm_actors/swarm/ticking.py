@@ -11,6 +11,7 @@ from fsm_actors.engine.clock import SLACK
 from fsm_actors.engine.run.ticking import AFTER, EVERY, TICK, standstill
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.choose import choose, fire
+from fsm_actors.swarm.language.layers import in_turns
 from fsm_actors.swarm.language.running import run_block
 from fsm_actors.swarm.rows import NOBODY, Array, anyone, blocks, pick
 from fsm_actors.swarm.settle import settle
@@ -36,7 +37,8 @@ def turn(crowd: SwarmState) -> None:
         selection = crowd.going(crowd.everyone)
         polled = _in_any(crowd, plan.pollers, selection)
         crowd.polling = True
-        take(crowd, choose(crowd, plan.poll, selection, TICK), TICK)
+        for some in in_turns(crowd, plan.poll, selection):
+            take(crowd, choose(crowd, plan.poll, some, TICK), TICK)
         settle(crowd, polled, TICK)
         crowd.polling = False
     ran = _update(crowd)

@@ -90,8 +90,8 @@ def test_the_probabilities_of_large_counts_are_exact():
 
 @pytest.mark.parametrize("text", ["poissonvariate(1e6)", "binomialvariate(10 ** 9, 0.4)", "gammavariate(1e6, 1)"])
 def test_large_parameters_take_few_draws_in_few_rounds(text, monkeypatch):
-    rounds, bits = [], draws._bits
-    monkeypatch.setattr(draws, "_bits", lambda batch: rounds.append(batch.size) or bits(batch))
+    rounds, bits = [], draws.bits
+    monkeypatch.setattr(draws, "bits", lambda batch: rounds.append(batch.size) or bits(batch))
     taken = (sample(text)._crowd.stream - draws.keys(11, SIZE)) * pow(STRIDE, -1, 2**64)
     assert 2 <= taken.mean() < 2.5 and len(rounds) < 100
 

@@ -37,6 +37,10 @@ class Batch:
     def part(self, places: Array) -> Batch:
         return Batch(self.crowd, self.action, self.event, self.rows[places])
 
+    def own(self, column: Array) -> Array:
+        values: Array = column[self.rows]
+        return values
+
     def alive(self, value: Any = None) -> tuple[Array, Any]:
         """The rows that have not failed, and their part of `value`."""
         if not self.crowd.failed:
@@ -98,7 +102,9 @@ class Batch:
         if np.any(mask):
             if self.hopeful:
                 raise GiveUp  # it may concern only entities that are not selected
-            self.crowd.rounding[self.action] = None
+            self.crowd.differing[self.action] = (
+                "keeps an int beyond 2**53 exact, where a swarm makes it a float; use float()"
+            )
 
     def emit(self, name: str, fields: dict[str, Any]) -> None:
         name, _ = self.action.part.outgoing(name, None)

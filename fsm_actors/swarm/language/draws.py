@@ -26,7 +26,7 @@ def keys(seed: int, size: int) -> Array:
     return np.asarray(mix(numbers))
 
 
-def _bits(batch: Batch) -> Array:
+def bits(batch: Batch) -> Array:
     """The 53 bits of the next draw."""
     state = batch.crowd.stream[batch.rows] + STRIDE
     rows, kept = batch.alive(state)
@@ -36,12 +36,12 @@ def _bits(batch: Batch) -> Array:
     low, high, other_low, other_high = state & _HALF, state >> 32, other & _HALF, other >> 32
     middle = high * other_low + (low * other_low >> 32)
     upper = high * other_high + (middle >> 32) + (low * other_high + (middle & _HALF) >> 32)
-    bits: Array = ((upper ^ state * other) & (1 << _BITS) - 1).view(np.int64)
-    return bits
+    drawn: Array = ((upper ^ state * other) & (1 << _BITS) - 1).view(np.int64)
+    return drawn
 
 
 def random(batch: Batch) -> Array:
-    return _bits(batch) * 2.0**-_BITS
+    return bits(batch) * 2.0**-_BITS
 
 
 def uniform(batch: Batch, a: Any, b: Any) -> Any:
@@ -65,7 +65,7 @@ def _below(batch: Batch, limit: Any) -> Array:
     result = np.zeros(batch.size, np.int64)
     _, left = batch.alive(np.arange(batch.size))
     while len(left):
-        result[left] = drawn = _bits(batch.part(left)) >> spare[left]
+        result[left] = drawn = bits(batch.part(left)) >> spare[left]
         left = left[drawn >= limits[left]]
     return result
 

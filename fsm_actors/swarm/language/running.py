@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from fsm_actors.chart.events import BUBBLE
 from fsm_actors.chart.model import Action, Node
 from fsm_actors.chart.spec import is_scxml
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.statements import Place, Statements
+from fsm_actors.swarm.language.statements import Place, Statement, Statements, in_waves
 from fsm_actors.swarm.rows import NOBODY, Array, Block, blocks
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Unfit, truth
@@ -62,13 +63,29 @@ def rehearse(nobody: SwarmState, action: Action, code: Code) -> None:
 
 def run_block(crowd: SwarmState, actions: Sequence[Action], block: Block, mask: Array, event: Any) -> None:
     """Runs one `do` list. An entity for which a statement raises skips the rest."""
-    for action in actions:
-        crowd.plan.code[action](Place(crowd, action, event, block, mask))
+    if crowd.plan.spans and actions in crowd.plan.spans:
+        _run_with_waves(actions, Place(crowd, actions[0], event, block, mask))
+    else:
+        for action in actions:
+            crowd.plan.code[action](Place(crowd, action, event, block, mask))
     if crowd.failed:
         crowd.failed.clear()
 
 
+def _run_with_waves(actions: Sequence[Action], place: Place) -> None:
+    def run(action: Action, some: Place) -> None:
+        some.crowd.plan.code[action](some._replace(action=action))
+
+    steps: list[Statement] = [partial(run, action) for action in actions]
+    for start, stop, layers in reversed(place.crowd.plan.spans[actions]):
+        steps[start:stop] = [partial(in_waves, layers, steps[start:stop])]
+    for step in steps:
+        step(place)
+
+
 def run_statements(crowd: SwarmState, actions: Sequence[Action], rows: Array, event: Any) -> None:
+    if crowd.plan.written and actions:  # a wave is in the order of turns only within its block
+        rows = np.sort(rows)
     for block, mask in blocks(rows) if actions else ():
         run_block(crowd, actions, block, mask, event)
 

@@ -7,14 +7,19 @@ then blended in with bit operations, whose speed does not depend on how the sele
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Final, NamedTuple
 
 import numpy as np
 
+from fsm_actors.chart.language.neighbours import layer_in
 from fsm_actors.chart.model import Action
 from fsm_actors.swarm.language.batch import Batch, GiveUp
-from fsm_actors.swarm.language.expressions import Compute, Expressions, refusal
+from fsm_actors.swarm.language.expressions import Compute, refusal
+from fsm_actors.swarm.language.layer_use import layers_in, moves_before_use, spans
+from fsm_actors.swarm.language.layers import waves
+from fsm_actors.swarm.language.neighbours import Neighbours
 from fsm_actors.swarm.rows import Array, Block, pick
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Column, Unfit, kind_of, number, varies
@@ -82,7 +87,16 @@ def _move(target: Array, amount: Array, mask: Array, up: bool) -> None:
     target -= amount
 
 
-class Statements(Expressions):
+def in_waves(layers: frozenset[str], steps: Sequence[Statement], place: Place) -> None:
+    """Runs `steps` so that the entities of one cell take turns at `layers`."""
+    rows = pick(place.block, place.living())
+    for wave in waves(place.crowd, rows, layers):
+        some = place if wave is rows else place._replace(block=wave, mask=np.ones(len(wave), bool))
+        for step in steps:
+            step(some)
+
+
+class Statements(Neighbours):
     def test(self, node: ast.expr) -> Statement:
         """A guard, or the test of an `if`. It gives a mask of the selected entities for which it holds."""
         before = self.effects
@@ -101,13 +115,28 @@ class Statements(Expressions):
         return run
 
     def block(self, body: list[ast.stmt]) -> Statement:
-        statements = [self._statement(node) for node in body if not isinstance(node, ast.Pass)]
+        body = [node for node in body if not isinstance(node, ast.Pass)]
+        statements = [self._statement(node) for node in body]
+        uses = [layers_in(self.action, self.plan.written, node) for node in body]
+        for start, stop, layers in reversed(spans(uses)):
+            if stop - start > 1 or not self._is_one_branch(body[start]):
+                statements[start:stop] = [partial(in_waves, layers, statements[start:stop])]
+                if moves_before_use([(self.action, node) for node in body[start:stop]], layers):
+                    self.plan.roaming.append(self.action)
 
         def run(place: Place) -> None:
             for statement in statements:
                 statement(place)
 
         return statements[0] if len(statements) == 1 else run
+
+    def _is_one_branch(self, node: ast.stmt) -> bool:
+        """Whether it is an `if` that uses written layers only in one branch, which then has waves of its own."""
+        if not isinstance(node, ast.If):
+            return False
+        parts = ([node.test], node.body, node.orelse)
+        test, *branches = (any(layers_in(self.action, self.plan.written, one) for one in part) for part in parts)
+        return not test and not all(branches)
 
     def _statement(self, node: ast.stmt) -> Statement:
         match node:
@@ -118,7 +147,9 @@ class Statements(Expressions):
                 assert isinstance(node.value, ast.Tuple | ast.List)
                 if len(targets) == len(node.value.elts):
                     return self._assign_all([[target] for target in targets], node.value.elts)
-            case ast.Assign(targets=[target]):
+            case ast.AugAssign() if layer_in(self.scope, node.target):
+                return self._assign_all([[node.target]], [ast.BinOp(node.target, node.op, node.value)])
+            case ast.Assign(targets=[target]) if not layer_in(self.scope, target):
                 return self._assign(self._target(target), node.value)
             case ast.Assign():
                 return self._assign_all([node.targets], [node.value])
@@ -176,14 +207,20 @@ class Statements(Expressions):
 
         return run
 
+    def _store(self, target: ast.expr) -> Callable[[Batch, Any], None]:
+        if layer := layer_in(self.scope, target):
+            return self.cell(layer).write
+        column = self._target(target)
+        return lambda batch, value: batch.store(column, value)
+
     def _assign_all(self, targets: list[list[ast.expr]], values: list[ast.expr]) -> Statement:
-        columns = [[self._target(target) for target in group] for group in targets]
+        stores = [[self._store(target) for target in group] for group in targets]
         computes = [self.value(value) for value in values]
 
         def run(batch: Batch) -> None:
-            for group, value in zip(columns, [compute(batch) for compute in computes], strict=True):
-                for column in group:
-                    batch.store(column, value)
+            for group, value in zip(stores, [compute(batch) for compute in computes], strict=True):
+                for store in group:
+                    store(batch, value)
 
         return lambda place: place.exactly(run)
 

@@ -1,0 +1,309 @@
+"""What the words of space do for a batch: searches, and the loop over their pairs.
+
+A loop is first tried hopefully, on all pairs at once. If it draws or calls, or if any pair raises, it runs neighbour
+by neighbour instead: each entity's first, then each one's second. That is the order in which an actor does it.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any, Final, NamedTuple
+
+import numpy as np
+
+from fsm_actors import limits
+from fsm_actors.chart.handles import ChartHandle, StateHandle, model_of
+from fsm_actors.chart.language.neighbours import REDUCERS
+from fsm_actors.errors import UnknownName
+from fsm_actors.space.members import too_many_neighbours
+from fsm_actors.space.shapes import checked_radius
+from fsm_actors.swarm.language.arithmetic import binary, compare, plainly
+from fsm_actors.swarm.language.batch import Batch, GiveUp
+from fsm_actors.swarm.language.functions import select
+from fsm_actors.swarm.rows import Array, joined
+from fsm_actors.swarm.space import geometry, search
+from fsm_actors.swarm.space.cells import ranks_among_equals, sorted_order, starts_of
+from fsm_actors.swarm.space.geometry import Places
+from fsm_actors.swarm.space.pairs import MANY, Pairs, Runs
+from fsm_actors.swarm.space.presence import Presence
+from fsm_actors.swarm.space.scene import Scene
+from fsm_actors.swarm.space.search import Askers
+from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Unfit, kind_of, number, varies
+
+_KEPT_PAIRS: Final = 1 << 21  # a search that finds more is made again, if another expression needs it
+_KEPT_SEARCHES: Final = 8
+
+
+class Meeting(Batch):
+    """A batch with an item for each of `pairs`, so one entity may be in it many times."""
+
+    __slots__ = ("outer", "pairs")
+
+    def __init__(self, outer: Batch, pairs: Pairs, *, hopeful: bool = False) -> None:
+        self.crowd, self.action, self.event = outer.crowd, outer.action, outer.event
+        self.outer, self.pairs, self.hopeful, self.size = outer, pairs, hopeful, len(pairs.others)
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "rows":
+            raise AttributeError(name)
+        self.rows = self.pairs.spread(self.outer.rows[self.pairs.askers])
+        return self.rows
+
+    def part(self, places: Array) -> Meeting:
+        return Meeting(self.outer, self.pairs.only(places))
+
+    def own(self, column: Array) -> Array:
+        return self.pairs.spread(column[self.outer.rows[self.pairs.askers]])
+
+    def field(self, name: str) -> Any:
+        pairs = self.pairs
+        value, lacking = pairs.scene.field(name)
+        if lacking is not None:
+            lacks = lacking[pairs.others] if pairs.present is None else lacking[pairs.others] & pairs.present
+            if lacks.any():
+                self.fail(lacks, AttributeError(pairs.scene.sightings(pairs.others[lacks][:1])[0].lacks(name)))
+        if isinstance(value, Choice):
+            return Choice(value.codes.take(pairs.others), value.values)
+        return value.take(pairs.others) if varies(value) else value
+
+    def refs(self) -> Any:
+        raise Unfit("a swarm has no references yet")
+
+    def is_in(self, state: Any) -> Any:
+        try:
+            return self.pairs.scene.is_in(checked_state(state)).take(self.pairs.others)
+        except UnknownName as error:
+            self.fail(True, error)
+            return False
+
+
+def presence_of(batch: Batch, word: str) -> Presence:
+    presence: Presence | None = batch.crowd.presence
+    if presence is None:
+        raise Unfit(
+            f"`{word}` needs a space, and the swarm of {batch.crowd.model.name!r} is in none; "
+            "attach it to a World(space=...), and let that world run it"
+        )
+    return presence
+
+
+def checked_state(state: Any) -> Any:
+    if state is not None and not isinstance(state, str | StateHandle):
+        raise Unfit("a swarm looks for one state at a time; give its name, written out")
+    return state
+
+
+def radius_of(batch: Batch, given: Any) -> Any:
+    """A float, or an array of them. The entities whose radius is none fail."""
+    if not varies(given):
+        return plainly(batch, checked_radius, given) or 0.0
+    if isinstance(given, Choice):
+        radii = given.map(lambda one: float(one) if kind_of(one) in "if" else np.nan)
+    else:
+        radii = given.astype(np.float64) if kind_of(given) != "b" else np.full(batch.size, np.nan)
+    if (wrong := ~(radii >= 0)).any():
+        plainly(batch.part(wrong.nonzero()[0]), checked_radius, geometry.item_of(given, int(wrong.argmax())))
+    return np.where(wrong, 0.0, radii)
+
+
+def origins_of(batch: Batch, presence: Presence, given: tuple[Any, ...] | None = None) -> Places:
+    """Where the entities are now."""
+
+    def fail(mask: Array, error: Exception) -> None:
+        batch.fail(mask, presence.about(batch.rows[mask][0], error))
+
+    return geometry.fitted(presence.shape, given or presence.fields(batch.rows), fail)
+
+
+class Look:
+    """One search by the entities of a batch. Expressions that ask the same from the same places share it."""
+
+    def __init__(self, batch: Batch, presence: Presence, scene: Scene, given: tuple[Any, ...], radius: Any) -> None:
+        self.rows, self.scene, self.given, self.radius = batch.rows, scene, given, radius
+        origins, own = origins_of(batch, presence, given), presence.ranks_in(scene, batch.rows)
+        self.askers = Askers(np.arange(batch.size), origins, own, radius)
+        if batch.crowd.failed:
+            self.askers = self.askers.only(~batch.crowd.failed.mask[batch.rows])
+        self._parts: list[Runs] | None = None
+        self._nearest: Pairs | None = None
+
+    @staticmethod
+    def of(batch: Batch, word: str, radius: Any, chart: Any = None, state: Any = None) -> Look:
+        presence, radius = presence_of(batch, word), radius_of(batch, radius)
+        if isinstance(chart, ChartHandle):
+            chart = model_of(chart).name
+        elif chart is not None and not isinstance(chart, str):
+            raise Unfit("a swarm looks for one chart at a time; give its name, written out")
+        try:
+            scene = presence.scene(chart, checked_state(state))
+        except UnknownName as error:
+            batch.fail(True, error)
+            scene = Scene(presence.shape, [])
+        given, key = presence.fields(batch.rows), (None if varies(radius) else radius, chart, state)
+        old: Look | None = presence.found.get(key)
+        if old is not None and old.scene is scene:
+            mine, theirs = (batch.rows, *given, radius), (old.rows, *old.given, old.radius)
+            if all(map(_same, mine, theirs)):
+                return old
+        look = Look(batch, presence, scene, given, radius)
+        if len(presence.found) >= _KEPT_SEARCHES:
+            presence.found.clear()
+        if not batch.crowd.failed:
+            presence.found[key] = look
+        return look
+
+    def parts(self, batch: Batch) -> Iterator[Runs]:
+        if self._parts is not None:
+            yield from self._parts
+            return
+        parts: list[Runs] = []
+        total = 0
+        for pairs in self._bounded(batch, self.askers, search.FEW):
+            total += len(pairs.others)
+            parts = [*parts, pairs] if total <= _KEPT_PAIRS else []
+            yield pairs
+        if total <= _KEPT_PAIRS and not batch.crowd.failed:
+            self._parts = parts
+
+    def in_order(self, batch: Batch, places: Array | None = None) -> Iterator[Pairs]:
+        """The pairs of all askers, or of those at `places`, in large parts that are sorted by asker and spawn order."""
+        askers = self.askers if places is None else self.askers.only(np.isin(self.askers.places, places))
+        return (pairs.in_order() for pairs in self._bounded(batch, askers, MANY))
+
+    def _bounded(self, batch: Batch, askers: Askers, most: int) -> Iterator[Runs]:
+        """Past the limit the whole batch fails, since to look at the rest of such a crowd could take hours."""
+        for pairs in search.search(self.scene, askers, most):
+            if (
+                len(pairs.others) > limits.NEIGHBOURS
+                and (counts := pairs.count(pairs.present)).max() > limits.NEIGHBOURS
+            ):
+                row = batch.rows[pairs.askers[counts.argmax()]]
+                batch.fail(True, presence_of(batch, "nearby").about(row, too_many_neighbours()), fatal=True)
+                return
+            yield pairs
+
+    def nearest(self) -> Pairs:
+        if self._nearest is None:
+            self._nearest = search.nearest(self.scene, self.askers)
+        return self._nearest
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, Choice):
+        one, other = one.codes, other.codes
+    return one is other or (len(one) == len(other) and bool((one == other).all()) if varies(one) else one == other)
+
+
+class Loop(NamedTuple):
+    """`element` is None in `count`, and in `any` and `all`, which count too. One that `is_pure` has no effects."""
+
+    word: str
+    tests: list[Callable[[Batch], Any]]
+    element: Callable[[Batch], Any] | None
+    is_pure: bool
+
+    def run(self, batch: Batch, look: Look) -> tuple[Array, Array]:
+        """For each entity, how many neighbours passed the tests, and the sum or the extreme of their elements."""
+        tally, left = _Tally(batch.size, self.word), []
+        for pairs in look.parts(batch) if self.is_pure else ():
+            with suppress(GiveUp, Unfit, OverflowError):
+                self._at_once(Meeting(batch, pairs, hopeful=True), pairs, tally)
+                continue
+            left.append(pairs.askers)
+        if left or not self.is_pure:
+            for ordered in look.in_order(batch, joined(left) if left else None):
+                for some in _one_each(ordered, batch.size):
+                    self._in_turn(Meeting(batch, some), tally)
+        return tally.counts, tally.values
+
+    def _at_once(self, meeting: Meeting, pairs: Runs, tally: _Tally) -> None:
+        if not meeting.size:
+            return
+        kept = pairs.present
+        for test in self.tests:
+            passed = _for_each(test(meeting), meeting.size)
+            kept = passed if kept is None else kept & passed
+        counts = pairs.count(kept)
+        if self.element is not None:
+            values = _for_each(tally.operand(self.element(meeting)), meeting.size)
+            if (
+                tally.adds
+                and values.dtype.kind == "i"
+                and max(-int(values.min()), int(values.max())) * int(counts.max()) > HIGHEST
+            ):
+                raise GiveUp
+            function = np.add if tally.adds else np.minimum if self.word == "min" else np.maximum
+            neutral = 0 if tally.adds else _NEUTRAL[values.dtype.kind][self.word == "max"]
+            reduced = pairs.reduce(function, values if kept is None else np.where(kept, values, neutral), neutral)
+            if not tally.adds and values.dtype.kind == "f" and np.isnan(reduced).any():  # in Python, the order decides
+                raise GiveUp
+            tally.put(pairs.askers, reduced)
+        tally.counts[pairs.askers] = counts
+
+    def _in_turn(self, meeting: Meeting, tally: _Tally) -> None:
+        failed = meeting.crowd.failed
+        for test in (lambda some: ~failed.mask[some.rows] if failed else True, *self.tests):
+            if not (passed := _for_each(test(meeting), meeting.size)).all():
+                meeting = meeting.part(passed.nonzero()[0])
+            if not meeting.size:
+                return
+        askers = meeting.pairs.askers
+        if self.element is not None:
+            value, before = _for_each(tally.operand(self.element(meeting)), meeting.size), tally.values[askers]
+            if tally.adds:
+                value = binary(meeting, operator.add, before, value)
+            else:
+                beats = compare(meeting, operator.lt if self.word == "min" else operator.gt, value, before)
+                value = np.where(beats | (tally.counts[askers] == 0), value, before)
+            tally.put(askers, value)
+        tally.counts[askers] += 1
+
+
+_NEUTRAL: Final[dict[str, tuple[Any, Any]]] = {"b": (True, False), "i": (HIGHEST, LOWEST), "f": (np.inf, -np.inf)}
+
+
+class _Tally:
+    def __init__(self, size: int, word: str) -> None:
+        self.adds = word in ("sum", "mean")
+        self.counts = np.zeros(size, np.int64)
+        self.values: Array = np.zeros(size, np.int64 if self.adds else np.bool_)
+
+    def operand(self, value: Any) -> Any:
+        return value if kind_of(value) == "b" and not self.adds else number(value)
+
+    def put(self, askers: Array, values: Array) -> None:
+        if values.dtype != self.values.dtype:
+            with np.errstate(all="ignore"):
+                self.values = self.values.astype(np.result_type(self.values, values), copy=False)
+        self.values[askers] = values
+
+
+def _for_each(value: Any, size: int) -> Array:
+    if kind_of(value) == "i" and not varies(value) and not LOWEST <= value <= HIGHEST:
+        raise OverflowError("a swarm's whole numbers have 64 bits; use a float")
+    return value if isinstance(value, np.ndarray) else np.full(size, value)
+
+
+def _one_each(ordered: Pairs, size: int) -> Iterator[Pairs]:
+    """The first pair of each asker, then the second, and so on."""
+    turns = ranks_among_equals(ordered.askers, size)
+    count = int(turns.max(initial=-1)) + 1
+    ordered, starts = ordered.only(sorted_order(turns, count)), starts_of(turns, count).tolist()
+    return (ordered.only(slice(start, stop)) for start, stop in pairwise(starts))
+
+
+def finished(batch: Batch, word: str, counts: Array, values: Array, default: tuple[Any, ...]) -> Any:
+    """The result of a loop, from what `Loop.run` gave. For `all`, the counts are of the neighbours that fail."""
+    if word in ("count", "any", "all", "sum"):
+        return values if word == "sum" else counts if word == "count" else counts > 0 if word == "any" else counts == 0
+    result = values / counts if word == "mean" else values
+    if counts.all() and batch.size:
+        return result
+    if default:
+        return select(batch, counts > 0, result, default[0]) if counts.any() or not batch.size else default[0]
+    if batch.size:
+        plainly(batch.part((counts == 0).nonzero()[0]), REDUCERS[word], [])
+    return result

@@ -1,0 +1,208 @@
+"""Compiles the words of space. None of them runs in a hopeful batch, where it would search for those not selected."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from math import inf
+from typing import TYPE_CHECKING, Any, Final, cast
+
+import numpy as np
+
+from fsm_actors.chart.language import functions as builtins
+from fsm_actors.chart.language import names
+from fsm_actors.chart.language import neighbours as words
+from fsm_actors.chart.model import Action
+from fsm_actors.errors import DataError
+from fsm_actors.space.shapes import Grid
+from fsm_actors.swarm.language import draws, layers
+from fsm_actors.swarm.language.batch import Batch
+from fsm_actors.swarm.language.expressions import Compute, Expressions, negated, refusal
+from fsm_actors.swarm.language.looking import Look, Loop, Meeting, finished, origins_of, presence_of, radius_of
+from fsm_actors.swarm.rows import NOBODY, Array
+from fsm_actors.swarm.space.pairs import Pairs
+from fsm_actors.swarm.space.room import free_cells
+from fsm_actors.swarm.values import kind_of, merged, number, part_of
+
+if TYPE_CHECKING:
+    from fsm_actors.swarm.plan import Plan
+
+_UNKNOWN: Final = np.empty(0, bool)
+_MEASURES: Final = ("dx", "dy", "distance")
+_View = Callable[[Any], Any]
+"""Reads something of the neighbours of a `Meeting`."""
+
+
+class Neighbours(Expressions):
+    def __init__(self, plan: Plan, action: Action) -> None:
+        super().__init__(plan, action)
+        self._variable: str | None = None  # of the loop that is being compiled
+
+    def word_of(self, node: ast.AST) -> str | None:
+        """The word of space that `node` calls, if it does."""
+        if not isinstance(node, ast.Call):
+            return None
+        word = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
+        return word if word in builtins.SPATIAL and names.is_builtin(self.scope, node.func, word) else None
+
+    def _needs_space(self, word: str) -> None:
+        self.plan.spatial.setdefault(self.action, {})[word] = None
+        self.effects += 1
+
+    def cell(self, layer: str) -> layers.Cell:
+        self._needs_space("cell")
+        self.plan.layers.setdefault(layer, self.action)
+        return layers.Cell(layer)
+
+    def condition(self, node: ast.expr) -> Compute:
+        if self._variable is not None and names.is_name(node, self._variable):
+            return lambda batch: True
+        if self.word_of(node) in ("nearest", "neighbour"):
+            return self._of_one(cast("ast.Call", node), lambda meeting: True, absent=False)
+        if self.word_of(node) == "nearby":
+            look, count = self._look(cast("ast.Call", node), "nearby"), Loop("any", [], None, True)
+            return lambda batch: count.run(batch, look(batch))[0] > 0 if batch.size else _rehearsed(look, batch)
+        return super().condition(node)
+
+    def value(self, node: ast.expr) -> Compute:
+        if loop := words.loop_in(node):
+            return self._loop(loop)
+        if layer := words.layer_in(self.scope, node):
+            return self.cell(layer).read
+        if self._variable is not None and (column := self.column(node)):
+            name = column.name
+            return lambda batch: column.read(batch.own(batch.crowd.data[name]))
+        if seen := self._seen(node):
+            holder, view = seen
+            if isinstance(holder, ast.Call):
+                return self._of_one(holder, view, absent=None if holder is node else ast.unparse(node))
+            return lambda batch: view(batch) if batch.size else _UNKNOWN
+        match node:
+            case ast.Call(ast.Name("len"), [ast.Call() as call]) if self.word_of(call) == "nearby":
+                if names.is_builtin(self.scope, node.func, "len"):
+                    return self._loop(words.Loop("count", ast.Constant(True), "", call, [], None))
+            case ast.Call() if word := self.word_of(node):
+                if word == "move_to_free":
+                    return self._move_to_free(node)
+                raise refusal(ast.unparse(node), word)
+        return super().value(node)
+
+    def _is_neighbour(self, node: ast.expr) -> bool:
+        return getattr(node, "id", "") == self._variable or self.word_of(node) in ("nearest", "neighbour")
+
+    def _seen(self, node: ast.expr) -> tuple[ast.expr, _View] | None:
+        """If `node` is a neighbour or is read straight from one: that neighbour, and how to read it."""
+        match node:
+            case ast.Attribute(ast.Attribute(holder, "data"), field) if self._is_neighbour(holder):
+                return holder, lambda meeting: meeting.field(field)
+            case ast.Attribute(holder, field) if self._is_neighbour(holder):
+                if field in _MEASURES:
+                    return holder, lambda meeting: meeting.pairs.measure(field)
+                return holder, Meeting.refs if field == "ref" else lambda meeting: meeting.field(field)
+            case ast.Call(ast.Attribute(holder, "is_in"), [state], []) if self._is_neighbour(holder):
+                wanted = self.value(state)
+                return holder, lambda meeting: meeting.is_in(wanted(meeting))
+        return (node, Meeting.refs) if self._is_neighbour(node) else None
+
+    def _look(self, call: ast.Call, word: str) -> Compute:
+        """It gives a `Look`, or None in a rehearsal."""
+        self._needs_space(word)
+        given = {name: self.value(node) for name, node in words.arguments_of(call, word).items()}
+
+        def run(batch: Batch) -> Any:
+            arguments = {"radius": inf} | {name: compute(batch) for name, compute in given.items()}
+            return Look.of(batch, word, **arguments) if batch.size else None
+
+        return run
+
+    def _loop(self, found: words.Loop) -> Compute:
+        word, look, outer = found.word, self._look(found.search, "nearby"), self._variable
+        self._variable, before = found.variable, self.effects
+        tests = [self.condition(node) for node in found.conditions]
+        element: Compute | None = None
+        if word == "all":
+            holds = self.condition(found.element)
+            tests.append(lambda batch: negated(holds(batch)))
+        elif word not in ("count", "any"):
+            element = self.value(found.element)
+        elif not names.is_name(found.element, found.variable):
+            tests.append(self.condition(found.element))
+        loop, self._variable = Loop(word, tests, element, self.effects == before), outer
+        default = [self.value(found.default)] if found.default else []
+
+        def run(batch: Batch) -> Any:
+            if batch.size:
+                counts, values = loop.run(batch, look(batch))
+            else:
+                for test in (look, *tests):
+                    test(batch)
+                value = element(batch) if element else 0
+                counts, values = NOBODY, np.full(0, value if kind_of(value) == "b" and word != "sum" else number(value))
+            return finished(batch, word, counts, values, tuple(one(batch) for one in default))
+
+        return run
+
+    def _of_one(self, call: ast.Call, view: _View, *, absent: Any) -> Compute:
+        """Reads what `nearest` or `neighbour` finds. For None it gives `absent`, or fails if that is text."""
+        find = self._finder(call)
+
+        def run(batch: Batch) -> Any:
+            pairs = find(batch)
+            if pairs is None:
+                return _UNKNOWN
+            value = view(Meeting(batch, pairs)) if len(pairs.others) else False
+            if len(pairs.others) == batch.size:
+                return value
+            missing = np.ones(batch.size, bool)
+            missing[pairs.askers] = False
+            if absent is False:
+                return ~missing
+            if isinstance(absent, str):
+                batch.fail(
+                    missing, DataError(f"`{absent:.60}` has no neighbour to read; first test whether there is one")
+                )
+            if not len(pairs.others):
+                return None if absent is None else False
+            others = missing.nonzero()[0]
+            filler = None if absent is None else part_of(value, np.zeros_like(others))
+            return merged(batch.size, [(pairs.askers, value), (others, filler)])
+
+        return run
+
+    def _finder(self, call: ast.Call) -> Callable[[Batch], Pairs | None]:
+        look = self._look(call, "nearest")
+        return lambda batch: (found := look(batch)) and found.nearest()
+
+    def _move_to_free(self, call: ast.Call) -> Compute:
+        self._needs_space("move_to_free")
+        self.plan.draws = True
+        given = words.arguments_of(call, "move_to_free").get("radius", ast.Constant(inf))
+        radius = self.value(given)
+        return lambda batch: _move_to_free(batch, radius(batch))
+
+
+def _rehearsed(look: Callable[[Batch], Any], batch: Batch) -> Array:
+    look(batch)
+    return _UNKNOWN
+
+
+def _move_to_free(batch: Batch, radius: Any) -> Array:
+    if not batch.size:
+        return _UNKNOWN
+    presence, crowd = presence_of(batch, "move_to_free"), batch.crowd
+    grid = cast("Grid", presence.shape)
+    reaches = np.minimum(_each(radius_of(batch, radius), batch.size), grid.width + grid.height).astype(np.int64)
+    origins, seeds = origins_of(batch, presence), draws.bits(batch)
+    rows, places = batch.alive(np.arange(batch.size))
+    moved = np.zeros(batch.size, bool)
+    if len(rows):
+        x, y = free_cells(grid, presence.room, tuple(one[places] for one in origins), reaches[places], seeds[places])
+        moved[places] = found = x >= 0
+        crowd.data["x"][rows[found]], crowd.data["y"][rows[found]] = x[found], y[found]
+        if presence.room is not None:
+            presence.room.promised.append(rows[found])
+    return moved
+
+
+def _each(value: Any, size: int) -> Array:
+    return value if isinstance(value, np.ndarray) else np.full(size, value)

@@ -1,0 +1,149 @@
+"""A grid's capacity: who gets a place, and the search for free ones."""
+
+from __future__ import annotations
+
+from typing import Any, Final
+
+import numpy as np
+
+from fsm_actors.engine.randomness import GOLDEN, mix
+from fsm_actors.space.shapes import Grid
+from fsm_actors.swarm.rows import Array, joined
+from fsm_actors.swarm.space.cells import ranks_among_equals
+from fsm_actors.swarm.space.geometry import Places, cell_numbers
+
+_CANDIDATES: Final = 1 << 18  # the cells that are looked at together
+_SCARCE: Final = 8  # with at most so many free cells for each mover, a shuffle of them beats drawing again and again
+
+
+class Room:
+    """One swarm's share in the count of places that are `taken`, which all members of the space keep together."""
+
+    def __init__(self, grid: Grid, taken: Any) -> None:
+        assert grid.capacity is not None
+        self.grid, self.capacity, self.taken = grid, grid.capacity, np.frombuffer(taken, taken.typecode)
+        self._left: list[Array] = []
+        self.promised: list[Array] = []  # the rows to which `move_to_free` has given a cell in this step
+        self._spare: Array | None = None  # the places of each cell that are neither taken nor promised
+        self._free: Array | None = None
+
+    def fits(self, cells: Array) -> Array:
+        """Which of these claims get a place, if the earlier ones go first."""
+        fits: Array = ranks_among_equals(cells, len(self.taken)) < self.capacity - self.taken[cells].astype(np.int64)
+        return fits
+
+    def take(self, cells: Array) -> None:
+        np.add.at(self.taken, cells, self.taken.dtype.type(1))
+        if self._spare is not None:
+            np.subtract.at(self._spare, cells, 1)
+
+    def give_back(self, cells: Array) -> None:
+        np.subtract.at(self.taken, cells, self.taken.dtype.type(1))
+
+    def leave(self, cells: Array) -> None:
+        self._left.append(cells)
+
+    def release(self) -> None:
+        """Frees the places that were left, as a round or a stage begins."""
+        self.give_back(joined(self._left))
+        self._left = []
+
+    def forget_promises(self) -> None:
+        self.promised, self._spare, self._free = [], None, None
+
+    @property
+    def spare(self) -> Array:
+        if self._spare is None:
+            self._spare = self.capacity - self.taken.astype(np.int64)
+        return self._spare
+
+    def free(self) -> Array:
+        self._free = (self.spare > 0).nonzero()[0] if self._free is None else self._free[self.spare[self._free] > 0]
+        return self._free
+
+    def promise(self, cells: Array) -> Array:
+        """Keeps places for those of these claims that fit, and says which they are."""
+        won: Array = ranks_among_equals(cells, len(self.taken)) < self.spare[cells]
+        np.subtract.at(self.spare, cells[won], 1)
+        return won
+
+
+def free_cells(grid: Grid, room: Room | None, origins: Places, reaches: Array, seeds: Array) -> Places:
+    """For each mover in turn, a random cell with room within its reach, but not its own. Its `x` is -1 if none has.
+
+    `seeds` has one draw of each mover, from which all its further numbers follow.
+    """
+    if room is None:
+        return _any_other(grid, origins, reaches, seeds)
+    chosen, own = np.full(len(seeds), -1), cell_numbers(grid, origins)
+    if reaches.min() >= max(grid.width, grid.height):
+        _anywhere(room, own, seeds, chosen)
+    else:
+        _within_reach(room, origins, reaches, seeds, chosen)
+    return np.divmod(chosen, grid.height)
+
+
+def _any_other(grid: Grid, origins: Places, reaches: Array, seeds: Array) -> Places:
+    (x, wide), (y, high) = _span(grid, origins[0], reaches, grid.width), _span(grid, origins[1], reaches, grid.height)
+    if int(wide.max()) * int(high.max()) < 2**32:
+        others = wide * high - 1
+        numbers = seeds % np.maximum(others, 1)
+        numbers += numbers >= (origins[0] - x) % wide * high + (origins[1] - y) % high
+        across, down = np.divmod(numbers, high)
+    else:  # one draw has too few bits; among so many cells, one's own is as good as never drawn
+        others, across, down = (wide - 1) | (high - 1), _numbers(seeds, 0) % wide, _numbers(seeds, 1) % high
+    return np.where(others > 0, (x + across) % grid.width, -1), (y + down) % grid.height
+
+
+def _within_reach(room: Room, origins: Places, reaches: Array, seeds: Array, chosen: Array) -> None:
+    """Random tries are cheapest while cells are free, but only a look at all of them can tell that none is."""
+    grid, own = room.grid, cell_numbers(room.grid, origins)
+    (x, wide), (y, high) = _span(grid, origins[0], reaches, grid.width), _span(grid, origins[1], reaches, grid.height)
+    left, tries, drawn = np.arange(len(seeds)), 1, 0
+    while len(left):
+        areas, again = wide[left] * high[left], []
+        tries = min(tries, int(areas.max()))
+        each, step = np.arange(tries), max(_CANDIDATES // tries, 1)
+        for start in range(0, len(left), step):
+            some, area = left[start : start + step, None], areas[start : start + step, None]
+            sees_all, numbers = area <= tries, _numbers(seeds[some], drawn + each)
+            across, down = np.divmod(np.where(sees_all, each, numbers) % area, high[some])
+            cells = (x[some] + across) % grid.width * grid.height + (y[some] + down) % grid.height
+            good = (cells != own[some]) & (each < area) & (room.spare[cells] > 0)
+            picks = np.where(good, _numbers(seeds[some], drawn + tries + each), -1).argmax(1)
+            has_one, some = good.any(1), some[:, 0]
+            cells = cells[np.arange(len(some)), picks][has_one]
+            won = room.promise(cells)
+            chosen[some[has_one][won]] = cells[won]
+            again.append(some[(chosen[some] < 0) & (has_one | ~sees_all[:, 0])])
+        left, tries, drawn = joined(again), tries * 4, drawn + 2 * tries
+
+
+def _span(grid: Grid, middles: Array, reaches: Array, size: int) -> tuple[Array, Array]:
+    """The first coordinate within reach, and how many there are."""
+    if grid.wrap:
+        return middles - reaches, np.minimum(2 * reaches + 1, size)
+    firsts = np.maximum(middles - reaches, 0)
+    return firsts, np.minimum(middles + reaches + 1, size) - firsts
+
+
+def _numbers(seeds: Array, counts: Any) -> Array:
+    """Random numbers of 63 bits."""
+    mixed: Any = seeds.view(np.uint64) + np.array(counts, np.uint64, ndmin=1) * GOLDEN
+    return np.asarray(mix(mixed) >> 1).view(np.int64)
+
+
+def _anywhere(room: Room, own: Array, seeds: Array, chosen: Array) -> None:
+    left, turn = np.arange(len(own)), 0
+    while len(left) and len(free := room.free()):
+        if len(free) == 1:
+            left = left[own[left] != free[0]]
+        first = left[: room.spare[free].sum()]  # if places are scarce, the earlier turns get them
+        if room.capacity == 1 and not turn and len(free) <= _SCARCE * len(first):
+            cells = free[_numbers(seeds[:1], np.arange(len(free))).argsort()[: len(first)]]
+        else:
+            cells = free[_numbers(seeds[first], turn) % len(free)]
+        first, cells = first[cells != own[first]], cells[cells != own[first]]
+        won = room.promise(cells)
+        chosen[first[won]] = cells[won]
+        left, turn = left[chosen[left] < 0], turn + 1

@@ -1,0 +1,110 @@
+"""Those who can be seen, as columns, in spawn order. Columns are gathered when they are first read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from fsm_actors.space.members import Sighting
+from fsm_actors.space.shapes import Space
+from fsm_actors.swarm.rows import Array, joined
+from fsm_actors.swarm.space.geometry import Places, some_of
+from fsm_actors.swarm.values import merged, part_of
+
+T = TypeVar("T")
+
+
+class Shown(NamedTuple):
+    """A field of many members. `lacking` marks those who do not have it, if there are any."""
+
+    value: Any
+    lacking: Array | None = None
+
+
+class Group(Protocol):
+    """Members that follow each other in spawn order: a swarm's entities, or the actors between two swarms."""
+
+    places: Places
+
+    def field(self, name: str) -> Shown | None:
+        """None if no one has it."""
+
+    def is_in(self, state: Any) -> Array: ...
+    def sighting(self, member: int) -> Sighting: ...
+
+
+class Scene:
+    """The members of some groups, or those of them that `members` lists. A member's *rank* is its place among all."""
+
+    def __init__(self, shape: Space, groups: Sequence[Group], members: Array | None = None) -> None:
+        self.shape, self.groups, self._members = shape, groups, members
+        self._bounds = np.cumsum([0, *(len(group.places[0]) for group in groups)])
+        self.size = int(self._bounds[-1]) if members is None else len(members)
+        self._kept: dict[Hashable, Any] = {}
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """What has been worked out for this scene, such as an index."""
+        if key not in self._kept:
+            self._kept[key] = make()
+        made: T = self._kept[key]
+        return made
+
+    def only(self, members: Array) -> Scene:
+        """These members, in this order. One may be there several times."""
+        return Scene(self.shape, self.groups, members if self._members is None else self._members[members])
+
+    def _picked(self, value: Any) -> Any:
+        return value if self._members is None else part_of(value, self._members)
+
+    @cached_property
+    def ranks(self) -> Array:
+        return np.arange(self.size) if self._members is None else self._members
+
+    @cached_property
+    def places(self) -> Places:
+        axes = range(len(self.shape.fields))
+        places = tuple(joined([group.places[axis] for group in self.groups]) for axis in axes)
+        return places if self._members is None else some_of(places, self._members)
+
+    def first_rank(self, group: Group | None) -> int | None:
+        return next((int(first) for first, one in zip(self._bounds, self.groups, strict=False) if one is group), None)
+
+    def whole(self) -> Scene:
+        """The scene whose members are the ranks of this one."""
+        return self if self._members is None else self.kept("whole", lambda: Scene(self.shape, self.groups))
+
+    def field(self, name: str) -> Shown:
+        return self.kept(("field", name), lambda: Shown(*map(self._picked, self._field(name))))
+
+    def _field(self, name: str) -> Shown:
+        parts = [group.field(name) for group in self.groups]
+        if len(parts) == 1 and parts[0] is not None:
+            return parts[0]
+        total = int(self._bounds[-1])
+        lacking, values = np.ones(total, bool), []
+        for start, stop, part in zip(self._bounds, self._bounds[1:], parts, strict=False):
+            if part is not None:
+                lacking[start:stop] = False if part.lacking is None else part.lacking
+                values.append((np.arange(start, stop), part.value))
+        if not values:
+            return Shown(False, lacking)
+        if not lacking.any():
+            return Shown(merged(total, values))
+        absent = lacking.nonzero()[0]  # any value will do for these, so long as it is of the others' type
+        return Shown(merged(total, [*values, (absent, part_of(values[0][1], np.zeros_like(absent)))]), lacking)
+
+    def is_in(self, state: Any) -> Array:
+        def make() -> Any:
+            return self._picked(np.concatenate([np.empty(0, bool), *(group.is_in(state) for group in self.groups)]))
+
+        mask: Array = self.kept(("state", state), make)
+        return mask
+
+    def sightings(self, members: Array) -> list[Sighting]:
+        ranks = self.ranks[members]
+        groups = self._bounds.searchsorted(ranks, "right") - 1
+        places = zip(groups.tolist(), (ranks - self._bounds[groups]).tolist(), strict=True)
+        return [self.groups[group].sighting(member) for group, member in places]
