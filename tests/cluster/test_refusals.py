@@ -191,3 +191,9 @@ def test_a_draw_from_a_global_generator_gives_one_warning(module, recwarn):
 def test_what_needs_one_order_for_the_whole_world_is_refused_by_name(top, setup, deed, message):
     with pytest.raises(UsageError, match=f"a sharded world cannot have {message}"):
         sharded(program(WORLD.format(deed=deed, setup=setup, quits=False), f"{top}\n{EVENTS}"), 2)
+
+
+def test_a_chart_that_acquires_is_refused_by_name():
+    setup = "c = Chart('c'); c.state('idle'); c.state('queueing').acquire('desk', to='idle'); world.spawn(c, 'c')"
+    with pytest.raises(UsageError, match=r"a sharded world cannot `acquire` resources.*'desk'"):
+        sharded(program(WORLD.format(deed="pass", setup=setup, quits=False), EVENTS), 2)

@@ -328,3 +328,13 @@ async def test_numpy_scalars_show_as_plain_values_and_class_variables_do_not_sho
     assert sorted(entry[0] for entry in found["colour"]["legend"]) == ["0", "1"]
     assert sorted(entry[0] for entry in found["shape"]["legend"]) == ["deer", "wolf"]
     assert [row[:2] for row in data] == [["x", "0.0"], ["y", "0.0"], ["kind", "'wolf'"], ["team", "0"]]
+
+
+async def test_an_actor_shows_what_it_holds_and_waits_for():
+    world, chart = World(headless=True), Chart("patient")
+    chart.state("waiting").acquire("doctor", to=chart.state("seen"))
+    world.resource("doctor")
+    world.spawn(chart), world.spawn(chart)
+    async with inspected(world) as ask:
+        shown = [(await ask("view", actor=number))["actor"]["claims"] for number in (0, 1)]
+    assert shown == [["seen holds doctor"], ["waiting waits for doctor"]]

@@ -4,6 +4,7 @@ import json
 import math
 import random
 
+import anyio
 import pytest
 
 from fsm_actors import (
@@ -491,3 +492,26 @@ def test_a_snapshot_that_lacks_a_resource_is_refused():
     del saved["resources"]
     with pytest.raises(SnapshotError):
         World.restore(saved, [CLIENT], headless=True)
+
+
+# Async handlers
+
+
+def test_a_victim_in_an_async_handler_hears_when_that_ends_and_before_its_held_mail():
+    chart = client()
+
+    @chart.handle("think")
+    async def think(me):
+        await me.sleep(2)
+
+    async def run():
+        o = Office()
+        async with o.world as world:
+            victim = world.spawn(chart, "a")
+            victim.send_nowait("think"), victim.send_nowait("rest")
+            await world.run(1)
+            assert world.spawn(BOSS, "x", {"rank": 1}).is_in("seen") and victim.data.log == []
+            await world.run(2)
+            assert victim.data.log == [["desk", "x"]] and victim.is_in("idle")
+
+    anyio.run(run)
