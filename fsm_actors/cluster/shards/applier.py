@@ -102,7 +102,7 @@ class Applier:
     def _birth(self, actor: Actor, _: None) -> None:
         ledger = self._ledger
         ledger.by_order.setdefault(actor.order, actor.ref)
-        actor.order = self.spawned
+        actor.number = actor.order = self.spawned
         self.spawned += 1
         ledger.by_order[actor.order] = actor.ref
         ledger.names[actor.name] = actor

@@ -179,9 +179,13 @@ class _AnnouncedTurns:
 
 
 class ShardScheduler(ShardPart, Scheduler):
+    def give_turns(self) -> tuple[list[Run], list[Actor]]:
+        if self._ledger.is_open:
+            self._guards.hooks_have_run()  # also in a tick in which no one takes a turn
+        return super().give_turns()
+
     def take_turns(self, runs: list[Run], due: list[Actor]) -> None:
         if self._ledger.is_open:
-            self._guards.hooks_have_run()
             turn = self._ledger.turn
             runs = [Run(cast("Program", _AnnouncedTurns(program, turn)), dt, actors) for program, dt, actors in runs]
         super().take_turns(runs, due)

@@ -37,6 +37,7 @@ class Remote(Me):
 
     def __init__(self, actor: Actor, program: Program, ledger: Ledger, home: int | None) -> None:
         self.kernel, self.name, self.order = cast("Me", actor).kernel, actor.name, actor.order
+        self.number = actor.number
         self.settings, self.plain, self.blocked, self.spawner = actor.settings, NO_SHORTCUT, FREE, None
         self.reset(program, self.kernel.clock, None)
         take_over(self, actor.ref)
