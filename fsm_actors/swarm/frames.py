@@ -33,7 +33,7 @@ def to_frame(crowd: SwarmState) -> Any:
     for name, column in fields.items():
         if not column.field.transient:
             choices = np.array([getattr(choice, "value", choice) for choice in column.choices], object)
-            columns[name] = choices[crowd.data[name]] if column.choices else crowd.data[name]
+            columns[name] = choices[crowd.data[name].astype(np.intp)] if column.choices else crowd.data[name]
     return pandas().DataFrame(columns, copy=True).infer_objects()
 
 
