@@ -61,7 +61,7 @@ class Plan:
         self.layers: dict[str, Action] = {}  # each with the first action that uses it
         self.written: frozenset[str] = frozenset()  # the layers that the chart writes, at which entities take turns
         self.rule_layers: dict[Rule, frozenset[str]] = {}  # those of them that a rule uses, if its guard reads one
-        self.spans: dict[Sequence[Action], Any] = {}  # for a `do` list, the parts in which several items use them
+        self.spans: dict[Sequence[Any], list[Any]] = {}  # where several items of a `do` list, or hooks, use them
         self.roaming: list[Action] = []  # those that move between two uses of one
         self.code: dict[Action, Callable[[Any], Any]] = {}
         self.state_type = np.min_scalar_type(-len(nodes))

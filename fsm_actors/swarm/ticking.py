@@ -12,7 +12,7 @@ from fsm_actors.engine.run.ticking import AFTER, EVERY, TICK, standstill
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.choose import choose, fire
 from fsm_actors.swarm.language.layers import in_turns
-from fsm_actors.swarm.language.running import run_block
+from fsm_actors.swarm.language.running import run_lists
 from fsm_actors.swarm.rows import NOBODY, Array, anyone, blocks, pick
 from fsm_actors.swarm.settle import settle
 from fsm_actors.swarm.state import SwarmState
@@ -142,8 +142,7 @@ def _update(crowd: SwarmState) -> Array:
             if fresh := crowd.fresh.get(node.cell):
                 np.greater(mask, fresh.mask[block], out=mask)
             if anyone(mask):
-                for hook in node.hooks["update"]:
-                    run_block(crowd, hook, block, mask, TICK)
+                run_lists(crowd, node.hooks["update"], block, mask, TICK)
                 if plan.always:
                     ran[block] |= mask
     if plan.program.has_paused_hooks:

@@ -86,7 +86,9 @@ class Inventor:
             return self.pick(f"node = (node + i) % {NODES}", self.faulty and "node += 1")
         if self.on_grid:
             return self.pick("x += i % 3 - 1", "y += 1", "x, y = y, x", "x -= 7; y = i % 5")
-        return self.pick("x += f", "y -= 1.25", "x, y = y, x", "x += i % 3 - 1", self.faulty and "y += (inf if i % 9 == 0 else 1)")
+        return self.pick(
+            "x += f", "y -= 1.25", "x, y = y, x", "x += i % 3 - 1", self.faulty and "y += (inf if i % 9 == 0 else 1)"
+        )
 
     def statement(self):
         self.marks += 1
@@ -210,7 +212,9 @@ def compare(seed, ticks=8):
             run.world.step()
         expected, found = actors.picture(), swarms.picture()
         for key in {**expected, **found}:
-            assert found.get(key) == expected.get(key), f"seed {seed}, tick {tick}, {key}: {found.get(key)}, not {expected.get(key)}"
+            assert found.get(key) == expected.get(key), (
+                f"seed {seed}, tick {tick}, {key}: {found.get(key)}, not {expected.get(key)}"
+            )
             if key[0] in as_swarms:
                 counts[type(inventor.space).__name__] += expected[key] != before[key]
         if tick == 3:

@@ -66,7 +66,11 @@ def cases(shape):
             origins = [scatter(shape, rng, "on lines", 1)[0] if has_moved else place for place in places]
             radii = radius if isinstance(radius, list) else [radius] * len(places)
             expected = [
-                [(other, *way) for other in members if other != one and (way := shape.offset(at, places[other]))[2] <= far and way[2] < inf]
+                [
+                    (other, *way)
+                    for other in members
+                    if other != one and (way := shape.offset(at, places[other]))[2] <= far and way[2] < inf
+                ]
                 for one, (at, far) in enumerate(zip(origins, radii, strict=True))
             ]
             everyone = np.arange(len(places))
@@ -109,7 +113,10 @@ def test_columns_are_fitted_as_single_places_are(name):
 @pytest.mark.parametrize("shape", [Plane(), Plane(50, 50, wrap=True), Grid(50, 50), Network(RING)])
 def test_a_dense_crowd_comes_in_small_parts(shape):
     everyone, crowd = np.arange(1500), Crowd(shape, [3 if isinstance(shape, Network) else shape.fit((3, 3))] * 1500)
-    sizes = [len(pairs.others) for pairs in search.search(Scene(shape, [crowd]), search.Askers(everyone, crowd.places, everyone, 1.0))]
+    sizes = [
+        len(pairs.others)
+        for pairs in search.search(Scene(shape, [crowd]), search.Askers(everyone, crowd.places, everyone, 1.0))
+    ]
     assert (sum(sizes), max(sizes) <= search.FEW) == (1500 * 1499, True)
 
 

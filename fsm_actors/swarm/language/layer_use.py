@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fsm_actors.chart.language import names
 from fsm_actors.chart.language.neighbours import layer_in
@@ -88,35 +88,43 @@ def _steps(actions: Iterable[Action]) -> list[tuple[Action, ast.AST]]:
     return [(action, action.expression.tree) for action in actions if action.expression is not None]
 
 
-def _units(model: Model) -> Iterator[tuple[Rule | None, Sequence[Action]]]:
-    """The code of each hook, delay and rule."""
+def _units(model: Model) -> Iterator[tuple[Rule | None, Sequence[Sequence[Action]]]]:
+    """The `do` lists of each rule, each delay, and each kind of hook of a state."""
     for node in model.nodes:
-        yield from ((None, hook) for hooks in node.hooks.values() for hook in hooks)
-        yield from ((None, (timer.delay,)) for timer in node.timers if isinstance(timer.delay, Action))
-    yield from ((rule, rule.effects) for rule in model.rules())
+        yield from ((None, hooks) for hooks in node.hooks.values())
+        yield from ((None, [(timer.delay,)]) for timer in node.timers if isinstance(timer.delay, Action))
+    yield from ((rule, [rule.effects]) for rule in model.rules())
+
+
+def _note_spans(plan: Plan, key: Sequence[Any], parts: Sequence[Sequence[Action]]) -> None:
+    uses = [frozenset[str]().union(*(layers_in(action, plan.written) for action in part)) for part in parts]
+    for span in spans(uses):
+        if span.stop - span.start > 1:
+            plan.spans.setdefault(tuple(key), []).append(span)
+            actions = [action for part in parts[span.start : span.stop] for action in part]
+            if moves_before_use(_steps(actions), span.layers):
+                plan.roaming.append(actions[0])
 
 
 def plan_turns(plan: Plan) -> Iterator[tuple[Action, str]]:
     """Notes in `plan` where waves are needed, and yields what must be refused."""
     written = plan.written = _written_layers(plan.model)
     users: dict[str, Action] = {}
-    for rule, actions in _units(plan.model) if written else ():
-        uses = [layers_in(action, written) for action in actions]
-        if found := [span for span in spans(uses) if span.stop - span.start > 1]:
-            plan.spans[actions] = found
-        for start, stop, layers in found:
-            if moves_before_use(_steps(actions[start:stop]), layers):
-                plan.roaming.append(actions[start])
-        if rule and rule.guard and (asked := layers_in(rule.guard, written)):
-            plan.rule_layers[rule] = layers = asked.union(*uses)
+    for rule, lists in _units(plan.model) if written else ():
+        _note_spans(plan, lists, lists)
+        for one in lists:
+            _note_spans(plan, one, [(action,) for action in one])
+        guards = [rule.guard] if rule and rule.guard else []
+        actions = [*guards, *(action for one in lists for action in one)]
+        used = {layer: action for action in reversed(actions) for layer in layers_in(action, written)}
+        if rule and guards and layers_in(guards[0], written):
+            plan.rule_layers[rule] = frozenset(used)
             leaving = [node for node in plan.model.nodes if rule.move and rule.scope.holds(node)]
             leaving = [node for node in leaving if node is rule.node or node.holds(rule.node) or rule.node.holds(node)]
             hooks = [hook for node in leaving for kind in ("exit", "pause") for hook in node.hooks.get(kind, ())]
-            if moves_before_use(_steps([rule.guard, *(one for hook in hooks for one in hook), *actions]), layers):
-                plan.roaming.append(rule.guard)
-            actions, uses = (rule.guard, *actions), [asked, *uses]
-        for layer in sorted(frozenset[str]().union(*uses)):
-            action = next(action for action, layers in zip(actions, uses, strict=True) if layer in layers)
+            steps = _steps([*guards, *(action for hook in hooks for action in hook), *rule.effects])
+            plan.roaming += guards if moves_before_use(steps, frozenset(used)) else []
+        for layer, action in sorted(used.items(), key=lambda use: use[0]):
             if (first := users.setdefault(layer, action)) is not action:
                 yield (
                     action,

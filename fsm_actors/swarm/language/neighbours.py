@@ -81,6 +81,9 @@ class Neighbours(Expressions):
             case ast.Call(ast.Name("len"), [ast.Call() as call]) if self.word_of(call) == "nearby":
                 if names.is_builtin(self.scope, node.func, "len"):
                     return self._loop(words.Loop("count", ast.Constant(True), "", call, [], None))
+            case ast.Call(ast.Name("bool"), [call]) if self.word_of(call) in words.SEARCHES:
+                if names.is_builtin(self.scope, node.func, "bool"):
+                    return self.condition(call)
             case ast.Call() if word := self.word_of(node):
                 if word == "move_to_free":
                     return self._move_to_free(node)
@@ -88,7 +91,7 @@ class Neighbours(Expressions):
         return super().value(node)
 
     def _is_neighbour(self, node: ast.expr) -> bool:
-        return getattr(node, "id", "") == self._variable or self.word_of(node) in ("nearest", "neighbour")
+        return getattr(node, "id", 0) == self._variable or self.word_of(node) in ("nearest", "neighbour")
 
     def _seen(self, node: ast.expr) -> tuple[ast.expr, _View] | None:
         """If `node` is a neighbour or is read straight from one: that neighbour, and how to read it."""

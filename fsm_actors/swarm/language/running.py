@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -64,7 +64,7 @@ def rehearse(nobody: SwarmState, action: Action, code: Code) -> None:
 def run_block(crowd: SwarmState, actions: Sequence[Action], block: Block, mask: Array, event: Any) -> None:
     """Runs one `do` list. An entity for which a statement raises skips the rest."""
     if crowd.plan.spans and actions in crowd.plan.spans:
-        _run_with_waves(actions, Place(crowd, actions[0], event, block, mask))
+        _run_in_spans(actions, _run_action, Place(crowd, actions[0], event, block, mask))
     else:
         for action in actions:
             crowd.plan.code[action](Place(crowd, action, event, block, mask))
@@ -72,27 +72,44 @@ def run_block(crowd: SwarmState, actions: Sequence[Action], block: Block, mask: 
         crowd.failed.clear()
 
 
-def _run_with_waves(actions: Sequence[Action], place: Place) -> None:
-    def run(action: Action, some: Place) -> None:
-        some.crowd.plan.code[action](some._replace(action=action))
+def run_lists(crowd: SwarmState, lists: Sequence[Sequence[Action]], block: Block, mask: Array, event: Any) -> None:
+    """Runs a state's hooks of one kind."""
+    if crowd.plan.spans and tuple(lists) in crowd.plan.spans:
+        _run_in_spans(tuple(lists), _run_list, Place(crowd, lists[0][0], event, block, mask))
+    else:
+        for actions in lists:
+            run_block(crowd, actions, block, mask, event)
 
-    steps: list[Statement] = [partial(run, action) for action in actions]
-    for start, stop, layers in reversed(place.crowd.plan.spans[actions]):
+
+def _run_action(action: Action, place: Place) -> None:
+    place.crowd.plan.code[action](place._replace(action=action))
+
+
+def _run_list(actions: Sequence[Action], place: Place) -> None:
+    run_block(place.crowd, actions, place.block, place.mask, place.event)
+
+
+def _run_in_spans(parts: Sequence[Any], run: Callable[[Any, Place], None], place: Place) -> None:
+    """Runs `parts` in order, and in waves those that share a layer."""
+    steps: list[Statement] = [partial(run, part) for part in parts]
+    for start, stop, layers in reversed(place.crowd.plan.spans[parts]):
         steps[start:stop] = [partial(in_waves, layers, steps[start:stop])]
     for step in steps:
         step(place)
 
 
+def _blocks(crowd: SwarmState, rows: Array) -> Iterator[tuple[Block, Array]]:
+    return blocks(np.sort(rows) if crowd.plan.written else rows)  # waves keep the order of turns only within a block
+
+
 def run_statements(crowd: SwarmState, actions: Sequence[Action], rows: Array, event: Any) -> None:
-    if crowd.plan.written and actions:  # a wave is in the order of turns only within its block
-        rows = np.sort(rows)
-    for block, mask in blocks(rows) if actions else ():
+    for block, mask in _blocks(crowd, rows) if actions else ():
         run_block(crowd, actions, block, mask, event)
 
 
 def run_hooks(crowd: SwarmState, node: Node, kind: str, rows: Array, event: Any) -> None:
-    for hook in node.hooks.get(kind, ()):
-        run_statements(crowd, hook, rows, event)
+    for block, mask in _blocks(crowd, rows) if kind in node.hooks else ():
+        run_lists(crowd, node.hooks[kind], block, mask, event)
 
 
 def ask_guard(crowd: SwarmState, guard: Action, block: Block, mask: Array, event: Any) -> Array:

@@ -52,6 +52,9 @@ class Presence:
     def join(self, host: Any, shown: frozenset[str]) -> None:
         """Follows a `try_moves` that met no error."""
         self.host, self.crowd.presence = host, self
+        # glibc gives freed memory back at once, and the page faults for each tick's pairs then cost as much as the
+        # search. It keeps more after it has once freed a block of this size, which is never touched.
+        np.empty(30 << 20, np.uint8)
         self.commons.show(shown)
         self.commons.join(self)
         self.accept_moves()

@@ -27,6 +27,8 @@ FEW: Final = 1 << 16
 _WIDEST_RING: Final = 7  # a byte counts the cells of this radius
 _EMPTIEST: Final = 4  # cells for each entity, up to which it pays to look at every cell
 _CROWDED: Final = 256  # with so many neighbours close by, `nearest` asks whether they share their places
+_STRAYS: Final = 8  # so few look at everyone for less than an index costs
+_INDEXES: Final = 8  # that are kept for one scene
 _ENDLESS: Final = 1e150
 
 
@@ -55,7 +57,7 @@ def search(scene: Scene, askers: Askers, most: int = FEW) -> Iterator[Runs]:
         elif (table := _table(scene, some, radius)) is not None:
             yield from table.search(some, most)
         else:
-            yield from scene.kept(("cells", radius), lambda: _Sorted(scene, radius)).search(some, most)  # noqa: B023
+            yield from _sorted(scene, radius).search(some, most)
 
 
 def _by_radius(askers: Askers) -> Iterator[tuple[float, Askers]]:
@@ -67,7 +69,7 @@ def _by_radius(askers: Askers) -> Iterator[tuple[float, Askers]]:
         yield float(radii[0]), askers._replace(radius=float(radii[0]))
     else:
         fractions, powers = np.frexp(np.minimum(radii, _ENDLESS))
-        bounds = np.ldexp(np.sign(radii), np.maximum(powers - (fractions == 0.5), powers.max() - 64))
+        bounds = np.ldexp(np.sign(radii), powers - (fractions == 0.5))
         for bound in np.unique(bounds).tolist():
             yield bound, askers.only((bounds == bound).nonzero()[0])
 
@@ -90,6 +92,14 @@ def _kept(scene: Scene, askers: Askers, others: Array, totals: Array, keep: Arra
 
 def _radii(askers: Askers, totals: Array) -> Any:
     return askers.radius.repeat(totals) if isinstance(askers.radius, np.ndarray) else askers.radius
+
+
+def _sorted(scene: Scene, radius: float) -> _Sorted:
+    indexes: dict[float, _Sorted] = scene.kept("cells", dict)
+    indexes[radius] = indexes.pop(radius, None) or _Sorted(scene, radius)
+    if len(indexes) > _INDEXES:
+        del indexes[next(iter(indexes))]
+    return indexes[radius]
 
 
 class _Sorted:
@@ -196,7 +206,7 @@ def nearest(scene: Scene, askers: Askers) -> Pairs:
     is_whole = isinstance(scene.shape, Grid | Network)
     distances = np.zeros(size, np.int64 if is_whole else np.float64)
     left, (reach, farthest) = askers._replace(places=np.arange(size)), _extent(scene, askers)
-    looked_at = scene
+    looked_at, far = scene, reach * 8
     while len(left.places) and scene.size:
         radius = np.minimum(left.radius, reach) if isinstance(left.radius, np.ndarray) else min(left.radius, reach)
         for pairs in search(looked_at, left._replace(radius=radius)):
@@ -207,7 +217,8 @@ def nearest(scene: Scene, askers: Askers) -> Pairs:
         else:
             if reach >= farthest:
                 break
-            reach, left = reach * 2, left.only(((ranks[left.places] < 0) & (left.radius > reach)).nonzero()[0])
+            left = left.only(((ranks[left.places] < 0) & (left.radius > reach)).nonzero()[0])
+            reach = inf if reach >= far and len(left.places) <= _STRAYS else reach * 2
     found = (ranks >= 0).nonzero()[0]
     origins = some_of(askers.origins, found)
     return Pairs(scene.whole(), askers.places[found], origins, ranks[found], {"distance": distances[found]})
@@ -240,8 +251,8 @@ def _extent(scene: Scene, askers: Askers) -> tuple[float, float]:
 
     sides = zip(scene.places, askers.origins, strict=True)
     farthest = sum(float(max(seen.max(), own.max()) - min(seen.min(), own.min())) for seen, own in sides)
-    least = 1.0 if isinstance(scene.shape, Grid) else max(farthest * 2.0**-30, 1 / _ENDLESS)
-    reach = max(scene.kept("spacing", spacing), least)
+    reach = scene.kept("spacing", spacing) or farthest * 2.0**-20
+    reach = max(reach, 1.0 if isinstance(scene.shape, Grid) else 1 / _ENDLESS)
     return 2.0 ** np.frexp(reach)[1].item() / (1 + (reach == 1)), farthest * 2
 
 
