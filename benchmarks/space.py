@@ -157,10 +157,28 @@ def wolves(size: int, seed: int = 0, activation: Any = "ordered") -> Model:
     return _ours(world, lambda: _census([(kind, one.data.energy) for kind in charts for one in world.select(kind)]))
 
 
-def wolves_in_mesa(size: int, seed: int = 0) -> Model:
-    """Grass is a time in a table, as it is for us. That is faster than the agent for each patch in Mesa's example."""
+def wolves_in_mesa(size: int, seed: int = 0, patches: bool = True) -> Model:
+    """As in Mesa's own example, each patch of grass is an agent that an event regrows.
+
+    Without `patches`, grass is a time in a plain table, as it is for us.
+    """
     import mesa
-    from mesa.discrete_space import CellAgent, OrthogonalMooreGrid
+    from mesa.discrete_space import CellAgent, FixedAgent, OrthogonalMooreGrid
+    from mesa.experimental.devs import ABMSimulator
+
+    class Grass(FixedAgent):
+        def __init__(self, cell: Any, wait: int) -> None:
+            super().__init__(model)
+            self.cell, self.grown = cell, True
+            if wait > 1:
+                self.cut(wait)
+
+        def cut(self, wait: int) -> None:
+            self.grown = False
+            simulator.schedule_event_relative(self.regrow, wait - 1)  # it follows the step of its tick
+
+        def regrow(self) -> None:
+            self.grown = True
 
     class Animal(CellAgent):
         def __init__(self, cell: Any, energy: float) -> None:
@@ -181,6 +199,12 @@ def wolves_in_mesa(size: int, seed: int = 0) -> Model:
         fertility = 0.4
 
         def eat(self) -> None:
+            if patches:
+                grass = next(other for other in self.cell.agents if isinstance(other, Grass))
+                if grass.grown:
+                    self.energy += 5
+                    grass.cut(10)
+                return
             x, y = self.cell.coordinate
             if grown[x][y] <= model.steps:
                 self.energy, grown[x][y] = self.energy + 5, model.steps + 10
@@ -200,15 +224,19 @@ def wolves_in_mesa(size: int, seed: int = 0) -> Model:
 
     side, model = _side(size, 1500, 100), Meadow(seed=seed)
     grown, animals = _meadow(size, side, seed)
-    grid = OrthogonalMooreGrid((side, side), random=model.random)
+    grid, simulator = OrthogonalMooreGrid((side, side), random=model.random), ABMSimulator()
+    simulator.setup(model)
     for kind, data in animals:
         (Sheep if kind == "sheep" else Wolf)(grid[data["x"], data["y"]], data["energy"])
     for cell in grid.all_cells:
         cell.neighborhood.select_random_cell()
+        if patches:
+            Grass(cell, int(grown[cell.coordinate[0]][cell.coordinate[1]]))
+    herds = {"sheep": model.agents_by_type[Sheep], "wolf": model.agents_by_type[Wolf]}
     return Model(
-        model.step,
-        lambda: len(model.agents),
-        lambda: _census([(type(one).__name__.lower(), one.energy) for one in model.agents]),
+        lambda: simulator.run_for(1),
+        lambda: sum(map(len, herds.values())),
+        lambda: _census([(kind, one.energy) for kind, herd in herds.items() for one in herd]),
     )
 
 

@@ -128,6 +128,7 @@ class State(StateHandle[D]):
         allow: Targets | None = None,
         defer: EventName | Iterable[EventName] = (),
         subscribe: EventName | Iterable[EventName] = (),
+        sense: float | Mapping[str, Any] | None = None,
         meta: Any = None,
     ) -> State[D]:
         """Adds a child state. The first child is where its parent starts, unless `initial` says otherwise."""
@@ -135,7 +136,7 @@ class State(StateHandle[D]):
         spec = StateSpec(name_of(name) if isinstance(name, Enum) else name, None, where, parallel, final, history)
         spec.initial, spec.default = references_of(initial, where), references_of(default, where)
         spec.allow = None if allow is None else references_of(allow, where)
-        spec.subscribe, spec.meta = self._events(subscribe), meta
+        spec.subscribe, spec.sense, spec.meta = self._events(subscribe), sense, meta
         child: State[D] = State(self._chart, self._chart.add_state(self._edit(), spec))
         return child.defer(defer) if defer else child
 
@@ -203,6 +204,11 @@ class State(StateHandle[D]):
     def subscribe(self, *events: EventName | Iterable[EventName]) -> Self:
         """Receives these published events while the state is active."""
         self._edit().subscribe += tuple(name for event in events for name in self._events(event))
+        return self
+
+    def sense(self, radius: float, chart: Chart[Any] | str | None = None, state: Target | None = None) -> Self:
+        """Gets the events `seen` and `lost`, with the field `other`, as those `nearby` come and go."""
+        self._edit().sense = {"radius": radius, "chart": chart, "state": state}
         return self
 
     def handle(

@@ -195,7 +195,7 @@ class Context(Generic[D]):
         """Starts an actor of the same chart, with a copy of the data and these changes. None if its cell is full."""
         raise _needs_world("clone")
 
-    if not TYPE_CHECKING:  # what generators and `cell` become in the code of an expression
+    if not TYPE_CHECKING:  # what generators, `cell` and `sense` become
 
         def _rows(self, *_, **__):
             raise _needs_world("nearby")
@@ -203,7 +203,10 @@ class Context(Generic[D]):
         def _read_layer(self, *_):
             raise _needs_world("cell")
 
-        _sightings, _write_layer = _rows, _read_layer
+        def _sight(self):
+            raise _needs_world("nearby, which `sense` calls,")
+
+        _sightings, _scan, _write_layer = _rows, _rows, _read_layer
 
 
 class UpdateStrategy(Protocol):

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from fsm_actors import limits
-from fsm_actors.chart import scopes
+from fsm_actors.chart import scopes, sense
 from fsm_actors.chart.callbacks import arity_of, is_async, is_generator
 from fsm_actors.chart.data import Schema, check_field_name
 from fsm_actors.chart.durations import parse_duration, to_seconds
@@ -48,6 +48,8 @@ class _Builder:
                 for action in actions:
                     action.mode = hook.mode
                 hooks.setdefault(node, []).append((hook.order, hook.kind, actions))
+            if spec.sense is not None:
+                hooks.setdefault(node, []).extend(self.add_sense(spec, node, part))
             self.add_behaviour(spec, node, part)
         for node in self.nodes:
             for _, kind, actions in sorted(hooks.get(node, ()), key=lambda hook: hook[0]):
@@ -127,6 +129,15 @@ class _Builder:
             with self.checking(places.get("allow", spec.where), node):
                 node.allow = frozenset(part.find(reference, node) for reference in spec.allow)
         node.subscribe += spec.subscribe
+
+    def add_sense(self, spec: StateSpec, node: Node, part: Part) -> list[tuple[int, str, tuple[Action, ...]]]:
+        """Returns the hooks that do the sensing."""
+        where = (spec.places or {}).get("sense", spec.where)
+        with self.checking(where, node):
+            if node.sense is not None or spec.history:
+                raise DataError("a history cannot `sense`, nor an include whose chart does so at its top; remove it")
+            node.sense = sense.sense_from(spec.sense)
+        return [(0, kind, self.actions([Code(hook, where)], kind, node, part)) for kind, hook in sense.HOOKS.items()]
 
     def add_behaviour(self, spec: StateSpec, node: Node, part: Part) -> None:
         for trigger in spec.triggers:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.references import Finder, descend
+from fsm_actors.chart.sense import Sense
 from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
 from fsm_actors.errors import UnknownName, Where
 
@@ -78,7 +79,7 @@ class Node(Shared):
 
     __slots__ = (
         *("name", "path", "parent", "children", "states", "lineage", "index", "last", "where", "part", "meta"),
-        *("parallel", "final", "history", "remembers", "initial", "allow", "subscribe"),
+        *("parallel", "final", "history", "remembers", "initial", "allow", "subscribe", "sense"),
         *("hooks", "rules", "timers", "acquisitions", "tasks", "slot", "width", "cell"),
     )
     part: Part  # for an include, the included chart's
@@ -100,6 +101,7 @@ class Node(Shared):
         self.initial: tuple[Node, ...] = ()  # `initial`, or a history's `default`; empty for the usual start
         self.allow: frozenset[Node] | None = None
         self.subscribe: tuple[str, ...] = ()
+        self.sense: Sense | None = None
         self.hooks: dict[str, list[tuple[Action, ...]]] = {}  # by kind, in running order; each is one `do` list
         self.rules: list[Rule] = []  # all of them, in the order of asking
         self.timers: list[Timer] = []  # in the order of arming

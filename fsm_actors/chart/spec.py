@@ -101,6 +101,7 @@ class StateSpec:
     default: tuple[Reference, ...] = ()
     allow: tuple[Reference, ...] | None = None
     subscribe: tuple[str, ...] = ()
+    sense: Any = None  # as it was given; `sense_from` checks it
     meta: Any = None
     hooks: tuple[HookSpec, ...] = ()
     triggers: tuple[TriggerSpec, ...] = ()
@@ -108,7 +109,7 @@ class StateSpec:
     children: dict[str, StateSpec] = field(default_factory=dict)
     included: ChartSpec | None = None
     included_data: dict[str, Any] | None = None
-    places: dict[str, Where] | None = None  # where "initial", "default" and "allow" stand, if not at `where`
+    places: dict[str, Where] | None = None  # where "initial", "default", "allow" and "sense" stand, if not at `where`
 
     def lineage(self) -> list[StateSpec]:
         """The root, and so on down to this state."""

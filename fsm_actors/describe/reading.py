@@ -22,6 +22,7 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import StateHandle, reference_of
+from fsm_actors.chart.language.functions import SPATIAL
 from fsm_actors.chart.model import Action, Model, Node
 from fsm_actors.chart.spec import is_scxml
 from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
@@ -30,6 +31,7 @@ Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _UNKNOWN: Final = object()
 _EVENT_PLACES: Final = {"emit": 0, "pop": 0, "emit_after": 1, "publish": 0, "send": 1, "ask": 1, "send_after": 2}
+_EVENT_PLACES["send_nearby"] = 1
 _VERBS: Final = frozenset({"goto", "push", "stop", *_EVENT_PLACES})
 _CHANGING: Final = frozenset({"now", "time_in_state", "age", "shared", "world"})  # without the machine taking a step
 _CLOCKS: Final = (time.time, time.monotonic, time.perf_counter, vars(datetime)["now"])
@@ -54,6 +56,8 @@ class Doings:
     sent: list[str] = field(default_factory=list)  # events for others
     outside: list[str] = field(default_factory=list)  # what it reads of time and shared data
     misses: list[tuple[str, Fault]] = field(default_factory=list)  # a "state" or "field" that does not exist
+    spatial: set[str] = field(default_factory=set)  # the words that need a space
+    layers: set[str] = field(default_factory=set)
     lost: bool = False  # whether some of it could not be read
 
 
@@ -200,6 +204,8 @@ class _Reader:
         for node, parent in above.items():
             if isinstance(node, ast.Call) and any(_value(node.func, names) is clock for clock in _CLOCKS):
                 self.found.outside.append(f"{ast.unparse(node.func)}()")
+            if isinstance(node, ast.Attribute) and (_spells(node.value, "cell") or _spells(node.value, me, "cell")):
+                self.found.layers.add(node.attr)
             if not (isinstance(node, ast.Name) and node.id == me):
                 continue
             outer = above.get(parent)
@@ -222,11 +228,15 @@ class _Reader:
         found = self.found
         if word in _CHANGING:
             found.outside.append(word)
+        if word in SPATIAL:
+            found.spatial.add(word)
         if call is None:
             return
+        if word in ("nearby", "nearest", "neighbour"):
+            found.outside.append(f"{word}(...)")
         found.pops |= word == "pop"
         found.stops |= word == "stop"
-        if word == "set":
+        if word in ("set", "clone"):
             for keyword in call.keywords:
                 self.field(keyword.arg, call)
         elif word == "is_in" and self.file:  # an expression's states are checked when it is loaded

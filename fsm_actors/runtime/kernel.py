@@ -121,6 +121,7 @@ class Kernel(Part):
         self.parts: tuple[Part, ...] = (
             *(self, directory, self.clones, family, life.supervisor, post, inlet, topics, agenda, scheduler),
             *(stepper.turns, resources, self.saved_jobs, calls, waits, stepper, self.driver, self.saved_space),
+            *([] if space is None else [space.sight]),
         )
 
     def set_observers(self, *members: Any) -> None:

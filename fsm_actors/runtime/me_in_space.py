@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from math import inf
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event
@@ -14,10 +14,14 @@ from fsm_actors.runtime.core.actor import Address
 from fsm_actors.runtime.me import Me
 from fsm_actors.runtime.space import cells
 from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.runtime.space.search import Search
+from fsm_actors.runtime.space.sight import Sight
 from fsm_actors.runtime.space.unlending import without_neighbours
 from fsm_actors.runtime.time.agenda import Scheduled
 from fsm_actors.space.members import Neighbour, Row, as_ref
 from fsm_actors.space.shapes import Grid, Place, checked_radius
+
+_NUMBERS: Final = (int, float)
 
 
 def chart_name(chart: Any) -> str | None:
@@ -43,7 +47,7 @@ class Cell:
 
 
 class SpatialMe(Me):
-    """The methods that start with `_` and do not check are called by the code that expressions become."""
+    """Some of the methods that start with `_` are called by the code that expressions become."""
 
     __slots__ = ()
 
@@ -53,7 +57,7 @@ class SpatialMe(Me):
         return [Neighbour(row, loan) for row in rows]
 
     def nearest(self, radius: float = inf, chart: Any = None, state: Any = None) -> Neighbour | None:
-        row = self._search("nearest", radius, chart, state)
+        row = self._search(Search.nearest, "nearest", radius, chart, state)
         return None if row is None else Neighbour(row, self._loan())
 
     def neighbour(self, ref: Any) -> Neighbour | None:
@@ -68,7 +72,7 @@ class SpatialMe(Me):
         return Neighbour((other, *space.shape.offset(place, other.place)), self._loan())
 
     def send_nearby(self, radius: float, event: object, /, **fields: Any) -> None:
-        others = self._search("send_nearby", radius, None, None)
+        others = self._search(Search.sightings, "send_nearby", radius, None, None)
         name, message = make_event(without_neighbours(event), without_neighbours(fields))
         for other in others:
             self._post_to(other.ref, name, message)
@@ -76,7 +80,7 @@ class SpatialMe(Me):
     def move_to_free(self, radius: float = inf) -> bool:
         space, place = self._where("move_to_free", True)
         grid: Any = space.shape
-        if type(radius) not in (int, float) or not radius >= 0:
+        if type(radius) not in _NUMBERS or not radius >= 0:
             radius = self._checked(radius, "move_to_free")
         if (free := cells.free_cell(space, grid, place, radius, (self.stream or self._open_stream()).random)) is None:
             return False
@@ -94,10 +98,13 @@ class SpatialMe(Me):
         return self.kernel.clones.clone(self, fields and without_neighbours(fields))
 
     def _sightings(self, radius: float, chart: Any = None, state: Any = None) -> list[Any]:
-        return self._search("sightings", radius, chart, state)  # type: ignore[no-any-return]
+        return self._search(Search.sightings, "nearby", radius, chart, state)  # type: ignore[no-any-return]
+
+    def _scan(self, radius: float, chart: Any = None, state: Any = None) -> list[Any]:
+        return self._search(Search.scan, "nearby", radius, chart, state)  # type: ignore[no-any-return]
 
     def _rows(self, radius: float, chart: Any = None, state: Any = None) -> list[Row]:
-        return self._search("rows", radius, chart, state)  # type: ignore[no-any-return]
+        return self._search(Search.rows, "nearby", radius, chart, state)  # type: ignore[no-any-return]
 
     def _read_layer(self, name: str) -> Any:
         space, cell = self._own_cell()
@@ -120,7 +127,14 @@ class SpatialMe(Me):
 
     def _where(self, word: str, needs_grid: bool = False) -> tuple[Presence, Place]:
         """The space, and the place that this actor's fields stand for just now."""
-        space = self.kernel.space
+        space, data = self.kernel.space, self.root
+        if space is not None and (grid := space.grid) is not None and self.kernel.status.inside:
+            try:  # the usual case on a grid, where a turn asks several times and does little else
+                x, y = data.x, data.y
+            except AttributeError:
+                x = y = None
+            if type(x) is int and type(y) is int and 0 <= x < grid.width and 0 <= y < grid.height:
+                return space, (x, y)
         if space is None or (needs_grid and not isinstance(space.shape, Grid)):
             has, example = "none" if space is None else repr(space.shape), "Grid" if needs_grid else "Plane"
             raise UsageError(
@@ -129,7 +143,7 @@ class SpatialMe(Me):
             )
         if not self.kernel.status.inside:
             space.catch_up()
-        shape, data = space.shape, self.root
+        shape = space.shape
         try:
             return space, shape.fit((data.x, data.y) if len(shape.fields) == 2 else data.node)
         except (AttributeError, DataError) as error:
@@ -144,26 +158,28 @@ class SpatialMe(Me):
         except DataError as error:
             raise DataError(f"the actor {self.name!r} cannot use `{word}`: {error}") from None
 
-    def _search(self, way: str, radius: Any, chart: Any, state: Any) -> Any:
-        """A search is made once for each turn, place and set of arguments."""
-        word = "nearby" if way in ("rows", "sightings") else way
+    def _search(self, search: Callable[..., Any], word: str, radius: Any, chart: Any, state: Any) -> Any:
+        """Calls a method of `Search`, once for each turn, place and set of arguments."""
         space, place = self._where(word)
-        if type(radius) not in (int, float) or not 0 <= radius <= 1e300:
+        if type(radius) not in _NUMBERS or not 0 <= radius <= 1e300:
             radius = self._checked(radius, word)
         if chart is not None and type(chart) is not str:
             chart = chart_name(chart)
-        search, member, key = space.search, space.members.get(self), (self, way, place, radius, chart, state)
-        if way == "nearest":
-            return search.nearest(place, radius, chart, state, member)
-        if (found := space.remembered.get(key)) is None:
-            if len(space.remembered) > 8:
-                space.remembered.clear()
-            try:
-                found = (search.rows if way == "rows" else search.sightings)(place, radius, chart, state, member)
-            except DataError as error:
-                raise DataError(f"the actor {self.name!r} cannot use `{word}`: {error}") from None
-            space.remembered[key] = found
+        key, remembered = (search, self, place, radius, chart, state), space.remembered
+        for earlier, found in remembered:
+            if earlier == key:
+                return found
+        try:
+            found = search(space.search, place, radius, chart, state, space.members.get(self))
+        except DataError as error:
+            raise DataError(f"the actor {self.name!r} cannot use `{word}`: {error}") from None
+        remembered.append((key, found))
         return found
+
+    def _sight(self) -> Sight:
+        if self.kernel.space is None:
+            self._where("sense")
+        return self.kernel.space.sight  # type: ignore[union-attr]
 
     def _loan(self) -> object:
         action, space = self.running_action, self.kernel.space

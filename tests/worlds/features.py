@@ -10,6 +10,7 @@ from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual
 from fsm_actors.swarm import Swarm
 from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
 from tests.worlds.resources import Resources
+from tests.worlds.space import Clones, Space
 from tests.worlds.starts import SleepySwarms, Starts
 
 MOST_ACTORS = 7
@@ -482,5 +483,6 @@ FEATURES = [
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
     *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads, Starts, SleepySwarms),
     Resources,
+    *(Space, Clones),
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]

@@ -31,7 +31,7 @@ from fsm_actors.errors import ChartError, DataError, Where, suggest
 _PLAIN_TRIGGERS: Final = ("poll", "gather", "always", "done")
 STATE_KEYS: Final = (
     *("states", "initial", "parallel", "final", "history", "default", "on", "after", "every", *_PLAIN_TRIGGERS),
-    *("acquire", "defer", "allow", "subscribe", "meta", "include", "task", *HOOKS),
+    *("acquire", "defer", "allow", "subscribe", "sense", "meta", "include", "task", *HOOKS),
 )
 _NOT_AT_THE_TOP: Final = ("include", "final", "history", "default")
 TOP_KEYS: Final = (
@@ -174,7 +174,9 @@ class ChartReader:
         if "allow" in entries:
             state.allow = reader.names(entries["allow"])
         state.subscribe, state.meta = reader.names(entries.get("subscribe")), reader.plain(entries.get("meta"))
-        state.places = {key: entries[key].place for key in ("initial", "default", "allow") if key in entries} or None
+        state.sense = reader.plain(entries.get("sense"))
+        placed = ("initial", "default", "allow", "sense")
+        state.places = {key: entries[key].place for key in placed if key in entries} or None
         state.hooks = tuple(hook for kind in HOOKS if kind in entries for hook in self._hooks(kind, entries[kind]))
         state.triggers = tuple(trigger for key, item in entries.items() for trigger in self._triggers(key, item))
         state.tasks = tuple(filter(None, map(self._task, reader.each(entries.get("task")))))

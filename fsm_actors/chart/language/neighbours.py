@@ -133,7 +133,9 @@ def loop(writer: Writer, found: Loop) -> Source:
     if not names.is_builtin(writer, found.search.func, "nearby"):
         raise Refused("a field or a binding hides `nearby`; the built-in is still there as me.nearby(...)")
     given = arguments_of(found.search, "nearby")
-    arguments = ", ".join(f"{name}={writer.value(value).text}" for name, value in given.items())
+    arguments = ", ".join(
+        ("" if value in found.search.args else f"{name}=") + writer.value(value).text for name, value in given.items()
+    )
 
     writer.variable, writer.measures = variable, False
     tests = [writer.value(condition).text for condition in found.conditions]
@@ -144,6 +146,10 @@ def loop(writer: Writer, found: Loop) -> Source:
         tests += [] if names.is_name(found.element, variable) else [writer.value(found.element).text]
     target, search = (_ROW, "_rows") if writer.measures else (_SIGHTING, "_sightings")
     writer.variable = None
+    writer.sources = [text for text in writer.sources if not text.startswith(_SIGHTING)]  # unknown outside the loop
+    calls = any(isinstance(node, ast.Call) for part in (found.element, *found.conditions) for node in ast.walk(part))
+    if search == "_sightings" and word in ("count", "any", "all") and not calls and not spec.bindings:
+        search = "_scan"  # nothing can tell the order, so it saves the sorting
 
     value = element.text
     if word in ("any", "all"):

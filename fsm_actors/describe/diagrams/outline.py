@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
+from fsm_actors.chart import sense
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.chart.spec import HOOKS
 from fsm_actors.describe import captions
@@ -88,6 +89,8 @@ class Outline:
     def _add_behaviour(self, node: Node) -> Iterator[Caption]:
         for kind in HOOKS:
             for hook in node.hooks.get(kind, ()):
+                if hook and hook[0].function in sense.HOOKS.values():
+                    continue
                 title = kind if hook and hook[0].mode is None else f"{kind} ({hook[0].mode if hook else ''})"
                 if text := captions.statements(hook):
                     yield Caption("hook", fitted(title), "", _statements(text))
@@ -95,6 +98,8 @@ class Outline:
         for task in node.tasks:
             yield Caption("hook", "task", "", fitted(captions.code(task.run)))
             self._add_code([task.run], "task")
+        if node.sense:
+            yield Caption("hook", fitted(str(node.sense)))
         if node.subscribe:
             yield Caption("hook", fitted(f"subscribe {', '.join(node.subscribe)}"))
         for rule in filter(captions.is_written, node.rules):

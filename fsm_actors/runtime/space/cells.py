@@ -35,6 +35,12 @@ def free_cell(space: Presence, grid: Grid, place: Place, radius: float, draw: Ca
     """
     width, height, taken, capacity = grid.width, grid.height, space.taken, grid.capacity
     reach = int(radius) if radius < width + height else width + height
+    x, y = place
+    if not capacity and reach and reach <= x < width - reach and reach <= y < height - reach and reach < 1 << 15:
+        side = 2 * reach + 1  # a step in the open needs only one draw, from a square without its middle
+        pick = int(draw() * (side * side - 1))
+        column, row = divmod(pick + (pick >= side * side // 2), side)
+        return x - reach + column, y - reach + row
     columns, rows = grid.span(place[0], reach, width), grid.span(place[1], reach, height)
     across, down = len(columns), len(rows)
     if across * down == 1:

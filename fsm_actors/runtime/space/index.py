@@ -1,16 +1,19 @@
 """Indexes of members by place. Each is built when a search first needs it, and then follows every move.
 
-They give their results in no particular order, and in a new list. So how an index was built never shows in a run.
+They give their results in a new list. The order of `rows` depends on the past, so it must be sorted before it can
+show in a run. That of `members` depends only on who is where.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from bisect import insort
+from collections.abc import Iterable
 from functools import reduce
 from math import sqrt
 from operator import iadd
 from typing import Any, Final
 
+from fsm_actors.runtime.core.actor import BY_ORDER
 from fsm_actors.runtime.space.member import Member
 from fsm_actors.space.shapes import Grid, Network, Place, Plane
 
@@ -48,7 +51,7 @@ class Index:
         raise NotImplementedError
 
     def members(self, place: Place, radius: float) -> list[Member]:
-        return [row[0] for row in self.rows(place, radius)]
+        return sorted([row[0] for row in self.rows(place, radius)], key=BY_ORDER)
 
     def scans_all(self, radius: float) -> bool:
         """Whether a wider search would cost no more."""
@@ -132,6 +135,7 @@ class CellIndex(Index):
 
     def __init__(self, grid: Grid, members: Iterable[Member]) -> None:
         self._grid, self._width, self._height = grid, grid.width, grid.height
+        self._single = grid.capacity == 1  # then a cell is its one member, and else a list of them in order
         self._cells: list[Any] = [()] * (grid.width * grid.height)
         self._all: dict[Member, None] = {}
         super().__init__(members)
@@ -140,12 +144,16 @@ class CellIndex(Index):
         cells, height = self._cells, self._height
         if old is None:
             self._all[member] = None
+        elif self._single:
+            cells[old[0] * height + old[1]] = ()
         else:
             cells[old[0] * height + old[1]].remove(member)
         if new is None:
             del self._all[member]
+        elif self._single:
+            cells[new[0] * height + new[1]] = member
         elif cell := cells[number := new[0] * height + new[1]]:
-            cell.append(member)
+            insort(cell, member, key=BY_ORDER)
         else:
             cells[number] = [member]
 
@@ -155,9 +163,10 @@ class CellIndex(Index):
     def members(self, place: Place, radius: float) -> list[Member]:
         (x, y), cells, width, height = place, self._cells, self._width, self._height
         if radius > 2 and self.scans_all(radius):
-            return [member for member in self._all if self._grid.offset(place, member.place)[2] <= radius]
+            offset = self._grid.offset
+            return sorted([one for one in self._all if offset(place, one.place)[2] <= radius], key=BY_ORDER)
         reach = int(radius)
-        near: list[Sequence[Member]] = []
+        near: list[Any] = []
         if reach <= x < width - reach and reach <= y < height - reach:
             first, length = (x - reach) * height + y - reach, 2 * reach + 1
             for start in range(first, first + length * height, height):
@@ -165,8 +174,10 @@ class CellIndex(Index):
         else:
             lines = [j % height for j in self._grid.span(y, reach, height)]
             near = [cells[i % width * height + j] for i in self._grid.span(x, reach, width) for j in lines]
-        return reduce(iadd, near, [])
+        return list(filter(None, near)) if self._single else reduce(iadd, near, [])
 
     def rows(self, place: Place, radius: float) -> Found:
+        if radius < 1 and not self._single:
+            return [(member, 0, 0, 0) for member in self._cells[place[0] * self._height + place[1]]]
         offset = self._grid.offset
         return [(member, *offset(place, member.place)) for member in self.members(place, radius)]

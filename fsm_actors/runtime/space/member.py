@@ -25,13 +25,13 @@ def deep_copy(value: Any) -> Any:
 class Kind:
     """What the members of one program have in common."""
 
-    __slots__ = ("program", "chart", "placed", "locate", "fields", "_nodes")
+    __slots__ = ("program", "chart", "placed", "locate", "fields", "read", "_position", "_nodes")
 
     def __init__(self, program: Program, shape: Space, shown: Iterable[str]) -> None:
         schema = program.model.schema
         self.program, self.chart = program, program.model.name
         self.placed = schema.open or all(name in schema.fields for name in shape.fields)
-        self.locate = attrgetter(*shape.fields)
+        self.locate, self._position = attrgetter(*shape.fields), shape.fields
         self.fields: list[tuple[str, str]] = []  # those that it shows beside its position, and their attributes
         self._nodes: dict[Any, tuple[int, int, int]] = {}
         self.show(name for name in shown if name not in shape.fields)
@@ -41,7 +41,24 @@ class Kind:
         schema = self.program.model.schema
         new = [(name, FIELD + name) for name in names if schema.open or name in schema.fields or name in schema.parts]
         self.fields += new
+        self.read = attrgetter(*(name for name, _ in self.fields), *self._position, self._position[0])  # always a tuple
         return new
+
+    def publish(self, member: Member, actor: Actor) -> None:
+        """Copies the states and the fields. `values` is left at None unless equal ones would mean no change."""
+        member.at = actor.at[:]
+        try:
+            values = self.read(actor.root)
+        except AttributeError:
+            member.copy_fields(self.fields)
+            return
+        if not SCALARS.issuperset(map(type, values)):
+            member.copy_fields(self.fields)
+            return
+        for (_, attribute), value in zip(self.fields, values):  # noqa: B905
+            setattr(member, attribute, value)
+        if self.locate(actor.root) == member.place:
+            member.values = values
 
     def span_of(self, state: Any) -> tuple[int, int, int]:
         """The slot of a state and the range of its leaves, which is empty if the chart has no such state."""
@@ -71,6 +88,7 @@ class Member(Sighting):
         self.held: Place = None
         self.place = None
         self.at: list[int] = []
+        self.values: tuple[Any, ...] | None = None  # what `kind.read` gave, while nothing has changed since
 
     @property
     def ref(self) -> Any:
@@ -122,6 +140,6 @@ class Member(Sighting):
 
 def _same(one: Any, other: Any) -> bool:
     try:
-        return one is other or (type(one) is type(other) and bool(one == other))
+        return one is other or bool(one == other)
     except ValueError:  # two arrays are neither equal nor unequal
         return False

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import weakref
 from array import array
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Final
 
@@ -24,6 +25,7 @@ from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.space.member import Kind, Member
 from fsm_actors.runtime.space.search import Search
+from fsm_actors.runtime.space.sight import Sight
 from fsm_actors.runtime.space.unlending import replace_neighbours_in
 from fsm_actors.space.layers import Layer
 from fsm_actors.space.members import Block
@@ -46,6 +48,8 @@ class Presence:
 
     def __init__(self, status: Status, post: Post, shape: Space) -> None:
         self.shape, self.search = shape, Search(shape)
+        self.grid = shape if isinstance(shape, Grid) else None
+        self.sight = Sight(status)
         self.layers: dict[str, Layer] = {}
         self.taken = array("i")
         if isinstance(shape, Grid):
@@ -56,7 +60,7 @@ class Presence:
         self.members: dict[Actor, Member] = {}
         self.left: list[int] = []  # the cells of `taken` that are free from the next phase on
         self.changed: dict[Member, None] = {}
-        self.remembered: dict[Any, list[Any]] = {}  # searches of this turn
+        self.remembered: deque[tuple[Any, Any]] = deque(maxlen=8)  # the latest searches of this turn
         self._status, self._post = status, post
         self._kinds: dict[Program, Kind] = {}
         self._touched: dict[Block, bool] = {}  # and whether each one stays
@@ -108,9 +112,7 @@ class Presence:
         if place is not None:
             if member.kind.program is not actor.program:
                 member.change_kind(self.kind_of(actor.program))
-            member.at = actor.at[:]
-            if member.kind.fields:
-                member.copy_fields(member.kind.fields)
+            member.kind.publish(member, actor)
         elif not actor.alive:
             del self.members[actor]
 
@@ -126,6 +128,7 @@ class Presence:
             added = {kind: kind.show(new) for kind in self._kinds.values()}
             for member in self.search.everyone():
                 member.copy_fields(added[member.kind])
+                member.values = None
             for block in self.search.blocks:
                 self.touch(block)
             self.version += 1
@@ -147,13 +150,23 @@ class Presence:
             self.remembered.clear()
         if self._loans and (loan := self._loans.pop(actor, None)) and loan() is not None:
             replace_neighbours_in(actor.root)
-        member, is_new = self.members.get(actor), False
+        member = self.members.get(actor)
+        try:
+            unchanged = member and member.kind.read(actor.root) == member.values and actor.at == member.at
+        except (AttributeError, ValueError):  # data that lacks a field, or an array
+            unchanged = False
+        if not unchanged or member.kind.program is not actor.program:  # type: ignore[union-attr]
+            self._note_change(actor, member)
+        if self.sight.news:
+            self.sight.tell(actor)
+
+    def _note_change(self, actor: Actor, member: Member | None) -> None:
+        is_new = member is None
         if member is None or member.kind.program is not actor.program:
             if not actor.alive or not ((kind := self.kind_of(actor.program)).placed or member):
                 return
-            is_new = member is None
             member = self.members[actor] = member or Member(actor, kind)
-        self.changed[member] = None
+        self.changed[member] = member.values = None
         try:
             wanted = member.kind.locate(actor.root)
         except AttributeError:
@@ -163,7 +176,9 @@ class Presence:
 
     def note_end(self, actor: Actor) -> None:
         self._loans.pop(actor, None)
+        self.sight.forget(actor)
         if member := self.members.get(actor):
+            member.values = None
             self.changed[member] = None
             if not actor.alive:
                 self.hold(member, None)
@@ -177,9 +192,12 @@ class Presence:
 
     def fitted(self, wanted: Place) -> Place:
         """None for the position of one that is out of the space."""
-        if wanted is None or (len(self.shape.fields) == 2 and (wanted[0] is None or wanted[1] is None)):
-            return None
-        return self.shape.fit(wanted)
+        try:
+            return None if wanted is None else self.shape.fit(wanted)
+        except DataError:
+            if len(self.shape.fields) == 2 and (wanted[0] is None or wanted[1] is None):
+                return None
+            raise
 
     def has_room(self, place: Place) -> bool:
         grid: Any = self.shape
@@ -203,9 +221,12 @@ class Presence:
         except (DataError, AttributeError) as error:  # the second for data that is frozen
             return DataError(f"the actor {member.actor.name!r} cannot be placed: {error}")
         if place != member.held:
-            if self.taken and not self.has_room(place):
+            if not self.taken:
+                member.held = place
+            elif self.has_room(place):
+                self.hold(member, place)
+            else:
                 return Event(BLOCKED, x=place[0], y=place[1])
-            self.hold(member, place)
         return None
 
     def assign(self, actor: Actor, place: Place) -> None:

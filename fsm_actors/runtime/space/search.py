@@ -88,8 +88,12 @@ class Search:
 
     def sightings(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> list[Any]:
         """All within `radius` but `me`, in order."""
+        return sorted(self.scan(place, radius, chart, state, me), key=_BY_ORDER)
+
+    def scan(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> list[Any]:
+        """The same in whichever order is quickest, for a count."""
         found: list[Any] = (self._chosen.get((chart, radius)) or self._index(chart, radius)).members(place, radius)
-        if me in found:
+        if me is not None and ((me.place == place and chart is None) or me in found):
             found.remove(me)
         if state is not None:
             found = [member for member in found if member.is_in(state)]
@@ -97,7 +101,6 @@ class Search:
             found += [row[0] for row in block.near(place, radius, chart, state)]
         if len(found) > limits.NEIGHBOURS:
             raise too_many_neighbours()
-        found.sort(key=_BY_ORDER)
         return found
 
     def rows(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> list[Row]:
@@ -112,7 +115,7 @@ class Search:
 
     def nearest(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> Row | None:
         """Looks twice as far each time, until it finds someone."""
-        reach = min(radius, self._first_reach(chart)) if radius else radius
+        reach = radius and min(radius, self._first_reach(chart))
         index = self._chosen.get((chart, reach)) or self._index(chart, reach)
         while not (found := _chosen_of(index, place, reach, state, me)) and reach < radius:
             reach = radius if index.scans_all(reach) else min(2 * reach, radius)

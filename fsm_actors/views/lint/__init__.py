@@ -26,6 +26,7 @@ def lint(model: Model, *, included: bool = False) -> list[Finding]:
         *settling.reading_outside(model),
         *timers.random_periods(model),
         *events.event_names(model, included=included),
+        *events.unheard_senses(model),
         *events.event_fields(model),
         *(() if included else resources.unhandled_preemptions([model])),
         *(

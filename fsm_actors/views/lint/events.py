@@ -13,6 +13,7 @@ from typing import Final
 
 from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.model import Model, Node, Part
+from fsm_actors.chart.sense import LOST, SEEN
 from fsm_actors.describe.reading import doings, fields_read
 from fsm_actors.engine.run.claims import PREEMPTED
 from fsm_actors.errors import Where
@@ -117,8 +118,12 @@ def _raised(model: Model) -> Iterator[tuple[str, Part, Where | None]]:
 def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
     """What an `included` chart raises is for whoever includes it, who need not listen."""
     words = Vocabulary(model)
+<<<<<<< HEAD
     known = [ERROR, *([PREEMPTED] if any(node.acquisitions for node in model.nodes) else [])]
     produced = set(known)
+=======
+    produced = {ERROR, *((SEEN, LOST) if any(node.sense for node in model.nodes) else ())}
+>>>>>>> 18b6750 (Add sense, and teach check, draw and play the words of space)
     for own, part, where in _raised(model):
         name = ".".join((*part.names, own))
         produced.update((name, own))
@@ -141,6 +146,14 @@ def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
             message = f"the events {name!r} and {other!r} are nearly the same; if they are one, spell them alike"
             yield Finding(places[0][0], "near-miss", message)
         likelier.add(name)
+
+
+def unheard_senses(model: Model) -> Iterator[Finding]:
+    words = Vocabulary(model)
+    if not (words.knows(SEEN) or words.knows(LOST)):
+        for node in filter(lambda node: node.sense, model.nodes):
+            message = f"{node.label!r} has `sense`, but no rule takes {SEEN!r} or {LOST!r}; add one, or remove it"
+            yield Finding(node.where, "unhandled-event", message)
 
 
 def event_fields(model: Model, given: Iterable[str] = ()) -> Iterator[Finding]:

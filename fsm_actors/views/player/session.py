@@ -32,6 +32,7 @@ from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.view import entity_of
 from fsm_actors.errors import UsageError, suggest
 from fsm_actors.views.player import words
+from fsm_actors.views.player.space import space_for
 from fsm_actors.views.player.status import Line, moment, status
 
 _MOST_LINES: Final = 40  # of what one command set off; the latest are kept
@@ -162,7 +163,8 @@ class Player(Observer):
     async def _replay(self) -> None:
         await self.close()
         self._waiting.clear()
-        self.world = await self._exits.enter_async_context(World(self.rate, self.seed, headless=True))
+        world = World(self.rate, self.seed, headless=True, space=space_for(self.model, self.data))
+        self.world = await self._exits.enter_async_context(world)
         self.world.observe(self)
         kernel_of(self.world).resources.default_capacity = _PLENTY
         self.actor = self.world.spawn(self.chart, self._name, copy.deepcopy(self.data), on_error="resume")
