@@ -25,6 +25,7 @@ OWN_NAMES: Final = ("ref", "dx", "dy", "distance", "is_in", "data")
 class Sighting:
     """One member as the others see it."""
 
+    __slots__ = ()
     order: Any  # that of its actor, or of the actor that hosts its block
     ref: Any
     chart: str

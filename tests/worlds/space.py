@@ -31,7 +31,8 @@ class Space(Feature):
             "watching": {"sense": 1, "on": {"seen": {"do": "met = event.other"}, "lost": "resting"}},
             "resting": {"after": {2 / self.plan.rate: "watching"}, "update": "n += sum(o.n for o in nearby(2)) % 3"},
         }
-        data = {"x": 0, "y": 0, "node": 0, "n": 0, "met": None}
+        data = dict(pair for feature in self.plan.features for pair in feature.fields)  # which their input may set
+        data |= {"x": 0, "y": 0, "node": 0, "n": 0, "log": []}
         self.watcher = Chart.from_dict({"chart": "watcher", "data": data, "states": states})
         return [self.watcher]
 

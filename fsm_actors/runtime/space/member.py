@@ -25,7 +25,7 @@ def deep_copy(value: Any) -> Any:
 class Kind:
     """What the members of one program have in common."""
 
-    __slots__ = ("program", "chart", "placed", "locate", "fields", "read", "_position", "_nodes")
+    __slots__ = ("program", "chart", "placed", "locate", "fields", "read", "new_member", "_position", "_nodes")
 
     def __init__(self, program: Program, shape: Space, shown: Iterable[str]) -> None:
         schema = program.model.schema
@@ -35,6 +35,9 @@ class Kind:
         self.fields: list[tuple[str, str]] = []  # those that it shows beside its position, and their attributes
         self._nodes: dict[Any, tuple[int, int, int]] = {}
         self.show(name for name in shown if name not in shape.fields)
+        # A field in a slot lies beside the rest of its member, which saves a search a cache miss for each neighbour.
+        slots = [attribute for _, attribute in self.fields if not hasattr(Member, attribute)]
+        self.new_member: type[Member] = type("Member", (Member,), {"__slots__": slots})
 
     def show(self, names: Iterable[str]) -> list[tuple[str, str]]:
         """Returns what that adds to `fields`."""
@@ -79,6 +82,7 @@ class Kind:
 class Member(Sighting):
     """`held` is the place that the space has granted it. All else is as it last published, or None before that."""
 
+    __slots__ = ("order", "f_x", "f_y", "f_node", "place", "held", "actor", "kind", "chart", "at", "values", "__dict__")
     f_x: Any
     f_y: Any
     f_node: Any

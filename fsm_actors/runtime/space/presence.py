@@ -165,7 +165,7 @@ class Presence:
         if member is None or member.kind.program is not actor.program:
             if not actor.alive or not ((kind := self.kind_of(actor.program)).placed or member):
                 return
-            member = self.members[actor] = member or Member(actor, kind)
+            member = self.members[actor] = member or kind.new_member(actor, kind)
         self.changed[member] = member.values = None
         try:
             wanted = member.kind.locate(actor.root)

@@ -87,7 +87,7 @@ class SavedSpace(Part):
             return
         if not (kind := space.kind_of(actor.program)).placed and actor.alive:
             return
-        member = space.members[actor] = Member(actor, kind)
+        member = space.members[actor] = kind.new_member(actor, kind)
         if actor.alive:
             space.hold(member, _place(space, saved["place"]) if "place" in saved else _granted(space, actor))
         if "seen" not in saved:
