@@ -5,6 +5,7 @@ from fsm_actors.persist.registry import swarms as _swarms
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from fsm_actors.api.chart import Chart, State
+    from fsm_actors.api.checkpoint import Checkpoint
     from fsm_actors.api.collector import Collector
     from fsm_actors.api.context import Context, UpdateStrategy
     from fsm_actors.api.loading import load
@@ -48,6 +49,7 @@ __all__ = [
     "Channel",
     "Chart",
     "ChartError",
+    "Checkpoint",
     "Collector",
     "Context",
     "DataError",
@@ -91,6 +93,7 @@ __all__ = [
 # Each name is imported on first use, so that a program pays only for the layers that it needs.
 _HOMES = {
     "api.chart": "Chart State",
+    "api.checkpoint": "Checkpoint",
     "api.collector": "Collector",
     "api.context": "Context UpdateStrategy",
     "chart.data": "transient",

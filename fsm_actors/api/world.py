@@ -37,6 +37,7 @@ from fsm_actors.runtime.time.hooks import TickHook, TickHooks
 from fsm_actors.space.shapes import Space
 
 if TYPE_CHECKING:
+    from fsm_actors.api.checkpoint import Checkpoint
     from fsm_actors.api.collector import Collector
     from fsm_actors.engine.randomness import Random
 
@@ -457,6 +458,18 @@ class World:
         from fsm_actors.persist.world import reloading
 
         reloading.reload(self._kernel, chart, Changes(rename_states, rename_fields, fallback=True))
+
+    def checkpoint(self) -> Checkpoint:
+        """Marks this moment in memory, for `rewind`. Call it outside the world or in a tick hook."""
+        from fsm_actors.api.checkpoint import Checkpoint
+
+        return Checkpoint(self._kernel)
+
+    def rewind(self, mark: Checkpoint) -> None:
+        """Puts the world back as it was at `mark`, in place. No hook runs, and all marks stay valid."""
+        from fsm_actors.persist.rewinding.worlds import rewind
+
+        rewind(self._kernel, mark)
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a World cannot be pickled or copied; use World.restore(world.snapshot(), charts)")

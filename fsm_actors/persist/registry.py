@@ -24,6 +24,8 @@ class Swarms:
     """The chart of the actor that holds a swarm in a world."""
     enrol: "Callable[[Any], None]"
     """Tells the world of the swarm of such an actor, once that is restored."""
+    let_go: "Callable[[Any], None]"
+    """Frees the swarm of such an actor to be attached again."""
     import_all: "Callable[[], None]"
     """Imports those files. The top level of the package sets this."""
 

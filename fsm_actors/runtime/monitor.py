@@ -258,6 +258,9 @@ class Steering:
 
         return self._kernel.agenda.call_at(time, call)
 
+    def after_rewind(self, function: Callable[[], object]) -> None:
+        self._kernel.stepper.on_rewind.append(function)
+
     @property
     def mail_ceiling(self) -> int:
         return self._kernel.post.ceiling

@@ -7,6 +7,7 @@ knows who acts in it.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -43,6 +44,7 @@ class Stepper(Part):
         self.followers = timeline.turns.scheduler.followers
         self.order = TickOrder(max_rounds)
         self.in_hook = False  # whether a tick hook or an observer of ticks is running, and so no machine is
+        self.on_rewind: list[Callable[[], object]] = []  # for scripts, which keep their place outside the world
         self.began = 0.0  # the real time at which the tick began
 
     @property

@@ -42,6 +42,7 @@ class Feed:
         self.hook = TickHook(self)  # which calls the feed, unless timing is exact
         self._appointment: Appointment | None = None  # which calls it if it is
         self.aim()
+        self._steering.after_rewind(self.aim)
         if scenario.events and not monitor.exact:
             self._steering.after_tick(self.hook)
 
@@ -55,6 +56,7 @@ class Feed:
 
     def aim(self) -> None:
         """Makes the first event after the present time the next to go."""
+        self._matched.clear()
         self.place = bisect_right(self.scenario.events, self._monitor.now + SLACK, key=self.due)
         self._wait_for_next()
 

@@ -63,10 +63,14 @@ def _withdraw(me: Context[Host]) -> None:
             follower.catch_up()
     finally:
         actor.kernel.scheduler.followers.pop(actor, None)
-        crowd = state_of(me.data.swarm)
-        crowd.attached, crowd.host = False, None
-        if crowd.presence is not None:
-            crowd.presence.leave()
+        _let_go(actor)
+
+
+def _let_go(actor: Me) -> None:
+    crowd = state_of(actor.root.swarm)
+    crowd.attached, crowd.host = False, None
+    if crowd.presence is not None:
+        crowd.presence.leave()
 
 
 @_hosting.handle("*")
@@ -84,7 +88,7 @@ def _tick(me: Context[Host], dt: float) -> None:
         me.data.swarm.tick(dt)
 
 
-swarms.host, swarms.enrol = model_of(HOST), enrol
+swarms.host, swarms.enrol, swarms.let_go = model_of(HOST), enrol, _let_go
 
 
 def check_space(crowd: SwarmState, world: World, name: str) -> None:

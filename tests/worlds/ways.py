@@ -155,6 +155,40 @@ async def restored(trial):
                 compare_snapshots(plan, exact_snapshot(plan, world), trial.last_snapshot)
 
 
+# Checkpoints
+
+
+async def rewound(trial):
+    """The run goes back and forth between its marks, and between those it strays from the plan."""
+    plan, dice = trial.plan, trial.plan.dice("rewinds")
+    moments, marks, place, left = plan.moments(trial.some_ticks("rewinds", 8)), [], 0, 5
+    async with trial.fresh() as world:
+        while place < len(moments):
+            await trial.follow("after a rewind" if left < 5 else "marked", world, [moments[place]])
+            place += 1
+            with unless_coroutines_run(plan):
+                if dice.random() < 0.6:
+                    marks.append((world.checkpoint(), place, exact_snapshot(plan, world), world.actors))
+                if marks and left and (dice.random() < 0.25 or place == len(moments)):
+                    if not plan.needs_loop:
+                        await plan.give_input(world, dice.randrange(1, TICKS))
+                        world.step(dice.randrange(4))
+                    mark, later, saved, actors = dice.choice(marks)
+                    world.rewind(mark)
+                    place, left = later, left - 1
+                    trial.compare("rewound", world, moments[place - 1])
+                    assert world.actors == actors and exact_snapshot(plan, world) == saved
+                    assert all(ref.alive == (ref in actors) for *_, refs in marks for ref in refs)
+
+
+@contextmanager
+def unless_coroutines_run(plan):
+    try:
+        yield
+    except SnapshotError as error:
+        assert plan.needs_loop and "is running" in str(error), error
+
+
 # Recordings
 
 
@@ -294,6 +328,7 @@ WAYS = {
     # A restored delivery has all its rounds again, which shows if they are few.
     restored_in_mid_tick: lambda plan: not (plan.needs_loop or "max_rounds" in plan.options("world_options", "world")),
     restored: lambda plan: True,
+    rewound: lambda plan: True,
     recorded: lambda plan: True,
     interrupted: lambda plan: not plan.needs_loop,
     live: lambda plan: plan.seed % 3 == 0,  # it takes real time

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import gc
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Final, TypeAlias
 
@@ -151,6 +151,17 @@ def claims(keys: Iterable[int]) -> Iterator[tuple[int, list[Any]]]:
 def restore_claim(thing: Any, holders: Iterable[Any]) -> None:
     _record.holders[id(thing)] = dict.fromkeys(map(weakref.ref, holders))
     _record.room -= 1
+
+
+def notes_on(objects: Mapping[int, Any]) -> dict[int, dict[_Holder, None]]:
+    """For a checkpoint: a copy of what is on record for these objects, which are given by id."""
+    return {key: dict(_record.holders.get(key, ())) for key in _record.holders.keys() & objects.keys()}
+
+
+def put_back(objects: Mapping[int, Any], notes: dict[int, dict[_Holder, None]]) -> None:
+    for key in _record.holders.keys() & objects.keys():
+        _record.holders.pop(key, None)
+    _record.holders.update({key: dict(holders) for key, holders in notes.items()})
 
 
 def _own(me: Any) -> tuple[Any, Any]:

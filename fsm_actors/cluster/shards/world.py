@@ -81,6 +81,9 @@ class ShardWorld(World):
     def resource(self, name: str, capacity: int = 1) -> NoReturn:
         raise no_resource(name)
 
+    def checkpoint(self) -> NoReturn:
+        raise cannot("take a checkpoint, as the other shards would not go back with it", "leave that out")
+
     def _add_hook(self, hooks: TickHooks, function: H, every: Duration | None) -> H:
         if self._ledger.is_on:
             self._ledger.refuse("add a tick hook once it runs", "add it in `setup`")

@@ -22,7 +22,7 @@ from fsm_actors.persist.migrate import Changes, Migration
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world import saving
 from fsm_actors.persist.world.decoding import WorldDecoder, read_settings
-from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
+from fsm_actors.runtime.core.actor import FREE, Actor
 from fsm_actors.runtime.core.letters import Letter, TaskRequest, control_in, control_letter
 from fsm_actors.runtime.core.options import DEFAULTS, WorldOptions, world_options
 from fsm_actors.runtime.core.saving import Part
@@ -204,9 +204,7 @@ class _Loader:
         spare = {(actor.name, actor.number): actor for actor in self.kernel.directory.values()}
         self.kernel.clear_all()
         for actor in spare.values():
-            actor.reset(actor.program, self.kernel.clock, actor.root)
-            actor.alive, actor.plain, actor.blocked = False, NO_SHORTCUT, FREE
-            actor.spawner, actor.ending = None, Ending("stopped")
+            actor.vanish()
         return spare
 
     def _make_records(self, entries: list[Any], spare: dict[tuple[str, int], Actor]) -> list[Actor]:

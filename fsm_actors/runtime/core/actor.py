@@ -84,6 +84,12 @@ class Actor(Entity):
         states = " ".join(leaf.path for leaf in self.leaves())
         logs.report(level, message, actor=self.name, state=states, tick=self.clock.tick, **fields)
 
+    def vanish(self) -> None:
+        """Ends it without a trace: no hook runs, and no one is told."""
+        self.reset(self.program, self.clock, self.root)
+        self.alive, self.plain, self.blocked = False, NO_SHORTCUT, FREE
+        self.spawner, self.ending = None, Ending("stopped")
+
     def ended_before(self, purpose: str) -> ActorStopped:
         """The error for someone who waited for this actor to do `purpose`."""
         how = "restarted" if self.blocked else "finished" if self.outcome else "stopped"

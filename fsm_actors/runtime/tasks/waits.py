@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from _thread import get_ident
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -62,6 +62,12 @@ class Waits(Part):
         self._joins: dict[Actor, dict[_Join, None]] = {}
         self.states = StateWaiters()
         self.dependences = Dependences(jobs)
+
+    def open(self) -> list[Waiter]:
+        """The asks that have been taken, and the waits for an end or a state that have begun."""
+        of_states = (line for lines in self.states.values() for line in lines.values())
+        lines: list[Iterable[Waiter]] = [*self._open_asks.values(), *self._joins.values(), *of_states]
+        return [wait for line in lines for wait in line]
 
     # Mail
 

@@ -7,6 +7,7 @@ are done at that very moment.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from heapq import heapify, heappop, heappush
 
 from fsm_actors.chart.durations import Duration
@@ -184,6 +185,22 @@ class Agenda(Part):
                 for one in self._sends[actor]
                 if one.letter is not None and one.target is not None
             ]
+
+    @contextmanager
+    def keeping_calls(self) -> Iterator[None]:
+        """A block that rewinds the agenda. The sleeps and timeouts of the host are those of now, and stay."""
+        calls = [(one, one.action) for *_, one in sorted(entry for entry in self._heap if entry[-1].action)]
+        for *_, one in self._heap:  # one that is not put back must not seem to be pending
+            one.agenda = None
+        yield
+        if past := [one for *_, one in self._heap if one.action is not None]:
+            self._heap[:] = [entry for entry in self._heap if entry[-1].action is None]
+            heapify(self._heap)
+        for one in past:
+            one.cancel()
+        for one, action in calls:
+            one.action = action
+            self._add(one)
 
     def send_at(self, owner: Actor, place: int) -> Appointment:
         """One of an actor's delayed letters, by its place among them. It is blank until it has been loaded."""

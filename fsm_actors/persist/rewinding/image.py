@@ -1,0 +1,160 @@
+"""An image of all the objects that some roots lead to.
+
+It holds the objects themselves, each with a shallow copy of its content, and puts that content back into them. So
+whatever refers to an object still does, what was shared stays shared, and an image can be used any number of times.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import date, time, timedelta, tzinfo
+from enum import Enum
+from functools import partial
+from numbers import Number
+from pathlib import PurePath
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
+from typing import Any, Final
+from weakref import ref
+
+from fsm_actors.chart.data import is_transient
+from fsm_actors.persist.classes import Functions, is_pure
+from fsm_actors.persist.rewinding.aspects import ITEMS, NUMPY_ITEMS, Aspect, in_dict, in_slots, slots_of
+from fsm_actors.persist.values import full_name
+
+_VALUES: Final = (NoneType, Number, str, bytes, range, slice, Enum, date, time, timedelta, tzinfo, PurePath, re.Pattern)
+_CODE: Final = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, partial, BaseException, ref)
+_VALUES_BY_NAME: Final = {"uuid.UUID", "numpy.generic", "numpy.dtype", "numpy.ufunc", "operator.attrgetter"}
+_WRITTEN_IN_C: Final = 1 << 8  # the flag of a class that cannot be changed
+_set_class: Final = object.__dict__["__class__"].__set__  # which a frozen class cannot refuse
+
+
+class Opaque(Exception):
+    """An object of this class has content that cannot be read or put back."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+
+
+class Anatomy:
+    """Knows the aspects of each class. Those with none never change, or are to be left as they are."""
+
+    def __init__(self, custom: Mapping[type, Functions]) -> None:
+        self.custom = custom  # the classes that charts have registered with `save` and `load`
+        self.leaves: set[type] = {object}
+        self._aspects: dict[type, list[Aspect]] = {}
+
+    def aspects_of(self, cls: type) -> list[Aspect]:
+        if cls not in self._aspects:
+            self._aspects[cls] = self.dissect(cls)
+            if not self._aspects[cls]:
+                self.leaves.add(cls)
+        return self._aspects[cls]
+
+    def functions_of(self, cls: type) -> Functions:
+        return next((self.custom[base] for base in cls.__mro__ if base in self.custom), ())
+
+    def dissect(self, cls: type, left_alone: Collection[str] = (), closed: Collection[str] = ()) -> list[Aspect]:
+        bases = list(map(full_name, cls.__mro__))
+        if functions := self.functions_of(cls):
+            return [Aspect(lambda objects: list(map(partial(_saved, functions[0]), objects)), None, iter)]
+        if issubclass(cls, _VALUES + _CODE) or not _VALUES_BY_NAME.isdisjoint(bases):
+            return []
+        aspects = [NUMPY_ITEMS] if "numpy.ndarray" in bases else [ITEMS[one] for one in cls.__mro__ if one in ITEMS][:1]
+        if not (aspects or _is_its_attributes(cls)):
+            raise Opaque(cls)
+        if dataclasses.is_dataclass(cls):
+            left_alone = [*left_alone, *(field.name for field in dataclasses.fields(cls) if is_transient(field))]
+        if slots := {name: member for name, member in slots_of(cls).items() if name not in left_alone}:
+            aspects.append(in_slots(cls, slots, closed))
+        if cls.__dictoffset__:
+            aspects.append(in_dict(left_alone))
+        return aspects
+
+
+def _is_its_attributes(cls: type) -> bool:
+    """Generators and locks have no constructor by which `is_pure` could tell."""
+    return issubclass(cls, SimpleNamespace) or (is_pure(cls) and not cls.__flags__ & _WRITTEN_IN_C)
+
+
+def _saved(save: Callable[[Any], Any], value: Any) -> Any:
+    try:
+        return save(value)
+    except Exception as error:
+        raise Opaque(type(value)) from error
+
+
+class Image:
+    """`objects` has all that it covers, by id. It does not look into those whose ids are `known`."""
+
+    __slots__ = ("objects", "_anatomy", "_groups")
+
+    def __init__(self, roots: Iterable[Any], anatomy: Anatomy, known: Iterable[int] = ()) -> None:
+        self._anatomy = anatomy
+        self._groups: list[tuple[type, Aspect, list[Any], list[Any]]] = []
+        self.objects = seen = dict[int, Any].fromkeys(known)
+        leaves, found = anatomy.leaves, [roots]
+        while found:
+            level = defaultdict[type, list[Any]](list)
+            for values in found:
+                for value in values:
+                    if type(value) not in leaves and id(value) not in seen:
+                        seen[id(value)] = value
+                        level[type(value)].append(value)
+            found = []
+            for cls, objects in level.items():
+                for aspect in anatomy.aspects_of(cls):
+                    rows = aspect.read(objects)
+                    self._groups.append((cls, aspect, objects, rows))
+                    found.append(aspect.inside(rows))
+
+    def put_back(self) -> None:
+        for cls, aspect, objects, rows in self._groups:
+            if aspect.write is not None:
+                if not {cls}.issuperset(map(type, objects)):  # a reload gives data the class of its new chart
+                    for one in objects:
+                        _set_class(one, cls)
+                aspect.write(objects, rows)
+        if self._anatomy.custom:
+            self._load_custom()
+
+    def _load_custom(self) -> None:
+        """What `save` gave is as it was by now. An object takes over the attributes of what `load` makes of that.
+
+        One that is more than its attributes cannot, so the new one takes its place wherever it was held.
+        """
+        successors, plain = dict[int, Any](), Anatomy({})
+        for cls, _, objects, rows in reversed(self._groups):  # the inner ones first
+            if not (functions := self._anatomy.functions_of(cls)):
+                continue
+            self._substitute(successors)
+            for one, row in zip(objects, rows, strict=True):
+                new = functions[1](_replaced(row, successors))
+                if type(new) is cls and _is_its_attributes(cls):
+                    for aspect in plain.aspects_of(cls):
+                        assert aspect.write is not None
+                        aspect.write([one], aspect.read([new]))
+                else:
+                    successors[id(one)] = new
+        self._substitute(successors)
+
+    def _substitute(self, successors: dict[int, Any]) -> None:
+        for _, aspect, objects, rows in self._groups if successors else ():
+            if aspect.write is not None:
+                aspect.write(objects, type(rows)(_replaced_in(row, successors) for row in rows))
+
+
+def _replaced_in(row: Any, successors: dict[int, Any]) -> Any:
+    if type(row) is dict:
+        return {_replaced(key, successors): _replaced(value, successors) for key, value in row.items()}
+    return type(row)(_replaced(value, successors) for value in row) if type(row) in (list, set, tuple) else row
+
+
+def _replaced(value: Any, successors: dict[int, Any]) -> Any:
+    if id(value) in successors or not isinstance(value, tuple | frozenset):
+        return successors.get(id(value), value)
+    items = [_replaced(item, successors) for item in value]
+    same = all(new is old for new, old in zip(items, value, strict=True))
+    return value if same else getattr(value, "_make", type(value))(items)

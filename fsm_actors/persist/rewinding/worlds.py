@@ -1,0 +1,251 @@
+"""Marking a world, and taking it back to a mark.
+
+A mark is an image of all that the kernel leads to. So a new part, or a new attribute of one, is rewound without
+knowing of it. What is listed here is the exception: that which belongs to the host, and must stay as it is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from typing import Any, Final
+from weakref import WeakKeyDictionary, WeakSet
+
+from fsm_actors.chart.copying import Shared
+from fsm_actors.chart.data import Schema
+from fsm_actors.chart.handles import StateHandle
+from fsm_actors.chart.language import owners
+from fsm_actors.chart.model import Model, Part, Task
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.program import Program
+from fsm_actors.errors import SnapshotError, UsageError
+from fsm_actors.persist.classes import registered
+from fsm_actors.persist.registry import swarms
+from fsm_actors.persist.rewinding.aspects import Aspect
+from fsm_actors.persist.rewinding.image import Anatomy, Image, Opaque
+from fsm_actors.persist.values import attributes, flattened, full_name
+from fsm_actors.persist.world.saving import refuse_mid_step
+from fsm_actors.runtime.core.actor import Actor, Address
+from fsm_actors.runtime.core.letters import WatchState, control_in
+from fsm_actors.runtime.core.options import Restart, Settings
+from fsm_actors.runtime.core.saving import Saved
+from fsm_actors.runtime.core.stats import Counters
+from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.core.waiters import Waiter
+from fsm_actors.runtime.drivers.driver import Driver
+from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.mail.inlet import Inlet
+from fsm_actors.runtime.mail.topics import Topics
+from fsm_actors.runtime.stepper import Stepper
+from fsm_actors.runtime.tasks.calls import Calls
+from fsm_actors.runtime.tasks.channels import Channel
+from fsm_actors.runtime.tasks.job import Job
+from fsm_actors.runtime.tasks.jobs import Jobs
+from fsm_actors.runtime.tasks.state_waiters import StateWaiters
+from fsm_actors.runtime.tasks.waits import Waits
+from fsm_actors.runtime.time.hooks import TickHooks
+from fsm_actors.runtime.time.roster import Roster
+from fsm_actors.runtime.time.rounding import Rounding
+from fsm_actors.runtime.time.samplers import Samplers
+from fsm_actors.space.shapes import Space
+
+_BEHAVIOUR: Final = (Shared, Model, Part, Task, Schema, StateHandle, Restart, Settings, Space)
+_THE_HOSTS: Final = (Status, Driver, Waits, Waiter, StateWaiters, TickHooks, Samplers, Rounding)
+_FROM_ABOVE: Final = {  # by name, as their layers cannot be imported here
+    *("fsm_actors.api.world.World", "fsm_actors.api.resource.Resource", "fsm_actors.api.collector.Collector"),
+    *("fsm_actors.swarm.plan.Plan", f"{__name__}.Mark"),
+}
+LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
+    Actor: ("name", "number", "kernel", "clock", "ref"),  # these never change
+    Counters: ("tick_times",),
+    Inlet: ("from_threads", "_thread"),
+    Topics: ("_listeners", "_listened", "_collected"),
+    Roster: ("_plans", "_changed"),  # which are made anew
+    Stepper: ("order", "in_hook", "began", "on_rewind"),
+    Jobs: ("_bell", "_wrapper", "_waking", "latest"),
+    Job: ("on_asyncio", "coroutine", "cleanup"),
+    Calls: ("_invoker",),
+}
+# What a machine's other slots hold is looked into. These hold numbers, text or behaviour, or have their own aspect.
+_CLOSED: Final = (
+    *("at", "timers", "program", "plain", "running_action", "order", "alive", "blocked", "data", "name", "settings"),
+    *("armed", "alarm", "moved", "mask", "fresh", "ticking", "outcome", "preempted"),
+)
+
+
+def _write_cells(machines: list[Entity], rows: list[Any]) -> None:
+    for machine, (at, timers, _) in zip(machines, rows, strict=True):
+        machine.at[:], machine.timers[:] = at, timers
+
+
+_CELLS: Final = Aspect(
+    lambda machines: [(one.at[:], tuple(one.timers), len(one.program.unarmed)) for one in machines],
+    _write_cells,
+    lambda rows: [timers for _, timers, of_states in rows if len(timers) > of_states],  # delayed events have payloads
+)
+
+
+class _WorldAnatomy(Anatomy):
+    def __init__(self, kernel: Kernel, programs: set[Program]) -> None:
+        known = registered(program.model for program in programs)
+        super().__init__({cls: functions for cls, functions in known.items() if functions})
+        self.programs, self._clock = programs, kernel.clock
+
+    def dissect(self, cls: type, left_alone: Collection[str] = (), closed: Collection[str] = ()) -> list[Aspect]:
+        bases = set(map(full_name, cls.__mro__))
+        if issubclass(cls, _BEHAVIOUR + _THE_HOSTS) or bases & _FROM_ABOVE or cls.__name__ == "CancelScope":
+            return []
+        if issubclass(cls, Channel):
+            raise Opaque(cls)
+        if issubclass(cls, Address):  # an actor of another world is that world's to rewind
+            return [Aspect(lambda refs: [ref._me for ref in refs if ref._me.clock is self._clock], None, iter)]
+        left_alone = [name for base in cls.__mro__ for name in LEFT_ALONE.get(base, ())]
+        if issubclass(cls, Entity):
+            return [*super().dissect(cls, left_alone, _CLOSED), _CELLS]
+        return super().dissect(cls, left_alone)
+
+
+class _Past:
+    """What the marks of one world share. It must not refer to the kernel, which would then never be freed."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.marks: WeakSet[Mark] = WeakSet()
+        self.anatomy = _WorldAnatomy(kernel, set())
+
+    def anatomy_for(self, kernel: Kernel) -> Anatomy:
+        programs = {actor.program for actor in kernel.directory.values()}
+        if not programs <= self.anatomy.programs:  # a new chart may have registered classes
+            self.anatomy = _WorldAnatomy(kernel, programs | self.anatomy.programs)
+        return self.anatomy
+
+
+_pasts: Final[WeakKeyDictionary[Kernel, _Past]] = WeakKeyDictionary()
+
+
+class Mark:
+    """The base of `Checkpoint`."""
+
+    __slots__ = ("_kernel", "_image", "_living", "_ended", "_owners", "_stepper", "_stopped", "_traced", "__weakref__")
+
+    def __init__(self, kernel: Kernel) -> None:
+        kernel.inlet.refuse_other_thread("world.checkpoint")
+        refuse_mid_step(kernel, "checkpoint")
+        kernel.status.refuse_closed()
+        _refuse_what_cannot_go_back(kernel, "take a checkpoint of")
+        past = _pasts.get(kernel) or _pasts.setdefault(kernel, _Past(kernel))
+        anatomy = past.anatomy_for(kernel)
+        try:
+            self._image = Image((kernel, kernel.status.counters), anatomy)
+        except Opaque as error:
+            raise _refusal(kernel, anatomy, error.cls) from error.__cause__
+        self._kernel, self._living = kernel, list(kernel.directory.values())
+        self._ended: dict[Actor, Image] = {}  # see `_remember_ends`
+        self._owners = owners.notes_on(self._image.objects)
+        self._stepper: Saved = {"limits": {}}
+        kernel.stepper.save(self._stepper)
+        self._stopped, self._traced = kernel.driver.ends.stopped, kernel.status.traced
+        past.marks.add(self)
+
+
+def rewind(kernel: Kernel, mark: Mark) -> None:
+    kernel.inlet.refuse_other_thread("world.rewind")
+    kernel.status.refuse_closed()
+    if kernel.status.inside:
+        raise UsageError("world.rewind cannot be called from the world's own hooks; call it between two steps")
+    if not isinstance(mark, Mark):
+        raise UsageError(f"world.rewind takes what world.checkpoint() returned, not {mark!r:.60}")
+    if mark._kernel is not kernel:
+        raise UsageError("this checkpoint is of another world; to copy a world, use World.restore(world.snapshot())")
+    _refuse_what_cannot_go_back(kernel, "rewind")
+    status, present = kernel.status, list(kernel.directory.values())
+    if present != mark._living:
+        _remember_ends(kernel, [actor for actor in mark._living if not actor.alive])
+        for actor in set(present).difference(mark._living):
+            if actor.name in kernel.directory.census:
+                swarms.let_go(actor)
+            actor.vanish()
+    with kernel.agenda.keeping_calls():
+        for image in (*mark._ended.values(), mark._image):
+            image.put_back()
+    owners.put_back(mark._image.objects, mark._owners)
+    kernel.scheduler.roster.invalidate()
+    if status.traced != mark._traced:
+        for actor in mark._living:
+            kernel.trace(actor, status.traced)
+    kernel.driver.ends.stopping, kernel.driver.ends.stopped, status.rescheduled = False, mark._stopped, True
+    kernel.stepper.load(mark._stepper)
+    for function in kernel.stepper.on_rewind:
+        function()
+    status.loop.wake()
+
+
+def _remember_ends(kernel: Kernel, revived: list[Actor]) -> None:
+    """Nothing in a world need refer to an actor that has ended, so a mark from after that end may lack it.
+
+    The host may still hold its reference, though. Before it lives again, such marks are told how it had ended.
+    """
+    past = _pasts[kernel]
+    others = list(map(id, (kernel, *kernel.parts, *kernel.directory.values()))) if revived else []
+    for actor in revived:
+        lacking = [mark for mark in past.marks if id(actor) not in mark._image.objects and actor not in mark._ended]
+        with suppress(Opaque):  # then it is only known to have ended
+            image = Image([actor], past.anatomy, others) if lacking else None
+            for mark in lacking if image else ():
+                mark._ended[actor] = image  # type: ignore[assignment]
+
+
+def _refuse_what_cannot_go_back(kernel: Kernel, doing: str) -> None:
+    status = kernel.status
+    if status.journal is not None or status.replaying:
+        raise UsageError(
+            f"cannot {doing} a world that is being recorded or replayed, as a recording has only one past; "
+            "do it outside the block of `record` or `resume`, or use `Replay.seek`"
+        )
+    if not status.inside:
+        kernel.inlet.take_from_threads()
+    if job := kernel.saved_jobs.obstacle() or next(iter(kernel.saved_jobs.running_detached()), None):
+        raise SnapshotError(
+            f"cannot {doing} the world: the {'task' if job.task else 'async handler'} {job} is running, and a "
+            "coroutine cannot go back; wait until it has ended, or do its work with states and timers"
+        )
+    if wait := next((wait for wait in _waits(kernel) if not wait.done), None):
+        raise SnapshotError(
+            f"cannot {doing} the world: someone is waiting for {wait}, and that cannot be taken back; "
+            "let the wait end first, or cancel it"
+        )
+
+
+def _waits(kernel: Kernel) -> Iterator[Any]:
+    yield from kernel.waits.open()
+    for line in kernel.inlet.queues.values():
+        yield from line
+    for letter in kernel.post.all_letters():
+        name, _, _, ask = letter
+        if ask is not None:
+            yield ask
+        elif name is None and type(control := control_in(letter)) is WatchState and isinstance(control.watch, Waiter):
+            yield control.watch
+
+
+def _refusal(kernel: Kernel, anatomy: Anatomy, cls: type) -> SnapshotError:
+    """Looks for the place only now, so that a checkpoint need not keep track of where it is."""
+    others, place = list(map(id, (kernel, *kernel.parts, *kernel.directory.values()))), "mail or an update strategy"
+    for name, value in _places(kernel):
+        try:
+            Image([value], anatomy, others)
+        except Opaque as error:
+            place, cls = name, error.cls
+            break
+    return SnapshotError(
+        f"cannot take a checkpoint: {place} holds a {cls.__name__}, whose content cannot be put back; mark the field "
+        "transient(), or teach the chart this type with chart.register(cls, save=, load=)"
+    )
+
+
+def _places(kernel: Kernel) -> Iterable[tuple[str, Any]]:
+    for actor in kernel.directory.values():
+        for name, value in flattened(actor.root, actor.program.model.schema).items():
+            yield f"the field {name!r} of the actor {actor.name!r}", value
+    for name, value in attributes(kernel.shared).items():
+        yield f"world.shared.{name}", value
+    yield "world.shared", kernel.shared
