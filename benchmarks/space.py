@@ -119,8 +119,6 @@ def segregation_in_mesa(size: int, seed: int = 0) -> Model:
     for data in _tenants(size, side, seed):
         tenant = Tenant(model)
         tenant.cell, tenant.group = grid[data["x"], data["y"]], data["group"]
-    for cell in grid.all_cells:  # Mesa keeps these once it has made them, so making them counts as set-up
-        cell.get_neighborhood(radius=2)
     return Model(
         lambda: model.agents.shuffle_do("step"),
         lambda: size,
@@ -229,7 +227,6 @@ def wolves_in_mesa(size: int, seed: int = 0, patches: bool = True) -> Model:
     for kind, data in animals:
         (Sheep if kind == "sheep" else Wolf)(grid[data["x"], data["y"]], data["energy"])
     for cell in grid.all_cells:
-        cell.neighborhood.select_random_cell()
         if patches:
             Grass(cell, int(grown[cell.coordinate[0]][cell.coordinate[1]]))
     herds = {"sheep": model.agents_by_type[Sheep], "wolf": model.agents_by_type[Wolf]}

@@ -77,7 +77,7 @@ class LayerView:
         self._kernel.inlet.refuse_other_thread("a write to a layer")
         cell, value = self._cell(place), cells.checked(self._space, self._name, value)
         self._kernel.status.note_layer(self._name, cell, value)
-        cells.write(self._space, self._name, cell, value)
+        self._space.layers[self._name].values[cell] = value
 
     def table(self) -> list[list[Any]]:
         """A copy of all its values, read as `table[x][y]`."""

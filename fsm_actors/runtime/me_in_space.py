@@ -114,9 +114,10 @@ class SpatialMe(Me):
 
     def _write_layer(self, name: str, value: Any) -> None:
         space, cell = self._own_cell()
+        value = cells.checked(space, name, value)
         if not self.kernel.status.inside:
-            self.kernel.status.note_layer(name, cell, cells.checked(space, name, value))
-        cells.write(space, name, cell, value)
+            self.kernel.status.note_layer(name, cell, value)
+        space.layers[name].values[cell] = value
 
     def _own_cell(self) -> tuple[Presence, int]:
         space, place = self._where("cell", True)

@@ -277,7 +277,7 @@ def test_errors_name_the_actor_and_the_cause(space, update, cause):
 
 def test_a_missing_field_names_the_neighbour():
     world, _ = world_with(Plane(), chart_with(update="n = sum(o.lgo for o in nearby(1))"), 0, 0)
-    with pytest.raises(AttributeError, match="'it-1' has no field 'lgo'.*did you mean 'log'"):
+    with pytest.raises(AttributeError, match=r"'it-1' has no field 'lgo'.*did you mean 'log'"):
         world.step()
 
 

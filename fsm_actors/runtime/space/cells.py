@@ -23,10 +23,6 @@ def checked(space: Presence, name: str, value: Any) -> Any:
     return value if type(value) is float is layer.cls else layer.checked(value)
 
 
-def write(space: Presence, name: str, cell: int, value: Any) -> None:
-    space.layers[name].values[cell] = checked(space, name, value)
-
-
 def free_cell(space: Presence, grid: Grid, place: Place, radius: float, draw: Callable[[], float]) -> Place:
     """Any cell with room within `radius`, other than `place`, each as likely as the next. None if there is none.
 

@@ -92,9 +92,7 @@ class Clones(Part):
             self._weed_at = min(2 * (self._load + weight) + 1000, limits.CLONES)
             if self._load + weight <= limits.CLONES:
                 return
-            cause = (
-                f"a world holds at most {limits.CLONES:,} clones, or fewer with much data; let some end"
-            )
+            cause = f"a world holds at most {limits.CLONES:,} clones, or fewer with much data; let some end"
         else:
             return
         raise self._status.fail_instead(_Runaway(f"the actor {maker.name!r} cannot be cloned: {cause}"))

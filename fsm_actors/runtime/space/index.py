@@ -85,7 +85,7 @@ class SquareIndex(Index):
         super().__init__(members)
 
     def key(self, place: Place) -> Any:
-        return place[0] // self.size, place[1] // self.size
+        return int(place[0] // self.size), int(place[1] // self.size)
 
     def scans_all(self, radius: float) -> bool:
         side = 2 * radius / self.size + 1
@@ -113,6 +113,7 @@ class SquareIndex(Index):
             return [row for row in rows if row[3] <= radius]
         # This is `Plane.offset` in line. Most of a flock's time goes here.
         found: Found = []
+        roughly = reach * reach
         wraps = shape.wrap and not (
             reach < x < width - reach and reach < y < height - reach and 4 * reach < min(width, height)
         )
@@ -124,8 +125,8 @@ class SquareIndex(Index):
                 if wraps:
                     dx = dx - width if dx > half_width else dx + width if dx < -half_width else dx
                     dy = dy - height if dy > half_height else dy + height if dy < -half_height else dy
-                distance = sqrt(dx * dx + dy * dy)
-                if distance <= radius:
+                square = dx * dx + dy * dy
+                if square <= roughly and (distance := sqrt(square)) <= radius:
                     found.append((member, dx, dy, distance))
         return found
 
@@ -162,6 +163,8 @@ class CellIndex(Index):
 
     def members(self, place: Place, radius: float) -> list[Member]:
         (x, y), cells, width, height = place, self._cells, self._width, self._height
+        if radius < 1 and not self._single:
+            return list(cells[x * height + y])
         if radius > 2 and self.scans_all(radius):
             offset = self._grid.offset
             return sorted([one for one in self._all if offset(place, one.place)[2] <= radius], key=BY_ORDER)
@@ -177,7 +180,5 @@ class CellIndex(Index):
         return list(filter(None, near)) if self._single else reduce(iadd, near, [])
 
     def rows(self, place: Place, radius: float) -> Found:
-        if radius < 1 and not self._single:
-            return [(member, 0, 0, 0) for member in self._cells[place[0] * self._height + place[1]]]
         offset = self._grid.offset
         return [(member, *offset(place, member.place)) for member in self.members(place, radius)]

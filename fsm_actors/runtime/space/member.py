@@ -25,13 +25,25 @@ def deep_copy(value: Any) -> Any:
 class Kind:
     """What the members of one program have in common."""
 
-    __slots__ = ("program", "chart", "placed", "locate", "fields", "read", "new_member", "_position", "_nodes")
+    __slots__ = (
+        "program",
+        "chart",
+        "placed",
+        "locate",
+        "fields",
+        "read",
+        "new_member",
+        "_position",
+        "_is_pair",
+        "_nodes",
+    )
 
     def __init__(self, program: Program, shape: Space, shown: Iterable[str]) -> None:
         schema = program.model.schema
         self.program, self.chart = program, program.model.name
         self.placed = schema.open or all(name in schema.fields for name in shape.fields)
         self.locate, self._position = attrgetter(*shape.fields), shape.fields
+        self._is_pair = len(shape.fields) == 2
         self.fields: list[tuple[str, str]] = []  # those that it shows beside its position, and their attributes
         self._nodes: dict[Any, tuple[int, int, int]] = {}
         self.show(name for name in shown if name not in shape.fields)
@@ -44,12 +56,16 @@ class Kind:
         schema = self.program.model.schema
         new = [(name, FIELD + name) for name in names if schema.open or name in schema.fields or name in schema.parts]
         self.fields += new
-        self.read = attrgetter(*(name for name, _ in self.fields), *self._position, self._position[0])  # always a tuple
+        position = self._position if self._is_pair else self._position * 2  # so that the result is always a tuple
+        self.read = attrgetter(*(name for name, _ in self.fields), *position)
         return new
 
     def publish(self, member: Member, actor: Actor) -> None:
         """Copies the states and the fields. `values` is left at None unless equal ones would mean no change."""
         member.at = actor.at[:]
+        if not self.fields:
+            member.values = member.place if self._is_pair else (member.place,) * 2
+            return
         try:
             values = self.read(actor.root)
         except AttributeError:

@@ -171,7 +171,14 @@ class Presence:
             wanted = member.kind.locate(actor.root)
         except AttributeError:
             wanted = None
-        if actor.alive and wanted != member.held and (refusal := self._move(member, wanted)) is not None:
+        if not actor.alive or wanted == member.held:
+            return
+        if (grid := self.grid) is not None and not self.taken and wanted is not None:
+            x, y = wanted  # a step that needs no fitting and no room
+            if type(x) is int and type(y) is int and 0 <= x < grid.width and 0 <= y < grid.height:
+                member.held = wanted
+                return
+        if (refusal := self._move(member, wanted)) is not None:
             self._refuse(member, refusal, is_new)
 
     def note_end(self, actor: Actor) -> None:

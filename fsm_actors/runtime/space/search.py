@@ -115,6 +115,11 @@ class Search:
 
     def nearest(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> Row | None:
         """Looks twice as far each time, until it finds someone."""
+        if not radius and not self.blocks and type(index := self._chosen.get((chart, radius))) is CellIndex:
+            for member in index.members(place, 0):  # the oldest in one's own cell, which grazers and hunters ask for
+                if member is not me and (state is None or member.is_in(state)):
+                    return member, 0, 0, 0
+            return None
         reach = radius and min(radius, self._first_reach(chart))
         index = self._chosen.get((chart, reach)) or self._index(chart, reach)
         while not (found := _chosen_of(index, place, reach, state, me)) and reach < radius:
