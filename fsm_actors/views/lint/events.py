@@ -118,12 +118,9 @@ def _raised(model: Model) -> Iterator[tuple[str, Part, Where | None]]:
 def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
     """What an `included` chart raises is for whoever includes it, who need not listen."""
     words = Vocabulary(model)
-<<<<<<< HEAD
     known = [ERROR, *([PREEMPTED] if any(node.acquisitions for node in model.nodes) else [])]
+    known += [SEEN, LOST] if any(node.sense for node in model.nodes) else []
     produced = set(known)
-=======
-    produced = {ERROR, *((SEEN, LOST) if any(node.sense for node in model.nodes) else ())}
->>>>>>> 18b6750 (Add sense, and teach check, draw and play the words of space)
     for own, part, where in _raised(model):
         name = ".".join((*part.names, own))
         produced.update((name, own))
