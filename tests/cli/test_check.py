@@ -168,3 +168,12 @@ def test_what_a_swarm_cannot_run_is_found_in_a_scenario(check):
     Path("crowd.yaml").write_text("until: 1s\nactors: [{chart: named.yaml, swarm: true, count: 2}]")
     result = CliRunner().invoke(app, ["check", "crowd.yaml"])
     assert result.exit_code == 1 and "named.yaml:1: error: the field 'name' is free text" in result.stdout
+
+
+def test_a_resource_that_the_scenario_lacks_is_found(check):
+    job = "states:\n  waiting: {acquire: {resource: sever, to: served}}\n  served: {after: {9: waiting}}\n"
+    run = "resources: {server: 1}\nactors: [{chart: job.yaml}]\n"
+    result = check("run.yaml", "--json", run_yaml=run, job_yaml=job)
+    assert findings(result) == [("job.yaml", 2, "unknown-resource")]
+    assert "did you mean 'server'" in result.output
+    assert findings(check("run.yaml", "--json", job_yaml=job.replace("sever", "server"))) == []

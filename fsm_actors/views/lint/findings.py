@@ -9,7 +9,7 @@ from fsm_actors.errors import Where
 ADVICE: Final = ("random-period", "short-delay")  # notes on a choice that may well be meant; they never fail a check
 CODES: Final = (
     *("invalid", "unreachable", "dead-end", "never-done", "shadowed", "always-loop", "always-outside"),
-    *("pop-without-push", "unhandled-event", "near-miss", "unknown-field", "unknown-state"),
+    *("pop-without-push", "unhandled-event", "near-miss", "unknown-field", "unknown-state", "unknown-resource"),
     *ADVICE,
 )
 

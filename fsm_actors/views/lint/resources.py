@@ -1,18 +1,26 @@
-"""Lint for resources: holders that can be pre-empted, in a chart that would not hear of it."""
+"""Lint for resources: names that a scenario lacks, and holders that would not hear of being pre-empted."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import inf
 
 from fsm_actors.chart.model import Acquisition, Action, Model
 from fsm_actors.engine.run.claims import PREEMPTED
+from fsm_actors.errors import suggest
 from fsm_actors.views.lint.events import Vocabulary
 from fsm_actors.views.lint.findings import Finding
 
 
 def acquisitions(model: Model) -> list[Acquisition]:
     return [acquisition for node in model.nodes for acquisition in node.acquisitions]
+
+
+def unknown_resources(models: Sequence[Model], known: Collection[str]) -> Iterator[Finding]:
+    for one in (one for model in models for one in acquisitions(model)):
+        if isinstance(one.resource, str) and one.resource not in known:
+            hint = suggest(one.resource, known) if known else ""
+            yield Finding(one.rule.where, "unknown-resource", f"{one.resource!r} is not under `resources`{hint}")
 
 
 def unhandled_preemptions(models: Sequence[Model]) -> Iterator[Finding]:

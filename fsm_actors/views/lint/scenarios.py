@@ -18,7 +18,7 @@ from fsm_actors.tables.patterns import is_pattern, matcher
 from fsm_actors.views.lint import lint
 from fsm_actors.views.lint.events import Vocabulary, event_fields
 from fsm_actors.views.lint.findings import Finding
-from fsm_actors.views.lint.resources import unhandled_preemptions
+from fsm_actors.views.lint.resources import unhandled_preemptions, unknown_resources
 from fsm_actors.views.lint.timers import short_delays
 
 
@@ -31,6 +31,8 @@ def lint_scenario(scenario: Scenario) -> list[Finding]:
     findings += (finding for model in models for finding in event_fields(model, fields))
     whole = [model for model in models if model.spec not in parts]
     findings += [finding for finding in unhandled_preemptions(whole) if finding not in findings]
+    if scenario.python is None:  # a `setup` may make more
+        findings += unknown_resources(whole, scenario.resources)
     if scenario.timing is None:
         findings += (finding for model in models for finding in short_delays(model, scenario.rate))
     return [*_listed_events(scenario, words), *findings, *_mail(words), *_swarms(scenario)]
