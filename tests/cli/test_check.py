@@ -172,7 +172,7 @@ def test_what_a_swarm_cannot_run_is_found_in_a_scenario(check):
 
 def test_a_resource_that_the_scenario_lacks_is_found(check):
     job = "states:\n  waiting: {acquire: {resource: sever, to: served}}\n  served: {after: {9: waiting}}\n"
-    run = "resources: {server: 1}\nactors: [{chart: job.yaml}]\n"
+    run = "resources: {server: {capacity: 1}}\nactors: [{chart: job.yaml}]\n"
     result = check("run.yaml", "--json", run_yaml=run, job_yaml=job)
     assert findings(result) == [("job.yaml", 2, "unknown-resource")]
     assert "did you mean 'server'" in result.output
