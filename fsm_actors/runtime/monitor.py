@@ -7,7 +7,7 @@ monitor's `steering` is for the tool that is in charge of the run.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Reversible
+from collections.abc import Callable, Collection, Iterable, Mapping, Reversible, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fsm_actors.engine.clock import NEVER
@@ -21,6 +21,7 @@ from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.runtime.time.samplers import Samplers
+from fsm_actors.space.shapes import Space
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -44,6 +45,13 @@ class Monitor:
         self.exact = kernel.clock.exact
         self.tick_length = kernel.clock.tick_length  # in seconds
         self.steering = Steering(kernel)
+
+    def occupancy(self) -> tuple[Space | None, Sequence[int]]:
+        """The world's space and, on a grid with a capacity, how many places are taken in each cell."""
+        if (space := self._kernel.space) is None:
+            return None, ()
+        space.catch_up()
+        return space.shape, space.taken
 
     # The clock
 

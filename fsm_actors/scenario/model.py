@@ -11,9 +11,43 @@ from fsm_actors.api.context import SpawnOptions
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.errors import Where
+from fsm_actors.space.shapes import Network
 from fsm_actors.tables.population import NAME, Population
 
 ACTIONS: Final = ("send", "publish", "hold", "release", "set")
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """A `space`, whose `kind` is "plane", "grid" or "network". Its sizes and values may be params, as `$name`."""
+
+    kind: str
+    where: Where
+    shows: tuple[str, ...]
+    size: list[Any] = field(default_factory=list)
+    wrap: bool | str = False
+    capacity: int | str | None = None
+    layers: Mapping[str, Any] = field(default_factory=dict, repr=False)  # each is one value, or a `LayerTable`
+    network: Network | None = None
+
+
+class LayerTable(NamedTuple):
+    """A layer's values by `(x, y)`. A list of cells has their `lines` and maybe a `default`; a map has its `size`."""
+
+    file: str
+    values: dict[tuple[int, int], Any]
+    lines: dict[tuple[int, int], int]
+    default: Any
+    size: tuple[int, int] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """An entry's `scatter`. `area` has the lowest and highest value for those axes that the file bounds."""
+
+    where: Where
+    each: bool = False
+    area: Mapping[str, list[Any]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +66,7 @@ class Entry:
     where: Where
     state: tuple[str, ...] | None = None  # the full paths of where they start
     table: Population | None = field(default=None, repr=False)
+    scatter: Scatter | None = None
 
     def size(self, params: Mapping[str, Any]) -> int:
         return int(filled(self.count, params))
@@ -95,6 +130,7 @@ class Scenario:
     timing: str | None = None  # "exact" or "tick", if the file chooses
     activation: str = "ordered"
     resources: Mapping[str, Capacity] = field(default_factory=dict)
+    space: Layout | None = None
 
     def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
         """The scenario with other values. Each of `sets` is `param=value` or `pattern.field=value`."""

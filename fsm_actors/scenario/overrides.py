@@ -15,6 +15,7 @@ from fsm_actors.errors import ChartError, DataError, UsageError, suggest
 from fsm_actors.scenario import checks
 from fsm_actors.scenario.model import Change, Scenario
 from fsm_actors.scenario.options import CHOICES, RATE, WORLD_KEYS, is_rate
+from fsm_actors.scenario.placing import check_space
 from fsm_actors.tables.patterns import matcher
 
 
@@ -49,6 +50,7 @@ def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Ite
         reader = Reader()
         if checks.check_actors(varied, reader):
             checks.check_events(varied, reader)
+            check_space(varied, reader)
         reader.finish()
     changer = Changer(varied)
     for name, entry in varied.listed() if changes else ():

@@ -6,31 +6,35 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias, TypeVar
 
 from fsm_actors import limits
 from fsm_actors.api.chart import Chart
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
-from fsm_actors.chart.handles import spec_of
+from fsm_actors.chart.handles import model_of, spec_of
 from fsm_actors.chart.hints import signature_of
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options, tables
 from fsm_actors.scenario.cues import KEYS, cue_from
 from fsm_actors.scenario.files import Files
-from fsm_actors.scenario.model import Capacity, Cue, Entry, Scenario
+from fsm_actors.scenario.model import Capacity, Cue, Entry, Layout, Scenario
+from fsm_actors.scenario.placing import check_space
 from fsm_actors.scenario.program import gather, run_program
+from fsm_actors.scenario.space import SpaceReader
 from fsm_actors.tables.cells import CSV_SUFFIXES
 from fsm_actors.tables.population import CsvPopulation, Population, start_in
 
+T = TypeVar("T")
 RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
-_PARTS: Final = ("python", "params", "resources", "actors", "events", "limits")
+_PARTS: Final = ("python", "params", "resources", "space", "actors", "events", "limits")
 TOP_KEYS: Final = (*options.WORLD_KEYS, "seed", "until", *_PARTS, "$schema")
-ENTRY_KEYS: Final = ("chart", "name", "count", "from", "data", "state", "swarm", *options.KEYS)
+ENTRY_KEYS: Final = ("chart", "name", "count", "from", "data", "state", "scatter", "swarm", *options.KEYS)
 
 
 def load_scenario(path: str | os.PathLike[str], *, run_python: RunPython | None = None) -> Scenario:
@@ -55,6 +59,11 @@ def load_scenario_sources(
         raise UsageError("there are no files to read a scenario from")
     files, name = Files(folder, sources), next(iter(sources))
     return _ScenarioReader(files, run_python).read(name, files.read(name))
+
+
+def _node_kinds(entries: list[Entry]) -> set[str]:
+    fields = (model_of(entry.chart).schema.fields.get("node") for entry in entries if entry.chart)
+    return {field.kind for field in fields if field}
 
 
 class _ScenarioReader:
@@ -82,7 +91,10 @@ class _ScenarioReader:
         python = self.python(top.get("python"), params)
         if not (reader.faults or python or reader.each(top.get("actors"))):
             reader.fault(document, "a scenario needs `actors`, or a `python` file that spawns some; add them")
-        entries = [entry for item in reader.each(top.get("actors")) if (entry := self.entry(item, params))]
+        spaces = SpaceReader(reader, params, self.with_table)
+        entries = [entry for item in reader.each(top.get("actors")) if (entry := self.entry(item, params, spaces))]
+        space = spaces.layout(top.get("space"), _node_kinds(entries))
+        entries = [self.counted(entry, space) for entry in entries]
         resources = self.resources(top.get("resources"), params)
         whole = not reader.faults
         events = self.events(top.get("events"))
@@ -93,9 +105,11 @@ class _ScenarioReader:
             timing=timing,
             activation=activation or "ordered",
             resources=resources,
+            space=space,
         )
         if checks.check_actors(scenario, reader) and whole:  # else each event for a missing actor would be a fault too
             checks.check_events(scenario, reader)
+            check_space(scenario, reader)
         reader.finish()
         return scenario
 
@@ -158,7 +172,7 @@ class _ScenarioReader:
             found[name] = Capacity(self.count(keys.get("capacity"), params), item.where)
         return found
 
-    def entry(self, item: Item, params: Mapping[str, Any]) -> Entry | None:
+    def entry(self, item: Item, params: Mapping[str, Any], spaces: SpaceReader) -> Entry | None:
         reader = self.reader
         keys = reader.mapping(item, "an actor", ENTRY_KEYS, required=["chart"])
         count = self.count(given := keys.get("count"), params)
@@ -170,11 +184,14 @@ class _ScenarioReader:
         source = keys["from"] if "from" in keys and keys["from"].value is not None else None
         if source and given and given.value is not None:
             reader.fault(given, "the table of `from` has a row for each, so there is no `count`; remove it")
+        scatter = spaces.scatter(keys.get("scatter"))
+        if (each := scatter and scatter.each) and given and given.value is not None:
+            reader.fault(given, "`scatter: each` makes one for each node, so there is no `count`; remove it")
         if name and (odd := re.search(r"\{ *i\b[^{}]+\}|\{ +i\}", name)):
             reader.fault(keys["name"], f"a name takes a plain {{i}}, not {odd[0]:.40}; write that, or spawn in `setup`")
         if name and swarm and "{i}" in name:
             reader.fault(keys["name"], "a swarm has one name for all its entities; remove the {i}")
-        if name and not swarm and (source or count not in (0, 1)) and "{i}" not in name:
+        if name and not swarm and (source or each or count not in (0, 1)) and "{i}" not in name:
             name += "-{i}"
         if "chart" not in keys or (path := reader.name(keys["chart"])) is None:
             return None
@@ -189,20 +206,38 @@ class _ScenarioReader:
             with reader.checking(keys["state"]):
                 state = start_in(program_of(chart), list(states))
         if source and chart is not None:
-            if (table := self.population(source, chart, swarm, data)) is None:
+            given_fields = [*data, *(("x", "y", "node") if scatter else ())]
+            if (table := self.population(source, chart, swarm, given_fields)) is None:
                 return None
             count = table.size
-        return Entry(chart, name, count, data, settings, swarm, item.where, state, table)
+        return Entry(chart, name, count, data, settings, swarm, item.where, state, table, scatter)
 
-    def population(self, item: Item, chart: Chart[Any], swarm: bool, data: Mapping[str, Any]) -> Population | None:
+    def counted(self, entry: Entry, space: Layout | None) -> Entry:
+        """An entry with `scatter: each` has as many entities as the network has nodes."""
+        if not (entry.scatter and entry.scatter.each and space and space.network):
+            return entry
+        nodes = len(space.network.links)
+        if entry.table and entry.table.size != nodes:
+            cause = f"the table has {entry.table.size:,} rows for {nodes:,} nodes; give it a row for each"
+            self.reader.fault(entry.scatter.where, cause)
+        return entry if entry.table else replace(entry, count=nodes)
+
+    def population(self, item: Item, chart: Chart[Any], swarm: bool, given: list[str]) -> Population | None:
+        def read(text: str, file: str) -> Population:
+            return CsvPopulation(program_of(chart), swarm, given, self.field_words()).read(text, file, self.reader)
+
+        return self.with_table(item, read)
+
+    def with_table(self, item: Item, read: Callable[[str, str], T]) -> T | None:
+        """What `read` makes of the text and the path of the CSV that `item` names."""
         if (path := self.reader.name(item)) is None:
             return None
         with self.opening(item):
             key = self.files.key(path)
             if PurePosixPath(key).suffix.lower() not in CSV_SUFFIXES:
-                raise ChartError(f"`from` takes the path of a table, not {path!r:.200}; save it as .csv")
-            text = decode(self.files.read(key, table=True), shown := self.files.shown(key))
-            return CsvPopulation(program_of(chart), swarm, data, self.field_words()).read(text, shown, self.reader)
+                word = item.key and item.key.text
+                raise ChartError(f"`{word}` takes the path of a table, not {path!r:.200}; save it as .csv")
+            return read(decode(self.files.read(key, table=True), shown := self.files.shown(key)), shown)
         return None
 
     def chart(self, item: Item, path: str) -> Chart[Any] | None:

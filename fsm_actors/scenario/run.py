@@ -24,6 +24,7 @@ from fsm_actors.scenario.feed import Feed
 from fsm_actors.scenario.loops import run_async
 from fsm_actors.scenario.model import Scenario, filled
 from fsm_actors.scenario.overrides import Changer
+from fsm_actors.scenario.placing import space_of
 from fsm_actors.scenario.spawning import spawn_listed
 from fsm_actors.tables.entities import counts_of
 
@@ -46,7 +47,7 @@ class Run:
     ) -> None:
         self.scenario = scenario
         options = {"timing": scenario.timing, "activation": scenario.activation, **scenario.limits}
-        self.world = make_world(scenario.rate, scenario.seed, headless=not live, **options)
+        self.world = make_world(scenario.rate, scenario.seed, headless=not live, space=space_of(scenario), **options)
         self._monitor = monitor_of(self.world)
         self.listed: dict[str, ActorRef[Any]] = {}
         self.started = self.interrupted = False

@@ -7,25 +7,31 @@ from typing import Any
 
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.refs import ActorRef
-from fsm_actors.api.world import World
+from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, UsageError
 from fsm_actors.scenario.model import Entry, Scenario, filled
 from fsm_actors.scenario.overrides import Changer
+from fsm_actors.scenario.placing import places_for
 from fsm_actors.tables.population import NAME, STATE
 
 
 def spawn_listed(scenario: Scenario, world: World, changer: Changer) -> Iterator[tuple[str, ActorRef[Any]]]:
-    for entry in scenario.entries:
+    for position, entry in enumerate(scenario.entries):
+        try:
+            places = places_for(scenario, position, *monitor_of(world).occupancy())
+        except DataError as error:
+            raise ChartError(str(error), entry.where) from None
         for number, name in enumerate(entry.names(scenario.params)):
             if entry.chart is None:
                 raise UsageError("the Python file of this scenario was not run, so its actors cannot start")
             data, changes = filled(entry.data, scenario.params), filled(changer.fields_for(name, entry.chart), {})
             try:
                 if entry.swarm:
-                    yield name, _swarm(scenario, world, entry, entry.chart, data, changes)
+                    yield name, _swarm(scenario, world, entry, entry.chart, data | places, changes)
                 else:
+                    data |= {field: values[number] for field, values in places.items()}
                     yield name, _actor(world, entry, entry.chart, name, number, data, changes)
             except DataError as error:
                 if getattr(error, "__notes__", None):  # it came out of a hook

@@ -19,6 +19,7 @@ from fsm_actors.views.lint import lint
 from fsm_actors.views.lint.events import Vocabulary, event_fields
 from fsm_actors.views.lint.findings import Finding
 from fsm_actors.views.lint.resources import unhandled_preemptions, unknown_resources
+from fsm_actors.views.lint.space import space_misuses
 from fsm_actors.views.lint.timers import short_delays
 
 
@@ -35,7 +36,7 @@ def lint_scenario(scenario: Scenario) -> list[Finding]:
         findings += unknown_resources(whole, scenario.resources)
     if scenario.timing is None:
         findings += (finding for model in models for finding in short_delays(model, scenario.rate))
-    return [*_listed_events(scenario, words), *findings, *_mail(words), *_swarms(scenario)]
+    return [*_listed_events(scenario, words), *findings, *_mail(words), *space_misuses(scenario), *_swarms(scenario)]
 
 
 def _swarms(scenario: Scenario) -> Iterator[Finding]:
