@@ -22,6 +22,11 @@ def _charts(workload: str) -> tuple[str, ...]:
 
 
 TARGETS = [
+    *(
+        Target("ordinary", "entity-ticks/s", 10_000, f"ordinary.{chart}_{form}", (f"ordinary.{chart}_mesa",), goal)
+        for form, goal in (("file", 1.2), ("callbacks", 0.6))
+        for chart in ("sentry", "heater", "ant")
+    ),
     Target("flat", "events/s", 400, "statecharts.flat_ours", _charts("flat"), 15),
     Target("flat", "events/s", 400, "statecharts.flat_file", _charts("flat"), 15),
     Target("nested", "events/s", 400, "statecharts.nested_ours", _charts("nested"), 70),
