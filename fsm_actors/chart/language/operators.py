@@ -50,6 +50,8 @@ def binary(writer: Writer, operator: ast.operator, left: Source, right: Source) 
     sign = _SIGNS.get(type(operator))
     if sign is None:
         raise Refused("`@` is not part of expressions; use a Python binding")
+    if sign == "*" and "dt" in (left.text, right.text):
+        left, right = _as_float(left), _as_float(right)
     plain = f"({left.text} {sign} {right.text})"
     kinds = {left.kind, right.kind}
     if sign == "*" or (sign in "+-|&^" and not (left.numeric or right.numeric)):  # these may give their members
@@ -82,6 +84,16 @@ def binary(writer: Writer, operator: ast.operator, left: Source, right: Source) 
     return Source(plain, number)
 
 
+def _as_float(side: Source) -> Source:
+    """A whole number that is spelt out, as the same float. Python is twice as quick if both sides are floats."""
+    return side._replace(text=f"{side.text}.0") if side.text.isdigit() and len(side.text) < 8 else side
+
+
+def _is_float_field(writer: Writer, node: ast.expr) -> bool:
+    found = names.stored(writer, node)
+    return found is not None and isinstance(found.what, Field) and found.what.kind == "float"
+
+
 def _product(writer: Writer, left: Source, right: Source) -> Source:
     one, other = writer.temporary(), writer.temporary()
     if right.text.isdigit() or left.text.isdigit():
@@ -107,6 +119,8 @@ def comparison(writer: Writer, node: ast.Compare) -> Source:
     """A chain of comparisons. An ordering with None on either side is false."""
     terms = [node.left, *node.comparators]
     operands = [writer.value(term) for term in terms]
+    if isinstance(node.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE) and _is_float_field(writer, node.left):
+        operands[1] = _as_float(operands[1]) if len(operands) == 2 else operands[1]
     tests: list[str] = []
     left = operands[0].text
     for index, operator in enumerate(node.ops):
