@@ -97,7 +97,7 @@ class Machine(DescribedView[D]):
     def send(self, event: object, /, **fields: Any) -> Any:
         """Handles an event to completion, and returns the handler's reply, if any. Every keyword is payload."""
         try:
-            slot, route, message = self._plain[event]
+            slot, route, message, settles = self._plain[event]
             del self._unclaimed
         except (KeyError, TypeError, AttributeError):
             pass
@@ -106,7 +106,7 @@ class Machine(DescribedView[D]):
             # going through them makes a simple transition take four times as long (1.5 µs, not 0.35).
             running = self._me
             try:
-                if fields:
+                if fields or settles:  # a deferred event needs an object of its own
                     if "type" in fields:
                         warn_of_hidden_type(message.type)
                     message = event_of(message.type, fields)
@@ -114,9 +114,13 @@ class Machine(DescribedView[D]):
                 if reply is BUBBLE:
                     running.unhandled((message.type, message, None, None))
                     reply = None
-                if running.work is not None:
+                if settles or running.work is not None:
+                    if reply is KEPT:
+                        settle.defer(running, (message.type, message, None, None))
+                        reply = None
                     settle.settle(running, message)
-                    running.conclude()
+                    if running.work is not None:
+                        running.conclude()
                 return reply
             finally:
                 self._unclaimed = True
@@ -240,7 +244,7 @@ def _tick(me: Standalone, dt: float) -> None:
         if me.alarm <= me.clock.now + SLACK:
             me.alarm = ticking.run_timers(me)
     if me.ticking or me.inputs is not None:
-        ticking.turn(me, dt)
+        ticking.quick_turn(me, dt)
 
 
 def _queue(me: Entity, letter: Letter) -> None:

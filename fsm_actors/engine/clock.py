@@ -14,6 +14,8 @@ from fsm_actors.errors import UsageError, suggest
 SECOND: Final = 705_600_000
 SLACK: Final = 2
 NEVER: Final = 1 << 100
+RINGING: Final = -1
+"""In `Entity.alarm`: its timers are about to fire or are firing. No timer is earlier, so none sets an alarm."""
 TIMINGS: Final = ("exact", "tick")
 
 

@@ -161,6 +161,9 @@ class Me(Actor):
     def set_alarm(self, due: int) -> None:
         self.kernel.scheduler.alarms.set(self, due)
 
+    def begin_turn(self) -> bool:
+        return self.kernel.scheduler.begin_turn(self)
+
     def start_ticking(self) -> None:
         self.kernel.scheduler.start_ticking(self)
 

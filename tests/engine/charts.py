@@ -11,6 +11,7 @@ from fsm_actors import BUBBLE, Chart
 
 EVENTS = ["a", "b", "c", "c.d"]
 HOOKS = ["enter", "exit", "pause", "resume", "update", "paused"]
+UNPROMPTED = ["poll", "always"]
 MAX_STEPS, MAX_FRAMES = 25, 3
 
 
@@ -133,16 +134,21 @@ def grow(seed, *, marks=False, regions=True):
 
 
 def grow_polled(seed):
-    """A chart with no regions and many polls. Most are simple enough for a world to write their turns into one loop."""
-    root, dice = grow(seed, regions=False), random.Random(seed)
-    spared = dice.choice([None] * 4 + ["always", "paused"])
+    """A chart in which most rules wait for no event, so that its turns have much to do. Each feature is in some."""
+    dice = random.Random(seed)
+    root = grow(seed, regions=dice.random() < 0.8)
+    triggers = dice.choice([["poll"], ["always"], ["poll", "always"]])
+    defers, pauses, updates = dice.random() < 0.4, dice.random() < 0.4, dice.choice([0, 0.5, 1])
     for node in root.walk():
-        node.defer = None
-        node.rules = [rule for rule in node.rules if rule.trigger not in {"always", "gather"} - {spared}]
-        node.hooks = {kind: deed for kind, deed in node.hooks.items() if kind != "paused" or kind == spared}
+        node.defer = node.defer if defers else None
+        node.rules = [rule for rule in node.rules if rule.trigger in triggers or rule.trigger not in UNPROMPTED]
+        node.hooks = {kind: deed for kind, deed in node.hooks.items() if kind != "paused" or pauses}
+        if not node.history and dice.random() < updates:
+            node.hooks.setdefault("update", Deed(f"update {node.path}"))
         for rule in node.rules:
             if rule.trigger == "on" and not rule.handler and dice.random() < 0.6:
-                rule.trigger, rule.guard = "poll", dice.choice([2, 3])
+                rule.trigger = dice.choice(triggers)
+                rule.guard = dice.choice([2, 3, 7] if rule.trigger == "poll" else [7, 11, 13])
     return root
 
 
@@ -207,7 +213,7 @@ def passes(rule, log):
     return len(log) // 2 % rule.guard == 0
 
 
-def build(root, log):
+def build(root, log, max_steps=MAX_STEPS):
     def place(node):
         return "/" + node.path if node else ()
 
@@ -234,7 +240,7 @@ def build(root, log):
             shape = {"parallel": child.parallel, "final": child.final, "history": child.history}
             add(child, state.state(child.name, **shape, **start))
 
-    limits = {"max_steps": MAX_STEPS, "max_frames": MAX_FRAMES}
+    limits = {"max_steps": max_steps, "max_frames": MAX_FRAMES}
     chart = Chart("random", parallel=root.parallel, initial=place(root.initial), **limits)
     add(root, chart)
     return chart

@@ -106,7 +106,7 @@ def test_rules_that_leaves_share_equal_those_written_into_each(seed):
         assert list(map(str, history(tree, calls))) == written
 
 
-def compare_with_the_oracle(seed):
+def compare_with_the_oracle(seed, grow=grow):
     """Counts the calls that were compared on a running machine, all together and by the error that left them."""
     tree, log, expected, compared = grow(seed), [], [], Counter()
     for _ in range(2):
@@ -135,6 +135,11 @@ def test_a_machine_equals_the_rules_read_literally():
     assert all(compared[error] >= len(seeds) / 20 for error in FAILURES), compared
 
 
+def test_a_machine_with_busy_turns_equals_the_rules_read_literally():
+    compared = sum((compare_with_the_oracle(seed, grow_polled) for seed in range(CHARTS)), Counter())
+    assert compared["calls"] >= 0.8 * 40 * CHARTS
+
+
 @for_random_charts
 def test_an_included_chart_does_what_it_does_alone(seed):
     tree, log, inner_log = grow(seed), [], []
@@ -159,9 +164,9 @@ def test_an_actor_equals_a_machine(seed):
 
 
 @for_random_charts
-def test_the_generated_turn_loop_equals_a_machines_ticks(seed):
+def test_the_generated_turn_loop_equals_the_general_ticks_of_a_machine(seed):
     for variant in (seed, seed + 1):
-        assert_actor_equals_machine(grow_polled(variant), variant)
+        assert_actor_equals_machine(grow_polled(variant), variant, Steps())  # with an observer, nothing is in line
 
 
 @for_random_charts

@@ -9,7 +9,7 @@ call them as small functions. Where the active leaf alone decides what is asked,
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from fsm_actors import limits
 from fsm_actors.chart import scopes
@@ -22,15 +22,17 @@ from fsm_actors.engine.run import choose, claims, step, ticking, timers
 from fsm_actors.engine.run.program import Function, Program
 from fsm_actors.engine.run.records import KEPT, UNARMED
 
+_MOST_STACKS = 3  # a pop is written out for this many of the stacks around it
 _MOST_INHERITED = 8  # a state with more rules for one trigger has one function for them, not a copy in each leaf
 
 
-class _Writer(Source):
+class Writer(Source):
     def __init__(self, program: Program, title: str, parameters: str = "me, raw") -> None:
         super().__init__(program.model, title, parameters)
         self.program = program
         self.names.update(BUBBLE=BUBBLE, KEPT=KEPT, UNARMED=UNARMED, raw=ticking.TICK)
         self.knows_now = False
+        self.at_rest = False  # whether the code runs only if no guard has raised since the machine last rested
 
     def run(self, function: Function, *arguments: object) -> str:
         """The text of a call to the engine; arguments that are not text are passed as objects."""
@@ -152,18 +154,22 @@ class _Writer(Source):
             self.add(f"if me.visits is not None: me.visits.pop({self.name(node)}, None)")
         self.deactivate(node)
 
-    def ask(self, rule: Rule, taken: Callable[[], None], *, in_loop: bool = False) -> None:
-        """Writes `taken` under all that must hold for `rule`. In the turn loop, no guard can have raised yet."""
+    def ask(self, rule: Rule, taken: Callable[[], None], *, interrupted: str = "return None") -> None:
+        """Writes `taken` under all that must hold for `rule`."""
         tests = []
         if rule.trigger == "gather":
             tests.append(self.run(choose.gathered, "me", rule))
         elif rule.events:
             tests.append(f"me.mask & {self.program.mask_of(rule)} == {self.program.mask_of(rule)}")
-        if rule.move in ("push", "pop"):
-            tests.append(self.run(step.can_move, "me", rule))
-        if rule.guard and not in_loop:
+        if rule.move == "pop":
+            likely = "".join(f"{self.has_frames(scope)} or " for scope in _stacks_around(rule)[:1])
+            tests.append(f"me.visits and ({likely}{self.run(step.can_move, 'me', rule)})")
+        elif rule.move == "push" and not any(_excludes(rule.node, target) for target in rule.targets):
+            active = [f"{node.index} <= me.at[{node.slot}] <= {node.last}" for node in rule.targets]
+            tests.append(f"not ({' and '.join(active) or 'True'})")
+        if rule.guard and not self.at_rest:
             tests.append(f"(me.work is None or {self.name(rule.guard)} not in me.work.broken)")
-        with self.block(f"if {' and '.join(tests) or 'True'}:"):
+        with self.under(tests):
             if rule.guard is None:
                 taken()
                 return
@@ -173,7 +179,11 @@ class _Writer(Source):
                 taken()
                 self.depth -= 1
             # A guard that was interrupted has not said no, so the next rule must not fire in its place.
-            self.add(f"    if me.work.fatal: {'me.conclude(); continue' if in_loop else 'return None'}")
+            self.add(f"    if me.work.fatal: {interrupted}")
+
+    def has_frames(self, node: Node) -> str:
+        """The text of a test, for when `me.visits` is not None."""
+        return f"{self.name(node)} in me.visits and me.visits[{self.name(node)}].frames"
 
     def answer(self, rule: Rule, *, then: Callable[[], None]) -> None:
         """What follows once `rule` is enabled: its handler may still decline."""
@@ -194,39 +204,113 @@ class _Writer(Source):
             self.add("if me.work is not None: me.work.move = None")
 
     def take(self, rule: Rule, leaf: Node | None) -> None:
-        """The step of `rule` alone, from a configuration of which at most `leaf` is known."""
-        general = self.run(step.take, "me", (rule,), "raw")
+        """The step of `rule` alone, from a configuration of which at most `leaf` is known.
+
+        Only the commonest step is written in line: a `to` in a machine with no stack, mode or history to look after.
+        """
+        own_function = f"me.program.steps[{self.name(rule)}, me.at[{rule.scope.slot}]](me, raw)"
+        leaving = _leaving(rule.scope, leaf) if leaf and rule.move == "to" and _is_simple(rule) else ()
         if rule.handler:
             self.add(f"if me.work is not None: {self.run(choose.join_move, 'me', 'raw')}")
         elif rule.move is None and rule.trigger != "gather":
             self.statements(rule.effects)
-        elif leaf is None:
-            self.add(f"me.program.steps[{self.name(rule)}, me.at[{rule.node.slot}]](me, raw)")
-        elif (leaving := _leaving(rule, leaf)) and (arriving := self.program.entries[rule]):
+        elif leaving and not any(node.remembers for node in leaving):
             with self.block("if me.visits is None:"):
-                self.knows_now = False
                 for node in leaving:
                     self.depart(node, "exit", may_have_visit=False)
-                self.statements(rule.effects)
-                self.enter_all(arriving, ends_call=rule.trigger in ("after", "every"))
-                self.flush()
-                if self.program.defers:
-                    self.add("me.moved = True")
-            self.add(f"else: {general}")
+                self.complete(rule, rule.scope, ends_call=rule.trigger in ("after", "every"))
+            self.add(f"else: {own_function}")
         else:
+            self.add(own_function)
+
+    def move(self, rule: Rule, leaf: Node) -> None:
+        """`step.take` for `rule` alone, where `leaf` is active in the slot of its scope."""
+        general = self.run(step.take, "me", (rule,), "raw")
+        if rule.move is None and rule.trigger != "gather":
+            self.statements(rule.effects)
+        elif not _is_simple(rule):
             self.add(general)
+        elif rule.move == "pop":
+            for scope in takewhile(lambda scope: _leaving(scope, leaf), _stacks_around(rule)[:_MOST_STACKS]):
+                with self.block(f"if me.visits and {self.has_frames(scope)}:"):
+                    self.leave(rule, scope, leaf)
+                    self.add("return")
+            self.add(general)
+        elif not _leaving(rule.scope, leaf):
+            self.add(general)
+        elif rule.move == "push":
+            self.push(rule, _leaving(rule.scope, leaf))
+        else:
+            self.leave(rule, rule.scope, leaf)
+
+    def leave(self, rule: Rule, scope: Node, leaf: Node) -> None:
+        leaving = _leaving(scope, leaf)
+        for node in reversed(leaving):
+            if node.remembers:
+                self.add("if me.history is None: me.history = {}")
+                self.add(f"me.history[{self.name(node)}] = {self.name((leaf,))}")
+        for node in leaving:
+            self.exit_frames(node)
+            self.depart(node, "exit")
+        if rule.clears:
+            self.exit_frames(scope)
+        self.complete(rule, scope)
+
+    def exit_frames(self, node: Node) -> None:
+        self.flush()
+        call = self.run(step.exit_frames, "me", f"me.visits[{self.name(node)}]", "raw", "[]")
+        self.add(f"if me.visits and {self.name(node)} in me.visits: {call}")
+
+    def push(self, rule: Rule, leaving: Sequence[Node]) -> None:
+        self.add(f"frames = me.visit_of({self.name(rule.scope)}).frames")
+        self.add(f"if len(frames) >= {self.model.spec.max_frames}: return {self.run(step.overflow, 'me', rule.scope)}")
+        self.add(f"frame = [{', '.join(f'me.visit_of({self.name(node)})' for node in reversed(leaving))}]")
+        for node in leaving:
+            self.depart(node, "pause")
+        self.add("frames.append(frame)")
+        self.complete(rule, rule.scope)
+
+    def complete(self, rule: Rule, scope: Node, *, ends_call: bool = False) -> None:
+        """The rest of a step, once its states have been left."""
+        self.statements(rule.effects)
+        self.knows_now = False
+        if rule.move == "pop":
+            self.flush()
+            self.add(self.run(step.resume, "me", scope, "raw"))
+        elif arriving := self.program.entries[rule]:
+            self.enter_all(arriving, ends_call=ends_call)
+            self.flush()
+        else:  # a history says which states they are
+            self.flush()
+            self.add(self.run(step.enter, "me", ((rule, scope),), "raw", "[]"))
+        if rule.result is not None:
+            self.add(self.run(step.raise_result, "me", rule, scope))
+        if self.program.defers:
+            self.add("me.moved = True")
 
 
-def _leaving(rule: Rule, leaf: Node) -> Sequence[Node]:
-    """The states that a plain `to` exits, if `leaf` tells them all and they leave no history."""
-    if rule.move != "to" or rule.trigger == "gather" or rule.regions or not rule.scope.holds(leaf):
-        return ()
-    leaving = leaf.lineage[: len(rule.scope.lineage) - 1 : -1]
-    return () if any(node.parallel or node.remembers for node in leaving) else leaving
+def _is_simple(rule: Rule) -> bool:
+    return rule.trigger != "gather" and not rule.regions
+
+
+def _leaving(scope: Node, leaf: Node) -> Sequence[Node]:
+    """The active states inside `scope`, innermost first, if `leaf` tells them all."""
+    leaving = leaf.lineage[: len(scope.lineage) - 1 : -1] if scope.holds(leaf) and not scope.parallel else ()
+    return () if any(node.parallel for node in leaving) else leaving
+
+
+def _stacks_around(rule: Rule) -> list[Node]:
+    """The states around a pop that could have frames, innermost first."""
+    return [node for node in rule.node.lineage[-2::-1] if not node.parallel]
+
+
+def _excludes(one: Node, other: Node) -> bool:
+    """Whether the two states are never active together."""
+    return not one.overlaps(other) and not next(up for up in reversed(one.lineage) if up.holds(other)).parallel
 
 
 def state_change(program: Program, kind: str, node: Node) -> Function:
-    writer = _Writer(program, f"{kind} {node.label}")
+    writer = Writer(program, f"{kind} {node.label}")
     (writer.arrive if kind in ("enter", "resume") else writer.depart)(node, kind)
     return writer.compile()
 
@@ -234,31 +318,31 @@ def state_change(program: Program, kind: str, node: Node) -> Function:
 def hooks(program: Program, kind: str, nodes: Sequence[Node]) -> Function:
     """Runs the hooks of one kind, and returns whether any ran."""
     timed = kind in ("update", "paused")
-    writer = _Writer(program, f"{kind} hooks of {nodes[-1].label}", "me, dt" if timed else "me, raw")
+    writer = Writer(program, f"{kind} hooks of {nodes[-1].label}", "me, dt" if timed else "me, raw")
     writer.add("ran = False")
     for node in nodes:
         skips = kind == "update" and program.poll is not None
-        with writer.block(f"if not me.fresh & {1 << node.cell}:" if skips else "if True:"):
+        with writer.under([f"not me.fresh & {1 << node.cell}"] * skips):
             writer.hooks(node, kind, "ran = True")
     writer.add("return ran")
     return writer.compile()
 
 
 def effects(program: Program, rule: Rule) -> Function:
-    writer = _Writer(program, f"effects in {rule.node.label}")
+    writer = Writer(program, f"effects in {rule.node.label}")
     writer.statements(rule.effects)
     return writer.compile()
 
 
 def request(program: Program, acquisition: Acquisition) -> Function:
-    writer = _Writer(program, f"request in {acquisition.node.label}")
+    writer = Writer(program, f"request in {acquisition.node.label}")
     writer.request(acquisition)
     return writer.compile()
 
 
 def asker(program: Program, rule: Rule, *, handle: bool = True) -> Function:
     """Asks one rule, running its handler if told to, and moves nothing. BUBBLE means no."""
-    writer = _Writer(program, f"ask {rule.node.label}")
+    writer = Writer(program, f"ask {rule.node.label}")
     writer.ask(rule, lambda: writer.answer(rule, then=lambda: None) if handle else writer.add("return None"))
     writer.add("return BUBBLE")
     return writer.compile()
@@ -269,7 +353,7 @@ def dispatcher(program: Program, title: str, chain: Sequence[Rule], leaf: Node |
 
     With no `leaf`, they are those of one state, and the function serves all leaves inside it.
     """
-    writer = _Writer(program, f"{title} in {(leaf or chain[0].node).label}")
+    writer = Writer(program, f"{title} in {(leaf or chain[0].node).label}")
 
     def add(rule: Rule) -> None:
         writer.ask(rule, lambda: writer.answer(rule, then=lambda: writer.take(rule, leaf)))
@@ -287,14 +371,14 @@ def dispatcher(program: Program, title: str, chain: Sequence[Rule], leaf: Node |
 
 
 def single_step(program: Program, rule: Rule, leaf: int) -> Function:
-    """The step of a rule that is the only one chosen, where `leaf` is active in the slot of its state."""
-    writer = _Writer(program, f"step from {program.model.nodes[leaf].label}")
-    writer.take(rule, program.model.nodes[leaf])
+    """The step of a rule that is the only one chosen, where `leaf` is active in the slot of its scope."""
+    writer = Writer(program, f"step from {program.model.nodes[leaf].label}")
+    writer.move(rule, program.model.nodes[leaf])
     return writer.compile()
 
 
 def starter(program: Program) -> Function:
-    writer, root = _Writer(program, "start"), program.model.root
+    writer, root = Writer(program, "start"), program.model.root
     for node in program.model.nodes:
         writer.hooks(node, "setup")
     writer.enter_all((root, *scopes.inside(root, (), {})), ends_call=True)
@@ -303,7 +387,7 @@ def starter(program: Program) -> Function:
 
 def ender(program: Program, leaf: int) -> Function:
     """Exits all states of a machine that has one leaf and no visits."""
-    writer = _Writer(program, f"end in {program.model.nodes[leaf].label}")
+    writer = Writer(program, f"end in {program.model.nodes[leaf].label}")
     for node in reversed(program.model.nodes[leaf].lineage):
         writer.depart(node, "exit", may_have_visit=False)
     return writer.compile()

@@ -10,9 +10,9 @@ from fsm_actors.chart.build import build
 from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.model import Model, Node, Rule
 from fsm_actors.chart.spec import ChartSpec, StateSpec
-from fsm_actors.engine.compile import codegen, turns
+from fsm_actors.engine.compile import codegen, turns, walks
 from fsm_actors.engine.run.choose import choose
-from fsm_actors.engine.run.program import Function, Lazy, Program
+from fsm_actors.engine.run.program import Function, Lazy, Program, Route
 from fsm_actors.errors import Where
 
 
@@ -29,20 +29,35 @@ class _Compiled(Program):
         self.requests = Lazy(partial(codegen.request, self))
         self.endings = Lazy(partial(codegen.ender, self))
         self.updates = Lazy(self._updates)
+        self._searches: dict[str, walks.Search] = {}
         self.start = codegen.starter(self)
 
     @cached_property
     def turn_each(self) -> Function:  # type: ignore[override]
-        return turns.turn_loop(self)
+        return turns.turn_loop(self, self._search)
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
-        if self.traced or leaf is None:
+        if self.traced or (leaf is None and not _are_nested(chain)):
             return lambda me, event: choose(me, chain, event)
-        return codegen.dispatcher(self, title, chain, leaf)
+        return codegen.dispatcher(self, title, chain, leaf) if leaf else self.inherited[title, tuple(chain)]
+
+    def searcher(self, route: Route) -> Function:
+        return self._search(route).function()
+
+    def _search(self, route: Route) -> walks.Search:
+        if route.title not in self._searches:
+            self._searches[route.title] = walks.Search(route)
+        return self._searches[route.title]
 
     def _updates(self, leaf: int) -> Function | None:
         nodes = self.updaters(leaf)
         return codegen.hooks(self, "update", nodes) if nodes else None
+
+
+def _are_nested(rules: Sequence[Rule]) -> bool:
+    """Whether their states all lie inside each other, so that at most one of them is chosen."""
+    innermost = max((rule.node for rule in rules), key=lambda node: node.index)
+    return all(rule.node.overlaps(innermost) for rule in rules)
 
 
 def program_of(chart: ChartHandle[Any], *, traced: bool = False) -> Program:

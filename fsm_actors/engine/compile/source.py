@@ -7,8 +7,8 @@ user's is ever pasted into it, apart from checked expressions: all else is passe
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from fsm_actors.chart.model import Action, Model, Node
@@ -35,6 +35,9 @@ class Source:
         self.names: dict[str, Any] = {"caught": caught, "places": self.places}
         self.name_by_id: dict[int, str] = {}
         self.unwritten: dict[int, int] = {}  # by slot, changes to `me.at` that wait until code could see them
+        self.outermost = 1  # the depth of the lines that run in any case
+        self.slots_read: set[int] = set()  # by those lines, each into its local `leafN`
+        self.data_line = 0  # the line that sets `data` for all expressions, if one does
 
     def add(self, *lines: str) -> None:
         self.lines += ["    " * self.depth + line for line in lines]
@@ -49,6 +52,10 @@ class Source:
             self.add("pass")
         self.depth -= 1
 
+    def under(self, tests: Sequence[str]) -> AbstractContextManager[None]:
+        """A block that runs if all `tests` hold."""
+        return self.block(f"if {' and '.join(tests)}:") if tests else nullcontext()
+
     def name(self, value: Any, hint: str = "") -> str:
         """A global name for `value`."""
         if id(value) not in self.name_by_id:
@@ -56,6 +63,12 @@ class Source:
             self.name_by_id[id(value)] = name = f"{hint}{len(self.name_by_id)}"
             self.names[name] = value
         return self.name_by_id[id(value)]
+
+    def keep_data(self) -> None:
+        """Reads `data` here for all the expressions that follow, unless includes give them different data."""
+        if len(self.model.parts) == 1:
+            self.data_line = len(self.lines)
+            self.add("pass")  # until an expression needs it
 
     def activate(self, node: Node) -> None:
         self.unwritten[node.slot] = node.index
@@ -100,7 +113,9 @@ class Source:
             call = f"{self.name(action.function, 'callback')}({', '.join(arguments)})"
             return [*lines, self.checked(call, action) if needs_check(action.function) else call]
         self.names.update(expression.names)
-        if "data" in uses:
+        if "data" in uses and self.data_line:
+            self.lines[self.data_line] = self.lines[self.data_line].replace("pass", "data = me.root")
+        elif "data" in uses:
             lines.append(f"data = {data}")
         if "event" in uses:
             lines.append(f"event = {event}")

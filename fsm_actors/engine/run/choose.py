@@ -18,14 +18,22 @@ from fsm_actors.engine.run.step import can_move, scope_of, take
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
+    from fsm_actors.engine.run.program import Route
 
 
-def choose(me: Entity, candidates: Sequence[Rule], event: Any) -> Any:
-    """Asks `candidates`, which are in asking order, and takes the step. Returns BUBBLE, KEPT or the reply."""
+def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence[Rule] = ()) -> Any:
+    """Asks `candidates`, which are in asking order, and takes the step. Returns BUBBLE, KEPT or the reply.
+
+    The `enabled` rules came before them, and have said yes already.
+    """
     askers = me.program.askers
     chosen: list[tuple[Rule, Rule | None, Any]] = []  # a rule, the move that it makes, and its reply
     answered: set[Node] = set()
     around: set[Node] = set()
+    for rule in enabled:
+        answered.add(rule.node)
+        around.update(rule.node.lineage)
+        chosen.append((rule, rule if rule.move else None, None))
     for rule in candidates:
         node = rule.node
         if answered and (node in around or not answered.isdisjoint(node.lineage)):
@@ -42,12 +50,24 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any) -> Any:
         return KEPT if answered else BUBBLE
     rule = chosen[0][0]
     if len(chosen) == 1 and rule.handler is None and not me.program.traced:
-        me.program.steps[rule, me.at[rule.node.slot]](me, event)
+        me.program.steps[rule, me.at[rule.scope.slot]](me, event)
         return None
     if len(chosen) > 1:
         chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
     take(me, [part for rule, move, _ in chosen for part in ((rule, move) if rule.handler else (rule,)) if part], event)
     return next((reply for _, _, reply in chosen if reply is not None), None)
+
+
+def first_enabled(me: Entity, route: Route, event: Any) -> Rule | None:
+    askers = me.program.askers
+    return next((rule for rule in route.candidates(me) if askers[rule](me, event) is not BUBBLE), None)
+
+
+def choose_after(me: Entity, route: Route, enabled: Sequence[Rule], event: Any) -> None:
+    """Takes over from a generated search, which has asked all rules up to the last of `enabled`."""
+    if me.work is None or not me.work.fatal:
+        candidates = route.candidates(me)
+        choose(me, candidates[candidates.index(enabled[-1]) + 1 :], event, enabled)
 
 
 def claim_move(me: Entity) -> Rule | None:

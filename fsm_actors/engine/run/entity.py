@@ -42,13 +42,13 @@ def _is_delayed_event(armed: Armed, key: object) -> bool:
 class _Hot:
     """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
 
-    __slots__ = ("at", "root", "data", "running_action", "work")
+    __slots__ = ("alarm", "at", "root", "data", "running_action", "work")
 
 
 class Entity(_Hot):
     __slots__ = (
         *("name", "program", "clock", "visits", "history", "timers", "armed"),
-        *("alarm", "deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
+        *("deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
         *("sender", "request", "paused_visit", "claims", "preempted"),
     )
     name: str
@@ -110,11 +110,14 @@ class Entity(_Hot):
 
     def visit_of(self, node: Node) -> Visit:
         """The record of the present visit of `node`; one that nothing keeps if it is not active."""
-        if not self.has(node):
+        if not node.index <= self.at[node.slot] <= node.last:
             return Visit(node)
         if self.visits is None:
             self.visits = {}
-        return self.visits.get(node) or self.visits.setdefault(node, Visit(node))
+        elif node in self.visits:
+            return self.visits[node]
+        visit = self.visits[node] = Visit(node)
+        return visit
 
     def ensure_work(self) -> Work:
         if self.work is None:
@@ -267,6 +270,10 @@ class Entity(_Hot):
     def set_alarm(self, due: int) -> None:
         """A timer is due at `due`, earlier than any other."""
         self.alarm = due
+
+    def begin_turn(self) -> bool:
+        """The turn loop has found its alarm `RINGING`. Fires its timers, and says whether the loop is to go on."""
+        raise NotImplementedError
 
     def start_ticking(self) -> None:
         """A state that polls or has update hooks has become active."""

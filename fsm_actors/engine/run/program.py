@@ -65,7 +65,7 @@ class Route(Lazy[int, Function]):
         self.together = Lazy(self._together)  # the same for the leaves of all its slots, of which it keeps a few
         self.leaves_in = itemgetter(*self.slots or [0])
         self.blind: dict[Any, bool] = {}
-        super().__init__(self._dispatcher if len(self.slots) < 2 else lambda _: self._spread)
+        super().__init__(self._dispatcher if len(self.slots) < 2 else self._for_regions)
 
     def candidates(self, me: Entity) -> list[Rule]:
         return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
@@ -85,6 +85,13 @@ class Route(Lazy[int, Function]):
     def _dispatcher(self, leaf: int) -> Function:
         chain = self.chains[leaf]
         return self.program.dispatcher(self.title, chain, self.program.model.nodes[leaf]) if chain else _decline
+
+    def _for_regions(self, leaf: int) -> Function:
+        """Rules that wait for no event are mostly asked in vain, so a search of all regions suits them."""
+        if self:
+            return next(iter(self.values()))
+        searched = (self is self.program.always or self is self.program.poll) and not self.program.traced
+        return self.program.searcher(self) if searched else self._spread
 
     def _spread(self, me: Entity, event: Any) -> Any:
         return self.together[self.leaves_in(me.at)](me, event)
@@ -115,7 +122,7 @@ class Program(Shared):
     askers: Lazy[Rule, Function]  # tests a rule's guard and runs its handler
     probes: Lazy[Rule, Function]  # tests the guard only
     effects: Lazy[Rule, Function]  # runs a rule's `do`
-    steps: Lazy[tuple[Rule, int], Function]  # takes one rule's whole step from a leaf
+    steps: Lazy[tuple[Rule, int], Function]  # takes one rule's whole step from the leaf in its scope
     inherited: Lazy[tuple[str, tuple[Rule, ...]], Function]  # asks the outer rules that several leaves share
     state_changes: Lazy[tuple[str, Node], Function]  # enters, exits, pauses or resumes one state
     hooks: Lazy[tuple[str, Node], Function]  # runs one state's hooks of one kind
@@ -166,13 +173,15 @@ class Program(Shared):
         self.needs_settling = self.always is not None or self.defers  # even if nothing was raised
         self.remembers = any(node.remembers for node in model.nodes)
         self.has_paused_hooks = any("paused" in node.hooks for node in model.nodes)
+        self.rings = bool(self.timed) and not traced  # whether its turn loop looks for alarms that have rung
+        self.has_event_set = bool(self._bits)
         self.update_slots = sorted({node.slot for node in model.nodes if "update" in node.hooks})
         self.subscriptions = {pattern for node in model.nodes for pattern in node.subscribe}
         self.awaits = [action for action in model.actions() if action.is_async or action.kind == "task"]
 
         self.inbound: Lazy[str, Inbound] = Lazy(self._inbound)
-        # For names that need nothing but their route: its slot, the route, and an event with no fields.
-        self.plain: dict[Any, tuple[int, Route, Event]] = {}
+        # For names that need only their route: its slot, the route, an event with no fields, and `needs_settling`.
+        self.plain: dict[Any, tuple[int, Route, Event, bool]] = {}
         self._routes: dict[tuple[tuple[Part, str], ...], Route] = {}
         self.entries: Lazy[Rule, list[Node]] = Lazy(self._entries)
         self.references: Lazy[tuple[Action, Target], Node] = Lazy(self._reference)
@@ -180,6 +189,10 @@ class Program(Shared):
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
         """A function that chooses among `chain` and takes the step. `leaf` is given if they all share its slot."""
+        raise NotImplementedError
+
+    def searcher(self, route: Route) -> Function:
+        """A function that chooses among the active rules of `route`, in any configuration, and takes the step."""
         raise NotImplementedError
 
     def find(self, state: Target) -> Node:
@@ -222,8 +235,8 @@ class Program(Shared):
         route = self._routes[matched]
         bits = sum(self._bits.get(key, 0) for key in heard)
         gathers = [rule for key in heard for rule in self._gathers.get(key, ())]
-        if not (bits or self.needs_settling or name.startswith("error.")):
-            self.plain[name] = route.slot, route, SharedEvent(name)
+        if not (bits or gathers or name.startswith("error.")):
+            self.plain[name] = route.slot, route, SharedEvent(name), self.needs_settling
         return Inbound(route, bits, gathers)
 
     def _entries(self, rule: Rule) -> list[Node]:

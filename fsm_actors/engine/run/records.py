@@ -157,6 +157,11 @@ class Work:
         """Whether the rest of a tick must wait or be left out."""
         return self.fatal or self.ending or bool(self.handlers)
 
+    @property
+    def blank(self) -> bool:
+        """Whether, once the machine has settled, there is nothing for the host to take over."""
+        return self.failure is None and not (self.ending or self.handlers or self.answers or self.raised or self.inbox)
+
     def abort(self, error: BaseException) -> None:
         """Ends the call with `error` as soon as the machine is between two steps."""
         if not self.fatal:

@@ -89,7 +89,7 @@ def _accept(me: Entity, letter: Letter) -> Any:
         me.mask |= bits
     outcome = _offer(me, letter)
     if outcome is KEPT:
-        _defer(me, letter)
+        defer(me, letter)
     return outcome
 
 
@@ -141,7 +141,7 @@ def _fails_call(me: Entity, letter: Letter) -> bool:
     return True
 
 
-def _defer(me: Entity, letter: Letter) -> None:
+def defer(me: Entity, letter: Letter) -> None:
     name, _, _, _ = letter
     backlog, model = backlog_of(me), me.program.model
     if len(backlog.letters) < model.spec.max_deferred:
@@ -155,11 +155,27 @@ def _defer(me: Entity, letter: Letter) -> None:
     me.ensure_work().abort(error)
 
 
-def settle(me: Entity, event: Any) -> None:
-    """Runs the machine until it rests. `always` rules see the latest event."""
+def settle(me: Entity, event: Any, steps: int = 0) -> None:
+    """Runs the machine until it rests. `always` rules see the latest event, and have taken `steps` already.
+
+    Mostly they are all that there is to see to, and then this spares the set-up of `work_off`.
+    """
+    always = me.program.always
+    while me.work is None and (not steps or steps + _LOOP_SAMPLE <= me.program.model.spec.max_steps):
+        if always is None or always[me.at[always.slot]](me, event) is BUBBLE:
+            if me.work is not None or (me.moved and me.deferred is not None):
+                work_off(me, event, steps, True)
+            elif me.moved and me.at[0] >= 0:
+                me.moved = False
+            return
+        steps += 1
+    work_off(me, event, steps, False)
+
+
+def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
+    """All of settling. If `asked`, the `always` rules have just said no."""
     program, at = me.program, me.at
     always, limit = program.always, program.model.spec.max_steps
-    steps = 0
     looping: dict[Node, None] = {}
     earlier = 0 if me.deferred is None else backlog_of(me).newest  # taking these does not count as looping
     position = -1  # the number of the deferred event that was offered last, while a pass is under way
@@ -167,19 +183,21 @@ def settle(me: Entity, event: Any) -> None:
     skipped_at = 0
     unskippable = None  # a kind that this pass has found it cannot skip
     while at[0] >= 0:
-        work = me.work
-        if work is not None and (work.fatal or work.ending):
-            break
-        if steps and steps + _LOOP_SAMPLE > limit:
-            looping.update(dict.fromkeys(me.leaves()))
-            if steps > limit:
-                me.ensure_work().abort(_livelock(me, looping))
+        if not asked:
+            work = me.work
+            if work is not None and (work.fatal or work.ending):
                 break
-        if work is not None and work.errors:
-            _raise_errors(me, work)
-        if always is not None and always[at[always.slot]](me, event) is not BUBBLE:
-            steps += 1
-            continue
+            if steps and steps + _LOOP_SAMPLE > limit:
+                looping.update(dict.fromkeys(me.leaves()))
+                if steps > limit:
+                    me.ensure_work().abort(_livelock(me, looping))
+                    break
+            if work is not None and work.errors:
+                _raise_errors(me, work)
+            if always is not None and always[at[always.slot]](me, event) is not BUBBLE:
+                steps += 1
+                continue
+        asked = False
         work = me.work
         if work is not None and (work.raised or work.errors):
             _raise_errors(me, work)
@@ -252,7 +270,7 @@ def _handle_raised(me: Entity, item: Letter | Move | Done | Result | Claim, even
     if outcome is BUBBLE:
         outcome = _offer(me, letter)
     if outcome is KEPT:
-        _defer(me, letter)
+        defer(me, letter)
     _, event, _, _ = letter
     return event
 

@@ -49,8 +49,10 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
     """Takes the step of `rules`, which are in the document order of their sources."""
     program, nodes = me.program, me.program.model.nodes
     moves = [(rule, scope) for rule in rules if rule.move and (scope := scope_of(me, rule))]
-    if any(rule.move == "push" and _overflows(me, scope) for rule, scope in moves):
-        return
+    for rule, scope in moves:
+        if rule.move == "push" and len(me.visit_of(scope).frames) >= program.model.spec.max_frames:
+            overflow(me, scope)
+            return
     areas = [
         (me.active(top), rule, scope)
         for rule, scope in moves
@@ -73,30 +75,32 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
         else:
             _exit(me, states, event, trail)
             if rule.clears and me.visits and scope in me.visits:
-                _exit_frames(me, me.visits[scope], event, trail)
+                exit_frames(me, me.visits[scope], event, trail)
     for rule in rules:
         if rule.effects:
             program.effects[rule](me, event)
-    _enter(me, moves, event, trail)
+    enter(me, moves, event, trail)
 
     for rule, scope in moves:
         if rule.result is not None:
-            result = rule.part.outgoing(rule.result, rule.payload or Event(rule.result))
-            me.ensure_work().raised.append(Result(me.visit_of(scope), (*result, me.sender, None)))
+            raise_result(me, rule, scope)
     if moves and program.defers:
         me.moved = True
     if program.traced:
         report(me, rules, event, trail)
 
 
-def _overflows(me: Entity, scope: Node) -> bool:
+def raise_result(me: Entity, rule: Rule, scope: Node) -> None:
+    assert rule.result is not None
+    result = rule.part.outgoing(rule.result, rule.payload or Event(rule.result))
+    me.ensure_work().raised.append(Result(me.visit_of(scope), (*result, me.sender, None)))
+
+
+def overflow(me: Entity, scope: Node) -> None:
     model = me.program.model
-    if len(me.visit_of(scope).frames) < model.spec.max_frames:
-        return False
     advice = "pop what you push, or raise the chart's `max_frames` (in a file, `limits: {frames: ...}`)"
     stack = f"the stack of {scope.label!r} in the chart {model.name!r}"
     me.ensure_work().abort(StackOverflow(f"{stack} holds its limit of {model.spec.max_frames} frames; {advice}"))
-    return True
 
 
 def _record_history(me: Entity, states: list[Node]) -> None:
@@ -111,15 +115,15 @@ def _exit(me: Entity, states: list[Node], event: Any, trail: Trail) -> None:
     state_changes = me.program.state_changes
     for node in reversed(states):
         if me.visits and node in me.visits:
-            _exit_frames(me, me.visits[node], event, trail)
+            exit_frames(me, me.visits[node], event, trail)
         state_changes["exit", node](me, event)
         trail.append(("exit", node))
 
 
-def _exit_frames(me: Entity, owner: Visit, event: Any, trail: Trail) -> None:
+def exit_frames(me: Entity, owner: Visit, event: Any, trail: Trail) -> None:
     while owner.frames:
         for visit in reversed(owner.frames.pop()):
-            _exit_frames(me, visit, event, trail)
+            exit_frames(me, visit, event, trail)
             run_paused(me, visit, "exit", event)
             if visit.claims:
                 release_paused(visit)
@@ -145,7 +149,7 @@ def _pause(me: Entity, states: list[Node], scope: Node, event: Any, trail: Trail
     me.visit_of(scope).frames.append(frame)
 
 
-def _enter(me: Entity, moves: list[tuple[Rule, Node]], event: Any, trail: Trail) -> None:
+def enter(me: Entity, moves: Sequence[tuple[Rule, Node]], event: Any, trail: Trail) -> None:
     program = me.program
     arrivals: list[tuple[Node, Visit | None]] = []
     for rule, scope in moves:
@@ -164,6 +168,18 @@ def _enter(me: Entity, moves: list[tuple[Rule, Node]], event: Any, trail: Trail)
         program.state_changes[kind, node](me, event)
         trail.append((kind, node))
         if visit and node.final and any(scope is node.parent for _, scope in moves):
+            reach_final(me, node)
+
+
+def resume(me: Entity, scope: Node, event: Any) -> None:
+    """`enter` for a lone pop that no one observes."""
+    frame = me.visit_of(scope).frames.pop()
+    me.ensure_work()
+    for visit in frame:
+        node = visit.node
+        me.visits[node] = visit  # type: ignore[index]  # the scope has one
+        me.program.state_changes["resume", node](me, event)
+        if node.final and node.parent is scope:
             reach_final(me, node)
 
 

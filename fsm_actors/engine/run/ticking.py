@@ -12,14 +12,16 @@ The machine settles after each timer, after the poll if a state has one, and at 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Final
 
 from fsm_actors.chart.events import SharedEvent
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.program import Function
 from fsm_actors.engine.run.records import UNARMED
-from fsm_actors.engine.run.settle import hear_preemptions, receive, refresh_mask, settle
+from fsm_actors.engine.run.settle import hear_preemptions, receive, refresh_mask, settle, work_off
 from fsm_actors.engine.run.step import run_paused
 from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import Livelock
@@ -27,6 +29,7 @@ from fsm_actors.errors import Livelock
 TICK: Final = SharedEvent("tick")
 AFTER: Final = SharedEvent("after")
 EVERY: Final = SharedEvent("every")
+_BY_STATE: Final = attrgetter("node.index")
 
 
 def run_timers(me: Entity) -> int:
@@ -34,7 +37,11 @@ def run_timers(me: Entity) -> int:
     timers, program, newest = me.timers, me.program, me.armed
     horizon = me.clock.now + SLACK
     while timers:
-        armed = min(timers) if len(timers) > 1 else timers[0]
+        armed = timers[0]
+        if len(timers) > 2:
+            armed = min(timers)
+        elif len(timers) == 2 and timers[1] < armed:  # a third of the time that `min` takes
+            armed = timers[1]
         soonest = armed[0]
         if soonest > horizon:
             return soonest
@@ -101,43 +108,109 @@ def turn(me: Entity, dt: float) -> None:
         for slot in poll.slots:
             if poll.chains[at[slot]]:
                 poll[at[poll.slot]](me, TICK)
-                finish_turn(me, dt)
+                if program.needs_settling or me.work is not None:
+                    settle(me, TICK)
+                _update(me, dt)
                 return
-    if not _update(me, dt) and me.work is None:
-        me.stop_ticking()
-
-
-def finish_turn(me: Entity, dt: float) -> None:
-    """The rest of a turn, after its poll."""
-    if me.program.needs_settling or me.work is not None:
-        settle(me, TICK)
-    _update(me, dt)
+    if not _update(me, dt):
+        stop_if_idle(me)
 
 
 def _update(me: Entity, dt: float) -> bool:
-    """Returns whether there are hooks to run in a tick, even if their modes kept them from it now."""
+    """The rest of a turn, after its poll. Returns whether a hook ran."""
     program, at = me.program, me.at
-    found = ran = False
+    ran = False
     if me.work is None or not (me.work.fatal or me.work.ending):  # an async handler that the poll asked for follows
         for slot in program.update_slots:
             if update := program.updates[at[slot]]:
-                found = True
                 ran |= update(me, dt)
         if me.visits is not None and program.has_paused_hooks:
-            for visit in sorted(me.paused(), key=lambda visit: visit.node.index):
-                found |= "paused" in visit.node.hooks
-                ran |= run_paused(me, visit, "paused", dt)
+            ran |= update_paused(me, dt)
+    if me.inputs is not None:
+        forget_sent(me)
+    if ran and (program.needs_settling or me.work is not None):
+        settle(me, TICK)
+    return ran
+
+
+def update_paused(me: Entity, dt: float) -> bool:
+    """Runs the `paused` hooks in document order, and returns whether any ran."""
+    assert me.visits is not None
+    frames, ran = [frame for visit in me.visits.values() for frame in visit.frames], False
+    if len(frames) == 1 and len(frames[0]) == 1:  # a lone leaf, which has no stack of its own
+        return run_paused(me, frames[0][0], "paused", dt)
+    for visit in sorted(me.paused(), key=_BY_STATE) if frames else ():
+        ran |= run_paused(me, visit, "paused", dt)
+    return ran
+
+
+def forget_sent(me: Entity) -> None:
     if me.inputs is not None and me.inputs.sent:
         me.inputs.sent.clear()
         refresh_mask(me)
-    if ran and (program.needs_settling or me.work is not None):
-        settle(me, TICK)
-    return found
+
+
+def stop_if_idle(me: Entity) -> None:
+    """Ends a turn with no poll in which no hook ran. A hook that only its mode kept from running needs more turns."""
+    if me.work is not None or _has_updates(me):
+        return
+    if not (me.program.has_paused_hooks and any("paused" in visit.node.hooks for visit in me.paused())):
+        me.stop_ticking()
+
+
+def _has_updates(me: Entity) -> bool:
+    for slot in me.program.update_slots:  # noqa: SIM110  # a generator would take three times as long
+        if me.program.updates[me.at[slot]]:
+            return True
+    return False
 
 
 def turn_each(entities: Iterable[Entity], dt: float) -> None:
-    """Turns for many entities. `codegen.turn_loop` writes a faster one for the charts that allow it."""
+    """Turns for many entities at rest. Unless they are traced, `compile.turns` writes a faster one."""
     for me in entities:
         turn(me, dt)
         if me.work is not None:
             me.conclude()
+
+
+def suits_loop(me: Entity) -> bool:
+    """Whether the generated loop can give this turn. It drops work that holds nothing, such as a pop leaves."""
+    if me.work is not None and me.work.blank and _has_updates(me):  # with none, work puts off `stop_if_idle`
+        me.work = None
+    return me.work is None and (me.inputs is None or me.program.has_event_set)
+
+
+def quick_turn(me: Entity, dt: float) -> None:
+    """`turn`, through the generated loop if that can serve. It may or may not conclude."""
+    if suits_loop(me):
+        me.program.turn_each((me,), dt)
+    else:
+        turn(me, dt)
+
+
+# The generated loop hands the rest of a turn to these. `fire` takes the step of the rule that it has found.
+
+
+def fire_poll(me: Entity, fire: Function, dt: float, steps: int = 0) -> None:
+    me.fresh = 0
+    fire(me, TICK)
+    if me.program.needs_settling or me.work is not None:
+        settle(me, TICK, steps)
+    _update(me, dt)
+    if me.work is not None:
+        me.conclude()
+
+
+def after_quiet_poll(me: Entity, dt: float, asked: bool) -> None:
+    me.fresh = 0
+    work_off(me, TICK, 0, asked)
+    _update(me, dt)
+    if me.work is not None:
+        me.conclude()
+
+
+def fire_after_update(me: Entity, fire: Function) -> None:
+    fire(me, TICK)
+    settle(me, TICK, 1)
+    if me.work is not None:
+        me.conclude()

@@ -25,7 +25,7 @@ def period_of(duration: object) -> float:
 def next_beat(armed: Armed) -> Armed:
     """Each beat is measured from the start, so rounding never adds up."""
     _, order, timer, (start, beat, period) = armed
-    return start + round((beat + 1) * period * SECOND), order, timer, (start, beat + 1, period)
+    return start + ((beat + 1) * period * SECOND).__round__(), order, timer, (start, beat + 1, period)
 
 
 def shifted(armed: Armed, delay: int) -> Armed:
@@ -39,8 +39,10 @@ def pause_clock(me: Entity, node: Node) -> None:
     """Stops the clock of a state that is being paused."""
     visit, now = me.visit_of(node), me.clock.now
     visit.elapsed = now - me.at[me.program.width + node.cell]
-    running = [me.timers[timer.cell] for timer in node.timers]
-    visit.timers = [shifted(armed, -now) for armed in running if armed is not UNARMED]
+    visit.timers = []
+    for timer in node.timers:
+        if (armed := me.timers[timer.cell]) is not UNARMED:
+            visit.timers.append(shifted(armed, -now))
 
 
 def resume_clock(me: Entity, node: Node) -> None:

@@ -14,7 +14,8 @@ from collections.abc import Iterable, Iterator, MutableSequence, Sized
 from typing import Any, Final, Protocol
 
 from fsm_actors.chart.events import BUBBLE
-from fsm_actors.engine.run.settle import note_outcome, settle
+from fsm_actors.engine.run.records import KEPT
+from fsm_actors.engine.run.settle import defer, note_outcome, settle
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.letters import Letter
 from fsm_actors.runtime.core.saving import Saved
@@ -112,23 +113,26 @@ class Post(MailQueues):
                     if name not in actor.plain:
                         actor.receive(letter)
                         continue
-                    # This is the shortcut: for these names, `settle.receive` would do no more than call their route.
+                    # This is the shortcut: for these names, `settle.receive` would only call their route and settle.
                     # Two calls fewer for each letter make a ring of actors a third faster.
-                    slot, route, _ = actor.plain[name]
+                    slot, route, _, settles = actor.plain[name]
                     if ask is None:
-                        if route[actor.at[slot]](actor, event) is BUBBLE:
+                        if (reply := route[actor.at[slot]](actor, event)) is BUBBLE:
                             actor.unhandled(letter)  # type: ignore[arg-type]  # only events are in `plain`
                     else:
                         actor.request = ask
                         reply = route[actor.at[slot]](actor, event)
                         actor.request = None
-                        if reply is None or reply is BUBBLE:
+                        if reply is None or reply is BUBBLE or (settles and reply is not KEPT):
                             note_outcome(actor, letter, reply)  # type: ignore[arg-type]
-                        else:
+                        elif not settles:
                             ask.resolve(reply)
-                    if actor.work is not None:
+                    if settles or actor.work is not None:
+                        if reply is KEPT:
+                            defer(actor, letter)  # type: ignore[arg-type]
                         settle(actor, event)
-                        actor.conclude()
+                        if actor.work is not None:
+                            actor.conclude()
                 actor.sender = None
         except BaseException:  # an exception from a signal handler can come at any line
             if rest := Backlog(letters):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection
 from heapq import heappop, heappush, heappushpop
 from typing import Final
 
-from fsm_actors.engine.clock import NEVER, SLACK
+from fsm_actors.engine.clock import NEVER, RINGING, SLACK
 from fsm_actors.engine.run import ticking
 from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.settle import settle
@@ -20,11 +20,8 @@ from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.time.rounding import Rounding
 
-# Both of these values of `actor.alarm` are earlier than any timer, so arming one then sets no alarm.
-RINGING: Final = -1
-"""Its alarm has rung, and its timers are about to fire or are firing."""
 SILENCED: Final = -2
-"""It is blocked, and its timers wait."""
+"""In `actor.alarm`: it is blocked, and its timers wait. As with `RINGING`, arming one then sets no alarm."""
 
 _APART: Final = SLACK + 1  # the least difference between two times that count as two
 _LEEWAY: Final = 1024

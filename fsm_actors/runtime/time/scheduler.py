@@ -11,7 +11,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fsm_actors.engine.clock import NEVER, SLACK
+from fsm_actors.engine.clock import NEVER, RINGING, SLACK
 from fsm_actors.engine.run import ticking, timers
 from fsm_actors.runtime.core.actor import BY_ORDER, FREE, Actor, Blocked
 from fsm_actors.runtime.core.clock import WorldClock
@@ -19,7 +19,7 @@ from fsm_actors.runtime.core.options import Strategy
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
-from fsm_actors.runtime.time.alarms import RINGING, SILENCED, Alarms, next_timer
+from fsm_actors.runtime.time.alarms import SILENCED, Alarms, next_timer
 from fsm_actors.runtime.time.followers import Followers
 from fsm_actors.runtime.time.pacing import Pacing
 from fsm_actors.runtime.time.roster import Roster, Run
@@ -189,7 +189,9 @@ class Scheduler(Part):
         due = self._take_due()
         runs = self.roster.runs_with(self.pacing.call_up(due) if self._paces else ())
         if runs or due:
-            self.take_turns(runs, due)
+            roster = self.roster  # the loop of a run sees to the alarms of its own actors
+            others = due and [one for one in due if not (one.alarm is RINGING and one.program.rings and one in roster)]
+            self.take_turns(runs, others)
         return runs, due
 
     def call_up(self) -> list[Actor]:
@@ -256,6 +258,19 @@ class Scheduler(Part):
         while due:
             self.give_turn(due.pop())
 
+    def begin_turn(self, actor: Actor) -> bool:
+        """Fires the timers of an actor in a run. Returns whether the run's loop is to give the rest of its turn."""
+        if actor.blocked is FREE and actor not in self._paces:
+            if self.rounding.watching:
+                self.rounding.note(actor)
+            actor.alarm = soonest = ticking.run_timers(actor)
+            if soonest < NEVER:
+                self.alarms.set(actor, soonest)
+            if actor.ticking and ((actor.work is None and actor.inputs is None) or ticking.suits_loop(actor)):
+                return True
+        self.give_turn(actor)
+        return False
+
     def give_turn(self, actor: Actor) -> None:
         """Fires an actor's timers if they are due, and then polls and updates if it is owed that."""
         pacing, paced = self.pacing, actor in self._paces
@@ -276,7 +291,7 @@ class Scheduler(Part):
         elif paced and actor in self._paces:
             pacing.give_turn(actor)
         elif actor.ticking or actor.inputs is not None:
-            ticking.turn(actor, self._clock.tick_length)
+            ticking.quick_turn(actor, self._clock.tick_length)
         if actor.work is not None:
             actor.conclude()
             if cut_short:
