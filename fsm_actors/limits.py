@@ -78,7 +78,13 @@ REQUEST_BYTES: Final = 64 * 1024
 """The size of one request to the inspector."""
 
 MAP_POINTS: Final = 20_000
-"""Actors on the inspector's map. Of more, it shows an even sample."""
+"""Actors on the inspector's map, and members of swarms. Of more, it shows a random sample."""
+
+MAP_CELLS: Final = 40_000
+"""Cells of a layer that the inspector's map shades at one time. Of more in view, it shows some rows and columns."""
+
+MAP_LINKS: Final = 100_000
+"""Links of a network on the inspector's map, and nodes. Of a larger network, it shows the first nodes."""
 
 TABLE_BYTES: Final = 256 * 1024 * 1024
 """The size of one table of events, or of a population."""

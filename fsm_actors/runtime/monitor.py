@@ -21,7 +21,8 @@ from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.runtime.time.samplers import Samplers
-from fsm_actors.space.shapes import Space
+from fsm_actors.space.layers import Layer
+from fsm_actors.space.shapes import Place, Space
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -167,6 +168,25 @@ class Monitor:
 
     def untrace(self, actor: Actor) -> None:
         self._kernel.trace(actor, self._kernel.status.observers.traced)
+
+    # The space
+
+    @property
+    def space(self) -> Space | None:
+        return None if self._kernel.space is None else self._kernel.space.shape
+
+    @property
+    def layers(self) -> Mapping[str, Layer]:
+        return {} if self._kernel.space is None else self._kernel.space.layers
+
+    def places(self, actors: Iterable[Actor]) -> list[Place]:
+        """Where the space has each of these actors. It is None for one that is not in it."""
+        members = {} if self._kernel.space is None else self._kernel.space.members
+        return [None if member is None else member.held for member in map(members.get, actors)]
+
+    def in_sight(self, actor: Actor, path: str) -> Collection[Any]:
+        """The references of those that an active state with `sense` saw when it last looked."""
+        return () if self._kernel.space is None else self._kernel.space.sight.latest(actor, path)
 
 
 class Steering:

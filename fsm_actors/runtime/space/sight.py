@@ -35,6 +35,10 @@ class Sight(Part):
     def _visits_of(self, actor: Actor, action: Action) -> list[InSight]:
         return self._visits.setdefault(actor, {}).setdefault(action.node.path, [])
 
+    def latest(self, actor: Actor, path: str) -> InSight:
+        visits = self._visits.get(actor, {}).get(path)
+        return visits[-1] if visits else {}
+
     def begin(self, actor: Actor) -> None:
         self._visits_of(actor, actor.running_action).append({})
 
