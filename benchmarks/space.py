@@ -240,7 +240,7 @@ def wolves_in_mesa(size: int, seed: int = 0, patches: bool = True) -> Model:
 MODELS = {
     "flocking": (flocking, flocking_in_mesa, 400, 100),
     "segregation": (segregation, segregation_in_mesa, 8000, 20),
-    "wolves": (wolves, wolves_in_mesa, 1500, 100),
+    "wolves": (wolves, wolves_in_mesa, 1500, 25),
 }
 """Our model, Mesa's, their usual size and their steps."""
 

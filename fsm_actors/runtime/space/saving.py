@@ -1,7 +1,7 @@
 """What a snapshot holds of a space: its shape, its layers, and whatever the actors' own data does not tell.
 
-The index is derived again from that data. Only in the middle of a round does an actor differ from what the others see
-of it, and then that is saved with it.
+The index is derived again from that data. Where an actor differs from what the others see of it, as it may in the
+middle of a round, that is saved with it.
 """
 
 from __future__ import annotations
@@ -81,6 +81,8 @@ class SavedSpace(Part):
             saved["place"] = as_json(member.held)
         if not member.is_up_to_date():
             saved["seen"] = None if member.place is None else _sighting(member, writer)
+            if member not in space.changed:  # its data has changed outside a turn, as in an async handler
+                saved["seen_stays"] = True
 
     def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
         if (space := self._space) is None or not (actor.alive or saved.get("seen")):
@@ -93,7 +95,8 @@ class SavedSpace(Part):
         if "seen" not in saved:
             space.publish(member)
             return
-        space.changed[member] = None
+        if not saved.get("seen_stays"):
+            space.changed[member] = None
         if seen := saved["seen"]:
             member.chart, member.at = expect(seen["chart"], str), actor.program.nowhere.copy()
             for path in texts(seen["states"]):
