@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Collection, Iterable
-from typing import Any, Final, NoReturn, Protocol, TypeAlias
+from typing import Any, Final, NoReturn, Protocol, Self, TypeAlias
 
 from fsm_actors import limits
 from fsm_actors.errors import DataError, suggest
@@ -75,6 +75,12 @@ class _ReadOnly:
             return sighting.copy_of(getattr(sighting, FIELD + name))
         except AttributeError:
             raise AttributeError(sighting.lacks(name)) from None
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise DataError(f"the neighbour {self._row[0].ref.name!r} is read-only; send it an event to change {name!r}")

@@ -206,7 +206,7 @@ class Network(Space):
     def __init__(self, edges: Any, *, nodes: Iterable[Hashable] = (), shows: Iterable[str] = ()) -> None:
         super().__init__(shows)
         if hasattr(edges, "nodes") and hasattr(edges, "edges"):
-            nodes, edges = [*edges.nodes, *nodes], edges.edges()
+            nodes, edges = [*edges.nodes, *nodes], iter(edges.edges())
         if isinstance(edges, str | Mapping) or not isinstance(edges, Iterable):
             raise UsageError(f"a network takes pairs of nodes or a networkx graph, not {edges!r:.40}")
         links: dict[Any, dict[Any, None]] = {_node(node): {} for node in nodes}

@@ -3,12 +3,15 @@
 import asyncio
 import json
 import math
+import subprocess
+import sys
 from dataclasses import dataclass, field
 
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, Grid, Livelock, Machine, Network, Plane, UsageError, World, limits
 from fsm_actors.api.world import kernel_of
+from fsm_actors.store import Replay, record
 
 
 def chart_with(name="it", data=(), **state):
@@ -306,3 +309,51 @@ def test_a_machine_asks_for_a_world(state):
 def test_faulty_charts_are_refused(state, cause):
     with pytest.raises(ChartError, match=cause):
         Machine(chart_with(**state))
+
+
+def test_sight_follows_a_renamed_state():
+    def guard(name):
+        states = {name: {"sense": 1, "on": {"seen": {"do": "n += 1"}}}}
+        return Chart.from_dict({"chart": "it", "data": {"x": 0, "y": 0, "n": 0}, "states": states})
+
+    world, (actor, _) = world_with(Plane(), guard("old"), 0, 0)
+    world.step()
+    world.reload(guard("new"), rename_states={"old": "new"})
+    world.step()
+    twin = World.restore(world.snapshot(), [guard("newer")], headless=True, rename_states={"new": "newer"})
+    twin.step()
+    assert actor.data.n == twin["it-0"].data.n == 1
+
+
+def test_a_networkx_graph_is_a_network():
+    graph = pytest.importorskip("networkx").grid_2d_graph(3, 3)
+    chart, world = (
+        chart_with(data={"node": None}, update="n = nearest().distance"),
+        World(headless=True, space=Network(graph)),
+    )
+    for node in ((0, 0), (2, 2)):
+        world.spawn(chart, data={"node": node})
+    world = restored(world, chart)
+    world.step()
+    assert world["it-0"].data.n == 4
+
+
+def test_a_recording_replays_writes_to_layers(tmp_path):
+    world, (actor,) = world_with(Grid(2, 1, layers={"food": 0}), chart := chart_with(update="n += cell.food"), 0)
+    with record(world, tmp_path / "run.db"):
+        world.step()
+        world.space.layers["food"][0, 0] = 5
+        world.step(2)
+    with Replay(tmp_path / "run.db", [chart]) as replay:
+        assert replay.seek(3)["it-0"].data.n == actor.data.n == 10
+
+
+def test_the_commands_know_the_words_of_space(tmp_path):
+    path = tmp_path / "goat.yaml"
+    path.write_text("data: {x: 0, y: 0, n: 0}\nstates: {a: {sense: 3, update: 'cell.food += 2; n = cell.food'}}")
+
+    def say(command, text=""):
+        arguments = [sys.executable, "-m", "fsm_actors", command, path]
+        return subprocess.run(arguments, input=text, capture_output=True, text=True).stdout
+
+    assert "sense 3" in say("draw") and "no rule takes 'seen'" in say("check") and "n=4" in say("play", "tick 2")

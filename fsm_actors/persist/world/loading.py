@@ -237,6 +237,8 @@ class _Loader:
         actor.ticking = bool(saved.get("ticking")) or (not may_rest and machine.ticks(actor))
         for load in self.loaders:
             load(actor, saved, decoder)
+        if "sight" in saved and kernel.space is not None:
+            kernel.space.sight.follow(actor, migration.find)
         if machine.changed:
             self.changed.append((actor, machine))
         if saved.get("hosts_swarm"):

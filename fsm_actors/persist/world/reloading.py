@@ -157,6 +157,8 @@ def _swap(kernel: Kernel, plan: _Plan) -> None:
         migration.program, kernel.clock, _in_place(actor.root, machine.data, actor.program.model.schema, migration)
     )
     machine.install(actor)
+    if kernel.space is not None:
+        kernel.space.sight.follow(actor, migration.find)
     kernel.resources.attach(actor)
     kernel.life.supervisor.replace_spawn_data(actor, origin)
     if actor.settings.state:

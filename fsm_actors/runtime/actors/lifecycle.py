@@ -30,6 +30,7 @@ from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.runtime.tasks.waits import Waits
 from fsm_actors.runtime.time.agenda import Agenda
 from fsm_actors.runtime.time.scheduler import Scheduler
+from fsm_actors.space.members import as_ref
 
 _USUAL_START: tuple[Node, ...] = ()
 
@@ -159,7 +160,7 @@ class Lifecycle:
         if work.handlers:
             self._jobs.queue_handlers(actor, work.handlers)
         for ask, outcome, error in work.answers:
-            self._waits.answer(ask, outcome, error or work.failure)
+            self._waits.answer(ask, as_ref(outcome), error or work.failure)
         if work.failure is not None:
             self.supervisor.failed(actor, work.failure)
         elif actor.at[0] < 0:

@@ -6,12 +6,12 @@ Those of a visit that has ended meanwhile are dropped.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from fsm_actors import limits
 from fsm_actors.chart.events import Event
-from fsm_actors.chart.model import Action
+from fsm_actors.chart.model import Action, Node
 from fsm_actors.chart.sense import LOST, SEEN
 from fsm_actors.errors import DataError
 from fsm_actors.runtime.core.actor import Actor
@@ -71,6 +71,14 @@ class Sight(Part):
                 self._status.counters.mail += 1  # as a round does for each letter that it hands over
                 actor.receive((*action.part.outgoing(name, Event(name, other=other)), None, None))
                 actor.sender = None
+
+    def follow(self, actor: Actor, find: Callable[[str], Node | None]) -> None:
+        """Fits what an actor has in sight to its changed chart. `find` gives the state that an old path has become."""
+        if old := self._visits.get(actor):
+            self.forget(actor)
+            kept = {node.path: visits for path, visits in old.items() if (node := find(path)) and node.sense}
+            self._visits[actor] = kept
+            self._total += sum(len(visit) for visits in kept.values() for visit in visits)
 
     def forget(self, actor: Actor) -> None:
         self.news.pop(actor, None)
