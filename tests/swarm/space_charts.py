@@ -10,7 +10,9 @@ import sys
 import warnings
 from collections import Counter
 
-from fsm_actors import Chart, FsmWarning, Grid, Network, Plane, World
+import pytest
+
+from fsm_actors import Chart, DataError, FsmWarning, Grid, Network, Plane, World
 from fsm_actors.swarm import Swarm
 
 MOODS = ["calm", "wary", "wild"]
@@ -78,8 +80,10 @@ class Inventor:
         return f"{one}.{read}" if self.faulty and self.rng.random() < 0.2 else f"({one}.{read} if {one} else 5)"
 
     def test(self):
-        return self.pick("any({their_test} {loop})", "all({their_test} {loop})", "{number} > 2", "not nearest({search})",
-                         "i % 2 and {number} < 4", "nearby({search})", "flag")  # fmt: skip
+        return self.pick(
+            *("any({their_test} {loop})", "all({their_test} {loop})", "{number} > 2", "not nearest({search})"),
+            *("i % 2 and {number} < 4", "nearby({search})", "flag"),
+        )
 
     def move(self):
         if self.on_network:
@@ -208,8 +212,13 @@ def compare(seed, ticks=8):
         if tick == 3:
             saved = json.loads(json.dumps(swarms.world.snapshot()))
             restored = World.restore(saved, list(inventor.charts.values()), headless=True)
-        for run in (actors, swarms):
-            run.world.step()
+        try:
+            actors.world.step()
+        except (ArithmeticError, AttributeError, DataError):  # of an actor that had ended, and so could not take it
+            with pytest.raises((ArithmeticError, AttributeError, DataError)):
+                swarms.world.step()
+            break
+        swarms.world.step()
         expected, found = actors.picture(), swarms.picture()
         for key in {**expected, **found}:
             assert found.get(key) == expected.get(key), (

@@ -80,6 +80,11 @@ class Cells:
         self._starts = starts_of(keys, total) if total <= _CELLS_PER_ENTITY * len(keys) + 2**14 else None
         self._keys = keys[order] if self._starts is None else keys[:0]
 
+    def in_reading_order(self, x: Array, y: Array) -> Array:
+        """The order of these points in which their runs are read from front to back."""
+        across, down = _clipped(self.across.cells(x), self.across.count), _clipped(self.down.cells(y), self._height)
+        return sorted_order(across * self._height + down, (self.across.count + 2) * self._height)
+
     def runs(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Where in `order` the runs around each point start, and their lengths. Each point has a row of them."""
         across, down = self.across, self.down
@@ -90,12 +95,18 @@ class Cells:
         else:
             tops = columns * self._height
             low, high = (
-                np.clip(tops + np.clip(rows + shift, 0, self._height), 0, across.count * self._height)
+                _clipped(tops + _clipped(rows + shift, self._height), across.count * self._height)
                 for shift in (-down.reach, down.reach + 1)
             )
         find = self._keys.searchsorted if self._starts is None else self._starts.take
         starts = find(low)
         return starts, find(high) - starts
+
+
+def _clipped(values: Array, most: int) -> Array:
+    """`np.clip`, which takes several times as long to start."""
+    clipped: Array = np.minimum(np.maximum(values, 0), most)
+    return clipped
 
 
 def sorted_order(keys: Array, limit: int) -> Array:
@@ -114,7 +125,7 @@ def sorted_order(keys: Array, limit: int) -> Array:
 def starts_of(keys: Array, limit: int) -> Array:
     """For each key up to and with `limit`, how many of `keys` are less."""
     starts = np.zeros(limit + 1, np.intp)
-    np.cumsum(np.bincount(keys, minlength=limit), out=starts[1:])
+    np.bincount(keys, minlength=limit).cumsum(out=starts[1:])
     return starts
 
 

@@ -45,25 +45,22 @@ def fitted(shape: Space, given: tuple[Any, ...], fail: Fail) -> Places:
             fail(unknown, _complaint(shape, given, unknown))
         return (np.maximum(numbers, 0),)
     assert isinstance(shape, Plane | Grid)
-    sizes, places = (shape.width, shape.height), []
-    for values, size in zip(given, sizes, strict=True):
-        low, high = (values.min(), values.max()) if len(values) else (0, 0)
-        is_whole = isinstance(shape, Grid)
-        wrong: Any = not -limits.COORDINATE <= low <= high <= limits.COORDINATE and ~(
-            abs(values * 1.0) <= limits.COORDINATE
-        )
-        if is_whole and values.dtype.kind == "f":
-            wrong = wrong | (values != np.floor(values))
-        elif is_whole:
-            wrong = False  # an int of any size wraps
-        if wrong is not False and wrong.any():
-            fail(wrong, _complaint(shape, given, wrong))
-            values = np.where(wrong, 0, values)
-        values = values.astype(np.int64 if is_whole else np.float64, copy=False)
+    is_whole, places = isinstance(shape, Grid), []
+    for values, size in zip(given, (shape.width, shape.height), strict=True):
+        low, high = (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)
+        is_real = values.dtype.kind == "f"
+        is_suspect = is_real if is_whole else not -limits.COORDINATE <= low <= high <= limits.COORDINATE
+        if is_suspect:  # on a grid, an int of any size wraps
+            wrong = ~(abs(values * 1.0) <= limits.COORDINATE) | (is_whole and values != np.floor(values))
+            if wrong.any():
+                fail(wrong, _complaint(shape, given, wrong))
+                values = np.where(wrong, 0, values)
+        if is_real == is_whole:
+            values = values.astype(np.int64 if is_whole else np.float64)
         if size is not None and not 0 <= low <= high < size:
             outside, values = ((values < 0) | (values >= size)).nonzero()[0], values.copy()
             strays = values[outside]
-            values[outside] = strays % size % size if shape.wrap else np.clip(strays, 0, size - is_whole)
+            values[outside] = strays % size % size if shape.wrap else np.minimum(np.maximum(strays, 0), size - is_whole)
         places.append(values)
     return tuple(places)
 
@@ -79,24 +76,25 @@ def _complaint(shape: Space, given: tuple[Any, ...], wrong: Array) -> Exception:
     raise AssertionError(place)
 
 
-def shorten(differences: Array, size: Any) -> Array:
-    """Takes each difference the shortest way round, in place."""
-    far = (abs(differences) > (size // 2 if differences.dtype.kind == "i" else size / 2)).nonzero()[0]
-    long = differences[far]
-    differences[far] = long - np.sign(long) * size
-    return differences
+def _shortest(differences: Array, size: Any) -> Array:
+    return np.where(abs(differences) * 2 > size, differences - np.sign(differences) * size, differences)
+
+
+def _lengths(shape: Space, dx: Array, dy: Array) -> Array:
+    lengths: Array = np.maximum(abs(dx), abs(dy)) if isinstance(shape, Grid) else dx * dx
+    if isinstance(shape, Plane):
+        lengths += dy * dy
+        np.sqrt(lengths, out=lengths)
+    return lengths
 
 
 def measures(shape: Space, dx: Array, dy: Array) -> dict[str, Array]:
     """`dx`, `dy` and `distance`, from plain differences, which it uses up."""
-    if sizes := around(shape):
-        shorten(dx, sizes[0])
-        shorten(dy, sizes[1])
-    if isinstance(shape, Grid):
-        return {"dx": dx, "dy": dy, "distance": np.maximum(abs(dx), abs(dy))}
-    distance = dx * dx
-    distance += dy * dy
-    return {"dx": dx, "dy": dy, "distance": np.sqrt(distance, out=distance)}
+    distance = _lengths(shape, dx, dy)
+    if (sizes := around(shape)) and len(far := (distance > min(sizes) * 0.499).nonzero()[0]):
+        dx[far], dy[far] = short = _shortest(dx[far], sizes[0]), _shortest(dy[far], sizes[1])
+        distance[far] = _lengths(shape, *short)
+    return {"dx": dx, "dy": dy, "distance": distance}
 
 
 def cell_numbers(grid: Grid, places: Places) -> Array:

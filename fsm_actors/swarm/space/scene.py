@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -41,8 +42,8 @@ class Scene:
 
     def __init__(self, shape: Space, groups: Sequence[Group], members: Array | None = None) -> None:
         self.shape, self.groups, self._members = shape, groups, members
-        self._bounds = np.cumsum([0, *(len(group.places[0]) for group in groups)])
-        self.size = int(self._bounds[-1]) if members is None else len(members)
+        self._bounds = list(accumulate((len(group.places[0]) for group in groups), initial=0))
+        self.size = self._bounds[-1] if members is None else len(members)
         self._kept: dict[Hashable, Any] = {}
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -70,7 +71,7 @@ class Scene:
         return places if self._members is None else some_of(places, self._members)
 
     def first_rank(self, group: Group | None) -> int | None:
-        return next((int(first) for first, one in zip(self._bounds, self.groups, strict=False) if one is group), None)
+        return next((first for first, one in zip(self._bounds, self.groups, strict=False) if one is group), None)
 
     def whole(self) -> Scene:
         """The scene whose members are the ranks of this one."""
@@ -83,7 +84,7 @@ class Scene:
         parts = [group.field(name) for group in self.groups]
         if len(parts) == 1 and parts[0] is not None:
             return parts[0]
-        total = int(self._bounds[-1])
+        total = self._bounds[-1]
         lacking, values = np.ones(total, bool), []
         for start, stop, part in zip(self._bounds, self._bounds[1:], parts, strict=False):
             if part is not None:
@@ -105,6 +106,6 @@ class Scene:
 
     def sightings(self, members: Array) -> list[Sighting]:
         ranks = self.ranks[members]
-        groups = self._bounds.searchsorted(ranks, "right") - 1
-        places = zip(groups.tolist(), (ranks - self._bounds[groups]).tolist(), strict=True)
+        groups = np.searchsorted(self._bounds, ranks, "right") - 1
+        places = zip(groups.tolist(), (ranks - np.take(self._bounds, groups)).tolist(), strict=True)
         return [self.groups[group].sighting(member) for group, member in places]

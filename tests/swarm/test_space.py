@@ -1,0 +1,292 @@
+"""Swarms in a world's space."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fsm_actors import (
+    Chart,
+    ChartError,
+    DataError,
+    FsmWarning,
+    Grid,
+    Livelock,
+    Network,
+    Plane,
+    UsageError,
+    World,
+    limits,
+    load,
+)
+from fsm_actors.swarm import Swarm, rows
+from fsm_actors.swarm.space import search
+from tests.swarm.space_charts import compare
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def chart(update=None, name="thing", data=None, **state):
+    state |= {"update": update} if update else {}
+    return Chart.from_dict({"chart": name, "data": {"x": 0, "y": 0, "n": 0, **(data or {})}, "states": {"on": state}})
+
+
+def attached(space, chart, **data):
+    world = World(1, headless=True, space=space)
+    swarm = Swarm(chart, max(map(len, data.values())), data, seed=0)
+    swarm.attach(world, "herd")
+    return world, swarm
+
+
+def places(swarm):
+    return list(zip(swarm.data.x.tolist(), swarm.data.y.tolist(), strict=True))
+
+
+def told(error):
+    return " ".join([str(error.value), *getattr(error.value, "__notes__", ())])
+
+
+# Beside actors
+
+
+def test_random_charts_end_the_same_as_swarms_and_as_actors(monkeypatch):
+    counts = sum((compare(seed) for seed in range(16)), Counter())
+    monkeypatch.setattr(rows, "BLOCK", 3)
+    monkeypatch.setattr(search, "FEW", 10)
+    counts += sum((compare(seed) for seed in range(16, 22)), Counter())
+    floors = {"Plane": 150, "Grid": 200, "Network": 50, "layers": 15, "mixed": 5}
+    assert all(counts[what] >= floor for what, floor in floors.items()), counts
+
+
+def test_the_flock_flies_as_its_birds_do_as_actors():
+    bird, draw = load(EXAMPLES / "flocking" / "bird.yaml"), np.random.default_rng(0).uniform
+    data = {"x": draw(0, 60, 60), "y": draw(0, 60, 60), "vx": draw(-1, 1, 60), "vy": draw(-1, 1, 60)}
+    world, swarm = attached(Plane(60, 60, wrap=True), bird, **data)
+    other = World(1, headless=True, space=Plane(60, 60, wrap=True))
+    birds = [other.spawn(bird, data={name: values.item(i) for name, values in data.items()}) for i in range(60)]
+    world.step(15)
+    other.step(15)
+    np.testing.assert_allclose(places(swarm), [(one.data.x, one.data.y) for one in birds], atol=1e-9)
+
+
+def test_a_loop_draws_for_each_neighbour_in_spawn_order():
+    loop = chart("n = sum(random.randrange(10) * o.weight for o in nearby(1))", data={"weight": 0})
+    world, swarm = attached(Grid(3, 1), loop, x=[1, 2, 0, 1], weight=[0, 1, 10, 100])
+    plain = Swarm(chart("n = random.randrange(10) + 10 * random.randrange(10) + 100 * random.randrange(10)"), 1, seed=0)
+    world.step()
+    plain.tick(1)
+    assert swarm.data.n[0] == plain.data.n[0] > 10
+
+
+def test_python_and_the_outside_see_entities_in_spawn_order():
+    world = World(1, headless=True, space=Plane(10, 10, wrap=True, shows=["n"]))
+    world.spawn(chart(), "first", {"n": 1})
+    swarm = Swarm(chart(), 3, {"x": [9, 5, 1], "n": [2, 3, 4]})
+    swarm.attach(world, "herd")
+    world.spawn(chart(), "last", {"n": 5})
+    assert [(one.n, one.dx) for one in world.space.nearby(0, 0, 1)] == [(1, 0), (2, -1), (4, 1), (5, 0)]
+    swarm[1].set(x=10)
+    swarm.data.x[2] = 4
+    assert [one.n for one in world.space.nearby(0, 0, 1)] == [1, 2, 3, 5]
+    with pytest.raises(AttributeError, match="has no field 'm'"):
+        _ = world.space.nearby(0, 0, 1)[1].m
+    world["herd"].stop()
+    world.step()
+    assert [one.n for one in world.space.nearby(0, 0, 1)] == [1, 5]
+
+
+def test_a_swarm_sees_nodes_of_text():
+    doc = {"chart": "rider", "data": {"node": "a", "n": 0}, "fields": {"node": ["a", "b", "c"]}}
+    rider = Chart.from_dict({**doc, "states": {"on": {"update": "n = count(o.node != node for o in nearby(1))"}}})
+    world, swarm = attached(Network([("a", "b"), ("b", "c")]), rider, node=["a", "b", "b", "c"])
+    world.step()
+    assert swarm.data.n.tolist() == [2, 2, 2, 2]
+
+
+def test_sums_of_one_turn_share_one_search(monkeypatch):
+    searches, real = [], search.search
+    monkeypatch.setattr(search, "search", lambda *given: searches.append(1) or real(*given))
+    steps = ["n = count(o for o in nearby(2))", "n += sum(o.n for o in nearby(2))", "x += 1", "n += len(nearby(2))"]
+    attached(Grid(9, 9), chart(steps), x=range(5))[0].step()
+    assert len(searches) == 2
+
+
+# Capacity
+
+
+def test_the_earlier_turn_gets_the_last_place_even_at_its_second_try():
+    mover = chart(on={"go": {"do": "x = n"}, "blocked": {"when": "event.x == 9", "do": "x = 5"}})
+    world, swarm = attached(Grid(10, 1, capacity=1), mover, x=[0, 1, 9], n=[9, 5, 9])
+    world["herd"].send_nowait("go")
+    world.step()
+    assert swarm.data.x.tolist() == [5, 1, 9]
+
+
+def test_endless_tries_are_a_livelock():
+    world, _ = attached(Grid(2, 1, capacity=1), chart("x = 1", on={"blocked": {"do": "x = 1"}}), x=[0, 1])
+    with pytest.raises(Livelock, match="entity 0 of the swarm 'herd': it tries one refused move"):
+        world.step()
+
+
+@pytest.mark.parametrize("capacity", [None, 1, 2])
+@pytest.mark.parametrize("wrap", [False, True])
+@pytest.mark.parametrize("radius", [1, 2, "inf"])
+def test_move_to_free_takes_each_other_cell_with_room_as_often(capacity, wrap, radius):
+    grid, mover = Grid(6, 5, wrap, capacity), chart(on={"go": {"do": f"n = move_to_free({radius})"}})
+    full = [(1, 0), (1, 1)] * (capacity or 1)
+    world, swarm = attached(grid, mover, x=[0, *(x for x, _ in full)], y=[0, *(y for _, y in full)])
+    cells = {(x, y) for x in range(6) for y in range(5) if 0 < grid.offset((0, 0), (x, y))[2] <= float(radius)}
+    cells -= set(full) if capacity else set()
+    found = Counter()
+    for _ in range(8 * len(cells)):
+        world.step()
+        swarm[0].send("go")
+        found[places(swarm)[0]] += 1
+        world.step()
+        swarm[0].set(x=0, y=0)
+    assert set(found) == cells and max(found.values()) < 24
+
+
+@pytest.mark.parametrize(("capacity", "radius"), [(1, "inf"), (1, 8), (2, "inf"), (2, 8)])
+def test_movers_share_out_the_last_free_places_and_none_is_blocked(capacity, radius):
+    cells = np.arange(81 * capacity - 7) % 81
+    mover = chart(f"n = move_to_free({radius})", on={"blocked": {"do": "n = -100"}})
+    world, swarm = attached(Grid(9, 9, capacity=capacity), mover, x=cells // 9, y=cells % 9)
+    for _ in range(3):
+        before = places(swarm)
+        world.step()
+        assert swarm.data.n.tolist() == [old != new for old, new in zip(before, places(swarm), strict=True)]
+        assert swarm.data.n.sum() == 7 and max(Counter(places(swarm)).values()) == capacity
+
+
+def test_move_to_free_in_a_grid_of_one_cell_or_of_very_many():
+    world, swarm = attached(Grid(1, 1), chart("n = move_to_free()"), n=[5])
+    world.step()
+    assert (swarm.data.n[0], places(swarm)) == (0, [(0, 0)])
+    world, swarm = attached(Grid(10**15, 10**15), chart("n = move_to_free()"), n=[0] * 50)
+    world.step()
+    assert swarm.data.n.all() and min(swarm.data.x.max(), swarm.data.y.max()) > 5 * 10**14
+
+
+def test_segregation_goes_on_from_a_snapshot():
+    tenant, cells = load(EXAMPLES / "segregation" / "tenant.yaml"), np.random.default_rng(0).permutation(400)[:320]
+    world, swarm = attached(Grid(20, 20, capacity=1), tenant, x=cells // 20, y=cells % 20, group=np.arange(320) % 2)
+    world.step(2)
+    again, before = World.restore(json.loads(json.dumps(world.snapshot())), [tenant], headless=True), places(swarm)
+    world.step(5)
+    again.step(5)
+    assert again.digest() == world.digest() and len(set(places(swarm))) == 320 and places(swarm) != before
+
+
+# Layers
+
+
+def test_entities_of_one_cell_take_turns_at_a_layer():
+    grazer = chart(["x = 1", "n = min(cell.grass, 2)", "cell.grass -= n"])
+    world, swarm = attached(Grid(3, 1, layers={"grass": 5}), grazer, x=[2, 0, 1, 0])
+    world.step()
+    assert (swarm.data.n.tolist(), world.space.layers["grass"].table()) == ([2, 2, 1, 0], [[5], [0], [5]])
+
+
+def test_entities_that_reach_a_layer_out_of_turn_are_warned_of():
+    states = {
+        "early": {"after": {1: "eating"}},
+        "late": {"poll": "eating"},
+        "eating": {"enter": "cell.grass -= 1"},
+    }
+    world = World(1, headless=True, space=Grid(1, 1, layers={"grass": 5}))
+    grazer = Chart.from_dict({"chart": "grazer", "data": {"x": 0, "y": 0}, "states": states})
+    Swarm(grazer, 2, state=np.array(["late", "early"])).attach(world, "herd")
+    with pytest.warns(FsmWarning, match="came to this code by different ways"):
+        world.step()
+
+
+# Refusals and errors
+
+
+@pytest.mark.parametrize(
+    ("state", "cause"),
+    [
+        ({"enter": "move_to_free()"}, "starts before it is attached, so it cannot use `move_to_free`"),
+        ({"after": {"1 + len(nearby(1))": {"do": "n = 1"}}}, "starts before it is attached"),
+        ({"update": "cell.grass += 1", "on": {"look": {"do": "n = cell.grass"}}}, "only one hook or rule use a layer"),
+        ({"update": "n = nearby(1)[0].n"}, "a swarm cannot run"),
+        ({"update": "n = mean(o.n for o in nearby(1))"}, "cannot hold a float"),
+    ],
+)
+def test_what_a_swarm_cannot_do_is_refused_as_it_is_made(state, cause):
+    with pytest.raises(ChartError, match=cause):
+        Swarm(chart(**state), 3)
+
+
+def test_an_exact_swarm_refuses_space():
+    with pytest.raises(ChartError, match="an exact swarm cannot use `nearby`"):
+        Swarm(chart("n = len(nearby(1))"), 3, timing="exact")
+    with pytest.raises(UsageError, match="'herd' has exact timing"):
+        Swarm(chart(), 3, timing="exact").attach(World(headless=True, timing="exact", space=Plane()), "herd")
+
+
+@pytest.mark.parametrize(
+    ("space", "update", "kind", "cause"),
+    [
+        (None, "n = len(nearby(1))", UsageError, "'herd' uses `nearby`, which needs a space"),
+        (Plane(), "move_to_free()", UsageError, "'herd' uses `move_to_free`, which needs a grid"),
+        (Network([(0, 1)]), "n = len(nearby(1))", UsageError, "give its chart the data node"),
+        (Plane(2.5, 2.5), None, UsageError, "make its field 'x' a float"),
+        (Grid(2, 2, layers={"grass": 1}), "n = cell.gras", UsageError, "no layer 'gras'.*grass"),
+        (Grid(2, 2, layers={"a": 1}), "n = cell.a; x += 1; cell.a = 0", ChartError, "cannot move between two uses"),
+        (Grid(2, 2, capacity=2), None, DataError, r"entity 2 of the swarm 'herd': the cell \(0, 0\) is full"),
+    ],
+)
+def test_what_does_not_fit_the_space_is_refused_as_it_is_attached(space, update, kind, cause):
+    world = World(headless=True, space=space)
+    with pytest.raises(kind, match=cause):
+        Swarm(chart(update), 3, seed=0).attach(world, "herd")
+    assert not world.actors
+
+
+def test_a_swarm_that_is_in_no_world_says_so():
+    with pytest.raises(DataError, match="`nearby` needs a space.*attach it"):
+        Swarm(chart("n = len(nearby(1))"), 3).tick(1)
+
+
+@pytest.mark.parametrize(
+    ("space", "update", "cause"),
+    [
+        (Plane(), "x = inf - inf if n else x", "x is NaN"),
+        (Plane(), "x = inf if n else x; n = len(nearby(1))", "x is inf"),
+        (Grid(3, 3), "x += n / 2", "a position on a grid is a whole number"),
+        (Network([(0, 1)]), "node += 7 * n", "the network has no node 7"),
+        (Plane(), "n = len(nearby(-n))", "a radius must be a number from 0 up, not -1"),
+        (Plane(), "x = min(o.x for o in nearby(1) if not n)", "`min` has no neighbours"),
+        (Plane(), "x = sum(o.z for o in nearby(1) if n)", "has no field 'z'"),
+        (Plane(), "x = nearest(9, 'ghost').x if n else x", "has no neighbour to read"),
+    ],
+)
+def test_an_error_names_the_swarm_the_entity_and_the_cause(space, update, cause):
+    world, _ = attached(space, chart(update, data={"x": 0.0, "node": 0}), n=[0, 0, 1, 0])
+    with pytest.raises((DataError, AttributeError), match=cause) as error:
+        world.step()
+    assert "'herd'" in told(error) and "entity 2 of the swarm" in told(error)
+
+
+def test_a_write_to_a_column_that_is_no_position_is_undone():
+    world, swarm = attached(Plane(), chart(data={"x": 0.0}), x=[1.0, 2.0])
+    swarm.data.x[1] = np.nan
+    with pytest.warns(FsmWarning, match="entity 1 of the swarm 'herd': x is NaN"):
+        assert len(world.space.nearby(2, 0, 0)) == 1
+
+
+def test_a_dense_crowd_meets_the_limit_at_its_first_entity():
+    size = limits.NEIGHBOURS + 2
+    world, _ = attached(Plane(), chart("n = len(nearby(1))"), n=range(size))
+    with pytest.raises(DataError, match="entity 0 of the swarm 'herd': it has more than 100,000 neighbours"):
+        world.step()
+
+
+def test_a_sum_that_leaves_64_bits_is_an_error():
+    world, _ = attached(Plane(), chart("n = sum(o.n for o in nearby(1))"), n=[2**62] * 3)
+    with pytest.raises(OverflowError, match="64 bits"):
+        world.step()
