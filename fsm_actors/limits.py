@@ -68,6 +68,12 @@ CALL_THREADS: Final = 256
 SWARM_SIZE: Final = 100_000_000
 """Entities in one swarm."""
 
+SWARM_CLONE_BYTES: Final = 256 * 1024 * 1024
+"""Memory for the rows of a swarm, beyond which `clone` adds none."""
+
+SWARM_IDS: Final = 250_000_000_000
+"""Entities that one swarm can ever have had."""
+
 SWARM_CHOICES: Final = 256
 """Choices of one enum field in a swarm."""
 

@@ -14,6 +14,7 @@ from fsm_actors.engine.run.payloads import overflow, queued_events
 from fsm_actors.engine.run.records import Claim
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.core.actor import FREE, Actor, Address
+from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.core.letters import Control, EventLetter, Letter, event_in
 from fsm_actors.runtime.core.options import Settings
 from fsm_actors.runtime.kernel import Kernel
@@ -67,6 +68,9 @@ class Me(Actor):
             event, message = make_event(event, fields)
         kernel = self.kernel
         if type(to) is not kernel.ref_type or (target := to._me).clock is not self.clock:
+            if type(to) is EntityRef:
+                to._post(event, message, self.ref)
+                return
             target = kernel.directory.address(to)
         if target in (boxes := kernel.post.boxes):
             kernel.post.put(target, (event, message, self.ref, None))

@@ -13,8 +13,9 @@ from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.runtime.core.actor import FREE
 from fsm_actors.runtime.me import Me
 from fsm_actors.swarm import ticking
+from fsm_actors.swarm.operating import operate
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.swarm import check_time, operate
+from fsm_actors.swarm.swarm import check_time
 from fsm_actors.swarm.tables import UNARMED
 
 

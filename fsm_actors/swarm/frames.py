@@ -29,11 +29,13 @@ def outcomes(crowd: SwarmState) -> Counter[str]:
 
 def to_frame(crowd: SwarmState) -> Any:
     fields = crowd.plan.columns
-    columns = {own_column("id", fields): np.arange(crowd.size), own_column("state", fields): _states(crowd)}
+    columns = {own_column("id", fields): crowd.ids, own_column("state", fields): _states(crowd)}
     for name, column in fields.items():
         if not column.field.transient:
             choices = np.array([getattr(choice, "value", choice) for choice in column.choices], object)
             columns[name] = choices[crowd.data[name].astype(np.intp)] if column.choices else crowd.data[name]
+            if column.refers:
+                columns[name] = [getattr(ref, "name", ref) for ref in column.shown(crowd.data[name], crowd.book)]
     return pandas().DataFrame(columns, copy=True).infer_objects()
 
 
@@ -96,7 +98,7 @@ def html(crowd: SwarmState, counts: Counter[str]) -> str:
             tally = zip(column.choices, np.bincount(values).tolist(), strict=False)
             shown = (f"{getattr(choice, 'value', choice)} {count:,}" for choice, count in tally if count)
             rows.append((name, None, None, None, ", ".join(shown)))
-        else:
+        elif not column.refers:
             with np.errstate(all="ignore"):
                 rows.append((name, values.min().item(), values.mean().item(), values.max().item(), None))
     title = f"Swarm of {crowd.size:,} {crowd.model.name}"

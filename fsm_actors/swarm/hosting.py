@@ -12,11 +12,17 @@ from typing import Any, Final, cast
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.context import Context
 from fsm_actors.api.world import World, kernel_of
+from fsm_actors.chart.events import Event, make_event
 from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.registry import swarms
+from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.me import Me
+from fsm_actors.swarm import mailing
 from fsm_actors.swarm.following import Following
+from fsm_actors.swarm.linking import Link
+from fsm_actors.swarm.operating import operate
+from fsm_actors.swarm.refs import Absent, Book
 from fsm_actors.swarm.space import joining
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import Swarm, state_of
@@ -34,12 +40,12 @@ _hosting = HOST.state("swarm")
 
 @_hosting.on_enter
 def _begin(me: Context[Host]) -> None:
-    enrol(me)
+    enrol(me, restored=False)
     if me.data.swarm.timing == "exact":  # it takes turns only while it needs them
         cast("Me", me).stop_ticking()
 
 
-def enrol(me: Context[Host]) -> None:
+def enrol(me: Context[Host], *, restored: bool = True) -> None:
     """Tells the world of the swarm of an actor that has started or been restored."""
     actor = cast("Me", me)
     if not isinstance(swarm := actor.root.swarm, Swarm):
@@ -48,10 +54,23 @@ def enrol(me: Context[Host]) -> None:
     crowd = state_of(swarm)
     if crowd.exact != actor.kernel.clock.exact:
         raise SnapshotError(f"the swarm {actor.name!r} and its world differ in timing; restore another snapshot")
-    crowd.attached = True
+    crowd.attached, crowd.actor, crowd.host, crowd.link = True, actor, None, None
+    crowd.book = Book(_present(actor, owner) for owner in crowd.book.owners[1:])
     joining.join(crowd, actor.kernel.space, actor)
     if crowd.exact:
         crowd.host = actor.kernel.scheduler.followers[actor] = Following(actor, crowd, lambda: _pass_on_holds(me))
+    elif crowd.plan.social or crowd.presence is not None or not crowd.keep_finished:
+        crowd.host = crowd.link = Link(actor, crowd, restored=restored)
+
+
+def _present(host: Me, owner: Any) -> Any:
+    """What a field that referred to `owner` refers to in the world of `host`."""
+    directory = host.kernel.directory
+    if isinstance(owner, Absent):
+        if not owner.name:
+            return host.ref
+        return (directory.address(owner.name) if owner.was_alive else directory.absent(owner.name)).ref
+    return owner if isinstance(owner, str) or directory.is_ours(owner._me) else directory.absent(owner.name).ref
 
 
 @_hosting.on_exit
@@ -68,7 +87,8 @@ def _withdraw(me: Context[Host]) -> None:
 
 def _let_go(actor: Me) -> None:
     crowd = state_of(actor.root.swarm)
-    crowd.attached, crowd.host = False, None
+    crowd.attached, crowd.host, crowd.link, crowd.actor = False, None, None, None
+    crowd.book = Book(Absent("", True) if owner is actor.ref else owner for owner in crowd.book.owners[1:])
     if crowd.presence is not None:
         crowd.presence.leave()
 
@@ -76,13 +96,16 @@ def _let_go(actor: Me) -> None:
 @_hosting.handle("*")
 def _forward(me: Context[Host], event: object) -> None:
     _pass_on_holds(me)
-    me.data.swarm.send(event)
+    if isinstance(event, Event) and event.type == PARCEL:
+        operate(state_of(me.data.swarm), mailing.deliver, event["items"])
+    else:
+        me.data.swarm._receive(*make_event(event, {}), me.sender)
 
 
 @_hosting.on_update
 def _tick(me: Context[Host], dt: float) -> None:
     _pass_on_holds(me)
-    if isinstance(host := state_of(me.data.swarm).host, Following):
+    if (host := state_of(me.data.swarm).host) is not None:
         host.take_turn(dt)
     else:
         me.data.swarm.tick(dt)

@@ -21,6 +21,7 @@ from fsm_actors.swarm.tables import Key
 from fsm_actors.swarm.values import Column, Unfit
 
 _HEARD_BITS = 63
+_BOOKKEEPING = 40  # the bytes of an entity's id, random stream, counters and marks
 
 
 class Plan:
@@ -33,6 +34,7 @@ class Plan:
         self.differences: dict[Action, str] = {}  # what a machine does otherwise, and what to do about it
         for part in model.parts:
             self._add_columns(part)
+        self.ref_columns = [name for name, column in self.columns.items() if column.refers]
         for node in nodes:
             self._check(node)
 
@@ -56,7 +58,8 @@ class Plan:
         for node in self.gatherers:
             self._number_gathers(node)
 
-        self.draws = self.times_states = False  # compiling sets these
+        self.draws = self.times_states = self.reads_sender = False  # compiling sets these
+        self.social: dict[Action, dict[str, None]] = {}  # the words of mail, and `clone`, that each action uses
         self.spatial: dict[Action, dict[str, None]] = {}  # the words of space that each action uses
         self.layers: dict[str, Action] = {}  # each with the first action that uses it
         self.written: frozenset[str] = frozenset()  # the layers that the chart writes, at which entities take turns
@@ -66,12 +69,15 @@ class Plan:
         self.code: dict[Action, Callable[[Any], Any]] = {}
         self.state_type = np.min_scalar_type(-len(nodes))
         self.layout: dict[Key, Any] = {}
+        self.row_bytes = 0  # about the memory that one entity takes
 
     def lay_out(self) -> None:
         """Chooses the columns of the states, which depend on what the compiled code reads."""
         self.layout = {("at", slot): self.state_type for slot in range(self.model.root.width)}
         for node in self.model.nodes:
             self.layout.update({key: np.float64 if key[0] == "period" else np.int64 for key in self.keys_of(node)})
+        dtypes = [*self.layout.values(), *(column.dtype for column in self.columns.values())]
+        self.row_bytes = _BOOKKEEPING + sum(np.dtype(dtype).itemsize for dtype in dtypes)
 
     def rules_for(self, name: str) -> list[Rule]:
         return self._in_order(self.program.inbound[name].route)

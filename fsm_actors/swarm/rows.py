@@ -52,7 +52,7 @@ def count(selection: Array) -> int:
 
 
 def joined(parts: Sequence[Array]) -> Array:
-    return parts[0] if len(parts) == 1 else np.concatenate([NOBODY, *parts])
+    return parts[0] if len(parts) == 1 else np.concatenate(parts) if parts else NOBODY
 
 
 class Marks:

@@ -17,6 +17,7 @@ from fsm_actors.engine.run.settle import DONE
 from fsm_actors.errors import Livelock
 from fsm_actors.swarm.choose import choose, fire, takers
 from fsm_actors.swarm.language.layers import in_turns
+from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array, count, joined, pick, rows_of
 from fsm_actors.swarm.state import Raised, SwarmState
 from fsm_actors.swarm.step import exit_all, is_done, take
@@ -25,12 +26,14 @@ from fsm_actors.swarm.values import Choice, Spread
 _LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 
 
-def receive(crowd: SwarmState, selection: Array, name: str, event: Any) -> None:
+def receive(crowd: SwarmState, selection: Array, name: str, event: Any, sender: Any = None) -> None:
     """Handles an event from outside."""
+    crowd.sender = sender
     if crowd.plan.program.inbound[name].bits:
         crowd.sent.setdefault(name, np.zeros(crowd.size, bool))[selection] = True
     _offer(crowd, selection, name, event)
     settle(crowd, selection, event)
+    crowd.sender = None
 
 
 def hold(crowd: SwarmState, selection: Array, name: str, held: bool) -> None:
@@ -132,6 +135,9 @@ def _unpack(crowd: SwarmState, raised: Raised) -> tuple[Array, Event]:
         if isinstance(first, Choice):
             codes = np.concatenate([value.codes for value in values])
             fields[field] = Spread(crowd.size, rows, Choice(codes, first.values))
+        elif isinstance(first, Refs):
+            book = Book()
+            fields[field] = Spread(crowd.size, rows, Refs(joined([value.codes_in(book) for value in values]), book))
         else:
             fields[field] = Spread(crowd.size, rows, np.concatenate(values))
     return rows, Event(raised.name, **fields)

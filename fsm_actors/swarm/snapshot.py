@@ -23,9 +23,11 @@ from fsm_actors.engine.clock import SECOND, SLACK, TIMINGS
 from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
+from fsm_actors.stored import expect, integer
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.plan import Plan
+from fsm_actors.swarm.refs import ID_BITS, ID_MASK, Absent, Book
 from fsm_actors.swarm.rows import Array, joined, pick
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, FARTHEST, UNARMED, Frames, Table, is_within
@@ -52,10 +54,12 @@ def _shape(plan: Plan) -> dict[str, Any]:
     return {"states": [state(node) for node in plan.model.nodes], "fields": fields}
 
 
-def _columns(crowd: SwarmState, table: Table, frames: Table) -> Iterator[tuple[str, Array]]:
+def _columns(crowd: SwarmState, table: Table, frames: Table, data: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
     for name, column in crowd.plan.columns.items():
         if not column.field.transient:
-            yield f"data/{name}", crowd.data[name]
+            yield f"data/{name}", data[name]
+    if crowd.next_id != crowd.size:
+        yield "ids", crowd.ids
     for prefix, columns in (("active", table), ("frames", frames)):
         yield from ((f"{prefix}/{kind}/{number}", column) for (kind, number), column in columns.items())
     for node, slots in crowd.history.items():
@@ -81,9 +85,31 @@ def _renumbered(crowd: SwarmState) -> tuple[Table, Table]:
     return table, frames
 
 
+def _saved_refs(plan: Plan) -> list[str]:
+    return sorted(name for name in plan.ref_columns if not plan.columns[name].field.transient)
+
+
+def _owner(crowd: SwarmState, owner: Any) -> Any:
+    """A bare name stays one. An actor is its name, which is empty for the swarm's own, and whether it lives."""
+    if isinstance(owner, str):
+        return owner
+    if isinstance(owner, Absent):
+        return [owner.name, owner.was_alive]
+    return ["", True] if crowd.actor is not None and owner is crowd.actor.ref else [owner.name, owner.alive]
+
+
 def _describe(crowd: SwarmState) -> tuple[dict[str, Any], dict[str, Array]]:
     table, frames = _renumbered(crowd)
-    clock = crowd.clock
+    clock, refs = crowd.clock, _saved_refs(crowd.plan)
+    tidy, book = crowd.tidy_refs(refs) if refs else ({}, Book())
+    rare = {
+        "next_id": crowd.next_id if crowd.next_id != crowd.size else None,
+        "keep_finished": None if crowd.keep_finished else False,
+        "sweep_at": crowd.sweep_at,
+        "newborn": crowd.newborn and list(crowd.newborn),
+        "lead": str(crowd.lead) if crowd.lead else None,
+        "refs": [_owner(crowd, owner) for owner in book.owners[1:]] or None,
+    }
     header = {
         "format": FORMAT,
         "version": VERSION,
@@ -93,11 +119,12 @@ def _describe(crowd: SwarmState) -> tuple[dict[str, Any], dict[str, Array]]:
         "clock": {"now": str(clock.now), "tick": clock.tick, "dt": clock.dt, "carry": clock.carry},
         "frames": len(frames[ENTITY]) - 1,
         **({"timing": "exact"} if crowd.exact else {}),
+        **{key: value for key, value in rare.items() if value is not None},
         **_shape(crowd.plan),
     }
     columns = {
         name: np.ascontiguousarray(column, column.dtype.newbyteorder("<"))
-        for name, column in sorted(_columns(crowd, table, frames), key=lambda named: named[0])
+        for name, column in sorted(_columns(crowd, table, frames, crowd.data | tidy), key=lambda named: named[0])
         if not name.startswith(("sent/", "held/")) or column.any()
     }
     return header, columns
@@ -183,9 +210,11 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
         if kind in ("sent", "held"):
             (crowd.sent if kind == "sent" else crowd.held)[event] = np.zeros(size, bool)
 
-    for name, column in _columns(crowd, crowd.table, crowd.frames):
+    _load_population(crowd, saved)
+
+    for name, column in _columns(crowd, crowd.table, crowd.frames, crowd.data):
         if name == "random" and name not in texts:  # the chart has only now begun to draw
-            column[:] = draws.keys(crowd.seed, size)
+            column[:] = draws.keys(crowd.seed, crowd.ids)
             continue
         if name not in texts:
             raise SnapshotError(f"the snapshot lacks the column {name!r}; it is damaged, or of another chart")
@@ -195,11 +224,18 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
     for name, described in plan.columns.items():
         if described.field.transient:
             try:
-                crowd.data[name][:] = described.checked(plan.model.schema.defaults([name])[name], size)
+                crowd.data[name][:] = described.checked(plan.model.schema.defaults([name])[name], size, crowd.book)
             except DataError as error:
                 raise SnapshotError(f"the transient field {name!r} needs a default: {error}") from None
         elif described.choices:
             _expect(crowd.data[name] < len(described.choices), f"the field {name!r} holds an unknown choice")
+        elif described.refers:
+            owners, ids = crowd.data[name] >> ID_BITS, crowd.data[name] & ID_MASK
+            hosts = [place for place, owner in enumerate(crowd.book.owners) if isinstance(owner, Absent)]
+            known = (owners >= 0) & (owners < len(crowd.book.owners)) & ((ids == 0) | np.isin(owners, hosts))
+            _expect(known, f"the field {name!r} refers to no one")
+    if crowd.changed_ids is not None:
+        _expect(np.diff(crowd.ids, prepend=-1, append=crowd.next_id) > 0, "its ids are wrong")
     if crowd.moments is not None:
         _expect((crowd.moments >= clock.now) & (crowd.moments <= clock.now + SLACK), "an entity's time is wrong")
     _check_states(crowd)
@@ -207,6 +243,21 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
         _follow_marks(crowd, node, saved["marks"])
     crowd.alarm = 0 if plan.timed else UNARMED
     return crowd
+
+
+def _load_population(crowd: SwarmState, saved: Mapping[str, Any]) -> None:
+    """Reads the keys that only a swarm with references, or with rows that come and go, has."""
+    crowd.next_id, crowd.lead = integer(saved.get("next_id", crowd.size), crowd.size), int(saved.get("lead", 0))
+    _expect(crowd.next_id <= limits.SWARM_IDS, "its ids are wrong")
+    if crowd.next_id != crowd.size:
+        crowd.renumber(np.zeros(crowd.size, np.int64))
+    crowd.keep_finished = expect(saved.get("keep_finished", True), bool)
+    if "sweep_at" in saved:
+        crowd.sweep_at = integer(saved["sweep_at"], 0)
+    if "newborn" in saved:
+        crowd.newborn = integer(saved["newborn"][0], 0), integer(saved["newborn"][1], 0)
+    owners = saved.get("refs", ())
+    crowd.book = Book(one if type(one) is str else Absent(expect(one[0], str), expect(one[1], bool)) for one in owners)
 
 
 def _follow_marks(crowd: SwarmState, node: Node, marks: Any) -> None:

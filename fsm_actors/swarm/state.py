@@ -1,26 +1,29 @@
 """The record of a running swarm: what `Entity` is to one machine.
 
-Entities never affect each other, so any order of work is right that keeps each entity's own order. Raised events
-use this: an entity's k-th goes into `queue[k]`, together with the like events of others, and settling takes
-`queue[0]`, `queue[1]` and so on.
+Within a step entities never affect each other, so any order of work is right that keeps each entity's own order.
+Raised events use this: an entity's k-th goes into `queue[k]`, together with the like events of others, and settling
+takes `queue[0]`, `queue[1]` and so on.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol
 
 import numpy as np
 
 from fsm_actors.chart.model import Action, Node
 from fsm_actors.engine.clock import Clock
-from fsm_actors.swarm.rows import Array, Block, Marks, pick
+from fsm_actors.swarm.refs import Book, Refs
+from fsm_actors.swarm.rows import Array, Block, Marks, joined, pick
 from fsm_actors.swarm.tables import UNARMED, Frames, Table
 from fsm_actors.swarm.values import Choice, varies
 
 if TYPE_CHECKING:
     from fsm_actors.swarm.plan import Plan
+
+
+_SHORT_BOOK: Final = 1000
 
 
 class Raised(NamedTuple):
@@ -39,12 +42,17 @@ class Host(Protocol):
 
     def note_change(self) -> None: ...
 
+    def take_turn(self, dt: float) -> None: ...
+
 
 class SwarmState:
     def __init__(self, plan: Plan, size: int) -> None:
         self.plan, self.model, self.size = plan, plan.model, size
         self.clock: Clock = Clock()
-        self.everyone = np.ones(size, bool)
+        self.next_id = size
+        self.changed_ids: Array | None = None  # the ids, once rows have come or gone
+        self._first_ids: Array | None = None
+        self.book, self._weed_at = Book(), _SHORT_BOOK  # for the columns of `ref` fields
         self.data = {name: np.zeros(size, column.dtype) for name, column in plan.columns.items()}
         self.table = Table(plan.model, plan.layout, size)
         self.frames = Frames(plan.model, plan.layout)
@@ -62,34 +70,84 @@ class SwarmState:
         # With exact timing each entity has its own time while timers fire. Between two calls this is None, unless a
         # timer has taken some a flick or two beyond the clock.
         self.moments: Array | None = None
-        self.host: Host | None = None  # with exact timing, what keeps it in time with its world
+        self.host: Host | None = None  # what keeps it in time with its world, if it goes by that clock
+        self.link: Any = None  # the same, if that is a `linking.Link`
+        self.actor: Any = None  # the actor that holds it in a world
+        self.lead = 0  # the flicks by which `now` is ahead of the clock
+        self.keep_finished = True
+        self.sweep_at: int | None = None  # the world's tick at whose end the finished lose their rows
+        self.newborn: tuple[int, int] | None = None  # a tick of the world, and the first id that it has no turn for
         self.unseeded = False  # whether it was made with no `seed=`
         self.presence: Any = None  # a `space.presence.Presence`, while it is in a world's space
 
         # The rest is empty between two calls.
         self.queue: dict[int, dict[Hashable, Raised]] = {}
-        self.queued = np.zeros(size, np.int32)  # each entity's next place in `queue`
-        self.steps = np.zeros(size, np.int32)
+        self.births: list[tuple[Array, dict[str, Array]]] = []  # makers, with the data of their clones
+        self.outbox: list[tuple[str, Array, Refs, dict[str, Any]]] = []  # an event, senders' ids, addresses, fields
+        self.expected = self.unsent = 0  # the clones and the letters in those two
+        self.sender: Any = None  # of the letter that is being handled: one for all, or a `Spread`
         self.errors: list[tuple[Exception, Action, Array]] = []  # of the step that is under way
         self.differing: dict[Action, str] = {}  # what a machine would have done otherwise in this call
         self.failure: Exception | None = None  # what must leave the call
-        self.failed = Marks(size)  # those for which the code that is running has raised
+        self.aborted = False
         self.broken: dict[Action, Marks] = {}  # for each guard, those for which it has raised since they last rested
+        self.polling = False
+        self.paused_for: Array | None = None  # in the hooks of a paused state: the flicks that it was active for
+        self._clear_marks()
+
+    def _clear_marks(self) -> None:
+        size = self.size
+        self.everyone = np.ones(size, bool)
+        self.queued = np.zeros(size, np.int32)  # each entity's next place in `queue`
+        self.steps = np.zeros(size, np.int32)
+        self.failed = Marks(size)  # those for which the code that is running has raised
         self.halted = Marks(size)  # the call is over for these
         self.ending = Marks(size)  # these finish after this step
         self.counted = Marks(size)  # those whose `queued` or `steps` is not 0
         self.scratch = Marks(size)
-        self.fresh = {cell: Marks(size) for cell in plan.fresh_cells}  # entered since the poll began
-        self.polling = False
-        self.paused_for: Array | None = None  # in the hooks of a paused state: the flicks that it was active for
+        self.fresh = {cell: Marks(size) for cell in self.plan.fresh_cells}  # entered since the poll began
 
     def now(self, rows: Block) -> Any:
         """The time in flicks: one for all, or an array."""
         return self.clock.now if self.moments is None else self.moments[rows]
 
-    @cached_property
+    @property
     def ids(self) -> Array:
-        return np.arange(self.size)
+        """They ascend, and are a new array whenever rows have come or gone."""
+        if self.changed_ids is not None:
+            return self.changed_ids
+        if self._first_ids is None:
+            self._first_ids = np.arange(self.size, dtype=np.int64)
+        return self._first_ids
+
+    def renumber(self, ids: Array) -> None:
+        """The last part of a change of rows."""
+        self.changed_ids, self._first_ids, self.size = ids, None, len(ids)
+        self._clear_marks()
+
+    def rows_with(self, ids: Array) -> Array:
+        """The row of each id, or -1."""
+        if self.changed_ids is None or not self.size:
+            return np.where(ids < self.size, ids, -1)
+        rows = self.changed_ids[:-1].searchsorted(ids)
+        return np.where(self.changed_ids[rows] == ids, rows, -1)
+
+    def living_rows(self, ids: Array) -> Array:
+        """Like `rows_with`, with -1 for the finished too."""
+        rows = self.rows_with(ids)
+        return np.where(self.table["at", 0][rows] >= 0, rows, -1) if self.size else rows
+
+    def tidy_refs(self, names: list[str]) -> tuple[dict[str, Array], Book]:
+        """These columns of references, with a book of only the owners that they use."""
+        refs = Refs(joined([self.data[name] for name in names]), self.book).tidied()
+        return dict(zip(names, np.split(refs.codes, len(names)), strict=True)), refs.book
+
+    def weed_book(self) -> None:
+        """Lets go of the actors that no field refers to any more."""
+        if len(self.book.owners) > self._weed_at:
+            columns, self.book = self.tidy_refs(self.plan.ref_columns)
+            self.data.update(columns)
+            self._weed_at = 2 * len(self.book.owners) + _SHORT_BOOK
 
     def going(self, selection: Array) -> Array:
         return self.ending.others(self.halted.others(selection))
@@ -114,7 +172,7 @@ class SwarmState:
             return
         same = {field: value for field, value in fields.items() if not varies(value)}
         own = {field: value for field, value in fields.items() if varies(value)}
-        key = (kind, name, node, like or tuple((field, _likeness(value)) for field, value in fields.items()))
+        key = (kind, name, node, like or tuple((field, likeness(value)) for field, value in fields.items()))
         self.counted.add(rows)
         places = self.queued[rows]
         self.queued[rows] = places + 1
@@ -128,21 +186,25 @@ class SwarmState:
         """Makes `error` leave the call, unless an earlier one will."""
         if self.failure is None and len(rows):
             more = " and others" if len(rows) > 1 else ""
-            error.add_note(f"for entity {rows.min()}{more} of the swarm")
+            number = rows.min() if self.changed_ids is None else self.ids[rows.min()]
+            error.add_note(f"for entity {number}{more} of the swarm")
             self.failure = error
 
     def abort(self, error: Exception, rows: Array) -> None:
         """Ends the call for `rows` as soon as they are between two steps. The others go on."""
-        if not self.halted:
+        if not self.aborted:
+            self.aborted = True
             earlier, self.failure = self.failure, None
             error.__context__ = error.__context__ or earlier
             self.escape(error, rows)
         self.halted.add(rows)
 
 
-def _likeness(value: Any) -> Any:
+def likeness(value: Any) -> Any:
+    if isinstance(value, Refs):
+        return Refs
     if isinstance(value, Choice):
-        return Choice, tuple(map(_likeness, value.values))
+        return Choice, tuple(map(likeness, value.values))
     if isinstance(value, np.ndarray):
         return value.dtype.kind
     return (type(value), repr(value)) if isinstance(value, int | float | str) else id(value)

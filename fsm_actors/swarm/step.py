@@ -205,8 +205,8 @@ def is_done(crowd: SwarmState, node: Node, rows: Array) -> Array:
     return np.isin(crowd.table["at", node.slot][rows], [child.index for child in node.states if child.final])
 
 
-def start(crowd: SwarmState, entries: list[tuple[Node, Array]], event: Any) -> None:
-    root, rows = crowd.model.root, np.arange(crowd.size)
+def start(crowd: SwarmState, rows: Array, entries: list[tuple[Node, Array]], event: Any) -> None:
+    root = crowd.model.root
     for node in crowd.model.nodes:
         run_hooks(crowd, node, "setup", rows, event)
     for node, part in [(root, rows), *entries]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final, Literal, NoReturn, Self
 
 import numpy as np
@@ -16,18 +16,21 @@ from fsm_actors.chart.data import Schema
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event, event_of, make_event, name_of
 from fsm_actors.chart.handles import EventName, Target, model_of
-from fsm_actors.chart.model import Action, Model, Node
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import SECOND, checked_timing
 from fsm_actors.engine.run.settle import SET, START
 from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
 from fsm_actors.persist.registry import swarms
-from fsm_actors.swarm import frames, settle, snapshot, starts, step, ticking
-from fsm_actors.swarm.compile import fault_in, plan_of
+from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.swarm import frames, population, settle, snapshot, starts, step, ticking
+from fsm_actors.swarm.compile import plan_of
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
+from fsm_actors.swarm.operating import check_idle, operate, warn_of_difference
 from fsm_actors.swarm.plan import Plan
+from fsm_actors.swarm.refs import Book
 from fsm_actors.swarm.rows import Array, count, rows_of
-from fsm_actors.swarm.space import joining, moves
+from fsm_actors.swarm.space import joining
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
 
@@ -47,13 +50,29 @@ _NO_SEED: Final = _Default(0)
 class Selection:
     """Some entities of a swarm, as `swarm[mask]` or `swarm[indices]` gives them.
 
-    Wherever it takes a value, that is one for all, or an array with an item for each selected entity.
+    Wherever it takes a value, that is one for all, or an array with an item for each selected entity. It stays
+    with its entities as rows come and go, and loses those whose rows have gone.
     """
 
-    __slots__ = ("_record", "_selection")
+    __slots__ = ("_record", "_rows", "_among")
 
     def __init__(self, crowd: SwarmState, selection: Array) -> None:
-        self._record, self._selection = crowd, selection
+        self._record, self._rows, self._among = crowd, selection, crowd.changed_ids
+
+    @property
+    def _selection(self) -> Array:
+        crowd = self._crowd
+        if crowd.changed_ids is not self._among:
+            rows = crowd.rows_with(rows_of(self._rows) if self._among is None else self._among[self._rows])
+            self._rows, self._among = rows[rows >= 0], crowd.changed_ids
+        return self._rows
+
+    @property
+    def ids(self) -> Array:
+        """The number of each entity, which no other entity of the swarm has had or will have."""
+        selection = self._selection
+        ids: Array = self._record.ids[selection]
+        return ids
 
     @property
     def _crowd(self) -> SwarmState:
@@ -67,8 +86,10 @@ class Selection:
 
     def send(self, event: object, /, **fields: Any) -> None:
         """Has each entity handle an event to completion. Every keyword is payload."""
+        self._receive(*make_event(event, fields), None)
+
+    def _receive(self, name: str, event: Any, sender: Any) -> None:
         crowd, size = self._crowd, len(self)
-        name, event = make_event(event, fields)
         _warn_of_narrow_numbers(name, event)
         if isinstance(event, Event):
             values = {key: value_of(one, size, f"the field {key!r} of the event") for key, one in vars(event).items()}
@@ -77,11 +98,11 @@ class Selection:
             event = event_of(name, values)
         elif arrays := [key for key in event.__dataclass_fields__ if is_array(getattr(event, key, None))]:
             raise DataError(f"a dataclass is one event for all; for an array, write send({name!r}, {arrays[0]}=...)")
-        operate(crowd, settle.receive, self._selection, name, event)
+        operate(crowd, settle.receive, self._selection, name, event, sender)
 
     def set(self, /, **fields: Any) -> None:
         """Assigns data fields and lets the entities settle. If one value does not fit, none is assigned."""
-        operate(self._crowd, _assign, self._selection, _checked(self._crowd.plan, fields, len(self)))
+        operate(self._crowd, _assign, self._selection, _checked(self._crowd.plan, fields, len(self), self._crowd.book))
 
     def hold(self, name: EventName) -> None:
         """Keeps `name` in the event set until `release`, as for a key that is down."""
@@ -89,6 +110,16 @@ class Selection:
 
     def release(self, name: EventName) -> None:
         operate(self._crowd, settle.hold, self._selection, name_of(name), False)
+
+    def remove(self) -> None:
+        """Stops the entities, which runs their exit hooks, and takes their rows away at once."""
+        crowd, rows = self._crowd, rows_of(self._selection)
+        check_idle(crowd)
+        try:
+            operate(crowd, population.stop, rows)
+        finally:
+            if not crowd.busy:
+                population.keep(crowd, crowd.without(crowd.everyone, [rows]))
 
     def __repr__(self) -> str:
         return f"<{len(self):,} of the {self._record.size:,} entities of a swarm>"
@@ -102,6 +133,7 @@ class Swarm(Selection):
 
     `state` is where all start: a state, or a list of states in different regions. An array, or any other list of `n`
     items, gives each entity its own start. With `timing="exact"`, timers fire at their own moments within a tick.
+    With `keep_finished=False`, entities that have finished lose their rows at the end of the tick.
     """
 
     __slots__ = ("__weakref__",)
@@ -115,28 +147,55 @@ class Swarm(Selection):
         *,
         state: Any = None,
         timing: Literal["tick", "exact"] | None = None,
+        keep_finished: bool = True,
     ) -> None:
-        if isinstance(n, bool) or not hasattr(n, "__index__") or not 0 <= n <= limits.SWARM_SIZE:
-            raise UsageError(f"a swarm's size is a whole number from 0 to {limits.SWARM_SIZE:,}, not {n!r:.40}")
+        _check_size(n, "a swarm's size", limits.SWARM_SIZE)
+        if type(keep_finished) is not bool:
+            raise UsageError(f"keep_finished is True or False, not {keep_finished!r:.40}")
+        if timing == "exact" and not keep_finished:
+            raise UsageError("an exact swarm cannot have keep_finished=False; call swarm[swarm.finished].remove()")
         if not hasattr(seed, "__index__"):
             raise UsageError(f"seed must be a whole number, not {seed!r:.40}")
         plan = plan_of(model_of(chart))
         for action, cause in plan.differences.items():
-            _warn_of_difference(action, cause)
-        if frames.is_frame(data):
-            data, state = frames.from_frame(plan, data, int(n), state)
-        values = _initial(plan, {} if data is None else data, int(n))
-        entries = starts.entries(plan.program, state, int(n))
+            warn_of_difference(action, cause)
+        book = Book()
+        values, entries = _newcomers(plan, int(n), data, state, book)
         crowd = SwarmState(plan, int(n))
+        crowd.book, crowd.keep_finished = book, keep_finished
         super().__init__(crowd, crowd.everyone)
         for name, value in values.items():
             crowd.data[name][:] = value
         crowd.seed, crowd.unseeded = int(seed), seed is _NO_SEED
         crowd.exact = checked_timing(timing) == "exact"
-        joining.check_start(plan, (node for node, rows in entries if len(rows)), exact=crowd.exact)
+        clones = any("clone" in words for words in plan.social.values())
+        entered = [*entries, *starts.entries(plan.program, None, int(clones))]
+        joining.check_start(plan, (node for node, rows in entered if len(rows)), exact=crowd.exact)
         if plan.draws:
-            crowd.stream = draws.keys(crowd.seed, crowd.size)
+            crowd.stream = draws.keys(crowd.seed, np.arange(crowd.size))
         operate(crowd, _start, entries)
+
+    @property
+    def _selection(self) -> Array:
+        return self._crowd.everyone
+
+    def add(self, n: int, data: Any = None, *, state: Any = None) -> Selection:
+        """Appends `n` entities, and starts them. `data` and `state` are as for a new swarm."""
+        crowd = self._crowd
+        room = min(limits.SWARM_SIZE - crowd.size, limits.SWARM_IDS - crowd.next_id)
+        _check_size(n, "the number to add", room)
+        values, entries = _newcomers(crowd.plan, int(n), data, state, crowd.book)
+        joining.check_start(crowd.plan, (node for node, rows in entries if len(rows)), exact=crowd.exact)
+        first = crowd.size
+        operate(crowd, population.add, int(n), values, entries)
+        return Selection(crowd, np.arange(first, first + n))
+
+    def ref(self, entity: int, /) -> EntityRef:
+        """The reference to the entity in this row, for a `ref` field or for mail. The swarm must be in a world."""
+        crowd, row = self._crowd, self._row(entity)
+        if crowd.actor is None:
+            raise UsageError("an entity has a reference only in a world; call swarm.attach(world, name) first")
+        return EntityRef(crowd.actor.ref, int(crowd.ids[row]))
 
     def __getitem__(self, which: Any) -> Selection:
         """The entities that a mask, indices, a slice or one index selects."""
@@ -149,9 +208,15 @@ class Swarm(Selection):
         """Lets `dt` seconds pass: timers, one poll, then the update hooks."""
         seconds = to_seconds(dt)
         if self._record.host is not None:
-            raise UsageError("an exact swarm keeps the time of its world; step or run the world instead")
+            kind = "an exact swarm" if self._record.exact else "this swarm"
+            raise UsageError(f"{kind} keeps the time of its world; step or run the world instead")
         check_time(self.now + seconds)
-        operate(self._crowd, ticking.tick, seconds)
+        crowd = self._crowd
+        try:
+            operate(crowd, ticking.tick, seconds)
+        finally:
+            if not crowd.keep_finished and not crowd.busy:
+                population.drop_finished(crowd)
 
     # Reading
 
@@ -161,7 +226,10 @@ class Swarm(Selection):
 
     @property
     def data(self) -> Any:
-        """The columns, as `data.x`. Numbers and bools can be changed in place, which does not settle."""
+        """The columns, as `data.x`. Numbers and bools can be changed in place, which does not settle.
+
+        A column is a new array once rows have come or gone, so read it anew in such a swarm.
+        """
         crowd = self._crowd
 
         def exposed(name: str) -> Array:
@@ -171,19 +239,19 @@ class Swarm(Selection):
 
         def read(name: str) -> Array:
             column = crowd.plan.columns[name]
-            shown = column.shown(exposed(name)).view()
-            shown.flags.writeable = not column.choices  # these are a copy, so a change would be lost
+            shown = column.shown(exposed(name), crowd.book).view()
+            shown.flags.writeable = not (column.choices or column.refers)  # these are a copy, so a change would be lost
             return shown
 
         def write(name: str, value: Any) -> None:
-            exposed(name)[:] = crowd.plan.columns[name].checked(value, crowd.size)
+            exposed(name)[:] = crowd.plan.columns[name].checked(value, self._crowd.size, crowd.book)
 
         return Fields(crowd.model.schema, "", read, write)
 
     @property
     def now(self) -> float:
-        """The seconds that `tick` has added up."""
-        return self._crowd.clock.now / SECOND
+        """The seconds that `tick` has added up, or the time of the world whose clock the swarm has taken on."""
+        return (self._crowd.clock.now + self._record.lead) / SECOND
 
     @property
     def timing(self) -> Literal["tick", "exact"]:
@@ -232,6 +300,26 @@ class Swarm(Selection):
     def _row(self, entity: int) -> int:
         return int(_select(self._crowd.size, operator.index(entity))[0])
 
+    # For `EntityRef`
+
+    def _row_of(self, number: int) -> int:
+        return int(self._crowd.rows_with(np.array([number]))[0])
+
+    def _is_in(self, state: Target, row: int) -> bool:
+        return bool(self._crowd.table.has(self._crowd.plan.program.find(state), np.array([row]))[0])
+
+    def _data_of(self, ref: EntityRef) -> Fields:
+        def read(name: str) -> Any:
+            crowd, row = self._crowd, self._row_of(ref.id)
+            if row < 0:
+                raise DataError(f"the entity {ref.name!r} has ended, and its row is gone; test it with valid() first")
+            return crowd.plan.columns[name].shown(crowd.data[name][row : row + 1], crowd.book).item()
+
+        def write(name: str, value: Any) -> None:
+            raise DataError(f"the field {name!r} of {ref.name!r} cannot be assigned from here; send it an event")
+
+        return Fields(self._record.model.schema, "", read, write)
+
     # Worlds and saving
 
     def attach(self, world: World, name: str, *, stage: int = 0) -> ActorRef[Any]:
@@ -252,12 +340,12 @@ class Swarm(Selection):
 
     def digest(self) -> str:
         """A hash of all that the future of the swarm depends on."""
-        _check_idle(self._crowd)
+        check_idle(self._crowd)
         return snapshot.digest(self._crowd)
 
     def snapshot(self) -> dict[str, Any]:
         """The whole swarm as plain JSON values, for `Swarm.restore`."""
-        _check_idle(self._crowd)
+        check_idle(self._crowd)
         return snapshot.save(self._crowd)
 
     @constructor
@@ -296,16 +384,18 @@ def _read_swarm(saved: Mapping[str, Any], models: Sequence[Model], into: object)
     if not named:
         raise SnapshotError(f"the snapshot has a swarm of the chart {saved['chart']!r:.80}; add it to `charts`")
     new = Swarm.restore(named[0], saved)
-    if old is None or (len(old), old.chart.name) != (len(new), new.chart.name):
+    if old is None or old.chart.name != new.chart.name:
         return new
     ours, theirs = old._record, new._record
-    for name, column in theirs.plan.columns.items():
-        if name in ours.data and ours.data[name].dtype == theirs.data[name].dtype:
+    same_rows = np.array_equal(ours.ids, theirs.ids)
+    if not same_rows and ours.changed_ids is None and theirs.changed_ids is None:
+        return new
+    for name, column in theirs.plan.columns.items() if same_rows else ():
+        if name in ours.data and ours.data[name].dtype == theirs.data[name].dtype and not column.refers:
             if not column.field.transient:
                 ours.data[name][:] = theirs.data[name]
             theirs.data[name] = ours.data[name]
     vars(ours).update(vars(theirs))
-    old._selection = ours.everyone
     return old
 
 
@@ -318,36 +408,6 @@ def check_time(seconds: float) -> None:
         raise OverflowError(f"a swarm's clock ends at {limits.SWARM_TIME:g} s; let a second stand for more")
 
 
-def _check_idle(crowd: SwarmState) -> None:
-    if crowd.busy:
-        raise UsageError(
-            "the swarm is in the middle of a step; from its own callbacks use `me.data` and `me.emit`, "
-            "and after an interrupt go on from a snapshot"
-        )
-
-
-def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
-    _check_idle(crowd)
-    crowd.busy = True  # and it stays so if an interrupt leaves entities between states
-    with np.errstate(all="ignore"):  # each operation looks for its own errors
-        function(crowd, *arguments)
-        if crowd.presence is not None:
-            moves.end_step(crowd)
-    crowd.halted.clear()
-    failure, crowd.failure, crowd.busy = crowd.failure, None, False
-    if crowd.host is not None:
-        crowd.host.note_change()
-    differing, crowd.differing = crowd.differing, {}
-    for action, cause in differing.items():  # only now, since a filter may turn the warning into an error
-        _warn_of_difference(action, cause)
-    if failure is not None:
-        raise failure
-
-
-def _warn_of_difference(action: Action, cause: str) -> None:
-    warn(str(fault_in(action, f"a swarm differs from a Machine, which {cause}")))
-
-
 def _warn_of_narrow_numbers(name: str, event: Any) -> None:
     for key in vars(event) if isinstance(event, Event) else event.__dataclass_fields__:
         if isinstance(value := getattr(event, key, None), np.number) and is_narrow(value.dtype):
@@ -357,9 +417,21 @@ def _warn_of_narrow_numbers(name: str, event: Any) -> None:
             )
 
 
+def _check_size(n: Any, what: str, most: int) -> None:
+    if isinstance(n, bool) or not hasattr(n, "__index__") or not 0 <= n <= most:
+        raise UsageError(f"{what} is a whole number from 0 to {most:,}, not {n!r:.40}")
+
+
+def _newcomers(plan: Plan, size: int, data: Any, state: Any, book: Book) -> tuple[dict[str, Any], list[Any]]:
+    """The checked data of new entities, and the states that they enter."""
+    if frames.is_frame(data):
+        data, state = frames.from_frame(plan, data, size, state)
+    return _initial(plan, {} if data is None else data, size, book), starts.entries(plan.program, state, size)
+
+
 def _start(crowd: SwarmState, entries: list[tuple[Node, Array]]) -> None:
     if crowd.size:
-        step.start(crowd, entries, START)
+        step.start(crowd, np.arange(crowd.size), entries, START)
         settle.settle(crowd, crowd.everyone, START)
 
 
@@ -377,26 +449,26 @@ def _flat(schema: Schema, given: Mapping[str, Any], prefix: str = "") -> Iterato
             yield f"{prefix}{name}", value
 
 
-def _checked(plan: Plan, given: Mapping[str, Any], size: int) -> dict[str, Any]:
+def _checked(plan: Plan, given: Mapping[str, Any], size: int, book: Book) -> dict[str, Any]:
     values = {}
     for name, value in _flat(plan.model.schema, given):
         if name not in plan.columns:
             plan.model.schema.field(name)  # for its complaint, unless the chart declares no data at all
             raise DataError(f"there is no data field {name!r}; a swarm needs its fields declared in the chart's `data`")
-        stored = plan.columns[name].checked(value, size)
+        stored = plan.columns[name].checked(value, size, book)
         values[name] = stored.copy() if varies(stored) else stored  # it may be another column, as in set(x=y, y=x)
     return values
 
 
-def _initial(plan: Plan, data: Any, size: int) -> dict[str, Any]:
+def _initial(plan: Plan, data: Any, size: int, book: Book) -> dict[str, Any]:
     schema = plan.model.schema
     if not isinstance(data, Mapping):
         instance = schema.make(data)
         data = {name: operator.attrgetter(name)(instance) for name in plan.columns}
-    values = _checked(plan, data, size)
+    values = _checked(plan, data, size, book)
     for name, column in plan.columns.items():
         if name not in values:
-            values[name] = column.checked(_default(schema, name), size)
+            values[name] = column.checked(_default(schema, name), size, book)
     return values
 
 

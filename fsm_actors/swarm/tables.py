@@ -34,9 +34,13 @@ BELOW: Final = ("below", 0)
 DEPTH: Final = ("depth", 0)
 
 
+def blank_of(key: Key) -> int:
+    return _BLANK.get(key[0], 0)
+
+
 class Table(dict[Key, Array]):
     def __init__(self, model: Model, layout: Layout, size: int) -> None:
-        super().__init__({key: np.full(size, _BLANK.get(key[0], 0), dtype) for key, dtype in layout.items()})
+        super().__init__({key: np.full(size, blank_of(key), dtype) for key, dtype in layout.items()})
         self.model = model
 
     def has(self, node: Node, rows: Block) -> Array:
@@ -90,7 +94,7 @@ class Frames(Table):
 
     def release(self, frames: Array) -> None:
         for key, column in self.items():
-            column[frames] = _BLANK.get(key[0], 0)
+            column[frames] = blank_of(key)
         if len(self.free) < len(self[ENTITY]):  # as after a restore
             self.free = np.resize(self.free, len(self[ENTITY]))
         self.free[self.spare : self.spare + len(frames)] = frames

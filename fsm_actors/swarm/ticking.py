@@ -30,6 +30,17 @@ def tick(crowd: SwarmState, dt: float) -> None:
     turn(crowd)
 
 
+def take_turn(crowd: SwarmState, first_newborn: int | None) -> None:
+    """A tick of a swarm whose clock is set already. Those that were born in this tick wait for the next."""
+    if first_newborn is not None:
+        crowd.halted.add(np.arange(crowd.ids.searchsorted(first_newborn), crowd.size))
+    waiting = {name: mask & crowd.halted.mask for name, mask in crowd.sent.items()} if crowd.halted else {}
+    if crowd.alarm <= crowd.clock.now + SLACK:
+        _run_timers(crowd)
+    turn(crowd)
+    crowd.sent.update(waiting)
+
+
 def turn(crowd: SwarmState) -> None:
     """What follows the timers."""
     plan = crowd.plan

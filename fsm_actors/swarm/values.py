@@ -1,7 +1,7 @@
 """What an expression gives for many entities at once, and the columns that keep such values.
 
 A value is a plain Python object if it is the same for all; else an array of bool, int64 or float64; else a
-`Choice`, for text and members of enums.
+`Choice`, for text and members of enums; else `Refs`.
 """
 
 from __future__ import annotations
@@ -13,13 +13,15 @@ import numpy as np
 
 from fsm_actors import limits
 from fsm_actors.chart.data import Field
+from fsm_actors.chart.language.kinds import is_actor
 from fsm_actors.errors import DataError
+from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array
 
 LOWEST: Final = -(2**63)
 HIGHEST: Final = 2**63 - 1
 _EXACT: Final = 2**53
-_DTYPES: Final = {"bool": np.bool_, "int": np.int64, "float": np.float64}
+_DTYPES: Final = {"bool": np.bool_, "int": np.int64, "float": np.float64, "ref": np.int64}
 _FITS: Final = {"bool": "b", "int": "bi", "float": "bif"}
 _WORDS: Final = {"b": "a bool", "i": "an int", "f": "a float"}
 
@@ -47,16 +49,21 @@ class Choice:
         return np.array(self.values, None if plain else object).take(self.codes)
 
 
+_VARYING: Final = (np.ndarray, Choice, Refs)
+
+
 class Spread:
     """A field of an event that differs between entities: `value` has a place for every entity of the swarm."""
 
     __slots__ = ("value",)
 
-    def __init__(self, size: int, rows: Array, value: Array | Choice) -> None:
-        given = value.codes if isinstance(value, Choice) else value
+    def __init__(self, size: int, rows: Array, value: Array | Choice | Refs) -> None:
+        given = value if isinstance(value, np.ndarray) else value.codes
         column = np.zeros(size, given.dtype)  # a hopeful batch reads the others too
         column[rows] = given
-        self.value = Choice(column, value.values) if isinstance(value, Choice) else column
+        self.value: Any = column
+        if not isinstance(value, np.ndarray):
+            self.value = Choice(column, value.values) if isinstance(value, Choice) else Refs(column, value.book)
 
 
 class Lookup:
@@ -94,7 +101,7 @@ def is_unknown(value: Any) -> bool:
 
 
 def varies(value: Any) -> bool:
-    return isinstance(value, np.ndarray | Choice)
+    return isinstance(value, _VARYING)
 
 
 def part_of(value: Any, places: Any) -> Any:
@@ -113,6 +120,8 @@ def kind_of(value: Any) -> str:
 def truth(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value if value.dtype.kind == "b" else value != 0
+    if isinstance(value, Refs):
+        return value.codes != 0
     return value.map(bool) if isinstance(value, Choice) else bool(value)
 
 
@@ -136,6 +145,8 @@ def not_a_number(value: Any) -> Unfit:
 def as_choice(value: Any, size: int) -> Choice:
     if isinstance(value, Choice):
         return value
+    if isinstance(value, Refs):
+        raise Unfit("a reference can be compared with another, stored in a `ref` field, sent, or sent to")
     if not isinstance(value, np.ndarray):
         return Choice(np.zeros(size, np.uint8), (value,))
     if value.dtype.kind != "b":
@@ -143,8 +154,29 @@ def as_choice(value: Any, size: int) -> Choice:
     return Choice(value.view(np.uint8), (False, True))
 
 
+def can_be_ref(value: Any) -> bool:
+    if isinstance(value, Choice):
+        return all(map(can_be_ref, value.values))
+    return value is None or isinstance(value, Refs | str) or is_unknown(value) or is_actor(value)
+
+
+def as_refs(value: Any, size: int) -> Refs:
+    if isinstance(value, Refs):
+        return value
+    if not can_be_ref(value):
+        what = _WORDS.get(kind_of(value)) or ("a choice" if varies(value) else f"{value!r:.60}")
+        raise Unfit(f"{what} is no reference; give that of an actor or an entity, an actor's name, or None")
+    choice = as_choice(None if is_unknown(value) else value, size)
+    return Refs.listed(choice.values)[choice.codes]
+
+
 def merged(size: int, parts: Sequence[tuple[Array, Any]]) -> Any:
     """One value from parts, each with the places that it is for."""
+    if any(isinstance(value, Refs) for _, value in parts):
+        refs = Refs(np.zeros(size, np.int64), Book())
+        for places, value in parts:
+            refs.codes[places] = as_refs(value, len(places)).codes_in(refs.book)
+        return refs
     kinds = {kind_of(value) for _, value in parts}
     if "O" in kinds and not all(_is_numeric(value) for _, value in parts):
         codes = np.empty(size, np.intp)
@@ -204,6 +236,10 @@ def value_of(given: Any, size: int, what: str) -> Any:
         return array.astype(np.bool_ if kind == "b" else np.float64 if kind == "f" else np.int64, copy=False)
     if kind not in "OUT":
         raise Unfit(f"{what} holds {array.dtype}; give bools, numbers, text or members of an enum")
+    if kind == "O" and is_actor(next((item for item in array if item is not None), None)):
+        if not all(map(can_be_ref, array)):
+            raise Unfit(f"{what} holds references among other things; give only references and None")
+        return Refs.listed(array)
     codes, left = np.zeros(size, np.intp), np.arange(size)
     found: list[Any] = []
     while len(left):
@@ -223,39 +259,42 @@ def _distinct(numbers: Array) -> Choice:
 
 
 class Column:
-    """How one data field is kept. That of an enum holds places in `choices`."""
+    """How one data field is kept. That of an enum holds places in `choices`, and a `ref` field codes in a `book`."""
 
-    __slots__ = ("name", "field", "choices", "dtype")
+    __slots__ = ("name", "field", "choices", "dtype", "refers")
 
     def __init__(self, name: str, field: Field) -> None:
         """Raises `Unfit` for a field that no array can hold."""
-        self.name, self.field = name, field
+        self.name, self.field, self.refers = name, field, field.kind == "ref"
         self.choices = (*field.choices, None) if field.choices and field.optional else field.choices
         if len(self.choices) > limits.SWARM_CHOICES:
             raise Unfit(f"the field {name!r} has more than {limits.SWARM_CHOICES} choices; make it an int")
         if field.kind == "text":
             raise Unfit(f"the field {name!r} is free text; list its choices in `fields`, or use a Literal or an Enum")
-        if not self.choices and (field.kind not in _DTYPES or field.optional):
+        if not self.choices and (field.kind not in _DTYPES or (field.optional and not self.refers)):
             what = "can be None" if field.optional else f"is of the type {field.kind!r}"
-            raise Unfit(f"the field {name!r} {what}; a swarm's fields are bools, ints, floats and enums")
+            raise Unfit(f"the field {name!r} {what}; a swarm's fields are bools, ints, floats, enums and refs")
         self.dtype = np.dtype(np.uint8 if self.choices else _DTYPES[field.kind])
 
-    def read(self, stored: Array) -> Any:
-        return Choice(stored, self.choices) if self.choices else stored
+    def read(self, stored: Array, book: Any = None) -> Any:
+        return Choice(stored, self.choices) if self.choices else Refs(stored, book) if self.refers else stored
 
-    def shown(self, stored: Array) -> Array:
+    def shown(self, stored: Array, book: Any = None) -> Array:
         """As the user's Python sees it."""
-        return Choice(stored, self.choices).decoded() if self.choices else stored
+        shown: Array = self.read(stored, book).decoded() if self.choices or self.refers else stored
+        return shown
 
-    def stored(self, value: Any) -> Any:
+    def stored(self, value: Any, book: Any = None) -> Any:
         """What to put in the array, for a value that the chart assigns."""
+        if self.refers:
+            return as_refs(value, 0).codes_in(book) if varies(value) else as_refs(value, 1).codes_in(book)[0]
         if self.choices:
             return self._codes(value)
         if isinstance(value, Choice) and _is_numeric(value):
             value = number(value)
         kind = kind_of(value)
         if kind not in _FITS[self.field.kind]:
-            what = _WORDS.get(kind) or ("text or a choice" if varies(value) else f"{value!r:.60}")
+            what = _WORDS.get(kind) or ("text or a choice" if isinstance(value, Choice) else f"{value!r:.60}")
             advice = "give it a default such as 0.0, or round with int()" if kind == "f" else "convert the value"
             raise Unfit(f"the {self.field.kind} field {self.name!r} of a swarm cannot hold {what}; {advice}")
         if self.field.kind == "int" and not varies(value) and not LOWEST <= value <= HIGHEST:
@@ -274,10 +313,10 @@ class Column:
             self._codes(value.values[value.codes[codes.argmin()]])
         return codes
 
-    def checked(self, given: Any, size: int) -> Any:
+    def checked(self, given: Any, size: int, book: Any = None) -> Any:
         """What to put in the array, for a value from outside. It is checked as `Machine.set` checks it."""
         if isinstance(given, list | tuple | range):
-            given = np.array(given, object if self.choices else None)
+            given = np.array(given, object if self.choices or self.refers else None)
         value = value_of(given, size, f"the value of {self.name!r}")
         if self.choices and isinstance(value, np.ndarray):
             value = _distinct(value)
@@ -285,11 +324,11 @@ class Column:
             value = Choice(value.codes, tuple(map(self.field.check, value.values)))
         elif not varies(value):
             value = self.field.check(value)
-        elif size and not self.choices:
+        elif size and isinstance(value, np.ndarray):
             self.field.check(value.item(0))
         if varies(value) and not size:
             return np.empty(0, self.dtype)
         try:
-            return self.stored(value)
+            return self.stored(value, book)
         except OverflowError as error:
             raise DataError(str(error)) from None

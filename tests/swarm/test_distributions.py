@@ -92,7 +92,7 @@ def test_the_probabilities_of_large_counts_are_exact():
 def test_large_parameters_take_few_draws_in_few_rounds(text, monkeypatch):
     rounds, bits = [], draws.bits
     monkeypatch.setattr(draws, "bits", lambda batch: rounds.append(batch.size) or bits(batch))
-    taken = (sample(text)._crowd.stream - draws.keys(11, SIZE)) * pow(STRIDE, -1, 2**64)
+    taken = (sample(text)._crowd.stream - draws.keys(11, np.arange(SIZE))) * pow(STRIDE, -1, 2**64)
     assert 2 <= taken.mean() < 2.5 and len(rounds) < 100
 
 
@@ -138,7 +138,7 @@ def test_bad_parameters_give_the_same_error_and_draw_nothing(text, x):
     ours, theirs = attempt(swarm.send, "go")[1], attempt(machine.send, "go")[1]
     assert type(ours) is type(theirs) is DataError and str(ours) == str(theirs)
     assert str(ours).startswith(f"random.{text.partition('(')[0]}(") and " needs " in str(ours)
-    assert swarm._crowd.stream[0] == entity_of(machine).random.getstate() == draws.keys(0, 1)[0]
+    assert swarm._crowd.stream[0] == entity_of(machine).random.getstate() == draws.keys(0, np.arange(1))[0]
 
 
 def test_parameters_that_are_odd_but_have_a_meaning_give_what_python_gives():

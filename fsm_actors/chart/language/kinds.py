@@ -20,8 +20,10 @@ _INTERNALS: Final = (
 )
 _OWN_ATTRIBUTES: Final = {
     "ActorRef": ("name", "data", "alive", "states", "outcome", "reason"),
+    "EntityRef": ("name", "data", "alive", "states", "id"),
     "Scheduled": ("pending",),
 }
+_REFERENCES: Final = frozenset({"ActorRef", "EntityRef"})
 
 kind_of: Callable[[object], Any] = type  # to a type checker, a class is not hashable
 
@@ -41,7 +43,8 @@ def is_open(kind: Any, name: str) -> bool:
     if issubclass(kind, (AttributeError, UnicodeError)) and name in ("obj", "object"):  # whatever it failed on
         return False
     own = own_names(kind)
-    return not own or kind in (Neighbour, NeighbourData) or any(name in _OWN_ATTRIBUTES.get(base, ()) for base in own)
+    is_data = not own or kind in (Neighbour, NeighbourData) or own == ("Fields",)
+    return is_data or any(name in _OWN_ATTRIBUTES.get(base, ()) for base in own)
 
 
 @lru_cache(maxsize=1024)
@@ -50,7 +53,8 @@ def is_internal(kind: Any) -> bool:
 
 
 def is_actor(value: object) -> bool:
-    return "ActorRef" in own_names(kind_of(value))
+    """Whether it is the reference of an actor, or of an entity of a swarm."""
+    return not _REFERENCES.isdisjoint(own_names(kind_of(value)))
 
 
 def is_own(value: object) -> bool:
@@ -66,4 +70,4 @@ def can_change(value: object) -> bool:
 @lru_cache(maxsize=1024)
 def _can_change(kind: Any) -> bool:
     fixed = (Number, str, bytes, type(None), Enum, *_INTERNALS)
-    return not issubclass(kind, fixed) and "ActorRef" not in own_names(kind)
+    return not issubclass(kind, fixed) and _REFERENCES.isdisjoint(own_names(kind))

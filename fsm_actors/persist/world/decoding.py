@@ -17,6 +17,7 @@ from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world.controls import checked_strategy, control_from
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
+from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.core.letters import Letter, SetFields, control_letter
 from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, Settings, settings_from
 from fsm_actors.runtime.kernel import Kernel
@@ -112,6 +113,8 @@ class WorldDecoder(Decoder):
     def tagged(self, tag: str, saved: dict[str, Any], into: Any, depth: int) -> Any:
         if tag == "actor":
             return self.address(saved["v"]).ref
+        if tag == "entity":
+            return EntityRef(self.address(saved["v"][0]).ref, integer(saved["v"][1], 0))
         if tag == "reply":
             return Reply(None)
         if tag != "scheduled":
@@ -121,7 +124,9 @@ class WorldDecoder(Decoder):
         return Scheduled(self.kernel.agenda.send_at(self.address(saved["v"][0]), integer(saved["v"][1], 0)))
 
     def letter(self, saved: Any) -> Letter:
-        sender = self.address(saved["from"]).ref if "from" in saved else None
+        sender: Any = self.address(saved["from"]).ref if "from" in saved else None
+        if "entity" in saved:
+            sender = EntityRef(sender, integer(saved["entity"], 0))
         if "control" not in saved:
             return (*read_event(self, saved), sender, None)
         return control_letter(control_from(saved["control"].lower(), self.value(saved["detail"])), sender)

@@ -20,6 +20,7 @@ from fsm_actors.persist.values import Encoder, Unsavable, Writer
 from fsm_actors.persist.world.controls import NAMES, detail_of
 from fsm_actors.runtime.core import letters
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
+from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.core.letters import Control, Letter, control_in, control_letter, sender_of
 from fsm_actors.runtime.core.options import DEFAULTS, Restart, Settings
 from fsm_actors.runtime.core.saving import Part
@@ -47,6 +48,8 @@ class WorldEncoder(Encoder):
     def writer_for(self, cls: type) -> tuple[Writer, bool]:
         if issubclass(cls, Address):
             return lambda ref, _: {"$": "actor", "v": self.address(actor_of(ref))}, False
+        if cls is EntityRef:
+            return lambda ref, _: {"$": "entity", "v": [self.address(actor_of(ref._host)), ref.id]}, False
         if cls is Neighbour:
             return lambda neighbour, _: self.value(neighbour.ref), False
         if cls is Scheduled:
@@ -78,7 +81,9 @@ class WorldEncoder(Encoder):
             saved = write_event(self, name, content)
         else:
             saved = {"control": NAMES[type(content)], "detail": self._detail(content)}
-        if sender is not None:
+        if isinstance(sender, EntityRef):
+            saved["from"], saved["entity"] = self.address(actor_of(sender._host)), sender.id
+        elif sender is not None:
             saved["from"] = self.address(actor_of(sender))
         return saved
 

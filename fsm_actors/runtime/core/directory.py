@@ -10,6 +10,7 @@ from fsm_actors.engine.compile.program import empty_program
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import BY_ORDER, NO_SHORTCUT, Actor, Address, Ending, actor_of
 from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.core.options import DEFAULTS, Settings
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.space.members import as_ref
@@ -54,6 +55,10 @@ class Directory(dict[str, Actor], Part):
         if to is None:
             raise UsageError("None is no address; me.sender is None for mail from outside, so return a reply instead")
         if not isinstance(to := as_ref(to), Address):
+            if type(to) is EntityRef:
+                raise UsageError(
+                    f"{to.name!r} is an entity of a swarm, which only `send` in a rule or hook reaches"
+                )
             raise UsageError(f"{to!r:.80} is no address; the first argument is an actor's reference or name")
         if not self.is_ours(actor_of(to)):
             raise UsageError(f"{to.name!r} lives in another world; use its send_nowait or send_threadsafe")

@@ -40,7 +40,7 @@ class MailQueues(Part):
             return
         self._crowding += 1
         if self._crowding + self._held_count >= self.ceiling and event_in(letter):
-            raise self._overflow()
+            raise self.overflow()
         box.append(letter)
 
     def put_if_empty(self, actor: Actor, letter: Letter) -> bool:
@@ -62,11 +62,12 @@ class MailQueues(Part):
         finally:
             self.ceiling = usual + max(0, self._crowding - before) + self._held_count
 
-    def _overflow(self) -> BaseException:
-        """Stops the world, whatever any actor's `on_error` says."""
+    def overflow(self, swarm: str = "", letters: int = 0) -> Any:
+        """Stops the world, whatever any actor's `on_error` says. A `swarm` may have `letters` that are in no box."""
         if isinstance(failure := self._status.failure, MailboxFull):
             return failure
         names = Counter(sender.name if sender else "outside" for sender in map(sender_of, self.all_letters()))
+        names += Counter({swarm: letters})
         top = ", ".join(f"{name!r} ({count:,})" for name, count in sorted(names.items(), key=lambda n: (-n[1], n))[:5])
         advice = "look for mail that multiplies, or raise World(max_mail=...)"
         return self._status.fail_instead(
@@ -90,7 +91,7 @@ class MailQueues(Part):
         (self._held.get(actor) or self._held.setdefault(actor, Backlog())).append(letter)
         self._held_count += 1
         if self._held_count >= self.ceiling:
-            self._overflow()
+            self.overflow()
 
     def held_for(self, actor: Actor) -> int:
         return len(self._held.get(actor, ()))

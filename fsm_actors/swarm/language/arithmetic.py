@@ -16,6 +16,7 @@ import numpy as np
 from fsm_actors.chart.language import sizes
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.batch import Batch
+from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     HIGHEST,
@@ -24,6 +25,8 @@ from fsm_actors.swarm.values import (
     Lookup,
     Unfit,
     as_choice,
+    as_refs,
+    can_be_ref,
     is_huge,
     is_unknown,
     kind_of,
@@ -174,6 +177,8 @@ def compare(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
                 ties = (left == right) & is_huge(whole)
                 result[ties] = _in_python(function, left, right, ties)
         return result
+    if isinstance(left, Refs) or isinstance(right, Refs):
+        return _compare_refs(batch, function, left, right)
 
     def one(mine: Any, theirs: Any) -> bool:
         return not (function in ORDERINGS and (mine is None or theirs is None)) and bool(function(mine, theirs))
@@ -204,6 +209,21 @@ def compare(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
     if varies(left) and varies(right):
         return table[as_choice(left, 0).codes, as_choice(right, 0).codes]
     return table.ravel().take(as_choice(left if varies(left) else right, 0).codes)
+
+
+def _compare_refs(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
+    if function in ORDERINGS:
+        raise Unfit("references have no order; compare them with == or !=")
+    if not isinstance(left, Refs):
+        left, right = right, left
+    if right is None:
+        same = left.codes == 0
+    elif can_be_ref(right):
+        book = Book()
+        same = left.codes_in(book) == as_refs(right, batch.size).codes_in(book)
+    else:
+        same = np.zeros(batch.size, bool)
+    return same if function in (operator.eq, operator.is_) else ~same
 
 
 def searched(value: Any, items: Collection[Any]) -> Array | None:

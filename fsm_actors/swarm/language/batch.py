@@ -85,7 +85,7 @@ class Batch:
             self.crowd.data[column.name][rows] = self.stored(column, value)
 
     def stored(self, column: Column, value: Any) -> Any:
-        stored = column.stored(value)
+        stored = column.stored(value, self.crowd.book)
         if column.field.kind == "float" and kind_of(stored) == "i":
             self._note_rounding(is_huge(stored))
         return stored
@@ -123,7 +123,11 @@ class Batch:
 
     def now(self) -> Any:
         crowd = self.crowd
-        return crowd.clock.now / SECOND if crowd.moments is None else self._seconds(crowd.moments[self.rows])
+        return (
+            (crowd.clock.now + crowd.lead) / SECOND
+            if crowd.moments is None
+            else self._seconds(crowd.moments[self.rows])
+        )
 
     def _seconds(self, flicks: Array) -> Array:
         seconds: Array = flicks / SECOND

@@ -24,6 +24,7 @@ from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import DataError, UsageError, suggest
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.distributions import DRAWS
+from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     HIGHEST,
@@ -92,12 +93,12 @@ class _Draws:
 class _Me:
     """What the two kinds of `me` share."""
 
-    __slots__ = ("data", "random", "_size", "_arrays")
+    __slots__ = ("data", "random", "_size", "_arrays", "_book")
 
-    def __init__(self, schema: Schema, prefix: str, size: int) -> None:
+    def __init__(self, schema: Schema, prefix: str, size: int, book: Book) -> None:
         self.data = Fields(schema, prefix, self._read, self._write)
         self.random = _Draws(self._draw)
-        self._size = size
+        self._size, self._book = size, book
         self._arrays: dict[str, Array] = {}
 
     def __len__(self) -> int:
@@ -108,14 +109,14 @@ class _Me:
 
     def _read(self, name: str) -> Array:
         if name not in self._arrays:
-            self._arrays[name] = self._column(name).shown(self._load(name))
+            self._arrays[name] = self._column(name).shown(self._load(name), self._book)
         return self._arrays[name]
 
     def _write(self, name: str, value: Any) -> None:
         column = self._column(name)
         stored = np.empty(self._size, column.dtype)
-        stored[:] = _to_store(column, value, self._size)
-        self._arrays[name] = column.shown(stored)
+        stored[:] = _to_store(column, value, self._size, self._book)
+        self._arrays[name] = column.shown(stored, self._book)
 
     def _draw(self, word: str, *arguments: Any, **keywords: Any) -> Any:
         def given(value: Any) -> Any:
@@ -127,12 +128,12 @@ class _Me:
 
     def finish(self) -> None:
         for name, array in self._arrays.items():
-            self._save(name, _to_store(self._column(name), array, self._size))
+            self._save(name, _to_store(self._column(name), array, self._size, self._book))
 
 
-def _to_store(column: Column, value: Any, size: int) -> Any:
-    if column.choices:
-        return column.checked(value, size)
+def _to_store(column: Column, value: Any, size: int, book: Book) -> Any:
+    if column.choices or column.refers:
+        return column.checked(value, size, book)
     return column.stored(value_of(value, size, f"the value of {column.name!r}"))
 
 
@@ -143,7 +144,7 @@ class Many(_Me):
 
     def __init__(self, batch: Batch) -> None:
         part = batch.action.part
-        super().__init__(part.schema, "".join(f"{name}." for name in part.names), batch.size)
+        super().__init__(part.schema, "".join(f"{name}." for name in part.names), batch.size, batch.crowd.book)
         self._batch, self.now, self.meta = batch, batch.now(), batch.action.meta
 
     @property
@@ -192,7 +193,7 @@ class One(_Me):
             me.now,
             me.meta,
         )
-        super().__init__(self._schema, "", 1)
+        super().__init__(self._schema, "", 1, Book())
 
     @property
     def time_in_state(self) -> Array:
@@ -212,11 +213,12 @@ class One(_Me):
 
     def _load(self, name: str) -> Array:
         column = self._column(name)
-        return np.array([column.stored(functools.reduce(getattr, name.split("."), self._root))], column.dtype)
+        value = functools.reduce(getattr, name.split("."), self._root)
+        return np.array([column.stored(value, self._book)], column.dtype)
 
     def _save(self, name: str, stored: Any) -> None:
         column, (*way, last) = self._column(name), name.split(".")
-        value = column.shown(np.asarray(stored, column.dtype).reshape(1)).item()
+        value = column.shown(np.asarray(stored, column.dtype).reshape(1), self._book).item()
         setattr(functools.reduce(getattr, way, self._root), last, value)
 
     def _argument(self, value: Any) -> Any:
@@ -244,6 +246,8 @@ def _shown(value: Any, size: int) -> Any:
         return value
     if isinstance(value, Lookup):
         return value.array
+    if isinstance(value, Refs):
+        return value.decoded()
     if isinstance(value, Choice | str | Enum):
         return as_choice(value, size).decoded()
     return np.full(size, value) if isinstance(value, int | float) else value

@@ -20,9 +20,9 @@ _HALF: Final = 0xFFFFFFFF
 _BITS: Final = 53
 
 
-def keys(seed: int, size: int) -> Array:
-    """`key_for_number` for entities 0 to `size` - 1."""
-    numbers: Any = np.arange(1, size + 1, dtype=np.uint64) * GOLDEN + mix(seed + GOLDEN & MASK)
+def keys(seed: int, ids: Array) -> Array:
+    """`key_for_number` for each of `ids`."""
+    numbers: Any = (ids.astype(np.uint64) + 1) * GOLDEN + mix(seed + GOLDEN & MASK)
     return np.asarray(mix(numbers))
 
 

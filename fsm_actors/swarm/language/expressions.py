@@ -78,6 +78,8 @@ _MOVE: Final = "use a rule with `to`, `push` or `pop`, and `emit` to fire it"
 _INSTEAD: Final = {
     **dict.fromkeys(("goto", "push", "pop"), _MOVE),
     **dict.fromkeys(("set", "unset"), "assign with `=`"),
+    "send_after": "use a state with `after`, and `send` from there",
+    "spawn": "use `clone`",
     "age": "keep `now` in a field",
     "mode": "use a field with choices",
     "shared": "bind the object, and read its attributes",
@@ -128,7 +130,7 @@ class Expressions:
             return None
         name = ".".join((*self.action.part.names, found.text.partition(".")[2]))
         if name not in self.plan.columns:
-            raise Unfit(f"the field {name!r} has no column; declare it as a bool, an int, a float or an enum")
+            raise Unfit(f"the field {name!r} has no column; declare it as a bool, an int, a float, an enum or a ref")
         return self.plan.columns[name]
 
     def condition(self, node: ast.expr) -> Compute:
@@ -145,7 +147,7 @@ class Expressions:
 
     def value(self, node: ast.expr) -> Compute:
         if column := self.column(node):
-            return lambda batch: column.read(batch.crowd.data[column.name][batch.rows])
+            return lambda batch: column.read(batch.crowd.data[column.name][batch.rows], batch.crowd.book)
         match node:
             case ast.Constant(value=constant):
                 return lambda batch: constant

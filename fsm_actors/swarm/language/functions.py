@@ -9,9 +9,11 @@ from typing import Any, Final
 
 import numpy as np
 
+from fsm_actors.chart.language.functions import valid
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.arithmetic import binary, compare, plainly, searched, unary
 from fsm_actors.swarm.language.batch import Batch
+from fsm_actors.swarm.refs import Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     Choice,
@@ -149,7 +151,9 @@ def _ln(batch: Batch, value: Any) -> Any:
 
 
 def _valid(batch: Batch, value: Any) -> Any:
-    return value.map(lambda one: one is not None) if isinstance(value, Choice) else True
+    if isinstance(value, Refs):
+        return value.valid()
+    return value.map(valid) if isinstance(value, Choice) else True
 
 
 FUNCTIONS: Final[dict[str, Callable[..., Any]]] = {

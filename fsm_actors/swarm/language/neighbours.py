@@ -17,8 +17,9 @@ from fsm_actors.errors import DataError
 from fsm_actors.space.shapes import Grid
 from fsm_actors.swarm.language import draws, layers
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.expressions import Compute, Expressions, negated, refusal
+from fsm_actors.swarm.language.expressions import Compute, negated, refusal
 from fsm_actors.swarm.language.looking import Look, Loop, Meeting, finished, origins_of, presence_of, radius_of
+from fsm_actors.swarm.language.mail import Mail
 from fsm_actors.swarm.rows import NOBODY, Array
 from fsm_actors.swarm.space.pairs import Pairs
 from fsm_actors.swarm.space.room import free_cells
@@ -33,7 +34,7 @@ _View = Callable[[Any], Any]
 """Reads something of the neighbours of a `Meeting`."""
 
 
-class Neighbours(Expressions):
+class Neighbours(Mail):
     def __init__(self, plan: Plan, action: Action) -> None:
         super().__init__(plan, action)
         self._variable: str | None = None  # of the loop that is being compiled
@@ -71,7 +72,7 @@ class Neighbours(Expressions):
             return self.cell(layer).read
         if self._variable is not None and (column := self.column(node)):
             name = column.name
-            return lambda batch: column.read(batch.own(batch.crowd.data[name]))
+            return lambda batch: column.read(batch.own(batch.crowd.data[name]), batch.crowd.book)
         if seen := self._seen(node):
             holder, view = seen
             if isinstance(holder, ast.Call):

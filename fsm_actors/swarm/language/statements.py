@@ -141,7 +141,7 @@ class Statements(Neighbours):
     def _statement(self, node: ast.stmt) -> Statement:
         match node:
             case ast.Expr():
-                compute = self.value(node.value)
+                compute = self.effect(node.value)
                 return lambda place: place.exactly(compute)
             case ast.Assign(targets=[ast.Tuple(elts=targets) | ast.List(elts=targets)], value=ast.Tuple() | ast.List()):
                 assert isinstance(node.value, ast.Tuple | ast.List)

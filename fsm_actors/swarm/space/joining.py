@@ -20,8 +20,8 @@ from fsm_actors.swarm.state import SwarmState
 
 
 def check_start(plan: Plan, entered: Iterable[Node], *, exact: bool) -> None:
-    """A swarm starts before it is attached, so what runs then has no space."""
-    if not plan.spatial:
+    """A swarm starts before it is attached, so what runs then has no world."""
+    if not (words := plan.social | plan.spatial):
         return
     early: list[Action] = [
         action for node in plan.model.nodes for hook in node.hooks.get("setup", ()) for action in hook
@@ -34,9 +34,9 @@ def check_start(plan: Plan, entered: Iterable[Node], *, exact: bool) -> None:
         cause = "an exact swarm cannot use `{}`, since its entities would have to run one at a time; use tick timing"
     else:
         cause = "a swarm starts before it is attached, so it cannot use `{}` here; do that in an `update` or a `poll`"
-    refused = [action for action in plan.spatial if exact or action in early]
+    refused = [action for action in words if exact or action in early]
     if refused:
-        raise ChartError([fault_in(action, cause.format(next(iter(plan.spatial[action])))) for action in refused])
+        raise ChartError([fault_in(action, cause.format(next(iter(words[action])))) for action in refused])
 
 
 def presence_for(crowd: SwarmState, commons: Commons | None, name: str) -> Presence | None:

@@ -1,0 +1,93 @@
+"""The reference to one entity of a swarm, and the parcel in which letters reach such entities. Neither needs NumPy.
+
+A swarm is one actor, its *host*. All that a round sends to its entities goes into one letter for the host, so that the
+swarm can handle them together. A parcel holds only values that a snapshot can store.
+"""
+
+from __future__ import annotations
+
+from typing import Any, Final, NoReturn, Self
+
+from fsm_actors.chart.events import event_of, make_event
+from fsm_actors.errors import UsageError
+
+PARCEL: Final = "fsm_actors.parcel"
+"""The name of that letter. Its `items` are in the order of sending, and `size` counts the letters in them."""
+
+
+def deposit(host: Any, item: tuple[Any, ...], size: int, sender: Any) -> None:
+    """Adds to the parcel that waits for the actor `host`. Each entity may have one letter free, as each actor may."""
+    post = host.kernel.post
+    name, parcel, first_sender, _ = box[-1] if (box := post.boxes.get(host)) else (None,) * 4
+    if name != PARCEL or first_sender is None:  # one from outside is an input, which a recording has as it came
+        post.put(host, (PARCEL, parcel := event_of(PARCEL, {"items": [], "size": 0}), sender, None))
+    if parcel.size + size >= post.ceiling and parcel.size + size >= post.ceiling + len(host.root.swarm):
+        raise post.overflow(sender.name, parcel.size + size)
+    parcel.items.append(item)
+    parcel.size += size
+
+
+class EntityRef:
+    """One entity of a swarm that is in a world. It is an address for `me.send`, and a value for a `ref` field."""
+
+    __slots__ = ("_host", "id")
+
+    def __init__(self, host: Any, number: int) -> None:
+        self._host, self.id = host, number
+
+    @property
+    def name(self) -> str:
+        return f"{self._host.name}[{self.id}]"
+
+    @property
+    def alive(self) -> bool:
+        return bool(self._host.alive and (row := self._row()) >= 0 and self._swarm.states(row))
+
+    @property
+    def states(self) -> list[str]:
+        return self._swarm.states(row) if self._host.alive and (row := self._row()) >= 0 else []
+
+    def is_in(self, state: Any, /) -> bool:
+        return self.alive and bool(self._swarm._is_in(state, self._row()))
+
+    @property
+    def data(self) -> Any:
+        """Its fields, to read, for as long as it has a row."""
+        return self._swarm._data_of(self)
+
+    def send_nowait(self, event: object, /, **fields: Any) -> None:
+        """Sends an event from outside the world."""
+        self._host.send_nowait(PARCEL, items=[(*make_event(event, fields), None, self.id)], size=1)
+
+    def _post(self, name: str, event: Any, sender: Any) -> None:
+        if not sender._me.kernel.directory.is_ours(host := self._host._me):
+            raise UsageError(f"{self.name!r} lives in another world; use its send_nowait")
+        if host.alive:
+            deposit(host, (name, event, sender, self.id), 1, sender)
+        else:
+            host.kernel.post.put(host, (name, event, sender, None))
+
+    @property
+    def _swarm(self) -> Any:
+        return self._host.data.swarm
+
+    def _row(self) -> int:
+        return int(self._swarm._row_of(self.id))
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is EntityRef and other._host is self._host and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self._host) ^ self.id
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(f"the reference to {self.name!r}, an entity of a swarm, cannot leave its process")
+
+    def __repr__(self) -> str:
+        return f"<EntityRef {self.name}>"

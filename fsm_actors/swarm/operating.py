@@ -1,0 +1,63 @@
+"""What surrounds each call into a swarm: births and moves at its end, and the errors and warnings that leave it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Final
+
+import numpy as np
+
+from fsm_actors.chart.model import Action
+from fsm_actors.errors import UsageError, warn
+from fsm_actors.swarm import population
+from fsm_actors.swarm.compile import fault_in
+from fsm_actors.swarm.space import moves
+from fsm_actors.swarm.state import SwarmState
+
+_GENERATIONS: Final = 24
+
+
+def check_idle(crowd: SwarmState) -> None:
+    if crowd.busy:
+        raise UsageError(
+            "the swarm is in the middle of a step; from its own callbacks use `me.data` and `me.emit`, "
+            "and after an interrupt go on from a snapshot"
+        )
+
+
+def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
+    check_idle(crowd)
+    crowd.busy = True  # and it stays so if an interrupt leaves entities between states
+    with np.errstate(all="ignore"):  # each operation looks for its own errors
+        function(crowd, *arguments)
+        end_step(crowd)
+    crowd.halted.clear()
+    failure, crowd.failure, crowd.busy, crowd.aborted = crowd.failure, None, False, False
+    if crowd.plan.ref_columns:
+        crowd.weed_book()
+    if crowd.host is not None:
+        crowd.host.note_change()
+    differing, crowd.differing = crowd.differing, {}
+    for action, cause in differing.items():  # only now, since a filter may turn the warning into an error
+        warn_of_difference(action, cause)
+    if failure is not None:
+        raise failure
+
+
+def end_step(crowd: SwarmState) -> None:
+    """Both a start and a refused move can lead to more clones."""
+    for _ in range(_GENERATIONS):
+        if crowd.births:
+            population.bear(crowd)
+        if crowd.presence is not None and not crowd.births:
+            moves.end_step(crowd)
+        if not crowd.births:
+            return
+    makers, crowd.births, crowd.expected = crowd.births[0][0], [], 0
+    cause = f"{_GENERATIONS} clones have each made another as they started; clone in a rule or an update instead"
+    crowd.abort(UsageError(cause), makers)
+    end_step(crowd)
+
+
+def warn_of_difference(action: Action, cause: str) -> None:
+    warn(str(fault_in(action, f"a swarm differs from a Machine, which {cause}")))
