@@ -150,7 +150,7 @@ def test_included_charts_have_their_own_data_and_events():
         ("enter: x = None", "cannot hold None"),
         ("enter: n = 2 ** 70", "64 bits"),
         ("enter: goto('a')", "rule with `to`"),
-        ("enter: send('b', 'hi')", "cannot run `send"),
+        ("enter: send('b', 'hi')", "before it is attached, so it cannot use `send"),
         ("enter: log('hi')", "count in a field"),
         ("enter: x = me.shared.level", "bind the object"),
         ("enter: x = random.paretovariate(1)", "a swarm cannot draw"),

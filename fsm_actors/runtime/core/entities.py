@@ -16,15 +16,8 @@ PARCEL: Final = "fsm_actors.parcel"
 
 
 def deposit(host: Any, item: tuple[Any, ...], size: int, sender: Any) -> None:
-    """Adds to the parcel that waits for the actor `host`. Each entity may have one letter free, as each actor may."""
-    post = host.kernel.post
-    name, parcel, first_sender, _ = box[-1] if (box := post.boxes.get(host)) else (None,) * 4
-    if name != PARCEL or first_sender is None:  # one from outside is an input, which a recording has as it came
-        post.put(host, (PARCEL, parcel := event_of(PARCEL, {"items": [], "size": 0}), sender, None))
-    if parcel.size + size >= post.ceiling and parcel.size + size >= post.ceiling + len(host.root.swarm):
-        raise post.overflow(sender.name, parcel.size + size)
-    parcel.items.append(item)
-    parcel.size += size
+    """Sends a parcel to the actor `host`. The post joins it to one that is waiting."""
+    host.kernel.post.put(host, (PARCEL, event_of(PARCEL, {"items": [item], "size": size}), sender, None))
 
 
 class EntityRef:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
+from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.core.letters import Letter, control_in, event_in, sender_of
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
@@ -38,10 +39,21 @@ class MailQueues(Part):
         if box is None:
             self.boxes[actor] = [letter]
             return
+        if letter[0] == PARCEL == box[-1][0]:
+            self._join_parcels(actor, box[-1][1], letter)
+            return
         self._crowding += 1
         if self._crowding + self._held_count >= self.ceiling and event_in(letter):
             raise self.overflow()
         box.append(letter)
+
+    def _join_parcels(self, host: Actor, waiting: Any, letter: Letter) -> None:
+        """Each entity of the swarm may have one letter that does not count, as each actor may."""
+        _, parcel, sender, _ = letter
+        if (size := waiting.size + parcel.size) >= self.ceiling and size >= self.ceiling + len(host.root.swarm):
+            raise self.overflow(sender.name if sender else "outside", size)
+        waiting.items += parcel.items
+        waiting.size = size
 
     def put_if_empty(self, actor: Actor, letter: Letter) -> bool:
         """Posts a letter if the actor is sure to have no other, and so has room for it."""

@@ -1,4 +1,4 @@
-"""Compiles the words by which entities reach and make others: `ref`, `sender`, `send` and `clone`."""
+"""Compiles the words by which entities reach and make others: `me.ref`, `me.sender`, `send` and `clone`."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def _is_attached(batch: Batch, word: str) -> bool:
 
 
 def _own_ref(batch: Batch) -> Any:
-    if not _is_attached(batch, "ref"):
+    if not _is_attached(batch, "me.ref"):
         return as_refs(None, batch.size)
     return Refs.of(batch.crowd.actor.ref, batch.crowd.ids[batch.rows])
 
@@ -115,13 +115,13 @@ class Mail(Expressions):
             self.plan.reads_sender = True
             return _sender
         if word == "ref":
-            needs_world(self.plan, self.action, word)
+            needs_world(self.plan, self.action, spelling)
             return _own_ref
         return super()._of_me(word, spelling)
 
     def _function(self, node: ast.Call, word: str) -> Compute:
         if word == "clone":
-            raise Unfit("in a swarm `clone` gives no value; let the clone know its maker, as in clone(mother=ref)")
+            raise Unfit("in a swarm `clone` gives no value; name the maker instead, as in clone(mother=me.ref)")
         if word != "send":
             return super()._function(node, word)
         needs_world(self.plan, self.action, word)

@@ -34,6 +34,7 @@ class Published:
         self.places = placed if self._rows is None else tuple(map(self._copied, placed))
         names = [name for name in shown if name in crowd.data and name not in shape.fields]
         self._data = {name: self._copied(crowd.data[name]) for name in names}
+        self._book = crowd.book
         self._leaves = [self._copied(crowd.table["at", slot]) for slot in range(crowd.model.root.width)]
 
     def _copied(self, column: Array) -> Array:
@@ -61,7 +62,7 @@ class Published:
     def field(self, name: str) -> Shown | None:
         if name in self.shape.fields and name not in self._data:
             self._data[name] = as_stored(self.crowd, self.shape, name, self.places[self.shape.fields.index(name)])
-        return Shown(self.plan.columns[name].read(self._data[name])) if name in self._data else None
+        return Shown(self.plan.columns[name].read(self._data[name], self._book)) if name in self._data else None
 
     def is_in(self, state: Any, members: Any = slice(None)) -> Array:
         try:
