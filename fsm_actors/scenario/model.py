@@ -67,6 +67,7 @@ class Entry:
     state: tuple[str, ...] | None = None  # the full paths of where they start
     table: Population | None = field(default=None, repr=False)
     scatter: Scatter | None = None
+    keep_finished: bool = True  # actors ignore it, so that `swarm` can be switched alone
 
     def size(self, params: Mapping[str, Any]) -> int:
         return int(filled(self.count, params))

@@ -34,7 +34,18 @@ T = TypeVar("T")
 RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
 _PARTS: Final = ("python", "params", "resources", "space", "actors", "events", "limits")
 TOP_KEYS: Final = (*options.WORLD_KEYS, "seed", "until", *_PARTS, "$schema")
-ENTRY_KEYS: Final = ("chart", "name", "count", "from", "data", "state", "scatter", "swarm", *options.KEYS)
+ENTRY_KEYS: Final = (
+    "chart",
+    "name",
+    "count",
+    "from",
+    "data",
+    "state",
+    "scatter",
+    "swarm",
+    "keep_finished",
+    *options.KEYS,
+)
 
 
 def load_scenario(path: str | os.PathLike[str], *, run_python: RunPython | None = None) -> Scenario:
@@ -181,6 +192,8 @@ class _ScenarioReader:
         settings = options.spawn_options(reader, keys)
         if swarm and (odd_key := next((key for key in settings if key != "stage"), None)):
             reader.fault(keys[odd_key], f"a swarm takes no `{odd_key}`; remove it")
+        keeps = keys.get("keep_finished")
+        keep_finished = keeps is None or keeps.value is None or reader.flag(keeps)
         source = keys["from"] if "from" in keys and keys["from"].value is not None else None
         if source and given and given.value is not None:
             reader.fault(given, "the table of `from` has a row for each, so there is no `count`; remove it")
@@ -210,7 +223,7 @@ class _ScenarioReader:
             if (table := self.population(source, chart, swarm, given_fields)) is None:
                 return None
             count = table.size
-        return Entry(chart, name, count, data, settings, swarm, item.where, state, table, scatter)
+        return Entry(chart, name, count, data, settings, swarm, item.where, state, table, scatter, keep_finished)
 
     def counted(self, entry: Entry, space: Layout | None) -> Entry:
         """An entry with `scatter: each` has as many entities as the network has nodes."""

@@ -67,7 +67,8 @@ def _swarm(
         else:
             data[column] = _without_gaps(values, _usual(chart, data, column)) if None in values else values
     seed = key_for_name(scenario.seed, entry.name) >> 1
-    swarm = Swarm(chart, size, data=data | changes, seed=seed, state=state, timing=world.timing)
+    keep = entry.keep_finished
+    swarm = Swarm(chart, size, data=data | changes, seed=seed, state=state, timing=world.timing, keep_finished=keep)
     return swarm.attach(world, entry.name, stage=entry.options.get("stage", 0))
 
 
