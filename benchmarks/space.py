@@ -155,11 +155,8 @@ def wolves(size: int, seed: int = 0, activation: Any = "ordered") -> Model:
     return _ours(world, lambda: _census([(kind, one.data.energy) for kind in charts for one in world.select(kind)]))
 
 
-def wolves_in_mesa(size: int, seed: int = 0, patches: bool = True) -> Model:
-    """As in Mesa's own example, each patch of grass is an agent that an event regrows.
-
-    Without `patches`, grass is a time in a plain table, as it is for us.
-    """
+def wolves_in_mesa(size: int, seed: int = 0) -> Model:
+    """As in Mesa's own example, each patch of grass is an agent that an event regrows."""
     import mesa
     from mesa.discrete_space import CellAgent, FixedAgent, OrthogonalMooreGrid
     from mesa.experimental.devs import ABMSimulator
@@ -197,15 +194,10 @@ def wolves_in_mesa(size: int, seed: int = 0, patches: bool = True) -> Model:
         fertility = 0.4
 
         def eat(self) -> None:
-            if patches:
-                grass = next(other for other in self.cell.agents if isinstance(other, Grass))
-                if grass.grown:
-                    self.energy += 5
-                    grass.cut(10)
-                return
-            x, y = self.cell.coordinate
-            if grown[x][y] <= model.steps:
-                self.energy, grown[x][y] = self.energy + 5, model.steps + 10
+            grass = next(other for other in self.cell.agents if isinstance(other, Grass))
+            if grass.grown:
+                self.energy += 5
+                grass.cut(10)
 
     class Wolf(Animal):
         fertility = 0.2
@@ -227,8 +219,7 @@ def wolves_in_mesa(size: int, seed: int = 0, patches: bool = True) -> Model:
     for kind, data in animals:
         (Sheep if kind == "sheep" else Wolf)(grid[data["x"], data["y"]], data["energy"])
     for cell in grid.all_cells:
-        if patches:
-            Grass(cell, int(grown[cell.coordinate[0]][cell.coordinate[1]]))
+        Grass(cell, int(grown[cell.coordinate[0]][cell.coordinate[1]]))
     herds = {"sheep": model.agents_by_type[Sheep], "wolf": model.agents_by_type[Wolf]}
     return Model(
         lambda: simulator.run_for(1),

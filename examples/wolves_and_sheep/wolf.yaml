@@ -1,3 +1,4 @@
+# Under ordered activation, wolves that reach one sheep in the same stage all feed on it.
 chart: wolf
 data: {x: 0, y: 0, energy: 13.0}
 states:

@@ -11,6 +11,8 @@ import pytest
 
 from fsm_actors import Chart, ChartError, DataError, Grid, Livelock, Machine, Network, Plane, UsageError, World, limits
 from fsm_actors.api.world import kernel_of
+from fsm_actors.cluster.shards.world import ShardWorld
+from fsm_actors.errors import FsmError
 from fsm_actors.store import Replay, record
 
 
@@ -357,3 +359,8 @@ def test_the_commands_know_the_words_of_space(tmp_path):
         return subprocess.run(arguments, input=text, capture_output=True, text=True).stdout
 
     assert "sense 3" in say("draw") and "no rule takes 'seen'" in say("check") and "n=4" in say("play", "tick 2")
+
+
+def test_a_shard_refuses_a_space_by_name():
+    with pytest.raises(FsmError, match=r"have the space Plane\("):
+        ShardWorld(None, None, space=Plane())

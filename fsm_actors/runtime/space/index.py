@@ -1,6 +1,6 @@
 """Indexes of members by place. Each is built when a search first needs it, and then follows every move.
 
-They give their results in a new list. The order of `rows` depends on the past, so it must be sorted before it can
+They give their results in a new container. The order of `rows` depends on the past, so it must be sorted before it can
 show in a run. That of `members` depends only on who is where.
 """
 
@@ -9,7 +9,7 @@ from __future__ import annotations
 from bisect import insort
 from collections.abc import Iterable
 from functools import reduce
-from math import sqrt
+from math import inf, sqrt
 from operator import iadd
 from typing import Any, Final
 
@@ -17,7 +17,7 @@ from fsm_actors.runtime.core.actor import BY_ORDER
 from fsm_actors.runtime.space.member import Member
 from fsm_actors.space.shapes import Grid, Network, Place, Plane
 
-Found = list[tuple[Member, Any, Any, Any]]
+Found = dict[Any, tuple[Member, Any, Any, Any]]  # by the order of the member
 _ROUNDING: Final = 1e-14  # relative to the numbers involved, a search looks this much further than it needs to
 
 
@@ -51,7 +51,7 @@ class Index:
         raise NotImplementedError
 
     def members(self, place: Place, radius: float) -> list[Member]:
-        return sorted([row[0] for row in self.rows(place, radius)], key=BY_ORDER)
+        return [row[0] for _, row in sorted(self.rows(place, radius).items())]
 
     def scans_all(self, radius: float) -> bool:
         """Whether a wider search would cost no more."""
@@ -64,10 +64,10 @@ class NodeIndex(Index):
         super().__init__(members)
 
     def rows(self, place: Place, radius: float) -> Found:
-        found: Found = []
+        found: Found = {}
         buckets = self.buckets
         for hops, ring in enumerate(self._network.rings(place)):
-            found += [(member, None, None, hops) for node in ring for member in buckets.get(node, ())]
+            found |= {one.order: (one, None, None, hops) for node in ring for one in buckets.get(node, ())}
             if hops + 1 > radius:
                 break
         return found
@@ -110,24 +110,27 @@ class SquareIndex(Index):
             near = [bucket for i in self._lines(x, reach, width) for j in lines if (bucket := buckets.get((i, j)))]
         if isinstance(shape, Grid):
             rows = [(member, *shape.offset(place, member.place)) for bucket in near for member in bucket]
-            return [row for row in rows if row[3] <= radius]
+            return {row[0].order: row for row in rows if row[3] <= radius}
         # This is `Plane.offset` in line. Most of a flock's time goes here.
-        found: Found = []
+        found: Found = {}
         roughly = reach * reach
-        wraps = shape.wrap and not (
-            reach < x < width - reach and reach < y < height - reach and 4 * reach < min(width, height)
-        )
-        half_width, half_height = (width / 2, height / 2) if wraps else (0.0, 0.0)
+        right, top = (width / 2, height / 2) if shape.wrap else (inf, inf)
+        left, bottom = -right, -top
         for bucket in near:
             for member in bucket:
                 dx = member.f_x - x
+                if dx > right:
+                    dx -= width
+                elif dx < left:
+                    dx += width
                 dy = member.f_y - y
-                if wraps:
-                    dx = dx - width if dx > half_width else dx + width if dx < -half_width else dx
-                    dy = dy - height if dy > half_height else dy + height if dy < -half_height else dy
+                if dy > top:
+                    dy -= height
+                elif dy < bottom:
+                    dy += height
                 square = dx * dx + dy * dy
                 if square <= roughly and (distance := sqrt(square)) <= radius:
-                    found.append((member, dx, dy, distance))
+                    found[member.order] = member, dx, dy, distance
         return found
 
 
@@ -181,4 +184,4 @@ class CellIndex(Index):
 
     def rows(self, place: Place, radius: float) -> Found:
         offset = self._grid.offset
-        return [(member, *offset(place, member.place)) for member in self.members(place, radius)]
+        return {one.order: (one, *offset(place, one.place)) for one in self.members(place, radius)}

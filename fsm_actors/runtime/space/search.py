@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.runtime.space.index import CellIndex, Index, NodeIndex, SquareIndex
+from fsm_actors.runtime.space.index import CellIndex, Found, Index, NodeIndex, SquareIndex
 from fsm_actors.runtime.space.member import Member
 from fsm_actors.space.members import Block, Row, Sighting, too_many_neighbours
 from fsm_actors.space.shapes import Grid, Network, Place, Plane, Space
@@ -108,9 +108,9 @@ class Search:
         found = _chosen_of(self._chosen.get((chart, radius)) or self._index(chart, radius), place, radius, state, me)
         for block in self.blocks:
             found += block.near(place, radius, chart, state)
+            found.sort(key=_by_order)
         if len(found) > limits.NEIGHBOURS:
             raise too_many_neighbours()
-        found.sort(key=_by_order)
         return found
 
     def nearest(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> Row | None:
@@ -155,14 +155,15 @@ def _spread(values: Collection[float]) -> float:
 
 def _chosen_of(index: Index, place: Place, radius: float, state: Any, me: Member | None) -> list[Row]:
     rows = index.rows(place, radius)
-    if state is None:
-        return [row for row in rows if row[0] is not me]
-    return [row for row in rows if row[0] is not me and row[0].is_in(state)]
+    if me is not None:
+        rows.pop(me.order, None)
+    found: list[Row] = [rows[order] for order in sorted(rows)]
+    return found if state is None else [row for row in found if row[0].is_in(state)]
 
 
 class _Empty(Index):
-    def rows(self, place: Place, radius: float) -> list[Any]:
-        return []
+    def rows(self, place: Place, radius: float) -> Found:
+        return {}
 
     def scans_all(self, radius: float) -> bool:
         return True
