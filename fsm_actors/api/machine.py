@@ -106,7 +106,7 @@ class Machine(DescribedView[D]):
             # going through them makes a simple transition take four times as long (1.5 µs, not 0.35).
             running = self._me
             try:
-                if fields or settles:  # a deferred event needs an object of its own
+                if fields or settles:  # an event that may be deferred needs an object of its own
                     if "type" in fields:
                         warn_of_hidden_type(message.type)
                     message = event_of(message.type, fields)

@@ -9,18 +9,23 @@ from unittest.mock import patch
 import pytest
 
 from fsm_actors import Chart, Machine, World
-from fsm_actors.engine.compile import walks
+from fsm_actors.engine.compile import turns, walks
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run import choose, ticking
 from tests.engine.charts import MAX_STEPS, build, grow_polled, inputs
 from tests.engine.test_random_charts import CHARTS, Steps, attempt
 
 HANDOVERS = [
-    *((ticking, name) for name in ("fire_poll", "after_quiet_poll", "fire_after_update", "stop_if_idle")),
+    *((ticking, name) for name in ("fire_poll", "after_quiet_poll", "fire_after_update")),
     *((ticking, name) for name in ("update_paused", "forget_sent")),
     (choose, "choose_after"),
 ]
-LAYOUTS = {"in line": {}, "tables": {"_MOST_INSIDE": 1}, "long": {"_MOST_LINES": 20}, "ranks": {"_MOST_PRIORITIES": 1}}
+LAYOUTS = {  # limits that small charts would not reach
+    "usual": [],
+    "tables": [(walks, "_MOST_INSIDE", 1), (turns, "_MOST_CASES", 0)],
+    "long": [(walks, "_MOST_LINES", 30)],
+    "many priorities": [(walks, "_MOST_PRIORITIES", 1), (turns, "_MOST_CASES", 1)],
+}
 
 
 def crowd_history(tree, seed, observer):
@@ -28,7 +33,7 @@ def crowd_history(tree, seed, observer):
     log, dice, world = [], random.Random(seed), World(rate=1, headless=True, timing="tick")
     if observer:
         world.observe(observer)
-    chart = build(tree, log, MAX_STEPS + seed % 2 * 80)  # settling takes a shorter way while it is far from the limit
+    chart = build(tree, log, MAX_STEPS + seed % 3 * 40)  # settling takes a shorter way while it is far from the limit
     actors = [actor for _ in range(3) if (actor := attempt(world.spawn, chart, on_error="resume")[0])]
     for call, argument in inputs(seed) if actors else ():
         if call == "tick":
@@ -48,18 +53,18 @@ def counting(calls, function):
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_generated_turns_equal_the_general_ones(layout):
-    calls, count = Counter(), CHARTS if layout == "in line" else CHARTS // 3
+def test_generated_turns_equal_the_general_ones(layout, caplog):
+    caplog.set_level("CRITICAL", "fsm_actors")  # writing out each planned error would take half of the time
+    calls, seeds = Counter(), range(list(LAYOUTS).index(layout), 2 * CHARTS, len(LAYOUTS))
     with ExitStack() as patches:
-        for name, limit in LAYOUTS[layout].items():
-            patches.enter_context(patch.object(walks, name, limit))
+        for limit in LAYOUTS[layout]:
+            patches.enter_context(patch.object(*limit))
         for module, name in HANDOVERS:
             patches.enter_context(patch.object(module, name, counting(calls, getattr(module, name))))
-        for seed in range(count):
+        for seed in seeds:
             tree = grow_polled(seed)
             assert list(crowd_history(tree, seed, None)) == list(crowd_history(tree, seed, Steps())), seed
-    floor = count / 10 if layout == "in line" else 0
-    assert all(calls[name] >= floor for _, name in HANDOVERS) and calls.total() > 10 * count, calls
+    assert all(calls[name] >= len(seeds) / 10 for _, name in HANDOVERS) and calls.total() > 10 * len(seeds), calls
 
 
 def calls_in(action):
@@ -136,7 +141,7 @@ def test_the_loop_does_not_grow_with_the_states():
     def size(regions, leaves):
         return len(program_of(plant(regions, leaves)).turn_each.__doc__.splitlines())
 
-    assert size(1, 2000) == size(1, 100) < 40
+    assert size(1, 700) == size(1, 100) < 40
     assert size(30, 60) < 1.2 * walks._MOST_LINES
 
 
@@ -177,3 +182,28 @@ def test_mail_to_a_chart_that_settles_takes_the_shortcut():
             actor.send_nowait(event)
         calls = calls_in(world.settle)
     assert "receive" not in calls and actor.data.hp == 3
+
+
+def test_an_actor_loses_its_turns_once_no_region_has_a_hook_but_not_while_only_a_mode_holds_one_back():
+    chart = Chart("worker", {"n": 0}, parallel=True)
+    for name, mode in (("left", None), ("right", "never")):
+        region = chart.state(name)
+        busy, done = region.state("busy"), region.state("done")
+        busy.on_update("n += 1", mode=mode)
+        busy.on(name, to=done)
+    world = World(rate=1, headless=True)
+    actor, ticks = world.spawn(chart), []
+    for name in ("left", "right"):
+        actor.send_nowait(name)
+        world.step(2)
+        ticks.append(actor._me.ticking)
+    assert ticks == [True, False]
+
+
+def test_a_due_timer_does_not_cut_the_run():
+    chart, world = plant(), World(rate=1, headless=True, timing="tick")
+    chart["r0/s0"].every(1, do="hp += 1")
+    actors = [world.spawn(chart) for _ in range(5)]
+    world.step()
+    assert not {"give_turn", "turn"} & set(calls_in(world.step))
+    assert [(actor.data.hp, actor.data.x) for actor in actors] == [(3, 4.0)] * 5

@@ -35,8 +35,9 @@ class Source:
         self.names: dict[str, Any] = {"caught": caught, "places": self.places}
         self.name_by_id: dict[int, str] = {}
         self.unwritten: dict[int, int] = {}  # by slot, changes to `me.at` that wait until code could see them
+        self.known = model.root  # the innermost state that is sure to be active
         self.outermost = 1  # the depth of the lines that run in any case
-        self.slots_read: set[int] = set()  # by those lines, each into its local `leafN`
+        self.slots_read: set[int] = set()  # on the way to this line, each into its local `leafN`
         self.data_line = 0  # the line that sets `data` for all expressions, if one does
 
     def add(self, *lines: str) -> None:

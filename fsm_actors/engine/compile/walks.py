@@ -37,7 +37,7 @@ class _Walk:
         self._totals = [0, *accumulate(sizes[node] for node in self._nodes)]
         self.functions: Lazy[Node, Function] = Lazy(self._function)  # each walks one active state and all inside it
 
-    def write(self, writer: Writer, node: Node, has_leaf: bool, how: Any) -> None:
+    def write(self, writer: Writer, node: Node, how: Any) -> None:
         """Writes the walk of `node`, which is active. `how` tells a subclass what to do with the result."""
         raise NotImplementedError
 
@@ -65,25 +65,28 @@ class _Walk:
         self._write_body(writer, node)
         return writer.compile()
 
-    def _write_inside(self, writer: Writer, node: Node, has_leaf: bool, how: Any) -> None:
+    def _write_inside(self, writer: Writer, node: Node, how: Any) -> None:
         if not (size := self._size_inside(node)):
+            return
+        if node.holds(writer.known):
+            self.write(writer, node.toward(writer.known), how)
             return
         if not node.parallel and (
             size > _MOST_INSIDE or len(writer.lines) > _MOST_LINES or writer.depth > _MOST_INDENTS
         ):
             table: Lazy[int, Function] = Lazy(lambda leaf: self._function_below(node, leaf))
-            self._write_call(writer, f"{writer.name(table.__getitem__, 'table')}(at[{node.slot}])", how)
+            self._write_call(writer, f"{writer.name(table.__getitem__, 'table')}(me.at[{node.slot}])", how)
             return
         children = list(dict.fromkeys(map(node.toward, self._nodes[slice(*self._span(node))])))
         if node.parallel:
             for child in children:
-                self.write(writer, child, has_leaf and child.slot == node.slot, how)
+                self.write(writer, child, how)
             return
         leaf = f"leaf{node.slot}"
-        if not has_leaf and node.slot not in writer.slots_read:
+        reads = node.slot not in writer.slots_read
+        if reads:
             writer.add(f"{leaf} = at[{node.slot}]")
-            if writer.depth == writer.outermost:
-                writer.slots_read.add(node.slot)
+            writer.slots_read.add(node.slot)
 
         def branch(children: Sequence[Node], possible: Sequence[Node]) -> None:
             child = children[len(children) // 2]
@@ -94,12 +97,14 @@ class _Walk:
                 with writer.block("else:"):
                     branch(children[middle:], possible[cut:])
             elif len(possible) == 1:
-                self.write(writer, child, True, how)
+                self.write(writer, child, how)
             else:
                 with writer.block(f"if {_among(leaf, child, possible)}:"):
-                    self.write(writer, child, True, how)
+                    self.write(writer, child, how)
 
         branch(children, node.states)
+        if reads and writer.depth > writer.outermost:
+            writer.slots_read.remove(node.slot)
 
     def _function_below(self, top: Node, leaf: int) -> Function:
         """For the child of `top` that holds `leaf`. It passes over the states that would only be further tables."""
@@ -129,16 +134,16 @@ class Updates(_Walk):
         sizes = {node: len(node.hooks["update"]) for node in program.model.nodes if "update" in node.hooks}
         super().__init__(program, "update hooks", "me, dt", sizes)
 
-    def write(self, writer: Writer, node: Node, has_leaf: bool, how: bool) -> None:
+    def write(self, writer: Writer, node: Node, how: bool) -> None:
         writer.hooks(node, "update", *["ran = True"] * how)
-        self._write_inside(writer, node, has_leaf, how)
+        self._write_inside(writer, node, how)
 
     def _write_call(self, writer: Writer, function: str, how: bool) -> None:
         writer.add(f"if {function}(me, dt): ran = True" if how else f"{function}(me, dt)")
 
     def _write_body(self, writer: Writer, node: Node) -> None:
         writer.add("ran = False")
-        self.write(writer, node, False, True)
+        self.write(writer, node, True)
         writer.add("return ran")
 
 
@@ -149,8 +154,8 @@ class _Guards(_Walk):
         super().__init__(program, title, "me, raw", {node: len(own) for node, own in rules.items()})
         self._rules = rules
 
-    def write(self, writer: Writer, node: Node, has_leaf: bool, how: Found) -> None:
-        self._write_inside(writer, node, has_leaf, how)
+    def write(self, writer: Writer, node: Node, how: Found) -> None:
+        self._write_inside(writer, node, how)
         for rule in self._rules.get(node, ()):
             line = how(writer.name(rule))
             writer.ask(rule, lambda: writer.add(line), interrupted=line)  # noqa: B023  # it is called at once
@@ -159,7 +164,7 @@ class _Guards(_Walk):
         writer.add(f"if (found := {function}(me, raw)) is not None: {how('found')}")
 
     def _write_body(self, writer: Writer, node: Node) -> None:
-        self.write(writer, node, False, "return {}".format)
+        self.write(writer, node, "return {}".format)
 
 
 class Search:
@@ -179,10 +184,10 @@ class Search:
         self._walks = {level: _Guards(route.program, route.title, by_priority[level]) for level in levels}
         self.firings: Lazy[Rule, Function] = Lazy(self._firing)
 
-    def write(self, writer: Writer, top: Node, found: Found) -> None:
-        """`top` holds all the rules and is active, and the leaf of its slot has been read."""
+    def write(self, writer: Writer, found: Found) -> None:
+        """For a machine that has not finished."""
         for walk in self._walks.values():
-            walk.write(writer, top, True, found)
+            walk.write(writer, self._program.model.root, found)
         if not self._walks:
             first = writer.run(choose.first_enabled, "me", self._route, "raw")
             writer.add(f"if (found := {first}) is not None: {found('found')}")
@@ -191,11 +196,9 @@ class Search:
         """The route's function, which serves all configurations."""
         writer = Writer(self._program, self._route.title)
         writer.add("at = me.at", "leaf0 = at[0]", "if leaf0 < 0: return BUBBLE")
+        writer.slots_read.add(0)
         writer.keep_data()
-        self.write(
-            writer,
-            self._program.model.root,
-            lambda rule: f"return {writer.name(self.firings, 'firings')}[{rule}](me, raw)",
+        self.write(writer, lambda rule: f"return {writer.name(self.firings, 'firings')}[{rule}](me, raw)",
         )
         writer.add("return BUBBLE")
         return writer.compile()
