@@ -2,7 +2,7 @@
 
 It is `ticking.turn` for a turn in which no rule fires and nothing is raised, with all guards and update hooks written
 in. As soon as more happens, it hands the rest of that entity's turn to `ticking`. A part that the chart does not use
-is left out.
+is left out. If the chart has timers, the loop also lets the host fire those that are due, just before each turn.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from itertools import islice
 
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import RINGING
-from fsm_actors.engine.compile.codegen import Writer
+from fsm_actors.engine.compile.rules import Writer
 from fsm_actors.engine.compile.walks import Search, Updates
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.program import Function, Program, Route
@@ -64,9 +64,7 @@ class _Loop(Writer):
         """Asks the rules of `route`. If one is enabled, `go_on` gets the function that fires it."""
         search = self._search_of(route)
         firings = self.name(search.firings, "firings")
-        search.write(
-            self, lambda rule: f"{self.run(go_on, 'me', f'{firings}[{rule}]', *arguments)}; continue"
-        )
+        search.write(self, lambda rule: f"{self.run(go_on, 'me', f'{firings}[{rule}]', *arguments)}; continue")
 
     def _poll(self, poll: Route) -> None:
         def hand_over(test: str, asked: bool) -> None:

@@ -14,7 +14,7 @@ from operator import attrgetter
 from typing import Any, Final
 
 from fsm_actors.chart.model import Node, Rule
-from fsm_actors.engine.compile.codegen import Writer
+from fsm_actors.engine.compile.rules import Writer
 from fsm_actors.engine.run import choose
 from fsm_actors.engine.run.program import Function, Lazy, Program, Route
 
@@ -198,8 +198,7 @@ class Search:
         writer.add("at = me.at", "leaf0 = at[0]", "if leaf0 < 0: return BUBBLE")
         writer.slots_read.add(0)
         writer.keep_data()
-        self.write(writer, lambda rule: f"return {writer.name(self.firings, 'firings')}[{rule}](me, raw)",
-        )
+        self.write(writer, lambda rule: f"return {writer.name(self.firings, 'firings')}[{rule}](me, raw)")
         writer.add("return BUBBLE")
         return writer.compile()
 

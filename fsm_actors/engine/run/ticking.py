@@ -136,10 +136,12 @@ def _update(me: Entity, dt: float) -> bool:
 def update_paused(me: Entity, dt: float) -> bool:
     """Runs the `paused` hooks in document order, and returns whether any ran."""
     assert me.visits is not None
-    frames, ran = [frame for visit in me.visits.values() for frame in visit.frames], False
-    if len(frames) == 1 and len(frames[0]) == 1:  # a lone leaf, which has no stack of its own
-        return run_paused(me, frames[0][0], "paused", dt)
-    for visit in sorted(me.paused(), key=_BY_STATE) if frames else ():
+    if len(me.visits) == 1:  # mostly one leaf is paused, and then there is nothing to search for or to sort
+        (owner,) = me.visits.values()
+        if len(owner.frames) == 1 and len(frame := owner.frames[0]) == 1:
+            return "paused" in frame[0].node.hooks and run_paused(me, frame[0], "paused", dt)
+    ran = False
+    for visit in sorted(me.paused(), key=_BY_STATE):
         ran |= run_paused(me, visit, "paused", dt)
     return ran
 
