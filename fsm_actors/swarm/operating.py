@@ -11,7 +11,7 @@ from fsm_actors.chart.model import Action
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.swarm import population
 from fsm_actors.swarm.compile import fault_in
-from fsm_actors.swarm.space import moves
+from fsm_actors.swarm.space import moves, telling
 from fsm_actors.swarm.state import SwarmState
 
 _GENERATIONS: Final = 24
@@ -27,13 +27,19 @@ def check_idle(crowd: SwarmState) -> None:
 
 def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
     check_idle(crowd)
+    if crowd.presence is not None:
+        crowd.presence.commons.catch_up()
     crowd.busy = True  # and it stays so if an interrupt leaves entities between states
     with np.errstate(all="ignore"):  # each operation looks for its own errors
         function(crowd, *arguments)
+        if (
+            crowd.news
+        ):  # a newborn must hold its place before the next move; else all wait, to be in their makers' order
+            telling.tell(crowd, moves.end_step if crowd.presence.room is None else end_step)
         end_step(crowd)
     crowd.halted.clear()
     failure, crowd.failure, crowd.busy, crowd.aborted = crowd.failure, None, False, False
-    if crowd.plan.ref_columns:
+    if crowd.plan.ref_columns or crowd.sight:
         crowd.weed_book()
     if crowd.host is not None:
         crowd.host.note_change()

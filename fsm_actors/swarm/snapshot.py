@@ -29,6 +29,7 @@ from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.refs import ID_BITS, ID_MASK, Absent, Book
 from fsm_actors.swarm.rows import Array, joined, pick
+from fsm_actors.swarm.space.sight import Sight
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, FARTHEST, UNARMED, Frames, Table, is_within
 
@@ -54,7 +55,9 @@ def _shape(plan: Plan) -> dict[str, Any]:
     return {"states": [state(node) for node in plan.model.nodes], "fields": fields}
 
 
-def _columns(crowd: SwarmState, table: Table, frames: Table, data: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+def _columns(
+    crowd: SwarmState, table: Table, frames: Table, data: Mapping[str, Array], sights: Mapping[Node, Sight]
+) -> Iterator[tuple[str, Array]]:
     for name, column in crowd.plan.columns.items():
         if not column.field.transient:
             yield f"data/{name}", data[name]
@@ -64,6 +67,8 @@ def _columns(crowd: SwarmState, table: Table, frames: Table, data: Mapping[str, 
         yield from ((f"{prefix}/{kind}/{number}", column) for (kind, number), column in columns.items())
     for node, slots in crowd.history.items():
         yield from ((f"history/{node.index}/{offset}", leaves) for offset, leaves in enumerate(slots))
+    for node, sight in sights.items():
+        yield from ((f"sight/{node.index}/{name}", column) for name, column in sight._asdict().items())
     yield "outcome", crowd.outcome
     if crowd.moments is not None:
         yield "moments", crowd.moments
@@ -101,13 +106,15 @@ def _owner(crowd: SwarmState, owner: Any) -> Any:
 def _describe(crowd: SwarmState) -> tuple[dict[str, Any], dict[str, Array]]:
     table, frames = _renumbered(crowd)
     clock, refs = crowd.clock, _saved_refs(crowd.plan)
-    tidy, book = crowd.tidy_refs(refs) if refs else ({}, Book())
+    tidy, sights, book = crowd.tidy_refs(refs) if refs or crowd.sight else ({}, {}, Book())
+    sights = {node: sight for node, sight in sights.items() if len(sight.lookers)}
     rare = {
         "next_id": crowd.next_id if crowd.next_id != crowd.size else None,
         "keep_finished": None if crowd.keep_finished else False,
         "sweep_at": crowd.sweep_at,
         "newborn": crowd.newborn and list(crowd.newborn),
         "lead": str(crowd.lead) if crowd.lead else None,
+        "sight": {node.label: len(sight.lookers) for node, sight in sights.items()} or None,
         "refs": [_owner(crowd, owner) for owner in book.owners[1:]] or None,
     }
     header = {
@@ -124,7 +131,9 @@ def _describe(crowd: SwarmState) -> tuple[dict[str, Any], dict[str, Array]]:
     }
     columns = {
         name: np.ascontiguousarray(column, column.dtype.newbyteorder("<"))
-        for name, column in sorted(_columns(crowd, table, frames, crowd.data | tidy), key=lambda named: named[0])
+        for name, column in sorted(
+            _columns(crowd, table, frames, crowd.data | tidy, sights), key=lambda named: named[0]
+        )
         if not name.startswith(("sent/", "held/")) or column.any()
     }
     return header, columns
@@ -211,8 +220,12 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
             (crowd.sent if kind == "sent" else crowd.held)[event] = np.zeros(size, bool)
 
     _load_population(crowd, saved)
+    for node in plan.model.nodes:
+        if node.sense is not None and (pairs := saved.get("sight", {}).get(node.label)):
+            _expect(type(pairs) is int and 0 < pairs <= len(texts[f"sight/{node.index}/others"]), "its sight is wrong")
+            crowd.sight[node] = Sight.blank(pairs)
 
-    for name, column in _columns(crowd, crowd.table, crowd.frames, crowd.data):
+    for name, column in _columns(crowd, crowd.table, crowd.frames, crowd.data, crowd.sight):
         if name == "random" and name not in texts:  # the chart has only now begun to draw
             column[:] = draws.keys(crowd.seed, crowd.ids)
             continue
@@ -230,10 +243,10 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
         elif described.choices:
             _expect(crowd.data[name] < len(described.choices), f"the field {name!r} holds an unknown choice")
         elif described.refers:
-            owners, ids = crowd.data[name] >> ID_BITS, crowd.data[name] & ID_MASK
-            hosts = [place for place, owner in enumerate(crowd.book.owners) if isinstance(owner, Absent)]
-            known = (owners >= 0) & (owners < len(crowd.book.owners)) & ((ids == 0) | np.isin(owners, hosts))
-            _expect(known, f"the field {name!r} refers to no one")
+            _expect(_are_known(crowd.data[name], crowd.book), f"the field {name!r} refers to no one")
+    for lookers, depths, others in crowd.sight.values():
+        sound = (np.diff(lookers, prepend=0) >= 0) & (depths >= 0) & (others != 0) & _are_known(others, crowd.book)
+        _expect(sound, "its sight is wrong")
     if crowd.changed_ids is not None:
         _expect(np.diff(crowd.ids, prepend=-1, append=crowd.next_id) > 0, "its ids are wrong")
     if crowd.moments is not None:
@@ -243,6 +256,13 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
         _follow_marks(crowd, node, saved["marks"])
     crowd.alarm = 0 if plan.timed else UNARMED
     return crowd
+
+
+def _are_known(codes: Array, book: Book) -> Array:
+    owners, ids = codes >> ID_BITS, codes & ID_MASK
+    hosts = [place for place, owner in enumerate(book.owners) if isinstance(owner, Absent)]
+    known: Array = (owners >= 0) & (owners < len(book.owners)) & ((ids == 0) | np.isin(owners, hosts))
+    return known
 
 
 def _load_population(crowd: SwarmState, saved: Mapping[str, Any]) -> None:

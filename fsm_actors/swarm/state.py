@@ -16,6 +16,7 @@ from fsm_actors.chart.model import Action, Node
 from fsm_actors.engine.clock import Clock
 from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array, Block, Marks, joined, pick
+from fsm_actors.swarm.space.sight import News, Sight
 from fsm_actors.swarm.tables import UNARMED, Frames, Table
 from fsm_actors.swarm.values import Choice, varies
 
@@ -79,11 +80,13 @@ class SwarmState:
         self.newborn: tuple[int, int] | None = None  # a tick of the world, and the first id that it has no turn for
         self.unseeded = False  # whether it was made with no `seed=`
         self.presence: Any = None  # a `space.presence.Presence`, while it is in a world's space
+        self.sight: dict[Node, Sight] = {}  # of the states with `sense`
 
         # The rest is empty between two calls.
         self.queue: dict[int, dict[Hashable, Raised]] = {}
         self.births: list[tuple[Array, dict[str, Array]]] = []  # makers, with the data of their clones
         self.outbox: list[tuple[str, Array, Refs, dict[str, Any]]] = []  # an event, senders' ids, addresses, fields
+        self.news: dict[Node, News] = {}
         self.expected = self.unsent = 0  # the clones and the letters in those two
         self.sender: Any = None  # of the letter that is being handled: one for all, or a `Spread`
         self.errors: list[tuple[Exception, Action, Array]] = []  # of the step that is under way
@@ -137,15 +140,20 @@ class SwarmState:
         rows = self.rows_with(ids)
         return np.where(self.table["at", 0][rows] >= 0, rows, -1) if self.size else rows
 
-    def tidy_refs(self, names: list[str]) -> tuple[dict[str, Array], Book]:
-        """These columns of references, with a book of only the owners that they use."""
-        refs = Refs(joined([self.data[name] for name in names]), self.book).tidied()
-        return dict(zip(names, np.split(refs.codes, len(names)), strict=True)), refs.book
+    def tidy_refs(self, names: list[str]) -> tuple[dict[str, Array], dict[Node, Sight], Book]:
+        """These columns of references, and what is in sight, with a book of only the owners that they use."""
+        sights = sorted(self.sight.items(), key=lambda item: item[0].index)
+        sights = [(node, sight.only(self.rows_with(sight.lookers) >= 0)) for node, sight in sights]
+        columns = [*(self.data[name] for name in names), *(sight.others for _, sight in sights)]
+        refs = Refs(joined(columns), self.book).tidied()
+        parts = iter(np.split(refs.codes, np.cumsum([len(column) for column in columns], dtype=np.intp)))
+        data = {name: next(parts) for name in names}
+        return data, {node: sight._replace(others=next(parts)) for node, sight in sights}, refs.book
 
     def weed_book(self) -> None:
-        """Lets go of the actors that no field refers to any more."""
+        """Lets go of the actors that nothing refers to any more."""
         if len(self.book.owners) > self._weed_at:
-            columns, self.book = self.tidy_refs(self.plan.ref_columns)
+            columns, self.sight, self.book = self.tidy_refs(self.plan.ref_columns)
             self.data.update(columns)
             self._weed_at = 2 * len(self.book.owners) + _SHORT_BOOK
 

@@ -37,6 +37,7 @@ class Inventor:
             ]
         )
         self.on_grid, self.on_network = isinstance(self.space, Grid), isinstance(self.space, Network)
+        self.writes = rng.random() < 0.5
         self.faulty = rng.random() < 0.3
         self.charts = {kind: self.chart(kind) for kind in KINDS}
 
@@ -61,7 +62,8 @@ class Inventor:
 
     def their_test(self):
         return self.pick("o.mood == mood", "o.mood != 'wild'", "o.is_in('two')", "not o.flag", "o.distance < 2",
-                         "{measure} > 0", "o.i % 3 and 7 % (o.i % 3)", "o.flag or is_in('one')", "o.i > i")  # fmt: skip
+                         "{measure} > 0", "o.i % 3 and 7 % (o.i % 3)", "o.flag or is_in('one')", "o.i > i",
+                         "o == foe", "o.foe == me.ref", "o.ref != o.foe")  # fmt: skip
 
     def loop(self):
         return self.pick("for o in nearby({search})", "for o in nearby({search}) if {their_test}")
@@ -75,8 +77,13 @@ class Inventor:
         )
 
     def of_nearest(self):
-        one = f"nearest({self.search()})"
-        read = self.pick("i", "distance", "is_in('one')", "node" if self.on_network else "dx")
+        one = self.pick("nearest({search})", "nearest({search})", "neighbour(foe)")
+        read = self.pick(
+            "i",
+            "distance" if one[2] == "a" or not self.on_network else "f",
+            "is_in('one')",
+            "node" if self.on_network else "dx",
+        )
         return f"{one}.{read}" if self.faulty and self.rng.random() < 0.2 else f"({one}.{read} if {one} else 5)"
 
     def test(self):
@@ -100,6 +107,9 @@ class Inventor:
             *[f"i = (i * 3 + floor({{number}} * 4) + {self.marks}) % 101"] * 3,
             *("f = floor({number} * 4) % 16 / 4", "flag = bool({test})", "{move}", "{move}", "{move}"),
             *("if {test}: {move}", "mood = 'wary' if {test} else 'wild'", "if i % 23 == 0: stop()"),
+            *("foe = nearest({search})", "foe = neighbour(foe) and neighbour(foe).foe or nearest(2)"),
+            self.writes
+            and self.pick("send_nearby({radius}, 'hello', n=i)", "if nearest(1): send(nearest(1), 'hello', n=1)"),
         )
 
     def statements(self):
@@ -119,7 +129,15 @@ class Inventor:
     def chart(self, kind):
         rng = self.rng
         place = {"node": 0} if self.on_network else dict.fromkeys("xy", 0 if self.on_grid else 0.0)
-        data = {**place, "i": 0, "f": 0.0, "flag": False, "mood": "calm", **({"sting": 2} if kind == "bee" else {})}
+        data = {
+            **place,
+            "i": 0,
+            "f": 0.0,
+            "flag": False,
+            "mood": "calm",
+            "foe": None,
+            **({"sting": 2} if kind == "bee" else {}),
+        }
         states = {}
         for name in STATES:
             state = states[name] = {"update": self.statements(), "on": {}}
@@ -131,9 +149,19 @@ class Inventor:
                 state["enter"] = self.statements()
         retry = self.pick("flag = not flag", "if i % 3: x += 1", "if i % 3 == 1: y -= 1")
         on = {"error.execution": {"do": "i = (i + 17) % 101"}}
+        # With a capacity, it would show that actors handle all their events of a round one actor after the other.
+        reply = [] if self.space.capacity else [self.move()]
+        on["hello"] = {"do": ["i = (i * 2 + event.n + (me.sender == foe) + len(nearby(1))) % 101", *reply]}
+        on["seen"] = {"do": ["i = (i * 2 + neighbour(event.other).i) % 101", "foe = event.other", *reply]}
+        on["lost"] = {"do": "i = (i * 3 + (event.other == foe)) % 101"}
+        for state in states.values():
+            if rng.random() < 0.3:
+                state["sense"] = rng.choice([1, 2, {"radius": 3, "chart": "bee"}, {"radius": 2, "state": "two"}])
+                state["on"]["seen"] = {"when": "i % 5 == 0", **rng.choice([{"to": "one"}, {"push": "three"}])}
+        states["three"]["on"]["lost"] = {"when": "i % 2", "pop": True}
         if self.space.capacity:
             on["blocked"] = {"do": [retry.replace("if", "i += 1\nif"), "f = (event.x + event.y) / 4"]}
-        doc = {"chart": kind, "data": data, "fields": {"mood": MOODS}, "states": states, "on": on}
+        doc = {"chart": kind, "data": data, "fields": {"mood": MOODS, "foe": "ref"}, "states": states, "on": on}
         if self.on_grid and rng.random() < 0.5:
             states[rng.choice(STATES)]["update"] += self.grazing()
         elif self.on_grid:
@@ -229,6 +257,7 @@ def compare(seed, ticks=8):
         if tick == 3:
             restored.step()
             assert restored.digest() == swarms.world.digest(), f"seed {seed}"
+        counts["sight"] += "sight" in json.dumps([swarms.world[name].data.swarm.snapshot() for name in as_swarms])
         counts["layers"] += expected.get("food") != before.get("food")
         before = expected
     counts["mixed"] += len(as_swarms) < len(herds)

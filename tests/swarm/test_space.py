@@ -212,7 +212,7 @@ def test_entities_that_reach_a_layer_out_of_turn_are_warned_of():
         ({"enter": "move_to_free()"}, "starts before it is attached, so it cannot use `move_to_free`"),
         ({"after": {"1 + len(nearby(1))": {"do": "n = 1"}}}, "starts before it is attached"),
         ({"update": "cell.grass += 1", "on": {"look": {"do": "n = cell.grass"}}}, "only one hook or rule use a layer"),
-        ({"update": "n = nearby(1)[0].n"}, "a swarm cannot run"),
+        ({"update": "n = nearby(1)[0].n"}, "keeps no list of neighbours"),
         ({"update": "n = mean(o.n for o in nearby(1))"}, "cannot hold a float"),
     ],
 )
@@ -248,7 +248,7 @@ def test_what_does_not_fit_the_space_is_refused_as_it_is_attached(space, update,
 
 
 def test_a_swarm_that_is_in_no_world_says_so():
-    with pytest.raises(DataError, match="`nearby` needs a space.*attach it"):
+    with pytest.raises(DataError, match=r"`nearby` needs a space.*attach it"):
         Swarm(chart("n = len(nearby(1))"), 3).tick(1)
 
 

@@ -23,6 +23,7 @@ from fsm_actors.space.shapes import checked_radius
 from fsm_actors.swarm.language.arithmetic import binary, compare, plainly
 from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.language.functions import select
+from fsm_actors.swarm.refs import Refs
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space import geometry, search
 from fsm_actors.swarm.space.cells import ranks_among_equals, sorted_order, starts_of
@@ -31,7 +32,7 @@ from fsm_actors.swarm.space.pairs import MANY, Pairs, Runs
 from fsm_actors.swarm.space.presence import Presence
 from fsm_actors.swarm.space.scene import Scene
 from fsm_actors.swarm.space.search import Askers
-from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Unfit, kind_of, number, varies
+from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Unfit, kind_of, number, part_of, varies
 
 _KEPT_PAIRS: Final = 1 << 21  # a search that finds more is made again, if another expression needs it
 _KEPT_SEARCHES: Final = 8
@@ -67,10 +68,10 @@ class Meeting(Batch):
                 self.fail(lacks, AttributeError(pairs.scene.sightings(pairs.others[lacks][:1])[0].lacks(name)))
         if isinstance(value, Choice):
             return Choice(value.codes.take(pairs.others), value.values)
-        return value.take(pairs.others) if varies(value) else value
+        return value.take(pairs.others) if isinstance(value, np.ndarray) else part_of(value, pairs.others)
 
     def refs(self) -> Any:
-        raise Unfit("a swarm has no references yet")
+        return self.pairs.scene.refs()[self.pairs.others]
 
     def is_in(self, state: Any) -> Any:
         try:
@@ -189,6 +190,15 @@ class Look:
         if self._nearest is None:
             self._nearest = search.nearest(self.scene, self.askers)
         return self._nearest
+
+
+def meet(batch: Batch, refs: Refs) -> Pairs:
+    """`neighbour`: a pair for each entity whose reference leads to a member of the space."""
+    presence = presence_of(batch, "neighbour")
+    scene, origins = presence.scene(None, None), origins_of(batch, presence)
+    ranks = scene.ranks_of(refs)
+    askers = (ranks >= 0).nonzero()[0]
+    return Pairs(scene, askers, geometry.some_of(origins, askers), ranks[askers])
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -17,13 +17,13 @@ from fsm_actors.errors import DataError
 from fsm_actors.space.shapes import Grid
 from fsm_actors.swarm.language import draws, layers
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.expressions import Compute, negated, refusal
-from fsm_actors.swarm.language.looking import Look, Loop, Meeting, finished, origins_of, presence_of, radius_of
-from fsm_actors.swarm.language.mail import Mail
+from fsm_actors.swarm.language.expressions import Compute, negated
+from fsm_actors.swarm.language.looking import Look, Loop, Meeting, finished, meet, origins_of, presence_of, radius_of
+from fsm_actors.swarm.language.mail import Mail, needs_world, post
 from fsm_actors.swarm.rows import NOBODY, Array
 from fsm_actors.swarm.space.pairs import Pairs
 from fsm_actors.swarm.space.room import free_cells
-from fsm_actors.swarm.values import kind_of, merged, number, part_of
+from fsm_actors.swarm.values import Unfit, as_refs, kind_of, merged, number, part_of
 
 if TYPE_CHECKING:
     from fsm_actors.swarm.plan import Plan
@@ -88,7 +88,12 @@ class Neighbours(Mail):
             case ast.Call() if word := self.word_of(node):
                 if word == "move_to_free":
                     return self._move_to_free(node)
-                raise refusal(ast.unparse(node), word)
+                if word == "send_nearby":
+                    return self._send_nearby(node)
+                raise Unfit(
+                    f"a swarm keeps no list of neighbours, so it cannot run `{ast.unparse(node):.50}` here; "
+                    "use a generator, as in count(o for o in nearby(2)), or `nearest`"
+                )
         return super().value(node)
 
     def _is_neighbour(self, node: ast.expr) -> bool:
@@ -153,7 +158,7 @@ class Neighbours(Mail):
         def run(batch: Batch) -> Any:
             pairs = find(batch)
             if pairs is None:
-                return _UNKNOWN
+                return as_refs(None, 0) if absent is None else _UNKNOWN
             value = view(Meeting(batch, pairs)) if len(pairs.others) else False
             if len(pairs.others) == batch.size:
                 return value
@@ -174,8 +179,27 @@ class Neighbours(Mail):
         return run
 
     def _finder(self, call: ast.Call) -> Callable[[Batch], Pairs | None]:
+        """It gives None in a rehearsal."""
+        if self.word_of(call) == "neighbour":
+            self._needs_space("neighbour")
+            given = self.value(words.arguments_of(call, "neighbour")["ref"])
+
+            def run(batch: Batch) -> Pairs | None:
+                refs = as_refs(given(batch), batch.size)
+                return meet(batch, refs) if batch.size else None
+
+            return run
         look = self._look(call, "nearest")
         return lambda batch: (found := look(batch)) and found.nearest()
+
+    def _send_nearby(self, call: ast.Call) -> Compute:
+        self._needs_space("send_nearby")
+        needs_world(self.plan, self.action, "send_nearby")
+        radius, event = map(self.value, call.args)
+        fields = {str(one.arg): self.value(one.value) for one in call.keywords}
+        return lambda batch: _send_nearby(
+            batch, radius(batch), event(batch), {key: one(batch) for key, one in fields.items()}
+        )
 
     def _move_to_free(self, call: ast.Call) -> Compute:
         self._needs_space("move_to_free")
@@ -188,6 +212,17 @@ class Neighbours(Mail):
 def _rehearsed(look: Callable[[Batch], Any], batch: Batch) -> Array:
     look(batch)
     return _UNKNOWN
+
+
+def _send_nearby(batch: Batch, radius: Any, event: Any, fields: dict[str, Any]) -> None:
+    if not batch.size:
+        post(batch, None, event, fields)
+        return
+    for pairs in Look.of(batch, "send_nearby", radius).in_order(batch):
+        meeting, payload = Meeting(batch, pairs), {key: part_of(one, pairs.askers) for key, one in fields.items()}
+        post(meeting, meeting.refs(), part_of(event, pairs.askers), payload)
+        if batch.crowd.aborted:  # by too much mail
+            return
 
 
 def _move_to_free(batch: Batch, radius: Any) -> Array:

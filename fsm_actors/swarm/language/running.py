@@ -12,6 +12,7 @@ import numpy as np
 from fsm_actors.chart.events import BUBBLE
 from fsm_actors.chart.model import Action, Node
 from fsm_actors.chart.spec import is_scxml
+from fsm_actors.swarm.language import senses
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.statements import Place, Statement, Statements, in_waves
 from fsm_actors.swarm.rows import NOBODY, Array, Block, blocks
@@ -37,6 +38,9 @@ def compile_action(plan: Plan, action: Action) -> Code:
         if isinstance(tree, ast.Module):
             return compiler.block(tree.body)
         return compiler.test(tree) if action.kind == "guard" else compiler.value(tree)
+    if getattr(action.function, "senses", False):
+        hook = senses.hook_for(plan, action)
+        return lambda place: place.exactly(hook)
     if action.is_async:
         raise Unfit("a swarm never waits; use `after`, or spawn actors")
     parameters = ["me", "dt" if action.kind in ("update", "paused") else "event"][: action.arity]

@@ -10,6 +10,7 @@ import numpy as np
 from fsm_actors import limits
 from fsm_actors.errors import DataError
 from fsm_actors.space.shapes import Grid, Network, Plane, Space
+from fsm_actors.swarm.refs import Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.space.links import links_of
 from fsm_actors.swarm.values import Choice
@@ -24,8 +25,10 @@ def some_of(places: Places, which: Any) -> Places:
     return tuple(values[which] for values in places)
 
 
-def item_of(values: Array | Choice, place: int) -> Any:
+def item_of(values: Array | Choice | Refs, place: int) -> Any:
     """One entity's value, as Python has it."""
+    if isinstance(values, Refs):
+        return values.book.ref(values.codes.item(place))
     return values.values[values.codes[place]] if isinstance(values, Choice) else values.item(place)
 
 

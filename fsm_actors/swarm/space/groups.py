@@ -8,16 +8,19 @@ from typing import Any, Final
 
 import numpy as np
 
+from fsm_actors.chart.language.kinds import is_actor
 from fsm_actors.errors import UnknownName
+from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.space.members import FIELD, Sighting
 from fsm_actors.space.shapes import Grid, Network, Space
+from fsm_actors.swarm.refs import ID_BITS, ID_MASK, Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.space.geometry import Places, item_of
 from fsm_actors.swarm.space.links import links_of
 from fsm_actors.swarm.space.scene import Shown
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import is_within
-from fsm_actors.swarm.values import Choice, Unfit
+from fsm_actors.swarm.values import Choice, Unfit, can_be_ref
 
 _ABSENT: Final = object()
 
@@ -29,6 +32,7 @@ class Published:
         self, crowd: SwarmState, host: Any, shape: Space, placed: Places, inside: Array, shown: Collection[str]
     ) -> None:
         self.crowd, self.host, self.shape, self.plan = crowd, host, shape, crowd.plan
+        self._book = crowd.book
         self._every_id, self._rows = crowd.ids, None if inside.all() else inside.nonzero()[0]
         self.ids = crowd.ids if self._rows is None else crowd.ids[self._rows]
         self.places = placed if self._rows is None else tuple(map(self._copied, placed))
@@ -77,6 +81,12 @@ class Published:
     def sighting(self, member: int) -> Sighting:
         return _Entity(self, member)
 
+    def refs(self) -> Refs:
+        return Refs.of(self.host.ref, self.ids)
+
+    def members_for(self, refs: Refs) -> Array:
+        return self.members(refs.ids_in(self.host.ref))
+
 
 def as_stored(crowd: SwarmState, shape: Space, name: str, places: Array) -> Array:
     """One part of fitted places, as the column of the field `name` keeps it."""
@@ -104,7 +114,7 @@ class _Entity(Sighting):
     def __getattr__(self, name: str) -> Any:
         group = self._group
         if name == "ref":
-            return group.crowd.presence.ref_of(group.ids.item(self._member))
+            return EntityRef(group.host.ref, group.ids.item(self._member))
         if name == "place":
             place = tuple(values.item(self._member) for values in group.places)
             return links_of(group.shape).nodes[place[0]] if isinstance(group.shape, Network) else place
@@ -146,15 +156,29 @@ class Actors:
     def sighting(self, member: int) -> Sighting:
         return self.sightings[member]
 
+    def refs(self) -> Refs:
+        return Refs.listed(one.ref for one in self.sightings)
+
+    def members_for(self, refs: Refs) -> Array:
+        members = np.array([self._members.get(owner, -1) for owner in refs.book.owners])
+        return np.where(refs.codes & ID_MASK, -1, members[refs.codes >> ID_BITS])
+
+    @cached_property
+    def _members(self) -> dict[Any, int]:
+        """By reference and by name."""
+        return {key: member for member, one in enumerate(self.sightings) for key in (one.ref, one.ref.name)}
+
 
 def column_of(values: Sequence[Any], what: str) -> Any:
-    """Python's values, one for each entity, as an array or a `Choice`."""
+    """Python's values, one for each entity, as an array, a `Choice` or `Refs`."""
     kinds = set(map(type, values))
     if any(issubclass(kind, np.generic) for kind in kinds):
         return column_of([value.item() if isinstance(value, np.generic) else value for value in values], what)
     try:
         if kinds <= {bool, int, float}:
             return np.array(values, np.float64 if float in kinds else np.int64 if int in kinds else np.bool_)
+        if any(map(is_actor, values)) and all(map(can_be_ref, values)):
+            return Refs.listed(values)
         known: dict[tuple[type, Any], int] = {}
         codes = [known.setdefault((type(value), value), len(known)) for value in values]
     except (TypeError, OverflowError):

@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from itertools import groupby
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from fsm_actors import limits
 from fsm_actors.errors import DataError, warn
+from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.space.members import Commons, Row, Sighting, too_many_neighbours
 from fsm_actors.space.shapes import Grid, Network, Place
 from fsm_actors.swarm.rows import NOBODY, Array, joined
@@ -240,22 +241,15 @@ class Presence:
         return None if scene is None else next(iter(_rows(nearest(scene, self._asker(place, radius)))), None)
 
     def sighting_of(self, ref: Any) -> Sighting | None:
-        if self.published is None or (number := self.id_of(ref)) is None:
+        if self.published is None or not isinstance(ref, EntityRef) or ref._host is not self.published.host.ref:
             return None
-        member = int(self.published.members(np.array([number]))[0])
+        member = int(self.published.members(np.array([ref.id]))[0])
         return self.published.sighting(member) if member >= 0 else None
-
-    def ref_of(self, number: int) -> Any:
-        return _Ref(f"{self.name}[{number}]", self, number)
-
-    def id_of(self, ref: Any) -> int | None:
-        return ref.number if isinstance(ref, _Ref) and ref.presence is self else None
 
     # Seeing
 
     def scene(self, chart: str | None, state: Any) -> Scene:
         """All members of the space that are of `chart` and in `state`. It is kept for as long as they stay the same."""
-        self.commons.catch_up()
         groups: list[Any] = [part.published if isinstance(part, Presence) else part for part in self._lineup(chart)]
         scene = self._scenes.get((chart, state))
         if scene is None or scene.groups != groups:
@@ -285,12 +279,6 @@ class Presence:
             return np.full(len(rows), -1)
         members = self.published.members_in_rows(rows)
         return np.where(members < 0, -1, members + first) if first else members
-
-
-class _Ref(NamedTuple):
-    name: str
-    presence: Any
-    number: int
 
 
 def _in_state(scene: Scene, state: Any) -> Scene:

@@ -11,6 +11,7 @@ import numpy as np
 
 from fsm_actors.space.members import Sighting
 from fsm_actors.space.shapes import Space
+from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space.geometry import Places, some_of
 from fsm_actors.swarm.values import merged, part_of
@@ -35,6 +36,9 @@ class Group(Protocol):
 
     def is_in(self, state: Any) -> Array: ...
     def sighting(self, member: int) -> Sighting: ...
+    def refs(self) -> Refs: ...
+    def members_for(self, refs: Refs) -> Array:
+        """The member that each reference means, or -1."""
 
 
 class Scene:
@@ -103,6 +107,25 @@ class Scene:
 
         mask: Array = self.kept(("state", state), make)
         return mask
+
+    def refs(self) -> Refs:
+        def make() -> Any:
+            parts = [group.refs() for group in self.groups] or [Refs.listed(())]
+            if len(parts) > 1:
+                book = Book()
+                parts = [Refs(joined([part.codes_in(book) for part in parts]), book)]
+            return self._picked(parts[0])
+
+        refs: Refs = self.kept("refs", make)
+        return refs
+
+    def ranks_of(self, refs: Refs) -> Array:
+        """-1 for those that are in none of the groups."""
+        ranks = np.full(len(refs.codes), -1)
+        for first, group in zip(self._bounds, self.groups, strict=False):
+            members = group.members_for(refs)
+            ranks = np.where(members < 0, ranks, first + members)
+        return ranks
 
     def sightings(self, members: Array) -> list[Sighting]:
         ranks = self.ranks[members]
