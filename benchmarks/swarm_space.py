@@ -1,6 +1,7 @@
 """The models of `benchmarks.space` as swarms, from the same chart files and the same starts.
 
 `python -m benchmarks.swarm_space` measures how the cost of a bird grows with the flock, and the memory of a million.
+`python -m benchmarks.swarm_space outcomes [SEEDS [SHRINK]]` compares the outcomes with those of random activation.
 """
 
 from __future__ import annotations
@@ -90,5 +91,24 @@ def measure_growth(largest: int = 1_000_000, steps: int = 3) -> None:
         print(f"{size:>9,} birds: {cost * 1e6:.2f} µs for a bird's tick, {peak:.0f} MB at most", flush=True)
 
 
+def compare_outcomes(seeds: int = 8, shrink: int = 4) -> None:
+    """Prints the mean and the standard error of each outcome, early in a run and at its end."""
+    for as_swarm in (flocking, segregation, wolves):
+        as_actors, _, size, steps = MODELS[as_swarm.__name__]
+        samples: dict[str, tuple[list[float], list[float]]] = {}
+        for seed in range(seeds):
+            for side, model in enumerate([as_swarm(size // shrink, seed), as_actors(size // shrink, seed, "random")]):
+                for step in range(1, steps + 1):
+                    model.step()
+                    for key, value in model.outcome().items() if step in (steps // 10, steps) else ():
+                        samples.setdefault(f"{key} at step {step}", ([], []))[side].append(value)
+        for key, sides in samples.items():
+            ours, theirs = (f"{np.mean(one):.4g} ± {np.std(one, ddof=1) / seeds**0.5:.2g}" for one in sides)
+            print(f"{as_swarm.__name__}, {key}: {ours} as a swarm, {theirs} with random activation", flush=True)
+
+
 if __name__ == "__main__":
-    measure_growth(*map(int, sys.argv[1:]))
+    if sys.argv[1:2] == ["outcomes"]:
+        compare_outcomes(*map(int, sys.argv[2:]))
+    else:
+        measure_growth(*map(int, sys.argv[1:]))

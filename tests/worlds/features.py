@@ -12,6 +12,7 @@ from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
 from tests.worlds.resources import Resources
 from tests.worlds.space import Clones, Space
 from tests.worlds.starts import SleepySwarms, Starts
+from tests.worlds.swarms_in_space import SwarmsInSpace
 
 MOST_ACTORS = 7
 
@@ -477,12 +478,14 @@ class GatheredCalls(Feature):
         note("gathered calls")
 
 
+SwarmsInSpace.without = ExactTiming  # an exact swarm refuses a space
+
 FEATURES = [
     *(ExactTiming, RandomActivation, Stages),
     *(Timers, Updates, Data, Stacks, Deferral),
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
     *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads, Starts, SleepySwarms),
     Resources,
-    *(Space, Clones),
+    *(Space, Clones, SwarmsInSpace),
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]

@@ -99,7 +99,7 @@ def _radii(askers: Askers, totals: Array) -> Any:
 
 def _sorted(scene: Scene, radius: float) -> _Sorted:
     indexes: dict[float, _Sorted] = scene.kept("cells", dict)
-    indexes[radius] = indexes.pop(radius, None) or _Sorted(scene, radius)
+    indexes[radius] = indexes.pop(radius) if radius in indexes else _Sorted(scene, radius)
     if len(indexes) > _INDEXES:
         del indexes[next(iter(indexes))]
     return indexes[radius]
