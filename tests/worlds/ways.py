@@ -276,7 +276,8 @@ async def restored_in_mid_tick(trial):
     plan, dice = trial.plan, trial.plan.dice("mid-tick restores")
     world, last = plan.populate(plan.world()), None
     for moment in plan.moments():
-        for _ in range(3 if moment.tick > world.tick else 0):
+        tries = 8 if world.activation == "random" else 3  # few of them fall between two turns
+        for _ in range(tries if moment.tick > world.tick else 0):
             try:
                 with ctrl_c_after(int(2 ** dice.uniform(4, 9))):
                     world.step(moment.tick - world.tick)
