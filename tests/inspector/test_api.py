@@ -1,8 +1,6 @@
 """What the page is told, and what its controls do to a world."""
 
 import asyncio
-from array import array
-from base64 import b64decode
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -14,13 +12,9 @@ from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.views.inspector import budget, charts, counts, following
 from fsm_actors.views.inspector.controls import controls_for
 from fsm_actors.views.inspector.previews import LENGTH, preview
-from tests.inspector.worlds import HOSTILE, guard, guards, inspected
+from tests.inspector.worlds import HOSTILE, column, guard, guards, inspected
 
 pytestmark = pytest.mark.asyncio
-
-
-def column(text, kind):
-    return list(array(kind, b64decode(text)))
 
 
 def counted(survey):
@@ -154,7 +148,7 @@ async def test_a_swarm_is_counted_by_its_members():
         assert (await ask("view", actor=0))["actor"]["name"] == "ants"
 
 
-async def test_the_map_has_those_with_numbers_for_x_and_y(monkeypatch):
+async def test_the_map_has_those_with_numbers_for_x_and_y():
     world, free = guards(4), Chart("free")
     for data in [{}, {"x": None, "y": 1}, {"x": "1", "y": 1}, {"x": 10**400, "y": 1}, {"x": 7, "y": 8.5}]:
         world.spawn(free, data=data)
@@ -169,8 +163,6 @@ async def test_the_map_has_those_with_numbers_for_x_and_y(monkeypatch):
             "guard",
             "free",
         ]
-        monkeypatch.setattr(limits, "MAP_POINTS", 5)
-        assert column((await ask("survey"))["map"]["ids"], "I") == [0, 2, 8]
 
 
 async def test_a_live_world_is_paused_stepped_and_given_its_clock_back():

@@ -3,15 +3,18 @@
 import os
 import re
 import shutil
+from itertools import combinations, pairwise
+from math import dist
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
-from fsm_actors import Chart, World
+from fsm_actors import Chart, Grid, Network, Plane, World
 from fsm_actors.inspector import inspect
+from fsm_actors.swarm import Swarm
 from fsm_actors.views.inspector import charts, serve
-from tests.inspector.worlds import HOSTILE, guards, recorded_patrol, replayed
+from tests.inspector.worlds import HOSTILE, guards, recorded_patrol, replayed, walker, watched
 
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
 expect.set_options(timeout=20_000)
@@ -184,3 +187,92 @@ async def test_an_empty_world_fills(page):
         world.settle()
         await expect(page.locator("#status")).to_have_text("stopped")
         await expect(page.locator("#send")).to_be_disabled()
+
+
+PIXEL = """([x, y, width, height]) => {
+  const canvas = document.getElementById("plot");
+  const scale = Math.min((canvas.width - 30) / width, (canvas.height - 30) / height);
+  const at = [canvas.width / 2 + (x - width / 2) * scale, canvas.height / 2 + (y - height / 2) * scale];
+  const copy = new OffscreenCanvas(1, 1).getContext("2d");
+  copy.drawImage(canvas, -Math.floor(at[0]), -Math.floor(at[1]));
+  return [...copy.getImageData(0, 0, 1, 1).data];
+}"""
+
+
+async def tints(page, size, *places):
+    """The strongest primary at each place of a space of that size, measured from its corner; None for white."""
+    pixels = [(await page.evaluate(PIXEL, [*place, *size]))[:3] for place in places]
+    return [None if min(pixel) == 255 else "rgb"[pixel.index(max(pixel))] for pixel in pixels]
+
+
+@pytest.mark.parametrize(("space", "corner"), [(Plane(12, 12, wrap=True), None), (Grid(12, 12, wrap=True), "b")])
+async def test_sight_is_a_circle_or_a_square_that_wraps(page, space, corner):
+    world = watched(space, {"x": 1, "y": 6}, {"x": 1, "y": 7}, {"x": 7, "y": 1})
+    world.step()
+    async with inspect(world) as url:
+        await page.goto(url)
+        await expect(page.locator("#map-note")).to_have_text("sense 3: sees 1")
+        assert await tints(page, (12, 12), (2.5, 4.5), (11.5, 5.5), (7.5, 6.5), (3.6, 3.5)) == ["b", "b", None, corner]
+        await page.click("#sight button:has-text('near')")
+        await expect(page.locator("#name")).to_have_text("near")
+        await expect(page.locator("#map-note")).to_be_empty()
+
+
+async def test_a_layer_is_chosen_and_shaded(page):
+    layers = {"grass": [[0, 0], [8, 0], [0, 0]], "land": [[HOSTILE, "__proto__"]] * 3}
+    async with inspect(World(headless=True, space=Grid(3, 2, layers=layers))) as url:
+        await page.goto(url)
+        await expect(page.locator("#layer-legend")).to_have_text("08")
+        assert await tints(page, (3, 2), (1.5, 0.5), (0.5, 1.5), (1.5, 1.5)) == ["g", None, None]
+        await page.select_option("#layer", "land")
+        await expect(page.locator("#layer-legend > span")).to_contain_text([HOSTILE[:30], "__proto__"])
+        await page.select_option("#layer", "none")
+        await expect(page.locator("#layer-legend")).to_be_empty()
+        assert await tints(page, (3, 2), (1.5, 0.5)) == [None]
+
+
+async def test_a_large_swarm_and_layer_say_what_is_left_out(page):
+    world = World(headless=True, space=Grid(1000, 1000, layers={"grass": 1.0}))
+    world.spawn(Chart("first"))
+    Swarm(walker(x=500, y=500), 100_000).attach(world, "ants")
+    async with inspect(world) as url:
+        await page.goto(url)
+        notes = page.locator("#map-note > span")
+        await expect(notes).to_contain_text(["random sample: 1 swarm member in 5", "1 row and column in 5"])
+        await page.click("#plot")
+        await expect(page.locator("#name")).to_have_text("ants")
+        await page.mouse.wheel(0, -1500)
+        await expect(notes).to_have_count(1)
+
+
+async def test_a_network_is_laid_out_by_its_hops(page):
+    line = ["a", "b", HOSTILE, "d", "e"]
+    world = watched(Network(pairwise(line)), {"node": "a"}, {"node": HOSTILE}, {"node": "e"})
+    world.step()
+    async with inspect(world) as url:
+        await page.goto(url)
+        await expect(page.locator("#map-note")).to_have_text("sense 3: sees 1")
+        await page.hover("#plot")  # the middle of the line
+        await expect(page.locator("#tip")).to_contain_text(HOSTILE[:30])
+        assert await page.evaluate("window.hacked") is None
+
+        lay_out = """async ([size, ends]) => {
+          const { adjacency, layout } = await import("./static/layout.js");
+          return layout(adjacency(size, ends)).map((values) => [...values]);
+        }"""
+        ring, star = [(n, (n + 1) % 20) for n in range(20)], [(20, n) for n in range(21, 30)]
+        graph = [33, [end for link in (*ring, *star, (30, 31)) for end in link]]
+        places = list(zip(*await page.evaluate(lay_out, graph), strict=True))
+        assert places == list(zip(*await page.evaluate(lay_out, graph), strict=True))
+        assert all(0.8 < dist(places[one], places[other]) < 1.4 for one, other in ring)
+        assert dist(places[0], places[10]) > 6 and min(dist(*pair) for pair in combinations(places, 2)) > 0.3
+
+
+async def test_an_actor_shows_its_resources(page):
+    world, chart = World(headless=True), Chart("patient")
+    chart.state("waiting").acquire("doctor", to=chart.state("seen"))
+    world.resource("doctor")
+    world.spawn(chart), world.spawn(chart)
+    async with inspect(world) as url:
+        await page.goto(url + "#1")
+        await expect(page.locator("#about")).to_have_text("Resources: waiting waits for doctor")

@@ -1,6 +1,8 @@
 """Charts for the inspector's tests, and a client that asks as the page does."""
 
 import asyncio
+from array import array
+from base64 import b64decode
 from contextlib import asynccontextmanager, contextmanager
 
 import httpx
@@ -38,6 +40,20 @@ def guards(count=3, **options):
     return world
 
 
+def walker(name="walker", update=None, **data):
+    return Chart.from_dict({"chart": name, "data": data, "states": {"calm": {"update": update} if update else {}}})
+
+
+def watched(space, own, *others, **options):
+    """A world with a watcher at the place `own`, who sees further once it has climbed, and up to two others."""
+    states = {"low": {"sense": 3, "on": {"climb": {"push": "high"}}}, "high": {"sense": float("inf")}}
+    world = World(space=space, **{"headless": True, "seed": 1, **options})
+    world.spawn(Chart.from_dict({"chart": "watcher", "data": own, "states": states}), "watcher")
+    for name, place in zip(("near", "far"), others, strict=False):
+        world.spawn(walker(name, **place), name)
+    return world
+
+
 def recorded_patrol(folder):
     """200 ticks: the first guard walks from tick 20 to 120, and a fourth comes at 130."""
     world, path = guards(), folder / "patrol.db"
@@ -54,6 +70,10 @@ def recorded_patrol(folder):
 def replayed(path):
     with Replay(path, [guard()]) as replay, Replay(path, [guard()]) as scout:
         yield ReplayControls(replay, scout)
+
+
+def column(text, kind):
+    return list(array(kind, b64decode(text)))
 
 
 class Client:

@@ -22,6 +22,7 @@ from fsm_actors.persist.world.controls import NAMES
 from fsm_actors.runtime.core.actor import Actor, Blocked, actor_of
 from fsm_actors.runtime.core.letters import Letter, control_in, event_in
 from fsm_actors.runtime.monitor import Monitor
+from fsm_actors.views.inspector import sight
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.following import Entry, Trail
 from fsm_actors.views.inspector.previews import event_preview, label, members, preview
@@ -76,6 +77,7 @@ def details(trail: Trail) -> dict[str, Any]:
         "data": list(islice(_data(actor.root, model.schema, ""), ROWS + 1)),
         "held": [label(name) for name in sorted(islice(actor.inputs.held, _ITEMS))] if actor.inputs else [],
         "claims": [label(f"{claim.node.name} {captions.claim(claim)}") for claim in islice(all_claims(actor), _ITEMS)],
+        "sight": sight.listed(monitor, actor),
         "stacks": [
             [label(owner), [label(" + ".join(frame)) for frame in frames[-_ITEMS:]]]
             for owner, frames in islice(actor.ref.stacks.items(), _ITEMS)

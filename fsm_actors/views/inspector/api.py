@@ -12,11 +12,12 @@ from fsm_actors.describe.text import visible
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import UnknownName, UsageError
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.views.inspector import actors, charts, positions
+from fsm_actors.views.inspector import actors, charts, positions, sight
 from fsm_actors.views.inspector.budget import Budget, Job
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.counts import History
 from fsm_actors.views.inspector.following import Following
+from fsm_actors.views.inspector.ground import Ground, Window
 from fsm_actors.views.inspector.previews import label
 from fsm_actors.views.player import words
 
@@ -53,7 +54,7 @@ class Api:
     def __init__(self, controls: Controls, title: str) -> None:
         self._controls, self._title = controls, label(str(title))
         self._following, self._charts = Following(controls), charts.Charts()
-        self._history = History()
+        self._history, self._ground = History(), Ground()
         self._views, self._lists, self._surveys = Budget(0.01), Budget(0.02), Budget(0.03)
         controls.on_new_world = self._following.carry_over
         self.calls: dict[str, Callable[[Query], Awaitable[Answer]]] = {
@@ -62,6 +63,7 @@ class Api:
                 self.view,
                 self.rows,
                 self.survey,
+                self.network,
                 self.chart,
                 self.picture,
                 self.control,
@@ -127,17 +129,35 @@ class Api:
         return {"total": len(everyone), "found": len(found), "first": first, "rows": rows}
 
     async def survey(self, query: Query) -> Answer:
-        """The counts and the map."""
-        job = self._survey(query.text("colour"), query.text("shape"))
+        """The counts and the map, with a `layer` from `left`, `top` to `right`, `bottom`, and an `actor`'s sight."""
+        window = (
+            query.whole("left", 0),
+            query.whole("top", 0),
+            query.whole("right", _LARGEST),
+            query.whole("bottom", _LARGEST),
+        )
+        chosen = query.whole("actor") if "actor" in query else None
+        job = self._survey((query.text("colour"), query.text("shape")), query.text("layer"), window, chosen)
         more = await self._controls.scout(lambda seen: list(self._history.sample(seen, [*seen.actors.values()])))
         return {**await self._surveys.spend(job, rest=self._controls.moving), "scouting": more}
 
-    def _survey(self, colour: str, shape: str) -> Job[Answer]:
+    def _survey(self, lenses: tuple[str, str], layer: str, window: Window, chosen: int | None) -> Job[Answer]:
         monitor = self._controls.monitor
         tick, everyone = monitor.tick, list(monitor.actors.values())
         now = yield from self._history.sample(monitor, everyone)
-        places = yield from positions.survey(everyone, colour, shape, self._history)
+        space, numbers = yield from self._ground.survey(monitor, layer, window)
+        places = yield from positions.survey(monitor, everyone, numbers, lenses, self._history)
+        if places is not None:
+            actor = None if chosen is None else self._following.find(chosen)
+            places |= {"space": space, "chosen": actor and sight.drawn(self._controls.monitor, actor, numbers)}
         return {"tick": tick, "counts": self._history.shown(now), "map": places}
+
+    async def network(self, query: Query) -> Answer:
+        """The nodes and links of the map."""
+        graph = await self._surveys.spend(self._ground.graph(self._controls.monitor), rest=False)
+        if graph is None:
+            raise UsageError("the world's space is not a network")
+        return graph.shown
 
     async def chart(self, query: Query) -> Answer:
         from anyio import to_thread

@@ -1,26 +1,25 @@
-"""The map: where the actors with `x` and `y` are, and the classes that give each a colour and a shape.
+"""The points of the map, and the classes that give each a colour and a shape.
 
-A *lens* sorts actors into classes: `chart`, `state:N` (the leaf in slot N), or `field:NAME`. Columns travel
-as base64 of little-endian arrays, which costs a tenth of JSON numbers.
+A *lens* sorts points into classes: `chart`, `state:N` (the leaf in slot N), or `field:NAME`.
 """
 
 from __future__ import annotations
 
-import sys
 from array import array
-from base64 import b64encode
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from enum import Enum
-from numbers import Real
 from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job
-from fsm_actors.views.inspector.counts import History, region_name, runs
-from fsm_actors.views.inspector.previews import label, members, preview
+from fsm_actors.views.inspector.counts import History, region_name
+from fsm_actors.views.inspector.points import Batch, Numbers, of_actors, packed
+from fsm_actors.views.inspector.previews import label, preview
 
 _CLASSES: Final = 14
 _LENSES: Final = 40
@@ -36,25 +35,27 @@ class _Classes:
         self.legend: list[list[Any]] = []  # a name, its colour among the counts, and whether it is drawn faintly
         self.column = array("B")
         self._numbers: dict[Hashable, int] = {}
+        self._charts: dict[Node, str] = {}
 
-    def add(self, model: Model, actors: list[Actor]) -> None:
+    def add(self, batch: Batch) -> None:
+        model = batch.model
         keys: list[Any]
         if self._kind == "field":
-            values = (getattr(actor.root, self._argument, None) for actor in actors)
-            keys = [value if type(value) is str else _key(value) for value in values]
+            keys = [value if type(value) is str else _key(value) for value in batch.values(self._argument)]
             numbers = {key: self._number(key, key if type(key) is str else preview(key)) for key in set(keys)}
         elif self._kind == "state" and (slot := int(self._argument)) < model.root.width:
-            keys = [actor.at[slot] for actor in actors]
-            numbers = {key: self._state(model, slot, key) for key in sorted(set(keys))}
+            keys = batch.leaves(slot)
+            numbers = {key: self._state(batch, slot, key) for key in sorted(set(keys))}
         else:
-            keys, numbers = [None] * len(actors), {None: self._number(model, model.name)}
+            keys, numbers = [None] * len(batch.ids), {None: self._number(model, model.name)}
         self.column.extend([numbers[key] for key in keys])
 
-    def _state(self, model: Model, slot: int, index: int) -> int:
+    def _state(self, batch: Batch, slot: int, index: int) -> int:
         if index < 0:
             return self._number(None, "elsewhere", -1)
-        leaf = model.nodes[index]
-        return self._number(leaf, leaf.name, self._history.colour((model.name, slot, leaf.label)), _is_end(leaf))
+        leaf = batch.model.nodes[index]
+        self._charts[leaf] = batch.model.name
+        return self._number(leaf, leaf.name, self._history.colour(batch.series(slot, leaf)), _is_end(leaf))
 
     def _number(self, key: Hashable, name: str, colour: int | None = None, faint: bool = False) -> int:
         if key not in self._numbers:
@@ -66,7 +67,12 @@ class _Classes:
         return self._numbers[key]
 
     def shown(self) -> dict[str, Any]:
-        return {"lens": self.lens, "legend": self.legend, "column": _packed(self.column)}
+        """States of different charts that have one name get the chart's name too."""
+        names = Counter(name for name, _, _ in self.legend)
+        for key, number in self._numbers.items():
+            if isinstance(key, Node) and names[key.name] > 1:
+                self.legend[number][0] = label(f"{key.name} ({self._charts[key]})", 40)
+        return {"lens": self.lens, "legend": self.legend, "column": packed(self.column)}
 
 
 def _key(value: object) -> Hashable:
@@ -86,63 +92,49 @@ def _is_end(leaf: Node) -> bool:
     return bool(leaf.parent and len(leaf.parent.states) > 1) and not any(busy)
 
 
-def survey(actors: Sequence[Actor], colour: str, shape: str, history: History) -> Job[dict[str, Any] | None]:
-    """None if no actor has a place. A lens that is not on offer gives way to a default."""
-    stride = -(-len(actors) // limits.MAP_POINTS) or 1
-    ids, xs, ys = array("I"), array("d"), array("d")
-    found: list[tuple[Model, list[Actor]]] = []
-    examples: dict[Model, Actor] = {}
-    for model, run in runs(actors[::stride]):
-        placed, across, down = _places(model, run)
-        if placed:
-            ids.extend([actor.number for actor in placed])
-            xs += across
-            ys += down
-            found.append((model, placed))
-            examples.setdefault(model, placed[0])
-        yield
-    if not found:
+def survey(
+    monitor: Monitor, actors: Sequence[Actor], numbers: Numbers, wanted: tuple[str, str], history: History
+) -> Job[dict[str, Any] | None]:
+    """None if there is no space, and no one has a place. Actors come first, and then the members of swarms.
+
+    `wanted` has the lenses for colour and shape. One that is not on offer gives way to a default.
+    """
+    batches, stride = yield from of_actors(monitor, actors, numbers)
+    counts = {"actors": sum(len(batch.ids) for batch in batches), "stride": stride, "swarm_stride": 1}
+    if monitor.swarms:
+        from fsm_actors.views.inspector.swarms import of_swarms
+
+        more, counts["swarm_stride"] = yield from of_swarms(monitor, numbers)
+        batches += more
+    if not batches and monitor.space is None:
         return None
+    examples: dict[Model, Batch] = {}
+    for batch in batches:
+        examples.setdefault(batch.model, batch)
     lenses = _lenses(examples)
     side = next((lens for name in _SIDES if (lens := f"field:{name}") in lenses), None)
     usual = (side, "state:0") if side else ("state:0", "chart")
-    both = [
-        _Classes(lens if lens in lenses else default, history)
-        for lens, default in zip((colour, shape), usual, strict=True)
-    ]
-    for model, run in found:
+    both = [_Classes(lens if lens in lenses else default, history) for lens, default in zip(wanted, usual, strict=True)]
+    ids, xs, ys = array("I"), array("d"), array("d")
+    for batch in batches:
+        ids.extend(batch.ids)
+        xs += batch.xs
+        ys += batch.ys
         for classes in both:
-            classes.add(model, run)
-        yield
-    columns = {"ids": _packed(ids), "xs": _packed(xs), "ys": _packed(ys)}
-    return {**columns, "stride": stride, "lenses": lenses, "colour": both[0].shown(), "shape": both[1].shown()}
+            classes.add(batch)
+            yield
+    columns = {"ids": packed(ids), "xs": packed(xs), "ys": packed(ys)}
+    return {**columns, **counts, "lenses": lenses, "colour": both[0].shown(), "shape": both[1].shown()}
 
 
-def _places(model: Model, actors: list[Actor]) -> tuple[list[Actor], array[float], array[float]]:
-    try:
-        return actors, array("d", [a.root.x for a in actors]), array("d", [a.root.y for a in actors])
-    except Exception:
-        some = model.schema.open or "x" in model.schema.fields or hasattr(model.schema.cls, "x")
-    placed = [(actor, place) for actor in actors if (place := _place(actor))] if some else []
-    return [actor for actor, _ in placed], array("d", [p[0] for _, p in placed]), array("d", [p[1] for _, p in placed])
-
-
-def _place(actor: Actor) -> tuple[float, float] | None:
-    try:
-        x, y = actor.root.x, actor.root.y
-        return (float(x), float(y)) if isinstance(x, Real) and isinstance(y, Real) else None
-    except Exception:  # they may be properties
-        return None
-
-
-def _lenses(examples: dict[Model, Actor]) -> dict[str, str]:
+def _lenses(examples: dict[Model, Batch]) -> dict[str, str]:
     regions: dict[int, dict[str, None]] = {0: {}}
     fields = {}
-    for model, actor in list(examples.items())[:_LENSES]:
+    for model, batch in list(examples.items())[:_LENSES]:
         for node in model.nodes[: limits.PICTURE_PARTS]:
             if not node.states and node.slot < _LENSES // 2:
                 regions.setdefault(node.slot, {})[region_name(node)] = None
-        for name, stored in members(actor.root):
+        for name, stored in batch.example():
             value = unwrapped(stored)
             if isinstance(value, str | bool | Enum) or (name in _SIDES and isinstance(value, int)):
                 fields[f"field:{name}"] = label(name, 40)
@@ -151,9 +143,3 @@ def _lenses(examples: dict[Model, Actor]) -> dict[str, str]:
         for slot, region in sorted(regions.items())
     }
     return {**states, "chart": "chart", **dict(list(fields.items())[:_LENSES])}
-
-
-def _packed(column: array[Any]) -> str:
-    if sys.byteorder == "big":
-        column.byteswap()
-    return b64encode(column).decode()

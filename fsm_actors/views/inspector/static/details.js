@@ -34,6 +34,11 @@ export function details(page) {
     return what === "error" ? h("div.bad", value) : h("div", h("span.faint", "Holding "), h("code", value));
   }
 
+  function sense([caption, total, seen]) {
+    const names = seen.flatMap(([name, id], place) => [place ? ", " : "", id === null ? name : link(() => page.choose(id), name)]);
+    return h("div", h("code", caption), h("span.faint", " sees "), ...names, !total && "no one", total > seen.length && ` and ${count(total - seen.length)} more`);
+  }
+
   return (actor) => {
     $("details").hidden = !actor;
     $("send").disabled = !actor?.alive;
@@ -42,6 +47,7 @@ export function details(page) {
     if (!actor) return;
     const facts = { error: actor.error, parent: actor.parent, held: actor.held.join(", "), claims: actor.claims.join("; ") };
     fill($("about"), Object.entries(facts).filter(([, value]) => value), about);
+    fill($("sight"), actor.sight, sense);
     fill($("data"), actor.data.map((row, place) => (place < ROWS ? row : ["…", "more fields are left out", null])), field);
     fill($("stacks"), actor.stacks, ([owner, frames]) =>
       h("div.item", h("span.faint", owner), h("span", ...frames.map((frame) => h("span.frame", frame)))));

@@ -85,3 +85,10 @@ export function roundStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
   return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
 }
+
+/** A column that the server has sent as base64. */
+export function unpack(text, Type) {
+  const binary = atob(text), bytes = new Uint8Array(binary.length);
+  for (let place = 0; place < bytes.length; place++) bytes[place] = binary.charCodeAt(place);
+  return new Type(bytes.buffer);
+}

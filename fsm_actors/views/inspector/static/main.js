@@ -21,6 +21,7 @@ const page = {
     list.draw();
     plot.draw();
     refreshView();
+    refreshSurvey();
   },
   find: (text) => list.find(text),
   seek: (tick) => header.seek(tick),
@@ -62,7 +63,7 @@ const refreshView = poll("view", pause, () => !document.hidden && { actor: page.
 });
 
 // This one goes on in a hidden tab, so that the counts have no gap.
-const refreshSurvey = poll("survey", pause, () => ({ ...plot.lenses }), (survey) => {
+const refreshSurvey = poll("survey", pause, plot.wishes, (survey) => {
   if (survey.scouting) hurryUntil = performance.now() + 500;
   plot.show(survey.map);
   showCounts(survey);

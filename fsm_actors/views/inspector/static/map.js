@@ -1,7 +1,11 @@
-// The map of the actors that have x and y. As on a screen, y grows downwards.
+// The map: actors and the members of swarms as points, over the space. As on a screen, y grows downwards.
 
-import { $, colourOf, fill, h, pen, roundStep, svg, swatch, theme, write } from "./dom.js";
+import { $, colourOf, count, fill, h, pen, svg, swatch, theme, unpack, write } from "./dom.js";
+import { SHADE, drawNetwork, drawSurface, edges, graphOf, paint } from "./ground.js";
+import { extent, spiral } from "./layout.js";
+import { call } from "./net.js";
 import { panzoom } from "./panzoom.js";
+import { drawSight } from "./sight.js";
 
 const SHAPES = [
   "M-1 0a1 1 0 1 0 2 0a1 1 0 1 0-2 0", // disc
@@ -15,22 +19,42 @@ const SHAPES = [
 ];
 const NAMED = new Map(Object.entries({ red: "#e5484d", blue: "#3b82f6", green: "#30a46c", yellow: "#d9b821", orange: "#f08c2e", purple: "#9b6bdf" }));
 const CROWD = 4000; // with more points than this in sight, shapes could not be told apart
+const COATS = 37; // a crowd is painted a part of each class at a time, or the last class would hide the others
+const NO_LAYER = "-";
 
-function unpack(text, Type) {
-  const binary = atob(text), bytes = new Uint8Array(binary.length);
-  for (let place = 0; place < bytes.length; place++) bytes[place] = binary.charCodeAt(place);
-  return new Type(bytes.buffer);
+const figure = (value) => (typeof value === "number" && !Number.isInteger(value) ? String(Number(value.toPrecision(4))) : String(value));
+
+/** Moves points from their cell or node to the map, and spreads those that share one over a disc of that radius. */
+function spread(xs, ys, place, radius) {
+  const sharing = new Map(), across = xs.slice(), down = ys.slice();
+  xs.forEach((x, point) => {
+    const key = `${x} ${ys[point]}`;
+    if (!sharing.has(key)) sharing.set(key, []);
+    sharing.get(key).push(point);
+  });
+  for (const points of sharing.values()) {
+    const [x, y] = place([xs[points[0]], ys[points[0]]]), reach = points.length > 1 ? radius : 0;
+    points.forEach((point, number) => {
+      const [dx, dy] = spiral(number, points.length);
+      [across[point], down[point]] = [x + reach * dx, y + reach * dy];
+    });
+  }
+  return [across, down];
 }
 
 export function map(page) {
   const canvas = $("plot"), stage = canvas.parentElement;
-  const lenses = { colour: "", shape: "" }; // "" leaves the choice to the server
-  const numbers = new Map(); // for each lens, the classes in the order of their first sighting
-  let points = null, bounds = null, project = null;
+  const choices = { colour: "", shape: "", layer: "" }; // "" leaves the choice to the server
+  const numbers = new Map(); // for each lens and layer, the classes in the order of their first sighting
+  let found = null, points = null, graph = null, picture = null, bounds = null, frame = null, fetching = false;
   const view = panzoom(stage, draw, (event) => {
     const place = nearest(event);
     if (place >= 0) page.choose(points.ids[place]);
   });
+
+  const onMap = (point) => (graph ? [graph.xs[point[0]], graph.ys[point[0]]] : point);
+  const pixel = (x, y) => [frame.left + x * frame.scale, frame.top + y * frame.scale];
+  const project = (place) => pixel(points.across[place], points.down[place]);
 
   function numberOf(lens, name) {
     if (!numbers.has(lens)) numbers.set(lens, new Map());
@@ -40,55 +64,51 @@ export function map(page) {
   }
 
   function nearest(event) {
+    if (!frame) return -1;
     const box = canvas.getBoundingClientRect();
     let best = -1, least = 12;
-    points?.ids.forEach((_, place) => {
+    points.ids.forEach((_, place) => {
+      if (place === found.actors && best >= 0) least = 0; // an actor can be chosen in the midst of a swarm
       const [x, y] = project(place), distance = Math.hypot(x - event.clientX + box.left, y - event.clientY + box.top);
       if (distance < least) [best, least] = [place, distance];
     });
     return best;
   }
 
-  /** The bounds only grow, so that the ground does not shift under the actors. */
+  /** Where the space has no edge the bounds only grow, so that the ground does not shift under the actors. */
   function measure() {
-    const { xs, ys } = points;
-    bounds ??= { left: Infinity, right: -Infinity, top: Infinity, bottom: -Infinity };
-    for (let place = 0; place < xs.length; place++) {
-      if (!(Math.abs(xs[place]) < 1e100 && Math.abs(ys[place]) < 1e100)) continue;
-      [bounds.left, bounds.right] = [Math.min(bounds.left, xs[place]), Math.max(bounds.right, xs[place])];
-      [bounds.top, bounds.bottom] = [Math.min(bounds.top, ys[place]), Math.max(bounds.bottom, ys[place])];
-    }
-  }
-
-  function grid(context, width, height, scale, left, top) {
-    const step = roundStep(60 / scale), text = (value) => String(Number(value.toPrecision(10)));
-    for (const [origin, length, upright] of [[left, width, true], [top, height, false]]) {
-      for (let line = 0, first = Math.ceil(-origin / scale / step); line < length / 60 + 1; line++) {
-        const value = (first + line) * step, at = Math.round(origin + value * scale);
-        context.fillStyle = theme("line");
-        context.globalAlpha = 0.6;
-        context.fillRect(...(upright ? [at, 0, 1, height] : [0, at, width, 1]));
-        context.fillStyle = theme("faint");
-        context.globalAlpha = 0.8;
-        if (upright ? at > 24 : at < height - 16) context.fillText(text(value), ...(upright ? [at + 3, height - 4] : [3, at - 3]));
-      }
-    }
-    context.globalAlpha = 1;
+    const fixed = graph ? graph.sides.map(([low, high]) => [low - graph.spacing / 2, high + graph.spacing / 2]) : edges(found.space);
+    bounds = [points.xs, points.ys].map((values, axis) => fixed[axis] ?? extent([...extent(values), ...(bounds?.[axis] ?? [])]));
   }
 
   function draw() {
     const [context, width, height] = pen(canvas);
-    project = () => [NaN, NaN];
-    if (!points || !width || !height || !(bounds.left <= bounds.right)) return;
-    const { ids, xs, ys, colours, shapes } = points;
-    const fitted = Math.min((width - 30) / (bounds.right - bounds.left), (height - 30) / (bounds.bottom - bounds.top));
+    frame = null;
+    if (!points || !width || !height || !bounds.every(([low, high]) => low <= high)) return;
+    const [[west, east], [north, south]] = bounds, { space } = found;
+    const fitted = Math.min((width - 30) / (east - west), (height - 30) / (south - north));
     const scale = (fitted > 0 && fitted < 1e100 ? fitted : 20) * view.scale;
-    const left = width / 2 + view.x - ((bounds.left + bounds.right) / 2) * scale;
-    const top = height / 2 + view.y - ((bounds.top + bounds.bottom) / 2) * scale;
-    project = (place) => [left + xs[place] * scale, top + ys[place] * scale];
-    grid(context, width, height, scale, left, top);
+    const left = width / 2 + view.x - ((west + east) / 2) * scale, top = height / 2 + view.y - ((north + south) / 2) * scale;
+    frame = { left, top, scale, width, height };
+    if (graph) drawNetwork(context, graph, frame);
+    else drawSurface(context, space, picture, frame);
 
-    const radius = Math.min(Math.max(0.14 * Math.sqrt((width * height) / ids.length) * Math.sqrt(view.scale), 1), 6);
+    const room = graph ? 0.3 * graph.spacing * scale : space?.kind === "grid" ? 0.42 * scale : Infinity;
+    const usual = 0.14 * Math.sqrt((width * height) / points.ids.length) * Math.sqrt(view.scale);
+    const radius = Math.max(Math.min(space?.kind === "grid" && points.alone ? Infinity : usual, Math.max(room, Math.min(usual, 2.5)), 6), 1);
+    const chosen = found.chosen?.id === page.chosen ? found.chosen : null, sent = (point) => pixel(...onMap(point));
+    drawPoints(context, radius);
+    if (chosen) drawSight(context, space, graph, chosen, frame, sent, radius + 3);
+    const place = points.ids.subarray(0, found.actors).indexOf(page.chosen);
+    if (place < 0 && !chosen) return;
+    context.beginPath();
+    context.arc(...(place < 0 ? sent(chosen.at) : project(place)), radius + 5, 0, 2 * Math.PI);
+    [context.strokeStyle, context.lineWidth] = [theme("ink"), 2];
+    context.stroke();
+  }
+
+  function drawPoints(context, radius) {
+    const { ids, colours, shapes } = points, { width, height } = frame;
     const groups = new Map();
     let inSight = 0;
     for (let place = 0; place < ids.length; place++) {
@@ -100,41 +120,79 @@ export function map(page) {
     }
     const ratio = devicePixelRatio;
     const faded = (key) => Number(points.names[0][key >> 8][2] || points.names[1][key % 256][2]);
-    for (const [key, places] of [...groups].sort(([a], [b]) => faded(b) - faded(a))) {
-      const outline = new Path2D(points.outlines[key % 256]);
-      context.globalAlpha = faded(key) ? 0.22 : 1;
-      context.fillStyle = points.inks[key >> 8];
-      for (let place = 0; place < places.length; place += 2) {
-        if (inSight > CROWD) context.fillRect(places[place] - radius, places[place + 1] - radius, 2 * radius, 2 * radius);
-        else {
-          context.setTransform(radius * ratio, 0, 0, radius * ratio, places[place] * ratio, places[place + 1] * ratio);
-          context.fill(outline);
+    const sorted = [...groups].sort(([a], [b]) => faded(b) - faded(a)), coats = inSight > CROWD ? COATS : 1;
+    for (let coat = 0; coat < coats; coat++) {
+      for (const [key, places] of sorted) {
+        const outline = coats > 1 ? null : new Path2D(points.outlines[key % 256]);
+        context.globalAlpha = faded(key) ? 0.22 : 1;
+        context.fillStyle = points.inks[key >> 8];
+        for (let place = 2 * (coats - 1 - coat); place < places.length; place += 2 * coats) {
+          if (!outline) context.fillRect(places[place] - radius, places[place + 1] - radius, 2 * radius, 2 * radius);
+          else {
+            context.setTransform(radius * ratio, 0, 0, radius * ratio, places[place] * ratio, places[place + 1] * ratio);
+            context.fill(outline);
+          }
         }
       }
     }
     context.setTransform(ratio, 0, 0, ratio, 0, 0);
     context.globalAlpha = 1;
-    const chosen = ids.indexOf(page.chosen);
-    if (chosen < 0) return;
-    context.beginPath();
-    context.arc(...project(chosen), radius + 5, 0, 2 * Math.PI);
-    [context.strokeStyle, context.lineWidth] = [theme("ink"), 2];
-    context.stroke();
   }
 
-  function show(found) {
-    points = null;
+  /** A network comes in a request of its own, once. Until it is here, there is nowhere to put the points. */
+  function hasGraph(key) {
+    if (graph?.key !== key) graph = null;
+    if (!key || graph) return true;
+    if (!fetching) {
+      fetching = true;
+      call("network").then((sent) => page.refresh((graph = graphOf(sent))), () => {}).finally(() => (fetching = false));
+    }
+    return false;
+  }
+
+  function showLayer(space) {
+    const layer = space?.layer, layers = space?.layers ?? [];
+    $("layers").hidden = !layers.length;
+    fill($("layer"), [...layers, NO_LAYER], (name) => new Option(name === NO_LAYER ? "none" : name, name));
+    if (document.activeElement !== $("layer")) $("layer").value = layer?.name ?? NO_LAYER;
+    const inks = layer?.classes?.map((name) => NAMED.get(name) ?? colourOf(13 - (numberOf(`layer:${layer.name}`, name) % 14)));
+    picture = layer ? paint(layer, inks) : null;
+    const classes = layer?.classes?.map((name, place) => [name, `${inks[place]}60`]).sort() ?? [];
+    const keys = [...classes, ...(layer?.others ? [["others", colourOf(-1)]] : [])];
+    if (!layer?.range) return fill($("layer-legend"), keys, ([name, ink]) => h("span", swatch(ink), name));
+    fill($("layer-legend"), [layer.range.map(figure)], ([low, high]) => {
+      const ramp = swatch(`linear-gradient(to right, transparent, rgb(${SHADE.join(" ")} / 0.6))`);
+      ramp.className = "ramp";
+      return h("span", low, ramp, high);
+    });
+  }
+
+  function showNotes() {
+    const { stride, swarm_stride: swarms, space, chosen } = found, step = space?.layer?.step;
+    const samples = [stride > 1 && `1 actor in ${count(stride)}`, swarms > 1 && `1 swarm member in ${count(swarms)}`].filter(Boolean);
+    const notes = [
+      samples.length && `a random sample: ${samples.join(", ")}`,
+      step > 1 && `1 row and column in ${count(step)}; zoom in for more`,
+      graph?.note,
+      ...(chosen?.senses ?? []).map(({ caption, count: seen }) => `${caption}: sees ${count(seen)}`),
+    ];
+    fill($("map-note"), notes.filter(Boolean), (note) => h("span", note));
+  }
+
+  function show(survey) {
+    [found, points, frame] = [survey, null, null];
     if (found) $("map").hidden = false;
-    else return draw(fill($("map-legend"), []));
-    const { colour, shape } = found;
+    if (!found || !hasGraph(found.space?.key)) return draw(fill($("map-legend"), []));
+    const { colour, shape, space } = found, xs = unpack(found.xs, Float64Array), ys = unpack(found.ys, Float64Array);
+    const [across, down] = graph || space?.kind === "grid" ? spread(xs, ys, onMap, graph ? graph.spacing / 6 : 0.35) : [xs, ys];
     const inks = colour.legend.map(([name, number]) => NAMED.get(name) ?? colourOf(number ?? numberOf(colour.lens, name)));
     const outlines = shape.legend.map(([name]) => SHAPES[shape.legend.length > 1 ? numberOf(shape.lens, name) % SHAPES.length : 0]);
     points = {
-      ids: unpack(found.ids, Uint32Array), xs: unpack(found.xs, Float64Array), ys: unpack(found.ys, Float64Array),
+      ids: unpack(found.ids, Uint32Array), xs, ys, across, down, alone: across.every(Number.isInteger),
       colours: unpack(colour.column, Uint8Array), shapes: unpack(shape.column, Uint8Array),
       inks, outlines, names: [colour.legend, shape.legend],
     };
-    for (const name of Object.keys(lenses)) {
+    for (const name of ["colour", "shape"]) {
       fill($(name), Object.entries(found.lenses), ([value, text]) => new Option(text, value));
       if (document.activeElement !== $(name)) $(name).value = found[name].lens;
     }
@@ -144,9 +202,19 @@ export function map(page) {
       ...(shape.legend.length > 1 ? shape.legend.map(([name], place) => [name, null, outlines[place]]).sort(byName) : []),
     ];
     fill($("map-legend"), keys, ([name, ink, d]) => h("span", ink ? swatch(ink) : svg("svg", { viewBox: "-1.3 -1.3 2.6 2.6" }, svg("path", { d })), name));
-    write($("map-note"), found.stride > 1 ? `one actor in ${found.stride}` : "");
+    showLayer(space);
+    showNotes();
     measure();
     draw();
+  }
+
+  /** What to ask the server for. Of a layer that is only the cells in view, so that zooming in shows more of them. */
+  function wishes() {
+    const wanted = { ...choices, actor: page.chosen };
+    if (!frame || !found.space?.layer) return wanted;
+    const cell = (at, origin, more) => Math.min(Math.max(Math.round((at - origin) / frame.scale) + more, 0), 2 ** 52);
+    const { left, top, width, height } = frame;
+    return { ...wanted, left: cell(0, left, 0), top: cell(0, top, 0), right: cell(width, left, 1), bottom: cell(height, top, 1) };
   }
 
   stage.addEventListener("pointermove", (event) => {
@@ -154,8 +222,9 @@ export function map(page) {
     $("tip").hidden = place < 0;
     stage.style.cursor = place < 0 ? "" : "pointer";
     if (place < 0) return;
-    const [colours, shapes] = points.names, where = [points.xs[place], points.ys[place]].map((value) => Number(value.toFixed(2)));
-    write($("tip"), `${colours[points.colours[place]][0]} · ${shapes[points.shapes[place]][0]} · ${where.join(", ")}`);
+    const [colours, shapes] = points.names, point = [points.xs[place], points.ys[place]];
+    const where = graph ? graph.names[point[0]] : point.map((value) => Number(value.toFixed(2))).join(", ");
+    write($("tip"), [colours[points.colours[place]][0], shapes[points.shapes[place]][0], where].filter(Boolean).join(" · "));
   });
   stage.onpointerleave = () => ($("tip").hidden = true);
   stage.addEventListener("dblclick", () => {
@@ -164,6 +233,6 @@ export function map(page) {
     measure();
     draw();
   });
-  for (const name of Object.keys(lenses)) $(name).onchange = () => page.refresh((lenses[name] = $(name).value));
-  return { show, draw, lenses };
+  for (const name of Object.keys(choices)) $(name).onchange = () => page.refresh((choices[name] = $(name).value));
+  return { show, draw, wishes };
 }
