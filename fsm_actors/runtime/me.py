@@ -81,7 +81,7 @@ class Me(Actor):
         if isinstance(delay, Address) or isinstance(to, int | float):
             raise UsageError("the delay comes first, as in me.send_after(3, me.ref, 'ring')")
         letter = (*make_event(event, fields), self.ref, None)
-        return Scheduled(self.kernel.agenda.post_later(delay, self, self.kernel.directory.address(to), letter))
+        return Scheduled(self.kernel.agenda.post_later(delay, self, *self.kernel.directory.route(to, letter)))
 
     def publish(self, event: object, /, **fields: Any) -> None:
         self.kernel.topics.publish(*make_event(event, fields), self.ref)

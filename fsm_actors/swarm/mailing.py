@@ -16,7 +16,7 @@ import numpy as np
 
 from fsm_actors.chart.events import Event, event_of
 from fsm_actors.chart.language.kinds import is_actor
-from fsm_actors.runtime.core.entities import EntityRef, deposit
+from fsm_actors.runtime.core.entities import EntityRef, parcel_of
 from fsm_actors.swarm import settle
 from fsm_actors.swarm.operating import end_step
 from fsm_actors.swarm.refs import Book, Refs
@@ -43,7 +43,7 @@ def send_off(crowd: SwarmState, stamp: int) -> None:
             if len(some := places[inside]):
                 packed = {key: _packed(one[some]) for key, one in own.items()}
                 item = (name, event_of(name, same), host.ref, ids[inside], senders[some], packed, stamp)
-                deposit(target, item, len(some), host.ref)
+                kernel.post.put(target, parcel_of(item, len(some), host.ref))
             if len(some) < len(places):
                 some = places[~inside]
                 events = _events(name, same, {key: one[some] for key, one in own.items()}, len(some))

@@ -11,6 +11,7 @@ from fsm_actors.chart.model import Action
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.swarm import population
 from fsm_actors.swarm.compile import fault_in
+from fsm_actors.swarm.rows import joined
 from fsm_actors.swarm.space import moves, telling
 from fsm_actors.swarm.state import SwarmState
 
@@ -37,6 +38,8 @@ def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -
         ):  # a newborn must hold its place before the next move; else all wait, to be in their makers' order
             telling.tell(crowd, moves.end_step if crowd.presence.room is None else end_step)
         end_step(crowd)
+    if crowd.asked or crowd.ended:
+        _check_answers(crowd)
     crowd.halted.clear()
     failure, crowd.failure, crowd.busy, crowd.aborted = crowd.failure, None, False, False
     if crowd.plan.ref_columns or crowd.sight:
@@ -63,6 +66,17 @@ def end_step(crowd: SwarmState) -> None:
     cause = f"{_GENERATIONS} clones have each made another as they started; clone in a rule or an update instead"
     crowd.abort(UsageError(cause), makers)
     end_step(crowd)
+
+
+def _check_answers(crowd: SwarmState) -> None:
+    """For an actor, one that ends in the same stage or round is still `valid` just if its turn comes later."""
+    asked, ended, crowd.asked, crowd.ended = crowd.asked, crowd.ended, [], []
+    for action, askers, others, answers in asked if ended else ():
+        if np.any(np.isin(others, crowd.ids[joined(ended)]) & (answers != (others > askers)) & (others != askers)):
+            crowd.differing[action] = (
+                "learns from `valid` whether another has ended earlier in this very round or stage; "
+                "ask in another one, or let those that end send word"
+            )
 
 
 def warn_of_difference(action: Action, cause: str) -> None:

@@ -95,6 +95,7 @@ def _rest(crowd: SwarmState, selection: Array, event: Any, looping: deque[tuple[
         selection = _count_step(crowd, stepped, looping)
     if crowd.ending:
         ended = joined(crowd.ending.parts)
+        crowd.ended.append(ended)
         exit_all(crowd, ended, event)
         _raise_errors(crowd)
         crowd.ending.clear()

@@ -88,6 +88,8 @@ class SwarmState:
         self.outbox: list[tuple[str, Array, Refs, dict[str, Any]]] = []  # an event, senders' ids, addresses, fields
         self.news: dict[Node, News] = {}
         self.expected = self.unsent = 0  # the clones and the letters in those two
+        self.asked: list[tuple[Action, Array, Array, Array]] = []  # who asked `valid` of whom, and the answers
+        self.ended: list[Array] = []  # the rows that have finished
         self.sender: Any = None  # of the letter that is being handled: one for all, or a `Spread`
         self.errors: list[tuple[Exception, Action, Array]] = []  # of the step that is under way
         self.differing: dict[Action, str] = {}  # what a machine would have done otherwise in this call

@@ -1,4 +1,4 @@
-"""`Swarm` and `Selection`: the public face of a `SwarmState`. They check their input before anything changes."""
+"""`Swarm`: the public face of a `SwarmState`. It checks its input before anything changes."""
 
 from __future__ import annotations
 
@@ -12,27 +12,25 @@ import numpy as np
 from fsm_actors import limits
 from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.constructors import constructor, copy_attributes
-from fsm_actors.chart.data import Schema
 from fsm_actors.chart.durations import Duration, to_seconds
-from fsm_actors.chart.events import Event, event_of, make_event, name_of
-from fsm_actors.chart.handles import EventName, Target, model_of
+from fsm_actors.chart.handles import Target, model_of
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import SECOND, checked_timing
-from fsm_actors.engine.run.settle import SET, START
-from fsm_actors.errors import DataError, SnapshotError, UsageError, warn
+from fsm_actors.engine.run.settle import START
+from fsm_actors.errors import DataError, SnapshotError, UsageError
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.swarm import frames, population, settle, snapshot, starts, step, ticking
 from fsm_actors.swarm.compile import plan_of
+from fsm_actors.swarm.inputs import check_size, newcomers
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
 from fsm_actors.swarm.operating import check_idle, operate, warn_of_difference
-from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.refs import Book
-from fsm_actors.swarm.rows import Array, count, rows_of
+from fsm_actors.swarm.rows import Array
+from fsm_actors.swarm.selection import Selection, select
 from fsm_actors.swarm.space import joining
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
 
 if TYPE_CHECKING:
     from fsm_actors.api.context import SpawnOptions
@@ -45,84 +43,6 @@ class _Default(int):
 
 
 _NO_SEED: Final = _Default(0)
-
-
-class Selection:
-    """Some entities of a swarm, as `swarm[mask]` or `swarm[indices]` gives them.
-
-    Wherever it takes a value, that is one for all, or an array with an item for each selected entity. It stays
-    with its entities as rows come and go, and loses those whose rows have gone.
-    """
-
-    __slots__ = ("_record", "_rows", "_among")
-
-    def __init__(self, crowd: SwarmState, selection: Array) -> None:
-        self._record, self._rows, self._among = crowd, selection, crowd.changed_ids
-
-    @property
-    def _selection(self) -> Array:
-        crowd = self._crowd
-        if crowd.changed_ids is not self._among:
-            rows = crowd.rows_with(rows_of(self._rows) if self._among is None else self._among[self._rows])
-            self._rows, self._among = rows[rows >= 0], crowd.changed_ids
-        return self._rows
-
-    @property
-    def ids(self) -> Array:
-        """The number of each entity, which no other entity of the swarm has had or will have."""
-        selection = self._selection
-        ids: Array = self._record.ids[selection]
-        return ids
-
-    @property
-    def _crowd(self) -> SwarmState:
-        """The record, up to date. In an exact world, timers fire only when someone needs their results."""
-        if self._record.host is not None:
-            self._record.host.catch_up()
-        return self._record
-
-    def __len__(self) -> int:
-        return count(self._selection)
-
-    def send(self, event: object, /, **fields: Any) -> None:
-        """Has each entity handle an event to completion. Every keyword is payload."""
-        self._receive(*make_event(event, fields), None)
-
-    def _receive(self, name: str, event: Any, sender: Any) -> None:
-        crowd, size = self._crowd, len(self)
-        _warn_of_narrow_numbers(name, event)
-        if isinstance(event, Event):
-            values = {key: value_of(one, size, f"the field {key!r} of the event") for key, one in vars(event).items()}
-            for key, value in values.items():
-                values[key] = Spread(crowd.size, self._selection, value) if varies(value) else value
-            event = event_of(name, values)
-        elif arrays := [key for key in event.__dataclass_fields__ if is_array(getattr(event, key, None))]:
-            raise DataError(f"a dataclass is one event for all; for an array, write send({name!r}, {arrays[0]}=...)")
-        operate(crowd, settle.receive, self._selection, name, event, sender)
-
-    def set(self, /, **fields: Any) -> None:
-        """Assigns data fields and lets the entities settle. If one value does not fit, none is assigned."""
-        operate(self._crowd, _assign, self._selection, _checked(self._crowd.plan, fields, len(self), self._crowd.book))
-
-    def hold(self, name: EventName) -> None:
-        """Keeps `name` in the event set until `release`, as for a key that is down."""
-        operate(self._crowd, settle.hold, self._selection, name_of(name), True)
-
-    def release(self, name: EventName) -> None:
-        operate(self._crowd, settle.hold, self._selection, name_of(name), False)
-
-    def remove(self) -> None:
-        """Stops the entities, which runs their exit hooks, and takes their rows away at once."""
-        crowd, rows = self._crowd, rows_of(self._selection)
-        check_idle(crowd)
-        try:
-            operate(crowd, population.stop, rows)
-        finally:
-            if not crowd.busy:
-                population.keep(crowd, crowd.without(crowd.everyone, [rows]))
-
-    def __repr__(self) -> str:
-        return f"<{len(self):,} of the {self._record.size:,} entities of a swarm>"
 
 
 class Swarm(Selection):
@@ -149,7 +69,7 @@ class Swarm(Selection):
         timing: Literal["tick", "exact"] | None = None,
         keep_finished: bool = True,
     ) -> None:
-        _check_size(n, "a swarm's size", limits.SWARM_SIZE)
+        check_size(n, "a swarm's size", limits.SWARM_SIZE)
         if type(keep_finished) is not bool:
             raise UsageError(f"keep_finished is True or False, not {keep_finished!r:.40}")
         if timing == "exact" and not keep_finished:
@@ -160,7 +80,7 @@ class Swarm(Selection):
         for action, cause in plan.differences.items():
             warn_of_difference(action, cause)
         book = Book()
-        values, entries = _newcomers(plan, int(n), data, state, book)
+        values, entries = newcomers(plan, int(n), data, state, book)
         crowd = SwarmState(plan, int(n))
         crowd.book, crowd.keep_finished = book, keep_finished
         super().__init__(crowd, crowd.everyone)
@@ -183,8 +103,8 @@ class Swarm(Selection):
         """Appends `n` entities, and starts them. `data` and `state` are as for a new swarm."""
         crowd = self._crowd
         room = min(limits.SWARM_SIZE - crowd.size, limits.SWARM_IDS - crowd.next_id)
-        _check_size(n, "the number to add", room)
-        values, entries = _newcomers(crowd.plan, int(n), data, state, crowd.book)
+        check_size(n, "the number to add", room)
+        values, entries = newcomers(crowd.plan, int(n), data, state, crowd.book)
         joining.check_start(crowd.plan, (node for node, rows in entries if len(rows)), exact=crowd.exact)
         first = crowd.size
         operate(crowd, population.add, int(n), values, entries)
@@ -199,7 +119,7 @@ class Swarm(Selection):
 
     def __getitem__(self, which: Any) -> Selection:
         """The entities that a mask, indices, a slice or one index selects."""
-        return Selection(self._crowd, _select(self._crowd.size, which))
+        return Selection(self._crowd, select(self._crowd.size, which))
 
     def __iter__(self) -> Iterator[Selection]:
         raise TypeError("a swarm is not for looping over; work with its columns, or with swarm[mask]")
@@ -298,7 +218,7 @@ class Swarm(Selection):
         return frames.html(self._crowd, self.counts())
 
     def _row(self, entity: int) -> int:
-        return int(_select(self._crowd.size, operator.index(entity))[0])
+        return int(select(self._crowd.size, operator.index(entity))[0])
 
     # For `EntityRef`
 
@@ -408,96 +328,7 @@ def check_time(seconds: float) -> None:
         raise OverflowError(f"a swarm's clock ends at {limits.SWARM_TIME:g} s; let a second stand for more")
 
 
-def _warn_of_narrow_numbers(name: str, event: Any) -> None:
-    for key in vars(event) if isinstance(event, Event) else event.__dataclass_fields__:
-        if isinstance(value := getattr(event, key, None), np.number) and is_narrow(value.dtype):
-            warn(
-                f"the field {key!r} of the event {name!r} is NumPy's {value.dtype}, with which a Machine calculates "
-                "otherwise than a swarm; send its .item()"
-            )
-
-
-def _check_size(n: Any, what: str, most: int) -> None:
-    if isinstance(n, bool) or not hasattr(n, "__index__") or not 0 <= n <= most:
-        raise UsageError(f"{what} is a whole number from 0 to {most:,}, not {n!r:.40}")
-
-
-def _newcomers(plan: Plan, size: int, data: Any, state: Any, book: Book) -> tuple[dict[str, Any], list[Any]]:
-    """The checked data of new entities, and the states that they enter."""
-    if frames.is_frame(data):
-        data, state = frames.from_frame(plan, data, size, state)
-    return _initial(plan, {} if data is None else data, size, book), starts.entries(plan.program, state, size)
-
-
 def _start(crowd: SwarmState, entries: list[tuple[Node, Array]]) -> None:
     if crowd.size:
         step.start(crowd, np.arange(crowd.size), entries, START)
         settle.settle(crowd, crowd.everyone, START)
-
-
-def _assign(crowd: SwarmState, selection: Array, values: dict[str, Any]) -> None:
-    for name, value in values.items():
-        crowd.data[name][rows_of(selection)] = value
-    settle.settle(crowd, selection, SET)
-
-
-def _flat(schema: Schema, given: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in given.items():
-        if name in schema.parts and isinstance(value, Mapping):
-            yield from _flat(schema.parts[name][0], value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
-def _checked(plan: Plan, given: Mapping[str, Any], size: int, book: Book) -> dict[str, Any]:
-    values = {}
-    for name, value in _flat(plan.model.schema, given):
-        if name not in plan.columns:
-            plan.model.schema.field(name)  # for its complaint, unless the chart declares no data at all
-            raise DataError(f"there is no data field {name!r}; a swarm needs its fields declared in the chart's `data`")
-        stored = plan.columns[name].checked(value, size, book)
-        values[name] = stored.copy() if varies(stored) else stored  # it may be another column, as in set(x=y, y=x)
-    return values
-
-
-def _initial(plan: Plan, data: Any, size: int, book: Book) -> dict[str, Any]:
-    schema = plan.model.schema
-    if not isinstance(data, Mapping):
-        instance = schema.make(data)
-        data = {name: operator.attrgetter(name)(instance) for name in plan.columns}
-    values = _checked(plan, data, size, book)
-    for name, column in plan.columns.items():
-        if name not in values:
-            values[name] = column.checked(_default(schema, name), size, book)
-    return values
-
-
-def _default(schema: Schema, name: str) -> Any:
-    try:
-        first, second = (schema.defaults([name])[name] for _ in range(2))
-    except DataError:
-        raise DataError(f"the field {name!r} has no default; give it a value in data=") from None
-    if first != second and first == first:
-        raise DataError(f"the default of the field {name!r} differs each time; give an array for it in data=")
-    return first
-
-
-def _select(size: int, which: Any) -> Array:
-    if isinstance(which, slice):
-        return np.arange(*which.indices(size))
-    given = np.array(which, ndmin=1)
-    if given.dtype.kind == "b" and np.shape(which) == (size,):
-        return given
-    if given.ndim == 2 and isinstance(which, tuple) and len(which) == 1:  # as `np.nonzero` gives them
-        given = given[0]
-    if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
-        raise IndexError(
-            f"select entities with indices, or with a mask of {size:,} bools; this has {given.dtype} "
-            f"in the shape {np.shape(which)}"
-        )
-    if len(given) and not -size <= given.min() <= given.max() < size:
-        raise IndexError(f"there is no entity {given.max() if given.max() >= size else given.min()} among {size:,}")
-    rows = given.astype(np.intp) % max(size, 1)
-    if not np.all(np.diff(rows) > 0) and not np.all(np.diff(np.sort(rows))):
-        raise IndexError("an entity is selected twice; use np.unique(indices), or send once for each time")
-    return rows

@@ -10,7 +10,7 @@ from fsm_actors.engine.compile.program import empty_program
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import BY_ORDER, NO_SHORTCUT, Actor, Address, Ending, actor_of
 from fsm_actors.runtime.core.clock import WorldClock
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entities import EntityRef, parcel_of
 from fsm_actors.runtime.core.options import DEFAULTS, Settings
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.space.members import as_ref
@@ -56,13 +56,18 @@ class Directory(dict[str, Actor], Part):
             raise UsageError("None is no address; me.sender is None for mail from outside, so return a reply instead")
         if not isinstance(to := as_ref(to), Address):
             if type(to) is EntityRef:
-                raise UsageError(
-                    f"{to.name!r} is an entity of a swarm, which only `send` in a rule or hook reaches"
-                )
+                raise UsageError(f"{to.name!r} is an entity of a swarm, which takes only `send` and `send_after`")
             raise UsageError(f"{to!r:.80} is no address; the first argument is an actor's reference or name")
         if not self.is_ours(actor_of(to)):
             raise UsageError(f"{to.name!r} lives in another world; use its send_nowait or send_threadsafe")
         return actor_of(to)
+
+    def route(self, to: Any, letter: Any) -> tuple[Actor, Any]:
+        """The actor that takes a letter for `to`, and the letter as it must be posted."""
+        if type(to := as_ref(to)) is not EntityRef:
+            return self.address(to), letter
+        host, (name, event, sender, _) = self.address(to._host), letter
+        return host, parcel_of((name, event, sender, to.id), 1, sender) if host.alive else letter
 
     def in_order(self) -> list[Actor]:
         return sorted(self.values(), key=BY_ORDER)

@@ -9,15 +9,14 @@ from __future__ import annotations
 from typing import Any, Final, NoReturn, Self
 
 from fsm_actors.chart.events import event_of, make_event
-from fsm_actors.errors import UsageError
 
 PARCEL: Final = "fsm_actors.parcel"
 """The name of that letter. Its `items` are in the order of sending, and `size` counts the letters in them."""
 
 
-def deposit(host: Any, item: tuple[Any, ...], size: int, sender: Any) -> None:
-    """Sends a parcel to the actor `host`. The post joins it to one that is waiting."""
-    host.kernel.post.put(host, (PARCEL, event_of(PARCEL, {"items": [item], "size": size}), sender, None))
+def parcel_of(item: tuple[Any, ...], size: int, sender: Any) -> Any:
+    """A letter for the host. The post joins it to a parcel that is waiting."""
+    return PARCEL, event_of(PARCEL, {"items": [item], "size": size}), sender, None
 
 
 class EntityRef:
@@ -53,12 +52,8 @@ class EntityRef:
         self._host.send_nowait(PARCEL, items=[(*make_event(event, fields), None, self.id)], size=1)
 
     def _post(self, name: str, event: Any, sender: Any) -> None:
-        if not sender._me.kernel.directory.is_ours(host := self._host._me):
-            raise UsageError(f"{self.name!r} lives in another world; use its send_nowait")
-        if host.alive:
-            deposit(host, (name, event, sender, self.id), 1, sender)
-        else:
-            host.kernel.post.put(host, (name, event, sender, None))
+        kernel = sender._me.kernel
+        kernel.post.put(*kernel.directory.route(self, (name, event, sender, None)))
 
     @property
     def _swarm(self) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 from fsm_actors.chart.language.functions import valid
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.arithmetic import binary, compare, plainly, searched, unary
-from fsm_actors.swarm.language.batch import Batch
+from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.refs import Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
@@ -152,7 +152,12 @@ def _ln(batch: Batch, value: Any) -> Any:
 
 def _valid(batch: Batch, value: Any) -> Any:
     if isinstance(value, Refs):
-        return value.valid()
+        found, crowd = value.valid(), batch.crowd
+        if crowd.actor is not None and len(own := ((ids := value.ids_in(crowd.actor.ref)) >= 0).nonzero()[0]):
+            if batch.hopeful:
+                raise GiveUp
+            crowd.asked.append((batch.action, crowd.ids[batch.rows[own]], ids[own], found[own]))
+        return found
     return value.map(valid) if isinstance(value, Choice) else True
 
 
