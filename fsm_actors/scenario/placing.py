@@ -25,7 +25,7 @@ def space_of(scenario: Scenario) -> Space | None:
     """Raises `ChartError`."""
     layout, params = scenario.space, scenario.params
     if layout is None or layout.network is not None:
-        return layout and layout.network
+        return None if layout is None else layout.network
     (width, height), wrap = filled(layout.size, params), filled(layout.wrap, params)
     try:
         if layout.kind == "plane":
@@ -103,9 +103,10 @@ def _checked_area(entry: Entry, scatter: Scatter, space: Space | None, params: M
     elif isinstance(space, Plane | Grid):
         sides = {"x": space.width, "y": space.height}
         area = [_range(axis, filled(scatter.area.get(axis), params), side, space) for axis, side in sides.items()]
-    for sample in samples if entry.chart else ():
+    for sample in samples:
         try:
-            model_of(entry.chart).schema.checked(sample)
+            if entry.chart is not None:
+                model_of(entry.chart).schema.checked(sample)
         except DataError as error:
             wanted = ", ".join(f"{name}: {value and value * (name == 'node')!r:.40}" for name, value in sample.items())
             raise DataError(f"its chart cannot be in this space without the data {{{wanted}}}: {error}") from None

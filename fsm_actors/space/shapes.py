@@ -88,13 +88,16 @@ class Plane(Space):
         self.width, self.height, self.wrap = _side("width", width), _side("height", height), _flag("wrap", wrap)
         if wrap and (width is None or height is None):
             raise UsageError("a plane that wraps needs a width and a height, as in Plane(100, 100, wrap=True)")
+        far = limits.COORDINATE
+        self.inside = tuple(end for side in (self.width, self.height) for end in ((0.0, side) if side else (-far, far)))
+        """From where and up to where `x`, and then `y`, need no fitting."""
 
     def fit(self, place: Place) -> Place:
         x, y = place
-        width, height = self.width, self.height
-        if type(x) is float and type(y) is float and width and height and 0 <= x < width and 0 <= y < height:
+        left, right, top, bottom = self.inside
+        if type(x) is float and type(y) is float and left <= x < right and top <= y < bottom:
             return place
-        return self._fit(_coordinate("x", x), width), self._fit(_coordinate("y", y), height)
+        return self._fit(_coordinate("x", x), self.width), self._fit(_coordinate("y", y), self.height)
 
     def _fit(self, value: float, size: float | None) -> float:
         if size is None:

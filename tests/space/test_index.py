@@ -112,6 +112,31 @@ def test_ten_times_the_entities_are_ten_times_the_work(name, request):
     assert 7 < work(1000) / work(100) < 12
 
 
+def test_the_nearest_in_a_state_is_found_without_looking_at_the_others():
+    soldier = Chart("soldier", data={"x": 0.0, "y": 0.0, "gap": 0.0})
+    soldier.state("red").on("look", do="gap = nearest(state='blue').distance").on("desert", to="blue")
+    soldier.state("blue")
+
+    def work(friends):
+        world = World(headless=True, space=Plane())
+        scout, *others = [world.spawn(soldier, data={"x": n / friends}) for n in range(friends)]
+        world.spawn(soldier, data={"x": 50}, state="blue")
+
+        def look():
+            scout.send_nowait("look")
+            world.settle()
+            return scout.data.gap
+
+        assert look() == 50
+        lines = lines_in(look)
+        others[friends // 2 - 1].send_nowait("desert")
+        world.settle()
+        assert look() == 0.5
+        return lines
+
+    assert work(1000) == work(10)
+
+
 def test_actors_that_do_not_run_cost_nothing():
     tree, walker = (Chart(name, data={"x": 0.0, "y": 0.0}) for name in ("tree", "walker"))
     tree.state("standing")

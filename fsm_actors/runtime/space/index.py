@@ -8,17 +8,24 @@ from __future__ import annotations
 
 from bisect import insort
 from collections.abc import Iterable
-from functools import reduce
-from math import inf, sqrt
+from functools import partial, reduce
+from itertools import product
+from math import dist, inf, sqrt
 from operator import iadd
 from typing import Any, Final
 
 from fsm_actors.runtime.core.actor import BY_ORDER
 from fsm_actors.runtime.space.member import Member
+from fsm_actors.space.members import Row
 from fsm_actors.space.shapes import Grid, Network, Place, Plane
 
 Found = dict[Any, tuple[Member, Any, Any, Any]]  # by the order of the member
+_HALF_DIAGONAL: Final = 0.71
 _ROUNDING: Final = 1e-14  # relative to the numbers involved, a search looks this much further than it needs to
+
+
+def by_distance(row: Row) -> Any:
+    return row[3], row[0].order
 
 
 class Index:
@@ -52,6 +59,12 @@ class Index:
 
     def members(self, place: Place, radius: float) -> list[Member]:
         return [row[0] for _, row in sorted(self.rows(place, radius).items())]
+
+    def closest(self, place: Place, radius: float, state: Any, me: Member | None) -> Row | None:
+        """The first of the closest within `radius`, other than `me`."""
+        near = self.rows(place, radius).values()
+        rows = [row for row in near if row[0] is not me and (state is None or row[0].is_in(state))]
+        return min(rows, key=by_distance) if rows else None
 
     def scans_all(self, radius: float) -> bool:
         """Whether a wider search would cost no more."""
@@ -131,6 +144,34 @@ class SquareIndex(Index):
                 square = dx * dx + dy * dy
                 if square <= roughly and (distance := sqrt(square)) <= radius:
                     found[member.order] = member, dx, dy, distance
+        return found
+
+    def closest(self, place: Place, radius: float, state: Any, me: Member | None) -> Row | None:
+        """Takes the squares from the nearest outwards, until none can hold anyone closer."""
+        if self._extent or state is not None or isinstance(self._shape, Grid):
+            return super().closest(place, radius, state, me)
+        (x, y), size, buckets = place, self.size, self.buckets
+        slack = _ROUNDING * (abs(x) + abs(y) + size)
+        reach = (radius + slack) * (1 + _ROUNDING)
+        keys: Iterable[Any] = buckets
+        if not self.scans_all(reach):
+            keys = buckets.keys() & product(self._lines(x, reach, None), self._lines(y, reach, None))
+        gap_to = partial(dist, (x / size - 0.5, y / size - 0.5))  # to the middle of a square, in sides
+        found: Row | None = None
+        roughly = reach * reach
+        for key in sorted(keys, key=gap_to):
+            if (gap_to(key) - _HALF_DIAGONAL) * size > reach:
+                break
+            for member in buckets[key]:
+                dx = member.f_x - x
+                dy = member.f_y - y
+                if dx * dx + dy * dy > roughly or member is me:
+                    continue
+                distance = sqrt(dx * dx + dy * dy)
+                if distance < radius or (distance == radius and (found is None or member.order < found[0].order)):
+                    found, radius = (member, dx, dy, distance), distance
+                    reach = (radius + slack) * (1 + _ROUNDING)
+                    roughly = reach * reach
         return found
 
 

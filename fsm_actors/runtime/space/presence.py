@@ -29,7 +29,7 @@ from fsm_actors.runtime.space.sight import Sight
 from fsm_actors.runtime.space.unlending import replace_neighbours_in
 from fsm_actors.space.layers import Layer
 from fsm_actors.space.members import Block
-from fsm_actors.space.shapes import Grid, Place, Space
+from fsm_actors.space.shapes import Grid, Place, Plane, Space
 
 BLOCKED: Final = "blocked"
 _MOVE: Final = Event("move")
@@ -106,13 +106,18 @@ class Presence:
             self.begin_phase()
 
     def publish(self, member: Member) -> None:
-        actor, place = member.actor, member.held
+        actor, place, was_at = member.actor, member.held, member.at
         if place != member.place:
+            if member.place is None:
+                was_at = []
             self.search.move(member, place)
         if place is not None:
             if member.kind.program is not actor.program:
                 member.change_kind(self.kind_of(actor.program))
+                was_at = []
             member.kind.publish(member, actor)
+            if self.search.by_state and member.at != was_at:
+                self.search.note_states(member)
         elif not actor.alive:
             del self.members[actor]
 
@@ -176,6 +181,11 @@ class Presence:
         if (grid := self.grid) is not None and not self.taken and wanted is not None:
             x, y = wanted  # a step that needs no fitting and no room
             if type(x) is int and type(y) is int and 0 <= x < grid.width and 0 <= y < grid.height:
+                member.held = wanted
+                return
+        elif type(shape := self.shape) is Plane and wanted is not None:
+            (x, y), (left, right, top, bottom) = wanted, shape.inside
+            if type(x) is float and type(y) is float and left <= x < right and top <= y < bottom:
                 member.held = wanted
                 return
         if (refusal := self._move(member, wanted)) is not None:

@@ -8,7 +8,8 @@ from operator import attrgetter
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.runtime.space.index import CellIndex, Found, Index, NodeIndex, SquareIndex
+from fsm_actors.errors import UnknownName
+from fsm_actors.runtime.space.index import CellIndex, Found, Index, NodeIndex, SquareIndex, by_distance
 from fsm_actors.runtime.space.member import Member
 from fsm_actors.space.members import Block, Row, Sighting, too_many_neighbours
 from fsm_actors.space.shapes import Grid, Network, Place, Plane, Space
@@ -16,6 +17,8 @@ from fsm_actors.space.shapes import Grid, Network, Place, Plane, Space
 _BY_ORDER: Final = attrgetter("order")
 _LISTED_CELLS: Final = 1 << 22  # a larger grid is indexed as a plane is
 _MOST_SIZES: Final = 4  # of squares, for one chart; each index adds to the cost of a move
+_MOST_STATES: Final = 8  # that have indexes of their own
+_FEW_SQUARES: Final = 64  # to sort all of these costs less than to look several times
 _MOST_CHOICES: Final = 1024
 
 
@@ -23,24 +26,27 @@ def _by_order(row: Row) -> Any:
     return row[0].order
 
 
-def _by_distance(row: Row) -> Any:
-    return row[3], row[0].order
-
-
 class Search:
-    """A search for one chart has indexes of its own, so that one player is quickly found among many guards."""
+    """A search for one chart has indexes of its own, so that one player is quickly found among many guards.
 
-    def __init__(self, shape: Space) -> None:
+    So has a search for the nearest in one state, which would else look at all who are nearer: at a whole army to find
+    the first enemy. `by_state` has a `Search` of just those members, or None if some chart finds the name ambiguous.
+    """
+
+    def __init__(self, shape: Space, whole: Search | None = None) -> None:
         self.blocks: dict[Block, None] = {}
-        self._shape = shape
+        self.by_state: dict[tuple[str | None, Any], Search | None] = {}
+        self._shape, self._whole = shape, whole
+        self._finest = 0.0  # the side of the smallest squares in any index, those of `by_state` too; 0 with none
         self._members: dict[str, dict[Member, None]] = {}  # by chart
         self._indexes: dict[str | None, dict[int, Index]] = {}  # by chart, and by the exponent of their size
         self._chosen: dict[tuple[str | None, float], Index] = {}  # by chart and radius
         self._spacing: dict[str | None, tuple[float, int]] = {}  # by chart, and for how many more searches it serves
 
     def clear(self) -> None:
-        for table in (self.blocks, self._members, self._indexes, self._chosen, self._spacing):
+        for table in (self.blocks, self.by_state, self._members, self._indexes, self._chosen, self._spacing):
             table.clear()
+        self._finest = 0.0
 
     def everyone(self, chart: str | None = None) -> Collection[Member]:
         if chart is not None:
@@ -49,14 +55,27 @@ class Search:
 
     def move(self, member: Member, new: Place) -> None:
         """Publishes a new place, which is None for a member that goes."""
-        old, member.place, chart = member.place, new, member.chart
+        old, member.place = member.place, new
         if new is None:
-            del self._members[chart][member]
+            pass
         elif type(self._shape) is Network:
             member.f_node = new
         else:
-            member.f_x, member.f_y = new
-        if old is None:
+            member.f_x, member.f_y = x, y = new
+            side = self._finest
+            if side and old is not None and x // side == old[0] // side and y // side == old[1] // side:
+                return  # sides are powers of two, so it has left no square of any index
+        self._file(member, old, new)
+        if self.by_state:
+            for part in self.by_state.values():
+                if part and member in part._members.get(member.chart, ()):
+                    part._file(member, old, new)
+
+    def _file(self, member: Member, old: Place, new: Place) -> None:
+        chart = member.chart
+        if new is None:
+            del self._members[chart][member]
+        elif old is None:
             self._members.setdefault(chart, {})[member] = None
         indexes = self._indexes
         if chart in indexes:
@@ -65,6 +84,25 @@ class Search:
         if None in indexes:
             for index in indexes[None].values():
                 index.move(member, old, new)
+
+    def note_states(self, member: Member) -> None:
+        """Follows the publishing of a member that is new in the space, or whose states have changed."""
+        for key, part in self.by_state.items():
+            if part and key[0] in (None, member.chart):
+                try:
+                    belongs = member.is_in(key[1])
+                except UnknownName:
+                    self.by_state[key] = None
+                    continue
+                if belongs != (member in part._members.get(member.chart, ())):
+                    part._file(member, *((None, member.place) if belongs else (member.place, None)))
+
+    def _in_state(self, chart: str | None, state: Any) -> Search | None:
+        if (key := (chart, state)) not in self.by_state and len(self.by_state) < _MOST_STATES:
+            self.by_state[key] = Search(self._shape, self)
+            for member in self.everyone(chart):
+                self.note_states(member)
+        return self.by_state.get(key)
 
     def _index(self, chart: str | None, radius: float) -> Index:
         if len(self._chosen) >= _MOST_CHOICES:
@@ -83,6 +121,8 @@ class Search:
             if indexes and (radius == inf or len(indexes) >= _MOST_SIZES):
                 exponent = min(indexes, key=lambda other: abs(other - exponent))
             index = indexes[exponent] = indexes.get(exponent) or SquareIndex(shape, 2.0**exponent, members(chart))
+            whole = self._whole or self
+            whole._finest = min(whole._finest or inf, 2.0**exponent)
         self._chosen[chart, radius] = index
         return index
 
@@ -114,19 +154,28 @@ class Search:
         return found
 
     def nearest(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> Row | None:
-        """Looks twice as far each time, until it finds someone."""
+        """Looks four times as far each time, until it finds someone."""
         if not radius and not self.blocks and type(index := self._chosen.get((chart, radius))) is CellIndex:
             for member in index.members(place, 0):  # the oldest in one's own cell, which grazers and hunters ask for
                 if member is not me and (state is None or member.is_in(state)):
                     return member, 0, 0, 0
             return None
-        reach = radius and min(radius, self._first_reach(chart))
-        index = self._chosen.get((chart, reach)) or self._index(chart, reach)
-        while not (found := _chosen_of(index, place, reach, state, me)) and reach < radius:
-            reach = radius if index.scans_all(reach) else min(2 * reach, radius)
-        if self.blocks:
-            found += filter(None, [block.nearest(place, radius, chart, state) for block in self.blocks])
-        return min(found, key=_by_distance) if found else None
+        if state is not None and radius and (part := self._in_state(chart, state)):
+            found = part.nearest(place, radius, chart, None, me)
+        else:
+            reach = radius and min(radius, self._first_reach(chart))
+            goes_outwards = state is None and type(self._shape) is Plane and not self._shape.wrap
+            side = 2 * reach if goes_outwards else reach  # a square costs such a search as much as several members do
+            index = self._chosen.get((chart, side)) or self._index(chart, side)
+            if goes_outwards and len(index.buckets) <= _FEW_SQUARES and reach < radius:
+                reach = radius
+            while not (found := index.closest(place, reach, state, me)) and reach < radius:
+                reach = min(4 * reach, radius)
+                reach = radius if index.scans_all(reach) else reach
+        if not self.blocks:
+            return found
+        rows = [found, *(block.nearest(place, radius, chart, state) for block in self.blocks)]
+        return min(filter(None, rows), key=by_distance, default=None)
 
     def _first_reach(self, chart: str | None) -> float:
         """About the distance between neighbours. It is measured again as seldom as makes that cost nothing much."""
