@@ -9,6 +9,7 @@ python: rules.py
 params:
   size: 500                 # soldiers in each team
   spread: 0.3               # metres by which a shot strays over ten metres
+space: {plane: [null, null]}   # a field with no edges
 actors:
   - {chart: soldier.yaml, name: "red-{i}", count: $size, data: {team: red, spread: $spread}}
   - {chart: soldier.yaml, name: "blue-{i}", count: $size, data: {team: blue, spread: $spread}}

@@ -31,7 +31,8 @@ def test_one_side_wins_and_every_state_plays_its_part():
     living = [actor["data"] for actor in result["actors"].values() if actor["states"] != ["dead"]]
     assert {data["team"] for data in living} == {measures["winner"]} and len(living) == measures[measures["winner"]]
     assert all(data["hp"] > 0 for data in living) and result["time"] < 120
-    assert visited == {"standing", "running", "crouching", "empty", "armed", "aiming", "reloading", "dead"}
+    legs, hands = {"standing", "running", "crouching"}, {"empty", "armed", "aiming", "reloading"}
+    assert visited == {*legs, *hands, "red", "blue", "dead"}
     assert takers >= {"alive", "alive/legs/crouching"}
 
 
@@ -48,7 +49,7 @@ def test_it_goes_on_from_a_snapshot():
     first, second = Run(small()), Run(small())
     first.world.step(seconds=9)
     saved = json.loads(json.dumps(first.world.snapshot()))
-    second.adopt(World.restore(saved, second.scenario.charts, headless=True, shared=second.world.shared))
+    second.adopt(World.restore(saved, second.scenario.charts, headless=True))
     assert saved["exact"] and second.play() == first.play()
 
 

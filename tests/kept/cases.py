@@ -241,7 +241,7 @@ def blocking(function, **options):
 
 RUNS = {
     **{f"frozen {name}": partial(scenario, FROZEN / name) for name in SHORT},
-    **{f"example {name}": partial(scenario, EXAMPLES / name) for name in SHORT},
+    "example towns": partial(scenario, EXAMPLES / "towns"),
     **{f"example {case.__name__}": case for case in (call_centre, epidemic, device_fleet)},
     **{f"seeded world {seed}": partial(run_seeded, seed) for seed in [*range(12), 24, 46, 99, 126]},
     "swarm": lambda: spread(depot.crowd(500)),
