@@ -52,6 +52,7 @@ TARGETS = [
     Target("wolves", "entity-ticks/s", 1500, "swarm_space.wolves_swarm", ("space.wolves_mesa",), 15),
     Target("queue", "customers/s", 10_000, "queueing.ours", ("queueing.with_simpy",), 1),
     Target("queue", "jobs/s", 100_000, "queueing.behind_many", ("queueing.behind_few",), 1 / 1.5),
+    Target("rollback", "frames/s", 300, "rollback.ours", ("rollback.deep_copies",), 3),
     Target("spawn", "starts/s", 200, "statecharts.spawn_ours", _charts("spawn"), 25),
     Target("bytes", "bytes", 200, "statecharts.spawn_ours", _charts("spawn"), 1000, "bytes"),
     Target("bytes", "bytes", 200, "statecharts.spawn_large_chart", _charts("spawn"), 1000, "bytes"),

@@ -9,14 +9,14 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from functools import partial
 from numbers import Number
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 from weakref import ref
 
 from fsm_actors.chart.data import is_transient
@@ -38,6 +38,17 @@ class Opaque(Exception):
         self.cls = cls
 
 
+class Hints(NamedTuple):
+    """What is known of the attributes of a class. `in_slots` describes the last two, which only save time."""
+
+    left_alone: Collection[str] = ()
+    closed: Collection[str] = ()
+    own: Mapping[str, str] = {}
+
+
+NO_HINTS: Final = Hints()
+
+
 class Anatomy:
     """Knows the aspects of each class. Those with none never change, or are to be left as they are."""
 
@@ -53,13 +64,18 @@ class Anatomy:
                 self.leaves.add(cls)
         return self._aspects[cls]
 
+    def parts_of(self, cls: type, objects: list[Any]) -> Iterable[tuple[type, list[Any]]]:
+        """A shortcut to what only these objects hold, by class. The containers among that are not looked into."""
+        return ()
+
     def functions_of(self, cls: type) -> Functions:
         return next((self.custom[base] for base in cls.__mro__ if base in self.custom), ())
 
-    def dissect(self, cls: type, left_alone: Collection[str] = (), closed: Collection[str] = ()) -> list[Aspect]:
+    def dissect(self, cls: type, hints: Hints = NO_HINTS) -> list[Aspect]:
+        left_alone, closed, own = hints
         bases = list(map(full_name, cls.__mro__))
         if functions := self.functions_of(cls):
-            return [Aspect(lambda objects: list(map(partial(_saved, functions[0]), objects)), None, iter)]
+            return [Aspect(lambda objects: ([_saved(functions[0], one) for one in objects], None), None)]
         if issubclass(cls, _VALUES + _CODE) or not _VALUES_BY_NAME.isdisjoint(bases):
             return []
         aspects = [NUMPY_ITEMS] if "numpy.ndarray" in bases else [ITEMS[one] for one in cls.__mro__ if one in ITEMS][:1]
@@ -68,7 +84,7 @@ class Anatomy:
         if dataclasses.is_dataclass(cls):
             left_alone = [*left_alone, *(field.name for field in dataclasses.fields(cls) if is_transient(field))]
         if slots := {name: member for name, member in slots_of(cls).items() if name not in left_alone}:
-            aspects.append(in_slots(cls, slots, closed))
+            aspects.append(in_slots(cls, slots, closed, own))
         if cls.__dictoffset__:
             aspects.append(in_dict(left_alone))
         return aspects
@@ -87,36 +103,52 @@ def _saved(save: Callable[[Any], Any], value: Any) -> Any:
 
 
 class Image:
-    """`objects` has all that it covers, by id. It does not look into those whose ids are `known`."""
+    """It looks into `members`, all of one class, even if that is a leaf. `objects` has all the others, by id."""
 
     __slots__ = ("objects", "_anatomy", "_groups")
 
-    def __init__(self, roots: Iterable[Any], anatomy: Anatomy, known: Iterable[int] = ()) -> None:
+    def __init__(self, roots: Iterable[Any], anatomy: Anatomy, members: Sequence[Any] = ()) -> None:
         self._anatomy = anatomy
-        self._groups: list[tuple[type, Aspect, list[Any], list[Any]]] = []
-        self.objects = seen = dict[int, Any].fromkeys(known)
-        leaves, found = anatomy.leaves, [roots]
+        self._groups: list[tuple[type, Aspect, list[Any], list[Any], Any]] = []
+        self.objects: dict[int, Any] = {}
+        seen, leaves = self.objects, anatomy.leaves
+        found = [root for root in roots if type(root) not in leaves]
+        if members:
+            found += self._read(type(members[0]), list(members))
         while found:
-            level = defaultdict[type, list[Any]](list)
-            for values in found:
-                for value in values:
-                    if type(value) not in leaves and id(value) not in seen:
-                        seen[id(value)] = value
-                        level[type(value)].append(value)
-            found = []
+            new = dict(zip(map(id, found), found, strict=True))
+            for key in new.keys() & seen.keys():
+                del new[key]
+            seen |= new
+            level, found = defaultdict[type, list[Any]](list), []
+            for value in new.values():
+                level[type(value)].append(value)
             for cls, objects in level.items():
-                for aspect in anatomy.aspects_of(cls):
-                    rows = aspect.read(objects)
-                    self._groups.append((cls, aspect, objects, rows))
-                    found.append(aspect.inside(rows))
+                found += self._read(cls, objects)
+
+    def _read(self, cls: type, objects: list[Any]) -> list[Any]:
+        """Returns what they hold that is to be read in turn."""
+        found: list[Any] = []
+        anatomy, leaves = self._anatomy, self._anatomy.leaves
+        for aspect in anatomy.aspects_of(cls):
+            values, layout = aspect.read(objects)
+            self._groups.append((cls, aspect, objects, values, layout))
+            if not leaves.issuperset(map(type, inside := aspect.inside(values, layout))):
+                found += [value for value in inside if type(value) not in leaves]
+        for kind, parts in anatomy.parts_of(cls, objects):
+            if kind in ITEMS:
+                self._groups.append((kind, ITEMS[kind], parts, *ITEMS[kind].read(parts)))
+            else:
+                found += self._read(kind, parts)
+        return found
 
     def put_back(self) -> None:
-        for cls, aspect, objects, rows in self._groups:
+        for cls, aspect, objects, values, layout in self._groups:
             if aspect.write is not None:
                 if not {cls}.issuperset(map(type, objects)):  # a reload gives data the class of its new chart
                     for one in objects:
                         _set_class(one, cls)
-                aspect.write(objects, rows)
+                aspect.write(objects, values, layout)
         if self._anatomy.custom:
             self._load_custom()
 
@@ -126,30 +158,24 @@ class Image:
         One that is more than its attributes cannot, so the new one takes its place wherever it was held.
         """
         successors, plain = dict[int, Any](), Anatomy({})
-        for cls, _, objects, rows in reversed(self._groups):  # the inner ones first
+        for cls, _, objects, values, _ in reversed(self._groups):  # the inner ones first
             if not (functions := self._anatomy.functions_of(cls)):
                 continue
             self._substitute(successors)
-            for one, row in zip(objects, rows, strict=True):
-                new = functions[1](_replaced(row, successors))
+            for one, saved in zip(objects, values, strict=True):
+                new = functions[1](_replaced(saved, successors))
                 if type(new) is cls and _is_its_attributes(cls):
                     for aspect in plain.aspects_of(cls):
                         assert aspect.write is not None
-                        aspect.write([one], aspect.read([new]))
+                        aspect.write([one], *aspect.read([new]))
                 else:
                     successors[id(one)] = new
         self._substitute(successors)
 
     def _substitute(self, successors: dict[int, Any]) -> None:
-        for _, aspect, objects, rows in self._groups if successors else ():
+        for _, aspect, objects, values, layout in self._groups if successors else ():
             if aspect.write is not None:
-                aspect.write(objects, type(rows)(_replaced_in(row, successors) for row in rows))
-
-
-def _replaced_in(row: Any, successors: dict[int, Any]) -> Any:
-    if type(row) is dict:
-        return {_replaced(key, successors): _replaced(value, successors) for key, value in row.items()}
-    return type(row)(_replaced(value, successors) for value in row) if type(row) in (list, set, tuple) else row
+                aspect.write(objects, [_replaced(value, successors) for value in values], layout)
 
 
 def _replaced(value: Any, successors: dict[int, Any]) -> Any:

@@ -6,8 +6,7 @@ knowing of it. What is listed here is the exception: that which belongs to the h
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from typing import Any, Final
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -18,14 +17,16 @@ from fsm_actors.chart.language import owners
 from fsm_actors.chart.model import Model, Part, Task
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Program
+from fsm_actors.engine.run.records import Visit
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.classes import registered
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.rewinding.aspects import Aspect
-from fsm_actors.persist.rewinding.image import Anatomy, Image, Opaque
+from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Hints, Image, Opaque
+from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_VISIT, stacks_of
 from fsm_actors.persist.values import attributes, flattened, full_name
 from fsm_actors.persist.world.saving import refuse_mid_step
-from fsm_actors.runtime.core.actor import Actor, Address
+from fsm_actors.runtime.core.actor import Actor, Address, actor_of
 from fsm_actors.runtime.core.letters import WatchState, control_in
 from fsm_actors.runtime.core.options import Restart, Settings
 from fsm_actors.runtime.core.saving import Saved
@@ -66,23 +67,6 @@ LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
     Job: ("on_asyncio", "coroutine", "cleanup"),
     Calls: ("_invoker",),
 }
-# What a machine's other slots hold is looked into. These hold numbers, text or behaviour, or have their own aspect.
-_CLOSED: Final = (
-    *("at", "timers", "program", "plain", "running_action", "order", "alive", "blocked", "data", "name", "settings"),
-    *("armed", "alarm", "moved", "mask", "fresh", "ticking", "outcome", "preempted"),
-)
-
-
-def _write_cells(machines: list[Entity], rows: list[Any]) -> None:
-    for machine, (at, timers, _) in zip(machines, rows, strict=True):
-        machine.at[:], machine.timers[:] = at, timers
-
-
-_CELLS: Final = Aspect(
-    lambda machines: [(one.at[:], tuple(one.timers), len(one.program.unarmed)) for one in machines],
-    _write_cells,
-    lambda rows: [timers for _, timers, of_states in rows if len(timers) > of_states],  # delayed events have payloads
-)
 
 
 class _WorldAnatomy(Anatomy):
@@ -90,19 +74,30 @@ class _WorldAnatomy(Anatomy):
         known = registered(program.model for program in programs)
         super().__init__({cls: functions for cls, functions in known.items() if functions})
         self.programs, self._clock = programs, kernel.clock
+        # Actors are mentioned in many places. The living are looked into by their list, and the others do not change.
+        self.leaves.add(type(kernel.directory.absent("")))
 
-    def dissect(self, cls: type, left_alone: Collection[str] = (), closed: Collection[str] = ()) -> list[Aspect]:
+    def dissect(self, cls: type, hints: Hints = NO_HINTS) -> list[Aspect]:
         bases = set(map(full_name, cls.__mro__))
         if issubclass(cls, _BEHAVIOUR + _THE_HOSTS) or bases & _FROM_ABOVE or cls.__name__ == "CancelScope":
             return []
         if issubclass(cls, Channel):
             raise Opaque(cls)
-        if issubclass(cls, Address):  # an actor of another world is that world's to rewind
-            return [Aspect(lambda refs: [ref._me for ref in refs if ref._me.clock is self._clock], None, iter)]
+        if issubclass(cls, Address):
+            return [Aspect(lambda refs: (self._remains(refs), None), None)]
         left_alone = [name for base in cls.__mro__ for name in LEFT_ALONE.get(base, ())]
         if issubclass(cls, Entity):
-            return [*super().dissect(cls, left_alone, _CLOSED), _CELLS]
-        return super().dissect(cls, left_alone)
+            return [*super().dissect(cls, OF_A_MACHINE._replace(left_alone=left_alone)), CELLS]
+        if cls is Visit:
+            return super().dissect(cls, OF_A_VISIT)
+        return super().dissect(cls, Hints(left_alone))
+
+    def parts_of(self, cls: type, objects: list[Any]) -> Iterable[tuple[type, list[Any]]]:
+        return stacks_of(objects) if issubclass(cls, Entity) else ()
+
+    def _remains(self, refs: list[Address[Any]]) -> list[Any]:
+        """The data of actors that have ended. Those of another world are that world's to rewind."""
+        return [actor.root for actor in map(actor_of, refs) if not actor.alive and actor.clock is self._clock]
 
 
 class _Past:
@@ -125,7 +120,10 @@ _pasts: Final[WeakKeyDictionary[Kernel, _Past]] = WeakKeyDictionary()
 class Mark:
     """The base of `Checkpoint`."""
 
-    __slots__ = ("_kernel", "_image", "_living", "_ended", "_owners", "_stepper", "_stopped", "_traced", "__weakref__")
+    __slots__ = (
+        *("_kernel", "_image", "_living", "_ended", "_owners"),
+        *("_stepper", "_stopped", "_traced", "_spawned", "__weakref__"),
+    )
 
     def __init__(self, kernel: Kernel) -> None:
         kernel.inlet.refuse_other_thread("world.checkpoint")
@@ -133,18 +131,22 @@ class Mark:
         kernel.status.refuse_closed()
         _refuse_what_cannot_go_back(kernel, "take a checkpoint of")
         past = _pasts.get(kernel) or _pasts.setdefault(kernel, _Past(kernel))
-        anatomy = past.anatomy_for(kernel)
+        anatomy, living = past.anatomy_for(kernel), list(kernel.directory.values())
         try:
-            self._image = Image((kernel, kernel.status.counters), anatomy)
+            self._image = Image((kernel, kernel.status.counters), anatomy, living)
         except Opaque as error:
             raise _refusal(kernel, anatomy, error.cls) from error.__cause__
-        self._kernel, self._living = kernel, list(kernel.directory.values())
+        self._kernel, self._living = kernel, dict[Actor, None].fromkeys(living)
+        self._spawned = kernel.directory.spawned
         self._ended: dict[Actor, Image] = {}  # see `_remember_ends`
         self._owners = owners.notes_on(self._image.objects)
         self._stepper: Saved = {"limits": {}}
         kernel.stepper.save(self._stepper)
         self._stopped, self._traced = kernel.driver.ends.stopped, kernel.status.traced
         past.marks.add(self)
+
+    def _saw_end_of(self, actor: Actor) -> bool:
+        return actor.number < self._spawned and actor not in self._living
 
 
 def rewind(kernel: Kernel, mark: Mark) -> None:
@@ -157,13 +159,12 @@ def rewind(kernel: Kernel, mark: Mark) -> None:
     if mark._kernel is not kernel:
         raise UsageError("this checkpoint is of another world; to copy a world, use World.restore(world.snapshot())")
     _refuse_what_cannot_go_back(kernel, "rewind")
-    status, present = kernel.status, list(kernel.directory.values())
-    if present != mark._living:
-        _remember_ends(kernel, [actor for actor in mark._living if not actor.alive])
-        for actor in set(present).difference(mark._living):
-            if actor.name in kernel.directory.census:
-                swarms.let_go(actor)
-            actor.vanish()
+    status = kernel.status
+    _remember_ends(kernel, [actor for actor in mark._living if not actor.alive])
+    for actor in [actor for actor in kernel.directory.values() if actor not in mark._living]:
+        if actor.name in kernel.directory.census:
+            swarms.let_go(actor)
+        actor.vanish()
     with kernel.agenda.keeping_calls():
         for image in (*mark._ended.values(), mark._image):
             image.put_back()
@@ -180,18 +181,18 @@ def rewind(kernel: Kernel, mark: Mark) -> None:
 
 
 def _remember_ends(kernel: Kernel, revived: list[Actor]) -> None:
-    """Nothing in a world need refer to an actor that has ended, so a mark from after that end may lack it.
-
-    The host may still hold its reference, though. Before it lives again, such marks are told how it had ended.
-    """
+    """A mark has only the actors that were alive. Before one lives again, the later marks are told how it had ended."""
     past = _pasts[kernel]
-    others = list(map(id, (kernel, *kernel.parts, *kernel.directory.values()))) if revived else []
     for actor in revived:
-        lacking = [mark for mark in past.marks if id(actor) not in mark._image.objects and actor not in mark._ended]
-        with suppress(Opaque):  # then it is only known to have ended
-            image = Image([actor], past.anatomy, others) if lacking else None
-            for mark in lacking if image else ():
-                mark._ended[actor] = image  # type: ignore[assignment]
+        lacking = [mark for mark in past.marks if mark._saw_end_of(actor) and actor not in mark._ended]
+        if not lacking:
+            continue
+        try:
+            image = Image((), past.anatomy, [actor])
+        except Opaque:  # then it is only known to have ended
+            continue
+        for mark in lacking:
+            mark._ended[actor] = image
 
 
 def _refuse_what_cannot_go_back(kernel: Kernel, doing: str) -> None:
@@ -229,10 +230,10 @@ def _waits(kernel: Kernel) -> Iterator[Any]:
 
 def _refusal(kernel: Kernel, anatomy: Anatomy, cls: type) -> SnapshotError:
     """Looks for the place only now, so that a checkpoint need not keep track of where it is."""
-    others, place = list(map(id, (kernel, *kernel.parts, *kernel.directory.values()))), "mail or an update strategy"
+    place = "mail or an update strategy"
     for name, value in _places(kernel):
         try:
-            Image([value], anatomy, others)
+            Image([value], anatomy)
         except Opaque as error:
             place, cls = name, error.cls
             break
