@@ -22,6 +22,8 @@ def expect(value: Any, cls: type[T]) -> T:
 
 def integer(value: Any, least: int = -_LARGEST) -> int:
     """What `whole` wrote."""
+    if type(value) is int and least <= value <= _LARGEST:
+        return value
     number = int(value) if type(value) is str else expect(value, int)
     if not least <= number <= _LARGEST:
         raise ValueError(f"the number {value!r:.40} is out of range")

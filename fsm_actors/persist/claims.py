@@ -64,7 +64,7 @@ def fit_claims(
 
 
 def in_order(claims: list[tuple[int, Claim]]) -> tuple[Claim, ...]:
-    return tuple([claim for _, claim in sorted(claims)])
+    return tuple([claim for _, claim in sorted(claims)]) if claims else ()
 
 
 def _match(labels: list[str], acquisitions: list[Acquisition]) -> dict[int, Acquisition]:
@@ -80,9 +80,9 @@ def _match(labels: list[str], acquisitions: list[Acquisition]) -> dict[int, Acqu
     return matches
 
 
-def warn_of_dropped(visits: Iterable[Any], kept: Mapping[Node, Any], migration: Migration) -> None:
+def warn_of_dropped(visits: Iterable[Any], kept: Mapping[Node, int], migration: Migration) -> None:
     """Notes the claims of saved visits that have no place in the chart."""
-    for visit in visits:
-        if "claims" in visit and not any(visit is other for other in kept.values()):
+    for number, visit in enumerate(visits):
+        if "claims" in visit and number not in kept.values():
             for claim in visit["claims"]:
                 migration.lose(f"the state {visit['path']!r:.200} takes its claim on {claim['resource']!r:.80} with it")

@@ -109,17 +109,19 @@ class Decoder:
         if depth > 2 * limits.NESTING:
             raise ValueError("a value is nested too deep")
         if kind is list:
-            return refill(into, self._items(saved, depth))
+            return self._items(saved, depth) if into is None else refill(into, self._items(saved, depth))
         return self.tagged(expect(expect(saved, dict)["$"], str), saved, into, depth + 1)
 
     def fields(
         self, saved: Any, owner: type | Schema | None = None, into: Any = None, depth: int = 0
     ) -> dict[str, Any]:
         """`owner` declares the fields."""
-        values, outer = {}, self._field
-        for name, item in expect(saved, dict).items():
-            self._field = outer if owner is None else (owner, name)
-            values[name] = self.value(item, self._free(getattr(into, expect(name, str), None)), depth)
+        values, outer = expect(saved, dict).copy(), self._field
+        for name, item in saved.items():
+            if type(item) not in _PLAIN or type(name) is not str:
+                self._field = outer if owner is None else (owner, name)
+                old = getattr(into, expect(name, str), None)
+                values[name] = self.value(item, None if old is None else self._free(old), depth)
         self._field = outer
         return values
 
@@ -173,6 +175,8 @@ class Decoder:
         return _simple(tag, saved)
 
     def _items(self, saved: Any, depth: int) -> list[Any]:
+        if type(saved) is list and _PLAIN.issuperset(map(type, saved)):
+            return saved.copy()
         return [self.value(item, None, depth + 1) for item in expect(saved, list)]
 
     def _pairs(self, saved: Any, old: dict[Any, Any], depth: int) -> dict[Any, Any]:
@@ -269,8 +273,10 @@ def fill(holder: Any, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         if name.startswith("__"):
             raise ValueError(f"{name!r:.40} names no field")
-        with suppress(AttributeError):
+        try:  # noqa: SIM105 (`suppress` would take most of the time)
             object.__setattr__(holder, name, value)
+        except AttributeError:
+            pass
 
 
 def _saved_fields(cls: Any) -> set[str]:

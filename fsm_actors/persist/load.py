@@ -37,6 +37,7 @@ from fsm_actors.persist.decoding import Decoder, check_format, checking
 from fsm_actors.persist.fingerprints import gathers_of
 from fsm_actors.persist.matching import Matching
 from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
+from fsm_actors.persist.placement import Placement
 from fsm_actors.stored import expect, integer, real, texts
 
 RELOAD: Final = Event("reload")
@@ -69,12 +70,19 @@ class LoadedMachine:
         self.entered: dict[Node, int] = {}  # the active states that were saved
         self.timers: list[Armed] = []
         self.states: list[Node] = []
-        if expect(saved["states"], list):
-            kept, self.states = migration.place(migration.model.root, saved["states"])
-            warn_of_dropped(saved["states"], kept, migration)
-            for node, stored in kept.items():
-                self.entered[node] = integer(stored["entered"])
-                self.timers += self._timers(node, stored, None, self.entered[node], now)
+        self.placement: Placement | None = None  # if it has any states
+        if visits := expect(saved["states"], list):
+            self.placement = placement = migration.place(migration.model.root, visits)
+            self.states, kept = placement.states, placement.kept
+            if len(kept) < len(visits):
+                warn_of_dropped(visits, kept, migration)
+            for node, number in kept.items():
+                stored = visits[number]
+                self.entered[node] = entered = integer(stored["entered"])
+                if node.timers or "timers" in stored:
+                    self.timers += self._timers(node, stored, None, entered, now)
+                if len(stored) == 2 + ("timers" in stored) and not node.acquisitions:  # most visits hold no more
+                    continue
                 self.claims += self._claims(node, stored, None)
                 if "tasks" in stored:
                     self._tasks(node, stored, saved.get("tasks", ()))
@@ -85,21 +93,22 @@ class LoadedMachine:
             due, order = integer(one["due"]), self._order(one)
             name, event, _, _ = _named(*read_letter(one))
             self.delayed.append((due, order, None, (name, event, decoder.value(one["key"]))))
-        self.deferred = deque(_named(*read_letter(one)) for one in saved.get("deferred", ()))
+        self.deferred = deque(_named(*read_letter(one)) for one in saved["deferred"]) if "deferred" in saved else None
         self.moved = bool(saved.get("moved"))
         self.inputs = Inputs() if "inputs" in saved else None
         if self.inputs is not None:
             self.inputs.sent, self.inputs.held = (set(texts(saved["inputs"][key])) for key in ("sent", "held"))
-        self.stamps = {migration.field_name(name): integer(time) for name, time in saved.get("set_at", {}).items()}
+        self.stamps = None
+        if "set_at" in saved:
+            self.stamps = {migration.field_name(name): integer(time) for name, time in saved["set_at"].items()}
         self.stream = Stream(int(saved["random"], 16) & MASK) if "random" in saved else None
         self.outcome = migration.outcome(expect(saved["outcome"], str)) if "outcome" in saved else None
 
     @property
     def changed(self) -> bool:
         """Whether `arrive` has anything to do."""
-        ended = any(node.final and len(node.lineage) == 2 for node in self.states)
-        news = self.new_timers or self.new_requests or self.new_paused or self.migration.new_setups or ended
-        return bool(self.states and (news or len(self.states) > len(self.entered)))
+        news = self.new_timers or self.new_requests or self.new_paused or self.migration.new_setups
+        return self.placement is not None and bool(news or not self.placement.is_whole)
 
     def _order(self, saved: Any) -> int:
         order = integer(saved["order"], 1)
@@ -121,15 +130,16 @@ class LoadedMachine:
         return visit
 
     def _frame(self, owner: Node, stored_frame: Any) -> list[Visit]:
-        kept, states = self.migration.place(owner, expect(stored_frame, list))
-        warn_of_dropped(stored_frame, kept, self.migration)
-        frame = [Visit(node) for node in states if node is not owner]
+        placement = self.migration.place(owner, expect(stored_frame, list))
+        warn_of_dropped(stored_frame, placement.kept, self.migration)
+        frame = [Visit(node) for node in placement.states if node is not owner]
         for visit in frame:
-            if (stored := kept.get(visit.node)) is None:
+            if visit.node not in placement.kept:
                 self.new_paused.append(visit)
                 self.new_timers += [(timer, visit) for timer in visit.node.timers]
                 self.new_requests += [(acquisition, visit) for acquisition in visit.node.acquisitions]
             else:
+                stored = stored_frame[placement.kept[visit.node]]
                 visit.elapsed = integer(stored["spent"])
                 visit.timers = self._timers(visit.node, stored, visit, -visit.elapsed, 0)
                 visit.claims = in_order(self._claims(visit.node, stored, visit))
@@ -236,34 +246,36 @@ class LoadedMachine:
 
     def install(self, me: Entity) -> None:
         """`me` has just been `reset` with the new program and `self.data`."""
-        program = self.migration.program
-        for node in sorted(self.entered, key=lambda node: node.index):
-            for above in node.lineage:
-                me.at[above.slot] = max(me.at[above.slot], above.index)
-            me.at[program.width + node.cell] = self.entered[node]
-            if node.subscribe:
-                me.listen(node.subscribe, 1)
+        if self.placement is not None:
+            at, width = me.at, self.migration.program.width
+            at[:] = self.placement.at
+            for node, entered in self.entered.items():
+                at[width + node.cell] = entered
+            for patterns in self.placement.subscriptions:
+                me.listen(patterns, 1)
         for armed in self.timers:
             assert armed[2] is not None
             me.timers[armed[2].cell] = armed
         if self.delayed:
             me.timers = [*(me.timers or [UNARMED]), *self.delayed]
-        me.armed = max(self.orders, default=0)
+        me.armed = max(self.orders) if self.orders else 0
         me.visits, me.history, me.deferred = self.visits or None, self.history or None, self.deferred or None
         me.moved, me.inputs, me.stamps = self.moved, self.inputs, self.stamps or None
         me.stream, me.outcome, me.claims = self.stream, self.outcome, in_order(self.claims)
-        settle.refresh_mask(me)
+        if self.inputs is not None:
+            settle.refresh_mask(me)
 
     def ticks(self, me: Entity) -> bool:
         """Whether a state that was saved needs a turn in each tick."""
-        poll = self.migration.program.poll  # a table that is empty until its first use
-        polls = () if poll is None else poll.rules
-        active = any("update" in node.hooks or node in polls for node in self.entered)
+        active = self.placement is not None and self.placement.ticks
         return active or any("paused" in visit.node.hooks for visit in me.paused())
 
     def arrive(self, me: Entity) -> None:
         """The caller settles the machine afterwards."""
         program, trail = self.migration.program, []
+        if not self.changed:
+            me.moved = program.defers
+            return
         for node in self.migration.new_setups:
             program.hooks["setup", node](me, RELOAD)
         for node in self.states:

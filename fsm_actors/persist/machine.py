@@ -53,11 +53,14 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
         running += [armed for visit in me.paused() for armed in visit.timers]
     ranks = {order: rank for rank, order in enumerate(sorted([armed[1] for armed in running]), 1)} if running else {}
     states = saved["states"] = []
+    at, width, visits = me.at, me.program.width, me.visits
     for node in () if me.finished else me.active(model.root):
-        visit = me.visits.get(node) if me.visits else None
-        timers = [me.timers[timer.cell] for timer in node.timers]
-        stored = _visit(model, node, visit, timers, ranks, encoder)
-        stored["entered"] = whole(me.at[me.program.width + node.cell])
+        visit = visits.get(node) if visits else None
+        if visit or node.timers or node.tasks or node.acquisitions:
+            stored = _visit(model, node, visit, [me.timers[timer.cell] for timer in node.timers], ranks, encoder)
+        else:
+            stored = {"path": node.path}
+        stored["entered"] = whole(at[width + node.cell])
         if me.claims:
             stored |= describe_claims(node, me.claims, encoder)
         states.append(stored)

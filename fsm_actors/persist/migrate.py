@@ -30,6 +30,7 @@ from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
 from fsm_actors.persist.machine import outline as outline_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
+from fsm_actors.persist.placement import Placement
 from fsm_actors.stored import expect, texts
 
 
@@ -88,6 +89,10 @@ class Migration:
         fields = {old: _field_at(self.model.schema, new) for old, new in renamed.items()}
         self._transients = {old: renamed[old] for old, field in fields.items() if field and field.transient}
         self.reshaped = bool(self.states or renamed) or outline != outline_of(self.model)
+        self._placements: dict[tuple[Any, ...], Placement] = {}
+        self._same_fields = set() if renamed else _same_fields(self.model.schema, self.kinds)
+        # Whether the fields and their types are as they were, and the class has no code that could add to them.
+        self.keeps_data = _is_plain(self.model.schema) and self._same_fields == self.model.schema.fields.keys()
         had_setup = set(map(self.find, texts(outline["setups"])))
         self.new_setups = [node for node in self.model.nodes if "setup" in node.hooks and node not in had_setup]
 
@@ -200,28 +205,35 @@ class Migration:
         fate = fate.removesuffix(" from").removesuffix(" in")
         self.lose(f"the state {path!r:.200} {fate}, so a default takes its place; if it has moved, use `rename_states`")
 
-    def place(self, top: Node, visits: Iterable[Any]) -> tuple[dict[Node, Any], list[Node]]:
-        """The saved visits that have a place at or inside `top`, and all the states inside it that go with them.
+    def place(self, top: Node, visits: list[Any]) -> Placement:
+        """Where saved visits go, at or inside `top`. Most machines are in the same few states, so this is kept."""
+        key = top, *[visit["path"] for visit in visits]
+        if (placement := self._placements.get(key)) is None:
+            placement = self._placements[key] = self._place(top, key[1:])
+        for refusal in placement.refusals:
+            self.refuse(*refusal)
+        return placement
 
-        Deeper visits go first, so a state that has moved takes the machine along to its new parent.
-        """
-        kept: dict[Node, Any] = {}
+    def _place(self, top: Node, paths: tuple[str, ...]) -> Placement:
+        """Deeper visits go first, so a state that has moved takes the machine along to its new parent."""
+        kept: dict[Node, int] = {}
+        refusals = []
         chosen: dict[Node, Node] = {}  # for each compound state, its active child
         states = {top}
         passed: set[str] = set()  # the saved paths that lead to a visit which is kept
-        for visit in sorted(visits, key=lambda visit: -visit["path"].count("/") - bool(visit["path"])):
-            node = self.find(visit["path"])
+        for number, path in sorted(enumerate(paths), key=lambda visit: -visit[1].count("/") - bool(visit[1])):
+            node = self.find(path)
             if node is not None and (node is top or top.holds(node)) and claim(node, chosen):
-                kept.setdefault(node, visit)
+                kept.setdefault(node, number)
                 states.update(node.lineage[len(top.lineage) :])
-                passed.update(accumulate(visit["path"].split("/")[:-1], "{}/{}".format))
-            elif visit["path"] not in passed:
+                passed.update(accumulate(path.split("/")[:-1], "{}/{}".format))
+            elif path not in passed:
                 fate = "is gone from" if node is None else "no longer goes with the other saved states in"
-                self.refuse(visit["path"], fate)
+                refusals.append((path, fate))
         for node in [node for node in states if node.parallel or node not in chosen]:
             if missing := [child for child in node.states if child not in states]:
                 states.update(scopes.inside(node, (), {}, missing if node.parallel else ()))
-        return kept, sorted(states, key=lambda node: node.index)
+        return Placement(self.program, kept, sorted(states, key=lambda node: node.index), refusals)
 
     def history(self, saved: Any) -> dict[Node, tuple[Node, ...]]:
         """What is gone is forgotten."""
@@ -279,6 +291,8 @@ class Migration:
 
     def overrides(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """The part of a spawn's `data` that the chart still takes."""
+        if self._same_fields.issuperset(saved):
+            return dict(saved)
         schema, kept = self.model.schema, {}
         for old in sorted(saved, key=self.fields.__contains__):
             name, value = self.field_name(old), saved[old]
@@ -298,6 +312,11 @@ class Migration:
 
     def data(self, saved: Mapping[str, Any], old: Any = None) -> Any:
         """An instance with the saved values. Transient fields have those of `old`, or their defaults."""
+        if self.keeps_data and saved.keys() == self._same_fields:
+            data = object.__new__(self.model.schema.cls)
+            for name, value in saved.items():
+                setattr(data, name, value)
+            return data
         values = self.values(saved)
         for was, name in self._transients.items() if old is not None else ():
             with suppress(AttributeError):
@@ -331,6 +350,30 @@ def claim(node: Node, chosen: dict[Node, Node]) -> bool:
         return False
     chosen.update(way)
     return True
+
+
+def _same_fields(schema: Schema, kinds: Mapping[str, str]) -> set[str]:
+    """Those whose saved values need no look. A member of an enum does, as its class may have been made anew."""
+    return {
+        name
+        for name, field in schema.fields.items()
+        if kinds.get(name) == kind_of(field) and not (isinstance(field.cls, type) and issubclass(field.cls, Enum))
+    }
+
+
+def _is_plain(schema: Schema) -> bool:
+    """Whether an instance is made by setting its fields, and by nothing else."""
+    cls: Any = schema.cls
+    if not dataclasses.is_dataclass(schema.cls) or schema.parts or any(one.transient for one in schema.fields.values()):
+        return False
+    generated = getattr(getattr(cls.__init__, "__code__", None), "co_filename", None) == "<string>"
+    unhooked = cls.__setattr__ is object.__setattr__ and cls.__new__ is object.__new__
+    return (
+        generated
+        and unhooked
+        and not hasattr(cls, "__post_init__")
+        and not any(isinstance(getattr(cls, name, None), property) for name in schema.fields)
+    )
 
 
 def _field_at(schema: Schema, name: str) -> Field | None:

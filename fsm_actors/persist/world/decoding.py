@@ -97,7 +97,7 @@ class WorldDecoder(Decoder):
         return [model for model in self.models if model.name == name]
 
     def need_migration(self, place: Any) -> Migration:
-        migration = self.migration(place)
+        migration = (type(place) is int and self._migrations.get(place)) or self.migration(place)
         if migration is None:
             name = self._outlines[place]["name"]
             hint = suggest(name, [model.name for model in self.models]).replace("choose from", "it was given")

@@ -6,7 +6,9 @@ keep for it. Only when the world is whole do tasks start, in their old order, an
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import gc
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
@@ -103,7 +105,7 @@ def restore_into(
         raise UsageError("only a world that has not run yet can take over a saved one; make a new World")
     charts = [charts] if isinstance(charts, ChartHandle) else list(charts)
     decoder = decoder or WorldDecoder(kernel, charts, changes, own_classes(kernel))
-    with checking():
+    with checking(), collector_paused():
         if rate_of(saved) != kernel.clock.rate:
             raise SnapshotError(f"the saved world has the rate {float(rate_of(saved)):g}; give this one the same")
         loader = _Loader(kernel, dict(saved), decoder)
@@ -116,6 +118,18 @@ def restore_into(
     status.loop.wake()
     status.raise_failure()
     return [*kernel.directory.values(), *decoder.stopped]
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """A block that makes many objects and no garbage. The cycle collector would go through them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def own_classes(kernel: Kernel) -> list[type]:

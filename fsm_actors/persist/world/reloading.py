@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.data import Schema
@@ -25,7 +24,7 @@ from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
 from fsm_actors.persist.values import Encoder, flattened
 from fsm_actors.persist.world.code import same_code
 from fsm_actors.persist.world.decoding import migrated_letter
-from fsm_actors.persist.world.loading import arrive, fitted_request, rename_requests
+from fsm_actors.persist.world.loading import arrive, collector_paused, fitted_request, rename_requests
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Letter, WatchState, control_in
@@ -41,10 +40,19 @@ class _Handing(Encoder):
     def value(self, value: Any, depth: int = 0) -> Any:
         return value
 
+    def data(self, data: Any, schema: Schema) -> dict[str, Any]:
+        return flattened(data, schema)
+
+    def check_data(self, data: Any, schema: Schema, owner: str) -> None:
+        """What is handed over keeps its class and those who hold it."""
+
 
 class _Taking(Decoder):
     def value(self, saved: Any, into: Any = None, depth: int = 0) -> Any:
         return saved
+
+    def fields(self, saved: Any, owner: Any = None, into: Any = None, depth: int = 0) -> dict[str, Any]:
+        return saved  # type: ignore[no-any-return]
 
 
 class _Plan(NamedTuple):
@@ -58,6 +66,7 @@ class _Plan(NamedTuple):
     tasks: dict[Task, Job | None]  # those that are to run, each with the job that goes on as it
 
 
+@collector_paused()
 def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK, *, by_place: bool = False) -> None:
     """`by_place` is for replaying a reload that the first release recorded; see `Matching`."""
     refuse_mid_step(kernel, "reload")
@@ -84,7 +93,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, actor.root)
             mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)]
             origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
-            start = migration.start(list(actor.settings.state))
+            start = actor.settings.state and migration.start(list(actor.settings.state))
             plans.append(_Plan(actor, machine, origin, mail, start, _match_tasks(tasks, machine)))
         except SnapshotError as error:
             cause = str(error).partition(", or pass fallback")[0]
@@ -106,7 +115,8 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             if actor.alive and machine.states and not actor.finished:
                 arrive(kernel, actor, machine)
                 kernel.scheduler.pacing.note_change(actor)
-                kernel.waits.states.look(actor)
+                if actor in kernel.waits.states:
+                    kernel.waits.states.look(actor)
             elif kernel.space is not None:
                 kernel.space.end_turn(actor)
     kernel.status.loop.wake()
@@ -150,16 +160,19 @@ def _match_tasks(running: Mapping[Task, Job], machine: LoadedMachine) -> dict[Ta
 def _swap(kernel: Kernel, plan: _Plan) -> None:
     actor, machine, origin, mail, start, tasks = plan
     migration, was_ticking = machine.migration, actor.ticking
-    for node in () if actor.finished else actor.active(actor.program.model.root):
-        actor.listen(node.subscribe, -1)
-    kernel.resources.detach(actor)
+    if actor.program.subscriptions and not actor.finished:
+        for node in actor.active(actor.program.model.root):
+            actor.listen(node.subscribe, -1)
+    if actor.claims or actor.visits:
+        kernel.resources.detach(actor)
     actor.reset(
         migration.program, kernel.clock, _in_place(actor.root, machine.data, actor.program.model.schema, migration)
     )
     machine.install(actor)
     if kernel.space is not None:
         kernel.space.sight.follow(actor, migration.find)
-    kernel.resources.attach(actor)
+    if actor.claims or actor.visits:
+        kernel.resources.attach(actor)
     kernel.life.supervisor.replace_spawn_data(actor, origin)
     if actor.settings.state:
         actor.settings = actor.settings._replace(state=start)
@@ -197,13 +210,16 @@ def _carry_waits(kernel: Kernel, actor: Actor, migration: Migration) -> None:
 def _in_place(old: Any, new: Any, schema: Schema, migration: Migration) -> Any:
     """Keeps the data object where its layout allows, since a running coroutine or the host may hold it."""
     ours = migration.model.schema
-    if schema.fields.keys() == ours.fields.keys() and schema.parts.keys() == ours.parts.keys():
-        with suppress(TypeError, AttributeError):
-            if schema.cls is not ours.cls:  # else an instance of a subclass stays one
-                old.__class__ = type(new)
+    if schema.fields.keys() != ours.fields.keys() or schema.parts.keys() != ours.parts.keys():
+        return new
+    try:
+        if schema.cls is not ours.cls:  # else an instance of a subclass stays one
+            old.__class__ = type(new)
+        if not migration.keeps_data:
             fill(old, {name: getattr(new, name) for name in (*ours.fields, *ours.parts)})
-            return old
-    return new
+    except (TypeError, AttributeError):
+        return new
+    return old
 
 
 def _moved(action: Action, migration: Migration) -> Action:

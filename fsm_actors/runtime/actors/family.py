@@ -80,7 +80,7 @@ class Family(Part):
             if not parent.alive or parent.order >= actor.order:
                 raise ValueError(f"the parent of {actor.name!r:.80} is wrong")
             self.adopt(parent, actor)
-        for name in texts(saved.get("watching", [])):
+        for name in texts(saved["watching"]) if "watching" in saved else ():
             self.watch(actor, reader.address(name))
 
     def clear(self) -> None:
