@@ -207,9 +207,9 @@ class Migration:
 
     def place(self, top: Node, visits: list[Any]) -> Placement:
         """Where saved visits go, at or inside `top`. Most machines are in the same few states, so this is kept."""
-        key = top, *[visit["path"] for visit in visits]
+        key = top, tuple([visit["path"] for visit in visits])
         if (placement := self._placements.get(key)) is None:
-            placement = self._placements[key] = self._place(top, key[1:])
+            placement = self._placements[key] = self._place(*key)
         for refusal in placement.refusals:
             self.refuse(*refusal)
         return placement
@@ -313,7 +313,7 @@ class Migration:
     def data(self, saved: Mapping[str, Any], old: Any = None) -> Any:
         """An instance with the saved values. Transient fields have those of `old`, or their defaults."""
         if self.keeps_data and saved.keys() == self._same_fields:
-            data = object.__new__(self.model.schema.cls)
+            data: Any = object.__new__(self.model.schema.cls)
             for name, value in saved.items():
                 setattr(data, name, value)
             return data

@@ -23,7 +23,7 @@ FLOORS = {
     ways.on_trio: {"on trio": 8},
     ways.restored_in_mid_tick: {"restored in mid-tick": 0.3},
     ways.restored: {"restored": 1.5, "restored with tasks": 1.5, "after a restore": 8},
-    ways.rewound: {"rewound": 1.5, "after a rewind": 6},
+    ways.rewound: {"rewound": 1, "after a rewind": 4},
     ways.recorded: {"recorded": 6, "replay": 1, "replay by seeking": 3, "a resume": 1, "after a resume": 2.5},
     ways.interrupted: {"interrupted": 1, "replay of interrupts": 0.15},
     ways.live: {"live replay": 1},

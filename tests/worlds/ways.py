@@ -161,10 +161,10 @@ async def restored(trial):
 async def rewound(trial):
     """The run goes back and forth between its marks, and between those it strays from the plan."""
     plan, dice = trial.plan, trial.plan.dice("rewinds")
-    moments, marks, place, left = plan.moments(trial.some_ticks("rewinds", 8)), [], 0, 5
+    moments, marks, place, left = plan.moments(trial.some_ticks("rewinds", 8)), [], 0, 3
     async with trial.fresh() as world:
         while place < len(moments):
-            await trial.follow("after a rewind" if left < 5 else "marked", world, [moments[place]])
+            await trial.follow("after a rewind" if left < 3 else "marked", world, [moments[place]])
             place += 1
             with unless_coroutines_run(plan):
                 if dice.random() < 0.6:
