@@ -106,6 +106,7 @@ SCENARIOS = [
     {"actors": {**ACTOR, "swarm": False, "data": {"n": 1}, "on_error": {"restart": RESTART}, "update": {"every": 2}}},
     {"actors": ACTOR, "events": [{"at": 1, "to": "a", "send": "go", "data": {}}, {"at": 1, "publish": "go"}]},
     {"actors": ACTOR, "events": {"at": 1, "to": "a", "set": {"n": 1}}},
+    {"actors": ACTOR, "space": {"grid": [2, 2], "wrap": True, "capacity": 1, "layers": {"a": 1}, "shows": "n"}},
 ]
 VALUES = [
     *(None, True, False, 0, 1, -1, 2.0, 1.5, "", " ", "Yes", "OFF", "true", "a", "1", " 1 s", "stop()"),
