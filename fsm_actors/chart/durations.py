@@ -63,5 +63,6 @@ def to_seconds(value: object) -> float:
     if isinstance(seconds, bool) or not hasattr(seconds, "__float__"):
         raise DataError(f"{value!r:.80} is not a duration; {_ADVICE}")
     if not 0 <= seconds <= limits.LONGEST_DURATION:  # type: ignore[operator]
-        raise DataError(f"a duration must lie between 0 and {limits.LONGEST_DURATION:g} seconds")
+        shown = "a number of over 50 digits" if isinstance(seconds, int) and abs(seconds) > 10**50 else seconds
+        raise DataError(f"a duration must lie between 0 and {limits.LONGEST_DURATION:g} seconds, not {shown}")
     return float(seconds)

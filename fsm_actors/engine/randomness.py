@@ -46,6 +46,11 @@ _NEEDS: Final = {
     "choices": "choices(items, weights) needs finite weights of 0 or more, with at least one above 0",
     "weights": "choices(items, weights) needs exactly one weight for each item",
 }
+ZERO_RATE: Final = "random.expovariate(lambd) needs a rate other than 0; for a lull, wait in another state"
+HUGE_LOGNORMAL: Final = (
+    "random.lognormvariate(mu, sigma) drew a number too large for a float; mu and sigma are those of the logarithm, "
+    "so for a mean m and a deviation s use sigma = sqrt(ln(1 + (s / m) ** 2)) and mu = ln(m) - sigma ** 2 / 2"
+)
 _choices: Final[Callable[..., list[Any]]] = random.Random.choices
 _gamma: Final[Callable[..., float]] = random.Random.gammavariate
 _normal: Final[Callable[..., float]] = random.Random.normalvariate
@@ -93,7 +98,10 @@ class Stream:
         # `random` in line: simulations of arrivals draw one of these for each event.
         self.state = state = (self.state + 0xA0761D6478BD642F) & 0xFFFFFFFFFFFFFFFF
         product = state * (state ^ 0xE7037ED1A0B428DB)
-        return -log(1.0 - ((product >> 64 ^ product) & 0x1FFFFFFFFFFFFF) * 2.0**-53) / lambd
+        try:
+            return -log(1.0 - ((product >> 64 ^ product) & 0x1FFFFFFFFFFFFF) * 2.0**-53) / lambd
+        except ZeroDivisionError:
+            raise ZeroDivisionError(ZERO_RATE) from None
 
     def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> float:
         """Unlike the standard one it keeps no spare value, so the counter is all the state."""
@@ -116,7 +124,10 @@ class Stream:
     def lognormvariate(self, mu: float, sigma: float) -> float:
         if mu != mu or sigma != sigma:
             raise bad_parameters("lognormvariate")
-        return exp(_normal(self, mu, sigma))
+        try:
+            return exp(_normal(self, mu, sigma))
+        except OverflowError:
+            raise OverflowError(HUGE_LOGNORMAL) from None
 
     def weibullvariate(self, alpha: float, beta: float) -> float:
         if not (alpha >= 0.0 and beta > 0.0):

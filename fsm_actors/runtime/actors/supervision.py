@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.chart.copying import copied
 from fsm_actors.chart.data import is_transient
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.engine.clock import flicks
+from fsm_actors.engine.clock import SECOND, flicks
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.starts import start_of
 from fsm_actors.runtime.actors.family import Family
@@ -77,7 +77,9 @@ class Supervisor(Part):
             self._escalate(actor, error)
 
     def report(self, actor: Actor, error: BaseException) -> None:
-        error.add_note(f"in the actor {actor.name!r}, at tick {actor.clock.tick}")
+        clock = actor.clock
+        when = f"{clock.now / SECOND:,.12g} s (tick {clock.tick})" if clock.exact else f"tick {clock.tick}"
+        error.add_note(f"in the actor {actor.name!r}, at {when}")
         actor.note("error", "actor failed", exc_info=error)
         self._status.observers.notify("on_error", actor.name, error)
         if not isinstance(error, Exception):

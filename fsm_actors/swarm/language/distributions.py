@@ -13,11 +13,11 @@ from typing import Any, Final
 import numpy as np
 
 from fsm_actors.engine import counts
-from fsm_actors.engine.randomness import LARGEST_SHAPE, ROUNDING, bad_parameters
+from fsm_actors.engine.randomness import HUGE_LOGNORMAL, LARGEST_SHAPE, ROUNDING, bad_parameters
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.draws import random
-from fsm_actors.swarm.language.functions import FUNCTIONS, one_of
+from fsm_actors.swarm.language.functions import one_of
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import Unfit, is_unknown, number, varies
 
@@ -75,7 +75,9 @@ def normalvariate(batch: Batch, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
 def lognormvariate(batch: Batch, mu: Any, sigma: Any) -> Any:
     mu, sigma = _columns(batch, mu, sigma)
     batch.fail(np.isnan(mu) | np.isnan(sigma), bad_parameters("lognormvariate"))
-    return FUNCTIONS["exp"](batch, normalvariate(batch, mu, sigma))
+    drawn = np.exp(power := normalvariate(batch, mu, sigma))
+    batch.fail(np.isinf(drawn) & np.isfinite(power), OverflowError(HUGE_LOGNORMAL))
+    return drawn
 
 
 def weibullvariate(batch: Batch, alpha: Any, beta: Any) -> Any:

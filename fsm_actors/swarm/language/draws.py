@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from fsm_actors.engine.randomness import GOLDEN, MASK, SALT, STRIDE, mix
+from fsm_actors.engine.randomness import GOLDEN, MASK, SALT, STRIDE, ZERO_RATE, mix
 from fsm_actors.swarm.language.arithmetic import binary
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.functions import one_of
@@ -50,7 +50,9 @@ def uniform(batch: Batch, a: Any, b: Any) -> Any:
 
 
 def expovariate(batch: Batch, lambd: Any = 1.0) -> Any:
-    return binary(batch, operator.truediv, -np.log(1.0 - random(batch)), lambd)
+    drawn = -np.log(1.0 - random(batch))
+    batch.fail(number(lambd) == 0, ZeroDivisionError(ZERO_RATE))
+    return binary(batch, operator.truediv, drawn, lambd)
 
 
 def gauss(batch: Batch, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
