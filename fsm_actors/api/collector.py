@@ -33,7 +33,7 @@ class Collector:
             raise UsageError(f"`fields` takes text such as 'hp' or 'sum(red-*.hp)', not {texts!r:.80}")
         probes = [Probe(text, "fields") for text in texts]
         for probe in probes:  # the field may be that of an actor to come, unless it looks like a slip
-            if not probe.find(actors) and "did you mean" in probe.complaint:
+            if not probe.find(actors, monitor.world.resources) and "did you mean" in probe.complaint:
                 raise UsageError(probe.complaint)
         seconds = None if every is None else to_seconds(every)
         self._series = Series(monitor, probes, seconds, actors, map(model_in, actors))

@@ -48,6 +48,11 @@ class Resource:
         return self._pool.granted
 
     @property
+    def abandoned(self) -> int:
+        """How many requests have left the queue unserved."""
+        return self._pool.abandoned
+
+    @property
     def mean_wait(self) -> float:
         """The mean seconds from request to grant, over all grants, immediate ones too."""
         return _ratio(self._pool.waited, self._pool.granted * SECOND)
@@ -60,12 +65,12 @@ class Resource:
 
     @property
     def utilisation(self) -> float:
-        """The units in use as a share of the capacity, both averaged over time."""
+        """The units in use as a share of the capacity, both averaged over time. After a cut it can pass 1."""
         capacity, in_use, _ = self._pool.integrals()
         return _ratio(in_use, capacity)
 
     def reset_stats(self) -> None:
-        """Starts `granted` and the averages afresh, as after a warm-up. The queue and the holders stay."""
+        """Starts the counts and the averages afresh, as after a warm-up. The queue and the holders stay."""
         self._kernel.inlet.refuse_other_thread("resource.reset_stats")
         self._kernel.resources.reset_stats(self.name)
 

@@ -197,6 +197,10 @@ class World:
             counts.update(count())
         return counts
 
+    def outcomes(self) -> Counter[str]:
+        """How many actors have finished in each final state, by its path. A swarm counts its own entities."""
+        return Counter(self._kernel.directory.outcomes)
+
     # Resources
 
     def resource(self, name: str, capacity: int = 1) -> Resource:

@@ -94,7 +94,7 @@ def log_to_stderr(level: str = "warning", *, own: bool = True) -> None:
             raise structlog.DropEvent
         error = entry.pop("exc_info", None)
         error = error[1] if isinstance(error, tuple) else sys.exception() if error is True else error
-        return {**entry, "error": describe(error)} if error else entry
+        return {**entry, "error": describe(error).replace("\n  ", "; ")} if error else entry
 
     renderer = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty() and not os.environ.get("NO_COLOR"))
     structlog.configure(

@@ -120,7 +120,7 @@ def _show(past: Replay, world: World, result: dict[str, Any], *, detailed: bool)
     headline = f"Replayed to {summary.span(world.now)} (tick {world.tick:,} of {past.last:,}). {verdict}."
     facts = {"actors": f"{len(world.actors):,} running", "digest": result["digest"]}
     counts, resources = ({}, {}) if detailed else (world.counts(), result.get("resources", {}))
-    summary.show(summary.Summary(headline, facts, counts, result["measures"], resources))
+    summary.show(summary.Summary(headline, facts, counts, result["measures"], resources, {}))
     for name, actor in result["actors"].items() if detailed else ():
         say((f"\n{visible(name)}", "bold"), "  ", (", ".join(map(visible, actor["states"])) or "ended", "cyan"))
         for field, value in actor["data"].items() if isinstance(actor["data"], dict) else ():

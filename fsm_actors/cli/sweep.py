@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
+from fsm_actors.chart.handles import model_of
 from fsm_actors.cli.common import FAILED, console, on_signals, say
 from fsm_actors.describe.text import visible
 
@@ -43,6 +44,7 @@ def sweep(
     from fsm_actors.cluster import sweep as run_all
     from fsm_actors.cluster.sweeps.grid import seeds_from, values_from
     from fsm_actors.cluster.sweeps.plot import check_plot
+    from fsm_actors.scenario import load_scenario
 
     values, which = values_from(sets or []), seeds_from(seeds)
     if plot:
@@ -50,7 +52,7 @@ def sweep(
     try:
         with on_signals(), _progress() as progress:
             done = run_all(
-                scenario,
+                loaded := load_scenario(scenario),
                 values,
                 seeds=which,
                 until=until,
@@ -65,6 +67,8 @@ def sweep(
         say(f"interrupted; {again} goes on from {out}" if out else "interrupted; --out keeps rows", stderr=True)
         raise
     _show(done)
+    if loaded.python and any(node.final for chart in loaded.charts for node in model_of(chart).root.states):
+        say("Of the actors that have finished, count.* has only listed ones; in `measure`, world.outcomes() has all.")
     if plot and len(done.failed) < len(done.rows):
         done.plot(plot)
     if done.failed:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 from fsm_actors import limits
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
-from fsm_actors.errors import DataError, suggest
+from fsm_actors.errors import DataError, Where, suggest
 from fsm_actors.scenario.model import Entry, Scenario, filled
 from fsm_actors.tables.patterns import is_pattern, matcher
 
@@ -20,8 +21,8 @@ def check_actors(scenario: Scenario, reader: Reader) -> bool:
         units = filled(capacity.units, scenario.params)
         if not name:
             reader.fault(capacity.where, "a resource needs a name; give it one")
-        elif type(units) is not int or not 0 <= units <= 1e15:
-            reader.fault(capacity.where, f"`capacity` takes a whole number from 0 to 1e15, not {units!r:.60}")
+        else:
+            _check_capacity(units, capacity.where, reader)
     for entry in scenario.entries:
         count = filled(entry.count, scenario.params)
         if type(count) is not int or count < 0:
@@ -43,6 +44,11 @@ def check_actors(scenario: Scenario, reader: Reader) -> bool:
                 break
             seen[name] = entry
     return True
+
+
+def _check_capacity(units: Any, where: Where, reader: Reader) -> None:
+    if type(units) is not int or not 0 <= units <= 1e15:
+        reader.fault(where, f"`capacity` takes a whole number from 0 to 1e15, not {units!r:.60}")
 
 
 def check_data(entry: Entry, data: Mapping[str, Any], size: int) -> None:
@@ -71,10 +77,19 @@ def check_events(scenario: Scenario, reader: Reader) -> None:
     listed = dict(scenario.listed()) if scenario.events else {}
     reached: dict[str, list[Entry]] = {}
     for cue in scenario.events:
+        if cue.sets_capacity(scenario.resources):
+            _check_capacity(filled(cue.data["capacity"], scenario.params), cue.where, reader)
+            continue
         if cue.to and cue.to not in reached:
             names = filter(matcher(cue.to), listed) if is_pattern(cue.to) else listed.keys() & [cue.to]
             reached[cue.to] = list({id(listed[name]): listed[name] for name in names}.values())
-            if not reached[cue.to] and scenario.python is None and not _is_left_out(scenario, cue.to):
+            if (
+                not reached[cue.to]
+                and cue.to in scenario.resources
+                and (scenario.python is None or cue.action == "set")
+            ):
+                reader.fault(cue.where, f"{cue.to!r:.80} is a resource, which takes only `set: {{capacity: N}}`")
+            elif not reached[cue.to] and scenario.python is None and not _is_left_out(scenario, cue.to):
                 reader.fault(cue.where, no_actor(cue.to, scenario))
         if cue.action == "set":
             try:
@@ -82,6 +97,12 @@ def check_events(scenario: Scenario, reader: Reader) -> None:
                     check_data(entry, filled(cue.data, scenario.params), entry.size(scenario.params))
             except DataError as error:
                 reader.fault(cue.where, str(error))
+
+
+def is_listed(scenario: Scenario, address: str) -> bool:
+    """Whether an address is for actors of the scenario's list, even if there are none of them in this run."""
+    matches = matcher(address)
+    return any(name == address or matches(name) for name, _ in scenario.listed()) or _is_left_out(scenario, address)
 
 
 def _is_left_out(scenario: Scenario, address: str) -> bool:
@@ -93,5 +114,7 @@ def _is_left_out(scenario: Scenario, address: str) -> bool:
 def no_actor(address: str, scenario: Scenario) -> str:
     if is_pattern(address):
         patterns = (entry.name.replace("{i}", "*") for entry in scenario.entries)
-        return f"no actor's name matches {address!r:.80}{suggest(address, patterns)}"
-    return f"no actor is called {address!r:.80}{suggest(address, (name for name, _ in scenario.listed()))}"
+        fitting = (one for one in patterns if any(map(matcher(one), (name for name, _ in scenario.listed()))))
+        return f"no actor's name matches {address!r:.80}{suggest(address, fitting)}"
+    names = chain(scenario.resources, (name for name, _ in scenario.listed()))
+    return f"no actor is called {address!r:.80}{suggest(address, (name for name in names if name != address))}"

@@ -11,21 +11,25 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import is_dataclass
-from typing import Any, cast
+from itertools import islice
+from typing import Any, Final, cast
 
 from fsm_actors import limits
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.events import make_event
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
-from fsm_actors.errors import ChartError, DataError, UsageError
+from fsm_actors.errors import ChartError, DataError, UsageError, suggest, warn
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Hold, control_letter
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
+from fsm_actors.scenario.checks import is_listed
 from fsm_actors.scenario.model import Cue, Scenario, filled
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.tables.patterns import is_pattern, matcher
+
+_MISSES_SHOWN: Final = 10
 
 
 class Feed:
@@ -38,6 +42,7 @@ class Feed:
         self._steering, self._ceiling = monitor.steering, monitor.steering.mail_ceiling
         self._matched: dict[str, list[Actor]] = {}  # by pattern, until an actor starts or ends
         self._population = (0, 0)  # how many had been spawned, and how many were alive, when those were matched
+        self._missed: dict[str, Cue | None] = {}  # by address, its first event; None once one has reached an actor
         self.place = 0  # of the next event
         self.hook = TickHook(self)  # which calls the feed, unless timing is exact
         self._appointment: Appointment | None = None  # which calls it if it is
@@ -99,7 +104,15 @@ class Feed:
             if cue.action == "publish":
                 self._steering.publish(*self._event(cue))
                 return
-            for actor in self._addressees(cue.to):
+            if cue.action == "set" and cue.sets_capacity(resources := self._monitor.world.resources):
+                resources[cue.to].capacity = filled(cue.data["capacity"], self.scenario.params)
+                return
+            addressees = self._addressees(cue.to)
+            if addressees and addressees[0].alive:
+                self._missed[cue.to] = None
+            else:
+                self._missed.setdefault(cue.to, cue)
+            for actor in addressees:
                 if cue.action == "send":
                     self._steering.send(actor, (*self._event(cue), None, None))
                 elif cue.action != "set":
@@ -110,6 +123,13 @@ class Feed:
                     (ref if swarm is None else swarm).set(**filled(cue.data, self.scenario.params))
         except (DataError, UsageError) as error:
             raise ChartError(str(error), cue.where) from None
+
+    def warn_of_misses(self) -> None:
+        """At the end of a run: tells of the first few addresses at which no event has found anyone."""
+        missed = (cue for cue in self._missed.values() if cue and not is_listed(self.scenario, cue.to))
+        for cue in islice(missed, _MISSES_SHOWN):
+            hint = suggest(cue.to, [*self._monitor.world.resources, *self._monitor.actors])
+            warn(f"{cue.where}: no event to {cue.to!r:.80} found an actor, so they had no effect{hint}")
 
     def _event(self, cue: Cue) -> tuple[str, Any]:
         """Each addressee gets an event of its own. A name that the Python file gives a dataclass makes one of those."""

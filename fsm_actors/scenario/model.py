@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final, NamedTuple
 
@@ -101,6 +101,10 @@ class Cue(NamedTuple):
     @property
     def where(self) -> Where:
         return Where(self.file, self.line)
+
+    def sets_capacity(self, resources: Container[str]) -> bool:
+        """Whether it is for one of these resources, and not for an actor."""
+        return self.action == "set" and self.to in resources and self.data.keys() == {"capacity"}
 
 
 class Change(NamedTuple):

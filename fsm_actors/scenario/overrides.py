@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors.api.chart import Chart
+from fsm_actors.api.observer import Observer
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
-from fsm_actors.errors import ChartError, DataError, UsageError, suggest
+from fsm_actors.errors import ChartError, DataError, UsageError, suggest, warn
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.scenario import checks
 from fsm_actors.scenario.model import Change, Scenario
 from fsm_actors.scenario.options import CHOICES, RATE, WORLD_KEYS, is_rate
 from fsm_actors.scenario.placing import check_space
 from fsm_actors.tables.patterns import matcher
+
+_USE_PARAMS: Final = "for later ones, add the value under `params`, and pass it on in the `data` of their spawn"
 
 
 def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Iterable[str]) -> Scenario:
@@ -166,4 +170,23 @@ class Changer:
         for change in self.scenario.changes:
             if change not in self.used:
                 cause = self.misses.get(change) or checks.no_actor(change.target.partition(".")[0], self.scenario)
+                if self.scenario.python and change not in self.misses:
+                    cause += f" (--set reaches only the actors that exist at the start; {_USE_PARAMS})"
                 raise UsageError(f"cannot set {change.target:.200}={change.text:.200}: {cause}")
+
+
+class Latecomers(Observer):
+    """An observer that warns, once for each change, of an actor that it would fit but that came too late for it."""
+
+    def __init__(self, scenario: Scenario, first: int) -> None:
+        self.readings, self.first = Changer(scenario).readings, first
+
+    def on_spawn(self, ref: Any) -> None:
+        actor = actor_of(ref)
+        for change, matches, field in self.readings if actor.order >= self.first else ():
+            if matches(actor.name) and field in actor.program.model.schema.names():
+                self.readings = [reading for reading in self.readings if reading[0] != change]
+                warn(
+                    f"--set {change.target:.200}={change.text:.200} does not reach {actor.name!r}, or any other "
+                    f"actor that is spawned during the run; {_USE_PARAMS}"
+                )

@@ -23,7 +23,7 @@ from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
 from fsm_actors.scenario.loops import run_async
 from fsm_actors.scenario.model import Scenario, filled
-from fsm_actors.scenario.overrides import Changer
+from fsm_actors.scenario.overrides import Changer, Latecomers
 from fsm_actors.scenario.placing import space_of
 from fsm_actors.scenario.spawning import spawn_listed
 from fsm_actors.tables.entities import counts_of
@@ -118,7 +118,13 @@ class Run:
         The run takes place inside `around`, which is entered with `async with` if it `needs_loop`, else `with`.
         That is left before `then`, so that nothing that `measure` does ends up in a recording.
         """
-        then, around = then or self.result, around or nullcontext()
+        if self.scenario.changes and self.scenario.python:
+            self.world.observe(Latecomers(self.scenario, self._monitor.spawned))
+        outcome = self._play(then or self.result, around or nullcontext())
+        self.feed.warn_of_misses()
+        return outcome
+
+    def _play(self, then: Callable[[], Any], around: Any) -> Any:
         if self.needs_loop:
             return self._play_in_loop(then, around)
         try:

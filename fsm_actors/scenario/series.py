@@ -22,9 +22,9 @@ class RunSeries(Series):
         scenario, probes = run.scenario, [Probe(field, "--fields") for field in fields]
         models = list(map(model_of, scenario.charts))
         for probe in probes:
-            if not probe.find([*run.listed.values(), *run.world.actors], models):
+            if not probe.find([*run.listed.values(), *run.world.actors], run.world.resources, models):
                 raise UsageError(probe.complaint)
-            if scenario.python is None and not any(probe.matches(name) for name, _ in scenario.listed()):
+            if not (probe.figure or scenario.python or any(probe.matches(name) for name, _ in scenario.listed())):
                 raise UsageError(f"--fields {probe.label}: {no_actor(probe.who, scenario)}")
         super().__init__(monitor_of(run.world), probes, every, run.listed.values(), models, scenario.until)
 

@@ -12,7 +12,7 @@ from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.core.actor import Address, actor_of
 from fsm_actors.runtime.monitor import Monitor
 
-USE: Final = ("capacity", "in_use", "waiting", "granted")
+USE: Final = ("capacity", "in_use", "waiting", "granted", "abandoned")
 AVERAGES: Final = ("mean_wait", "mean_waiting", "utilisation")
 
 

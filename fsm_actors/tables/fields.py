@@ -1,13 +1,14 @@
 """The data fields that a series can follow: `hp`, `red-*.hp`, `scout.mood`, `sum(hp)`, `each(red-*.x)`.
 
 One actor, named exactly, gives its value. Many give the mean of numbers, or else how many have each value.
+A figure of a resource is written as a field is: `doctor.utilisation`.
 """
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from numbers import Real
 from typing import Any, Final
@@ -16,7 +17,7 @@ from fsm_actors.chart.model import Model
 from fsm_actors.errors import DataError, UsageError, suggest
 from fsm_actors.persist.values import readable
 from fsm_actors.runtime.core.actor import Address
-from fsm_actors.tables.entities import model_in, swarm_in
+from fsm_actors.tables.entities import AVERAGES, USE, model_in, swarm_in
 from fsm_actors.tables.patterns import is_pattern, matcher
 
 _FOLDS: Final[dict[str, Callable[[Any], Any]]] = {"mean": sum, "sum": sum, "min": min, "max": max}
@@ -33,10 +34,17 @@ class Probe:
             if self.how not in (known := [*_FOLDS, "each"]):
                 raise UsageError(f"{self.place}: there is no {self.how!r}{suggest(self.how, known)}")
         self.complaint = f"{self.place}: the world has had no actors"  # until a chart with the field is found
+        self.figure = ""  # which of a resource, if it is that and no data field
 
-    def find(self, actors: list[Address[Any]], models: Iterable[Model] = ()) -> bool:
+    def find(self, actors: list[Address[Any]], resources: Mapping[str, Any], models: Iterable[Model] = ()) -> bool:
         """Tells the actors' names from the field, as both may hold dots. False if no chart has the field."""
         text = self.target
+        resource, _, figure = text.rpartition(".")
+        if resource in resources and figure in (*USE, *AVERAGES):
+            if self.how:
+                raise UsageError(f"{self.place}: a resource has only one such figure; write {text}")
+            self.who, self.figure, self.complaint = resource, figure, ""
+            return True
         charts = dict.fromkeys([*map(model_in, actors), *models])
         schemas = sorted((model.schema for model in charts), key=lambda schema: schema.open)
         readings = [("*", text), *((text[:dot], text[dot + 1 :]) for dot, one in enumerate(text) if one == ".")]
@@ -44,6 +52,8 @@ class Probe:
         if not found:
             field, names = readings[-1][1], (name for schema in schemas for name in schema.names())
             self.complaint = f"{self.place}: there is no data field {field!r}{suggest(field, names)}"
+            if resource in resources:
+                self.complaint = f"{self.place}: a resource has no {figure!r}{suggest(figure, (*USE, *AVERAGES))}"
             return False
         self.who, field = found[0]
         self.path, self.matches, self.complaint = field.split("."), matcher(self.who), ""
@@ -62,10 +72,12 @@ class Probe:
                 if value is not None:
                     yield actor.name, value, swarm is not None
 
-    def read(self, actors: list[Address[Any]]) -> tuple[dict[str, Any], Counter[str]]:
+    def read(self, actors: list[Address[Any]], resources: Mapping[str, Any]) -> tuple[dict[str, Any], Counter[str]]:
         """Values by column, and counts by column."""
-        if self.complaint and not self.find(actors):
+        if self.complaint and not self.find(actors, resources):
             return {}, Counter()
+        if self.figure:
+            return {self.label: getattr(resources.get(self.who), self.figure, None)}, Counter()
         found = list(self._values(actors))
         if self.how == "each":
             return {".".join([name, *self.path]): readable(value) for name, value, _ in found}, Counter()

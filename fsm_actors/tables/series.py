@@ -95,7 +95,8 @@ class Series:
         monitor, numbers = self.monitor, range(self._number_from(self.due), self._number_from(time))
         sample = None
         for number in numbers:
-            if sample is None or (monitor.exact and monitor.swarms):  # an exact swarm changes between moments too
+            # An exact swarm, and an average over time, change between moments too.
+            if sample is None or (monitor.exact and monitor.swarms) or any(probe.figure for probe in self.probes):
                 sample = monitor.read_at(self._time_of(number), self._sample)
             self._taken.append(Row(self._time_of(number), number, sample))
         self.due = self._time_of(numbers.stop)
@@ -132,7 +133,7 @@ class Series:
             actors = [actor.ref for actor in monitor.actors.values()]
             actors += [ref for ref in self.kept if not actor_of(ref).alive]
             for probe in self.probes:
-                values, tallies = probe.read(actors)
+                values, tallies = probe.read(actors, monitor.world.resources)
                 sample.values.update(values)
                 sample.tallies.update(tallies)
         return sample

@@ -277,3 +277,26 @@ def test_a_sweep_over_a_function(client, tmp_path):
 def test_a_sweep_varies_the_rate(client):
     done = sweep(program("setup = lambda world: None", "until: 2s"), {"rate": "10:30:10"}, cluster=client)
     assert [(row["rate"], row["tick"]) for row in done.rows] == [(10, 20), (20, 40), (30, 60)]
+
+
+@pytest.mark.parametrize(("edited", "out"), [("late.yaml", "rows.csv"), ("rates.csv", "rows.jsonl")])
+def test_a_sweep_refuses_rows_once_a_file_that_its_code_read_has_changed(client, tmp_path, edited, out):
+    rules = """
+        from pathlib import Path
+        from fsm_actors import load
+        HERE = Path(__file__).parent
+        def setup(world):
+            world.spawn(load(HERE / "late.yaml"))
+        def measure(world):
+            (HERE / "log.txt").write_text(str(world.seed))
+            return {"size": len((HERE / "rates.csv").read_text()), "log": bool((HERE / "log.txt").exists())}
+    """
+    files = {"rules_py": rules, "late_yaml": "states: {a: {}}", "rates_csv": "1"}
+    path = write(tmp_path, scenario_yaml="python: rules.py", **files)
+    options = {"cluster": client, "out": tmp_path / out, "seeds": 2}
+    first, again = sweep(path, **options), sweep(path, **options)
+    assert again.resumed == 2 and again.rows == first.rows and "scenario.inputs" not in first.rows[0]
+    with open(tmp_path / edited, "a") as file:
+        file.write("\n")
+    with pytest.raises(UsageError, match=f"{edited}, which has changed"):
+        sweep(path, **options)

@@ -206,3 +206,17 @@ def test_measure_sees_whether_the_world_was_stopped(event, at, loop):
     events = f"events: [{{at: {at}, to: c-1, send: {event}}}, {{at: 0.6, to: c-0, send: other}}]"
     scenario = program(rules + f"    {loop}", f"until: 1s\nactors: [{{chart: chart, count: 2}}]\n{events}")
     assert sharded(scenario, 2)["measures"] == alone(scenario)["measures"] == {"stopped": event == "quit"}
+
+
+def test_outcomes_add_up_over_shards_and_losses():
+    scenario = program("""
+        chart = Chart("c", {"wait": 0.0})
+        chart.state("a").after("wait", to="z")
+        chart.state("z", final=True)
+        def setup(world):
+            for number in range(8):
+                world.spawn(chart, data={"wait": number / 5}, state="a" if number else "z")
+        def measure(world):
+            return world.outcomes()
+    """)
+    assert sharded(scenario, 3, Here([4]))["measures"] == alone(scenario)["measures"] == {"z": 6}

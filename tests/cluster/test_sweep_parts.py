@@ -170,3 +170,8 @@ def test_a_function_that_cannot_run_is_refused_before_any_worker_starts():
         sweep(lambda size: {}, {"size": [1]})
     with pytest.raises(UsageError, match="cannot be sent to a worker"):
         sweep(lambda seed: {"tick": world.tick})
+
+
+def test_an_axis_of_whole_numbers_has_whole_ticks():
+    rows = [{"doctors": count, "seed": 0, "wait": 1 / count, "error": None} for count in (2, 3, 4)]
+    assert all(tick == int(tick) for tick in Sweep(rows, ["doctors"], ["wait"], 0).plot().axes[0].get_xticks())

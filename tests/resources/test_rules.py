@@ -515,3 +515,58 @@ def test_a_victim_in_an_async_handler_hears_when_that_ends_and_before_its_held_m
             assert victim.data.log == [["desk", "x"]] and victim.is_in("idle")
 
     anyio.run(run)
+
+
+# Requests that leave, cuts in capacity, and starts in a holding state
+
+
+def test_requests_that_leave_unserved_are_counted():
+    made = office("abcd")
+    made.send("c", "step_aside")
+    for name in "bca":  # one that waits, one that is paused, and the holder
+        made.send(name, "leave")
+    assert (made.desk.granted, made.desk.abandoned) == (2, 2)
+    assert World.restore(made.world.snapshot(), [CLIENT]).resources["desk"].abandoned == 2
+    made.add("e")
+    made.desk.reset_stats()
+    made.world.close()
+    assert made.desk.abandoned == 0
+
+
+@pytest.mark.parametrize(("capacity", "units", "seen"), [(1, 1, "abz"), (2, 2, "az"), (0, 1, "abc")])
+def test_after_a_cut_a_preemptor_takes_only_what_it_asks_for(capacity, units, seen):
+    made = office("abc", 3)
+    made.desk.capacity = capacity
+    made.add("z", BOSS, rank=1, units=units)
+    assert (made.seen, made.desk.in_use) == (seen, 3)
+
+
+def test_a_start_in_a_holding_state_warns_once():
+    world = Office().world
+    with pytest.warns(FsmWarning, match="starts in 'seen' without holding 'desk'.* start it in 'waiting'") as caught:
+        for state in ("idle", "waiting", "seen", "seen"):
+            world.spawn(CLIENT, state=state)
+    assert len(caught) == 1
+
+
+def test_the_figures_of_a_resource_can_be_collected():
+    made = office("a", 2)
+    log = made.world.collect(1, ["desk.capacity", "desk.utilisation"])
+    made.world.step(seconds=2)
+    made.desk.capacity = 1
+    made.world.step(seconds=4)
+    assert list(log.to_frame()["desk.capacity"]) == [2, 2, 1, 1, 1, 1, 1]
+    assert list(log.to_frame()["desk.utilisation"]) == [0, 1 / 2, 2 / 4, 3 / 5, 4 / 6, 5 / 7, 6 / 8]
+    with pytest.raises(UsageError, match="did you mean 'utilisation'"):
+        made.world.collect(1, ["desk.utilization"])
+
+
+def test_outcomes_count_all_that_finished_and_survive_a_restore_and_a_rewind():
+    made = office("abc")
+    made.send("a", "leave")
+    mark = made.world.checkpoint()
+    made.send("b", "leave")
+    assert made.world.outcomes() == World.restore(made.world.snapshot(), [CLIENT]).outcomes() == {"gone": 2}
+    made.world.rewind(mark)
+    made.world.close()
+    assert made.world.outcomes() == {"gone": 1}

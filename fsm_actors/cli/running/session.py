@@ -16,13 +16,14 @@ from typing import Any
 
 import typer
 
-from fsm_actors.api.world import monitor_of
+from fsm_actors.api.world import World, monitor_of
 from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, on_signals, print_json, say
 from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.trace import Tracer
 from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.scenario import Run, Scenario, load_scenario
 from fsm_actors.scenario.series import RunSeries
 from fsm_actors.tables.plot import check_plot, draw, write_figure
@@ -115,19 +116,33 @@ def _warn_of_misspellings(scenario: Scenario) -> None:
         say(("warning: ", "bold yellow"), f"{finding.where}: {finding.message}", stderr=True)
 
 
-def _report_failures_once(run: Run) -> None:
+def _escapes(actor: Actor) -> bool:
+    """Whether an error of this actor will leave the world, as no ancestor has a policy or a rule to stop it."""
+    from fsm_actors.views.lint.events import Vocabulary
+
+    while actor.settings.on_error == "escalate":
+        if actor.spawner is None:
+            return True
+        actor = actor.spawner
+        if Vocabulary(actor.program.model).takes("error.execution"):
+            break
+    return False
+
+
+def _world_that_reports_once(*arguments: Any, **options: Any) -> World:
     """Keeps out of the log an error that is about to leave the world, since the command prints that one."""
     import structlog
 
-    monitor = monitor_of(run.world)
+    monitor = monitor_of(world := World(*arguments, **options))
 
     def once(_logger: object, _method: str, entry: Any) -> Any:
         actor = monitor.actors.get(entry.get("actor")) if entry.get("event") == "actor failed" else None
-        if actor and not monitor.closed and actor.spawner is None and actor.settings.on_error == "escalate":
+        if actor and not monitor.closed and _escapes(actor):
             raise structlog.DropEvent
         return entry
 
     structlog.configure(processors=[once, *structlog.get_config()["processors"]])
+    return world
 
 
 class _Session:
@@ -135,8 +150,7 @@ class _Session:
         self.request = request
         self.began, self.first_time = perf_counter(), 0.0
         tracers = (Tracer(),) if request.trace and not request.resume else ()
-        self.run = Run(scenario, live=request.live, observers=tracers)
-        _report_failures_once(self.run)
+        self.run = Run(scenario, live=request.live, observers=tracers, make_world=_world_that_reports_once)
         self.series = RunSeries(self.run, request.fields, request.every) if request.out or request.plot else None
 
     def _around(self) -> Any:

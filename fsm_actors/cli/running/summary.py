@@ -28,6 +28,7 @@ class Summary(NamedTuple):
     counts: Mapping[str, int]
     measures: Mapping[str, Any]
     resources: Mapping[str, Mapping[str, float]]
+    outcomes: Mapping[str, int]  # of all that have finished, if the counts leave some of them out
 
 
 def span(seconds: float) -> str:
@@ -81,14 +82,16 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_time: float, spent:
             facts["digest"] = world.digest()
     headline = f"{reason} at {span(world.now)} (tick {world.tick:,}), seed {world.seed}."
     resources = result.get("resources", {}) if result else resource_figures(world)
-    return Summary(headline, facts, run.counts(), result["measures"] if result else run.measures(), resources)
+    counts, outcomes = run.counts(), world.outcomes()
+    measures = result["measures"] if result else run.measures()
+    return Summary(headline, facts, counts, measures, resources, outcomes if outcomes - counts else {})
 
 
 def of_result(result: Mapping[str, Any], how: str, spent: float) -> Summary:
     counts = Counter(path for actor in result["actors"].values() for path in actor["states"])
     facts = {"time": _times(result["time"], spent), "actors": f"{len(result['actors']):,}", "digest": result["digest"]}
     headline = f"Ran {how} to {span(result['time'])} (tick {result['tick']:,})."
-    return Summary(headline, facts, counts, result["measures"], {})
+    return Summary(headline, facts, counts, result["measures"], {}, {})
 
 
 def show(summary: Summary, written: Sequence[Path] = ()) -> None:
@@ -101,6 +104,8 @@ def show(summary: Summary, written: Sequence[Path] = ()) -> None:
     _section("States", rows, ["#" * max(1, round(_BAR * counts[path] / top)) if top > 1 else "" for path in shown])
     if len(counts) > _STATES:
         say((f"  and {len(counts) - _STATES:,} more; --out writes all", "dim"))
+    finished = {path: f"{count:,}" for path, count in sorted(Counter(summary.outcomes).most_common(_STATES))}
+    _section("Finished, with the actors that the scenario does not list", finished)
     _section("Resources", {name: _use(figures) for name, figures in summary.resources.items()})
     _section("Measures", {name: _value(value) for name, value in summary.measures.items()})
     if written:
@@ -119,7 +124,7 @@ def _section(title: str, rows: Mapping[str, str], bars: Sequence[str] = ()) -> N
 def _use(figures: Mapping[str, float]) -> str:
     return (
         "{in_use:,} of {capacity:,} in use, {waiting:,} waiting; {granted:,} granted, mean wait {wait}, "
-        "mean queue {mean_waiting:,.2f}, utilisation {utilisation:.1%}"
+        "{abandoned:,} abandoned, mean queue {mean_waiting:,.2f}, utilisation {utilisation:.1%}"
     ).format(wait=span(figures["mean_wait"]), **figures)
 
 

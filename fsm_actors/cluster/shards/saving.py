@@ -7,6 +7,7 @@ their result by the same way: set the whole world up, and let it take over a che
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
@@ -178,6 +179,8 @@ def merge(worlds: list[dict[str, Any]]) -> Checkpoint:
         homes.append([entry["order"] for entry in (*actors, *(entry for entry in gone if "sends" in entry))])
     merged["actors"].sort(key=itemgetter("order"))
     merged["stats"] = {name: sum(world["stats"][name] for world in worlds) for name in merged["stats"]}
+    if outcomes := sum((Counter(world.get("outcomes", {})) for world in worlds), Counter[str]()):
+        merged["outcomes"] = dict(sorted(outcomes.items()))
     return {"world": merged, "homes": homes}
 
 

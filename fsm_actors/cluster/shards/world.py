@@ -120,5 +120,6 @@ def keep_own_actors(kernel: Kernel, ledger: Ledger, homes: Mapping[Actor, int]) 
     ledger.by_order.update({actor.order: actor.ref for actor in homes})
     if ledger.index:
         kernel.status.counters.clear()
+        directory.outcomes.clear()
         kernel.stepper.before.clear()
         kernel.stepper.after.clear()

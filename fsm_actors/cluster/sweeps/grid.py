@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -20,6 +21,7 @@ from fsm_actors.scenario import Scenario
 
 OWN_COLUMNS: Final = ("seed", "digest", "tick", "error", "scenario")
 COUNT: Final = "count."
+INPUTS: Final = "scenario.inputs"  # only in the file: the digests of the files that a run's own code read
 _NUMBER: Final = r"\s*([-+]?(?:(?:0|[1-9]\d{0,29})(?:\.\d{0,30})?|\.\d{1,30})(?:[eE][-+]?\d{1,2})?)\s*"
 _RANGE: Final = re.compile(f"{_NUMBER}:{_NUMBER}(?::{_NUMBER})?")
 _PIECES: Final = re.compile(r"""(?<!\w)"(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|.""", re.DOTALL)
@@ -37,8 +39,10 @@ class Grid:
     """The runs of a scenario."""
 
     run_columns: tuple[str, ...] = ("digest", "tick")  # what each run gives, besides its counts and measures
+    folder = "."  # where the paths of `INPUTS` start
 
     def __init__(self, scenario: Scenario, values: Mapping[str, Any], seeds: int | Iterable[int]) -> None:
+        self.folder = os.path.dirname(scenario.path) or "."
         given = {name: _texts(scenario, name, choices) for name, choices in values.items()}
         self.take_seeds(seeds, scenario.seed, given)
         self.axes: dict[str, list[tuple[Any, str]]] = {}  # by column: each value, and the `--set` for it

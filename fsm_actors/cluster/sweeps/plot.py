@@ -85,6 +85,8 @@ def _lines(panel: Any, name: str, groups: list[Group], varied: list[str], ticks:
         panel.errorbar(xs, means, margins, marker="o", capsize=3, label=f" {label}", linestyle="-" if numeric else ":")
     if not numeric:
         panel.set_xticks(range(len(ticks)), ticks)
+    elif all(type(group.values[axis]) is int for group in groups):
+        panel.xaxis.get_major_locator().set_params(integer=True)
     panel.set_xlabel(_label(axis))
     panel.grid(axis="y", alpha=0.3)
 

@@ -24,7 +24,8 @@ from fsm_actors.cluster import travel
 from fsm_actors.cluster.connection import ClusterError, connected, cores, threads_of
 from fsm_actors.cluster.sweeps import plot
 from fsm_actors.cluster.sweeps.functions import FunctionGrid, call_once
-from fsm_actors.cluster.sweeps.grid import COUNT, OWN_COLUMNS, Case, Grid
+from fsm_actors.cluster.sweeps.grid import COUNT, INPUTS, OWN_COLUMNS, Case, Grid
+from fsm_actors.cluster.sweeps.inputs import noting_inputs
 from fsm_actors.cluster.sweeps.summary import Estimate, Group, summarise
 from fsm_actors.cluster.sweeps.table import Row, Table
 from fsm_actors.errors import UsageError
@@ -136,7 +137,7 @@ def sweep(
                 table.add(_row(case, outcome, grid))
                 report(done, len(cases))
     table.write(cases)
-    columns = table.columns
+    columns = [name for name in table.columns if name != INPUTS]
     rows = [table.filled(table.rows[key], columns) | case.values for key, case in cases.items()]
     return Sweep(rows, list(grid.axes), [name for name in columns if name in table.outcomes], resumed, table.file)
 
@@ -145,7 +146,17 @@ def _row(case: Case, outcome: Row, grid: Grid) -> Row:
     row = {**case.values, "seed": case.seed, "error": None, "scenario": grid.fingerprint}
     for name, value in outcome.pop("measures", {}).items():
         row[f"measure.{name}" if name in OWN_COLUMNS or name in grid.axes or name.startswith(COUNT) else name] = value
+    if inputs := outcome.pop("inputs", None):
+        row[INPUTS] = {_path_from(grid.folder, path): digest for path, digest in inputs.items()}
     return row | outcome
+
+
+def _path_from(folder: str, path: str) -> str:
+    """Relative, so that a copy of the folder is checked against its own files."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # it is on another drive
+        return path
 
 
 def _outcomes(
@@ -167,7 +178,7 @@ def _outcomes(
             ):
                 alone = not waiting
                 case = (suspects if alone else waiting).popleft()
-                future = client.submit(make_run, files, pickle.dumps((case.sets, case.seed)), pure=False)
+                future = client.submit(_with_inputs, make_run, files, pickle.dumps((case.sets, case.seed)), pure=False)
                 running[future] = case, alone
                 future.add_done_callback(ended.put)
             if monotonic() > looked + _LOOK:
@@ -195,6 +206,13 @@ def _outcomes(
                 client.cancel([files, *running], force=True)
 
 
+def _with_inputs(make_run: Callable[[bytes, bytes], bytes], packed: bytes, case: bytes) -> bytes:
+    """On a worker. A run that failed is made again in any case, so what it read does not matter."""
+    with noting_inputs() as inputs:
+        outcome = pickle.loads(make_run(packed, case))
+    return pickle.dumps(outcome if "error" in outcome else outcome | {"inputs": inputs})
+
+
 def run_one(packed: bytes, case: bytes) -> bytes:
     """On a worker. Bytes go in and out, since Dask would look through anything else."""
     sets, seed = pickle.loads(case)
@@ -206,9 +224,12 @@ def run_one(packed: bytes, case: bytes) -> bytes:
         def outcome() -> Row:
             world, nodes = run.world, [node for chart in run.scenario.charts for node in model_of(chart).nodes]
             counts = {node.path: 0 for node in nodes if node.path and not (node.states or node.history)}
-            found = {COUNT + path: int(count) for path, count in (counts | run.counts()).items() if path}
-            use = {f"{name}.{key}": one[key] for name, one in resource_figures(world).items() for key in AVERAGES}
-            return {"digest": world.digest(), "tick": world.tick, **found, "measures": use | run.measures()}
+            found: Row = {COUNT + path: int(count) for path, count in (counts | run.counts()).items() if path}
+            figures = resource_figures(world)
+            use = {f"{name}.{key}": one[key] for name, one in figures.items() for key in (*AVERAGES, "abandoned")}
+            found |= {"digest": world.digest(), "tick": world.tick}  # before `measure`, which may draw random numbers
+            own = run.measures()  # they come first, since a plot has room for only a few
+            return found | {"measures": own | {name: value for name, value in use.items() if name not in own}}
 
         return pickle.dumps(run.play(outcome))
     except (Exception, SystemExit) as error:

@@ -10,13 +10,15 @@ from __future__ import annotations
 import csv
 import io
 import json
+import os
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
-from fsm_actors.cluster.sweeps.grid import COUNT, Grid
+from fsm_actors.cluster.sweeps.grid import COUNT, INPUTS, Grid
+from fsm_actors.cluster.sweeps.inputs import digest_of
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.tables.sheets import DELIMITERS, cell, check_target, table_bytes, write_result
 
@@ -32,6 +34,7 @@ class Table:
         self.marked = False  # whether the file has the byte order mark that rows beyond ASCII need
         self.rows: dict[Key, Row] = {}
         self.outcomes: dict[str, None] = {}  # the columns of counts and measures
+        self.has_inputs = False
         self.written: list[str] | None = None  # the columns of the file, once this sweep has written it
         if path is not None:
             check_target(path)
@@ -42,7 +45,8 @@ class Table:
     @property
     def columns(self) -> list[str]:
         outcomes = sorted(self.outcomes, key=lambda name: (True, name) if name.startswith(COUNT) else (False, ""))
-        return [*self.grid.axes, "seed", *self.grid.run_columns, *outcomes, "error", "scenario"]
+        inputs = [INPUTS] if self.has_inputs else []
+        return [*self.grid.axes, "seed", *self.grid.run_columns, *outcomes, "error", *inputs, "scenario"]
 
     def key(self, row: Mapping[str, Any]) -> Key:
         """The same for a row and for what a CSV gives back of it."""
@@ -55,7 +59,8 @@ class Table:
 
     def _take(self, row: Row) -> None:
         self.rows[self.key(row)] = row
-        fixed = {*self.grid.axes, "seed", "digest", "tick", "error", "scenario"}
+        fixed = {*self.grid.axes, "seed", "digest", "tick", "error", INPUTS, "scenario"}
+        self.has_inputs |= INPUTS in row
         self.outcomes.update(dict.fromkeys(name for name in row if name not in fixed))
 
     def add(self, row: Row) -> None:
@@ -94,6 +99,11 @@ class Table:
         if any(row.get("scenario") != self.grid.fingerprint or not row.keys() >= {*self.grid.axes} for row in rows):
             cause = "the scenario's files or the function, the end, or the names that are varied differ"
             raise UsageError(f"{path} holds the results of another sweep ({cause}); {advice}")
+        noted = (row[INPUTS] for row in rows if isinstance(row.get(INPUTS), dict))
+        for name, digest in dict.fromkeys((name, str(one)) for inputs in noted for name, one in inputs.items()):
+            # A file that is not here may be one that only the machines of a cluster have.
+            if digest_of(file := os.path.normpath(os.path.join(self.grid.folder, name))) not in (None, digest):
+                raise UsageError(f"{path} holds the results of runs that read {file}, which has changed; {advice}")
         return rows
 
 

@@ -16,7 +16,7 @@ from fsm_actors.engine.compile.program import compiled, program_of
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of, start_of
-from fsm_actors.errors import UsageError
+from fsm_actors.errors import UsageError, warn
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.supervision import Supervisor
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Address, Blocked, Ending
@@ -55,6 +55,7 @@ class Lifecycle:
         self._agenda, self._scheduler, self._jobs, self._waits = agenda, scheduler, jobs, waits
         self._chart: object = self  # that of the latest spawn, which is likely to be that of the next
         self._program: Program
+        self._warned: set[Node] = set()
         self.supervisor = Supervisor(status, self, family, post, agenda)
 
     def spawn(
@@ -71,6 +72,7 @@ class Lifecycle:
             settings = settings_from(options)
             if start := start_of(program, options.get("state")):
                 options = {**options, "state": paths_of(start)}
+                self._warn_of_holders(program, start)
         schema = program.model.schema
         own_data = schema.new() if data is None else schema.make(data)
         if status.closed or len(directory) >= limits.ACTORS or name is not None or parent is not None:
@@ -111,6 +113,19 @@ class Lifecycle:
             if not actor.alive:
                 status.raise_failure()
         return actor.ref
+
+    def _warn_of_holders(self, program: Program, start: tuple[Node, ...]) -> None:
+        for one in program.granted:
+            holder = one.holder
+            if holder is None or holder in self._warned or holder in one.node.lineage:
+                continue
+            if any(holder in node.lineage for node in start):
+                self._warned.add(holder)
+                warn(
+                    f"an actor of the chart {program.model.name!r} starts in {holder.label!r} without holding "
+                    f"{one.label!r}, so more can be served than the capacity allows; start it in {one.node.label!r}, "
+                    "which asks for the units and moves on at once if they are free"
+                )
 
     def add_clone(self, maker: Actor, data: Any) -> Actor:
         """The record of a new actor with the chart and the options of `maker`. `start_clone` must follow."""

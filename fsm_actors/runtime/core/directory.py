@@ -24,6 +24,7 @@ class Directory(dict[str, Actor], Part):
         self.make = make  # gives a blank record with a name, an order and settings
         self.spawned = 0
         self.census: dict[str, Callable[[], Counter[str]]] = {}  # for actors that stand for many, their counts
+        self.outcomes: dict[str, int] = {}  # how many have finished in each final state; no digest holds it
         self._clock = clock
         self._numbers: dict[Actor | None, dict[str, int]] = {}  # the next default names, by parent and chart
 
@@ -39,6 +40,8 @@ class Directory(dict[str, Actor], Part):
     def remove(self, actor: Actor) -> None:
         del self[actor.name]
         self._numbers.pop(actor, None)
+        if outcome := actor.outcome:
+            self.outcomes[outcome] = self.outcomes.get(outcome, 0) + 1
 
     def next_name(self, stem: str, parent: Actor | None) -> str:
         numbers = self._numbers.get(parent) or self._numbers.setdefault(parent, {})
@@ -84,9 +87,12 @@ class Directory(dict[str, Actor], Part):
 
     def save(self, saved: Saved) -> None:
         saved["counters"]["actors"], saved["numbers"] = self.spawned, dict(self._numbers.get(None, {}))
+        if self.outcomes:
+            saved["outcomes"] = dict(sorted(self.outcomes.items()))
 
     def load(self, saved: Saved) -> None:
         self.spawned, self._numbers[None] = integer(saved["counters"]["actors"], 0), _numbers_in(saved)
+        self.outcomes = {path: integer(count, 0) for path, count in expect(saved.get("outcomes", {}), dict).items()}
 
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
         if actor in self._numbers:
@@ -101,6 +107,7 @@ class Directory(dict[str, Actor], Part):
     def clear(self) -> None:
         dict.clear(self)
         self.census.clear()
+        self.outcomes.clear()
         self._numbers.clear()
 
 

@@ -42,7 +42,7 @@ class Pool:
     """Each `_sum` is an integral over time, less the present level times `now`, so that a change costs one product."""
 
     __slots__ = (
-        *("name", "capacity", "in_use", "waiting", "granted", "waited", "since", "tickets", "handle"),
+        *("name", "capacity", "in_use", "waiting", "granted", "abandoned", "waited", "since", "tickets", "handle"),
         *("_capacity_sum", "_in_use_sum", "_waiting_sum", "_queue", "_holders", "_ranked", "_status", "clock", "_post"),
     )
 
@@ -62,7 +62,7 @@ class Pool:
     # Statistics
 
     def reset_stats(self) -> None:
-        self.granted = self.waited = 0
+        self.granted = self.abandoned = self.waited = 0
         self.since = self.clock.now
         self.set_integrals(0, 0, 0)
 
@@ -117,6 +117,8 @@ class Pool:
             claim.state = GONE
             self._take_units(claim)
         else:
+            if claim.state in (WAITING, PASSED_OVER, OFFERED) and not self._status.closed:
+                self.abandoned += 1
             self.remove(claim)
         if self._queue:
             self.serve()
@@ -227,7 +229,13 @@ class Pool:
         self._line_up(claim)
 
     def _victims(self, claim: Claim, lacking: int) -> list[Claim]:
-        """The holders that must give way to `claim`, or none if all those of lower rank would not free enough."""
+        """The holders that must give way to `claim`, or none if all those of lower rank would not free enough.
+
+        After a cut in the capacity, more is `lacking` than it asks for. That excess is not its to take away.
+        """
+        if claim.amount > self.capacity:
+            return []
+        lacking = min(lacking, claim.amount)
         if self._ranked is None:
             self._ranked = sorted(self._holders, key=_safety)
         victims = []

@@ -20,6 +20,7 @@ from fsm_actors.runtime.resources.pool import Pool, is_paused
 from fsm_actors.stored import expect, integer, whole
 
 MOST_UNITS: Final = 10**15
+_SAVED: Final = ("capacity", "tickets", "granted", "abandoned", "waited", "since")
 
 
 def _count(value: Any, least: int) -> int | None:
@@ -149,7 +150,7 @@ class Resources(Part):
         return [
             {
                 "name": name,
-                **{key: whole(getattr(pool, key)) for key in ("capacity", "tickets", "granted", "waited", "since")},
+                **{key: whole(getattr(pool, key)) for key in _SAVED},
                 "integrals": list(map(whole, pool.integrals())),
             }
             for name, pool in self.pools.items()
@@ -165,7 +166,7 @@ class Resources(Part):
     def load(self, saved: Saved) -> None:
         for entry in expect(saved.get("resources", []), list):
             pool = self._make(expect(entry["name"], str))
-            for key in ("capacity", "tickets", "granted", "waited", "since"):
+            for key in _SAVED:
                 setattr(pool, key, integer(entry[key], 0))
             pool.set_integrals(*(integer(value, 0) for value in entry["integrals"]))
 
