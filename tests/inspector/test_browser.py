@@ -223,7 +223,7 @@ async def test_a_layer_is_chosen_and_shaded(page):
     async with inspect(World(headless=True, space=Grid(3, 2, layers=layers))) as url:
         await page.goto(url)
         await expect(page.locator("#layer-legend")).to_have_text("08")
-        assert await tints(page, (3, 2), (1.5, 0.5), (0.5, 1.5), (1.5, 1.5)) == ["g", None, None]
+        assert await tints(page, (3, 2), (1.5, 0.5), (0.5, 1.5), (1.5, 1.5)) == ["r", None, None]
         await page.select_option("#layer", "land")
         await expect(page.locator("#layer-legend > span")).to_contain_text([HOSTILE[:30], "__proto__"])
         await page.select_option("#layer", "none")

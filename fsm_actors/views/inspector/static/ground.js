@@ -4,7 +4,7 @@
 import { count, roundStep, theme, unpack } from "./dom.js";
 import { adjacency, extent, layout } from "./layout.js";
 
-export const SHADE = [72, 160, 120]; // of a layer's highest value; the lowest is clear
+export const SHADE = [150, 128, 84]; // of a layer's highest value, dull so that points stand out; the lowest is clear
 const BRIGHTEST = 254, NO_SHADE = 255;
 const OPACITY = 150;
 const MANY_LINKS = 5000;
