@@ -21,8 +21,8 @@ class Link:
     def __init__(self, actor: Me, crowd: SwarmState, *, restored: bool) -> None:
         self._actor, self._crowd, self._kernel = actor, crowd, actor.kernel
         self._in_turn = False
+        _shift_times(crowd, self._age() - crowd.clock.now)  # after a restore, only if the chart has changed
         if not restored:
-            _shift_times(crowd, self._age() - crowd.clock.now)
             crowd.clock.dt, crowd.clock.carry = actor.clock.tick_length, 0.0
             crowd.newborn = crowd.sweep_at = None
             self._plan_sweep()

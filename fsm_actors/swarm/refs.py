@@ -115,6 +115,8 @@ class Refs:
         """Whether each is a name, or leads to one that has not ended."""
         found = np.zeros(len(self.codes), bool)
         for owner, places, ids in self.by_owner():
-            if isinstance(owner, str) or (owner is not None and owner.alive):
+            if isinstance(owner, str):
+                found[places] = True
+            elif owner is not None and owner.alive:
                 found[places] = True if ids.max() < 0 else (ids < 0) | (owner.data.swarm._crowd.living_rows(ids) >= 0)
         return found

@@ -8,6 +8,7 @@ from anyio.lowlevel import checkpoint
 
 from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual, OnChange, Restart, Unhandled
 from fsm_actors.swarm import Swarm
+from tests.worlds.herds import Herds
 from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
 from tests.worlds.resources import Resources
 from tests.worlds.space import Clones, Space
@@ -478,7 +479,7 @@ class GatheredCalls(Feature):
         note("gathered calls")
 
 
-SwarmsInSpace.without = ExactTiming  # an exact swarm refuses a space
+SwarmsInSpace.without = Herds.without = ExactTiming  # an exact swarm refuses a space, mail and clones
 
 FEATURES = [
     *(ExactTiming, RandomActivation, Stages),
@@ -487,5 +488,6 @@ FEATURES = [
     *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads, Starts, SleepySwarms),
     Resources,
     *(Space, Clones, SwarmsInSpace),
+    Herds,
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]

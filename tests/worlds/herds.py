@@ -27,12 +27,12 @@ class Herds(Feature):
         return [self.chart]
 
     def populate(self, world, dice):
-        if world.timing != "exact":  # which refuses such a swarm
-            swarm = Swarm(self.chart, 4, seed=dice.randrange(100), keep_finished=dice.random() < 0.3)
-            swarm.attach(world, "deer", stage=dice.choice([0, 0, 1]))
+        swarm = Swarm(self.chart, 4, seed=dice.randrange(100), keep_finished=dice.random() < 0.3)
+        swarm.attach(world, "deer", stage=dice.choice([0, 0, 1]))
 
     def effect(self, me):
-        if "deer" in me.world.actors and len(swarm := me.world["deer"].data.swarm):
+        host = next((actor for actor in me.world.actors if actor.name == "deer"), None)
+        if host is not None and len(swarm := host.data.swarm):
             note("wrote to an entity")
             if swarm.ids[-1] >= len(swarm) > 4:
                 note("entities came and went")

@@ -79,6 +79,7 @@ _INSTEAD: Final = {
     **dict.fromkeys(("goto", "push", "pop"), _MOVE),
     **dict.fromkeys(("set", "unset"), "assign with `=`"),
     "send_after": "use a state with `after`, and `send` from there",
+    "ref": "ask valid() of a reference, look with neighbour(), or have the other send what you need",
     "spawn": "use `clone`",
     "age": "keep `now` in a field",
     "mode": "use a field with choices",
@@ -272,8 +273,8 @@ class Expressions:
             if word == "type":
                 return lambda batch: type_of(part.incoming(batch.event)) if batch.size else _UNKNOWN
             return partial(_event_field, word)
-        if self.column(node.value):
-            raise refusal(ast.unparse(node))
+        if column := self.column(node.value):
+            raise refusal(ast.unparse(node), "ref" * column.refers)
         holder, fixed = self.value(node.value), ast.unparse(node).startswith("me.meta.")
 
         def run(batch: Batch) -> Any:
