@@ -9,4 +9,4 @@ states:
     poll: {when: random() < 1 - exp(-pressure * susceptibility), to: infectious}
   infectious:
     after: {4d: recovered}
-  recovered: {}
+  recovered: {}   # check: ignore dead-end
