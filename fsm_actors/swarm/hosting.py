@@ -23,7 +23,7 @@ from fsm_actors.swarm.following import Following
 from fsm_actors.swarm.linking import Link
 from fsm_actors.swarm.operating import operate
 from fsm_actors.swarm.refs import Absent, Book
-from fsm_actors.swarm.space import joining
+from fsm_actors.swarm.space import joining, saving
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import Swarm, state_of
 
@@ -57,6 +57,8 @@ def enrol(me: Context[Host], *, restored: bool = True) -> None:
     crowd.attached, crowd.actor, crowd.host, crowd.link = True, actor, None, None
     crowd.book = Book(_present(actor, owner) for owner in crowd.book.owners[1:])
     joining.join(crowd, actor.kernel.space, actor)
+    if restored and crowd.presence is not None:
+        saving.load(crowd.presence, crowd.seen, lambda owner: _present(actor, owner))
     if crowd.exact:
         crowd.host = actor.kernel.scheduler.followers[actor] = Following(actor, crowd, lambda: _pass_on_holds(me))
     elif crowd.plan.social or crowd.presence is not None or not crowd.keep_finished:

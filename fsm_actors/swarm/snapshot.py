@@ -13,6 +13,7 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from enum import Enum
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
@@ -29,6 +30,7 @@ from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.refs import ID_BITS, ID_MASK, Absent, Book
 from fsm_actors.swarm.rows import Array, joined, pick
+from fsm_actors.swarm.space import saving
 from fsm_actors.swarm.space.sight import Sight
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, FARTHEST, UNARMED, Frames, Table, is_within
@@ -160,6 +162,8 @@ def save(crowd: SwarmState) -> dict[str, Any]:
         for sort, by_state in marks.items():
             if entries := getattr(entries_of(crowd.model, node), sort):
                 by_state[node.label] = list(map(dict, entries))
+    if crowd.presence is not None and (seen := saving.save(crowd.presence, partial(_owner, crowd))):
+        header["seen"] = seen
     return {**header, "unhandled": crowd.unhandled, "marks": marks, "columns": texts}
 
 
@@ -220,6 +224,7 @@ def _load(plan: Plan, saved: Mapping[str, Any]) -> SwarmState:
             (crowd.sent if kind == "sent" else crowd.held)[event] = np.zeros(size, bool)
 
     _load_population(crowd, saved)
+    crowd.seen = saved.get("seen")
     for node in plan.model.nodes:
         if node.sense is not None and (pairs := saved.get("sight", {}).get(node.label)):
             _expect(type(pairs) is int and 0 < pairs <= len(texts[f"sight/{node.index}/others"]), "its sight is wrong")

@@ -80,6 +80,7 @@ class SwarmState:
         self.newborn: tuple[int, int] | None = None  # a tick of the world, and the first id that it has no turn for
         self.unseeded = False  # whether it was made with no `seed=`
         self.presence: Any = None  # a `space.presence.Presence`, while it is in a world's space
+        self.seen: Any = None  # from a snapshot, until it joins a space: what `space.saving` has saved
         self.sight: dict[Node, Sight] = {}  # of the states with `sense`
 
         # The rest is empty between two calls.

@@ -21,6 +21,7 @@ from fsm_actors import (
     limits,
     load,
 )
+from fsm_actors.api.world import kernel_of
 from fsm_actors.swarm import Swarm, rows
 from fsm_actors.swarm.space import search
 from tests.swarm.space_charts import compare
@@ -178,6 +179,30 @@ def test_segregation_goes_on_from_a_snapshot():
     world.step(5)
     again.step(5)
     assert again.digest() == world.digest() and len(set(places(swarm))) == 320 and places(swarm) != before
+
+
+@pytest.mark.parametrize("event", ["go", "other"])
+def test_a_snapshot_from_the_middle_of_a_round_keeps_what_the_others_see(event):
+    doc = {"chart": "mover", "data": {"x": 0, "y": 0, "n": 0, "foe": None}, "fields": {"foe": "ref"}}
+    mover = Chart.from_dict({**doc, "states": {"on": {"on": {"go": {"do": "x += 2; n += 1; foe = nearest()"}}}}})
+    look = "n = sum(o.x + 10 * o.n + 100 * (o.foe == me.ref) for o in nearby(9, 'mover')); x = 2"
+    watcher = chart(name="watcher", on={"look": {"do": look}})
+    world = World(1, headless=True, space=Grid(9, 1, capacity=1))
+    world.spawn(watcher, "watcher", {"x": 3})
+    swarm = Swarm(mover, 1)
+    swarm.attach(world, "herd")
+    world.step()
+    swarm.send("go")
+    world.spawn(chart(name="idler"), "idler", {"x": 8})
+    world["herd" if event == "go" else "idler"].send_nowait(event)
+    world["watcher"].send_nowait("look")
+    kernel_of(world).post.deliver(1, 5)
+    saved = json.loads(json.dumps(world.snapshot()))
+    again = World.restore(saved, [mover, watcher, chart(name="idler")], headless=True)
+    assert json.loads(json.dumps(again.snapshot())) == saved
+    for one in (world, again):
+        one.step()
+        assert (one["watcher"].data.n, one["watcher"].data.x) == (112, 3)
 
 
 # Layers

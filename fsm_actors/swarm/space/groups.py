@@ -32,14 +32,14 @@ class Published:
         self, crowd: SwarmState, host: Any, shape: Space, placed: Places, inside: Array, shown: Collection[str]
     ) -> None:
         self.crowd, self.host, self.shape, self.plan = crowd, host, shape, crowd.plan
-        self._book = crowd.book
-        self._every_id, self._rows = crowd.ids, None if inside.all() else inside.nonzero()[0]
+        self.book = crowd.book
+        self.every_id, self._rows = crowd.ids, None if inside.all() else inside.nonzero()[0]
         self.ids = crowd.ids if self._rows is None else crowd.ids[self._rows]
         self.places = placed if self._rows is None else tuple(map(self._copied, placed))
         names = [name for name in shown if name in crowd.data and name not in shape.fields]
-        self._data = {name: self._copied(crowd.data[name]) for name in names}
-        self._book = crowd.book
-        self._leaves = [self._copied(crowd.table["at", slot]) for slot in range(crowd.model.root.width)]
+        self.data = {name: self._copied(crowd.data[name]) for name in names}
+        self.book = crowd.book
+        self.leaves = [self._copied(crowd.table["at", slot]) for slot in range(crowd.model.root.width)]
 
     def _copied(self, column: Array) -> Array:
         return column.copy() if self._rows is None else column[self._rows]
@@ -53,20 +53,20 @@ class Published:
 
     def members_in_rows(self, rows: Array) -> Array:
         """Like `members`, for rows of the swarm as it is now."""
-        if self.crowd.ids is not self._every_id:
+        if self.crowd.ids is not self.every_id:
             return self.members(self.crowd.ids[rows])
         return rows if self._rows is None else self._member_of_row[rows]
 
     @cached_property
     def _member_of_row(self) -> Array:
-        members = np.full(len(self._every_id), -1)
+        members = np.full(len(self.every_id), -1)
         members[self._rows] = np.arange(len(self.ids))
         return members
 
     def field(self, name: str) -> Shown | None:
-        if name in self.shape.fields and name not in self._data:
-            self._data[name] = as_stored(self.crowd, self.shape, name, self.places[self.shape.fields.index(name)])
-        return Shown(self.plan.columns[name].read(self._data[name], self._book)) if name in self._data else None
+        if name in self.shape.fields and name not in self.data:
+            self.data[name] = as_stored(self.crowd, self.shape, name, self.places[self.shape.fields.index(name)])
+        return Shown(self.plan.columns[name].read(self.data[name], self.book)) if name in self.data else None
 
     def is_in(self, state: Any, members: Any = slice(None)) -> Array:
         try:
@@ -75,8 +75,8 @@ class Published:
             root = self.plan.model.root
             if isinstance(state, str) and len(root.part.finder.candidates(state, root)) > 1:
                 raise
-            return np.zeros_like(self._leaves[0][members], bool)
-        return is_within(self._leaves[node.slot][members], node)
+            return np.zeros_like(self.leaves[0][members], bool)
+        return is_within(self.leaves[node.slot][members], node)
 
     def sighting(self, member: int) -> Sighting:
         return _Entity(self, member)

@@ -39,6 +39,7 @@ class Presence:
         self.placed: Places = tuple(np.zeros(crowd.size, np.int64 if whole else np.float64) for _ in self.shape.fields)
         self.inside = np.zeros(crowd.size, bool)
         self.published: Published | None = None
+        self.is_stale = False  # whether it has made a step since it was published
         self.is_exposed = False  # whether its columns may have been written to since the last step
         self.found: dict[Hashable, Any] = {}  # the latest searches of this step, for other expressions to share
         self.layer_users: dict[str, list[tuple[Array, Array]]] = {}  # the rows and cells of this step, call by call
@@ -165,6 +166,7 @@ class Presence:
 
     def accept_moves(self) -> None:
         self._commit()
+        self.is_stale = True
         self.commons.touch(self)
 
     def _commit(self) -> None:
@@ -200,7 +202,7 @@ class Presence:
             self._accept_writes()
         if self.room is not None:
             self.room.release()
-        self.published, self._own_scenes = None, {}
+        self.published, self._own_scenes, self.is_stale = None, {}, False
         if self.host is not None:
             self.follow_rows()
             self.published = Published(self.crowd, self.host, self.shape, self.placed, self.inside, self.commons.shown)

@@ -22,7 +22,7 @@ class Room:
     def __init__(self, grid: Grid, taken: Any) -> None:
         assert grid.capacity is not None
         self.grid, self.capacity, self.taken = grid, grid.capacity, np.frombuffer(taken, taken.typecode)
-        self._left: list[Array] = []
+        self.left: list[Array] = []
         self.promised: list[Array] = []  # the rows to which `move_to_free` has given a cell in this step
         self._spare: Array | None = None  # the places of each cell that are neither taken nor promised
         self._free: Array | None = None
@@ -41,12 +41,12 @@ class Room:
         np.subtract.at(self.taken, cells, self.taken.dtype.type(1))
 
     def leave(self, cells: Array) -> None:
-        self._left.append(cells)
+        self.left.append(cells)
 
     def release(self) -> None:
         """Frees the places that were left, as a round or a stage begins."""
-        self.give_back(joined(self._left))
-        self._left = []
+        self.give_back(joined(self.left))
+        self.left = []
 
     def forget_promises(self) -> None:
         self.promised, self._spare, self._free = [], None, None
