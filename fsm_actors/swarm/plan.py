@@ -63,7 +63,7 @@ class Plan:
         self.spatial: dict[Action, dict[str, None]] = {}  # the words of space that each action uses
         self.layers: dict[str, Action] = {}  # each with the first action that uses it
         self.written: frozenset[str] = frozenset()  # the layers that the chart writes, at which entities take turns
-        self.rule_layers: dict[Rule, frozenset[str]] = {}  # those of them that a rule uses, if its guard reads one
+        self.layer_rules: set[Rule] = set()  # those whose guards read one of them
         self.spans: dict[Sequence[Any], list[Any]] = {}  # where several items of a `do` list, or hooks, use them
         self.roaming: list[Action] = []  # those that move between two uses of one
         self.code: dict[Action, Callable[[Any], Any]] = {}

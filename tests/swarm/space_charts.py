@@ -26,16 +26,14 @@ class Inventor:
         self.rng = rng = random.Random(seed)
         wrap, self.marks = rng.random() < 0.5, 0
         layers = {"food": 3, "wet": False, "height": [[x * y / 4 for y in range(5)] for x in range(6)], "soil": "calm"}
-        self.space = rng.choice(
-            [
-                Plane(),
-                Plane(8, 6.5, wrap),
-                Grid(6, 5, wrap, layers=layers),
-                Grid(6, 5, wrap, capacity=1, layers=layers),
-                Grid(6, 5, wrap, capacity=2, layers=layers),
-                Network([rng.sample(range(NODES), 2) for _ in range(NODES)], nodes=range(NODES)),
-            ]
-        )
+        self.space = [
+            Plane(),
+            Plane(8, 6.5, wrap),
+            Grid(6, 5, wrap, layers=layers),
+            Grid(6, 5, wrap, capacity=1, layers=layers),
+            Grid(6, 5, wrap, capacity=2, layers=layers),
+            Network([rng.sample(range(NODES), 2) for _ in range(NODES)], nodes=range(NODES)),
+        ][seed % 6]
         self.on_grid, self.on_network = isinstance(self.space, Grid), isinstance(self.space, Network)
         self.writes = rng.random() < 0.5
         self.faulty = rng.random() < 0.3
@@ -229,7 +227,7 @@ def compare(seed, ticks=8):
     """Returns counts of what was compared."""
     inventor, counts = Inventor(seed), Counter()
     herds, rng = inventor.herds(), inventor.rng
-    as_swarms = [name for name, *_ in herds if rng.random() < 0.7] or ["herd0"]
+    as_swarms = [name for name, *_ in herds if rng.random() < 0.6] or ["herd0"]
     actors, swarms = Run(inventor, herds, []), Run(inventor, herds, as_swarms)
     restored, before = None, actors.picture()
     for tick in range(ticks):

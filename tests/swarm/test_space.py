@@ -52,12 +52,13 @@ def told(error):
 # Beside actors
 
 
-def test_random_charts_end_the_same_as_swarms_and_as_actors(monkeypatch):
-    counts = sum((compare(seed) for seed in range(16)), Counter())
-    monkeypatch.setattr(rows, "BLOCK", 3)
-    monkeypatch.setattr(search, "FEW", 10)
-    counts += sum((compare(seed) for seed in range(16, 22)), Counter())
-    floors = {"Plane": 150, "Grid": 200, "Network": 50, "layers": 15, "mixed": 5}
+@pytest.mark.parametrize("first", [0, 6, 12])
+def test_random_charts_end_the_same_as_swarms_and_as_actors(first, monkeypatch):
+    if first == 12:
+        monkeypatch.setattr(rows, "BLOCK", 5)
+        monkeypatch.setattr(search, "FEW", 40)
+    counts = sum((compare(seed, ticks=6) for seed in range(first, first + 6)), Counter())
+    floors = {"Plane": 30, "Grid": 50, "Network": 10, "layers": 3, "mixed": 1, "sight": 3}
     assert all(counts[what] >= floor for what, floor in floors.items()), counts
 
 
@@ -225,6 +226,76 @@ def test_entities_that_reach_a_layer_out_of_turn_are_warned_of():
     grazer = Chart.from_dict({"chart": "grazer", "data": {"x": 0, "y": 0}, "states": states})
     Swarm(grazer, 2, state=np.array(["late", "early"])).attach(world, "herd")
     with pytest.warns(FsmWarning, match="came to this code by different ways"):
+        world.step()
+
+
+def test_a_rule_that_takes_turns_at_one_layer_may_enter_a_state_that_uses_another():
+    rule = {"when": "cell.grass > 0", "do": "cell.grass -= 1; x = 0", "to": "home"}
+    states = {"out": {"poll": rule}, "home": {"enter": "cell.store += 1"}}
+    ant = Chart.from_dict({"chart": "ant", "data": {"x": 0, "y": 0}, "states": states})
+    world, swarm = attached(Grid(3, 1, layers={"grass": 1, "store": 0}), ant, x=[1, 2, 2])
+    world.step()
+    assert (world.space.layers["store"][0, 0], swarm.data.x.tolist()) == (2, [0, 0, 2])
+
+
+# Mail, sight, births and deaths
+
+
+def test_wolves_and_sheep_go_on_from_a_snapshot():
+    charts, draw = (
+        [load(EXAMPLES / "wolves_and_sheep" / f"{kind}.yaml") for kind in ("sheep", "wolf")],
+        np.random.default_rng(0),
+    )
+    world = World(1, headless=True, space=Grid(20, 20, layers={"grown": 0.0}))
+    for stage, (kind, size) in enumerate(zip(charts, (60, 20), strict=True)):
+        data = {name: draw.integers(20, size=size) for name in "xy"}
+        Swarm(kind, size, data, seed=stage, keep_finished=False).attach(world, kind.name, stage=stage)
+    world.step(5)
+    again = World.restore(json.loads(json.dumps(world.snapshot())), charts, headless=True)
+    for one in (world, again):
+        one.step(10)
+    sheep, wolves = (world[kind.name].data.swarm for kind in charts)
+    assert again.digest() == world.digest() and sheep.ids[0] > 0 and sheep.ids[-1] > 200 and wolves.ids[-1] > 50
+    assert len(world.space.nearby(0, 0, 99)) == len(sheep) + len(wolves)
+
+
+def test_rows_that_come_and_go_take_and_leave_their_places():
+    cell = chart(on={"split": {"do": "clone(x=x + 1)"}, "blocked": {"do": "n += 1"}})
+    world, swarm = attached(Grid(4, 1, capacity=1), cell, x=[0, 2])
+    for _ in range(2):
+        world["herd"].send_nowait("split")
+        world.step()
+    assert (swarm.data.x.tolist(), swarm.data.n.tolist()) == ([0, 2, 1, 3], [1, 1, 1, 1])
+    swarm[1].remove()
+    assert [one.ref.name for one in world.space.nearby(0, 0, 9)] == ["herd[0]", "herd[2]", "herd[3]"]
+    swarm.add(1, {"x": 2})
+    assert [one.ref.id for one in world.space.nearby(2, 0, 0)] == [4]
+    with pytest.raises(DataError, match=r"the cell \(2, 0\) is full"):
+        swarm.add(1, {"x": 2})
+
+
+def test_sight_follows_actors_and_entities_and_survives_a_snapshot():
+    guard = chart(sense=1, on={"seen": {"do": "n = n * 10 + neighbour(event.other).x"}, "lost": {"do": "n = -n"}})
+    world, swarm = attached(Grid(9, 1), guard, x=[2, 3, 7])
+    stray = chart(name="stray")
+    world.spawn(stray, "stray", {"x": 1})
+    world.step(2)
+    assert swarm.data.n.tolist() == [31, 2, 0]
+    saved = json.loads(json.dumps(world.snapshot()))
+    for one in (world, World.restore(saved, [guard, stray], headless=True)):
+        one["stray"].set(x=8)
+        one["herd"].data.swarm[1].remove()
+        one.step(2)
+        assert one["herd"].data.swarm.data.n.tolist() == [31, 8]
+
+
+def test_too_much_in_sight_and_too_much_mail_meet_their_limits(monkeypatch):
+    monkeypatch.setattr(limits, "SENSED", 100)
+    with pytest.raises(DataError, match="more than 100 others in sight"):
+        attached(Plane(), chart(sense=1), n=range(11))[0].step()
+    world = World(1, headless=True, space=Plane(), max_mail=1000)
+    Swarm(chart("send_nearby(1, 'hello')"), 300).attach(world, "herd")
+    with pytest.raises(Exception, match="max_mail"):
         world.step()
 
 

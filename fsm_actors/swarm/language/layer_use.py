@@ -118,7 +118,7 @@ def plan_turns(plan: Plan) -> Iterator[tuple[Action, str]]:
         actions = [*guards, *(action for one in lists for action in one)]
         used = {layer: action for action in reversed(actions) for layer in layers_in(action, written)}
         if rule and guards and layers_in(guards[0], written):
-            plan.rule_layers[rule] = frozenset(used)
+            plan.layer_rules.add(rule)
             leaving = [node for node in plan.model.nodes if rule.move and rule.scope.holds(node)]
             leaving = [node for node in leaving if node is rule.node or node.holds(rule.node) or rule.node.holds(node)]
             hooks = [hook for node in leaving for kind in ("exit", "pause") for hook in node.hooks.get(kind, ())]

@@ -60,40 +60,55 @@ class Cell(NamedTuple):
 
     def _find(self, batch: Batch) -> tuple[Any, Array]:
         presence = presence_of(batch, "cell")
-        if presence.room is None:
+        layers, known = presence.wave or ((), None)
+        if known is not None and self.name in layers:
+            cells = known[batch.rows]
+        elif presence.room is None:
             cells = geometry.cell_numbers(cast("Grid", presence.shape), origins_of(batch, presence))
         else:
             cells = presence.granted_cells(batch.rows)
         return presence.commons.layers[self.name], cells
 
 
-def waves(crowd: SwarmState, rows: Array, layers: frozenset[str]) -> Iterator[Array]:
-    """`rows` in parts, in each of which no two entities share a cell."""
-    presence: Presence | None = crowd.presence
-    if presence is None or presence.in_wave or presence.shape.capacity == 1 or not len(rows):
-        yield rows
-        return
+def _cells(presence: Presence, rows: Array) -> Array:
     grid = cast("Grid", presence.shape)
-    if presence.room is None:
-        cells = geometry.cell_numbers(grid, geometry.fitted(grid, presence.fields(rows), lambda *_: None))
-    else:
-        cells = presence.granted_cells(rows)
-    for layer in layers:
-        presence.layer_users.setdefault(layer, []).append((rows, cells))
+    if presence.room is not None:
+        return presence.granted_cells(rows)
+    return geometry.cell_numbers(grid, geometry.fitted(grid, presence.fields(rows), lambda *_: None))
+
+
+def _split(presence: Presence, rows: Array, cells: Array) -> list[Array]:
+    """`rows` in parts, in each of which no two entities share a cell."""
+    grid = cast("Grid", presence.shape)
     turns, order = np.empty(len(rows), np.intp), slice(None) if (rows[1:] > rows[:-1]).all() else rows.argsort()
     turns[order] = ranks_among_equals(cells[order], grid.width * grid.height)
-    presence.in_wave = True
+    count = int(turns.max()) + 1
+    return [rows] if count == 1 else np.split(rows[sorted_order(turns, count)], starts_of(turns, count)[1:-1])
+
+
+def waves(crowd: SwarmState, rows: Array, layers: frozenset[str]) -> Iterator[Array]:
+    """`rows` in the waves of some statements, during which no one moves before it uses one of `layers`."""
+    presence: Presence | None = crowd.presence
+    if presence is None or presence.wave or presence.shape.capacity == 1 or not len(rows):
+        yield rows
+        return
+    cells, known = _cells(presence, rows), None
+    for layer in layers:
+        presence.layer_users.setdefault(layer, []).append((rows, cells))
+    if all(crowd.data[name].dtype.kind == "i" for name in presence.shape.fields):  # else a read must check the position
+        known = np.empty(crowd.size, np.int64)
+        known[rows] = cells
+    presence.wave = layers, known
     try:
-        count = int(turns.max()) + 1
-        yield from [rows] if count == 1 else np.split(rows[sorted_order(turns, count)], starts_of(turns, count)[1:-1])
+        yield from _split(presence, rows, cells)
     finally:
-        presence.in_wave = False
+        presence.wave = None
 
 
 def in_turns(crowd: SwarmState, rules: Sequence[Rule], selection: Array) -> Iterator[Array]:
     """`selection` in the waves that `rules` need: a guard that reads a layer must see what earlier turns did to it."""
-    contested = [rule for rule in rules if rule in crowd.plan.rule_layers] if crowd.plan.rule_layers else ()
-    if not contested:
+    contested = [rule for rule in rules if rule in crowd.plan.layer_rules] if crowd.plan.layer_rules else ()
+    if not contested or (presence := crowd.presence) is None or presence.shape.capacity == 1:
         yield selection
         return
     rows = rows_of(selection)
@@ -101,7 +116,8 @@ def in_turns(crowd: SwarmState, rules: Sequence[Rule], selection: Array) -> Iter
     others, rows = pick(rows, ~asked), pick(rows, asked)
     if len(others):
         yield others
-    yield from waves(crowd, rows, frozenset[str]().union(*(crowd.plan.rule_layers[rule] for rule in contested)))
+    if len(rows):
+        yield from _split(presence, rows, _cells(presence, rows))
 
 
 def out_of_turn(calls: list[tuple[Array, Array]]) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from itertools import pairwise
 from typing import Any, Final, NamedTuple
 
@@ -149,12 +150,27 @@ class Look:
             mine, theirs = (batch.rows, *given, radius), (old.rows, *old.given, old.radius)
             if all(map(_same, mine, theirs)):
                 return old
+            if word == "nearest" and old._nearest is not None and (part := old._part(mine)) is not None:
+                return part
         look = Look(batch, presence, scene, given, radius)
         if len(presence.found) >= _KEPT_SEARCHES:
             presence.found.clear()
         if not batch.crowd.failed:
             presence.found[key] = look
         return look
+
+    def _part(self, mine: tuple[Any, ...]) -> Look | None:
+        """The nearest for some of its rows, as in the body of `if nearest(5):`. None if they now ask otherwise."""
+        assert self._nearest is not None
+        places = self.rows[:-1].searchsorted(mine[0])
+        if not all(map(_same, mine, (part_of(one, places) for one in (self.rows, *self.given, self.radius)))):
+            return None
+        items = np.full(len(self.rows), -1)
+        items[self._nearest.askers] = np.arange(len(self._nearest.askers))
+        part, items = copy(self), items[places]
+        part._nearest = self._nearest.only(items[items >= 0])
+        part._nearest.askers = (items >= 0).nonzero()[0]
+        return part
 
     def parts(self, batch: Batch) -> Iterator[Runs]:
         if self._parts is not None:

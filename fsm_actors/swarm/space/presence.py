@@ -43,7 +43,7 @@ class Presence:
         self.is_exposed = False  # whether its columns may have been written to since the last step
         self.found: dict[Hashable, Any] = {}  # the latest searches of this step, for other expressions to share
         self.layer_users: dict[str, list[tuple[Array, Array]]] = {}  # the rows and cells of this step, call by call
-        self.in_wave = False
+        self.wave: tuple[frozenset[str], Array | None] | None = None  # its layers, and the cell of each row
         self._ids = crowd.ids
         self._wanted, self._entering, self._movers = self.placed, self.inside, NOBODY
         self._admitted: list[Array] = []
@@ -94,14 +94,15 @@ class Presence:
         old, new = self._ids, self.crowd.ids
         if new is old:
             return
-        rows = new[:-1].searchsorted(old)
-        stays = new[rows] == old if len(new) else np.zeros(len(old), bool)
-        if self.room is not None:
-            self.room.leave(self.cells(self.inside > stays))
-        rows, columns = rows[stays], []
-        for column in (self.inside, *self.placed):
-            columns.append(np.zeros(len(new), column.dtype))
-            columns[-1][rows] = column[stays]
+        columns: Any = (self.inside, *self.placed)
+        staying = int(new.searchsorted(old[-1], "right")) if len(old) else 0  # the newborn come after these
+        if staying < len(old):
+            stays = old.searchsorted(new[:staying])
+            if self.room is not None:
+                self.room.leave(self.cells(np.setdiff1d(self.inside.nonzero()[0], stays, assume_unique=True)))
+            columns = [column[stays] for column in columns]
+        if staying < len(new):
+            columns = [np.concatenate([column, np.zeros(len(new) - staying, column.dtype)]) for column in columns]
         self._ids, self.inside, self.placed = new, columns[0], tuple(columns[1:])
 
     def try_moves(self, errors: list[tuple[Exception, Array]]) -> tuple[Array, dict[str, Array]]:
@@ -198,7 +199,7 @@ class Presence:
     # Being seen
 
     def publish(self) -> None:
-        if self.host is not None and not self.crowd.busy and (self.is_exposed or self.crowd.ids is not self._ids):
+        if self.host is not None and not self.crowd.busy and self.is_exposed:
             self._accept_writes()
         if self.room is not None:
             self.room.release()

@@ -85,14 +85,17 @@ def free_cells(grid: Grid, room: Room | None, origins: Places, reaches: Array, s
 
 def _any_other(grid: Grid, origins: Places, reaches: Array, seeds: Array) -> Places:
     (x, wide), (y, high) = _span(grid, origins[0], reaches, grid.width), _span(grid, origins[1], reaches, grid.height)
-    if int(wide.max()) * int(high.max()) < 2**32:
+    if int(wide.max()) * int(high.max()) < 2**40:
         others = wide * high - 1
-        numbers = seeds % np.maximum(others, 1)
-        numbers += numbers >= (origins[0] - x) % wide * high + (origins[1] - y) % high
-        across, down = np.divmod(numbers, high)
+        numbers = (seeds * 2.0**-53 * others).astype(np.int64)
+        own = reaches % wide * high + reaches % high if grid.wrap else (origins[0] - x) * high + origins[1] - y
+        numbers += numbers >= own
+        across = (numbers / high).astype(np.int64)  # exact at this size, and faster than dividing ints
+        down = numbers - across * high
     else:  # one draw has too few bits; among so many cells, one's own is as good as never drawn
         others, across, down = (wide - 1) | (high - 1), _numbers(seeds, 0) % wide, _numbers(seeds, 1) % high
-    return np.where(others > 0, (x + across) % grid.width, -1), (y + down) % grid.height
+    x, y = ((x + across) % grid.width, (y + down) % grid.height) if grid.wrap else (x + across, y + down)
+    return np.where(others > 0, x, -1), y
 
 
 def _within_reach(room: Room, origins: Places, reaches: Array, seeds: Array, chosen: Array) -> None:

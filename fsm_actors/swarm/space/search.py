@@ -20,6 +20,7 @@ from fsm_actors.swarm.space.geometry import Places, some_of
 from fsm_actors.swarm.space.links import links_of
 from fsm_actors.swarm.space.pairs import Pairs, Rings, Runs
 from fsm_actors.swarm.space.scene import Scene
+from fsm_actors.swarm.values import HIGHEST
 
 FEW: Final = 1 << 16
 """The candidates that are looked at together, so that their arrays stay in the processor's cache."""
@@ -231,7 +232,7 @@ def nearest(scene: Scene, askers: Askers) -> Pairs:
 
 def _closest(pairs: Runs) -> tuple[Array, Array]:
     """For each asker, a rank or -1, and the distance."""
-    distance, none = pairs.measure("distance"), np.iinfo(np.int64).max
+    distance, none = pairs.measure("distance"), HIGHEST
     assert distance is not None
     if pairs.present is not None:
         distance = np.where(pairs.present, distance, none)
