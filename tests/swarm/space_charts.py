@@ -104,7 +104,7 @@ class Inventor:
         return self.pick(
             *[f"i = (i * 3 + floor({{number}} * 4) + {self.marks}) % 101"] * 3,
             *("f = floor({number} * 4) % 16 / 4", "flag = bool({test})", "{move}", "{move}", "{move}"),
-            *("if {test}: {move}", "mood = 'wary' if {test} else 'wild'", "if i % 23 == 0: stop()"),
+            *("if {test}: {move}", "mood = 'wary' if {test} else 'wild'", not self.faulty and "if i % 23 == 0: stop()"),
             *("foe = nearest({search})", "foe = neighbour(foe) and neighbour(foe).foe or nearest(2)"),
             self.writes
             and self.pick("send_nearby({radius}, 'hello', n=i)", "if nearest(1): send(nearest(1), 'hello', n=1)"),
@@ -153,7 +153,7 @@ class Inventor:
         on["seen"] = {"do": ["i = (i * 2 + neighbour(event.other).i) % 101", "foe = event.other", *reply]}
         on["lost"] = {"do": "i = (i * 3 + (event.other == foe)) % 101"}
         for state in states.values():
-            if rng.random() < 0.3:
+            if rng.random() < 0.5:
                 state["sense"] = rng.choice([1, 2, {"radius": 3, "chart": "bee"}, {"radius": 2, "state": "two"}])
                 state["on"]["seen"] = {"when": "i % 5 == 0", **rng.choice([{"to": "one"}, {"push": "three"}])}
         states["three"]["on"]["lost"] = {"when": "i % 2", "pop": True}
