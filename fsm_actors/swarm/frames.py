@@ -29,7 +29,7 @@ def outcomes(crowd: SwarmState) -> Counter[str]:
 
 def to_frame(crowd: SwarmState) -> Any:
     fields = crowd.plan.columns
-    columns = {own_column("id", fields): crowd.ids, own_column("state", fields): _states(crowd)}
+    columns: dict[str, Any] = {own_column("id", fields): crowd.ids, own_column("state", fields): _states(crowd)}
     for name, column in fields.items():
         if not column.field.transient:
             choices = np.array([getattr(choice, "value", choice) for choice in column.choices], object)
