@@ -285,3 +285,14 @@ def test_a_damaged_snapshot_gives_a_snapshot_error_or_a_sound_world(seed):
         else:
             assert again(world, *charts).digest() == world.digest()
     assert 30 < refused < 150
+
+
+def test_a_stopped_actor_keeps_the_states_that_it_was_spawned_in():
+    chart = Chart.from_dict({"chart": "unit", "states": {"first": {}, "second": {}}})
+    world = World(headless=True)
+    world.shared.gone = world.spawn(chart, state="second", on_error="restart")
+    world.shared.gone.stop()
+    world.step()
+    saved = world.snapshot()
+    assert saved["stopped"][0]["settings"]["state"] == ["/second"]
+    assert World.restore(saved, [chart], headless=True).snapshot() == saved

@@ -30,7 +30,7 @@ from fsm_actors.runtime.core.options import DEFAULTS, WorldOptions, world_option
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.space.shapes import space_from
-from fsm_actors.stored import expect, integer
+from fsm_actors.stored import expect, integer, texts
 
 NO_CHANGES = Changes()
 
@@ -198,6 +198,8 @@ class _Loader:
         decoder.receiver = None
         for actor, entry in zip(decoder.stopped, saved["stopped"], strict=True):
             actor.settings = read_settings(entry["settings"]) if "settings" in entry else DEFAULTS
+            if "state" in entry.get("settings", ()):  # it will not start again, so that needs no fitting
+                actor.settings = actor.settings._replace(state=tuple(texts(entry["settings"]["state"])))
             for load in self.loaders:
                 load(actor, entry, decoder)
         for place, names in saved.get("owners", ()):
