@@ -342,6 +342,7 @@ def only_expected_warnings():
     with warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always", FsmWarning)
         warnings.filterwarnings("ignore", ".* has no seek point")
+        warnings.filterwarnings("ignore", ".* starts in .* without holding")  # start states are drawn at random
         yield
     assert not (messages := [str(one.message) for one in heard if one.category is FsmWarning]), messages
 
