@@ -28,6 +28,7 @@ _STEPS: Final = 1 << 32  # between two whole orders
 _EXACT: Final = 1 << 53  # below this many steps a float is exact, and it compares far faster than a fraction
 _DEEPEST: Final = 24
 _ITEMS_PER_CLONE: Final = 100
+_set_field: Final = object.__setattr__  # which a frozen dataclass allows too
 
 
 def _order_at(steps: int) -> Any:
@@ -54,7 +55,7 @@ class Clones(Part):
                 holder = data
                 for step in way:
                     holder = getattr(holder, step)
-                object.__setattr__(holder, last, value)
+                _set_field(holder, last, value)
                 containers += () if type(value) in SCALARS else (value,)
         if space is not None and space.taken and (kind := space.kind_of(maker.program)).placed:
             try:
@@ -100,14 +101,15 @@ class Clones(Part):
     def _next_order(self, chart: str) -> Any:
         """The directory lists actors by number, so those that have come since the last time are at its end."""
         last = self._last.get(chart) or self._last.setdefault(chart, [0, 0])
-        newer = reversed(dict.values(self._directory))
-        next(newer)  # the clone itself
-        for actor in newer:
-            if actor.number < last[1]:
-                break
-            if actor.program.model.name == chart:
-                last[0] = max(last[0], int(actor.order * _STEPS))
-                break
+        if self._directory.spawned > last[1] + 1:
+            newer = reversed(dict.values(self._directory))
+            next(newer)  # the clone itself
+            for actor in newer:
+                if actor.number < last[1]:
+                    break
+                if actor.program.model.name == chart:
+                    last[0] = max(last[0], int(actor.order * _STEPS))
+                    break
         last[0] += 1
         last[1] = self._directory.spawned
         return _order_at(last[0])
@@ -150,5 +152,5 @@ def _copy_of(data: Any, schema: Any) -> tuple[Any, list[Any]]:
                 _copy_of(value, schema.parts[name][0]) if name in schema.parts else (deep_copy(value), [value])
             )
             containers += inner
-        object.__setattr__(twin, name, value)
+        _set_field(twin, name, value)
     return twin, containers

@@ -119,28 +119,23 @@ class SquareIndex(Index):
         reach = radius + _ROUNDING * (radius + abs(x) + abs(y) + self._extent)
         near: Iterable[list[Member]] = buckets.values()
         if not self.scans_all(reach):
-            lines = self._lines(y, reach, height)
-            near = [bucket for i in self._lines(x, reach, width) for j in lines if (bucket := buckets.get((i, j)))]
+            near = filter(None, map(buckets.get, product(self._lines(x, reach, width), self._lines(y, reach, height))))
         if isinstance(shape, Grid):
             rows = [(member, *shape.offset(place, member.place)) for bucket in near for member in bucket]
             return {row[0].order: row for row in rows if row[3] <= radius}
         # This is `Plane.offset` in line. Most of a flock's time goes here.
         found: Found = {}
         roughly = reach * reach
-        right, top = (width / 2, height / 2) if shape.wrap else (inf, inf)
-        left, bottom = -right, -top
+        wraps_x = shape.wrap and not reach < x < width - reach  # away from an edge, no way round is within reach
+        wraps_y = shape.wrap and not reach < y < height - reach
         for bucket in near:
             for member in bucket:
                 dx = member.f_x - x
-                if dx > right:
-                    dx -= width
-                elif dx < left:
-                    dx += width
                 dy = member.f_y - y
-                if dy > top:
-                    dy -= height
-                elif dy < bottom:
-                    dy += height
+                if wraps_x:
+                    dx = dx - width if 2.0 * dx > width else dx + width if -2.0 * dx > width else dx
+                if wraps_y:
+                    dy = dy - height if 2.0 * dy > height else dy + height if -2.0 * dy > height else dy
                 square = dx * dx + dy * dy
                 if square <= roughly and (distance := sqrt(square)) <= radius:
                     found[member.order] = member, dx, dy, distance
@@ -176,51 +171,53 @@ class SquareIndex(Index):
 
 
 class CellIndex(Index):
-    """A list of a grid's cells, from which a search takes a slice for each column."""
+    """A list of cells for each column of a grid. A search takes the same slice from each column within reach."""
 
     def __init__(self, grid: Grid, members: Iterable[Member]) -> None:
         self._grid, self._width, self._height = grid, grid.width, grid.height
         self._single = grid.capacity == 1  # then a cell is its one member, and else a list of them in order
-        self._cells: list[Any] = [()] * (grid.width * grid.height)
+        self._columns: list[list[Any]] = [[()] * grid.height for _ in range(grid.width)]
         self._all: dict[Member, None] = {}
         super().__init__(members)
 
     def move(self, member: Member, old: Place, new: Place) -> None:
-        cells, height = self._cells, self._height
         if old is None:
             self._all[member] = None
         elif self._single:
-            cells[old[0] * height + old[1]] = ()
+            self._columns[old[0]][old[1]] = ()
         else:
-            cells[old[0] * height + old[1]].remove(member)
+            self._columns[old[0]][old[1]].remove(member)
         if new is None:
             del self._all[member]
         elif self._single:
-            cells[new[0] * height + new[1]] = member
-        elif cell := cells[number := new[0] * height + new[1]]:
+            self._columns[new[0]][new[1]] = member
+        elif cell := self._columns[new[0]][new[1]]:
             insort(cell, member, key=BY_ORDER)
-        else:
-            cells[number] = [member]
+        elif cell == ():
+            self._columns[new[0]][new[1]] = [member]
+        else:  # a new list for each move would keep the garbage collector busy
+            cell.append(member)
 
     def scans_all(self, radius: float) -> bool:
         return radius >= self._width + self._height or radius * radius > 2 * len(self._all)
 
     def members(self, place: Place, radius: float) -> list[Member]:
-        (x, y), cells, width, height = place, self._cells, self._width, self._height
+        x, y = place
         if radius < 1 and not self._single:
-            return list(cells[x * height + y])
+            return [*self._columns[x][y]]
         if radius > 2 and self.scans_all(radius):
             offset = self._grid.offset
             return sorted([one for one in self._all if offset(place, one.place)[2] <= radius], key=BY_ORDER)
         reach = int(radius)
         near: list[Any] = []
-        if reach <= x < width - reach and reach <= y < height - reach:
-            first, length = (x - reach) * height + y - reach, 2 * reach + 1
-            for start in range(first, first + length * height, height):
-                near += cells[start : start + length]
+        if not self._grid.wrap or (reach <= x < self._width - reach and reach <= y < self._height - reach):
+            lines = slice(y - reach if y > reach else 0, y + reach + 1)
+            for column in self._columns[x - reach if x > reach else 0 : x + reach + 1]:
+                near += column[lines]
         else:
-            lines = [j % height for j in self._grid.span(y, reach, height)]
-            near = [cells[i % width * height + j] for i in self._grid.span(x, reach, width) for j in lines]
+            span, width, height = self._grid.span, self._width, self._height
+            for i, j in product(span(x, reach, width), span(y, reach, height)):
+                near.append(self._columns[i % width][j % height])
         return list(filter(None, near)) if self._single else reduce(iadd, near, [])
 
     def rows(self, place: Place, radius: float) -> Found:

@@ -62,7 +62,8 @@ class Kind:
 
     def publish(self, member: Member, actor: Actor) -> None:
         """Copies the states and the fields. `values` is left at None unless equal ones would mean no change."""
-        member.at = actor.at[:]
+        if member.at != actor.at:
+            member.at = actor.at[:]
         if not self.fields:
             member.values = member.place if self._is_pair else (member.place,) * 2
             return

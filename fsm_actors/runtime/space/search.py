@@ -16,6 +16,7 @@ from fsm_actors.space.shapes import Grid, Network, Place, Plane, Space
 
 _BY_ORDER: Final = attrgetter("order")
 _LISTED_CELLS: Final = 1 << 22  # a larger grid is indexed as a plane is
+_CELLS_PER_LIST: Final = 8  # the list of a column itself takes as much memory as this many cells
 _MOST_SIZES: Final = 4  # of squares, for one chart; each index adds to the cost of a move
 _MOST_STATES: Final = 8  # that have indexes of their own
 _FEW_SQUARES: Final = 64  # to sort all of these costs less than to look several times
@@ -113,7 +114,7 @@ class Search:
         indexes = self._indexes.setdefault(chart, {})
         if isinstance(shape, Network):
             index = indexes[0] = indexes.get(0) or NodeIndex(shape, members(chart))
-        elif isinstance(shape, Grid) and shape.width * shape.height <= _LISTED_CELLS:
+        elif isinstance(shape, Grid) and shape.width * (shape.height + _CELLS_PER_LIST) <= _LISTED_CELLS:
             index = indexes[0] = indexes.get(0) or CellIndex(shape, members(chart))
         else:
             assert isinstance(shape, Plane | Grid)
