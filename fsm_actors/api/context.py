@@ -206,7 +206,7 @@ class Context(Generic[D]):
         def _sight(self):
             raise _needs_world("nearby, which `sense` calls,")
 
-        _sightings, _scan, _write_layer = _rows, _rows, _read_layer
+        _sightings, _scan, _count_equal, _write_layer = _rows, _rows, _rows, _read_layer
 
 
 class UpdateStrategy(Protocol):

@@ -19,7 +19,7 @@ from fsm_actors.runtime.space.sight import Sight
 from fsm_actors.runtime.space.unlending import without_neighbours
 from fsm_actors.runtime.time.agenda import Scheduled
 from fsm_actors.space.members import Neighbour, Row, as_ref
-from fsm_actors.space.shapes import Grid, Place, checked_radius
+from fsm_actors.space.shapes import Grid, Place, Plane, checked_radius
 
 _NUMBERS: Final = (int, float)
 
@@ -103,6 +103,20 @@ class SpatialMe(Me):
     def _scan(self, radius: float, chart: Any = None, state: Any = None) -> list[Any]:
         return self._search(Search.scan, "nearby", radius, chart, state)  # type: ignore[no-any-return]
 
+    def _count_equal(self, attribute: str, value: Any, radius: Any, chart: Any = None) -> int | None:
+        """How many of those nearby show that value, if a tally can tell."""
+        space = self.kernel.space
+        if space is None or space.tallies is None or type(radius) not in _NUMBERS or not 0 <= radius <= 1e9:
+            return None
+        member, data = space.members.get(self), self.root
+        if member is None or member.place is None or not self.kernel.status.inside:
+            return None
+        if getattr(data, "x", None) is not member.f_x or getattr(data, "y", None) is not member.f_y:
+            return None  # it may have moved since it was last seen
+        if chart is not None and type(chart) is not str:
+            return None
+        return space.tallies.count(member, attribute, value, int(radius), chart)
+
     def _rows(self, radius: float, chart: Any = None, state: Any = None) -> list[Row]:
         return self._search(Search.rows, "nearby", radius, chart, state)  # type: ignore[no-any-return]
 
@@ -128,21 +142,24 @@ class SpatialMe(Me):
 
     def _where(self, word: str, needs_grid: bool = False) -> tuple[Presence, Place]:
         """The space, and the place that this actor's fields stand for just now."""
-        space, data = self.kernel.space, self.root
-        if space is not None and (grid := space.grid) is not None and self.kernel.status.inside:
-            try:  # the usual case on a grid, where a turn asks several times and does little else
-                x, y = data.x, data.y
-            except AttributeError:
-                x = y = None
-            if type(x) is int and type(y) is int and 0 <= x < grid.width and 0 <= y < grid.height:
-                return space, (x, y)
+        kernel, data = self.kernel, self.root
+        if (space := kernel.space) is not None and kernel.status.inside:
+            try:  # the usual case, which a turn may ask for several times while it does little else
+                x, y = place = data.x, data.y
+                if (grid := space.grid) is not None:
+                    if type(x) is int and type(y) is int and 0 <= x < grid.width and 0 <= y < grid.height:
+                        return space, place
+                elif type(space.shape) is Plane and not needs_grid:
+                    return space, space.shape.fit(place)
+            except (AttributeError, DataError):
+                pass
         if space is None or (needs_grid and not isinstance(space.shape, Grid)):
             has, example = "none" if space is None else repr(space.shape), "Grid" if needs_grid else "Plane"
             raise UsageError(
                 f"the actor {self.name!r} uses `{word}`, which needs a {'grid' if needs_grid else 'space'}, but its "
                 f"world has {has}; give it one, as in World(space={example}(100, 100))"
             )
-        if not self.kernel.status.inside:
+        if not kernel.status.inside:
             space.catch_up()
         shape = space.shape
         try:

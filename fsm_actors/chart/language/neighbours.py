@@ -164,7 +164,27 @@ def loop(writer: Writer, found: Loop) -> Source:
     kind = "small" if word in ("count", "any", "all") else "any"
     if word in ("sum", "mean") and all(source.numeric for source in default):
         kind = "number"
-    return Source(writer.apply(REDUCERS[word], items, *(source.text for source in default)), kind)
+    result = writer.apply(REDUCERS[word], items, *(source.text for source in default))
+    if search == "_scan" and word == "count" and "state" not in given and (equal := _equality(writer, found, given)):
+        tallied = f"{writer.local('me')}._count_equal({equal}, {arguments})"
+        result = f"({held} if ({held} := {tallied}) is not None else {result})"
+    return Source(result, kind)
+
+
+def _equality(writer: Writer, found: Loop, given: dict[str, ast.expr]) -> str | None:
+    """Source for the attribute and the value, if a count asks only whether a field of the neighbour has that value.
+
+    The value and the arguments must be constants or fields, since it must not matter how often they are read.
+    """
+
+    def is_plain(node: ast.expr) -> bool:
+        return isinstance(node, ast.Constant) or (isinstance(node, ast.Name) and node.id in writer.part.schema.fields)
+
+    match found.conditions if names.is_name(found.element, found.variable) else [*found.conditions, found.element]:
+        case [ast.Compare(ast.Attribute(ast.Name(found.variable), field), [ast.Eq()], [value])]:
+            if field not in OWN_NAMES and all(map(is_plain, [value, *given.values()])):
+                return f"{FIELD + field!r}, {writer.value(value).text}"
+    return None
 
 
 def _small(value: Any) -> Any:

@@ -10,6 +10,7 @@ from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.space.shapes import Grid, Place
 
 _TRIES: Final = 16
+_AROUND: Final = tuple((dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy)
 
 
 def no_layer(layers: Iterable[str], name: object) -> str:
@@ -29,9 +30,12 @@ def free_cell(space: Presence, grid: Grid, place: Place, radius: float, draw: Ca
     It tries cells at random, and lists them only when that has cost about as much. No list of free cells is kept,
     since its order would depend on the past, and a restored world would draw differently.
     """
-    width, height, taken, capacity = grid.width, grid.height, space.taken, grid.capacity
-    reach = int(radius) if radius < width + height else width + height
     x, y = place
+    width, height, capacity = grid.width, grid.height, grid.capacity
+    if radius == 1 and not capacity and 0 < x < width - 1 and 0 < y < height - 1:  # the most usual of the next case
+        dx, dy = _AROUND[int(draw() * 8.0)]
+        return x + dx, y + dy
+    taken, reach = space.taken, int(radius) if radius < width + height else width + height
     if not capacity and reach and reach <= x < width - reach and reach <= y < height - reach and reach < 1 << 15:
         side = 2 * reach + 1  # a step in the open needs only one draw, from a square without its middle
         pick = int(draw() * (side * side - 1))

@@ -10,7 +10,7 @@ from bisect import insort
 from collections.abc import Iterable
 from functools import partial, reduce
 from itertools import product
-from math import dist, inf, sqrt
+from math import dist, sqrt
 from operator import iadd
 from typing import Any, Final
 

@@ -26,6 +26,7 @@ from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.space.member import Kind, Member
 from fsm_actors.runtime.space.search import Search
 from fsm_actors.runtime.space.sight import Sight
+from fsm_actors.runtime.space.tallies import Tallies
 from fsm_actors.runtime.space.unlending import replace_neighbours_in
 from fsm_actors.space.layers import Layer
 from fsm_actors.space.members import Block
@@ -49,6 +50,7 @@ class Presence:
     def __init__(self, status: Status, post: Post, shape: Space) -> None:
         self.shape, self.search = shape, Search(shape)
         self.grid = shape if isinstance(shape, Grid) else None
+        self.tallies = None if self.grid is None else Tallies(self.grid, self.search)
         self.sight = Sight(status)
         self.layers: dict[str, Layer] = {}
         self.taken = array("i")
@@ -70,7 +72,7 @@ class Presence:
         for table in (self.members, self.left, self.changed, self.remembered, self._touched, self._loans, self.search):
             table.clear()
         self.taken[:] = array("i", [0]) * len(self.taken)
-        self.version += 1
+        self._next_version()
         self.phase += 1
 
     # Publishing
@@ -81,7 +83,7 @@ class Presence:
             for member in self.changed:
                 self.publish(member)
             self.changed.clear()
-            self.version += 1
+            self._next_version()
         if self.left:
             for cell in self.left:
                 self.taken[cell] -= 1
@@ -94,6 +96,11 @@ class Presence:
                     self.search.blocks.pop(block, None)
         if self.remembered:
             self.remembered.clear()
+
+    def _next_version(self) -> None:
+        self.version += 1
+        if self.tallies is not None:
+            self.tallies.clear()
 
     def begin_round(self) -> None:
         self.begin_phase()
@@ -136,7 +143,7 @@ class Presence:
                 member.values = None
             for block in self.search.blocks:
                 self.touch(block)
-            self.version += 1
+            self._next_version()
 
     # Moving
 

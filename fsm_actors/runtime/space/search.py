@@ -54,6 +54,9 @@ class Search:
             return self._members.get(chart, ())
         return [member for members in self._members.values() for member in members]
 
+    def headcount(self) -> int:
+        return sum(map(len, self._members.values()))
+
     def move(self, member: Member, new: Place) -> None:
         """Publishes a new place, which is None for a member that goes."""
         old, member.place = member.place, new
