@@ -163,21 +163,25 @@ class Presence:
         if self._loans and (loan := self._loans.pop(actor, None)) and loan() is not None:
             replace_neighbours_in(actor.root)
         member = self.members.get(actor)
-        try:
-            unchanged = member and member.kind.read(actor.root) == member.values and actor.at == member.at
-        except (AttributeError, ValueError):  # data that lacks a field, or an array
-            unchanged = False
-        if not unchanged or member.kind.program is not actor.program:  # type: ignore[union-attr]
-            self._note_change(actor, member)
+        if member is None or (kind := member.kind).program is not actor.program:
+            self._note_new_kind(actor, member)
+        else:
+            try:
+                unchanged = kind.read(actor.root) == member.values and actor.at == member.at
+            except (AttributeError, ValueError):  # data that lacks a field, or an array
+                unchanged = False
+            if not unchanged:
+                self._note_change(actor, member)
         if self.sight.news:
             self.sight.tell(actor)
 
-    def _note_change(self, actor: Actor, member: Member | None) -> None:
-        is_new = member is None
-        if member is None or member.kind.program is not actor.program:
-            if not actor.alive or not ((kind := self.kind_of(actor.program)).placed or member):
-                return
-            member = self.members[actor] = member or kind.new_member(actor, kind)
+    def _note_new_kind(self, actor: Actor, known: Member | None) -> None:
+        """For an actor that is not in the space yet, or whose chart has been swapped."""
+        if actor.alive and ((kind := self.kind_of(actor.program)).placed or known):
+            member = self.members[actor] = known or kind.new_member(actor, kind)
+            self._note_change(actor, member, is_new=known is None)
+
+    def _note_change(self, actor: Actor, member: Member, is_new: bool = False) -> None:
         self.changed[member] = member.values = None
         try:
             wanted = member.kind.locate(actor.root)

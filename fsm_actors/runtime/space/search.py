@@ -38,6 +38,7 @@ class Search:
         self.blocks: dict[Block, None] = {}
         self.by_state: dict[tuple[str | None, Any], Search | None] = {}
         self._shape, self._whole = shape, whole
+        self._is_network = type(shape) is Network
         self._finest = 0.0  # the side of the smallest squares in any index, those of `by_state` too; 0 with none
         self._members: dict[str, dict[Member, None]] = {}  # by chart
         self._indexes: dict[str | None, dict[int, Index]] = {}  # by chart, and by the exponent of their size
@@ -62,13 +63,16 @@ class Search:
         old, member.place = member.place, new
         if new is None:
             pass
-        elif type(self._shape) is Network:
+        elif self._is_network:
             member.f_node = new
         else:
-            member.f_x, member.f_y = x, y = new
-            side = self._finest
-            if side and old is not None and x // side == old[0] // side and y // side == old[1] // side:
-                return  # sides are powers of two, so it has left no square of any index
+            member.f_x, member.f_y = new
+            if old is not None:
+                if side := self._finest:
+                    if new[0] // side == old[0] // side and new[1] // side == old[1] // side:
+                        return  # sides are powers of two, so it has left no square of any index
+                elif not (member.chart in self._indexes or None in self._indexes or self.by_state):
+                    return  # no one has looked for its like
         self._file(member, old, new)
         if self.by_state:
             for part in self.by_state.values():
