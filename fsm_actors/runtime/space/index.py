@@ -125,19 +125,30 @@ class SquareIndex(Index):
             return {row[0].order: row for row in rows if row[3] <= radius}
         # This is `Plane.offset` in line. Most of a flock's time goes here.
         found: Found = {}
-        roughly = reach * reach
-        wraps_x = shape.wrap and not reach < x < width - reach  # away from an edge, no way round is within reach
-        wraps_y = shape.wrap and not reach < y < height - reach
+        roughly, radius = reach * reach, float(radius)  # Python compares two floats far faster than a mixed pair
+        if not shape.wrap or (reach < x < width - reach and reach < y < height - reach):  # no way round is in reach
+            for bucket in near:
+                for member in bucket:
+                    dx = member.f_x - x
+                    dy = member.f_y - y
+                    if (square := dx * dx + dy * dy) <= roughly and (distance := sqrt(square)) <= radius:
+                        found[member.order] = member, dx, dy, distance
+            return found
+        right, top = width / 2, height / 2
+        left, bottom = -right, -top
         for bucket in near:
             for member in bucket:
                 dx = member.f_x - x
+                if dx > right:
+                    dx -= width
+                elif dx < left:
+                    dx += width
                 dy = member.f_y - y
-                if wraps_x:
-                    dx = dx - width if 2.0 * dx > width else dx + width if -2.0 * dx > width else dx
-                if wraps_y:
-                    dy = dy - height if 2.0 * dy > height else dy + height if -2.0 * dy > height else dy
-                square = dx * dx + dy * dy
-                if square <= roughly and (distance := sqrt(square)) <= radius:
+                if dy > top:
+                    dy -= height
+                elif dy < bottom:
+                    dy += height
+                if (square := dx * dx + dy * dy) <= roughly and (distance := sqrt(square)) <= radius:
                     found[member.order] = member, dx, dy, distance
         return found
 

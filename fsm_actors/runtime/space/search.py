@@ -214,7 +214,7 @@ def _chosen_of(index: Index, place: Place, radius: float, state: Any, me: Member
     rows = index.rows(place, radius)
     if me is not None:
         rows.pop(me.order, None)
-    found: list[Row] = [rows[order] for order in sorted(rows)]
+    found: list[Row] = list(map(rows.__getitem__, sorted(rows)))
     return found if state is None else [row for row in found if row[0].is_in(state)]
 
 
