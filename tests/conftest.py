@@ -9,6 +9,11 @@ def unconfigured_logging():
     structlog.reset_defaults()
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest file goes first, so that in a parallel run no worker is left alone with it at the end."""
+    items.sort(key=lambda item: item.path.name != "test_worlds.py")
+
+
 def pytest_addoption(parser):
     parser.addoption("--seeds", type=int, help="how many seeds the fault simulation and the random worlds run")
     parser.addoption("--first-seed", type=int, default=0, help="the first of those seeds")

@@ -129,7 +129,7 @@ class Feed:
         missed = (cue for cue in self._missed.values() if cue and not is_listed(self.scenario, cue.to))
         for cue in islice(missed, _MISSES_SHOWN):
             hint = suggest(cue.to, [*self._monitor.world.resources, *self._monitor.actors])
-            warn(f"{cue.where}: no event to {cue.to!r:.80} found an actor, so they had no effect{hint}")
+            warn(f"{cue.where}: no event to {cue.to!r:.80} found an actor, so none had any effect{hint}")
 
     def _event(self, cue: Cue) -> tuple[str, Any]:
         """Each addressee gets an event of its own. A name that the Python file gives a dataclass makes one of those."""

@@ -14,6 +14,8 @@ from fsm_actors.scenario import load_scenario
 from fsm_actors.scenario.reading import load_scenario_sources
 from tests.cluster.support import CHAOS, TOWNS, Here, alone, program, sharded
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* found an actor")  # some events are meant to miss
+
 
 @cache
 def chaos(rounds):

@@ -79,7 +79,7 @@ def test_each_entity_of_a_swarm_can_have_its_own_start(monkeypatch):
     chart, looked_up, start_of = orders(), [], starts.start_of
     monkeypatch.setattr(starts, "start_of", lambda *arguments: looked_up.append(1) or start_of(*arguments))
     swarm = Swarm(chart, 5000, state=[state for state, _, _ in STARTS] * 1000)
-    assert len(looked_up) == 5
+    assert len(looked_up) == 6  # each distinct start, and the usual one that clones take
     assert [(swarm.states(i), swarm.data.trail[i]) for i in range(5, 10)] == [one[1:] for one in STARTS]
     swarm.tick(5)
     assert swarm.counts() == {"new": 1000}

@@ -99,6 +99,7 @@ async def test_a_live_call_that_times_out_does_so_in_its_place(tmp_path):
     assert replayed(tmp_path / "run.db", sink(), source) == digest
 
 
+@pytest.mark.filterwarnings("ignore:.*the state 'busy' is gone")
 @pytest.mark.parametrize("turns", range(4))
 async def test_a_reload_can_come_just_as_a_task_is_launched(tmp_path, turns):
     old, new = Chart("unit"), Chart("unit", data={"n": 0}).on("count", do="n += 1; send(me.ref, 'count')")
