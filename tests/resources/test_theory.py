@@ -1,12 +1,12 @@
 """Seeded queues against the formulas. Each tolerance is about three standard errors of its run."""
 
-import sys
 from math import factorial
 from statistics import fmean
 
 import pytest
 
 from fsm_actors import Chart, World
+from tests.counting import lines_run
 
 
 def arrivals(world, rate, chart, **data):
@@ -81,23 +81,6 @@ def test_the_rate_makes_no_difference():
     runs = [run_queue(4, 3.2, 200, rate) for rate in (1, 60, 1000)]
     first, *others = [(server.mean_wait, server.mean_waiting, server.utilisation, stays) for server, stays in runs]
     assert others == [first, first] and len(first[-1]) > 500
-
-
-def lines_run(work):
-    count = 0
-
-    def trace(frame, event, argument):
-        nonlocal count
-        count += 1
-        return trace
-
-    earlier = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        work()
-    finally:
-        sys.settrace(earlier)
-    return count
 
 
 @pytest.mark.parametrize("others", ["wait", "renege", "are paused", "hold"])

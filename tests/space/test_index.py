@@ -2,11 +2,11 @@
 
 import math
 import random
-import sys
 
 import pytest
 
 from fsm_actors import Chart, Grid, Network, Plane, World, load
+from tests.counting import lines_run
 
 RING = [(node, (node + 1) % 12) for node in range(12)] + [(0, 6), (20, 21)]
 SPACES = [
@@ -79,23 +79,6 @@ def test_searches_agree_with_brute_force(space, seed):
             assert (nearest and nearest.ref) is min(rows, key=lambda row: row[3], default=[None])[0]
 
 
-def lines_in(work):
-    count = 0
-
-    def trace(frame, event, argument):
-        nonlocal count
-        count += 1
-        return trace
-
-    earlier = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        work()
-    finally:
-        sys.settrace(earlier)
-    return count
-
-
 @pytest.mark.parametrize("name", ["flocking/bird", "segregation/tenant", "wolves_and_sheep/wolf"])
 def test_ten_times_the_entities_are_ten_times_the_work(name, request):
     chart = load(request.config.rootpath / "examples" / f"{name}.yaml")
@@ -107,7 +90,7 @@ def test_ten_times_the_entities_are_ten_times_the_work(name, request):
         for cell in dice.sample(range(side * side), count):
             world.spawn(chart, data={"x": cell // side, "y": cell % side})
         world.step()
-        return lines_in(world.step)
+        return lines_run(world.step)
 
     assert 7 < work(1000) / work(100) < 12
 
@@ -128,7 +111,7 @@ def test_the_nearest_in_a_state_is_found_without_looking_at_the_others():
             return scout.data.gap
 
         assert look() == 50
-        lines = lines_in(look)
+        lines = lines_run(look)
         others[friends // 2 - 1].send_nowait("desert")
         world.settle()
         assert look() == 0.5
@@ -148,6 +131,6 @@ def test_actors_that_do_not_run_cost_nothing():
             world.spawn(tree, data={"x": 10.0 * number})
         world.spawn(walker)
         world.step(2)
-        return lines_in(world.step)
+        return lines_run(world.step)
 
     assert work(1000) == work(50)

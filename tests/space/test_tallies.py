@@ -60,3 +60,17 @@ def test_a_count_meets_the_limit_of_neighbours(monkeypatch):
     actors[-1].set(reach=4)
     with pytest.raises(DataError, match="more than 20 neighbours"):
         world.step()
+
+
+def test_counts_are_right_after_a_rewind_and_a_restore():
+    update = "counted = count(o.group == group for o in nearby(2))\nif counted < 6: move_to_free()"
+    world, actors = crowd(Grid(11, 8, capacity=1), update, [0, 1])
+    world.step(2)
+    mark, saved = world.checkpoint(), world.snapshot()
+    world.step(5)
+    expected = world.digest()
+    world.rewind(mark)
+    restored = World.restore(saved, list({actor.chart.name: actor.chart for actor in actors}.values()), headless=True)
+    for again in (world, restored):
+        again.step(5)
+        assert again.digest() == expected
