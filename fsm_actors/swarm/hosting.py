@@ -14,6 +14,7 @@ from fsm_actors.api.context import Context
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.events import Event, make_event
 from fsm_actors.chart.handles import model_of
+from fsm_actors.engine.run.failures import SWARM_HOST
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.core.entities import PARCEL
@@ -34,7 +35,7 @@ class Host:
     held: set[str] = field(default_factory=set)  # the names that the actor holds and has passed on
 
 
-HOST: Final = Chart("fsm_actors.swarm", data=Host)
+HOST: Final = Chart(SWARM_HOST, data=Host)
 _hosting = HOST.state("swarm")
 
 

@@ -47,8 +47,11 @@ def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -
     if crowd.host is not None:
         crowd.host.note_change()
     differing, crowd.differing = crowd.differing, {}
+    misplaced, crowd.misplaced = crowd.misplaced, None
     for action, cause in differing.items():  # only now, since a filter may turn the warning into an error
         warn_of_difference(action, cause)
+    if misplaced:
+        warn(misplaced)
     if failure is not None:
         raise failure
 
@@ -56,6 +59,8 @@ def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -
 def end_step(crowd: SwarmState) -> None:
     """Both a start and a refused move can lead to more clones."""
     for _ in range(_GENERATIONS):
+        if crowd.births:
+            moves.grant_births(crowd)
         if crowd.births:
             population.bear(crowd)
         if crowd.presence is not None and not crowd.births:

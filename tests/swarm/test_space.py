@@ -126,6 +126,60 @@ def test_the_earlier_turn_gets_the_last_place_even_at_its_second_try():
     assert swarm.data.x.tolist() == [5, 1, 9]
 
 
+def as_actors_and_as_a_swarm(thing, capacity, ticks, **data):
+    world, swarm = attached(Grid(12, 1, wrap=True, capacity=capacity), thing, **data)
+    other = World(1, headless=True, space=Grid(12, 1, wrap=True, capacity=capacity))
+    for values in zip(*data.values(), strict=True):
+        other.spawn(thing, data=dict(zip(data, values, strict=True)))
+    world.step(ticks)
+    other.step(ticks)
+    found = zip(swarm.data.x[~swarm.finished].tolist(), swarm.data.n[~swarm.finished].tolist(), strict=True)
+    return [(one.data.x, one.data.n) for one in other.actors], list(found)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("blocked", ["n += 1 + event.x", "n += 1\nif n % 3 == 0: x += 2"])
+@pytest.mark.parametrize(
+    "update",
+    [
+        "if n % 2: x += 1\nelse: clone(x=x - 1, n=n + 1)",
+        "if n % 2: clone(x=x + 1, n=0)\nelse: x -= 1",
+        "if n % 2: clone(x=x + 1)\nelse: clone(x=x - 1); clone(x=x + 2)",
+        "if n % 2: x += 1\nelse: clone(x=x - 1, n=1); stop()",
+    ],
+)
+def test_moves_and_clones_get_their_places_in_turn_order_as_among_actors(update, blocked):
+    thing, rng = chart(update, on={"blocked": {"do": blocked}}), np.random.default_rng(0)
+    for capacity in [1, 2] * 6:
+        x, n = rng.permutation(12 * capacity)[: 5 * capacity] % 12, rng.integers(0, 6, 5 * capacity)
+        expected, found = as_actors_and_as_a_swarm(thing, capacity, 2, x=x.tolist(), n=n.tolist())
+        assert found == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_place_that_is_granted_out_of_turn_is_warned_of():
+    thing = chart("if x == 2: x = 1", sense=2, on={"seen": {"do": "if x == 0: x = 1"}})
+    assert as_actors_and_as_a_swarm(thing, 1, 1, x=[2, 0], n=[0, 0]) == ([(1, 0), (0, 0)],) * 2
+    with pytest.warns(FsmWarning, match=r"entity 0 of the swarm 'herd' was blocked from the cell \(1, 0\)"):
+        expected, found = as_actors_and_as_a_swarm(thing, 1, 1, x=[0, 2], n=[0, 0])
+    assert found != expected
+
+
+def test_a_clone_that_is_blocked_after_the_move_of_its_maker_is_warned_of():
+    thing = chart("if x < 9: clone(x=x + 1); x += 2", on={"blocked": {"do": "n += 1\nif n == 1: clone(x=x + 3)"}})
+    with pytest.warns(FsmWarning, match="entity 1 .* gets `blocked` for its move before that for its clone"):
+        expected, found = as_actors_and_as_a_swarm(thing, 1, 1, x=[5, 7, 9], n=[0, 0, 0])
+    assert found != expected
+
+
+def test_an_error_names_no_place_in_the_host_of_the_swarm():
+    world, _ = attached(Grid(2, 1), chart("n = 1 // x"), x=[0])
+    with pytest.raises(ZeroDivisionError) as error:
+        world.step()
+    assert "`n = 1 // x`" in told(error)
+    assert "hosting.py" not in told(error)
+
+
 def test_endless_tries_are_a_livelock():
     world, _ = attached(Grid(2, 1, capacity=1), chart("x = 1", on={"blocked": {"do": "x = 1"}}), x=[0, 1])
     with pytest.raises(Livelock, match="entity 0 of the swarm 'herd': it tries one refused move"):

@@ -14,6 +14,8 @@ from fsm_actors.space.members import FIELD, Sighting
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
 
+SWARM_HOST = "fsm_actors.swarm"  # the chart of an actor that holds a swarm
+
 
 def caught(me: Entity, error: BaseException, places: Mapping[int, Action], event: Any) -> None:
     """Called by generated code. `places` tells which of the user's code each of its lines runs."""
@@ -34,10 +36,11 @@ def fail(me: Entity, error: BaseException, action: Action, event: Any) -> None:
         work.abort(error)
         return
     place = f" ({action.where})" if action.where else ""
-    error.add_note(
-        f"in the {action.kind} `{action.label}`{place} of state {action.node.label!r}, "
-        f"chart {me.program.model.name!r}, on the event {name_of(event)!r}"
-    )
+    if me.program.model.name != SWARM_HOST:  # a swarm has named the place in the user's chart already
+        error.add_note(
+            f"in the {action.kind} `{action.label}`{place} of state {action.node.label!r}, "
+            f"chart {me.program.model.name!r}, on the event {name_of(event)!r}"
+        )
     if isinstance(error, AttributeError) and (advice := _advice(me, error, action)):
         error.args = (advice,)
     work.errors.append((error, action))

@@ -17,7 +17,7 @@ from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.expressions import Compute, Expressions
 from fsm_actors.swarm.refs import Refs
 from fsm_actors.swarm.rows import Array
-from fsm_actors.swarm.space import geometry
+from fsm_actors.swarm.space import births
 from fsm_actors.swarm.values import Choice, Column, Spread, Unfit, as_refs, part_of, varies
 
 if TYPE_CHECKING:
@@ -101,12 +101,15 @@ def _clone(batch: Batch, changes: list[tuple[Column, Any]]) -> None:
 
 
 def _admitted(batch: Batch, makers: Array, values: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
-    """Those whose clones find room on the grid. The others are told."""
-    crowd, order = batch.crowd, np.argsort(makers, kind="stable")
-    x, y = geometry.fitted(crowd.presence.shape, (values["x"][order], values["y"][order]), lambda *_: None)
-    fits = crowd.presence.admit(x, y)
-    crowd.enqueue(makers[order[~fits]], "event", "blocked", {"x": x[~fits], "y": y[~fits]})
-    return makers[order[fits]], {name: column[order[fits]] for name, column in values.items()}
+    """Those whose clones may find room on the grid. The others are told."""
+    crowd, order, room = batch.crowd, np.argsort(makers, kind="stable"), batch.crowd.presence.room
+    makers, values = makers[order], {name: column[order] for name, column in values.items()}
+    fits, cells = births.admit(crowd, room, makers, values)
+    if not fits.all():
+        room.refused.append((crowd.ids[makers[~fits]], cells[~fits]))
+        x, y = np.divmod(cells[~fits], room.grid.height)
+        crowd.enqueue(makers[~fits], "event", "blocked", {"x": x, "y": y})
+    return makers[fits], {name: column[fits] for name, column in values.items()}
 
 
 class Mail(Expressions):

@@ -2,7 +2,7 @@
 
 Actors settle this one after the other, and one that is `blocked` may try again before the next has its turn. A swarm
 gets the same result by granting nothing until no one is blocked: a second try then beats the first try of a later
-entity, which learns that it is blocked in the next pass.
+entity, which learns that it is blocked in the next pass. Clones claim their places in the same passes.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from fsm_actors.errors import Livelock
 from fsm_actors.swarm.language.layers import out_of_turn
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.settle import settle
+from fsm_actors.swarm.space import births
 from fsm_actors.swarm.space.presence import Presence
 from fsm_actors.swarm.state import SwarmState
 
@@ -23,8 +24,8 @@ BLOCKED: Final = "blocked"
 _MOVE: Final = Event("move")
 
 
-def end_step(crowd: SwarmState) -> None:
-    """Follows each turn and each letter of a swarm that is in a space."""
+def _refuse(crowd: SwarmState) -> None:
+    """Goes on until all the moves and clones that are still wanted fit."""
     presence: Presence = crowd.presence
     tries: Array | None = None
     while True:
@@ -47,6 +48,23 @@ def end_step(crowd: SwarmState) -> None:
             advice = "let its rule for `blocked` stay put, or use move_to_free()"
             crowd.abort(presence.about(stuck[0], Livelock(f"it tries one refused move after another; {advice}")), stuck)
         settle(crowd, refused, _MOVE)
+
+
+def grant_births(crowd: SwarmState) -> None:
+    """Leaves only the clones that get a place. It comes before they are made, since a start cannot be undone."""
+    if crowd.presence is not None and (room := crowd.presence.room) is not None:
+        _refuse(crowd)
+        if crowd.births:
+            makers, cells = births.claims(room, crowd.births)
+            room.granted.append((crowd.ids[makers], cells))
+
+
+def end_step(crowd: SwarmState) -> None:
+    """Follows each turn and each letter of a swarm that is in a space."""
+    presence: Presence = crowd.presence
+    _refuse(crowd)
+    if crowd.births and presence.room is not None:  # a rule for `blocked` has cloned, so the step goes on
+        return
     for layer, calls in presence.layer_users.items():
         if out_of_turn(calls):
             crowd.differing[crowd.plan.layers[layer]] = (
@@ -54,3 +72,4 @@ def end_step(crowd: SwarmState) -> None:
                 "to this code by different ways, so use the layer in an `update` or a `poll`"
             )
     presence.accept_moves()
+    crowd.misplaced = presence.wrongly_blocked() or crowd.misplaced

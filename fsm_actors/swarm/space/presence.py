@@ -18,7 +18,7 @@ from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.space.members import Commons, Row, Sighting, too_many_neighbours
 from fsm_actors.space.shapes import Grid, Network, Place
 from fsm_actors.swarm.rows import NOBODY, Array, joined
-from fsm_actors.swarm.space import geometry
+from fsm_actors.swarm.space import births, geometry
 from fsm_actors.swarm.space.geometry import Places, some_of
 from fsm_actors.swarm.space.groups import Actors, Published, as_stored
 from fsm_actors.swarm.space.links import links_of
@@ -46,7 +46,9 @@ class Presence:
         self.wave: tuple[frozenset[str], Array | None] | None = None  # its layers, and the cell of each row
         self._ids = crowd.ids
         self._wanted, self._entering, self._movers = self.placed, self.inside, NOBODY
-        self._admitted: list[Array] = []
+        self._in_turn = NOBODY, NOBODY  # the ids and cells of the moves that fit by their turn, not by a promise
+        self._turned_back: list[Array] = []  # the rows whose moves this step has refused while clones were due
+        self.in_doubt = False  # whether this step may have refused a claim that an actor would have been granted
         self._scenes: dict[tuple[str | None, Any], Scene] = {}
         self._own_scenes: dict[Any, Scene] = {}
         self._lineups: dict[str | None, tuple[Hashable, list[Any]]] = {}
@@ -139,15 +141,35 @@ class Presence:
         (x, y), (old_x, old_y) = self._wanted, self.placed
         moves = self._entering & ((x != old_x) | (y != old_y) | ~self.inside)
         movers = moves.nonzero()[0]
-        is_sure = ~self.inside[movers] if self._admitted else np.zeros(len(movers), bool)
+        is_sure = ~self.inside[movers]
         if room.promised:
             moves[joined(room.promised)] = False
             is_sure |= ~moves[movers]
         movers = np.concatenate([movers[is_sure], movers[~is_sure]])
-        room.give_back(joined(self._admitted))
-        self._admitted = [NOBODY] if self._admitted else []
-        fits = room.fits(geometry.cell_numbers(room.grid, some_of(self._wanted, movers)))
+        cells, sure = geometry.cell_numbers(room.grid, some_of(self._wanted, movers)), np.count_nonzero(is_sure)
+        crowd = self.crowd
+        if crowd.births:
+            makers, wanted_cells = births.claims(room, crowd.births)
+            turns = np.concatenate([makers, np.full(sure, -1), movers[sure:]])
+            born, fits = np.split(room.fits_in_turn(turns, np.concatenate([wanted_cells, cells])), [len(makers)])
+            living = self._entering[makers] & ~crowd.halted.mask[makers]
+            if not born.all() and len(told := births.call_off(crowd, makers, born, living)):
+                self.in_doubt = True  # the makers hear of it first, and may then give up their own moves
+                if len(late := np.intersect1d(makers[told], joined(self._turned_back))):
+                    crowd.misplaced = (
+                        f"entity {crowd.ids[late[0]]} of the swarm {self.name!r} gets `blocked` for its move before "
+                        "that for its clone, unlike an actor; move and clone in different ticks"
+                    )
+                room.refused.append((crowd.ids[makers[told]], wanted_cells[told]))
+                return makers[told], dict(zip("xy", np.divmod(wanted_cells[told], room.grid.height), strict=True))
+        else:
+            fits = room.fits(cells)
         self._movers, blocked = movers[fits], movers[~fits]
+        self._in_turn = crowd.ids[movers[sure:][fits[sure:]]], cells[sure:][fits[sure:]]
+        if len(blocked):
+            room.refused.append((crowd.ids[blocked], cells[~fits]))
+            if crowd.births:
+                self._turned_back.append(blocked)
         if len(homeless := blocked[~self.inside[blocked]]):
             place = (int(x[homeless[0]]), int(y[homeless[0]]))
             error = DataError(f"the cell {place} is full, as it holds {room.capacity}; start the entity on a free one")
@@ -166,9 +188,27 @@ class Presence:
                 self.crowd.data[name][rows] = as_stored(self.crowd, self.shape, name, old[rows])
 
     def accept_moves(self) -> None:
+        if (room := self.room) is not None:
+            self.in_doubt |= self.is_stale
+            room.granted.append(self._in_turn)
         self._commit()
         self.is_stale = True
         self.commons.touch(self)
+
+    def wrongly_blocked(self) -> str | None:
+        """Follows `accept_moves`, and says so if the order of turns has not decided who was blocked."""
+        in_doubt, self.in_doubt = self.in_doubt, False
+        if (room := self.room) is None:
+            return None
+        if not in_doubt or (found := room.wronged()) is None:
+            room.refused = []
+            return None
+        return (
+            f"entity {found[0]} of the swarm {self.name!r} was blocked from the cell "
+            f"{divmod(found[1], room.grid.height)}, which as an actor it would have reached first, since a swarm "
+            "handles everyone's first event before anyone's second; note the wish in a field, and move or clone in "
+            "an `update`"
+        )
 
     def _commit(self) -> None:
         if (room := self.room) is not None:
@@ -179,17 +219,7 @@ class Presence:
             room.forget_promises()
             room.take(geometry.cell_numbers(room.grid, some_of(self._wanted, movers)))
         self.placed, self.inside, self.is_exposed = self._wanted, self._entering, False
-        self._admitted, self.found, self.layer_users = [], {}, {}
-
-    def admit(self, x: Array, y: Array) -> Array:
-        """Which of these newborn find room, in this order. Their places are kept until the step ends."""
-        if self.room is None:
-            return np.ones(len(x), bool)
-        cells = geometry.cell_numbers(self.room.grid, geometry.fitted(self.shape, (x, y), lambda *_: None))
-        fits = self.room.fits(cells)
-        self._admitted.append(cells[fits])
-        self.room.take(cells[fits])
-        return fits
+        self._turned_back, self.found, self.layer_users = [], {}, {}
 
     def expose(self) -> None:
         """Notes that the user has got hold of the columns."""
@@ -214,6 +244,8 @@ class Presence:
         with np.errstate(all="ignore"):
             blocked, _ = self.try_moves(errors)
         self._commit()
+        if self.room is not None:
+            self.room.refused = []  # writes have no turns
         if len(blocked):
             errors.append((self.about(blocked[0], DataError("its new cell is full")), blocked))
         for error, _ in errors:

@@ -24,6 +24,8 @@ class Room:
         self.grid, self.capacity, self.taken = grid, grid.capacity, np.frombuffer(taken, taken.typecode)
         self.left: list[Array] = []
         self.promised: list[Array] = []  # the rows to which `move_to_free` has given a cell in this step
+        self.granted: list[tuple[Array, Array]] = []  # the ids and cells of the claims met in this round or stage
+        self.refused: list[tuple[Array, Array]] = []  # and of those refused in this step
         self._spare: Array | None = None  # the places of each cell that are neither taken nor promised
         self._free: Array | None = None
 
@@ -31,6 +33,26 @@ class Room:
         """Which of these claims get a place, if the earlier ones go first."""
         fits: Array = ranks_among_equals(cells, len(self.taken)) < self.capacity - self.taken[cells].astype(np.int64)
         return fits
+
+    def fits_in_turn(self, turns: Array, cells: Array) -> Array:
+        """Like `fits`, for claims that are not yet in the order of their `turns`."""
+        order, fits = np.argsort(turns, kind="stable"), np.empty(len(cells), bool)
+        fits[order] = self.fits(cells[order])
+        return fits
+
+    def wronged(self) -> tuple[int, int] | None:
+        """The id and cell of a refused claim whose place has gone to a later turn, or to no one."""
+        refused, self.refused = self.refused, []
+        if not refused:
+            return None
+        ids, cells = (joined(list(parts)) for parts in zip(*refused, strict=True))
+        wrong = self.taken[cells] < self.capacity
+        winners, won = (joined(list(parts)) for parts in zip(*self.granted, strict=True))
+        if len(won):
+            order = np.lexsort((winners, won))
+            latest = order[won[order].searchsorted(cells, "right") - 1]
+            wrong |= (won[latest] == cells) & (winners[latest] > ids)
+        return (int(ids[wrong][0]), int(cells[wrong][0])) if wrong.any() else None
 
     def take(self, cells: Array) -> None:
         np.add.at(self.taken, cells, self.taken.dtype.type(1))
@@ -46,7 +68,7 @@ class Room:
     def release(self) -> None:
         """Frees the places that were left, as a round or a stage begins."""
         self.give_back(joined(self.left))
-        self.left = []
+        self.left, self.granted = [], []
 
     def forget_promises(self) -> None:
         self.promised, self._spare, self._free = [], None, None
