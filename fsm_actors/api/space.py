@@ -84,6 +84,15 @@ class LayerView:
         layer, height = self._space.layers[self._name], self._grid.height
         return [list(map(layer.cls, layer.values[at : at + height])) for at in range(0, len(layer.values), height)]
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """A copy for `numpy.asarray`, of width by height."""
+        import numpy as np
+
+        if copy is False:
+            raise ValueError("an array of a layer is always a copy; leave out copy=False")
+        layer = self._space.layers[self._name]
+        return np.array(layer.values, layer.cls if dtype is None else dtype).reshape(-1, self._grid.height)
+
     @property
     def _grid(self) -> Grid:
         assert isinstance(self._space.shape, Grid)
@@ -92,6 +101,8 @@ class LayerView:
     def _cell(self, place: Any) -> int:
         grid = self._grid
         if not (isinstance(place, tuple) and len(place) == 2 and all(isinstance(one, Integral) for one in place)):
+            if slice in map(type, place if isinstance(place, tuple) else (place,)):
+                raise DataError("a layer takes no slices; read from numpy.asarray(layer), and assign cells one by one")
             raise DataError(f"a cell is named by two whole numbers, as in layer[3, 4], not by {place!r:.40}")
         if not grid.wrap and grid.fit(place) != place:
             raise DataError(f"the grid of {grid.width} by {grid.height} has no cell {place!r:.40}")

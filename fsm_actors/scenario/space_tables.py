@@ -44,10 +44,10 @@ class _Sheet:
         self._reader.fault(Where(self.file, line), f"in the column {self.header[place]!r:.80}: {cause}")
 
 
-def _whole(cells: Cells, cell: str) -> int:
+def _whole(cells: Cells, cell: str, advice: str = "correct it") -> int:
     number = cells.number(refuse_error(cell))
     if number is None or number != int(number):
-        raise DataError(f"{cell!r:.40} is no whole number; correct it" if cell else "the cell is empty; fill it in")
+        raise DataError(f"{cell!r:.40} is no whole number; {advice}" if cell else "the cell is empty; fill it in")
     return int(number)
 
 
@@ -63,13 +63,14 @@ def read_edges(text: str, file: str, reader: Reader, kinds: Collection[str]) -> 
         raise ChartError(cause, Where(file, 1))
     first, second = sheet.places
     are_numbers = "text" not in kinds and not {"int", "float"}.isdisjoint(kinds)
+    advice = "a chart's `node` is a number, so for named nodes give it a text, as in `data: {node: ''}`"
     nodes: dict[str, Any] = {}  # by how they are spelt
     edges: list[tuple[Any, Any]] = []
     for line, row in sheet.rows(comments=are_numbers and first == 0):
         for place in sheet.places if row[second] else (first,):
             if (cell := row[place]) not in nodes:
                 try:
-                    nodes[cell] = _whole(sheet.cells, cell) if are_numbers or not cell else refuse_error(cell)
+                    nodes[cell] = _whole(sheet.cells, cell, advice) if are_numbers or not cell else refuse_error(cell)
                 except DataError as error:
                     sheet.fault(line, place, error)
         if row[first] in nodes and row[second] in nodes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from fsm_actors.api.chart import Chart
@@ -69,6 +70,10 @@ def _swarm(
     seed = key_for_name(scenario.seed, entry.name) >> 1
     keep = entry.keep_finished
     swarm = Swarm(chart, size, data=data | changes, seed=seed, state=state, timing=world.timing, keep_finished=keep)
+    if world.space is not None and size and {"x", "y"} <= model_of(chart).schema.fields.keys():
+        x, y = swarm.data.x, swarm.data.y
+        for row in (x.argmin(), x.argmax(), y.argmin(), y.argmax()) if {x.dtype.kind, y.dtype.kind} <= {*"if"} else ():
+            world.space._space.check_start(model_of(chart).name, SimpleNamespace(x=x[row].item(), y=y[row].item()))
     return swarm.attach(world, entry.name, stage=entry.options.get("stage", 0))
 
 

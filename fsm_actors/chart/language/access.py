@@ -55,10 +55,19 @@ def attribute(holder: Any, name: str) -> Any:
         return holder[name]
     kind = kind_of(holder)
     if is_open(kind, name):
-        value = getattr(holder, name)
+        try:
+            value = getattr(holder, name)
+        except AttributeError:
+            if holder is not None:
+                raise
+            advice = "test for it first, as in `nearest(5).hp if nearest(5) else 0`"
+            raise AttributeError(f"{name!r} is read of None, as when a search finds no one; {advice}") from None
         kind = kind_of(value)
         if kind in sizes.NUMBERS or not is_internal(kind):
             return value
+    elif kind.__name__ in ("ActorRef", "EntityRef") and not hasattr(kind, name):
+        advice = f"for a field, write neighbour(event.other).{name} or the like in a space, or else add `.data`"
+        raise DataError(f"an expression cannot read {name!r} of {kind.__name__}; {advice}")
     raise DataError(f"an expression cannot read {name!r} of {type(holder).__name__}; use a Python binding")
 
 

@@ -62,6 +62,9 @@ def _named(writer: Writer, node: ast.Call, callee: ast.Name) -> Source:
         return _function(writer, node, word, Builtin(2, functions.MANY, "any", min if word == "min" else max))
     if word in functions.FUNCTIONS:
         return _function(writer, node, word, functions.FUNCTIONS[word])
+    if word == "cell":
+        advice = "write cell.grass, or read other cells in Python, as me.world.space.layers['grass'][x, y]"
+        raise Refused(f"`cell` is no function, and an expression sees only its own cell; {advice}")
     if word in (*functions.NAMES, "me", "event", "dt"):
         raise Refused(f"{word!r} is a value; use it without brackets")
     if word in neighbours.REDUCERS:

@@ -104,8 +104,11 @@ def show(summary: Summary, written: Sequence[Path] = ()) -> None:
     _section("States", rows, ["#" * max(1, round(_BAR * counts[path] / top)) if top > 1 else "" for path in shown])
     if len(counts) > _STATES:
         say((f"  and {len(counts) - _STATES:,} more; --out writes all", "dim"))
-    finished = {path: f"{count:,}" for path, count in sorted(Counter(summary.outcomes).most_common(_STATES))}
-    _section("Finished, with the actors that the scenario does not list", finished)
+    finished = {
+        path: f"{more:,} more, {summary.outcomes[path]:,} in all" if path in counts else f"{more:,}"
+        for path, more in sorted((Counter(summary.outcomes) - Counter(counts)).most_common(_STATES))
+    }
+    _section("Also finished: clones and others that the scenario does not list", finished)
     _section("Resources", {name: _use(figures) for name, figures in summary.resources.items()})
     _section("Measures", {name: _value(value) for name, value in summary.measures.items()})
     if written:

@@ -79,6 +79,8 @@ class Lifecycle:
             self._check(name, parent)
         if status.catch_up is not None:
             status.catch_up()
+        if status.space is not None and status.is_outside():
+            status.space.check_start(program.model.name, own_data)
         if status.journal is not None and status.is_outside():
             status.journal.note_spawn(chart, name, data, options, parent)
         actor = directory.add(name or directory.next_name(program.model.name, parent), settings)

@@ -55,6 +55,9 @@ class Mover(Protocol):
         """A stage of turns, a random turn or a moment begins."""
 
     def begin_round(self) -> None: ...
+    def check_start(self, chart: str, data: Any) -> None:
+        """Warns, once in a world, if the position in the data of a newcomer lies beyond an edge."""
+
     def begin_life(self, actor: Actor) -> None:
         """An actor is about to enter its first states, or those of a reloaded chart. `end_turn` follows."""
 

@@ -18,7 +18,7 @@ from fsm_actors.chart.events import Event
 from fsm_actors.chart.language.neighbours import fields_read
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.program import Program
-from fsm_actors.errors import DataError, Livelock, UsageError
+from fsm_actors.errors import DataError, Livelock, UsageError, warn
 from fsm_actors.runtime.core.actor import FREE, Actor
 from fsm_actors.runtime.core.letters import TaskRequest, control_letter
 from fsm_actors.runtime.core.status import Status
@@ -64,6 +64,7 @@ class Presence:
         self.changed: dict[Member, None] = {}
         self.remembered: deque[tuple[Any, Any]] = deque(maxlen=8)  # the latest searches of this turn
         self._status, self._post = status, post
+        self._checks_starts = isinstance(shape, Grid | Plane) and not shape.wrap
         self._kinds: dict[Program, Kind] = {}
         self._touched: dict[Block, bool] = {}  # and whether each one stays
         self._loans: dict[Actor, weakref.ref[_Loan]] = {}
@@ -146,6 +147,20 @@ class Presence:
             self._next_version()
 
     # Moving
+
+    def check_start(self, chart: str, data: Any) -> None:
+        if not self._checks_starts:
+            return
+        try:
+            place = self.shape.fit(wanted := (data.x, data.y))
+        except (AttributeError, DataError):  # it is not in the space, or placing it will report the fault
+            return
+        if place != wanted:
+            self._checks_starts = False
+            warn(
+                f"an entity of the chart {chart!r} starts at {wanted}, outside the space, so it is held at {place}; "
+                "correct its x and y, or make the space larger (later ones are not reported)"
+            )
 
     def begin_life(self, actor: Actor) -> None:
         self.kind_of(actor.program)
