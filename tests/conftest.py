@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import structlog
 
@@ -7,6 +9,12 @@ def unconfigured_logging():
     """A command that a test runs in this process sets structlog up, and that is process-wide."""
     yield
     structlog.reset_defaults()
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, and the tests that send one would then wait for ever."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
