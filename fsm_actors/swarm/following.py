@@ -24,25 +24,24 @@ class Following:
 
     def __init__(self, actor: Me, crowd: SwarmState, pass_on_holds: Callable[[], None]) -> None:
         self._actor, self._crowd, self._kernel, self._pass_on_holds = actor, crowd, actor.kernel, pass_on_holds
-        self._head_start = crowd.clock.now - self._age()
+        self._head_start = crowd.clock.now - self._kernel.scheduler.age(self._actor)
         self._needs_turn: bool | None = None  # None if it has to be worked out again
         plan = crowd.plan
         self._has_turns = bool(plan.pollers or plan.updaters or plan.program.has_paused_hooks)
         crowd.clock.dt = actor.kernel.clock.tick_length
 
-    def _age(self) -> int:
-        """The time since the actor started, less its pauses."""
-        return self._kernel.scheduler.own_time(self._actor) - self._actor.at[self._actor.program.width]
-
     def catch_up(self) -> None:
-        crowd = self._crowd
-        if self._kernel.scheduler.followers.get(self._actor) is not self:  # the world has been rewound
+        crowd, scheduler = self._crowd, self._kernel.scheduler
+        if scheduler.followers.get(self._actor) is not self:  # the world has been rewound
             crowd.host = None
-        elif not crowd.busy and (now := self._head_start + self._age()) > (since := crowd.clock.now):
+        elif not crowd.busy and (now := self._head_start + scheduler.age(self._actor)) > (since := crowd.clock.now):
             check_time(now / SECOND)
             crowd.clock.now = now
             if crowd.moments is not None or crowd.alarm <= now + SLACK:
                 operate(crowd, ticking.run_moments, since)
+
+    def note_births(self) -> None:
+        """An exact swarm holds no one back from a turn."""
 
     def note_change(self) -> None:
         self._needs_turn, status = None, self._kernel.status
@@ -66,7 +65,8 @@ class Following:
             return clock.tick + 1
         if alarm == UNARMED or not (watched or self._has_turns):
             return NEVER
-        return max(clock.tick + 1, clock.tick_at(clock.now + alarm - self._head_start - self._age()))
+        wait = alarm - self._head_start - self._kernel.scheduler.age(self._actor)
+        return max(clock.tick + 1, clock.tick_at(clock.now + wait))
 
     def prepare_turn(self) -> None:
         if self._actor.blocked is not FREE:

@@ -55,7 +55,7 @@ def enrol(me: Context[Host], *, restored: bool = True) -> None:
     crowd = state_of(swarm)
     if crowd.exact != actor.kernel.clock.exact:
         raise SnapshotError(f"the swarm {actor.name!r} and its world differ in timing; restore another snapshot")
-    crowd.attached, crowd.actor, crowd.host, crowd.link = True, actor, None, None
+    crowd.attached, crowd.actor, crowd.host = True, actor, None
     crowd.book = Book(_present(actor, owner) for owner in crowd.book.owners[1:])
     joining.join(crowd, actor.kernel.space, actor)
     if restored and crowd.presence is not None:
@@ -63,7 +63,7 @@ def enrol(me: Context[Host], *, restored: bool = True) -> None:
     if crowd.exact:
         crowd.host = actor.kernel.scheduler.followers[actor] = Following(actor, crowd, lambda: _pass_on_holds(me))
     elif crowd.plan.social or crowd.presence is not None or not crowd.keep_finished:
-        crowd.host = crowd.link = Link(actor, crowd, restored=restored)
+        crowd.host = Link(actor, crowd, restored=restored)
 
 
 def _present(host: Me, owner: Any) -> Any:
@@ -90,7 +90,7 @@ def _withdraw(me: Context[Host]) -> None:
 
 def _let_go(actor: Me) -> None:
     crowd = state_of(actor.root.swarm)
-    crowd.attached, crowd.host, crowd.link, crowd.actor = False, None, None, None
+    crowd.attached, crowd.host, crowd.actor = False, None, None
     crowd.book = Book(Absent("", True) if owner is actor.ref else owner for owner in crowd.book.owners[1:])
     if crowd.presence is not None:
         crowd.presence.leave()

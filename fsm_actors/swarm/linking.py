@@ -21,14 +21,12 @@ class Link:
     def __init__(self, actor: Me, crowd: SwarmState, *, restored: bool) -> None:
         self._actor, self._crowd, self._kernel = actor, crowd, actor.kernel
         self._in_turn = False
-        _shift_times(crowd, self._age() - crowd.clock.now)  # after a restore, only if the chart has changed
+        # After a restore, this shifts them only if the chart has changed.
+        _shift_times(crowd, self._kernel.scheduler.age(actor) - crowd.clock.now)
         if not restored:
             crowd.clock.dt, crowd.clock.carry = actor.clock.tick_length, 0.0
             crowd.newborn = crowd.sweep_at = None
             self._plan_sweep()
-
-    def _age(self) -> int:
-        return self._kernel.scheduler.own_time(self._actor) - self._actor.at[self._actor.program.width]
 
     def _tick_under_way(self) -> int:
         """Between two ticks, the next one."""
@@ -39,9 +37,9 @@ class Link:
         if crowd.busy:
             return
         if self._kernel.directory.get(self._actor.name) is not self._actor:  # the world has been rewound
-            crowd.host = crowd.link = None
+            crowd.host = None
             return
-        crowd.clock.now = age = self._age()
+        crowd.clock.now = age = self._kernel.scheduler.age(self._actor)
         crowd.lead = self._actor.clock.now - age
         if crowd.sweep_at is not None and crowd.sweep_at < self._tick_under_way():
             population.drop_finished(crowd)

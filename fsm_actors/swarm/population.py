@@ -48,8 +48,8 @@ def add(crowd: SwarmState, number: int, values: Mapping[str, Any], entries: list
     _replace_columns(crowd, lambda column, blank: _extended(column, size, blank))
     if crowd.plan.draws:
         crowd.stream[old:] = draws.keys(crowd.seed, ids)
-    if crowd.link is not None:
-        crowd.link.note_births()
+    if crowd.host is not None:
+        crowd.host.note_births()
     halted = joined(crowd.halted.parts)
     crowd.renumber(_extended(crowd.ids, size, ids))
     crowd.next_id += number

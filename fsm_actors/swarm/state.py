@@ -41,6 +41,9 @@ class Host(Protocol):
     def catch_up(self) -> None:
         """Brings the swarm up to the world's time."""
 
+    def note_births(self) -> None:
+        """Entities are about to be added."""
+
     def note_change(self) -> None: ...
 
     def take_turn(self, dt: float) -> None: ...
@@ -72,7 +75,6 @@ class SwarmState:
         # timer has taken some a flick or two beyond the clock.
         self.moments: Array | None = None
         self.host: Host | None = None  # what keeps it in time with its world, if it goes by that clock
-        self.link: Any = None  # the same, if that is a `linking.Link`
         self.actor: Any = None  # the actor that holds it in a world
         self.lead = 0  # the flicks by which `now` is ahead of the clock
         self.keep_finished = True

@@ -151,6 +151,10 @@ class Scheduler(Part):
         """The time that the actor's timers go by, which stands still in a pause."""
         return self._own_instant(actor).time
 
+    def age(self, actor: Actor) -> int:
+        """The time since the actor started, less its pauses."""
+        return self.own_time(actor) - actor.at[actor.program.width]
+
     def _own_instant(self, actor: Actor) -> Instant:
         return self._paused_at.get(actor) or Instant(self._clock.tick, self._clock.now)
 
