@@ -11,7 +11,7 @@ import posixpath
 import sys
 import traceback
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
@@ -20,10 +20,21 @@ from fsm_actors import limits
 from fsm_actors.chart.build import build
 from fsm_actors.chart.formats.charts import ChartReader
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, read_bytes
+from fsm_actors.chart.formats.foreign import refuse_foreign
 from fsm_actors.chart.formats.items import too_much
 from fsm_actors.chart.handles import ChartHandle, spec_of
 from fsm_actors.chart.spec import SCXML_SUFFIXES, ChartSpec
-from fsm_actors.errors import ChartError, UsageError, Where, suggest
+from fsm_actors.errors import MOST_FAULTS, ChartError, Fault, UsageError, Where, suggest
+
+
+class CannotRun(ChartError):
+    """An imported chart is well formed, but uses what is not supported or not bound.
+
+    Its `outline` has stand-ins in those places, and is only for drawing and checking.
+    """
+
+    outline: ChartSpec
+    unbound: frozenset[Fault]  # those of its faults that bindings would mend
 
 
 def read_file(path: str | os.PathLike[str], bindings: Any = None, *, allow_outside: bool = False) -> ChartSpec:
@@ -107,6 +118,10 @@ def load_bindings(path: str | os.PathLike[str], source: bytes | None = None) -> 
     return public_names(module)
 
 
+def _in_order(faults: Iterable[Fault]) -> list[Fault]:
+    return sorted(faults, key=lambda fault: fault.where or Where(""))
+
+
 class _Loader:
     """Reads a chart and all that it includes, each file once."""
 
@@ -122,7 +137,17 @@ class _Loader:
 
     def finish(self, spec: ChartSpec) -> ChartSpec:
         spec.sources = self.sources
-        build(spec, self.reader.faults)
+        obstacles = self.reader.obstacles
+        try:
+            build(spec, self.reader.faults)
+        except ChartError as error:
+            if not obstacles:
+                raise
+            raise ChartError(_in_order([*error.faults, *obstacles][:MOST_FAULTS])) from None
+        if obstacles:
+            refusal = CannotRun(_in_order(obstacles))
+            refusal.outline, refusal.unbound = spec, frozenset(filter(obstacles.get, obstacles))
+            raise refusal
         return spec
 
     def file(self, key: str) -> ChartSpec:
@@ -132,6 +157,7 @@ class _Loader:
             return spec
         shown, path, before = os.path.join(self.folder, key), PurePosixPath(key), self.size
         self.sources[key] = content = self.fetch(key)
+        refuse_foreign(content, shown)
         if (suffix := path.suffix.lower()) not in (*SUFFIXES, *SCXML_SUFFIXES):
             hint = suggest(suffix, (*SUFFIXES, ".scxml"))
             raise ChartError(f"the ending {suffix!r} is not that of a chart file{hint}", Where(shown))

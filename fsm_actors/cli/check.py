@@ -84,6 +84,7 @@ def _targets(path: str) -> Iterator[str]:
 
 def _lint(target: str, bindings: Path | None) -> list[Finding]:
     from fsm_actors.views.lint import lint
+    from fsm_actors.views.lint.findings import Finding
     from fsm_actors.views.sketching import is_included, is_scenario, sketch
 
     if target.lower().endswith(".py"):
@@ -101,8 +102,14 @@ def _lint(target: str, bindings: Path | None) -> list[Finding]:
 
         names = (lambda _: load_bindings(bindings)) if bindings else placeholders
         return lint_scenario(load_scenario(target, run_python=names))
-    chart = open_chart(target, bindings) if bindings else sketch(target).chart
-    return lint(model_of(chart), included=is_included(Path(target)))
+    chart, _, refusal = sketch(target, load_bindings(bindings) if bindings else None)
+    findings = lint(model_of(chart), included=is_included(Path(target)))
+    for fault in refusal.faults if refusal else ():
+        if refusal and fault in refusal.unbound:  # the program that loads the chart may well provide it
+            findings.append(Finding(fault.where, "unbound", fault.cause, "error" if bindings else "note"))
+        else:
+            findings.append(Finding(fault.where, "cannot-run", fault.cause))
+    return sorted(findings, key=lambda finding: finding.where or Where(""))
 
 
 def _code_of(fault: Fault) -> str:

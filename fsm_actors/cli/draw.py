@@ -12,6 +12,7 @@ from typing import Annotated, Final
 import typer
 
 from fsm_actors.chart.handles import model_of
+from fsm_actors.chart.loading import load_bindings
 from fsm_actors.cli.common import BindingsOption, ChartArgument, is_python, open_chart
 from fsm_actors.errors import UsageError, suggest
 from fsm_actors.files import check_writable, replacing
@@ -43,7 +44,10 @@ def draw(
     format = _format(format, out)
     if out and out.exists() and os.path.exists(chart) and out.samefile(chart):
         raise UsageError(f"{out} is the chart itself; give another name to --out")
-    model = model_of(open_chart(chart, bindings) if bindings or is_python(chart) else sketch(chart).chart)
+    if is_python(chart):
+        model = model_of(open_chart(chart, bindings))
+    else:
+        model = model_of(sketch(chart, load_bindings(bindings) if bindings else None).chart)
     if format == "markdown":
         content = f"```mermaid\n{diagrams.mermaid(model)}```\n".encode()
     elif format in ("mermaid", "dot"):

@@ -8,22 +8,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.api.chart import Chart
+from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.loading import load
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language.functions import NAMES, SPATIAL
+from fsm_actors.chart.loading import CannotRun
 from fsm_actors.describe.reading import source_of
 from fsm_actors.errors import ChartError
 from fsm_actors.views.placeholders import passed_to_load, placeholders
 
 _UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound|`ln` takes |'ln' is a function")
+_SCXML: Final = re.compile(r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*>)*+<(?:[\w.-]+:)?scxml[\s/>]", re.DOTALL)
 _SCENARIO: Final = re.compile(r"\b(actors|python|until|rate)\b")
 _NEWER: Final = ("ln", "clone", *SPATIAL)
 _MOST_NEIGHBOURS: Final = 200
@@ -34,15 +36,16 @@ class Sketch(NamedTuple):
 
     chart: Chart[Any]
     python: list[Path]
+    refusal: CannotRun | None = None  # why it would not load even with those
 
 
-def sketch(path: str) -> Sketch:
-    """Raises `ChartError` with the chart's faults."""
+def sketch(path: str, bindings: Mapping[str, Any] | None = None) -> Sketch:
+    """Raises `ChartError` with the chart's faults. With `bindings`, no placeholders are looked for."""
     try:
-        return Sketch(load(path), [])
+        return Sketch(load(path, bindings), [])
     except ChartError as error:
-        if not lacks_names(error):
-            raise
+        if bindings is not None or not lacks_names(error):
+            return _outline(error)
         unbound = error
     names: dict[str, Any] = {}
     passed: dict[str, Any] = {}
@@ -67,14 +70,24 @@ def sketch(path: str) -> Sketch:
     except ChartError as error:
         chart, unbound = None, error
     if chart is None:
+        if isinstance(unbound, CannotRun):
+            return _outline(unbound)
         raise ChartError([fault for error in (*unreadable, unbound) for fault in error.faults])
     words = {word for action in model_of(chart).actions() for word in re.findall(r"\w+", action.label)}
     used = [file for name, file in homes.items() if name in words and words.isdisjoint(passed.keys() - names.keys())]
     return Sketch(chart, sorted(dict.fromkeys(used), key=used.count, reverse=True))
 
 
+def _outline(error: ChartError) -> Sketch:
+    if not isinstance(error, CannotRun):
+        raise error
+    return Sketch(chart_of(error.outline), [], error)
+
+
 def lacks_names(error: ChartError) -> bool:
     """Whether bindings might mend some of its faults."""
+    if isinstance(error, CannotRun):
+        return bool(error.unbound)
     return any(_UNBOUND.search(fault.cause) for fault in error.faults)
 
 
@@ -93,13 +106,17 @@ def charts_and_scenarios(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if name[0] != "." and name not in ("node_modules", "site-packages")]
         for file in (Path(place, name) for name in names if name[0] != "."):
             ending = file.suffix.lower()
-            if ending == ".scxml" or (ending in SUFFIXES and file.is_file() and _looks_ours(file)):
+            if ending == ".scxml" or (ending in (*SUFFIXES, ".xml") and file.is_file() and _looks_ours(file)):
                 found.append(file)
     return sorted(found)
 
 
 def _looks_ours(file: Path) -> bool:
     text = text_of(file)
+    if file.suffix.lower() == ".xml":  # its root is in ASCII, even if the rest is not UTF-8
+        with suppress(ChartError):
+            text = text or read_bytes(file).decode("latin-1")
+        return bool(_SCXML.match(text))
     if not re.search(r"\b(chart|states|actors|python)\b", text):
         return False
     top = _top(file)

@@ -42,6 +42,7 @@ class Reader:
 
     def __init__(self) -> None:
         self.faults: list[Fault] = []
+        self.obstacles: dict[Fault, bool] = {}  # see `cannot_run`; true for those that a binding would remove
 
     def parse(self, content: bytes, file: str) -> Item:
         """The document in a file. The ending of its name tells the format."""
@@ -71,6 +72,15 @@ class Reader:
         self.faults.append(Fault(at.place if isinstance(at, Item) else at, cause))
         if len(self.faults) >= MOST_FAULTS:
             self.finish()
+
+    def cannot_run(self, at: Item | Where | None, cause: str, *, unbound: bool = False) -> None:
+        """Notes what is well formed but not supported, or is `unbound`: missing from the bindings.
+
+        Such a chart does not load. If it has no other fault it can still be drawn and checked, so the caller goes on
+        with something harmless in that place.
+        """
+        if len(self.obstacles) < MOST_FAULTS:
+            self.obstacles[Fault(at.place if isinstance(at, Item) else at, cause)] = unbound
 
     @contextmanager
     def checking(self, at: Item | Where | None) -> Iterator[None]:
