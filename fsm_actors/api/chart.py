@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
-from datetime import timedelta
+from datetime import datetime, time, timedelta, tzinfo
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
@@ -161,6 +161,20 @@ class State(StateHandle[D]):
         """Adds a rule that fires at each `period` while the state is active. `id` is as for `after`."""
         return self._add("every", rule, delay=period, id=id)
 
+    def at(
+        self,
+        when: datetime | time | Callback[D],
+        *,
+        tz: str | tzinfo | None = None,
+        id: str | None = None,
+        **rule: Unpack[RuleWords[D]],
+    ) -> Self:
+        """Adds a rule that fires once in a visit: at the next time of day such as "09:00" in `tz`, or at a datetime.
+
+        A function or an expression is read on entry. A datetime that is past fires at once. `id` is as for `after`.
+        """
+        return self._add("at", rule, delay=when, id=id, zone=tz)
+
     def poll(self, **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule that is tried once in each tick."""
         return self._add("poll", rule)
@@ -312,7 +326,14 @@ class State(StateHandle[D]):
         return self._spec
 
     def _add(
-        self, kind: str, words: Any, *, patterns: Sequence[str] = ("",), delay: Any = 0.0, id: str | None = None
+        self,
+        kind: str,
+        words: Any,
+        *,
+        patterns: Sequence[str] = ("",),
+        delay: Any = 0.0,
+        id: str | None = None,
+        zone: Any = None,
     ) -> Self:
         where = _caller()
         if id is not None and not (isinstance(id, str) and id):
@@ -320,11 +341,13 @@ class State(StateHandle[D]):
         if not patterns:
             raise ChartError("this rule names no event; give it one", where)
         rule = words if isinstance(words, RuleSpec) else rule_of(words, where)
-        if isinstance(delay, timedelta):
+        if isinstance(delay, timedelta) and kind != "at":
             delay = delay.total_seconds()
         elif isinstance(delay, str) or callable(delay):
             delay = Code(delay, where)
-        self._edit().triggers += tuple(TriggerSpec(kind, (rule,), pattern, delay, where, id) for pattern in patterns)
+        self._edit().triggers += tuple(
+            TriggerSpec(kind, (rule,), pattern, delay, where, id, zone=zone) for pattern in patterns
+        )
         return self
 
 

@@ -10,6 +10,8 @@ from fsm_actors.chart.handles import D
 from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.api.chart import Chart
@@ -53,6 +55,10 @@ class Context(Generic[D]):
         @property
         def now(self) -> float:
             """Seconds of the machine's or the world's time."""
+
+        @property
+        def datetime(self) -> datetime:
+            """The date and time in UTC: the `start` of the world or the machine, plus `now`."""
 
         @property
         def time_in_state(self) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, cast
 
@@ -12,6 +13,7 @@ from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.constructors import constructor, copy_attributes
 from fsm_actors.api.context import Context
 from fsm_actors.api.observer import Observer
+from fsm_actors.chart import dates
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import BUBBLE, event_of, make_event, name_of, warn_of_hidden_type
 from fsm_actors.chart.handles import D, EventName, Targets
@@ -24,6 +26,7 @@ from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import KEPT, Letter
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.starts import start_of
+from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
@@ -45,6 +48,7 @@ class Machine(DescribedView[D]):
     `data` is a mapping of overrides or an instance. `seed` and `entity` choose its random stream.
     `state` is where it starts, if not in the chart's first states: one state, or a list of them for regions.
     With `timing="exact"`, timers fire at their own moments within a tick, and not at its end.
+    `start` is the date and time at which it begins, for `at` and `me.datetime`.
     Threads may share a machine: their calls are served one at a time.
     """
 
@@ -62,6 +66,7 @@ class Machine(DescribedView[D]):
         *,
         state: Targets | None = None,
         timing: Literal["tick", "exact"] | None = None,
+        start: datetime | str | None = None,
         observer: Observer | None = None,
     ) -> None:
         observers = NOBODY if observer is None else Observers(observer)
@@ -69,6 +74,9 @@ class Machine(DescribedView[D]):
         schema = program.model.schema
         self._me = MachineContext(program, schema.new() if data is None else schema.make(data), seed, entity, observers)
         self._me.exact = checked_timing(timing) == "exact"
+        if start is not None or program.model.calendar_timers:
+            self._me.clock.start = dates.start_of(start)
+            require_calendar(program.model, self._me.clock)
         self._plain, self._unclaimed = program.plain, True
         self._run(settle.start, () if state is None else start_of(program, state), settle.start)
 
@@ -84,6 +92,11 @@ class Machine(DescribedView[D]):
     def now(self) -> float:
         """The seconds that `tick` has added up."""
         return self._me.now
+
+    @property
+    def datetime(self) -> datetime:
+        """The date and time in UTC: `start` plus `now`."""
+        return self._me.datetime
 
     @property
     def timing(self) -> Literal["tick", "exact"]:

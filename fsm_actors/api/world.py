@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from contextlib import AbstractContextManager
+from datetime import datetime
 from functools import partial
 from types import MappingProxyType, TracebackType
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, Unpack, cast
@@ -68,6 +69,7 @@ class World:
 
     With `timing="exact"`, timers fire at their own moments instead of in the next tick. With `activation="random"`,
     actors take their turns one at a time in a fresh seeded order. With a `space`, they see and reach those nearby.
+    `start` is the date and time of tick 0, for `at` and `me.datetime`; for a live world it is by default when it opens.
 
     `max_rounds` bounds each of a tick's two deliveries of mail, `max_mail` all waiting mail, and `max_catch_up`
     the ticks made up after a stall (by default a quarter of a second's, and at least 5). `stall_after` is the real
@@ -90,9 +92,21 @@ class World:
         timing: Literal["exact", "tick"] | None = None,
         activation: Literal["ordered", "random"] = "ordered",
         space: Space | None = None,
+        start: datetime | str | None = None,
     ) -> None:
         options = world_options(
-            rate, seed, headless, shared, max_rounds, max_mail, max_catch_up, stall_after, timing, activation, space
+            rate,
+            seed,
+            headless,
+            shared,
+            max_rounds,
+            max_mail,
+            max_catch_up,
+            stall_after,
+            timing,
+            activation,
+            space,
+            start,
         )
         self._kernel = self._assemble(options, _faces(self, options))
 
@@ -343,6 +357,12 @@ class World:
         """World time in seconds."""
         self._kernel.driver.ends.time_was_read = True
         return self._kernel.clock.now / SECOND
+
+    @property
+    def datetime(self) -> datetime:
+        """The date and time in UTC: `start` plus `now`."""
+        self._kernel.driver.ends.time_was_read = True
+        return self._kernel.clock.to_datetime(self._kernel.clock.now)
 
     @property
     def stopped(self) -> bool:

@@ -9,12 +9,12 @@ from numbers import Real
 from typing import Any
 
 from fsm_actors import limits
-from fsm_actors.chart import scopes, sense
+from fsm_actors.chart import dates, scopes, sense
 from fsm_actors.chart.callbacks import arity_of, is_async, is_generator
 from fsm_actors.chart.data import Schema, check_field_name
 from fsm_actors.chart.durations import parse_duration, to_seconds
 from fsm_actors.chart.model import Acquisition, Action, Model, Node, Part, Rule, Task, Timer
-from fsm_actors.chart.spec import ChartSpec, Code, Reference, RequestSpec, RuleSpec, StateSpec, TriggerSpec
+from fsm_actors.chart.spec import TIMERS, ChartSpec, Code, Reference, RequestSpec, RuleSpec, StateSpec, TriggerSpec
 from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
 
 
@@ -144,14 +144,18 @@ class _Builder:
             if "*" in trigger.pattern.removesuffix(".*") and trigger.pattern != "*":
                 self.fault(trigger.where, f"{trigger.pattern!r} is no event pattern; use a name, `*` or `name.*`")
             rules = self.rules(trigger.rules, node, part, trigger.kind, trigger.pattern)
-            if trigger.kind in ("after", "every"):
+            if trigger.kind in TIMERS:
                 with self.checking(trigger.where, node):
                     if trigger.id is not None:
                         if (node, trigger.id) in self.timer_ids:
                             raise DataError(f"two timers have the id {trigger.id!r}; give each its own")
                         self.timer_ids.add((node, trigger.id))
-                    delay = self.delay(trigger, node, part)
-                    node.timers.append(Timer(node, delay, trigger.kind == "every", rules, trigger.id))
+                    if trigger.kind == "at":
+                        node.timers.append(_calendar_timer(trigger, rules, node, part))
+                    else:
+                        node.timers.append(
+                            Timer(node, trigger.kind, self.delay(trigger, node, part), rules, trigger.id)
+                        )
             elif trigger.request is not None and rules:
                 with self.checking(trigger.where, node):
                     node.acquisitions.append(_acquisition(trigger.request, rules[0]))
@@ -203,6 +207,16 @@ class _Builder:
 def _meant_as_duration(text: str) -> bool:
     """Whether `text` is a duration, or a faulty one such as `2 sek` or `1:30`, rather than an expression."""
     return parse_duration(text) is not None or bool(re.fullmatch(r"\s*-?\d[\d.,:]*\s*[^\W\d]*\s*", text))
+
+
+def _calendar_timer(trigger: TriggerSpec, rules: list[Rule], node: Node, part: Part) -> Timer:
+    when, zone = trigger.delay, dates.zone_of(trigger.zone)
+    if isinstance(when, Code):
+        if not isinstance(when.body, str) or not dates.looks_like_time(when.body):
+            action = _action(when, "delay", node, part)
+            return Timer(node, "at", action, rules, trigger.id, dates.CalendarTime(None, zone))
+        when = when.body
+    return Timer(node, "at", 0.0, rules, trigger.id, dates.CalendarTime(dates.time_of(when, zone), zone))
 
 
 def _shape_problems(spec: StateSpec, node: Node) -> Iterator[str]:

@@ -14,7 +14,8 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsm_actors.chart.copying import Shared
-from fsm_actors.chart.events import Event
+from fsm_actors.chart.dates import CalendarTime
+from fsm_actors.chart.events import Event, SharedEvent
 from fsm_actors.chart.references import Finder, descend
 from fsm_actors.chart.sense import Sense
 from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
@@ -223,18 +224,30 @@ class Rule(Shared):
 
 
 class Timer(Shared):
-    """An `after` or, if it `repeats`, an `every`. A `delay` that is a number is in seconds."""
+    """An `after`, an `every` or an `at`, as `kind` says. A `delay` that is a number is in seconds.
 
-    __slots__ = ("node", "delay", "repeats", "rules", "id", "label", "cell")
+    Only an `at` has a `calendar`. Its `delay` is the code that gives its time, or 0 if that is fixed.
+    """
 
-    def __init__(self, node: Node, delay: float | Action, repeats: bool, rules: list[Rule], id: str | None) -> None:
+    __slots__ = ("node", "kind", "delay", "repeats", "calendar", "event", "rules", "id", "label", "cell")
+
+    def __init__(
+        self,
+        node: Node,
+        kind: str,
+        delay: float | Action,
+        rules: list[Rule],
+        id: str | None,
+        calendar: CalendarTime | None = None,
+    ) -> None:
         self.node = node
         self.id = id
         self.delay = delay
-        self.repeats = repeats
+        self.kind, self.repeats, self.calendar = kind, kind == "every", calendar
+        self.event = SharedEvent(kind)
         self.rules = rules
         length = delay.label if isinstance(delay, Action) else f"{delay:g}s"
-        self.label = f"{'every' if repeats else 'after'} {length}"
+        self.label = f"{kind} {calendar.describe(length) if calendar else length}"
         self.cell = 0
 
 
@@ -275,7 +288,18 @@ class Task:
 class Model:
     """A whole chart. `compiled` is where higher layers keep what they derive from it."""
 
-    __slots__ = ("name", "spec", "nodes", "root", "parts", "schema", "cells", "timer_cells", "compiled")
+    __slots__ = (
+        "name",
+        "spec",
+        "nodes",
+        "root",
+        "parts",
+        "schema",
+        "cells",
+        "timer_cells",
+        "calendar_timers",
+        "compiled",
+    )
 
     def __init__(self, spec: ChartSpec, nodes: list[Node], parts: list[Part]) -> None:
         self.name = spec.root.name
@@ -285,6 +309,7 @@ class Model:
         self.parts = parts
         self.schema = parts[0].schema
         _, self.cells, self.timer_cells = _lay_out(self.root, 0, 0, 0)
+        self.calendar_timers = [timer for node in nodes for timer in node.timers if timer.calendar]
         self.compiled: dict[object, Any] = {}
 
     def rules(self) -> Iterator[Rule]:

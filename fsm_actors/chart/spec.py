@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fsm_actors.chart.model import Model
 
 SCXML_SUFFIXES: Final = (".scxml", ".xml")
+TIMERS: Final = ("after", "every", "at")
 HOOKS: Final = ("setup", "enter", "exit", "update", "pause", "paused", "resume")
 
 
@@ -71,15 +72,16 @@ class RequestSpec(NamedTuple):
 
 
 class TriggerSpec(NamedTuple):
-    """Rules that share a trigger: "on", "after", "every", "poll", "always", "gather", "done" or "acquire"."""
+    """Rules that share a trigger: "on", one of `TIMERS`, "poll", "always", "gather", "done" or "acquire"."""
 
     kind: str
     rules: tuple[RuleSpec, ...]
     pattern: str = ""  # for "on"; a deferral is an "on" whose rule has the move "defer"
-    delay: float | Code = 0.0  # for "after" and "every"; text that spells a duration counts as one
+    delay: Any = 0.0  # for a timer: seconds, a time, or `Code`, whose text may spell either
     where: Where | None = None
-    id: str | None = None  # for "after" and "every"
+    id: str | None = None  # for a timer
     request: RequestSpec | None = None  # for "acquire"
+    zone: Any = None  # the `tz` of an "at", as it was given
 
 
 class TaskSpec(NamedTuple):

@@ -34,6 +34,9 @@ def play(
     ] = None,
     rate: Annotated[float, typer.Option(help="Ticks in a second.")] = 60,
     seed: Annotated[int, typer.Option(help="The seed of the random stream.")] = 0,
+    start: Annotated[
+        str | None, typer.Option(metavar="TIME", help="The date and time to begin at, with its zone. By default, now.")
+    ] = None,
 ) -> None:
     """Drive one actor by hand, and see why it does what it does.
 
@@ -51,7 +54,7 @@ def play(
             _ask_for_bindings(chart, error)
         raise
     log_to_stderr("info", own=False)
-    player = Player(opened, describe, data=words.fields(settings or ()) or None, rate=rate, seed=seed)
+    player = Player(opened, describe, data=words.fields(settings or ()) or None, rate=rate, seed=seed, start=start)
     asyncio.run(_session(player))
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from fsm_actors.chart.events import ERROR
 from fsm_actors.chart.model import Acquisition, Action, Rule, Timer
-from fsm_actors.chart.spec import is_scxml
+from fsm_actors.chart.spec import TIMERS, is_scxml
 from fsm_actors.describe.reading import source_of
 from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim
 
@@ -51,7 +51,7 @@ def seconds(length: float) -> str:
 
 def timer(which: Timer) -> str:
     length = code(which.delay) if isinstance(which.delay, Action) else seconds(which.delay)
-    return f"{'every' if which.repeats else 'after'} {length}"
+    return f"{which.kind} {which.calendar.describe(length) if which.calendar else length}"
 
 
 def acquisition(which: Acquisition) -> str:
@@ -71,7 +71,7 @@ def claim(which: Claim) -> str:
 
 def trigger(rule: Rule) -> str:
     """What fires a rule: `hit`, `after 3s`, `poll shift + up`."""
-    if rule.trigger in ("after", "every"):
+    if rule.trigger in TIMERS:
         text = timer(next(which for which in rule.node.timers if rule in which.rules))
     elif rule.trigger == "acquire":
         text = acquisition(next(which for which in rule.node.acquisitions if which.rule is rule))

@@ -33,7 +33,7 @@ _UNKNOWN: Final = object()
 _EVENT_PLACES: Final = {"emit": 0, "pop": 0, "emit_after": 1, "publish": 0, "send": 1, "ask": 1, "send_after": 2}
 _EVENT_PLACES["send_nearby"] = 1
 _VERBS: Final = frozenset({"goto", "push", "stop", *_EVENT_PLACES})
-_CHANGING: Final = frozenset({"now", "time_in_state", "age", "shared", "world"})  # without the machine taking a step
+_CHANGING: Final = frozenset({"now", "datetime", "time_in_state", "age", "shared", "world"})  # with no step taken
 _CLOCKS: Final = (time.time, time.monotonic, time.perf_counter, vars(datetime)["now"])
 
 

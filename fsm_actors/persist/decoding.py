@@ -322,7 +322,11 @@ def _simple(tag: str, saved: dict[str, Any]) -> Any:
         if "zone" not in saved:
             return moment
         zone = import_module("zoneinfo").ZoneInfo(saved["zone"])
-        return moment.astimezone(zone) if tag == "datetime" else moment.replace(tzinfo=zone)
+        if tag != "datetime":
+            return moment.replace(tzinfo=zone)
+        # `astimezone` would move a time that the clocks skip. It is for a zone whose rules have changed since.
+        readings = (moment.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
+        return next((one for one in readings if one.utcoffset() == moment.utcoffset()), None) or moment.astimezone(zone)
     raise ValueError(f"the tag {tag!r:.40} is unknown")
 
 

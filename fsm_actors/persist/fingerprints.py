@@ -45,9 +45,11 @@ def gathers_of(node: Node) -> list[Rule]:
 
 
 def _timer(timer: Timer) -> dict[str, Any]:
-    kind, delay = "every" if timer.repeats else "after", timer.delay
+    delay = timer.delay
     label, action = (delay.label, delay) if isinstance(delay, Action) else (delay, None)
-    entry = _entry(kind, label, action, timer.rules)
+    entry = _entry(timer.kind, timer.calendar.describe(str(label)) if timer.calendar else label, action, timer.rules)
+    if timer.calendar and action is None:
+        entry["fixed"] = True
     return entry if timer.id is None else entry | {"id": timer.id}
 
 

@@ -5,7 +5,7 @@ user's. `arrive` does what a changed chart asks for: it runs new `setup` hooks, 
 saved (new regions, fallbacks) and arms new timers. For an unchanged chart it does nothing.
 
 `matching` tells which saved timer, gather or task is which. If a constant delay has changed, the time that was
-spent still counts.
+spent still counts. An `at` whose fixed time has changed is worked out anew from its state's entry.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from fsm_actors import limits
+from fsm_actors.chart.dates import start_of
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Acquisition, Action, Node, Task, Timer
@@ -29,7 +30,7 @@ from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.records import UNARMED, Armed, Claim, Inputs, Letter, Visit
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.step import reach_final, report, run_paused
-from fsm_actors.engine.run.timers import period_of
+from fsm_actors.engine.run.timers import calendar_due, culprit_of, period_of, require_calendar
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist import machine as snapshot
 from fsm_actors.persist.claims import fit_claims, in_order, warn_of_dropped
@@ -201,7 +202,7 @@ class LoadedMachine:
                 self.new_timers.append((timer, paused))
             elif "due" in (saved := entries[old]):
                 due, order, detail = integer(saved["due"]), self._order(saved), None
-                delay = saved["every" if timer.repeats else "after"]
+                delay = saved[timer.kind]
                 if timer.repeats:
                     start, beat, period = saved["beat"]
                     period = real(period, limits.SHORTEST_PERIOD, limits.LONGEST_DURATION)
@@ -210,7 +211,13 @@ class LoadedMachine:
                     if abs(due - exact) > SLACK or now - due > _MOST_OVERDUE * period * SECOND:
                         raise ValueError(f"a timer of {node.label!r} is out of step")
                 computed = isinstance(timer.delay, Action)
-                if computed and not isinstance(delay, str) and not self.migration.by_place:
+                if timer.calendar is not None:
+                    unchanged = "fixed" not in saved if computed else delay == timer.calendar.describe()
+                    if unchanged:
+                        running.append((due, order, timer, None))
+                    else:
+                        self.new_timers.append((timer, paused))
+                elif computed and not isinstance(delay, str) and not self.migration.by_place:
                     self.new_timers.append((timer, paused))  # its delay has never been computed
                 elif computed or timer.delay == delay:
                     running.append((due, order, timer, detail))
@@ -310,23 +317,28 @@ def _armed(timer: Timer, seconds: float, order: int, since: int, now: int) -> Ar
 
 
 def _arm(me: Entity, timer: Timer, paused: Visit | None) -> None:
-    """A new `after` counts from its state's entry, and a new `every` from now."""
-    delay = timer.delay
+    """A new `after` or `at` counts from its state's entry, and a new `every` from now."""
+    delay: Any = timer.delay
     if isinstance(delay, Action):
         source = Source(me.program.model, f"delay in {timer.node.label}", "me, raw")
         with source.guarded():
             source.call(delay, "return [{}]")
         if (given := source.compile()(me, RELOAD)) is None:
             return
-        try:
-            delay = (period_of if timer.repeats else to_seconds)(given[0])
-        except Exception as error:
-            fail(me, error, timer.delay, RELOAD)  # type: ignore[arg-type]
-            return
-    me.armed += 1
+        (delay,) = given
     now = 0 if paused else me.clock.now
     entered = -paused.elapsed if paused else me.at[me.program.width + timer.node.cell]
-    armed = _armed(timer, delay, me.armed, now if timer.repeats else entered, now)
+    armed: Armed
+    try:
+        if timer.calendar is not None:
+            armed = calendar_due(me.clock, timer, me.clock.now - (now - entered), delay), me.armed + 1, timer, None
+        else:
+            seconds = (period_of if timer.repeats else to_seconds)(delay)
+            armed = _armed(timer, seconds, me.armed + 1, now if timer.repeats else entered, now)
+    except Exception as error:
+        fail(me, error, culprit_of(timer), RELOAD)
+        return
+    me.armed += 1
     if paused:
         paused.timers.append(armed)
     else:
@@ -365,12 +377,13 @@ def restore_machine(cls: type[Standalone], program: Program, saved: Mapping[str,
         clock.carry = real(saved["clock"]["carry"], -1 - SLACK, 1)
         if (timing := saved.get("timing", "tick")) not in TIMINGS:
             raise ValueError(f"the timing {timing!r:.40} is unknown")
-        me.exact = timing == "exact"
+        me.exact, clock.start = timing == "exact", start_of(saved["clock"].get("start"))
         me.seed, me.number, me.missed = int(saved["seed"]), int(saved["entity"]), integer(saved["unhandled"], 0)
         migration = Migration(program, saved["chart"], changes)
         machine = LoadedMachine(
             saved, migration, decoder, lambda one: (*read_event(decoder, one), None, None), clock.now
         )
+    require_calendar(program.model, clock)
     warn_of_losses([migration])
     me.reset(program, clock, machine.data)
     machine.install(me)

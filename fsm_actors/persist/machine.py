@@ -156,7 +156,8 @@ def save(me: Standalone) -> dict[str, Any]:
         "chart": outline(model),
         "seed": whole(int(me.seed)),
         "entity": whole(int(me.number)),
-        "clock": {"now": whole(clock.now), "tick": whole(clock.tick), "dt": clock.dt, "carry": clock.carry},
+        "clock": {"now": whole(clock.now), "tick": whole(clock.tick), "dt": clock.dt, "carry": clock.carry}
+        | ({"start": clock.start.isoformat()} if clock.start else {}),
         "unhandled": me.missed,
         **({"timing": "exact"} if me.exact else {}),
         **machine,

@@ -18,7 +18,7 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors.persist.fingerprints import NAMELESS, PYTHON
 
-_KINDS: Final = ("after", "every", "gather", "run")
+_KINDS: Final = ("after", "every", "at", "gather", "run")
 _ALL_CHECKSUMS: Final = 3  # the checksums in a fingerprint
 _PROGRESS: Final = frozenset(("due", "order", "beat", "heard"))  # the keys of an entry that are not about the chart
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from fsm_actors.chart.dates import start_of
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import MASK, Stream, key_for_name
@@ -82,7 +83,8 @@ class Kernel(Part):
     def __init__(self, options: WorldOptions, faces: Faces, seams: Seams = USUAL) -> None:
         self.world, self.ref_type, self.seed, self.shared = faces.world, faces.ref, options.seed, options.shared
         self.stream = Stream(key_for_name(options.seed, ""))  # no actor can have that name
-        self.clock = clock = WorldClock(options.rate, options.timing)
+        self.clock = clock = WorldClock(options.rate, options.timing, options.start, live=not options.headless)
+        self._given_start = options.start
         shuffler = Shuffler(options.seed) if options.activation == "random" else None
         self.status = status = Status(clock, options.headless, options.stall_after, shuffler)
         self.directory = directory = seams.directory(clock, partial(faces.actor, self))
@@ -169,6 +171,8 @@ class Kernel(Part):
             saved["timing"] = self.clock.timing
         if self.clock.exact:
             saved["now"] = whole(self.clock.now)
+        if self.clock.start is not None:
+            saved["start"] = self.clock.start.isoformat()
         if self.status.shuffler is not None:
             saved["activation"] = self.activation
 
@@ -187,6 +191,7 @@ class Kernel(Part):
             raise SnapshotError(f"the saved world has activation={activation!r:.40}; give this one the same")
         self.seed = int(saved["seed"])
         self.load_random(saved["random"])
+        clock.start = start_of(saved.get("start")) or self._given_start
         clock.tick = integer(saved["tick"], 0)
         clock.now = integer(saved["now"], clock.time_of(clock.tick)) if clock.exact else clock.time_of(clock.tick)
         if self.status.shuffler is not None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.api.chart import Chart
@@ -133,6 +134,7 @@ class Scenario:
     sets: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
     timing: str | None = None  # "exact" or "tick", if the file chooses
+    start: datetime | None = None
     activation: str = "ordered"
     resources: Mapping[str, Capacity] = field(default_factory=dict)
     space: Layout | None = None

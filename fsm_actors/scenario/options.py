@@ -14,7 +14,7 @@ KEYS: Final = ("mailbox", "overflow", "on_error", "supervise", "update", "stage"
 RESTART_KEYS: Final = ("limit", "period", "backoff", "max_backoff")
 LIMIT_KEYS: Final = ("rounds", "mail", "catch_up", "stall_after")
 CHOICES: Final = {"timing": ("exact", "tick"), "activation": ACTIVATIONS}
-WORLD_KEYS: Final = ("rate", *CHOICES)  # which `--set` can change
+WORLD_KEYS: Final = ("rate", "start", *CHOICES)  # which `--set` can change
 RATE: Final = "the ticks in a second: a number above 0 and up to a million"
 _STRATEGIES: Final = {"on_change": OnChange(), "manual": Manual()}
 

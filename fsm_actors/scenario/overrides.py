@@ -9,6 +9,7 @@ from typing import Any, Final
 
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.observer import Observer
+from fsm_actors.chart import dates
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
@@ -69,6 +70,8 @@ def _setting(name: str, text: str) -> Any:
         if (word := _text(text)) not in CHOICES[name]:
             raise DataError(f"it takes {' or '.join(CHOICES[name])}")
         return word
+    if name == "start":
+        return dates.start_of(_text(text))
     if not is_rate(rate := _like(60.0, text)):
         raise DataError(f"it takes {RATE}")
     return rate

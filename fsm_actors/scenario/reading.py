@@ -14,6 +14,7 @@ from typing import Any, Final, TypeAlias, TypeVar
 
 from fsm_actors import limits
 from fsm_actors.api.chart import Chart
+from fsm_actors.chart import dates
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, read_bytes
 from fsm_actors.chart.handles import model_of, spec_of
@@ -96,6 +97,9 @@ class _ScenarioReader:
         if not options.is_rate(rate):
             reader.expected(top["rate"], options.RATE)
         timing, activation = (options.choice(reader, top, key) for key in ("timing", "activation"))
+        start = None
+        with reader.checking(top.get("start")):
+            start = dates.start_of(reader.plain(top.get("start")))
         seed, until = reader.integer(top.get("seed"), 0), reader.duration(top.get("until"), None)
         params = {key: reader.plain(item) for key, item in reader.mapping(top.get("params"), "`params`").items()}
         bounds = options.world_limits(reader, top.get("limits"))
@@ -114,6 +118,7 @@ class _ScenarioReader:
             *(path, self.files.sources, rate, seed, until, bounds, params, python),
             *(self.bindings, charts, entries, events),
             timing=timing,
+            start=start,
             activation=activation or "ordered",
             resources=resources,
             space=space,

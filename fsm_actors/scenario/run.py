@@ -46,7 +46,12 @@ class Run:
         make_world: Callable[..., World] = World,
     ) -> None:
         self.scenario = scenario
-        options = {"timing": scenario.timing, "activation": scenario.activation, **scenario.limits}
+        options = {
+            "timing": scenario.timing,
+            "activation": scenario.activation,
+            "start": scenario.start,
+            **scenario.limits,
+        }
         self.world = make_world(scenario.rate, scenario.seed, headless=not live, space=space_of(scenario), **options)
         self._monitor = monitor_of(self.world)
         self.listed: dict[str, ActorRef[Any]] = {}

@@ -96,6 +96,7 @@ class Journal:
                 "timing": kernel.clock.timing,
                 "activation": kernel.activation,
                 **({"space": kernel.space.shape.describe()} if kernel.space else {}),
+                **self._calendar(),
             },
             **about,
         }
@@ -111,8 +112,15 @@ class Journal:
         self.tick = self.saved_tick = self.kernel.clock.tick
         self.pace.checks.done(self.tick, perf_counter())
         self.pace.snapshots.done(self.tick, perf_counter())
+        if "start" not in (world := file.about()["world"]) and (calendar := self._calendar()):
+            self.about["world"] = world | calendar
         self._attach()
         self._add("resumed")
+
+    def _calendar(self) -> dict[str, str]:
+        """A live world's default start comes from the wall clock, so a replay has to be told."""
+        start = self.kernel.clock.calendar_start()
+        return {} if start is None else {"start": start.isoformat()}
 
     def save_now(self) -> None:
         """Commits with a check, and with a snapshot if one can be had."""

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Final, Self
 from fsm_actors.api.chart import Chart
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.world import World
+from fsm_actors.chart.dates import start_of
 from fsm_actors.chart.durations import Duration
 from fsm_actors.engine.clock import flicks
 from fsm_actors.errors import SnapshotError, UsageError
@@ -70,7 +71,7 @@ class Replay:
             with checking(file.what):
                 about = file.about()["world"]
                 bounds: dict[str, Any] = {name: about[name] for name in ("max_rounds", "max_mail")}
-                bounds |= {name: about[name] for name in ("timing", "activation") if name in about}
+                bounds |= {name: about[name] for name in ("timing", "activation", "start") if name in about}
                 bounds["space"] = space_from(about["space"]) if "space" in about else None
                 self._blank = partial(World, rate_of(about), int(about["seed"]), headless=True, **bounds)  # type: ignore[arg-type]
                 sample = self._blank()
@@ -78,7 +79,7 @@ class Replay:
             file.close()
             raise
         self.rate, self.seed = sample.rate, sample.seed
-        self._clock = WorldClock(rate_of(about), None)
+        self._clock = WorldClock(rate_of(about), None, start_of(about.get("start")))
 
     @property
     def errors(self) -> list[BaseException]:

@@ -11,6 +11,7 @@ import os
 import posixpath
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -172,7 +173,7 @@ class ScenarioReplay(Replay):
 
     def _start(self, mark: Mark) -> Player:
         scenario = self._load()
-        run = self.run = Run(scenario)
+        run = self.run = Run(replace(scenario, start=self._clock.start))
         player = self._player_for(run.world, Shelf(self._file, scenario.charts, scenario.bindings), mark)
         run.feed.aim()
         return player

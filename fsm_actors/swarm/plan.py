@@ -122,6 +122,9 @@ class Plan:
                 refuse(rule.where, "`defer` events", "note the event in a field, and act on that with `always`")
         for acquisition in node.acquisitions:
             refuse(acquisition.rule.where, f"`acquire` the resource {acquisition.label!r}", "spawn actors")
+        for timer in (timer for timer in node.timers if timer.calendar):
+            where = timer.rules[0].where if timer.rules else node.where
+            refuse(where, f"go by the calendar, as `{timer.label}` does", "use `after`, or spawn actors")
         for task in node.tasks:
             refuse(task.run.where, f"run the task {task.run.label!r}", "use `after`, or spawn actors")
         if node.subscribe:

@@ -8,7 +8,7 @@ import numpy as np
 
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SLACK
-from fsm_actors.engine.run.ticking import AFTER, EVERY, TICK, standstill
+from fsm_actors.engine.run.ticking import TICK, standstill
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.choose import choose, fire
 from fsm_actors.swarm.language.layers import in_turns
@@ -103,7 +103,7 @@ def _fire_due(crowd: SwarmState, rows: Array, horizon: int | Array) -> None:
         found, groups = timers.next_due(crowd, rows, newest, horizon)
         rows, newest, horizon = rows[found], newest[found], horizon if isinstance(horizon, int) else horizon[found]
         for timer, some in groups:
-            event = EVERY if timer.repeats else AFTER
+            event = timer.event
             timers.spend(crowd, timer, some)
             fire(crowd, crowd.plan.timed[timer], some, event)
             settle(crowd, some, event)

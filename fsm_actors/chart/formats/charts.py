@@ -6,7 +6,7 @@ import ast
 import re
 from collections import Counter
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from typing import Any, Final, Protocol
 
 from fsm_actors import limits
@@ -17,6 +17,7 @@ from fsm_actors.chart.formats.items import too_many_fields
 from fsm_actors.chart.model import Node, Part
 from fsm_actors.chart.spec import (
     HOOKS,
+    TIMERS,
     ChartSpec,
     Code,
     HookSpec,
@@ -30,7 +31,7 @@ from fsm_actors.errors import ChartError, DataError, Where, suggest
 
 _PLAIN_TRIGGERS: Final = ("poll", "gather", "always", "done")
 STATE_KEYS: Final = (
-    *("states", "initial", "parallel", "final", "history", "default", "on", "after", "every", *_PLAIN_TRIGGERS),
+    *("states", "initial", "parallel", "final", "history", "default", "on", *TIMERS, *_PLAIN_TRIGGERS),
     *("acquire", "defer", "allow", "subscribe", "sense", "meta", "include", "task", *HOOKS),
 )
 _NOT_AT_THE_TOP: Final = ("include", "final", "history", "default")
@@ -42,6 +43,7 @@ RULE_KEYS: Final = (
     *("to", "push", "pop", "when", "do", "events", "priority", "reenter", "within", "result", "missing", "meta"),
 )
 TIMER_KEYS: Final = (*RULE_KEYS, "id")
+AT_KEYS: Final = (*TIMER_KEYS, "tz")
 ACQUIRE_KEYS: Final = (
     *("resource", "amount", "rank", "preempt"),
     *(key for key in RULE_KEYS if key not in ("when", "events", "priority")),
@@ -244,6 +246,8 @@ class ChartReader:
             return [TriggerSpec("on", (RuleSpec(where, "defer"),), name, where=where) for name in reader.names(given)]
         if key == "acquire":
             return list(filter(None, map(self._acquire, reader.each(given))))
+        if key == "at":
+            return self._calendar_timers(given)
         triggers = []
         if key == "on":
             for name, item in reader.mapping(given, "events and their rules").items():
@@ -261,7 +265,25 @@ class ChartReader:
                 else:
                     delay = self._code(Item(delay if callable(delay) else text, item.place))
                 rules = self._rules(item, TIMER_KEYS)
-                triggers.append(TriggerSpec(key, rules, delay=delay, where=item.place, id=self._timer_id(item)))
+                triggers.append(TriggerSpec(key, rules, delay=delay, where=item.place, id=self._of_timer(item, "id")))
+        return triggers
+
+    def _calendar_timers(self, given: Item) -> list[TriggerSpec]:
+        reader, triggers = self.reader, []
+        example = 'times and their rules (such as {"09:00": {tz: Europe/Berlin, to: open}})'
+        times = reader.mapping(given, example)
+        if "tz" in times or "to" in times:
+            reader.fault(given, f"`at` takes {example}; make the time the key of its rule")
+            return []
+        for text, item in times.items():
+            when: Any = item.key and item.key.value
+            if isinstance(when, int | float):  # YAML 1.1 reads 10:30 as 630
+                reader.fault(item, f'{text:.60} is a number and no time; write a time of day in quotes, as in "10:30"')
+                continue
+            if not isinstance(when, datetime | time):
+                when = self._code(Item(when if callable(when) else text, item.place))
+            rules, name, zone = self._rules(item, AT_KEYS), self._of_timer(item, "id"), self._of_timer(item, "tz")
+            triggers.append(TriggerSpec("at", rules, delay=when, where=item.place, id=name, zone=zone))
         return triggers
 
     def _acquire(self, item: Item) -> TriggerSpec | None:
@@ -283,13 +305,13 @@ class ChartReader:
         request = RequestSpec(resource or "", number("amount", 1), number("rank", 0), reader.flag(words.get("preempt")))
         return TriggerSpec("acquire", (self._rule_in(item, words),), where=item.place, request=request)
 
-    def _timer_id(self, given: Item) -> str | None:
-        """The rules under one delay are one timer, so any of them may hold its id."""
+    def _of_timer(self, given: Item, key: str) -> str | None:
+        """The rules under one delay are one timer, so any of them may hold its `id` or its `tz`."""
         found = None
         for rule in given.value if isinstance(given.value, list) else [given]:
-            if isinstance(rule.value, dict) and (name := self.reader.name(rule.value.get("id"))):
+            if isinstance(rule.value, dict) and (name := self.reader.name(rule.value.get(key))):
                 if found not in (None, name):
-                    self.reader.fault(rule, f"this timer has the id {found!r} already; its rules share one")
+                    self.reader.fault(rule, f"this timer has the {key} {found!r} already; its rules share one")
                 found = found or name
         return found
 

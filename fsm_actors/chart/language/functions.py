@@ -216,5 +216,5 @@ RANDOM: Final = {
 LOG_LEVELS: Final = ("debug", "info", "warning", "error")
 CONSTANTS: Final = {"true": True, "false": False, "null": None, "pi": math.pi, "inf": math.inf}
 CLOCKS: Final = ("now", "time_in_state")
-ME_VALUES: Final = (*CLOCKS, "mode", "meta", "sender", "ref", "parent", "shared")
+ME_VALUES: Final = (*CLOCKS, "datetime", "mode", "meta", "sender", "ref", "parent", "shared")
 NAMES: Final = (*FUNCTIONS, *ACTIONS, *CONSTANTS, *CLOCKS, "random", "cell")

@@ -161,7 +161,7 @@ class Outline:
 
 
 def _caption(rule: Rule) -> Caption:
-    kind = {"on": "event", "after": "timer", "every": "timer"}.get(rule.trigger, "auto")
+    kind = {"on": "event", "after": "timer", "every": "timer", "at": "timer"}.get(rule.trigger, "auto")
     trigger = captions.trigger(rule)
     trigger = fitted(trigger.replace(" random.", " ") if kind == "timer" else trigger) + (
         f" (priority {rule.priority})" if rule.priority else ""

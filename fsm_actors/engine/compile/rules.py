@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.model import Node, Rule
+from fsm_actors.chart.spec import TIMERS
 from fsm_actors.engine.compile.states import StateWriter
 from fsm_actors.engine.run import choose, step
 
@@ -80,7 +81,7 @@ class Writer(StateWriter):
             with self.block("if me.visits is None:"):
                 for node in leaving:
                     self.depart(node, "exit", may_have_visit=False)
-                self.complete(rule, rule.scope, ends_call=rule.trigger in ("after", "every"))
+                self.complete(rule, rule.scope, ends_call=rule.trigger in TIMERS)
             self.add(f"else: {own_function}")
         else:
             self.add(own_function)

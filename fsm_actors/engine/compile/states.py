@@ -92,6 +92,15 @@ class StateWriter(Source):
             self.add(f"me.timers[{timer.cell}] = (due, order, {self.name(timer)}, {detail})")
             self.add("if due < me.alarm: me.set_alarm(due)")
 
+        if timer.calendar is not None:
+            with self.guarded():
+                if isinstance(timer.delay, Action):
+                    self.call(timer.delay, "when = {}")
+                given = ["when"] if isinstance(timer.delay, Action) else []
+                self.add(f"due = {self.run(timers.calendar_due, 'me.clock', timer, 'now', *given)}")
+                self.places[len(self.lines)] = timers.culprit_of(timer)
+                store("")
+            return
         if not isinstance(timer.delay, Action):
             self.add(f"due = now + {flicks(timer.delay)}")
             store(repr(timer.delay))

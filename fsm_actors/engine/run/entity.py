@@ -25,6 +25,8 @@ from fsm_actors.engine.run.records import UNARMED, Armed, Claim, Inputs, Letter,
 from fsm_actors.errors import MailboxFull
 
 if TYPE_CHECKING:
+    from datetime import datetime
+
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.chart.handles import Target, Targets
@@ -215,6 +217,10 @@ class Entity(_Hot):
     @property
     def now(self) -> float:
         return self.clock.now / SECOND
+
+    @property
+    def datetime(self) -> datetime:
+        return self.clock.to_datetime(self.clock.now)
 
     @property
     def time_in_state(self) -> float:

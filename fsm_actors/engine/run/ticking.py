@@ -27,8 +27,6 @@ from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import Livelock
 
 TICK: Final = SharedEvent("tick")
-AFTER: Final = SharedEvent("after")
-EVERY: Final = SharedEvent("every")
 _BY_STATE: Final = attrgetter("node.index")
 
 
@@ -58,14 +56,11 @@ def run_timers(me: Entity) -> int:
             _, _, _, (name, delayed, _) = armed
             receive(me, (name, delayed, None, None))
             continue
-        if timer.repeats:
-            timers[timer.cell], event = next_beat(armed), EVERY
-        else:
-            timers[timer.cell], event = UNARMED, AFTER
+        timers[timer.cell] = next_beat(armed) if timer.repeats else UNARMED
         route = program.timed[timer]
-        route[me.at[route.slot]](me, event)
+        route[me.at[route.slot]](me, timer.event)
         if program.needs_settling or me.work is not None:
-            settle(me, event)
+            settle(me, timer.event)
     return NEVER
 
 

@@ -16,6 +16,7 @@ from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.language import owners
 from fsm_actors.chart.model import Model, Task
 from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import check_format, checking
 from fsm_actors.persist.load import RELOAD, LoadedMachine
@@ -44,7 +45,15 @@ def options_in(saved: Mapping[str, Any], headless: bool, shared: Any) -> WorldOp
         rate, seed = rate_of(saved), int(saved["seed"])
         space = space_from(saved["space"]["shape"]) if "space" in saved else None
         options = world_options(
-            rate, seed, headless, shared, *bounds, timing=timing, activation=activation, space=space
+            rate,
+            seed,
+            headless,
+            shared,
+            *bounds,
+            timing=timing,
+            activation=activation,
+            space=space,
+            start=saved.get("start"),
         )
     if shared is None and "shared_left_out" in saved:
         cause = str(saved["shared_left_out"]).partition(";")[0]
@@ -110,6 +119,8 @@ def restore_into(
             raise SnapshotError(f"the saved world has the rate {float(rate_of(saved)):g}; give this one the same")
         loader = _Loader(kernel, dict(saved), decoder)
         loader.load(keep_shared)
+    for model in dict.fromkeys(actor.program.model for actor, _ in loader.changed):
+        require_calendar(model, kernel.clock)
     decoder.warn_of_losses()
     with status.running:
         for actor, machine in loader.changed:

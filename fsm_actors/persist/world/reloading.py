@@ -16,6 +16,7 @@ from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
 from fsm_actors.persist.decoding import Decoder, fill
 from fsm_actors.persist.load import LoadedMachine
@@ -74,6 +75,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     program = program_of(chart, traced=kernel.status.traced)
     changes.check([program.model])
     changes.check_states(program.model)
+    require_calendar(program.model, kernel.clock)
     model, encoder, decoder = program.model, _Handing(()), _Taking(())
     migrations: dict[Model, Migration] = {}
     plans: list[_Plan] = []

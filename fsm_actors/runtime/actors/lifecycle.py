@@ -16,6 +16,7 @@ from fsm_actors.engine.compile.program import compiled, program_of
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of, start_of
+from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.supervision import Supervisor
@@ -65,8 +66,9 @@ class Lifecycle:
         if chart is self._chart and self._program.traced is status.traced:
             program = self._program
         else:
-            program = self._program = program_of(chart, traced=status.traced)
-            self._chart = chart
+            program = program_of(chart, traced=status.traced)
+            require_calendar(program.model, status.clock)
+            self._chart, self._program = chart, program
         settings, start = DEFAULTS, _USUAL_START
         if options:
             settings = settings_from(options)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
 from fsm_actors.engine.clock import SECOND, SLACK, Clock
@@ -13,13 +14,19 @@ class WorldClock(Clock):
     `tick` is the latest tick that has begun. What is due at the very time of a tick comes before that tick.
     """
 
-    __slots__ = ("rate", "tick_length", "span", "per", "timing", "exact")
+    __slots__ = ("rate", "tick_length", "span", "per", "timing", "exact", "live")
 
-    def __init__(self, rate: Fraction, timing: str | None) -> None:
+    def __init__(self, rate: Fraction, timing: str | None, start: datetime | None = None, live: bool = False) -> None:
         super().__init__()
+        self.start, self.live = start, live
         self.rate, self.timing, self.exact = rate, timing, timing == "exact"
         self.tick_length = self.dt = float(1 / rate)
         self.span, self.per = (SECOND / rate).as_integer_ratio()  # `per` ticks last `span` flicks
+
+    def calendar_start(self) -> datetime | None:
+        if self.start is None and self.live:
+            self.start = datetime.now(UTC) - timedelta(seconds=self.now / SECOND)
+        return self.start
 
     def time_of(self, tick: int) -> int:
         return tick * self.span // self.per

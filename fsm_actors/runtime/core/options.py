@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from fractions import Fraction
 from math import ceil, inf
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
+from fsm_actors.chart.dates import start_of
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.engine.clock import checked_timing
 from fsm_actors.errors import UsageError, suggest
@@ -131,6 +133,7 @@ class WorldOptions(NamedTuple):
     timing: str | None
     activation: str
     space: Space | None
+    start: datetime | None
 
 
 def world_options(
@@ -145,6 +148,7 @@ def world_options(
     timing: str | None = None,
     activation: str = "ordered",
     space: Space | None = None,
+    start: datetime | str | None = None,
 ) -> WorldOptions:
     if isinstance(rate, bool) or not hasattr(rate, "__float__") or not 1e-9 <= float(rate) <= 1e6:
         raise UsageError(f"rate is the ticks in a second: a number above 0 and up to a million, not {rate!r}")
@@ -166,4 +170,5 @@ def world_options(
         checked_timing(timing),
         activation,
         space,
+        start_of(start),
     )

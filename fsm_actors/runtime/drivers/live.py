@@ -42,6 +42,7 @@ class Live(Driver):
         logs.prepare()
         await super().open()
         self._inlet.bind_to_thread()
+        self._clock.calendar_start()  # without a `start`, the calendar begins now
         self._loop.start_soon(self._pump)
         if self._status.stall_after < inf:
             self._loop.start_soon(self._waits.dependences.watch_for_cycles)

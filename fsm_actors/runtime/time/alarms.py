@@ -14,7 +14,6 @@ from fsm_actors.engine.clock import NEVER, RINGING, SLACK
 from fsm_actors.engine.run import ticking
 from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.settle import settle
-from fsm_actors.engine.run.ticking import AFTER
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
@@ -173,14 +172,14 @@ class Alarms:
                 actor.alarm = RINGING
                 timers, rung, time = actor.timers, time, None
                 if len(timers) == 1 and (lone := timers[0])[0] == rung and lone[3] is None:
-                    # A lone `after` cannot fire twice in a tick, so it needs none of the search in `run_timers`.
+                    # A lone `after` or `at` cannot fire twice in a tick, so it needs no search as in `run_timers`.
                     program, timer = actor.program, lone[2]
                     if cleared is not None and timer not in cleared:
                         rounding.note(actor)  # type: ignore[union-attr]
                     route, timers[0] = program.timed[timer], UNARMED  # type: ignore[index]
-                    route[actor.at[route.slot]](actor, AFTER)
+                    route[actor.at[route.slot]](actor, timer.event)  # type: ignore[union-attr]
                     if program.needs_settling or actor.work is not None:
-                        settle(actor, AFTER)
+                        settle(actor, timer.event)  # type: ignore[union-attr]
                     soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
                 else:
                     if rounding is not None:

@@ -81,6 +81,7 @@ _INSTEAD: Final = {
     "send_after": "use a state with `after`, and `send` from there",
     "ref": "ask valid() of a reference, look with neighbour(), or have the other send what you need",
     "spawn": "use `clone`",
+    "datetime": "use `now`, or spawn actors",
     "age": "keep `now` in a field",
     "mode": "use a field with choices",
     "shared": "bind the object, and read its attributes",

@@ -102,10 +102,14 @@ def _data(holder: object, schema: Schema, prefix: str) -> Iterator[list[Any]]:
 def _timers(actor: Actor, monitor: Monitor) -> Iterator[list[Any]]:
     """What, whose, the seconds that are left, and whether it stands still."""
     paused, own_time = Blocked.PAUSED in actor.blocked, monitor.own_time(actor)
-    for due, what, whose in map(_timer, sorted(armed for armed in actor.timers[: 10 * _ITEMS] if armed[0] < NEVER)):
-        yield [what, whose, (due - own_time) / SECOND, paused]
-    for visit in actor.paused():
-        yield from ([what, whose, left / SECOND, True] for left, what, whose in map(_timer, visit.timers))
+    running = sorted(armed for armed in actor.timers[: 10 * _ITEMS] if armed[0] < NEVER)
+    waiting = [(armed, own_time, paused) for armed in running]
+    waiting += [(armed, 0, True) for visit in actor.paused() for armed in visit.timers]
+    for armed, now, stands_still in waiting:
+        due, what, whose = _timer(armed)
+        if armed[2] is not None and armed[2].calendar is not None:  # no pause holds up the calendar
+            now, stands_still = min(due, monitor.now), False
+        yield [what, whose, (due - now) / SECOND, stands_still]
     for appointment in monitor.delayed_sends(actor):
         if appointment.letter and appointment.target:
             what, target = _letter(appointment.letter), label(appointment.target.name)

@@ -20,7 +20,7 @@ from fsm_actors.views.lint.events import Vocabulary, event_fields
 from fsm_actors.views.lint.findings import Finding
 from fsm_actors.views.lint.resources import unhandled_preemptions, unknown_resources
 from fsm_actors.views.lint.space import space_misuses
-from fsm_actors.views.lint.timers import short_delays
+from fsm_actors.views.lint.timers import missing_start, short_delays
 
 
 def lint_scenario(scenario: Scenario) -> list[Finding]:
@@ -34,6 +34,8 @@ def lint_scenario(scenario: Scenario) -> list[Finding]:
     findings += [finding for finding in unhandled_preemptions(whole) if finding not in findings]
     if scenario.python is None:  # a `setup` may make more
         findings += unknown_resources(whole, scenario.resources)
+    if scenario.start is None:
+        findings += (finding for model in whole for finding in missing_start(model))
     if scenario.timing is None:
         findings += (finding for model in models for finding in short_delays(model, scenario.rate))
     return [*_listed_events(scenario, words), *findings, *_mail(words), *space_misuses(scenario), *_swarms(scenario)]

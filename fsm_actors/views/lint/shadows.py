@@ -104,7 +104,8 @@ def _finding(rule: Rule, other: Rule) -> Finding:
 
 def _late_timers(node: Node) -> Iterator[Finding]:
     """Timers that are due only after another has left the state for certain."""
-    fixed = [(timer.delay, timer) for timer in node.timers if not isinstance(timer.delay, Action) and timer.rules]
+    timers = [timer for timer in node.timers if timer.rules and not timer.calendar]
+    fixed = [(timer.delay, timer) for timer in timers if not isinstance(timer.delay, Action)]
     leaver = None
     for _, timer in sorted(fixed, key=lambda pair: pair[0]):
         rules = in_asking_order(timer.rules)

@@ -32,7 +32,7 @@ def random_periods(model: Model) -> Iterator[Finding]:
 def short_delays(model: Model, rate: float) -> Iterator[Finding]:
     """The beats of an `every` are measured from its start, so rounding does not add up and they are left out."""
     for timer in _timers(model):
-        if not _beats(timer) and (seconds := _constant(timer.delay)):
+        if not (_beats(timer) or timer.calendar) and (seconds := _constant(timer.delay)):
             rounded = max(1, ceil((seconds - SLACK / SECOND) * rate)) / rate
             if rounded >= seconds * (1 + _NOTICEABLE):
                 message = (
@@ -41,6 +41,13 @@ def short_delays(model: Model, rate: float) -> Iterator[Finding]:
                     "that is meant"
                 )
                 yield Finding(timer.rules[0].where, "short-delay", message, "note")
+
+
+def missing_start(model: Model) -> Iterator[Finding]:
+    """For a scenario that has no `start`."""
+    for timer in (timer for timer in _timers(model) if timer.calendar):
+        message = f"`{timer.label}` needs to know the date, so only a live run can use it; give the scenario a `start`"
+        yield Finding(timer.rules[0].where, "no-start", message)
 
 
 def _timers(model: Model) -> Iterator[Timer]:

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
 from dataclasses import is_dataclass
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Final
 
@@ -18,6 +19,7 @@ from fsm_actors.api.chart import Chart, chart_of
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
+from fsm_actors.chart import dates
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import spec_of
@@ -56,11 +58,13 @@ class Player(Observer):
         data: Mapping[str, Any] | None = None,
         rate: float = 60,
         seed: int = 0,
+        start: str | None = None,
     ) -> None:
         spec = copy.copy(spec_of(chart))
         spec.model = None
         self.chart = chart_of(spec)
         self.describe, self.data, self.rate, self.seed = describe, data, rate, seed
+        self._start = dates.start_of(start) or datetime.now(UTC).replace(microsecond=0)  # kept, so `undo` repeats
         self.failed = False  # whether the chart's code has raised
         self.over = False
         self._done: list[list[str]] = []
@@ -163,7 +167,7 @@ class Player(Observer):
     async def _replay(self) -> None:
         await self.close()
         self._waiting.clear()
-        world = World(self.rate, self.seed, headless=True, space=space_for(self.model, self.data))
+        world = World(self.rate, self.seed, headless=True, space=space_for(self.model, self.data), start=self._start)
         self.world = await self._exits.enter_async_context(world)
         self.world.observe(self)
         kernel_of(self.world).resources.default_capacity = _PLENTY

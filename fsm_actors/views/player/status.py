@@ -31,6 +31,7 @@ def status(me: Entity) -> Iterator[Line]:
     )
     rows = {
         "data": [f"{name}={shorten(_shown(value), 60)}" for name, value in values],
+        "date": [f"{me.datetime:%Y-%m-%d %H:%M:%S} UTC"] if model.calendar_timers else [],
         "held": sorted(me.inputs.held) if me.inputs else [],
         "deferred": [letter[0] for letter in me.deferred or ()],
         "delayed": [
