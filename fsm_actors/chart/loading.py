@@ -22,6 +22,7 @@ from fsm_actors.chart.formats.charts import ChartReader
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, read_bytes
 from fsm_actors.chart.formats.foreign import refuse_foreign
 from fsm_actors.chart.formats.items import too_much
+from fsm_actors.chart.formats.xstate.keys import version_of
 from fsm_actors.chart.handles import ChartHandle, spec_of
 from fsm_actors.chart.spec import SCXML_SUFFIXES, ChartSpec
 from fsm_actors.errors import MOST_FAULTS, ChartError, Fault, UsageError, Where, suggest
@@ -167,6 +168,7 @@ class _Loader:
 
             self.count(len(content) // 10, Where(shown))
             spec = read_scxml(content, shown, self.reader, self.bindings)
+            spec.origin = "scxml"
         else:
             spec = self.document(self.reader.parse(content, shown), path.stem)
         self.reading.pop()
@@ -175,6 +177,10 @@ class _Loader:
 
     def document(self, document: Item, name: str) -> ChartSpec:
         self.count(document.size, document.where)
+        if version := version_of(document):
+            from fsm_actors.chart.formats.xstate.states import read_xstate
+
+            return read_xstate(document, version, name, self.reader, self.bindings)
         return ChartReader(self).read(document, name)
 
     def count(self, size: int, where: Where | None) -> None:

@@ -197,7 +197,7 @@ class Rule(Shared):
 
     __slots__ = (
         *("node", "part", "where", "trigger", "pattern", "move", "targets", "guard", "events", "effects"),
-        *("handler", "priority", "result", "payload", "meta", "number", "scope", "regions", "clears"),
+        *("handler", "priority", "result", "payload", "meta", "number", "scope", "regions", "clears", "keeps"),
     )
 
     def __init__(self, spec: RuleSpec, node: Node, part: Part, trigger: str, pattern: str = "") -> None:
@@ -212,6 +212,7 @@ class Rule(Shared):
         self.result = spec.result
         self.payload: Any = None  # the event of a result that code gave
         self.meta = spec.meta
+        self.keeps = spec.keeps
         self.number = -1  # its place in `node.rules`
         self.guard: Action | None = None
         self.handler: Action | None = None

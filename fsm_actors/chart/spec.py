@@ -60,6 +60,7 @@ class RuleSpec(NamedTuple):
     result: str | None = None
     missing: str | None = None
     meta: Any = None
+    keeps: bool = False  # as in XState 4, a state that the move would leave and enter again stays active instead
 
 
 class RequestSpec(NamedTuple):
@@ -139,6 +140,7 @@ class ChartSpec:
     sources: dict[str, bytes] = field(default_factory=dict)  # the files that it was read from, its own first
     # For snapshots: event classes (None), and registered ones, with their `save` and `load` if they have any.
     classes: dict[type, tuple[Callable[[Any], Any], ...] | None] = field(default_factory=dict)
+    origin: str = ""  # "scxml", "xstate4" or "xstate5" for an imported chart, which keeps the rules of its format
     size: int = 1
     frozen: bool = False
     model: Model | None = None  # the last result of `build`, until the spec changes

@@ -38,7 +38,9 @@ def statements(actions: Iterable[Action]) -> str:
 
 
 def is_written(rule: Rule) -> bool:
-    """SCXML's own descriptors all end in `*`; the importer adds exact rules for errors as a fallback."""
+    """False for what an importer has added: a rule that only keeps its books, or SCXML's fallback for errors."""
+    if rule.effects and not (rule.move or statements(rule.effects)):
+        return False
     return rule.pattern != ERROR or not is_scxml(rule.where)
 
 
@@ -77,6 +79,7 @@ def trigger(rule: Rule) -> str:
         text = acquisition(next(which for which in rule.node.acquisitions if which.rule is rule))
     elif rule.trigger == "on":
         text = rule.pattern.removesuffix(".*") if is_scxml(rule.where) else rule.pattern
+        text = getattr(text, "shown", text)
     else:
         text = rule.trigger.replace(".", " ")
     if rule.events:

@@ -34,6 +34,9 @@ class Plan:
         self.differences: dict[Action, str] = {}  # what a machine does otherwise, and what to do about it
         for part in model.parts:
             self._add_columns(part)
+            if part.spec.origin.startswith("xstate"):
+                cause = "a swarm does not keep XState's rules; spawn actors, or write the chart in YAML"
+                self.faults.append(Fault(part.spec.root.where, cause))
         self.ref_columns = [name for name, column in self.columns.items() if column.refers]
         for node in nodes:
             self._check(node)

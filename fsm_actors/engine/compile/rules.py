@@ -153,7 +153,7 @@ class Writer(StateWriter):
 
 
 def _is_simple(rule: Rule) -> bool:
-    return rule.trigger != "gather" and not rule.regions
+    return rule.trigger != "gather" and not rule.regions and not rule.keeps
 
 
 def _leaving(scope: Node, leaf: Node) -> Sequence[Node]:

@@ -18,6 +18,7 @@ from fsm_actors.chart.model import Acquisition, Action, Model, Node, Part, Rule,
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine.run.deferred import is_blind
 from fsm_actors.engine.run.records import UNARMED
+from fsm_actors.engine.run.xstate import adapted
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
@@ -65,7 +66,8 @@ class Route(Lazy[int, Function]):
         self.together = Lazy(self._together)  # the same for the leaves of all its slots, of which it keeps a few
         self.leaves_in = itemgetter(*self.slots or [0])
         self.blind: dict[Any, bool] = {}
-        super().__init__(self._dispatcher if len(self.slots) < 2 else self._for_regions)
+        make = self._dispatcher if len(self.slots) < 2 else self._for_regions
+        super().__init__(adapted(make, [rule for own in self.rules.values() for rule in own]))
 
     def candidates(self, me: Entity) -> list[Rule]:
         return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
@@ -171,6 +173,7 @@ class Program(Shared):
             self.holders.add(model.root)  # it keeps the places of requests that were pre-empted
         self.defers = any(rule.move == "defer" for rule in triggers.get("on", ()))
         self.needs_settling = self.always is not None or self.defers  # even if nothing was raised
+        self.keeps = any(rule.keeps for rule in model.rules())
         self.remembers = any(node.remembers for node in model.nodes)
         self.has_paused_hooks = any("paused" in node.hooks for node in model.nodes)
         self.rings = bool(self.timed) and not traced  # whether its turn loop looks for alarms that have rung

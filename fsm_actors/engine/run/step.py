@@ -9,7 +9,7 @@ Nothing here raises: errors and limits are left in `me.work`, and the step is co
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.events import Event
@@ -19,6 +19,7 @@ from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step, describe
 from fsm_actors.engine.run.claims import release_paused
 from fsm_actors.engine.run.records import Done, Result, Visit
+from fsm_actors.engine.run.xstate import staying
 from fsm_actors.errors import StackOverflow
 
 if TYPE_CHECKING:
@@ -58,6 +59,11 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
         for rule, scope in moves
         for top in rule.regions or [scope.toward(nodes[me.at[scope.slot]])]
     ]
+    kept: Collection[Node] = ()
+    if program.keeps:
+        kept = {node for rule, _ in moves if rule.keeps for node in staying(me, rule)}
+        areas = [([node for node in states if node not in kept], rule, scope) for states, rule, scope in areas]
+        areas = [area for area in areas if area[0]]
     if len(areas) > 1:
         areas.sort(key=lambda area: area[0][0].index)
     for rule in rules:
@@ -79,7 +85,7 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
     for rule in rules:
         if rule.effects:
             program.effects[rule](me, event)
-    enter(me, moves, event, trail)
+    enter(me, moves, event, trail, kept)
 
     for rule, scope in moves:
         if rule.result is not None:
@@ -149,7 +155,9 @@ def _pause(me: Entity, states: list[Node], scope: Node, event: Any, trail: Trail
     me.visit_of(scope).frames.append(frame)
 
 
-def enter(me: Entity, moves: Sequence[tuple[Rule, Node]], event: Any, trail: Trail) -> None:
+def enter(
+    me: Entity, moves: Sequence[tuple[Rule, Node]], event: Any, trail: Trail, kept: Collection[Node] = ()
+) -> None:
     program = me.program
     arrivals: list[tuple[Node, Visit | None]] = []
     for rule, scope in moves:
@@ -159,6 +167,8 @@ def enter(me: Entity, moves: Sequence[tuple[Rule, Node]], event: Any, trail: Tra
         else:
             states = program.entries[rule] or entering(rule, me.history or {})
             arrivals += [(node, None) for node in states]
+    if kept:
+        arrivals = [arrival for arrival in arrivals if arrival[0] not in kept]
     if len(moves) > 1:
         arrivals.sort(key=lambda arrival: arrival[0].index)
     for node, visit in arrivals:

@@ -1,0 +1,6 @@
+"""XState import: the same spec as any other chart, run by the same engine.
+
+`keys` tells a machine of XState from a chart file, and which version it is for. `states` makes states and rules of
+it, `targets` works out what each transition leaves, and `code` calls the bindings. The few rules of XState that a
+spec cannot state are in `engine/run/xstate.py`.
+"""
