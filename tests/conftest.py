@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -9,6 +10,13 @@ def unconfigured_logging():
     """A command that a test runs in this process sets structlog up, and that is process-wide."""
     yield
     structlog.reset_defaults()
+
+
+@pytest.fixture(autouse=True, scope="module")
+def small_heap():
+    """The collector would otherwise walk all that earlier files imported, which takes a second for each full pass."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_configure():

@@ -1,5 +1,6 @@
 """Ctrl-C in a plain call loses nothing, wherever it lands."""
 
+import gc
 import signal
 import sys
 import threading
@@ -46,11 +47,13 @@ def at_line(number, action):
         return trace
 
     before = sys.gettrace()
+    gc.disable()  # it would run the finalizers of other tests' garbage, whose lines would count
     sys.settrace(trace)
     try:
         yield lines
     finally:
         sys.settrace(before)
+        gc.enable()
 
 
 def press(frame):
