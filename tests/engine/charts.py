@@ -213,20 +213,33 @@ def passes(rule, log):
     return len(log) // 2 % rule.guard == 0
 
 
-def build(root, log, max_steps=MAX_STEPS):
+def build(root, log, max_steps=MAX_STEPS, *, expressions=False):
+    """With `expressions`, guards and quiet update hooks work on data, which the callbacks stir. They too raise."""
+
     def place(node):
         return "/" + node.path if node else ()
 
     def callback(deed):
-        return deed and (lambda me: perform(deed, log, me))
+        return deed and (lambda me: perform(deed, log, stir(me) if expressions else me))
+
+    def stir(me):
+        log.append(f"{me.data.n} {me.data.x}")
+        me.data.n, me.data.x = me.data.n + 1, None if len(log) % 37 == 0 else 0.5
+        return me
 
     def add(node, state):
         for kind, deed in node.hooks.items():
-            getattr(state, f"on_{kind}")(callback(deed))
+            if expressions and kind == "update" and deed.kind == "nothing":
+                state.on_update(f"n = (3 * n + {len(deed.label)}) % 1009; x = 1 / (n % 17)")
+                state.on_update("n += 1 // (n % 23)")
+            else:
+                getattr(state, f"on_{kind}")(callback(deed))
         if node.defer:
             state.defer(node.defer)
         for rule in node.rules:
             guard = (lambda rule=rule: passes(rule, log)) if rule.guard else None
+            if expressions and guard:
+                guard = f"not x <= 0.1 and 7 / (n % 19) > 0 and (n + {len(node.path)}) % {rule.guard} == 0"
             if rule.handler:
                 state.handle(rule.detail, when=guard, priority=rule.priority)(callback(rule.deed))
                 continue
@@ -241,7 +254,8 @@ def build(root, log, max_steps=MAX_STEPS):
             add(child, state.state(child.name, **shape, **start))
 
     limits = {"max_steps": max_steps, "max_frames": MAX_FRAMES}
-    chart = Chart("random", parallel=root.parallel, initial=place(root.initial), **limits)
+    data = {"n": 1, "x": 0.5} if expressions else None
+    chart = Chart("random", data, parallel=root.parallel, initial=place(root.initial), **limits)
     add(root, chart)
     return chart
 

@@ -18,12 +18,12 @@ from tests.engine.test_random_charts import CHARTS, Steps, attempt
 HANDOVERS = [
     *((ticking, name) for name in ("fire_poll", "after_quiet_poll", "fire_after_update")),
     *((ticking, name) for name in ("update_paused", "forget_sent")),
-    (choose, "choose_after"),
+    *((choose, name) for name in ("choose_after", "enabled_from")),
 ]
 LAYOUTS = {  # limits that small charts would not reach
     "usual": [],
     "tables": [(walks, "_MOST_INSIDE", 1), (turns, "_MOST_CASES", 0)],
-    "long": [(walks, "_MOST_LINES", 30)],
+    "long": [(walks, "_MOST_LINES", 30), (walks, "_MOST_RIVALS", 0), (turns, "_MOST_TURNS", 2)],
     "many priorities": [(walks, "_MOST_PRIORITIES", 1), (turns, "_MOST_CASES", 1)],
 }
 
@@ -33,7 +33,8 @@ def crowd_history(tree, seed, observer):
     log, dice, world = [], random.Random(seed), World(rate=1, headless=True, timing="tick")
     if observer:
         world.observe(observer)
-    chart = build(tree, log, MAX_STEPS + seed % 3 * 40)  # settling takes a shorter way while it is far from the limit
+    most_steps = MAX_STEPS + seed % 3 * 80  # settling takes a shorter way while it is far from the limit
+    chart = build(tree, log, most_steps, expressions=seed % 5 < 2)
     actors = [actor for _ in range(3) if (actor := attempt(world.spawn, chart, on_error="resume")[0])]
     for call, argument in inputs(seed) if actors else ():
         if call == "tick":
@@ -46,7 +47,7 @@ def crowd_history(tree, seed, observer):
 
 def counting(calls, function):
     def counted(*arguments):
-        calls[function.__name__] += sys._getframe(1).f_code.co_name == "generated"
+        calls[function.__name__] += sys._getframe(1).f_code.co_name in ("generated", "resume", "<lambda>")
         return function(*arguments)
 
     return counted
@@ -143,6 +144,14 @@ def test_the_loop_does_not_grow_with_the_states():
 
     assert size(1, 700) == size(1, 100) < 40
     assert size(30, 60) < 1.2 * walks._MOST_LINES
+
+
+def test_none_in_a_number_field_is_in_no_order_and_costs_one_error_at_most():
+    machine = Machine(plant())
+    machine.data.hp = None
+    assert "_recover" in calls_in(lambda: machine.tick(1))
+    assert "_recover" not in calls_in(lambda: machine.tick(1))
+    assert (machine.states, machine.data.x) == (["alive/r0/s0", "alive/r1/s0"], 4.0)
 
 
 def test_a_deep_chart_has_a_loop():

@@ -36,6 +36,14 @@ class _Compiled(Program):
     def turn_each(self) -> Function:  # type: ignore[override]
         return turns.turn_loop(self, self._search)
 
+    def distrust_fields(self) -> None:
+        self.trusts_fields = False
+        self._searches.clear()
+        vars(self).pop("turn_each", None)
+        for route in (self.always, self.poll):
+            if route is not None:
+                route.clear()
+
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
         if self.traced or (leaf is None and not _are_nested(chain)):
             return lambda me, event: choose(me, chain, event)

@@ -36,13 +36,12 @@ class Writer(StateWriter):
             if rule.guard is None:
                 taken()
                 return
-            with self.guarded():
+            # A guard that was interrupted has not said no, so the next rule must not fire in its place.
+            with self.guarded(f"if me.work.fatal: {interrupted}"):
                 self.call(rule.guard, "if {}:")
                 self.depth += 1
                 taken()
                 self.depth -= 1
-            # A guard that was interrupted has not said no, so the next rule must not fire in its place.
-            self.add(f"    if me.work.fatal: {interrupted}")
 
     def has_frames(self, node: Node) -> str:
         """The text of a test, for when `me.visits` is not None."""

@@ -17,7 +17,7 @@ from fsm_actors.chart.spec import HOOKS
 from fsm_actors.engine.run.failures import caught
 
 
-def _bound_in(action: Action) -> list[Any]:
+def bound_in(action: Action) -> list[Any]:
     """The bindings that an expression names."""
     bindings = action.part.spec.bindings
     nodes = ast.walk(action.expression.tree) if action.expression and bindings else ()
@@ -35,7 +35,8 @@ class Source:
         self.names: dict[str, Any] = {"caught": caught, "places": self.places}
         self.name_by_id: dict[int, str] = {}
         self.unwritten: dict[int, int] = {}  # by slot, changes to `me.at` that wait until code could see them
-        self.known = model.root  # the innermost state that is sure to be active
+        self.known: dict[Node, Node | None] = {}  # the active child of some states; None if it has nothing to do
+        self.may_have_work = False  # whether the lines since the last look at `me.work` could have set it
         self.outermost = 1  # the depth of the lines that run in any case
         self.slots_read: set[int] = set()  # on the way to this line, each into its local `leafN`
         self.data_line = 0  # the line that sets `data` for all expressions, if one does
@@ -84,13 +85,13 @@ class Source:
         self.unwritten.clear()
 
     @contextmanager
-    def guarded(self) -> Iterator[None]:
+    def guarded(self, *after_error: str) -> Iterator[None]:
         """A block whose errors are noted, after which the function goes on."""
         self.flush()
         with self.block("try:"):
             yield
         with self.block("except BaseException as error:"):
-            self.add("caught(me, error, places, raw)")
+            self.add("caught(me, error, places, raw)", *after_error)
 
     def call(self, action: Action, template: str = "{}") -> None:
         """Runs the user's code inside a `guarded` block; `template` says what becomes of its value."""
@@ -122,7 +123,7 @@ class Source:
             lines.append(f"event = {event}")
         if "dt" in uses and not self.has_dt:
             lines.append("dt = me.clock.dt")
-        if action.kind == "guard" and any(callable(one) and needs_check(one) for one in _bound_in(action)):
+        if action.kind == "guard" and any(callable(one) and needs_check(one) for one in bound_in(action)):
             return [*lines, self.checked(f"({expression.python})", action)]
         if action.kind in ("guard", "delay", "handler", "request"):
             return [*lines, f"({expression.python})"]

@@ -9,19 +9,24 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any, Final
 
-from fsm_actors.chart.model import Node, Rule
+from fsm_actors.chart.events import BUBBLE
+from fsm_actors.chart.model import Action, Node, Rule
 from fsm_actors.engine.compile.rules import Writer
+from fsm_actors.engine.compile.straight import Straight
 from fsm_actors.engine.run import choose
+from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Function, Lazy, Program, Route
 
 _MOST_INSIDE = 64  # hooks or rules below one compound state; with more, a call costs less than the search
 _MOST_LINES = 3000  # a function of this length writes no further compound state in line
 _MOST_INDENTS: Final = 40  # Python allows 100
 _MOST_PRIORITIES = 8  # each is a walk of its own
+_MOST_RIVALS = 12  # rules of other regions that a rule's own function asks in line
 _INDEX: Final = attrgetter("index")
 
 Found = Callable[[str], str]
@@ -36,6 +41,7 @@ class _Walk:
         self._nodes = sorted(sizes, key=_INDEX)
         self._totals = [0, *accumulate(sizes[node] for node in self._nodes)]
         self.functions: Lazy[Node, Function] = Lazy(self._function)  # each walks one active state and all inside it
+        self._tables: Lazy[Node, list[Function]] = Lazy(self._table)
 
     def write(self, writer: Writer, node: Node, how: Any) -> None:
         """Writes the walk of `node`, which is active. `how` tells a subclass what to do with the result."""
@@ -47,9 +53,13 @@ class _Walk:
     def _write_body(self, writer: Writer, node: Node) -> None:
         raise NotImplementedError
 
-    def reaches(self, node: Node) -> bool:
-        """Whether there is anything to do in `node` or inside it."""
-        return node in self._sizes or self._size_inside(node) > 0
+    def resume(self, top: Node, item: Any, me: Entity, argument: Any) -> Any:
+        """Does the rest of the walk of `top`, once the rule or hook `item` has raised."""
+        raise NotImplementedError
+
+    def size(self, node: Node) -> int:
+        """How much there is to do in `node` and inside it."""
+        return self._sizes.get(node, 0) + self._size_inside(node)
 
     def _span(self, node: Node) -> tuple[int, int]:
         return bisect_right(self._nodes, node.index, key=_INDEX), bisect_right(self._nodes, node.last, key=_INDEX)
@@ -59,23 +69,27 @@ class _Walk:
         return self._totals[end] - self._totals[start]
 
     def _function(self, node: Node) -> Function:
-        writer = Writer(self.program, f"{self._title} from {node.label} down", self._parameters)
-        writer.add("at = me.at")
+        writer = Straight(self.program, f"{self._title} from {node.label} down", self._parameters)
+        writer.resume = partial(self.resume, node)
+        writer.add(*["at = me.at"] * bool(self._size_inside(node)))
         writer.keep_data()
-        self._write_body(writer, node)
+        with writer.handled(f"return resume({self._parameters})"):
+            writer.outermost = writer.depth
+            self._write_body(writer, node)
         return writer.compile()
 
     def _write_inside(self, writer: Writer, node: Node, how: Any) -> None:
         if not (size := self._size_inside(node)):
             return
-        if node.holds(writer.known):
-            self.write(writer, node.toward(writer.known), how)
+        if node in writer.known:
+            if child := writer.known[node]:
+                self.write(writer, child, how)
             return
         if not node.parallel and (
             size > _MOST_INSIDE or len(writer.lines) > _MOST_LINES or writer.depth > _MOST_INDENTS
         ):
-            table: Lazy[int, Function] = Lazy(lambda leaf: self._function_below(node, leaf))
-            self._write_call(writer, f"{writer.name(table.__getitem__, 'table')}(me.at[{node.slot}])", how)
+            self._write_call(writer, f"{writer.name(self._tables[node], 'table')}[at[{node.slot}]]", how)
+            writer.may_have_work = True
             return
         children = list(dict.fromkeys(map(node.toward, self._nodes[slice(*self._span(node))])))
         if node.parallel:
@@ -84,6 +98,8 @@ class _Walk:
             return
         leaf = f"leaf{node.slot}"
         reads = node.slot not in writer.slots_read
+        if reads and len(children) == 1 and not children[0].states:
+            leaf, reads = f"at[{node.slot}]", False
         if reads:
             writer.add(f"{leaf} = at[{node.slot}]")
             writer.slots_read.add(node.slot)
@@ -106,12 +122,23 @@ class _Walk:
         if reads and writer.depth > writer.outermost:
             writer.slots_read.remove(node.slot)
 
+    def _table(self, top: Node) -> list[Function]:
+        """By leaf, the walk inside `top`. It is a list because Python reads those fastest."""
+
+        def fill(me: Entity, argument: Any) -> Any:
+            leaf = me.at[top.slot]
+            table[leaf] = self._function_below(top, leaf)
+            return table[leaf](me, argument)
+
+        table: list[Function] = [fill] * (top.last + 1)
+        return table
+
     def _function_below(self, top: Node, leaf: int) -> Function:
         """For the child of `top` that holds `leaf`. It passes over the states that would only be further tables."""
         for node in self.program.model.nodes[leaf].lineage[len(top.lineage) :]:
             if node in self._sizes or node.parallel or self._size_inside(node) <= _MOST_INSIDE:
                 break
-        return self.functions[node] if self.reaches(node) else _nothing
+        return self.functions[node] if self.size(node) else _nothing
 
 
 def _among(leaf: str, child: Node, possible: Sequence[Node]) -> str:
@@ -133,6 +160,7 @@ class Updates(_Walk):
     def __init__(self, program: Program) -> None:
         sizes = {node: len(node.hooks["update"]) for node in program.model.nodes if "update" in node.hooks}
         super().__init__(program, "update hooks", "me, dt", sizes)
+        self._single_hooks = Lazy(self._single_hook)
 
     def write(self, writer: Writer, node: Node, how: bool) -> None:
         writer.hooks(node, "update", *["ran = True"] * how)
@@ -142,17 +170,33 @@ class Updates(_Walk):
         writer.add(f"if {function}(me, dt): ran = True" if how else f"{function}(me, dt)")
 
     def _write_body(self, writer: Writer, node: Node) -> None:
-        writer.add("ran = False")
-        self.write(writer, node, True)
-        writer.add("return ran")
+        certain = always_updates(node)
+        writer.add(*["ran = False"] * (not certain))
+        self.write(writer, node, not certain)
+        writer.add("return True" if certain else "return ran")
+
+    def resume(self, top: Node, item: tuple[Action, ...], me: Entity, dt: float) -> bool:
+        hooks = [hook for node in me.active(top) for hook in node.hooks.get("update", ())]
+        for hook in hooks[hooks.index(item) + 1 :]:
+            self._single_hooks[hook](me, dt)
+        return True
+
+    def _single_hook(self, hook: tuple[Action, ...]) -> Function:
+        writer = Writer(self.program, "an update hook", "me, dt")
+        writer.statements(hook)
+        return writer.compile()
+
+
+def always_updates(node: Node) -> bool:
+    return any(hook and hook[0].mode is None for hook in node.hooks.get("update", ()))
 
 
 class _Guards(_Walk):
     """The rules of one priority, innermost first, until one is enabled or its guard is interrupted."""
 
-    def __init__(self, program: Program, title: str, rules: Mapping[Node, Sequence[Rule]]) -> None:
-        super().__init__(program, title, "me, raw", {node: len(own) for node, own in rules.items()})
-        self._rules = rules
+    def __init__(self, route: Route, rules: Mapping[Node, Sequence[Rule]]) -> None:
+        super().__init__(route.program, route.title, "me, raw", {node: len(own) for node, own in rules.items()})
+        self._route, self._rules = route, rules
 
     def write(self, writer: Writer, node: Node, how: Found) -> None:
         self._write_inside(writer, node, how)
@@ -165,6 +209,12 @@ class _Guards(_Walk):
 
     def _write_body(self, writer: Writer, node: Node) -> None:
         self.write(writer, node, "return {}".format)
+        writer.add("return None")
+
+    def resume(self, top: Node, item: Rule, me: Entity, event: Any) -> Rule | None:
+        rules = self._route.candidates(me)
+        own = [rule for rule in rules if rule.priority == item.priority and top in rule.node.lineage]
+        return choose.enabled_from(me, own, item, event)
 
 
 class Search:
@@ -181,7 +231,7 @@ class Search:
             for rule in sorted(rules, key=attrgetter("number")):
                 by_priority.setdefault(rule.priority, {}).setdefault(node, []).append(rule)
         levels = sorted(by_priority, reverse=True) if len(by_priority) <= _MOST_PRIORITIES else ()
-        self._walks = {level: _Guards(route.program, route.title, by_priority[level]) for level in levels}
+        self._walks = {level: _Guards(route, by_priority[level]) for level in levels}
         self.firings: Lazy[Rule, Function] = Lazy(self._firing)
 
     def write(self, writer: Writer, found: Found) -> None:
@@ -191,15 +241,30 @@ class Search:
         if not self._walks:
             first = writer.run(choose.first_enabled, "me", self._route, "raw")
             writer.add(f"if (found := {first}) is not None: {found('found')}")
+            writer.may_have_work = True
+
+    def resume(self, rule: Rule, me: Entity, event: Any) -> Function | None:
+        """Goes on with a search in which the guard of `rule` has raised. Returns the function that fires a rule."""
+        found = choose.enabled_from(me, self._route.candidates(me), rule, event)
+        return found and self.firings[found]
 
     def function(self) -> Function:
         """The route's function, which serves all configurations."""
-        writer = Writer(self._program, self._route.title)
+
+        def resume(rule: Rule, me: Entity, event: Any) -> Any:
+            return fire(me, event) if (fire := self.resume(rule, me, event)) else BUBBLE
+
+        writer = Straight(self._program, self._route.title)
+        writer.resume = resume
+        general = writer.run(choose.choose, "me", f"{writer.name(self._route)}.candidates(me)", "raw")
+        writer.add(f"if me.work is not None and me.work.broken: return {general}")
         writer.add("at = me.at", "leaf0 = at[0]", "if leaf0 < 0: return BUBBLE")
         writer.slots_read.add(0)
         writer.keep_data()
-        self.write(writer, lambda rule: f"return {writer.name(self.firings, 'firings')}[{rule}](me, raw)")
-        writer.add("return BUBBLE")
+        with writer.handled("return resume(me, raw)"):
+            writer.outermost = writer.depth
+            self.write(writer, lambda rule: f"return {writer.name(self.firings, 'firings')}[{rule}](me, raw)")
+            writer.add("return BUBBLE")
         return writer.compile()
 
     def _firing(self, rule: Rule) -> Function:
@@ -213,16 +278,24 @@ class Search:
             writer.add(f"return {writer.run(choose.choose_after, 'me', route, (rule,), 'raw')}")
             return writer.compile()
         regions = [one for up in node.lineage[:-1] if up.parallel for one in up.states if not one.overlaps(node)]
-        rivals = tuple(
-            walk.functions[region]
+        rivals = [
+            (walk, region)
             for level, walk in self._walks.items()
             for region in sorted(regions, key=_INDEX)
-            if (level < rule.priority or (level == rule.priority and region.index > node.index))
-            and walk.reaches(region)
-        )
-        if rivals:
-            with writer.block(f"for find in {writer.name(rivals, 'rivals')}:"):
-                both = writer.run(choose.choose_after, "me", route, f"({writer.name(rule)}, found)", "raw")
-                writer.add(f"if (found := find(me, raw)) is not None: return {both}")
+            if (level < rule.priority or (level == rule.priority and region.index > node.index)) and walk.size(region)
+        ]
+
+        def both(found: str) -> str:
+            return f"return {writer.run(choose.choose_after, 'me', route, f'({writer.name(rule)}, {found})', 'raw')}"
+
+        if sum(walk.size(region) for walk, region in rivals) > _MOST_RIVALS:
+            functions = tuple(walk.functions[region] for walk, region in rivals)
+            with writer.block(f"for find in {writer.name(functions, 'rivals')}:"):
+                writer.add(f"if (found := find(me, raw)) is not None: {both('found')}")
+        elif rivals:
+            writer.add("at = me.at")
+            writer.at_rest = True
+            for walk, region in rivals:
+                walk.write(writer, region, both)
         writer.take(rule, None if node.states else node)
         return writer.compile()

@@ -59,8 +59,19 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence
 
 
 def first_enabled(me: Entity, route: Route, event: Any) -> Rule | None:
+    return _first_enabled(me, route.candidates(me), event)
+
+
+def enabled_from(me: Entity, rules: Sequence[Rule], raised: Rule, event: Any) -> Rule | None:
+    """Takes over a search of `rules` at one whose guard has raised. If it was interrupted, that is the result."""
+    if me.work is not None and me.work.fatal:
+        return raised
+    return _first_enabled(me, rules[rules.index(raised) :], event)
+
+
+def _first_enabled(me: Entity, rules: Sequence[Rule], event: Any) -> Rule | None:
     askers = me.program.askers
-    return next((rule for rule in route.candidates(me) if askers[rule](me, event) is not BUBBLE), None)
+    return next((rule for rule in rules if askers[rule](me, event) is not BUBBLE), None)
 
 
 def choose_after(me: Entity, route: Route, enabled: Sequence[Rule], event: Any) -> None:

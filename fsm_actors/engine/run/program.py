@@ -135,6 +135,7 @@ class Program(Shared):
 
     def __init__(self, model: Model, traced: bool) -> None:
         self.model, self.traced = model, traced
+        self.trusts_fields = True  # until a field that is declared as a number is found to hold None
         self.width = model.root.width
         self.nowhere = [-1] * self.width + [0] * model.cells  # `Entity.at` while no state is active
         self.unarmed = [UNARMED] * model.timer_cells
@@ -196,6 +197,10 @@ class Program(Shared):
 
     def searcher(self, route: Route) -> Function:
         """A function that chooses among the active rules of `route`, in any configuration, and takes the step."""
+        raise NotImplementedError
+
+    def distrust_fields(self) -> None:
+        """Has the guards written anew, with their tests for None. An error in every turn would cost far more."""
         raise NotImplementedError
 
     def find(self, state: Target) -> Node:

@@ -1,0 +1,126 @@
+"""Code for guards and update hooks that run in every turn, written as if none of them could raise.
+
+One handler lies around it all. After an error, the generated code does not go on: a plain Python function does the rest
+of its work, from the guard or hook that raised.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from fsm_actors.chart.model import Action, Rule
+from fsm_actors.engine.compile.rules import Writer
+from fsm_actors.engine.compile.source import bound_in
+from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.failures import caught
+from fsm_actors.engine.run.program import Function, Program
+
+
+class _Place(NamedTuple):
+    resume: Function  # takes `me`, and the event or `dt`
+    hasty: bool  # whether its guard leaves out the tests for None
+
+
+class Straight(Writer):
+    at_rest = True
+    resume: Function
+    """For the lines that are written next. It takes the rule or hook that raised, `me`, and the event or `dt`."""
+
+    def __init__(self, program: Program, title: str, parameters: str = "me, raw") -> None:
+        super().__init__(program, title, parameters)
+        self._resumptions: dict[int, _Place] = {}
+        self._item: Rule | Sequence[Action] = ()
+
+    @contextmanager
+    def handled(self, ending: str) -> Iterator[None]:
+        """The block for all the user's code, which no path may run out of. `ending` follows an error."""
+        with self.block("try:"):
+            yield
+        recover = self.name(partial(_recover, self.program, self.places, self._resumptions), "recover")
+        self.add(f"except BaseException as error: resume = {recover}(me, error, raw)", ending)
+
+    @contextmanager
+    def guarded(self, *after_error: str) -> Iterator[None]:
+        yield
+
+    def ask(self, rule: Rule, taken: Callable[[], None], *, interrupted: str = "") -> None:
+        self._item = rule
+        super().ask(rule, taken)
+
+    def statements(self, actions: Sequence[Action], *noting: str) -> None:
+        self._item = actions
+        super().statements(actions, *noting)
+
+    def call(self, action: Action, template: str = "{}") -> None:
+        first, contained = len(self.lines) + 1, _is_contained(action)
+        super().call(action, template)
+        self.may_have_work |= not contained
+        hasty = contained and action.kind == "guard" and self.program.trusts_fields
+        if text := hasty and _without_none_tests(action):
+            self.lines.pop()
+            self.add(template.replace("{}", text))
+        place = _Place(partial(self.resume, self._item), bool(text))
+        self._resumptions.update(dict.fromkeys(range(first, len(self.lines) + 1), place))
+
+
+def _recover(
+    program: Program,
+    places: Mapping[int, Action],
+    resumptions: Mapping[int, _Place],
+    me: Entity,
+    error: BaseException,
+    event: Any,
+) -> Function:
+    """Notes an error, and returns what does the rest. That asks a hasty guard again, so its error does not count."""
+    place = resumptions.get(error.__traceback__.tb_lineno) if error.__traceback__ else None
+    if place is None:
+        raise error
+    if not (place.hasty and isinstance(error, Exception)):
+        caught(me, error, places, event)
+    elif isinstance(error, TypeError):
+        program.distrust_fields()
+    return place.resume
+
+
+def _is_contained(action: Action) -> bool:
+    """Whether it is an expression that calls only built-ins on the data. Such a guard may be asked twice."""
+    expression = action.expression
+    if expression is None or not expression.uses <= {"data", "dt"} or any(map(callable, bound_in(action))):
+        return False
+    calls = (node for node in ast.walk(expression.tree) if isinstance(node, ast.Call))
+    return all(isinstance(call.func, ast.Name) for call in calls)
+
+
+def _without_none_tests(guard: Action) -> str | None:
+    """A guard's source, less the tests that keep it from ordering a None in a field that is declared as a number."""
+    assert guard.expression is not None
+    if " is not None and " not in guard.expression.python:
+        return None
+    fields = guard.part.schema.fields
+    untested: dict[str, ast.expr] = {}  # what each temporary stood for
+
+    class Untest(ast.NodeTransformer):
+        def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
+            kept = [self.visit(test) for test in node.values if not (isinstance(node.op, ast.And) and drops(test))]
+            return ast.BoolOp(node.op, kept) if len(kept) > 1 else kept[0]
+
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return untested.get(node.id, node)
+
+    def drops(test: ast.expr) -> bool:
+        match test:
+            case ast.Compare(
+                ast.NamedExpr(ast.Name(held), ast.Attribute(ast.Name("data"), name) as read),
+                [ast.IsNot()],
+                [ast.Constant(None)],
+            ) if name in fields and fields[name].kind in ("int", "float") and not fields[name].optional:
+                untested[held] = read
+                return True
+        return False
+
+    tree = Untest().visit(ast.parse(guard.expression.python, mode="eval"))
+    return ast.unparse(tree) if untested else None
