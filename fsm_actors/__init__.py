@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fsm_actors.api.world import World
     from fsm_actors.chart.data import transient
     from fsm_actors.chart.events import BUBBLE, Event
+    from fsm_actors.chart.objects import Request
     from fsm_actors.engine.observers import RuleInfo, Step
     from fsm_actors.errors import (
         ActorStopped,
@@ -71,6 +72,7 @@ __all__ = [
     "OnChange",
     "Plane",
     "Reply",
+    "Request",
     "Resource",
     "Restart",
     "RuleInfo",
@@ -98,6 +100,7 @@ _HOMES = {
     "api.context": "Context UpdateStrategy",
     "chart.data": "transient",
     "chart.events": "BUBBLE Event",
+    "chart.objects": "Request",
     "api.loading": "load",
     "api.machine": "Machine",
     "api.observer": "Observer",

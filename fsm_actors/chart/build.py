@@ -111,7 +111,10 @@ class _Builder:
                     raise DataError(f"two includes would keep their data in {node.name!r}; rename one")
                 inner[node.name] = node.part.schema, spec.included_data or {}
                 node.part.schema.checked(spec.included_data or {})
-        part.schema = Schema(part.spec.data, inner)
+        try:
+            part.schema = Schema(part.spec.data, inner)
+        except DataError as error:
+            raise ChartError(str(error), part.root.where) from None
 
     def add_references(self, spec: StateSpec, node: Node, part: Part) -> None:
         places = spec.places or {}

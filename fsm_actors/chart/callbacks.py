@@ -15,6 +15,7 @@ from fsm_actors.chart.wrappers import forward_of
 from fsm_actors.errors import DataError
 
 _PARAMETERS = {"guard": "event", "effect": "event", "handler": "event", "update": "dt", "paused": "dt"}
+_MAY_TAKE_EVENT: Final = ("enter", "exit", "pause", "resume")
 _REST: Final = Parameter("args", Parameter.VAR_POSITIONAL)
 _MOST_WRAPPERS: Final = 30  # a function that passes `*args` to itself would be followed for ever
 
@@ -49,6 +50,8 @@ def _is_mock(function: Any) -> bool:
 def arity_of(function: Callable[..., Any], kind: str, label: str) -> int:
     """How many of its kind's arguments `function` takes. A default (`lambda me, i=i:`) is left alone."""
     offered = ["me", _PARAMETERS[kind]] if kind in _PARAMETERS else ["me"]
+    if kind in _MAY_TAKE_EVENT and _asks_for_event(function):
+        offered.append("event")
     count = 0
     for parameter in open_parameters(function, len(offered)):
         if parameter.kind is parameter.VAR_POSITIONAL:
@@ -58,6 +61,17 @@ def arity_of(function: Callable[..., Any], kind: str, label: str) -> int:
     if count > len(offered):
         raise DataError(f"{label!r} takes {count} parameters, but as {kind} it is given ({', '.join(offered)})")
     return count
+
+
+def _asks_for_event(hook: Callable[..., Any]) -> bool:
+    """Only a second parameter with no default asks for it, so `*args` and `lambda me, event=name:` get `me` alone.
+
+    Behind a decorator that takes `*args`, the parameter must be called `event`, or the decorator may be supplying it.
+    """
+    if _required(open_parameters(hook, 1)) > 1:
+        return True
+    inner = open_parameters(hook, 3)
+    return _required(inner) == 2 and inner[1].name == "event"
 
 
 def open_parameters(function: Any, offered: int, depth: int = 0) -> list[Parameter]:

@@ -14,10 +14,10 @@ from numbers import Integral, Real
 from typing import Any, Final
 
 from fsm_actors.chart.copying import CONTAINERS, copied
-from fsm_actors.chart.hints import hints_of
+from fsm_actors.chart.declarations import cause_of, declared_by, instance_of, keywords_of, required_by
+from fsm_actors.chart.objects import TRANSIENT, is_model, is_pydantic, is_row, takes_extras
 from fsm_actors.errors import DataError, suggest
 
-_TRANSIENT: Final = "fsm_actors.transient"
 RESERVED: Final = ("me", "event", "dt")
 KINDS: Final[dict[str, Any]] = {
     "bool": bool,
@@ -39,12 +39,8 @@ _KIND_OF: Final = {cls: kind for kind, cls in KINDS.items()}
 def transient(default: Any = None, *, default_factory: Callable[[], Any] | None = None) -> Any:
     """Marks a dataclass field (a socket, an index) that digests, snapshots and `--json` leave out."""
     if default_factory is not None:
-        return dataclasses.field(default_factory=default_factory, metadata={_TRANSIENT: True}, compare=False)
-    return dataclasses.field(default=default, metadata={_TRANSIENT: True}, compare=False)
-
-
-def is_transient(field: dataclasses.Field[Any]) -> bool:
-    return _TRANSIENT in field.metadata
+        return dataclasses.field(default_factory=default_factory, metadata={TRANSIENT: True}, compare=False)
+    return dataclasses.field(default=default, metadata={TRANSIENT: True}, compare=False)
 
 
 def unwrapped(value: Any) -> Any:
@@ -55,17 +51,20 @@ def unwrapped(value: Any) -> Any:
 class Field:
     """One field. `kind` is a key of `KINDS`, "enum" (see `choices`) or "object" (an instance of `cls`)."""
 
-    __slots__ = ("name", "kind", "default", "optional", "choices", "cls", "transient")
+    __slots__ = ("name", "kind", "default", "optional", "choices", "cls", "transient", "convert")
 
     def __init__(self, name: str, annotation: Any, default: Callable[[], Any] | None, transient: bool = False) -> None:
         self.name = name
         self.default = default  # makes a fresh default value; None if the field must be given
         self.transient = transient
         self.optional = False
+        self.convert: Callable[[Any], Any] | None = None  # how the data's class reads a value of another type
         if typing.get_origin(annotation) in (typing.Union, types.UnionType):
             members = [member for member in typing.get_args(annotation) if member is not type(None)]
             self.optional = len(members) < len(typing.get_args(annotation))
             annotation = members[0] if len(members) == 1 else Any
+        if typing.get_origin(annotation) is typing.Annotated:
+            annotation = typing.get_args(annotation)[0]
         self.cls: Any = typing.get_origin(annotation) or annotation
         self.choices: tuple[Any, ...] = ()
         if self.cls is typing.Literal:
@@ -112,6 +111,11 @@ class Field:
                     raise DataError(f"the set {self.name!r} cannot hold lists or mappings") from None
         elif (not isinstance(value, Real)) if kind == "ref" else isinstance(value, self.cls):
             return value
+        if self.convert is not None and kind == "object":
+            try:
+                return self.convert(value)
+            except Exception as error:
+                raise DataError(f"the field {self.name!r} cannot be {value!r:.80}: {cause_of(error)}") from None
         wanted = self.cls.__name__ if kind == "object" else kind
         raise DataError(f"the field {self.name!r} takes {wanted}, not {type(value).__name__} ({value!r:.80})")
 
@@ -119,19 +123,26 @@ class Field:
 class Schema:
     """The data of one chart: its class, its fields, and the data of the charts that it includes (`parts`)."""
 
-    __slots__ = ("cls", "fields", "parts", "new")
+    __slots__ = ("cls", "fields", "parts", "is_row", "new")
 
     def __init__(self, cls: type, parts: Mapping[str, tuple[Schema, Mapping[str, Any]]] | None = None) -> None:
         self.fields = _fields_of(cls)
         self.parts = dict(parts or {})  # name -> its schema, and the values that the include gives it
         undeclared = [name for name in self.parts if name not in self.fields]
-        if undeclared and dataclasses.is_dataclass(cls):
+        has_room = takes_extras(cls) if is_pydantic(cls) else cls.__dictoffset__ or dataclasses.is_dataclass(cls)
+        if undeclared and not has_room:
+            raise DataError(
+                f"{cls.__name__} has no room for the data of the included chart {undeclared[0]!r}; "
+                f"give it a field `{undeclared[0]}` whose default is None"
+            )
+        if undeclared and dataclasses.is_dataclass(cls) and not is_row(cls):
             extra = [(name, Any, dataclasses.field(default=None, kw_only=True)) for name in undeclared]
             cls = dataclasses.make_dataclass(cls.__name__, extra, bases=(cls,), slots=True)
         for name in self.parts:
             self.fields.pop(name, None)
-        self.cls = cls
+        self.cls, self.is_row = cls, is_row(cls)
         plain = not self.parts and all(field.default for field in self.fields.values())
+        plain = plain and (dataclasses.is_dataclass(cls) or not required_by(cls))
         self.new: Callable[[], Any] = cls if plain else partial(self.make, {})
 
     @property
@@ -141,7 +152,7 @@ class Schema:
 
     def make(self, given: Any) -> Any:
         """One entity's data, from a mapping of overrides or from an instance, which is used as it is."""
-        if type(given) is not dict and not isinstance(given, Mapping):
+        if type(given) is not dict and (type(given) is self.cls or not isinstance(given, Mapping)):
             return self._adopt(given)
         values: dict[str, Any] = {}
         inner = {name: copy.deepcopy(dict(preset)) for name, (_, preset) in self.parts.items()}
@@ -158,18 +169,24 @@ class Schema:
 
     def construct(self, values: dict[str, Any]) -> Any:
         """An instance that holds `values`, unchecked, and defaults elsewhere."""
-        declared = getattr(self.cls, "__dataclass_fields__", {})
-        arguments = {name: value for name, value in values.items() if name in declared and declared[name].init}
+        cls: Any = self.cls
+        keywords = keywords_of(cls)
+        arguments = {keywords[name]: value for name, value in values.items() if name in keywords}
         try:
-            data = self.cls(**arguments)
-        except TypeError:
-            if missing := [name for name, field in self.fields.items() if not field.default and name not in values]:
+            data = instance_of(cls, arguments)
+            if len(arguments) < len(values):
+                for name, value in values.items():
+                    if name not in keywords:
+                        setattr(data, name, value)
+        except (TypeError, ValueError) as error:
+            missing = [name for name, field in self.fields.items() if not field.default and name not in values]
+            if missing and (isinstance(error, TypeError) or is_model(cls) or hasattr(cls, "__pydantic_fields__")):
                 raise DataError(f"the field {missing[0]!r} has no default; give it a value in data=") from None
+            if not dataclasses.is_dataclass(cls) and (needed := [n for n in required_by(cls) if n not in arguments]):
+                raise DataError(f"{cls.__name__} needs the argument {needed[0]!r}; give an instance as data=") from None
+            if is_model(cls):
+                raise DataError(f"{cls.__name__} refuses its values: {cause_of(error)}") from error
             raise
-        if len(arguments) < len(values):
-            for name, value in values.items():
-                if name not in arguments:
-                    setattr(data, name, value)
         return data
 
     def _adopt(self, data: Any) -> Any:
@@ -218,6 +235,8 @@ class Schema:
                 values[name] = copy.deepcopy(preset[rest])
             elif rest and field.default:
                 values[name] = self.parts[part][0].defaults([rest])[rest]
+            elif field.transient and not (names or dataclasses.is_dataclass(self.cls)):
+                continue  # a constant of the class
             elif field.default:
                 values[name] = field.default()
             elif names:
@@ -228,30 +247,12 @@ class Schema:
 def _fields_of(cls: type) -> dict[str, Field]:
     if cls is types.SimpleNamespace:
         return {}
-    hints = hints_of(cls)
-    if not dataclasses.is_dataclass(cls):
-        sample = cls()
-        names = [name for name in dir(sample) if name[0] != "_" and not callable(getattr(sample, name, len))]
-        stored = [name for name in names if not isinstance(getattr(cls, name, None), property)]
-        return {name: Field(name, hints.get(name, Any), partial(_sample, cls, name)) for name in stored}
     fields = {}
-    for field in dataclasses.fields(cls):
-        default: Callable[[], Any] | None = None
-        if field.default is not dataclasses.MISSING:
-            default = partial(_same, field.default)
-        elif field.default_factory is not dataclasses.MISSING:
-            default = field.default_factory
-        fields[field.name] = Field(field.name, hints.get(field.name, Any), default, is_transient(field))
-        fields[field.name].optional |= field.default is None
+    for declared in declared_by(cls):
+        field = fields[declared.name] = Field(declared.name, declared.annotation, declared.default, declared.transient)
+        field.optional |= declared.optional
+        field.convert = declared.convert
     return fields
-
-
-def _same(value: Any) -> Any:
-    return value
-
-
-def _sample(cls: type, name: str) -> Any:
-    return getattr(cls(), name)
 
 
 def check_field_name(name: object) -> str:
@@ -285,7 +286,7 @@ def declare_field(name: str, defaults: Mapping[str, Any], kind: Any = None, tran
     default = defaults.get(name, empty)
     if default is not None:
         default = Field(name, annotation, None).check(default)
-    metadata = {_TRANSIENT: True} if transient else {}
+    metadata = {TRANSIENT: True} if transient else {}
     if default is None or isinstance(default, bool | int | float | str | Enum):
         return name, annotation, dataclasses.field(default=default, metadata=metadata)
     return name, annotation, dataclasses.field(default_factory=partial(copy.deepcopy, default), metadata=metadata)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Final
 
+from fsm_actors.chart.objects import declared_names, has_fields
 from fsm_actors.errors import UsageError, warn
 
 ERROR: Final = "error.execution"
@@ -78,9 +79,9 @@ def warn_of_hidden_type(name: str) -> None:
 
 
 def type_of(event: object) -> str:
-    """`event.type` in an expression. Python code reads a dataclass's own field, so only here can that be hidden."""
+    """`event.type` in an expression. Python code reads an instance's own field, so only here can that be hidden."""
     name = name_of(event)
-    if "type" in getattr(event, "__dataclass_fields__", ()):
+    if type(event) is not Event and "type" in declared_names(event.__class__):
         warn(
             f"the event {name!r} has a field called 'type', but in an expression event.type is always the event's "
             "name; rename the field, or read it in a Python function"
@@ -96,16 +97,19 @@ def event_of(name: str, fields: dict[str, Any]) -> Event:
 
 
 def name_of(event: object) -> str:
-    """The name of a string, an enum member, an `Event`, or a dataclass or its instance."""
+    """The name of a string, an enum member, an `Event`, or a class of events or its instance."""
     if isinstance(event, Enum):
         return event.value if isinstance(event.value, str) else event.name
     if isinstance(event, str):
         return str(event)
     if isinstance(event, Event):
         return event.type
-    if hasattr(event, "__dataclass_fields__"):
-        return (event if isinstance(event, type) else type(event)).__name__
-    raise UsageError(f"{event!r} is not an event; use a name, a string enum member or a dataclass")
+    cls: Any = event if isinstance(event, type) else type(event)
+    if has_fields(cls):
+        return str(cls.__name__)
+    raise UsageError(
+        f"{event!r} is not an event; use a name, a string enum member or a dataclass, or a class of attrs or pydantic"
+    )
 
 
 def make_event(event: object, fields: dict[str, Any]) -> tuple[str, Any]:

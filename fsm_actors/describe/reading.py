@@ -24,6 +24,7 @@ from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import StateHandle, reference_of
 from fsm_actors.chart.language.functions import SPATIAL
 from fsm_actors.chart.model import Action, Model, Node
+from fsm_actors.chart.objects import is_model, takes_extras
 from fsm_actors.chart.spec import is_scxml
 from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
 
@@ -266,7 +267,8 @@ class _Reader:
 
     def field(self, name: str | None, at: ast.expr) -> None:
         schema, kind = self.action.part.schema, self.action.part.spec.data
-        if name and is_dataclass(kind) and name not in schema.parts and not hasattr(kind, name):
+        closed = is_dataclass(kind) or (is_model(kind) and str(name)[:1] != "_" and not takes_extras(kind))
+        if name and closed and name not in schema.parts and not hasattr(kind, name):
             try:
                 schema.field(name)
             except DataError as error:

@@ -10,6 +10,7 @@ import dataclasses
 from types import SimpleNamespace
 from typing import Any
 
+from fsm_actors.chart import objects
 from fsm_actors.chart.copying import copied
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Rule
@@ -74,11 +75,15 @@ def detached(value: Any) -> Any:
     """A copy of an entity's data or of an event, and of the plain records in it."""
 
     def attributes(item: Any) -> set[str] | None:
-        kind = type(item)
+        kind: Any = type(item)
+        if objects.is_row(kind):  # a copy would share its state in the session
+            return None
+        if objects.is_model(kind) and (item is value or kind.__hash__ is None):
+            return set(objects.attributes(item))
         declared = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
         by_value = bool(declared) and kind.__hash__ is None  # neither frozen nor compared by identity
         if item is value or by_value or kind in (SimpleNamespace, Event):
-            return {*declared, *getattr(item, "__dict__", ())}
+            return {*declared, *objects.layout_of(kind)[0], *getattr(item, "__dict__", ())}
         return None
 
     return copied(value, attributes)

@@ -1,7 +1,8 @@
 """The classes that saved values may name. They come from the charts alone: a file never causes an import.
 
 A chart knows, in this order: what was registered with it or given to it as an event; its data class and the
-classes in that one's annotations; its bindings; and the classes that its callbacks can see.
+classes in that one's annotations; its bindings; and the classes that its callbacks, and the constructors of its
+plain classes, can see.
 """
 
 from __future__ import annotations
@@ -11,12 +12,14 @@ import typing
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from enum import Enum
+from functools import lru_cache
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.hints import hints_of
 from fsm_actors.chart.model import Model
+from fsm_actors.chart.objects import has_fields, is_model, is_pydantic, is_row
 
 Functions = tuple[Callable[[Any], Any], ...]
 """How a class is saved and loaded; empty for one that is saved by its attributes."""
@@ -33,11 +36,7 @@ def registered(models: Iterable[Model]) -> dict[type, Functions]:
 
 def is_record(cls: type) -> bool:
     """Whether instances are nothing but their fields, and so can be made without running the class's code."""
-    return dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
-
-
-def is_frozen(cls: type) -> bool:
-    return issubclass(cls, tuple) or bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
+    return has_fields(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
 
 
 def is_pure(cls: type) -> bool:
@@ -51,15 +50,32 @@ def known_to(model: Model) -> dict[str, list[type]]:
     declared = [field.cls for part in model.parts for field in part.schema.fields.values()]
     bound = [value for part in model.parts for value in part.spec.bindings.values()]
     functions = [action.function for action in model.actions() if action.function]
-    return by_name([*given, *declared, *bound, *_seen_by([*functions, *filter(callable, bound)])])
+    plain = [cls for cls in given if not (is_record(cls) or is_row(cls))]
+    makers = [vars(base).get("__init__") for cls in plain for base in cls.__mro__]
+    hinted = [hint for cls in plain for hint in hints_of(cls).values()]
+    return by_name([*given, *declared, *bound, *_seen_by([*functions, *filter(callable, bound), *makers]), *hinted])
 
 
 def annotated(owner: type | Schema, name: str) -> dict[str, list[type]]:
     """The classes in the annotation of one field, which tell namesakes apart."""
     if not isinstance(owner, Schema):
-        return by_name([hints_of(owner).get(name)])
+        return by_name([_hints(owner).get(name)])
     part, _, rest = name.partition(".")
     return annotated(owner.parts[part][0], rest) if part in owner.parts else annotated(owner.cls, name)
+
+
+def _hints(cls: Any) -> dict[str, Any]:
+    return _hints_of_model(cls) if is_model(cls) else hints_of(cls)
+
+
+@lru_cache(maxsize=256)
+def _hints_of_model(cls: Any) -> dict[str, Any]:
+    """Pydantic has resolved local names and type variables, and its own class variables are of no interest."""
+    if not is_pydantic(cls):
+        defaults = {f"={one.name}": getattr(one.default, "factory", type(one.default)) for one in cls.__attrs_attrs__}
+        return hints_of(cls) | defaults
+    private = {name: hint for name, hint in hints_of(cls).items() if name in cls.__private_attributes__}
+    return private | {name: info.annotation for name, info in cls.model_fields.items()}
 
 
 def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
@@ -67,7 +83,7 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
     found: dict[type, None] = {}
 
     def add(value: Any) -> None:
-        if typing.get_origin(value) is not None:
+        if typing.get_origin(value) is not None and value is not typing.Generic:  # which is its own origin
             for argument in (typing.get_origin(value), *typing.get_args(value)):
                 add(type(argument) if isinstance(argument, Enum) else argument)
         elif isinstance(value, ModuleType):  # as in `except httpx.ReadTimeout`
@@ -76,7 +92,7 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
         elif isinstance(value, type) and value not in found:
             found[value] = None
             if is_record(value):
-                near: list[Any] = [*hints_of(value).values(), *vars(value).values(), *type.__subclasses__(value)]
+                near: list[Any] = [*_hints(value).values(), *vars(value).values(), *type.__subclasses__(value)]
                 for inner in near:
                     add(type(inner) if isinstance(inner, Enum) else inner)
                 for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():

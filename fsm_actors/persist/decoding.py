@@ -20,15 +20,17 @@ from types import NoneType, SimpleNamespace
 from typing import Any, Final, TypeVar
 
 from fsm_actors import errors, limits
-from fsm_actors.chart.data import Schema, is_transient
+from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
+from fsm_actors.chart.objects import attributes, fill, is_frozen, is_model, is_transient, layout_of
 from fsm_actors.errors import SnapshotError
 from fsm_actors.extras import MissingExtra, require
 from fsm_actors.persist import classes
+from fsm_actors.persist.objects import no_value, rebuilt
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.stand_ins import stand_in
-from fsm_actors.persist.values import FACTORIES, attributes
+from fsm_actors.persist.values import FACTORIES
 from fsm_actors.stored import expect, integer, texts
 
 T = TypeVar("T")
@@ -225,10 +227,15 @@ class Decoder:
             if (first := next(found, None)) is None:
                 raise _unknown(name)
             cls = next((cls for cls in chain([first], found) if content.keys() == _saved_fields(cls)), first)
-        into = into if type(into) is cls and not classes.is_frozen(cls) else None
+        into = into if type(into) is cls and not is_frozen(cls) else None
         values = self.fields(content, cls, into, depth)
         if issubclass(cls, tuple):
             return cls._make((cls._field_defaults | values)[field] for field in cls._fields)
+        if is_model(cls):
+            made = rebuilt(cls, values)
+            if into is not None:
+                fill(into, attributes(made))
+            return made if into is None else into
         made = into if into is not None else SimpleNamespace() if cls is SimpleNamespace else object.__new__(cls)
         for stale in attributes(made).keys() - values.keys() if into is not None and not _saved_fields(cls) else ():
             delattr(made, stale)
@@ -268,28 +275,17 @@ class Decoder:
         return self._swarms[id(saved)][1]
 
 
-def fill(holder: Any, values: Mapping[str, Any]) -> None:
-    """Sets attributes past a frozen class's guard. One for which the class has no room has been removed from it."""
-    for name, value in values.items():
-        if name.startswith("__"):
-            raise ValueError(f"{name!r:.40} names no field")
-        try:  # noqa: SIM105 (`suppress` would take most of the time)
-            object.__setattr__(holder, name, value)
-        except AttributeError:
-            pass
-
-
 def _saved_fields(cls: Any) -> set[str]:
     if dataclasses.is_dataclass(cls):
         return {field.name for field in dataclasses.fields(cls) if not is_transient(field)}
-    return set(getattr(cls, "_fields", ()))
+    return set(layout_of(cls)[0] if is_model(cls) else getattr(cls, "_fields", ()))
 
 
 def _default(cls: type, field: dataclasses.Field[Any]) -> Any:
     if field.default_factory is not dataclasses.MISSING:
         return field.default_factory()
     if field.default is dataclasses.MISSING and field.init:
-        raise SnapshotError(f"the snapshot has no value for {cls.__name__}.{field.name}; give that field a default")
+        raise no_value(cls, field.name)
     return None if field.default is dataclasses.MISSING else field.default
 
 

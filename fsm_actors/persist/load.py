@@ -19,6 +19,7 @@ from fsm_actors.chart.dates import start_of
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Acquisition, Action, Node, Task, Timer
+from fsm_actors.chart.objects import has_fields
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK, TIMINGS
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.observers import NOBODY
@@ -356,7 +357,7 @@ def _named(name: str | None, event: Any, sender: Any, ask: Any) -> Letter:
 
 def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:
     event = decoder.value(saved["event"])
-    if not isinstance(event, Event) and not hasattr(event, "__dataclass_fields__"):
+    if not isinstance(event, Event) and not has_fields(event.__class__):
         raise ValueError(f"{event!r:.40} is no event")
     return expect(saved["name"], str), event
 

@@ -20,17 +20,20 @@ from fsm_actors.chart.copying import CONTAINERS
 from fsm_actors.chart.data import Field, Schema
 from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.model import Model, Node, Part, Task
+from fsm_actors.chart.objects import GIVEN, fill
 from fsm_actors.chart.references import descend
 from fsm_actors.chart.scopes import check_together
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of
 from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, UnknownName, UsageError, suggest, warn
-from fsm_actors.persist.decoding import fill, refill
+from fsm_actors.persist.decoding import refill
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
 from fsm_actors.persist.machine import outline as outline_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
+from fsm_actors.persist.objects import put, rebuilt
 from fsm_actors.persist.placement import Placement
+from fsm_actors.persist.values import WHOLE
 from fsm_actors.stored import expect, texts
 
 
@@ -264,7 +267,10 @@ class Migration:
             name, value = self.field_name(old), saved[old]
             field = _field_at(self.model.schema, name)
             if field is None:
-                if name not in self.kinds or self.model.schema.open:
+                if name.endswith(GIVEN) and self.fields:  # pydantic's note of the fields that were given
+                    prefix = old.removesuffix(GIVEN)
+                    values[name] = {self.field_name(prefix + one).rpartition(".")[2] for one in value}
+                elif name not in self.kinds or self.model.schema.open:
                     values[name] = value  # an attribute that no chart declared
                 else:
                     self._lose_field(name)
@@ -364,6 +370,8 @@ def _same_fields(schema: Schema, kinds: Mapping[str, str]) -> set[str]:
 def _is_plain(schema: Schema) -> bool:
     """Whether an instance is made by setting its fields, and by nothing else."""
     cls: Any = schema.cls
+    if schema.is_row:
+        return False
     if not dataclasses.is_dataclass(schema.cls) or schema.parts or any(one.transient for one in schema.fields.values()):
         return False
     generated = getattr(getattr(cls.__init__, "__code__", None), "co_filename", None) == "<string>"
@@ -417,8 +425,31 @@ def _construct(schema: Schema, values: dict[str, Any], old: Any, preset: Mapping
     for part, (inner, given) in schema.parts.items():
         defaults = copy.deepcopy(inner.checked(given)) | preset_in.get(part, {})
         own[part] = _construct(inner, values_in.get(part, {}), getattr(old, part, None), defaults)
+    if WHOLE in own:
+        return _whole(schema, own[WHOLE], {part: own[part] for part in schema.parts})
+    if not (schema.open or dataclasses.is_dataclass(schema.cls)):
+        return _own_class(schema, own)
     data = _instance(schema, {name: own[name] for name in (*schema.fields, *schema.parts) if name in own})
     fill(data, own)
+    return data
+
+
+def _whole(schema: Schema, data: Any, parts: dict[str, Any]) -> Any:
+    if not isinstance(data, schema.cls):
+        raise SnapshotError(
+            f"the data is a {type(data).__name__} that is not of the chart's class {schema.cls.__name__}; keep the "
+            "class of a row as it is, and have a registered `load` return an instance of it"
+        )
+    put(data, parts)
+    return data
+
+
+def _own_class(schema: Schema, values: dict[str, Any]) -> Any:
+    data = rebuilt(schema.cls, values, is_data=True)
+    for name, field in schema.fields.items():
+        if name not in values and field.default and not hasattr(data, name):
+            with suppress(DataError):  # an attribute that the class sets only later
+                put(data, {name: field.default()})
     return data
 
 

@@ -15,16 +15,25 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from enum import Enum, Flag
-from functools import cached_property, lru_cache
-from types import MemberDescriptorType, NoneType, SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, Final, Self
 
 from fsm_actors import limits
-from fsm_actors.chart.data import Schema, is_transient
+from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
+from fsm_actors.chart.objects import (
+    PYDANTIC_SLOTS,
+    attributes,
+    fields_in,
+    has_fields,
+    is_frozen,
+    is_model,
+    is_pydantic,
+    is_row,
+)
 from fsm_actors.errors import SnapshotError
-from fsm_actors.persist.classes import is_frozen, is_pure, registered
+from fsm_actors.persist.classes import is_pure, known_to, registered
 from fsm_actors.persist.registry import swarms
 from fsm_actors.stored import SAFE, whole
 
@@ -45,6 +54,11 @@ _ADVICE: Final = (
     "mark the field transient() (in a file, list it under `transient`), "
     "or teach the chart this type with chart.register(cls, save=, load=)"
 )
+_ADVICE_FOR_DATA: Final = (
+    "teach the chart this type, or the data's class as a whole, with chart.register(cls, save=, load=)"
+)
+WHOLE: Final = "$whole"
+"""Stands in for all fields of data that is saved by a registered function, or handed over as it is."""
 
 canonical: Final = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 Writer = Callable[[Any, int], Any]
@@ -66,28 +80,6 @@ def full_name(cls: type) -> str:
     return f"{cls.__module__.replace('._local', '')}.{cls.__name__}"
 
 
-@lru_cache(maxsize=1024)
-def _layout(cls: Any) -> tuple[tuple[str, ...], frozenset[str]]:
-    """The attributes that a class declares and saves, and those that are never saved."""
-    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    members = [item for base in cls.__mro__ if base is not SimpleNamespace for item in vars(base).items()]
-    skipped = {field.name for field in fields if is_transient(field)} | {"__orig_class__"}
-    skipped |= {name for name, member in members if isinstance(member, cached_property)}
-    slots = [name for name, member in members if isinstance(member, MemberDescriptorType)]
-    names = dict.fromkeys([*(field.name for field in fields), *slots])
-    return tuple(name for name in names if name not in skipped), frozenset(skipped)
-
-
-def attributes(value: Any) -> dict[str, Any]:
-    """What an object holds, apart from transient fields and cached properties."""
-    cls: Any = type(value)
-    names, skipped = _layout(cls)
-    found = {name: item for name in names if (item := getattr(value, name, _layout)) is not _layout}
-    if len(loose := getattr(value, "__dict__", ())) > len(found) or (loose and not loose.keys() <= found.keys()):
-        found.update({name: item for name, item in vars(value).items() if name not in skipped})
-    return found
-
-
 class Encoder:
     """Writes the values of one snapshot or digest.
 
@@ -103,6 +95,8 @@ class Encoder:
         self.loss: SnapshotError | None = None  # why a restore would not give back what has been written
         self._owners: dict[int, str] = {}  # by the id of their data
         self._writers: dict[type, tuple[Writer, bool]] = {}
+        self._known: set[type] = set()  # the classes that a restore is sure to find
+        self._strict = False  # whether a value of any other class is refused
         self._seen: dict[int, Any] | None = None
         self._repeated: dict[int, int | None] = {}  # by id: the place in `objects`, or -1 while it is being written
 
@@ -160,7 +154,61 @@ class Encoder:
 
     def data(self, data: Any, schema: Schema) -> dict[str, Any]:
         """An entity's data by dotted name, so that an included chart's fields are `left.ammo`."""
-        return self.fields(flattened(data, schema))
+        if not schema.parts and (hasattr(schema.cls, "__dataclass_fields__") or schema.open) and not schema.is_row:
+            return self.fields(attributes(data))
+        written = self._own_data(data, schema)
+        for part, (inner, _) in schema.parts.items():
+            try:
+                values = self.data(getattr(data, part, None), inner)
+            except Unsavable as error:
+                error.way.append(f".{part}")
+                raise
+            written.update({f"{part}.{name}": value for name, value in values.items()})
+        return written
+
+    def _own_data(self, data: Any, schema: Schema) -> dict[str, Any]:
+        cls = schema.cls
+        usual = (dataclasses.is_dataclass(cls) or schema.open) and not schema.is_row
+        if not usual and (functions := self.registered.get(cls)):
+            return {WHOLE: self._strictly(lambda: self._custom(cls.__name__, functions[0], data, 0))}
+        if schema.is_row:
+            raise _a_row(cls)
+        values = {name: value for name, value in attributes(data).items() if name not in schema.parts}
+        if usual:
+            return self.fields(values)
+        if not (self.hashing or is_pure(cls)):
+            raise Unsavable(f"its data is a {cls.__name__}, which holds more than its attributes; {_ADVICE_FOR_DATA}")
+        try:
+            return self._strictly(lambda: self._loadable(cls, values, 0))
+        except Unsavable as error:
+            error.cause = error.cause.replace(_ADVICE, _ADVICE_FOR_DATA)  # only a dataclass has transient fields
+            raise
+
+    def _strictly(self, write: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """In a model or in plain data, what could not be loaded is refused now, while the object still exists."""
+        outer, self._strict = self._strict, not self.hashing
+        try:
+            return write()
+        finally:
+            self._strict = outer
+
+    def _loadable(self, cls: type, values: Mapping[str, Any], depth: int) -> dict[str, Any]:
+        for name in values if self._strict else ():
+            if "." in name or (name.startswith("__") and not (name in PYDANTIC_SLOTS and is_pydantic(cls))):
+                raise Unsavable(f"a restore could not set the attribute {name!r} of a {cls.__name__}; {_ADVICE}")
+        return self.fields(values, depth)
+
+    def _name_of(self, cls: type) -> str:
+        if self._strict and cls not in self._known:
+            self._known.update([SimpleNamespace], self.registered)
+            for model in self.models if cls not in self._known else ():
+                self._known.update(*known_to(model).values())
+            if cls not in self._known:
+                raise Unsavable(
+                    f"it is a {cls.__name__}, and no chart knows that class, so a restore would not find it; "
+                    f"name it in an annotation of the chart's data, or call chart.register({cls.__name__})"
+                )
+        return cls.__name__
 
     def check_data(self, data: Any, schema: Schema, owner: str) -> None:
         """An entity's data is written by its fields, which tell neither its class nor who else holds it."""
@@ -168,7 +216,7 @@ class Encoder:
             if id(data) in self._owners:
                 self._seen[id(data)] = data
             self._owners[id(data)] = owner
-        if type(data) is not schema.cls:
+        if type(data) is not schema.cls and not (schema.is_row and isinstance(data, schema.cls)):
             name = type(data).__name__
             self.loss = SnapshotError(
                 f"cannot save the data of {owner!r}: it is a {name}, and a restore would make it a "
@@ -198,15 +246,18 @@ class Encoder:
         if cls is Event or (issubclass(cls, Event) and known.startswith("fsm_actors.")):
             return lambda value, depth: {"$": "event", "type": value.type, "v": self.fields(vars(value), depth)}, False
         if issubclass(cls, Enum):
-            return lambda value, _: {"$": "enum", "type": name, "v": _member(value)}, False
+            return lambda value, _: {"$": "enum", "type": self._name_of(cls), "v": _member(value)}, False
         if issubclass(cls, BaseException):
             return self._error, False
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            return lambda value, depth: {"$": "object", "type": name, "v": self.fields(value._asdict(), depth)}, False
-        if dataclasses.is_dataclass(cls) or cls is SimpleNamespace or cls in self.registered:
+            return lambda value, depth: self._object(cls, value._asdict(), depth), False
+        if is_row(cls):
+            raise _a_row(cls)
+        if has_fields(cls) or cls is SimpleNamespace or cls in self.registered:
             if cls is not SimpleNamespace and not is_pure(cls):
                 raise Unsavable(f"it is a {name}, which holds more than its attributes; {_ADVICE}")
-            return self.plain_object, not is_frozen(cls) or cls.__eq__ is object.__eq__
+            write = self.plain_object if dataclasses.is_dataclass(cls) or not has_fields(cls) else self._model
+            return write, not is_frozen(cls) or cls.__eq__ is object.__eq__
         if known in _AS_TEXT:
             return lambda value, _: {"$": _AS_TEXT[known], "v": str(value)}, False
         if known in ("datetime.datetime", "datetime.time"):
@@ -224,7 +275,15 @@ class Encoder:
         raise Unsavable(f"it is a {name}, which has no JSON form; {_ADVICE}")
 
     def plain_object(self, value: Any, depth: int) -> Any:
-        return {"$": "object", "type": type(value).__name__, "v": self.fields(attributes(value), depth)}
+        return self._object(type(value), attributes(value), depth)
+
+    def _model(self, value: Any, depth: int) -> Any:
+        return self._strictly(lambda: self.plain_object(value, depth))
+
+    def _object(self, cls: type, values: Mapping[str, Any], depth: int) -> dict[str, Any]:
+        if self._strict:
+            return {"$": "object", "type": self._name_of(cls), "v": self._loadable(cls, values, depth)}
+        return {"$": "object", "type": cls.__name__, "v": self.fields(values, depth)}
 
     def _items(self, values: Iterable[Any], depth: int) -> list[Any]:
         written: list[Any] = []
@@ -288,10 +347,19 @@ class Encoder:
         return {"$": "numpy", "type": little.str, "shape": None if scalar else list(value.shape), "v": content}
 
 
+def _a_row(cls: type) -> Unsavable:
+    return Unsavable(
+        f"a {cls.__name__} is a row, which belongs to its database; to save its key and look it up again, "
+        f"call chart.register({cls.__name__}, save=, load=)"
+    )
+
+
 def flattened(data: Any, schema: Schema) -> dict[str, Any]:
-    values = attributes(data)
+    values = {WHOLE: data} if schema.is_row else attributes(data)
     for part, (inner, _) in schema.parts.items():
-        values.update({f"{part}.{name}": value for name, value in flattened(values.pop(part, None), inner).items()})
+        values.pop(part, None)
+        inside = flattened(getattr(data, part, None), inner)
+        values.update({f"{part}.{name}": value for name, value in inside.items()})
     return values
 
 
@@ -344,6 +412,8 @@ def readable(value: Any, models: Iterable[Model] = ()) -> Any:
             return show(value.tolist(), around)
         if cls.__module__.startswith("fsm_actors.") and not dataclasses.is_dataclass(value):
             return show(value.counts(), around) if cls is swarms.cls else getattr(value, "name", cls.__name__)
+        if is_pydantic(cls) or is_row(cls):
+            return show(fields_in(value), around)
         text = _as_text(value)
         return show(attributes(value), around) if text is None else text
 
@@ -355,7 +425,7 @@ def _as_text(value: Any) -> str | None:
     cls = type(value)
     if isinstance(value, BaseException):
         return f"{cls.__name__}: {value}"
-    if dataclasses.is_dataclass(value) or cls is SimpleNamespace:
+    if dataclasses.is_dataclass(value) or is_model(cls) or cls is SimpleNamespace:
         return None
     if isinstance(value, bytes | bytearray):
         return value.hex()

@@ -10,14 +10,15 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable
-from dataclasses import is_dataclass
 from itertools import islice
 from typing import Any, Final, cast
 
 from fsm_actors import limits
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
+from fsm_actors.chart.declarations import cause_of
 from fsm_actors.chart.events import make_event
+from fsm_actors.chart.objects import has_fields
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.errors import ChartError, DataError, UsageError, suggest, warn
 from fsm_actors.runtime.core.actor import Actor
@@ -132,14 +133,14 @@ class Feed:
             warn(f"{cue.where}: no event to {cue.to!r:.80} found an actor, so none had any effect{hint}")
 
     def _event(self, cue: Cue) -> tuple[str, Any]:
-        """Each addressee gets an event of its own. A name that the Python file gives a dataclass makes one of those."""
+        """Each addressee gets an event of its own. A name that the Python file gives a class of events makes one."""
         data, bound = filled(cue.data, self.scenario.params), self.scenario.bindings.get(cue.name)
-        if not (isinstance(bound, type) and is_dataclass(bound)):
+        if not (isinstance(bound, type) and has_fields(bound)):
             return make_event(cue.name, data)
         try:
             return make_event(bound, data)
-        except TypeError as error:
-            raise DataError(f"the data does not fit the event {cue.name!r}: {error}") from None
+        except (TypeError, ValueError) as error:
+            raise DataError(f"the data does not fit the event {cue.name!r}: {cause_of(error)}") from None
 
     def _addressees(self, address: str) -> list[Actor]:
         """An address that no living actor has leads to a dead letter."""

@@ -13,10 +13,10 @@ import numpy as np
 
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Action, Model, Node, Part, Rule, Timer
+from fsm_actors.chart.objects import is_frozen, is_model
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.run.program import Route, in_asking_order
 from fsm_actors.errors import Fault, Where
-from fsm_actors.persist.classes import is_frozen
 from fsm_actors.swarm.tables import Key
 from fsm_actors.swarm.values import Column, Unfit
 
@@ -103,7 +103,10 @@ class Plan:
         if hasattr(schema.cls, "__post_init__"):
             cause = f"{schema.cls.__name__}.__post_init__ would have to run for each entity; use a `setup` hook"
             self.faults.append(Fault(part.root.where, cause))
-        frozen = is_frozen(schema.cls)
+        if schema.is_row:
+            cause = f"a {schema.cls.__name__} is a row of a database, and a swarm keeps only columns; use a dataclass"
+            self.faults.append(Fault(part.root.where, cause))
+        frozen = is_frozen(schema.cls) and not is_model(schema.cls)  # a model's validators would not run
         if isfunction(schema.cls.__setattr__) and not frozen:
             cause = f"{schema.cls.__name__}.__setattr__ would have to run for each entity; check values in the chart"
             self.faults.append(Fault(part.root.where, cause))

@@ -8,6 +8,7 @@ import numpy as np
 
 from fsm_actors.chart.events import Event, event_of, make_event, name_of
 from fsm_actors.chart.handles import EventName
+from fsm_actors.chart.objects import fields_in
 from fsm_actors.engine.run.settle import SET
 from fsm_actors.errors import DataError, warn
 from fsm_actors.swarm import population, settle
@@ -67,7 +68,7 @@ class Selection:
             for key, value in values.items():
                 values[key] = Spread(crowd.size, self._selection, value) if varies(value) else value
             event = event_of(name, values)
-        elif arrays := [key for key in event.__dataclass_fields__ if is_array(getattr(event, key, None))]:
+        elif arrays := [key for key, value in fields_in(event).items() if is_array(value)]:
             raise DataError(f"a dataclass is one event for all; for an array, write send({name!r}, {arrays[0]}=...)")
         operate(crowd, settle.receive, self._selection, name, event, sender)
 
@@ -97,7 +98,7 @@ class Selection:
 
 
 def _warn_of_narrow_numbers(name: str, event: Any) -> None:
-    for key in vars(event) if isinstance(event, Event) else event.__dataclass_fields__:
+    for key in vars(event) if isinstance(event, Event) else fields_in(event):
         if isinstance(value := getattr(event, key, None), np.number) and is_narrow(value.dtype):
             warn(
                 f"the field {key!r} of the event {name!r} is NumPy's {value.dtype}, with which a Machine calculates "

@@ -11,6 +11,7 @@ from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.events import name_of
+from fsm_actors.chart.objects import has_fields
 from fsm_actors.errors import MOST_FAULTS, ChartError, Fault, Where
 
 DEEPEST: Final = 3 * limits.NESTING + 8  # two levels for each state, and a value in the innermost
@@ -130,7 +131,7 @@ class Composer:
 
 def _spelling(value: Any) -> str | None:
     """None for True and False, which may have been `on`, `yes` or `true` before another parser read them."""
-    if isinstance(value, Enum) or (isinstance(value, type) and hasattr(value, "__dataclass_fields__")):
+    if isinstance(value, Enum) or (isinstance(value, type) and has_fields(value)):
         return name_of(value)
     if isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS:
         raise ChartError(f"a whole number has more than {limits.INTEGER_BITS:,} bits; write it as a float")

@@ -10,6 +10,7 @@ from numbers import Number
 from typing import Any, Final
 
 from fsm_actors.chart.events import Event
+from fsm_actors.chart.objects import has_fields
 from fsm_actors.space.members import Neighbour, NeighbourData
 
 _INTERNALS: Final = (
@@ -31,7 +32,7 @@ kind_of: Callable[[object], Any] = type  # to a type checker, a class is not has
 @lru_cache(maxsize=1024)
 def own_names(kind: Any) -> tuple[str, ...]:
     """The names of the classes of this package that `kind` is or extends, unless it is a record of plain data."""
-    if issubclass(kind, (Event, BaseException)) or hasattr(kind, "__dataclass_fields__"):
+    if issubclass(kind, (Event, BaseException)) or has_fields(kind):
         return ()
     return tuple(base.__name__ for base in kind.__mro__ if str(base.__module__).startswith("fsm_actors."))
 

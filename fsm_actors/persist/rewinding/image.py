@@ -19,7 +19,7 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, Non
 from typing import Any, Final, NamedTuple
 from weakref import ref
 
-from fsm_actors.chart.data import is_transient
+from fsm_actors.chart.objects import is_sqlalchemy, is_transient
 from fsm_actors.persist.classes import Functions, is_pure
 from fsm_actors.persist.rewinding.aspects import ITEMS, NUMPY_ITEMS, Aspect, in_dict, in_slots, slots_of
 from fsm_actors.persist.values import full_name
@@ -91,7 +91,9 @@ class Anatomy:
 
 
 def _is_its_attributes(cls: type) -> bool:
-    """Generators and locks have no constructor by which `is_pure` could tell."""
+    """Generators and locks have no constructor by which `is_pure` could tell. SQLAlchemy's session tracks its rows."""
+    if is_sqlalchemy(cls):
+        return False
     return issubclass(cls, SimpleNamespace) or (is_pure(cls) and not cls.__flags__ & _WRITTEN_IN_C)
 
 

@@ -15,6 +15,7 @@ from fsm_actors.chart.data import Schema
 from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.language import owners
 from fsm_actors.chart.model import Model, Part, Task
+from fsm_actors.chart.objects import attributes
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.records import Visit
@@ -24,7 +25,7 @@ from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.rewinding.aspects import Aspect
 from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Hints, Image, Opaque
 from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_VISIT, stacks_of
-from fsm_actors.persist.values import attributes, flattened, full_name
+from fsm_actors.persist.values import WHOLE, flattened, full_name
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
 from fsm_actors.runtime.core.letters import WatchState, control_in
@@ -246,7 +247,7 @@ def _refusal(kernel: Kernel, anatomy: Anatomy, cls: type) -> SnapshotError:
 def _places(kernel: Kernel) -> Iterable[tuple[str, Any]]:
     for actor in kernel.directory.values():
         for name, value in flattened(actor.root, actor.program.model.schema).items():
-            yield f"the field {name!r} of the actor {actor.name!r}", value
+            yield f"{'the data' if name == WHOLE else f'the field {name!r}'} of the actor {actor.name!r}", value
     for name, value in attributes(kernel.shared).items():
         yield f"world.shared.{name}", value
     yield "world.shared", kernel.shared

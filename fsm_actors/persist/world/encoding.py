@@ -149,7 +149,7 @@ class WorldEncoder(Encoder):
 
     def spawn_data(self, data: Any, model: Model) -> dict[str, Any]:
         """The `data` of a spawn: overrides, or an instance."""
-        if hasattr(data, "keys"):
+        if hasattr(data, "keys") and type(data) is not model.schema.cls:
             return {"overrides": self.fields(_lasting(data, model.schema))}
         return {"instance": self.data(data, model.schema)}
 

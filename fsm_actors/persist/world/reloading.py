@@ -14,11 +14,12 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.chart.model import Action, Model, Task
+from fsm_actors.chart.objects import attributes, fill, is_model
 from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
-from fsm_actors.persist.decoding import Decoder, fill
+from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.load import LoadedMachine
 from fsm_actors.persist.machine import describe, outline
 from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
@@ -212,12 +213,14 @@ def _carry_waits(kernel: Kernel, actor: Actor, migration: Migration) -> None:
 def _in_place(old: Any, new: Any, schema: Schema, migration: Migration) -> Any:
     """Keeps the data object where its layout allows, since a running coroutine or the host may hold it."""
     ours = migration.model.schema
-    if schema.fields.keys() != ours.fields.keys() or schema.parts.keys() != ours.parts.keys():
+    if new is old or schema.fields.keys() != ours.fields.keys() or schema.parts.keys() != ours.parts.keys():
         return new
     try:
         if schema.cls is not ours.cls:  # else an instance of a subclass stays one
             old.__class__ = type(new)
-        if not migration.keeps_data:
+        if is_model(new.__class__):
+            fill(old, attributes(new))
+        elif not migration.keeps_data:
             fill(old, {name: getattr(new, name) for name in (*ours.fields, *ours.parts)})
     except (TypeError, AttributeError):
         return new

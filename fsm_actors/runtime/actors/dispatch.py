@@ -15,7 +15,7 @@ from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import in_asking_order
 from fsm_actors.engine.run.records import LOST
-from fsm_actors.errors import DataError, UsageError
+from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core import letters
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Blocked
@@ -152,7 +152,7 @@ class Dispatcher:
             case letters.SetFields():
                 try:
                     settle.assign(actor, control.values)
-                except (AttributeError, DataError) as error:  # the data is frozen, or a reload has removed the field
+                except Exception as error:  # the data's class refuses, or a reload has removed the field
                     actor.ensure_work().abort(error)
             case letters.Hold():
                 settle.hold(actor, control.name, control.held)

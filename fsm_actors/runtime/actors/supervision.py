@@ -8,12 +8,14 @@ and raise `error.execution` in its parent, or raise the error out of the world.
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from itertools import takewhile
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.copying import copied
-from fsm_actors.chart.data import is_transient
 from fsm_actors.chart.durations import to_seconds
+from fsm_actors.chart.objects import contents, copy_of, is_model
 from fsm_actors.engine.clock import SECOND, flicks
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.starts import start_of
@@ -43,7 +45,7 @@ class Supervisor(Part):
 
     def keep_spawn_data(self, actor: Actor, data: Any) -> None:
         if self.can_restart(actor):
-            self._spawn_data[actor] = copied(data, _own)
+            self._spawn_data[actor] = _copy(data)
 
     def spawn_data_of(self, actor: Actor) -> Any:
         return self._spawn_data.get(actor)
@@ -134,7 +136,7 @@ class Supervisor(Part):
     def start_again(self, actor: Actor) -> None:
         schema, given = actor.program.model.schema, self._spawn_data.get(actor)
         try:
-            data = schema.new() if given is None else schema.make(copied(given, _own))
+            data = schema.new() if given is None else schema.make(_copy(given))
         except Exception as error:  # from a default factory
             self.report(actor, error)
             self._life.end(actor, "error", error)
@@ -173,8 +175,14 @@ class Supervisor(Part):
         self._spawn_data, self._restarts = {}, {}
 
 
+def _copy(data: Any) -> Any:
+    if isinstance(data, Mapping | SimpleNamespace) or dataclasses.is_dataclass(data):
+        return copied(data, _own)
+    return copy_of(data)
+
+
 def _own(value: Any) -> list[str] | None:
     """A restart copies arrays and dataclasses too. Other objects, and transient fields, are shared."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return [field.name for field in dataclasses.fields(value) if not is_transient(field)]
-    return [] if hasattr(type(value), "__array_interface__") else None
+    if hasattr(type(value), "__array_interface__") and not dataclasses.is_dataclass(value):
+        return []
+    return None if is_model(value.__class__) else contents(value)

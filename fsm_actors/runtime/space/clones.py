@@ -11,8 +11,10 @@ from fractions import Fraction
 from typing import Any, Final
 
 from fsm_actors import limits
+from fsm_actors.chart.declarations import required_by
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.language.sizes import SCALARS, total_weight
+from fsm_actors.chart.objects import attributes, copy_of, is_model
 from fsm_actors.errors import DataError, UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core.actor import Actor
@@ -144,6 +146,13 @@ class _Runaway(UsageError):
 def _copy_of(data: Any, schema: Any) -> tuple[Any, list[Any]]:
     """A copy of an entity's data, and those of its values that are not plain. A transient one is shared."""
     kind: Any = type(data)
+    if schema.is_row:
+        raise UsageError(f"cannot clone a {kind.__name__}, which is a row of a database; make a new row and spawn it")
+    if not (schema.open or hasattr(kind, "__dataclass_fields__")) and (is_model(kind) or required_by(kind)):
+        twin = copy_of(data)
+        for name, (inner, _) in schema.parts.items():
+            _set_field(twin, name, _copy_of(getattr(data, name), inner)[0])
+        return twin, [value for value in attributes(twin).values() if type(value) not in SCALARS]
     twin, containers = kind.__new__(kind), []
     for name in (*schema.fields, *schema.parts, *getattr(data, "__dict__", ())):
         value = getattr(data, name)

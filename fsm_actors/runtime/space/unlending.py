@@ -9,6 +9,7 @@ from typing import Any
 
 from fsm_actors.chart.events import Event, event_of
 from fsm_actors.chart.language.sizes import SCALARS
+from fsm_actors.chart.objects import contents, fields_in
 from fsm_actors.space.members import Neighbour
 
 
@@ -48,7 +49,7 @@ def _rebuilt(value: Any, seen: dict[int, Any]) -> Any:
     elif isinstance(value, Event):
         if items := changed(vars(value).values()):
             return event_of(value.type, dict(zip(vars(value), items, strict=True)))
-    elif (names := getattr(type(value), "__dataclass_fields__", ())) and (
+    elif (names := getattr(type(value), "__dataclass_fields__", ()) or contents(value)) and (
         items := changed([getattr(value, name, None) for name in names])
     ):
         value = copy.copy(value)
@@ -59,7 +60,7 @@ def _rebuilt(value: Any, seen: dict[int, Any]) -> Any:
 
 def replace_neighbours_in(data: Any) -> None:
     """Changes an entity's data in place, since hooks and the host may hold that object."""
-    for name in list(getattr(type(data), "__dataclass_fields__", None) or getattr(data, "__dict__", ())):
+    for name in list(getattr(type(data), "__dataclass_fields__", None) or fields_in(data)):
         value = getattr(data, name, None)
         if hasattr(type(value), "__dataclass_fields__"):  # such as the data of an included chart
             with suppress(RecursionError):

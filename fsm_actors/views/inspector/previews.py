@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import fields, is_dataclass
 from enum import Enum
 from itertools import islice
 from types import SimpleNamespace
@@ -13,6 +12,7 @@ from typing import Any, Final
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.events import Event, name_of
+from fsm_actors.chart.objects import fields_in, has_fields, is_row
 from fsm_actors.describe.text import shorten, visible
 
 LENGTH: Final = 200
@@ -41,8 +41,7 @@ def event_preview(event: object) -> str:
 
 
 def members(holder: object) -> Iterator[tuple[str, Any]]:
-    names = [field.name for field in fields(holder)] if is_dataclass(holder) else getattr(holder, "__dict__", ())
-    return ((name, getattr(holder, name, None)) for name in names)
+    return iter(fields_in(holder).items())
 
 
 def _joined(words: Iterable[str]) -> str:
@@ -76,7 +75,7 @@ def _words(value: Any) -> Iterator[str]:
     elif isinstance(value, list | deque | tuple):
         opening, closing = "()" if isinstance(value, tuple) else "[]"
         yield from _listed(opening, map(_one, value), closing, len(value))
-    elif isinstance(value, Event | SimpleNamespace) or hasattr(type(value), "__dataclass_fields__"):
+    elif isinstance(value, Event | SimpleNamespace) or has_fields(value.__class__) or is_row(type(value)):
         name = value.type if isinstance(value, Event) else type(value).__name__
         yield from _listed(f"{name}(", ([f"{field}=", _words(item)] for field, item in members(value)), ")", 0)
     else:

@@ -10,7 +10,6 @@ import copy
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import is_dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Final
@@ -20,10 +19,12 @@ from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart import dates
+from fsm_actors.chart.declarations import cause_of
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.model import Rule
+from fsm_actors.chart.objects import has_fields
 from fsm_actors.describe import captions
 from fsm_actors.describe.explain import Answer, Explanation, Hearing, changes, hear
 from fsm_actors.describe.text import visible
@@ -114,13 +115,13 @@ class Player(Observer):
         return [*self._told(), *status(self.me)]
 
     def _event(self, given: list[str]) -> Any:
-        """An instance, if the chart's rules name the event by its dataclass."""
+        """An instance, if the chart's rules name the event by its class."""
         name, fields = words.name(given[0]), words.fields(given[1:])
-        classes = (cls for part in self.model.parts for cls in part.spec.classes if is_dataclass(cls))
+        classes = (cls for part in self.model.parts for cls in part.spec.classes if has_fields(cls))
         try:
             return make_event(next((cls for cls in classes if cls.__name__ == name), name), fields)[1]
-        except TypeError as error:
-            raise UsageError(f"the fields do not fit the event {name!r}: {error}") from None
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"the fields do not fit the event {name!r}: {cause_of(error)}") from None
 
     async def _change(self, command: str, given: list[str]) -> None:
         actor = self.actor
