@@ -56,6 +56,7 @@ class RuleWords(TypedDict, Generic[D], total=False):
 
     to: Targets
     push: Targets
+    args: Mapping[str, Callback[D] | object]
     pop: bool
     result: EventName
     when: Callback[D]

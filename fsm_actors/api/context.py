@@ -45,6 +45,10 @@ class Context(Generic[D]):
         """This state's mode. Hooks with a `mode` run only in it. It is None on each entry."""
 
         @property
+        def host(self) -> Any:
+            """Inside an included chart, the data of the chart around it."""
+
+        @property
         def random(self) -> Random:
             """The entity's own seeded stream."""
 
@@ -71,10 +75,13 @@ class Context(Generic[D]):
         def is_in(self, state: Target, /) -> bool:
             """Whether `state` is active."""
 
-        def goto(self, target: Targets, /, *, reenter: bool = False) -> None:
-            """Moves to `target`: in this step from a handler, else in a step of its own."""
+        def goto(self, target: Targets, /, *, reenter: bool = False, args: Mapping[str, Any] | None = None) -> None:
+            """Moves to `target`: in this step from a handler, else in a step of its own.
 
-        def push(self, target: Targets, /) -> None:
+            With `args`, the target is an included chart, and that visit gets fresh data with these values.
+            """
+
+        def push(self, target: Targets, /, *, args: Mapping[str, Any] | None = None) -> None:
             """As `goto`, but pauses what it would leave."""
 
         def pop(self, /, result: object = None, **fields: Any) -> None:
@@ -108,6 +115,11 @@ class Context(Generic[D]):
     def parent(self) -> ActorRef[Any] | None:
         """The actor that spawned this one."""
         raise _needs_world("parent")
+
+    @property
+    def children(self) -> list[ActorRef[Any]]:
+        """The living actors that this one has spawned, oldest first."""
+        raise _needs_world("children")
 
     @property
     def world(self) -> World:

@@ -9,11 +9,11 @@ from typing import Any, Final
 from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import reference_of
-from fsm_actors.chart.spec import Code, Reference, RequestSpec, RuleSpec
+from fsm_actors.chart.spec import Code, Reference, RequestSpec, RuleSpec, argument_of
 from fsm_actors.errors import ChartError, DataError, UsageError, Where, suggest
 
 RULE_WORDS: Final = (
-    *("to", "push", "pop", "result", "when", "events"),
+    *("to", "push", "args", "pop", "result", "when", "events"),
     *("do", "priority", "reenter", "within", "missing", "meta"),
 )
 """The keys of `api.chart.RuleWords`, which gives them their types."""
@@ -83,7 +83,14 @@ def rule_of(words: Mapping[str, Any], where: Where) -> RuleSpec:
         result=name_of(words["result"]) if "result" in words else None,
         missing=words.get("missing"),
         meta=words.get("meta"),
+        args=_arguments_of(words["args"], where) if "args" in words else None,
     )
+
+
+def _arguments_of(given: Any, where: Where) -> dict[str, Code]:
+    if not isinstance(given, Mapping):
+        raise ChartError(f"`args` must be a mapping of fields to expressions or functions, not {given!r:.80}", where)
+    return {name: argument_of(value, where) for name, value in given.items()}
 
 
 def request_of(resource: Any, amount: Any, rank: Any, preempt: Any, where: Where) -> RequestSpec:

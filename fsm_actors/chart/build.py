@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Real
 from typing import Any
 
 from fsm_actors import limits
-from fsm_actors.chart import dates, scopes, sense
+from fsm_actors.chart import dates, scopes, sense, sub_behaviours
 from fsm_actors.chart.callbacks import arity_of, is_async, is_generator
 from fsm_actors.chart.data import Schema, check_field_name
 from fsm_actors.chart.durations import parse_duration, to_seconds
-from fsm_actors.chart.model import Acquisition, Action, Model, Node, Part, Rule, Task, Timer
+from fsm_actors.chart.model import Acquisition, Action, Arguments, Model, Node, Part, Rule, Task, Timer
 from fsm_actors.chart.spec import TIMERS, ChartSpec, Code, Reference, RequestSpec, RuleSpec, StateSpec, TriggerSpec
 from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
 
@@ -29,6 +29,7 @@ class _Builder:
     def __init__(self, spec: ChartSpec, faults: list[Fault]) -> None:
         self.spec = spec
         self.faults = faults
+        self.needs_host: list[Fault] = []
         self.nodes: list[Node] = []
         self.parts: list[Part] = []
         self.timer_ids: set[tuple[Node, str]] = set()
@@ -39,6 +40,9 @@ class _Builder:
         self.add_node(self.spec.root, None)
         for part in reversed(self.parts):
             self.add_schema(part)
+        for part in self.parts[1:]:
+            with suppress(DataError, KeyError):  # a fault says what is wrong with its include
+                part.required = sub_behaviours.required_of(part)
         for spec, node, part in self.sources:
             self.add_references(spec, node, part)
         hooks: dict[Node, list[tuple[int, str, tuple[Action, ...]]]] = {}
@@ -58,9 +62,18 @@ class _Builder:
             for number, rule in enumerate(node.rules):
                 rule.number = number
             node.timers.sort(key=lambda timer: timer.repeats)
+        if any(part.required for part in self.parts) and not self.faults:
+            rules = [rule for node in self.nodes for rule in node.rules]
+            self.faults += sub_behaviours.excuse_ordinary_data(self.nodes[0], rules)
         if self.faults:
             raise self.error()
-        return Model(self.spec, self.nodes, self.parts)
+        model = Model(self.spec, self.nodes, self.parts)
+        for action in model.actions():
+            if action.expression and "host" in action.expression.uses:
+                cause = f"`host` is the data of the chart around this one, but {model.name!r} runs by itself"
+                self.needs_host.append(Fault(action.where, f"{cause}; include it in another chart, or bind `host`"))
+        model.needs_host = self.needs_host
+        return model
 
     def error(self) -> ChartError:
         return ChartError(sorted(self.faults, key=lambda fault: fault.where or Where("")))
@@ -190,14 +203,39 @@ class _Builder:
             rule.effects = self.actions(spec.do, "effect", node, part)
             rule.guard = next(iter(self.actions([spec.when] if spec.when else [], "guard", node, part)), None)
             rule.handler = next(iter(self.actions([spec.handler] if spec.handler else [], "handler", node, part)), None)
-            for action in filter(None, (rule.guard, rule.handler, *rule.effects)):
-                action.meta = node.meta if spec.meta is None else spec.meta
             with self.checking(spec.where, node):
                 _check_words(spec, trigger)
-                if spec.move not in ("to", "push") or _aim(rule, spec):
+                if spec.move not in ("to", "push") or (_aim if spec.args is None else self.aim_call)(rule, spec):
                     rules.append(rule)
+            for action in rule.actions():
+                action.meta = node.meta if spec.meta is None else spec.meta
         node.rules += rules
         return rules
+
+    def aim_call(self, rule: Rule, spec: RuleSpec) -> bool:
+        """`_aim` for a rule with `args`."""
+        node, part, given = rule.node, rule.part, spec.args or {}
+        spec = spec._replace(targets=tuple(sub_behaviours.own_top(target, node, part) for target in spec.targets))
+        if part.outer is None and spec.targets[0] in ("/", part.spec.root):
+            cause = f"only an included chart can call itself, but {part.root.name!r} runs by itself"
+            self.needs_host.append(Fault(spec.where, f"{cause}; include it in another chart"))
+            # It is kept as a move to the first states, so that the chart can be drawn and checked.
+            callee, rule.scope, rule.targets = part, part.root, part.root.initial or tuple(part.root.states[:1])
+            if not rule.targets:
+                return False
+        elif not _aim(rule, spec):
+            return False
+        elif spec.missing and not any(rule.scope.holds(target.part.root) for target in rule.targets):
+            return True  # an ordinary state stands in for the chart that is missing
+        else:
+            callee = sub_behaviours.callee_of(rule)
+        sub_behaviours.check_names(callee, given)
+        rule.args = Arguments(rule, callee, {})
+        for name, code in given.items():
+            with self.checking(code.where, node):
+                rule.args.values[name] = value = _action(code, "argument", node, part)
+                sub_behaviours.check_value(callee, name, value)
+        return True
 
     def actions(self, codes: Sequence[Code], kind: str, node: Node, part: Part) -> tuple[Action, ...]:
         actions = []
@@ -250,6 +288,8 @@ def _check_words(spec: RuleSpec, trigger: str) -> None:
         raise DataError("`result` goes with `pop`; add `pop`, or use `emit` in `do`")
     if not moves and (spec.reenter or spec.within is not None or spec.missing):
         raise DataError("`reenter`, `within` and `missing` go with `to` or `push`; add a target")
+    if not moves and spec.args is not None:
+        raise DataError("`args` go with `to` or `push`; add an included chart as the target")
     if spec.missing not in (None, "default", "skip"):
         raise DataError(f"`missing` cannot be {spec.missing!r}{suggest(spec.missing, ['default', 'skip'])}")
     if trigger == "acquire" and spec.move is None:
@@ -333,9 +373,11 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
         else:
             from fsm_actors.chart.expressions import check_expression
 
-            action.expression = check_expression(code, part, value=kind in ("guard", "delay", "handler", "request"))
+            gives_value = kind in ("guard", "delay", "handler", "argument", "request")
+            action.expression = check_expression(code, part, value=gives_value)
             for reference in action.expression.states:
                 part.find(reference, node)
+            sub_behaviours.check_spelt_out(action)
             return action
     if not callable(body):
         raise DataError(f"a {kind} must be a function or an expression, not {body!r:.80}")
@@ -344,6 +386,6 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
     action.function, action.arity = body, arity_of(body, kind, label)
     action.is_async = is_async(body)
     if action.is_async and kind not in ("handler", "task"):
-        what = kind if kind in ("guard", "effect", "delay", "request") else f"{kind} hook"
+        what = kind if kind in ("guard", "effect", "delay", "argument", "request") else f"{kind} hook"
         raise DataError(f"the {what} {label!r} is async, but a step never waits; use an async handler or a task")
     return action

@@ -14,7 +14,7 @@ from fsm_actors.chart.hints import signature_of
 from fsm_actors.chart.wrappers import forward_of
 from fsm_actors.errors import DataError
 
-_PARAMETERS = {"guard": "event", "effect": "event", "handler": "event", "update": "dt", "paused": "dt"}
+_PARAMETERS = {**dict.fromkeys(("guard", "effect", "handler", "argument"), "event"), "update": "dt", "paused": "dt"}
 _MAY_TAKE_EVENT: Final = ("enter", "exit", "pause", "resume")
 _REST: Final = Parameter("args", Parameter.VAR_POSITIONAL)
 _MOST_WRAPPERS: Final = 30  # a function that passes `*args` to itself would be followed for ever

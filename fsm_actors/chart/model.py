@@ -19,7 +19,7 @@ from fsm_actors.chart.events import Event, SharedEvent
 from fsm_actors.chart.references import Finder, descend
 from fsm_actors.chart.sense import Sense
 from fsm_actors.chart.spec import ChartSpec, Reference, RuleSpec, StateSpec
-from fsm_actors.errors import UnknownName, Where
+from fsm_actors.errors import Fault, UnknownName, Where
 
 if TYPE_CHECKING:
     import ast
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 class Part:
     """The chart itself, or one copy of an included chart: a home for data, references and event names."""
 
-    __slots__ = ("spec", "root", "outer", "names", "schema", "finder")
+    __slots__ = ("spec", "root", "outer", "names", "schema", "finder", "required")
     schema: Schema
 
     def __init__(self, spec: ChartSpec, root: Node, outer: Part | None) -> None:
@@ -39,6 +39,7 @@ class Part:
         self.outer = outer
         self.names: tuple[str, ...] = (*outer.names, root.name) if outer else ()  # the way to its data
         self.finder = Finder(root)
+        self.required: tuple[str, ...] = ()  # the fields that `args` must give
 
     def local(self, name: str) -> str:
         """The name under which this part hears an event: `left.fire` is `fire` inside `left`."""
@@ -152,7 +153,8 @@ class Expression(NamedTuple):
     uses: frozenset[str]
     """Which of `me`, `data`, `event` and `dt` the text reads. Without `me` it cannot emit, move or send.
 
-    The source may name `me` all the same, to learn whose an object is.
+    The source may name `me` all the same, to learn whose an object is. `host` is here if it names a host that
+    the chart does not have, as it has been built by itself.
     """
     states: tuple[str, ...]
     """The references to states that it spells out, as in `is_in('legs')`."""
@@ -161,7 +163,7 @@ class Expression(NamedTuple):
 class Action(Shared):
     """A piece of the user's code at its place: a Python `function` or a checked `expression`.
 
-    `kind` is a kind of hook, or "guard", "effect", "handler", "delay", "request" or "task".
+    `kind` is a kind of hook, or "guard", "effect", "handler", "delay", "argument", "request" or "task".
     """
 
     __slots__ = (
@@ -192,12 +194,24 @@ class Action(Shared):
         self.meta = node.meta
 
 
+class Arguments(Shared):
+    """The `args` of a move, for the included chart `part`. Those that code gave are in the rule's `payload`."""
+
+    __slots__ = ("part", "values", "action")
+
+    def __init__(self, rule: Rule, part: Part, values: dict[str, Action]) -> None:
+        self.part = part
+        self.values = values
+        self.action = Action("argument", rule.node, rule.part, rule.where, "args")  # takes the blame for errors
+
+
 class Rule(Shared):
     """One rule. `trigger` is a `TriggerSpec` kind, "task.done", "task.error", "code" (`me.goto`) or "unwind"."""
 
     __slots__ = (
         *("node", "part", "where", "trigger", "pattern", "move", "targets", "guard", "events", "effects"),
         *("handler", "priority", "result", "payload", "meta", "number", "scope", "regions", "clears", "keeps"),
+        "args",
     )
 
     def __init__(self, spec: RuleSpec, node: Node, part: Part, trigger: str, pattern: str = "") -> None:
@@ -210,7 +224,8 @@ class Rule(Shared):
         self.events = spec.events
         self.priority = spec.priority
         self.result = spec.result
-        self.payload: Any = None  # the event of a result that code gave
+        self.payload: Any = None  # what code gave: the event of a result, or the values of `args`
+        self.args: Arguments | None = None
         self.meta = spec.meta
         self.keeps = spec.keeps
         self.number = -1  # its place in `node.rules`
@@ -222,6 +237,11 @@ class Rule(Shared):
         self.scope = node
         self.regions: tuple[Node, ...] = ()  # of a parallel scope, those that are left
         self.clears = False  # whether the scope's frames exit too
+
+    def actions(self) -> list[Action]:
+        """All its code, in the order of running."""
+        values = self.args.values.values() if self.args else ()
+        return list(filter(None, (self.guard, self.handler, *values, *self.effects)))
 
 
 class Timer(Shared):
@@ -290,16 +310,8 @@ class Model:
     """A whole chart. `compiled` is where higher layers keep what they derive from it."""
 
     __slots__ = (
-        "name",
-        "spec",
-        "nodes",
-        "root",
-        "parts",
-        "schema",
-        "cells",
-        "timer_cells",
-        "calendar_timers",
-        "compiled",
+        *("name", "spec", "nodes", "root", "parts", "schema", "cells", "timer_cells", "calendar_timers"),
+        *("compiled", "needs_host"),
     )
 
     def __init__(self, spec: ChartSpec, nodes: list[Node], parts: list[Part]) -> None:
@@ -312,6 +324,7 @@ class Model:
         _, self.cells, self.timer_cells = _lay_out(self.root, 0, 0, 0)
         self.calendar_timers = [timer for node in nodes for timer in node.timers if timer.calendar]
         self.compiled: dict[object, Any] = {}
+        self.needs_host: list[Fault] = []  # why it can run only as a part of another chart
 
     def rules(self) -> Iterator[Rule]:
         for node in self.nodes:
@@ -324,7 +337,7 @@ class Model:
             yield from (action for acquisition in node.acquisitions for action in acquisition.actions())
             yield from (task.run for task in node.tasks)
             for rule in node.rules:
-                yield from filter(None, (rule.guard, rule.handler, *rule.effects))
+                yield from rule.actions()
 
 
 def _lay_out(node: Node, slot: int, cell: int, timer_cell: int) -> tuple[int, int, int]:

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
 from fsm_actors import limits
+from fsm_actors.chart.copying import copied
 from fsm_actors.chart.references import Finder
 from fsm_actors.errors import ChartError, Where
 
@@ -30,6 +31,21 @@ class Code(NamedTuple):
 
     body: str | Callable[..., Any]
     where: Where | None = None
+
+
+class Constant:
+    """The callback for an argument that is a plain value. Each call gives a copy, so that no two visits share one."""
+
+    def __init__(self, value: Any) -> None:
+        self.value, self.__name__ = value, f"{value!r:.200}"
+
+    def __call__(self) -> Any:
+        return copied(self.value)
+
+
+def argument_of(value: Any, where: Where | None) -> Code:
+    """In `args`, text is an expression and a function is called. All else stands for itself."""
+    return Code(value if isinstance(value, str) or callable(value) else Constant(value), where)
 
 
 Reference: TypeAlias = "str | StateSpec"
@@ -61,6 +77,7 @@ class RuleSpec(NamedTuple):
     missing: str | None = None
     meta: Any = None
     keeps: bool = False  # as in XState 4, a state that the move would leave and enter again stays active instead
+    args: dict[str, Code] | None = None  # even an empty one gives the target fresh data
 
 
 class RequestSpec(NamedTuple):

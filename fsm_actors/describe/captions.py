@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from fsm_actors.chart.events import ERROR
 from fsm_actors.chart.model import Acquisition, Action, Rule, Timer
 from fsm_actors.chart.spec import TIMERS, is_scxml
 from fsm_actors.describe.reading import source_of
-from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim
+from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim, Visit
 
 _CLAIMS = {
     WAITING: "waits for {}",
@@ -95,9 +96,26 @@ def effects(rule: Rule) -> str:
     return statements([rule.handler] if rule.handler else rule.effects)
 
 
+def arguments(rule: Rule) -> str:
+    """`(target=event.at, speed=2)`, or nothing for a rule that has no `args`."""
+    if rule.args is None:
+        return ""
+    return f"({', '.join(f'{name}={code(value)}' for name, value in rule.args.values.items())})"
+
+
+def own_data(visit: Visit) -> list[tuple[str, Any]]:
+    """The fields of a visit that `args` have given data of its own."""
+    if visit.call is None or not visit.call.is_own:
+        return []
+    data = visit.call.data
+    return [
+        (name, getattr(data, name, None)) for name in visit.node.part.schema.fields or getattr(data, "__dict__", ())
+    ]
+
+
 def move(rule: Rule) -> str:
     if rule.move in ("to", "push"):
-        return f"{rule.move} {', '.join(target.name for target in rule.targets)}"
+        return f"{rule.move} {', '.join(target.name for target in rule.targets)}{arguments(rule)}"
     return f"pop with {rule.result}" if rule.result else rule.move or ""
 
 

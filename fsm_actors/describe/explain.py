@@ -19,6 +19,7 @@ from fsm_actors.describe.reading import fields_read
 from fsm_actors.describe.shadow import Shadow, detached
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.observers import Step
+from fsm_actors.engine.run.calls import data_of
 from fsm_actors.engine.run.choose import choose, gathered
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Lazy
@@ -104,6 +105,8 @@ def _refusal(me: Entity, rule: Rule, event: Any) -> str:
         return f"the event set lacks {', '.join(name for name in rule.events if name not in present)}"
     if rule.move in ("push", "pop") and not can_move(me, rule):
         return "its target is active already" if rule.move == "push" else "there is no frame to pop"
+    if rule.args is not None and me.work is not None and rule.args.action in me.work.broken:
+        return "its `args` have just raised an error"
     values = _values_read(me, rule, event)
     return f"the guard is false{': ' * bool(values)}{', '.join(values)}"
 
@@ -111,9 +114,7 @@ def _refusal(me: Entity, rule: Rule, event: Any) -> str:
 def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
     """The fields of the data and of the event that a guard names, with their values."""
     assert rule.guard is not None
-    schema, data = rule.part.schema, me.root
-    for name in rule.part.names:
-        data = getattr(data, name)
+    schema, data, outer = rule.part.schema, data_of(me.root, rule.part), rule.part.outer
     try:
         tree = rule.guard.expression.tree if rule.guard.expression else ast.parse(captions.code(rule.guard))
     except SyntaxError:
@@ -125,11 +126,18 @@ def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
         elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name):
             owner = node.value.id
             holder = event if owner == "event" else getattr(data, owner) if owner in schema.parts else None
+            if owner == "host" and outer and holder is None and owner not in (*schema.fields, *rule.part.spec.bindings):
+                holder = data_of(me.root, outer)
             if hasattr(holder, node.attr):
                 values[f"{owner}.{node.attr}"] = getattr(holder, node.attr)
     if is_scxml(rule.where):
         values |= {f"_event.data.{name}": getattr(event, name, None) for name in fields_read(rule.guard, tree)}
     return [f"{name} = {shorten(repr(value), 40)}" for name, value in values.items()]
+
+
+def _is_full(me: Entity, rule: Rule) -> bool:
+    visit = (me.visits or {}).get(rule.scope) if rule.move == "push" else None
+    return visit is not None and len(visit.frames) >= me.program.model.spec.max_frames
 
 
 class Hearing:
@@ -142,10 +150,13 @@ class Hearing:
         self.waiting = set(self.candidates)
         self.answers: dict[Rule, Answer] = {}
         self.note = self._note(me)
+        self.hindrance = "the stack is full"  # why a rule that is chosen would make no step
 
     def ask(self, me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any) -> Any:
         self.waiting.discard(rule)
         reply, self.answers[rule] = hear(me, rule, asker, event)
+        if rule.args is not None and reply is not BUBBLE and not _is_full(me, rule):
+            self.hindrance = "its `args` raise an error"
         return reply
 
     def close(self, step: Step | None) -> Explanation:
@@ -171,7 +182,7 @@ class Hearing:
             moved = (step.exited, step.paused, step.entered, step.resumed)
             return Explanation(self.name, "taken", tuple(answers), *moved)
         if any(rule.move != "defer" for rule in chosen.values()):
-            return Explanation(self.name, "taken", tuple(answers), note="nothing moves: the stack is full")
+            return Explanation(self.name, "taken", tuple(answers), note=f"nothing moves: {self.hindrance}")
         return Explanation(self.name, "deferred" if chosen else "unhandled", tuple(answers), note=self.note)
 
     def _note(self, me: Entity) -> str:

@@ -26,6 +26,7 @@ from fsm_actors.chart.language.functions import SPATIAL
 from fsm_actors.chart.model import Action, Model, Node
 from fsm_actors.chart.objects import is_model, takes_extras
 from fsm_actors.chart.spec import is_scxml
+from fsm_actors.chart.sub_behaviours import check_names
 from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -248,6 +249,7 @@ class _Reader:
             for target in map(value, _choices(call.args[0]) if call.args else ()):
                 if node := self.state(target, call):
                     found.moves.append((kind, node))
+                    self.arguments(node, call)
                 else:
                     found.roams.add(kind)
         elif word in _EVENT_PLACES:
@@ -264,6 +266,16 @@ class _Reader:
         except UnknownName as error:
             self.miss("state", error, at)
         return None
+
+    def arguments(self, target: Node, call: ast.Call) -> None:
+        """Checks the names of `args` that a function spells out. Those of an expression were checked at load."""
+        given = next((word.value for word in call.keywords if word.arg == "args"), None)
+        if self.file and isinstance(given, ast.Dict) and all(isinstance(key, ast.Constant) for key in given.keys):
+            try:
+                if target.part.outer is not None:
+                    check_names(target.part, [getattr(key, "value", None) for key in given.keys])
+            except DataError as error:
+                self.miss("field", error, call)
 
     def field(self, name: str | None, at: ast.expr) -> None:
         schema, kind = self.action.part.schema, self.action.part.spec.data

@@ -16,6 +16,7 @@ from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine.observers import Observers, Step
 from fsm_actors.engine.randomness import Stream
+from fsm_actors.engine.run.calls import data_of
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Lazy, Program
 from fsm_actors.engine.run.records import Inputs, Visit
@@ -45,6 +46,10 @@ class Shadow(Entity):
         program.hooks = Lazy(lambda _: _nothing)
         self.program, self.work, self.sender, self.request, self.paused_visit = program, None, None, None, None
         self.root = self.data = detached(real.root)
+        self.calls = None  # no hook runs, so it does not matter whose data is shown after the step
+        for part in program.model.parts[1:]:  # `args` would replace data inside one that `detached` has shared
+            if part.outer and (data := data_of(self.root, part)) is data_of(real.root, part):
+                object.__setattr__(data_of(self.root, part.outer), part.root.name, copy.copy(data))
         self.at, self.timers = list(real.at), list(real.timers)
         self.history, self.stamps = copy.copy(real.history), copy.copy(real.stamps)
         self.inputs = copy.deepcopy(real.inputs) or Inputs()
@@ -54,6 +59,7 @@ class Shadow(Entity):
     def _stay(self, visit: Visit) -> Visit:
         twin = copy.copy(visit)
         twin.claims = ()  # or the exit of a frame would give real units back
+        twin.call = None
         twin.frames = [list(map(self._stay, frame)) for frame in visit.frames]
         return twin
 
@@ -65,7 +71,7 @@ class Shadow(Entity):
         return self.real.random_key()
 
 
-for _name in ("ref", "parent", "world", "shared"):
+for _name in ("ref", "parent", "children", "world", "shared"):
     setattr(Shadow, _name, property(lambda shadow, name=_name: getattr(shadow.real, name)))  # type: ignore[misc]
 for _name in ("send", "send_after", "publish", "spawn", "watch", "reply_later"):
     setattr(Shadow, _name, _nothing)

@@ -59,7 +59,7 @@ def _task(task: Task) -> dict[str, Any]:
 
 def _entry(kind: str, label: Any, trigger: Action | None, rules: Sequence[Rule]) -> dict[str, Any]:
     """`label` and `waits` say what is waited for; `to` and `does` say what happens then."""
-    actions = [action for rule in rules for action in (rule.guard, *rule.effects) if action]
+    actions = [action for rule in rules for action in rule.actions()]
     words = [(rule.move, rule.result, rule.guard is None, len(rule.effects)) for rule in rules]
     events = [sorted(rule.events) for rule in rules if rule.trigger != "gather"]
     targets = " ".join(target.path for rule in rules for target in rule.targets)

@@ -24,11 +24,11 @@ from fsm_actors.engine.clock import NEVER, SECOND, SLACK, TIMINGS
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.observers import NOBODY
 from fsm_actors.engine.randomness import MASK, Stream
-from fsm_actors.engine.run import settle
+from fsm_actors.engine.run import calls, settle
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import Program
-from fsm_actors.engine.run.records import UNARMED, Armed, Claim, Inputs, Letter, Visit
+from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Inputs, Letter, Visit
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.step import reach_final, report, run_paused
 from fsm_actors.engine.run.timers import calendar_due, culprit_of, period_of, require_calendar
@@ -62,6 +62,7 @@ class LoadedMachine:
         self.orders: set[int] = set()
         self.new_timers: list[tuple[Timer, Visit | None]] = []  # with the visit, if that is a paused one
         self.edited = False  # whether the tasks of a saved state are no longer the same
+        self.has_calls = False
         self.new_paused: list[Visit] = []
         self.new_requests: list[tuple[Acquisition, Visit | None]] = []
         self.claims: list[tuple[int, Claim]] = []
@@ -122,6 +123,8 @@ class LoadedMachine:
     def _fill(self, visit: Visit, stored: Any) -> Visit:
         node = visit.node
         visit.mode = self.decoder.value(stored.get("mode"))
+        if "data" in stored:
+            self._call(visit, stored)
         if stored.get("heard"):
             self._gathers(visit, stored)
         for frame in stored.get("frames", ()):
@@ -130,6 +133,16 @@ class LoadedMachine:
             else:
                 visit.frames.append(self._frame(node, frame))
         return visit
+
+    def _call(self, visit: Visit, stored: Any) -> None:
+        node, migration = visit.node, self.migration
+        if not calls.is_include(node):
+            migration.lose(f"{node.label!r} is no longer an included chart, so its visits lose their data")
+            return
+        values = self.decoder.fields(stored["data"], migration.model.schema)
+        stamps = {migration.field_name(name): integer(time) for name, time in stored.get("set_at", {}).items()}
+        visit.call = Call(node, migration.visit_data(node, values, stored.get("earlier")), stamps)
+        self.has_calls = True
 
     def _frame(self, owner: Node, stored_frame: Any) -> list[Visit]:
         placement = self.migration.place(owner, expect(stored_frame, list))
@@ -270,6 +283,8 @@ class LoadedMachine:
         me.visits, me.history, me.deferred = self.visits or None, self.history or None, self.deferred or None
         me.moved, me.inputs, me.stamps = self.moved, self.inputs, self.stamps or None
         me.stream, me.outcome, me.claims = self.stream, self.outcome, in_order(self.claims)
+        if self.has_calls:
+            calls.restack(me)
         if self.inputs is not None:
             settle.refresh_mask(me)
 
@@ -294,14 +309,16 @@ class LoadedMachine:
                 trail.append(("enter", node))
             elif node.final and len(node.lineage) == 2:
                 reach_final(me, node)
-        for visit in self.new_paused:
-            run_paused(me, visit, "enter", RELOAD)
-        for visit in reversed(self.new_paused):
-            run_paused(me, visit, "pause", RELOAD)
+        for kind, visits in (("enter", self.new_paused), ("pause", self.new_paused[::-1])):
+            for visit in visits:
+                with calls.showing_visit(me, visit.node, visit):
+                    run_paused(me, visit, kind, RELOAD)
         for timer, paused in self.new_timers:
-            _arm(me, timer, paused)
+            with calls.showing_visit(me, timer.node, paused):
+                _arm(me, timer, paused)
         for acquisition, me.paused_visit in self.new_requests:
-            program.requests[acquisition](me, RELOAD)
+            with calls.showing_visit(me, acquisition.node, me.paused_visit):
+                program.requests[acquisition](me, RELOAD)
         me.paused_visit = None
         if trail and program.traced:
             report(me, (), RELOAD, trail)

@@ -13,9 +13,11 @@ from typing import Any, Final
 
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.model import Model, Node
+from fsm_actors.engine.run.calls import ordinary_root
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import UNARMED, Armed, Letter, Visit
 from fsm_actors.engine.run.standalone import Standalone
+from fsm_actors.persist.calls import describe_call
 from fsm_actors.persist.claims import describe_claims
 from fsm_actors.persist.fingerprints import entries_of, gathers_of
 from fsm_actors.persist.values import Encoder, Unsavable
@@ -45,7 +47,7 @@ def kind_of(field: Field) -> str:
 def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]) -> dict[str, Any]:
     """All of an entity but its name and its clock. Raises `Unsavable`."""
     model = me.program.model
-    saved: dict[str, Any] = {"data": encoder.data(me.root, model.schema)}
+    saved: dict[str, Any] = {"data": encoder.data(me.root if me.calls is None else ordinary_root(me), model.schema)}
     if not encoder.hashing:
         encoder.check_data(me.root, model.schema, me.name)
     running = [armed for armed in me.timers if armed is not UNARMED]
@@ -57,7 +59,7 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
     for node in () if me.finished else me.active(model.root):
         visit = visits.get(node) if visits else None
         if visit or node.timers or node.tasks or node.acquisitions:
-            stored = _visit(model, node, visit, [me.timers[timer.cell] for timer in node.timers], ranks, encoder)
+            stored = _visit(me, node, visit, [me.timers[timer.cell] for timer in node.timers], ranks, encoder)
         else:
             stored = {"path": node.path}
         stored["entered"] = whole(at[width + node.cell])
@@ -88,8 +90,9 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
 
 
 def _visit(
-    model: Model, node: Node, visit: Visit | None, timers: list[Armed], ranks: dict[int, int], encoder: Encoder
+    me: Entity, node: Node, visit: Visit | None, timers: list[Armed], ranks: dict[int, int], encoder: Encoder
 ) -> dict[str, Any]:
+    model = me.program.model
     stored: dict[str, Any] = {"path": node.path}
     if node.timers:  # those that have fired too, or a later chart would take them for new
         running = {armed[2]: armed for armed in timers}
@@ -103,6 +106,8 @@ def _visit(
         stored["acquires"] = [acquisition.label for acquisition in node.acquisitions]
     if visit is None:
         return stored
+    if visit.call is not None and visit.call.is_own:
+        stored |= describe_call(me, visit.call, encoder)
     if visit.claims:
         stored |= describe_claims(node, visit.claims, encoder)
     if visit.mode is not None:
@@ -114,7 +119,7 @@ def _visit(
             stored["gathers"] = [entry | {"heard": sorted(visit.heard.get(rule, ()))} for rule, entry in gathers]
     if visit.frames:
         stored["frames"] = [
-            [_visit(model, one.node, one, one.timers, ranks, encoder) | {"spent": whole(one.elapsed)} for one in frame]
+            [_visit(me, one.node, one, one.timers, ranks, encoder) | {"spent": whole(one.elapsed)} for one in frame]
             for frame in visit.frames
         ]
     return stored

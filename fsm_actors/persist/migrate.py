@@ -23,9 +23,11 @@ from fsm_actors.chart.model import Model, Node, Part, Task
 from fsm_actors.chart.objects import GIVEN, fill
 from fsm_actors.chart.references import descend
 from fsm_actors.chart.scopes import check_together
+from fsm_actors.chart.sub_behaviours import presets_of
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of
 from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, UnknownName, UsageError, suggest, warn
+from fsm_actors.persist.calls import prefix_of
 from fsm_actors.persist.decoding import refill
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
@@ -172,11 +174,22 @@ class Migration:
         method, arguments, keywords = request
         if method in ("goto", "push") and arguments:
             arguments = (self._target(arguments[0], source, part), *arguments[1:])
+            if self.fields and keywords.get("args"):
+                keywords = keywords | {"args": self._arguments(keywords["args"])}
         elif method in ("set", "unset"):
             prefix = "".join(f"{name}." for name in part.names)
             names = {name: self.field_name(prefix + name).removeprefix(prefix) for name in (*arguments, *keywords)}
             arguments, keywords = tuple(map(names.get, arguments)), {names[name]: keywords[name] for name in keywords}
         return method, arguments, keywords
+
+    def _arguments(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        renames = {}
+        for part in self.model.parts[1:]:
+            prefix = prefix_of(part.root)
+            renames |= {
+                name: self.fields[prefix + name].removeprefix(prefix) for name in args if prefix + name in self.fields
+            }
+        return {renames.get(name, name): value for name, value in args.items()}
 
     def _target(self, reference: Any, source: str, part: Part) -> Any:
         if isinstance(reference, list | tuple):
@@ -327,8 +340,21 @@ class Migration:
         for was, name in self._transients.items() if old is not None else ():
             with suppress(AttributeError):
                 values[name] = attrgetter(was)(old)
+        return self._construct(self.model.schema, values, old, {})
+
+    def visit_data(self, include: Node, saved: Mapping[str, Any], old: Any) -> Any:
+        """As `data`, for a visit that has its own. The saved names lead from the top of the machine."""
+        prefix, values = prefix_of(include), {}
+        for name, value in self.values(saved).items():
+            if name.startswith(prefix):
+                values[name.removeprefix(prefix)] = value
+            else:
+                self.lose(f"the visits of {include.path!r} lose the field {name!r}, which is no longer theirs")
+        return self._construct(include.part.schema, values, old, copy.deepcopy(presets_of(include.part)))
+
+    def _construct(self, schema: Schema, values: dict[str, Any], old: Any, preset: Mapping[str, Any]) -> Any:
         try:
-            return _construct(self.model.schema, values, old, {})
+            return _construct(schema, values, old, preset)
         except DataError as error:
             cause = str(error).partition(";")[0]
             raise SnapshotError(

@@ -210,6 +210,10 @@ class Encoder:
                 )
         return cls.__name__
 
+    def handed_over(self, data: Any) -> dict[str, Any]:
+        """What a reload adds to the saved fields of a visit's data, so that the transient ones are kept too."""
+        return {}
+
     def check_data(self, data: Any, schema: Schema, owner: str) -> None:
         """An entity's data is written by its fields, which tell neither its class nor who else holds it."""
         if self._seen is not None and not is_frozen(type(data)):

@@ -49,6 +49,10 @@ class Me(Actor):
         return self.spawner and self.spawner.ref
 
     @property
+    def children(self) -> list[Any]:
+        return [child.ref for child in self.kernel.family.children_of(self) if child.alive]
+
+    @property
     def world(self) -> Any:
         return self.kernel.world
 

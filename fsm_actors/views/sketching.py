@@ -41,8 +41,11 @@ class Sketch(NamedTuple):
 
 def sketch(path: str, bindings: Mapping[str, Any] | None = None) -> Sketch:
     """Raises `ChartError` with the chart's faults. With `bindings`, no placeholders are looked for."""
+    hosted = None  # it loads, but names a `host`, which may as well be a binding
     try:
-        return Sketch(load(path, bindings), [])
+        hosted = load(path, bindings)
+        if bindings is not None or not model_of(hosted).needs_host:
+            return Sketch(hosted, [])
     except ChartError as error:
         if bindings is not None or not lacks_names(error):
             return _outline(error)
@@ -65,6 +68,8 @@ def sketch(path: str, bindings: Mapping[str, Any] | None = None) -> Sketch:
             guess = not named and ((name in NAMES and name not in _NEWER) or isinstance(value, ModuleType))
             if not guess and (name not in names or (source_of(value) and not source_of(names[name]))):
                 names[name], homes[name] = value, file
+    if hosted is not None and "host" not in names | passed:
+        return Sketch(hosted, [])
     try:
         chart = load(path, names | passed) if names or passed else None
     except ChartError as error:

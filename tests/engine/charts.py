@@ -5,7 +5,7 @@ on the length of the log, so two runs that differ once go on differing.
 """
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fsm_actors import BUBBLE, Chart
 
@@ -27,6 +27,7 @@ class Node:
     hooks: dict = field(default_factory=dict)  # kind -> Deed
     rules: list = field(default_factory=list)
     defer: str | None = None
+    included: bool = False  # whether it is the top of an included chart
 
     def walk(self):
         return [self, *(node for child in self.children for node in child.walk())]
@@ -38,6 +39,11 @@ class Node:
     @property
     def lineage(self):
         return [*self.parent.lineage, self] if self.parent else [self]
+
+    @property
+    def includes(self):
+        """The included charts that its code is in, outermost first. The rules on an include are those of its host."""
+        return [node for node in self.lineage[:-1] if node.included]
 
     @property
     def path(self):
@@ -52,6 +58,9 @@ class Deed:
     kind: str = "nothing"  # or emit, raise, bubble, goto, push, pop
     event: str | None = None
     target: Node | None = None
+    args: bool = False
+    looks: list | None = None  # if it logs the data that it sees: the names of the includes in its own chart
+    hosted: bool = False
 
 
 @dataclass(eq=False)
@@ -69,6 +78,7 @@ class Rule:
     guard: int = 0  # holds when the log's length is a multiple of this; 0 for no guard
     deed: Deed | None = None
     handler: bool = False
+    args: bool = False
 
 
 def grow(seed, *, marks=False, regions=True):
@@ -152,6 +162,35 @@ def grow_polled(seed):
     return root
 
 
+def grow_called(seed):
+    """A chart in which some states are included charts, and many moves call those with `args`."""
+    dice = random.Random(seed)
+    root = grow(seed, marks=dice.random() < 0.7, regions=dice.random() < 0.5)
+    nodes = [node for node in root.walk() if not node.history]
+    for node in nodes[1:]:
+        node.included = not node.final and dice.random() < (0.7 if node.children else 0.2)
+    called = [node for node in root.walk() if node.included or (node.includes and dice.random() < 0.2)]
+    for node in nodes:
+        for rule in node.rules:
+            if rule.targets and called and dice.random() < 0.6:
+                call = replace(rule, targets=(dice.choice(called),), args=dice.random() < 0.75)
+                if is_possible(call):
+                    rule.targets, rule.args = call.targets, call.args
+        inner = [one.name for one in nodes if one.included and one.includes == node.includes]
+        for deed in filter(None, (*node.hooks.values(), *(rule.deed for rule in node.rules))):
+            deed.looks, deed.hosted = inner, bool(node.includes)
+            if called and dice.random() < 0.6:
+                deed.target, deed.args = dice.choice(called), True
+    return root
+
+
+def callee(rule):
+    """The included chart that a rule's `args` go to, if the rule enters it."""
+    scope = scope_for(rule.node, rule.targets, rule.reenter, rule.within)
+    tops = [node for node in rule.targets[0].lineage if node.included]
+    return tops[-1] if tops and holds(scope, tops[-1]) else None
+
+
 def holds(outer, inner):
     return outer in inner.lineage[:-1]
 
@@ -176,6 +215,8 @@ def is_possible(rule):
         return True
     if rule.within and not all(holds(rule.within, target) for target in rule.targets):
         return False
+    if rule.args and not callee(rule):
+        return False
     if len(set(rule.targets)) == 2:
         first, second = (target.lineage for target in rule.targets)
         depth = sum(a is b for a, b in zip(first, second, strict=False))
@@ -190,13 +231,17 @@ class Planned(Exception):
     pass
 
 
-def perform(deed, log, me):
+def perform(deed, log, me, place=lambda node: node):
     log.append(deed.label)
+    if deed.looks is not None:
+        me.data.runs += 1
+        seen = [me.data, *([me.host] if deed.hosted else []), *(getattr(me.data, name) for name in deed.looks)]
+        log[-1] += f" {[(data.tag, data.runs) for data in seen]}"
     match deed.kind:
         case "emit":
             me.emit(deed.event)
         case "goto" | "push":
-            getattr(me, deed.kind)("/" + deed.target.path)
+            getattr(me, deed.kind)(place(deed.target), args={"tag": len(log)} if deed.args else None)
         case "pop":
             me.pop(deed.event)
         case "raise":
@@ -213,14 +258,42 @@ def passes(rule, log):
     return len(log) // 2 % rule.guard == 0
 
 
+def argument(rule, log):
+    log.append(f"args {rule.node.path}")
+    if len(log) % 23 == 0:
+        raise Planned("args")
+    return len(log)
+
+
 def build(root, log, max_steps=MAX_STEPS, *, expressions=False):
     """With `expressions`, guards and quiet update hooks work on data, which the callbacks stir. They too raise."""
 
     def place(node):
+        """No path leads out of an included chart, but a state of the chart around it does."""
+        if node and any(one.included for one in root.walk()):
+            return chart["/" + node.path]
         return "/" + node.path if node else ()
 
+    def outline(node, **options):
+        data = {"n": 1, "x": 0.5} if expressions else {"tag": 0, "runs": 0}
+        top = Chart("random", data, parallel=node.parallel, initial=name(node.initial), **options)
+        add_states(node, top)
+        return top
+
+    def name(node):
+        return node.name if node else ()
+
+    def add_states(node, state):
+        for child in node.children:
+            if child.included:
+                state.include(outline(child), child.name)
+                continue
+            start = {"default" if child.history else "initial": name(child.initial)}
+            shape = {"parallel": child.parallel, "final": child.final, "history": child.history}
+            add_states(child, state.state(child.name, **shape, **start))
+
     def callback(deed):
-        return deed and (lambda me: perform(deed, log, stir(me) if expressions else me))
+        return deed and (lambda me: perform(deed, log, stir(me) if expressions else me, place))
 
     def stir(me):
         log.append(f"{me.data.n} {me.data.x}")
@@ -245,18 +318,15 @@ def build(root, log, max_steps=MAX_STEPS, *, expressions=False):
                 continue
             words = {"when": guard, "do": callback(rule.deed), "priority": rule.priority, "events": rule.events}
             words |= {"result": rule.result, "reenter": rule.reenter, "within": place(rule.within) or None}
+            if rule.args:
+                words["args"] = {"tag": lambda rule=rule: argument(rule, log)}
             if rule.move:
                 words[rule.move] = [place(target) for target in rule.targets] or True
             getattr(state, rule.trigger)(*[rule.detail][: rule.trigger in ("on", "after", "every")], **words)
-        for child in node.children:
-            start = {"default" if child.history else "initial": place(child.initial)}
-            shape = {"parallel": child.parallel, "final": child.final, "history": child.history}
-            add(child, state.state(child.name, **shape, **start))
 
-    limits = {"max_steps": max_steps, "max_frames": MAX_FRAMES}
-    data = {"n": 1, "x": 0.5} if expressions else None
-    chart = Chart("random", data, parallel=root.parallel, initial=place(root.initial), **limits)
-    add(root, chart)
+    chart = outline(root, max_steps=max_steps, max_frames=MAX_FRAMES)
+    for node in root.walk():
+        add(node, chart["/" + node.path])
     return chart
 
 

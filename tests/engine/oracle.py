@@ -1,9 +1,21 @@
 """docs/semantics.md as a slow, literal program over the trees of `charts`. It shares no code with the engine."""
 
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 from fsm_actors import BUBBLE, IllegalTransition, Livelock, StackOverflow
-from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Rule, holds, is_possible, passes, perform, scope_for
+from tests.engine.charts import (
+    MAX_FRAMES,
+    MAX_STEPS,
+    Rule,
+    argument,
+    callee,
+    holds,
+    is_possible,
+    passes,
+    perform,
+    scope_for,
+)
 
 
 @dataclass(eq=False)
@@ -12,6 +24,35 @@ class Stay:
     frames: list = field(default_factory=list)
     timers: list = field(default_factory=list)  # each is [seconds left, order of arming, rule]
     heard: dict = field(default_factory=dict)
+    include: "Stay | None" = None  # that of the included chart which its code is in
+    data: object = None  # for an included chart
+
+
+class Seen:
+    """The data of one chart as code sees it: its fields, and by name the data of the charts that it includes."""
+
+    def __init__(self, oracle, data):
+        vars(self).update(oracle=oracle, data=data)
+
+    def __getattr__(self, name):
+        return getattr(self.data, name) if name in ("tag", "runs") else self.oracle.inner_data(self.data, name)
+
+    def __setattr__(self, name, value):
+        setattr(self.data, name, value)
+
+
+def new_data(tag=0):
+    return SimpleNamespace(tag=tag, runs=0, ordinary={})
+
+
+def outgoing(node, name):
+    return name and ".".join([*(include.name for include in node.includes), name])
+
+
+def incoming(node, name):
+    for include in node.includes:
+        name = name.removeprefix(f"{include.name}.")
+    return name
 
 
 def matches(pattern, name):
@@ -27,6 +68,8 @@ class Oracle:
         self.active, self.history, self.sent, self.held, self.broken = {}, {}, set(), set(), set()
         self.raised, self.errors, self.deferred, self.untaken, self.fresh = [], [], [], [], set()
         self.armed = self.unhandled = 0
+        self.root_data, self.stay = new_data(), None
+        self.living, self.left, self.dropping = [], [], []  # visits of included charts, oldest first
         self.limit = None  # the type of the error, once the present call has reached a limit
         self.moved = self.ending = False
         for node in [root, *self.entered(root, [])]:
@@ -48,22 +91,39 @@ class Oracle:
 
     # The user's code, and the `me` that it sees
 
-    def run(self, node, deed, *, handler=False, paused=False):
-        self.node, self.in_handler, self.in_pause, self.wish = node, handler, paused, None
+    def data_in(self, include):
+        return include.data if include else self.root_data
+
+    @property
+    def data(self):
+        return Seen(self, self.data_in(self.stay.include))
+
+    @property
+    def host(self):
+        return self.data_in(self.stay.include.include)
+
+    def inner_data(self, host, name):
+        """That of the code's own visit, or of one whose frame exits, or of the newest, or else the ordinary data."""
+        for stay in (self.stay, *reversed(self.dropping), *reversed(self.living)):
+            if stay and stay.node.name == name and self.data_in(stay.include) is host:
+                return stay.data
+        return host.ordinary.setdefault(name, new_data())
+
+    def run(self, stay, deed, *, handler=False, paused=False):
+        self.stay, self.node, self.in_handler, self.in_pause, self.wish = stay, stay.node, handler, paused, None
         try:
             return perform(deed, self.log, self) if deed else None
         except Exception as error:
             self.errors.append(error)
 
     def emit(self, name):
-        self.raised.append(("event", name))
+        self.raised.append(("event", outgoing(self.node, name)))
 
-    def goto(self, path, move="to"):
-        target = next(node for node in self.nodes if node.path == path[1:])
-        self.ask_for(Rule(self.node, "code", move=move, targets=(target,)))
+    def goto(self, target, args, move="to"):
+        self.ask_for(Rule(self.node, "code", args and args["tag"], move, (target,), args=bool(args)))
 
-    def push(self, path):
-        self.goto(path, "push")
+    def push(self, target, args):
+        self.goto(target, args, "push")
 
     def pop(self, result):
         self.ask_for(Rule(self.node, "code", move="pop", result=result))
@@ -86,7 +146,7 @@ class Oracle:
 
     def can_move(self, rule):
         if rule.move == "push":
-            return not all(target in self.active for target in rule.targets)
+            return rule.args or not all(target in self.active for target in rule.targets)
         return rule.move != "pop" or self.scope(rule) is not None
 
     def enabled(self, rule):
@@ -116,7 +176,7 @@ class Oracle:
                     if not rule.handler:
                         chosen.append((rule, rule if rule.move else None))
                         break
-                    if self.run(node, rule.deed, handler=True) is not BUBBLE:
+                    if self.run(self.active[node], rule.deed, handler=True) is not BUBBLE:
                         chosen.append((rule, self.wish if self.wish and self.can_move(self.wish) else None))
                         break
         acting = [(rule, move) for rule, move in chosen if rule.trigger != "defer"]
@@ -130,8 +190,9 @@ class Oracle:
 
     def offer(self, name, inside=None):
         def rules_of(node):
-            rules = [rule for rule in node.rules if rule.trigger == "on" and matches(rule.detail, name)]
-            rules += [Rule(node, "defer")] if node.defer == name else []
+            heard = incoming(node, name)
+            rules = [rule for rule in node.rules if rule.trigger == "on" and matches(rule.detail, heard)]
+            rules += [Rule(node, "defer")] if node.defer == heard else []
             return rules if inside is None or holds(inside, node) else []
 
         listening = list(self.active.values())
@@ -139,7 +200,7 @@ class Oracle:
         if outcome == "taken" or (outcome is None and inside is None):
             for stay in listening:
                 for rule in stay.node.rules:
-                    stay.heard.setdefault(rule, set()).add(name)
+                    stay.heard.setdefault(rule, set()).add(incoming(stay.node, name))
         if outcome is None and inside is None and name != "error.execution":
             self.unhandled += 1
         return outcome
@@ -181,6 +242,15 @@ class Oracle:
         if any(rule.move == "push" and len(self.active[scope].frames) == MAX_FRAMES for rule, scope, _, _ in moves):
             self.limit = self.limit or StackOverflow
             return
+        fresh = {}
+        for rule in [rule for rule in rules if rule.args]:
+            try:
+                fresh[callee(rule)] = new_data(rule.detail if rule.trigger == "code" else argument(rule, self.log))
+            except Exception as error:
+                self.errors.append(error)
+                self.broken.add(rule)
+                rules.remove(rule)
+        moves, sources = [move for move in moves if move[0] in rules], [self.active[rule.node] for rule in rules]
         for rule in rules:
             self.active[rule.node].heard.pop(rule, None)
         fates = {node: (rule, scope) for rule, scope, _, leaving in moves for node in leaving}
@@ -197,9 +267,10 @@ class Oracle:
                 self.drop_frames(self.active[scope])
         for scope, frame in frames:
             self.active[scope].frames.append(frame)
-        for rule in rules:
+        for rule, source in zip(rules, sources, strict=True):
             if not rule.handler:
-                self.run(rule.node, rule.deed)
+                self.run(source, rule.deed)
+        self.forget_left()
         arrivals = {}
         for rule, scope, tops, _ in moves:
             if rule.move == "pop":
@@ -207,26 +278,39 @@ class Oracle:
             else:
                 arrivals |= dict.fromkeys(self.entered(scope, rule.targets, tops))
         for node in self.ordered(arrivals):
-            self.enter(node, arrivals[node], parent_stayed=node.parent not in arrivals)
-        self.raised += [("result", rule.result, self.active[scope]) for rule, scope, _, _ in moves if rule.result]
+            self.enter(node, arrivals[node], parent_stayed=node.parent not in arrivals, data=fresh.get(node))
+        results = [(outgoing(rule.node, rule.result), scope) for rule, scope, _, _ in moves if rule.result]
+        self.raised += [("result", name, self.active[scope]) for name, scope in results]
         self.moved |= bool(moves)
 
     def leave(self, node, kind):
         if kind == "exit":
             self.drop_frames(self.active[node])
-        self.run(node, node.hooks.get(kind))
+            self.left.append(self.active[node])
+        self.run(self.active[node], node.hooks.get(kind))
         del self.active[node]
+
+    def forget_left(self):
+        self.living, self.left = [stay for stay in self.living if stay not in self.left], []
 
     def drop_frames(self, owner):
         while owner.frames:
-            for stay in reversed(owner.frames.pop()):
+            frame, outer = owner.frames.pop(), self.dropping
+            self.dropping = outer + frame
+            for stay in reversed(frame):
                 self.drop_frames(stay)
-                self.run(stay.node, stay.node.hooks.get("exit"), paused=True)
+                self.run(stay, stay.node.hooks.get("exit"), paused=True)
+            self.dropping, self.left = outer, self.left + frame
 
-    def enter(self, node, paused=None, parent_stayed=True):
-        self.active[node] = stay = paused or Stay(node)
+    def enter(self, node, paused=None, parent_stayed=True, data=None):
+        self.active[node] = stay = paused or Stay(
+            node, include=self.active[node.includes[-1]] if node.includes else None
+        )
+        if node.included and not paused:
+            stay.data = data or self.data_in(stay.include).ordinary.setdefault(node.name, new_data())
+            self.living.append(stay)
         self.fresh.add(node)
-        self.run(node, node.hooks.get("resume" if paused else "enter"))
+        self.run(stay, node.hooks.get("resume" if paused else "enter"))
         for rule in (
             [] if paused else [rule for kind in ("after", "every") for rule in node.rules if rule.trigger == kind]
         ):
@@ -309,6 +393,7 @@ class Oracle:
     def finish(self):
         for node in reversed(self.ordered(self.active)):
             self.leave(node, "exit")
+        self.forget_left()
         self.queue_errors()
         self.untaken += [item[1] for item in self.raised if item[0] == "error"]
         self.unhandled += len(self.deferred) + sum(item[0] in ("event", "result") for item in self.raised)
@@ -354,9 +439,9 @@ class Oracle:
 
     def update(self):
         for node in self.ordered(set(self.active) - self.fresh):
-            self.run(node, node.hooks.get("update"))
-        stays = list(self.active.values())
+            self.run(self.active[node], node.hooks.get("update"))
+        stays = [self.active[node] for node in self.ordered(self.active)]
         for owner in stays:
             stays += [stay for frame in owner.frames for stay in frame]
-        for node in self.ordered(stay.node for stay in stays[len(self.active) :]):
-            self.run(node, node.hooks.get("paused"), paused=True)
+        for stay in sorted(stays[len(self.active) :], key=lambda stay: self.index[stay.node]):
+            self.run(stay, stay.node.hooks.get("paused"), paused=True)

@@ -1,6 +1,7 @@
 """Properties that hold for every chart. Set RANDOM_CHARTS to try more of them."""
 
 import copy
+import json
 import os
 from collections import Counter
 from unittest.mock import patch
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from fsm_actors import Chart, IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
 from fsm_actors.engine.compile import codegen
-from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Planned, Rule, build, grow, grow_polled, inputs
+from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Planned, Rule, build, grow, grow_called, grow_polled, inputs
 from tests.engine.oracle import Oracle
 
 FAILURES = (Planned, IllegalTransition, Livelock, StackOverflow)
@@ -123,6 +124,12 @@ def compare_with_the_oracle(seed, grow=grow):
         getattr(oracle, call)(argument)
         assert (log, error) == (expected, oracle.conclude()), seed
         compared.update(["calls", error] if running else [])
+        oracle.stay = None
+        for name in (node.name for node in tree.walk() if node.included and not node.includes):
+            shown, right = getattr(machine.data, name), oracle.inner_data(oracle.root_data, name)
+            assert (shown.tag, shown.runs) == (right.tag, right.runs), seed
+        tags = Counter(stay.node for stay in oracle.living if stay.data.tag)
+        compared.update(["several visits with args"] if max(tags.values(), default=0) > 1 else [])
     assert not machine or (machine.states, machine.unhandled) == (oracle.states, oracle.unhandled), seed
     return compared
 
@@ -138,6 +145,27 @@ def test_a_machine_equals_the_rules_read_literally():
 def test_a_machine_with_busy_turns_equals_the_rules_read_literally():
     compared = sum((compare_with_the_oracle(seed, grow_polled) for seed in range(CHARTS)), Counter())
     assert compared["calls"] >= 0.8 * 40 * CHARTS
+
+
+def test_sub_behaviours_equal_the_rules_read_literally():
+    compared = sum((compare_with_the_oracle(seed, grow_called) for seed in range(CHARTS)), Counter())
+    assert compared["calls"] >= 0.7 * 40 * CHARTS and compared["several visits with args"] >= CHARTS / 2, compared
+
+
+def test_sub_behaviours_go_on_alike_in_a_copy_and_after_a_restore():
+    for seed in range(CHARTS // 3):
+        log = []
+        chart = build(grow_called(seed), log)
+        machine, _ = attempt(Machine, chart)
+        for call, argument in inputs(seed)[:25] if machine else ():
+            restored = Machine.restore(chart, json.loads(json.dumps(machine.snapshot())))
+            results, before = [], list(log)
+            for each in (machine, copy.deepcopy(machine), restored):
+                log[:] = before
+                results.append((attempt(getattr(each, call), argument), list(log), each.snapshot()))
+            assert results[0] == results[1] == results[2], seed
+            if results[0][0][1] in (Livelock, StackOverflow):  # it has not come to rest
+                break
 
 
 @for_random_charts

@@ -26,6 +26,7 @@ from fsm_actors.chart.spec import (
     StateSpec,
     TaskSpec,
     TriggerSpec,
+    argument_of,
 )
 from fsm_actors.errors import ChartError, DataError, Where, suggest
 
@@ -40,7 +41,8 @@ TOP_KEYS: Final = (
     *(key for key in STATE_KEYS if key not in _NOT_AT_THE_TOP),
 )
 RULE_KEYS: Final = (
-    *("to", "push", "pop", "when", "do", "events", "priority", "reenter", "within", "result", "missing", "meta"),
+    *("to", "push", "args", "pop", "when", "do", "events", "priority"),
+    *("reenter", "within", "result", "missing", "meta"),
 )
 TIMER_KEYS: Final = (*RULE_KEYS, "id")
 AT_KEYS: Final = (*TIMER_KEYS, "tz")
@@ -349,7 +351,15 @@ class ChartReader:
             result=reader.name(words.get("result")),
             missing=reader.name(words.get("missing")),
             meta=reader.plain(words.get("meta")),
+            args=self._arguments(words["args"]) if "args" in words and words["args"].value is not None else None,
         )
+
+    def _arguments(self, given: Item) -> dict[str, Code]:
+        arguments = {}
+        for name, item in self.reader.mapping(given, "fields and their values (such as {target: event.at})").items():
+            code = self._code(item) if isinstance(item.value, str) or callable(item.value) else None
+            arguments[name] = code or argument_of(self.reader.plain(item), item.where)
+        return arguments
 
     def _task(self, item: Item) -> TaskSpec | None:
         reader = self.reader

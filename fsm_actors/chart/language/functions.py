@@ -174,8 +174,8 @@ ACTIONS: Final = {
     "publish": Builtin(1, 1, keywords=None),
     "send": Builtin(2, 2, keywords=None),
     "send_after": Builtin(3, 3, keywords=None),
-    "goto": Builtin(1, 1, keywords=("reenter",)),
-    "push": Builtin(1, 1),
+    "goto": Builtin(1, 1, keywords=("reenter", "args")),
+    "push": Builtin(1, 1, keywords=("args",)),
     "pop": Builtin(0, 1, keywords=None),
     "set": Builtin(0, 0, keywords=None),
     "unset": Builtin(0, MANY),
@@ -216,5 +216,5 @@ RANDOM: Final = {
 LOG_LEVELS: Final = ("debug", "info", "warning", "error")
 CONSTANTS: Final = {"true": True, "false": False, "null": None, "pi": math.pi, "inf": math.inf}
 CLOCKS: Final = ("now", "time_in_state")
-ME_VALUES: Final = (*CLOCKS, "datetime", "mode", "meta", "sender", "ref", "parent", "shared")
+ME_VALUES: Final = (*CLOCKS, "datetime", "mode", "meta", "sender", "ref", "parent", "children", "shared")
 NAMES: Final = (*FUNCTIONS, *ACTIONS, *CONSTANTS, *CLOCKS, "random", "cell")

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from enum import Enum
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from fsm_actors.chart.callbacks import arity_of, is_async, open_parameters
@@ -18,7 +18,9 @@ from fsm_actors.chart.events import Event, type_of
 from fsm_actors.chart.language import access, functions
 from fsm_actors.chart.language.source import Source, Writer, literal
 from fsm_actors.chart.language.syntax import Refused
+from fsm_actors.chart.model import Part
 from fsm_actors.chart.returns import PLAIN, Use, checked_result, needs_check
+from fsm_actors.chart.spec import is_scxml
 from fsm_actors.errors import suggest
 
 _FRAME_ATTRIBUTES = re.compile(
@@ -31,6 +33,11 @@ class Stored(NamedTuple):
 
     text: str
     what: Field | Schema
+
+    def path(self, part: Part) -> str:
+        """Its dotted name in the data of the whole machine, where `part` is that of the expression."""
+        start, *names = self.text.split(".")
+        return ".".join(names[1:] if start == "me" else [*part.names, *names])  # a host's begins with `me.root`
 
 
 def check_attribute(name: str) -> str:
@@ -56,12 +63,46 @@ def stored(writer: Writer, node: ast.expr) -> Stored | None:
         if node.id in RESERVED or (node.id not in schema.fields and node.id not in schema.parts):
             return None
         outer, name = writer.local("data"), node.id
-    elif isinstance(node, ast.Attribute) and (above := stored(writer, node.value)) and isinstance(above.what, Schema):
+    elif isinstance(node, ast.Attribute) and _levels_up(writer, node):
+        return None
+    elif isinstance(node, ast.Attribute) and (above := _holder(writer, node.value)) and isinstance(above.what, Schema):
         outer, schema, name = above.text, above.what, node.attr
     else:
         return None
     check_attribute(name)
     return Stored(f"{outer}.{name}", schema.parts[name][0] if name in schema.parts else schema.field(name))
+
+
+def _holder(writer: Writer, node: ast.expr) -> Stored | None:
+    """As `stored`, for what stands before a dot. That may also be the data of a chart around this one."""
+    if not (levels := _levels_up(writer, node)):
+        return stored(writer, node)
+    writer.local("data")
+    if host := _above(writer.part, levels):
+        return Stored(".".join(("me.root", *host.names)), host.schema)
+    writer.uses.add("host")  # its fields are checked once the chart is included
+    return Stored("me.root", Schema(SimpleNamespace))
+
+
+def _levels_up(writer: Writer, node: ast.expr) -> int:
+    """1 for `host` and `me.host`, 2 for `host.host`, and 0 for all else. A chart's own `host` comes first."""
+    if is_of_me(node, "host"):
+        return 1
+    if isinstance(node, ast.Attribute) and node.attr == "host" and (levels := _levels_up(writer, node.value)):
+        host = _above(writer.part, levels)
+        return 0 if host is None or host.outer is None or _declares_host(host) else levels + 1
+    part = writer.part
+    if not is_name(node, "host") or writer.variable == "host" or is_scxml(part.spec.root.where):
+        return 0
+    return int(not _declares_host(part) and "host" not in part.spec.bindings)
+
+
+def _declares_host(part: Part) -> bool:
+    return "host" in part.schema.fields or "host" in part.schema.parts
+
+
+def _above(part: Part | None, levels: int) -> Part | None:
+    return _above(part.outer, levels - 1) if part and levels else part
 
 
 def is_bound(writer: Writer, name: str) -> bool:
@@ -91,6 +132,10 @@ def unknown(writer: Writer, name: str, advice: str = _DECLARE) -> Refused:
         return Refused(f"{name!r} is a module, which is closed to expressions; bind its functions one by one")
     if name == "data":
         return Refused("a field needs no `data.` in front; write its name alone")
+    if name == "host":
+        return Refused(
+            f"the name 'host' is unknown; name a field of the chart around this one, as in host.x, or {advice}"
+        )
     bound = [str(key) for key in spec.bindings]
     hint = suggest(name, [*schema.fields, *schema.parts, *spec.conditions, *bound, *RESERVED, *functions.NAMES])
     return Refused(f"the name {name!r} is unknown{hint if 'did you mean' in hint else '; ' + advice}")
@@ -151,6 +196,8 @@ def attribute(writer: Writer, node: ast.Attribute) -> Source:
     holder, word = node.value, check_attribute(node.attr)
     if found := stored(writer, node):
         return _field(found, node)
+    if _levels_up(writer, node):
+        raise Refused(f"`{ast.unparse(node)}` is a chart's whole data; name one field, as in {ast.unparse(node)}.x")
     if is_name(holder, "me"):
         if word in functions.ACTIONS or word == "random":
             raise Refused(f"`me.{word}` is a function; call it")

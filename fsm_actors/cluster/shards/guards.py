@@ -80,7 +80,7 @@ def held_in_common(homes: Iterable[tuple[Actor, int]]) -> list[Any]:
     seen: dict[int, tuple[Any, int]] = {}
     common: dict[int, Any] = {}
     for actor, home in homes:
-        pending = [actor.root]
+        pending = [actor.root, *(call.hidden for call in actor.calls or ())]
         while pending:
             value = pending.pop()
             if type(value) in _ATOMS or callable(value) or type(value).__module__.startswith(_OPAQUE):

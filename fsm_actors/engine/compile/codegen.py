@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from fsm_actors.chart import scopes
+from fsm_actors.chart.language import owners
 from fsm_actors.chart.model import Acquisition, Node, Rule
 from fsm_actors.engine.compile.rules import Writer
 from fsm_actors.engine.run.program import Function, Program
@@ -41,6 +42,22 @@ def hooks(program: Program, kind: str, nodes: Sequence[Node]) -> Function:
 def effects(program: Program, rule: Rule) -> Function:
     writer = Writer(program, f"effects in {rule.node.label}")
     writer.statements(rule.effects)
+    return writer.compile()
+
+
+def arguments(program: Program, rule: Rule) -> Function:
+    """Gives the checked values of a rule's `args`. What an expression gives is copied and weighed, as for a field."""
+    assert rule.args is not None
+    writer = Writer(program, f"args in {rule.node.label}")
+    with writer.guarded():
+        writer.add("values = {}")
+        for name, action in rule.args.values.items():
+            writer.call(action, "given = {}")
+            value = writer.run(owners.stored, "given", "me", "me.sender") if action.expression else "given"
+            checked = writer.run(rule.args.part.schema.checked, f"{{{writer.name(name)}: {value}}}")
+            writer.add(f"values |= {checked}")
+            writer.places[len(writer.lines)] = action
+        writer.add("return values")
     return writer.compile()
 
 

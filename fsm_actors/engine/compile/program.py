@@ -13,7 +13,7 @@ from fsm_actors.chart.spec import ChartSpec, StateSpec
 from fsm_actors.engine.compile import codegen, turns, walks
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.program import Function, Lazy, Program, Route
-from fsm_actors.errors import Where
+from fsm_actors.errors import ChartError, Where
 
 
 class _Compiled(Program):
@@ -21,6 +21,7 @@ class _Compiled(Program):
         super().__init__(model, traced)
         self.askers = Lazy(partial(codegen.asker, self))
         self.probes = Lazy(partial(codegen.asker, self, handle=False))
+        self.arguments = Lazy(partial(codegen.arguments, self))
         self.effects = Lazy(partial(codegen.effects, self))
         self.steps = Lazy(lambda key: codegen.single_step(self, *key))
         self.inherited = Lazy(lambda key: codegen.dispatcher(self, *key, None))
@@ -69,7 +70,10 @@ def _are_nested(rules: Sequence[Rule]) -> bool:
 
 
 def program_of(chart: ChartHandle[Any], *, traced: bool = False) -> Program:
-    return compiled(model_of(chart), traced)
+    model = model_of(chart)
+    if model.needs_host:
+        raise ChartError(model.needs_host)
+    return compiled(model, traced)
 
 
 def compiled(model: Model, traced: bool) -> Program:

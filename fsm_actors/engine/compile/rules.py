@@ -27,6 +27,8 @@ class Writer(StateWriter):
         if rule.move == "pop":
             likely = "".join(f"{self.has_frames(scope)} or " for scope in _stacks_around(rule)[:1])
             tests.append(f"me.visits and ({likely}{self.run(step.can_move, 'me', rule)})")
+        elif rule.args is not None:
+            tests.append(f"(me.work is None or {self.name(rule.args.action)} not in me.work.broken)")
         elif rule.move == "push" and not any(_excludes(rule.node, target) for target in rule.targets):
             active = [f"{node.index} <= me.at[{node.slot}] <= {node.last}" for node in rule.targets]
             tests.append(f"not ({' and '.join(active) or 'True'})")
@@ -42,6 +44,11 @@ class Writer(StateWriter):
                 self.depth += 1
                 taken()
                 self.depth -= 1
+
+    @property
+    def includes(self) -> list[Node]:
+        """Only the general step knows how to enter and leave these while a visit has data of its own."""
+        return [part.root for part in self.model.parts[1:]]
 
     def has_frames(self, node: Node) -> str:
         """The text of a test, for when `me.visits` is not None."""
@@ -88,6 +95,8 @@ class Writer(StateWriter):
     def move(self, rule: Rule, leaf: Node) -> None:
         """`step.take` for `rule` alone, where `leaf` is active in the slot of its scope."""
         general = self.run(step.take, "me", (rule,), "raw")
+        if rule.move and _is_simple(rule) and any(rule.move == "pop" or rule.scope.holds(top) for top in self.includes):
+            self.add(f"if me.calls is not None: return {general}")
         if rule.move is None and rule.trigger != "gather":
             self.statements(rule.effects)
         elif not _is_simple(rule):
@@ -152,7 +161,7 @@ class Writer(StateWriter):
 
 
 def _is_simple(rule: Rule) -> bool:
-    return rule.trigger != "gather" and not rule.regions and not rule.keeps
+    return rule.trigger != "gather" and not rule.regions and not rule.keeps and rule.args is None
 
 
 def _leaving(scope: Node, leaf: Node) -> Sequence[Node]:

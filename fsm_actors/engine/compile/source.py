@@ -125,14 +125,15 @@ class Source:
             lines.append("dt = me.clock.dt")
         if action.kind == "guard" and any(callable(one) and needs_check(one) for one in bound_in(action)):
             return [*lines, self.checked(f"({expression.python})", action)]
-        if action.kind in ("guard", "delay", "handler", "request"):
+        if action.kind in ("guard", "delay", "handler", "argument", "request"):
             return [*lines, f"({expression.python})"]
         return [*lines, *expression.python.split("\n")]
 
     def checked(self, call: str, action: Action) -> str:
         """`call`, with an error if it returns work that would never run. The usual results pass one or two tests."""
         self.names.update(PLAIN=PLAIN, checked_result=checked_result)
-        use = {"guard": "tested", "handler": "kept", "delay": "kept", "request": "kept"}.get(action.kind, "ignored")
+        kept = action.kind in ("handler", "delay", "argument", "request")
+        use = "tested" if action.kind == "guard" else "kept" if kept else "ignored"
         role = f"{action.kind} hook" if action.kind in HOOKS else action.kind
         who = self.name(f"the {role} {action.label!r}")
         # The variable lets go of the result, because the check asks whether anything else holds it.

@@ -12,17 +12,19 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from copy import copy
 from typing import TYPE_CHECKING, Any, cast
 
 from fsm_actors.chart.events import make_event
 from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Task
 from fsm_actors.chart.spec import RuleSpec
+from fsm_actors.chart.sub_behaviours import checked_values
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
 from fsm_actors.engine.randomness import Stream
-from fsm_actors.engine.run import payloads
-from fsm_actors.engine.run.records import UNARMED, Armed, Claim, Inputs, Letter, Move, Visit, Work
-from fsm_actors.errors import MailboxFull
+from fsm_actors.engine.run import calls, payloads
+from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Inputs, Letter, Move, Visit, Work
+from fsm_actors.errors import MailboxFull, UsageError
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -41,6 +43,14 @@ def _is_delayed_event(armed: Armed, key: object) -> bool:
     return timer is None and detail is not None and bool(detail[-1] == key)
 
 
+def with_values(rule: Rule, args: Mapping[str, Any]) -> Rule:
+    """The rule for one `me.goto` or `me.push` with `args`. Raises `DataError`."""
+    assert rule.args is not None
+    twin = copy(rule)
+    twin.payload = checked_values(rule.args.part, args)
+    return twin
+
+
 class _Hot:
     """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
 
@@ -51,7 +61,7 @@ class Entity(_Hot):
     __slots__ = (
         *("name", "program", "clock", "visits", "history", "timers", "armed"),
         *("deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
-        *("sender", "request", "paused_visit", "claims", "preempted"),
+        *("sender", "request", "paused_visit", "claims", "preempted", "calls"),
     )
     name: str
 
@@ -80,6 +90,7 @@ class Entity(_Hot):
         self.sender: Any = None
         self.request: Any = None  # the open ask of the event that is being handled
         self.paused_visit: Visit | None = None  # the visit whose hooks run, if it is a paused one
+        self.calls: list[Call] | None = None
         self.claims: tuple[Claim, ...] = ()  # those of its active states
         self.preempted = False  # whether one of them may have lost its units, which it must hear before all else
 
@@ -136,7 +147,8 @@ class Entity(_Hot):
             for part in way:
                 holder = getattr(holder, part)
             setattr(holder, last, value)
-            self.stamps[".".join(names)] = self.clock.now
+            own = None if self.calls is None else calls.stamps_for(self, names)
+            (self.stamps if own is None else own)[".".join(names)] = self.clock.now
 
     # The `Context` that callbacks see
 
@@ -144,11 +156,22 @@ class Entity(_Hot):
         node = self.program.references[self.running_action, state]
         return node.index <= self.at[node.slot] <= node.last
 
-    def goto(self, target: Targets, /, *, reenter: bool = False) -> None:
-        self._ask_for(self.program.move(self.running_action, "to", target, reenter))
+    @property
+    def host(self) -> Any:
+        part = self.running_action.part
+        if part.outer is None:
+            raise UsageError(
+                f"me.host is the data of the chart around an included one, and {part.root.name!r} has none"
+            )
+        return calls.data_of(self.root, part.outer)
 
-    def push(self, target: Targets, /) -> None:
-        self._ask_for(self.program.move(self.running_action, "push", target, False))
+    def goto(self, target: Targets, /, *, reenter: bool = False, args: Mapping[str, Any] | None = None) -> None:
+        rule = self.program.move(self.running_action, "to", target, reenter, args is not None)
+        self._ask_for(rule if args is None else with_values(rule, args))
+
+    def push(self, target: Targets, /, *, args: Mapping[str, Any] | None = None) -> None:
+        rule = self.program.move(self.running_action, "push", target, False, args is not None)
+        self._ask_for(rule if args is None else with_values(rule, args))
 
     def pop(self, /, result: object = None, **fields: Any) -> None:
         rule = Rule(
@@ -196,7 +219,9 @@ class Entity(_Hot):
         part = self.running_action.part
         part.schema.field(field)
         start = self.at[self.program.width]
-        return (self.clock.now - (self.stamps or {}).get(".".join((*part.names, field)), start)) / SECOND
+        names = (*part.names, *field.split("."))
+        own = None if self.calls is None else calls.stamps_for(self, names)
+        return (self.clock.now - ((self.stamps or {}) if own is None else own).get(".".join(names), start)) / SECOND
 
     def stop(self) -> None:
         self.ensure_work().ending = True
@@ -305,4 +330,5 @@ class Entity(_Hot):
         raise NotImplementedError
 
     def await_handler(self, handler: Action, name: str, event: Any) -> None:
-        self.ensure_work().handlers.append((handler, (name, event, self.sender, self.request)))
+        letter = name, event, self.sender, self.request
+        self.ensure_work().handlers.append((handler, letter, calls.around(self, handler.node) if self.calls else ()))

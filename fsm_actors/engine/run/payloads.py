@@ -7,12 +7,13 @@ payloads that they make, and each time those add up to a part of the limit, all 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from functools import reduce
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.language.sizes import total_weight
 from fsm_actors.engine.clock import Clock
+from fsm_actors.engine.run import calls
 from fsm_actors.engine.run.records import Claim, Done, Move, Result
 from fsm_actors.errors import DataError, MailboxFull
 
@@ -36,12 +37,16 @@ def check_room(me: Entity, size: int) -> None:
     chart with few fields is never weighed.
     """
     parts, visits = me.program.model.parts, me.visits or {}
-    if size * (len(visits) + sum(len(part.schema.fields) for part in parts)) <= limits.DATA_SIZE:
+    hidden = list(calls.hidden_data(me))
+    fields = sum(len(part.schema.fields) for part in parts) + sum(len(part.schema.names()) for part, _ in hidden)
+    if size * (len(visits) + fields) <= limits.DATA_SIZE:
         return
     values: list[Any] = [visit.mode for visit in visits.values()]
     for part in parts:
-        data = reduce(getattr, part.names, me.root)
+        data = calls.data_of(me.root, part)
         values += (getattr(data, name, None) for name in part.schema.fields)
+    for part, data in hidden:
+        values += (attrgetter(name)(data) for name in part.schema.names())
     distinct, most = {id(value): value for value in values}.values(), limits.VALUE_SIZE
     if size + sum(min(total_weight([value], most), most) for value in distinct) > limits.DATA_SIZE:
         raise DataError(f"an expression cannot fill a machine's data past {limits.DATA_SIZE:,} items; keep less in it")

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
 
-from fsm_actors.chart import scopes
+from fsm_actors.chart import scopes, sub_behaviours
 from fsm_actors.chart.copying import Shared
 from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
 from fsm_actors.chart.handles import Target, Targets, reference_of
-from fsm_actors.chart.model import Acquisition, Action, Model, Node, Part, Rule, Timer
+from fsm_actors.chart.model import Acquisition, Action, Arguments, Model, Node, Part, Rule, Timer
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine.run.deferred import is_blind
 from fsm_actors.engine.run.records import UNARMED
@@ -123,6 +123,7 @@ class Program(Shared):
     start: Function  # runs the setup hooks and enters the first states
     askers: Lazy[Rule, Function]  # tests a rule's guard and runs its handler
     probes: Lazy[Rule, Function]  # tests the guard only
+    arguments: Lazy[Rule, Function]  # gives the values of a rule's `args`, or None after an error
     effects: Lazy[Rule, Function]  # runs a rule's `do`
     steps: Lazy[tuple[Rule, int], Function]  # takes one rule's whole step from the leaf in its scope
     inherited: Lazy[tuple[str, tuple[Rule, ...]], Function]  # asks the outer rules that several leaves share
@@ -213,14 +214,16 @@ class Program(Shared):
     def updaters(self, leaf: int) -> list[Node]:
         return [node for node in self.lines[leaf] if "update" in node.hooks]
 
-    def move(self, action: Action, kind: str, targets: Targets, reenter: bool) -> Rule:
+    def move(self, action: Action, kind: str, targets: Targets, reenter: bool, with_args: bool = False) -> Rule:
         """The rule for a `me.goto` or `me.push`. Raises `IllegalTransition` or `UnknownName`."""
         several = isinstance(targets, list | tuple)
         nodes = tuple([self.references[action, target] for target in (targets if several else [targets])])  # type: ignore[union-attr, index]
-        key = (action, kind, nodes, reenter)
+        key = (action, kind, nodes, reenter, with_args)
         if key not in self._moves:
             rule = Rule(RuleSpec(action.where, kind), action.node, action.part, "code")
             scopes.aim(rule, nodes, reenter=reenter)
+            if with_args:
+                rule.args = Arguments(rule, sub_behaviours.callee_of(rule), {})
             self._moves[key] = rule
         return self._moves[key]
 

@@ -28,16 +28,37 @@ KEPT: Final = object()
 """The outcome of offering an event that was deferred. `BUBBLE` means untaken; all else is the reply."""
 
 
+class Call:
+    """The data of one visit of an included chart, and what that hides while the visit lives. `calls` has the rules."""
+
+    __slots__ = ("node", "data", "stamps", "ended", "host", "hidden", "ordinary")
+    host: Any  # the data in which it is shown
+    hidden: Any  # what was shown there before
+    ordinary: Any  # what is shown there while no visit lives
+
+    def __init__(self, node: Node, data: Any, stamps: dict[str, int] | None) -> None:
+        self.node = node
+        self.data = data
+        self.stamps = stamps  # when each of its fields was last `set`
+        self.ended = False
+
+    @property
+    def is_own(self) -> bool:
+        """False for a visit without `args`, which shows the ordinary data again above another's."""
+        return self.stamps is not None
+
+
 class Visit:
     """What belongs to one visit of a state and ends with it. Most visits never need one."""
 
-    __slots__ = ("node", "mode", "heard", "frames", "elapsed", "timers", "claims")
+    __slots__ = ("node", "mode", "heard", "frames", "elapsed", "timers", "claims", "call")
 
     def __init__(self, node: Node) -> None:
         self.node = node
         self.mode: str | None = None
         self.heard: dict[Rule, set[str]] = {}  # for each `gather`, the names that have arrived
         self.frames: list[list[Visit]] = []  # its stack, top last; a frame lists paused visits in document order
+        self.call: Call | None = None
         # While the visit is paused:
         self.elapsed = 0
         self.timers: list[Armed] = []  # with times counted from the pause
@@ -45,7 +66,7 @@ class Visit:
 
     @property
     def blank(self) -> bool:
-        return self.mode is None and not self.frames and not any(self.heard.values())
+        return self.mode is None and not self.frames and self.call is None and not any(self.heard.values())
 
 
 # How a claim stands. These are compared by identity, and all but the last two are stored.
@@ -144,13 +165,14 @@ class Work:
         self.raised: deque[Letter | Move | Done | Result | Claim] = deque()
         self.inbox: list[Letter] = []  # sent to the machine from its own hooks
         self.errors: list[tuple[Exception, Action]] = []  # raised in the step that is under way
-        self.broken: set[Action] = set()  # guards that have raised since the machine last rested
+        self.broken: set[Action] = set()  # guards and `args` that have raised since the machine last rested
         self.move: Rule | None = None  # what the running handler has asked for
         self.failure: BaseException | None = None  # what must leave the call
         self.fatal = False  # the call ends after this step
         self.ending = False  # the machine ends after this step
         self.answers: list[tuple[Any, Any, Exception | None]] = []  # an ask, its outcome, its handler's error
-        self.handlers: list[tuple[Action, Letter]] = []  # async handlers that start once the machine has settled
+        # Async handlers that start once the machine has settled, each with the calls whose data it sees.
+        self.handlers: list[tuple[Action, Letter, tuple[Call, ...]]] = []
 
     @property
     def interrupted(self) -> bool:

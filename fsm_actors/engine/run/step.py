@@ -2,14 +2,15 @@
 
 Record history; exit in reverse document order; run the effects in the order of their sources; enter in
 document order. Pauses take their turn among the exits, and resumes among the entries. A stack's frames
-exit from the top down, just after their owner's active child.
+exit from the top down, just after their owner's active child. `args` are read before all that, and the data of
+the visits that exit stays in view until the effects have run.
 
 Nothing here raises: errors and limits are left in `me.work`, and the step is completed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.events import Event
@@ -17,8 +18,9 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.scopes import entering
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step, describe
+from fsm_actors.engine.run import calls
 from fsm_actors.engine.run.claims import release_paused
-from fsm_actors.engine.run.records import Done, Result, Visit
+from fsm_actors.engine.run.records import Call, Done, Result, Visit
 from fsm_actors.engine.run.xstate import staying
 from fsm_actors.errors import StackOverflow
 
@@ -42,7 +44,7 @@ def scope_of(me: Entity, rule: Rule) -> Node | None:
 
 def can_move(me: Entity, rule: Rule) -> bool:
     if rule.move == "push":
-        return not all(map(me.has, rule.targets))
+        return rule.args is not None or not all(map(me.has, rule.targets))
     return scope_of(me, rule) is not None
 
 
@@ -54,6 +56,16 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
         if rule.move == "push" and len(me.visit_of(scope).frames) >= program.model.spec.max_frames:
             overflow(me, scope)
             return
+    fresh: dict[Node, Call] = {}
+    for rule, _ in moves:
+        if rule.args is None:
+            continue
+        if call := calls.prepare(me, rule, event):
+            fresh[call.node] = call
+        else:
+            rules, moves = [one for one in rules if one is not rule], [move for move in moves if move[0] is not rule]
+            if not rules or me.ensure_work().fatal:
+                return
     areas = [
         (me.active(top), rule, scope)
         for rule, scope in moves
@@ -85,7 +97,9 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
     for rule in rules:
         if rule.effects:
             program.effects[rule](me, event)
-    enter(me, moves, event, trail, kept)
+    if me.calls is not None:
+        calls.end(me)
+    enter(me, moves, event, trail, kept, fresh)
 
     for rule, scope in moves:
         if rule.result is not None:
@@ -121,20 +135,33 @@ def _exit(me: Entity, states: list[Node], event: Any, trail: Trail) -> None:
     state_changes = me.program.state_changes
     for node in reversed(states):
         if me.visits and node in me.visits:
-            exit_frames(me, me.visits[node], event, trail)
+            exit_frames(me, visit := me.visits[node], event, trail)
+            if visit.call is not None:
+                visit.call.ended = True
         state_changes["exit", node](me, event)
         trail.append(("exit", node))
 
 
 def exit_frames(me: Entity, owner: Visit, event: Any, trail: Trail) -> None:
     while owner.frames:
-        for visit in reversed(owner.frames.pop()):
-            exit_frames(me, visit, event, trail)
-            run_paused(me, visit, "exit", event)
-            if visit.claims:
-                release_paused(visit)
-            trail.append(("exit", visit.node))
+        frame = owner.frames.pop()
+        if me.calls is None:
+            _exit_frame(me, frame, event, trail)
+        else:
+            with calls.showing_frame(me, frame):
+                _exit_frame(me, frame, event, trail)
     me.ensure_work()  # so that settling tidies the visit away
+
+
+def _exit_frame(me: Entity, frame: list[Visit], event: Any, trail: Trail) -> None:
+    for visit in reversed(frame):
+        exit_frames(me, visit, event, trail)
+        run_paused(me, visit, "exit", event)
+        if visit.claims:
+            release_paused(visit)
+        if visit.call is not None:
+            visit.call.ended = True
+        trail.append(("exit", visit.node))
 
 
 def run_paused(me: Entity, visit: Visit, kind: str, argument: Any) -> bool:
@@ -156,8 +183,14 @@ def _pause(me: Entity, states: list[Node], scope: Node, event: Any, trail: Trail
 
 
 def enter(
-    me: Entity, moves: Sequence[tuple[Rule, Node]], event: Any, trail: Trail, kept: Collection[Node] = ()
+    me: Entity,
+    moves: Sequence[tuple[Rule, Node]],
+    event: Any,
+    trail: Trail,
+    kept: Collection[Node] = (),
+    fresh: Mapping[Node, Call] = {},
 ) -> None:
+    """`fresh` has the data that `args` have made, by the include that is to have it."""
     program = me.program
     arrivals: list[tuple[Node, Visit | None]] = []
     for rule, scope in moves:
@@ -165,7 +198,8 @@ def enter(
             arrivals += [(visit.node, visit) for visit in me.visit_of(scope).frames.pop()]
             me.ensure_work()
         else:
-            states = program.entries[rule] or entering(rule, me.history or {})
+            known = program.entries[rule] if rule.payload is None else None  # one with values is used only once
+            states = known or entering(rule, me.history or {})
             arrivals += [(node, None) for node in states]
     if kept:
         arrivals = [arrival for arrival in arrivals if arrival[0] not in kept]
@@ -175,6 +209,8 @@ def enter(
         kind = "resume" if visit else "enter"
         if visit and me.visits is not None:
             me.visits[node] = visit
+        elif (fresh or me.calls) and calls.is_include(node):
+            calls.begin(me, node, fresh.get(node))
         program.state_changes[kind, node](me, event)
         trail.append((kind, node))
         if visit and node.final and any(scope is node.parent for _, scope in moves):
@@ -220,6 +256,8 @@ def exit_all(me: Entity, event: Any) -> None:
     trail: Trail = []
     _exit(me, me.active(me.program.model.root), event, trail)
     me.visits = None
+    if me.calls is not None:
+        calls.end(me)
     if me.program.traced:
         report(me, (), event, trail)
 

@@ -18,6 +18,7 @@ from typing import Final
 from fsm_actors.chart.events import SharedEvent
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.engine.run import calls
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Function
 from fsm_actors.engine.run.records import UNARMED
@@ -131,6 +132,8 @@ def _update(me: Entity, dt: float) -> bool:
 def update_paused(me: Entity, dt: float) -> bool:
     """Runs the `paused` hooks in document order, and returns whether any ran."""
     assert me.visits is not None
+    if me.calls is not None:
+        return _update_paused_calls(me, dt)
     if len(me.visits) == 1:  # mostly one leaf is paused, and then there is nothing to search for or to sort
         (owner,) = me.visits.values()
         if len(owner.frames) == 1 and len(frame := owner.frames[0]) == 1:
@@ -138,6 +141,16 @@ def update_paused(me: Entity, dt: float) -> bool:
     ran = False
     for visit in sorted(me.paused(), key=_BY_STATE):
         ran |= run_paused(me, visit, "paused", dt)
+    return ran
+
+
+def _update_paused_calls(me: Entity, dt: float) -> bool:
+    """The same where visits have data of their own, which their hooks must see."""
+    ran, around = False, dict(calls.living(me))
+    for visit in sorted(me.paused(), key=_BY_STATE):
+        if "paused" in visit.node.hooks:
+            with calls.showing(me, calls.includes_around(visit.node), around[visit]):
+                ran |= run_paused(me, visit, "paused", dt)
     return ran
 
 

@@ -17,6 +17,7 @@ from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.chart.objects import attributes, fill, is_model
 from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.run.calls import ordinary_root
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
 from fsm_actors.persist.decoding import Decoder
@@ -44,6 +45,9 @@ class _Handing(Encoder):
 
     def data(self, data: Any, schema: Schema) -> dict[str, Any]:
         return flattened(data, schema)
+
+    def handed_over(self, data: Any) -> dict[str, Any]:
+        return {"earlier": data}
 
     def check_data(self, data: Any, schema: Schema, owner: str) -> None:
         """What is handed over keeps its class and those who hold it."""
@@ -93,7 +97,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             saved = describe(actor, encoder, lambda letter: {"letter": letter})
             if tasks := kernel.jobs.tasks_of(actor):
                 saved["tasks"] = list(map(describe_job, tasks.values()))
-            machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, actor.root)
+            machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, ordinary_root(actor))
             mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)]
             origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
             start = actor.settings.state and migration.start(list(actor.settings.state))
@@ -241,7 +245,7 @@ def _carry_coroutines(kernel: Kernel, actor: Actor, migration: Migration, tasks:
     jobs.move_queued_handlers(actor, lambda action: _moved(action, migration))
     for job in filter(None, [jobs.handler_of(actor), *kernel.saved_jobs.mentioned_for(actor)]):
         source = sources[job.number] = job.action.node.path
-        job.action = _moved(job.action, migration)
+        job.action, job.visit_calls = _moved(job.action, migration), None
         job.requests[:] = [fitted_request(request, migration, source, job.action.part) for request in job.requests]
     rename_requests(kernel, actor, migration, sources)
 

@@ -244,6 +244,7 @@ def _carry_out(actor: Actor, job: Job, request: letters.TaskRequest) -> None:
     job.focus()
     try:
         if request.method:
-            getattr(actor, request.method)(*request.arguments, **request.keywords)
+            with job.in_its_visit():
+                getattr(actor, request.method)(*request.arguments, **request.keywords)
     except Exception as error:
         fail(actor, error, job.action, settle.SET)

@@ -15,6 +15,7 @@ from fsm_actors.chart.declarations import required_by
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.language.sizes import SCALARS, total_weight
 from fsm_actors.chart.objects import attributes, copy_of, is_model
+from fsm_actors.engine.run.calls import ordinary_root
 from fsm_actors.errors import DataError, UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core.actor import Actor
@@ -49,7 +50,7 @@ class Clones(Part):
     def clone(self, maker: Actor, fields: Mapping[str, Any]) -> Any:
         """Returns the reference of the new actor, or None if its cell is full."""
         model, space = maker.program.model, self._space
-        data, containers = _copy_of(maker.root, model.schema)
+        data, containers = _copy_of(maker.root if maker.calls is None else ordinary_root(maker), model.schema)
         if fields:
             part = maker.running_action.part
             for name, value in part.schema.checked(fields).items():

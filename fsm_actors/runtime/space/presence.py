@@ -176,7 +176,8 @@ class Presence:
         if self.remembered:
             self.remembered.clear()
         if self._loans and (loan := self._loans.pop(actor, None)) and loan() is not None:
-            replace_neighbours_in(actor.root)
+            for data in (actor.root, *(call.hidden for call in actor.calls or ())):
+                replace_neighbours_in(data)
         member = self.members.get(actor)
         if member is None or (kind := member.kind).program is not actor.program:
             self._note_new_kind(actor, member)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.model import Action, Task
+from fsm_actors.engine.run.calls import data_of, includes_around, showing
+from fsm_actors.engine.run.records import Call
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import EventLetter, TaskRequest
 from fsm_actors.runtime.core.waiters import ActorWait, Waiter
@@ -27,7 +30,7 @@ class ActorJobs:
     def __init__(self) -> None:
         self.tasks: dict[Task, Job] = {}
         self.handler: Job | None = None  # the async handler that has the actor
-        self.queued: list[tuple[Action, EventLetter]] = []  # async handlers that have yet to start
+        self.queued: list[tuple[Action, EventLetter, tuple[Call, ...] | None]] = []  # handlers yet to start
         self.restarted = False
 
 
@@ -50,6 +53,8 @@ class Job:
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False
         self.last_root: Any = None  # its actor's data when it was cancelled
+        # Those of its visit that have data of their own. None if that visit is the active one, as for a running task.
+        self.visit_calls: tuple[Call, ...] | None = None
         self.done = False
         self.parked: dict[Waiter, None] = {}
         self.waits = 0  # how many of its tasks wait on the world
@@ -81,9 +86,16 @@ class Job:
         return self.jobs.park(self, waiter)
 
     def data_in(self, root: Any) -> Any:
-        for name in self.action.part.names:
-            root = getattr(root, name)
-        return root
+        part = self.action.part
+        if part.outer is None:
+            return root
+        return next((call.data for call in self.visit_calls or () if call.node is part.root), data_of(root, part))
+
+    def in_its_visit(self) -> AbstractContextManager[None]:
+        """A context in which the actor shows the data of this job's visit, which may have been paused or left since."""
+        if self.visit_calls is None or self.outlived or not (self.visit_calls or self.actor.calls):
+            return nullcontext()
+        return showing(self.actor, includes_around(self.action.node), self.visit_calls)
 
     def focus(self) -> None:
         """Makes `me` speak for this job's state."""

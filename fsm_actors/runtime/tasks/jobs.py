@@ -14,6 +14,8 @@ from types import CoroutineType, FrameType
 from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Action, Task
+from fsm_actors.engine.run import calls
+from fsm_actors.engine.run.records import Call
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import EventLetter, HandlerEnded, TaskEnded, control_letter
@@ -67,11 +69,12 @@ class Jobs:
 
     def cancel_task(self, actor: Actor, task: Task) -> None:
         if actor in self._by_actor and (job := self._by_actor[actor].tasks.pop(task, None)):
+            job.visit_calls = calls.around(actor, task.node)
             self.cancel(job)
 
-    def queue_handlers(self, actor: Actor, handlers: Iterable[tuple[Action, EventLetter]]) -> None:
-        for action, letter in handlers:
-            self.of(actor).queued.append((action, letter))
+    def queue_handlers(self, actor: Actor, handlers: Iterable[tuple[Action, EventLetter, tuple[Call, ...]]]) -> None:
+        for action, letter, visit_calls in handlers:
+            self.of(actor).queued.append((action, letter, visit_calls))
             _, _, _, ask = letter
             if ask is not None:
                 ask.handlers += 1
@@ -83,14 +86,15 @@ class Jobs:
         """Starts the next of the queued handlers. False if there is none."""
         if self.has_queued_handlers(actor):
             own = self._by_actor[actor]
-            action, letter = own.queued.pop(0)
+            action, letter, visit_calls = own.queued.pop(0)
             own.handler = self._start(actor, action, None, letter)
+            own.handler.visit_calls = visit_calls
         return self.handler_of(actor) is not None
 
     def move_queued_handlers(self, actor: Actor, move: Callable[[Action], Action]) -> None:
         """For a reload, which gives each handler's code a place in the new chart."""
         if own := self._by_actor.get(actor):
-            own.queued = [(move(action), letter) for action, letter in own.queued]
+            own.queued = [(move(action), letter, None) for action, letter, _ in own.queued]
 
     def keep_tasks(self, actor: Actor, kept: dict[Task, Job]) -> None:
         """For a reload: these jobs run on as the tasks of the new chart, and the actor has no others."""

@@ -11,6 +11,8 @@ from functools import partial
 from typing import Any, Final
 
 from fsm_actors.chart.events import make_event
+from fsm_actors.engine.run.calls import data_of
+from fsm_actors.engine.run.entity import with_values
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.directory import Directory
 from fsm_actors.runtime.core.letters import TaskRequest, control_letter, sender_of
@@ -55,8 +57,11 @@ class TaskContext:
     def __getattr__(self, name: str) -> Any:
         if name == "data" and self._job.outlived:
             return self._job.data_in(self._job.last_root)
-        self._job.focus()
-        value = getattr(self._job.actor, name)
+        if name == "host" and self._job.outlived and (outer := self._job.action.part.outer):
+            return data_of(self._job.last_root, outer)
+        with self._job.in_its_visit():
+            self._job.focus()
+            value = getattr(self._job.actor, name)
         return partial(self._call, name) if getattr(value, "__self__", None) is self._job.actor else value
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -79,7 +84,8 @@ class TaskContext:
             raise UsageError("a recording cannot hold a detached task's send_after; use me.sleep, then me.send")
         if method == "spawn" and job.outlived:
             raise UsageError(f"{actor.name!r} has been restarted, so its old work can have no children")
-        result = getattr(actor, method)(*arguments, **keywords)
+        with job.in_its_visit():
+            result = getattr(actor, method)(*arguments, **keywords)
         if method == "send_after" and job.outlived:
             result.cancel()
         if method in ("set", "unset"):
@@ -100,7 +106,11 @@ class TaskContext:
         elif method == "watch" and arguments:
             self._directory.address(arguments[0])
         elif method in ("goto", "push") and arguments:
-            actor.program.move(action, "to" if method == "goto" else "push", arguments[0], False)
+            kind, args = "to" if method == "goto" else "push", keywords.get("args")
+            reenter = args is not None and bool(keywords.get("reenter"))
+            rule = actor.program.move(action, kind, arguments[0], reenter, args is not None)
+            if args is not None:  # they are read now, and not when the request is carried out
+                keywords["args"] = with_values(rule, args).payload
 
     def _request(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         job = self._job

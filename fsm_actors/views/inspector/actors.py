@@ -5,16 +5,18 @@ The page knows an actor by its place in the order of spawning, which is short an
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, Final
 
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import Schema
-from fsm_actors.chart.model import Model
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.describe import captions
 from fsm_actors.engine.clock import NEVER, SECOND
 from fsm_actors.engine.observers import RuleInfo, Step
+from fsm_actors.engine.run.calls import living
 from fsm_actors.engine.run.claims import all_claims
 from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.run.records import Armed
@@ -74,7 +76,7 @@ def details(trail: Trail) -> dict[str, Any]:
         "parent": parent and [parent.number, label(parent.name, 80)],
         "active": [] if actor.finished else [node.index for node in actor.active(model.root)],
         "paused": [visit.node.index for visit in actor.paused()],
-        "data": list(islice(_data(actor.root, model.schema, ""), ROWS + 1)),
+        "data": list(islice(chain(_data(actor.root, model.schema, ""), _paused_data(actor)), ROWS + 1)),
         "held": [label(name) for name in sorted(islice(actor.inputs.held, _ITEMS))] if actor.inputs else [],
         "claims": [label(f"{claim.node.name} {captions.claim(claim)}") for claim in islice(all_claims(actor), _ITEMS)],
         "sight": sight.listed(monitor, actor),
@@ -97,6 +99,16 @@ def _data(holder: object, schema: Schema, prefix: str) -> Iterator[list[Any]]:
         else:
             link = actor_of(value).number if isinstance(value, ActorRef) and value.alive else None
             yield [label(prefix + name), preview(value), link]
+
+
+def _paused_data(actor: Actor) -> Iterator[list[Any]]:
+    """The data of the paused visits that have their own. Those of one include are numbered from the oldest."""
+    paused, numbers = set(actor.paused()), Counter[Node]()
+    for visit, _ in living(actor) if actor.calls else ():
+        if visit in paused and visit.call is not None and visit.call.is_own:
+            numbers[visit.node] += 1
+            part = visit.node.part
+            yield from _data(visit.call.data, part.schema, f"{'.'.join(part.names)} (paused {numbers[visit.node]}).")
 
 
 def _timers(actor: Actor, monitor: Monitor) -> Iterator[list[Any]]:

@@ -28,6 +28,7 @@ def lint(model: Model, *, included: bool = False) -> list[Finding]:
         *events.event_names(model, included=included),
         *events.unheard_senses(model),
         *events.event_fields(model),
+        *(Finding(fault.where, "needs-host", fault.cause, "error") for fault in model.needs_host if not included),
         *(() if included else resources.unhandled_preemptions([model])),
         *(
             Finding(fault.where, f"unknown-{what}", fault.cause)

@@ -43,7 +43,7 @@ def _areas(rule: Rule) -> tuple[Node, ...]:
 
 def _always_takes(rule: Rule) -> bool:
     """Whether nothing but its guard and its event set can make it pass."""
-    if rule.move == "push":  # which is not enabled while its targets are active
+    if rule.move == "push" and rule.args is None:  # which is not enabled while its targets are active
         scope, source = rule.scope, rule.node
         return scope.holds(source) and scope.toward(source) is not scope.toward(rule.targets[0])
     if rule.trigger == "gather":  # the later one fires next, unless this one has left

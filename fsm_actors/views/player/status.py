@@ -86,6 +86,8 @@ def _frames(owner: Visit) -> str:
     frames = []
     for frame in owner.frames:
         leaves = " + ".join(visit.node.name for visit in frame if not visit.node.states)
+        fields = [f"{name}={shorten(_shown(value), 24)}" for visit in frame for name, value in captions.own_data(visit)]
+        leaves += f" ({shorten(' '.join(fields), 80)})" if fields else ""
         leaves += "".join(f" ({captions.claim(claim)})" for visit in frame for claim in visit.claims)
         frames.append(leaves + "".join(f" [{visit.node.name}: {_frames(visit)}]" for visit in frame if visit.frames))
     return " > ".join(frames)

@@ -114,11 +114,8 @@ def completions(me: Entity, before: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _event_fields(rules: dict[Any, list[Rule]]) -> list[str]:
-    actions = (
-        action for some in rules.values() for rule in some for action in (rule.guard, rule.handler, *rule.effects)
-    )
     found: list[str] = []
-    for action in filter(None, actions):
+    for action in (action for some in rules.values() for rule in some for action in rule.actions()):
         source = source_of(action.function)
         tree = action.expression.tree if action.expression else source.tree if source else None
         given = [argument.arg for argument in source.tree.args.args][source.skipped + 1 :] if source else ["event"]
