@@ -1,4 +1,4 @@
-"""A million walkers: a swarm, and two ways to write the same by hand in NumPy.
+"""A million walkers: a swarm with each back end, and two ways to write the same by hand in NumPy.
 
 Each is timed after 30 ticks, when both directions are common. Shuffled, neighbours are in unrelated states, which
 defeats the processor's branch prediction.
@@ -49,8 +49,8 @@ def _timed(tick: Callable[[], object], x: Any, turns: Any, polls_first: bool) ->
     return batch
 
 
-def _ours(x: Any) -> Batch:
-    swarm = Swarm(Chart.from_dict(WALKER), len(x), data={"x": x})
+def _ours(x: Any, compiled: bool = False) -> Batch:
+    swarm = Swarm(Chart.from_dict(WALKER), len(x), data={"x": x}, compiled=compiled)
     return _timed(lambda: swarm.tick(DT), swarm.data.x, swarm.data.turns, polls_first=True)
 
 
@@ -87,6 +87,14 @@ def ours(size: int) -> Batch:
 
 def ours_shuffled(size: int) -> Batch:
     return _ours(_starts(size, shuffled=True))
+
+
+def compiled(size: int) -> Batch:
+    return _ours(_starts(size, shuffled=False), compiled=True)
+
+
+def compiled_shuffled(size: int) -> Batch:
+    return _ours(_starts(size, shuffled=True), compiled=True)
 
 
 def plain_numpy(size: int) -> Batch:

@@ -1,6 +1,7 @@
 """The models of `benchmarks.space` as swarms, from the same chart files and the same starts.
 
 `python -m benchmarks.swarm_space` measures how the cost of a bird grows with the flock, and the memory of a million.
+`python -m benchmarks.swarm_space compiled` does that for a compiled swarm.
 `python -m benchmarks.swarm_space outcomes [SEEDS [SHRINK]]` compares the outcomes with those of random activation.
 """
 
@@ -10,6 +11,7 @@ import math
 import resource
 import sys
 import time
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,17 +40,17 @@ def _attached(world: World, file: str, rows: list[dict[str, Any]], stage: int = 
     return swarm
 
 
-def flocking(size: int, seed: int = 0) -> Model:
+def flocking(size: int, seed: int = 0, compiled: bool = False) -> Model:
     side = _side(size, 400, 150)
     world = World(1, seed, headless=True, space=Plane(side, side, wrap=True))
-    birds = _attached(world, "flocking/bird.yaml", _birds(size, side, seed)).data
+    birds = _attached(world, "flocking/bird.yaml", _birds(size, side, seed), compiled=compiled).data
     return Model(world.step, lambda: size, lambda: _alignment(zip(birds.vx.tolist(), birds.vy.tolist(), strict=True)))
 
 
-def segregation(size: int, seed: int = 0) -> Model:
+def segregation(size: int, seed: int = 0, compiled: bool = False) -> Model:
     side = _side(size, 8000, 100)
     world = World(1, seed, headless=True, space=Grid(side, side, capacity=1))
-    tenants = _attached(world, "segregation/tenant.yaml", _tenants(size, side, seed)).data
+    tenants = _attached(world, "segregation/tenant.yaml", _tenants(size, side, seed), compiled=compiled).data
 
     def outcome() -> dict[str, float]:
         cells = zip(tenants.x.tolist(), tenants.y.tolist(), strict=True)
@@ -74,15 +76,18 @@ def wolves(size: int, seed: int = 0) -> Model:
 flocking_swarm, segregation_swarm, wolves_swarm = (
     _contender(make, MODELS[make.__name__][3]) for make in (flocking, segregation, wolves)
 )
+flocking_compiled, segregation_compiled = (
+    _contender(partial(make, compiled=True), MODELS[make.__name__][3]) for make in (flocking, segregation)
+)
 
 
-def measure_growth(largest: int = 1_000_000, steps: int = 3) -> None:
+def measure_growth(largest: int = 1_000_000, steps: int = 3, compiled: bool = False) -> None:
     chart, draw = load(EXAMPLES / "flocking" / "bird.yaml"), np.random.default_rng(0).uniform
     for size in (largest // 1000, largest // 100, largest // 10, largest):
         side, angles = _side(size, 400, 150), draw(0, math.tau, size)
         world = World(1, headless=True, space=Plane(side, side, wrap=True))
         data = {"x": draw(0, side, size), "y": draw(0, side, size), "vx": np.cos(angles), "vy": np.sin(angles)}
-        Swarm(chart, size, data).attach(world, "birds")
+        Swarm(chart, size, data, compiled=compiled).attach(world, "birds")
         world.step()
         began = time.process_time()
         world.step(steps)
@@ -110,5 +115,7 @@ def compare_outcomes(seeds: int = 8, shrink: int = 4) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["outcomes"]:
         compare_outcomes(*map(int, sys.argv[2:]))
+    elif sys.argv[1:2] == ["compiled"]:
+        measure_growth(*map(int, sys.argv[2:]), compiled=True)
     else:
         measure_growth(*map(int, sys.argv[1:]))

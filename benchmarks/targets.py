@@ -50,6 +50,8 @@ TARGETS = [
     Target("flocking", "entity-ticks/s", 400, "swarm_space.flocking_swarm", ("space.flocking_mesa",), 35),
     Target("segregation", "entity-ticks/s", 8000, "swarm_space.segregation_swarm", ("space.segregation_mesa",), 35),
     Target("wolves", "entity-ticks/s", 1500, "swarm_space.wolves_swarm", ("space.wolves_mesa",), 15),
+    Target("flocking", "entity-ticks/s", 400, "swarm_space.flocking_compiled", ("space.flocking_mesa",), 165),
+    Target("segregation", "entity-ticks/s", 8000, "swarm_space.segregation_compiled", ("space.segregation_mesa",), 70),
     Target("queue", "customers/s", 10_000, "queueing.ours", ("queueing.with_simpy",), 1),
     Target("queue", "jobs/s", 100_000, "queueing.behind_many", ("queueing.behind_few",), 1 / 1.5),
     Target("rollback", "frames/s", 300, "rollback.ours", ("rollback.deep_copies",), 3),
@@ -66,4 +68,6 @@ TARGETS = [
     Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours_shuffled", ("simulation.tick_mesa",), 30),
     Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours_shuffled", ("swarm.plain_numpy_shuffled",), 1),
     Target("swarm", "entity-ticks/s", 1_000_000, "swarm.ours_shuffled", ("swarm.tuned_numpy_shuffled",), 0.2),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.compiled", ("swarm.tuned_numpy",), 0.5),
+    Target("swarm", "entity-ticks/s", 1_000_000, "swarm.compiled_shuffled", ("swarm.tuned_numpy_shuffled",), 0.5),
 ]

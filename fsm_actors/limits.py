@@ -77,6 +77,9 @@ SWARM_IDS: Final = 250_000_000_000
 SWARM_CHOICES: Final = 256
 """Choices of one enum field in a swarm."""
 
+CACHED_KERNELS: Final = 4000
+"""Pieces of compiled swarms' code that are kept on disk. Beyond that, the oldest are deleted."""
+
 SWARM_TIME: Final = 6e9
 """Seconds that a swarm's clock can count: 190 years."""
 

@@ -6,30 +6,41 @@ that do not fit.
 
 from __future__ import annotations
 
+from importlib.util import find_spec
+
 from fsm_actors.chart.model import Action, Model
 from fsm_actors.errors import ChartError, Fault, Where
+from fsm_actors.extras import require
 from fsm_actors.swarm.language.agreement import disagreements
 from fsm_actors.swarm.language.layer_use import plan_turns
 from fsm_actors.swarm.language.running import compile_action, rehearse
+from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Unfit
 
 
-def plan_of(model: Model) -> Plan:
-    plan: Plan | None = model.compiled.get(Plan)
+def plan_of(model: Model, *, native: bool = False) -> Plan:
+    """Raises `MissingExtra` for a `native` plan without Numba."""
+    plan: Plan | None = model.compiled.get((Plan, native))
     if plan is None:
-        plan = model.compiled[Plan] = _compile(model)
+        plan = model.compiled[Plan, native] = _compile(Plan(model, native=native))
     return plan
 
 
-def _compile(model: Model) -> Plan:
-    plan = Plan(model)
+def _compile(plan: Plan) -> Plan:
+    model, back_end = plan.model, Statements
+    if plan.native:
+        if find_spec("numba") is None:  # importing it is slow, and needless while the cache has all kernels
+            require("numba", "fast")
+        from fsm_actors.swarm.native.actions import Compiled
+
+        back_end = Compiled
     plan.faults += [fault_in(action, cause) for action, cause in plan_turns(plan)]
     for action in model.actions():
         if action.kind not in ("task", "request"):  # the plan has refused these
             try:
-                plan.code[action] = compile_action(plan, action)
+                plan.code[action] = compile_action(back_end(plan, action))
             except Unfit as refusal:
                 plan.faults.append(fault_in(action, str(refusal)))
     plan.lay_out()
@@ -44,6 +55,15 @@ def _compile(model: Model) -> Plan:
         raise ChartError(sorted(plan.faults, key=lambda fault: fault.where or Where("")))
     plan.differences |= disagreements(plan)
     return plan
+
+
+def uncompiled_parts(plan: Plan) -> list[str]:
+    lines = []
+    for action in plan.code:
+        for part, reason in list(plan.uncompiled.get(action, ())):
+            is_whole = part in ("", " ".join(action.label.split()))
+            lines.append(str(fault_in(action, reason if is_whole else f"for `{part:.70}`, {reason}")))
+    return lines
 
 
 def fault_in(action: Action, cause: str) -> Fault:

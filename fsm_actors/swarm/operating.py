@@ -47,11 +47,11 @@ def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -
     if crowd.host is not None:
         crowd.host.note_change()
     differing, crowd.differing = crowd.differing, {}
-    misplaced, crowd.misplaced = crowd.misplaced, None
+    warning, crowd.warning = crowd.warning, None
     for action, cause in differing.items():  # only now, since a filter may turn the warning into an error
         warn_of_difference(action, cause)
-    if misplaced:
-        warn(misplaced)
+    if warning:
+        warn(warning)
     if failure is not None:
         raise failure
 

@@ -25,7 +25,7 @@ _BOOKKEEPING = 40  # the bytes of an entity's id, random stream, counters and ma
 
 
 class Plan:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, *, native: bool = False) -> None:
         self.model, self.program = model, compiled(model, False)
         program, nodes, rules = self.program, model.nodes, list(model.rules())
         self.faults: list[Fault] = []
@@ -69,6 +69,8 @@ class Plan:
         self.layer_rules: set[Rule] = set()  # those whose guards read one of them
         self.spans: dict[Sequence[Any], list[Any]] = {}  # where several items of a `do` list, or hooks, use them
         self.roaming: list[Action] = []  # those that move between two uses of one
+        self.native = native  # whether its code is compiled, as far as it can be
+        self.uncompiled: dict[Action, dict[tuple[str, str], None]] = {}  # the parts that are not, with the reasons
         self.code: dict[Action, Callable[[Any], Any]] = {}
         self.state_type = np.min_scalar_type(-len(nodes))
         self.layout: dict[Key, Any] = {}

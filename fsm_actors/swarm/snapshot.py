@@ -19,13 +19,15 @@ from typing import Any, Final
 import numpy as np
 
 from fsm_actors import limits
-from fsm_actors.chart.model import Node
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import SECOND, SLACK, TIMINGS
-from fsm_actors.errors import DataError, SnapshotError
+from fsm_actors.errors import DataError, SnapshotError, warn
+from fsm_actors.extras import MissingExtra
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.stored import expect, integer
 from fsm_actors.swarm import stacks, timers
+from fsm_actors.swarm.compile import plan_of
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.refs import ID_BITS, ID_MASK, Absent, Book
@@ -164,14 +166,22 @@ def save(crowd: SwarmState) -> dict[str, Any]:
                 by_state[node.label] = list(map(dict, entries))
     if crowd.presence is not None and (seen := saving.save(crowd.presence, partial(_owner, crowd))):
         header["seen"] = seen
+    if crowd.plan.native:  # the last bits of what follows depend on it, but the state so far does not
+        header["compiled"] = True
     return {**header, "unhandled": crowd.unhandled, "marks": marks, "columns": texts}
 
 
-def restore(plan: Plan, saved: Any) -> SwarmState:
+def restore(model: Model, saved: Any) -> SwarmState:
     if not isinstance(saved, Mapping) or saved.get("format") != FORMAT:
         raise SnapshotError("this is not the snapshot of a swarm; give what swarm.snapshot() returned")
     if saved.get("version") != VERSION:
         raise SnapshotError(f"the snapshot has the version {saved.get('version')!r:.20}; upgrade fsm-actors to open it")
+    _expect(type(native := saved.get("compiled", False)) is bool, "its `compiled` is wrong")
+    try:
+        plan = plan_of(model, native=native)
+    except MissingExtra as error:
+        plan = plan_of(model)
+        warn(f"the swarm of {model.name!r} goes on uncompiled, so its last bits may differ; to compile it, {error}")
     try:
         _check_chart(plan, saved)
         return _load(plan, saved)

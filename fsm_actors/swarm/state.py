@@ -90,7 +90,7 @@ class SwarmState:
         self.births: list[tuple[Array, dict[str, Array]]] = []  # makers, with the data of their clones
         self.outbox: list[tuple[str, Array, Refs, dict[str, Any]]] = []  # an event, senders' ids, addresses, fields
         self.news: dict[Node, News] = {}
-        self.misplaced: str | None = None  # a warning that a place was granted out of turn
+        self.warning: str | None = None  # for the end of the call, such as that a place was granted out of turn
         self.expected = self.unsent = 0  # the clones and the letters in those two
         self.asked: list[tuple[Action, Array, Array, Array]] = []  # who asked `valid` of whom, and the answers
         self.ended: list[Array] = []  # the rows that have finished

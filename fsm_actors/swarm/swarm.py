@@ -21,7 +21,7 @@ from fsm_actors.errors import DataError, SnapshotError, UsageError
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.swarm import frames, population, settle, snapshot, starts, step, ticking
-from fsm_actors.swarm.compile import plan_of
+from fsm_actors.swarm.compile import plan_of, uncompiled_parts
 from fsm_actors.swarm.inputs import check_size, newcomers
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
@@ -54,6 +54,7 @@ class Swarm(Selection):
     `state` is where all start: a state, or a list of states in different regions. An array, or any other list of `n`
     items, gives each entity its own start. With `timing="exact"`, timers fire at their own moments within a tick.
     With `keep_finished=False`, entities that have finished lose their rows at the end of the tick.
+    With `compiled=True`, expressions run as native loops, which needs the extra `fast`.
     """
 
     __slots__ = ("__weakref__",)
@@ -68,15 +69,17 @@ class Swarm(Selection):
         state: Any = None,
         timing: Literal["tick", "exact"] | None = None,
         keep_finished: bool = True,
+        compiled: bool = False,
     ) -> None:
         check_size(n, "a swarm's size", limits.SWARM_SIZE)
-        if type(keep_finished) is not bool:
-            raise UsageError(f"keep_finished is True or False, not {keep_finished!r:.40}")
+        for name, flag in (("keep_finished", keep_finished), ("compiled", compiled)):
+            if type(flag) is not bool:
+                raise UsageError(f"{name} is True or False, not {flag!r:.40}")
         if timing == "exact" and not keep_finished:
             raise UsageError("an exact swarm cannot have keep_finished=False; call swarm[swarm.finished].remove()")
         if not hasattr(seed, "__index__"):
             raise UsageError(f"seed must be a whole number, not {seed!r:.40}")
-        plan = plan_of(model_of(chart))
+        plan = plan_of(model_of(chart), native=compiled)
         for action, cause in plan.differences.items():
             warn_of_difference(action, cause)
         book = Book()
@@ -178,6 +181,20 @@ class Swarm(Selection):
         return "exact" if self._record.exact else "tick"
 
     @property
+    def compiled(self) -> bool:
+        """Whether it was made with `compiled=True`."""
+        return self._record.plan.native
+
+    def uncompiled(self) -> list[str]:
+        """The parts of the chart that a compiled swarm runs on NumPy, each with its place and the reason.
+
+        A reason that lies in the values, such as the type of an event's field, is listed once it has come up.
+        """
+        if not self.compiled:
+            raise UsageError("this swarm runs all of its chart on NumPy; make it with Swarm(..., compiled=True)")
+        return uncompiled_parts(self._record.plan)
+
+    @property
     def finished(self) -> Array:
         """A mask of the entities whose machines have ended."""
         return ~self._crowd.table.has(self._crowd.model.root, slice(None))
@@ -272,7 +289,7 @@ class Swarm(Selection):
     @classmethod
     def restore(cls, chart: Chart[Any], saved: Mapping[str, Any]) -> Self:
         """A swarm that goes on from a snapshot. No enter hook runs. Raises `SnapshotError` if it does not fit."""
-        crowd = snapshot.restore(plan_of(model_of(chart)), saved)
+        crowd = snapshot.restore(model_of(chart), saved)
         swarm = object.__new__(cls)
         Selection.__init__(swarm, crowd, crowd.everyone)
         return swarm

@@ -21,7 +21,7 @@ from fsm_actors.swarm.language.functions import one_of
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import Unfit, is_unknown, number, varies
 
-_LARGEST_AGREED_SHAPE: Final = 1e9  # beyond it the last bit of `exp` would often decide a rejection
+LARGEST_AGREED_SHAPE: Final = 1e9  # beyond it the last bit of `exp` would often decide a rejection
 _REMAINDERS: Final = np.array(counts.REMAINDERS)
 
 
@@ -120,8 +120,8 @@ def _gamma_below_one(batch: Batch, shape: Array) -> tuple[Array, Array]:
 
 
 def _gamma(batch: Batch, shape: Array) -> Array:
-    too_large = Unfit(f"a swarm draws gamma and beta with shapes up to {_LARGEST_AGREED_SHAPE:g}; use `gauss`")
-    batch.fail(shape > _LARGEST_AGREED_SHAPE, too_large, fatal=True)
+    too_large = Unfit(f"a swarm draws gamma and beta with shapes up to {LARGEST_AGREED_SHAPE:g}; use `gauss`")
+    batch.fail(shape > LARGEST_AGREED_SHAPE, too_large, fatal=True)
     result = _fill(np.zeros(batch.size), batch, shape > 1, _gamma_above_one, shape)
     _fill(result, batch, shape == 1, lambda some: -np.log(1.0 - random(some)))
     return _fill(result, batch, shape < 1, _gamma_below_one, shape)

@@ -177,7 +177,7 @@ class Expressions:
                 test, yes, no = self.condition(node.test), self.value(node.body), self.value(node.orelse)
                 return lambda batch: either(batch, test(batch), lambda some, _: yes(some), lambda some, _: no(some))
             case ast.Subscript() if not isinstance(node.slice, ast.Slice):
-                written = isinstance(node.value, ast.List | ast.Tuple | ast.Dict) or self._is_choices(node.value)
+                written = isinstance(node.value, ast.List | ast.Tuple | ast.Dict) or self.is_choices(node.value)
                 items, look = (self._items(node.value), item) if written else (self.value(node.value), shared_item)
                 index = self.value(node.slice)
                 return lambda batch: look(batch, items(batch), index(batch))
@@ -193,12 +193,12 @@ class Expressions:
                 ast.literal_eval(key): self.value(one) for key, one in zip(node.keys, node.values, strict=True) if key
             }
             return lambda batch: {key: one(batch) for key, one in pairs.items()}
-        if isinstance(node, ast.Call) and self._is_choices(node):
+        if isinstance(node, ast.Call) and self.is_choices(node):
             return self._draw(node, "choices")
         given = self.value(node)
         return lambda batch: members(given(batch))
 
-    def _is_choices(self, node: ast.expr) -> bool:
+    def is_choices(self, node: ast.expr) -> bool:
         match node:
             case ast.Call(func=ast.Attribute(value=holder, attr="choices")):
                 return names.is_builtin(self.scope, holder, "random")

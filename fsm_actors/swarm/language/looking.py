@@ -98,6 +98,18 @@ def checked_state(state: Any) -> Any:
     return state
 
 
+def _chart_name(chart: Any) -> str | None:
+    if isinstance(chart, ChartHandle):
+        return model_of(chart).name
+    if chart is None or isinstance(chart, str):
+        return chart
+    raise Unfit("a swarm looks for one chart at a time; give its name, written out")
+
+
+def scene_of(presence: Presence, chart: Any = None, state: Any = None) -> Scene:
+    return presence.scene(_chart_name(chart), checked_state(state))
+
+
 def radius_of(batch: Batch, given: Any) -> Any:
     """A float, or an array of them. The entities whose radius is none fail."""
     if not varies(given):
@@ -135,16 +147,12 @@ class Look:
     @staticmethod
     def of(batch: Batch, word: str, radius: Any, chart: Any = None, state: Any = None) -> Look:
         presence, radius = presence_of(batch, word), radius_of(batch, radius)
-        if isinstance(chart, ChartHandle):
-            chart = model_of(chart).name
-        elif chart is not None and not isinstance(chart, str):
-            raise Unfit("a swarm looks for one chart at a time; give its name, written out")
         try:
-            scene = presence.scene(chart, checked_state(state))
+            scene = scene_of(presence, chart, state)
         except UnknownName as error:
             batch.fail(True, error)
             scene = Scene(presence.shape, [])
-        given, key = presence.fields(batch.rows), (None if varies(radius) else radius, chart, state)
+        given, key = presence.fields(batch.rows), (None if varies(radius) else radius, _chart_name(chart), state)
         old: Look | None = presence.found.get(key)
         if old is not None and old.scene is scene:
             mine, theirs = (batch.rows, *given, radius), (old.rows, *old.given, old.radius)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,25 +19,22 @@ from fsm_actors.swarm.rows import NOBODY, Array, Block, blocks
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Unfit, truth
 
-if TYPE_CHECKING:
-    from fsm_actors.swarm.plan import Plan
-
 Code: TypeAlias = Callable[[Any], Any]
 """A function of a `Batch` for a delay or a handler, which give a value; else of a `Place`."""
 
 _VALUES = ("delay", "handler")
 
 
-def compile_action(plan: Plan, action: Action) -> Code:
+def compile_action(compiler: Statements) -> Code:
     """Raises `Unfit` for what has no array form."""
-    compiler = Statements(plan, action)
+    plan, action = compiler.plan, compiler.action
     if action.expression is not None:
         tree = action.expression.tree
         if is_scxml(action.where) and not all(map(_means_the_same, ast.walk(tree))):
             raise Unfit("of SCXML's expressions a swarm runs only a lone In() or !In(); write the chart in YAML")
         if isinstance(tree, ast.Module):
             return compiler.block(tree.body)
-        return compiler.test(tree) if action.kind == "guard" else compiler.value(tree)
+        return compiler.test(tree) if action.kind == "guard" else compiler.result(tree)
     if getattr(action.function, "senses", False):
         hook = senses.hook_for(plan, action)
         return lambda place: place.exactly(hook)

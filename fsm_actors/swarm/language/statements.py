@@ -37,11 +37,15 @@ class Place(NamedTuple):
     block: Block
     mask: Array
 
+    def is_dense(self) -> bool:
+        """Whether it is faster to work on the whole block than to gather the selected rows."""
+        sample = self.mask[:: _STRIDE if len(self.mask) > _STRIDE * _STRIDE else 1]
+        return isinstance(self.block, slice) and np.count_nonzero(sample) * _SPARSE >= len(sample)
+
     def hopefully(self, compute: Compute) -> Any:
         """The value of `compute` for the whole block; `GiveUp` itself if that is not the way."""
-        crowd, action, event, block, mask = self
-        sample = mask[:: _STRIDE if len(mask) > _STRIDE * _STRIDE else 1]
-        if isinstance(block, slice) and not crowd.failed and np.count_nonzero(sample) * _SPARSE >= len(sample):
+        crowd, action, event, block, _ = self
+        if not crowd.failed and self.is_dense():
             try:
                 return compute(Batch(crowd, action, event, block))
             except (GiveUp, Unfit, OverflowError):
@@ -101,6 +105,10 @@ class Statements(Neighbours):
         """A guard, or the test of an `if`. It gives a mask of the selected entities for which it holds."""
         before = self.effects
         return self.tester(self.condition(node), pure=self.effects == before)
+
+    def result(self, node: ast.expr) -> Compute:
+        """A delay: an expression that is the whole action."""
+        return self.value(node)
 
     def tester(self, condition: Compute, *, pure: bool) -> Statement:
         def run(place: Place) -> Any:

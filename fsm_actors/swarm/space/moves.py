@@ -72,4 +72,4 @@ def end_step(crowd: SwarmState) -> None:
                 "to this code by different ways, so use the layer in an `update` or a `poll`"
             )
     presence.accept_moves()
-    crowd.misplaced = presence.wrongly_blocked() or crowd.misplaced
+    crowd.warning = presence.wrongly_blocked() or crowd.warning

@@ -156,7 +156,7 @@ class Presence:
             if not born.all() and len(told := births.call_off(crowd, makers, born, living)):
                 self.in_doubt = True  # the makers hear of it first, and may then give up their own moves
                 if len(late := np.intersect1d(makers[told], joined(self._turned_back))):
-                    crowd.misplaced = (
+                    crowd.warning = (
                         f"entity {crowd.ids[late[0]]} of the swarm {self.name!r} gets `blocked` for its move before "
                         "that for its clone, unlike an actor; move and clone in different ticks"
                     )

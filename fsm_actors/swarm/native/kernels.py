@@ -1,0 +1,164 @@
+"""Calling the kernel of a piece of code: fetching its inputs, and finding the form compiled for their types."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Callable, Hashable
+from enum import Enum
+from time import perf_counter
+from typing import Any, Final
+
+import numpy as np
+
+from fsm_actors.swarm.language.batch import Batch, GiveUp
+from fsm_actors.swarm.native import threads
+from fsm_actors.swarm.native.expressions import Expressions, Write
+from fsm_actors.swarm.native.index import Search
+from fsm_actors.swarm.native.loading import Failed, address, load
+from fsm_actors.swarm.native.neighbours import Scratch
+from fsm_actors.swarm.native.source import SAMPLES, Source, Uncompilable, letter_of
+from fsm_actors.swarm.rows import Array, Block
+from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Lookup, Unfit, value_of
+
+_FORMS: Final = 64  # that are kept of one kernel; each text that an event brings can make one
+
+
+class _Form:
+    """A kernel for one set of types."""
+
+    def __init__(self, source: Source, write: Write, *, dense: bool, gives: bool) -> None:
+        result = write(source)
+        result = result if gives else None
+        text = source.finished(dense=dense, result=result)
+        self.dtype = None if result is None else SAMPLES[result.kind].dtype
+        self.declines, self._arguments = bool(source.doubts), source.arguments  # which keep their tables alive
+        head = f"ii{'i' if dense else 'I'}BB{'B' if result is None else letter_of(SAMPLES[result.kind])}"
+        self._function = load(text, head + "".join(one.letter for one in source.arguments))
+        self._fixed = [
+            address(one.fixed) if one.letter.isupper() and not one.get else one.fixed for one in source.arguments
+        ]
+        self._changing = [(at, one.get, one.letter.isupper()) for at, one in enumerate(source.arguments) if one.get]
+        self._seconds = 0.0  # that an entity has taken lately
+
+    def run(self, batch: Batch, inputs: list[Any], mask: Array | None) -> tuple[Any, Array | None]:
+        size, crowd, arguments, scratch = batch.size, batch.crowd, self._fixed.copy(), []
+        for at, get, is_array in self._changing:
+            value = get(crowd, inputs)
+            if type(value) is Scratch:
+                scratch.append((at, value))
+            else:
+                arguments[at] = address(value) if is_array else value
+        declined = np.empty(size, bool) if self.declines else None
+        results = None if self.dtype is None else np.empty(size, self.dtype)
+        arrays = (batch.rows if mask is None else None, mask, declined, results)
+        head = [0 if array is None else address(array) for array in arrays]
+        if mask is not None:
+            head[0] = batch.rows.start
+
+        def work(start: int, stop: int, keeps_alive: Any = (arrays, inputs, crowd)) -> int:
+            own, spaces = arguments.copy() if scratch else arguments, []
+            for at, length in scratch:
+                spaces.append(np.empty(length))
+                own[at] = address(spaces[-1])
+            began = perf_counter()
+            count = self._function(start, stop, *head, *own)
+            if stop - start > 64:  # else the time is that of the call
+                self._seconds = (perf_counter() - began) / (stop - start)
+            return count
+
+        seconds = self._seconds * size
+        count = work(0, size) if seconds < threads.WORTH_A_THREAD else threads.spread(work, size, seconds)
+        return results, declined if count else None
+
+
+class Kernel:
+    """`write` was read by `reader`. If it `gives` a value, that is the result. `note` is told why NumPy had to run."""
+
+    def __init__(self, reader: Expressions, write: Write, note: Callable[[str], None], *, gives: bool) -> None:
+        self._fetches, self._write, self._note, self._gives = reader.inputs, write, note, gives
+        self._written, self.is_light = [column.name for column in reader.assigned], reader.is_light
+        self._forms: dict[Hashable, _Form | None] = {}
+
+    def run(self, like: Any, block: Block, mask: Array | None) -> tuple[Any, Array | None] | None:
+        """Runs for a slice with its `mask`, or for rows, with the swarm, the action and the event of `like`.
+
+        Returns the results and a mask of the declined, if there are any. None says that it has not run at all.
+        """
+        batch = Batch(like.crowd, like.action, like.event, block)
+        batch.hopeful = True
+        inputs: list[Any] = []
+        types: list[Hashable] = [mask is None]
+        try:
+            for fetch in self._fetches:
+                if type(value := fetch(batch, inputs)) is float:
+                    types.append(float)
+                else:
+                    value = self._packed(batch, value)
+                    types.append(_type_of(value))
+                inputs.append(value)
+        except (GiveUp, Unfit, OverflowError):
+            return None
+        except Uncompilable as reason:
+            self._note(str(reason))
+            return None
+        if (form := self._forms.get(key := tuple(types), False)) is False:
+            if len(self._forms) >= _FORMS:
+                self._forms.clear()
+            form = self._forms[key] = self._form(Source(batch, inputs), dense=mask is not None)
+        return form.run(batch, inputs, mask) if form else None
+
+    def _form(self, source: Source, *, dense: bool) -> _Form | None:
+        try:
+            return _Form(source, self._write, dense=dense, gives=self._gives)
+        except (GiveUp, OverflowError):
+            self._note("a part of it raises for some choices, or for all entities")
+        except (Uncompilable, Unfit) as reason:
+            self._note(str(reason))
+            if isinstance(reason, Failed):
+                source.batch.crowd.warning = (
+                    f"a compiled swarm runs `{source.batch.action.label:.70}` on NumPy: {reason}"
+                )
+        return None
+
+    def _packed(self, batch: Batch, value: Any) -> Any:
+        """`value`, with its array in one piece and of a type that kernels read."""
+        if isinstance(value, np.ndarray):
+            return np.ascontiguousarray(value)
+        if isinstance(value, Choice):
+            return Choice(
+                np.ascontiguousarray(value.codes, None if value.codes.itemsize == 1 else np.int64), value.values
+            )
+        if isinstance(value, Lookup):
+            if value.array.ndim != 1 or not len(value.array) or value.array.dtype.kind not in "biuf":
+                raise Uncompilable("it reads an array that is empty, has several dimensions or holds no numbers")
+            if any(np.may_share_memory(value.array, batch.crowd.data[name]) for name in self._written):
+                raise Uncompilable("it reads a bound array that is a column which it also writes")
+            return Lookup(np.require(value_of(value.array, len(value.array), "the array"), requirements="CA"))
+        return value
+
+
+def _type_of(value: Any) -> Hashable:
+    """All that the source of a kernel may depend on."""
+    if type(value) is int and not LOWEST <= value <= HIGHEST:
+        raise GiveUp
+    if type(value) in (int, bool):
+        return type(value)
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind
+    if isinstance(value, Search):
+        shape: Any = value.index.scene.shape
+        return type(shape), shape.width, shape.height, shape.wrap, type(value.radius)
+    if isinstance(value, Choice):
+        return value.codes.itemsize, _content(value.values)
+    return (Lookup, value.array.dtype.kind) if isinstance(value, Lookup) else _content(value)
+
+
+def _content(value: Any) -> Hashable:
+    if isinstance(value, Enum | np.generic):
+        return type(value), value
+    try:
+        return marshal.dumps(value, 2)  # the fastest way to tell 1 from 1.0 and True, throughout a long list
+    except ValueError:
+        if not isinstance(value, list | tuple | set | frozenset | dict):
+            raise Uncompilable(f"it uses a value of the type {type(value).__name__}") from None
+        return type(value), tuple(map(_content, value.items() if isinstance(value, dict) else value))

@@ -1,0 +1,255 @@
+"""Writes generators over `nearby`. A kernel lists an entity's neighbours once, and each generator reads that list."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Final
+
+import numpy as np
+
+from fsm_actors import limits
+from fsm_actors.chart.language import names
+from fsm_actors.chart.language import neighbours as words
+from fsm_actors.errors import DataError, UnknownName
+from fsm_actors.space.shapes import Grid, Network, checked_radius
+from fsm_actors.swarm.language.batch import Batch, GiveUp
+from fsm_actors.swarm.language.looking import checked_state, presence_of, scene_of
+from fsm_actors.swarm.language.statements import Statements
+from fsm_actors.swarm.native import operations
+from fsm_actors.swarm.native.expressions import Expressions, Write, array_of, refusal
+from fsm_actors.swarm.native.index import Search, finder, search_in
+from fsm_actors.swarm.native.source import SAMPLES, ZEROS, Argument, Source, Uncompilable, Value
+from fsm_actors.swarm.values import HIGHEST, kind_of, varies
+
+_MEASURES: Final = ("dx", "dy", "distance")
+_TESTS: Final = {"any": ">", "all": "=="}  # `all` counts the neighbours that fail
+_SPARE: Final = 8  # `primitives.find` writes so many items beyond the last
+
+
+class Scratch(int):
+    """The argument for an array of so many items, of which each thread needs its own."""
+
+
+def _search(arguments: dict[str, Callable[[Batch], Any]], batch: Batch, inputs: list[Any]) -> Search:
+    presence, given = presence_of(batch, "nearby"), {name: compute(batch) for name, compute in arguments.items()}
+    if isinstance(presence.shape, Network):
+        raise Uncompilable("it searches a network")
+    radius = given.pop("radius")
+    try:
+        radius = radius if varies(radius) else checked_radius(radius)
+        scene = scene_of(presence, **given)
+    except (DataError, UnknownName):
+        raise GiveUp from None
+    if not scene.size or (varies(radius) and (kind_of(radius) not in "if" or not radius.min() >= 0)):
+        raise GiveUp
+    own = np.ascontiguousarray(presence.ranks_in(scene, batch.rows), np.int64)
+    return search_in(scene, radius.astype(np.float64) if varies(radius) else radius, own)
+
+
+def _field(search: int, name: str, batch: Batch, inputs: list[Any]) -> Any:
+    value, lacking = inputs[search].index.scene.field(name)
+    if lacking is not None or not varies(value):
+        raise Uncompilable(f"not all that it may find have the field {name!r}; give `nearby` a chart to look for")
+    return value
+
+
+def _is_in(search: int, state: Callable[[Batch], Any], batch: Batch, inputs: list[Any]) -> Any:
+    try:
+        return inputs[search].index.scene.is_in(checked_state(state(batch)))
+    except UnknownName:
+        raise GiveUp from None
+
+
+class Neighbours(Expressions):
+    def __init__(self, language: Statements) -> None:
+        super().__init__(language)
+        self.searches: dict[str, int] = {}  # the place among the inputs of each search, by its text
+        self._fields: dict[tuple[int, str], int] = {}
+        self._measured: set[int] = set()  # the searches of which `dx`, `dy` or `distance` is read
+        self._variable: str | None = None  # of the generator that is being read
+        self._search = -1
+
+    def _is_own(self, node: ast.AST) -> bool:
+        return super()._is_own(node) or self._is_neighbour(node)
+
+    def _is_neighbour(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and node.id == self._variable
+
+    def condition(self, node: ast.expr) -> Write:
+        if self._is_neighbour(node):
+            return lambda _: Value(True)
+        if isinstance(node, ast.Call) and self.language.word_of(node) == "nearby":
+            return self.loop(words.Loop("any", ast.Constant(True), "", node, [], None))
+        return super().condition(node)
+
+    def value(self, node: ast.expr) -> Write:
+        if loop := words.loop_in(node):
+            return self.loop(loop)
+        match node:
+            case ast.Call(ast.Name("len" | "bool" as word), [ast.Call() as call]):
+                if self.language.word_of(call) == "nearby" and names.is_builtin(self.scope, node.func, word):
+                    return self.loop(
+                        words.Loop("count" if word == "len" else "any", ast.Constant(True), "", call, [], None)
+                    )
+            case ast.Attribute(ast.Attribute(holder, "data"), field) if self._is_neighbour(holder):
+                return self._shown(field)
+            case ast.Attribute(holder, field) if self._is_neighbour(holder) and field != "ref":
+                return self._measure(field) if field in _MEASURES else self._shown(field)
+            case ast.Call(ast.Attribute(holder, "is_in"), [state], []) if self._is_neighbour(holder):
+                return partial(_of_neighbour, self.input(partial(_is_in, self._search, self._fixed(state))))
+        return super().value(node)
+
+    def _draw(self, node: Any, word: str) -> Write:
+        if self._variable is not None:
+            raise Uncompilable("it draws for each neighbour")
+        return super()._draw(node, word)
+
+    def _fixed(self, node: ast.expr) -> Callable[[Batch], Any]:
+        """An argument of a search, which must be known before the kernel runs."""
+        parts = [one for one in ast.walk(node) if isinstance(one, ast.Name | ast.Attribute)]
+        if not any(self._is_neighbour(one) or self.language.column(one) in self.assigned for one in parts):
+            before, compute = self.language.effects, self.language.value(node)
+            if self.language.effects == before:
+                return compute
+        raise Uncompilable(f"`{ast.unparse(node):.50}` is not known before the search begins")
+
+    def _shown(self, name: str) -> Write:
+        if (self._search, name) not in self._fields:
+            self._fields[self._search, name] = self.input(partial(_field, self._search, name))
+        return partial(_of_neighbour, self._fields[self._search, name])
+
+    def _measure(self, name: str) -> Write:
+        self._measured.add(self._search)
+
+        def write(source: Source) -> Value:
+            item = f"{source.known['measures']}[3 * k + {_MEASURES.index(name)}]"
+            is_whole = isinstance(source.batch.crowd.presence.shape, Grid)
+            return source.new("i", f"int64({item})") if is_whole else source.new("f", item)
+
+        return write
+
+    def loop(self, found: words.Loop) -> Write:
+        if self._variable is not None:
+            raise Uncompilable("it searches for each neighbour")
+        self.works, self.is_light, word = True, False, found.word
+        arguments = {name: self._fixed(node) for name, node in words.arguments_of(found.search, "nearby").items()}
+        if "radius" not in arguments:
+            raise refusal(found.search)
+        if (text := ast.dump(found.search)) not in self.searches:
+            self.searches[text] = self.input(partial(_search, arguments))
+        self._variable, self._search = found.variable, (search := self.searches[text])
+        tests, element = [self.condition(node) for node in found.conditions], None
+        if word in ("count", "any", "all"):
+            tests.append(self.condition(ast.UnaryOp(ast.Not(), found.element) if word == "all" else found.element))
+        else:
+            element = self.value(found.element)
+        self._variable = None
+        default = self.value(found.default) if found.default else None
+
+        def write(source: Source) -> Value:
+            count, total = _tally(source, _listed(source, search, search in self._measured), word, tests, element)
+            if total is None:
+                return source.new("i", count) if word == "count" else source.new("b", f"{count} {_TESTS[word]} 0")
+            if word == "sum":
+                return total
+            if word == "mean":
+                total = source.new("f", f"{source.text(total, 'f')} / float64({count})")
+            if default is not None:
+                return operations.select(source, source.new("b", f"{count} > 0"), total, default(source))
+            source.decline(f"{count} == 0")
+            return total
+
+        return write
+
+
+def _of_neighbour(place: int, source: Source) -> Value:
+    if ("shown", place) not in source.known:
+        source.known["shown", place] = array_of(source, source.inputs[place], place)
+    return source.item(source.inputs[place], f"{source.known['shown', place]}[slot]")
+
+
+def _origin(source: Source, name: str, length: Any) -> str:
+    """One coordinate of the entity, fitted to the space as `geometry.fitted` does it."""
+    shape = source.batch.crowd.presence.shape
+    value = source.let(operations.real(source, source.field(source.batch.crowd.plan.columns[name])))
+    wrong = f"not abs({value}) <= {limits.COORDINATE}"
+    source.decline(
+        wrong := source.let(f"({wrong}) | ({value} != np.floor({value}))" if isinstance(shape, Grid) else wrong)
+    )
+    value = source.let(f"pick({wrong}, 0.0, {value})")
+    if length is None:
+        return value
+    end = source.constant(float(length))
+    if shape.wrap:
+        return source.let(f"{value} if 0 <= {value} < {end} else {value} % {end} % {end}")
+    return source.let(
+        f"pick({value} < 0, 0.0, pick({value} >= {end}, {end} - {float(isinstance(shape, Grid))}, {value}))"
+    )
+
+
+def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, str, str]:
+    """The names of the number of neighbours, their slots and their measures. An earlier list serves if it can."""
+    crowd = source.batch.crowd
+    key = ("listed", place, *(source.field(crowd.plan.columns[name]).name for name in "xy"))
+    for depth in range(len(source.conditions) + 1):
+        if listed := source.known.get((*key, *source.conditions[:depth])):
+            return (source.changed("0", listed[0]), *listed[1:])
+
+    def part(letter: str, get: Callable[[Search], Any]) -> str:
+        return source.argument(Argument(letter, lambda _, inputs: get(inputs[place])))
+
+    x, y = _origin(source, "x", crowd.presence.shape.width), _origin(source, "y", crowd.presence.shape.height)
+    each = varies(source.inputs[place].radius)
+    radius = part("F" if each else "f", lambda search: search.radius) + "[i]" * each
+    own = f"{part('I', lambda search: search.index.slots)}[{part('I', lambda search: search.own)}[i] + 1]"
+    index = [part("F", lambda search: search.index.frame), part("I", lambda search: search.index.starts)]
+    index += [part("F", lambda search: search.index.x), part("F", lambda search: search.index.y)]
+    room = part("i", lambda search: search.room)
+    slots = part("I", lambda search: Scratch(search.room + _SPARE))
+    measures = part("F", lambda search: Scratch(3 * search.room))
+    arguments = ", ".join([x, y, radius, own, *index, room, slots, measures, f"int64({int(is_measured)})"])
+    count = source.text(source.costly("i", f"call({source.constant(finder().address)}, ({arguments}))"))
+    source.decline(f"{count} < 0")
+    source.known[(*key, *source.conditions)] = count, slots, measures
+    return count, slots, measures
+
+
+def _tally(
+    source: Source, listed: tuple[str, str, str], word: str, tests: list[Write], element: Write | None
+) -> tuple[str, Value | None]:
+    """Writes the loop. Returns how many neighbours pass the tests, and the sum or the extreme of their elements."""
+    length, slots, source.known["measures"] = listed
+    outer = source.lines, source.doubts, source.conditions
+    source.lines, source.doubts, source.conditions = [f"slot = {slots}[k]"], [], []
+    count, total, doubt, result = source.fresh(), source.fresh(), source.fresh(), None
+    starts = [f"{count} = 0", f"{doubt} = False"]
+    with ExitStack() as conditions:
+        for test in tests:
+            conditions.enter_context(source.only_if(source.text(test(source))))
+        if element is not None:
+            value, adds = element(source), word in ("sum", "mean")
+            value = operations.number(source, value) if adds or value.kind != "b" else value
+            kind, one = value.kind, source.text(value)
+            # The order of the neighbours decides whether a sum overflows, and whether a nan is the extreme.
+            if adds and kind == "i":
+                source.decline(f"abs(float64({one})) > {HIGHEST / limits.NEIGHBOURS / 2}")
+            elif kind == "f" and not adds:
+                source.decline(f"{one} != {one}")
+            if adds:
+                term = source.changed(ZEROS[kind], one)
+                new = f"plus({total}, {term})" if kind == "i" else f"{total} + {term}"
+            else:
+                beats = f"({count} == 0) | ({one} {'<' if word == 'min' else '>'} {total})"
+                new = f"pick({source.reached(beats)}, {one}, {total})"
+            starts.append(f"{total} = {ZEROS[kind]}")
+            source.lines.append(f"{total} = {new}")
+            result = Value(SAMPLES[kind], total)
+        source.lines.append(f"{count} += {source.changed('0', '1')}")
+    body = [*source.lines, f"{doubt} = {' | '.join([doubt, *source.doubts])}"]
+    source.lines, source.doubts, source.conditions = outer
+    source.lines += [*starts, f"for k in range({length}):", *(f"    {line}" for line in body)]
+    source.doubts.append(doubt)
+    return count, result
