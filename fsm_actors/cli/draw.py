@@ -1,4 +1,4 @@
-"""`fsm-actors draw`: a chart as Mermaid, DOT, SVG or PNG."""
+"""`fsm-actors draw`: a chart as Mermaid, DOT, SVG, PNG or a machine of XState."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ import typer
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.loading import load_bindings
-from fsm_actors.cli.common import BindingsOption, ChartArgument, is_python, open_chart
+from fsm_actors.cli.common import BindingsOption, ChartArgument, is_python, open_chart, say
 from fsm_actors.errors import UsageError, suggest
 from fsm_actors.files import check_writable, replacing
 
@@ -23,6 +23,7 @@ _ENDINGS: Final = {
     ".md": "markdown",
     ".svg": "svg",
     ".png": "png",
+    ".json": "xstate",
 }
 
 
@@ -32,12 +33,13 @@ def draw(
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="Its ending tells the format. Default: stdout.")
     ] = None,
     format: Annotated[
-        str | None, typer.Option("--format", "-f", metavar="NAME", help="mermaid (default), markdown, dot, svg or png.")
+        str | None, typer.Option("--format", "-f", metavar="NAME", help="mermaid (default), markdown, dot, svg, png or xstate.")
     ] = None,
     bindings: BindingsOption = None,
 ) -> None:
     """Draw a chart. SVG and PNG need the `draw` extra."""
     from fsm_actors.describe import diagrams
+    from fsm_actors.describe.diagrams import to_xstate
     from fsm_actors.views.sketching import sketch
 
     out = None if str(out) == "-" else out
@@ -50,6 +52,11 @@ def draw(
         model = model_of(sketch(chart, load_bindings(bindings) if bindings else None).chart)
     if format == "markdown":
         content = f"```mermaid\n{diagrams.mermaid(model)}```\n".encode()
+    elif format == "xstate":
+        text, notes = to_xstate.write(model)
+        content = text.encode()
+        for note in notes:
+            say(("note: ", "cyan"), str(note), stderr=True)
     elif format in ("mermaid", "dot"):
         content = (diagrams.mermaid if format == "mermaid" else diagrams.dot)(model).encode()
     else:

@@ -7,11 +7,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.chart.copying import copied
 from fsm_actors.chart.events import BUBBLE
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
 
 Function = Callable[..., Any]
+_PASSED_ON: Final = re.compile(r"xstate\.(after|done\.actor|error\.actor)\.")
 
 
 def staying(me: Entity, rule: Rule) -> set[Node]:
@@ -70,6 +72,8 @@ def _tells_of_done(item: Any) -> bool:
 
 
 def _until_unchanged(function: Function, me: Entity, event: Any) -> Any:
+    if me.work and me.work.raised and type(next_up := me.work.raised[0]) is tuple and _PASSED_ON.search(next_up[0]):
+        return BUBBLE  # to XState, the rule of a timer or a task that raised this was no step
     width = me.program.width
     leaves, data = me.at[:width], copied(me.root, _attributes)
     outcome = function(me, event)

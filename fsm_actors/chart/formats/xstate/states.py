@@ -160,9 +160,10 @@ class _Importer:
     def listed(self, given: Item | None, key: str) -> list[tuple[str, Item]]:
         """The transitions of `on` or `after` by their event or delay. In version 4's lists each has that as `key`."""
         if given is None or not isinstance(given.value, list):
-            groups = self.reader.mapping(given, f"{key}s and their transitions").items()
+            groups = self.reader.mapping(given, f"{key}s and their transitions")
             # XState asks the exact name first, and then the wildcards from the longest down.
-            return sorted(groups, key=lambda group: (group[0].endswith("*"), -len(group[0]) * group[0].endswith("*")))
+            names = sorted(groups, key=lambda name: (1, -len(name)) if "*" in name else (0, _as_javascript_orders(name)))
+            return [(name, groups[name]) for name in names]
         found: dict[str, Item] = {}
         for item in given.value:
             if isinstance(item.value, dict) and key in item.value and item.value[key].text is not None:
