@@ -76,7 +76,7 @@ class RuleSpec(NamedTuple):
     result: str | None = None
     missing: str | None = None
     meta: Any = None
-    keeps: bool = False  # as in XState 4, a state that the move would leave and enter again stays active instead
+    keeps: str = ""  # for XState 4: of the states that the move would leave and enter again, "all" or the "others" stay
     args: dict[str, Code] | None = None  # even an empty one gives the target fresh data
 
 

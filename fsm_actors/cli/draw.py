@@ -33,7 +33,8 @@ def draw(
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="Its ending tells the format. Default: stdout.")
     ] = None,
     format: Annotated[
-        str | None, typer.Option("--format", "-f", metavar="NAME", help="mermaid (default), markdown, dot, svg, png or xstate.")
+        str | None,
+        typer.Option("--format", "-f", metavar="NAME", help="mermaid (default), markdown, dot, svg, png or xstate."),
     ] = None,
     bindings: BindingsOption = None,
 ) -> None:

@@ -9,12 +9,16 @@ const MOST_ACTIONS = 300;
 console.warn = console.error = () => {};
 process.on("uncaughtException", () => {}); // version 5 throws an actor's error again, from a timer
 
-// Version 4 asks the regions in an order that depends on the past. This only watches for a step where that shows.
+// Version 4 asks the regions in an order that depends on the past, and takes transitions that conflict.
+// This only watches for a step in which it does either.
 let shuffled = false;
 const askRegions = four.StateNode.prototype.transitionParallelNode;
 four.StateNode.prototype.transitionParallelNode = function (...given) {
   const step = askRegions.apply(this, given);
-  shuffled ||= step?.transitions.some((one, at, all) => at && one.source.order < all[at - 1].source.order);
+  const all = step?.transitions ?? [];
+  const region = (node) => node && (node.parent === this ? node : region(node.parent));
+  shuffled ||= all.some((one, at) => at && one.source.order < all[at - 1].source.order);
+  shuffled ||= all.length > 1 && all.some((one) => one.target?.some((node) => region(node) !== region(one.source)));
   return step;
 };
 

@@ -14,26 +14,32 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from xstate_machines import Generator, trace
+from xstate_machines import RECORDED, Generator, bindings, checksum, trace
 
 from fsm_actors import Chart, FsmError, Livelock
 from fsm_actors.chart.handles import model_of
 from fsm_actors.describe.diagrams import to_xstate
 
 MOST_SHOWN = 3
-CUT = "agreed until XState asked its regions out of order"
+CUT = "agreed until regions answered out of order or in conflict"
 
 
 def in_xstate(folder, cases):
     command = ["node", str(Path(__file__).with_suffix(".cjs")), folder]
-    answer = json.loads(subprocess.run(command, input=json.dumps(cases), stdout=subprocess.PIPE, text=True, check=True).stdout)
+    answer = json.loads(
+        subprocess.run(command, input=json.dumps(cases), stdout=subprocess.PIPE, text=True, check=True).stdout
+    )
     return answer["versions"], answer["traces"]
 
 
 def imports(version, seeds, wild):
     for seed in seeds:
-        made = Generator(seed, version, wild=wild, invokes=seed % 4 == 0)
-        yield {"seed": seed, "version": version, "machine": made.machine, "script": made.script, "wild": wild}, made.machine, None
+        made = Generator(seed, version, wild=wild)
+        yield (
+            {"seed": seed, "version": version, "machine": made.machine, "script": made.script, "wild": wild},
+            made.machine,
+            None,
+        )
 
 
 def exports(seeds):
@@ -41,7 +47,7 @@ def exports(seeds):
     for seed in seeds:
         made = Generator(seed, 5)
         ours = as_chart_file(made.root, made) | {"chart": "m", "data": {"n": 0}}
-        text, notes = to_xstate.write(model_of(chart_with_names(ours, dict.fromkeys(["note", "count", "test"], print))))
+        text, notes = to_xstate.write(model_of(chart_with_names(ours, bindings([]))))
         case = {"seed": seed, "version": 5, "machine": json.loads(text, object_hook=with_params)}
         yield case | ({} if notes else {"script": made.script}), ours, chart_with_names
 
@@ -59,7 +65,9 @@ def as_chart_file(node, made):
         return words | ({"when": f"test({pick([2, 3])})"} if name == "always" or chance(0.3) else {})
 
     if node.kind == "history":
-        return {"history": node.words["history"]} | ({"default": node.words["target"]} if "target" in node.words else {})
+        return {"history": node.words["history"]} | (
+            {"default": node.words["target"]} if "target" in node.words else {}
+        )
     words = {"enter": f"note('+{node.name}')", "exit": f"note('-{node.name}')"}
     if node.kind == "final":
         return words | {"final": True}
@@ -77,7 +85,7 @@ def as_chart_file(node, made):
 
 def chart_with_names(document, names):
     """Each call in the chart becomes a binding with that very text as its name, which is what the export writes."""
-    bound = {"count": names["count"] if names["count"] is not print else lambda: None}
+    bound = {"count": names["count"]}
 
     def visit(value):
         if isinstance(value, dict | list):
@@ -115,7 +123,10 @@ def verdict(case, document, make, theirs):
         return "failed here", str(error)
     for number, (one, other) in enumerate(zip(ours, theirs, strict=False)):
         if one != other:
-            return "differed", f"at step {number} ({[None, *case['script']][number]}):\n    ours   {one}\n    theirs {other}"
+            return (
+                "differed",
+                f"at step {number} ({[None, *case['script']][number]}):\n    ours   {one}\n    theirs {other}",
+            )
     return CUT if is_cut else "agreed", None
 
 
@@ -125,19 +136,28 @@ def main():
     parser.add_argument("--machines", type=int, default=300, help="how many for each of the three comparisons")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--wild", action="store_true", help="also write what is known to differ")
+    parser.add_argument("--record", action="store_true", help=f"keep XState's results in {RECORDED.name}")
     options = parser.parse_args()
     seeds, misses = range(options.first, options.first + options.machines), 0
+    recorded = {}
     runs = {f"import from {version}": imports(version, seeds, options.wild) for version in (4, 5)}
     for title, run in (runs | {"export to 5": exports(seeds)}).items():
-        cases, counts, shown = list(run), Counter(), 0
+        cases, counts, shown, steps = list(run), Counter(), 0, 0
         versions, traces = in_xstate(options.folder, [case for case, _, _ in cases])
         for (case, document, make), theirs in zip(cases, traces, strict=True):
             word, reason = verdict(case, document, make, theirs)
             counts[word] += 1
+            if word.startswith("agreed"):
+                steps += len(theirs := list(filter(None, theirs)))
+                if make is None and len(theirs) > 12:
+                    recorded[f"{case['version']}/{case['seed']}"] = [len(theirs), checksum(theirs)]
             if reason and (shown := shown + 1) <= MOST_SHOWN:
                 print(f"  seed {case['seed']} {word} {reason}")
         misses += shown
-        print(f"{title} ({versions[int(title[-1]) - 4]}): {', '.join(f'{n} {word}' for word, n in counts.most_common())}")
+        print(f"{title} ({versions[int(title[-1]) - 4]}), {steps:,} steps alike:")
+        print("".join(f"  {number:5} {word}\n" for word, number in counts.most_common()), end="")
+    if options.record:
+        RECORDED.write_text(json.dumps(recorded).replace("], ", "],\n ") + "\n")
     return bool(misses)
 
 

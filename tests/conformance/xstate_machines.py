@@ -1,12 +1,16 @@
 """Seeded random machines for XState, and the trace that each gives here. `xstate.cjs` gives XState's own."""
 
 import asyncio
+import json
 import random
+import zlib
+from pathlib import Path
 
 from fsm_actors import Chart, Machine, World
 
 EVENTS = ["A", "B", "C", "go.left", "go.right"]
 RAISED = ["R", "S"]
+RECORDED = Path(__file__).with_name("xstate_traces.json")  # for some seeds, the length and checksum of XState's trace
 
 
 class Node:
@@ -22,8 +26,8 @@ class Node:
 class Generator:
     """With `wild`, it also writes what docs/xstate.md lists under the differences."""
 
-    def __init__(self, seed, version, *, wild=False, invokes=False):
-        self.random, self.version, self.wild, self.invokes = random.Random(seed), version, wild, invokes
+    def __init__(self, seed, version, *, wild=False):
+        self.random, self.version, self.wild, self.invokes = random.Random(seed), version, wild, seed % 4 == 0
         self.count = 0
         self.root = self.grow("m", None)
         self.nodes = self.root.walk()
@@ -56,7 +60,9 @@ class Generator:
 
     def fill(self, node):
         words, pick = node.words, self.random.choice
-        states = [child for child in (node.parent if node.kind == "history" else node).children if child.kind != "history"]
+        states = [
+            child for child in (node.parent if node.kind == "history" else node).children if child.kind != "history"
+        ]
         if node.kind in ("parallel", "final", "history"):
             words["type"] = node.kind
         if node.kind == "history":
@@ -80,11 +86,15 @@ class Generator:
             words["onDone"] = self.transitions(node, "done")
         if self.chance(0.1) and self.may_be_eager(node):
             guarded = self.transition(node, "always") | {self.guard_key: self.guard()}
-            words["always"] = [guarded | {"actions": [*guarded["actions"], *["count"] * (self.version == 4 or self.chance(0.5))]}]
+            words["always"] = [
+                guarded | {"actions": [*guarded["actions"], *["count"] * (self.version == 4 or self.chance(0.5))]}
+            ]
         if self.invokes and node.parent and self.chance(0.25):
             # No two pieces of work end at one moment, nor at that of a timer.
             given = {"ms": 15 + self.random.randrange(1, 999) / 37.3, "fails": self.chance(0.4)}
-            words["invoke"] = {"src": {"type": "work", "params": given}} if self.version == 4 else {"src": "work", "input": given}
+            words["invoke"] = (
+                {"src": {"type": "work", "params": given}} if self.version == 4 else {"src": "work", "input": given}
+            )
             words["invoke"] |= {"onDone": self.transitions(node, "result"), "onError": self.transition(node, "error")}
         if node.children:
             words["states"] = {child.name: child.words for child in node.children}
@@ -144,25 +154,12 @@ class Generator:
         words["target"] = [self.reference(source, target) for target in targets]
         if self.chance(0.25):
             words["internal" if self.version == 4 else "reenter"] = self.chance(0.7)
-        internal = words.get("internal", any(target[0] == "." for target in words["target"]))
-        if not self.wild and any(self.differs(source, target, name, internal) for target in targets):
+        recalls = any(target.kind == "history" and target.parent in source.lineage[:-1] for target in targets)
+        if recalls and self.version == 5 and not self.wild:
             return {"actions": words["actions"]}
         if len(targets) == 1:
             words["target"] = words["target"][0]
         return words
-
-    def differs(self, source, target, name, internal):
-        if target.kind == "history" and target.parent in source.lineage[: len(source.lineage) - (self.version == 5)]:
-            return True
-        if self.version == 5:
-            return False
-        regions = [above for above in source.lineage[1:] if above.parent.kind == "parallel"]
-        if regions and (regions[-1] not in target.lineage):  # it could conflict with another region's transition
-            crosses = any(region.parent in target.lineage[:-1] and region not in target.lineage for region in regions)
-            reenters = crosses and not internal and self.nodes.index(source) < self.nodes.index(target)
-            return name not in ("after", "result", "error") or reenters
-        passes_regions = any(above.kind == "parallel" for above in target.lineage[len(source.lineage) - 1 : -1])
-        return not internal and source in target.lineage and passes_regions
 
     def reference(self, source, target):
         names = [node.name for node in target.lineage]
@@ -173,6 +170,10 @@ class Generator:
         start = max(at for at, node in enumerate(target.lineage) if not at or "id" in node.words)
         start = start if self.version == 5 or start == len(names) - 1 or "id" in target.words else 0
         return "#" + ".".join([target.lineage[start].words.get("id", "m"), *names[start + 1 :]])
+
+
+def checksum(steps):
+    return zlib.crc32(json.dumps(steps, sort_keys=True).encode())
 
 
 class Failure(Exception):

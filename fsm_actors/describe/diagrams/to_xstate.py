@@ -99,7 +99,10 @@ class _Writer:
             if rule.scope.holds(node) and all(node in target.lineage for target in rule.targets):
                 words["reenter"] = True
         if rule.guard or (rule.events and rule.trigger != "gather"):
-            tests = [*rule.events * (rule.trigger != "gather"), *filter(None, [rule.guard and captions.code(rule.guard)])]
+            tests = [
+                *rule.events * (rule.trigger != "gather"),
+                *filter(None, [rule.guard and captions.code(rule.guard)]),
+            ]
             words["guard"] = (rule.guard and _written(rule.guard)) or {"type": " and ".join(tests)}
         if actions := _actions([rule.handler] if rule.handler else rule.effects):
             words["actions"] = actions
@@ -147,7 +150,9 @@ def _place(rule: Rule) -> tuple[tuple[Any, ...], list[str]]:
         if isinstance(timer.delay, Action):
             return ("after", captions.code(timer.delay)), []
         twins = [other for other in node.timers if (other.kind, other.delay) == (timer.kind, timer.delay)]
-        return ("after", f"{timer.delay * 1000:.12g}"), ["is merged with the same delay above"] * (twins[0] is not timer)
+        return ("after", f"{timer.delay * 1000:.12g}"), ["is merged with the same delay above"] * (
+            twins[0] is not timer
+        )
     return ("on", captions.trigger(rule)), ["has no counterpart in XState, and is written as an event"]
 
 

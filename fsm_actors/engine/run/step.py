@@ -10,7 +10,7 @@ Nothing here raises: errors and limits are left in `me.work`, and the step is co
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.events import Event
@@ -18,10 +18,9 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.scopes import entering
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step, describe
-from fsm_actors.engine.run import calls
+from fsm_actors.engine.run import calls, xstate
 from fsm_actors.engine.run.claims import release_paused
 from fsm_actors.engine.run.records import Call, Done, Result, Visit
-from fsm_actors.engine.run.xstate import staying
 from fsm_actors.errors import StackOverflow
 
 if TYPE_CHECKING:
@@ -71,9 +70,9 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
         for rule, scope in moves
         for top in rule.regions or [scope.toward(nodes[me.at[scope.slot]])]
     ]
-    kept: Collection[Node] = ()
+    planned: dict[Rule, list[Node]] | None = None
     if program.keeps:
-        kept = {node for rule, _ in moves if rule.keeps for node in staying(me, rule)}
+        kept, planned = xstate.changes(me, [rule for rule, _ in moves if rule.keeps])
         areas = [([node for node in states if node not in kept], rule, scope) for states, rule, scope in areas]
         areas = [area for area in areas if area[0]]
     if len(areas) > 1:
@@ -99,7 +98,7 @@ def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
             program.effects[rule](me, event)
     if me.calls is not None:
         calls.end(me)
-    enter(me, moves, event, trail, kept, fresh)
+    enter(me, moves, event, trail, planned, fresh)
 
     for rule, scope in moves:
         if rule.result is not None:
@@ -187,22 +186,22 @@ def enter(
     moves: Sequence[tuple[Rule, Node]],
     event: Any,
     trail: Trail,
-    kept: Collection[Node] = (),
+    planned: Mapping[Rule, list[Node]] | None = None,
     fresh: Mapping[Node, Call] = {},
 ) -> None:
-    """`fresh` has the data that `args` have made, by the include that is to have it."""
+    """`planned` has what some rules enter. `fresh` has the data that `args` have made, by the include that is to have it."""
     program = me.program
     arrivals: list[tuple[Node, Visit | None]] = []
     for rule, scope in moves:
         if rule.move == "pop":
             arrivals += [(visit.node, visit) for visit in me.visit_of(scope).frames.pop()]
             me.ensure_work()
+        elif planned and rule in planned:
+            arrivals += [(node, None) for node in planned[rule]]
         else:
             known = program.entries[rule] if rule.payload is None else None  # one with values is used only once
             states = known or entering(rule, me.history or {})
             arrivals += [(node, None) for node in states]
-    if kept:
-        arrivals = [arrival for arrival in arrivals if arrival[0] not in kept]
     if len(moves) > 1:
         arrivals.sort(key=lambda arrival: arrival[0].index)
     for node, visit in arrivals:

@@ -26,14 +26,30 @@ Function = Callable[..., Any]
 _PASSED_ON: Final = re.compile(r"xstate\.(after|done\.actor|error\.actor)\.")
 
 
-def staying(me: Entity, rule: Rule) -> set[Node]:
-    """The states that a rule which `keeps` them neither leaves nor enters."""
-    aims = [target.parent if target.history and target.parent else target for target in rule.targets]
-    # The history of an active state stands for the present, and a region with no target goes on as it is.
-    whole = [aim for aim, target in zip(aims, rule.targets, strict=True) if target.history and me.has(aim)]
-    kept = list(filter(me.has, entering(rule, me.history or {})))
-    whole += [node for node in kept if node.parent and node.parent.parallel and not any(map(node.overlaps, aims))]
-    return {*kept, *(node for top in whole for node in top.walk())}
+def changes(me: Entity, rules: list[Rule]) -> tuple[set[Node], dict[Rule, list[Node]]]:
+    """The states that these rules leave alone, and those that each enters.
+
+    A rule that `keeps` the "others" leaves its source and enters it again, with all that is inside it.
+    """
+    kept: set[Node] = set()
+    entered = {}
+    for rule in rules:
+        renewed = rule.node if rule.keeps == "others" else None
+        after = _afterwards(me, rule, [target for target in rule.targets if target is not renewed])
+        staying = {node for node in after if me.has(node) and renewed not in node.lineage}
+        kept |= staying
+        entered[rule] = sorted(after - staying, key=lambda node: node.index)
+    return kept, entered
+
+
+def _afterwards(me: Entity, rule: Rule, targets: list[Node]) -> set[Node]:
+    """A region with no target goes on as it is, and the history of an active state stands for the present."""
+    aims = [target.parent if target.history and target.parent else target for target in targets]
+    usual = entering(rule, me.history or {})
+    as_now = [aim for aim, target in zip(aims, targets, strict=True) if target.history]
+    as_now += [node for node in usual if node.parent and node.parent.parallel and not any(map(node.overlaps, aims))]
+    tops = set(filter(me.has, as_now))
+    return {node for node in usual if tops.isdisjoint(node.lineage)}.union(*map(me.active, tops))
 
 
 def adapted(make: Callable[[int], Function], rules: list[Rule]) -> Callable[[int], Function]:

@@ -162,7 +162,9 @@ class _Importer:
         if given is None or not isinstance(given.value, list):
             groups = self.reader.mapping(given, f"{key}s and their transitions")
             # XState asks the exact name first, and then the wildcards from the longest down.
-            names = sorted(groups, key=lambda name: (1, -len(name)) if "*" in name else (0, _as_javascript_orders(name)))
+            names = sorted(
+                groups, key=lambda name: (1, -len(name)) if "*" in name else (0, _as_javascript_orders(name))
+            )
             return [(name, groups[name]) for name in names]
         found: dict[str, Item] = {}
         for item in given.value:

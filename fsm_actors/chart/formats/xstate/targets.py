@@ -90,18 +90,32 @@ def move_in_4(source: StateSpec, targets: Sequence[StateSpec], internal: bool) -
     root = source.lineage()[0]
     if source is root or root in targets:
         rule = _inside(root, targets)
-        return Move(rule._replace(keeps=bool(rule.move))) if internal else Move(rule, True, True)
+        keeps = "all" if internal else "others" if root not in targets else ""
+        return Move(rule._replace(keeps=keeps if rule.move else ""), not internal, not internal)
     rule = RuleSpec(move="to", targets=tuple(targets))
     if internal and list(targets) == [source] and not source.children:
         return Move(RuleSpec())
-    if not internal and any(target in source.lineage() or source in target.lineage() for target in targets):
-        return Move(rule._replace(reenter=True))
-    # Otherwise a state that is active both before and after stays, which takes more work only if there can be one.
-    domain = _around(source, *targets)
-    assert domain is not None
-    depth = len(domain.lineage())
-    apart = not domain.parallel and all(target.lineage()[depth] is not source.lineage()[depth] for target in targets)
-    return Move(rule._replace(keeps=not apart or any(t.history and t.parent is domain for t in targets)))
+    if not internal and any(target in source.lineage() for target in targets):
+        alone = len(targets) > 1 and source in targets and not source.children
+        return Move(rule._replace(reenter=True, keeps="others" if alone else ""))
+    if not internal and any(source in target.lineage() for target in targets):
+        return Move(rule._replace(reenter=True, keeps="others"))
+    domains = [_around(source, target) or root for target in targets]
+    recalls = any(target.history and target.parent in source.lineage() for target in targets)
+    related = any(source in target.lineage() or target in source.lineage() for target in targets)
+    if not (recalls or related or any(domain.parallel for domain in domains)):
+        return Move(rule)  # no state that it leaves can be active afterwards, so the usual step serves
+    # XState enters the source of an external transition again if it is written ahead of a target.
+    if internal or not any(_is_ahead(source, target, domain) for target, domain in zip(targets, domains, strict=True)):
+        return Move(rule._replace(keeps="all"))
+    if not recalls and all(domain.parallel for domain in domains):
+        rule = rule._replace(targets=(source, *targets), reenter=True)
+    return Move(rule._replace(keeps="others"))
+
+
+def _is_ahead(state: StateSpec, other: StateSpec, around: StateSpec) -> bool:
+    depth, children = len(around.lineage()), list(around.children.values())
+    return children.index(state.lineage()[depth]) < children.index(other.lineage()[depth])
 
 
 def _around(*states: StateSpec) -> StateSpec | None:
