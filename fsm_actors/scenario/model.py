@@ -69,6 +69,7 @@ class Entry:
     table: Population | None = field(default=None, repr=False)
     scatter: Scatter | None = None
     keep_finished: bool = True  # actors ignore it, so that `swarm` can be switched alone
+    compiled: bool = False  # and this too
 
     def size(self, params: Mapping[str, Any]) -> int:
         return int(filled(self.count, params))

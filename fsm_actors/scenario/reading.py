@@ -45,6 +45,7 @@ ENTRY_KEYS: Final = (
     "scatter",
     "swarm",
     "keep_finished",
+    "compiled",
     *options.KEYS,
 )
 
@@ -197,6 +198,7 @@ class _ScenarioReader:
         settings = options.spawn_options(reader, keys)
         if swarm and (odd_key := next((key for key in settings if key != "stage"), None)):
             reader.fault(keys[odd_key], f"a swarm takes no `{odd_key}`; remove it")
+        compiled = reader.flag(keys.get("compiled"))
         keeps = keys.get("keep_finished")
         keep_finished = keeps is None or keeps.value is None or reader.flag(keeps)
         source = keys["from"] if "from" in keys and keys["from"].value is not None else None
@@ -228,7 +230,9 @@ class _ScenarioReader:
             if (table := self.population(source, chart, swarm, given_fields)) is None:
                 return None
             count = table.size
-        return Entry(chart, name, count, data, settings, swarm, item.where, state, table, scatter, keep_finished)
+        return Entry(
+            chart, name, count, data, settings, swarm, item.where, state, table, scatter, keep_finished, compiled
+        )
 
     def counted(self, entry: Entry, space: Layout | None) -> Entry:
         """An entry with `scatter: each` has as many entities as the network has nodes."""

@@ -68,8 +68,8 @@ def _swarm(
         else:
             data[column] = _without_gaps(values, _usual(chart, data, column)) if None in values else values
     seed = key_for_name(scenario.seed, entry.name) >> 1
-    keep = entry.keep_finished
-    swarm = Swarm(chart, size, data=data | changes, seed=seed, state=state, timing=world.timing, keep_finished=keep)
+    given: dict[str, Any] = {"timing": world.timing, "keep_finished": entry.keep_finished, "compiled": entry.compiled}
+    swarm = Swarm(chart, size, data=data | changes, seed=seed, state=state, **given)
     if world.space is not None and size and {"x", "y"} <= model_of(chart).schema.fields.keys():
         x, y = swarm.data.x, swarm.data.y
         for row in (x.argmin(), x.argmax(), y.argmin(), y.argmax()) if {x.dtype.kind, y.dtype.kind} <= {*"if"} else ():
