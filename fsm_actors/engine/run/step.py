@@ -189,7 +189,7 @@ def enter(
     planned: Mapping[Rule, list[Node]] | None = None,
     fresh: Mapping[Node, Call] = {},
 ) -> None:
-    """`planned` has what some rules enter. `fresh` has the data that `args` have made, by the include that is to have it."""
+    """`planned` has what some rules enter. `fresh` has the data that `args` have made, by the include that gets it."""
     program = me.program
     arrivals: list[tuple[Node, Visit | None]] = []
     for rule, scope in moves:
