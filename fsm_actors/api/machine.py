@@ -73,10 +73,7 @@ class Machine(DescribedView[D]):
         program = program_of(chart, traced=observers.traced)
         schema = program.model.schema
         self._me = MachineContext(program, schema.new() if data is None else schema.make(data), seed, entity, observers)
-        self._me.exact = checked_timing(timing) == "exact"
-        if start is not None or program.model.calendar_timers:
-            self._me.clock.start = dates.start_of(start)
-            require_calendar(program.model, self._me.clock)
+        _set_clock(self._me, timing, start)
         self._plain, self._unclaimed = program.plain, True
         self._run(settle.start, () if state is None else start_of(program, state), settle.start)
 
@@ -178,6 +175,34 @@ class Machine(DescribedView[D]):
 
     @constructor
     @classmethod
+    def attach(
+        cls,
+        chart: Chart[T],
+        obj: T,
+        field: str = "status",
+        *,
+        seed: int = 0,
+        entity: int = 0,
+        timing: Literal["tick", "exact"] | None = None,
+        start: datetime | str | None = None,
+        observer: Observer | None = None,
+    ) -> Machine[T]:
+        """A machine whose data is `obj`, and whose state is kept in the attribute `field` of that object.
+
+        An empty attribute starts the chart. Any other value is taken up, and no hook runs. The machine writes the
+        attribute after each step, and follows it when something else has changed it.
+        """
+        from fsm_actors.api.attached import AttachedContext, attached, check_object
+
+        check_object(program := program_of(chart, traced=True), obj)
+        me = AttachedContext(program, obj, seed, entity, NOBODY if observer is None else Observers(observer))
+        _set_clock(me, timing, start)
+        machine = attached(me, field, cls)
+        machine._alone(lambda: None)
+        return machine
+
+    @constructor
+    @classmethod
     def restore(
         cls,
         chart: Chart[T],
@@ -195,6 +220,10 @@ class Machine(DescribedView[D]):
         from fsm_actors.persist.migrate import Changes
 
         changes = Changes(rename_states, rename_fields, fallback)
+        if isinstance(saved, Mapping) and "attached" in saved:
+            from fsm_actors.api.attached import restored
+
+            return restored(program_of(chart, traced=True), saved, changes, cls)
         return machine_of(restore_machine(MachineContext, program_of(chart), saved, changes), cls)
 
     def _assign(self, values: Mapping[str, Any]) -> None:
@@ -246,7 +275,15 @@ class Machine(DescribedView[D]):
         raise TypeError("a Machine cannot be pickled; store machine.snapshot(), and use Machine.restore")
 
     def __repr__(self) -> str:
-        return f"<Machine {self._me.name}: {' '.join(self.states) or 'finished'}>"
+        states = " ".join(leaf.label for leaf in self._me.leaves())
+        return f"<Machine {self._me.name}: {'finished' if self._me.finished else states}>"
+
+
+def _set_clock(me: Standalone, timing: str | None, start: datetime | str | None) -> None:
+    me.exact = checked_timing(timing) == "exact"
+    if start is not None or me.program.model.calendar_timers:
+        me.clock.start = dates.start_of(start)
+        require_calendar(me.program.model, me.clock)
 
 
 def _tick(me: Standalone, dt: float) -> None:
