@@ -9,7 +9,7 @@ from unittest.mock import patch
 import pytest
 
 from fsm_actors import Chart, Machine, World
-from fsm_actors.engine.compile import turns, walks
+from fsm_actors.engine.compile import cases, walks
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run import choose, ticking
 from tests.engine.charts import MAX_STEPS, build, grow_polled, inputs
@@ -22,9 +22,9 @@ HANDOVERS = [
 ]
 LAYOUTS = {  # limits that small charts would not reach
     "usual": [],
-    "tables": [(walks, "_MOST_INSIDE", 1), (turns, "_MOST_CASES", 0)],
-    "long": [(walks, "_MOST_LINES", 30), (walks, "_MOST_RIVALS", 0), (turns, "_MOST_TURNS", 2)],
-    "many priorities": [(walks, "_MOST_PRIORITIES", 1), (turns, "_MOST_CASES", 1)],
+    "tables": [(walks, "_MOST_INSIDE", 1), (cases, "_MOST_OF_ONE_REGION", 0)],
+    "long": [(walks, "_MOST_LINES", 30), (walks, "_MOST_RIVALS", 0), (cases, "_MOST_CASES", 2)],
+    "many priorities": [(walks, "_MOST_PRIORITIES", 1), (cases, "_MOST_OF_ONE_REGION", 1)],
 }
 
 

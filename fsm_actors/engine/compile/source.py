@@ -70,7 +70,7 @@ class Source:
         """Reads `data` here for all the expressions that follow, unless includes give them different data."""
         if len(self.model.parts) == 1:
             self.data_line = len(self.lines)
-            self.add("pass")  # until an expression needs it
+            self.add("#")  # until an expression needs it
 
     def activate(self, node: Node) -> None:
         self.unwritten[node.slot] = node.index
@@ -116,7 +116,7 @@ class Source:
             return [*lines, self.checked(call, action) if needs_check(action.function) else call]
         self.names.update(expression.names)
         if "data" in uses and self.data_line:
-            self.lines[self.data_line] = self.lines[self.data_line].replace("pass", "data = me.root")
+            self.lines[self.data_line] = self.lines[self.data_line].replace("#", "data = me.root")
         elif "data" in uses:
             lines.append(f"data = {data}")
         if "event" in uses:

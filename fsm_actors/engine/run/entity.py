@@ -54,12 +54,12 @@ def with_values(rule: Rule, args: Mapping[str, Any]) -> Rule:
 class _Hot:
     """CPython lays slots out by class and then by name. These are read in every tick, so they share a cache line."""
 
-    __slots__ = ("alarm", "at", "root", "data", "running_action", "work")
+    __slots__ = ("case", "root", "data", "running_action", "work")
 
 
 class Entity(_Hot):
     __slots__ = (
-        *("name", "program", "clock", "visits", "history", "timers", "armed"),
+        *("name", "program", "clock", "at", "alarm", "visits", "history", "timers", "armed"),
         *("deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
         *("sender", "request", "paused_visit", "claims", "preempted", "calls"),
     )
@@ -71,6 +71,7 @@ class Entity(_Hot):
         self.clock = clock
         self.root = self.data = data  # `data` is narrowed to an included chart's while its code runs
         self.at = program.nowhere.copy()
+        self.case = 0  # its way through the turn loop; 0 after a step, and when its alarm has rung
         self.running_action = program.outside
         self.work: Work | None = None
         self.visits: dict[Node, Visit] | None = None

@@ -181,6 +181,7 @@ class Program(Shared):
         self.rings = bool(self.timed) and not traced  # whether its turn loop looks for alarms that have rung
         self.has_event_set = bool(self._bits)
         self.update_slots = sorted({node.slot for node in model.nodes if "update" in node.hooks})
+        self.has_turns = bool(self.update_slots) or self.has_paused_hooks or self.poll is not None
         self.subscriptions = {pattern for node in model.nodes for pattern in node.subscribe}
         self.awaits = [action for action in model.actions() if action.is_async or action.kind == "task"]
 

@@ -16,7 +16,7 @@ OF_A_MACHINE: Final = Hints(
     closed=(
         *("at", "timers", "visits"),  # see `CELLS` and `stacks_of`
         *("name", "program", "plain", "running_action", "settings", "data", "spawner", "order", "alive", "blocked"),
-        *("armed", "alarm", "moved", "mask", "fresh", "ticking", "outcome", "preempted"),
+        *("armed", "alarm", "case", "moved", "mask", "fresh", "ticking", "outcome", "preempted"),
     ),
     own={"claims": "()"},
 )

@@ -102,7 +102,7 @@ class Alarms:
             self._room += len(actors)
             for actor in actors:
                 if time == actor.alarm:
-                    actor.alarm = RINGING
+                    actor.alarm, actor.case = RINGING, 0
                     due.append(actor)
         return due
 
