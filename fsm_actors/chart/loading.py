@@ -167,7 +167,7 @@ class _Loader:
             from fsm_actors.chart.formats.scxml import read_scxml
 
             self.count(len(content) // 10, Where(shown))
-            spec = read_scxml(content, shown, self.reader, self.bindings)
+            spec = read_scxml(content, shown, self.reader, self.bindings, self.attachment)
             spec.origin = "scxml"
         else:
             spec = self.document(self.reader.parse(content, shown), path.stem)
@@ -188,6 +188,21 @@ class _Loader:
         if self.size > limits.DOCUMENT_VALUES:
             raise too_much(where)
 
+    def key_of(self, path: str) -> str:
+        """For a path that is written in the file in hand."""
+        here = posixpath.dirname(self.reading[-1]) if self.reading else ""
+        key = posixpath.normpath(posixpath.join(here, path.replace("\\", "/")))
+        if "\0" in key or key != key.encode(errors="replace").decode():
+            raise ChartError("it is no path; correct it")
+        return key
+
+    def attachment(self, path: str) -> bytes:
+        """A file that is no chart, but a part of the one in hand."""
+        content = self.fetch(key := self.key_of(path))
+        self.count(len(content) // 10, None)
+        self.sources[key] = content
+        return content
+
     def include(self, item: Item) -> ChartSpec | None:
         given = self.bindings.get(item.value, item.value) if isinstance(item.value, str) else item.value
         if isinstance(given, ChartHandle):
@@ -195,11 +210,8 @@ class _Loader:
         path = self.reader.name(item)
         if path is None:
             return None
-        here = posixpath.dirname(self.reading[-1]) if self.reading else ""
-        key = posixpath.normpath(posixpath.join(here, path.replace("\\", "/")))
         try:
-            if "\0" in key or key != key.encode(errors="replace").decode():
-                raise ChartError("it is no path; correct it")
+            key = self.key_of(path)
             if key in self.reading:
                 raise ChartError(f"{' -> '.join([*self.reading, key])} goes round in a circle; break it")
             if len(self.reading) > limits.NESTING:

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from fsm_actors.chart.events import ERROR
 from fsm_actors.chart.model import Acquisition, Action, Rule, Timer
 from fsm_actors.chart.spec import TIMERS, is_scxml
 from fsm_actors.describe.reading import source_of
@@ -39,10 +38,10 @@ def statements(actions: Iterable[Action]) -> str:
 
 
 def is_written(rule: Rule) -> bool:
-    """False for what an importer has added: a rule that only keeps its books, or SCXML's fallback for errors."""
+    """False for what an importer has added: a rule that only keeps its books, or one for an exact name in SCXML."""
     if rule.effects and not (rule.move or statements(rule.effects)):
         return False
-    return rule.pattern != ERROR or not is_scxml(rule.where)
+    return rule.trigger != "on" or rule.pattern.endswith("*") or not is_scxml(rule.where)
 
 
 def seconds(length: float) -> str:

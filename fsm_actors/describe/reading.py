@@ -56,6 +56,7 @@ class Doings:
     stops: bool = False
     raised: list[str] = field(default_factory=list)  # events for this machine, as its part spells them
     sent: list[str] = field(default_factory=list)  # events for others
+    offered: list[str] = field(default_factory=list)  # those of `raised` that go to the host if no rule names them
     outside: list[str] = field(default_factory=list)  # what it reads of time and shared data
     misses: list[tuple[str, Fault]] = field(default_factory=list)  # a "state" or "field" that does not exist
     spatial: set[str] = field(default_factory=set)  # the words that need a space
@@ -177,8 +178,9 @@ class _Reader:
                 self.send(*(_value(given, {}) for given in call.args))
 
     def send(self, name: Any, _data: Any = None, _delay: Any = 0, target: Any = "", _key: Any = None) -> None:
-        """Notes SCXML's <send>. The importer also sends `done.state.ID`, which no one has to take."""
-        if isinstance(name, str) and not name.startswith("done.state."):
+        """Notes SCXML's <send>. The importer also sends `done.state.ID` and the like, which no one has to take."""
+        if isinstance(name, str) and not name.startswith(("done.state.", "done.invoke.")):
+            self.found.offered += [name] if target == "" else []
             (self.found.raised if target in ("", "#_internal") else self.found.sent).append(name)
 
     def follow(self, function: Any, place: int | str) -> None:

@@ -211,8 +211,8 @@ def test_the_words_of_jexl():
 
 def test_what_is_not_supported_is_refused_by_line():
     lines = {
-        "<invoke/>": "<invoke> is not supported",
-        "<onentry><script>n = 1</script></onentry>": "<script> is not supported",
+        "<invoke/>": "<invoke> needs 'idle_1'",
+        "<onentry><script>function f() {}</script></onentry>": "defines no functions",
         '<onentry><my:beep xmlns:my="urn:sounds"/></onentry>': "custom element <beep>",
         '<onentry><send event="x" target="#_child"/></onentry>': "<send> to '#_child'",
         '<onentry><send event="x" type="http"/></onentry>': "of the type 'http'",
@@ -220,7 +220,7 @@ def test_what_is_not_supported_is_refused_by_line():
         '<onentry><assign location="1 + 1" expr="2"/></onentry>': "cannot be assigned",
         '<onentry><log expr="new Date()"/></onentry>': "'new' is not supported",
         '<onentry><log expr="list.map(f)"/></onentry>': "the method 'map'",
-        '<datamodel><data id="d" src="d.json"/></datamodel>': "'src' of <data>",
+        '<datamodel><data id="d" src="d.json"/></datamodel>': "cannot read the `src` 'd.json'",
         '<transition cond="n = 1"/>': "compare with ==",
         '<transition cond="lsit"/>': "did you mean 'list'",
         """<transition cond="In('idel')"/>""": "did you mean 'idle'",
@@ -231,7 +231,7 @@ def test_what_is_not_supported_is_refused_by_line():
         '<datamodel><data id="n" expr="1 + 1"/></datamodel>': "given twice",
         '<onentry><b:credit xmlns:b="http://bank.example/endpoint"/></onentry>': "custom element <credit>",
         '<onentry><b:setPosition xmlns:b="urn:guided-robots"/></onentry>': "custom element <setPosition>",
-        '<transition cond="list.indexOf(1, 1)"/>': "'indexOf' with 2 arguments",
+        '<transition cond="list.join(1, 1)"/>': "'join' with 2 arguments",
         '<transition cond="n == 010"/>': "octal",
     }
     with pytest.raises(ChartError) as caught:

@@ -12,8 +12,9 @@ from collections.abc import Iterable, Iterator
 from typing import Final
 
 from fsm_actors.chart.events import ERROR, patterns_for
-from fsm_actors.chart.model import Model, Node, Part
+from fsm_actors.chart.model import Model, Node, Part, Rule
 from fsm_actors.chart.sense import LOST, SEEN
+from fsm_actors.describe.captions import is_written
 from fsm_actors.describe.reading import doings, fields_read
 from fsm_actors.engine.run.claims import PREEMPTED
 from fsm_actors.errors import Where
@@ -83,7 +84,7 @@ class Vocabulary:
         for node in model.nodes:
             for name in node.subscribe:
                 self.places.setdefault(name, []).append((node.where, node))
-            for rule in node.rules:
+            for rule in filter(_counts, node.rules):
                 self.taken.update([rule.pattern], rule.events if rule.trigger == "gather" else ())
                 for name in filter(None, (rule.pattern, *rule.events)):
                     self.places.setdefault(name.removesuffix(".*"), []).append((rule.where, node))
@@ -107,12 +108,18 @@ class Vocabulary:
         return self.spellings.near(name, loosely=loosely)
 
 
-def _raised(model: Model) -> Iterator[tuple[str, Part, Where | None]]:
+def _counts(rule: Rule) -> bool:
+    """The handlers that the SCXML reader adds only watch events go by."""
+    return rule.handler is None or is_written(rule)
+
+
+def _raised(model: Model) -> Iterator[tuple[str, Part, Where | None, bool]]:
+    """Each with whether it may be meant for the host."""
     for rule in model.rules():
         if rule.result:
-            yield rule.result, rule.part, rule.where
+            yield rule.result, rule.part, rule.where, False
     for action, does in doings(model).items():
-        yield from ((name, action.part, action.where) for name in does.raised)
+        yield from ((name, action.part, action.where, name in does.offered) for name in does.raised)
 
 
 def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
@@ -121,7 +128,7 @@ def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
     known = [ERROR, *([PREEMPTED] if any(node.acquisitions for node in model.nodes) else [])]
     known += [SEEN, LOST] if any(node.sense for node in model.nodes) else []
     produced = set(known)
-    for own, part, where in _raised(model):
+    for own, part, where, offered in _raised(model):
         name = ".".join((*part.names, own))
         produced.update((name, own))
         if words.takes(name):
@@ -129,7 +136,7 @@ def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
         meant = words.meant(name) or words.meant(own)
         if meant and (_is_slip(name, meant) or _is_slip(own, meant)):
             yield Finding(where, "near-miss", f"{name!r} is raised, but no rule takes it; did you mean {meant!r}?")
-        elif not (included or part.names):
+        elif not (included or part.names or offered):
             advice = f"did you mean {meant!r}?" if meant else "add a rule for it, or `publish` it if it is for others"
             yield Finding(where, "unhandled-event", f"{name!r} is raised, but no rule takes it; {advice}")
     produced.update(name for does in doings(model).values() for name in does.sent)

@@ -2,63 +2,88 @@
 
 from __future__ import annotations
 
-import ast
 import json
+import keyword
 import re
-from typing import Final
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Final
 
 from fsm_actors import limits
+from fsm_actors.chart.callbacks import open_parameters
+from fsm_actors.chart.events import patterns_for
 from fsm_actors.chart.formats.documents import Reader
-from fsm_actors.chart.formats.scxml import values
+from fsm_actors.chart.formats.imported import nearest_name
+from fsm_actors.chart.formats.scxml import sending
 from fsm_actors.chart.formats.scxml.dialect import Script
-from fsm_actors.chart.formats.scxml.ecmascript import Scope, translate
+from fsm_actors.chart.formats.scxml.ecmascript import Scope, Unbound, tokens_of, translate
 from fsm_actors.chart.formats.scxml.elements import ACTIONS, Element
+from fsm_actors.chart.formats.scxml.scripts import translate_script
+from fsm_actors.chart.formats.scxml.sending import SENDS
 from fsm_actors.chart.spec import Code
 from fsm_actors.errors import DataError
 
-SENDS: Final = "scxml_sends"
-"""The field that counts the ids made for `idlocation`."""
-
 _LANGUAGES: Final = ("", "ecmascript", "javascript", "js", "null", "minimal", "jexl")
+_SAME_IN_CPP: Final = re.compile(r"""[A-Za-z_]\w*|\d+(\.\d+)?|"[^"\\]*"|[!(),;]|&&|\|\|""")
+_UNREAD: Final = "me.random.random() > 0.5"  # stands for a condition, and is one of which lint assumes nothing
 
 
 class Content:
-    """Each method notes its faults, and then gives something harmless."""
+    """Each method notes what cannot run, and then gives something harmless."""
 
-    def __init__(self, reader: Reader, scope: Scope) -> None:
+    def __init__(self, reader: Reader, scope: Scope, heard: Collection[str], invoked: Collection[str]) -> None:
         self.reader, self.scope = reader, scope
+        self.heard = {*heard} - {"*"}
+        self.targets = {"", "#_internal", *(f"#_{id}" for id in invoked)}
+        self.for_host: dict[str, Element] = {}  # the events that are sent with a delay, and that no transition names
+
+    @contextmanager
+    def reading(self, element: Element) -> Iterator[None]:
+        """A state that does not exist is a fault of the structure. All else only keeps the chart from running."""
+        with self.reader.checking(element.where):
+            try:
+                yield
+            except DataError as error:
+                self.reader.cannot_run(element.where, str(error), unbound=isinstance(error, Unbound))
 
     def block(self, parent: Element) -> tuple[Code, ...]:
-        return tuple(
-            Code(Script("\n".join(self.lines(child)), _shown(child)), child.where) for child in parent.children
-        )
+        return tuple(map(self.code, parent.children))
+
+    def code(self, element: Element) -> Code:
+        return Code(Script("\n".join(self.lines(element)), _shown(element)), element.where)
 
     def lines(self, element: Element) -> list[str]:
-        with self.reader.checking(element.where):
+        with self.reading(element):
             lines: list[str] = getattr(self, f"_{element.tag}")(element)
             return lines
         return ["pass"]
 
+    def readable(self, text: str) -> str:
+        """Of another language, only what reads the same in ECMAScript is taken: `In`, and plain calls in C++."""
+        language = self.scope.language
+        if language in _LANGUAGES or re.fullmatch(r"In\([^()]*\)", text):
+            return text
+        if not language.startswith("cplusplus"):
+            raise DataError(f"expressions of the datamodel {language!r:.80} are not supported; use ECMAScript")
+        if not all(map(_SAME_IN_CPP.fullmatch, tokens_of(text))):
+            raise DataError(f"{text!r:.80} is C++, of which only plain calls are read; move it into a binding")
+        return text
+
     def expression(self, element: Element, attribute: str) -> str:
-        text = _required(element, attribute)
-        if self.scope.language not in _LANGUAGES and not re.fullmatch(r"In\([^()]*\)", text):
-            raise DataError(f"expressions of the datamodel {self.scope.language!r} are not supported; use ECMAScript")
-        return translate(text, self.scope)
+        return translate(self.readable(_required(element, attribute)), self.scope)
 
     def condition(self, element: Element) -> str:
-        with self.reader.checking(element.where):
+        with self.reading(element):
             return self.expression(element, "cond")
-        return "False"
+        return _UNREAD
 
     def location(self, element: Element, attribute: str) -> str:
-        text = self.expression(element, attribute)
-        root = re.match(r"\w*", text)
-        if not root or root[0] not in self.scope.fields.values() or not _is_location(text):
-            raise DataError(f"{element.get(attribute)!r:.80} cannot be assigned; name a <data>, or a part of one")
-        return text
+        return translate(self.readable(_required(element, attribute)), self.scope, location=True)
 
     def value(self, element: Element) -> str:
         """That of `expr`, or of the element's text: JSON if it can be, else the text itself."""
+        if element.holds_xml or (element.get("src") and element.text.startswith("<")):
+            raise DataError(f"XML as the value of <{element.name}> is not supported; write it as JSON")
         if element.get("expr"):
             if element.text:
                 raise DataError(f"<{element.tag}> has both `expr` and a value inside it; keep one")
@@ -72,13 +97,24 @@ class Content:
         self.reader.plain(self.reader.adopt(value, element.where.file))  # for the limits
         return repr(value)
 
+    def parameters(self, element: Element) -> dict[str, str]:
+        fields = self.scope.fields
+        given = {name: fields.get(name) or translate(name, self.scope) for name in element.get("namelist").split()}
+        for param in element.all("param"):
+            with self.reading(param):
+                source = _one_of(param, "expr", "location") or "expr"
+                given[_required(param, "name")] = fields.get(param.get("location")) or self.expression(param, source)
+        return given
+
+    def call(self, name: str, given: dict[str, str]) -> str:
+        """The call of a bound function, with these keywords."""
+        given = {as_keyword(key): value for key, value in given.items()}
+        first = ["me"] if takes_me(self.scope.bindings[name], given) else []
+        return f"{name}({', '.join([*first, *map('='.join, given.items())])})"
+
     def payload(self, element: Element) -> str:
         """The data of a <send> or a <donedata>."""
-        pairs = [f"{name!r}: {translate(name, self.scope)}" for name in element.get("namelist").split()]
-        for param in element.all("param"):
-            with self.reader.checking(param.where):
-                source = _one_of(param, "expr", "location") or "expr"
-                pairs.append(f"{_required(param, 'name')!r}: {self.expression(param, source)}")
+        pairs = [f"{name!r}: {value}" for name, value in self.parameters(element).items()]
         contents = element.all("content")
         if len(contents) + bool(pairs) > 1:
             raise DataError(f"<{element.tag}> takes one <content>, or parameters; keep one of them")
@@ -97,8 +133,38 @@ class Content:
     def _log(self, element: Element) -> list[str]:
         parts = [repr(element.get("label"))] if element.get("label") else []
         if element.get("expr"):
-            parts.append(self.expression(element, "expr"))
+            parts.append(self._message(element))
         return [f"me.log({', '.join(parts) or repr('')})"]
+
+    def _message(self, element: Element) -> str:
+        """Qt Creator writes plain text into `expr`, as the null datamodel has no expressions to read it as."""
+        text, scope = element.get("expr"), self.scope
+        if scope.language == "null" or not (scope.language or scope.fields):
+            with suppress(DataError):
+                return self.expression(element, "expr")
+            return repr(text)
+        return self.expression(element, "expr")
+
+    def _script(self, element: Element) -> list[str]:
+        if element.holds_xml:
+            raise DataError("<script> holds an element; write < as &lt;, or put the text in <![CDATA[...]]>")
+        return translate_script(self.readable(element.text), self.scope)
+
+    def _custom(self, element: Element) -> list[str]:
+        """An attribute is text, unless its name ends in `expr`, as in SCXML's own elements."""
+        if element.holds_xml:
+            raise DataError(
+                f"elements inside the custom element <{element.name:.80}> are not supported; use attributes"
+            )
+        if (name := as_keyword(element.name)) not in self.scope.bindings:
+            raise Unbound(f"the custom element <{element.name:.80}> needs a function {name!r:.80} in `bindings`")
+        given = {"text": repr(element.text)} if element.text else {}
+        for key, text in element.attributes.items():
+            if not key.endswith("expr"):
+                given[key] = repr(text)
+            elif text.strip():
+                given[key.removesuffix("expr") or key] = self.expression(element, key)
+        return [self.call(name, given)]
 
     def _assign(self, element: Element) -> list[str]:
         return [f"{self.location(element, 'location')} = {self.value(element)}"]
@@ -108,18 +174,31 @@ class Content:
 
     def _send(self, element: Element) -> list[str]:
         target, lines = element.get("target"), []
-        values.processor(element.get("type"))
+        name = self.given(element, "event", "") or _required(element, "event")
+        delayed = bool(element.get("delayexpr") or sending.seconds(element.get("delay")))
+        unheard = bool(element.get("event")) and self.heard.isdisjoint(patterns_for(element.get("event")))
+        aimed = target or element.get("targetexpr")
+        if not sending.is_for_host(kind := element.get("type")):
+            sending.processor(kind)
+        elif aimed:
+            raise DataError(f"<send> of the type {kind!r:.80} goes to the host, so it has no target; use a <param>")
+        elif not delayed:
+            return [f"js.signal({name}, {self.payload(element)})"]
+        elif not unheard:
+            raise DataError(f"<send> of the type {kind!r:.80} can be delayed only if no transition takes its event")
+        if delayed and unheard and not aimed and "*" not in element.get("event"):
+            self.for_host.setdefault(element.get("event"), element)
         if _one_of(element, "type", "typeexpr") == "typeexpr":
             lines.append(f"js.processor({self.expression(element, 'typeexpr')})")
-        if target not in ("", "#_internal") and not values.is_actor(target):
-            raise DataError(f"<send> to {target!r:.80} is not supported; use #_internal, #_parent or an actor's name")
-        if values.seconds(element.get("delay")) and (target == "#_internal" or (target and element.get("id"))):
+        if target not in self.targets and not sending.is_actor(target):
+            advice = "use #_internal, #_parent, an actor's name, or #_ and the id of an <invoke>"
+            raise DataError(f"<send> to {target!r:.80} is not supported; {advice}")
+        if sending.seconds(element.get("delay")) and (target == "#_internal" or (target and element.get("id"))):
             raise DataError(f"<send> to {target:.80} cannot have {'an id and ' * (target != '#_internal')}a delay")
         key = repr(element.get("id") or None)
         if _one_of(element, "id", "idlocation") == "idlocation":
             key = self.location(element, "idlocation")
             lines += [f"{SENDS} = {SENDS} + 1", f"{key} = 'send.' + {SENDS}"]
-        name = self.given(element, "event", "") or _required(element, "event")
         arguments = [
             name,
             self.payload(element),
@@ -154,6 +233,10 @@ def _shown(element: Element) -> str:
     def given(name: str, before: str = "") -> str:
         return before + text if (text := element.get(name) or element.get(f"{name}expr")) else ""
 
+    if element.tag == "script":
+        return given("src", "script ") or " ".join(element.text.split())
+    if element.tag == "custom":
+        return " ".join((element.name, *map("=".join, element.attributes.items())))
     if element.tag == "assign":
         return f"{given('location')} = {given('expr') or element.text}"
     words = (
@@ -170,11 +253,16 @@ def under(head: str, body: list[str]) -> list[str]:
     return [head, *(f" {line}" for line in body or ["pass"])]
 
 
-def _is_location(text: str) -> bool:
-    try:
-        return isinstance(ast.parse(text, mode="eval").body, ast.Name | ast.Attribute | ast.Subscript)
-    except (SyntaxError, RecursionError, MemoryError):
-        return False
+def as_keyword(name: str) -> str:
+    """The Python name for one of XML: `play-sound` is `play_sound`, and `from` is `from_`."""
+    name = nearest_name(f"{name}x")[:-1] or "v"  # the names that a chart keeps for itself are free here
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def takes_me(function: Callable[..., Any], keywords: Collection[str]) -> bool:
+    """Whether a function's first parameter is left open by the keywords that it is given."""
+    first = next(iter(open_parameters(function, 1)), None)
+    return first is not None and first.name not in keywords and (first.default is first.empty or first.name == "me")
 
 
 def _finite(text: str) -> float:

@@ -1,7 +1,7 @@
 """The expression language as imported charts speak it: our syntax, with ECMAScript's meaning and one loop.
 
 Only a `Script` is read this way, and no chart file can spell one. `is` stands for `===`, `js.name(...)` calls
-one of `values`, and `for index, item in array:` takes a bounded number of turns.
+one of `library` or `sending`, and `for index, item in array:` takes a bounded number of turns.
 """
 
 from __future__ import annotations
@@ -10,14 +10,14 @@ import ast
 from collections.abc import Iterable
 from typing import Any, Final
 
-from fsm_actors.chart.formats.scxml import values
-from fsm_actors.chart.language import calls, names, owners
+from fsm_actors.chart.formats.scxml import library, sending, values
+from fsm_actors.chart.language import access, calls, names, owners, sizes
 from fsm_actors.chart.language.source import Source, literal
 from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.language.syntax import Refused
 
-_WITH_ME: Final[dict[str, Any]] = {"send": values.send, "cancel": values.cancel, "session": values.session}
-_FUNCTIONS: Final[dict[str, Any]] = {**values.FUNCTIONS, "processor": values.processor}
+_CARRYING: Final = ("send", "signal", "answer", "spawn")  # their second argument is data that leaves the machine
+_FUNCTIONS: Final[dict[str, Any]] = {**library.FUNCTIONS, "processor": sending.processor}
 _MOST_LOOPS: Final = 8  # Python nests 20 blocks at most, and the engine needs some
 
 
@@ -47,7 +47,7 @@ class _Dialect(Translator):
             case ast.BoolOp():
                 return self._either(node)
             case ast.Attribute(value=ast.Name(id="event"), attr="data"):
-                return Source(self.apply(values.data_of, self.local("event")))
+                return Source(self.apply(sending.data_of, self.local("event")))
             case ast.Attribute() if not names.is_name(node.value, "event"):
                 return Source(self.apply(values.member, self.source(self.value(node.value).text), repr(node.attr)))
             case ast.Subscript():
@@ -72,20 +72,26 @@ class _Dialect(Translator):
 
     def _call(self, callee: ast.Attribute, given: list[ast.expr]) -> Source:
         path, arguments = ast.unparse(callee), self.texts(given)
-        if (name := path.removeprefix("js.")) != path and name in (*_WITH_ME, *_FUNCTIONS):
-            if name == "send" and len(arguments) > 1:
+        if (name := path.removeprefix("js.")) != path and name in (*sending.WITH_ME, *_FUNCTIONS):
+            if name in _CARRYING and len(arguments) > 1:
                 arguments[1] = self.with_sources(owners.sent, arguments[1])
-            if name in _WITH_ME:
-                return Source(self.apply(_WITH_ME[name], self.local("me"), *arguments))
+            if name in sending.WITH_ME:
+                return Source(self.apply(sending.WITH_ME[name], self.local("me"), *arguments))
             function = self.helper(_FUNCTIONS[name], f"js_{name.replace('.', '_')}")
             return Source(f"{function}({', '.join(arguments)})")
-        if callee.attr in ("push", "update"):
+        if callee.attr in (*library.CHANGING, "update"):
             arguments = [self.inserted(Source(argument), callee.value) for argument in arguments]
-        if callee.attr == "push":
-            return Source(self.apply(values.push, calls.place(self, callee.value), *arguments))
+        if callee.attr in library.CHANGING:
+            return Source(self.apply(library.change, repr(callee.attr), self._place(callee.value), *arguments))
         if callee.attr == "update":
             return Source(f"{calls.place(self, callee.value)}.call('update', {arguments[0]})")
-        return Source(self.apply(values.method, repr(callee.attr), self.value(callee.value).text, *arguments))
+        return Source(self.apply(library.method, repr(callee.attr), self.value(callee.value).text, *arguments))
+
+    def _place(self, node: ast.expr) -> str:
+        """An array that has just been worked out, as in `text.split('').reverse()`, is changed in a copy."""
+        if isinstance(node, ast.Call | ast.List):
+            return self.apply(access.Place, self.apply(sizes.kept, self.value(node).text), "me")
+        return calls.place(self, node)
 
     def assign(self, target: ast.expr, source: Source) -> list[str]:
         if isinstance(target, ast.Attribute | ast.Subscript):
@@ -115,7 +121,7 @@ class _Dialect(Translator):
 class Script(str):
     """Text that the importer wrote. `shown` is what it stands for in the document, and empty for bookkeeping."""
 
-    translator = _Dialect
+    translator: type[Translator] = _Dialect
     shown: str
 
     def __new__(cls, text: str, shown: str = "") -> Script:

@@ -7,29 +7,35 @@ import inspect
 import keyword
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.chart.formats.scxml import values
+from fsm_actors.chart.formats.scxml import library, values
 from fsm_actors.errors import DataError, suggest
 
 _TOKEN: Final = re.compile(
     r"""\s++|//[^\n]*+|/\*[\s\S]*?\*/|("(?:[^"\\]++|\\[\s\S])*+"|'(?:[^'\\]++|\\[\s\S])*+'|0[xX][0-9a-fA-F]++"""
-    r"|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|[\w$]++|[=!]==?|[<>]=|&&|\|\||\*\*|\+\+|--|=>|\S)"
+    r"|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|[\w$]++|[=!]==?|&&|\|\||\+\+|--|=>"
+    r"|(?:\*\*|<<|>>>?|[-+*/%&|^<>])=?|\S)"
 )
 _ESCAPE: Final = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|u\{(?:10|0?[0-9a-fA-F])?[0-9a-fA-F]{1,4}\}|[\s\S])")
 _ESCAPES: Final = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
 _LEVELS: Final[list[dict[str, Any]]] = [
     {"||": ast.Or},
     {"&&": ast.And},
+    {"|": ast.BitOr},
+    {"^": ast.BitXor},
+    {"&": ast.BitAnd},
     {"==": ast.Eq, "!=": ast.NotEq, "===": ast.Is, "!==": ast.IsNot},
     {"<": ast.Lt, "<=": ast.LtE, ">": ast.Gt, ">=": ast.GtE, "in": ast.In, "instanceof": None},
+    {"<<": ast.LShift, ">>": ast.RShift},
     {"+": ast.Add, "-": ast.Sub},
     {"*": ast.Mult, "/": ast.Div, "%": ast.Mod},
     {"**": ast.Pow},
 ]
-_BINARY: Final = {sign: (level, kind) for level, signs in enumerate(_LEVELS) for sign, kind in signs.items()}
+BINARY: Final = {sign: (level, kind) for level, signs in enumerate(_LEVELS) for sign, kind in signs.items()}
 _UNARY: Final = {"!": ast.Not, "-": ast.USub, "+": ast.UAdd}
 _CONSTANTS: Final[dict[str, Any]] = {
     "true": True,
@@ -42,7 +48,19 @@ _CONSTANTS: Final[dict[str, Any]] = {
 }
 _JEXL: Final = {"and": "&&", "or": "||", "not": "!", "eq": "==", "ne": "!="}
 _JEXL_ORDER: Final = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
-_EVENT: Final = {"name": "event.type", "data": "event.data", "invokeid": "None"}
+_EVENT: Final = {"name": "event.type", "data": "event.data", "invokeid": "js.origin(event)"}
+_METHODS: Final = {**library.METHODS, **library.CHANGING}
+_LOGS: Final = {"console.log": "info", "console.info": "info", "console.warn": "warning", "console.error": "error"}
+_REFUSED: Final = {
+    "=": "compare with ==, and assign with <assign>",
+    "/": "for a regular expression, call a Python binding",
+    **dict.fromkeys(("++", "--"), "make it a statement of its own in a <script>"),
+    "`": "join the pieces with +",
+    **dict.fromkeys(("function", "=>", "return", "class"), "a chart defines no functions; pass them in `bindings`"),
+    **dict.fromkeys(("for", "while", "do"), "loop with <foreach>, or in a Python binding"),
+    **dict.fromkeys(("Date", "setTimeout", "setInterval"), "to wait, use <send> with a `delay`"),
+}
+_KEYWORDS: Final = ("switch", "try", "throw", "else", "_ioprocessors", "_x")
 
 
 class Scope(NamedTuple):
@@ -55,21 +73,38 @@ class Scope(NamedTuple):
     path_of: Callable[[str], str]
 
 
-def translate(text: str, scope: Scope) -> str:
-    """Raises `DataError` for what is not supported."""
+class Unbound(DataError):
+    """The document uses a name that only its host can provide."""
+
+
+def translate(text: str, scope: Scope, *, location: bool = False) -> str:
+    """Raises `DataError` for what is not supported, or is no `location` where one is wanted."""
+    if location and text in scope.fields:  # the id of a <data> need not be a name to ECMAScript
+        return scope.fields[text]
+    with parsing(text):
+        parser = Parser(text, scope)
+        tree = parser.location(parser.expression()) if location else parser.expression()
+        parser.take(";")
+        parser.finish()
+        return ast.unparse(tree)
+
+
+@contextmanager
+def parsing(text: str) -> Iterator[None]:
+    """Adds the beginning of `text` to what the block raises about it."""
+    place = f"in {' '.join(text[:200].split())[:70]!r}"
     try:
         if len(text) > limits.EXPRESSION_LENGTH:
             raise DataError(f"it is longer than {limits.EXPRESSION_LENGTH:,} characters; split it")
-        parser = _Parser(text, scope)
-        tree = parser.expression()
-        parser.take(";")
-        parser.expect("")
-        return ast.unparse(tree)
+        yield
     except RecursionError:
-        cause = "it is nested too deeply; split it"
+        raise DataError(f"{place}: it is nested too deeply; split it") from None
     except DataError as error:
-        cause = str(error)
-    raise DataError(f"in {' '.join(text[:200].split())[:70]!r}: {cause}")
+        raise type(error)(f"{place}: {error}") from None
+
+
+def tokens_of(text: str) -> list[str]:
+    return [token for token in _TOKEN.findall(text) if token]
 
 
 def _ours(text: str) -> ast.expr:
@@ -87,15 +122,16 @@ def _is_text(token: str) -> bool:
     return len(token) > 1 and token[0] in "'\""
 
 
-def _is_word(token: str) -> bool:
+def is_word(token: str) -> bool:
     return token.replace("$", "_").isidentifier()
 
 
-class _Parser:
+class Parser:
     def __init__(self, text: str, scope: Scope) -> None:
         self.scope = scope
         words = {**_JEXL, **_JEXL_ORDER} if scope.language == "jexl" else {}
-        self.tokens = ["", "", "", *reversed([words.get(token, token) for token in _TOKEN.findall(text) if token])]
+        self.tokens = ["", "", "", *reversed([words.get(token, token) for token in tokens_of(text)])]
+        self.unknown: list[str] = []
         if words and "/" in self.tokens:
             raise DataError('`/` rounds in JEXL but not in ECMAScript; declare datamodel="ecmascript"')
 
@@ -115,8 +151,32 @@ class _Parser:
     def surprise(self, token: str) -> DataError:
         if not token:
             return DataError("it ends too soon; complete it")
-        advice = "compare with ==, and assign with <assign>" if token == "=" else "simplify it, or use a Python binding"
+        advice = _REFUSED.get(token, "simplify it, or use a Python binding")
         return DataError(f"{token!r:.40} is not supported here; {advice}")
+
+    def finish(self) -> None:
+        """Unknown names are told last, since binding them would not help a text that has another fault."""
+        self.expect("")
+        for word in self.unknown:
+            hint = suggest(word, [*self.scope.fields, *map(str, self.scope.bindings), *library.FUNCTIONS, "_event"])
+            if "did you mean" in hint or "." in word:
+                raise DataError(f"the name {word!r:.80} is unknown or not supported{hint * ('did you mean' in hint)}")
+        if self.unknown:
+            names = " and ".join(f"{word!r:.80}" for word in list(dict.fromkeys(self.unknown))[:5])
+            raise Unbound(f"nothing declares {names}; add a <data>, or pass it in `bindings`")
+
+    def location(self, node: ast.expr) -> ast.expr:
+        root = node
+        while isinstance(root, ast.Attribute | ast.Subscript):
+            root = root.value
+        word = root.id if isinstance(root, ast.Name) else ""
+        if word == "event":
+            raise DataError("`_event` cannot be assigned, since an event is read-only; copy its data into a <data>")
+        if word not in self.scope.fields.values():
+            hint = suggest(word, self.scope.fields)
+            advice = hint if "did you mean" in hint else "; name a <data>, or a part of one"
+            raise DataError(f"this cannot be assigned{advice}")
+        return node
 
     def expression(self) -> ast.expr:
         test = self.binary(0)
@@ -128,8 +188,8 @@ class _Parser:
 
     def binary(self, lowest: int) -> ast.expr:
         left = self.unary()
-        while self.tokens[-1] in _BINARY and _BINARY[self.tokens[-1]][0] >= lowest:
-            level, kind = _BINARY[self.next()]
+        while self.tokens[-1] in BINARY and BINARY[self.tokens[-1]][0] >= lowest:
+            level, kind = BINARY[self.next()]
             if kind is None:
                 self.expect("Array")
                 left = ast.Call(_ours("js.Array.isArray"), [left], [])
@@ -148,11 +208,13 @@ class _Parser:
     def unary(self) -> ast.expr:
         if self.tokens[-1] in _UNARY:
             return ast.UnaryOp(_UNARY[self.next()](), self.unary())
+        if self.take("~"):
+            return ast.BinOp(self.unary(), ast.BitXor(), ast.Constant(-1))
         if not self.take("typeof"):
             return self.postfix(self.atom())
         word = self.tokens[-1]
         known = word in self.scope.fields or word in self.scope.bindings or word in _CONSTANTS or word[:1] == "_"
-        if _is_word(word) and not known and self.tokens[-2] not in (".", "(", "[") and word not in ("typeof", "NaN"):
+        if is_word(word) and not known and self.tokens[-2] not in (".", "(", "[") and word not in ("typeof", "NaN"):
             self.next()
             return ast.Constant("undefined")
         return ast.Call(_ours("js.typeof"), [self.unary()], [])
@@ -164,11 +226,13 @@ class _Parser:
                 self.expect("]")
             elif not self.take("."):
                 return node
-            elif not _is_word(word := self.next()):
+            elif not is_word(word := self.next()):
                 raise self.surprise(word)
             elif self.take("("):
-                if word not in (*values.METHODS, "push"):
-                    raise DataError(f"the method {word!r} is not supported{suggest(word, (*values.METHODS, 'push'))}")
+                if word not in _METHODS:
+                    hint = suggest(word, _METHODS)
+                    advice = hint if "did you mean" in hint else "; call a function from `bindings` instead"
+                    raise DataError(f"the method {word!r} is not supported{advice}")
                 node = ast.Call(ast.Attribute(node, word, ast.Load()), self.arguments(word), [])
             elif re.fullmatch("[A-Za-z][A-Za-z0-9]*", word) and not keyword.iskeyword(word):
                 node = ast.Attribute(node, word, ast.Load())
@@ -186,9 +250,9 @@ class _Parser:
     def arguments(self, name: str) -> list[ast.expr]:
         """Those of a built-in function or method, some of which take fewer here than in ECMAScript."""
         given = self.series(")")
-        if function := values.METHODS.get(name) or values.FUNCTIONS.get(name):
+        if function := _METHODS.get(name) or library.FUNCTIONS.get(name):
             try:
-                inspect.signature(function).bind(*given, *["its holder"] * (name in values.METHODS))
+                inspect.signature(function).bind(*given, *["its holder"] * (name in _METHODS))
             except TypeError:
                 count = f"{len(given)} argument{'s' * (len(given) != 1)}"
                 raise DataError(f"{name!r} with {count} is not supported; use a Python binding") from None
@@ -212,7 +276,7 @@ class _Parser:
             raise DataError(f"{token!r:.40} may be read as octal; leave out the leading zero")
         if re.match(r"\.?[0-9]", token):
             return ast.Constant(values.tidy(float(token)))
-        if not _is_word(token) or token in ("function", "new", "this", "var", "return", "delete", "void"):
+        if not is_word(token) or token in ("function", "new", "this", "var", "return", "delete", "void"):
             raise self.surprise(token)
         return self.name(token)
 
@@ -220,7 +284,7 @@ class _Parser:
         record = ast.Dict([], [])
         while not self.take("}"):
             key = self.next()
-            if not (_is_text(key) or _is_word(key) or key.isdigit()):
+            if not (_is_text(key) or is_word(key) or key.isdigit()):
                 raise self.surprise(key)
             self.expect(":")
             record.keys.append(ast.Constant(_unescape(key) if _is_text(key) else key))
@@ -233,8 +297,10 @@ class _Parser:
         scope = self.scope
         if word in scope.fields:
             return ast.Name(scope.fields[word], ast.Load())
-        if word in ("Math", "Array", "Object", "JSON") and self.take("."):
+        if word in ("Math", "Array", "Object", "JSON", "Number", "String", "console") and self.take("."):
             word = f"{word}.{self.next()}"
+        if word in _LOGS and self.take("("):
+            return ast.Call(_ours(f"me.log.{_LOGS[word]}"), self.series(")") or [ast.Constant("")], [])
         if word in _CONSTANTS or word == "_name":
             return ast.Constant(_CONSTANTS.get(word, scope.name))
         if word in ("_sessionid", "NaN"):
@@ -242,22 +308,31 @@ class _Parser:
         if word == "_event":
             return self.event()
         if word == "In":
-            self.expect("(")
-            if not _is_text(state := self.next()):
-                raise DataError("`In` takes the id of a state in quotes")
-            self.expect(")")
-            return _ours(f"me.is_in({scope.path_of(_unescape(state))!r})")
-        if word == "Math.random" or word in values.FUNCTIONS:
+            return _ours(f"me.is_in({scope.path_of(self.state())!r})")
+        if word == "Math.random" or word in library.FUNCTIONS:
             self.expect("(")
             return ast.Call(
                 _ours("me.random.random" if word == "Math.random" else f"js.{word}"), self.arguments(word), []
             )
-        if word in scope.bindings and word.isidentifier() and not keyword.iskeyword(word) and word != "js":
-            bound = ast.Name(word, ast.Load())
-            return ast.Call(bound, self.series(")"), []) if self.take("(") else bound
-        hint = suggest(word, [*scope.fields, *map(str, scope.bindings), *values.FUNCTIONS, "In", "_event"])
-        advice = hint if "did you mean" in hint else "; declare it with <data>, or pass it in `bindings`"
-        raise DataError(f"the name {word!r:.80} is unknown or not supported{advice}")
+        if not (word in scope.bindings and word.isidentifier() and not keyword.iskeyword(word) and word != "js"):
+            if word in _REFUSED or word in _KEYWORDS:
+                raise self.surprise(word)
+            self.unknown.append(word)
+        bound = ast.Name(word, ast.Load())
+        return ast.Call(bound, self.series(")"), []) if self.take("(") else bound
+
+    def state(self) -> str:
+        """The argument of `In`. The null datamodel, which Qt Creator starts with, has it without quotes."""
+        self.expect("(")
+        words = []
+        while self.tokens[-1] not in (")", ""):
+            words.append(self.next())
+        self.expect(")")
+        if len(words) == 1 and _is_text(words[0]):
+            return _unescape(words[0])
+        if not re.fullmatch(r"[\w.:-]+", id := "".join(words)) or words[0] in (*self.scope.fields, "_event"):
+            raise DataError("`In` takes the id of a state, and cannot work one out; write the id in quotes")
+        return id
 
     def event(self) -> ast.expr:
         key = ""
@@ -267,5 +342,5 @@ class _Parser:
             key = _unescape(self.next())
             self.expect("]")
         if key not in _EVENT:
-            raise DataError("of `_event`, only `_event.name` and `_event.data` are supported")
+            raise DataError("of `_event`, only `name`, `data` and `invokeid` are supported")
         return _ours(_EVENT[key])

@@ -1,7 +1,8 @@
 """From XML to a tree of SCXML elements with their lines.
 
 A document type is refused before anything in it is read, so no entity is ever expanded. What editors keep in
-their own namespaces is dropped. Any other element or attribute that would have no effect is a fault.
+their own namespaces is dropped, and another foreign element among actions gets the tag `custom`. Any other element or
+attribute that would have no effect is a fault.
 """
 
 from __future__ import annotations
@@ -21,13 +22,13 @@ from fsm_actors.errors import ChartError, Where, suggest
 
 _SCXML: Final = ("", "http://www.w3.org/2005/07/scxml", "http://www.w3.org/2005/07/SCXML")
 STATES: Final = ("state", "parallel", "final", "history")
-ACTIONS: Final = ("raise", "send", "cancel", "assign", "log", "if", "foreach")
+ACTIONS: Final = ("raise", "send", "cancel", "assign", "log", "if", "foreach", "script", "custom")
 _OLD: Final = "initialstate profile exmode"  # of the drafts that Apache Commons follows
 _BEHAVIOUR: Final = ("onentry", "onexit", "transition", "datamodel")
 _GRAMMAR: Final[dict[str, tuple[str, tuple[str, ...]]]] = {  # attributes, and children
-    "scxml": (f"initial name version datamodel binding {_OLD}", (*STATES[:3], "initial", *_BEHAVIOUR)),
-    "state": ("id initial", (*STATES, "initial", *_BEHAVIOUR)),
-    "parallel": ("id", (*STATES, *_BEHAVIOUR)),
+    "scxml": (f"initial name version datamodel binding {_OLD}", (*STATES[:3], "initial", "script", *_BEHAVIOUR)),
+    "state": ("id initial", (*STATES, "initial", "invoke", *_BEHAVIOUR)),
+    "parallel": ("id", (*STATES, "invoke", *_BEHAVIOUR)),
     "final": ("id", ("onentry", "onexit", "donedata")),
     "history": ("id type", ("transition",)),
     "initial": ("id", ("transition",)),
@@ -35,7 +36,11 @@ _GRAMMAR: Final[dict[str, tuple[str, tuple[str, ...]]]] = {  # attributes, and c
     "onentry": ("", ACTIONS),
     "onexit": ("", ACTIONS),
     "datamodel": ("", ("data",)),
-    "data": ("id expr", ()),
+    "data": ("id expr src type", ()),  # some editors note a type, which ECMAScript has no use for
+    "script": ("src", ()),
+    "custom": ("", ()),
+    "invoke": ("id idlocation type typeexpr src srcexpr namelist autoforward", ("param", "content", "finalize")),
+    "finalize": ("", ACTIONS),
     "donedata": ("", ("param", "content")),
     "param": ("name expr location", ()),
     "content": ("expr", ()),
@@ -51,12 +56,7 @@ _GRAMMAR: Final[dict[str, tuple[str, tuple[str, ...]]]] = {  # attributes, and c
     "else": ("", ()),
     "foreach": ("array item index", ACTIONS),
 }  # fmt: skip
-_HOLD_TEXT: Final = ("data", "content", "assign")
-_INSTEAD: Final = {
-    "script": "use <assign>, or call a Python binding from an expression",
-    "invoke": "start the work from Python, with a task or a child actor",
-    "src": "put what the file holds in its place",
-}
+_HOLD_TEXT: Final = ("data", "content", "assign", "script", "custom")
 # Among actions, a foreign element is an editor's only if its namespace or its whole name says so.
 _EDITORS: Final = re.compile(r"qt\.io|(?<![a-z])(scxml)?(edit(or)?|layout|viz|visual|diagram|gui)(?![a-z])")
 _REMARKS: Final = ("editorinfo", "layout", "geometry", "metadata", "position", "point", "comment", "note")
@@ -73,6 +73,8 @@ class Element:
     where: Where
     children: list[Element] = field(default_factory=list)
     pieces: list[str] = field(default_factory=list)
+    name: str = ""  # as the document has it, which for a custom action is not its tag
+    holds_xml: bool = False  # as a value, which is not read
 
     @property
     def text(self) -> str:
@@ -109,6 +111,7 @@ class _Tree:
         self.open = [Element("", {}, Where(file))]
         self.skipping = 0  # how deep inside an element that is left out
         self.count = 0
+        self.own = ""  # the namespace of the root, if it is not the right one
 
     @property
     def where(self) -> Where:
@@ -138,40 +141,47 @@ class _Tree:
         if len(self.open) + self.skipping > 2 * limits.NESTING:
             raise too_deep(self.where)
         space, _, tag = name.rpartition("|")
-        if self.skipping or not self.belongs(space, tag):
+        kind = None if self.skipping else self.kind_of(space, tag)
+        if kind is None:
             self.skipping += 1
             return
         own = {key: value for key, value in attributes.items() if "|" not in key}
-        known = _GRAMMAR[tag][0].split()
+        known = _GRAMMAR[kind][0].split()
         for key in own:
-            if key not in known and own[key].strip():
-                advice = f"; {_INSTEAD[key]}" if key in _INSTEAD else suggest(key, known) or "; remove it"
-                self.reader.fault(self.where, f"the attribute {key!r:.80} of <{tag}> is not supported{advice}")
-        self.open[-1].children.append(element := Element(tag, own, self.where))
+            if key not in known and own[key].strip() and kind != "custom":
+                advice = suggest(key, known) or "; remove it"
+                self.reader.cannot_run(self.where, f"the attribute {key!r:.80} of <{tag}> is not supported{advice}")
+        self.open[-1].children.append(element := Element(kind, own, self.where, name=tag))
         self.open.append(element)
 
-    def belongs(self, space: str, tag: str) -> bool:
+    def kind_of(self, space: str, tag: str) -> str | None:
+        """The tag of an element that begins here, or None if it is left out."""
         parent = self.open[-1].tag
         if not parent:
-            if tag != "scxml" or space not in _SCXML:
-                raise ChartError(f'this is no SCXML; it must begin with <scxml xmlns="{_SCXML[1]}">', self.where)
-            return True
-        allowed = _GRAMMAR[parent][1]
+            return self.root(space, tag)
+        allowed = [name for name in _GRAMMAR[parent][1] if name != "custom"]
         if parent in _HOLD_TEXT:
-            cause = f"XML as the value of <{parent}> is not supported; write it as JSON"
-        elif space not in _SCXML:
-            acts = "raise" in allowed and tag.lower() not in _REMARKS and not _EDITORS.search(space.lower())
-            if not acts and not space.endswith("/XInclude"):
-                return False
-            cause = f"the custom element <{tag}> of {space:.100} is not supported; {_INSTEAD['script']}"
+            self.open[-1].holds_xml = True
+        elif space.endswith("/XInclude"):
+            self.reader.cannot_run(self.where, "XInclude is not supported; put what the file holds in its place")
+        elif space not in _SCXML and space != self.own:
+            if "raise" in allowed and tag.lower() not in _REMARKS and not _EDITORS.search(space.lower()):
+                return "custom"
         elif tag in allowed:
-            return True
-        elif tag in _INSTEAD:
-            cause = f"<{tag}> is not supported; {_INSTEAD[tag]}"
+            return tag
         else:
             cause = f"<{tag:.80}> cannot stand inside <{parent}>{suggest(tag, allowed) or '; remove it'}"
-        self.reader.fault(self.where, cause)
-        return False
+            self.reader.cannot_run(self.where, cause)
+        return None
+
+    def root(self, space: str, tag: str) -> str:
+        if tag != "scxml":
+            raise ChartError(f"this is no SCXML: its root is <{tag:.80}>, not <scxml>; check the path", self.where)
+        if space not in _SCXML:
+            cause = f'the namespace {space!r:.100} is not that of SCXML; write xmlns="{_SCXML[1]}"'
+            self.reader.cannot_run(self.where, cause)
+            self.own = space
+        return tag
 
     def end(self, name: str) -> None:
         if self.skipping:

@@ -9,33 +9,52 @@
 from __future__ import annotations
 
 import ast
-import keyword
 import re
-import unicodedata
+from collections.abc import Callable
 from pathlib import PurePath
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.chart.data import RESERVED, data_class, declare_field
+from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.formats.documents import Reader
+from fsm_actors.chart.formats.imported import done_test, nearest_name
 from fsm_actors.chart.formats.items import too_many_fields
-from fsm_actors.chart.formats.scxml.content import SENDS, Content
+from fsm_actors.chart.formats.scxml import sending
+from fsm_actors.chart.formats.scxml.content import Content
 from fsm_actors.chart.formats.scxml.defaults import NOTES, Defaults
 from fsm_actors.chart.formats.scxml.dialect import Script
 from fsm_actors.chart.formats.scxml.ecmascript import Scope
 from fsm_actors.chart.formats.scxml.elements import STATES, Element, parse_xml
+from fsm_actors.chart.formats.scxml.invoking import add_invoke
+from fsm_actors.chart.formats.scxml.scripts import variables
+from fsm_actors.chart.formats.scxml.sending import INVOKED, SENDS
+from fsm_actors.chart.formats.text import decode
+from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.chart.language import sizes
 from fsm_actors.chart.spec import ChartSpec, Code, HookSpec, RuleSpec, StateSpec, TriggerSpec
-from fsm_actors.errors import DataError, suggest
+from fsm_actors.errors import ChartError, DataError, UnknownName, suggest
 
 _BOUND: Final = "scxml_bound"  # with late binding, the states whose data has been given its values
-_TAKEN: Final = (*RESERVED, "js", SENDS, NOTES, _BOUND)
+_TAKEN: Final = ("js", SENDS, NOTES, _BOUND)
+_FALLIBLE: Final = ("send", "cancel", "assign", "foreach", "donedata", "script", "custom", "invoke")
 _MOST_TESTED: Final = 40  # states below a parallel one; past this, testing them all in each final would be quadratic
 
 
-def read_scxml(content: bytes, file: str, reader: Reader, bindings: dict[str, Any]) -> ChartSpec:
-    return _Importer(parse_xml(content, file, reader), reader, bindings).run()
+def read_scxml(
+    content: bytes, file: str, reader: Reader, bindings: dict[str, Any], fetch: Callable[[str], bytes]
+) -> ChartSpec:
+    """`fetch` gives what a file holds, by its path from this one."""
+    top = parse_xml(content, file, reader)
+    for element in top.walk():
+        if element.tag in ("data", "script") and (path := element.get("src")):
+            try:
+                if re.match(r"\w+://", path):
+                    raise ChartError("a URL is never fetched; save the file beside the chart")
+                element.pieces = [decode(fetch(path.removeprefix("file:")), path)]
+            except ChartError as error:
+                reader.cannot_run(element.where, f"cannot read the `src` {path!r:.200}: {error.cause}")
+    return _Importer(top, reader, bindings).run()
 
 
 class _Importer:
@@ -52,11 +71,17 @@ class _Importer:
         }
         self.tests: dict[StateSpec, str | None] = {}
         scope = Scope(name, top.get("datamodel").lower(), self.fields, bindings, lambda id: f"/{self.find(id).path}")
-        self.content = Content(reader, scope)
+        self.invoked: dict[str, Element] = {}
+        for number, (holder, element) in enumerate(((h, e) for h in top.walk() for e in h.all("invoke")), 1):
+            id = element.attributes["id"] = element.get("id") or f"{holder.get('id') or 'invoke'}.{number}"
+            self.invoked[id] = element
+        self.content = Content(reader, scope, self.heard, self.invoked)
 
     def run(self) -> ChartSpec:
         root, where = self.spec.root, self.top.where
         self.add_states(root, self.top)
+        if self.invoked:
+            self.values |= {INVOKED: {}, SENDS: 0}
         self.add_fields()
         blocks = {state: self.add_start(state, element) for state, element in self.elements.items()}
         self.defaults = Defaults({state: block for state, block in blocks.items() if block})
@@ -69,6 +94,7 @@ class _Importer:
                     self.defaults.add_hooks(state)
         if self.defaults.watched:
             self.values[NOTES] = self.defaults.first_notes()
+        self.add_own_rules()
         if any(map(_may_fail, self.top.walk())):
             report = RuleSpec(where, do=(Code("me.log.warning(event.error, failed_in=event.state)", where),))
             root.triggers += (TriggerSpec("on", (report,), ERROR, where=where),)
@@ -76,9 +102,18 @@ class _Importer:
             self.spec.data = data_class([declare_field(name, self.values, "any") for name in self.values])
         return self.spec
 
+    def add_own_rules(self) -> None:
+        """These are asked before any transition, and pass on what the document may want to see."""
+        handlers = [(name, sending.publish, element) for name, element in self.content.for_host.items()]
+        if any(isinstance(value, ChartHandle) for value in self.spec.bindings.values()):
+            handlers += [("stopped", sending.hear_of_end, element) for element in self.invoked.values()][:1]
+        for name, handler, element in handlers:
+            rule = RuleSpec(element.where, handler=Code(handler, element.where), priority=1)
+            self.spec.root.triggers += (TriggerSpec("on", (rule,), name, where=element.where),)
+
     def find(self, name: str) -> StateSpec:
         if name not in self.states:
-            raise DataError(f"there is no state {name!r:.80}{suggest(name, self.states)}")
+            raise UnknownName(f"there is no state {name!r:.80}{suggest(name, self.states)}")
         return self.states[name]
 
     def choice(self, element: Element, attribute: str, *words: str) -> str:
@@ -111,21 +146,28 @@ class _Importer:
         declared: dict[str, Element] = {}
         for element in self.top.walk():
             if element.tag == "data" and (name := element.get("id")) and declared.setdefault(name, element) != element:
-                self.twice(name, element, declared[name])
+                first = f"{name!r:.80} is given twice (first on line {declared[name].where.line})"
+                cause = f"the id {first}, but all states share one set of variables; rename one, or use <assign>"
+                self.reader.cannot_run(element.where, cause)
             if element.get("idlocation"):
                 self.values[SENDS] = 0
             for attribute in {"data": ["id"], "foreach": ["item", "index"]}.get(element.tag, ()):
                 name = element.get(attribute)
-                if name and not name.replace("$", "_").isidentifier():
-                    self.reader.fault(element.where, f"{name!r:.80} cannot name a variable; use letters and digits")
-                elif name and name not in self.fields:
-                    if len(self.fields) >= limits.FIELDS:
-                        raise too_many_fields(element.where)
-                    ours = unicodedata.normalize("NFKC", name).replace("$", "_").lstrip("_")
-                    ours = ours if ours.isidentifier() else f"v{ours}"
-                    while keyword.iskeyword(ours) or ours in _TAKEN or ours in self.values:
-                        ours += "_"
-                    self.fields[name], self.values[ours] = ours, None
+                if name and element.tag == "foreach" and not name.replace("$", "_").isidentifier():
+                    cause = f"{name!r:.80} cannot name a variable; use letters and digits"
+                    self.reader.cannot_run(element.where, cause)
+                self.add_field(name, element)
+        for script in (element for element in self.top.walk() if element.tag == "script"):
+            for name in variables(script.text):
+                if name not in self.spec.bindings and name not in ("_event", "_name", "_sessionid", "In"):
+                    self.add_field(name, script)
+
+    def add_field(self, name: str, element: Element) -> None:
+        if name and name not in self.fields:
+            if len(self.fields) >= limits.FIELDS:
+                raise too_many_fields(element.where)
+            ours = nearest_name(name, _TAKEN, self.values)
+            self.fields[name], self.values[ours] = ours, None
 
     def add_start(self, state: StateSpec, element: Element) -> tuple[Code, ...]:
         """Sets `initial`, or a history's `default`, and returns the content that goes with it."""
@@ -136,8 +178,10 @@ class _Importer:
         with self.reader.checking(where):
             if len(ways) + bool(named) > 1:
                 raise DataError(f"{state.name!r} has more than one way to start; keep one")
-            if ways and (ways[0].get("event") or ways[0].get("cond") or not ways[0].get("target")):
-                raise DataError("this <transition> takes a `target`, and no `event` or `cond`")
+            if ways and not ways[0].get("target"):
+                raise DataError("this <transition> needs `target`; add it")
+            if ways and ways[0].get("cond"):  # an `event` is only the label that Qt Creator gives to every arrow
+                self.reader.cannot_run(where, "this <transition> is always taken, so it has no `cond`; remove that")
             targets = tuple(map(self.find, (ways[0].get("target") if ways else named).split()))
             state.default, state.initial = (targets, ()) if state.history else ((), targets)
             state.places = {"initial": where, "default": where}
@@ -147,6 +191,7 @@ class _Importer:
         if state.history:
             return
         hooks = self.data_hooks(state, [data for model in element.all("datamodel") for data in model.children])
+        hooks += [HookSpec("enter", (self.content.code(script),)) for script in element.all("script")]
         for child in element.all("onentry", "onexit"):
             hooks.append(HookSpec("enter" if child.tag == "onentry" else "exit", self.content.block(child)))
         if state.final and state.parent:
@@ -154,6 +199,8 @@ class _Importer:
                 HookSpec("enter", (Code(Script(line), state.where),)) for line in self.done(state.parent, element)
             ]
         state.hooks += tuple(hook for hook in hooks if hook.do)
+        for invoke in element.all("invoke"):
+            add_invoke(state, invoke, self.content)
         triggers = []
         for transition in element.all("transition"):
             with self.reader.checking(transition.where):
@@ -167,7 +214,7 @@ class _Importer:
         late = bool(declared and state.parent and self.choice(self.top, "binding", "early", "late") == "late")
         hooks = []
         for data in declared:
-            with self.reader.checking(data.where):
+            with self.content.reading(data):
                 if not data.get("id"):
                     raise DataError("<data> needs `id`; add it")
                 name, value = self.fields.get(data.get("id")), self.content.value(data)
@@ -192,7 +239,12 @@ class _Importer:
 
     def done(self, parent: StateSpec, final: Element) -> list[str]:
         lines = []
-        data = next((self.content.payload(given) for given in final.all("donedata")), "None")
+        data = "None"
+        for given in final.all("donedata")[:1]:
+            with self.content.reading(given):
+                data = self.content.payload(given)
+        if not parent.parent and data != "None":
+            lines.append(f"if js.is_invoked(): js.finish({data})")
         name = f"done.state.{parent.name}"
         if parent.parent and (data != "None" or self.is_heard(name)):
             lines.append(f"me.emit({name!r})" if data == "None" else f"js.send({name!r}, {data}, 0, '#_internal')")
@@ -208,7 +260,7 @@ class _Importer:
     def done_test(self, state: StateSpec) -> str | None:
         """Whether each region of a parallel state is done; None for one so large that a `done` rule is used."""
         if state not in self.tests:
-            self.tests[state] = test = _is_done(state)
+            self.tests[state] = test = done_test(state)
             if test.count("is_in") > _MOST_TESTED:
                 self.tests[state] = None
                 rule = RuleSpec(state.where, do=(Code(f"me.emit({'done.state.' + state.name!r})", state.where),))
@@ -242,12 +294,4 @@ def _patterns(transition: Element) -> list[str]:
 
 def _may_fail(element: Element) -> bool:
     plain = re.fullmatch(r"(!?In\([^()]*\))?", element.get("cond"))
-    return element.tag in ("send", "cancel", "assign", "foreach", "donedata") or bool(element.get("expr")) or not plain
-
-
-def _is_done(state: StateSpec) -> str:
-    children = [child for child in state.children.values() if not child.history]
-    if state.parallel:
-        return " and ".join(map(_is_done, children))
-    finals = [f"me.is_in({'/' + child.path!r})" for child in children if child.final]
-    return f"({' or '.join(finals) or False})"
+    return element.tag in _FALLIBLE or bool(element.get("expr")) or not plain
