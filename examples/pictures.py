@@ -101,12 +101,28 @@ def stealth(*panels):
     panels[0].figure.legend(*panels[1].get_legend_handles_labels(), loc="lower center", ncols=5, markerscale=3)
 
 
-PICTURES = {draw.__name__: draw for draw in (flocking, segregation, wolves_and_sheep, virus, stealth)}
+def guards(left, right):
+    world, marks = start("guards"), []
+    while world.now < 45:
+        west, east = world["west"], world["east"]
+        marks += [(one.data.go_to.why, one.data.x, one.data.y, world.now, one is west) for one in (west, east)]
+        world.step()
+    for level, (why, colour) in enumerate({"patrol": GREY, "search": GOLD, "cover": RED}.items()):
+        spots = [mark[1:] for mark in marks if mark[0] == why]
+        left.scatter([spot[0] for spot in spots], [spot[1] for spot in spots], c=colour, s=5)
+        times = [now for _, _, now, is_west in spots if is_west]
+        right.scatter(times, [level] * len(times), c=colour, marker="s", s=20)
+    frame(left, "the tracks of two guards", 40, 20)
+    right.set(title="the western guard's walks", xlabel="seconds", ylim=(-0.5, 2.5))
+    right.set_yticks(range(3), ["patrol", "search", "cover"])
+
+
+PICTURES = {draw.__name__: draw for draw in (flocking, segregation, wolves_and_sheep, virus, stealth, guards)}
 
 
 def main(folder, *names):
     for name in names or PICTURES:
-        figure = Figure(figsize=(7, 2.6 if name == "stealth" else 3.3), dpi=90, layout="constrained")
+        figure = Figure(figsize=(7, 2.6 if name in ("stealth", "guards") else 3.3), dpi=90, layout="constrained")
         PICTURES[name](*figure.subplots(1, 2))
         figure.savefig(Path(folder, f"{name}.png"))
 

@@ -13,6 +13,7 @@ from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
 from tests.worlds.resources import Resources
 from tests.worlds.space import Clones, Space
 from tests.worlds.starts import SleepySwarms, Starts
+from tests.worlds.sub_behaviours import SubBehaviours
 from tests.worlds.swarms_in_space import SwarmsInSpace
 
 MOST_ACTORS = 7
@@ -487,6 +488,7 @@ FEATURES = [
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
     *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads, Starts, SleepySwarms),
     Resources,
+    SubBehaviours,
     *(Space, Clones, SwarmsInSpace),
     Herds,
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
