@@ -1,7 +1,7 @@
 # A guard does all his walking through one chart. A noise interrupts his patrol, and a shot interrupts anything else.
 # Each walk keeps its own goal, so he takes up the earlier one where he left it.
 chart: guard
-data: {x: 0.0, y: 0.0, route: [], leg: 0, cover: []}
+data: {x: 0.0, y: 0.0, route: [[0, 10], [0, 0]], leg: 0, cover: [5, 5]}
 states:
   on_duty:
     always:

@@ -6,5 +6,5 @@ states:
     after:
       5s: {do: "send_nearby(15, 'noise', x=17, y=12)"}
       8s: {do: "send_nearby(inf, 'shot')"}
-      22s: {to: gone, do: "send_nearby(17, 'noise', x=25, y=7)"}
+      22s: {to: gone, do: "x = 30; send_nearby(12, 'noise', x=27, y=5)"}
   gone: {final: true}

@@ -38,7 +38,7 @@ def _compile(plan: Plan) -> Plan:
         back_end = Compiled
     plan.faults += [fault_in(action, cause) for action, cause in plan_turns(plan)]
     for action in model.actions():
-        if action.kind not in ("task", "request"):  # the plan has refused these
+        if action.kind not in ("task", "request", "argument"):  # the plan has refused these
             try:
                 plan.code[action] = compile_action(back_end(plan, action))
             except Unfit as refusal:

@@ -28,7 +28,7 @@ class Plan:
     def __init__(self, model: Model, *, native: bool = False) -> None:
         self.model, self.program = model, compiled(model, False)
         program, nodes, rules = self.program, model.nodes, list(model.rules())
-        self.faults: list[Fault] = []
+        self.faults: list[Fault] = list(model.needs_host)
         self.columns: dict[str, Column] = {}
         self.frozen: dict[str, type] = {}  # the columns that a machine could not assign, with their data classes
         self.differences: dict[Action, str] = {}  # what a machine does otherwise, and what to do about it
@@ -128,6 +128,8 @@ class Plan:
         for rule in node.rules:
             if rule.move == "defer":
                 refuse(rule.where, "`defer` events", "note the event in a field, and act on that with `always`")
+            if rule.args is not None:
+                refuse(rule.where, "give a visit data of its own with `args`", "set fields in `do`, or spawn actors")
         for acquisition in node.acquisitions:
             refuse(acquisition.rule.where, f"`acquire` the resource {acquisition.label!r}", "spawn actors")
         for timer in (timer for timer in node.timers if timer.calendar):

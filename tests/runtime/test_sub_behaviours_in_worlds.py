@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, FsmWarning, Machine, UsageError, World, transient
-from fsm_actors.cli import main
 from fsm_actors.swarm import Swarm
 from tests.cluster.support import alone, program, sharded
 
@@ -188,7 +187,7 @@ def test_children_are_the_living_ones_oldest_first():
         each["p"].send_nowait("names"), each["p"].send_nowait("count")
         each.settle()
         assert ([name[-1] for name in each.shared.names], each["p"].data.count) == (["c", "b"], 2)
-    with pytest.raises(UsageError, match="me.children needs a world"):
+    with pytest.raises(UsageError, match="children needs a world"):
         Machine(parent).send("count")
 
 
@@ -200,7 +199,7 @@ def test_shards_give_the_same_result():
         host = Chart("host", {"sum": 0})
         host.state("idle").on_enter(lambda me: me.spawn(leaf))
         host.on("call", push=host.include(walk), args={"target": "event.at"})
-        host.every(0.3, when="now < 1", do=lambda me: me.send(me.random.choice("abc"), "call", at=me.random.randint(1, 5)))
+        host.every(0.3, do="send(random.choice(['a', 'b', 'c']), 'call', at=random.randint(1, 5))")
         def setup(world):
             for name in "abc":
                 world.spawn(host, name)
@@ -210,11 +209,12 @@ def test_shards_give_the_same_result():
     assert sharded(scenario, 3) == expected and expected["actors"]["a"]["data"]["sum"] > 0
 
 
-def test_a_swarm_runs_host_and_refuses_args():
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_a_swarm_runs_host_and_refuses_args(compiled):
     walk = Chart("walk", {"target": 2.0}).on("step", when="host.x < 3", do="host.x += target; target += host.x")
     host = Chart("host", {"x": 0.0})
     host.include(walk)
-    swarm, machine = Swarm(host, 2), Machine(host)
+    swarm, machine = Swarm(host, 2, compiled=compiled), Machine(host)
     for each in (swarm, machine) * 3:
         each.send("step")
     assert list(swarm.data.x) == [machine.data.x] * 2 == [6.0, 6.0]

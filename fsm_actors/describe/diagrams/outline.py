@@ -167,5 +167,5 @@ def _caption(rule: Rule) -> Caption:
         f" (priority {rule.priority})" if rule.priority else ""
     )
     called = rule.args and f"{rule.args.part.root.name}{captions.arguments(rule)}"
-    effect = "; ".join(filter(None, (captions.effects(rule), called, rule.result and f"result {rule.result}")))
+    effect = "; ".join(filter(None, (called, captions.effects(rule), rule.result and f"result {rule.result}")))
     return Caption(kind, trigger, f"[{fitted(captions.code(rule.guard))}]" if rule.guard else "", _statements(effect))

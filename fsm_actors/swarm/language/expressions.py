@@ -130,7 +130,7 @@ class Expressions:
         found = names.stored(self.scope, node)
         if found is None or not isinstance(found.what, Field):
             return None
-        name = ".".join((*self.action.part.names, found.text.partition(".")[2]))
+        name = found.path(self.action.part)
         if name not in self.plan.columns:
             raise Unfit(f"the field {name!r} has no column; declare it as a bool, an int, a float, an enum or a ref")
         return self.plan.columns[name]

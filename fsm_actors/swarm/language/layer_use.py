@@ -81,7 +81,7 @@ def _follow(steps: Iterable[tuple[Action, ast.AST]], layers: frozenset[str], mov
 
 def _is_position(action: Action, node: ast.AST) -> bool:
     found = names.stored(Writer(action.part), node) if isinstance(node, ast.expr) else None
-    return found is not None and not action.part.names and found.text.partition(".")[2] in ("x", "y")
+    return found is not None and found.path(action.part) in ("x", "y")
 
 
 def _steps(actions: Iterable[Action]) -> list[tuple[Action, ast.AST]]:
