@@ -28,7 +28,7 @@ def test_circles_of_imports_are_small_and_cross_no_folder():
 
 
 def test_lower_layers_know_the_same_names_as_the_public_classes():
-    assert tuple(RuleWords.__annotations__) == RULE_WORDS
+    assert RuleWords.__annotations__.keys() == set(RULE_WORDS)
     assert tuple(name for name in vars(Observer) if name.startswith("on_")) == METHODS
 
 

@@ -1,4 +1,4 @@
-"""The README's example passes both type checkers, and both flag a misspelt data field."""
+"""The README's example passes both type checkers, and both flag the usual mistakes and nothing else."""
 
 import importlib.util
 import re
@@ -35,3 +35,14 @@ def test_only_the_misspelt_fields_are_flagged(checker, tmp_path):
     errors = [line for line in output.splitlines() if "error:" in line]
     assert errors and all('"hq"' in line for line in errors), output
     assert len({re.search(r"example.py:(\d+)", line)[1] for line in errors}) == 2, output
+
+
+@pytest.mark.typing
+@pytest.mark.parametrize("checker", COMMANDS)
+def test_only_the_wrong_handlers_hooks_and_replies_are_flagged(checker, tmp_path):
+    source = (ROOT / "tests/typed/shop.py").read_text(encoding="utf-8")
+    (tmp_path / "shop.py").write_text(source, encoding="utf-8")
+    command = [sys.executable, "-m", checker, *COMMANDS[checker], "shop.py"]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    wrong = {number for number, line in enumerate(source.splitlines(), 1) if line.endswith("# wrong")}
+    assert set(map(int, re.findall(r"shop.py:(\d+).* error:", output))) == wrong, output

@@ -12,9 +12,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final, Self, cast
 
 from fsm_actors.api.machine import Machine, MachineContext, Operation, machine_of
-from fsm_actors.chart.handles import Target
+from fsm_actors.chart.handles import Target, Targets
 from fsm_actors.chart.model import Node
-from fsm_actors.chart.objects import fields_in, is_frozen
+from fsm_actors.chart.objects import by_class, fields_in, is_frozen
 from fsm_actors.engine.compile.states import StateWriter
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.run import settle
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from fsm_actors.persist.migrate import Changes
 
 _UNSEEN: Final = object()
+_NO_VISITS: Final = "an attribute cannot hold the data of a visit; keep the values in fields of the object"
 _NO_STACK: Final = "an attribute cannot hold paused states; use a history state, or a Machine and its snapshots"
 
 
@@ -39,6 +40,11 @@ class AttachedContext(MachineContext):
 
     def push(self, *_: Any, **__: Any) -> None:
         raise UsageError(f"an attached machine cannot push, as {_NO_STACK}")
+
+    def goto(self, target: Targets, /, *, reenter: bool = False, args: Mapping[str, Any] | None = None) -> None:
+        if args is not None:
+            raise UsageError(f"an attached machine cannot move with `args`, as {_NO_VISITS}")
+        super().goto(target, reenter=reenter)
 
     def is_stale(self) -> bool:
         return bool(getattr(self.root, self.field.name, None) != self.seen)
@@ -156,7 +162,7 @@ class Attached(Machine[Any]):
         return twin
 
 
-@lru_cache(maxsize=256)
+@by_class
 def _attached_kind(cls: Any) -> Any:
     """The user's own subclass keeps its methods."""
     if issubclass(Attached, cls) or issubclass(cls, Attached):
@@ -168,10 +174,13 @@ def attached(me: AttachedContext, name: str, cls: type[Machine[Any]]) -> Machine
     """A machine around `me`, which has not looked at the attribute yet."""
     model, obj = me.program.model, me.root
     kind: Any = type(obj)
-    if pushes := [rule for node in model.nodes for rule in node.rules if rule.move == "push"]:
-        raise ChartError(
-            Fault(rule.where, f"a chart with `push` cannot be attached, as {_NO_STACK}") for rule in pushes
-        )
+    rules = [rule for node in model.nodes for rule in node.rules if rule.move == "push" or rule.args is not None]
+    if rules:
+        causes = {
+            True: f"`push` cannot be attached, as {_NO_STACK}",
+            False: f"`args` cannot be attached, as {_NO_VISITS}",
+        }
+        raise ChartError(Fault(rule.where, f"a chart with {causes[rule.move == 'push']}") for rule in rules)
     if not isinstance(name, str) or not (name in model.schema.fields or hasattr(kind, name) or hasattr(obj, name)):
         hint = suggest(name, [*model.schema.fields, *fields_in(obj)])
         raise DataError(f"{kind.__name__} has no attribute {name!r:.80} to hold the state; name one with field={hint}")

@@ -45,21 +45,24 @@ from fsm_actors.chart.spec import (
 )
 from fsm_actors.errors import ChartError, UsageError, Where
 
+if TYPE_CHECKING:
+    from fsm_actors.api.signatures import Asks, Decorator, Hook, OtherGuard, ReplyDecorator
+
+E = TypeVar("E")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | str)
 
 Callback: TypeAlias = "str | Callable[[Context[D]], Any] | Callable[[Context[D], Any], Any] | Callable[[], Any]"
 
 
-class RuleWords(TypedDict, Generic[D], total=False):
-    """What any rule can say."""
+class UnguardedWords(TypedDict, Generic[D], total=False):
+    """What any rule can say, apart from its guard."""
 
     to: Targets
     push: Targets
     args: Mapping[str, Callback[D] | object]
     pop: bool
     result: EventName
-    when: Callback[D]
     events: Iterable[EventName]
     do: Callback[D] | Sequence[Callback[D]]
     priority: int
@@ -67,6 +70,10 @@ class RuleWords(TypedDict, Generic[D], total=False):
     within: Target
     missing: Literal["default", "skip"]
     meta: Any
+
+
+class RuleWords(UnguardedWords[D], total=False):
+    when: Callback[D]
 
 
 Outcome: TypeAlias = "Targets | RuleWords[D] | Sequence[RuleWords[D]] | None"
@@ -78,10 +85,6 @@ class _Hook:
     def __init__(self, state: State[Any], kind: str) -> None:
         self._state, self._kind = state, kind
 
-    @overload
-    def __call__(self, do: F, /, *, order: int = 0, mode: str | None = None) -> F: ...
-    @overload
-    def __call__(self, /, *, order: int = 0, mode: str | None = None) -> Callable[[F], F]: ...
     def __call__(self, do: Any = None, /, *, order: int = 0, mode: str | None = None) -> Any:
         if do is None:
             return lambda function: self(function, order=order, mode=mode)
@@ -92,7 +95,15 @@ class _Hook:
         return do
 
 
-def _hook(kind: str, doc: str) -> _Hook:
+if TYPE_CHECKING:
+
+    class _HookProperty(Generic[T]):
+        """What `_hook` makes, to a type checker. `T` is the type of a hook's second argument."""
+
+        def __get__(self, state: State[D], owner: object = None) -> Hook[Context[D], T]: ...
+
+
+def _hook(kind: str, doc: str) -> _HookProperty[Any]:
     return property(lambda state: _Hook(state, kind), doc=doc)  # type: ignore[return-value]
 
 
@@ -102,12 +113,16 @@ class State(StateHandle[D]):
     __slots__ = ()
 
     on_setup = _hook("setup", "Adds a hook `(me)` that runs once for each entity, before its first state.")
-    on_enter = _hook("enter", "Adds a hook `(me)` that runs on entry.")
-    on_exit = _hook("exit", "Adds a hook `(me)` that runs on exit.")
-    on_update = _hook("update", "Adds a hook `(me, dt)` that runs in each tick while the state is active.")
-    on_pause = _hook("pause", "Adds a hook `(me)` that runs when a push pauses the state.")
-    on_paused = _hook("paused", "Adds a hook `(me, dt)` that runs in each tick while the state is paused.")
-    on_resume = _hook("resume", "Adds a hook `(me)` that runs when a pop resumes the state.")
+    on_enter = _hook("enter", "Adds a hook `(me, event)` that runs on entry.")
+    on_exit = _hook("exit", "Adds a hook `(me, event)` that runs on exit.")
+    on_update: _HookProperty[float] = _hook(
+        "update", "Adds a hook `(me, dt)` that runs in each tick while the state is active."
+    )
+    on_pause = _hook("pause", "Adds a hook `(me, event)` that runs when a push pauses the state.")
+    on_paused: _HookProperty[float] = _hook(
+        "paused", "Adds a hook `(me, dt)` that runs in each tick while the state is paused."
+    )
+    on_resume = _hook("resume", "Adds a hook `(me, event)` that runs when a pop resumes the state.")
 
     @property
     def name(self) -> str:
@@ -147,8 +162,37 @@ class State(StateHandle[D]):
         self._chart.include(child._spec, chart._chart, dict(data or {}))
         return child
 
-    def on(self, event: EventName | Iterable[EventName], **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule for an event: a name, `*`, `x.*`, an enum member or a dataclass."""
+    # mypy learns the types of a lambda's parameters only from an overload with just that many.
+    @overload
+    def on(
+        self,
+        event: EventName | Iterable[EventName],
+        *,
+        when: Callable[[Context[D]], object],
+        **rule: Unpack[UnguardedWords[D]],
+    ) -> Self: ...
+    @overload
+    def on(
+        self, event: type[T], *, when: Callable[[Context[D], T], object], **rule: Unpack[UnguardedWords[D]]
+    ) -> Self: ...
+    @overload
+    def on(
+        self,
+        event: str | Enum | Iterable[EventName],
+        *,
+        when: Callable[[Context[D], Any], object],
+        **rule: Unpack[UnguardedWords[D]],
+    ) -> Self: ...
+    @overload
+    def on(
+        self,
+        event: EventName | Iterable[EventName],
+        *,
+        when: OtherGuard[Context[D]] = ...,
+        **rule: Unpack[UnguardedWords[D]],
+    ) -> Self: ...
+    def on(self, event: Any, **rule: Any) -> Self:
+        """Adds a rule for an event: a name, `*`, `x.*`, an enum member or a class of events."""
         return self._add("on", rule, patterns=self._events(event))
 
     def after(self, delay: Duration | Callback[D], *, id: str | None = None, **rule: Unpack[RuleWords[D]]) -> Self:
@@ -226,12 +270,19 @@ class State(StateHandle[D]):
         self._edit().sense = {"radius": radius, "chart": chart, "state": state}
         return self
 
+    @overload
+    def handle(  # type: ignore[overload-overlap]
+        self, event: type[Asks[E, T]], /, *, when: Callback[D] | None = None, priority: int = 0
+    ) -> ReplyDecorator[Context[D], E, T]: ...
+    @overload
     def handle(
-        self,
-        *events: EventName,
-        when: Callback[D] | None = None,
-        priority: int = 0,
-    ) -> Callable[[F], F]:
+        self, event: type[E], /, *, when: Callback[D] | None = None, priority: int = 0
+    ) -> Decorator[Context[D], E]: ...
+    @overload
+    def handle(
+        self, *events: EventName, when: Callback[D] | None = None, priority: int = 0
+    ) -> Decorator[Context[D], Any]: ...
+    def handle(self, *events: Any, when: Callback[D] | None = None, priority: int = 0) -> Any:
         """Decorates a handler `(me, event)`. It may return a reply, or `BUBBLE` to decline the event."""
         where = _caller()
         if not events or any(callable(event) and not isinstance(event, type) for event in events):
@@ -252,7 +303,7 @@ class State(StateHandle[D]):
     @overload
     def task(
         self, /, *, done: Outcome[D] = None, error: Outcome[D] = None, detached: bool = False
-    ) -> Callable[[F], F]: ...
+    ) -> Decorator[Context[D], Any]: ...
     def task(self, run: Any = None, /, *, done: Any = None, error: Any = None, detached: bool = False) -> Any:
         """Decorates a coroutine function `(me)` that runs while the state is active.
 
@@ -355,7 +406,7 @@ class State(StateHandle[D]):
 class Chart(State[D], ChartHandle[D]):
     """A statechart, which is also its own root state. It freezes at first use and is shared by its entities.
 
-    `data` is a dataclass, or a mapping of defaults as in a chart file. `conditions` are named expressions,
+    `data` is a class of any sort, or a mapping of defaults as in a chart file. `conditions` are named expressions,
     and `bindings` the Python names that expressions may use.
     """
 

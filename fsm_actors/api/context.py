@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from math import inf
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
 
-from fsm_actors.chart.handles import D
 from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
     from datetime import datetime
 
+    import typing_extensions
     from structlog.stdlib import BoundLogger
 
     from fsm_actors.api.chart import Chart
@@ -19,11 +19,17 @@ if TYPE_CHECKING:
     from fsm_actors.api.world import World
     from fsm_actors.chart.durations import Duration
     from fsm_actors.chart.handles import Target, Targets
+    from fsm_actors.chart.objects import Request
     from fsm_actors.engine.randomness import Random
     from fsm_actors.runtime.core.options import Restart
     from fsm_actors.runtime.tasks.waits import Reply
     from fsm_actors.runtime.time.agenda import Scheduled
     from fsm_actors.space.members import Neighbour
+
+    # Covariant, so that a hook for a base class serves the charts of its subclasses.
+    D = typing_extensions.TypeVar("D", covariant=True, default=Any)
+else:
+    D = TypeVar("D")
 
 T = TypeVar("T")
 
@@ -162,6 +168,12 @@ class Context(Generic[D]):
         """Asks for the event `stopped` (fields `actor`, `reason`, `outcome`, `error`) when `actor` ends."""
         raise _needs_world("watch")
 
+    @overload
+    def ask(self, to: ActorRef[Any] | Neighbour | str, event: Request[T], /) -> Awaitable[T]: ...
+    @overload  # as for `ActorRef.ask`
+    def ask(self, to: ActorRef[Any] | Neighbour | str, event: Request[object], /) -> Awaitable[object]: ...  # type: ignore[overload-cannot-match]
+    @overload
+    def ask(self, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any) -> Awaitable[Any]: ...
     def ask(self, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any) -> Awaitable[Any]:
         """Sends mail and waits for the reply. For async handlers and tasks."""
         raise _needs_world("ask")

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from fsm_actors.describe.explain import Explanation
 
 T = TypeVar("T")
+Start = datetime | str | None  # inside the class, `datetime` is a property
 Operation = Callable[[Standalone, Any], Any]
 
 
@@ -66,7 +67,7 @@ class Machine(DescribedView[D]):
         *,
         state: Targets | None = None,
         timing: Literal["tick", "exact"] | None = None,
-        start: datetime | str | None = None,
+        start: Start = None,
         observer: Observer | None = None,
     ) -> None:
         observers = NOBODY if observer is None else Observers(observer)
@@ -184,7 +185,7 @@ class Machine(DescribedView[D]):
         seed: int = 0,
         entity: int = 0,
         timing: Literal["tick", "exact"] | None = None,
-        start: datetime | str | None = None,
+        start: Start = None,
         observer: Observer | None = None,
     ) -> Machine[T]:
         """A machine whose data is `obj`, and whose state is kept in the attribute `field` of that object.
@@ -279,7 +280,7 @@ class Machine(DescribedView[D]):
         return f"<Machine {self._me.name}: {'finished' if self._me.finished else states}>"
 
 
-def _set_clock(me: Standalone, timing: str | None, start: datetime | str | None) -> None:
+def _set_clock(me: Standalone, timing: str | None, start: Start) -> None:
     me.exact = checked_timing(timing) == "exact"
     if start is not None or me.program.model.calendar_timers:
         me.clock.start = dates.start_of(start)

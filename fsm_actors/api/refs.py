@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Coroutine
-from typing import Any, Self
+from enum import Enum
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 from zlib import crc32
 
 from fsm_actors.api.chart import Chart, chart_of
@@ -16,6 +17,12 @@ from fsm_actors.runtime.core import letters
 from fsm_actors.runtime.core.actor import Address
 from fsm_actors.runtime.core.options import check_strategy
 from fsm_actors.runtime.me import Me
+
+if TYPE_CHECKING:
+    from fsm_actors.api.signatures import NotAnEvent
+    from fsm_actors.chart.objects import Request
+
+T = TypeVar("T")
 
 
 class ActorRef(Address[D], DescribedView[D]):
@@ -45,7 +52,13 @@ class ActorRef(Address[D], DescribedView[D]):
         """The error that ended it, if one did."""
         return self._me.ending and self._me.ending.error
 
-    def send(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, None]:
+    @overload
+    def send(self, event: str | Enum, /, **fields: Any) -> Coroutine[Any, Any, None]: ...
+    @overload
+    def send(self, event: float | list[Any] | dict[Any, Any], /, **fields: Any) -> NotAnEvent: ...
+    @overload
+    def send(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, None]: ...
+    def send(self, event: object, /, **fields: Any) -> Any:
         """Sends an event, waiting only while the mailbox is full."""
         self._me.kernel.status.refuse_in_hook("ref.send")
         return self._me.kernel.waits.send(self._me, *make_event(event, fields))
@@ -59,6 +72,12 @@ class ActorRef(Address[D], DescribedView[D]):
         """Sends an event from any thread. Only the world's ceiling on mail limits it."""
         self._me.kernel.inlet.send_threadsafe(self._me, (*make_event(event, fields), None, None))
 
+    @overload
+    def ask(self, event: Request[T], /) -> Coroutine[Any, Any, T]: ...
+    @overload  # where mypy expects another reply it passes over the overload above, and must not reach `Any`
+    def ask(self, event: Request[object], /) -> Coroutine[Any, Any, object]: ...  # type: ignore[overload-cannot-match]
+    @overload
+    def ask(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, Any]: ...
     def ask(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, Any]:
         """Sends an event and returns the reply.
 

@@ -67,7 +67,14 @@ class _Signal(Enum):
         return self.name
 
 
-BUBBLE: Final = _Signal.BUBBLE
+if TYPE_CHECKING:
+
+    class _AnyReply(Any):  # type: ignore[misc]
+        """Like `NotImplemented`, it can be returned by a function of any declared result."""
+
+    BUBBLE: Final = _AnyReply()
+else:
+    BUBBLE: Final = _Signal.BUBBLE
 """Returned by a handler to decline its event, so that the next state is asked."""
 
 

@@ -7,13 +7,14 @@ libraries are never imported. Each is known by an attribute that it leaves on it
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property, lru_cache
 from types import MemberDescriptorType, SimpleNamespace
 from typing import TYPE_CHECKING, Any, Final, Generic, Self, TypeVar
 
 from fsm_actors.chart.copying import copied
 
+T = TypeVar("T")
 R_co = TypeVar("R_co", covariant=True)
 
 TRANSIENT: Final = "fsm_actors.transient"
@@ -37,6 +38,11 @@ class Request(Generic[R_co]):
             """Lets a type checker learn both the event's class and its reply's from one argument."""
 
 
+def by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Remembers the answer for each class. To a type checker, `lru_cache` itself takes no class."""
+    return lru_cache(maxsize=1024)(function)
+
+
 def is_transient(field: dataclasses.Field[Any]) -> bool:
     return TRANSIENT in field.metadata
 
@@ -58,22 +64,22 @@ def is_sqlalchemy(cls: type) -> bool:
     return hasattr(cls, "_sa_class_manager")
 
 
-def is_row(cls: type) -> bool:
+def is_row(cls: Any) -> bool:
     return is_sqlalchemy(cls) or hasattr(getattr(cls, "_meta", None), "concrete_fields")
 
 
-@lru_cache(maxsize=1024)
+@by_class
 def is_model(cls: Any) -> bool:
     return (is_attrs(cls) or is_pydantic(cls)) and not is_row(cls)
 
 
-@lru_cache(maxsize=1024)
+@by_class
 def has_fields(cls: Any) -> bool:
     """Whether an instance is a set of named values, and so can be an event."""
     return dataclasses.is_dataclass(cls) or is_model(cls) or (issubclass(cls, Request) and cls is not Request)
 
 
-@lru_cache(maxsize=1024)
+@by_class
 def is_frozen(cls: Any) -> bool:
     if is_pydantic(cls):
         return bool(cls.model_config.get("frozen"))
@@ -82,7 +88,7 @@ def is_frozen(cls: Any) -> bool:
     return issubclass(cls, tuple) or bool(getattr(getattr(cls, "__dataclass_params__", None), "frozen", False))
 
 
-@lru_cache(maxsize=1024)
+@by_class
 def declared_names(cls: Any) -> tuple[str, ...]:
     """The fields of a dataclass or a model, and the columns of a row."""
     if is_sqlalchemy(cls):
@@ -96,7 +102,7 @@ def declared_names(cls: Any) -> tuple[str, ...]:
     return tuple(field.name for field in getattr(cls, "__attrs_attrs__", ()))
 
 
-@lru_cache(maxsize=1024)
+@by_class
 def layout_of(cls: Any) -> tuple[tuple[str, ...], frozenset[str]]:
     """The attributes that a class declares and saves, and those that are never saved."""
     fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()

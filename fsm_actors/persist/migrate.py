@@ -275,7 +275,7 @@ class Migration:
 
     def values(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         """Values by their new dotted names. A field that is gone is dropped, and one of a new type is checked."""
-        values = {}
+        values: dict[str, Any] = {}
         for old in sorted(saved, key=self.fields.__contains__):  # a renamed field wins over a namesake
             name, value = self.field_name(old), saved[old]
             field = _field_at(self.model.schema, name)

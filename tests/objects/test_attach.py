@@ -257,9 +257,12 @@ def test_what_an_attribute_cannot_hold_is_refused():
     pushing, extra, including = orders(), orders(Slotted), orders()
     pushing["new"].on("wait", push="paid")
     extra.state("lost")
+    calling = Chart("c", Order)
+    calling.state("idle").on("go", to=calling.include(orders(), "log"), args={"total": 1})
     including.include(lamps(None))
     for chart, obj, name, complaint in [
         (pushing, Order(), "status", "`push` cannot be attached"),
+        (calling, Order(), "status", "`args` cannot be attached"),
         (orders(), Order(), "state", "no attribute 'state'.*'status'"),
         (orders(), Order, "status", "takes the object"),
         (orders(), {"status": ""}, "status", "takes the object"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
@@ -88,7 +88,7 @@ class StatusField:
         return None
 
 
-status_field = lru_cache(maxsize=256)(StatusField)
+status_field: Callable[..., StatusField] = lru_cache(maxsize=256)(StatusField)
 
 
 def _is_passed_through(leaf: Node) -> bool:
