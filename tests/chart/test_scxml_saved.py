@@ -117,7 +117,7 @@ def test_a_script_declares_assigns_and_calls():
         """'use strict'; var total = n * 2, spare; // a remark
         let seen = {}
         seen.first = list.pop(); n++
-        --total; list[0] += '!'; made = 1
+        --total; list[0] += '!'; made = out = 1
         if (total > 9) out = 'big'; else if (total == 5) { out = 'five'; note(out, n) } else {}
         console.log('done')""",
         note=lambda *given: calls.append(given),
@@ -137,6 +137,8 @@ def test_a_script_declares_assigns_and_calls():
         ("_event.data.x = 1", "an event is read-only"),
         ("eval('1')", "nothing declares 'eval'"),
         ("__import__('os').system('true')", "the method 'system'"),
+        ("_event.data.push(1)", "an event is read-only"),
+        ("undefined = 1", "cannot be assigned"),
         ("if (n) {", "ends too soon"),
     ],
 )
@@ -226,6 +228,28 @@ def test_invoking_a_function():
     machine.tick(0.1), left.tick(0.1)
     assert (machine.states, machine.data.out, left.states) == (["b"], [4, "job"], ["c"])
     assert Machine(parent, data={"n": 0}).states == ["failed"]
+
+
+def test_each_copy_of_an_included_chart_gets_its_own_result():
+    top = b"parallel: true\nstates: {l: {include: {chart: c.scxml, data: {n: 5}}}, r: {include: c.scxml}}"
+    files = {"top.yaml": top, "c.scxml": document(INVOKING.format("")).encode()}
+    machine = Machine(load_sources(files, {"job": lambda n: n}))
+    machine.tick(0.1)
+    assert (machine.data.l.out, machine.data.r.out) == ([5, "job"], [3, "job"])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "job", "cause"),
+    [
+        ("", 3, "bound to a value"),
+        ("", lambda: 1, r"is given \(n\), which does not fit"),
+        ('autoforward="true"', lambda n: 1, "`autoforward` is not supported"),
+        ('/><invoke id="job"', lambda n=0: 1, "an id of its own"),
+    ],
+)
+def test_an_invoke_that_cannot_work_is_refused(attributes, job, cause):
+    with pytest.raises(ChartError, match=cause):
+        chart(INVOKING.format(attributes), job=job)
 
 
 @pytest.mark.anyio

@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import keyword
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.chart.callbacks import open_parameters
+from fsm_actors.chart.callbacks import is_async, open_parameters
+from fsm_actors.chart.data import RESERVED
 from fsm_actors.chart.events import patterns_for
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.formats.imported import nearest_name
@@ -20,6 +21,7 @@ from fsm_actors.chart.formats.scxml.ecmascript import Scope, Unbound, tokens_of,
 from fsm_actors.chart.formats.scxml.elements import ACTIONS, Element
 from fsm_actors.chart.formats.scxml.scripts import translate_script
 from fsm_actors.chart.formats.scxml.sending import SENDS
+from fsm_actors.chart.hints import signature_of
 from fsm_actors.chart.spec import Code
 from fsm_actors.errors import DataError
 
@@ -108,8 +110,12 @@ class Content:
 
     def call(self, name: str, given: dict[str, str]) -> str:
         """The call of a bound function, with these keywords."""
-        given = {as_keyword(key): value for key, value in given.items()}
-        first = ["me"] if takes_me(self.scope.bindings[name], given) else []
+        function, given = self.scope.bindings[name], {as_keyword(key): value for key, value in given.items()}
+        first = ["me"] if takes_me(function, name, given) else []
+        if is_async(function):
+            raise DataError(f"{name!r} is async, but an action never waits; run it with <invoke>")
+        if name in RESERVED or name in self.scope.fields.values():
+            raise DataError(f"{name!r} is also a variable, which hides the binding; rename one of them")
         return f"{name}({', '.join([*first, *map('='.join, given.items())])})"
 
     def payload(self, element: Element) -> str:
@@ -259,10 +265,20 @@ def as_keyword(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
-def takes_me(function: Callable[..., Any], keywords: Collection[str]) -> bool:
-    """Whether a function's first parameter is left open by the keywords that it is given."""
+def takes_me(function: Any, name: str, keywords: Collection[str]) -> bool:
+    """Whether the keywords leave a function's first parameter open. Raises `DataError` if they do not fit it."""
+    if not callable(function):
+        raise DataError(f"{name!r} is bound to a value; bind a function to it")
     first = next(iter(open_parameters(function, 1)), None)
-    return first is not None and first.name not in keywords and (first.default is first.empty or first.name == "me")
+    wanted = first is not None and first.name not in keywords and (first.default is first.empty or first.name == "me")
+    try:
+        signature_of(function, follow_wrapped=False).bind(*["me"] * wanted, **dict.fromkeys(keywords))
+    except ValueError:
+        pass  # some functions that are written in C do not tell
+    except TypeError as error:
+        given = ", ".join(["me"] * wanted + [*keywords])
+        raise DataError(f"{name!r} is given ({given}), which does not fit: {error}; change its parameters") from None
+    return wanted
 
 
 def _finite(text: str) -> float:

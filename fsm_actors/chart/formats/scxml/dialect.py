@@ -93,6 +93,10 @@ class _Dialect(Translator):
             return self.apply(access.Place, self.apply(sizes.kept, self.value(node).text), "me")
         return calls.place(self, node)
 
+    def _acts(self, node: ast.AST) -> bool:
+        """ECMAScript lets any call stand as a statement."""
+        return isinstance(node, ast.Call)
+
     def assign(self, target: ast.expr, source: Source) -> list[str]:
         if isinstance(target, ast.Attribute | ast.Subscript):
             key = literal(target.attr) if isinstance(target, ast.Attribute) else self.value(target.slice)

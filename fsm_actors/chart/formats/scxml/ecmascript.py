@@ -17,7 +17,7 @@ from fsm_actors.errors import DataError, suggest
 
 _TOKEN: Final = re.compile(
     r"""\s++|//[^\n]*+|/\*[\s\S]*?\*/|("(?:[^"\\]++|\\[\s\S])*+"|'(?:[^'\\]++|\\[\s\S])*+'|0[xX][0-9a-fA-F]++"""
-    r"|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|[\w$]++|[=!]==?|&&|\|\||\+\+|--|=>"
+    r"|(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?|[\w$]++|[=!]==?|&&|\|\||\?\?|\+\+|--|=>"
     r"|(?:\*\*|<<|>>>?|[-+*/%&|^<>])=?|\S)"
 )
 _ESCAPE: Final = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|u\{(?:10|0?[0-9a-fA-F])?[0-9a-fA-F]{1,4}\}|[\s\S])")
@@ -55,6 +55,7 @@ _REFUSED: Final = {
     "=": "compare with ==, and assign with <assign>",
     "/": "for a regular expression, call a Python binding",
     **dict.fromkeys(("++", "--"), "make it a statement of its own in a <script>"),
+    "??": "use || or ?:",
     "`": "join the pieces with +",
     **dict.fromkeys(("function", "=>", "return", "class"), "a chart defines no functions; pass them in `bindings`"),
     **dict.fromkeys(("for", "while", "do"), "loop with <foreach>, or in a Python binding"),
@@ -233,6 +234,8 @@ class Parser:
                     hint = suggest(word, _METHODS)
                     advice = hint if "did you mean" in hint else "; call a function from `bindings` instead"
                     raise DataError(f"the method {word!r} is not supported{advice}")
+                if word in library.CHANGING and not isinstance(node, ast.Call | ast.List):
+                    self.location(node)
                 node = ast.Call(ast.Attribute(node, word, ast.Load()), self.arguments(word), [])
             elif re.fullmatch("[A-Za-z][A-Za-z0-9]*", word) and not keyword.iskeyword(word):
                 node = ast.Attribute(node, word, ast.Load())

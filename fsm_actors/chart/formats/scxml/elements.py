@@ -100,6 +100,8 @@ def parse_xml(content: bytes, file: str, reader: Reader) -> Element:
     text = decode(content, file, declared[1].decode() if declared else "utf-8")
     if declaration := _DECLARATION.match(text):  # it has been heeded, and expat allows no blank line before it
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
+    if not text.strip():
+        raise ChartError("the file is empty; save the chart in it", Where(file, 1))
     nesting.check_xml(text, file)
     return _Tree(file, reader).parse(text)
 

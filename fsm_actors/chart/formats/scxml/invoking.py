@@ -12,7 +12,6 @@ from fsm_actors.chart.formats.scxml.dialect import Script
 from fsm_actors.chart.formats.scxml.ecmascript import Unbound
 from fsm_actors.chart.formats.scxml.elements import Element
 from fsm_actors.chart.handles import ChartHandle
-from fsm_actors.chart.hints import signature_of
 from fsm_actors.chart.spec import Code, HookSpec, RuleSpec, StateSpec, TaskSpec
 from fsm_actors.errors import DataError
 
@@ -45,11 +44,7 @@ def _start(state: StateSpec, element: Element, content: Content) -> list[str]:
     if not is_async(work):
         return [*lines, f"js.answer({id!r}, {content.call(name, given)})"]
     given = {as_keyword(key): value for key, value in given.items()}
-    with_me = takes_me(work, given)
-    try:
-        signature_of(work, follow_wrapped=False).bind(*["me"] * with_me, **given)
-    except TypeError as error:
-        raise DataError(f"the parameters of this <invoke> do not fit {name!r}: {error}") from None
+    with_me = takes_me(work, name, given)
     done = _rule(f"js.send({'done.invoke.' + id!r}, event.result, 0, '#_internal')", element)
     failed = _rule(f"me.emit({ERROR!r}, error=event.error, state={state.path!r})", element)
     state.tasks += (TaskSpec(Code(sending.as_task(id, work, takes_me=with_me), element.where), (done,), (failed,)),)

@@ -81,6 +81,10 @@ def _concat(holder: Any, *more: Any) -> Any:
     return [item for part in (holder, *more) for item in (part if isinstance(part, LISTS) else [part])]
 
 
+def _slice(holder: Any, start: Any = 0, end: Any = None) -> Any:
+    return holder[_integer(start) : _integer(end, len(holder))]
+
+
 def _at(holder: Any, index: Any = 0) -> Any:
     return holder[at] if -len(holder) <= (at := _integer(index)) < len(holder) else None
 
@@ -263,7 +267,7 @@ _OF_SEQUENCES: Final[dict[str, Callable[..., Any]]] = {
     "includes": _includes,
     "indexOf": _index_of,
     "lastIndexOf": _last_index_of,
-    "slice": lambda holder, start=0, end=None: holder[_integer(start) : _integer(end, len(holder))],
+    "slice": _slice,
 }
 _OF_TEXTS: Final[dict[str, Callable[..., Any]]] = {
     **_OF_SEQUENCES,

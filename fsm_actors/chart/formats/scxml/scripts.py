@@ -7,7 +7,7 @@ and each variable that it declares or assigns is a field of the chart's data.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Final
 
 from fsm_actors import limits
@@ -16,18 +16,20 @@ from fsm_actors.errors import DataError
 
 _DECLARING: Final = ("var", "let", "const")
 _UPDATES: Final = {f"{sign}=": sign for sign in ("+", "-", "*", "/", "%", "**", "&", "|", "^", "<<", ">>")}
+_FIXED: Final = ("_event", "_name", "_sessionid", "In", "true", "false", "null", "undefined", "NaN", "Infinity")
 _STEPS: Final = {"++": ast.Add, "--": ast.Sub}
 
 
-def variables(text: str) -> Iterator[str]:
-    """The names that a script declares, or makes by assigning them."""
+def variables(text: str, bound: Container[str]) -> Iterator[str]:
+    """The names that a script declares, or makes by assigning one that is not `bound`."""
     tokens = ["", *tokens_of(text[: limits.EXPRESSION_LENGTH]), ""]
     depth, declaring = 0, None  # the depth of brackets, and that of the declaration in hand
     for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
         declaring = depth if token in _DECLARING else None if token == ";" else declaring
         listed = before in _DECLARING or (before == "," and declaring == depth)
-        if is_word(token) and (listed or (after == "=" and before != ".")):
+        made = after == "=" and before != "." and token not in bound
+        if is_word(token) and (listed or made) and token not in _FIXED:
             yield token
 
 
@@ -81,8 +83,12 @@ class _Statements(Parser):
                 raise self.surprise(self.tokens[-1])
             return self.step(self.next(), self.unary())
         left = self.expression()
-        if self.take("="):
-            return [ast.Assign([self.location(left)], self.expression())]
+        targets = []
+        while self.take("="):
+            targets.append(self.location(left))
+            left = self.expression()
+        if targets:
+            return [ast.Assign(targets[::-1], left)]
         if isinstance(left, ast.Call):
             return [ast.Expr(left)]
         if self.tokens[-1] in _STEPS:

@@ -124,7 +124,13 @@ def session(me: Any) -> str:
 
 def answer(me: Any, id: str, result: Any) -> None:
     """The end of an invoked function. It is an outside event, which `leave` withdraws if the state exits first."""
-    me.emit_after(0, _event(me, f"done.invoke.{id}", result), key=f"#_{id}")
+    event = _event(me, f"done.invoke.{id}", result)
+    _, event = me.running_action.part.outgoing(event.type, event)  # for this copy of a chart that is included twice
+    me.emit_after(0, event, key=_key(me, id))
+
+
+def _key(me: Any, id: str) -> str:
+    return "/".join(("#_", *me.running_action.part.names, id))
 
 
 def as_task(id: str, function: Callable[..., Awaitable[Any]], *, takes_me: bool) -> Callable[[Any], Awaitable[Any]]:
@@ -159,7 +165,7 @@ def _invoke_id(name: str, family: str) -> str | None:
 
 
 def leave(me: Any, id: str) -> None:
-    me.cancel(f"#_{id}")
+    me.cancel(_key(me, id))
     child = getattr(me.data, INVOKED).pop(id, None)
     if child is not None and not isinstance(child, dict):
         child.stop()

@@ -74,7 +74,8 @@ class _Importer:
         self.invoked: dict[str, Element] = {}
         for number, (holder, element) in enumerate(((h, e) for h in top.walk() for e in h.all("invoke")), 1):
             id = element.attributes["id"] = element.get("id") or f"{holder.get('id') or 'invoke'}.{number}"
-            self.invoked[id] = element
+            if self.invoked.setdefault(id, element) is not element or "/" in id:
+                reader.cannot_run(element.where, f"an <invoke> needs an id of its own with no '/', not {id!r:.80}")
         self.content = Content(reader, scope, self.heard, self.invoked)
 
     def run(self) -> ChartSpec:
@@ -158,9 +159,8 @@ class _Importer:
                     self.reader.cannot_run(element.where, cause)
                 self.add_field(name, element)
         for script in (element for element in self.top.walk() if element.tag == "script"):
-            for name in variables(script.text):
-                if name not in self.spec.bindings and name not in ("_event", "_name", "_sessionid", "In"):
-                    self.add_field(name, script)
+            for name in variables(script.text, self.spec.bindings):
+                self.add_field(name, script)
 
     def add_field(self, name: str, element: Element) -> None:
         if name and name not in self.fields:
