@@ -113,6 +113,9 @@ SWEEP_RUNS: Final = 1_000_000
 RECORDING_PART: Final = 1024 * 1024 * 1024
 """Bytes in one snapshot, or one stretch of the log, of a recording, once it is unpacked."""
 
+SPAN_TEXT: Final = 4096
+"""Characters of an event's name, and of its payload, on a span."""
+
 COORDINATE: Final = 1e15
 """The size of `x` or `y`, and of a side of a space."""
 

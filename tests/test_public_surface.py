@@ -23,7 +23,7 @@ from fsm_actors.runtime.me import Me
 
 ROOT = Path(__file__).parent.parent
 PINNED = Path(__file__).with_name("public_surface.txt")
-MODULES = ["", ".swarm", ".store", ".scenario", ".cluster", ".inspector", ".testing"]
+MODULES = ["", ".swarm", ".store", ".scenario", ".cluster", ".inspector", ".otel", ".testing"]
 NEVER_MADE = [
     "State",
     "Channel",
@@ -135,6 +135,7 @@ def test_a_headless_run_loads_no_other_package():
     ("package", "extra", "use"),
     [
         ("numpy", "swarm", "import fsm_actors.swarm"),
+        ("opentelemetry", "otel", "import fsm_actors.otel"),
         ("starlette", "inspect", "main(['inspect', SCENARIO])"),
         ("distributed", "cluster", "main(['sweep', SCENARIO, '--seeds', '2'])"),
         ("pygraphviz", "draw", "main(['draw', 'examples/skirmish/soldier.yaml', '--format', 'svg'])"),

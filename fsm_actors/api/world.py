@@ -70,6 +70,7 @@ class World:
     With `timing="exact"`, timers fire at their own moments instead of in the next tick. With `activation="random"`,
     actors take their turns one at a time in a fresh seeded order. With a `space`, they see and reach those nearby.
     `start` is the date and time of tick 0, for `at` and `me.datetime`; for a live world it is by default when it opens.
+    With `carry_context`, the code that a piece of mail runs sees the `contextvars` of its sender.
 
     `max_rounds` bounds each of a tick's two deliveries of mail, `max_mail` all waiting mail, and `max_catch_up`
     the ticks made up after a stall (by default a quarter of a second's, and at least 5). `stall_after` is the real
@@ -93,6 +94,7 @@ class World:
         activation: Literal["ordered", "random"] = "ordered",
         space: Space | None = None,
         start: datetime | str | None = None,
+        carry_context: bool = False,
     ) -> None:
         options = world_options(
             rate,
@@ -107,7 +109,7 @@ class World:
             activation,
             space,
             start,
-        )
+        )._replace(carry_context=carry_context)
         self._kernel = self._assemble(options, _faces(self, options))
 
     def _assemble(self, options: WorldOptions, faces: Faces) -> Kernel:
@@ -451,6 +453,7 @@ class World:
         rename_states: Mapping[str, str] | None = None,
         rename_fields: Mapping[str, str] | None = None,
         fallback: bool = False,
+        carry_context: bool = False,
     ) -> Self:
         """A world that goes on from a snapshot. No enter hook runs; add tick hooks and observers again.
 
@@ -460,7 +463,7 @@ class World:
         from fsm_actors.persist.world import loading
 
         world = object.__new__(cls)  # a subclass's `__init__` has arguments of its own, and may spawn actors
-        options = loading.options_in(saved, headless, shared)
+        options = loading.options_in(saved, headless, shared)._replace(carry_context=carry_context)
         world._kernel = world._assemble(options, _faces(world, options))
         loading.restore(
             world._kernel, saved, charts, Changes(rename_states, rename_fields, fallback), shared is not None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Final, NamedTuple, TypeVar
 
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.copying import Shared
-from fsm_actors.chart.model import Rule
+from fsm_actors.chart.model import Action, Rule
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError, warn
@@ -53,6 +54,39 @@ def describe(rule: Rule) -> RuleInfo:
     return RuleInfo(rule.node.path, rule.number, rule.trigger, rule.pattern, rule.move, targets, rule.meta)
 
 
+class Tracer:
+    """What an observer keeps in `_tracer` if it must run around the machines' code, and not only hear of it.
+
+    `me` is the machine's `Entity`. A world that has a tracer carries each sender's context with its mail.
+    """
+
+    def run_step(self, me: Any, trigger: str, event: Any, run: Callable[[], Any]) -> Any:
+        """Returns `run()`, which chooses or takes a step. Choosing leads to a second call, for the same step."""
+        raise NotImplementedError
+
+    def note_step(self, me: Any, step: Step) -> None:
+        raise NotImplementedError
+
+    def around_job(self, me: Any, action: Action, event: Any) -> AbstractContextManager[None]:
+        """A block for the whole run of an async handler or a task."""
+        raise NotImplementedError
+
+    def note_mail(self, chart: str, waiting: int) -> None:
+        """An event joins a mailbox, which then holds so many letters."""
+        raise NotImplementedError
+
+    def note_timer(self, chart: str, kind: str, lateness: float) -> None:
+        raise NotImplementedError
+
+    def inject(self) -> str | None:
+        """The running trace as text, for mail that is stored."""
+        raise NotImplementedError
+
+    def extracted(self, carrier: str | None) -> AbstractContextManager[None]:
+        """A block that goes on with the trace that `inject` gave, or else with none."""
+        raise NotImplementedError
+
+
 _DEFAULTS: Final[list[Callable[..., Any]]] = []
 
 
@@ -65,11 +99,15 @@ def default(method: F) -> F:
 class Observers(Shared):
     """The observers of one machine or world. `methods` has, by name, only the methods that someone overrides."""
 
-    __slots__ = ("members", "methods")
+    __slots__ = ("members", "methods", "tracer")
 
     def __init__(self, *members: object) -> None:
         self.members = members
         self.methods: dict[str, list[Callable[..., Any]]] = {}
+        tracers = [one for member in members if isinstance(one := getattr(member, "_tracer", None), Tracer)]
+        if len(tracers) > 1:
+            raise UsageError("a second OpenTelemetryObserver would report each step again; keep one")
+        self.tracer = tracers[0] if tracers else None
         for member in members:
             if isinstance(member, type) or not any(hasattr(member, name) for name in METHODS):
                 raise UsageError(f"{member!r:.80} is no observer; give an instance of a subclass of Observer")
@@ -87,7 +125,7 @@ class Observers(Shared):
     def traced(self) -> bool:
         """Whether all machines must report their steps. An observer can opt out, and trace a few by itself."""
         listeners = (getattr(method, "__self__", None) for method in self.methods.get("on_step", ()))
-        return any(getattr(listener, "traces_all", True) for listener in listeners)
+        return self.tracer is not None or any(getattr(listener, "traces_all", True) for listener in listeners)
 
     def notify(self, name: str, *arguments: Any) -> None:
         for method in self.methods.get(name, ()):

@@ -94,9 +94,9 @@ class LoadedMachine:
         self.delayed: list[Armed] = []
         for one in saved.get("delayed", ()):
             due, order = integer(one["due"]), self._order(one)
-            name, event, _, _ = _named(*read_letter(one))
+            name, event, _, _ = _named(read_letter(one))
             self.delayed.append((due, order, None, (name, event, decoder.value(one["key"]))))
-        self.deferred = deque(_named(*read_letter(one)) for one in saved["deferred"]) if "deferred" in saved else None
+        self.deferred = deque(_named(read_letter(one)) for one in saved["deferred"]) if "deferred" in saved else None
         self.moved = bool(saved.get("moved"))
         self.inputs = Inputs() if "inputs" in saved else None
         if self.inputs is not None:
@@ -365,11 +365,11 @@ def _arm(me: Entity, timer: Timer, paused: Visit | None) -> None:
             me.set_alarm(armed[0])
 
 
-def _named(name: str | None, event: Any, sender: Any, ask: Any) -> Letter:
+def _named(letter: tuple[Any, Any, Any, Any]) -> Letter:
     """A world's mail may be a control message, which has no name, but what a machine keeps is always an event."""
-    if name is None:
+    if letter[0] is None:
         raise ValueError("a kept event has no name")
-    return name, event, sender, ask
+    return letter
 
 
 def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:

@@ -90,6 +90,8 @@ class Kernel(Part):
         self.directory = directory = seams.directory(clock, partial(faces.actor, self))
 
         self.post = post = Post(status, options.max_mail)
+        self._asked_to_carry = options.carry_context
+        self._choose_carrying()
         self.inlet = inlet = seams.inlet(status, post)
         self.topics = topics = seams.topics(status, post)
 
@@ -129,10 +131,16 @@ class Kernel(Part):
     def set_observers(self, *members: Any) -> None:
         status = self.status
         status.observers, status.rescheduled = Observers(*members), True
+        self._choose_carrying()
         if status.traced != status.observers.traced:
             status.traced = not status.traced
             for actor in self.directory.values():
                 self.trace(actor, status.traced)
+
+    def _choose_carrying(self) -> None:
+        """`me.send` posts a letter itself if the address is of `direct_ref_type`, so that it needs no further test."""
+        self.post.carrying = self._asked_to_carry or self.status.observers.tracer is not None
+        self.direct_ref_type = None if self.post.carrying else self.ref_type
 
     def trace(self, actor: Actor, traced: bool) -> None:
         """Makes an actor report its steps to the observers, or stop doing so."""

@@ -18,6 +18,7 @@ from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.core.letters import Control, EventLetter, Letter, event_in
 from fsm_actors.runtime.core.options import Settings
 from fsm_actors.runtime.kernel import Kernel
+from fsm_actors.runtime.mail import contexts
 from fsm_actors.runtime.tasks.calls import Request
 from fsm_actors.runtime.tasks.waits import Reply
 from fsm_actors.runtime.time.agenda import Scheduled
@@ -71,11 +72,14 @@ class Me(Actor):
         else:
             event, message = make_event(event, fields)
         kernel = self.kernel
-        if type(to) is not kernel.ref_type or (target := to._me).clock is not self.clock:
+        if type(to) is not kernel.direct_ref_type or (target := to._me).clock is not self.clock:
             if type(to) is EntityRef:
                 to._post(event, message, self.ref)
                 return
             target = kernel.directory.address(to)
+            if kernel.post.carrying:
+                kernel.post.put(target, (event, message, self.ref, None))
+                return
         if target in (boxes := kernel.post.boxes):
             kernel.post.put(target, (event, message, self.ref, None))
         else:
@@ -136,6 +140,12 @@ class Me(Actor):
 
     def random_key(self) -> int:
         return key_for_name(self.kernel.seed, self.name)
+
+    def with_context(self, letter: EventLetter) -> EventLetter:
+        return contexts.with_context(letter) if self.kernel.post.carrying else letter
+
+    def lateness(self, due: int) -> float:
+        return super().lateness(due) + self.kernel.driver.lag()
 
     def conclude(self) -> None:
         self.kernel.life.conclude(self)

@@ -13,7 +13,10 @@ from fsm_actors.chart.spec import ChartSpec, StateSpec
 from fsm_actors.engine.compile import codegen, turns, walks
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.program import Function, Lazy, Program, Route
+from fsm_actors.engine.run.step import run_traced
 from fsm_actors.errors import ChartError, Where
+
+_MOSTLY_DECLINED = ("always", "gather", "poll")  # a tracer hears of these only when they take a step
 
 
 class _Compiled(Program):
@@ -46,6 +49,9 @@ class _Compiled(Program):
                 route.clear()
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
+        if self.traced and chain[0].trigger not in _MOSTLY_DECLINED:
+            trigger = chain[0].pattern or chain[0].trigger
+            return lambda me, event: run_traced(me, trigger, event, partial(choose, me, chain, event))
         if self.traced or (leaf is None and not _are_nested(chain)):
             return lambda me, event: choose(me, chain, event)
         return codegen.dispatcher(self, title, chain, leaf) if leaf else self.inherited[title, tuple(chain)]

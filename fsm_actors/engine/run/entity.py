@@ -331,5 +331,13 @@ class Entity(_Hot):
         raise NotImplementedError
 
     def await_handler(self, handler: Action, name: str, event: Any) -> None:
-        letter = name, event, self.sender, self.request
+        letter = self.with_context((name, event, self.sender, self.request))
         self.ensure_work().handlers.append((handler, letter, calls.around(self, handler.node) if self.calls else ()))
+
+    def with_context(self, letter: Letter) -> Letter:
+        """For a letter that is kept for later: with the running context, if the host carries contexts."""
+        return letter
+
+    def lateness(self, due: int) -> float:
+        """The seconds since `due`, for a timer that is firing."""
+        return (self.clock.now - due) / SECOND

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from contextvars import Context
 from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 
 from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer
@@ -14,6 +15,13 @@ Letter: TypeAlias = tuple[str, Any, Any, Any]
 The last two belong to the host, which gives them types (`runtime.core.letters`); the engine only hands them back.
 It is a plain tuple because one is made for every message. Read it by unpacking.
 """
+
+
+class CarriedLetter(tuple[Any, ...]):
+    """A letter that is to be handled with the `contextvars` of its sender."""
+
+    context: Context
+
 
 Armed: TypeAlias = tuple[int, int, Timer | None, Any]
 """A running timer: when it is due, its place in the order of arming, the timer, and a detail.

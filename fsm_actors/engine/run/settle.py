@@ -11,6 +11,7 @@ any, to `me.conclude()`.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Final
 
 from fsm_actors.chart import scopes
@@ -22,8 +23,21 @@ from fsm_actors.engine.run import claims
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.deferred import Backlog, backlog_of
 from fsm_actors.engine.run.entity import Entity
-from fsm_actors.engine.run.records import KEPT, LOST, OFFERED, UNARMED, Claim, Done, Inputs, Letter, Move, Result, Work
-from fsm_actors.engine.run.step import can_move, exit_all, is_done, report, take
+from fsm_actors.engine.run.records import (
+    KEPT,
+    LOST,
+    OFFERED,
+    UNARMED,
+    CarriedLetter,
+    Claim,
+    Done,
+    Inputs,
+    Letter,
+    Move,
+    Result,
+    Work,
+)
+from fsm_actors.engine.run.step import can_move, exit_all, is_done, report, run_traced, take
 from fsm_actors.errors import Livelock, MailboxFull
 
 START: Final = SharedEvent("start")
@@ -36,6 +50,18 @@ _LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 def start(me: Entity, targets: tuple[Node, ...] = ()) -> None:
     """Runs the setup hooks, and enters the chart's first states or those on the way to `targets`."""
     program = me.program
+    if program.traced:
+        run_traced(me, "start", START, partial(_enter_first_states, me, targets))
+    elif targets:
+        _enter_first_states(me, targets)
+    else:
+        program.start(me, START)
+    if program.needs_settling or me.work is not None:
+        settle(me, START)
+
+
+def _enter_first_states(me: Entity, targets: tuple[Node, ...]) -> None:
+    program = me.program
     if targets:
         for node in program.model.nodes:
             if "setup" in node.hooks:
@@ -46,8 +72,6 @@ def start(me: Entity, targets: tuple[Node, ...] = ()) -> None:
         program.start(me, START)
     if program.traced:
         report(me, (), START, [("enter", node) for node in me.active(program.model.root)])
-    if program.needs_settling or me.work is not None:
-        settle(me, START)
 
 
 def receive(me: Entity, letter: Letter) -> Any:
@@ -145,7 +169,7 @@ def defer(me: Entity, letter: Letter) -> None:
     name, _, _, _ = letter
     backlog, model = backlog_of(me), me.program.model
     if len(backlog.letters) < model.spec.max_deferred:
-        backlog.add(letter, me.program.inbound[name].route.title)
+        backlog.add(me.with_context(letter), me.program.inbound[name].route.title)
         return
     error = MailboxFull(
         f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {name!r}; "
@@ -182,6 +206,7 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
     skipped: tuple[str, ...] = ()  # the kinds that would only be deferred again, as known at the step `skipped_at`
     skipped_at = 0
     unskippable = None  # a kind that this pass has found it cannot skip
+    context = None  # that of the deferred event which was offered last, in which all that follows from it runs
     while at[0] >= 0:
         if not asked:
             work = me.work
@@ -194,14 +219,19 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
                     break
             if work is not None and work.errors:
                 _raise_errors(me, work)
-            if always is not None and always[at[always.slot]](me, event) is not BUBBLE:
-                steps += 1
-                continue
+            if always is not None:
+                ask = always[at[always.slot]]
+                if (ask(me, event) if context is None else context.run(ask, me, event)) is not BUBBLE:
+                    steps += 1
+                    continue
         asked = False
         work = me.work
         if work is not None and (work.raised or work.errors):
             _raise_errors(me, work)
-            event = _handle_raised(me, work.raised.popleft(), event)
+            if context is None:
+                event = _handle_raised(me, work.raised.popleft(), event)
+            else:
+                event = context.run(_handle_raised, me, work.raised.popleft(), event)
             steps += 1
             continue
         if work is not None and work.interrupted:  # an async handler goes first; its end settles again
@@ -219,7 +249,9 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
             if entry := backlog.letters.get(number):
                 position, (letter, kind) = number, entry
                 name, event, _, _ = letter
-                if _offer(me, letter) is not KEPT:
+                if isinstance(letter, CarriedLetter):
+                    context = letter.context.copy()
+                if (_offer(me, letter) if context is None else context.run(_offer, me, letter)) is not KEPT:
                     backlog.remove(number)
                     steps, skipped = steps + 1, ()
                     if number <= earlier:
@@ -242,8 +274,10 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
         steps += 1
     if me.deferred is not None and not me.deferred:
         me.deferred = None
-    if me.work is not None:
+    if me.work is not None and context is None:
         _finish_settling(me, me.work, event)
+    elif me.work is not None and context is not None:
+        context.run(_finish_settling, me, me.work, event)
 
 
 def _raise_errors(me: Entity, work: Work) -> None:

@@ -10,7 +10,8 @@ Nothing here raises: errors and limits are left in `me.work`, and the step is co
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.events import Event
@@ -47,9 +48,13 @@ def can_move(me: Entity, rule: Rule) -> bool:
     return scope_of(me, rule) is not None
 
 
-def take(me: Entity, rules: Sequence[Rule], event: Any) -> None:
+def take(me: Entity, rules: Sequence[Rule], event: Any, *, in_span: bool = False) -> None:
     """Takes the step of `rules`, which are in the document order of their sources."""
-    program, nodes = me.program, me.program.model.nodes
+    program = me.program
+    if program.traced and not in_span:
+        run_traced(me, rules[0].pattern or rules[0].trigger, event, partial(take, me, rules, event, in_span=True))
+        return
+    nodes = program.model.nodes
     moves = [(rule, scope) for rule in rules if rule.move and (scope := scope_of(me, rule))]
     for rule, scope in moves:
         if rule.move == "push" and len(me.visit_of(scope).frames) >= program.model.spec.max_frames:
@@ -251,7 +256,13 @@ def exit_all(me: Entity, event: Any) -> None:
     if me.visits is None and me.program.width == 1 and not me.program.traced:
         me.program.endings[me.at[0]](me, event)
         me.visits = None
-        return
+    elif me.program.traced:
+        run_traced(me, "stop", event, partial(_exit_one_by_one, me, event))
+    else:
+        _exit_one_by_one(me, event)
+
+
+def _exit_one_by_one(me: Entity, event: Any) -> None:
     trail: Trail = []
     _exit(me, me.active(me.program.model.root), event, trail)
     me.visits = None
@@ -259,6 +270,12 @@ def exit_all(me: Entity, event: Any) -> None:
         calls.end(me)
     if me.program.traced:
         report(me, (), event, trail)
+
+
+def run_traced(me: Entity, trigger: str, event: Any, run: Callable[[], Any]) -> Any:
+    """Chooses or takes a step of a traced program, inside a span if an observer makes those."""
+    tracer = me.observers.tracer
+    return run() if tracer is None else tracer.run_step(me, trigger, event, run)
 
 
 def report(me: Entity, rules: Sequence[Rule], event: Any, trail: Trail) -> None:
@@ -278,4 +295,6 @@ def report(me: Entity, rules: Sequence[Rule], event: Any, trail: Trail) -> None:
         resumed=paths("resume"),
         states=tuple(leaf.path for leaf in me.leaves()),
     )
+    if me.observers.tracer is not None:
+        me.observers.tracer.note_step(me, step)
     me.observers.notify("on_step", step)

@@ -57,6 +57,8 @@ def run_timers(me: Entity) -> int:
             _, _, _, (name, delayed, _) = armed
             receive(me, (name, delayed, None, None))
             continue
+        if program.traced and (tracer := me.observers.tracer) is not None:
+            tracer.note_timer(program.model.name, timer.kind, me.lateness(armed[0]))
         timers[timer.cell] = next_beat(armed) if timer.repeats else UNARMED
         route = program.timed[timer]
         route[me.at[route.slot]](me, timer.event)

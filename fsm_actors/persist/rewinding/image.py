@@ -10,6 +10,7 @@ import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextvars import Context
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from functools import partial
@@ -25,7 +26,7 @@ from fsm_actors.persist.rewinding.aspects import ITEMS, NUMPY_ITEMS, Aspect, in_
 from fsm_actors.persist.values import full_name
 
 _VALUES: Final = (NoneType, Number, str, bytes, range, slice, Enum, date, time, timedelta, tzinfo, PurePath, re.Pattern)
-_CODE: Final = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, partial, BaseException, ref)
+_CODE: Final = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, partial, BaseException, ref, Context)
 _VALUES_BY_NAME: Final = {"uuid.UUID", "numpy.generic", "numpy.dtype", "numpy.ufunc", "operator.attrgetter"}
 _WRITTEN_IN_C: Final = 1 << 8  # the flag of a class that cannot be changed
 _set_class: Final = object.__dict__["__class__"].__set__  # which a frozen class cannot refuse

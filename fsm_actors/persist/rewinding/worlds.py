@@ -37,6 +37,7 @@ from fsm_actors.runtime.core.waiters import Waiter
 from fsm_actors.runtime.drivers.driver import Driver
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.mail.inlet import Inlet
+from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.topics import Topics
 from fsm_actors.runtime.stepper import Stepper
 from fsm_actors.runtime.tasks.calls import Calls
@@ -59,8 +60,10 @@ _FROM_ABOVE: Final = {  # by name, as their layers cannot be imported here
 }
 LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
     Actor: ("name", "number", "kernel", "clock", "ref"),  # these never change
+    Kernel: ("direct_ref_type",),
+    Post: ("carrying",),
     Counters: ("tick_times",),
-    Inlet: ("from_threads", "_thread"),
+    Inlet: ("from_threads", "_loop", "_thread"),
     Topics: ("_listeners", "_listened", "_collected"),
     Roster: ("_plans", "_changed"),  # which are made anew
     Stepper: ("order", "in_hook", "began", "on_rewind"),

@@ -14,7 +14,7 @@ from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import in_asking_order
-from fsm_actors.engine.run.records import LOST
+from fsm_actors.engine.run.records import LOST, CarriedLetter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core import letters
@@ -49,7 +49,7 @@ class Dispatcher:
 
     def reroute(self, actor: Actor) -> None:
         """The shortcut is open while nothing must be done before or after a letter but to offer it to the machine."""
-        watched = actor in self._state_waiters or self._scheduler.pacing.follows_changes(actor)
+        watched = self._post.carrying or actor in self._state_waiters or self._scheduler.pacing.follows_changes(actor)
         waits = not actor.alive or actor.blocked is not FREE or actor.preempted or self._post.held_for(actor)
         actor.plain = NO_SHORTCUT if watched or waits or self._status.space else actor.program.plain
 
@@ -97,6 +97,9 @@ class Dispatcher:
             return
         if not actor.alive:
             self._post.dead_letter(actor, letter)
+            return
+        if isinstance(letter, CarriedLetter):  # a copy, since a published letter has many receivers
+            letter.context.copy().run(self._open, actor, letter[:])
             return
         name, content, actor.sender, ask = letter
         if name is None:

@@ -134,6 +134,7 @@ class WorldOptions(NamedTuple):
     activation: str
     space: Space | None
     start: datetime | None
+    carry_context: bool = False
 
 
 def world_options(

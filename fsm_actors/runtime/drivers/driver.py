@@ -151,6 +151,10 @@ class Driver(Part):
             goal.end = min(goal.end, clock.tick + max(0, clock.tick_at(flicks(seconds))))
         return goal
 
+    def lag(self) -> float:
+        """The seconds by which the world's time is behind real time."""
+        return 0.0
+
     def stop(self) -> None:
         self.ends.stopping = self._status.rescheduled = True
         self._loop.wake()

@@ -35,6 +35,7 @@ class Live(Driver):
         self._owed = 0
         self._ticking: CancelScope | None = None
         self._last_due = 0.0  # when, by the event loop's clock, the latest tick fell due
+        self._last_due_tick = 0
         if self._clock.exact:
             self._status.catch_up = self._catch_up
 
@@ -57,8 +58,18 @@ class Live(Driver):
         self.speed, self._owed, self._ticking = speed, 0, None
         if speed and self._loop.is_open:
             self._ticking, self._last_due = CancelScope(), current_time()
+            self._last_due_tick = self._clock.tick
             self._loop.start_soon(self._ticker, self._ticking, self._last_due, self._clock.tick_length / speed)
         self._loop.wake()
+
+    def lag(self) -> float:
+        from anyio import current_time
+
+        if self._ticking is None or not self._loop.is_open:
+            return 0.0
+        clock = self._clock
+        ahead = (clock.time_of(self._last_due_tick) - clock.now) / SECOND / self.speed
+        return current_time() - self._last_due + ahead
 
     def add_tick(self) -> None:
         self._owed += 1
@@ -96,7 +107,7 @@ class Live(Driver):
                     return
                 reached = max(passed + 1, int((current_time() - start) / period))
                 self._owed, passed = self._cap(self._owed + reached - passed), reached
-                self._last_due = start + passed * period
+                self._last_due, self._last_due_tick = start + passed * period, self._clock.tick + self._owed
                 self._loop.wake()
 
     async def _pump(self) -> None:

@@ -14,17 +14,18 @@ from fsm_actors.runtime.core.letters import Letter, control_in, event_in, sender
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.core.status import CURRENT, Status
 from fsm_actors.runtime.core.waiters import Waiter
+from fsm_actors.runtime.mail.contexts import with_context
 from fsm_actors.runtime.mail.post import Post
 
 
 class Inlet(Part):
-    __slots__ = ("queues", "may_have_room", "from_threads", "_status", "_post", "_thread")
+    __slots__ = ("queues", "may_have_room", "from_threads", "_status", "_loop", "_post", "_thread")
 
     def __init__(self, status: Status, post: Post) -> None:
         self.queues: dict[Actor, OrderedDict[Waiter, Letter]] = {}  # the senders that wait for room
         self.may_have_room: dict[Actor, None] = {}  # those of `queues` that have had mail since `admit` last ran
         self.from_threads: deque[tuple[Actor, Letter]] = deque()
-        self._status, self._post = status, post
+        self._status, self._loop, self._post = status, status.loop, post
         self._thread = 0  # that of a live world which has been opened
         post.senders = self
 
@@ -47,12 +48,11 @@ class Inlet(Part):
 
     def enter_if_simple(self, actor: Actor, letter: Letter) -> bool:
         """Posts a letter if there is nothing for `enter` to check or record. That is the usual, quick case."""
-        status = self._status
-        if self.from_threads or self.queues or not actor.alive or status.journal is not None or CURRENT.get():
+        if self.from_threads or self.queues or not actor.alive or self._status.journal is not None or CURRENT.get():
             return False
         if not self._post.put_if_empty(actor, letter):
             return False
-        if (bell := status.loop.bell) is not None and not bell.done():
+        if (bell := self._loop.bell) is not None and not bell.done():
             bell.set_result(None)
         return True
 
@@ -85,7 +85,7 @@ class Inlet(Part):
         return actor.settings.overflow == "wait" and (in_line or self._post.is_full(actor)) and actor.alive
 
     def line_up(self, actor: Actor, waiter: Waiter, letter: Letter) -> None:
-        self.queues.setdefault(actor, OrderedDict())[waiter] = letter
+        self.queues.setdefault(actor, OrderedDict())[waiter] = with_context(letter) if self._post.carrying else letter
         self.may_have_room[actor] = None  # its turn may be under way
 
     def leave_line(self, actor: Actor, waiter: Waiter) -> None:
@@ -141,7 +141,7 @@ class Inlet(Part):
         post, status = self._post, self._status
         if len(self.from_threads) + post.backlog + 1 >= post.ceiling and not status.closed:
             raise MailboxFull(f"{post.ceiling:,} messages are waiting; send more slowly, or raise World(max_mail=...)")
-        self.from_threads.append((actor, letter))
+        self.from_threads.append((actor, with_context(letter) if post.carrying else letter))
         if status.closed:  # this is asked only now, as the world may close at any moment
             self.close()
         else:

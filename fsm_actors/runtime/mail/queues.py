@@ -7,12 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, MutableSeq
 from typing import Any, TypeAlias
 
 from fsm_actors.errors import MailboxFull
-from fsm_actors.runtime.core.actor import BY_ORDER, Actor
+from fsm_actors.runtime.core.actor import BY_ORDER, NO_SHORTCUT, Actor
 from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.core.letters import Letter, control_in, event_in, sender_of
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.backlog import Backlog, as_backlog
+from fsm_actors.runtime.mail.contexts import with_context
 
 Mailboxes: TypeAlias = dict[Actor, MutableSequence[Letter]]
 
@@ -20,11 +21,22 @@ Mailboxes: TypeAlias = dict[Actor, MutableSequence[Letter]]
 class MailQueues(Part):
     """An actor's mail lies in up to three queues. From the oldest: `_held`, `_current` and `boxes`."""
 
-    __slots__ = ("boxes", "ceiling", "remaining", "_status", "_current", "_held", "_crowding", "_held_count")
+    __slots__ = (
+        "boxes",
+        "ceiling",
+        "carrying",
+        "remaining",
+        "_status",
+        "_current",
+        "_held",
+        "_crowding",
+        "_held_count",
+    )
 
     def __init__(self, status: Status, ceiling: int) -> None:
         self.boxes: Mailboxes = {}  # for the next round
         self.ceiling = ceiling
+        self.carrying = False  # whether letters take their senders' contexts along
         self._status = status
         self._current: Mailboxes = {}  # what is left of the round that is under way
         self.remaining: list[Actor] = []  # the keys of `_current`, the next one last
@@ -35,17 +47,25 @@ class MailQueues(Part):
     # Sending
 
     def put(self, actor: Actor, letter: Letter) -> None:
+        if self.carrying:
+            letter = self._carried(actor, letter)
         box = self.boxes.get(actor)
         if box is None:
             self.boxes[actor] = [letter]
             return
-        if letter[0] == PARCEL == box[-1][0]:
+        if letter[0] == PARCEL and box[-1][0] == PARCEL:
             self._join_parcels(actor, box[-1][1], letter)
             return
         self._crowding += 1
         if self._crowding + self._held_count >= self.ceiling and event_in(letter):
             raise self.overflow()
         box.append(letter)
+
+    def _carried(self, actor: Actor, letter: Letter) -> Letter:
+        actor.plain = NO_SHORTCUT  # which knows nothing of contexts, and so costs other worlds nothing
+        if (tracer := self._status.observers.tracer) is not None and event_in(letter):
+            tracer.note_mail(actor.program.model.name, self.size(actor) + 1)
+        return with_context(letter)
 
     def _join_parcels(self, host: Actor, waiting: Any, letter: Letter) -> None:
         """Each entity of the swarm may have one letter that does not count, as each actor may."""
@@ -56,15 +76,15 @@ class MailQueues(Part):
         waiting.size = size
 
     def put_if_empty(self, actor: Actor, letter: Letter) -> bool:
-        """Posts a letter if the actor is sure to have no other, and so has room for it."""
-        if actor in self.boxes or self.remaining or actor in self._held:
+        """Posts a letter if the actor is sure to have no other, and so has room for it, and `put` would do no more."""
+        if actor in self.boxes or self.remaining or actor in self._held or self.carrying:
             return False
         self.boxes[actor] = [letter]
         return True
 
     def put_notice(self, actor: Actor, letter: Letter) -> None:
         """Posts a letter that the world owes the actor. There is no sender to refuse it to, so no ceiling applies."""
-        self.boxes.setdefault(actor, []).append(letter)
+        self.boxes.setdefault(actor, []).append(self._carried(actor, letter) if self.carrying else letter)
 
     def with_extra_room(self, usual: int, room: int, send: Callable[[], object]) -> None:
         """Raises the `usual` ceiling by `room` during `send`, and then by what that posted and what is being held."""

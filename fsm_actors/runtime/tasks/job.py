@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.model import Action, Task
@@ -42,6 +43,7 @@ class Job:
     ) -> None:
         self.jobs, self.status, self.number = jobs, jobs.status, number
         self.actor, self.action, self.task, self.letter = actor, action, task, letter
+        self.context: Context | None = None  # the `contextvars` that it starts with, if the world carries those
         self.siblings = jobs.of(actor)
         self.detached = task is not None and task.detached
         self.requests: list[TaskRequest] = []  # a handler's, which wait until it returns

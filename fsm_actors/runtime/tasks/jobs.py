@@ -15,13 +15,14 @@ from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Action, Task
 from fsm_actors.engine.run import calls
-from fsm_actors.engine.run.records import Call
+from fsm_actors.engine.run.records import Call, CarriedLetter
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import EventLetter, HandlerEnded, TaskEnded, control_letter
 from fsm_actors.runtime.core.loop import Signal, asyncio_task, checkpoint, give_way, is_cancelled, ring
 from fsm_actors.runtime.core.status import CALLING, CURRENT, Status
 from fsm_actors.runtime.core.waiters import Waiter
+from fsm_actors.runtime.mail.contexts import capture
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.wakeups import Wakeups
@@ -128,6 +129,8 @@ class Jobs:
     def _start(self, actor: Actor, action: Action, task: Task | None, letter: EventLetter | None) -> Job:
         self.started += 1
         job = self.known[self.started] = Job(self, self.started, actor, action, task, letter)
+        if self._post.carrying:
+            job.context = letter.context if isinstance(letter, CarriedLetter) else capture()
         self.make_ready(job, partial(self._launch, job))
         return job
 
@@ -332,8 +335,10 @@ class Jobs:
 
         if job.detached and self.status.replaying:  # what it sent, and its end, are in the recording
             job.scope = CancelScope()
-        else:
+        elif job.context is None:
             self.status.loop.start_soon(self._run, job)
+        else:  # a new task copies the context in which it is made
+            job.context.run(self.status.loop.start_soon, self._run, job)
 
     async def _run(self, job: Job) -> None:
         from anyio import CancelScope, get_cancelled_exc_class
@@ -347,14 +352,15 @@ class Jobs:
         task = asyncio_task()
         job.scope = CancelScope(shield=task is not None)  # so that the world's end, too, leaves time to clean up
         action, result, error = job.action, None, None
+        work = self._work if self.status.observers.tracer is None else self._traced_work
         try:
             with job.scope:
                 if task is None:
-                    result = await self._work(job)
+                    result = await work(job)
                 else:
                     with CancelScope() as inner:
                         job.on_asyncio = task, inner
-                        result = await cancellable_once(job, self._work(job))
+                        result = await cancellable_once(job, work(job))
         except Exception as raised:
             error = raised
         except (KeyboardInterrupt, SystemExit) as raised:
@@ -372,6 +378,12 @@ class Jobs:
         finally:
             self.note_running(job)
             self._ended(job, result, error)
+
+    async def _traced_work(self, job: Job) -> Any:
+        assert self.status.observers.tracer is not None
+        _, event, _, _ = job.letter or (None,) * 4
+        with self.status.observers.tracer.around_job(job.actor, job.action, event):
+            return await self._work(job)
 
     async def _work(self, job: Job) -> Any:
         from inspect import isawaitable

@@ -93,8 +93,8 @@ class Waits(Part):
             raise
 
     async def ask(self, target: Actor, name: str, event: Any) -> Any:
-        status, loop, inlet = self._status, self._loop, self._inlet
-        question = Ask(status, target, name)
+        loop, inlet = self._loop, self._inlet
+        question = Ask(self._status, target, name)
         if loop.thread != get_ident():
             loop.refuse_other_loop("ref.ask")
         if loop.asleep and inlet.enter_if_simple(target, (name, event, None, question)):
@@ -109,7 +109,7 @@ class Waits(Part):
                 raise question.error
             return question.value
         # The function of a `me.call` counts as the outside, yet the handler that waits for it has its actor.
-        caller: Job | None = status.current()
+        caller: Job | None = self._status.current()
         if caller is not None:
             if caller is question.job or caller.task is None:
                 self.dependences.refuse_cycle(caller.actor, target, holds_actor=caller.task is None)

@@ -19,6 +19,7 @@ from fsm_actors.runtime.core.letters import Letter, event_in
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.shuffling import Occasion, rank_by
 from fsm_actors.runtime.core.status import Status
+from fsm_actors.runtime.mail.contexts import with_context
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.stored import integer, whole
 
@@ -80,6 +81,8 @@ class Agenda(Part):
         if self.letters >= self._post.ceiling and event_in(letter):
             advice = "cancel those that are no longer needed, or raise World(max_mail=...)"
             raise MailboxFull(f"{self.letters:,} delayed messages are waiting; {advice}")
+        if self._post.carrying:
+            letter = with_context(letter)
         appointment = Appointment(self._after(delay))
         appointment.owner, appointment.target, appointment.letter = owner, target, letter
         return self._add(appointment)

@@ -322,6 +322,8 @@ class Scheduler(Part):
             self.alarms.set(actor, soonest)
 
     def can_fast_forward(self) -> bool:
+        if self._status.observers.tracer is not None:  # it must hear how late each timer is
+            return False
         return bool(self.alarms.times) and (self._clock.exact or (not self.roster and self._clock.per == 1))
 
     def fast_forward_timers(self, limit: int, endless: bool, post: Post, finish: Callable[[Actor], bool]) -> bool:

@@ -1,0 +1,37 @@
+"""Carrying a sender's `contextvars` to the code that its mail runs.
+
+A letter gets a copy of the running context where it is sent, and the dispatcher opens it inside that copy. So what a
+handler sends or starts has the same variables in turn. Contexts are never saved or recorded.
+"""
+
+from __future__ import annotations
+
+from contextvars import Context, copy_context
+from typing import Final, TypeVar
+
+from fsm_actors.engine.run.records import CarriedLetter
+from fsm_actors.runtime.core.entities import PARCEL
+from fsm_actors.runtime.core.letters import Granted, Letter, Preempted, Release, StartAgain
+from fsm_actors.runtime.core.status import CALLING, CURRENT
+
+L = TypeVar("L", bound=Letter)
+_FOR_NO_SENDER: Final = (Granted, Preempted, Release, StartAgain)  # whoever causes these has no part in what follows
+
+
+def capture() -> Context:
+    """The running context, without the variables that say which coroutine of a world is running."""
+    context = copy_context()
+    for variable in (CURRENT, CALLING):
+        if variable.get() is not None:
+            context.run(variable.set, None)
+    return context
+
+
+def with_context(letter: L) -> L:
+    """A letter that has waited keeps the context that it has. A swarm's parcel has many senders, and gets none."""
+    name, content, _, _ = letter
+    if type(letter) is not tuple or name == PARCEL or isinstance(content, _FOR_NO_SENDER):
+        return letter
+    carried = CarriedLetter(letter)
+    carried.context = capture()
+    return carried  # type: ignore[return-value]
