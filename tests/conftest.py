@@ -4,6 +4,8 @@ import signal
 import pytest
 import structlog
 
+from tests import effort
+
 
 @pytest.fixture(autouse=True)
 def unconfigured_logging():
@@ -19,18 +21,23 @@ def small_heap():
     gc.freeze()
 
 
-def pytest_configure():
-    """A shell starts a background job with Ctrl-C ignored, and the tests that send one would then wait for ever."""
+def pytest_configure(config):
+    effort.EFFORT = config.getoption("--effort")
+    # A shell starts a background job with Ctrl-C ignored, and the tests that send one would then wait for ever.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_collection_modifyitems(items):
-    """The slowest file goes first, so that in a parallel run no worker is left alone with it at the end."""
+def pytest_collection_modifyitems(config, items):
+    if effort.EFFORT == 1 and "long" not in config.getoption("markexpr"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+    # The slowest file goes first, so that in a parallel run no worker is left alone with it at the end.
     items.sort(key=lambda item: item.path.name != "test_worlds.py")
 
 
 def pytest_addoption(parser):
+    parser.addoption("--effort", type=int, default=1, help="multiplies the cases that the seeded tests try")
     parser.addoption("--seeds", type=int, help="how many seeds the fault simulation and the random worlds run")
     parser.addoption("--first-seed", type=int, default=0, help="the first of those seeds")
 
@@ -39,4 +46,4 @@ def pytest_addoption(parser):
 def seeds(request):
     """Those of the command line, or else as many as the module's `SEEDS` says."""
     first = request.config.getoption("--first-seed")
-    return range(first, first + (request.config.getoption("--seeds") or request.module.SEEDS))
+    return range(first, first + (request.config.getoption("--seeds") or effort.scaled(request.module.SEEDS)))

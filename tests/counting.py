@@ -1,5 +1,6 @@
 """Counts work, since tests never time it."""
 
+import gc
 import sys
 
 
@@ -12,9 +13,11 @@ def lines_run(work):
         return trace
 
     earlier = sys.gettrace()
+    gc.disable()  # its callbacks, and the finalizers of other tests' garbage, would count
     sys.settrace(trace)
     try:
         work()
     finally:
         sys.settrace(earlier)
+        gc.enable()
     return count

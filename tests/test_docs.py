@@ -19,6 +19,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 
 
+def marked(page):
+    """A page with commands is slow, because each of them starts a process."""
+    slow = "```console" in page.read_text(encoding="utf-8")
+    return pytest.param(page, id=page.name, marks=[pytest.mark.slow] if slow else [])
+
+
 def run_commands(block):
     """Lines such as `$ fsm-actors check door.yaml`. A command may read from a pipe or write to a file."""
     for line in block.splitlines():
@@ -30,7 +36,7 @@ def run_commands(block):
 
 
 @pytest.mark.filterwarnings("error:rounding up to ticks")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", map(marked, PAGES))
 def test_examples_run(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

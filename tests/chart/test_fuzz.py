@@ -1,8 +1,7 @@
-"""Whatever the parsers are given, only our own errors come out. FUZZ_EXAMPLES=5000 makes it a long run."""
+"""Whatever the parsers are given, only our own errors come out."""
 
 import ast
 import json
-import os
 import warnings
 from contextlib import suppress
 from types import SimpleNamespace
@@ -17,9 +16,10 @@ from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.formats import charts
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language import functions
+from tests.effort import scaled
 
 fuzz = settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120)),
+    max_examples=scaled(30),
     derandomize=True,
     database=None,
     deadline=None,

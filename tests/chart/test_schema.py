@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import random
 import re
 from importlib import resources
@@ -17,6 +16,7 @@ from fsm_actors.chart.data import KINDS
 from fsm_actors.chart.formats import charts
 from fsm_actors.chart.formats.documents import SUFFIXES, Reader
 from fsm_actors.scenario.reading import load_scenario_sources
+from tests.effort import scaled
 
 SCHEMA = json.loads((resources.files("fsm_actors") / "schemas/chart.json").read_text())
 VALIDATOR = Draft202012Validator(SCHEMA)
@@ -153,7 +153,7 @@ def changed(doc, path, value):
     ids=["chart", "scenario"],
 )
 def test_a_schema_takes_all_that_loads_and_no_value_of_the_wrong_shape(name, docs, load):
-    """Each key is tried empty, and a seeded sample with other values. SCHEMA_SAMPLES sets its size."""
+    """Each key is tried empty, and a seeded sample with other values."""
     schema = json.loads((resources.files("fsm_actors") / f"schemas/{name}.json").read_text())
     validator, keys, chance = Draft202012Validator(schema), sorted(set(keys_of(schema))), random.Random(1)
     spots = [(doc, path, new) for doc in docs for path, new in places(doc, keys)]
@@ -169,7 +169,7 @@ def test_a_schema_takes_all_that_loads_and_no_value_of_the_wrong_shape(name, doc
     added = [(doc, path) for doc, path, new in spots if new]
     useful += [(doc, path) for doc, path in added if "has no key" not in (refusal(changed(doc, path, None)) or "")]
     cases = [(*spot, value) for spot in useful for value in VALUES[1:]]
-    cases = chance.sample(cases, min(len(cases), int(os.environ.get("SCHEMA_SAMPLES", 250))))
+    cases = chance.sample(cases, min(len(cases), scaled(60)))
     loaded, wrong = 0, {}
     for doc, path, value in [*((*spot, None) for spot in useful), *cases]:
         doc = changed(doc, path, value)

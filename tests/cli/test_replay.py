@@ -151,6 +151,7 @@ def test_a_finished_run_is_resumed_to_a_later_end(extra):
     assert run("--resume", "run.db") == run("--set", "gain=2") == replay()
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_at_random_moments_resumes_to_the_unbroken_result():
     def last_tick():
         with closing(sqlite3.connect("run.db")) as db:

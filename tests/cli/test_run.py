@@ -200,6 +200,7 @@ READY = "import sys\ndef setup(world):\n world.after_tick(lambda w: w.tick == 1 
 
 @posix
 @pytest.mark.parametrize(("flags", "number"), [([], signal.SIGINT), (["--live"], signal.SIGINT), ([], signal.SIGTERM)])
+@pytest.mark.slow
 def test_a_signal_ends_the_run_in_good_order(run, flags, number):
     add(python=READY)
     command = [*COMMAND, "--until", "1y", "--json", "--out", "rows.csv", *flags]
@@ -318,6 +319,7 @@ def test_a_recording_is_kept_from_harm(run):
     assert "seed 1" in run("--resume", "run.db").stdout
 
 
+@pytest.mark.slow
 def test_shards_give_the_same_result(run, monkeypatch):
     pytest.importorskip("distributed")
     from fsm_actors.cluster.connection import connected

@@ -97,6 +97,8 @@ from fsm_actors.cluster import run_sharded
 from fsm_actors.scenario import load_scenario
 import distributed
 
+pytestmark = pytest.mark.slow
+
 before = dict(os.environ)
 scenario = load_scenario({str(TOWNS)!r}).vary(sets=["people=100", "travel=0.1"], until=8)
 print(run_sharded(scenario, 2)["digest"], dict(os.environ) == before)

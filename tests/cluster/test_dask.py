@@ -16,6 +16,8 @@ from fsm_actors.cluster.connection import dask_teardown
 from fsm_actors.scenario import load_scenario
 from tests.cluster.support import CHAOS, TOWNS, alone, program, write
 
+pytestmark = pytest.mark.slow
+
 TALLY = """
     chart: tally
     data: {total: 0, step: 1}

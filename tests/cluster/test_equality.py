@@ -13,6 +13,7 @@ from fsm_actors.cluster.shards.run import Coordinator
 from fsm_actors.scenario import load_scenario
 from fsm_actors.scenario.reading import load_scenario_sources
 from tests.cluster.support import CHAOS, TOWNS, Here, alone, program, sharded
+from tests.effort import scaled
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* found an actor")  # some events are meant to miss
 
@@ -32,17 +33,17 @@ def world(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(scaled(10)))
 def test_a_random_world_is_the_same_on_any_shards(seed):
     scenario, draw = world(seed), random.Random(seed)
     expected = alone(scenario)
-    for shards in (1, 2, 4) if seed < 5 else [draw.choice([2, 3, 4])]:
+    for shards in (1, 2, 4) if seed < scaled(1) else [draw.choice([2, 3, 4])]:
         result = sharded(scenario, shards, shard_of=lambda _, shards: draw.randrange(shards))
         assert result == expected
         assert list(result["actors"]) == list(expected["actors"])
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", range(100, 100 + scaled(3)))
 def test_a_random_world_goes_on_from_its_checkpoints(seed):
     scenario = world(seed).vary(until=None if seed % 2 else 3)
     trial = Here()

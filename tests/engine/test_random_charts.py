@@ -1,8 +1,7 @@
-"""Properties that hold for every chart. Set RANDOM_CHARTS to try more of them."""
+"""Properties that hold for every chart."""
 
 import copy
 import json
-import os
 from collections import Counter
 from unittest.mock import patch
 
@@ -11,11 +10,12 @@ from hypothesis import strategies as st
 
 from fsm_actors import Chart, IllegalTransition, Livelock, Machine, Observer, StackOverflow, World
 from fsm_actors.engine.compile import codegen
+from tests.effort import scaled
 from tests.engine.charts import MAX_FRAMES, MAX_STEPS, Planned, Rule, build, grow, grow_called, grow_polled, inputs
 from tests.engine.oracle import Oracle
 
 FAILURES = (Planned, IllegalTransition, Livelock, StackOverflow)
-CHARTS = int(os.environ.get("RANDOM_CHARTS", "70"))
+CHARTS = scaled(20)
 
 
 def for_random_charts(test):

@@ -56,7 +56,7 @@ def counting(calls, function):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_generated_turns_equal_the_general_ones(layout, caplog):
     caplog.set_level("CRITICAL", "fsm_actors")  # writing out each planned error would take half of the time
-    calls, seeds = Counter(), range(list(LAYOUTS).index(layout), 2 * CHARTS, len(LAYOUTS))
+    calls, seeds = Counter(), range(list(LAYOUTS).index(layout), 4 * CHARTS, len(LAYOUTS))
     with ExitStack() as patches:
         for limit in LAYOUTS[layout]:
             patches.enter_context(patch.object(*limit))

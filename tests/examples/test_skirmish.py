@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from fsm_actors import Observer, World
 from fsm_actors.scenario import Run, load_scenario
 
@@ -53,6 +55,7 @@ def test_it_goes_on_from_a_snapshot():
     assert saved["exact"] and second.play() == first.play()
 
 
+@pytest.mark.slow
 def test_the_seed_alone_decides_the_digest():
     def digest(hash_seed, seed):
         command = [sys.executable, "-m", "fsm_actors", "run", SCENARIO, "--json", "--set", "size=15", "--seed", seed]

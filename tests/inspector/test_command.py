@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 from fsm_actors.cli import app
 from tests.inspector.worlds import client_at
 
+pytestmark = pytest.mark.slow
+
 SKIRMISH = Path(__file__).parents[2] / "examples" / "skirmish"
 SCENARIO = str(SKIRMISH / "scenario.yaml")
 interrupts = pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")

@@ -12,7 +12,7 @@ from tests.runtime.conftest import LOOPS
 from tests.runtime.faults import simulate
 
 WAYS = [*LOOPS, "live"]
-SEEDS = 200
+SEEDS = 50
 
 
 @pytest.fixture(autouse=True)

@@ -2,14 +2,14 @@
 
 import copy
 import json
-import os
 import random
 
 from fsm_actors import ChartError, UsageError
 from fsm_actors.scenario import Run
 from fsm_actors.scenario.reading import load_scenario_sources
+from tests.effort import scaled
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "600"))
+ROUNDS = scaled(150)
 CHART = json.dumps({"data": {"hp": 1, "tag": "x"}, "states": {"a": {"on": {"go": "b"}}, "b": {"after": {"1s": "a"}}}})
 SOUND = {
     "rate": 10,

@@ -295,6 +295,7 @@ def command(*words):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_recording_holds_the_tables(load, monkeypatch, where, data, update, table):
     monkeypatch.setenv("PYTHONPATH", str(Path(fsm_actors.__file__).parents[1]))
     chart = f"data: {{{data}, n: 0}}\nstates:\n  a:\n    update: {update}"
@@ -306,6 +307,7 @@ def test_a_recording_holds_the_tables(load, monkeypatch, where, data, update, ta
     assert command("replay", "a.db", "--json") == whole
 
 
+@pytest.mark.slow
 def test_a_sweep_varies_the_size_and_shards_refuse_it(load):
     from fsm_actors.cluster import run_sharded, sweep
 

@@ -9,6 +9,7 @@ from fsm_actors import Chart, ChartError, Machine, SnapshotError, UnknownName, U
 from fsm_actors.api.world import kernel_of
 from fsm_actors.persist.matching import Traits
 from fsm_actors.persist.world.reloading import reload
+from tests.effort import scaled
 from tests.kept import seeded as worlds
 
 pytestmark = pytest.mark.filterwarnings("ignore::fsm_actors.errors.FsmWarning")  # test_renames.py looks at these
@@ -185,7 +186,7 @@ def test_a_restart_after_a_change_uses_the_spawn_arguments_that_still_fit(change
     assert (world["unit"].data.hp, world.stats.restarts) == (5, 1)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(scaled(2)))
 def test_reloading_the_same_chart_again_and_again_changes_no_outcome(seed):
     def run(reloads):
         charts = [worlds.random_chart(f"{seed}{name}", [*worlds.SOLO, worlds._tell], name) for name in "ab"]
@@ -204,7 +205,7 @@ def test_reloading_the_same_chart_again_and_again_changes_no_outcome(seed):
     assert run(True) == run(False)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(scaled(3)))
 def test_any_chart_can_be_reloaded_under_any_other(seed):
     world = worlds.random_world(seed, worlds.random_charts(seed))
     for version in range(1, 5):

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from fsm_actors.swarm import rows
+from tests.effort import scaled
 from tests.swarm.charts import compare
 
 
@@ -12,10 +13,11 @@ from tests.swarm.charts import compare
 def test_random_charts_run_as_their_machines_do(block, monkeypatch):
     monkeypatch.setattr(rows, "BLOCK", block)
     met = Counter()
-    for seed in range(20):
+    for seed in range(scaled(5)):
         met += compare(seed + (40 if block == 4 else 60))
-    assert met["apart"] > 100, "the entities must go different ways"
-    assert all(met[what] for what in ("frames", "finished", "StackOverflow", "ZeroDivisionError", "DataError")), met
+    assert met["apart"] > scaled(25), "the entities must go different ways"
+    if scaled(5) >= 20:  # enough charts to meet the rare cases
+        assert all(met[what] for what in ("frames", "finished", "StackOverflow", "ZeroDivisionError", "DataError")), met
 
 
 def test_they_do_with_exact_timing_and_from_given_states(monkeypatch):

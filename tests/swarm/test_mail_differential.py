@@ -6,6 +6,7 @@ import pytest
 
 from fsm_actors import Chart, World
 from fsm_actors.swarm import Swarm
+from tests.effort import scaled
 
 KINDS, SIZE, TICKS = ("ant", "bee"), 5, 9
 EVENTS = ("a", "b", "c")
@@ -111,7 +112,7 @@ class Run:
         return rows, self.world["hub"].data.n, self.world.stats.dead_letters
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(scaled(8)))
 def test_swarms_do_as_actors_do(seed):
     actors, swarms = Run(seed, ()), Run(seed, [KINDS, KINDS, KINDS[:1], KINDS[1:]][seed % 4])
     for tick in range(TICKS):

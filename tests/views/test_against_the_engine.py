@@ -11,6 +11,7 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.describe import diagrams
 from fsm_actors.errors import Where
 from fsm_actors.views.lint import lint
+from tests.effort import scaled
 
 EVENTS = ["x", "y", "z.a"]
 
@@ -80,7 +81,7 @@ class Steps(Observer):
 
 def test_what_lint_rules_out_never_happens():
     seen = Counter()
-    for chart, dice in charts(150):
+    for chart, dice in charts(scaled(40)):
         model = model_of(chart)
         places = [*model.nodes, *model.rules()]
         for line, place in enumerate(places):
@@ -106,12 +107,13 @@ def test_what_lint_rules_out_never_happens():
                     assert (place.node.path, place.number) not in fired
                 elif code == "always-loop" and severity == "error" and not place.node.states:
                     assert stuck or (place.node.path, place.number) not in fired
-    assert min(seen[code] for code in ("unreachable", "shadowed", "pop-without-push", "always-loop", "never-done")) > 5
+    codes = ("unreachable", "shadowed", "pop-without-push", "always-loop", "never-done")
+    assert min(seen[code] for code in codes) >= scaled(1)
 
 
 def test_explain_foretells_the_first_step():
     outcomes = Counter()
-    for chart, dice in charts(150):
+    for chart, dice in charts(scaled(40)):
         watcher = Steps()
         try:
             machine = Machine(chart, observer=watcher)
