@@ -15,7 +15,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.copying import CONTAINERS, copied
 from fsm_actors.chart.declarations import cause_of, declared_by, instance_of, keywords_of, required_by
-from fsm_actors.chart.objects import TRANSIENT, is_model, is_pydantic, is_row, takes_extras
+from fsm_actors.chart.objects import TRANSIENT, blank, fill, is_model, is_pydantic, is_row, takes_extras
 from fsm_actors.errors import DataError, suggest
 
 RESERVED: Final = ("me", "event", "dt")
@@ -123,7 +123,7 @@ class Field:
 class Schema:
     """The data of one chart: its class, its fields, and the data of the charts that it includes (`parts`)."""
 
-    __slots__ = ("cls", "fields", "parts", "is_row", "new")
+    __slots__ = ("cls", "fields", "parts", "is_row", "new", "awaited")
 
     def __init__(self, cls: type, parts: Mapping[str, tuple[Schema, Mapping[str, Any]]] | None = None) -> None:
         self.fields = _fields_of(cls)
@@ -141,6 +141,7 @@ class Schema:
         for name in self.parts:
             self.fields.pop(name, None)
         self.cls, self.is_row = cls, is_row(cls)
+        self.awaited: tuple[str, ...] = ()  # required fields that only `args` fill, and that are None until then
         plain = not self.parts and all(field.default for field in self.fields.values())
         plain = plain and (dataclasses.is_dataclass(cls) or not required_by(cls))
         self.new: Callable[[], Any] = cls if plain else partial(self.make, {})
@@ -170,6 +171,10 @@ class Schema:
     def construct(self, values: dict[str, Any]) -> Any:
         """An instance that holds `values`, unchecked, and defaults elsewhere."""
         cls: Any = self.cls
+        if self.awaited and all(values.get(name) is None for name in self.awaited):  # no constructor would take that
+            defaults = {name: field.default() for name, field in self.fields.items() if field.default}
+            fill(data := blank(cls), defaults | values)
+            return data
         keywords = keywords_of(cls)
         arguments = {keywords[name]: value for name, value in values.items() if name in keywords}
         try:

@@ -11,6 +11,7 @@ together share a number. So an entity's size follows what can be active, not the
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fsm_actors.chart.copying import Shared
@@ -41,6 +42,10 @@ class Part:
         self.finder = Finder(root)
         self.required: tuple[str, ...] = ()  # the fields that `args` must give
 
+    def data_in(self, root: Any) -> Any:
+        """Its data, within that of the whole machine."""
+        return reduce(getattr, self.names, root)
+
     def local(self, name: str) -> str:
         """The name under which this part hears an event: `left.fire` is `fire` inside `left`."""
         for prefix in self.names:
@@ -65,11 +70,23 @@ class Part:
         while part and part.spec.root is not top:
             part = part.outer
         node = descend(part.root, [state.name for state in below]) if part else None
+        if part is None and not below:
+            node = self._only_copy(top)
         if node is None:
             raise UnknownName(f"{reference.path!r} is a state of the chart {top.name!r}; use one of this chart")
         if inside and not source.holds(node):
             raise UnknownName(f"{reference.path!r} is not inside {source.name!r}")
         return node
+
+    def _only_copy(self, top: StateSpec) -> Node:
+        """A whole chart stands for the state that includes it."""
+        copies = [node for node in self.root.walk() if node.part.root is node and node.part.spec.root is top]
+        if not copies:
+            raise UnknownName(f"the chart {top.name!r} is not a part of this one; `include` it first")
+        if len(copies) > 1:
+            paths = ", ".join(repr(node.path) for node in copies[:12])
+            raise UnknownName(f"the chart {top.name!r} is included as {paths}; name one of these states")
+        return copies[0]
 
 
 def _renamed(event: Event, name: str) -> Event:

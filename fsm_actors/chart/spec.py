@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeAlias
 
@@ -45,7 +46,8 @@ class Constant:
 
 def argument_of(value: Any, where: Where | None) -> Code:
     """In `args`, text is an expression and a function is called. All else stands for itself."""
-    return Code(value if isinstance(value, str) or callable(value) else Constant(value), where)
+    is_code = callable(value) or (isinstance(value, str) and not isinstance(value, Enum))
+    return Code(value if is_code else Constant(value), where)
 
 
 Reference: TypeAlias = "str | StateSpec"

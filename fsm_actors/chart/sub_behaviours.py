@@ -119,10 +119,9 @@ def excuse_ordinary_data(root: Node, rules: Sequence[Rule]) -> Iterator[Fault]:
     for part in needy:
         if part.outer is None or part.root in first:
             continue
+        part.schema.awaited = part.required
         for name in part.required:
-            part.schema.fields[name].optional = True
-        _, preset = part.outer.schema.parts[part.root.name]
-        part.outer.schema.parts[part.root.name] = part.schema, {**dict.fromkeys(part.required), **preset}
+            part.schema.fields[name].default = lambda: None
         for rule in rules:
             called = rule.args is not None and rule.args.part is part
             if rule.targets and not called and part.root in scopes.entering(rule, {}):

@@ -19,7 +19,6 @@ from fsm_actors.describe.reading import fields_read
 from fsm_actors.describe.shadow import Shadow, detached
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.observers import Step
-from fsm_actors.engine.run.calls import data_of
 from fsm_actors.engine.run.choose import choose, gathered
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Lazy
@@ -114,7 +113,7 @@ def _refusal(me: Entity, rule: Rule, event: Any) -> str:
 def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
     """The fields of the data and of the event that a guard names, with their values."""
     assert rule.guard is not None
-    schema, data, outer = rule.part.schema, data_of(me.root, rule.part), rule.part.outer
+    schema, data, outer = rule.part.schema, rule.part.data_in(me.root), rule.part.outer
     try:
         tree = rule.guard.expression.tree if rule.guard.expression else ast.parse(captions.code(rule.guard))
     except SyntaxError:
@@ -127,7 +126,7 @@ def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
             owner = node.value.id
             holder = event if owner == "event" else getattr(data, owner) if owner in schema.parts else None
             if owner == "host" and outer and holder is None and owner not in (*schema.fields, *rule.part.spec.bindings):
-                holder = data_of(me.root, outer)
+                holder = outer.data_in(me.root)
             if hasattr(holder, node.attr):
                 values[f"{owner}.{node.attr}"] = getattr(holder, node.attr)
     if is_scxml(rule.where):

@@ -16,7 +16,6 @@ from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Rule
 from fsm_actors.engine.observers import Observers, Step
 from fsm_actors.engine.randomness import Stream
-from fsm_actors.engine.run.calls import data_of
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Lazy, Program
 from fsm_actors.engine.run.records import Inputs, Visit
@@ -48,8 +47,8 @@ class Shadow(Entity):
         self.root = self.data = detached(real.root)
         self.calls = None  # no hook runs, so it does not matter whose data is shown after the step
         for part in program.model.parts[1:]:  # `args` would replace data inside one that `detached` has shared
-            if part.outer and (data := data_of(self.root, part)) is data_of(real.root, part):
-                object.__setattr__(data_of(self.root, part.outer), part.root.name, copy.copy(data))
+            if part.outer and (data := part.data_in(self.root)) is part.data_in(real.root):
+                object.__setattr__(part.outer.data_in(self.root), part.root.name, copy.copy(data))
         self.at, self.timers = list(real.at), list(real.timers)
         self.history, self.stamps = copy.copy(real.history), copy.copy(real.stamps)
         self.inputs = copy.deepcopy(real.inputs) or Inputs()

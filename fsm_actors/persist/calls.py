@@ -17,7 +17,7 @@ from fsm_actors.stored import whole
 
 def describe_call(me: Entity, call: Call, encoder: Encoder) -> dict[str, Any]:
     part = call.node.part
-    data, prefix = calls.without_calls(me, call.data, part), prefix_of(call.node)
+    data, prefix = calls.without_calls(me, calls.present_data(me, call), part), prefix_of(call.node)
     values = {prefix + name: value for name, value in flattened(data, part.schema).items()}
     stored = {"data": encoder.fields(values), **encoder.handed_over(data)}
     if call.stamps:

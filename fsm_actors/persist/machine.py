@@ -50,6 +50,8 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
     saved: dict[str, Any] = {"data": encoder.data(me.root if me.calls is None else ordinary_root(me), model.schema)}
     if not encoder.hashing:
         encoder.check_data(me.root, model.schema, me.name)
+        for part, data in me.hidden_data() if me.calls else ():
+            encoder.check_data(data, part.schema, me.name)
     running = [armed for armed in me.timers if armed is not UNARMED]
     if me.visits:
         running += [armed for visit in me.paused() for armed in visit.timers]

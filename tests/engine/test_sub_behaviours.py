@@ -1,11 +1,24 @@
 """Moves with `args`, which give a visit of an included chart data of its own, and `host`."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
 from types import SimpleNamespace
 
 import pytest
+from pydantic import BaseModel
 
-from fsm_actors import Chart, ChartError, DataError, IllegalTransition, Machine, StackOverflow, UsageError, load
+from fsm_actors import (
+    Chart,
+    ChartError,
+    DataError,
+    IllegalTransition,
+    Machine,
+    SnapshotError,
+    StackOverflow,
+    UsageError,
+    limits,
+    load,
+)
 
 WALK = """
 data: {target: 0, steps: 0, trail: []}
@@ -250,24 +263,78 @@ class Errand:
     target: int
     notes: list = field(default_factory=list)
 
+    def __post_init__(self):
+        assert self.target > 0
 
-def test_a_field_with_no_default_is_an_argument_that_each_call_must_give():
+
+class Checked(BaseModel):
+    target: int
+    notes: list = []
+
+
+@pytest.mark.parametrize("kind", [Errand, Checked])
+def test_a_field_with_no_default_is_an_argument_that_each_call_must_give(kind):
     def host(**rule):
         chart = Chart("host")
         chart.state("idle").on("call", push="errand", args={"target": 3}).on("other", **rule)
-        chart.include(Chart("errand", Errand))
+        chart.include(Chart("errand", kind))
         return chart
 
     machine = Machine(chart := host())
     assert machine.data.errand.target is None
     machine.send("call")
-    assert Machine.restore(chart, machine.snapshot()).data.errand == Errand(3)
+    assert Machine.restore(chart, machine.snapshot()).data.errand == kind(target=3)
     for rule in ({"to": "errand", "args": {"notes": []}}, {"to": "errand"}):
         with pytest.raises(ChartError, match="'errand' needs the argument 'target'") as raised:
             Machine(host(**rule))
         assert raised.value.faults[0].where.file == __file__
     with pytest.raises(DataError, match="needs the argument 'target'"):
         Machine(host(do=lambda me: me.push("errand", args={}))).send("other")
+
+
+def test_a_chart_stands_for_its_only_include_and_a_member_of_an_enum_for_itself():
+    pace = StrEnum("Pace", ["walk", "run"])
+    walk = Chart("walk", {"pace": pace.walk})
+
+    def machine_with(*names):
+        host = Chart("host")
+        host.state("idle").on("x", push=walk, args={"pace": pace.run})
+        for name in names:
+            host.include(walk, name)
+        return Machine(host)
+
+    (machine := machine_with("go")).send("x")
+    assert machine.data.go.pace is pace.run
+    for names, message in (((), "`include` it first"), (("go", "again"), "is included as 'go', 'again'")):
+        with pytest.raises(ChartError, match=message):
+            machine_with(*names)
+
+
+def test_data_that_the_host_replaces_stays_with_the_visit_and_data_that_it_holds_cannot_be_saved():
+    chart = Chart("host", {"kept": None}).on("back", pop=True)
+    chart.state("idle")
+    chart.on("call", push=chart.include(Chart("errand", Errand)), args={"target": 1})
+    (machine := Machine(chart)).send("call")
+    machine.data.errand = Errand(5)
+    assert Machine.restore(chart, machine.snapshot()).data.errand == Errand(5)
+    machine.data.kept = machine.data.errand
+    machine.send("call")
+    with pytest.raises(SnapshotError, match="something else holds that very object"):
+        machine.snapshot()
+    machine.send("back")
+    assert machine.data.errand == Errand(5)
+
+
+def test_expressions_cannot_fill_the_stack_with_more_data_than_one_machine_may_hold(monkeypatch):
+    monkeypatch.setattr(limits, "DATA_SIZE", 100_000)
+    chart = Chart("host", {"big": list(range(30_000))})
+    chart.state("idle")
+    chart.on("call", push=chart.include(Chart("keeper", {"items": []})), args={"items": "big"})
+    machine = Machine(chart)
+    with pytest.raises(DataError, match="cannot fill a machine's data"):
+        for _ in range(5):
+            machine.send("call")
+    assert len(machine.stacks["/"]) == 2
 
 
 def test_host_is_the_data_of_the_visit_around(start):

@@ -4,8 +4,10 @@ import json
 from dataclasses import dataclass
 
 import pytest
+from anyio.lowlevel import checkpoint
 
 from fsm_actors import Chart, ChartError, DataError, FsmWarning, Machine, UsageError, World, transient
+from fsm_actors.store import Replay, record
 from fsm_actors.swarm import Swarm
 from tests.cluster.support import alone, program, sharded
 
@@ -169,6 +171,48 @@ def test_a_restart_and_a_clone_begin_with_the_ordinary_data():
     actor.send_nowait("fail")
     world.step(60)
     assert (actor.states, actor.data.go.target) == (["idle"], 0)
+
+
+def test_an_object_in_a_paused_visit_is_still_closed_to_other_actors():
+    @dataclass
+    class Bag:
+        coins: int = 0
+
+    walk = Chart("walk", {"target": None}).on("show", do="send('thief', 'look', bag=target)")
+    thief = Chart("thief", {"bag": None})
+    thief.on("look", do="bag = event.bag").on("steal", do="bag.coins += 1")
+    world = World(headless=True)
+    owner, other = (
+        world.spawn(host_of(walk).on("new", push="go", args={"target": lambda: Bag()})),
+        world.spawn(thief, "thief"),
+    )
+    for actor, event in ((owner, "new"), (owner, "show"), (owner, "new")):
+        actor.send_nowait(event)
+        world.settle()
+    other.send_nowait("steal")
+    with pytest.raises(DataError, match="cannot change another actor"):
+        world.settle()
+
+
+@pytest.mark.anyio
+async def test_the_request_of_a_task_is_recorded_and_replayed_with_its_args(tmp_path):
+    walk = Chart("walk", {"target": 0})
+    chart = host_of(walk)
+
+    @chart["idle"].task(detached=True)
+    async def order(me):
+        me.push(walk, args={"target": 4})
+
+    async with World(headless=True) as world:
+        actor = world.spawn(chart, "a")
+        with record(world, tmp_path / "run.db"):
+            while not actor.stacks:
+                await world.run(ticks=1)
+                await checkpoint()
+            digest = world.digest()
+    with Replay(tmp_path / "run.db", [chart]) as replay:
+        replayed = replay.seek()
+        assert (replayed["a"].data.go.target, replayed.digest()) == (4, digest)
 
 
 def test_children_are_the_living_ones_oldest_first():

@@ -185,7 +185,9 @@ def _held_by(owner: Any) -> set[int]:
         with suppress(FsmError):  # an actor on another shard, with which nothing is shared
             if not kinds.is_actor(owner):
                 return _reach(owner.shared)
-            return _reach(owner.data) if owner.alive else {id(owner.data)}
+            if not owner.alive:
+                return {id(owner.data)}
+            return _reach(owner.data).union(*(_reach(call.hidden) for call in owner._me.calls or ()))
     return set()
 
 

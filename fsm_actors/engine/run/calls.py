@@ -27,11 +27,6 @@ if TYPE_CHECKING:
 _show: Final = object.__setattr__  # which a frozen host allows too
 
 
-def data_of(root: Any, part: Part) -> Any:
-    """The data that is shown for `part`."""
-    return reduce(getattr, part.names, root)
-
-
 def is_include(node: Node) -> bool:
     return node is node.part.root and node.parent is not None
 
@@ -76,6 +71,8 @@ def begin(me: Entity, include: Node, call: Call | None) -> None:
 def _stack(me: Entity, include: Node, call: Call | None) -> Call | None:
     host = _host_of(me, include)
     below, shown = _latest(me, include, host), getattr(host, include.name)
+    if below and below.is_own:
+        below.data = shown  # which the host's code may have replaced
     if call is None:
         if below is None:
             return None
@@ -98,19 +95,12 @@ def end(me: Entity) -> None:
 # Older visits
 
 
-def around(me: Entity, node: Node) -> tuple[Call, ...]:
-    """Of the active `node` and the states around it, the calls that have data of their own."""
-    if me.calls is None or me.visits is None:
-        return ()
-    return _own(me.visits[above] for above in node.lineage if above in me.visits)
-
-
 def _own(visits: Iterable[Visit]) -> tuple[Call, ...]:
     return tuple(visit.call for visit in visits if visit.call and visit.call.is_own)
 
 
 def living(me: Entity) -> Iterator[tuple[Visit, tuple[Call, ...]]]:
-    """All visits, each with its calls as in `around`. Those of one state come oldest first."""
+    """All visits, each with its calls as in `Entity.calls_around`. Those of one state come oldest first."""
     visits = me.visits or {}
     active = [] if me.finished else me.active(me.program.model.root)
     return _walk([visits.get(node) or Visit(node) for node in active], ())
@@ -139,7 +129,7 @@ def showing(me: Entity, includes: Iterable[Node], calls: Sequence[Call]) -> Iter
             _show(host, include.name, call.data)
         else:
             _show(host, include.name, latest.ordinary if (latest := _latest(me, include, host)) else shown)
-    if ended := [call for call in calls if call.ended]:  # so that `stamps_for` finds them
+    if ended := [call for call in calls if call.ended]:  # so that a `me.set` finds them
         me.calls = [*ended, *(before or ())]
     try:
         yield
@@ -160,16 +150,12 @@ def showing_visit(me: Entity, node: Node, paused: Visit | None) -> Any:
     return showing(me, includes_around(node) if paused else (), calls)
 
 
-def stamps_for(me: Entity, names: Sequence[str]) -> dict[str, int] | None:
-    """Where the time of a `set` is noted for the field at this path, if that field belongs to a call."""
-    stamps, holder = None, me.root
-    for name in names[:-1]:
-        holder = getattr(holder, name)
-        stamps = next((call.stamps for call in reversed(me.calls or ()) if call.data is holder and call.is_own), stamps)
-    return stamps
-
-
 # For those who save, copy or search all of a machine's data
+
+
+def present_data(me: Entity, call: Call) -> Any:
+    """That of a call between steps. While it is shown, the host's code may replace it as a whole."""
+    return getattr(call.host, call.node.name) if _latest(me, call.node, call.host) is call else call.data
 
 
 def without_calls(me: Entity, data: Any, part: Part) -> Any:
@@ -188,11 +174,6 @@ def without_calls(me: Entity, data: Any, part: Part) -> Any:
 def ordinary_root(me: Entity) -> Any:
     """The machine's data as it would be if no visit had data of its own."""
     return me.root if me.calls is None else without_calls(me, me.root, me.program.model.root.part)
-
-
-def hidden_data(me: Entity) -> Iterator[tuple[Part, Any]]:
-    """The data that `me.root` does not lead to just now. Some may come twice."""
-    return ((call.node.part, call.hidden) for call in me.calls or ())
 
 
 def restack(me: Entity) -> None:

@@ -11,18 +11,18 @@ runtime, hears what the machine needs.
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, cast
 
 from fsm_actors.chart.events import make_event
-from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Task
+from fsm_actors.chart.model import Acquisition, Action, Node, Part, Rule, Task
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.chart.sub_behaviours import checked_values
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
 from fsm_actors.engine.randomness import Stream
-from fsm_actors.engine.run import calls, payloads
+from fsm_actors.engine.run import payloads
 from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Inputs, Letter, Move, Visit, Work
 from fsm_actors.errors import MailboxFull, UsageError
 
@@ -148,8 +148,31 @@ class Entity(_Hot):
             for part in way:
                 holder = getattr(holder, part)
             setattr(holder, last, value)
-            own = None if self.calls is None else calls.stamps_for(self, names)
+            own = None if self.calls is None else self._stamps_for(names)
             (self.stamps if own is None else own)[".".join(names)] = self.clock.now
+
+    # Visits that have data of their own, which `calls` explains
+
+    def calls_around(self, node: Node) -> tuple[Call, ...]:
+        """Of the active `node` and the states around it, the calls that have data of their own."""
+        visits = self.visits or {}
+        found = (visits[above].call for above in node.lineage if above in visits) if self.calls else ()
+        return tuple(call for call in found if call and call.is_own)
+
+    def hidden_data(self) -> list[tuple[Part, Any]]:
+        """The data that `root` does not lead to just now."""
+        shown = {id(getattr(call.host, call.node.name)) for call in self.calls or ()}
+        hidden = {id(call.hidden): (call.node.part, call.hidden) for call in self.calls or ()}
+        return [found for key, found in hidden.items() if key not in shown]
+
+    def _stamps_for(self, names: Sequence[str]) -> dict[str, int] | None:
+        """Where the time of a `set` is noted for the field at this path, if that field belongs to a call."""
+        stamps, holder = None, self.root
+        for name in names[:-1]:
+            holder = getattr(holder, name)
+            owners = (call for call in reversed(self.calls or ()) if call.data is holder and call.is_own)
+            stamps = next((call.stamps for call in owners), stamps)
+        return stamps
 
     # The `Context` that callbacks see
 
@@ -164,7 +187,7 @@ class Entity(_Hot):
             raise UsageError(
                 f"me.host is the data of the chart around an included one, and {part.root.name!r} has none"
             )
-        return calls.data_of(self.root, part.outer)
+        return part.outer.data_in(self.root)
 
     def goto(self, target: Targets, /, *, reenter: bool = False, args: Mapping[str, Any] | None = None) -> None:
         rule = self.program.move(self.running_action, "to", target, reenter, args is not None)
@@ -221,7 +244,7 @@ class Entity(_Hot):
         part.schema.field(field)
         start = self.at[self.program.width]
         names = (*part.names, *field.split("."))
-        own = None if self.calls is None else calls.stamps_for(self, names)
+        own = None if self.calls is None else self._stamps_for(names)
         return (self.clock.now - ((self.stamps or {}) if own is None else own).get(".".join(names), start)) / SECOND
 
     def stop(self) -> None:
@@ -332,7 +355,7 @@ class Entity(_Hot):
 
     def await_handler(self, handler: Action, name: str, event: Any) -> None:
         letter = self.with_context((name, event, self.sender, self.request))
-        self.ensure_work().handlers.append((handler, letter, calls.around(self, handler.node) if self.calls else ()))
+        self.ensure_work().handlers.append((handler, letter, self.calls_around(handler.node) if self.calls else ()))
 
     def with_context(self, letter: Letter) -> Letter:
         """For a letter that is kept for later: with the running context, if the host carries contexts."""

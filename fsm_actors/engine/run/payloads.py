@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.language.sizes import total_weight
 from fsm_actors.engine.clock import Clock
-from fsm_actors.engine.run import calls
 from fsm_actors.engine.run.records import Claim, Done, Move, Result
 from fsm_actors.errors import DataError, MailboxFull
 
@@ -37,13 +36,13 @@ def check_room(me: Entity, size: int) -> None:
     chart with few fields is never weighed.
     """
     parts, visits = me.program.model.parts, me.visits or {}
-    hidden = list(calls.hidden_data(me))
+    hidden = me.hidden_data() if me.calls else ()
     fields = sum(len(part.schema.fields) for part in parts) + sum(len(part.schema.names()) for part, _ in hidden)
     if size * (len(visits) + fields) <= limits.DATA_SIZE:
         return
     values: list[Any] = [visit.mode for visit in visits.values()]
     for part in parts:
-        data = calls.data_of(me.root, part)
+        data = part.data_in(me.root)
         values += (getattr(data, name, None) for name in part.schema.fields)
     for part, data in hidden:
         values += (attrgetter(name)(data) for name in part.schema.names())

@@ -8,7 +8,7 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.model import Action, Task
-from fsm_actors.engine.run.calls import data_of, includes_around, showing
+from fsm_actors.engine.run.calls import includes_around, showing
 from fsm_actors.engine.run.records import Call
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import EventLetter, TaskRequest
@@ -91,7 +91,7 @@ class Job:
         part = self.action.part
         if part.outer is None:
             return root
-        return next((call.data for call in self.visit_calls or () if call.node is part.root), data_of(root, part))
+        return next((call.data for call in self.visit_calls or () if call.node is part.root), part.data_in(root))
 
     def in_its_visit(self) -> AbstractContextManager[None]:
         """A context in which the actor shows the data of this job's visit, which may have been paused or left since."""

@@ -14,7 +14,6 @@ from types import CoroutineType, FrameType
 from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Action, Task
-from fsm_actors.engine.run import calls
 from fsm_actors.engine.run.records import Call, CarriedLetter
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.core.actor import Actor
@@ -70,7 +69,7 @@ class Jobs:
 
     def cancel_task(self, actor: Actor, task: Task) -> None:
         if actor in self._by_actor and (job := self._by_actor[actor].tasks.pop(task, None)):
-            job.visit_calls = calls.around(actor, task.node)
+            job.visit_calls = actor.calls_around(task.node)
             self.cancel(job)
 
     def queue_handlers(self, actor: Actor, handlers: Iterable[tuple[Action, EventLetter, tuple[Call, ...]]]) -> None:

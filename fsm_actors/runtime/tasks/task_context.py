@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Final
 
 from fsm_actors.chart.events import make_event
-from fsm_actors.engine.run.calls import data_of
+from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.engine.run.entity import with_values
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.directory import Directory
@@ -58,7 +58,7 @@ class TaskContext:
         if name == "data" and self._job.outlived:
             return self._job.data_in(self._job.last_root)
         if name == "host" and self._job.outlived and (outer := self._job.action.part.outer):
-            return data_of(self._job.last_root, outer)
+            return outer.data_in(self._job.last_root)
         with self._job.in_its_visit():
             self._job.focus()
             value = getattr(self._job.actor, name)
@@ -74,6 +74,8 @@ class TaskContext:
         job.focus()
         if method in _REQUESTS:
             self._check(method, arguments, keywords)
+            if method in ("goto", "push") and arguments:
+                arguments = (self._by_path(arguments[0]), *arguments[1:])
             self._request(method, arguments, keywords)
             return None
         if method in _INPUTS and (job.detached or job.outlived):  # a request of a cancelled job comes to nothing
@@ -111,6 +113,15 @@ class TaskContext:
             rule = actor.program.move(action, kind, arguments[0], reenter, args is not None)
             if args is not None:  # they are read now, and not when the request is carried out
                 keywords["args"] = with_values(rule, args).payload
+
+    def _by_path(self, target: Any) -> Any:
+        """A request may be saved, and a whole chart as a target has no path that says where it is included."""
+        if isinstance(target, list | tuple):
+            return type(target)(map(self._by_path, target))
+        action, references = self._job.action, self._job.actor.program.references
+        if isinstance(target, ChartHandle) and action.part.root.holds(node := references[action, target]):
+            return "/" + "/".join(above.name for above in node.lineage[len(action.part.root.lineage) :])
+        return target
 
     def _request(self, method: str, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
         job = self._job
