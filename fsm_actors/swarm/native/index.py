@@ -25,11 +25,12 @@ _ROWS_PER_RADIUS: Final = 4
 _NARROW: Final = 4  # up to this radius, a grid is searched by its own cells
 _WIDEST_GRID: Final = 2**40  # floats hold its coordinates, with room for the margin of a search
 _FARTHEST: Final = 2.0**52  # as in `primitives`
+_SPARE: Final = 8  # `primitives.find` reads and writes so many items beyond the last
 _INDEXES: Final = 8  # that are kept for one scene
 
 
 def finder() -> Function:
-    return load("kernel = find", "fffiFIFFiIFi")
+    return load("kernel = find", "fffiFJFFiJFi")
 
 
 class Axis(NamedTuple):
@@ -80,12 +81,12 @@ class Index:
             axis.scale == 1 and axis.count == axis.last - axis.first + 1 for axis in (self.across, self.down)
         )
         self.frame = np.array([*self.across, *self.down, shift, is_exact], np.float64)
-        self.starts = np.zeros(self.across.count * self.down.count + 2, np.int64)
-        self.slots = np.full(scene.whole().size + 1, -1)  # of each rank, after one for the rank -1
-        self.x, self.y, order, ranks = np.empty(size), np.empty(size), np.empty(size, np.int64), scene.ranks
+        self.starts = np.zeros(self.across.count * self.down.count + 2, np.int32)
+        self.slots = np.full(scene.whole().size + 1, -1, np.int32)  # of each rank, after one for the rank -1
+        self.x, self.y, order, ranks = np.zeros(size + _SPARE), np.zeros(size + _SPARE), np.empty(size, np.int64), scene.ranks
         before = map(address, (x, y, ranks, self.frame, self.starts, order))
-        self.fullest = load("kernel = sort_into_cells", "iFFIFIIIFF")(
-            size, *before, address(self.slots) + 8, address(self.x), address(self.y)
+        self.fullest = load("kernel = sort_into_cells", "iFFIFJIJFF")(
+            size, *before, address(self.slots), address(self.x), address(self.y)
         )
         self.scene = scene.only(order)
 
@@ -117,4 +118,4 @@ def search_in(scene: Scene, radius: Any, own: Array) -> Search:
         indexes[usual] = Index(scene, usual)
     if (room := indexes[usual].room_for(widest)) > limits.NEIGHBOURS:
         raise Uncompilable(f"a search of it might find more than {limits.NEIGHBOURS:,} neighbours")
-    return Search(indexes[usual], radius, own, room)
+    return Search(indexes[usual], radius, own, room + _SPARE + 1)

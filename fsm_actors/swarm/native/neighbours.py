@@ -26,11 +26,10 @@ from fsm_actors.swarm.values import HIGHEST, kind_of, varies
 
 _MEASURES: Final = ("dx", "dy", "distance")
 _TESTS: Final = {"any": ">", "all": "=="}  # `all` counts the neighbours that fail
-_SPARE: Final = 8  # `primitives.find` writes so many items beyond the last
 
 
 class Scratch(int):
-    """The argument for an array of so many items, of which each thread needs its own."""
+    """The argument for an array of so many times 8 bytes, of which each thread needs its own."""
 
 
 def _search(arguments: dict[str, Callable[[Batch], Any]], batch: Batch, inputs: list[Any]) -> Search:
@@ -125,7 +124,8 @@ class Neighbours(Expressions):
         self._measured.add(self._search)
 
         def write(source: Source) -> Value:
-            item = f"{source.known['measures']}[3 * k + {_MEASURES.index(name)}]"
+            _, slots, measures, room = source.known["listed"]
+            item = f"{measures}[{slots}[{room} + k] + {_MEASURES.index(name)} * {room}]"
             is_whole = isinstance(source.batch.crowd.presence.shape, Grid)
             return source.new("i", f"int64({item})") if is_whole else source.new("f", item)
 
@@ -190,8 +190,8 @@ def _origin(source: Source, name: str, length: Any) -> str:
     )
 
 
-def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, str, str]:
-    """The names of the number of neighbours, their slots and their measures. An earlier list serves if it can."""
+def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, ...]:
+    """The names of the number of neighbours, and of the arrays and the `room` of `find`. An earlier list serves if it can."""
     crowd = source.batch.crowd
     key = ("listed", place, *(source.field(crowd.plan.columns[name]).name for name in "xy"))
     for depth in range(len(source.conditions) + 1):
@@ -204,28 +204,28 @@ def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, str, st
     x, y = _origin(source, "x", crowd.presence.shape.width), _origin(source, "y", crowd.presence.shape.height)
     each = varies(source.inputs[place].radius)
     radius = part("F" if each else "f", lambda search: search.radius) + "[i]" * each
-    own = f"{part('I', lambda search: search.index.slots)}[{part('I', lambda search: search.own)}[i] + 1]"
-    index = [part("F", lambda search: search.index.frame), part("I", lambda search: search.index.starts)]
+    own = f"int64({part('J', lambda search: search.index.slots)}[{part('I', lambda search: search.own)}[i] + 1])"
+    index = [part("F", lambda search: search.index.frame), part("J", lambda search: search.index.starts)]
     index += [part("F", lambda search: search.index.x), part("F", lambda search: search.index.y)]
     room = part("i", lambda search: search.room)
-    slots = part("I", lambda search: Scratch(search.room + _SPARE))
+    slots = part("J", lambda search: Scratch(search.room))
     measures = part("F", lambda search: Scratch(3 * search.room))
     arguments = ", ".join([x, y, radius, own, *index, room, slots, measures, f"int64({int(is_measured)})"])
     count = source.text(source.costly("i", f"call({source.constant(finder().address)}, ({arguments}))"))
     source.decline(f"{count} < 0")
-    source.known[(*key, *source.conditions)] = count, slots, measures
-    return count, slots, measures
+    source.known[(*key, *source.conditions)] = count, slots, measures, room
+    return count, slots, measures, room
 
 
 def _tally(
-    source: Source, listed: tuple[str, str, str], word: str, tests: list[Write], element: Write | None
+    source: Source, listed: tuple[str, ...], word: str, tests: list[Write], element: Write | None
 ) -> tuple[str, Value | None]:
     """Writes the loop. Returns how many neighbours pass the tests, and the sum or the extreme of their elements."""
-    length, slots, source.known["measures"] = listed
+    length, slots, *_ = source.known["listed"] = listed
     outer = source.lines, source.doubts, source.conditions
-    source.lines, source.doubts, source.conditions = [f"slot = {slots}[k]"], [], []
+    source.lines, source.doubts, source.conditions = [], [], []
     count, total, doubt, result = source.fresh(), source.fresh(), source.fresh(), None
-    starts = [f"{count} = 0", f"{doubt} = False"]
+    starts = [f"{count} = 0", f"{doubt} = False", "k = 0", f"slot = pick({length} > 0, {slots}[0], -1)"]
     with ExitStack() as conditions:
         for test in tests:
             conditions.enter_context(source.only_if(source.text(test(source))))
@@ -248,8 +248,9 @@ def _tally(
             source.lines.append(f"{total} = {new}")
             result = Value(SAMPLES[kind], total)
         source.lines.append(f"{count} += {source.changed('0', '1')}")
-    body = [*source.lines, f"{doubt} = {' | '.join([doubt, *source.doubts])}"]
+    body = [*source.lines, f"{doubt} = {' | '.join([doubt, *source.doubts])}", "k += 1", f"slot = {slots}[k]"]
     source.lines, source.doubts, source.conditions = outer
-    source.lines += [*starts, f"for k in range({length}):", *(f"    {line}" for line in body)]
+    # A loop of a known length would be unrolled, which costs more than it saves on so few items.
+    source.lines += [*starts, "while slot >= 0:", *(f"    {line}" for line in body)]
     source.doubts.append(doubt)
     return count, result

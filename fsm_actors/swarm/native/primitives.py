@@ -15,12 +15,13 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import float64, int64, types
+from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 from fsm_actors.engine.randomness import SALT, STRIDE
 
-_helper = register_jitable(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-_WORD, _DOUBLE_WORD = ir.IntType(64), ir.IntType(128)
+_helper = register_jitable(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_HALF_WORD, _WORD, _DOUBLE_WORD = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 
 
 def _of_ints(count: int, result: Any, build: Callable[..., Any]) -> tuple[Any, Any]:
@@ -32,6 +33,23 @@ def pick(typing: Any, test: Any, yes: Any, no: Any) -> Any:
     """`yes if test else no`, without a branch."""
     both = typing.unify_types(types.unliteral(yes), types.unliteral(no))
     return both(types.boolean, both, both), lambda context, builder, signature, operands: builder.select(*operands)
+
+
+@intrinsic
+def stored(typing: Any, test: Any, new: Any, old: Any, zero: Any) -> Any:
+    """`pick`, for a value that is stored over `old`.
+
+    The optimiser would make that a masked store, which some processors do several times more slowly. It cannot once
+    the bits have been combined with a `zero` that it does not know.
+    """
+
+    def build(context: Any, to: Any, signature: Any, operands: Any) -> Any:
+        value = to.select(*operands[:3])
+        if old == types.boolean:
+            return to.xor(value, to.trunc(operands[3], value.type))
+        return to.bitcast(to.xor(to.bitcast(value, _WORD), operands[3]), value.type)
+
+    return old(types.boolean, old, old, int64), build
 
 
 # Numba lets the optimiser assume that its own `+`, `-` and `*` never overflow. These wrap around.
@@ -168,17 +186,99 @@ def small_poisson(counter: int, mean: float) -> tuple[int, int]:
     return counter, k
 
 
-# The search. `index.Index` explains the cells, and has the layout of `frame`: five numbers for each axis, then four.
+# The search. `index.Index` explains the cells. Its `frame` has an `Axis` across, an `Axis` down, and then the shift to
+# the middle of a grid's cell, and whether the cells are exact.
+
+LANES = 8  # the candidates that are handled at once
+
+
+def _lanes(to: Any, array: Any, start: Any) -> Any:
+    return to.bitcast(to.gep(array, [start]), ir.VectorType(array.type.pointee, LANES).as_pointer())
+
+
+def _in_every_lane(to: Any, value: Any) -> Any:
+    one = to.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _HALF_WORD(0))
+    return to.shuffle_vector(one, one, ir.VectorType(_HALF_WORD, LANES)([0] * LANES))
+
+
+@intrinsic
+def _number(typing: Any, found: Any, at: Any, first: Any, gap: Any) -> Any:
+    """Writes the `LANES` numbers from `first` on, and leaves `gap` out."""
+
+    def build(context: Any, to: Any, signature: Any, operands: Any) -> Any:
+        first, gap = (_in_every_lane(to, to.trunc(one, _HALF_WORD)) for one in operands[2:])
+        numbers = to.add(first, first.type(list(range(LANES))))
+        numbers = to.add(numbers, to.zext(to.icmp_signed(">=", numbers, gap), first.type))
+        to.store(numbers, _lanes(to, *operands[:2]), align=4)
+        return context.get_dummy_value()
+
+    return types.none(found, int64, int64, int64), build
+
+
+@intrinsic
+def _measure(typing: Any, out: Any, at: Any, room: Any, xs: Any, ys: Any, slot: Any, view: Any, is_grid: Any) -> Any:
+    """Writes `dx`, `dy` and `distance` of `LANES` slots, by the steps of `geometry.measures`.
+
+    `view` is the origin, the sizes after which the space wraps, and the radius. It gives a bit for each slot within.
+    """
+
+    def build(context: Any, to: Any, signature: Any, operands: Any) -> Any:
+        out, at, room, xs, ys, slot, view, is_grid = operands
+        x, y, width, height, radius = (_in_every_lane(to, to.extract_value(view, place)) for place in range(5))
+
+        def apply(name: str, *terms: Any) -> Any:
+            kind = ir.FunctionType(x.type, [x.type] * len(terms))
+            return to.call(cgutils.get_or_insert_function(to.module, kind, f"llvm.{name}.v{LANES}f64"), terms)
+
+        def shortest(ends: Any, origin: Any, size: Any) -> Any:
+            plain = to.fsub(to.load(_lanes(to, ends, slot), align=8), origin)
+            is_far = to.fcmp_ordered(">", to.fadd(apply("fabs", plain), apply("fabs", plain)), size)
+            return to.select(is_far, to.fsub(plain, apply("copysign", size, plain)), plain)
+
+        dx, dy = shortest(xs, x, width), shortest(ys, y, height)
+        wide, high = apply("fabs", dx), apply("fabs", dy)
+        steps = to.select(to.fcmp_ordered(">", wide, high), wide, high)
+        distance = to.select(is_grid, steps, apply("sqrt", to.fadd(to.fmul(dx, dx), to.fmul(dy, dy))))
+        for values in (dx, dy, distance):
+            to.store(values, _lanes(to, out, at), align=8)
+            at = to.add(at, room)
+        return to.zext(to.bitcast(to.fcmp_ordered("<=", distance, radius), ir.IntType(LANES)), _WORD)
+
+    return int64(out, int64, int64, xs, ys, int64, view, types.boolean), build
+
+
+@intrinsic
+def _keep(typing: Any, found: Any, total: Any, room: Any, slot: Any, at: Any, near: Any) -> Any:
+    """Appends the slots that have a bit in `near` to the first part of `found`, and their places to the second."""
+
+    def build(context: Any, to: Any, signature: Any, operands: Any) -> Any:
+        found, total, room, slot, at, near = operands
+        lanes = [[lane for lane in range(LANES) if mask >> lane & 1] for mask in range(1 << LANES)]
+        table = cgutils.make_bytearray(b"".join(bytes(some).ljust(LANES, b"\0") for some in lanes))
+        start = to.gep(cgutils.global_constant(to.module, "lanes", table), [_WORD(0), _WORD(0)])
+        kept = to.load(_lanes(to, start, to.mul(near, _WORD(LANES))), align=1)
+        for first, place in ((slot, total), (at, to.add(total, room))):
+            firsts = _in_every_lane(to, to.trunc(first, _HALF_WORD))
+            to.store(to.add(firsts, to.zext(kept, firsts.type)), _lanes(to, found, place), align=4)
+        return context.get_dummy_value()
+
+    return types.none(found, *[int64] * 5), build
+
+
+@intrinsic
+def _bit_count(typing: Any, a: Any) -> Any:
+    return _of_ints(1, int64, ir.IRBuilder.ctpop)
 
 
 @intrinsic
 def _cell(typing: Any, scaled: Any) -> Any:
-    def body(scaled: float) -> Any:
-        return int64(math.floor(pick(scaled < -(2.0**52), -(2.0**52), pick(scaled > 2.0**52, 2.0**52, scaled))))
+    def build(context: Any, to: Any, signature: Any, operands: Any) -> Any:
+        value = operands[0]
+        for sign, end in (("<", value.type(-(2.0**52))), (">", value.type(2.0**52))):
+            value = to.select(to.fcmp_ordered(sign, value, end), end, value)
+        return to.fptosi(to.call(to.module.declare_intrinsic("llvm.floor", [value.type]), [value]), _WORD)
 
-    return int64(float64), lambda context, to, signature, operands: context.compile_internal(
-        to, body, signature, operands
-    )
+    return int64(float64), build
 
 
 @_helper
@@ -192,18 +292,19 @@ def sort_into_cells(
 ) -> int:
     """A counting sort. `starts` comes as zeros, with two more items than cells. Returns the most that a cell holds."""
     wide, high, shift, fullest = int64(frame[3]), int64(frame[8]), frame[10], 0
+    scale_x, first_x, scale_y, first_y = frame[0], int64(frame[1]), frame[5], int64(frame[6])
     for member in range(size):
-        across = _folded(_cell((x[member] + shift) * frame[0]) - int64(frame[1]), wide)
-        down = _folded(_cell((y[member] + shift) * frame[5]) - int64(frame[6]), high)
-        slots[ranks[member]] = cell = across * high + down
+        across = _folded(_cell((x[member] + shift) * scale_x) - first_x, wide)
+        cell = across * high + _folded(_cell((y[member] + shift) * scale_y) - first_y, high)
+        slots[ranks[member] + 1] = cell
         starts[cell + 2] += 1
     total = 0
     for cell in range(2, wide * high + 2):
-        fullest = max(fullest, starts[cell])
+        fullest = pick(starts[cell] > fullest, starts[cell], fullest)
         starts[cell] = total = total + starts[cell]
     for member in range(size):
-        cell = slots[ranks[member]] + 1
-        slots[ranks[member]] = slot = starts[cell]
+        cell = slots[ranks[member] + 1] + 1
+        slots[ranks[member] + 1] = slot = starts[cell]
         starts[cell] = slot + 1
         order[slot], xs[slot], ys[slot] = member, x[member], y[member]
     return fullest
@@ -216,50 +317,52 @@ def _span(middle: float, radius: float, frame: Any, axis: int) -> tuple[int, int
     reach = radius + ((radius + abs(middle) + pick(around < inf, around, 0.0)) * 1e-13 + 1e-150)  # beyond all rounding
     low, high = _cell((middle - reach) * scale) - first, _cell((middle + reach) * scale) - first
     if around == inf:
-        low, high = max(low, 0), min(high, int64(frame[axis + 2]) - first)
-    return _folded(low, count), max(min(high - low + 1, count), 0)
+        last = int64(frame[axis + 2]) - first
+        low, high = pick(low < 0, 0, low), pick(high > last, last, high)
+    return _folded(low, count), pick(high < low, 0, pick(high - low < count, high - low + 1, count))
 
 
 def find(
     x: float, y: float, radius: float, own: int, frame: Any, starts: Any, xs: Any, ys: Any,
     room: int, found: Any, measures: Any, is_measured: int,
 ) -> int:  # fmt: skip
-    """Lists the slots of those within `radius`, without the slot `own`. Returns how many, or -1 for lack of `room`.
+    """Lists the slots of those within `radius`, but not `own`, and then a -1. Returns how many, or -1 for lack of room.
 
-    `measures` gets `dx`, `dy` and `distance` for each, unless the cells are exact and `is_measured` is 0.
+    `measures` has three parts of the length `room`, for `dx`, `dy` and `distance`. If `is_measured`, the second part of
+    `found` says where in them each neighbour is. Runs are read `LANES` slots at a time, even past their ends, since the
+    processor would guess the end of each loop wrongly.
     """
-    wide, high, shift, total = int64(frame[3]), int64(frame[8]), frame[10], 0
-    is_grid = shift != 0
-    reach = min(radius, 1e200)
-    reach = np.floor(reach) if is_grid else reach
+    wide, high, shift, total, at = int64(frame[3]), int64(frame[8]), frame[10], 0, 0
+    is_grid, is_plain, view = shift != 0, (frame[11] != 0) & (is_measured == 0), (x, y, frame[4], frame[9], radius)
+    reach = pick(radius > 1e200, 1e200, pick(is_grid, np.floor(radius), radius))
     column, columns = _span(x + shift, reach, frame, 0)
     top, rows = _span(y + shift, reach, frame, 5)
-    bottom, left = min(top + rows, high), columns
+    bottom, left = pick(top + rows > high, high, top + rows), columns
     while left:
-        slot, end = starts[column * high + top], starts[column * high + bottom]
-        gap = pick((slot <= own) & (own < end), own, 1 << 62)
-        at, total = total, total + end - slot - int64(gap == own)
-        if total > room:
+        slot, end = int64(starts[column * high + top]), int64(starts[column * high + bottom])
+        if at + end - slot + LANES >= room:
             return -1
-        while True:  # eight at a time, since a loop of a fixed length has no end that the processor guesses wrongly
-            for step in range(8):
-                found[at + step] = slot + step + int64(slot + step >= gap)
-            at, slot = at + 8, slot + 8
-            if at >= total:
-                break
+        if is_plain:
+            gap = pick(own < slot, end, pick(own < end, own, end))
+            total = at + end - slot - int64(gap < end)
+            while True:
+                _number(found, at, slot, gap)
+                if (at := at + LANES) >= total:
+                    break
+                slot += LANES
+            at = total
+        else:
+            while True:
+                near = _measure(measures, at, room, xs, ys, slot, view, is_grid)
+                count = pick(end - slot < LANES, end - slot, LANES)
+                near &= (1 << count) - 1 & ~(1 << pick(own < slot, LANES, pick(own < slot + LANES, own - slot, LANES)))
+                _keep(found, total, room, slot, at, near)
+                total, at, slot = total + _bit_count(near), at + count, slot + LANES
+                if slot >= end:
+                    break
         column, left = pick(column + 1 == wide, 0, column + 1), left - 1
         if not left and top + rows > high:  # the rows go on at the other end
             column, left, top, rows = _folded(column - columns, wide), columns, 0, top + rows - high
             bottom = rows
-    if frame[11] != 0 and not is_measured:
-        return total
-    width, height, kept = frame[4], frame[9], 0
-    for place in range(total):
-        slot = found[place]
-        dx, dy = xs[slot] - x, ys[slot] - y
-        dx = pick(abs(dx) * 2 > width, dx - math.copysign(width, dx), dx)
-        dy = pick(abs(dy) * 2 > height, dy - math.copysign(height, dy), dy)
-        distance = max(abs(dx), abs(dy)) if is_grid else math.sqrt(dx * dx + dy * dy)
-        found[kept], measures[3 * kept], measures[3 * kept + 1], measures[3 * kept + 2] = slot, dx, dy, distance
-        kept += int64(distance <= radius)
-    return kept
+    found[total] = -1
+    return total

@@ -42,7 +42,7 @@ class Value(NamedTuple):
 
 
 class Argument(NamedTuple):
-    """`letter` is `i` or `f` for a number, and `B`, `I` or `F` for an array of bytes, ints or floats.
+    """`letter` is `i` or `f` for a number, and `B`, `J`, `I` or `F` for an array of bytes, int32s, ints or floats.
 
     `get` takes the swarm's state and the inputs of a call. Without it, the argument is always `fixed`.
     """
@@ -173,7 +173,7 @@ class Source:
         if self.doubts:
             body += [f"doubt = chosen & ({' | '.join(self.doubts)})", "declined[i] = doubt", "total += int64(doubt)"]
         body.append("good = chosen ^ doubt" if self.doubts else "good = chosen")
-        body += [f"{item} = pick(good, {new}, {old})" for item, (old, new) in self.stores.items()]
+        body += [f"{item} = stored(good, {new}, {old}, start >> 63)" for item, (old, new) in self.stores.items()]
         if result is not None:
             body.append(f"results[i] = good & {outcome}" if result.kind == "b" else f"results[i] = {outcome}")
         names = "".join(f", a{number}" for number in range(len(self.arguments)))
