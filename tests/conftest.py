@@ -1,4 +1,5 @@
 import gc
+import os
 import signal
 
 import pytest
@@ -21,6 +22,25 @@ def small_heap():
     gc.freeze()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def kernels_outside_the_home(tmp_path_factory):
+    """Set FSM_ACTORS_CACHE to keep the code of compiled swarms from one run of the tests to the next."""
+    os.environ.setdefault("FSM_ACTORS_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def compiled_by_default(monkeypatch):
+    from fsm_actors.swarm import Swarm
+
+    monkeypatch.setitem(Swarm.__init__.__kwdefaults__, "compiled", True)
+
+
+@pytest.fixture(autouse=True)
+def compiled_on_request(request):
+    if request.config.getoption("--compiled"):
+        request.getfixturevalue("compiled_by_default")
+
+
 def pytest_configure(config):
     effort.EFFORT = config.getoption("--effort")
     # A shell starts a background job with Ctrl-C ignored, and the tests that send one would then wait for ever.
@@ -37,6 +57,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_addoption(parser):
+    parser.addoption("--compiled", action="store_true", help="make every swarm of the tests a compiled one")
     parser.addoption("--effort", type=int, default=1, help="multiplies the cases that the seeded tests try")
     parser.addoption("--seeds", type=int, help="how many seeds the fault simulation and the random worlds run")
     parser.addoption("--first-seed", type=int, default=0, help="the first of those seeds")

@@ -39,6 +39,13 @@ def takers(crowd: SwarmState, chosen: Chosen) -> Array:
 
 
 def choose(crowd: SwarmState, rules: Sequence[Rule], selection: Array, event: Any) -> Chosen:
+    if crowd.plan.fusion is None:
+        return _rule_by_rule(crowd, rules, selection, event)
+    chosen: Chosen = crowd.plan.fusion.choose(crowd, rules, selection, event, _rule_by_rule)
+    return chosen
+
+
+def _rule_by_rule(crowd: SwarmState, rules: Sequence[Rule], selection: Array, event: Any) -> Chosen:
     chosen: dict[Rule, list[Array]] = {}
     for block, selected in blocks(selection) if rules else ():
         answered: dict[Node, Array] = {}
@@ -52,7 +59,9 @@ def choose(crowd: SwarmState, rules: Sequence[Rule], selection: Array, event: An
                     np.greater(mask, taken, out=mask)
             if not anyone(mask):
                 continue
-            mask = _enabled(crowd, rule, block, mask, event)
+            mask = permitted(crowd, rule, block, mask)
+            if rule.guard:
+                mask = ask_guard(crowd, rule.guard, block, mask, event)
             rows = pick(block, mask)
             if len(rows) and (rule.handler is None or run_handler(crowd, rule.handler, rows, event)):
                 answered[node] = answered[node] | mask if node in answered else mask
@@ -60,7 +69,13 @@ def choose(crowd: SwarmState, rules: Sequence[Rule], selection: Array, event: An
     return [(rule, joined(chosen[rule])) for rule in rules if rule in chosen]
 
 
-def _enabled(crowd: SwarmState, rule: Rule, block: Block, mask: Array, event: Any) -> Array:
+def is_conditional(rule: Rule) -> bool:
+    """Whether `permitted` may turn some away."""
+    return rule.trigger == "gather" or bool(rule.events) or rule.move in ("push", "pop")
+
+
+def permitted(crowd: SwarmState, rule: Rule, block: Block, mask: Array) -> Array:
+    """Narrows `mask` to those for which all but the guard lets `rule` fire."""
     if rule.trigger == "gather":
         bits = sum(crowd.plan.heard_bits[rule].values())
         mask &= crowd.table["heard", rule.node.cell][block] & bits == bits
@@ -71,7 +86,7 @@ def _enabled(crowd: SwarmState, rule: Rule, block: Block, mask: Array, event: An
         mask &= ~np.logical_and.reduce([crowd.table.has(target, block) for target in rule.targets])
     elif rule.move == "pop":
         mask &= stacks.can_pop(crowd, rule, block)
-    return ask_guard(crowd, rule.guard, block, mask, event) if rule.guard else mask
+    return mask
 
 
 def _in_event_set(crowd: SwarmState, rule: Rule, wanted: str, block: Block) -> Any:

@@ -34,6 +34,7 @@ def _compile(plan: Plan) -> Plan:
         if find_spec("numba") is None:  # importing it is slow, and needless while the cache has all kernels
             require("numba", "fast")
         from fsm_actors.swarm.native.actions import Compiled
+        from fsm_actors.swarm.native.fusion import Fusion
 
         back_end = Compiled
     plan.faults += [fault_in(action, cause) for action, cause in plan_turns(plan)]
@@ -53,6 +54,8 @@ def _compile(plan: Plan) -> Plan:
             plan.faults.append(fault_in(action, str(refusal)))
     if plan.faults:
         raise ChartError(sorted(plan.faults, key=lambda fault: fault.where or Where("")))
+    if plan.native:
+        plan.fusion = Fusion(plan)
     plan.differences |= disagreements(plan)
     return plan
 

@@ -70,6 +70,7 @@ class Plan:
         self.spans: dict[Sequence[Any], list[Any]] = {}  # where several items of a `do` list, or hooks, use them
         self.roaming: list[Action] = []  # those that move between two uses of one
         self.native = native  # whether its code is compiled, as far as it can be
+        self.fusion: Any = None  # then a `native.fusion.Fusion`
         self.uncompiled: dict[Action, dict[tuple[str, str], None]] = {}  # the parts that are not, with the reasons
         self.code: dict[Action, Callable[[Any], Any]] = {}
         self.state_type = np.min_scalar_type(-len(nodes))

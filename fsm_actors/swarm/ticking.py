@@ -145,10 +145,13 @@ def _update(crowd: SwarmState) -> Array:
     """Returns those for which a hook ran, if there are `always` rules to ask."""
     plan, selection = crowd.plan, crowd.going(crowd.everyone)
     ran = np.zeros(crowd.size, bool) if plan.always else NOBODY
-    for block, selected in blocks(selection) if plan.updaters else ():
+    done, left = plan.fusion.update(crowd, selection) if plan.fusion else (None, selection)
+    if plan.always and done is not None:
+        ran = done
+    for block, selected in blocks(left) if plan.updaters and left is not None else ():
         for node in plan.updaters:
             mask = crowd.table.has(node, block)
-            if selection is not crowd.everyone:
+            if left is not crowd.everyone:
                 mask &= selected
             if fresh := crowd.fresh.get(node.cell):
                 np.greater(mask, fresh.mask[block], out=mask)

@@ -37,10 +37,10 @@ class Place(NamedTuple):
     block: Block
     mask: Array
 
-    def is_dense(self) -> bool:
+    def is_dense(self, sparse: int = _SPARSE) -> bool:
         """Whether it is faster to work on the whole block than to gather the selected rows."""
         sample = self.mask[:: _STRIDE if len(self.mask) > _STRIDE * _STRIDE else 1]
-        return isinstance(self.block, slice) and np.count_nonzero(sample) * _SPARSE >= len(sample)
+        return isinstance(self.block, slice) and np.count_nonzero(sample) * sparse >= len(sample)
 
     def hopefully(self, compute: Compute) -> Any:
         """The value of `compute` for the whole block; `GiveUp` itself if that is not the way."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,16 +19,13 @@ from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.expressions import Compute
 from fsm_actors.swarm.language.statements import Place, Statement, Statements
 from fsm_actors.swarm.native.expressions import Write
-from fsm_actors.swarm.native.kernels import Kernel
+from fsm_actors.swarm.native.kernels import LONGEST, Kernel, length_of
 from fsm_actors.swarm.native.neighbours import Neighbours
 from fsm_actors.swarm.native.source import Uncompilable
-from fsm_actors.swarm.rows import Array, pick
 from fsm_actors.swarm.values import merged
 
 if TYPE_CHECKING:
     from fsm_actors.swarm.plan import Plan
-
-_LONGEST: Final = 600  # nodes of the tree in one kernel; Numba's time grows faster than the code
 
 
 class _Run(ast.stmt):
@@ -53,7 +50,7 @@ class Compiled(Statements):
 
     def _kernel(self, node: ast.AST, read: Callable[[Neighbours], Write], *, gives: bool) -> Kernel | None:
         """None if it only reads an input. Raises `Uncompilable`."""
-        if sum(1 for _ in ast.walk(node)) > _LONGEST:
+        if length_of(node) > LONGEST:
             raise Uncompilable("it is too long for one kernel")
         write = read(reader := Neighbours(self._plain))
         return Kernel(reader, write, partial(self._note, node=node), gives=gives) if reader.works else None
@@ -97,7 +94,7 @@ class Compiled(Statements):
         assert kernel is not None
 
         def run(place: Place) -> None:
-            if (declined := _run(kernel, place)[1]) is not None:
+            if (declined := kernel.run_in(place)[1]) is not None:
                 plain(place._replace(mask=declined))
 
         return run
@@ -108,7 +105,7 @@ class Compiled(Statements):
             return super().test(node)
 
         def run(place: Place) -> Any:
-            passed, declined = _run(kernel, place)
+            passed, declined = kernel.run_in(place)
             if declined is None:
                 return passed
             others = plain(place._replace(mask=declined))
@@ -130,27 +127,6 @@ class Compiled(Statements):
         except Uncompilable:  # the code around it has been noted
             return plain
         return plain if kernel is None else partial(_value, kernel, plain)
-
-
-def _run(kernel: Kernel, place: Place) -> tuple[Array | None, Array | None]:
-    """Masks of those in `place` for which the kernel gave true, and of those that are left to NumPy."""
-    block, mask = place.block, place.living()
-    if not len(mask):  # a rehearsal
-        return None, mask
-    if kernel.is_light and place.is_dense():
-        return kernel.run(place, block, np.ascontiguousarray(mask)) or (None, mask)
-    rows = np.ascontiguousarray(pick(block, mask), np.int64)
-    if not len(rows) or (found := kernel.run(place, rows, None)) is None:
-        return None, mask
-    return found if len(rows) == len(mask) else (_spread(found[0], mask), _spread(found[1], mask))
-
-
-def _spread(values: Array | None, mask: Array) -> Array | None:
-    if values is None:
-        return None
-    spread = np.zeros(len(mask), bool)
-    spread[mask] = values
-    return spread
 
 
 def _value(kernel: Kernel, plain: Compute, batch: Batch) -> Any:

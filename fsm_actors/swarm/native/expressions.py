@@ -18,6 +18,8 @@ from typing import Any, Final, TypeAlias
 import numpy as np
 
 from fsm_actors.chart.language import names
+from fsm_actors.chart.model import Action, Node
+from fsm_actors.engine.clock import SECOND, SLACK
 from fsm_actors.swarm.language.arithmetic import ORDERINGS
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.expressions import OPERATORS
@@ -59,23 +61,57 @@ def array_of(source: Source, like: Any, place: int) -> str:
     return source.array(like, lambda _, inputs: inputs[place])
 
 
+def _of_table(source: Source, kind: str, number: int) -> str:
+    if (kind, number) not in source.known:
+        column = source.array(source.batch.crowd.table[kind, number], lambda crowd, _: crowd.table[kind, number])
+        source.known[kind, number] = source.let(f"{column}[row]", source.loads)
+    return str(source.known[kind, number])
+
+
+def is_in(node: Node, source: Source) -> Value:
+    leaf = _of_table(source, "at", node.slot)  # read as a byte, -1 is beyond the last state
+    if node.index == node.last:
+        return source.new("b", f"{leaf} == {node.index}")
+    return source.new("b", f"({leaf} >= {node.index}) & ({leaf} <= {node.last})")
+
+
+def _clock(batch: Batch, inputs: list[Any]) -> Any:
+    """The time in flicks where all have the same, and a float holds it. Else each entity's `time_in_state`."""
+    crowd = batch.crowd
+    is_plain = crowd.paused_for is None and crowd.moments is None and crowd.clock.now + SLACK <= 2**53
+    return crowd.clock.now if is_plain else batch.time_in_state()
+
+
+def _time_in_state(node: Node, place: int, source: Source) -> Value:
+    if (clock := given(source, place)).kind == "f":
+        return clock
+    return source.new("f", f"float64(minus({clock.name}, {_of_table(source, 'since', node.cell)})) / {float(SECOND)}")
+
+
 class Expressions:
     """Reads the code of one kernel. `language` is the NumPy back end, which has accepted that code already."""
 
     def __init__(self, language: Statements) -> None:
-        self.language, self.scope = language, language.scope
-        self.inputs: list[Fetch] = []
+        self.language = language
+        self.inputs: list[tuple[Action, Fetch]] = []
         self.assigned: set[Column] = set()
         self.is_light = True  # whether it is so cheap that it may as well run for entities that are not selected
         self.works = False  # whether there is anything to do besides reading inputs
 
     def input(self, fetch: Fetch) -> int:
-        self.inputs.append(fetch)
+        self.inputs.append((self.language.action, fetch))
         return len(self.inputs) - 1
 
     def _is_own(self, node: ast.AST) -> bool:
-        """Whether it is something that a kernel keeps in locals."""
-        return isinstance(node, ast.Name | ast.Attribute) and self.language.column(node) is not None
+        """Whether it is something that a kernel reads from the entity's row."""
+        if isinstance(node, ast.Name | ast.Attribute) and self.language.column(node):
+            return True
+        return self._is_word(node, "time_in_state") or (
+            isinstance(node, ast.Call) and self._is_word(node.func, "is_in")
+        )
+
+    def _is_word(self, node: ast.AST, word: str) -> bool:
+        return isinstance(node, ast.expr) and names.is_builtin(self.language.scope, node, word)
 
     def _outside(self, node: ast.expr, read: Callable[[ast.expr], Callable[[Batch], Any]]) -> Write | None:
         """`node` as a constant or an input, if it can be one."""
@@ -103,7 +139,11 @@ class Expressions:
         self.works = True
         if column := self.language.column(node):
             return partial(Source.field, column=_plain(column))
+        if self._is_word(node, "time_in_state"):
+            return partial(_time_in_state, self.language.action.node, self.input(_clock))
         match node:
+            case ast.Call(callee, [ast.Constant(str(state))]) if self._is_word(callee, "is_in"):
+                return partial(is_in, self.language.action.part.find(state, self.language.action.node))
             case ast.Call():
                 return self._call(node)
             case ast.BinOp():
@@ -193,11 +233,15 @@ class Expressions:
 
     def _call(self, node: ast.Call) -> Write:
         callee = node.func
-        if names.is_name(callee, "random") and not names.is_bound(self.scope, "random"):
+        if names.is_name(callee, "random") and not names.is_bound(self.language.scope, "random"):
             return self._draw(node, "random")
-        if isinstance(callee, ast.Attribute) and names.is_builtin(self.scope, callee.value, "random"):
+        if isinstance(callee, ast.Attribute) and names.is_builtin(self.language.scope, callee.value, "random"):
             return self._draw(node, callee.attr)
-        if not isinstance(callee, ast.Name) or callee.id not in FUNCTIONS or names.is_bound(self.scope, callee.id):
+        if (
+            not isinstance(callee, ast.Name)
+            or callee.id not in FUNCTIONS
+            or names.is_bound(self.language.scope, callee.id)
+        ):
             raise refusal(callee)
         terms = [*node.args, *(keyword.value for keyword in node.keywords)]
         if len(terms) == 1 and isinstance(terms[0], ast.List | ast.Tuple):
@@ -221,7 +265,12 @@ class Expressions:
 
     def block(self, body: Sequence[ast.stmt]) -> Write:
         statements = [self.statement(node) for node in body if not isinstance(node, ast.Pass)]
-        return lambda source: [statement(source) for statement in statements] and None
+
+        def write(source: Source) -> None:
+            for statement in statements:
+                statement(source)
+
+        return write
 
     def statement(self, node: ast.stmt) -> Write:
         self.works = True

@@ -83,7 +83,12 @@ class Index:
         self.frame = np.array([*self.across, *self.down, shift, is_exact], np.float64)
         self.starts = np.zeros(self.across.count * self.down.count + 2, np.int32)
         self.slots = np.full(scene.whole().size + 1, -1, np.int32)  # of each rank, after one for the rank -1
-        self.x, self.y, order, ranks = np.zeros(size + _SPARE), np.zeros(size + _SPARE), np.empty(size, np.int64), scene.ranks
+        self.x, self.y, order, ranks = (
+            np.zeros(size + _SPARE),
+            np.zeros(size + _SPARE),
+            np.empty(size, np.int64),
+            scene.ranks,
+        )
         before = map(address, (x, y, ranks, self.frame, self.starts, order))
         self.fullest = load("kernel = sort_into_cells", "iFFIFJIJFF")(
             size, *before, address(self.slots), address(self.x), address(self.y)

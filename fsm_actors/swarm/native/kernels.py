@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import marshal
 from collections.abc import Callable, Hashable
 from enum import Enum
@@ -11,16 +12,25 @@ from typing import Any, Final
 import numpy as np
 
 from fsm_actors.swarm.language.batch import Batch, GiveUp
+from fsm_actors.swarm.language.statements import Place
 from fsm_actors.swarm.native import threads
 from fsm_actors.swarm.native.expressions import Expressions, Write
 from fsm_actors.swarm.native.index import Search
 from fsm_actors.swarm.native.loading import Failed, address, load
 from fsm_actors.swarm.native.neighbours import Scratch
-from fsm_actors.swarm.native.source import SAMPLES, Source, Uncompilable, letter_of
+from fsm_actors.swarm.native.source import Source, Uncompilable, letter_of
 from fsm_actors.swarm.rows import Array, Block
 from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Lookup, Unfit, value_of
 
+LONGEST: Final = 600
+"""Nodes of the tree of one kernel. Numba's time grows faster than the code."""
+
+_SPARSE: Final = 32  # with fewer than one entity in this many selected, even a light kernel is faster on their rows
 _FORMS: Final = 64  # that are kept of one kernel; each text that an event brings can make one
+
+
+def length_of(node: ast.AST) -> int:
+    return sum(1 for _ in ast.walk(node))
 
 
 class _Form:
@@ -28,11 +38,11 @@ class _Form:
 
     def __init__(self, source: Source, write: Write, *, dense: bool, gives: bool) -> None:
         result = write(source)
-        result = result if gives else None
+        result = None if not gives else result if result.name else source.new(result.kind, source.text(result))
         text = source.finished(dense=dense, result=result)
-        self.dtype = None if result is None else SAMPLES[result.kind].dtype
+        self.dtype = None if result is None else result.sample.dtype
         self.declines, self._arguments = bool(source.doubts), source.arguments  # which keep their tables alive
-        head = f"ii{'i' if dense else 'I'}BB{'B' if result is None else letter_of(SAMPLES[result.kind])}"
+        head = f"ii{'i' if dense else 'I'}BB{'B' if result is None else letter_of(result.sample)}"
         self._function = load(text, head + "".join(one.letter for one in source.arguments))
         self._fixed = [
             address(one.fixed) if one.letter.isupper() and not one.get else one.fixed for one in source.arguments
@@ -76,8 +86,23 @@ class Kernel:
 
     def __init__(self, reader: Expressions, write: Write, note: Callable[[str], None], *, gives: bool) -> None:
         self._fetches, self._write, self._note, self._gives = reader.inputs, write, note, gives
-        self._written, self.is_light = [column.name for column in reader.assigned], reader.is_light
+        self._written, self._is_light = [column.name for column in reader.assigned], reader.is_light
         self._forms: dict[Hashable, _Form | None] = {}
+
+    def run_in(self, place: Place) -> tuple[Array | None, Array | None]:
+        """For each entity of the block, its result or else 0, and whether it is left to NumPy. None stands for all 0."""
+        block, mask = place.block, place.living()
+        if not len(mask):  # a rehearsal
+            return None, mask
+        if self._is_light and (mask is place.crowd.everyone or place.is_dense(_SPARSE)):
+            return self.run(place, block, np.ascontiguousarray(mask)) or (None, mask)
+        places = mask.nonzero()[0]
+        rows = places + block.start if isinstance(block, slice) else np.asarray(block, np.int64)[places]
+        if not len(rows) or (found := self.run(place, rows, None)) is None:
+            return None, mask
+        if len(rows) == len(mask):
+            return found
+        return _spread(found[0], places, len(mask)), _spread(found[1], places, len(mask))
 
     def run(self, like: Any, block: Block, mask: Array | None) -> tuple[Any, Array | None] | None:
         """Runs for a slice with its `mask`, or for rows, with the swarm, the action and the event of `like`.
@@ -89,7 +114,7 @@ class Kernel:
         inputs: list[Any] = []
         types: list[Hashable] = [mask is None]
         try:
-            for fetch in self._fetches:
+            for batch.action, fetch in self._fetches:
                 if type(value := fetch(batch, inputs)) is float:
                     types.append(float)
                 else:
@@ -115,9 +140,8 @@ class Kernel:
         except (Uncompilable, Unfit) as reason:
             self._note(str(reason))
             if isinstance(reason, Failed):
-                source.batch.crowd.warning = (
-                    f"a compiled swarm runs `{source.batch.action.label:.70}` on NumPy: {reason}"
-                )
+                crowd = source.batch.crowd
+                crowd.warning = f"the compiled swarm of {crowd.model.name!r} runs some code on NumPy, since {reason}"
         return None
 
     def _packed(self, batch: Batch, value: Any) -> Any:
@@ -135,6 +159,14 @@ class Kernel:
                 raise Uncompilable("it reads a bound array that is a column which it also writes")
             return Lookup(np.require(value_of(value.array, len(value.array), "the array"), requirements="CA"))
         return value
+
+
+def _spread(values: Array | None, places: Array, size: int) -> Array | None:
+    if values is None:
+        return None
+    spread = np.zeros(size, values.dtype)
+    spread[places] = values
+    return spread
 
 
 def _type_of(value: Any) -> Hashable:

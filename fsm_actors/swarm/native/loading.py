@@ -104,7 +104,15 @@ def _compile(source: str, letters: str) -> tuple[str, str]:
 
     from fsm_actors.swarm.native import primitives
 
-    kinds = {"i": numba.int64, "f": numba.float64, "B": numba.uint8, "J": numba.int32, "I": numba.int64, "F": numba.float64}
+    kinds = {
+        "i": numba.int64,
+        "f": numba.float64,
+        "B": numba.uint8,
+        "H": numba.int16,
+        "J": numba.int32,
+        "I": numba.int64,
+        "F": numba.float64,
+    }
     signature = tuple(numba.types.CPointer(kinds[one]) if one.isupper() else kinds[one] for one in letters)
     exec(source, names := dict(vars(primitives)))
     options: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}

@@ -89,7 +89,7 @@ class Neighbours(Expressions):
             return self.loop(loop)
         match node:
             case ast.Call(ast.Name("len" | "bool" as word), [ast.Call() as call]):
-                if self.language.word_of(call) == "nearby" and names.is_builtin(self.scope, node.func, word):
+                if self.language.word_of(call) == "nearby" and names.is_builtin(self.language.scope, node.func, word):
                     return self.loop(
                         words.Loop("count" if word == "len" else "any", ast.Constant(True), "", call, [], None)
                     )

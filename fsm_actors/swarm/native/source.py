@@ -23,6 +23,7 @@ from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Column, kind_of
 SAMPLES: Final[dict[str, Array]] = {"b": np.empty(0, bool), "i": np.empty(0, np.int64), "f": np.empty(0)}
 ZEROS: Final = {"b": "False", "i": "0", "f": "0.0"}
 _CASTS: Final = {"i": "int64", "f": "float64"}
+_WHOLE: Final = {1: "B", 2: "H", 4: "J", 8: "I"}
 _MOST_ARGUMENTS: Final = 500  # ctypes passes at most 1,024
 
 
@@ -42,7 +43,8 @@ class Value(NamedTuple):
 
 
 class Argument(NamedTuple):
-    """`letter` is `i` or `f` for a number, and `B`, `J`, `I` or `F` for an array of bytes, int32s, ints or floats.
+    """`letter` is `i` or `f` for a number, and `F` for an array of floats. `B`, `H`, `J` and `I` are arrays of ints of
+    1, 2, 4 and 8 bytes.
 
     `get` takes the swarm's state and the inputs of a call. Without it, the argument is always `fixed`.
     """
@@ -53,7 +55,7 @@ class Argument(NamedTuple):
 
 
 def letter_of(array: Array) -> str:
-    return "F" if array.dtype.kind == "f" else "B" if array.itemsize == 1 else "I"
+    return "F" if array.dtype.kind == "f" else _WHOLE[array.itemsize]
 
 
 class Source:
@@ -140,6 +142,21 @@ class Source:
         yield
         self.conditions.pop()
 
+    @contextmanager
+    def branch(self, test: str) -> Iterator[None]:
+        """Puts the code into a real `if`. Of what it works out, only fields, draws and doubts outlive it."""
+        lines, doubts, stores = self.lines, self.doubts, dict(self.stores)
+        self.lines, self.doubts = [], []
+        yield
+        for item, (first, new) in self.stores.items():
+            if (before := stores.get(item, (first, first))[1]) != new:
+                lines.append(f"{new} = {before}")
+        if self.doubts:
+            doubts.append(self.let("False", lines))
+            self.lines.append(f"{doubts[-1]} = {' | '.join(self.doubts)}")
+        lines += [f"if {test}:", *(f"    {line}" for line in self.lines or ["pass"])]
+        self.lines, self.doubts = lines, doubts
+
     def decline(self, test: str) -> None:
         self.doubts.append(self.let(self.reached(test)))
 
@@ -175,7 +192,9 @@ class Source:
         body.append("good = chosen ^ doubt" if self.doubts else "good = chosen")
         body += [f"{item} = stored(good, {new}, {old}, start >> 63)" for item, (old, new) in self.stores.items()]
         if result is not None:
-            body.append(f"results[i] = good & {outcome}" if result.kind == "b" else f"results[i] = {outcome}")
+            body.append(
+                f"results[i] = good & {outcome}" if result.kind == "b" else f"results[i] = pick(good, {outcome}, 0)"
+            )
         names = "".join(f", a{number}" for number in range(len(self.arguments)))
         head = [f"def kernel(start, stop, where, mask, declined, results{names}):", "    total = 0"]
         loop = ["    for i in range(start, stop):", *(f"        {line}" for line in body)]
