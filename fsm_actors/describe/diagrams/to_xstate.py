@@ -8,10 +8,13 @@ from __future__ import annotations
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterable, Sequence
+from enum import Enum
 from typing import Any
 
 from fsm_actors.chart.events import patterns_for
+from fsm_actors.chart.formats.xstate.running import CHILDREN
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.chart.spec import HOOKS
 from fsm_actors.describe import captions
@@ -49,6 +52,7 @@ class _Writer:
             except (TypeError, ValueError):
                 values[name] = None
                 self.note({}, root.where, root, f"JSON cannot hold the default of {name!r}, so it is null")
+        values.pop(CHILDREN, None)
         return {"context": values} if values else {}
 
     def meta(self, words: Words, meta: Any, where: Where | None, node: Node, *lifted: str) -> None:
@@ -75,11 +79,14 @@ class _Writer:
             words["initial"] = node.toward((node.initial or node.states)[0]).name
         for cause in _losses(node):
             self.note(words, node.where, node, cause)
+        invoked = [_written(task.run) or {"src": captions.code(task.run)} for task in node.tasks]
         for key, kind in (("entry", "enter"), ("exit", "exit")):
-            if actions := _actions(action for hook in node.hooks.get(kind, ()) for action in hook):
+            actions = _actions(action for hook in node.hooks.get(kind, ()) for action in hook)
+            invoked += filter(_starts_chart, actions)
+            if actions := [action for action in actions if not _starts_chart(action)]:
                 words[key] = actions
-        if node.tasks:
-            words["invoke"] = [dict(_written(task.run) or {"src": captions.code(task.run)}) for task in node.tasks]
+        if invoked:
+            words["invoke"] = list(map(dict, invoked))
         rules = sorted(filter(captions.is_written, node.rules), key=lambda rule: -rule.priority)
         for rule in rules:
             self.add(words, rule, rules)
@@ -110,10 +117,14 @@ class _Writer:
             causes.append("also takes the events by which XState tells of delays, final states and invoked work")
         for cause in (*causes, *_differences(rule, rules, "reenter" in words)):
             self.note(words, rule.where, node, f"`{captions.trigger(rule)}` {cause}")
-        holder: Any = state
-        for key in place[:-1]:
-            holder = holder[key] if isinstance(key, int) else holder.setdefault(key, {})
-        holder.setdefault(place[-1], []).append(words)
+        match place:
+            case "invoke", which, key:
+                holder = next(one for number, one in enumerate(state["invoke"]) if which in (number, one.get("id", "")))
+            case group, key:
+                holder = state.setdefault(group, {})
+            case _:
+                holder, key = state, place[0]
+        holder.setdefault(key, []).append(words)
 
     def address(self, node: Node) -> str:
         """A state whose name XState would take apart gets an id, from which those below it are found."""
@@ -210,6 +221,10 @@ def _written(action: Action) -> Any:
     return getattr(action.label, "written", None)
 
 
+def _starts_chart(action: Any) -> bool:
+    return isinstance(action, dict) and "type" not in action
+
+
 def _is_plain(name: str) -> bool:
     return not re.search(r"^#|[.\\]", name)
 
@@ -221,4 +236,12 @@ def _one(targets: Iterable[str]) -> str | list[str]:
 
 def _plain(value: Any) -> Any:
     """Raises `TypeError` or `ValueError` for what JSON cannot hold."""
-    return json.loads(json.dumps(value, allow_nan=False))
+    return json.loads(json.dumps(value, allow_nan=False, default=_nearest))
+
+
+def _nearest(value: Any) -> Any:
+    if isinstance(value, set | frozenset | deque):
+        return list(value) if isinstance(value, deque) else sorted(value)
+    if isinstance(value, Enum):
+        return value.value
+    raise TypeError(value)

@@ -17,6 +17,7 @@ from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.describe import captions
 from fsm_actors.describe.reading import doings
 from fsm_actors.engine.run.program import in_asking_order
+from fsm_actors.engine.run.xstate import may_idle
 from fsm_actors.views.lint.findings import Finding
 from fsm_actors.views.lint.shadows import guard_key, leaves_its_state
 
@@ -44,6 +45,8 @@ def loops(model: Model, reached: set[Node]) -> Iterator[Finding]:
     for node, rules in search.rules.items():
         for rule in rules[:_FARTHEST] if node in reached else ():
             loop, guarded = ([], False) if rule in reported else search.loop_from(rule)
+            if len(loop) == 1 and may_idle(loop[0][1]):
+                continue  # XState 5 comes to rest there
             if loop and reported.isdisjoint(taken for _, taken in loop):
                 reported.update(taken for _, taken in loop)
                 yield _finding(loop, guarded)

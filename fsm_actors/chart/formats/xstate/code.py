@@ -1,4 +1,4 @@
-"""XState's named actions, guards, delays and invoked work, as expressions that call the bindings.
+"""XState's named actions, guards and delays, as expressions that call the bindings.
 
 A name in XState can be any text, so each function that is used is bound once more, under a name that an expression
 can spell.
@@ -6,25 +6,23 @@ can spell.
 
 from __future__ import annotations
 
-import copy
 import keyword
 import re
 from collections.abc import Callable
 from typing import Any, Final
 
 from fsm_actors.chart.callbacks import is_async, is_generator, open_parameters
-from fsm_actors.chart.events import event_of
 from fsm_actors.chart.formats.documents import Item, Reader
 from fsm_actors.chart.formats.imported import nearest_name
 from fsm_actors.chart.formats.scxml.dialect import Script
-from fsm_actors.chart.handles import ChartHandle
+from fsm_actors.chart.formats.xstate import running
 from fsm_actors.chart.language.statements import Translator
-from fsm_actors.chart.spec import Code
-from fsm_actors.errors import DataError, suggest
+from fsm_actors.chart.spec import Code, RuleSpec
+from fsm_actors.errors import DataError, Where, suggest
 
 _CONSTANTS: Final = ("true", "false", "null")
 _SENDS: Final = ("xstate.raise", "xstate.send", "xstate.sendTo", "xstate.sendParent")
-_UNBOUND: Final = object()
+UNBOUND: Final = object()
 
 
 class Text(Script):
@@ -43,6 +41,11 @@ def text(ours: str, shown: str = "", written: Any = None) -> Text:
     return result
 
 
+def hidden_rule(statements: str, where: Where) -> RuleSpec:
+    """A rule that the file does not have, and that diagrams leave out."""
+    return RuleSpec(where, do=(Code(text(statements), where),))
+
+
 class Caller:
     """Each method notes its faults, and then gives something harmless."""
 
@@ -50,14 +53,18 @@ class Caller:
         self.reader, self.given = reader, bindings
         self.fields = fields  # our name for each key of the context
         self.bindings = dict(bindings)
-        self.taken = {*_CONSTANTS, *fields.values()}
+        self.taken = {*_CONSTANTS, *fields.values(), running.CHILDREN}
         self.missing: set[str] = set()
+        self.children: set[str] = set()  # the ids of the invoked charts
 
     def bind(self, name: str, value: Any) -> str:
         ours = nearest_name(name, self.taken)
         while self.bindings.setdefault(ours, value) is not value:
             ours = nearest_name(f"{ours}_", self.taken)
         return ours
+
+    def helper(self, function: Callable[..., Any]) -> str:
+        return self.bind(f"xstate_{function.__name__}", function)
 
     def find(self, name: str, role: str, at: Item) -> Any:
         """What is bound to `name`, as it is or as Python would spell it."""
@@ -69,7 +76,7 @@ class Caller:
             hint = suggest(pythonic, self.given)
             hint = hint if "did you mean" in hint else f"; add {pythonic!r:.80} to the bindings"
             self.reader.cannot_run(at, f"nothing is bound to XState's {role} {name!r:.80}{hint}", unbound=True)
-        return _UNBOUND
+        return UNBOUND
 
     def named(self, item: Item, role: str) -> tuple[str, Any]:
         """The name and the parameters of `"name"` or `{"type": "name", "params": ...}`."""
@@ -83,13 +90,13 @@ class Caller:
         return name, words.get("params", words or None)
 
     def call(self, name: str, params: Any, role: str, function: Any) -> str:
-        if function is _UNBOUND:
-            return f"{self.bind(name, _stand_in)}()"
+        if function is UNBOUND:
+            return f"{self.bind(name, running.stand_in)}()"
         if not callable(function):
             raise DataError(f"the {role} {name!r:.80} must be bound to a function, not {function!r:.60}")
         if is_async(function) or is_generator(function):
             raise DataError(f"the {role} {name!r:.80} is async or has a `yield`, but a step never waits; `invoke` it")
-        arguments = ["me", "event", repr(params)][: _count(function, name, "me", "event", "params")]
+        arguments = ["me", "event", repr(params)][: taken_by(function, name, "me", "event", "params")]
         return f"{self.bind(name, function)}({', '.join(arguments)})"
 
     def actions(self, given: Item | None) -> tuple[Code, ...]:
@@ -119,30 +126,13 @@ class Caller:
         """Seconds, or an expression for them."""
         if isinstance(delay, str) and not re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", delay):
             name, delay = delay, self.find(delay, "delay", at)
-            if delay is _UNBOUND or callable(delay):
+            if delay is UNBOUND or callable(delay):
                 return text(f"{self.call(name, None, 'delay', delay)} / 1000", name, name)
         elif isinstance(delay, str):
             delay = float(delay)
         if isinstance(delay, bool) or not isinstance(delay, int | float) or not 0 <= delay < 1e300:
             raise DataError(f"a delay must be 0 or more milliseconds, or a function for them, not {delay!r:.60}")
         return delay / 1000
-
-    def task(self, source: Item, given: Any) -> Code:
-        """For `invoke`. `given` is its input."""
-        name, params = self.named(source, "`src`")
-        function = self.find(name, "invoked work", source)
-        given = params if given is None else given
-        if isinstance(function, ChartHandle):
-            advice = "bind an async function that spawns the chart and awaits `me.join`"
-            self.reader.cannot_run(source, f"invoking a machine, as {name!r:.80} is, is not supported; {advice}")
-        if function is _UNBOUND or isinstance(function, ChartHandle):
-            function = _waiting_stand_in
-        elif not callable(function):
-            raise DataError(f"the invoked work {name!r:.80} must be bound to an async function, not {function!r:.60}")
-        elif _count(function, name, "me", "input") == 2:
-            function = _with_input(function, given)
-        written = {"src": name} | ({} if given is None else {"input": given})
-        return Code(text(self.bind(name, function), name, written), source.where)
 
     def built_in(self, name: str, params: dict[str, Any], at: Item) -> tuple[str, str]:
         """One of XState's own actions with plain values, as a statement and in a few words."""
@@ -155,7 +145,7 @@ class Caller:
             lines = [f"{self.fields[key]} = {value!r}" for key, value in values.items()]
             return "\n".join(lines), "; ".join(lines)
         elif word == "cancel" and isinstance(key := params.get("sendId", params.get("id")), str):
-            return f"{self.bind('cancel', _cancel)}(me, {key!r})", f"cancel {key}"
+            return f"{self.helper(running.cancel)}(me, {key!r})", f"cancel {key}"
         elif word == "log":
             parts = [params[key] for key in ("label", "expr", "value") if params.get(key) is not None]
             return f"me.log({', '.join(map(repr, parts or ['']))})", " ".join(map(str, ["log", *parts]))
@@ -176,6 +166,7 @@ class Caller:
             raise DataError(f"xstate.{word} needs the name of an actor in `to`; add it")
         if to and to != "#_internal":
             address = "me.parent" if to == "#_parent" else repr(to)
+            address = f"{self.helper(running.child_named)}(me, {address})" if to in self.children else address
             if delay is not None and key not in (None, name):
                 self.reader.cannot_run(at, "a delayed event to another actor cannot be cancelled; remove its `id`")
             call = f"me.send({address}, " if delay is None else f"me.send_after({delay}, {address}, "
@@ -183,7 +174,7 @@ class Caller:
             call = "me.emit("
         else:
             arguments = f"me, {delay or 0}, {name!r}, {fields!r}, {name if key is None else key!r}"
-            return f"{self.bind('send_later', _send_later)}({arguments})", shown
+            return f"{self.helper(running.send_later)}({arguments})", shown
         for field in fields:
             if not str(field).isidentifier() or keyword.iskeyword(field) or field[0] == "_":
                 self.reader.cannot_run(at, f"{field!r:.80} cannot name a field of this event; use letters and digits")
@@ -197,7 +188,7 @@ def _pythonic(name: str) -> str:
     return nearest_name("_".join(re.findall(r"[^\W_]+", words)).lower())
 
 
-def _count(function: Callable[..., Any], name: str, *offered: str) -> int:
+def taken_by(function: Callable[..., Any], name: str, *offered: str) -> int:
     """How many of the `offered` arguments `function` takes. As for any callback, a default is left alone."""
     count = 0
     for parameter in open_parameters(function, len(offered)):
@@ -214,26 +205,3 @@ def _has_code(value: Any) -> bool:
     if isinstance(value, dict | list):
         return any(map(_has_code, value.values() if isinstance(value, dict) else value))
     return isinstance(value, str) and value.startswith("{{") and value.endswith("}}")
-
-
-def _with_input(function: Callable[..., Any], given: Any) -> Callable[[Any], Any]:
-    async def run(me: Any) -> Any:
-        return await function(me, copy.deepcopy(given))
-
-    return run
-
-
-def _send_later(me: Any, delay: float, name: str, fields: dict[str, Any], key: Any) -> None:
-    me.emit_after(delay, event_of(name, fields), key=key)
-
-
-def _cancel(me: Any, key: str) -> None:
-    me.cancel(key)
-
-
-def _stand_in() -> Any:
-    raise DataError("this chart was read without its bindings, so it cannot run")
-
-
-async def _waiting_stand_in() -> Any:
-    return _stand_in()

@@ -17,10 +17,12 @@ from fsm_actors.chart.formats.documents import Item, Reader
 from fsm_actors.chart.formats.imported import done_test, nearest_name
 from fsm_actors.chart.formats.items import too_many_fields
 from fsm_actors.chart.formats.xstate import keys
-from fsm_actors.chart.formats.xstate.code import Caller, text
+from fsm_actors.chart.formats.xstate.code import Caller, hidden_rule, text
+from fsm_actors.chart.formats.xstate.invoking import Invocation
+from fsm_actors.chart.formats.xstate.running import CHILDREN
 from fsm_actors.chart.formats.xstate.targets import Targets, move_in_4, move_in_5
-from fsm_actors.chart.spec import ChartSpec, Code, HookSpec, RuleSpec, StateSpec, TaskSpec, TriggerSpec
-from fsm_actors.errors import ChartError, DataError, Where, suggest
+from fsm_actors.chart.spec import ChartSpec, Code, HookSpec, RuleSpec, StateSpec, TriggerSpec
+from fsm_actors.errors import ChartError, DataError, suggest
 
 _TYPES: Final = ("atomic", "compound", "parallel", "final", "history")
 _UNSUPPORTED: Final = {
@@ -50,11 +52,14 @@ class _Importer:
         self.words: dict[StateSpec, dict[str, Item]] = {}
         self.ids: dict[StateSpec, str] = {}
         self.add_state(self.spec.root, top, machine or "(machine)")
+        self.values: dict[str, Any] = {}  # the default of each field
         self.code = Caller(reader, bindings, self.add_fields(document))
         self.spec.bindings = self.code.bindings
         self.events = {state: self.listed(words.get("on"), "event") for state, words in self.words.items()}
         self.heard = {pattern for groups in self.events.values() for pattern, _ in groups}
-        self.fallbacks: list[TriggerSpec] = []
+        self.invoked = {state: list(self.invocations(state)) for state in self.words}
+        self.code.children = {one.id for some in self.invoked.values() for one in some if one.is_chart}
+        self.added: list[TriggerSpec] = []  # rules of our own, for the root
 
     def run(self) -> ChartSpec:
         for state, words in self.words.items():
@@ -63,11 +68,14 @@ class _Importer:
             entry, leaving = words.get("entry") or words.get("onEntry"), words.get("exit") or words.get("onExit")
             hooks = HookSpec("enter", self.code.actions(entry)), HookSpec("exit", self.code.actions(leaving))
             state.hooks = tuple(hook for hook in hooks if hook.do)
+        self.root_hooks = {hook.kind: hook.do for hook in self.spec.root.hooks}
         for state, words in self.words.items():
             self.add_behaviour(state, words)
             if state.final and (lines := list(self.done_events(state))):
                 state.hooks += (HookSpec("enter", tuple(Code(text(line), state.where) for line in lines)),)
-        self.spec.root.triggers += tuple(self.fallbacks)
+        self.spec.root.triggers += tuple(self.added)
+        if values := self.values | ({CHILDREN: []} if self.code.children else {}):
+            self.spec.data = data_class([declare_field(name, values, "any") for name in values])
         return self.spec
 
     def mapping(self, item: Item, what: str, known: dict[int, tuple[str, ...]], *more: str) -> dict[str, Item]:
@@ -126,12 +134,10 @@ class _Importer:
         if len(names) > limits.FIELDS:
             raise too_many_fields(document.where)
         fields: dict[str, str] = {}
-        values: dict[str, Any] = {}
+        taken = {CHILDREN}
         for name in sorted(names, key=lambda name: nearest_name(name) != name):  # a name that fits is never changed
-            fields[name] = nearest_name(name, values)
-            values[fields[name]] = self.reader.plain(context.get(name))
-        if fields:
-            self.spec.data = data_class([declare_field(fields[name], values, "any") for name in names])
+            taken.add(fields.setdefault(name, nearest_name(name, taken)))
+        self.values = {fields[name]: self.reader.plain(context.get(name)) for name in names}
         return fields
 
     def add_start(self, state: StateSpec, words: dict[str, Item]) -> None:
@@ -182,9 +188,9 @@ class _Importer:
         own, timed, written = [], [], []
         if "onDone" in words:
             own.append(self.on(state, self.done_name(state), words["onDone"], "done", ("onDone",)))
-        for number, item in enumerate(self.reader.each(words.get("invoke"))):
-            with self.reader.checking(item):
-                own += self.add_invoke(state, number, self.mapping(item, "an `invoke`", keys.INVOKE_KEYS))
+        for invocation in self.invoked[state]:
+            with self.reader.checking(invocation.where):
+                own += self.add_invocation(state, invocation)
         for delay, item in self.listed(words.get("after"), "delay"):
             with self.reader.checking(item):
                 timed += self.after(state, delay, item)
@@ -214,33 +220,24 @@ class _Importer:
         name = f"xstate.after({delay})#{home}" if self.version == 4 else f"xstate.after.{delay}.{home}"
         if not self.is_heard(name):
             return [TriggerSpec("after", self.rules(state, given), delay=length, where=where)]
-        timer = TriggerSpec("after", (_running(f"me.emit({name!r})", where),), delay=length, where=where)
+        timer = TriggerSpec("after", (hidden_rule(f"me.emit({name!r})", where),), delay=length, where=where)
         shown = f"after {delay if isinstance(seconds, str) else f'{seconds:.10g}s'}"
         return [timer, self.on(state, name, given, shown, ("after", delay))]
 
-    def add_invoke(self, state: StateSpec, number: int, words: dict[str, Item]) -> Iterator[TriggerSpec]:
-        if "src" not in words:
-            raise DataError("an `invoke` needs `src`; add the name of its work")
-        reader, where, old = self.reader, words["src"].where, self.version == 4
-        run = self.code.task(words["src"], reader.plain(words.get("input") or words.get("data")))
-        home = self.ids[state]
-        name = reader.name(words.get("id")) or (f"{home}:invocation[{number}]" if old else f"{number}.{home}")
-        outcomes = []
-        for key, prefix, field, ours in (
-            ("onDone", "done.invoke" if old else "xstate.done.actor", "output", "result"),
-            ("onError", "error.platform" if old else "xstate.error.actor", "error", "error"),
-        ):
-            event = f"{prefix}.{name}"
-            fields = f"data=event.{ours}" if old else f"{field}=event.{ours}, actorId={name!r}"
-            heard = key in words or self.is_heard(event)
-            outcomes.append((_running(f"me.emit({event!r}, {fields})", where),) if heard else ())
-            if key in words:
-                shown = f"{getattr(run.body, 'shown', name)} {key.removeprefix('on').lower()}"
-                yield self.on(state, event, words[key], shown, ("invoke", number, key))
-            if heard and key == "onError":
-                fail = f"{self.code.bind('fail', _fail)}(event.{'data' if old else field})"
-                self.fallbacks.append(TriggerSpec("on", (_running(fail, where),), event, where=where))
-        state.tasks += (TaskSpec(run, *outcomes),)  # type: ignore[arg-type]  # there are two
+    def invocations(self, state: StateSpec) -> Iterator[Invocation]:
+        for number, item in enumerate(self.reader.each(self.words[state].get("invoke"))):
+            usual_id = f"{self.ids[state]}:invocation[{number}]" if self.version == 4 else f"{number}.{self.ids[state]}"
+            with self.reader.checking(item):
+                words = self.mapping(item, "an `invoke`", keys.INVOKE_KEYS)
+                yield Invocation(self.code, words, usual_id, self.version)
+
+    def add_invocation(self, state: StateSpec, one: Invocation) -> Iterator[TriggerSpec]:
+        endings = (one.done, one.error)
+        self.added += one.add_to(state, [end for end in endings if end.key in one.words or self.is_heard(end.event)])
+        for key, event, _ in endings:
+            if key in one.words:
+                shown = f"{one.source} {key.removeprefix('on').lower()}"
+                yield self.on(state, event, one.words[key], shown, ("invoke", one.id, key))
 
     def done_name(self, state: StateSpec) -> str:
         return f"{'xstate.' * (self.version == 5)}done.state.{self.ids[state]}"
@@ -296,19 +293,10 @@ class _Importer:
                 if move.enters_root and any(self.top[key].value for key in ("after", "invoke") if key in self.top):
                     cause = "entering the machine itself again is not supported if it has `after` or `invoke`"
                     reader.cannot_run(target, f"{cause}; target one of its states, as in '.name'")
-                hooks = {hook.kind: hook.do for hook in root.hooks}
+                hooks = self.root_hooks
                 do = (*hooks.get("exit", ()) * move.exits_root, *do, *hooks.get("enter", ()) * move.enters_root)
                 rule = move.rule
         return rule._replace(where=(target or item).place, when=when, do=do, meta=self.meta(words, "description"))
-
-
-def _running(statement: str, where: Where) -> RuleSpec:
-    return RuleSpec(where, do=(Code(text(statement), where),))
-
-
-def _fail(error: BaseException) -> None:
-    """For an error of invoked work that no transition has taken."""
-    raise error
 
 
 def _as_javascript_orders(key: str) -> int:
