@@ -132,3 +132,11 @@ class Deadlock(FsmError):
 
 class Stalled(FsmError):
     """A headless world waits for something that cannot happen, or a coroutine holds up its time."""
+
+
+class Unavailable(FsmError):
+    """A durable world could not serve a call. Nothing has happened, so the call can be made again."""
+
+
+class OutcomeUnknown(FsmError):
+    """A call on a durable world may or may not have taken effect. Repeat it with the same `once` key."""

@@ -136,3 +136,15 @@ SENSED: Final = 5_000_000
 
 CLONES: Final = 1_000_000
 """Living actors that `clone` has made in one world. One counts once more for each hundred items in its data."""
+
+DURABLE_NAME_BYTES: Final = 1_000
+"""The name of a durable actor or of its chart, and a `once` key, in UTF-8."""
+
+DURABLE_EVENT_BYTES: Final = 1024 * 1024
+"""One event, reply or task's result in a durable world, as JSON."""
+
+DURABLE_ACTOR_BYTES: Final = 16 * 1024 * 1024
+"""One durable actor as JSON, and all the mail that it sends for one event."""
+
+DURABLE_TASKS: Final = 10_000
+"""Tasks that one durable world runs at a time. Further ones wait, or go to another world."""

@@ -23,8 +23,11 @@ from fsm_actors.runtime.me import Me
 
 ROOT = Path(__file__).parent.parent
 PINNED = Path(__file__).with_name("public_surface.txt")
-MODULES = ["", ".swarm", ".store", ".scenario", ".cluster", ".inspector", ".otel", ".testing"]
+MODULES = ["", ".swarm", ".store", ".durable", ".scenario", ".cluster", ".inspector", ".otel", ".testing"]
 NEVER_MADE = [
+    "DurableRef",
+    "Reading",
+    "SetAside",
     "State",
     "Channel",
     "Listener",

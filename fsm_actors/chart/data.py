@@ -18,6 +18,7 @@ from fsm_actors.chart.declarations import cause_of, declared_by, instance_of, ke
 from fsm_actors.chart.objects import TRANSIENT, blank, fill, is_model, is_pydantic, is_row, takes_extras
 from fsm_actors.errors import DataError, suggest
 
+_REFERENCES: Final = ("ActorRef", "DurableRef")
 RESERVED: Final = ("me", "event", "dt")
 KINDS: Final[dict[str, Any]] = {
     "bool": bool,
@@ -76,7 +77,7 @@ class Field:
         elif issubclass(self.cls, Enum):
             self.kind, self.choices = "enum", tuple(self.cls)
         else:
-            self.kind = "ref" if self.cls.__name__ == "ActorRef" else _KIND_OF.get(self.cls, "object")
+            self.kind = "ref" if self.cls.__name__ in _REFERENCES else _KIND_OF.get(self.cls, "object")
 
     def check(self, value: Any) -> Any:
         """`value` as this field stores it: a container field gets a copy, so that no two entities share one."""

@@ -16,7 +16,10 @@ from fsm_actors.chart.language import owners, sizes
 from fsm_actors.chart.language.kinds import is_actor, is_internal, is_open, kind_of, own_names
 from fsm_actors.errors import DataError, suggest
 
-_OWN_METHODS: Final = {**dict.fromkeys(("ActorRef", "EntityRef", "Neighbour"), ("is_in",)), "Scheduled": ("cancel",)}
+_OWN_METHODS: Final = {
+    **dict.fromkeys(("ActorRef", "DurableRef", "EntityRef", "Neighbour"), ("is_in",)),
+    "Scheduled": ("cancel",),
+}
 
 _TEXT_METHODS: Final = (
     *("lower", "upper", "title", "capitalize", "casefold", "strip", "lstrip", "rstrip", "removeprefix"),

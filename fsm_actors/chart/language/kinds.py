@@ -21,10 +21,11 @@ _INTERNALS: Final = (
 )
 _OWN_ATTRIBUTES: Final = {
     "ActorRef": ("name", "data", "alive", "states", "outcome", "reason"),
+    "DurableRef": ("name", "data", "alive", "states", "outcome", "reason"),  # all but the first raise, with advice
     "EntityRef": ("name", "data", "alive", "states", "id"),
     "Scheduled": ("pending",),
 }
-_REFERENCES: Final = frozenset({"ActorRef", "EntityRef"})
+_REFERENCES: Final = frozenset({"ActorRef", "DurableRef", "EntityRef"})
 
 kind_of: Callable[[object], Any] = type  # to a type checker, a class is not hashable
 

@@ -1,0 +1,165 @@
+"""Machines, letters and replies as JSON text. The values are those of snapshots, with actors given by name.
+
+A letter is an object with `name` and `event`; or with `task`, and `result` or `error`; or with `timer`. It may have
+`from`, `once`, `asked` and `trace`, which together are its `Origin`.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from hashlib import blake2b
+from types import SimpleNamespace
+from typing import Any, Final, NamedTuple
+
+from fsm_actors import limits
+from fsm_actors.chart.model import Model
+from fsm_actors.durable.refs import DurableRef, Port
+from fsm_actors.errors import SnapshotError, UsageError
+from fsm_actors.persist.decoding import Decoder, checking
+from fsm_actors.persist.machine import write_event
+from fsm_actors.persist.values import Encoder, Unsavable, Writer, canonical
+from fsm_actors.runtime.time.agenda import Scheduled
+from fsm_actors.stored import expect, integer, whole
+
+as_text: Final = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+Saved = dict[str, Any]
+
+
+class Origin(NamedTuple):
+    """Where an event came from. If it was `asked`, its error goes to the asker, and it is never set aside."""
+
+    sender: str | None = None
+    once: str | None = None
+    asked: bool = False
+    trace: str | None = None
+
+    def saved(self) -> Saved:
+        return {key: value for key, value in zip(("from", "once", "asked", "trace"), self, strict=True) if value}
+
+    @classmethod
+    def of(cls, saved: Saved) -> Origin:
+        return cls(saved.get("from"), saved.get("once"), bool(saved.get("asked")), saved.get("trace"))
+
+
+class Delayed(Scheduled):
+    """What `me.send_after` returns. The letter waits in its receiver's mail, under its ticket."""
+
+    __slots__ = ("_port", "_to", "_ticket", "_due")
+
+    def __init__(self, port: Port, to: str, ticket: str, due: int) -> None:
+        self._port, self._to, self._ticket, self._due = port, to, ticket, due
+
+    @property
+    def pending(self) -> bool:
+        if self._port.running is None:
+            raise UsageError("a durable actor's delayed mail can be looked at and cancelled only in a hook")
+        return bool(self._port.running.clock.now < self._due)
+
+    def cancel(self) -> None:
+        if self.pending:
+            self._due = 0
+            self._port.running.effects.cancelled.append((self._to, self._ticket))
+
+
+class Writing(Encoder):
+    """An encoder that serves one document after another. If `strict`, it refuses what its charts could not read."""
+
+    def __init__(self, models: Iterable[Model], *, hashing: bool = False, strict: bool = False) -> None:
+        super().__init__(models, hashing=hashing)
+        self._strict = strict
+
+    def writer_for(self, cls: type) -> tuple[Writer, bool]:
+        if cls is DurableRef:
+            return lambda ref, _: {"$": "actor", "v": ref.name}, False
+        if cls is Delayed:
+            return lambda one, _: {"$": "scheduled", "v": [one._to, one._ticket, whole(one._due)]}, True
+        return super().writer_for(cls)
+
+    def document(self, write: Callable[[Writing], Saved], owner: str) -> Saved:
+        self.objects, self.loss, self._owners, self._repeated = [], None, {}, {}
+        try:
+            saved = self.keeping_identity(write)
+        except Unsavable as error:
+            raise error.of(owner) from error.__cause__
+        finally:
+            self._seen = None
+        if self.loss is not None:
+            raise self.loss
+        return saved
+
+
+class Parsing(Decoder):
+    """If it is `lenient`, a value whose class no chart knows gives way to its bare content."""
+
+    def __init__(self, models: Iterable[Model], port: Port, home: Model | None = None, lenient: bool = False) -> None:
+        super().__init__(models)
+        self.port, self.home, self._lenient = port, home, lenient
+
+    def begin(self, saved: Saved) -> Parsing:
+        self.start(saved.get("objects", ()))
+        self._field = None
+        return self
+
+    def tagged(self, tag: str, saved: Saved, into: Any, depth: int) -> Any:
+        content = saved["v"]
+        if tag == "actor":
+            return DurableRef(self.port, expect(content, str))
+        if tag == "scheduled":
+            return Delayed(self.port, expect(content[0], str), expect(content[1], str), integer(content[2]))
+        if not (self._lenient and tag in ("object", "enum", "custom")):
+            return super().tagged(tag, saved, into, depth)
+        with suppress(SnapshotError):
+            return super().tagged(tag, saved, into, depth)
+        return SimpleNamespace(**self.fields(content, depth=depth)) if tag == "object" else self.value(content)
+
+
+class Codec:
+    """For what passes between the actors of a world and its callers."""
+
+    def __init__(self, models: list[Model], port: Port) -> None:
+        self.models, self.port = models, port
+        self.strict, self.lenient = Parsing(models, port), Parsing(models, port, lenient=True)
+        self._writing, self._hashing = Writing(models), Writing(models, hashing=True)
+
+    def event(self, name: str, event: Any) -> Saved:
+        return self._writing.document(lambda writing: write_event(writing, name, event), "the mail")
+
+    def letter(self, content: Saved, origin: Origin) -> str:
+        what = f"the event {content['name']!r:.80}" if "name" in content else "a task's result"
+        return within(as_text(content | origin.saved()), limits.DURABLE_EVENT_BYTES, what)
+
+    def digest(self, name: str, event: Any) -> str:
+        """The same for equal events, in whatever order their fields were given."""
+        return checksum(write_event(self._hashing, name, event))
+
+    def outcome(self, value: Any, error: BaseException | None, what: str) -> Saved:
+        """A reply, or how a task ended."""
+        given = {"result": value} if error is None else {"error": error}
+        return self._writing.document(lambda writing: writing.fields(given), what)
+
+    def reply(self, value: Any, error: BaseException | None = None) -> str:
+        try:
+            return within(as_text(self.outcome(value, error, "the reply")), limits.DURABLE_EVENT_BYTES, "the reply")
+        except SnapshotError as unsavable:
+            if error is None:
+                raise
+            return self.reply(None, unsavable)
+
+    def read_outcome(self, saved: Saved, parsing: Parsing | None = None) -> tuple[Any, Any]:
+        """The value and the error."""
+        parsing = (parsing or self.strict).begin(saved)
+        with checking("a stored reply or result"):
+            return parsing.value(saved.get("result")), parsing.value(saved.get("error"))
+
+
+def within(text: str, limit: int, what: str) -> str:
+    if len(text) > limit:
+        advice = "keep large values in a table or a file of your own, and hold their keys"
+        raise SnapshotError(f"{what} takes {len(text):,} bytes as JSON, and the limit is {limit:,}; {advice}")
+    return text
+
+
+def checksum(saved: Any) -> str:
+    return blake2b(canonical(saved).encode(), digest_size=12).hexdigest()

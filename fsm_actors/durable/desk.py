@@ -1,0 +1,296 @@
+"""Where the calls on a durable world come in. Each is checked, queued or run, and given up when its time is out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from math import inf
+from secrets import token_hex
+from threading import get_ident
+from time import monotonic
+from typing import Any, Final, NamedTuple, TypeVar
+
+import anyio
+
+from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.handles import Target
+from fsm_actors.chart.model import Model
+from fsm_actors.durable.background import Background
+from fsm_actors.durable.calls import Ask, Call, Look, Send, Watch
+from fsm_actors.durable.charts import Deployed, deploy, read_without_chart
+from fsm_actors.durable.codec import Codec, Origin
+from fsm_actors.durable.readings import Reading, StateTest
+from fsm_actors.durable.refs import is_name
+from fsm_actors.durable.runner import Runner, failure_of
+from fsm_actors.durable.sql import queries, tables, work
+from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
+from fsm_actors.durable.sql.tables import Row, Scope
+from fsm_actors.durable.turn import unknown
+from fsm_actors.engine import logs
+from fsm_actors.engine.observers import Observers
+from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable, UsageError
+
+T = TypeVar("T")
+
+_QUERIES: Final = 4  # that callers may have under way at one time, each on a connection of its own
+_LAST_ROUNDS: Final = 5.0  # the most seconds that closing waits for the database
+_UNTRACED: Final = nullcontext()
+
+
+class Options(NamedTuple):
+    """The arguments of `DurableWorld`, checked."""
+
+    version: int
+    rename_states: Mapping[str, str] | None
+    rename_fields: Mapping[str, str | None] | None
+    timeout: float
+    lease: float
+    cache: int
+    clock: Callable[[], float] | None
+
+
+class Desk:
+    """It is also what references, actors, turns and tasks know of their world."""
+
+    runner: Runner
+    database: Database
+
+    def __init__(
+        self, face: Any, models: list[Model], shared: Any, seed: int, observers: Observers, options: Options
+    ) -> None:
+        self.face, self.shared, self.seed, self.observers, self.options = face, shared, seed, observers, options
+        self.codec = Codec(models, self)
+        self.scope = Scope(token_hex(12), tuple(model.name for model in models), options.version)
+        self.charts: dict[str, Deployed] = {}
+        self.has_own_clock = options.clock is not None
+        self.running: Any = None
+        self._thread = 0  # that of the event loop, while the world is open
+        self._was_opened = self._is_closing = False
+        self._failure: BaseException | None = None
+
+    def now(self) -> int:
+        if self.options.clock is None:
+            return self.database.now()
+        time = self.options.clock()
+        if isinstance(time, bool) or not isinstance(time, int | float) or not 0 <= time < 1e12:
+            raise UsageError(f"`clock` must give the seconds since 1970, as time.time does, not {time!r:.80}")
+        return round(time * MICROSECONDS)
+
+    # Traces
+
+    def trace(self) -> str | None:
+        """The trace context of the running code, for a letter to carry."""
+        return self.observers.tracer and self.observers.tracer.inject()
+
+    def traced(self, carrier: str | None) -> AbstractContextManager[Any]:
+        return _UNTRACED if self.observers.tracer is None else self.observers.tracer.extracted(carrier)
+
+    # Opening and closing
+
+    async def open(self, connect: Callable[[], Database]) -> None:
+        if self._was_opened:
+            raise UsageError("a DurableWorld can be opened only once; make a new one")
+        options = self.options
+        self.charts = deploy(self, options.rename_states, options.rename_fields, options.version)
+        self.database = await anyio.to_thread.run_sync(connect)  # importing a driver takes a while
+        self._limiter = anyio.Semaphore(_QUERIES)
+        try:
+            self.now()
+            if not await self._transact(tables.exist, writes=False, is_opening=True):
+                await self._transact(tables.create, writes=True, is_opening=True)
+        except BaseException:
+            with anyio.CancelScope(shield=True):
+                await self.database.close()
+            raise
+        logs.prepare()
+        self.runner = Runner(self, self.database, options.lease, options.timeout, options.cache)
+        self._thread, self._was_opened = get_ident(), True
+        self._serving = Background(self._serve)
+        self._listening = Background(lambda: self.database.listen(self.runner.poll_now))
+
+    async def _serve(self) -> None:
+        try:
+            await self.runner.run()
+        except anyio.get_cancelled_exc_class():
+            raise
+        except BaseException as error:  # from the clock, or one that no hook's rule could take, such as SystemExit
+            self._failure = error
+            logs.report("error", "a durable world has failed", database=self.database.label, exc_info=error)
+            self._listening.cancel()
+            for run in list(self.runner.tasks.running):
+                self.runner.tasks.cancel(run)
+        finally:
+            self._thread = 0
+            self.runner.fail_all(self._cut_short)
+
+    async def close(self) -> None:
+        """Tasks end first, since their clean-up may still send mail."""
+        if not self._was_opened or self._is_closing:
+            return
+        self._is_closing = True
+        self._listening.cancel()
+        with anyio.CancelScope(shield=True):
+            try:
+                await self.runner.tasks.close()
+            finally:
+                self._thread = 0
+                self.runner.finish()
+                with anyio.move_on_after(min(max(self.options.timeout, 1.0), _LAST_ROUNDS)):
+                    await self._serving.ended.wait()
+                self._serving.cancel()
+                await self._serving.ended.wait()
+                await self._listening.ended.wait()
+                await self.database.close()
+                self.runner.cache.clear()
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+    def _cut_short(self, call: Call) -> BaseException:
+        how = "closed" if self._failure is None else f"failed ({self._failure!r:.200})"
+        if _may_have_happened(call):
+            return OutcomeUnknown(f"the world {how} during a call that may take effect; repeat it only with `once`")
+        return Unavailable(f"the world {how} before a call was served; nothing has happened")
+
+    def check_open(self) -> None:
+        if self._thread == get_ident():
+            return
+        if self._thread:
+            raise UsageError(
+                "a durable world belongs to the thread that opened it; hand this call to its event loop, with "
+                "asyncio.run_coroutine_threadsafe or anyio.from_thread.run"
+            )
+        if self._failure is not None:
+            raise Unavailable(f"this world has failed ({self._failure!r:.200}); close it, and open a new one")
+        raise UsageError("this world is not open; use it inside its `async with` block")
+
+    # Calls that share commits
+
+    def post(self, call: Call) -> None:
+        if self._thread:
+            self.runner.post(call)
+        else:
+            call.end(None, self._cut_short(call))
+
+    async def submit(self, call: Call) -> Any:
+        self.check_open()
+        if not is_name(call.actor):
+            raise unknown(call.actor)
+        seconds = self.options.timeout
+        call.deadline = monotonic() + seconds
+        self.runner.post(call)
+        try:
+            with anyio.move_on_after(seconds):
+                await call.wait()
+            if not call.done:
+                call.end(None, self._too_late(call))
+        finally:
+            call.end()  # if the caller is cancelled, it is left out of all later rounds
+        if call.error is not None:
+            raise call.error
+        return call.value
+
+    def _too_late(self, call: Call) -> Exception:
+        seconds = self.options.timeout
+        if isinstance(call, Ask) and call.is_stored:
+            return OutcomeUnknown(
+                f"{call.actor!r} has not answered {call.content['name']!r} in {seconds:g} s; the event is stored and "
+                "may yet take effect, so repeat it only with the same `once` key"
+            )
+        if _may_have_happened(call):
+            return failure_of(Trouble("its commit has not ended", uncertain=True), self.database, seconds)
+        trouble = self.runner.trouble
+        return failure_of(trouble and Trouble(str(trouble)), self.database, seconds)
+
+    async def send(self, to: str, name: str, event: Any, once: str | None) -> None:
+        letter = self.codec.letter(self.codec.event(name, event), Origin(once=once, trace=self.trace()))
+        await self.submit(Send(to, letter, once, self.codec.digest(name, event) if once else ""))
+
+    async def ask(self, to: str, name: str, event: Any, once: str | None) -> Any:
+        content, origin = self.codec.event(name, event), Origin(None, once, True, self.trace())
+        self.codec.letter(content, origin)  # which checks its size
+        return await self.submit(Ask(to, content, origin, self.codec.digest(name, event) if once else ""))
+
+    async def wait_for(self, name: str, state: Target, timeout: Duration | None) -> None:
+        seconds = inf if timeout is None else to_seconds(timeout)
+        deadline = anyio.current_time() + seconds
+        row = await self._row(name, queries.read_states)
+        chart = self.charts.get(row.chart)
+        watch = Watch(name, StateTest(chart and chart.program, state))
+        try:
+            if row.due is None or row.due > self.now() or not self.scope.covers(row):
+                self.runner.waits.look(watch, row, [row.states])
+            with anyio.CancelScope(deadline=deadline):
+                if not watch.done:
+                    await self.submit(Look(name, watch=watch))
+                    await watch.wait()
+            if not watch.done:
+                raise TimeoutError(f"{name!r} did not reach {watch.test.path!r} within {seconds:g} s")
+        finally:
+            watch.end()
+        if watch.error is not None:
+            raise watch.error
+
+    async def settle(self) -> None:
+        self.check_open()
+        call, failing_since = Call(""), inf
+        self.runner.waits.settlers.append(call)
+        self.runner.poll_now()
+        try:
+            while not call.done:
+                with anyio.move_on_after(min(self.options.timeout / 4, 1.0)):
+                    await call.wait()
+                trouble = self.runner.trouble
+                failing_since = inf if trouble is None else min(failing_since, monotonic())
+                if trouble is not None and monotonic() - failing_since >= self.options.timeout:
+                    call.end(None, failure_of(Trouble(str(trouble)), self.database, self.options.timeout))
+        finally:
+            call.end()
+        if call.error is not None:
+            raise call.error
+
+    # Calls with a transaction of their own
+
+    async def read(self, name: str) -> Reading[Any]:
+        row = await self._row(name, work.read_actors)
+        if self.scope.covers(row):
+            return self.charts[row.chart].read(row)
+        if row.chart in self.charts:
+            with suppress(SnapshotError):  # it was written under a higher version
+                return self.charts[row.chart].read(row)
+        return read_without_chart(row, self.codec.lenient)
+
+    async def _row(self, name: str, read: Callable[[Transaction, list[str]], dict[str, Row]]) -> Row:
+        rows = await self.transact(lambda sql: read(sql, [name] if is_name(name) else []))
+        if name not in rows:
+            raise unknown(name)
+        return rows[name]
+
+    async def transact(self, job: Callable[[Transaction], T], *, writes: bool = False) -> T:
+        self.check_open()
+        return await self._transact(job, writes, is_opening=False)
+
+    async def _transact(self, job: Callable[[Transaction], T], writes: bool, is_opening: bool) -> T:
+        """A server that cannot be reached on opening is most likely the wrong one, so that is not waited out."""
+        seconds, pause = self.options.timeout, 0.002
+        gate: Gate | None = None
+        latest: Trouble | None = None
+        with anyio.move_on_after(seconds):
+            async with self._limiter:
+                while True:
+                    gate = Gate() if writes else None
+                    try:
+                        return await self.database.run(job, gate)
+                    except Trouble as trouble:
+                        latest, gate = trouble, None
+                    if latest.uncertain or not latest.passing or (is_opening and latest.is_unreachable):
+                        raise failure_of(latest, self.database)
+                    await anyio.sleep(pause := min(2 * pause, 0.25))
+        if gate is not None and not gate.withdraw():
+            latest = Trouble("its commit has not ended", uncertain=True)
+        raise failure_of(latest, self.database, seconds)
+
+
+def _may_have_happened(call: Call) -> bool:
+    """If not, this makes sure that it never will."""
+    return (isinstance(call, Ask) and call.is_stored) or (call.gate is not None and not call.gate.withdraw())

@@ -1,0 +1,75 @@
+"""What a durable world hands out: an actor as it was committed, and an item that was set aside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Generic
+
+from fsm_actors.chart.handles import D, Target, reference_of
+from fsm_actors.engine.run.program import Program
+
+
+@dataclass(frozen=True)
+class Reading(Generic[D]):
+    """An actor as it was committed. It is a copy, so changing its `data` changes nothing else."""
+
+    name: str
+    chart: str
+    """The name of its chart."""
+    states: list[str]
+    """The paths of the active leaves, in document order."""
+    data: D
+    alive: bool
+    outcome: str | None
+    """The name of the final state that ended it."""
+    timers: list[tuple[str, str, datetime]]
+    """The state, the label and the due time of each running timer, the soonest first."""
+    version: int
+    """The highest `version` of the worlds that have written it."""
+    _program: Program | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def reason(self) -> str | None:
+        """Why it ended: "finished" or "stopped". None while it lives."""
+        return None if self.alive else "finished" if self.outcome else "stopped"
+
+    def is_in(self, state: Target, /) -> bool:
+        """Whether `state` (a `State`, a path, or the end of one) is active."""
+        return StateTest(self._program, state).passes(self.states)
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Mail, a timer or a task's result that failed, or that no actor could take."""
+
+    id: int
+    actor: str
+    time: datetime
+    """When it was set aside."""
+    kind: str
+    """Either "mail", "timer" or "task"."""
+    event: Any
+    sender: str | None
+    error: str
+    """The error's class and message, and the place in the chart."""
+
+
+class StateTest:
+    """Tells from the paths of leaves whether a state is active. Without its chart, any end of its path will do."""
+
+    def __init__(self, program: Program | None, state: Target) -> None:
+        reference = reference_of(state)
+        if program is not None:
+            path, self._from_top = program.find(state).path, True
+        elif isinstance(reference, str):
+            path, self._from_top = reference.strip("/"), reference.startswith("/")
+        else:
+            path, self._from_top = reference.path, True
+        self.path, self._part = path, f"/{path}/" if path else "/"
+
+    def passes(self, leaves: Iterable[str]) -> bool:
+        if self._from_top:
+            return any(f"/{leaf}/".startswith(self._part) for leaf in leaves)
+        return any(self._part in f"/{leaf}/" for leaf in leaves)

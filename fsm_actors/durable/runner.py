@@ -1,0 +1,370 @@
+"""The one task that does a durable world's work, in rounds.
+
+1. Now and then it polls: for due actors to claim, for tasks to take over, and for what callers wait for.
+2. It reads the actors that have callers or due work, in one transaction.
+3. It gives each its turn, on the event loop and with no lock held.
+4. It commits all the turns and all that was sent, in one transaction. Calls that come meanwhile share the next.
+5. Only then does anything show: callers are answered, tasks start and observers hear.
+
+A turn that loses a race with another world is dropped, and taken again in the next round.
+"""
+
+from __future__ import annotations
+
+import random
+from collections import OrderedDict, deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from math import inf
+from time import monotonic
+from typing import Any, Final
+
+import anyio
+from anyio.lowlevel import checkpoint
+
+from fsm_actors import limits
+from fsm_actors.durable.actor import DurableActor
+from fsm_actors.durable.calls import Ask, Call, Send
+from fsm_actors.durable.sql import work
+from fsm_actors.durable.sql.commits import Change, Outgoing, Receipt, Terms, Verdict, commit
+from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
+from fsm_actors.durable.sql.tables import Key
+from fsm_actors.durable.tasks import Host, Tasks
+from fsm_actors.durable.telling import tell_of_dead_letter, tell_of_turn
+from fsm_actors.durable.turn import BATCH_BYTES, Turn, misused, unknown
+from fsm_actors.durable.waits import Waits
+from fsm_actors.engine import logs
+from fsm_actors.errors import OutcomeUnknown, Unavailable
+
+POLL: Final = 0.1  # seconds between two looks at what other processes have done
+_SOON: Final = 0.01
+_BATCH: Final = 250  # calls, and actors with due work, in one round
+_MISFIT_REST: Final = 60.0  # seconds for which an actor that does not fit is passed over
+_SLICE: Final = 0.005  # seconds of turns after which the event loop gets one
+_jitter: Final = random.Random()
+
+
+def failure_of(trouble: Trouble | None, database: Database, seconds: float | None = None) -> Exception:
+    """The error for a caller. With `seconds`, it has waited so long."""
+    how = "failed" if seconds is None else f"did not serve a call in {seconds:g} s"
+    cause = f"the database {database.label} {how}"
+    cause += f" ({trouble})" if trouble else ""
+    if trouble and trouble.uncertain:
+        return OutcomeUnknown(f"{cause}; the call may have taken effect, so repeat it only with the same `once` key")
+    return Unavailable(f"{cause}; nothing has happened, so the call can be made again")
+
+
+class Runner:
+    def __init__(self, host: Host, database: Database, lease: float, timeout: float, cache: int) -> None:
+        self.host, self.database, self.tasks, self.waits = host, database, Tasks(host), Waits(host)
+        self.queue: deque[Call] = deque()
+        self.trouble: Trouble | None = None  # the latest, until a round works again
+        self.cache: OrderedDict[str, DurableActor] = OrderedDict()  # the one that was used last is at the end
+        self._lease, self._cache_size = round(lease * MICROSECONDS), cache
+        self._margin = min(timeout / 10, 1.0)
+        self._ready: dict[str, None] = {}  # the actors that this world has claimed
+        self._adopted: dict[str, set[str]] = {}  # by actor, the tasks that are leased but have yet to start
+        self._disowned: list[str] = []  # leased tasks that this world has found it cannot start
+        self._misfits: dict[str, float] = {}
+        self._bell = anyio.Event()
+        self._next_poll = self._skip_locks_until = self._pause = 0.0
+        self._next_renewal = inf
+        self._doubts_tasks = False  # whether it may hold other leases than those of its running tasks
+        self._in_flight: list[Call] = []
+        self._closing = False
+
+    def post(self, call: Call) -> None:
+        self.queue.append(call)
+        self._bell.set()
+
+    def poll_now(self) -> None:
+        self._next_poll = 0.0
+        self._bell.set()
+
+    def finish(self) -> None:
+        """Lets it end once the calls that have been made are served."""
+        self._closing = True
+        self._bell.set()
+
+    def fail_all(self, error: Callable[[Call], BaseException]) -> None:
+        for call in (*self._in_flight, *self.queue, *self.waits.calls()):
+            call.end(None, error(call))
+
+    async def run(self) -> None:
+        while self.queue or not self._closing:
+            self._bell = anyio.Event()
+            try:
+                if not self._closing and monotonic() >= self._next_poll:
+                    await self._poll()
+                is_stuck = not await self._round()
+                if self.trouble is not None:
+                    self.trouble = None
+                    logs.report("info", "the database works again", database=self.database.label)
+            except Trouble as trouble:
+                if self._closing and not trouble.passing:
+                    break
+                is_stuck = True
+                self._note(trouble)
+            await self._rest(is_stuck)
+        with suppress(Trouble):
+            if self.tasks.running or self._adopted or self._disowned or self._ready or self._doubts_tasks:
+                await self.database.run(self._hand_on, Gate())
+
+    def _hand_on(self, sql: Transaction) -> None:
+        world = self.host.scope.world
+        work.hand_on(sql, world, work.leased_tasks(sql, world), list(self._ready))
+
+    def _note(self, trouble: Trouble) -> None:
+        if self.trouble is None or str(self.trouble) != str(trouble):
+            level = "warning" if trouble.passing else "error"
+            logs.report(level, "a transaction failed", database=self.database.label, cause=str(trouble))
+        self.trouble, self._doubts_tasks = trouble, True
+        self._skip_locks_until = monotonic() + 5.0  # a suspended process may hold a few actors; serve the others
+
+    async def _rest(self, is_stuck: bool) -> None:
+        self._pause = min(max(2 * self._pause, 0.002), 0.25) if is_stuck else 0.0
+        if is_stuck:
+            seconds = _jitter.uniform(self._pause / 2, self._pause)
+        else:
+            seconds = 0.0 if self.queue or self._ready or self._closing else self._next_poll - monotonic()
+        if is_stuck and self.trouble is not None:
+            await anyio.sleep(seconds)
+        elif seconds > 0:
+            with anyio.move_on_after(seconds):
+                await self._bell.wait()
+        await checkpoint()  # so that all who have just been answered can join the next round
+        await checkpoint()
+
+    # Polling
+
+    def _search(self) -> work.Search:
+        if self._misfits:
+            now = monotonic()
+            self._misfits = {name: until for name, until in self._misfits.items() if until > now}
+        return work.Search(self.host.scope, self.host.now(), [(name,) for name in self._misfits])
+
+    async def _poll(self) -> None:
+        self._next_poll = min(monotonic() + POLL, self._next_renewal)
+        search, questions = self._search(), self.waits.questions(is_idle=not (self.queue or self._ready))
+
+        def look(sql: Transaction) -> tuple[work.Survey, Any]:
+            return work.survey(sql, search, round(POLL * MICROSECONDS)), questions.ask(sql, search)
+
+        survey, answers = await self.database.run(look)
+        self.waits.hear(questions, answers)
+        if self.waits.settlers:
+            self._poll_within(_SOON)
+        self._expect(survey.next_due)
+        charts = survey.due_charts if len(self._ready) < _BATCH else []
+        room = min(self._task_room(), _BATCH) if survey.has_free_tasks else 0
+        renews = monotonic() >= self._next_renewal
+        lists = room or renews or self._doubts_tasks or survey.own_tasks != len(self.tasks.running)
+        disowned, self._disowned = self._disowned, []
+        if not (charts or lists):
+            return
+
+        def take(sql: Transaction) -> tuple[list[str], dict[str, str]]:
+            if disowned:
+                work.hand_on(sql, search.scope.world, disowned)
+            if renews:
+                work.renew_leases(sql, search.scope.world, self._lease)
+            if room:
+                work.lease_tasks(sql, search, self._lease, room)
+            leased = work.leased_tasks(sql, search.scope.world) if lists else {}
+            return work.claim_actors(sql, search, charts, _BATCH), leased
+
+        began = monotonic()
+        try:
+            claimed, leased = await self.database.run(take, Gate() if charts or room or renews or disowned else None)
+        except Trouble:
+            self._next_poll = monotonic() + POLL  # so that callers get a round in between
+            raise
+        self._ready.update(dict.fromkeys(claimed))
+        if len(claimed) >= _BATCH or room == _BATCH:
+            self._next_poll = 0.0
+        if renews:
+            self._next_renewal = inf
+        if lists:
+            self._follow_leases(leased, began)
+
+    def _follow_leases(self, leased: dict[str, str], since: float) -> None:
+        self._doubts_tasks, self._adopted = False, {}
+        for run in self.tasks.running.keys() - leased.keys():  # its state was left, or it was taken over
+            self.tasks.cancel(run)
+        for run in leased.keys() - self.tasks.running.keys():
+            self._adopted.setdefault(leased[run], set()).add(run)
+            self._ready[leased[run]] = None
+        if leased:
+            self._renew_in_time(since)
+
+    def _renew_in_time(self, since: float) -> None:
+        self._next_renewal = min(self._next_renewal, since + self._lease / MICROSECONDS / 3)
+        self._next_poll = min(self._next_poll, self._next_renewal)
+
+    def _task_room(self) -> int:
+        return 0 if self._closing else max(limits.DURABLE_TASKS - len(self.tasks.running), 0)
+
+    def _expect(self, due: int | None) -> None:
+        if due is not None and not self.host.has_own_clock:
+            self._poll_within((due - self.host.now()) / MICROSECONDS)
+
+    def _poll_within(self, seconds: float) -> None:
+        self._next_poll = min(self._next_poll, monotonic() + seconds)
+
+    # A round
+
+    async def _round(self) -> bool:
+        """Returns False if it had work, and could do none because other worlds hold the actors."""
+        calls, gate = self._take_calls(), Gate()
+        ready = [] if self._closing else list(islice(self._ready, _BATCH))
+        if not (calls or ready):
+            return True
+        for call in calls:
+            call.gate = gate
+        self._in_flight = calls
+        try:
+            moved = await self._serve(calls, ready, gate)
+        except Trouble as trouble:
+            if trouble.uncertain or not trouble.passing:
+                for call in calls:
+                    if call.deadline < inf and call.gate is gate:
+                        call.end(None, failure_of(trouble, self.database))
+            self._requeue(calls)
+            raise
+        self._requeue(calls)
+        if self.waits.settlers and moved:
+            self._next_poll = 0.0
+        return moved
+
+    def _take_calls(self) -> list[Call]:
+        """A call that is about to give up is left to do so, since that would cost the whole round its commit."""
+        calls, size, soon = [], 0, monotonic() + self._margin
+        while self.queue and len(calls) < _BATCH and size < BATCH_BYTES:
+            call = self.queue.popleft()
+            if not call.done and call.deadline > soon:
+                calls.append(call)
+                size += len(call.letter) if isinstance(call, Send) else 0
+        return calls
+
+    def _requeue(self, calls: list[Call]) -> None:
+        self._in_flight = []
+        for call in reversed(calls):
+            call.gate = None
+            if not call.done and not (isinstance(call, Ask) and call.is_stored):
+                self.queue.appendleft(call)
+
+    async def _serve(self, calls: list[Call], ready: list[str], gate: Gate) -> bool:
+        sends = [call for call in calls if isinstance(call, Send)]
+        turns = await self._give_turns([call for call in calls if not isinstance(call, Send)], ready)
+        writing = [turn for turn in turns if turn.change.row is not None or turn.change.sent]
+        changes = [turn.change for turn in writing] + list(map(_change_for, sends))
+        moved, began = False, monotonic()
+        for turn in turns:
+            if turn.change.row is None and not turn.change.sent:
+                moved |= self._conclude(turn, set())
+        if not changes:
+            return moved
+        claims = not self._closing and len(self._ready) < 4 * _BATCH
+        skips = began < self._skip_locks_until
+        terms = Terms(self.host.scope, self.host.now(), self._lease, self._task_room(), claims, skips)
+        receipt: Receipt = await self.database.run(partial(commit, changes=changes, terms=terms), gate)
+        for turn, verdict in zip(writing, receipt.verdicts, strict=False):
+            if verdict is Verdict.WRITTEN:
+                self._conclude(turn, receipt.owned)
+        for send, verdict in zip(sends, receipt.verdicts[len(writing) :], strict=True):
+            self._conclude_send(send, verdict)
+        self._ready.update(dict.fromkeys(receipt.claimed))
+        self._expect(receipt.next_due)
+        if receipt.owned:
+            self._renew_in_time(began)
+        if Verdict.LOCKED in receipt.verdicts and skips:
+            self._skip_locks_until = monotonic() + 1.0
+        if self.waits.expects_replies and (receipt.undelivered or any(one.replies or one.keys for one in changes)):
+            self._next_poll = 0.0
+        for to, letter in receipt.undelivered:
+            tell_of_dead_letter(self.host, to, letter)
+        return moved or any(verdict is not Verdict.LOCKED for verdict in receipt.verdicts)
+
+    async def _give_turns(self, calls: list[Call], ready: list[str]) -> list[Turn]:
+        by_actor: dict[str, list[Call]] = {}
+        for call in calls:
+            by_actor.setdefault(call.actor, []).append(call)
+        names = list(by_actor | dict.fromkeys(ready))
+        if not names:
+            return []
+        keys = [(call.actor, call.origin.once) for call in calls if isinstance(call, Ask) and call.origin.once]
+        now = self.host.now()
+        found = await self.database.run(lambda sql: work.read_turns(sql, names, keys, self.host.scope, now))
+        now = min(now, self.host.now())  # the reading may have shown that this process is ahead of the server
+        turns, size, pause_at = [], 0, monotonic() + _SLICE
+        for name in names:
+            own = [call for call in by_actor.get(name, ()) if not call.done]
+            if size > BATCH_BYTES:
+                unserved = own
+            else:
+                turn = Turn(self.host, name, found, self.cache.pop(name, None), now)
+                turn.take(own, has_work=name in self._ready)
+                turns.append(turn)
+                size, unserved = size + turn.size, turn.unserved
+                if turn.me is not None:
+                    self.cache[name] = turn.me
+                    if len(self.cache) > self._cache_size:
+                        self.cache.popitem(last=False)
+            for call in unserved:
+                call.gate = None
+            if monotonic() > pause_at:
+                await checkpoint()
+                pause_at = monotonic() + _SLICE
+        return turns
+
+    def _conclude(self, turn: Turn, owned: set[str]) -> bool:
+        """All of a turn is committed, or it had nothing to write. Returns whether it got anywhere."""
+        name, me = turn.name, turn.me
+        had_work = self._ready.pop(name, True) is None
+        if turn.misfit is not None:
+            if name not in self._misfits:
+                logs.report("error", "an actor does not fit its chart", actor=name, cause=str(turn.misfit))
+                self.host.observers.notify("on_error", name, turn.misfit)
+            self._misfits[name] = monotonic() + _MISFIT_REST
+        elif self._misfits:
+            self._misfits.pop(name, None)
+        for run in turn.change.stopped:
+            self.tasks.cancel(run)
+        adopted = self._adopted.pop(name, set())
+        if adopted and (me is None or not turn.is_served):
+            self._disowned += adopted
+        elif me is not None and (adopted or turn.change.started):
+            for task, run in me.tasks.items():
+                if (run in owned or run in adopted) and run not in self.tasks.running:
+                    self.tasks.start(run, turn.chart.restore(name, me.text, me.root), task, turn.traces.get(run))
+        if turn.change.row is not None:
+            tell_of_turn(self.host, turn)
+            self.waits.note_rests(turn.change.row, turn.rests)
+        for watch, place in turn.watches:
+            self.waits.watch(watch)
+            if row := turn.change.row or turn.row:
+                self.waits.look(watch, row, turn.rests[place:])
+        for call, value, error in turn.ends:
+            call.end(value, error)
+        for ask, once in turn.waiting:
+            self.waits.expect_reply(ask, once)
+            self._poll_within(_SOON)
+        return bool(had_work or turn.ends or turn.waiting)
+
+    def _conclude_send(self, send: Send, verdict: Verdict) -> None:
+        if verdict is Verdict.LOCKED:
+            return
+        if send.result_of:
+            self.tasks.running.pop(send.result_of, None)
+        if verdict is Verdict.MISUSED:
+            send.end(None, misused(send.actor, send.once))
+        else:
+            send.end(None, unknown(send.actor) if verdict is Verdict.UNKNOWN else None)
+
+
+def _change_for(send: Send) -> Change:
+    keys = {} if send.once is None else {send.once: Key(send.digest, 1, None)}
+    sent = [Outgoing(send.actor, send.letter)]
+    return Change(send.actor, sent=sent, keys=keys, result_of=send.result_of, needs_actor=not send.by_task)

@@ -1,0 +1,198 @@
+"""Giving one cause to a machine, all or nothing: its start, an event, a timer, or a task's result.
+
+The machine is saved after each cause. If the cause fails, the machine is loaded again from what was saved before.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from collections.abc import Callable
+from types import NoneType
+from typing import Any, Final, NamedTuple
+
+from fsm_actors.chart.events import BUBBLE, Event
+from fsm_actors.chart.model import Task, Timer
+from fsm_actors.durable.actor import DurableActor, Effects, Token
+from fsm_actors.durable.charts import Deployed, origin_of
+from fsm_actors.durable.codec import Saved
+from fsm_actors.engine.run import settle
+from fsm_actors.engine.run.choose import choose
+from fsm_actors.engine.run.failures import fail
+from fsm_actors.engine.run.program import in_asking_order
+from fsm_actors.engine.run.records import UNARMED, Armed, Letter
+from fsm_actors.engine.run.ticking import forget_sent
+from fsm_actors.engine.run.timers import next_beat
+from fsm_actors.errors import SnapshotError, Unhandled, UsageError
+from fsm_actors.persist.fingerprints import entries_of
+
+_SMALL: Final = (int, float, bool, NoneType)
+Cause = Callable[[DurableActor], object]
+
+
+class Answer(NamedTuple):
+    """What a handler gave for an event that someone may wait for. `text` is its saved form."""
+
+    token: Token
+    value: Any
+    error: BaseException | None
+    text: str
+
+
+class Outcome(NamedTuple):
+    """With an `error`, the machine is as it was. `failed` has the deferred events that had to be taken out."""
+
+    me: DurableActor
+    error: Exception | None
+    answers: list[Answer]
+    failed: list[tuple[Letter, Exception]]
+
+
+def attempt(chart: Deployed, me: DurableActor, moment: int, cause: Cause) -> Outcome:
+    """If an event that was deferred earlier is to blame for a failure, the cause is given again without that event."""
+    faults: dict[int, Exception] = {}  # by the place among the deferred events
+    careful = False
+    while True:
+        failed = _number_deferred(me, faults) if me.deferred else []
+        me.clock.now = max(me.clock.now, moment)
+        try:
+            return Outcome(me, None, run(chart, me, cause, careful), failed)
+        except Exception as error:
+            place = me.blamed and me.blamed.place
+            me = chart.restore(me.name, me.text, me.root)
+            if place is None:
+                return Outcome(me, error, [], [])
+            if careful:
+                faults[place] = error
+            careful = True  # a value that cannot be saved may come from any event before the last
+
+
+def run(chart: Deployed, me: DurableActor, cause: Cause, careful: bool = False) -> list[Answer]:
+    """Raises what no rule takes. If `careful`, it finds out after which event the machine cannot be saved."""
+
+    def check() -> None:
+        if (work := me.ensure_work()).failure is None:
+            try:
+                _answers(chart, me, work.answers)
+                chart.save(me)
+            except Exception as error:
+                work.abort(error)
+
+    port = chart.parsing.port
+    me.effects, me.blamed, me.before_deferred = Effects(me.home.observers), None, check if careful else None
+    port.running = me
+    try:
+        cause(me)
+    finally:
+        port.running = me.sender = me.before_deferred = None
+    work, me.work = me.work, None
+    if work is not None and work.failure is not None:
+        raise work.failure
+    forget_sent(me)  # there is no tick that would end the event set
+    answers = _answers(chart, me, work.answers) if work is not None else []
+    me.text = chart.save(me)
+    return answers
+
+
+def _answers(chart: Deployed, me: DurableActor, given: list[tuple[Token, Any, Any]]) -> list[Answer]:
+    codec, answers = me.home.codec, []
+    for token, value, error in given:
+        origin, text = token.origin, ""
+        if not (origin.asked or origin.once):
+            continue
+        if value is BUBBLE:
+            value = None
+            if error is None:
+                states = ", ".join(repr(leaf.path) for leaf in me.leaves())
+                advice = "add a rule for it, or `defer` it until a state can answer"
+                error = Unhandled(f"{me.name!r} did not take {token.name!r} in {states}; {advice}")
+                if origin.asked and token.place is None:
+                    me.blamed = token
+                    raise error
+        elif value is not None:
+            error = None
+        try:
+            if origin.once or type(value) not in _SMALL:
+                text = codec.reply(value, error)
+            if type(value) not in _SMALL:  # the caller gets a copy, since it must not hold the actor's own data
+                value, _ = codec.read_outcome(json.loads(text), chart.parsing)
+        except SnapshotError as unsavable:
+            if origin.asked:
+                raise
+            text = codec.reply(None, unsavable)
+        answers.append(Answer(token, value, error, text))
+    return answers
+
+
+def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tuple[Letter, Exception]]:
+    """Gives each deferred event a token with its place, and takes out and returns those that have failed."""
+    letters = [
+        (*letter[:3], Token(letter[0], origin_of(letter), place)) for place, letter in enumerate(me.deferred or ())
+    ]
+    me.deferred = deque(letter for place, letter in enumerate(letters) if place not in faults) or None
+    return [(letters[place], error) for place, error in sorted(faults.items())]
+
+
+# Causes
+
+
+def next_timer(me: DurableActor) -> Armed | None:
+    armed = min(me.timers, default=UNARMED)
+    return None if armed is UNARMED or me.finished else armed
+
+
+def disarm_next(me: DurableActor) -> Armed:
+    _, _, timer, _ = armed = min(me.timers)
+    if timer is None:
+        me.timers.remove(armed)
+    else:
+        me.timers[timer.cell] = next_beat(armed) if timer.repeats else UNARMED
+    return armed
+
+
+def fire_next(me: DurableActor) -> None:
+    _, _, timer, detail = disarm_next(me)
+    if timer is not None:
+        fire(me, timer)
+    else:
+        name, event, _ = detail
+        settle.receive(me, (name, event, None, None))
+
+
+def fire(me: DurableActor, timer: Timer) -> None:
+    route = me.program.timed[timer]
+    route[me.at[route.slot]](me, timer.event)
+    settle.settle(me, timer.event)
+
+
+def end_task(me: DurableActor, task: Task, result: Any, error: Exception | None) -> None:
+    del me.tasks[task]
+    event = Event("task.done", result=result) if error is None else Event("task.error", error=error)
+    if choose(me, in_asking_order(task.done if error is None else task.error), event) is BUBBLE and error is not None:
+        fail(me, error, task.run, event)
+    settle.settle(me, event)
+
+
+def describe_timer(me: DurableActor, timer: Timer) -> Saved:
+    """A firing that is set aside, with all that a later chart needs to know the timer again."""
+    node = timer.node
+    return {
+        "state": node.path,
+        "entered": str(me.at[me.program.width + node.cell]),
+        "place": node.timers.index(timer),
+        "timers": entries_of(me.program.model, node).timers,
+        "event": timer.event.type,
+    }
+
+
+def find_timer(chart: Deployed, me: DurableActor, saved: Saved) -> Timer:
+    """Raises `UsageError` if that firing has no meaning any longer."""
+    node = chart.renames.find(saved["state"])
+    if node is None or not me.has(node) or str(me.at[me.program.width + node.cell]) != saved["entered"]:
+        raise UsageError(f"{me.name!r} has left {saved['state']!r} since this timer was due; discard it")
+    matching = chart.renames.match(node, "timers", saved["timers"])
+    places = {old: new for new, old in matching.pairs.items()} if matching else {saved["place"]: saved["place"]}
+    if saved["place"] not in places:
+        raise UsageError(f"the state {node.label!r} no longer has this timer; discard it")
+    timer: Timer = node.timers[places[saved["place"]]]
+    return timer

@@ -1,0 +1,237 @@
+"""The tasks that one world is running, and their `me`.
+
+A run begins after the commit that entered its state. Its result goes to the actor as mail, behind all that the run
+has sent. Until that is committed the run keeps its lease, so a task whose result is lost runs again.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextvars import copy_context
+from datetime import datetime, timedelta
+from functools import cache, partial
+from inspect import isawaitable, iscoroutinefunction
+from typing import Any, Final, NoReturn, Protocol
+
+import anyio
+
+from fsm_actors.chart.dates import EPOCH
+from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.events import make_event
+from fsm_actors.chart.model import Task
+from fsm_actors.durable.actor import REFUSED, DurableActor, to_flicks
+from fsm_actors.durable.background import Background
+from fsm_actors.durable.calls import Call, Send
+from fsm_actors.durable.codec import Origin
+from fsm_actors.durable.refs import name_in
+from fsm_actors.durable.sql.database import MICROSECONDS
+from fsm_actors.durable.turn import Stage
+from fsm_actors.engine import logs
+from fsm_actors.engine.randomness import Stream, key_for_name
+from fsm_actors.errors import SnapshotError, UsageError, warn
+from fsm_actors.runtime.core.loop import asyncio_loop, asyncio_task
+from fsm_actors.runtime.tasks.threads import Threads
+
+_READS: Final = ("ref", "parent", "shared", "meta", "mode", "log", "is_in", "random", "now", "time_in_state", "age")
+_CLEAN_UP: Final = 5.0  # seconds that cancelled tasks have when their world closes
+
+
+class Host(Stage, Protocol):
+    """What tasks need of their world."""
+
+    face: Any
+    has_own_clock: bool
+
+    def now(self) -> int: ...
+    def post(self, call: Call) -> None: ...
+    def ask(self, to: str, name: str, event: Any, once: str | None) -> Coroutine[Any, Any, Any]: ...
+
+
+class Tasks:
+    def __init__(self, host: Host) -> None:
+        self.host = host
+        self.running: dict[str, Background] = {}  # by id, until the result is stored
+        self.threads = Threads()
+        self._alive: set[Background] = set()  # with those that are cleaning up
+        self._context = copy_context()
+        self._closed = False
+
+    def start(self, run: str, me: DurableActor, task: Task, trace: str | None = None) -> None:
+        """`me` is a copy of the actor, which only this run has."""
+        if not self._closed:
+            job = self.running[run] = Background(partial(self._run, run, me, task, trace), self._context.copy())
+            if len(self._alive) > 2 * len(self.running) + 16:
+                self._alive = {one for one in self._alive if not one.ended.is_set()}
+            self._alive.add(job)
+
+    def cancel(self, run: str) -> None:
+        if job := self.running.pop(run, None):
+            job.cancel()
+
+    async def close(self) -> None:
+        self._closed = True
+        for job in self._alive:
+            job.cancel()
+        with anyio.move_on_after(_CLEAN_UP) as scope:
+            for job in list(self._alive):
+                await job.ended.wait()
+        self.threads.close()
+        if scope.cancelled_caught:
+            warn(f"a durable world has closed, though a task went on for {_CLEAN_UP:g} s after it was cancelled")
+
+    async def _run(self, run: str, actor: DurableActor, task: Task, trace: str | None) -> None:
+        job, action, me = self.running[run], task.run, TaskMe(self, actor, task)
+        result: Any = None
+        error: BaseException | None = None
+        try:
+            assert action.function is not None
+            with self.host.traced(trace):
+                result = action.function(*(me, None)[: action.arity])
+                result = await result if isawaitable(result) else result
+        except Exception as raised:
+            error = raised
+        except anyio.get_cancelled_exc_class() as raised:
+            if job.cancelled or not asyncio_loop() or asyncio_task().cancelling():
+                raise
+            error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
+            error.__cause__ = raised
+        if not job.cancelled:
+            call = Send(actor.name, self._letter(run, action.label, result, error, trace))
+            call.result_of = run
+            await me._sent()
+            self.host.post(call)
+        elif error is not None:
+            logs.report("error", "cancelled work failed", actor=actor.name, work=action.label, exc_info=error)
+
+    def _letter(self, run: str, label: str, result: Any, error: BaseException | None, trace: str | None) -> str:
+        codec = self.host.codec
+        try:
+            return codec.letter(
+                {"task": run} | codec.outcome(result, error, f"the task {label!r}"), Origin(trace=trace)
+            )
+        except Exception as unsavable:
+            cause = unsavable if isinstance(unsavable, SnapshotError) else SnapshotError(repr(unsavable)[:200])
+            return self._letter(run, label, None, cause, trace)
+
+
+class Sent:
+    """What a task's `me.send` returns. It can be awaited, to know that the event is stored."""
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._wait().__await__()
+
+    async def _wait(self) -> None:
+        await self._call.wait()
+        if self._call.error is not None:
+            raise self._call.error
+
+
+class TaskMe:
+    """The `me` of a task. It shows the actor as it was when the run began, and can change it only by mail."""
+
+    __slots__ = ("_tasks", "_actor", "_sends", "data")
+    sender = None
+    _tasks: Tasks
+    _actor: DurableActor
+    _sends: deque[Call]
+
+    def __init__(self, tasks: Tasks, actor: DurableActor, task: Task) -> None:
+        actor.running_action = task.run
+        actor.stream = Stream(key_for_name(tasks.host.seed, actor.tasks[task]))
+        data = actor.root
+        for name in task.run.part.names:
+            data = getattr(data, name)
+        for name, value in zip(self.__slots__, (tasks, actor, deque(), _view_class(type(data))(data)), strict=True):
+            object.__setattr__(self, name, value)
+
+    @property
+    def world(self) -> Any:
+        return self._tasks.host.face
+
+    @property
+    def datetime(self) -> datetime:
+        return EPOCH + timedelta(seconds=self.now)
+
+    def send(self, to: Any, event: object, /, **fields: Any) -> Sent:
+        host = self._tasks.host
+        if getattr(to, "_once", None) is not None:
+            raise UsageError("me.send takes no key; write `await ref.once(key).send(...)`")
+        letter = host.codec.letter(host.codec.event(*make_event(event, fields)), Origin(trace=host.trace()))
+        call = Send(name_in(to), letter)
+        call.by_task = True
+        while self._sends and self._sends[0].done:
+            self._sends.popleft()
+        self._sends.append(call)
+        host.post(call)
+        return Sent(call)
+
+    async def ask(self, to: Any, event: object, /, **fields: Any) -> Any:
+        await self._sent()
+        return await self._tasks.host.ask(name_in(to), *make_event(event, fields), getattr(to, "_once", None))
+
+    async def _sent(self) -> None:
+        for call in list(self._sends):
+            await call.wait()
+
+    async def sleep(self, seconds: Duration) -> None:
+        """A clock that the world was given may leap, so that one is read again and again."""
+        host = self._tasks.host
+        end = host.now() + round(to_seconds(seconds) * MICROSECONDS)
+        await anyio.sleep(0)
+        while (left := (end - host.now()) / MICROSECONDS) > 0:
+            await anyio.sleep(min(left, 0.01) if host.has_own_clock else left)
+
+    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if not callable(function):
+            raise UsageError("me.call takes the function and its arguments, as in `await me.call(fetch, url)`")
+        if iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        result: Awaitable[Any] | Any = await self._tasks.threads.run(function, args, kwargs)
+        return await result if isawaitable(result) else result
+
+    def __getattr__(self, name: str) -> Any:
+        actor = self._actor
+        if name not in _READS and name not in REFUSED and hasattr(type(actor), name):
+            _refuse(f"use me.{name}")
+        actor.clock.now = max(actor.clock.now, to_flicks(self._tasks.host.now()))
+        return getattr(actor, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _refuse(f"assign me.{name}")
+
+
+def _refuse(what: str) -> NoReturn:
+    advice = "return a result for its `done` rule, or send the actor mail"
+    raise UsageError(f"a durable task has a read-only copy of its actor, so it cannot {what}; {advice}")
+
+
+class _ReadOnly:
+    """An actor's data that refuses assignment, which would otherwise be lost without a sign."""
+
+    __slots__ = ("_data",)
+
+    def __init__(self, data: Any) -> None:
+        object.__setattr__(self, "_data", data)
+
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_data"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _refuse(f"assign me.data.{name}")
+
+    def __eq__(self, other: object) -> bool:
+        return bool(object.__getattribute__(self, "_data") == other)
+
+    def __repr__(self) -> str:
+        return repr(object.__getattribute__(self, "_data"))
+
+
+@cache
+def _view_class(cls: type) -> type[_ReadOnly]:
+    """`dataclasses.asdict` and its like look for the fields on an object's real class."""
+    marks = {name: getattr(cls, name) for name in ("__dataclass_fields__", "__attrs_attrs__") if hasattr(cls, name)}
+    return type(cls.__name__, (_ReadOnly,), {"__slots__": (), "__module__": cls.__module__, **marks})

@@ -1,0 +1,388 @@
+"""One actor's part in a commit: its timers, its mail and its callers, in the order of their times.
+
+A turn only reads what it is given and fills in a `Change`. If that is not committed, the turn is simply dropped.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import deque
+from contextlib import AbstractContextManager
+from functools import partial
+from secrets import randbits, token_hex
+from typing import Any, Final, Protocol
+
+from fsm_actors.chart.events import Event
+from fsm_actors.durable import steps
+from fsm_actors.durable.actor import DurableActor, Effects, Home, to_flicks, to_microseconds
+from fsm_actors.durable.calls import Ask, Call, Look, Spawn, Watch
+from fsm_actors.durable.charts import Deployed, origin_of, stored_in
+from fsm_actors.durable.codec import Origin, Saved, as_text
+from fsm_actors.durable.sql.commits import Change, Outgoing, error_text
+from fsm_actors.durable.sql.tables import Key, Mail, Row, Scope
+from fsm_actors.durable.sql.work import MAIL_AT_ONCE, Found
+from fsm_actors.engine.run import settle, ticking
+from fsm_actors.engine.run.records import Letter
+from fsm_actors.errors import ActorStopped, SnapshotError, Unavailable, UnknownName, UsageError
+from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.load import RELOAD, LoadedMachine
+
+_CAUSES: Final = 250  # in one turn, so that other actors and the event loop are not kept waiting
+BATCH_BYTES: Final = 16 * 1024 * 1024  # what a commit holds before the rest is left for the next
+
+
+class Stage(Home, Protocol):
+    """What a turn needs of its world."""
+
+    charts: dict[str, Deployed]
+    scope: Scope
+
+    def traced(self, carrier: str | None) -> AbstractContextManager[Any]: ...
+
+
+def unknown(name: str) -> UnknownName:
+    return UnknownName(f"there is no actor {name!r:.200}; spawn it first, or check the name")
+
+
+def misused(name: str, once: str | None) -> UsageError:
+    return UsageError(f"the key {once!r} of {name!r} has been used for another event; give each request its own key")
+
+
+def ended(name: str, purpose: str) -> ActorStopped:
+    return ActorStopped(f"{name!r} ended before it could {purpose}; catch ActorStopped, or read its outcome")
+
+
+class Turn:
+    """`me` is the actor from the cache, if it is there. `now` is the world's time."""
+
+    chart: Deployed
+
+    def __init__(self, stage: Stage, name: str, found: Found, me: DurableActor | None, now: int) -> None:
+        self.stage, self.name, self.found, self.me, self.now = stage, name, found, me, now
+        self.row = found.rows.get(name)
+        self.horizon = now if self.row is None else max(now, self.row.last_mail)
+        self.change = Change(name)
+        self.is_changed = self.is_served = False
+        self.size = 0
+        self.misfit: SnapshotError | None = None
+        self.old_tasks: set[str] = set()
+        # For after the commit:
+        self.ends: list[tuple[Call, Any, BaseException | None]] = []
+        self.waiting: list[tuple[Ask, str]] = []  # for the reply under this key
+        self.unserved: list[Call] = []
+        self.notes: list[tuple[Any, ...]] = []  # for the observers
+        self.losses: list[str] = []
+        self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of what started it
+        self.watches: list[tuple[Watch, int]] = []  # each with the place in `rests` from which it counts
+        self.rests: list[str] = []  # the states after each cause
+
+    def take(self, calls: list[Call], has_work: bool) -> None:
+        """`has_work` says that it was called up for more than its callers."""
+        others: list[Any] = []
+        for call in calls:
+            if isinstance(call, Spawn):
+                self._spawn(call)
+            else:
+                others.append(call)
+        row, scope = self.row, self.stage.scope
+        if row is None:
+            self.ends += [(call, None, unknown(self.name)) for call in others]
+            return
+        others = [call for call in others if not (isinstance(call, Ask) and self._is_repeat(call))]
+        if not others and not has_work:
+            pass
+        elif row.ended is not None or not scope.covers(row):
+            for call in others:
+                self._turn_away(call, row)
+        elif row.is_reserved(scope.world, self.found.now):
+            self.unserved += others
+        elif self._load(row):
+            self._serve(deque(others))
+            self.is_served = True
+            self.is_changed |= has_work and row.layout != self.chart.layout
+            self.is_changed |= row.due is not None and row.due <= self.now  # it may have lost its reason since
+        else:
+            self.ends += [(call, None, self.misfit) for call in others]
+        if self.me is not None and (self.is_changed or (self.is_served and row.claimant == scope.world)):
+            self._finish(row, self.me)
+
+    def _finish(self, row: Row, me: DurableActor) -> None:
+        chart, change, timer = self.stage.charts[row.chart], self.change, steps.next_timer(me)
+        change.row = Row(
+            *(self.name, chart.name, chart.states_of(me), self.now if me.finished else None),
+            *(self.stage.scope.version, chart.layout, row.revision, timer and to_microseconds(timer[0])),
+            saved=me.text,
+        )
+        change.is_awaited = bool(self.ends or self.waiting)
+        if me.tasks or self.old_tasks:
+            change.started = [run for run in me.tasks.values() if run not in self.old_tasks]
+            change.stopped = list(self.old_tasks.difference(me.tasks.values()))
+        self.size += len(me.text)
+
+    # Before the first cause
+
+    def _spawn(self, call: Spawn) -> None:
+        error: Exception | None = None
+        if self.row is None:
+            chart = self.chart = self.stage.charts[call.chart]
+            try:
+                me = DurableActor(self.stage, self.name, chart.program, chart.copy_of(call.data), to_flicks(self.now))
+                with self.stage.traced(call.trace):
+                    steps.run(chart, me, lambda me: settle.start(me, call.start))
+            except Exception as raised:
+                error = raised
+            else:
+                # A random first revision, so that a change to an earlier actor of this name never fits.
+                self.row = Row(self.name, chart.name, "", None, self.stage.scope.version, chart.layout, randbits(52))
+                self.row.saved, self.change.is_new = me.text, True
+                self.notes.append(("on_spawn",))
+                self._keep(steps.Outcome(me, None, [], []), call.trace)
+        elif self.row.chart != call.chart:
+            error = UsageError(f"{self.name!r} is an actor of the chart {self.row.chart!r}; choose another name")
+        self.ends.append((call, None, error))
+
+    def _is_repeat(self, call: Ask) -> bool:
+        once = call.origin.once
+        key = once and (self.change.keys.get(once) or self.found.keys.get((self.name, once)))
+        if not once or not key or not key.used:
+            return False
+        if key.digest != call.digest:
+            self.ends.append((call, None, misused(self.name, once)))
+        elif key.reply is None:
+            self.waiting.append((call, once))
+        else:
+            self.ends.append((call, *read_reply(self.stage, self.name, key.reply)))
+        return True
+
+    def _turn_away(self, call: Ask | Look, row: Row) -> None:
+        version = self.stage.scope.version
+        if isinstance(call, Look):
+            self._end_look(call, False, row.states)
+        elif row.ended is not None:
+            self.ends.append((call, None, ended(self.name, f"answer {call.content['name']!r}")))
+        elif row.chart in self.stage.charts:
+            cause = f"{self.name!r} was written under version {row.version}, and this world has version {version}"
+            self.ends.append((call, None, Unavailable(f"{cause}; ask a world that has been deployed since")))
+        elif not self._is_repeat(call):  # a world that has its chart will answer
+            origin = self._with_key(call)
+            self.change.sent.append(Outgoing(self.name, as_text(call.content | origin.saved())))
+            self._await_reply(call, origin)
+
+    def _load(self, row: Row) -> bool:
+        chart = self.chart = self.stage.charts[row.chart]
+        try:
+            if self.me is None or self.me.text != row.saved or row.layout != chart.layout:
+                self.me = None
+                self.me = self._fitted(row)
+            elif not self.change.is_new:
+                self.old_tasks = set(self.me.tasks.values())
+        except SnapshotError as error:
+            self.misfit = error
+        return self.me is not None
+
+    def _fitted(self, row: Row) -> DurableActor:
+        """A changed chart arrives just before the oldest thing that is due, so that this still sees its own moment."""
+        chart, saved = self.chart, stored_in(row)
+        moment = to_flicks(self.horizon if row.due is None else min(row.due, self.horizon))
+        is_same = row.layout == chart.layout
+        machine = chart.fit(self.name, saved, row.layout, 0 if is_same else moment)
+        me = chart.install(self.name, saved, machine)
+        self.old_tasks = {run["id"] for run in saved.get("tasks", ())}
+        me.text = row.saved or ""
+        if not is_same:
+            self.losses += machine.migration.losses
+            machine.migration.losses.clear()
+            try:
+                steps.run(chart, me, partial(_arrive, machine, moment))
+            except Exception as error:
+                raise SnapshotError(f"cannot fit the actor {self.name!r} to its chart: {error!r:.300}") from error
+            self._keep(steps.Outcome(me, None, [], []))
+            self.is_changed = False  # that alone is no reason to write it
+        return me
+
+    # The causes
+
+    def _serve(self, calls: deque[Ask | Look]) -> None:
+        mail = deque(sorted(self.found.mail.get(self.name, ())))
+        may_have_more, left, standstill = len(mail) == MAIL_AT_ONCE, _CAUSES, 0
+        for call in calls:
+            call.moment = self.horizon if call.moment is None else min(call.moment, self.horizon)
+        while (me := self.me) and not me.finished and (mail or not may_have_more):
+            timer = steps.next_timer(me)
+            time = min(mail[0].due if mail else self.horizon, calls[0].moment or 0 if calls else self.horizon)
+            sent, cancelled = len(self.change.sent), len(self.change.cancelled)
+            is_timer = timer is not None and to_microseconds(timer[0]) <= time
+            standstill = standstill + 1 if is_timer and timer and timer[0] <= me.clock.now else 0
+            if not standstill and (left <= 0 or self.size > BATCH_BYTES):
+                break
+            left -= 1
+            if is_timer:
+                self._fire(me, standstill > me.program.model.spec.max_steps)
+            elif mail and mail[0].due <= time:
+                self._open(me, mail.popleft())
+            elif calls:
+                self._answer(me, calls.popleft())
+            else:
+                break
+            delayed = [to for to, _, due, _ in self.change.sent[sent:] if due is not None and due <= self.horizon]
+            if self.name in delayed or any(to == self.name for to, _ in self.change.cancelled[cancelled:]):
+                break  # its mail is no longer as it was read
+        self.unserved += calls
+
+    def _attempt(self, me: DurableActor, moment: int, trace: str | None, cause: steps.Cause) -> steps.Outcome:
+        with self.stage.traced(trace):
+            outcome = steps.attempt(self.chart, me, moment, cause)
+        self.me = outcome.me
+        if outcome.error is None:
+            self._keep(outcome, trace)
+        return outcome
+
+    def _fire(self, me: DurableActor, is_stuck: bool) -> None:
+        due = min(me.timers)[0]
+        if is_stuck:
+            error: Exception | None = ticking.standstill(me.program.model, me.clock.now, me.leaves())
+        else:
+            me, error, _, _ = self._attempt(me, due, None, steps.fire_next)
+        if error is not None:
+            _, _, timer, detail = steps.disarm_next(me)
+            me.clock.now = max(me.clock.now, due)
+            me.text = self.chart.save(me)
+            content = {"timer": steps.describe_timer(me, timer)} if timer else self.stage.codec.event(*detail[:2])
+            self._set_aside(as_text(content), Origin(), error)
+
+    def _open(self, me: DurableActor, mail: Mail) -> None:
+        self.change.taken.append(mail.id)
+        self.is_changed = True
+        try:
+            saved = json.loads(mail.letter)
+            origin = Origin.of(saved)
+        except (ValueError, AttributeError):
+            saved, origin = {}, Origin()
+        outcome = self._attempt(me, to_flicks(mail.due), origin.trace, partial(self._take_letter, saved, origin))
+        if outcome.error is not None:
+            self._set_aside(mail.letter, origin, outcome.error)
+
+    def _take_letter(self, saved: Saved, origin: Origin, me: DurableActor) -> None:
+        """It is read anew for each attempt, since a handler may change its event."""
+        chart = self.chart
+        if "task" in saved:
+            task = next((task for task, run in me.tasks.items() if run == saved["task"]), None)
+            if task is not None:  # else its state has been left
+                steps.end_task(me, task, *self.stage.codec.read_outcome(saved, chart.parsing))
+        elif "timer" in saved:
+            steps.fire(me, steps.find_timer(chart, me, saved["timer"]))
+        else:
+            with checking("a stored letter"):
+                chart.parsing.begin(saved)
+                letter = chart.letter(saved, origin)
+            settle.receive(me, letter)
+
+    def _answer(self, me: DurableActor, call: Ask | Look) -> None:
+        if isinstance(call, Look):
+            is_fitted = call.fits and self.row is not None and self.row.layout != self.chart.layout
+            self.is_changed |= is_fitted
+            self._end_look(call, is_fitted, self.chart.states_of(me))
+            return
+        if self._is_repeat(call):
+            return
+        origin = self._with_key(call) if me.program.defers else call.origin
+        cause = partial(self._take_letter, call.content, origin)
+        _, error, answers, _ = self._attempt(me, to_flicks(call.moment or 0), origin.trace, cause)
+        answer = next((one for one in answers if one.token.origin is origin), None)
+        if error is not None:
+            self.ends.append((call, None, error))
+        elif answer is None:
+            self._await_reply(call, origin)
+        else:
+            self.change.replies.pop(origin.once or "", None)
+            if call.origin.once:
+                self.change.keys[call.origin.once] = Key(call.digest, 1, answer.text)
+            self.ends.append((call, answer.value, answer.error))
+
+    def _end_look(self, call: Look, is_fitted: bool, states: str) -> None:
+        self.ends.append((call, is_fitted, None))
+        if call.watch is not None:
+            self.watches.append((call.watch, len(self.rests)))
+            self.rests.append(states)
+
+    def _with_key(self, call: Ask) -> Origin:
+        """A reply that comes in a later commit, perhaps of another process, finds its asker through a key."""
+        return call.origin if call.origin.once else call.origin._replace(once=f"ask {token_hex(12)}")
+
+    def _await_reply(self, call: Ask, origin: Origin) -> None:
+        assert origin.once is not None
+        self.change.keys[origin.once] = Key(call.digest, 1, None)
+        self.waiting.append((call, origin.once))
+
+    # What a cause leaves
+
+    def _keep(self, outcome: steps.Outcome, trace: str | None = None) -> None:
+        me, _, answers, failed = outcome
+        effects: Effects = me.effects
+        change, self.me, self.is_changed = self.change, me, True
+        del me.effects
+        change.sent += effects.sent
+        change.cancelled += effects.cancelled
+        self.size += effects.size
+        self.notes += effects.notes
+        self.rests.append(self.chart.states_of(me))
+        if trace is not None:
+            self.traces = dict.fromkeys(me.tasks.values(), trace) | self.traces
+        for answer in answers:
+            if once := answer.token.origin.once:
+                change.replies[once] = 1, answer.text
+        for letter, error in failed:
+            self._set_deferred_aside(letter, error)
+        for letter in effects.discarded:
+            self._set_deferred_aside(letter, ended(self.name, f"take {letter[0]!r}"))
+        if me.finished:
+            self.notes.append(("on_stop",))
+
+    def _set_deferred_aside(self, letter: Letter, error: Exception) -> None:
+        (name, event, _, _), origin = letter, origin_of(letter)
+        try:
+            content = self.stage.codec.event(name, event)
+        except SnapshotError:  # the machine has raised it itself, in the step that ended it
+            content = self.stage.codec.event(name, Event(name))
+        self._set_aside(as_text(content | origin.saved()), origin, error)
+
+    def _set_aside(self, letter: str, origin: Origin, error: Exception) -> None:
+        self.is_changed = True
+        if origin.once:
+            self.change.replies[origin.once] = int(not origin.asked), self.stage.codec.reply(None, error)
+        if not origin.asked:
+            message = "; ".join([_message_of(error), *getattr(error, "__notes__", ())[-1:]])
+            self.change.set_aside.append((error_text(type(error).__name__, message[:4000]), letter))
+            self.size += len(letter)
+            self.notes.append(("on_error", self.name, error))
+
+
+def read_reply(stage: Home, name: str, text: str) -> tuple[Any, BaseException | None]:
+    saved = json.loads(text)
+    try:
+        return (
+            (None, ended(name, "answer")) if "ended" in saved else stage.codec.read_outcome(saved, stage.codec.lenient)
+        )
+    except SnapshotError as error:
+        return None, error
+
+
+def _message_of(error: Exception) -> str:
+    try:
+        return str(error)
+    except Exception:
+        return "(its message cannot be shown)"
+
+
+def _arrive(machine: LoadedMachine, moment: int, me: DurableActor) -> None:
+    before, me.clock.now = me.clock.now, max(me.clock.now, moment)
+    known = set(machine.tasks.values())  # each of them runs, or has finished
+    for task in (task for node in machine.states if node in machine.entered for task in node.tasks):
+        if task not in known:
+            me.start_task(task)
+    machine.arrive(me)
+    runs_hooks = machine.migration.new_setups or machine.new_paused or len(machine.states) > len(machine.entered)
+    if not runs_hooks:
+        me.clock.now = before  # so that a timer which has been brought forward sees its own moment
+    if machine.changed:
+        settle.settle(me, RELOAD)

@@ -1,0 +1,300 @@
+"""`DurableWorld`: actors that live in a database."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from datetime import timedelta
+from functools import partial
+from secrets import token_hex
+from types import SimpleNamespace
+from typing import Any, Self, TypeVar
+
+import anyio
+
+from fsm_actors.api.chart import Chart
+from fsm_actors.api.observer import Observer
+from fsm_actors.chart.dates import EPOCH
+from fsm_actors.chart.durations import Duration, to_seconds
+from fsm_actors.chart.events import Event
+from fsm_actors.chart.handles import ChartHandle, Target, Targets, model_of
+from fsm_actors.durable.calls import Look, Spawn
+from fsm_actors.durable.charts import Deployed
+from fsm_actors.durable.desk import Desk, Options
+from fsm_actors.durable.readings import SetAside, StateTest
+from fsm_actors.durable.refs import DurableRef, checked_name
+from fsm_actors.durable.sql import queries
+from fsm_actors.durable.sql.commits import Change, Outgoing, Terms, Verdict, commit
+from fsm_actors.durable.sql.database import MICROSECONDS, Database, Transaction, Trouble
+from fsm_actors.durable.sql.postgres import Postgres
+from fsm_actors.durable.sql.sqlite import Sqlite
+from fsm_actors.durable.turn import ended, unknown
+from fsm_actors.engine.observers import Observers
+from fsm_actors.engine.run.starts import start_of
+from fsm_actors.errors import SnapshotError, UnknownName, UsageError
+from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.machine import outline
+from fsm_actors.runtime.core.options import positive
+
+T = TypeVar("T")
+
+
+class DurableWorld:
+    """Runs the actors of `charts` in `database`, which is the path of an SQLite file or a `postgresql://` URL.
+
+    Calls wait for the database for up to `timeout`. If this process is silent for `lease`, others take over its tasks.
+    `cache` bounds the actors in memory. `version`, `rename_states` and `rename_fields` serve deploys. `clock` gives
+    Unix time in place of the database's clock, for tests. The names of its tables begin with `prefix`.
+    """
+
+    def __init__(
+        self,
+        database: str | os.PathLike[str],
+        charts: Iterable[Chart[Any]] = (),
+        *,
+        shared: Any = None,
+        version: int = 0,
+        rename_states: Mapping[str, str] | None = None,
+        rename_fields: Mapping[str, str | None] | None = None,
+        timeout: Duration = 30.0,
+        lease: Duration = 30.0,
+        cache: int = 10_000,
+        clock: Callable[[], float] | None = None,
+        seed: int = 0,
+        observers: Iterable[Observer] = (),
+        prefix: str = "fsm_",
+    ) -> None:
+        if clock is not None and not callable(clock):
+            raise UsageError(f"clock must be a function that gives Unix time, as time.time does, not {clock!r:.80}")
+        if not hasattr(seed, "__index__"):
+            raise UsageError(f"seed must be a whole number, not {seed!r:.80}")
+        if positive("version", version, least=0) >= 2**63:
+            raise UsageError("version must be below 2**63")
+        options = Options(
+            *(int(version), rename_states, rename_fields, _seconds("timeout", timeout), _seconds("lease", lease)),
+            *(positive("cache", cache, least=0), clock),
+        )
+        self._connect = _connector(database, prefix, options.lease)
+        models = list(dict.fromkeys(map(model_of, [charts] if isinstance(charts, ChartHandle) else charts)))
+        listeners = Observers(*([observers] if isinstance(observers, Observer) else observers))
+        self._desk = Desk(self, models, SimpleNamespace() if shared is None else shared, int(seed), listeners, options)
+
+    async def start(self) -> Self:
+        """Opens the world, as `async with` does. Any task may close it."""
+        await self._desk.open(self._connect)
+        return self
+
+    async def aclose(self) -> None:
+        """Serves the calls that have been made, and hands the tasks on. No actor ends, and no exit hook runs."""
+        await self._desk.close()
+
+    async def __aenter__(self) -> Self:
+        return await self.start()
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    @property
+    def shared(self) -> Any:
+        """This process's own `me.shared`, which is never stored or rolled back."""
+        return self._desk.shared
+
+    def fail_after(self, seconds: Duration) -> AbstractContextManager[Any]:
+        """Raises `TimeoutError` if the block takes longer, in real time."""
+        return anyio.fail_after(to_seconds(seconds))
+
+    # Actors
+
+    def __getitem__(self, name: str) -> DurableRef[Any]:
+        """A reference, with no look at the database. If no actor has the name, its calls raise `UnknownName`."""
+        if not isinstance(name, str):
+            raise UsageError(f"an actor's name must be text, not {name!r:.80}")
+        return DurableRef(self._desk, name)
+
+    __iter__ = None  # or `in` would count through the names for ever
+
+    async def spawn(
+        self,
+        chart: Chart[T],
+        name: str | None = None,
+        data: T | Mapping[str, Any] | None = None,
+        *,
+        state: Targets | None = None,
+    ) -> DurableRef[T]:
+        """Starts an actor, and returns once that is committed. If one of this chart has the name, it gives that one."""
+        deployed = self._deployed(chart)
+        name = checked_name(f"{deployed.name}-{token_hex(12)}" if name is None else name)
+        schema, start = deployed.model.schema, start_of(deployed.program, state)
+        own = deployed.copy_of(schema.new() if data is None else schema.make(data))
+        await self._desk.submit(Spawn(name, deployed.name, own, start, self._desk.trace()))
+        return DurableRef(self._desk, name)
+
+    async def select(self, chart: Chart[Any] | str, state: Target | None = None) -> list[str]:
+        """The sorted names of a chart's living actors, or of those in `state`. A final state gives those it ended."""
+        name = self._name_of(chart)
+        deployed = self._desk.charts.get(name)
+        test = None if state is None else StateTest(deployed and deployed.program, state)
+
+        def is_wanted(states: str) -> bool:
+            return test is None or test.passes(deployed.present_paths(states) if deployed else json.loads(states))
+
+        return await self._desk.transact(
+            lambda sql: queries.select(sql, name, is_wanted, test is None or not test.path)
+        )
+
+    async def counts(self, chart: Chart[Any] | str | None = None) -> dict[str, Counter[str]]:
+        """For each stored chart or the given one, how many actors are in each leaf. The finished count too."""
+        name = None if chart is None else self._name_of(chart)
+        counts: dict[str, Counter[str]] = {} if name is None else {name: Counter()}
+        for stored, states, number in sorted(await self._desk.transact(lambda sql: queries.count(sql, name))):
+            deployed = self._desk.charts.get(stored)
+            for path in (deployed.present_paths(states) if deployed else json.loads(states)) or ["/"]:
+                counts.setdefault(stored, Counter())[path] += number
+        return counts
+
+    async def settle(self) -> None:
+        """Returns when no actor of this world's charts has anything due or running, in any process."""
+        await self._desk.settle()
+
+    # Upkeep
+
+    async def migrate(self) -> int:
+        """Fits all living actors that were stored under another chart, and returns how many there were.
+
+        If some do not fit, it fits the others and then raises `SnapshotError`.
+        """
+        desk, after, fitted = self._desk, "", 0
+        misfits: list[str] = []
+        failures: list[Exception] = []
+
+        async def fit(name: str) -> None:
+            nonlocal fitted
+            try:
+                is_fitted = await desk.submit(Look(name, fits=True))
+                fitted += is_fitted
+            except SnapshotError as error:
+                misfits.append(str(error))
+            except UnknownName:  # it has been purged since
+                pass
+            except Exception as error:
+                failures.append(error)
+
+        while rows := await desk.transact(partial(queries.page_of_actors, after=after)):
+            after = rows[-1].name
+            async with anyio.create_task_group() as group:
+                for row in rows:
+                    if row.ended is None and desk.scope.covers(row) and row.layout != desk.charts[row.chart].layout:
+                        group.start_soon(fit, row.name)
+            if failures:
+                raise failures[0]
+        if misfits:
+            raise SnapshotError(f"{len(misfits):,} actors do not fit and {fitted:,} do; the first: {misfits[0]}")
+        return fitted
+
+    async def purge(self, older_than: Duration) -> int:
+        """Drops the actors that ended so long ago, and all `once` keys of that age. Returns how many actors went."""
+        desk, total, has_more = self._desk, 0, True
+        desk.check_open()
+        before = desk.now() - round(to_seconds(older_than) * MICROSECONDS)
+        while has_more:
+            dropped, has_more = await desk.transact(
+                lambda sql: queries.purge(sql, before, desk.scope.version), writes=True
+            )
+            total += dropped
+        return total
+
+    async def set_aside(self, actor: str | None = None, *, after: int = 0, limit: int = 100) -> list[SetAside]:
+        """What was set aside, of all actors or of one, oldest first. For more, give the last item's id as `after`."""
+        name = None if actor is None else checked_name(actor)
+        page = name, _number("after", after), _number("limit", limit)
+        return list(map(self._item, await self._desk.transact(lambda sql: queries.list_set_aside(sql, *page))))
+
+    async def retry(self, item: SetAside | int) -> None:
+        """Puts an item that was set aside at the back of its actor's mail."""
+        desk, number = self._desk, _number("the id of an item", item.id if isinstance(item, SetAside) else item)
+        desk.check_open()
+        terms = Terms(desk.scope, desk.now())
+
+        def put_back(sql: Transaction) -> None:
+            name, letter = _take(sql, number)
+            row = queries.read_states(sql, [name]).get(name)
+            if row is None or row.ended is not None:
+                raise unknown(name) if row is None else ended(name, "take this item")
+            if commit(sql, [Change(name, sent=[Outgoing(name, letter)])], terms).verdicts != [Verdict.WRITTEN]:
+                raise Trouble("the actor has changed", passing=True)
+
+        await desk.transact(put_back, writes=True)
+        desk.runner.poll_now()
+
+    async def discard(self, item: SetAside | int) -> None:
+        """Drops an item that was set aside, for good."""
+        number = _number("the id of an item", item.id if isinstance(item, SetAside) else item)
+        await self._desk.transact(lambda sql: _take(sql, number), writes=True)
+
+    def __repr__(self) -> str:
+        return f"<DurableWorld of {', '.join(self._desk.scope.charts) or 'no charts'}>"
+
+    def _name_of(self, chart: Chart[Any] | str) -> str:
+        return checked_name(chart if isinstance(chart, str) else model_of(chart).name, "a chart's name")
+
+    def _deployed(self, chart: Chart[Any]) -> Deployed:
+        model = model_of(chart)
+        self._desk.check_open()
+        deployed = self._desk.charts.get(model.name)
+        if deployed is None or not (deployed.model is model or outline(deployed.model) == outline(model)):
+            raise UsageError(f"this world does not have that chart {model.name!r}; list it in DurableWorld(charts=...)")
+        return deployed
+
+    def _item(self, values: tuple[Any, ...]) -> SetAside:
+        number, actor, created, error, letter = values
+        codec, cause = self._desk.codec, json.loads(error)
+        saved: dict[str, Any] = {}
+        event: Any = letter  # if it is damaged
+        with suppress(SnapshotError), checking():
+            saved = dict(json.loads(letter))
+            if "timer" in saved:
+                event = Event(saved["timer"]["event"], state=saved["timer"]["state"])
+            elif "task" in saved:
+                result, failure = codec.read_outcome(saved, codec.lenient)
+                event = Event("task.done", result=result) if failure is None else Event("task.error", error=failure)
+            else:
+                event = codec.lenient.begin(saved).value(saved["event"])
+        kind = "timer" if "timer" in saved else "task" if "task" in saved else "mail"
+        time = EPOCH + timedelta(microseconds=created)
+        return SetAside(number, actor, time, kind, event, saved.get("from"), f"{cause['type']}: {cause['message']}")
+
+
+def _take(sql: Transaction, number: int) -> tuple[str, str]:
+    if (taken := queries.take_set_aside(sql, number)) is None:
+        raise UnknownName(f"nothing is set aside under the id {number}; it may have been retried or discarded")
+    return taken
+
+
+def _number(name: str, value: Any) -> int:
+    return min(positive(name, value, least=0), 2**63 - 1)
+
+
+def _seconds(name: str, duration: Duration) -> float:
+    if (seconds := to_seconds(duration)) <= 0:
+        raise UsageError(f"{name} must be above 0")
+    return seconds
+
+
+def _connector(database: Any, prefix: str, lease: float) -> Callable[[], Database]:
+    """No message quotes `database`, since any text that is given there by mistake may hold a password."""
+    if not isinstance(prefix, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", prefix):
+        raise UsageError(f"prefix takes up to 40 small letters, digits and _, with a letter first, not {prefix!r:.80}")
+    text = os.fspath(database) if isinstance(database, os.PathLike) else database
+    usage = "give the path of an SQLite file, or a URL that begins with postgresql://"
+    if not isinstance(text, str) or text in ("", ":memory:") or "\0" in text:
+        raise UsageError(f"a durable world needs a database that outlasts it; {usage}")
+    is_url = text.startswith(("postgresql://", "postgres://"))
+    if not is_url and re.search(r"://|^postgres(ql)?:|^file:|\b(host|dbname|user|password)\s*=", text):
+        raise UsageError(f"a durable world cannot open this kind of database; {usage}")
+    if is_url:
+        return lambda: Postgres(text, prefix, lease)  # a `partial` would show the password in its repr
+    return partial(Sqlite, os.path.abspath(text), prefix)

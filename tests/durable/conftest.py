@@ -1,0 +1,40 @@
+"""A test that takes `database` runs on SQLite and on PostgreSQL. One that takes `loop` runs on trio too."""
+
+import importlib.util
+import inspect
+import os
+
+import pytest
+
+from tests.durable.servers import Server, binaries
+from tests.durable.support import Clock
+
+
+@pytest.fixture(scope="session")
+def server():
+    if binaries() is None or importlib.util.find_spec("psycopg") is None:
+        cause = "PostgreSQL is not tested: install its server (apt-get install postgresql) and the extra `postgres`"
+        (pytest.fail if os.environ.get("FSM_ACTORS_NEED_POSTGRES") else pytest.skip)(cause)
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    return str(tmp_path / "shop.db") if request.param == "sqlite" else request.getfixturevalue("server").new_url()
+
+
+def pytest_generate_tests(metafunc):
+    if "loop" in metafunc.fixturenames:
+        on_both = "loop" in inspect.signature(metafunc.function).parameters
+        metafunc.parametrize("loop", ["asyncio", "trio"] if on_both else ["asyncio"])
+
+
+@pytest.fixture
+def anyio_backend(loop):
+    return loop
+
+
+@pytest.fixture
+def clock():
+    return Clock()
