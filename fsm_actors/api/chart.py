@@ -208,7 +208,7 @@ class State(StateHandle[D]):
 
     def at(
         self,
-        when: datetime | time | Callback[D],
+        moment: datetime | time | Callback[D],
         *,
         tz: str | tzinfo | None = None,
         id: str | None = None,
@@ -218,7 +218,7 @@ class State(StateHandle[D]):
 
         A function or an expression is read on entry. A datetime that is past fires at once. `id` is as for `after`.
         """
-        return self._add("at", rule, delay=when, id=id, zone=tz)
+        return self._add("at", rule, delay=moment, id=id, zone=tz)
 
     def poll(self, **rule: Unpack[RuleWords[D]]) -> Self:
         """Adds a rule that is tried once in each tick."""

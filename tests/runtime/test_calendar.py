@@ -119,6 +119,18 @@ def test_a_past_time_fires_at_once_as_the_event_at():
         assert ref.data.heard == "at 0.0 2030"
 
 
+def test_a_guard_is_asked_at_the_time_and_explain_can_read_the_calendar():
+    chart = Chart("weekdays", data={"fired": []})
+    main = chart.state("main").on("ask", when=lambda me: me.datetime.hour < 12, to="main")
+    main.at("09:00", tz="UTC", when=lambda me: me.datetime.weekday() < 5, do=note, to="main")
+    main.after("1d", to="main")
+    machine = Machine(chart, start=MONDAY + 4 * 24 * HOUR, timing="exact")
+    assert machine.explain("ask").outcome == "taken"
+    machine.tick("108h")
+    assert [fired.strftime("%a") for fired in machine.data.fired] == ["Fri", "Mon", "Tue"]
+    assert machine.explain("ask").outcome == "unhandled"
+
+
 def test_expressions_compute_with_datetimes():
     states = {
         "a": {"enter": "ends = me.datetime + grace", "at": {"ends": "b"}},
