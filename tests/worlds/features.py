@@ -9,6 +9,7 @@ from anyio.lowlevel import checkpoint
 from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual, OnChange, Restart, Unhandled
 from fsm_actors.swarm import Swarm
 from tests.worlds.herds import Herds
+from tests.worlds.objects import OwnObjects
 from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
 from tests.worlds.resources import Resources
 from tests.worlds.space import Clones, Space
@@ -491,5 +492,6 @@ FEATURES = [
     SubBehaviours,
     *(Space, Clones, SwarmsInSpace),
     Herds,
+    OwnObjects,
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]
