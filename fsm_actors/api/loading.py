@@ -11,7 +11,7 @@ from fsm_actors.chart.loading import read_file, read_sources
 
 
 def load(path: str | os.PathLike[str], bindings: Any = None, *, allow_outside: bool = False) -> Chart[Any]:
-    """The chart in a YAML, JSON, TOML or SCXML file. Raises `ChartError` with all its faults.
+    """The chart in a YAML, JSON, TOML or SCXML file, or in XState's JSON. Raises `ChartError` with all its faults.
 
     `bindings` are the Python names that its expressions may use: a mapping, or a module or other object whose
     public names count. It may include only files in or below its own folder, unless `allow_outside` is true.

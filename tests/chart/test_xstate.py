@@ -12,6 +12,7 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.cli import app
 from fsm_actors.describe.diagrams import to_xstate
 from tests.conformance.xstate_machines import RECORDED, Generator, bindings, checksum, trace
+from tests.effort import scaled
 
 TRACES = json.loads(RECORDED.read_text())
 FOUR = {"predictableActionArguments": True}
@@ -63,7 +64,7 @@ def recorded(key):
 @pytest.mark.parametrize(
     "keys",
     [
-        *([key for key in TRACES if key[0] == version][:6] for version in "45"),
+        *([key for key in TRACES if key[0] == version][: scaled(6)] for version in "45"),
         pytest.param(list(TRACES), marks=pytest.mark.long),
     ],
     ids=["4", "5", "all"],
@@ -219,6 +220,11 @@ def test_names_as_the_editor_writes_them():
     assert seen == [("Go on", {"description": "Last", "tags": ["busy"], "colour": "red"})]
 
 
+def test_a_star_in_the_name_of_a_state_is_no_wildcard():
+    step = {"initial": "end", "onDone": "next", "states": {"end": {"type": "final"}}}
+    assert started({"initial": "Step*", "states": {"Step*": step, "next": {}}})[0].states == ["next"]
+
+
 def test_the_actions_of_xstate_itself():
     later = {"type": "xstate.raise", "params": {"event": {"type": "RING", "n": 2}, "delay": "PAUSE", "id": "bell"}}
     on = {
@@ -324,6 +330,21 @@ def test_an_invoked_chart_is_a_child_for_as_long_as_its_state_lasts(n, state, go
     assert exported(chart)[0]["states"]["busy"]["invoke"][0]["onError"] == [{"target": "bad", "actions": ["keep"]}]
 
 
+@pytest.mark.asyncio
+async def test_a_reload_keeps_the_delay_that_is_running():
+    def chart(target):
+        machine = invoking("halve", input={"n": 1})
+        machine["states"]["busy"]["after"] = {"SOON": target}
+        return load(saved(machine), {"halve": halve, "keep": keep, "SOON": lambda: 500})
+
+    async with World(headless=True) as world:
+        ref = world.spawn(chart("bad"))
+        await world.run(0.4)
+        world.reload(chart("idle"))
+        await world.run(0.1)
+        assert ref.states == ["idle"]
+
+
 # Telling the file's kind, and refusing
 
 
@@ -377,7 +398,11 @@ def test_each_refusal_names_its_cause_and_line(state, line, cause):
     assert (at, cause in said) == (line, True), said
 
 
-def test_the_derived_definition_and_swarms_are_refused():
+def test_javascript_the_derived_definition_and_swarms_are_refused():
+    for name in ("m.ts", "pasted.json"):
+        Path(name).write_text('import { createMachine } from "xstate";\nexport const m = createMachine({id: "m"});')
+        with pytest.raises(ChartError, match="this is JavaScript for XState"):
+            load(name)
     assert "machine.config" in faults({"id": "m", "order": -1, "transitions": [], "states": {}})[0][1]
     with pytest.raises(ChartError, match="a swarm does not keep XState's rules"):
         pytest.importorskip("fsm_actors.swarm").Swarm(load(saved({"id": "m", "initial": "a", "states": {"a": {}}})), 2)

@@ -18,6 +18,7 @@ _OPENINGS: Final = {
     r"stateDiagram(-v2)?\b(?! *[:=])": _MERMAID,
     r"@startuml\b": _PLANTUML,
 }
+_SCRIPTS: Final = (".js", ".jsx", ".mjs", ".ts", ".tsx", ".json")
 _ENDINGS: Final = {
     **dict.fromkeys((".mmd", ".mermaid"), _MERMAID),
     **dict.fromkeys((".puml", ".plantuml", ".pu", ".iuml"), _PLANTUML),
@@ -27,6 +28,9 @@ _ENDINGS: Final = {
 def refuse_foreign(content: bytes, file: str) -> None:
     """Raises `ChartError` if the first words of a file, or its ending, are those of another tool."""
     text, ending = content[:_HEAD].decode(encoding_of(content), "replace"), PurePath(file).suffix.lower()
+    if ending in _SCRIPTS and re.search(r"\bcreateMachine\b", text) and not re.match(r"[\s\ufeff]*\{", text):
+        advice = "export the machine as JSON from XState's editor, or save `JSON.stringify(machine.config)`"
+        raise ChartError(f"this is JavaScript for XState, which cannot run here; {advice}", Where(file))
     opening = text.partition("```mermaid")[2] if ending == ".md" else text
     opening = _PREAMBLE.sub("", opening, count=1)
     kinds = (kind for pattern, kind in _OPENINGS.items() if re.match(pattern, opening))

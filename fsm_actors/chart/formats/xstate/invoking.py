@@ -27,7 +27,7 @@ class Invocation:
             raise DataError("an `invoke` needs `src`; add the name of its work")
         self.code, self.words, self.version = code, words, version
         self.where = words["src"].where
-        self.id = code.reader.name(words.get("id")) or usual_id
+        self.id = (code.reader.name(words.get("id")) or usual_id).replace("*", "_")
         self.source, params = code.named(words["src"], "`src`")
         self.work = code.find(self.source, "invoked work", words["src"])
         given = code.reader.plain(words.get("input") or words.get("data"))

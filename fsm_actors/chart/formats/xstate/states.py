@@ -22,7 +22,7 @@ from fsm_actors.chart.formats.xstate.invoking import Invocation
 from fsm_actors.chart.formats.xstate.running import CHILDREN
 from fsm_actors.chart.formats.xstate.targets import Targets, move_in_4, move_in_5
 from fsm_actors.chart.spec import ChartSpec, Code, HookSpec, RuleSpec, StateSpec, TriggerSpec
-from fsm_actors.errors import ChartError, DataError, suggest
+from fsm_actors.errors import ChartError, suggest
 
 _TYPES: Final = ("atomic", "compound", "parallel", "final", "history")
 _UNSUPPORTED: Final = {
@@ -94,7 +94,8 @@ class _Importer:
     def add_state(self, state: StateSpec, words: dict[str, Item], usual_id: str) -> None:
         reader = self.reader
         self.words[state], self.targets.keys[state] = words, {}
-        self.ids[state] = name = reader.name(words.get("id")) or usual_id
+        name = reader.name(words.get("id")) or usual_id
+        self.ids[state] = name.replace("*", "_")  # for the names of events, in which it would be a wildcard
         if (first := self.targets.ids.setdefault(name, state)) is not state and "id" in words:
             reader.fault(words["id"], f"the id {name!r:.80} is that of {first.path or first.name!r} too; rename one")
         children = reader.mapping(words.get("states"), "names and their states")
@@ -173,15 +174,15 @@ class _Importer:
             )
             return [(name, groups[name]) for name in names]
         found: dict[str, Item] = {}
+        named = []
         for item in given.value:
             if isinstance(item.value, dict) and key in item.value and item.value[key].text is not None:
+                named.append((item.value[key].text, item))
                 found.setdefault(item.value[key].text, Item([], item.where)).value.append(item)
             else:
                 self.reader.fault(item, f"a transition in this list needs its `{key}`; add it")
         if key == "event" and "*" in found:  # the order of the list decides, also between a name and the wildcard
-            return [
-                (item.value[key].text, item) for item in given.value if any(item in g.value for g in found.values())
-            ]
+            return named
         return list(found.items())
 
     def add_behaviour(self, state: StateSpec, words: dict[str, Item]) -> None:
@@ -207,8 +208,6 @@ class _Importer:
 
     def on(self, state: StateSpec, name: str, given: Item, shown: str, place: tuple[Any, ...]) -> TriggerSpec:
         """The transitions for one of XState's own events. `place` is the way to them from their state, in the file."""
-        if "*" in name:
-            raise DataError("the id of this state has a `*`, which events cannot; give it another `id`")
         return TriggerSpec("on", self.rules(state, given), text(name, shown, place), where=given.place)
 
     def is_heard(self, name: str) -> bool:
