@@ -95,9 +95,10 @@ class _Writer:
     def __init__(self, me: AttachedContext, observers: Observers) -> None:
         self.me, self.observers = me, observers
 
-    @property
-    def methods(self) -> Mapping[str, Any]:
-        return self.observers.methods
+    def __getattr__(self, name: str) -> Any:
+        if name[0] == "_":  # `deepcopy` asks for such names before it has set any attribute
+            raise AttributeError(name)
+        return getattr(self.observers, name)
 
     def notify(self, name: str, *arguments: Any) -> None:
         if name == "on_step":

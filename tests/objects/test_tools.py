@@ -62,7 +62,8 @@ def test_a_scenario_fills_models_and_its_recording_replays(command):
         {"owner": "Ann", "total": "1.75", "address": {"city": "Ulm"}},
         {"owner": "Bo", "total": "2.25", "address": None},
     ]
-    assert (done := command("replay run.db")).exit_code == 0, done.output
+    done = command("replay run.db --python shop.py")
+    assert done.exit_code == 0, done.output
 
 
 @pytest.mark.parametrize(
