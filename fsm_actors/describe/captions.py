@@ -107,9 +107,8 @@ def own_data(visit: Visit) -> list[tuple[str, Any]]:
     if visit.call is None or not visit.call.is_own:
         return []
     data = visit.call.data
-    return [
-        (name, getattr(data, name, None)) for name in visit.node.part.schema.fields or getattr(data, "__dict__", ())
-    ]
+    names = list(visit.node.part.schema.fields) or list(getattr(data, "__dict__", ()))
+    return [(name, getattr(data, name, None)) for name in names]
 
 
 def move(rule: Rule) -> str:

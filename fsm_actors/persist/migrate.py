@@ -175,21 +175,20 @@ class Migration:
         if method in ("goto", "push") and arguments:
             arguments = (self._target(arguments[0], source, part), *arguments[1:])
             if self.fields and keywords.get("args"):
-                keywords = keywords | {"args": self._arguments(keywords["args"])}
+                args = self._arguments(keywords["args"], arguments[0], self.find(source) or part.root, part)
+                keywords = keywords | {"args": args}
         elif method in ("set", "unset"):
             prefix = "".join(f"{name}." for name in part.names)
             names = {name: self.field_name(prefix + name).removeprefix(prefix) for name in (*arguments, *keywords)}
             arguments, keywords = tuple(map(names.get, arguments)), {names[name]: keywords[name] for name in keywords}
         return method, arguments, keywords
 
-    def _arguments(self, args: Mapping[str, Any]) -> dict[str, Any]:
-        renames = {}
-        for part in self.model.parts[1:]:
-            prefix = prefix_of(part.root)
-            renames |= {
-                name: self.fields[prefix + name].removeprefix(prefix) for name in args if prefix + name in self.fields
-            }
-        return {renames.get(name, name): value for name, value in args.items()}
+    def _arguments(self, args: Mapping[str, Any], target: Any, source: Node, part: Part) -> dict[str, Any]:
+        """The `args` of a move to `target`, which is in the new names already."""
+        references = [one for one in (target if isinstance(target, list) else [target]) if isinstance(one, str)]
+        found = [node.part for one in references for node in part.finder.candidates(one, source) if node.part.outer]
+        prefix = prefix_of(found[0].root) if found else ""
+        return {self.field_name(prefix + name).removeprefix(prefix): value for name, value in args.items()}
 
     def _target(self, reference: Any, source: str, part: Part) -> Any:
         if isinstance(reference, list | tuple):

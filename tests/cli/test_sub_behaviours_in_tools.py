@@ -47,8 +47,15 @@ def test_check_reads_the_args_of_python_code_and_knows_that_a_call_is_always_ena
     assert codes(run("check", "caller.py", "--json")) == [(4, "unknown-field"), (6, "shadowed")]
 
 
+def test_check_takes_calls_that_count_down_for_no_loop(run):
+    Path("count.yaml").write_text("data: {n: 3}")
+    Path("a.yaml").write_text("states: {c: {include: count.yaml, always: {when: c.n > 0, to: c, args: {n: c.n - 1}}}}")
+    assert codes(run("check", "a.yaml", "--json")) == []
+
+
 def test_draw_shows_the_arguments_and_a_chart_that_calls_itself(run):
     assert "go_to(why='search'" in run("draw", "guard.yaml", "--format", "mermaid").stdout
+    assert "loses its `args`" in run("draw", "guard.yaml", "--format", "xstate").output
     Path("again.yaml").write_text("data: {n: 0}\nstates: {a: {on: {x: {push: again, args: {n: n}}}}, b: {}}")
     assert "again(n=n)" in run("draw", "again.yaml", "--format", "mermaid").stdout
 

@@ -140,6 +140,23 @@ def test_a_reload_fits_the_data_of_each_visit_to_the_new_chart():
     assert goals(actor, world, "goal") == [2.0, 1.0, 0.0]
 
 
+@pytest.mark.anyio
+async def test_a_reload_renames_the_args_that_a_running_handler_has_given():
+    old = host_of(Chart("walk", {"target": 0}))
+
+    @old.handle("later")
+    async def later(me):
+        me.push("go", args={"target": 3})
+        await me.sleep(2)
+
+    async with World(headless=True) as world:
+        (actor := world.spawn(old)).send_nowait("later")
+        await world.run(1)
+        world.reload(host_of(Chart("walk", {"goal": 0})), rename_fields={"go.target": "go.goal"})
+        await world.run(2)
+        assert actor.data.go.goal == 3
+
+
 def test_a_restore_warns_when_an_include_has_become_a_plain_state():
     (machine := Machine(host_of(Chart("walk", {"target": 0})))).send("call", at=1)
     plain = Chart("host", {"log": [], "x": 0.0, "y": 0.0})

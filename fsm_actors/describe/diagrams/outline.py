@@ -166,6 +166,6 @@ def _caption(rule: Rule) -> Caption:
     trigger = fitted(trigger.replace(" random.", " ") if kind == "timer" else trigger) + (
         f" (priority {rule.priority})" if rule.priority else ""
     )
-    called = rule.args and f"{rule.args.part.root.name}{captions.arguments(rule)}"
+    called = f"{rule.args.part.root.name}{captions.arguments(rule)}" if rule.args else ""
     effect = "; ".join(filter(None, (called, captions.effects(rule), rule.result and f"result {rule.result}")))
     return Caption(kind, trigger, f"[{fitted(captions.code(rule.guard))}]" if rule.guard else "", _statements(effect))

@@ -113,6 +113,8 @@ class _Writer:
             words["guard"] = (rule.guard and _written(rule.guard)) or {"type": " and ".join(tests)}
         if actions := _actions([rule.handler] if rule.handler else rule.effects):
             words["actions"] = actions
+        if rule.args is not None:
+            causes.append(f"loses its `args` {captions.arguments(rule)}, since a state of XState takes none")
         if rule.pattern == "*" and self.has_own_events:
             causes.append("also takes the events by which XState tells of delays, final states and invoked work")
         for cause in (*causes, *_differences(rule, rules, "reenter" in words)):

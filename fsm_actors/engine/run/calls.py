@@ -11,7 +11,7 @@ such as a `paused` hook, needs `showing`.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from copy import copy, deepcopy
 from functools import reduce
 from typing import TYPE_CHECKING, Any, Final
@@ -42,8 +42,8 @@ def _latest(me: Entity, include: Node, host: Any) -> Call | None:
 # In a step
 
 
-def prepare(me: Entity, rule: Rule, event: Any) -> Call | None:
-    """Reads the `args` of a rule and makes its data. After an error it gives None, and the rule is not to be taken."""
+def prepare(me: Entity, rule: Rule, event: Any, fresh: dict[Node, Call]) -> bool:
+    """Reads the `args` of a rule, and puts its data in `fresh`. False after an error: the rule is then left out."""
     assert rule.args is not None
     part, compiled = rule.args.part, me.program.model.compiled
     values = rule.payload if rule.trigger == "code" else me.program.arguments[rule](me, event)
@@ -56,9 +56,10 @@ def prepare(me: Entity, rule: Rule, event: Any) -> Call | None:
             fail(me, error, rule.args.action, event)
         else:
             prefix = ".".join(part.names)
-            return Call(part.root, data, {f"{prefix}.{name}": me.clock.now for name in values})
+            fresh[part.root] = Call(part.root, data, {f"{prefix}.{name}": me.clock.now for name in values})
+            return True
     me.ensure_work().broken.add(rule.args.action)
-    return None
+    return False
 
 
 def begin(me: Entity, include: Node, call: Call | None) -> None:
@@ -139,12 +140,12 @@ def showing(me: Entity, includes: Iterable[Node], calls: Sequence[Call]) -> Iter
             _show(host, name, data)
 
 
-def showing_frame(me: Entity, frame: Sequence[Visit]) -> Any:
+def showing_frame(me: Entity, frame: Sequence[Visit]) -> AbstractContextManager[None]:
     """A context in which the code of a frame that exits sees the data of that frame."""
     return showing(me, [visit.node for visit in frame if is_include(visit.node)], _own(frame))
 
 
-def showing_visit(me: Entity, node: Node, paused: Visit | None) -> Any:
+def showing_visit(me: Entity, node: Node, paused: Visit | None) -> AbstractContextManager[None]:
     """A context for the code of a paused visit of `node`, or with None of the active one."""
     calls = next((calls for visit, calls in living(me) if visit is paused), ()) if paused and me.calls else ()
     return showing(me, includes_around(node) if paused else (), calls)

@@ -56,20 +56,18 @@ def take(me: Entity, rules: Sequence[Rule], event: Any, *, in_span: bool = False
         return
     nodes = program.model.nodes
     moves = [(rule, scope) for rule in rules if rule.move and (scope := scope_of(me, rule))]
+    fresh: dict[Node, Call] | None = None
     for rule, scope in moves:
+        if rule.args is not None:
+            fresh = {}
         if rule.move == "push" and len(me.visit_of(scope).frames) >= program.model.spec.max_frames:
             overflow(me, scope)
             return
-    fresh: dict[Node, Call] = {}
-    for rule, _ in moves:
-        if rule.args is None:
-            continue
-        if call := calls.prepare(me, rule, event):
-            fresh[call.node] = call
-        else:
-            rules, moves = [one for one in rules if one is not rule], [move for move in moves if move[0] is not rule]
-            if not rules or me.ensure_work().fatal:
-                return
+    if fresh is not None:
+        rules = [rule for rule in rules if rule.args is None or calls.prepare(me, rule, event, fresh)]
+        if not rules or (me.work is not None and me.work.fatal):
+            return
+        moves = [(rule, scope) for rule, scope in moves if rule in rules]
     areas = [
         (me.active(top), rule, scope)
         for rule, scope in moves
@@ -192,7 +190,7 @@ def enter(
     event: Any,
     trail: Trail,
     planned: Mapping[Rule, list[Node]] | None = None,
-    fresh: Mapping[Node, Call] = {},
+    fresh: Mapping[Node, Call] | None = None,
 ) -> None:
     """`planned` has what some rules enter. `fresh` has the data that `args` have made, by the include that gets it."""
     program = me.program
@@ -214,7 +212,7 @@ def enter(
         if visit and me.visits is not None:
             me.visits[node] = visit
         elif (fresh or me.calls) and calls.is_include(node):
-            calls.begin(me, node, fresh.get(node))
+            calls.begin(me, node, fresh.get(node) if fresh else None)
         program.state_changes[kind, node](me, event)
         trail.append((kind, node))
         if visit and node.final and any(scope is node.parent for _, scope in moves):

@@ -119,7 +119,7 @@ class _Search:
             return None
         for rule in self.asked(leaf):
             holds = True if (key := guard_key(rule.guard)) is None else assumed.get(key)
-            if holds is None or rule.events or rule.move in ("push", "pop"):
+            if holds is None or rule.events or rule.move in ("push", "pop") or rule.args is not None:
                 return None
             if not holds:
                 continue
