@@ -156,7 +156,7 @@ class LoadedMachine:
             else:
                 stored = stored_frame[placement.kept[visit.node]]
                 visit.elapsed = integer(stored["spent"])
-                visit.timers = self._timers(visit.node, stored, visit, -visit.elapsed, 0)
+                visit.timers = tuple(self._timers(visit.node, stored, visit, -visit.elapsed, 0))
                 visit.claims = in_order(self._claims(visit.node, stored, visit))
                 self._fill(visit, stored)
         return frame
@@ -358,7 +358,7 @@ def _arm(me: Entity, timer: Timer, paused: Visit | None) -> None:
         return
     me.armed += 1
     if paused:
-        paused.timers.append(armed)
+        paused.timers += (armed,)
     else:
         me.timers[timer.cell] = armed
         if armed[0] < me.alarm:

@@ -303,8 +303,8 @@ def build(root, log, max_steps=MAX_STEPS, *, expressions=False):
     def add(node, state):
         for kind, deed in node.hooks.items():
             if expressions and kind == "update" and deed.kind == "nothing":
-                state.on_update(f"n = (3 * n + {len(deed.label)}) % 1009; x = 1 / (n % 17)")
-                state.on_update("n += 1 // (n % 23)")
+                state.on_update(f"n = (3 * n + {len(deed.label)}) % 1009; n += 1 // (n % 17)")
+                state.on_update("x = (2 - x) * 0.5 / (n % 29); n += 1 // (n % 23)")
             else:
                 getattr(state, f"on_{kind}")(callback(deed))
         if node.defer:

@@ -1,5 +1,6 @@
 """Every chart gets a generated turn, which does what the general one does and costs only what the chart uses."""
 
+import gc
 import random
 import sys
 from collections import Counter
@@ -70,11 +71,13 @@ def test_generated_turns_equal_the_general_ones(layout, caplog):
 
 def calls_in(action):
     names = Counter()
+    gc.disable()  # a collection may call finalizers
     sys.setprofile(lambda frame, event, _: names.update([frame.f_code.co_name] * (event == "call")))
     try:
         action()
     finally:
         sys.setprofile(None)
+        gc.enable()
     return names
 
 

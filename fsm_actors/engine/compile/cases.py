@@ -28,7 +28,7 @@ class Case(NamedTuple):
 
 
 class Cases(list[Case]):
-    """Writes the code that sets `case` and `me.case`, which count from 1.
+    """Writes the code that sets `case` and `me.case` to a place in this list.
 
     The `busy` states have `size` hooks and rules between them. If none can be active, the code runs the `idle` lines.
     """
@@ -68,8 +68,8 @@ class Cases(list[Case]):
                 self._branch(case, region, ends, regions[place + 1 :], room, exhaustive=True)
                 return
             case = case._replace(is_open=True)
-        self.append(case)
         self._writer.add(f"me.case = case = {len(self)}")
+        self.append(case)
 
     def _branch(
         self, case: Case, top: Node, ends: list[Node], regions: Sequence[Node], room: int, *, exhaustive: bool

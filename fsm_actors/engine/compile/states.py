@@ -62,7 +62,7 @@ class StateWriter(Source):
         else:
             self.flush()
             self.add(self.run(timers.resume_clock, "me", node))
-        self.add(*["me.case = 0"] * (self.program.has_turns and not node.states))
+        self.add(*["me.case = None"] * (self.program.has_turns and not node.states))
         if "update" in node.hooks and self.program.poll is not None:
             self.add(f"me.fresh |= {1 << node.cell}")
         if "update" in node.hooks or any(rule.trigger == "poll" for rule in node.rules):
@@ -150,5 +150,5 @@ class StateWriter(Source):
             self.add(f"me.listen({self.name(node.subscribe)}, -1)")
         if may_have_visit or kind in node.hooks:
             self.add(f"if me.visits is not None: me.visits.pop({self.name(node)}, None)")
-        self.add(*["me.case = 0"] * (self.program.has_turns and node.parent is None))
+        self.add(*["me.case = None"] * (self.program.has_turns and node.parent is None))
         self.deactivate(node)

@@ -13,6 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fsm_actors.chart.model import Action, Rule
+from fsm_actors.engine.compile import hasty
 from fsm_actors.engine.compile.rules import Writer
 from fsm_actors.engine.compile.source import bound_in
 from fsm_actors.engine.run.entity import Entity
@@ -22,13 +23,16 @@ from fsm_actors.engine.run.program import Function, Program
 
 class _Place(NamedTuple):
     resume: Function  # takes `me`, and the event or `dt`
-    hasty: bool  # whether its guard leaves out the tests for None
+    hasty: bool  # whether `hasty` has rewritten its line
 
 
 class Straight(Writer):
     at_rest = True
     resume: Function
-    """For the lines that are written next. It takes the rule or hook that raised, `me`, and the event or `dt`."""
+    """For the lines that are written next. It takes the rule or hook that raised, `me`, and the event or `dt`.
+
+    Unless the error has been noted in `me.work`, it runs that rule or hook again.
+    """
 
     def __init__(self, program: Program, title: str, parameters: str = "me, raw") -> None:
         super().__init__(program, title, parameters)
@@ -59,12 +63,15 @@ class Straight(Writer):
         first, contained = len(self.lines) + 1, _is_contained(action)
         super().call(action, template)
         self.may_have_work |= not contained
-        hasty = contained and action.kind == "guard" and self.program.trusts_fields
-        if text := hasty and _without_none_tests(action):
-            self.lines.pop()
-            self.add(template.replace("{}", text))
-        place = _Place(partial(self.resume, self._item), bool(text))
-        self._resumptions.update(dict.fromkeys(range(first, len(self.lines) + 1), place))
+        resume = partial(self.resume, self._item)
+        self._resumptions.update(dict.fromkeys(range(first, len(self.lines) + 1), _Place(resume, False)))
+        if not (contained and self.program.trusts_fields and action.expression):
+            return
+        # Only the first line of a guard or hook can be hasty, since nothing has happened yet if that raises.
+        lines, is_first = action.expression.python.split("\n"), isinstance(self._item, Rule) or action is self._item[0]
+        if is_first and (text := hasty.rewritten(lines[0], action.part.schema)):
+            self.lines[-len(lines)] = "    " * self.depth + template.replace("{}", text)
+            self._resumptions[len(self.lines) - len(lines) + 1] = _Place(resume, True)
 
 
 def _recover(
@@ -75,7 +82,7 @@ def _recover(
     error: BaseException,
     event: Any,
 ) -> Function:
-    """Notes an error, and returns what does the rest. That asks a hasty guard again, so its error does not count."""
+    """Notes an error, and returns what does the rest. That runs a hasty line again, so its error does not count."""
     place = resumptions.get(error.__traceback__.tb_lineno) if error.__traceback__ else None
     if place is None:
         raise error
@@ -93,34 +100,3 @@ def _is_contained(action: Action) -> bool:
         return False
     calls = (node for node in ast.walk(expression.tree) if isinstance(node, ast.Call))
     return all(isinstance(call.func, ast.Name) for call in calls)
-
-
-def _without_none_tests(guard: Action) -> str | None:
-    """A guard's source, less the tests that keep it from ordering a None in a field that is declared as a number."""
-    assert guard.expression is not None
-    if " is not None and " not in guard.expression.python:
-        return None
-    fields = guard.part.schema.fields
-    untested: dict[str, ast.expr] = {}  # what each temporary stood for
-
-    class Untest(ast.NodeTransformer):
-        def visit_BoolOp(self, node: ast.BoolOp) -> ast.expr:
-            kept = [self.visit(test) for test in node.values if not (isinstance(node.op, ast.And) and drops(test))]
-            return ast.BoolOp(node.op, kept) if len(kept) > 1 else kept[0]
-
-        def visit_Name(self, node: ast.Name) -> ast.expr:
-            return untested.get(node.id, node)
-
-    def drops(test: ast.expr) -> bool:
-        match test:
-            case ast.Compare(
-                ast.NamedExpr(ast.Name(held), ast.Attribute(ast.Name("data"), name) as read),
-                [ast.IsNot()],
-                [ast.Constant(None)],
-            ) if name in fields and fields[name].kind in ("int", "float") and not fields[name].optional:
-                untested[held] = read
-                return True
-        return False
-
-    tree = Untest().visit(ast.parse(guard.expression.python, mode="eval"))
-    return ast.unparse(tree) if untested else None

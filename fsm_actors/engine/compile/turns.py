@@ -40,7 +40,7 @@ class _Loop(Straight):
                 self.add(*timers, *general)
                 return
             self.add("case = me.case")
-            with self.block("if not case:"):
+            with self.block("if case is None:"):
                 self.add(*timers)
                 self._cases = Cases(self, busy, size, *general)
             self._choose(0, len(self._cases))
@@ -51,7 +51,8 @@ class _Loop(Straight):
             self._turn(self._cases[start])
             return
         middle = (start + end) // 2
-        with self.block(f"if case <= {middle}:"):
+        self.add(f"if case >= {middle}: pass")  # Python 3.11 speeds up a comparison only if a short jump follows it
+        with self.block("else:"):
             self._choose(start, middle)
         self._choose(middle, end)
 

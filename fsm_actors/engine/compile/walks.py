@@ -177,7 +177,8 @@ class Updates(_Walk):
 
     def resume(self, top: Node, item: tuple[Action, ...], me: Entity, dt: float) -> bool:
         hooks = [hook for node in me.active(top) for hook in node.hooks.get("update", ())]
-        for hook in hooks[hooks.index(item) + 1 :]:
+        noted = me.work is not None and (me.work.fatal or any(action in item for _, action in me.work.errors))
+        for hook in hooks[hooks.index(item) + noted :]:
             self._single_hooks[hook](me, dt)
         return True
 

@@ -57,10 +57,16 @@ class _Hot:
     __slots__ = ("case", "root", "data", "running_action", "work")
 
 
-class Entity(_Hot):
+class _Warm(_Hot):
+    """These are read before a turn whose place is random, and when a timer fires."""
+
+    __slots__ = ("alarm", "inputs", "program", "ticking", "timers")
+
+
+class Entity(_Warm):
     __slots__ = (
-        *("name", "program", "clock", "at", "alarm", "visits", "history", "timers", "armed"),
-        *("deferred", "moved", "inputs", "mask", "fresh", "ticking", "stamps", "stream", "outcome"),
+        *("name", "clock", "at", "visits", "history", "armed"),
+        *("deferred", "moved", "mask", "fresh", "stamps", "stream", "outcome"),
         *("sender", "request", "paused_visit", "claims", "preempted", "calls"),
     )
     name: str
@@ -71,7 +77,7 @@ class Entity(_Hot):
         self.clock = clock
         self.root = self.data = data  # `data` is narrowed to an included chart's while its code runs
         self.at = program.nowhere.copy()
-        self.case = 0  # its way through the turn loop; 0 after a step, and when its alarm has rung
+        self.case: int | None = None  # its way through the turn loop, until its next step or alarm
         self.running_action = program.outside
         self.work: Work | None = None
         self.visits: dict[Node, Visit] | None = None

@@ -27,6 +27,7 @@ K = TypeVar("K")
 V = TypeVar("V")
 Function = Callable[..., Any]
 _COMBINATIONS: Final = 256
+_LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 _SPARE_NAMES: Final = 4096  # event names cached beyond those that the chart spells out
 
 
@@ -175,6 +176,7 @@ class Program(Shared):
             self.holders.add(model.root)  # it keeps the places of requests that were pre-empted
         self.defers = any(rule.move == "defer" for rule in triggers.get("on", ()))
         self.needs_settling = self.always is not None or self.defers  # even if nothing was raised
+        self.unwatched_steps = max(model.spec.max_steps - _LOOP_SAMPLE, 0)
         self.keeps = any(rule.keeps for rule in model.rules())
         self.remembers = any(node.remembers for node in model.nodes)
         self.has_paused_hooks = any("paused" in node.hooks for node in model.nodes)

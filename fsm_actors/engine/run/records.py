@@ -69,7 +69,7 @@ class Visit:
         self.call: Call | None = None
         # While the visit is paused:
         self.elapsed = 0
-        self.timers: list[Armed] = []  # with times counted from the pause
+        self.timers: tuple[Armed, ...] = ()  # with times counted from the pause
         self.claims: tuple[Claim, ...] = ()
 
     @property

@@ -44,7 +44,6 @@ START: Final = SharedEvent("start")
 STOP: Final = SharedEvent("stop")
 SET: Final = SharedEvent("set")
 DONE: Final = SharedEvent("done")
-_LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 
 
 def start(me: Entity, targets: tuple[Node, ...] = ()) -> None:
@@ -185,7 +184,7 @@ def settle(me: Entity, event: Any, steps: int = 0) -> None:
     Mostly they are all that there is to see to, and then this spares the set-up of `work_off`.
     """
     always = me.program.always
-    while me.work is None and (not steps or steps + _LOOP_SAMPLE <= me.program.model.spec.max_steps):
+    while me.work is None and steps <= me.program.unwatched_steps:
         if always is None or always[me.at[always.slot]](me, event) is BUBBLE:
             if me.work is not None or (me.moved and me.deferred is not None):
                 work_off(me, event, steps, True)
@@ -199,7 +198,7 @@ def settle(me: Entity, event: Any, steps: int = 0) -> None:
 def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
     """All of settling. If `asked`, the `always` rules have just said no."""
     program, at = me.program, me.at
-    always, limit = program.always, program.model.spec.max_steps
+    always = program.always
     looping: dict[Node, None] = {}
     earlier = 0 if me.deferred is None else backlog_of(me).newest  # taking these does not count as looping
     position = -1  # the number of the deferred event that was offered last, while a pass is under way
@@ -212,9 +211,9 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
             work = me.work
             if work is not None and (work.fatal or work.ending):
                 break
-            if steps and steps + _LOOP_SAMPLE > limit:
+            if steps > program.unwatched_steps:
                 looping.update(dict.fromkeys(me.leaves()))
-                if steps > limit:
+                if steps > program.model.spec.max_steps:
                     me.ensure_work().abort(_livelock(me, looping))
                     break
             if work is not None and work.errors:

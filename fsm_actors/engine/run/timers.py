@@ -66,10 +66,9 @@ def pause_clock(me: Entity, node: Node) -> None:
     """Stops the clock of a state that is being paused."""
     visit, now = me.visit_of(node), me.clock.now
     visit.elapsed = now - me.at[me.program.width + node.cell]
-    visit.timers = []
     for timer in node.timers:
         if (armed := me.timers[timer.cell]) is not UNARMED:
-            visit.timers.append(shifted(armed, -now))
+            visit.timers += (shifted(armed, -now),)
 
 
 def resume_clock(me: Entity, node: Node) -> None:
@@ -78,10 +77,10 @@ def resume_clock(me: Entity, node: Node) -> None:
     me.at[me.program.width + node.cell] = now - visit.elapsed
     for armed in visit.timers:
         assert armed[2] is not None
-        due, *_ = me.timers[armed[2].cell] = shifted(armed, now)
+        due, _, _, _ = me.timers[armed[2].cell] = shifted(armed, now)
         if due < me.alarm:
             me.set_alarm(due)
-    visit.elapsed, visit.timers = 0, []
+    visit.elapsed, visit.timers = 0, ()
 
 
 def postpone(me: Entity, delay: int) -> None:

@@ -21,7 +21,7 @@ OF_A_MACHINE: Final = Hints(
     own={"claims": "()"},
 )
 OF_A_VISIT: Final = Hints(
-    closed=("node", "elapsed", "frames", "timers"), own={"heard": "{}", "frames": "[]", "timers": "[]", "claims": "()"}
+    closed=("node", "elapsed", "frames", "timers"), own={"heard": "{}", "frames": "[]", "claims": "()"}
 )
 
 
@@ -51,7 +51,7 @@ CELLS: Final = Aspect(_read_cells, _write_cells, lambda _, layout: layout[1])
 
 
 def stacks_of(machines: list[Entity]) -> list[tuple[type, list[Any]]]:
-    """The visits of these machines, active and paused, and the containers that hold those and their timers."""
+    """The visits of these machines, active and paused, and the containers that hold them."""
     tables = [machine.visits for machine in machines if machine.visits is not None]
     visits: list[Visit] = list(flat(table.values() for table in tables))
     lists: list[list[Any]] = []
@@ -61,6 +61,4 @@ def stacks_of(machines: list[Entity]) -> list[tuple[type, list[Any]]]:
             for frame in visit.frames:
                 lists.append(frame)
                 visits += frame
-        if visit.timers:
-            lists.append(visit.timers)
     return [(dict, tables), (list, lists), (Visit, visits)] if tables else []

@@ -65,7 +65,7 @@ LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
     Counters: ("tick_times",),
     Inlet: ("from_threads", "_loop", "_thread"),
     Topics: ("_listeners", "_listened", "_collected"),
-    Roster: ("_plans", "_changed"),  # which are made anew
+    Roster: ("_plans", "_orders", "_changed"),  # which are made anew
     Stepper: ("order", "in_hook", "began", "on_rewind"),
     Jobs: ("_bell", "_wrapper", "_waking", "latest"),
     Job: ("on_asyncio", "coroutine", "cleanup"),

@@ -50,6 +50,9 @@ def rank_by(key: int) -> Rank:
 
 def shuffle(actors: list[Actor], key: int) -> None:
     """Sorts by `rank_by(key)`, highest first, at less cost: it makes no calls, and floats compare faster."""
-    states = [key + actor.number * STRIDE & MASK for actor in actors]
-    ranks = [float(((product := state * (state ^ SALT)) >> 64 ^ product) & MASK) for state in states]
+    ranks = []
+    for actor in actors:
+        state = key + actor.number * STRIDE & MASK
+        product = state * (state ^ SALT)
+        ranks.append(((product >> 64 ^ product) & MASK) + 0.0)
     actors.sort(key=partial(next, iter(ranks)), reverse=True)  # a sort asks for its keys in the order of the list

@@ -102,7 +102,7 @@ class Alarms:
             self._room += len(actors)
             for actor in actors:
                 if time == actor.alarm:
-                    actor.alarm, actor.case = RINGING, 0
+                    actor.alarm, actor.case = RINGING, None
                     due.append(actor)
         return due
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from itertools import groupby
+from operator import itemgetter
 from typing import Final, NamedTuple, Protocol
 
 from fsm_actors.engine.run.program import Program
@@ -16,6 +17,7 @@ from fsm_actors.runtime.core.clock import WorldClock
 
 _MOST_MENDS: Final = 2000  # each moves a part of a list, so with more of them it is quicker to sort
 _PLANS_KEPT: Final = 64
+_LAST: Final = itemgetter(-1)
 
 
 class Run(NamedTuple):
@@ -34,11 +36,12 @@ class Group(Protocol):
 class Roster(dict[Actor, None]):
     """Its keys are the actors that have a turn in every tick."""
 
-    __slots__ = ("_clock", "_plans", "_changed")
+    __slots__ = ("_clock", "_plans", "_orders", "_changed")
 
     def __init__(self, clock: WorldClock) -> None:
         self._clock = clock
         self._plans: dict[tuple[Group, ...], list[Run]] = {}  # the runs of a tick in which these groups join in
+        self._orders: list[list[int]] = []  # of the runs without groups; searching the actors misses the cache
         self._changed: dict[Actor, None] = {}  # those that have joined or left since the plans were made
 
     def toggle(self, actor: Actor) -> None:
@@ -66,21 +69,25 @@ class Roster(dict[Actor, None]):
                 dts.update(dict.fromkeys(group.members, group.period * self._clock.tick_length))
             alike = groupby(sorted(dts, key=BY_ORDER), lambda actor: (actor.program, dts[actor]))
             self._plans[groups] = [Run(program, dt, list(actors)) for (program, dt), actors in alike]
+            if not groups:
+                self._orders = [list(map(BY_ORDER, run.actors)) for run in self._plans[groups]]
         return self._plans[groups]
 
     def _mend(self, runs: list[Run], actor: Actor) -> bool:
         """Puts an actor into its run, or takes it out. False if the runs must be made anew."""
-        number = min(bisect_left(runs, actor.order, key=lambda run: run.actors[-1].order), len(runs) - 1)
-        if number and runs[number].program is not actor.program and actor.order < runs[number].actors[0].order:
+        order = actor.order
+        number = bisect_left(self._orders, order, 0, len(runs) - 1, key=_LAST)
+        if number and runs[number].program is not actor.program and order < self._orders[number][0]:
             number -= 1
-        program, _, actors = runs[number]
-        place = bisect_left(actors, actor.order, key=BY_ORDER)
+        (program, _, actors), orders = runs[number], self._orders[number]
+        place = bisect_left(orders, order)
         there = place < len(actors) and actors[place] is actor
         if actor in self and not there:
             actors.insert(place, actor)
+            orders.insert(place, order)
             return program is actor.program
         if there and actor not in self:
-            del actors[place]
+            del actors[place], orders[place]
         return bool(actors)
 
     def clear(self) -> None:

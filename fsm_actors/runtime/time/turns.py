@@ -113,19 +113,21 @@ class Turns(Part):
     def _give_until_mail(self, timers_only: bool) -> list[Actor]:
         waiting, scheduler, status = self.waiting, self.scheduler, self._status
         roster, horizon, dt, space = scheduler.roster, self._horizon(), status.clock.tick_length, status.space
-        boxes, ready, turned = self._post.boxes, self._post.wakeups.ready, []
+        boxes, ready, paces, turned = self._post.boxes, self._post.wakeups.ready, scheduler.pacing.paces, []
 
         def run_from(actor: Actor) -> Iterator[Actor]:
             """Feeds a chart's generated loop, for as long as the turns are its usual ones and send no mail."""
             program = actor.program
             yield actor
             while waiting and not (boxes or ready or status.failure):
-                actor = waiting[-1]
-                if not (actor.program is program and actor.alarm > horizon and actor.inputs is None):
+                actor = waiting.pop()
+                # Asking the roster would cost a cache miss. A blocked actor fails the test of its alarm.
+                if not (
+                    actor.program is program and actor.alarm > horizon and actor.inputs is None and actor.ticking
+                ) or (paces and actor in paces):
+                    waiting.append(actor)
                     return
-                if actor not in roster:
-                    return
-                turned.append(waiting.pop())
+                turned.append(actor)
                 if space is not None:
                     space.begin_phase()
                 yield actor
