@@ -88,7 +88,7 @@ class _Tracer(Tracer):
         self._spans, self._payloads = spans, payloads
         self._open: dict[Entity, trace.Span] = {}  # of the machines that are in a step
         # An error comes by again as an event, and as a failure. These keys keep no traceback alive.
-        self._recorded: deque[tuple[int, type, str]] = deque(maxlen=64)
+        self._recorded: deque[tuple[int, type, str]] = deque(maxlen=1024)
         self._depth = histogram(
             "fsm_actors.mailbox.depth", "{message}", "The mail that waits for an actor when an event joins it", _LETTERS
         )

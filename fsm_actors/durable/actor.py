@@ -76,7 +76,7 @@ class Token:
 class Effects:
     """It takes the place of the world's observers, and keeps what they are to hear."""
 
-    __slots__ = ("sent", "size", "cancelled", "discarded", "notes", "methods", "tracer")
+    __slots__ = ("sent", "size", "cancelled", "discarded", "notes", "traces", "methods", "tracer")
 
     def __init__(self, observers: Observers) -> None:
         self.sent: list[Outgoing] = []
@@ -84,6 +84,7 @@ class Effects:
         self.cancelled: list[tuple[str, str]] = []
         self.discarded: list[Letter] = []  # what was still deferred when the actor ended
         self.notes: list[tuple[Any, ...]] = []
+        self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of the step that started it
         self.methods, self.tracer = observers.methods, observers.tracer
 
     def notify(self, name: str, *arguments: Any) -> None:
@@ -185,7 +186,8 @@ class DurableActor(Entity, Context[Any]):
             self.effects.discarded.append(letter)
 
     def start_task(self, task: Task) -> None:
-        self.tasks[task] = token_hex(12)
+        run = self.tasks[task] = token_hex(12)
+        self.effects.traces[run] = self.home.trace()
 
     def cancel_task(self, task: Task) -> None:
         self.tasks.pop(task, None)

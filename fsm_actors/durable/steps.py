@@ -25,6 +25,7 @@ from fsm_actors.engine.run.ticking import forget_sent
 from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import SnapshotError, Unhandled, UsageError
 from fsm_actors.persist.fingerprints import entries_of
+from fsm_actors.runtime.mail.contexts import with_context
 
 _SMALL: Final = (int, float, bool, NoneType)
 Cause = Callable[[DurableActor], object]
@@ -129,6 +130,10 @@ def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tup
     letters = [
         (*letter[:3], Token(letter[0], origin_of(letter), place)) for place, letter in enumerate(me.deferred or ())
     ]
+    if (tracer := me.home.observers.tracer) is not None:  # each goes on with its own trace, when its turn comes
+        for place, letter in enumerate(letters):
+            with tracer.extracted(origin_of(letter).trace):
+                letters[place] = with_context(letter)
     me.deferred = deque(letter for place, letter in enumerate(letters) if place not in faults) or None
     return [(letters[place], error) for place, error in sorted(faults.items())]
 

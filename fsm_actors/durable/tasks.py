@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Generator
+from contextlib import nullcontext
 from contextvars import copy_context
 from datetime import datetime, timedelta
 from functools import cache, partial
@@ -86,7 +87,8 @@ class Tasks:
         error: BaseException | None = None
         try:
             assert action.function is not None
-            with self.host.traced(trace):
+            tracer = self.host.observers.tracer
+            with self.host.traced(trace), tracer.around_job(actor, action, None) if tracer else nullcontext():
                 result = action.function(*(me, None)[: action.arity])
                 result = await result if isawaitable(result) else result
         except Exception as raised:

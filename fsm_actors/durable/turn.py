@@ -21,6 +21,7 @@ from fsm_actors.durable.codec import Origin, Saved, as_text
 from fsm_actors.durable.sql.commits import Change, Outgoing, error_text
 from fsm_actors.durable.sql.tables import Key, Mail, Row, Scope
 from fsm_actors.durable.sql.work import MAIL_AT_ONCE, Found
+from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import ActorStopped, SnapshotError, Unavailable, UnknownName, UsageError
@@ -136,7 +137,7 @@ class Turn:
                 self.row = Row(self.name, chart.name, "", None, self.stage.scope.version, chart.layout, randbits(52))
                 self.row.saved, self.change.is_new = me.text, True
                 self.notes.append(("on_spawn",))
-                self._keep(steps.Outcome(me, None, [], []), call.trace)
+                self._keep(steps.Outcome(me, None, [], []))
         elif self.row.chart != call.chart:
             error = UsageError(f"{self.name!r} is an actor of the chart {self.row.chart!r}; choose another name")
         self.ends.append((call, None, error))
@@ -205,6 +206,9 @@ class Turn:
     def _serve(self, calls: deque[Ask | Look]) -> None:
         mail = deque(sorted(self.found.mail.get(self.name, ())))
         may_have_more, left, standstill = len(mail) == MAIL_AT_ONCE, _CAUSES, 0
+        if (tracer := self.stage.observers.tracer) is not None:
+            for waiting in range(len(mail) + sum(isinstance(call, Ask) for call in calls)):
+                tracer.note_mail(self.chart.name, waiting + 1)
         for call in calls:
             call.moment = self.horizon if call.moment is None else min(call.moment, self.horizon)
         while (me := self.me) and not me.finished and (mail or not may_have_more):
@@ -234,11 +238,13 @@ class Turn:
             outcome = steps.attempt(self.chart, me, moment, cause)
         self.me = outcome.me
         if outcome.error is None:
-            self._keep(outcome, trace)
+            self._keep(outcome)
         return outcome
 
     def _fire(self, me: DurableActor, is_stuck: bool) -> None:
-        due = min(me.timers)[0]
+        due, _, timer, _ = min(me.timers)
+        if timer is not None and (tracer := self.stage.observers.tracer) is not None:
+            tracer.note_timer(self.chart.name, timer.kind, (to_flicks(self.now) - due) / SECOND)
         if is_stuck:
             error: Exception | None = ticking.standstill(me.program.model, me.clock.now, me.leaves())
         else:
@@ -316,7 +322,7 @@ class Turn:
 
     # What a cause leaves
 
-    def _keep(self, outcome: steps.Outcome, trace: str | None = None) -> None:
+    def _keep(self, outcome: steps.Outcome) -> None:
         me, _, answers, failed = outcome
         effects: Effects = me.effects
         change, self.me, self.is_changed = self.change, me, True
@@ -326,8 +332,7 @@ class Turn:
         self.size += effects.size
         self.notes += effects.notes
         self.rests.append(self.chart.states_of(me))
-        if trace is not None:
-            self.traces = dict.fromkeys(me.tasks.values(), trace) | self.traces
+        self.traces |= effects.traces
         for answer in answers:
             if once := answer.token.origin.once:
                 change.replies[once] = 1, answer.text
