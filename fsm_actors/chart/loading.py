@@ -14,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from types import ModuleType
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.build import build
@@ -24,8 +24,10 @@ from fsm_actors.chart.formats.foreign import refuse_foreign
 from fsm_actors.chart.formats.items import too_much
 from fsm_actors.chart.formats.xstate.keys import version_of
 from fsm_actors.chart.handles import ChartHandle, spec_of
-from fsm_actors.chart.spec import SCXML_SUFFIXES, ChartSpec
+from fsm_actors.chart.spec import ChartSpec
 from fsm_actors.errors import MOST_FAULTS, ChartError, Fault, UsageError, Where, suggest
+
+SCXML_SUFFIXES: Final = (".scxml", ".xml")
 
 
 class CannotRun(ChartError):

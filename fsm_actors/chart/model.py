@@ -357,6 +357,12 @@ class Model:
                 yield from rule.actions()
 
 
+def is_scxml(piece: Rule | Action) -> bool:
+    """Whether it comes from an SCXML document, and was not added to that chart in Python."""
+    spec, where = piece.part.spec, piece.where
+    return spec.origin == "scxml" and bool(where and spec.root.where and where.file == spec.root.where.file)
+
+
 def _lay_out(node: Node, slot: int, cell: int, timer_cell: int) -> tuple[int, int, int]:
     """Numbers the subtree from the given first slot and cells, and returns the first free ones."""
     node.slot, node.cell = slot, cell

@@ -17,14 +17,8 @@ from fsm_actors.errors import ChartError, Where
 if TYPE_CHECKING:
     from fsm_actors.chart.model import Model
 
-SCXML_SUFFIXES: Final = (".scxml", ".xml")
 TIMERS: Final = ("after", "every", "at")
 HOOKS: Final = ("setup", "enter", "exit", "update", "pause", "paused", "resume")
-
-
-def is_scxml(where: Where | None) -> bool:
-    """Whether a piece of a chart comes from SCXML. Each piece tells for itself, as Python may add to a loaded chart."""
-    return where is not None and where.file.lower().endswith(SCXML_SUFFIXES)
 
 
 class Code(NamedTuple):

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from fsm_actors.chart.model import Acquisition, Action, Rule, Timer
-from fsm_actors.chart.spec import TIMERS, is_scxml
+from fsm_actors.chart.model import Acquisition, Action, Rule, Timer, is_scxml
+from fsm_actors.chart.spec import TIMERS
 from fsm_actors.describe.reading import source_of
 from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim, Visit
 
@@ -41,7 +41,7 @@ def is_written(rule: Rule) -> bool:
     """False for what an importer has added: a rule that only keeps its books, or one for an exact name in SCXML."""
     if rule.effects and not (rule.move or statements(rule.effects)):
         return False
-    return rule.trigger != "on" or rule.pattern.endswith("*") or not is_scxml(rule.where)
+    return rule.trigger != "on" or rule.pattern.endswith("*") or not is_scxml(rule)
 
 
 def seconds(length: float) -> str:
@@ -78,7 +78,7 @@ def trigger(rule: Rule) -> str:
     elif rule.trigger == "acquire":
         text = acquisition(next(which for which in rule.node.acquisitions if which.rule is rule))
     elif rule.trigger == "on":
-        text = rule.pattern.removesuffix(".*") if is_scxml(rule.where) else rule.pattern
+        text = rule.pattern.removesuffix(".*") if is_scxml(rule) else rule.pattern
         text = getattr(text, "shown", text)
     else:
         text = rule.trigger.replace(".", " ")

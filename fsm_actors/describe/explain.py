@@ -12,8 +12,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from fsm_actors.chart.events import BUBBLE, make_event
-from fsm_actors.chart.model import Node, Rule
-from fsm_actors.chart.spec import is_scxml
+from fsm_actors.chart.model import Node, Rule, is_scxml
 from fsm_actors.describe import captions
 from fsm_actors.describe.reading import fields_read
 from fsm_actors.describe.shadow import Shadow, detached
@@ -129,7 +128,7 @@ def _values_read(me: Entity, rule: Rule, event: Any) -> list[str]:
                 holder = outer.data_in(me.root)
             if hasattr(holder, node.attr):
                 values[f"{owner}.{node.attr}"] = getattr(holder, node.attr)
-    if is_scxml(rule.where):
+    if is_scxml(rule):
         values |= {f"_event.data.{name}": getattr(event, name, None) for name in fields_read(rule.guard, tree)}
     return [f"{name} = {shorten(repr(value), 40)}" for name, value in values.items()]
 

@@ -23,9 +23,8 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import StateHandle, reference_of
 from fsm_actors.chart.language.functions import SPATIAL
-from fsm_actors.chart.model import Action, Model, Node
+from fsm_actors.chart.model import Action, Model, Node, is_scxml
 from fsm_actors.chart.objects import is_model, takes_extras
-from fsm_actors.chart.spec import is_scxml
 from fsm_actors.chart.sub_behaviours import check_names
 from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
 
@@ -73,7 +72,7 @@ def doings(model: Model) -> dict[Action, Doings]:
 
 def fields_read(action: Action, tree: ast.AST, event: str = "event") -> list[str]:
     """The fields of the event that an action's code names. SCXML has them in `_event.data`."""
-    path = (event, "data") if is_scxml(action.where) else (event,)
+    path = (event, "data") if is_scxml(action) else (event,)
     return [node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute) and _spells(node.value, *path)]
 
 
@@ -173,7 +172,7 @@ class _Reader:
             elif node not in calls and callable(names[node.id]) and not isinstance(names[node.id], type):
                 self.follow(names[node.id], 0)
         self.body(tree, "me", names)
-        for call in calls.values() if is_scxml(self.action.where) else ():
+        for call in calls.values() if is_scxml(self.action) else ():
             if _spells(call.func, "js", "send"):
                 self.send(*(_value(given, {}) for given in call.args))
 

@@ -20,7 +20,6 @@ from fsm_actors.chart.language.source import Source, Writer, literal
 from fsm_actors.chart.language.syntax import Refused
 from fsm_actors.chart.model import Part
 from fsm_actors.chart.returns import PLAIN, Use, checked_result, needs_check
-from fsm_actors.chart.spec import is_scxml
 from fsm_actors.errors import suggest
 
 _FRAME_ATTRIBUTES = re.compile(
@@ -92,7 +91,7 @@ def _levels_up(writer: Writer, node: ast.expr) -> int:
         host = _above(writer.part, levels)
         return 0 if host is None or host.outer is None or _declares_host(host) else levels + 1
     part = writer.part
-    if not is_name(node, "host") or writer.variable == "host" or is_scxml(part.spec.root.where):
+    if not is_name(node, "host") or writer.variable == "host" or part.spec.origin == "scxml":
         return 0
     return int(not _declares_host(part) and "host" not in part.spec.bindings)
 

@@ -105,11 +105,8 @@ class _Writer:
             words["target"] = _one(self.target(node, target) for target in rule.targets)
             if rule.scope.holds(node) and all(node in target.lineage for target in rule.targets):
                 words["reenter"] = True
-        if rule.guard or (rule.events and rule.trigger != "gather"):
-            tests = [
-                *rule.events * (rule.trigger != "gather"),
-                *filter(None, [rule.guard and captions.code(rule.guard)]),
-            ]
+        tests = [*rule.events * (rule.trigger != "gather"), *([captions.code(rule.guard)] if rule.guard else [])]
+        if tests:
             words["guard"] = (rule.guard and _written(rule.guard)) or {"type": " and ".join(tests)}
         if actions := _actions([rule.handler] if rule.handler else rule.effects):
             words["actions"] = actions

@@ -17,7 +17,7 @@ from typing import Any, Final
 from fsm_actors.chart import scopes
 from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
-from fsm_actors.chart.spec import RuleSpec, is_scxml
+from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import logs
 from fsm_actors.engine.run import claims
 from fsm_actors.engine.run.choose import choose
@@ -382,7 +382,7 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
                 continue
             letter = item.letter if isinstance(item, Result) else item
             name, raised, _, _ = letter
-            if me.finished and name == ERROR and is_scxml(me.program.model.spec.root.where):
+            if me.finished and name == ERROR and me.program.model.spec.origin == "scxml":
                 logs.report("warning", str(getattr(raised, "error", ERROR)), actor=me.name)
             elif not _fails_call(me, letter) and me.finished:
                 me.unhandled(letter)

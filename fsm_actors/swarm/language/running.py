@@ -10,8 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fsm_actors.chart.events import BUBBLE
-from fsm_actors.chart.model import Action, Node
-from fsm_actors.chart.spec import is_scxml
+from fsm_actors.chart.model import Action, Node, is_scxml
 from fsm_actors.swarm.language import senses
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.statements import Place, Statement, Statements, in_waves
@@ -30,7 +29,7 @@ def compile_action(compiler: Statements) -> Code:
     plan, action = compiler.plan, compiler.action
     if action.expression is not None:
         tree = action.expression.tree
-        if is_scxml(action.where) and not all(map(_means_the_same, ast.walk(tree))):
+        if is_scxml(action) and not all(map(_means_the_same, ast.walk(tree))):
             raise Unfit("of SCXML's expressions a swarm runs only a lone In() or !In(); write the chart in YAML")
         if isinstance(tree, ast.Module):
             return compiler.block(tree.body)
