@@ -14,7 +14,7 @@ from numbers import Integral, Real
 from typing import Any, Final
 
 from fsm_actors.chart.copying import CONTAINERS, copied
-from fsm_actors.chart.declarations import cause_of, declared_by, instance_of, keywords_of, required_by
+from fsm_actors.chart.declarations import cause_of, constructor_of, declared_by, keywords_of, required_by
 from fsm_actors.chart.objects import TRANSIENT, blank, fill, is_model, is_pydantic, is_row, takes_extras
 from fsm_actors.errors import DataError, suggest
 
@@ -124,7 +124,7 @@ class Field:
 class Schema:
     """The data of one chart: its class, its fields, and the data of the charts that it includes (`parts`)."""
 
-    __slots__ = ("cls", "fields", "parts", "is_row", "new", "awaited")
+    __slots__ = ("cls", "fields", "parts", "is_row", "_keywords", "_constructor", "new", "awaited")
 
     def __init__(self, cls: type, parts: Mapping[str, tuple[Schema, Mapping[str, Any]]] | None = None) -> None:
         self.fields = _fields_of(cls)
@@ -142,6 +142,7 @@ class Schema:
         for name in self.parts:
             self.fields.pop(name, None)
         self.cls, self.is_row = cls, is_row(cls)
+        self._keywords, self._constructor = keywords_of(cls), constructor_of(cls)
         self.awaited: tuple[str, ...] = ()  # required fields that only `args` fill, and that are None until then
         plain = not self.parts and all(field.default for field in self.fields.values())
         plain = plain and (dataclasses.is_dataclass(cls) or not required_by(cls))
@@ -176,10 +177,10 @@ class Schema:
             defaults = {name: field.default() for name, field in self.fields.items() if field.default}
             fill(data := blank(cls), defaults | values)
             return data
-        keywords = keywords_of(cls)
+        keywords = self._keywords
         arguments = {keywords[name]: value for name, value in values.items() if name in keywords}
         try:
-            data = instance_of(cls, arguments)
+            data = self._constructor(**arguments)
             if len(arguments) < len(values):
                 for name, value in values.items():
                     if name not in keywords:

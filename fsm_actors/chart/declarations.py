@@ -7,11 +7,11 @@ import dataclasses
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from inspect import Parameter
 from itertools import pairwise
 from types import FunctionType, MemberDescriptorType
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, cast
 
 from fsm_actors.chart import objects
 from fsm_actors.chart.hints import hints_of, signature_of
@@ -97,22 +97,18 @@ def _of_pydantic(name: str, info: Any) -> Declared:
 
 def _of_attrs(cls: Any, hints: Mapping[str, Any]) -> Iterator[Declared]:
     def default(field: Any) -> Any:
-        if getattr(field.default, "takes_self", False) or _has_no_default(field):
+        if getattr(field.default, "takes_self", False) or not objects.is_given(field.default):
             raise _dependent(field.name)
         value = field.default.factory() if type(field.default).__name__ == "Factory" else field.default
         return field.converter(value) if callable(field.converter) else value
 
     for field in cls.__attrs_attrs__:
-        required = field.init and _has_no_default(field)
+        required = field.init and not objects.is_given(field.default)
         # The constructor runs a converter itself, so the value is handed on as it is.
         convert = _same if field.converter else None
         if field.name[0] != "_" or required:
             maker = None if required else partial(default, field)
             yield Declared(field.name, hints.get(field.name, Any), maker, False, field.default is None, convert)
-
-
-def _has_no_default(field: Any) -> bool:
-    return type(field.default).__name__ == "_Nothing"
 
 
 def _dependent(name: str) -> DataError:
@@ -127,7 +123,8 @@ def _of_sqlalchemy(cls: Any) -> Iterator[Declared]:
             annotation = getattr(column.type, "enum_class", None) or _simple(column.type.python_type)
         default = getattr(column, "default", None)
         value = default.arg if default is not None and getattr(default, "is_scalar", False) else None
-        yield Declared(name, annotation, None if name in required else partial(copy.copy, value), optional=True)
+        maker = None if name in required else partial(copy.copy, value)
+        yield Declared(name, annotation, maker, transient=column is None, optional=True)
 
 
 def _simple(cls: type) -> Any:
@@ -148,10 +145,16 @@ def _with_constants(cls: type, fields: list[Declared]) -> list[Declared]:
     known = {field.name for field in fields} | {"model_config", "metadata", "registry"}
     members = {name: value for base in _own_classes(cls) for name, value in vars(base).items()}
     return fields + [
-        Declared(name, Any, partial(_same, value), transient=True)
+        Declared(name, Any, partial(getattr, cls, name), transient=True)
         for name, value in members.items()
-        if name[0] != "_" and name not in known and not callable(value) and not hasattr(value, "__get__")
+        if name[0] != "_" and name not in known and _is_readable(value)
     ]
+
+
+def _is_readable(member: Any) -> bool:
+    """A constant, or a descriptor such as SQLAlchemy's hybrid. As in any class, a property is read by `me.data`."""
+    is_value = hasattr(member, "__set__") or not hasattr(member, "__get__")
+    return is_value and not callable(member) and not isinstance(member, property)
 
 
 def _own_classes(cls: type) -> list[type]:
@@ -197,7 +200,7 @@ def _assigned_by(cls: type, method: str, seen: set[str]) -> Iterator[str]:
                 yield from _assigned_by(cls, name, seen)
 
 
-@lru_cache(maxsize=1024)
+@objects.by_class
 def parameters_of(cls: Any) -> Mapping[str, Parameter]:
     """Those of the constructor that can be given by name."""
     try:
@@ -211,32 +214,37 @@ def required_by(cls: Any) -> list[str]:
     return [name for name, one in parameters_of(cls).items() if one.default is one.empty]
 
 
-@lru_cache(maxsize=1024)
+@objects.by_class
 def keywords_of(cls: Any) -> Mapping[str, str]:
     """For each field that the constructor takes, the keyword by which it does so. Any other is assigned afterwards."""
     if dataclasses.is_dataclass(cls):
-        return {name: name for name, field in cls.__dataclass_fields__.items() if field.init}
+        aliased = getattr(cls, "__pydantic_fields__", {})
+        names = [name for name, field in cls.__dataclass_fields__.items() if field.init]
+        return {
+            name: _alias_of(cls.__pydantic_config__, name, aliased[name]) if name in aliased else name for name in names
+        }
     if objects.is_pydantic(cls):
-        return {name: _alias_of(cls, name, info) for name, info in cls.model_fields.items()}
+        return {name: _alias_of(cls.model_config, name, info) for name, info in cls.model_fields.items()}
     if objects.is_attrs(cls):
         return {field.name: field.alias for field in cls.__attrs_attrs__ if field.init}
     return {name: name for name in parameters_of(cls)} if required_by(cls) else {}
 
 
-def _alias_of(cls: Any, name: str, info: Any) -> str:
+def _alias_of(config: Mapping[str, Any], name: str, info: Any) -> str:
     choices = getattr(info.validation_alias, "choices", [info.validation_alias])
-    by_alias = cls.model_config.get("validate_by_alias", True)
+    by_alias = config.get("validate_by_alias", True)
     return next((choice for choice in choices if by_alias and isinstance(choice, str)), name)
 
 
-def instance_of(cls: Any, arguments: dict[str, Any]) -> Any:
-    """Calls the constructor with the keywords of `keywords_of`."""
+@objects.by_class
+def constructor_of(cls: Any) -> Callable[..., Any]:
+    """It takes the keywords of `keywords_of`."""
     if objects.is_pydantic(cls) and any(
         info.validation_alias is not None and name == keywords_of(cls)[name] != info.validation_alias
         for name, info in cls.model_fields.items()
     ):
-        return cls.model_validate(arguments, by_name=True)  # an alias that is a path has no keyword
-    return cls(**arguments)
+        return lambda **values: cls.model_validate(values, by_name=True)  # an alias that is a path has no keyword
+    return cast("Callable[..., Any]", cls)
 
 
 def cause_of(error: Exception) -> str:

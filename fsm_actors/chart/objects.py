@@ -144,6 +144,24 @@ def fields_in(value: Any) -> dict[str, Any]:
     return attributes(value) if layout_of(cls)[0] and not cls.__module__.startswith("fsm_actors.") else dict(held)
 
 
+def lacking(cls: Any, held: Mapping[str, Any]) -> list[str]:
+    """The attributes that a restore would insist on or fill in, but that an instance of a model does not have."""
+    if is_pydantic(cls):
+        private = {name: one for name, one in cls.__private_attributes__.items() if name not in (held[PRIVATE] or ())}
+        wanted = [
+            *cls.model_fields,
+            *(name for name, one in private.items() if one.default_factory or is_given(one.default)),
+        ]
+    else:
+        wanted = [one.name for one in getattr(cls, "__attrs_attrs__", ()) if one.init or is_given(one.default)]
+    return [name for name in wanted if name not in held]
+
+
+def is_given(default: Any) -> bool:
+    """False for the marks by which attrs and pydantic say that there is no default."""
+    return type(default).__name__ not in ("_Nothing", "PydanticUndefinedType")
+
+
 def blank(cls: Any) -> Any:
     """An instance that has no fields yet. Its class's constructor and validators do not run."""
     made = object.__new__(cls)

@@ -20,7 +20,7 @@ from fsm_actors.chart.copying import CONTAINERS
 from fsm_actors.chart.data import Field, Schema
 from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.model import Model, Node, Part, Task
-from fsm_actors.chart.objects import GIVEN, fill
+from fsm_actors.chart.objects import GIVEN, fill, is_model
 from fsm_actors.chart.references import descend
 from fsm_actors.chart.scopes import check_together
 from fsm_actors.chart.sub_behaviours import presets_of
@@ -339,7 +339,14 @@ class Migration:
         for was, name in self._transients.items() if old is not None else ():
             with suppress(AttributeError):
                 values[name] = attrgetter(was)(old)
-        return self._construct(self.model.schema, values, old, {})
+        schema = self.model.schema
+        data = self._construct(schema, values, old, {})
+        if not (dataclasses.is_dataclass(data) or is_model(schema.cls) or WHOLE in saved):
+            # A plain object need not have all of its fields, and must not get those back that it had lost.
+            for name in (self.kinds.keys() & schema.fields.keys()) - set(map(self.field_name, saved)):
+                with suppress(AttributeError):
+                    object.__delattr__(data, name)
+        return data
 
     def visit_data(self, include: Node, saved: Mapping[str, Any], old: Any) -> Any:
         """As `data`, for a visit that has its own. The saved names lead from the top of the machine."""
@@ -442,7 +449,7 @@ def _is_stale(field: Field, value: Any) -> bool:
 def _construct(schema: Schema, values: dict[str, Any], old: Any, preset: Mapping[str, Any]) -> Any:
     own = {name: value for name, value in values.items() if "." not in name}
     for name, field in schema.fields.items():
-        if field.transient and old is not None and hasattr(old, name):
+        if field.transient and old is not None and WHOLE not in own and hasattr(old, name):
             own[name] = getattr(old, name)
         elif name not in own and name in preset:
             own[name] = preset[name]

@@ -29,9 +29,9 @@ def rebuilt(cls: Any, values: Mapping[str, Any], *, is_data: bool = False) -> An
     for field in getattr(cls, "__attrs_attrs__", ()):
         if field.name in values:
             continue
-        if (kind := type(field.default).__name__) == "Factory":
+        if type(field.default).__name__ == "Factory":
             put(made, {field.name: field.default.factory(*[made] * field.default.takes_self)})
-        elif kind != "_Nothing":
+        elif objects.is_given(field.default):
             put(made, {field.name: field.default})
         elif field.init:
             raise no_value(cls, field.name)
@@ -64,7 +64,7 @@ def _pydantic(cls: Any, values: Mapping[str, Any]) -> Any:
     for name, private in cls.__private_attributes__.items():
         if name not in (getattr(made, objects.PRIVATE) or ()):
             default: Callable[[], Any] = private.default_factory or private.get_default
-            if type(value := default()).__name__ != "PydanticUndefinedType":
+            if objects.is_given(value := default()):
                 objects.fill(made, {objects.PRIVATE: (getattr(made, objects.PRIVATE) or {}) | {name: value}})
     getattr(made, objects.GIVEN).intersection_update([*held, *(getattr(made, objects.EXTRA) or ())])
     return made

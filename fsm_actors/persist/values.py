@@ -31,6 +31,7 @@ from fsm_actors.chart.objects import (
     is_model,
     is_pydantic,
     is_row,
+    lacking,
 )
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist.classes import is_pure, known_to, registered
@@ -179,7 +180,7 @@ class Encoder:
         if not (self.hashing or is_pure(cls)):
             raise Unsavable(f"its data is a {cls.__name__}, which holds more than its attributes; {_ADVICE_FOR_DATA}")
         try:
-            return self._strictly(lambda: self._loadable(cls, values, 0))
+            return self._strictly(lambda: self._loadable(cls, values, 0, schema.parts))
         except Unsavable as error:
             error.cause = error.cause.replace(_ADVICE, _ADVICE_FOR_DATA)  # only a dataclass has transient fields
             raise
@@ -192,7 +193,9 @@ class Encoder:
         finally:
             self._strict = outer
 
-    def _loadable(self, cls: type, values: Mapping[str, Any], depth: int) -> dict[str, Any]:
+    def _loadable(self, cls: type, values: Mapping[str, Any], depth: int, parts: Iterable[str] = ()) -> dict[str, Any]:
+        for name in lacking(cls, dict.fromkeys(parts) | dict(values)) if self._strict and is_model(cls) else ():
+            raise Unsavable(f"this {cls.__name__} lacks its attribute {name!r}, which a restore needs; assign it")
         for name in values if self._strict else ():
             if "." in name or (name.startswith("__") and not (name in PYDANTIC_SLOTS and is_pydantic(cls))):
                 raise Unsavable(f"a restore could not set the attribute {name!r} of a {cls.__name__}; {_ADVICE}")

@@ -109,7 +109,7 @@ class Slotted:
 
 @pydantic.dataclasses.dataclass
 class Checked:
-    id: str
+    id: str = Field(alias="key")
     count: int = Field(0, ge=0)
 
 
@@ -219,6 +219,7 @@ def test_overrides_go_by_field_name_and_through_the_validators():
     order = Machine(counter(Order), {"id": "B", "doubled": 2, "address": {"city": "Rom"}, "placed": "2030-01-01"}).data
     assert (order.id, order.doubled, order.address, order.placed.year) == ("B", 4, Address(city="Rom"), 2030)
     assert Machine(counter(Crate), {"_code": "x", "doubled": 3}).data == Crate("x", doubled=3)
+    assert Machine(counter(Checked), {"id": "x"}).data == Checked("x")
     assert Machine(counter(Slotted), {"id": "x", "count": 3}).data == Slotted("x", 3)
     for cls, given, complaint in [
         (Order, {"id": "B", "count": -1}, "Order refuses its values: count: Input should be greater"),
@@ -254,6 +255,23 @@ def test_a_validator_that_refuses_a_set_fails_only_that_actor():
     ref.set(count=-1)
     world.step()
     assert ref.reason == "error" and "must be >= 0" in str(ref.error)
+
+
+def test_a_set_that_a_validator_refuses_assigns_nothing():
+    machine = Machine(counter(Crate), Crate("c"))
+    with pytest.raises(ValueError, match="must be >= 0"):
+        machine.set(doubled=5, count=-1)
+    assert machine.data == Crate("c")
+
+
+def test_an_attribute_that_was_deleted_stays_so():
+    class Note:
+        def __init__(self):
+            self.text, self.draft = "", True
+
+    note = Note()
+    del note.draft
+    assert vars(again(note)) == {"text": ""}
 
 
 def test_a_changed_model_takes_renames_and_new_defaults():
@@ -299,6 +317,7 @@ def test_what_could_not_be_loaded_is_refused_when_it_is_saved():
         (Loose(value=Enum("Local", "A").A), "register.Local"),
         (Loose(value=pydantic.SecretStr("s")), "it is a SecretStr"),
         (Pair(), "Pair, which holds more than its attributes"),
+        (Line.model_construct(price=1), "this Line lacks its attribute 'size'"),
         (odd, "the attribute '__odd' of a Plain"),
     ]:
         with pytest.raises(SnapshotError, match=f"cannot save .*{complaint}"):

@@ -80,6 +80,11 @@ def test_a_value_that_a_model_refuses_is_named(command, tmp_path, old, new, comp
     assert done.exit_code and complaint in " ".join(done.output.split()) and "Traceback" not in done.output
 
 
+def test_play_makes_the_event_and_reports_a_refusal(command):
+    done = command("play shop.py:till --set owner=Ann", input="send Pay amount=2\nsend Pay amount=0\n")
+    assert "total=Decimal('2')" in done.output and "amount: Input should be greater" in done.output
+
+
 def test_a_recording_refuses_an_event_that_a_replay_could_not_make(tmp_path):
     class Stranger(BaseModel):
         pass

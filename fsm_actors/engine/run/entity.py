@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from fsm_actors.chart.events import make_event
 from fsm_actors.chart.model import Acquisition, Action, Node, Part, Rule, Task
+from fsm_actors.chart.objects import is_model
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.chart.sub_behaviours import checked_values
 from fsm_actors.engine import logs
@@ -146,6 +147,10 @@ class Entity(_Warm):
 
     def assign(self, values: Mapping[str, Any], prefix: tuple[str, ...] = ()) -> None:
         """Stores checked values by dotted name, and notes when."""
+        if len(values) > 1 and not prefix and is_model(type(self.root)):
+            trial = copy(self.root)  # so that none is assigned if the model's validators refuse one
+            for name in [name for name in values if "." not in name]:
+                setattr(trial, name, values[name])
         if self.stamps is None:
             self.stamps = {}
         for name, value in values.items():
