@@ -8,6 +8,7 @@ import keyword
 import types
 import typing
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from enum import Enum
 from functools import partial
 from numbers import Integral, Real
@@ -16,6 +17,7 @@ from typing import Any, Final
 from fsm_actors.chart.copying import CONTAINERS, copied
 from fsm_actors.chart.declarations import cause_of, constructor_of, declared_by, keywords_of, required_by
 from fsm_actors.chart.objects import TRANSIENT, blank, fill, is_model, is_pydantic, is_row, takes_extras
+from fsm_actors.chart.rebuilding import rebuilt
 from fsm_actors.errors import DataError, suggest
 
 _REFERENCES: Final = ("ActorRef", "DurableRef")
@@ -174,9 +176,7 @@ class Schema:
         """An instance that holds `values`, unchecked, and defaults elsewhere."""
         cls: Any = self.cls
         if self.awaited and all(values.get(name) is None for name in self.awaited):  # no constructor would take that
-            defaults = {name: field.default() for name, field in self.fields.items() if field.default}
-            fill(data := blank(cls), defaults | values)
-            return data
+            return self._unfinished(values)
         keywords = self._keywords
         arguments = {keywords[name]: value for name, value in values.items() if name in keywords}
         try:
@@ -194,6 +194,16 @@ class Schema:
             if is_model(cls):
                 raise DataError(f"{cls.__name__} refuses its values: {cause_of(error)}") from error
             raise
+        return data
+
+    def _unfinished(self, values: dict[str, Any]) -> Any:
+        if is_model(self.cls):
+            return rebuilt(self.cls, dict.fromkeys(self.awaited) | values)
+        data = blank(self.cls)
+        for name, field in self.fields.items():
+            with suppress(DataError):  # only the constructor knows this default
+                fill(data, {name: field.default()} if field.default else {})
+        fill(data, values)
         return data
 
     def _adopt(self, data: Any) -> Any:

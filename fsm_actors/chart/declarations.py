@@ -218,11 +218,9 @@ def required_by(cls: Any) -> list[str]:
 def keywords_of(cls: Any) -> Mapping[str, str]:
     """For each field that the constructor takes, the keyword by which it does so. Any other is assigned afterwards."""
     if dataclasses.is_dataclass(cls):
-        aliased = getattr(cls, "__pydantic_fields__", {})
+        aliased, config = getattr(cls, "__pydantic_fields__", {}), getattr(cls, "__pydantic_config__", {})
         names = [name for name, field in cls.__dataclass_fields__.items() if field.init]
-        return {
-            name: _alias_of(cls.__pydantic_config__, name, aliased[name]) if name in aliased else name for name in names
-        }
+        return {name: _alias_of(config, name, aliased[name]) if name in aliased else name for name in names}
     if objects.is_pydantic(cls):
         return {name: _alias_of(cls.model_config, name, info) for name, info in cls.model_fields.items()}
     if objects.is_attrs(cls):

@@ -24,10 +24,10 @@ from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.chart.objects import attributes, fill, is_frozen, is_model, is_transient, layout_of
+from fsm_actors.chart.rebuilding import no_value, rebuilt
 from fsm_actors.errors import SnapshotError
 from fsm_actors.extras import MissingExtra, require
 from fsm_actors.persist import classes
-from fsm_actors.persist.objects import no_value, rebuilt
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.stand_ins import stand_in
 from fsm_actors.persist.values import FACTORIES

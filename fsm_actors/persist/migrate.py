@@ -21,6 +21,7 @@ from fsm_actors.chart.data import Field, Schema
 from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.model import Model, Node, Part, Task
 from fsm_actors.chart.objects import GIVEN, fill, is_model
+from fsm_actors.chart.rebuilding import put, rebuilt
 from fsm_actors.chart.references import descend
 from fsm_actors.chart.scopes import check_together
 from fsm_actors.chart.sub_behaviours import presets_of
@@ -33,7 +34,6 @@ from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
 from fsm_actors.persist.machine import outline as outline_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
-from fsm_actors.persist.objects import put, rebuilt
 from fsm_actors.persist.placement import Placement
 from fsm_actors.persist.values import WHOLE
 from fsm_actors.stored import expect, texts

@@ -353,6 +353,18 @@ def test_an_included_chart_needs_a_field_of_a_class_without_room():
             Machine(chart)
 
 
+@pytest.mark.parametrize("cls, key", [(Order, "id"), (Crate, "_code"), (Slotted, "id")])
+def test_a_sub_behaviour_waits_for_its_required_fields(cls, key):
+    chart = Chart("host")
+    chart.state("idle")
+    chart.on("call", push=chart.include(counter(cls)), args={key: "event.key"})
+    machine = Machine.restore(chart, Machine(chart).snapshot())
+    machine.send("call", key="k")
+    machine.send("add", n=2)
+    data = Machine.restore(chart, through_json(machine.snapshot())).data.counter
+    assert (getattr(data, key), data.count) == ("k", 2)
+
+
 class Pay(BaseModel, Request[int]):
     amount: int
 
