@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from fsm_actors.otel import OpenTelemetryObserver
 from tests.worlds.plan import Feature, note, seconds
 
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -49,3 +50,12 @@ class Contexts(Feature):
 
     def world_options(self, dice):
         return {"carry_context": True}
+
+
+class Telemetry(Feature):
+    """A restored world does not get the observer, so this shows that it changes no run."""
+
+    share = 0.2
+
+    def prepare(self, world):
+        world.observe(OpenTelemetryObserver())

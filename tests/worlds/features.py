@@ -8,6 +8,7 @@ from anyio.lowlevel import checkpoint
 
 from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual, OnChange, Restart, Unhandled
 from fsm_actors.swarm import Swarm
+from tests.worlds.calendars import Calendar, Contexts, Telemetry
 from tests.worlds.herds import Herds
 from tests.worlds.objects import OwnObjects
 from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
@@ -488,7 +489,7 @@ FEATURES = [
     *(Timers, Updates, Data, Stacks, Deferral),
     *(Mail, DelayedMail, Topics, FewRounds, SmallMailboxes),
     *(Children, Restarts, Pauses, Strategies, Blackboard, Swarms, Reloads, Starts, SleepySwarms),
-    Resources,
+    *(Resources, Calendar, Contexts, Telemetry),
     SubBehaviours,
     *(Space, Clones, SwarmsInSpace),
     Herds,
