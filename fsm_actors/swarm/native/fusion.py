@@ -128,7 +128,9 @@ def _guards(plan: Plan, rules: Sequence[Rule]) -> Kernel | None:
 class Fusion:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._updates = plan, _updates(plan)
-        self._guards: dict[tuple[Rule, ...], Kernel | None] = {}
+        self._guards: dict[tuple[Rule, ...], Kernel | None] = {
+            tuple(rules): _guards(plan, rules) for rules in (plan.poll, plan.always)
+        }
 
     def update(self, crowd: SwarmState, selection: Array) -> tuple[Array | None, Array | None]:
         """Returns masks of those for which a hook has run, and of those that are left to do."""

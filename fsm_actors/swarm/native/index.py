@@ -7,13 +7,14 @@ of the members costs memory, and a space that wraps is only a case of folding.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import floor, inf, isqrt
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fsm_actors import limits
-from fsm_actors.space.shapes import Grid, Plane
+from fsm_actors.space.shapes import Grid
 from fsm_actors.swarm.native.loading import Function, address, load
 from fsm_actors.swarm.native.source import Uncompilable
 from fsm_actors.swarm.rows import Array
@@ -27,6 +28,9 @@ _WIDEST_GRID: Final = 2**40  # floats hold its coordinates, with room for the ma
 _FARTHEST: Final = 2.0**52  # as in `primitives`
 _SPARE: Final = 8  # `primitives.find` reads and writes so many items beyond the last
 _INDEXES: Final = 8  # that are kept for one scene
+
+Sides: TypeAlias = tuple[bool, Any, Any, bool]
+"""Whether the space is a grid, its width and height, and whether it wraps."""
 
 
 def finder() -> Function:
@@ -51,63 +55,92 @@ class Axis(NamedTuple):
         return self._replace(scale=self.count // layers * layers / self.around, count=self.count // layers)
 
 
-def _axis(values: Array, length: float | None, wraps: bool, size: float, shift: float, most: int) -> Axis:
+class Layout(NamedTuple):
+    """`frame` has the axes, the shift to the middle of a grid's cell, and whether a cell is one of the grid's own."""
+
+    across: Axis
+    down: Axis
+    frame: Array
+
+
+class _TooWide(Exception):
+    """Cells for the whole space would be too many, so the layout depends on where the members are."""
+
+
+def _axis(values: Array | None, length: float | None, wraps: bool, size: float, shift: float, most: int) -> Axis:
+    is_whole = length is not None and length / size <= most
+    if not is_whole and values is None:
+        raise _TooWide
+    low, high = (0, length) if is_whole or values is None else (values.min().item(), values.max().item())
     if length is not None and wraps:
         count = max(int(min(length / size, _WIDEST_GRID)), 1)
-        axis = Axis(count / length, 0, count - 1, count, length)
-        return axis if count <= most else axis.folded(max(int((values.max() - values.min()) * axis.scale) + 2, most))
-    ends = (0, length) if length is not None and length / size <= most else (values.min(), values.max())
-    first, last = (floor(min(max((float(end) + shift) * (1 / size), -_FARTHEST), _FARTHEST)) for end in ends)
+        return Axis(count / length, 0, count - 1, count, length).folded(max(int((high - low) / size) + 2, most))
+    first, last = (floor(min(max((end + shift) * (1 / size), -_FARTHEST), _FARTHEST)) for end in (low, high))
     return Axis(1 / size, first, last, last - first + 1, inf)
+
+
+def _layout(sides: Sides, radius: float, members: int, x: Array | None = None, y: Array | None = None) -> Layout:
+    is_grid, width, height, wraps = sides
+    if is_grid and max(width, height) > _WIDEST_GRID:
+        raise Uncompilable("a side of its grid is longer than 2**40")
+    least = 1.0 if is_grid else 1e-100
+    if x is not None and y is not None:  # cells so small that all members lie beyond the last would part no one
+        least = max(least, (abs(x.item(len(x) // 2)) + abs(y.item(len(y) // 2))) * 1e-9)
+    reach, shift = 0.0 if is_grid and radius <= _NARROW else min(radius, 1e100), 0.5 * is_grid
+    side = isqrt(most := _CELLS_PER_MEMBER * members + 64)
+    across = _axis(x, width, wraps, max(reach / _COLUMNS_PER_RADIUS, least), shift, 2 * side)
+    down = _axis(y, height, wraps, max(reach / _ROWS_PER_RADIUS, least), shift, 2 * side)
+    across = across.folded(max(most // down.count, side + 1))  # unlike counts keep a diagonal from folding onto itself
+    down = down.folded(max(most // across.count, 1))
+    is_exact = is_grid and all(one.scale == 1 and one.count == one.last - one.first + 1 for one in (across, down))
+    return Layout(across, down, np.array([*across, *down, shift, is_exact], np.float64))
+
+
+@lru_cache(64)
+def _fixed_layout(sides: Sides, radius: float, members: int) -> Layout | None:
+    try:
+        return _layout(sides, radius, members)
+    except _TooWide:
+        return None
 
 
 class Index:
     def __init__(self, scene: Scene, radius: float) -> None:
         """It serves any radius, and `radius` best. The scene has members."""
-        shape, size = scene.shape, scene.size
-        assert isinstance(shape, Grid | Plane)
-        is_grid, most = isinstance(shape, Grid), _CELLS_PER_MEMBER * size + 64
-        if isinstance(shape, Grid) and max(shape.width, shape.height) > _WIDEST_GRID:
-            raise Uncompilable("a side of its grid is longer than 2**40")
-        x, y = (np.ascontiguousarray(values, np.float64) for values in scene.places)
-        least = 1.0 if is_grid else max((abs(x.item(size // 2)) + abs(y.item(size // 2))) * 1e-9, 1e-100)
-        reach = 0.0 if is_grid and radius <= _NARROW else min(radius, 1e100)
-        shift, side = 0.5 * is_grid, isqrt(most)
-        across = _axis(x, shape.width, shape.wrap, max(reach / _COLUMNS_PER_RADIUS, least), shift, side)
-        down = _axis(y, shape.height, shape.wrap, max(reach / _ROWS_PER_RADIUS, least), shift, side)
-        self.across = across.folded(max(most // down.count, side + 1))  # unlike counts keep a diagonal apart
-        self.down = down.folded(max(most // self.across.count, 1))
-        is_exact = is_grid and all(
-            axis.scale == 1 and axis.count == axis.last - axis.first + 1 for axis in (self.across, self.down)
-        )
-        self.frame = np.array([*self.across, *self.down, shift, is_exact], np.float64)
-        self.starts = np.zeros(self.across.count * self.down.count + 2, np.int32)
-        self.slots = np.full(scene.whole().size + 1, -1, np.int32)  # of each rank, after one for the rank -1
-        self.x, self.y, order, ranks = (
-            np.zeros(size + _SPARE),
-            np.zeros(size + _SPARE),
-            np.empty(size, np.int64),
-            scene.ranks,
-        )
-        before = map(address, (x, y, ranks, self.frame, self.starts, order))
-        self.fullest = load("kernel = sort_into_cells", "iFFIFJIJFF")(
-            size, *before, address(self.slots), address(self.x), address(self.y)
-        )
+        shape: Any = scene.shape
+        size, (x, y) = scene.size, map(np.ascontiguousarray, scene.places)
+        self.sides = sides = isinstance(shape, Grid), shape.width, shape.height, shape.wrap
+        self._layout = layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
+        self._cells = layout.across.count * layout.down.count + 2
+        self._numbers = np.zeros(self._cells + scene.whole().size + 1, np.int32)  # the `starts`, then the `slots`
+        self._places, order = np.zeros(2 * (size + _SPARE)), np.empty(size, np.int64)
+        sort = load("kernel = sort_into_cells", "iIIIIJFJFF" if sides[0] else "iFFIIJFJFF")
+        self._fullest = sort(size, address(x), address(y), address(scene.ranks), address(order), *self.addresses())
         self.scene = scene.only(order)
+
+    def addresses(self) -> tuple[int, ...]:
+        """Those of the `slots`, `frame`, `starts`, `xs` and `ys` of `primitives`."""
+        starts, xs = address(self._numbers), address(self._places)
+        return starts + 4 * self._cells, address(self._layout.frame), starts, xs, xs + 4 * len(self._places)
 
     def room_for(self, radius: float) -> int:
         """The most candidates that a search is expected to have."""
-        spans = (min(2 * min(radius, 1e100) * axis.scale + 3, axis.count) for axis in (self.across, self.down))
-        return min(int(self.fullest * next(spans) * next(spans)), self.scene.size)
+        (across, down, _), width = self._layout, 2 * min(radius, 1e100)
+        cells = min(width * across.scale + 3, across.count) * min(width * down.scale + 3, down.count)
+        return min(int(self._fullest * cells), self.scene.size)
 
 
 class Search(NamedTuple):
     """One search by the entities of a batch. `own` has the rank of each in the scene, or -1."""
 
-    index: Index  # type: ignore[assignment]
+    within: Index
     radius: Any
     own: Array
     room: int
+
+    def arguments(self) -> tuple[Any, ...]:
+        radius = self.radius if type(self.radius) is float else address(self.radius)
+        return radius, address(self.own), *self.within.addresses(), self.room
 
 
 def search_in(scene: Scene, radius: Any, own: Array) -> Search:

@@ -17,7 +17,6 @@ from fsm_actors.swarm.native import threads
 from fsm_actors.swarm.native.expressions import Expressions, Write
 from fsm_actors.swarm.native.index import Search
 from fsm_actors.swarm.native.loading import Failed, address, load
-from fsm_actors.swarm.native.neighbours import Scratch
 from fsm_actors.swarm.native.source import Source, Uncompilable, letter_of
 from fsm_actors.swarm.rows import Array, Block
 from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Lookup, Unfit, value_of
@@ -45,39 +44,38 @@ class _Form:
         head = f"ii{'i' if dense else 'I'}BB{'B' if result is None else letter_of(result.sample)}"
         self._function = load(text, head + "".join(one.letter for one in source.arguments))
         self._fixed = [
-            address(one.fixed) if one.letter.isupper() and not one.get else one.fixed for one in source.arguments
+            address(one.fixed) if isinstance(one.fixed, np.ndarray) else one.fixed for one in self._arguments
         ]
-        self._changing = [(at, one.get, one.letter.isupper()) for at, one in enumerate(source.arguments) if one.get]
+        self._changing = [(at, one.get, one.letter.isupper()) for at, one in enumerate(self._arguments) if one.get]
+        self._groups, self._scratch = source.groups, source.scratch
         self._seconds = 0.0  # that an entity has taken lately
 
     def run(self, batch: Batch, inputs: list[Any], mask: Array | None) -> tuple[Any, Array | None]:
-        size, crowd, arguments, scratch = batch.size, batch.crowd, self._fixed.copy(), []
+        size, crowd, arguments = batch.size, batch.crowd, self._fixed.copy()
         for at, get, is_array in self._changing:
-            value = get(crowd, inputs)
-            if type(value) is Scratch:
-                scratch.append((at, value))
-            else:
-                arguments[at] = address(value) if is_array else value
+            arguments[at] = address(get(crowd, inputs)) if is_array else get(crowd, inputs)
+        for places, get in self._groups:
+            arguments[places] = get(crowd, inputs)
         declined = np.empty(size, bool) if self.declines else None
         results = None if self.dtype is None else np.empty(size, self.dtype)
-        arrays = (batch.rows if mask is None else None, mask, declined, results)
-        head = [0 if array is None else address(array) for array in arrays]
-        if mask is not None:
-            head[0] = batch.rows.start
 
-        def work(start: int, stop: int, keeps_alive: Any = (arrays, inputs, crowd)) -> int:
-            own, spaces = arguments.copy() if scratch else arguments, []
-            for at, length in scratch:
-                spaces.append(np.empty(length))
-                own[at] = address(spaces[-1])
+        def work(start: int, stop: int) -> int:
+            """It holds all the arrays, so they outlive a thread that an interrupt has left running."""
+            own, spaces = arguments.copy(), []
+            for places, get in self._scratch:
+                spaces.append(get(crowd, inputs))
+                own[places] = map(address, spaces[-1])
+            where = (address(batch.rows), 0) if mask is None else (batch.rows.start, address(mask))
+            head = (*where, declined is not None and address(declined), results is not None and address(results))
             began = perf_counter()
             count = self._function(start, stop, *head, *own)
             if stop - start > 64:  # else the time is that of the call
-                self._seconds = (perf_counter() - began) / (stop - start)
+                taken = (perf_counter() - began) / (stop - start)
+                self._seconds = min(taken, 1.5 * self._seconds or taken)  # one call may have been interrupted
             return count
 
         seconds = self._seconds * size
-        count = work(0, size) if seconds < threads.WORTH_A_THREAD else threads.spread(work, size, seconds)
+        count = work(0, size) if seconds < 2 * threads.WORTH_A_THREAD else threads.spread(work, size, seconds)
         return results, declined if count else None
 
 
@@ -90,7 +88,7 @@ class Kernel:
         self._forms: dict[Hashable, _Form | None] = {}
 
     def run_in(self, place: Place) -> tuple[Array | None, Array | None]:
-        """For each entity of the block, its result or else 0, and whether it is left to NumPy. None stands for all 0."""
+        """For each entity of the block, its result or 0, and whether it is left to NumPy. None stands for all 0."""
         block, mask = place.block, place.living()
         if not len(mask):  # a rehearsal
             return None, mask
@@ -115,8 +113,13 @@ class Kernel:
         types: list[Hashable] = [mask is None]
         try:
             for batch.action, fetch in self._fetches:
-                if type(value := fetch(batch, inputs)) is float:
+                if (kind := type(value := fetch(batch, inputs))) is float:
                     types.append(float)
+                elif kind is np.ndarray:
+                    value = np.ascontiguousarray(value)
+                    types.append(value.dtype.char)
+                elif kind is Search:
+                    types.append((value.within.sides, type(value.radius)))
                 else:
                     value = self._packed(batch, value)
                     types.append(_type_of(value))
@@ -146,8 +149,6 @@ class Kernel:
 
     def _packed(self, batch: Batch, value: Any) -> Any:
         """`value`, with its array in one piece and of a type that kernels read."""
-        if isinstance(value, np.ndarray):
-            return np.ascontiguousarray(value)
         if isinstance(value, Choice):
             return Choice(
                 np.ascontiguousarray(value.codes, None if value.codes.itemsize == 1 else np.int64), value.values
@@ -175,11 +176,6 @@ def _type_of(value: Any) -> Hashable:
         raise GiveUp
     if type(value) in (int, bool):
         return type(value)
-    if isinstance(value, np.ndarray):
-        return value.dtype.kind
-    if isinstance(value, Search):
-        shape: Any = value.index.scene.shape
-        return type(shape), shape.width, shape.height, shape.wrap, type(value.radius)
     if isinstance(value, Choice):
         return value.codes.itemsize, _content(value.values)
     return (Lookup, value.array.dtype.kind) if isinstance(value, Lookup) else _content(value)

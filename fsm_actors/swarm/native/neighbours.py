@@ -21,15 +21,16 @@ from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.native import operations
 from fsm_actors.swarm.native.expressions import Expressions, Write, array_of, refusal
 from fsm_actors.swarm.native.index import Search, finder, search_in
-from fsm_actors.swarm.native.source import SAMPLES, ZEROS, Argument, Source, Uncompilable, Value
+from fsm_actors.swarm.native.source import SAMPLES, ZEROS, Source, Uncompilable, Value
+from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import HIGHEST, kind_of, varies
 
 _MEASURES: Final = ("dx", "dy", "distance")
 _TESTS: Final = {"any": ">", "all": "=="}  # `all` counts the neighbours that fail
 
 
-class Scratch(int):
-    """The argument for an array of so many times 8 bytes, of which each thread needs its own."""
+def _scratch(room: int) -> tuple[Array, ...]:
+    return np.empty(2 * room, np.int32), np.empty(3 * room)
 
 
 def _search(arguments: dict[str, Callable[[Batch], Any]], batch: Batch, inputs: list[Any]) -> Search:
@@ -49,7 +50,7 @@ def _search(arguments: dict[str, Callable[[Batch], Any]], batch: Batch, inputs: 
 
 
 def _field(search: int, name: str, batch: Batch, inputs: list[Any]) -> Any:
-    value, lacking = inputs[search].index.scene.field(name)
+    value, lacking = inputs[search].within.scene.field(name)
     if lacking is not None or not varies(value):
         raise Uncompilable(f"not all that it may find have the field {name!r}; give `nearby` a chart to look for")
     return value
@@ -57,7 +58,7 @@ def _field(search: int, name: str, batch: Batch, inputs: list[Any]) -> Any:
 
 def _is_in(search: int, state: Callable[[Batch], Any], batch: Batch, inputs: list[Any]) -> Any:
     try:
-        return inputs[search].index.scene.is_in(checked_state(state(batch)))
+        return inputs[search].within.scene.is_in(checked_state(state(batch)))
     except UnknownName:
         raise GiveUp from None
 
@@ -191,26 +192,22 @@ def _origin(source: Source, name: str, length: Any) -> str:
 
 
 def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, ...]:
-    """The names of the number of neighbours, and of the arrays and the `room` of `find`. An earlier list serves if it can."""
+    """The names of the result, the arrays and the `room` of `find`. An earlier list serves if it can."""
     crowd = source.batch.crowd
     key = ("listed", place, *(source.field(crowd.plan.columns[name]).name for name in "xy"))
     for depth in range(len(source.conditions) + 1):
         if listed := source.known.get((*key, *source.conditions[:depth])):
             return (source.changed("0", listed[0]), *listed[1:])
 
-    def part(letter: str, get: Callable[[Search], Any]) -> str:
-        return source.argument(Argument(letter, lambda _, inputs: get(inputs[place])))
-
     x, y = _origin(source, "x", crowd.presence.shape.width), _origin(source, "y", crowd.presence.shape.height)
     each = varies(source.inputs[place].radius)
-    radius = part("F" if each else "f", lambda search: search.radius) + "[i]" * each
-    own = f"int64({part('J', lambda search: search.index.slots)}[{part('I', lambda search: search.own)}[i] + 1])"
-    index = [part("F", lambda search: search.index.frame), part("J", lambda search: search.index.starts)]
-    index += [part("F", lambda search: search.index.x), part("F", lambda search: search.index.y)]
-    room = part("i", lambda search: search.room)
-    slots = part("J", lambda search: Scratch(search.room))
-    measures = part("F", lambda search: Scratch(3 * search.room))
-    arguments = ", ".join([x, y, radius, own, *index, room, slots, measures, f"int64({int(is_measured)})"])
+    letters = ("F" if each else "f") + "IJFJFFi"
+    radius, rank, slot_of, *index, room = source.group(letters, lambda _, inputs: inputs[place].arguments())
+    slots, measures = source.group("JF", lambda _, inputs: _scratch(inputs[place].room), per_thread=True)
+    own = f"int64({slot_of}[{rank}[i] + 1]) - 1"
+    arguments = ", ".join(
+        [x, y, radius + "[i]" * each, own, *index, room, slots, measures, f"int64({int(is_measured)})"]
+    )
     count = source.text(source.costly("i", f"call({source.constant(finder().address)}, ({arguments}))"))
     source.decline(f"{count} < 0")
     source.known[(*key, *source.conditions)] = count, slots, measures, room

@@ -186,8 +186,7 @@ def small_poisson(counter: int, mean: float) -> tuple[int, int]:
     return counter, k
 
 
-# The search. `index.Index` explains the cells. Its `frame` has an `Axis` across, an `Axis` down, and then the shift to
-# the middle of a grid's cell, and whether the cells are exact.
+# The search. `index` explains the cells. `frame` is that of an `index.Layout`.
 
 LANES = 8  # the candidates that are handled at once
 
@@ -288,14 +287,21 @@ def _folded(cell: int, count: int) -> int:
 
 
 def sort_into_cells(
-    size: int, x: Any, y: Any, ranks: Any, frame: Any, starts: Any, order: Any, slots: Any, xs: Any, ys: Any
+    size: int, x: Any, y: Any, ranks: Any, order: Any, slots: Any, frame: Any, starts: Any, xs: Any, ys: Any
 ) -> int:
-    """A counting sort. `starts` comes as zeros, with two more items than cells. Returns the most that a cell holds."""
+    """A counting sort, which returns the most that a cell holds. `order` gets the member in each slot.
+
+    `starts` comes as zeros, two more than cells. `slots` gets 1 more than the slot of each rank, from the rank -1 on.
+    """
     wide, high, shift, fullest = int64(frame[3]), int64(frame[8]), frame[10], 0
     scale_x, first_x, scale_y, first_y = frame[0], int64(frame[1]), frame[5], int64(frame[6])
+    is_exact = frame[11] != 0
     for member in range(size):
-        across = _folded(_cell((x[member] + shift) * scale_x) - first_x, wide)
-        cell = across * high + _folded(_cell((y[member] + shift) * scale_y) - first_y, high)
+        if is_exact:
+            cell = (int64(x[member]) - first_x) * high + int64(y[member]) - first_y
+        else:
+            across = _folded(_cell((x[member] + shift) * scale_x) - first_x, wide)
+            cell = across * high + _folded(_cell((y[member] + shift) * scale_y) - first_y, high)
         slots[ranks[member] + 1] = cell
         starts[cell + 2] += 1
     total = 0
@@ -304,19 +310,26 @@ def sort_into_cells(
         starts[cell] = total = total + starts[cell]
     for member in range(size):
         cell = slots[ranks[member] + 1] + 1
-        slots[ranks[member] + 1] = slot = starts[cell]
-        starts[cell] = slot + 1
+        slot = starts[cell]
+        slots[ranks[member] + 1] = starts[cell] = slot + 1
         order[slot], xs[slot], ys[slot] = member, x[member], y[member]
     return fullest
 
 
 @_helper
-def _span(middle: float, radius: float, frame: Any, axis: int) -> tuple[int, int]:
-    """The first cell within reach along one axis, and how many there are."""
-    scale, first, count, around = frame[axis], int64(frame[axis + 1]), int64(frame[axis + 3]), frame[axis + 4]
+def _ends(middle: float, radius: float, frame: Any, axis: int) -> tuple[int, int]:
+    """The first and the last cell within reach along one axis."""
+    scale, around = frame[axis], frame[axis + 4]
     reach = radius + ((radius + abs(middle) + pick(around < inf, around, 0.0)) * 1e-13 + 1e-150)  # beyond all rounding
-    low, high = _cell((middle - reach) * scale) - first, _cell((middle + reach) * scale) - first
-    if around == inf:
+    return _cell((middle - reach) * scale), _cell((middle + reach) * scale)
+
+
+@_helper
+def _span(low: int, high: int, frame: Any, axis: int) -> tuple[int, int]:
+    """Where these cells begin in the table, and how many of its cells they cover."""
+    first, count = int64(frame[axis + 1]), int64(frame[axis + 3])
+    low, high = low - first, high - first
+    if frame[axis + 4] == inf:
         last = int64(frame[axis + 2]) - first
         low, high = pick(low < 0, 0, low), pick(high > last, last, high)
     return _folded(low, count), pick(high < low, 0, pick(high - low < count, high - low + 1, count))
@@ -326,7 +339,7 @@ def find(
     x: float, y: float, radius: float, own: int, frame: Any, starts: Any, xs: Any, ys: Any,
     room: int, found: Any, measures: Any, is_measured: int,
 ) -> int:  # fmt: skip
-    """Lists the slots of those within `radius`, but not `own`, and then a -1. Returns how many, or -1 for lack of room.
+    """Lists the slots of those within `radius`, but not `own`, and then a -1. Returns how many, or -1 if too many.
 
     `measures` has three parts of the length `room`, for `dx`, `dy` and `distance`. If `is_measured`, the second part of
     `found` says where in them each neighbour is. Runs are read `LANES` slots at a time, even past their ends, since the
@@ -335,8 +348,13 @@ def find(
     wide, high, shift, total, at = int64(frame[3]), int64(frame[8]), frame[10], 0, 0
     is_grid, is_plain, view = shift != 0, (frame[11] != 0) & (is_measured == 0), (x, y, frame[4], frame[9], radius)
     reach = pick(radius > 1e200, 1e200, pick(is_grid, np.floor(radius), radius))
-    column, columns = _span(x + shift, reach, frame, 0)
-    top, rows = _span(y + shift, reach, frame, 5)
+    if frame[11] != 0:  # whole numbers need no margin
+        steps = int64(pick(reach > 2.0**52, 2.0**52, reach))
+        column, columns = _span(int64(x) - steps, int64(x) + steps, frame, 0)
+        top, rows = _span(int64(y) - steps, int64(y) + steps, frame, 5)
+    else:
+        column, columns = _span(*_ends(x + shift, reach, frame, 0), frame, 0)
+        top, rows = _span(*_ends(y + shift, reach, frame, 5), frame, 5)
     bottom, left = pick(top + rows > high, high, top + rows), columns
     while left:
         slot, end = int64(starts[column * high + top]), int64(starts[column * high + bottom])

@@ -64,6 +64,8 @@ class Source:
     def __init__(self, batch: Batch, inputs: list[Any]) -> None:
         self.batch, self.inputs = batch, inputs  # of the first call, which later ones equal in their types
         self.arguments: list[Argument] = []
+        self.groups: list[tuple[slice, Callable[[Any, list[Any]], Any]]] = []
+        self.scratch: list[tuple[slice, Callable[[Any, list[Any]], Any]]] = []
         self.loads: list[str] = []
         self.lines: list[str] = []
         self.doubts: list[str] = []  # the entity is declined if one of these is true
@@ -84,6 +86,12 @@ class Source:
             raise Uncompilable("it has too many numbers and fields")
         self.arguments.append(argument)
         return f"a{len(self.arguments) - 1}"
+
+    def group(self, letters: str, get: Callable[[Any, list[Any]], Any], *, per_thread: bool = False) -> list[str]:
+        """Arguments that `get` gives together: numbers and addresses, or else arrays that are made `per_thread`."""
+        first, names = len(self.arguments), [self.argument(Argument(letter)) for letter in letters]
+        (self.scratch if per_thread else self.groups).append((slice(first, first + len(names)), get))
+        return names
 
     def constant(self, number: Any) -> str:
         kind = kind_of(number)

@@ -139,8 +139,14 @@ def expanded(starts: Array, lengths: Array) -> Array:
 
 def ranks_among_equals(keys: Array, limit: int) -> Array:
     """For each key, how many before it are the same."""
+    places = np.arange(len(keys))
+    if limit <= _CELLS_PER_ENTITY * len(keys) + 2**14:  # often no two are the same, which a table shows without a sort
+        last = np.empty(limit, np.intp)
+        last[keys] = places
+        if not np.count_nonzero(last.take(keys) != places):
+            return np.zeros(len(keys), np.intp)
     order = sorted_order(keys, limit)
-    ordered, places = keys[order], np.arange(len(keys))
+    ordered = keys[order]
     firsts = np.zeros(len(keys), np.intp)
     firsts[1:] = np.where(ordered[1:] != ordered[:-1], places[1:], 0)
     ranks = np.empty(len(keys), np.intp)

@@ -50,8 +50,11 @@ def fitted(shape: Space, given: tuple[Any, ...], fail: Fail) -> Places:
     assert isinstance(shape, Plane | Grid)
     is_whole, places = isinstance(shape, Grid), []
     for values, size in zip(given, (shape.width, shape.height), strict=True):
-        low, high = (values.item(values.argmin()), values.item(values.argmax())) if len(values) else (0, 0)
         is_real = values.dtype.kind == "f"
+        if is_whole and values.dtype == np.int64 and len(values) and _greatest(values.view(np.uint64)) < size:
+            places.append(values)  # without its sign, a negative int is a huge one
+            continue
+        low, high = (values.item(values.argmin()), _greatest(values)) if len(values) else (0, 0)
         is_suspect = is_real if is_whole else not -limits.COORDINATE <= low <= high <= limits.COORDINATE
         if is_suspect:  # on a grid, an int of any size wraps
             wrong = ~(abs(values * 1.0) <= limits.COORDINATE) | (is_whole and values != np.floor(values))
@@ -61,11 +64,16 @@ def fitted(shape: Space, given: tuple[Any, ...], fail: Fail) -> Places:
         if is_real == is_whole:
             values = values.astype(np.int64 if is_whole else np.float64)
         if size is not None and not 0 <= low <= high < size:
-            outside, values = ((values < 0) | (values >= size)).nonzero()[0], values.copy()
+            beyond = values < 0 if high < size else values >= size if low >= 0 else (values < 0) | (values >= size)
+            outside, values = beyond.nonzero()[0], values.copy()
             strays = values[outside]
             values[outside] = strays % size % size if shape.wrap else np.minimum(np.maximum(strays, 0), size - is_whole)
         places.append(values)
     return tuple(places)
+
+
+def _greatest(values: Array) -> Any:
+    return values.item(values.argmax())
 
 
 def _complaint(shape: Space, given: tuple[Any, ...], wrong: Array) -> Exception:

@@ -117,7 +117,7 @@ class Presence:
         entering = crowd.table["at", 0] >= 0
         if isinstance(given[0], Choice):
             entering &= given[0].map(lambda node: node is not None)
-        rows = None if entering.all() else entering.nonzero()[0]
+        rows = None if np.count_nonzero(entering) == len(entering) else entering.nonzero()[0]
 
         def fail(mask: Array, error: Exception) -> None:
             faulty.append(mask.nonzero()[0] if rows is None else rows[mask])

@@ -62,7 +62,9 @@ class Scene:
         return Scene(self.shape, self.groups, members if self._members is None else self._members[members])
 
     def _picked(self, value: Any) -> Any:
-        return value if self._members is None else part_of(value, self._members)
+        if self._members is None:
+            return value
+        return value.take(self._members) if isinstance(value, np.ndarray) else part_of(value, self._members)
 
     @cached_property
     def ranks(self) -> Array:
