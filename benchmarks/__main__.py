@@ -48,7 +48,7 @@ def row(target: Target, figures: dict[Run, float]) -> tuple[list[str], bool]:
     elif target.kind == "bytes":
         met, goal = ours < target.goal, f"under {target.goal:,}"
     else:
-        met, goal = ours / theirs >= target.goal, f"{target.goal:.2g}×"
+        met, goal = ours / theirs >= target.goal, f"{round(target.goal, 2):g}×"
     return [
         f"{target.workload}, {target.unit}",
         f"{target.ours.rpartition('.')[2]} {short(ours)}",

@@ -129,7 +129,8 @@ class Statements(Neighbours):
         for start, stop, layers in reversed(spans(uses)):
             if stop - start > 1 or not self._is_one_branch(body[start]):
                 statements[start:stop] = [partial(in_waves, layers, statements[start:stop])]
-                if moves_before_use([(self.action, node) for node in body[start:stop]], layers):
+                steps = [(self.action, node) for node in body[start:stop]]
+                if self.action not in self.plan.roaming and moves_before_use(steps, layers):
                     self.plan.roaming.append(self.action)
 
         def run(place: Place) -> None:

@@ -22,13 +22,13 @@ from fsm_actors.chart.model import Action, Node
 from fsm_actors.engine.clock import SECOND, SLACK
 from fsm_actors.swarm.language.arithmetic import ORDERINGS
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.expressions import OPERATORS
+from fsm_actors.swarm.language.expressions import OPERATORS, Compute
 from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.native import operations
 from fsm_actors.swarm.native.draws import DRAWS
 from fsm_actors.swarm.native.operations import FUNCTIONS, LONGEST_LIST
 from fsm_actors.swarm.native.source import SAMPLES, Argument, Source, Uncompilable, Value
-from fsm_actors.swarm.values import Choice, Column, Lookup, kind_of
+from fsm_actors.swarm.values import Choice, Column, Lookup, Unfit, kind_of
 
 Write: TypeAlias = Callable[[Source], Any]
 Fetch: TypeAlias = Callable[[Batch, list[Any]], Any]
@@ -113,17 +113,23 @@ class Expressions:
     def _is_word(self, node: ast.AST, word: str) -> bool:
         return isinstance(node, ast.expr) and names.is_builtin(self.language.scope, node, word)
 
-    def _outside(self, node: ast.expr, read: Callable[[ast.expr], Callable[[Batch], Any]]) -> Write | None:
+    def _outside(self, node: ast.expr, read: Callable[[ast.expr], Compute]) -> Write | None:
         """`node` as a constant or an input, if it can be one."""
         with suppress(ValueError, TypeError):
             constant = Value(ast.literal_eval(node))
             return lambda _: constant
         if any(map(self._is_own, ast.walk(node))):
             return None
-        before, compute = self.language.effects, read(node)
-        if self.language.effects != before:
-            return None
-        return partial(given, place=self.input(lambda batch, _: compute(batch)))
+        compute = self._pure(node, read)
+        return None if compute is None else partial(given, place=self.input(lambda batch, _: compute(batch)))
+
+    def _pure(self, node: ast.expr, read: Callable[[ast.expr], Compute]) -> Compute | None:
+        """NumPy's form of `node`, unless it has effects."""
+        with suppress(Unfit):  # as for `clone`, which gives no value
+            before, compute = self.language.effects, read(node)
+            if self.language.effects == before:
+                return compute
+        return None
 
     def condition(self, node: ast.expr) -> Write:
         """Like `value`, where only the truth matters."""
@@ -187,7 +193,8 @@ class Expressions:
         rest = self._chain(signs[1:], terms[1:]) if len(signs) > 1 else None
 
         def write(source: Source, left: Value) -> Value:
-            if function in ORDERINGS and None in getattr(left.sample, "values", [left.name or left.sample]):
+            options = left.sample.values if isinstance(left.sample, Choice) else [left.sample]
+            if function in ORDERINGS and any(option is None for option in options):
                 raise Uncompilable("it orders a value that can be None")
             right = term(source)
             if function is None:

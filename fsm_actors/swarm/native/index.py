@@ -51,8 +51,9 @@ class Axis(NamedTuple):
             return self
         if self.around == inf:
             return self._replace(count=most)
-        layers = -(-self.count // most)  # a whole number of them, so that both ends of the space meet
-        return self._replace(scale=self.count // layers * layers / self.around, count=self.count // layers)
+        layers = -(-(self.last + 1) // most)  # a whole number of them, so that both ends of the space meet
+        count = (self.last + 1) // layers
+        return Axis(count * layers / self.around, 0, count * layers - 1, count, self.around)
 
 
 class Layout(NamedTuple):

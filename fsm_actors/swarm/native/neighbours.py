@@ -110,11 +110,10 @@ class Neighbours(Expressions):
     def _fixed(self, node: ast.expr) -> Callable[[Batch], Any]:
         """An argument of a search, which must be known before the kernel runs."""
         parts = [one for one in ast.walk(node) if isinstance(one, ast.Name | ast.Attribute)]
-        if not any(self._is_neighbour(one) or self.language.column(one) in self.assigned for one in parts):
-            before, compute = self.language.effects, self.language.value(node)
-            if self.language.effects == before:
-                return compute
-        raise Uncompilable(f"`{ast.unparse(node):.50}` is not known before the search begins")
+        changes = any(self._is_neighbour(one) or self.language.column(one) in self.assigned for one in parts)
+        if changes or (compute := self._pure(node, self.language.value)) is None:
+            raise Uncompilable(f"`{ast.unparse(node):.50}` is not known before the search begins")
+        return compute
 
     def _shown(self, name: str) -> Write:
         if (self._search, name) not in self._fields:

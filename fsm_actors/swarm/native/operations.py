@@ -249,13 +249,13 @@ def listed(items: Any) -> list[Value]:
 
 def item(source: Source, items: Any, index: Value) -> Value:
     """`items[index]`, for a list or a map."""
-    if isinstance(items, Value) and isinstance(items.sample, dict):
-        items = {key: Value(one) for key, one in values.members(items.sample).items()}
-    if not isinstance(items, dict):
+    if not isinstance(table := items.sample if isinstance(items, Value) else items, dict):
         items = listed(items)
         return one_of(source, items, place_in(source, source.constant(len(items)), index))
-    if not items or (len(items) > LONGEST_LIST and not is_listable(index)):
+    if not table or (len(table) > LONGEST_LIST and not is_listable(index)):
         raise Uncompilable(f"it looks a number up in a map that is empty or has more than {LONGEST_LIST} keys")
+    if table is not items:
+        items = {key: Value(one) for key, one in values.members(table).items()}
     if isinstance(index.sample, Choice):
         places = {key: place for place, key in enumerate(items)}
         found = source.text(code_of(source, index, lambda one: one.map(lambda key: places.get(key, -1))))
