@@ -133,6 +133,10 @@ class DurableActor(Entity, Context[Any]):
         return None
 
     @property
+    def children(self) -> list[Any]:
+        return []
+
+    @property
     def shared(self) -> Any:
         return self.home.shared
 

@@ -5,20 +5,19 @@ from __future__ import annotations
 from math import inf
 from typing import Any
 
-import anyio
-
 from fsm_actors.durable.codec import Origin
 from fsm_actors.durable.readings import StateTest
 from fsm_actors.durable.sql.database import Gate
+from fsm_actors.runtime.core.loop import Signal, new_signal, ring
 
 
 class Call:
-    __slots__ = ("actor", "deadline", "signal", "done", "value", "error", "gate")
+    __slots__ = ("actor", "deadline", "_signals", "done", "value", "error", "gate")
 
     def __init__(self, actor: str) -> None:
         self.actor = actor
         self.deadline = inf  # by the steady clock; one that has none is tried until it works
-        self.signal = anyio.Event()
+        self._signals: list[Signal] = []
         self.done = False
         self.value: Any = None
         self.error: BaseException | None = None
@@ -27,10 +26,13 @@ class Call:
     def end(self, value: Any = None, error: BaseException | None = None) -> None:
         if not self.done:
             self.done, self.value, self.error = True, value, error
-            self.signal.set()
+            for signal in self._signals:
+                ring(signal)
 
     async def wait(self) -> None:
-        await self.signal.wait()
+        if not self.done:
+            self._signals.append(signal := new_signal())
+            await signal
 
 
 class Send(Call):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 from collections.abc import Iterator, Mapping
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, Final
 
@@ -102,7 +103,7 @@ class Deployed:
             with checking("what is stored"):
                 migration = self.migration(layout, saved["chart"])
                 if layout != self.layout:
-                    saved = saved | {"data": self._kept_fields(saved, migration)}
+                    self._drop_fields(saved, saved["chart"]["fields"], migration)
                 now = max(now, integer(saved["now"]))
                 return LoadedMachine(saved, migration, parsing.begin(saved), read_letter, now, old_data)
         except SnapshotError as error:
@@ -137,22 +138,24 @@ class Deployed:
             self._migrations[layout] = Migration(self.program, shape, self.changes)
         return self._migrations[layout]
 
-    def _kept_fields(self, saved: Saved, migration: Migration) -> Saved:
-        """A snapshot is still there after a restore has dropped a field, whereas a stored actor is written over."""
-        kept = {}
-        for name, value in saved["data"].items():
-            if name in self.dropped or name.partition(".")[0] in self.dropped:
-                continue
-            kept[name] = value
+    def _drop_fields(self, holder: Saved, declared: Saved, migration: Migration) -> None:
+        """Takes out the fields that are to be dropped, from the machine and from each visit that has data of its own.
+
+        Any other field that is gone is an error. After a restore the snapshot is still there, but this is written over.
+        """
+        for name in list(holder.get("data", ())):
             try:
-                if name in saved["chart"]["fields"]:
+                if any(f"{name}.".startswith(f"{old}.") for old in self.dropped):
+                    del holder["data"][name]
+                elif name in declared:
                     self.model.schema.field(migration.field_name(name))
             except DataError:
                 raise SnapshotError(
                     f"the chart {self.name!r} no longer has the field {name!r}; give its new name in `rename_fields`, "
                     f"or drop it with rename_fields={{{name!r}: None}}"
                 ) from None
-        return kept
+        for visit in chain(holder.get("states", ()), *holder.get("frames", ())):
+            self._drop_fields(visit, declared, migration)
 
     def present_paths(self, states: str) -> list[str]:
         """The column `states` in this chart's names. A path that has no place here stays as it is."""
@@ -165,7 +168,8 @@ class Deployed:
         machine.migration.losses.clear()  # nothing is lost by a look
         leaves = [node.path for node in machine.states if node.parent and not node.states]
         timers = sorted((due, timer.node.path, timer.label) for due, _, timer, _ in machine.timers if timer)
-        return _reading(row, leaves, machine.data, machine.outcome, timers, self.program)
+        data = self.install(row.name, saved, machine).root  # which shows the data of the newest call
+        return _reading(row, leaves, data, machine.outcome, timers, self.program)
 
 
 def stored_in(row: Row) -> Saved:

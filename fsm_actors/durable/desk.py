@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import takewhile
 from math import inf
 from secrets import token_hex
 from threading import get_ident
@@ -34,6 +35,7 @@ T = TypeVar("T")
 
 _QUERIES: Final = 4  # that callers may have under way at one time, each on a connection of its own
 _LAST_ROUNDS: Final = 5.0  # the most seconds that closing waits for the database
+_GRACE: Final = 1.0  # further seconds for a call whose commit is under way, so that it learns the outcome
 _UNTRACED: Final = nullcontext()
 
 
@@ -64,6 +66,7 @@ class Desk:
         self.charts: dict[str, Deployed] = {}
         self.has_own_clock = options.clock is not None
         self.running: Any = None
+        self._timed: dict[Call, None] = {}  # those that callers wait for, oldest first
         self._thread = 0  # that of the event loop, while the world is open
         self._was_opened = self._is_closing = False
         self._failure: BaseException | None = None
@@ -80,7 +83,7 @@ class Desk:
 
     def trace(self) -> str | None:
         """The trace context of the running code, for a letter to carry."""
-        return self.observers.tracer and self.observers.tracer.inject()
+        return None if self.observers.tracer is None else self.observers.tracer.inject()
 
     def traced(self, carrier: str | None) -> AbstractContextManager[Any]:
         return _UNTRACED if self.observers.tracer is None else self.observers.tracer.extracted(carrier)
@@ -106,6 +109,7 @@ class Desk:
         self.runner = Runner(self, self.database, options.lease, options.timeout, options.cache)
         self._thread, self._was_opened = get_ident(), True
         self._serving = Background(self._serve)
+        self._watching = Background(self._watch_deadlines)
         self._listening = Background(lambda: self.database.listen(self.runner.poll_now))
 
     async def _serve(self) -> None:
@@ -121,6 +125,7 @@ class Desk:
                 self.runner.tasks.cancel(run)
         finally:
             self._thread = 0
+            self._watching.cancel()
             self.runner.fail_all(self._cut_short)
 
     async def close(self) -> None:
@@ -139,6 +144,8 @@ class Desk:
                     await self._serving.ended.wait()
                 self._serving.cancel()
                 await self._serving.ended.wait()
+                self._watching.cancel()
+                await self._watching.ended.wait()
                 await self._listening.ended.wait()
                 await self.database.close()
                 self.runner.cache.clear()
@@ -176,19 +183,29 @@ class Desk:
         self.check_open()
         if not is_name(call.actor):
             raise unknown(call.actor)
-        seconds = self.options.timeout
-        call.deadline = monotonic() + seconds
+        call.deadline = monotonic() + self.options.timeout
+        self._timed[call] = None
         self.runner.post(call)
         try:
-            with anyio.move_on_after(seconds):
-                await call.wait()
-            if not call.done:
-                call.end(None, self._too_late(call))
+            await call.wait()
         finally:
+            del self._timed[call]
             call.end()  # if the caller is cancelled, it is left out of all later rounds
         if call.error is not None:
             raise call.error
         return call.value
+
+    async def _watch_deadlines(self) -> None:
+        """All calls have one timeout, so they come due in order. A timer for each would cost a tenth of an ask."""
+        timeout = self.options.timeout
+        while True:
+            now = monotonic()
+            for call in list(takewhile(lambda call: call.deadline <= monotonic(), self._timed)):
+                is_committing = call.gate is not None and not call.done and not call.gate.withdraw()
+                if not is_committing or now > call.deadline + min(timeout, _GRACE):
+                    call.end(None, self._too_late(call))
+            soonest = next(iter(self._timed)).deadline - now if self._timed else timeout
+            await anyio.sleep(max(soonest, 0.005))
 
     def _too_late(self, call: Call) -> Exception:
         seconds = self.options.timeout
@@ -216,7 +233,7 @@ class Desk:
         deadline = anyio.current_time() + seconds
         row = await self._row(name, queries.read_states)
         chart = self.charts.get(row.chart)
-        watch = Watch(name, StateTest(chart and chart.program, state))
+        watch = Watch(name, StateTest(chart.program if chart else None, state))
         try:
             if row.due is None or row.due > self.now() or not self.scope.covers(row):
                 self.runner.waits.look(watch, row, [row.states])

@@ -96,10 +96,11 @@ class Runner:
         while self.queue or not self._closing:
             self._bell = anyio.Event()
             try:
-                if not self._closing and monotonic() >= self._next_poll:
+                if polls := not self._closing and monotonic() >= self._next_poll:
                     await self._poll()
+                has_work = bool(self.queue or self._ready)
                 is_stuck = not await self._round()
-                if self.trouble is not None:
+                if self.trouble is not None and (polls or has_work):
                     self.trouble = None
                     logs.report("info", "the database works again", database=self.database.label)
             except Trouble as trouble:
@@ -109,7 +110,7 @@ class Runner:
                 self._note(trouble)
             await self._rest(is_stuck)
         with suppress(Trouble):
-            if self.tasks.running or self._adopted or self._disowned or self._ready or self._doubts_tasks:
+            if self._next_renewal < inf or self._ready or self._doubts_tasks:
                 await self.database.run(self._hand_on, Gate())
 
     def _hand_on(self, sql: Transaction) -> None:
@@ -240,7 +241,8 @@ class Runner:
 
     def _take_calls(self) -> list[Call]:
         """A call that is about to give up is left to do so, since that would cost the whole round its commit."""
-        calls, size, soon = [], 0, monotonic() + self._margin
+        calls: list[Call] = []
+        size, soon = 0, monotonic() + self._margin
         while self.queue and len(calls) < _BATCH and size < BATCH_BYTES:
             call = self.queue.popleft()
             if not call.done and call.deadline > soon:

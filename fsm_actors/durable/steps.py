@@ -59,7 +59,7 @@ def attempt(chart: Deployed, me: DurableActor, moment: int, cause: Cause) -> Out
         try:
             return Outcome(me, None, run(chart, me, cause, careful), failed)
         except Exception as error:
-            place = me.blamed and me.blamed.place
+            place = me.blamed.place if me.blamed else None
             me = chart.restore(me.name, me.text, me.root)
             if place is None:
                 return Outcome(me, error, [], [])
@@ -127,7 +127,7 @@ def _answers(chart: Deployed, me: DurableActor, given: list[tuple[Token, Any, An
 
 def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tuple[Letter, Exception]]:
     """Gives each deferred event a token with its place, and takes out and returns those that have failed."""
-    letters = [
+    letters: list[Letter] = [
         (*letter[:3], Token(letter[0], origin_of(letter), place)) for place, letter in enumerate(me.deferred or ())
     ]
     if (tracer := me.home.observers.tracer) is not None:  # each goes on with its own trace, when its turn comes

@@ -20,6 +20,7 @@ import anyio
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event
+from fsm_actors.chart.language.kinds import kind_of
 from fsm_actors.chart.model import Task
 from fsm_actors.durable.actor import REFUSED, DurableActor, to_flicks
 from fsm_actors.durable.background import Background
@@ -31,10 +32,13 @@ from fsm_actors.durable.turn import Stage
 from fsm_actors.engine import logs
 from fsm_actors.engine.randomness import Stream, key_for_name
 from fsm_actors.errors import SnapshotError, UsageError, warn
-from fsm_actors.runtime.core.loop import asyncio_loop, asyncio_task
+from fsm_actors.runtime.core.loop import asyncio_task, is_cancelled
 from fsm_actors.runtime.tasks.threads import Threads
 
-_READS: Final = ("ref", "parent", "shared", "meta", "mode", "log", "is_in", "random", "now", "time_in_state", "age")
+_READS: Final = (
+    *("ref", "parent", "children", "shared", "meta", "mode", "log"),
+    *("is_in", "random", "now", "time_in_state", "age"),
+)
 _CLEAN_UP: Final = 5.0  # seconds that cancelled tasks have when their world closes
 
 
@@ -93,10 +97,10 @@ class Tasks:
                 result = await result if isawaitable(result) else result
         except Exception as raised:
             error = raised
-        except anyio.get_cancelled_exc_class() as raised:
-            if job.cancelled or not asyncio_loop() or asyncio_task().cancelling():
+        except BaseException as raised:
+            if job.cancelled or _ends_event_loop(raised):
                 raise
-            error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
+            error = UsageError(f"{action.label!r} was cancelled by something that it awaited, or raised {raised!r}")
             error.__cause__ = raised
         if not job.cancelled:
             call = Send(actor.name, self._letter(run, action.label, result, error, trace))
@@ -115,6 +119,13 @@ class Tasks:
         except Exception as unsavable:
             cause = unsavable if isinstance(unsavable, SnapshotError) else SnapshotError(repr(unsavable)[:200])
             return self._letter(run, label, None, cause, trace)
+
+
+def _ends_event_loop(raised: BaseException) -> bool:
+    """On trio these are system tasks, out of which nothing but their own cancellation may come."""
+    if task := asyncio_task():
+        return bool(task.cancelling()) or isinstance(raised, KeyboardInterrupt | SystemExit | GeneratorExit)
+    return is_cancelled() or isinstance(raised, GeneratorExit)
 
 
 class Sent:
@@ -147,12 +158,17 @@ class TaskMe:
         data = actor.root
         for name in task.run.part.names:
             data = getattr(data, name)
-        for name, value in zip(self.__slots__, (tasks, actor, deque(), _view_class(type(data))(data)), strict=True):
+        for name, value in zip(self.__slots__, (tasks, actor, deque(), _read_only(data)), strict=True):
             object.__setattr__(self, name, value)
 
     @property
     def world(self) -> Any:
         return self._tasks.host.face
+
+    @property
+    def host(self) -> Any:
+        data = self._actor.host
+        return _read_only(data)
 
     @property
     def datetime(self) -> datetime:
@@ -230,6 +246,10 @@ class _ReadOnly:
 
     def __repr__(self) -> str:
         return repr(object.__getattribute__(self, "_data"))
+
+
+def _read_only(data: Any) -> Any:
+    return _view_class(kind_of(data))(data)
 
 
 @cache

@@ -79,6 +79,15 @@ class Turn:
 
     def take(self, calls: list[Call], has_work: bool) -> None:
         """`has_work` says that it was called up for more than its callers."""
+        try:
+            self._take(calls, has_work)
+        except Exception as error:  # as from a registered `load`; one actor must not stop the world
+            self.__init__(self.stage, self.name, self.found, None, self.now)  # type: ignore[misc]
+            self.misfit = SnapshotError(f"cannot serve the actor {self.name!r}: {error!r:.300}")
+            self.misfit.__cause__ = error
+            self.ends = [(call, None, self.misfit) for call in calls]
+
+    def _take(self, calls: list[Call], has_work: bool) -> None:
         others: list[Any] = []
         for call in calls:
             if isinstance(call, Spawn):
@@ -90,7 +99,7 @@ class Turn:
             self.ends += [(call, None, unknown(self.name)) for call in others]
             return
         others = [call for call in others if not (isinstance(call, Ask) and self._is_repeat(call))]
-        if not others and not has_work:
+        if not others and not has_work and row.claimant != scope.world:
             pass
         elif row.ended is not None or not scope.covers(row):
             for call in others:

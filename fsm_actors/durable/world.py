@@ -137,7 +137,7 @@ class DurableWorld:
         """The sorted names of a chart's living actors, or of those in `state`. A final state gives those it ended."""
         name = self._name_of(chart)
         deployed = self._desk.charts.get(name)
-        test = None if state is None else StateTest(deployed and deployed.program, state)
+        test = None if state is None else StateTest(deployed.program if deployed else None, state)
 
         def is_wanted(states: str) -> bool:
             return test is None or test.passes(deployed.present_paths(states) if deployed else json.loads(states))

@@ -16,7 +16,7 @@ from operator import attrgetter
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.durable.sql.database import MICROSECONDS, Transaction
-from fsm_actors.durable.sql.tables import ACTOR_COLUMNS, Key, Row, Scope
+from fsm_actors.durable.sql.tables import ACTOR_COLUMNS, ACTOR_VALUES, INDEXED_STATES, Key, Row, Scope
 
 CLAIM: Final = MICROSECONDS  # how long other worlds leave an actor alone that one of them is about to serve
 
@@ -123,7 +123,7 @@ class _Commit:
         sql, names = self.sql, {name for change in changes for name in _names_in(change)}
         among = "FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
         lock = "FOR UPDATE SKIP LOCKED" if self.terms.skips_locked else "FOR UPDATE"
-        found = sql.each(f"SELECT {ACTOR_COLUMNS} {among} ORDER BY name {lock}", [(name,) for name in names])
+        found = sql.each(f"SELECT {ACTOR_VALUES} {among} ORDER BY name {lock}", [(name,) for name in names])
         self.rows = {values[0]: Row(*values) for values in found}
         if self.terms.skips_locked:
             missing = [(name,) for name in names - self.rows.keys()]
@@ -289,11 +289,17 @@ class _Commit:
         return claimed, min(later, default=None)
 
     def _store(self, rows: list[Row]) -> None:
+        values = {column: f"r.{column}" for column in ACTOR_COLUMNS.split(", ")}
+        values["states"] = f"substr(r.states, 1, {INDEXED_STATES})"
+        values["more_states"] = f"substr(r.states, {INDEXED_STATES + 1})"
         self.sql.each(
-            f"INSERT INTO fsm_actors ({ACTOR_COLUMNS}, saved) SELECT * FROM {_ACTOR_ROWS}",
+            f"""INSERT INTO fsm_actors ({", ".join(values)}, saved)
+            SELECT {", ".join(values.values())}, r.saved FROM {_ACTOR_ROWS}""",
             [_as_values(row) for row in rows if row.name in self.new],
         )
-        changed = ", ".join(f"{column} = r.{column}" for column in ACTOR_COLUMNS.split(", ")[2:])
+        changed = ", ".join(
+            f"{column} = {value}" for column, value in values.items() if column not in ("name", "chart")
+        )
         self.sql.each(
             f"""UPDATE fsm_actors SET {changed}, saved = coalesce(r.saved, fsm_actors.saved)
             FROM {_ACTOR_ROWS} WHERE fsm_actors.name = r.name""",

@@ -108,9 +108,8 @@ class Database:
 
     def spelt(self, statement: str) -> str:
         if statement not in self._statements:
-            text = re.sub(r"\bfsm_", self.prefix, statement)
-            text = re.sub(r"ROWS\((.*?)\)", self._rows, text, flags=re.DOTALL)
-            self._statements[statement] = self.in_dialect(text)
+            text = self.in_dialect(re.sub(r"\bfsm_", self.prefix, statement))
+            self._statements[statement] = re.sub(r"ROWS\((.*?)\)", self._rows, text, flags=re.DOTALL)
         return self._statements[statement]
 
     def _rows(self, found: re.Match[str]) -> str:

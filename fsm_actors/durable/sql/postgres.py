@@ -52,6 +52,8 @@ class Postgres(Database):
         self.label += "/" + options.get("dbname", "")
         options = {**_CONNECTION_DEFAULTS, **options, "client_encoding": "utf8"}
         # The password is kept in closures, where no dump of this object's attributes shows it.
+        self._connect: Callable[[], Any]
+        self._hide: Callable[[str], str]
         self._connect = lambda: self._psycopg.connect(autocommit=True, prepare_threshold=None, **options)
         self._hide = lambda text: re.sub("|".join(map(re.escape, secrets)), "***", text) if secrets else text
         self._offset = time.time() - time.monotonic()  # from this machine's steady clock to the server's time
@@ -94,9 +96,11 @@ class Postgres(Database):
         return f"(value ->> {place})::{kind}"
 
     def elements(self) -> str:
-        return "jsonb_array_elements(?::jsonb)"
+        return "jsonb_array_elements(%s::jsonb)"
 
     def in_dialect(self, statement: str) -> str:
+        """An array is always looked up in the index, whereas a join may scan a queue that was empty a moment ago."""
+        statement = re.sub(r"(?<=[a-z]) IN (\(SELECT \w+ FROM ROWS\([^)]*\)\))", r" = ANY (ARRAY\1)", statement)
         return statement.replace("?", "%s")
 
     async def listen(self, hear: Callable[[], object]) -> None:

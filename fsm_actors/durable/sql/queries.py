@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from fsm_actors.durable.sql.database import Transaction
-from fsm_actors.durable.sql.tables import ACTOR_COLUMNS, Row
+from fsm_actors.durable.sql.tables import ACTOR_VALUES, INDEXED_STATES, Row
 
 PAGE: Final = 1000  # rows that one transaction of a long job takes on, so that other writers get their turn
 
 
 def read_states(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
     """The rows without their saved machines."""
-    statement = f"SELECT {ACTOR_COLUMNS} FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
+    statement = f"SELECT {ACTOR_VALUES} FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
     return {values[0]: Row(*values) for values in sql.each(statement, [(name,) for name in names])}
 
 
@@ -28,24 +28,36 @@ def select(sql: Transaction, chart: str, wanted: Callable[[str], bool], living: 
         SELECT states FROM kinds WHERE states IS NOT NULL""",
         *(chart, chart),
     )
-    found = sql.each(
-        f"""SELECT a.name FROM ROWS(states text) CROSS JOIN fsm_actors a
-        WHERE a.chart = ? AND a.states = r.states {"AND a.ended IS NULL" if living else ""}""",
-        [(states,) for (states,) in kinds if wanted(states)],
-        chart,
-    )
-    return sorted(name for (name,) in found)
+    names: list[str] = []
+    among = "FROM fsm_actors WHERE chart = ? AND states = ?" + (" AND ended IS NULL" if living else "")
+    for (states,) in kinds:
+        if not _is_whole(states):
+            names += [
+                name for name, rest in sql(f"SELECT name, more_states {among}", chart, states) if wanted(states + rest)
+            ]
+        elif wanted(states):
+            names += [name for (name,) in sql(f"SELECT name {among}", chart, states)]
+    return sorted(names)
 
 
 def count(sql: Transaction, chart: str | None) -> list[tuple[str, str, int]]:
-    """Chart, states, and how many actors have those."""
+    """Chart, states, and how many actors have those. As a rule it reads only the index."""
     statement = "SELECT chart, states, count(*) FROM fsm_actors {} GROUP BY chart, states"
-    return sql(statement.format("")) if chart is None else sql(statement.format("WHERE chart = ?"), chart)
+    found = sql(statement.format("")) if chart is None else sql(statement.format("WHERE chart = ?"), chart)
+    return [one for one in found if _is_whole(one[1])] + sql.each(
+        """SELECT a.chart, a.states || a.more_states, count(*) FROM ROWS(chart text, states text)
+        CROSS JOIN fsm_actors a WHERE a.chart = r.chart AND a.states = r.states GROUP BY 1, 2""",
+        [(chart, states) for chart, states, _ in found if not _is_whole(states)],
+    )
+
+
+def _is_whole(states: str) -> bool:
+    return len(states) < INDEXED_STATES
 
 
 def page_of_actors(sql: Transaction, after: str) -> list[Row]:
     """The next actors in the order of their names, without their saved machines."""
-    found = sql(f"SELECT {ACTOR_COLUMNS} FROM fsm_actors WHERE name > ? ORDER BY name LIMIT ?", after, PAGE)
+    found = sql(f"SELECT {ACTOR_VALUES} FROM fsm_actors WHERE name > ? ORDER BY name LIMIT ?", after, PAGE)
     return [Row(*values) for values in found]
 
 

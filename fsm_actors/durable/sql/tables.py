@@ -14,7 +14,8 @@ _TABLES: Final = """
 CREATE TABLE fsm_format (version bigint NOT NULL);
 
 CREATE TABLE fsm_actors (
-    name {name} PRIMARY KEY, chart {name} NOT NULL, states {name} NOT NULL, ended bigint,
+    name {name} PRIMARY KEY, chart {name} NOT NULL, states {name} NOT NULL, more_states text NOT NULL,
+    ended bigint,
     version bigint NOT NULL, layout text NOT NULL, revision bigint NOT NULL,
     timer bigint, due bigint, last_mail bigint NOT NULL, claimed bigint NOT NULL, claimant text,
     saved text NOT NULL);
@@ -41,6 +42,8 @@ CREATE INDEX fsm_set_aside_by_actor ON fsm_set_aside (actor, id)
 """
 
 ACTOR_COLUMNS: Final = "name, chart, states, ended, version, layout, revision, timer, due, last_mail, claimed, claimant"
+ACTOR_VALUES: Final = ACTOR_COLUMNS.replace("states", "states || more_states")
+INDEXED_STATES: Final = 1500  # characters; the rest go into `more_states`, as PostgreSQL bounds an entry of an index
 
 
 @dataclass(slots=True)

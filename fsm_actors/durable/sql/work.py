@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 
 from fsm_actors.durable.sql.commits import CLAIM
 from fsm_actors.durable.sql.database import Transaction
-from fsm_actors.durable.sql.tables import ACTOR_COLUMNS, Key, Mail, Row, Scope
+from fsm_actors.durable.sql.tables import ACTOR_VALUES, Key, Mail, Row, Scope
 
 MAIL_AT_ONCE: Final = 100  # for one actor
 
@@ -46,7 +46,7 @@ class Survey(NamedTuple):
 
 
 def read_actors(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
-    statement = f"SELECT {ACTOR_COLUMNS}, saved FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
+    statement = f"SELECT {ACTOR_VALUES}, saved FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
     return {values[0]: Row(*values) for values in sql.each(statement, [(name,) for name in names])}
 
 

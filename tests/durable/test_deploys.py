@@ -1,0 +1,158 @@
+"""Actors that were stored under an earlier chart, and two versions side by side."""
+
+import anyio
+import pytest
+
+from fsm_actors import Chart, FsmWarning, SnapshotError, UnknownName, UsageError
+from fsm_actors.durable import DurableWorld, Unavailable
+from tests.durable.support import NOON, query, together, until
+
+pytestmark = pytest.mark.anyio
+
+
+def ticket_chart(waiting="open", field="count", delay=100, extra=None, more_states=("held",)):
+    chart = Chart("ticket", data={field: 0, "closed_at": 0.0, **(extra or {})})
+    chart.state(waiting).after(delay, to=chart.state("closed"), do="closed_at = now")
+    for name in more_states:
+        chart.state(name)
+    chart.on("add", do=f"{field} += 1")
+    return chart
+
+
+old = ticket_chart()
+
+
+async def store(database, clock, **states):
+    async with DurableWorld(database, charts=[old], clock=clock) as shop:
+        await together(*(shop.spawn(old, name, {"count": 5}, state=state) for name, state in states.items()))
+
+
+async def test_renames(database, clock):
+    await store(database, clock, A="open", B="open")
+    new = ticket_chart("waiting", "total", extra={"note": "none"})
+    renames = {"rename_states": {"open": "waiting"}, "rename_fields": {"count": "total"}}
+    async with DurableWorld(database, charts=[new], clock=clock, **renames) as shop:
+        await shop["A"].ask("add")
+        await shop["B"].wait_for("waiting")
+        readings = [await shop[name].read() for name in "AB"]
+        assert [(one.states, one.data.total, one.data.note) for one in readings] == [
+            (["waiting"], 6, "none"),
+            (["waiting"], 5, "none"),
+        ]
+        assert await shop.select(new, "waiting") == ["A", "B"]
+        assert await shop.counts() == {"ticket": {"waiting": 2}}
+        assert [await shop.migrate(), await shop.migrate()] == [1, 0]
+        assert query(database, "SELECT DISTINCT states FROM fsm_actors") == [('["waiting"]',)]
+
+
+@pytest.mark.parametrize(
+    ("renames", "error", "cause"),
+    [
+        ({"rename_states": {"open": "held"}}, UsageError, "renames 'open', which the chart 'ticket' still has"),
+        ({"rename_fields": {"count": "closed_at"}}, UsageError, "renames 'count', which the chart 'ticket' still has"),
+        ({"rename_fields": {"count": None}}, UsageError, "drops 'count'"),
+        ({"rename_states": {"new": "opne"}}, UnknownName, "did you mean 'open'"),
+        ({"rename_fields": {"n": "cuont"}}, UnknownName, "did you mean 'count'"),
+        ({"rename_states": {"new": None}}, UsageError, "takes names as text"),
+    ],
+)
+async def test_bad_renames_are_refused(tmp_path, renames, error, cause):
+    with pytest.raises(error, match=cause):
+        await DurableWorld(tmp_path / "shop.db", charts=[old], **renames).start()
+
+
+async def test_dropping_a_field_must_be_asked_for(database, clock):
+    await store(database, clock, A="open")
+    new = ticket_chart(field="total")
+    async with DurableWorld(database, charts=[new], clock=clock) as shop:
+        with pytest.raises(SnapshotError, match=r"rename_fields=\{'count': None\}"):
+            await shop["A"].ask("add")
+    async with DurableWorld(database, charts=[new], clock=clock, rename_fields={"count": None}) as shop:
+        await shop["A"].ask("add")
+        assert (await shop["A"].read()).data.total == 1
+
+
+async def test_a_misfit_is_left_as_it_is_stored_with_its_mail(database, clock):
+    await store(database, clock, fits="open", misfit="held")
+    stored = "SELECT saved, revision FROM fsm_actors WHERE name = 'misfit'"
+    before = query(database, stored)
+    async with DurableWorld(database, charts=[ticket_chart(more_states=())], clock=clock) as shop:
+        await together(shop["misfit"].send("add"), shop["fits"].send("add"))
+        await shop.settle()
+        errors = await together(shop["misfit"].ask("add"), shop["misfit"].read(), shop.migrate())
+        assert {type(error) for error in errors} == {SnapshotError}
+        assert all("'held' is gone" in str(error) and "fallback" not in str(error) for error in errors)
+        assert ((await shop["fits"].read()).data.count, await shop.set_aside()) == (6, [])
+    assert query(database, stored) == before
+    async with DurableWorld(database, charts=[old], clock=clock) as shop:
+        await shop.settle()
+        assert (await shop["misfit"].read()).data.count == 6
+
+
+async def test_changed_timers_reach_idle_actors_through_migrate(database, clock):
+    await store(database, clock, A="open")
+    clock.now += 50
+    async with DurableWorld(database, charts=[ticket_chart(delay=10)], clock=clock) as shop:
+        await shop.settle()
+        assert await shop.select("ticket", "open") == ["A"]
+        assert await shop.migrate() == 1
+        assert (await shop["A"].read()).data.closed_at == NOON + 10
+
+
+async def test_a_timer_that_is_gone_gives_a_warning(database, clock):
+    await store(database, clock, A="open")
+    new = ticket_chart("start", more_states=["open"])
+    clock.now += 200
+    with pytest.warns(FsmWarning, match="is gone, so it will not fire"):
+        async with DurableWorld(database, charts=[new], clock=clock) as shop:
+            await shop.settle()
+            assert await shop.select(new, "open") == ["A"]
+
+
+async def test_new_regions_and_tasks_start_and_old_tasks_go_on(database):
+    async def wait(me):
+        me.shared.append("wait")
+        await anyio.sleep_forever()
+
+    async def greet(me):
+        me.shared.append("greet")
+
+    def build(is_new):
+        chart = Chart("worker", parallel=True)
+        chart.state("hands").task(wait)
+        if is_new:
+            chart.task(greet)
+            chart.state("mouth").on_enter(lambda me: me.shared.append("mouth"))
+        return chart
+
+    async with DurableWorld(database, charts=[chart := build(False)], shared=[]) as shop:
+        await shop.spawn(chart, "A")
+    async with DurableWorld(database, charts=[build(True)], shared=[]) as shop:
+        await until(lambda: len(shop.shared) == 3)
+        assert (await shop["A"].read()).states == ["hands", "mouth"]
+    assert sorted(shop.shared) == ["greet", "mouth", "wait"]
+
+
+async def test_old_code_leaves_what_new_code_has_written(database, clock):
+    await store(database, clock, A="open", B="open", C="open")
+    new = ticket_chart(extra={"note": ""}).on("note", do="note = event.text")
+    async with DurableWorld(database, charts=[old], clock=clock) as before:
+        async with DurableWorld(database, charts=[new], clock=clock, version=1) as after:
+            await before["A"].ask("add")
+            await after["A"].ask("note", text="new")
+            await after["B"].send("note", text="by mail")
+        await before["A"].send("add")
+        clock.now += 200
+        await before.settle()
+        assert await before.select(old, "closed") == ["C"]
+        assert [type(error) for error in await together(before["A"].ask("add"), before["B"].ask("add"))] == [
+            Unavailable
+        ] * 2
+        assert (await before["A"].read()).data.note == "new" and await before.migrate() == 0
+    async with DurableWorld(database, charts=[new], clock=clock, version=1) as after:
+        await after.settle()
+        assert (await after["B"].read()).data.note == "by mail"
+    async with DurableWorld(database, charts=[old], clock=clock, version=2, rename_fields={"note": None}) as back:
+        await back["A"].ask("add")
+        seen = await back["A"].read()
+        assert (seen.states, seen.data.count, seen.version) == (["closed"], 8, 2)
