@@ -53,21 +53,24 @@ const leaves = (value, above = []) =>
 async function trace({ version, machine, script, wild }) {
   const clock = new Clock();
   const log = [];
+  let failure;
+  const giveUp = () => {
+    throw (failure = new Error("it loops")); // version 4 swallows what is thrown after invoked work has ended
+  };
   const note = ({ text, reads }, event) => {
     const given = reads && (event.output ?? event.data ?? event.error);
-    if (log.push(typeof given === "string" ? `${text}:${given}` : text) > MOST_ACTIONS) throw new Error("it loops");
+    if (log.push(typeof given === "string" ? `${text}:${given}` : text) > MOST_ACTIONS) giveUp();
   };
   const work = ({ ms, fails }) =>
     new Promise((done, fail) => clock.setTimeout(() => (fails ? fail("bad") : done("good")), ms));
   let asked = 0;
   const test = ({ n }, { every }) => {
-    if (++asked > 10 * MOST_ACTIONS) throw new Error("it loops");
+    if (++asked > 10 * MOST_ACTIONS) giveUp();
     return n % every === 0;
   };
   const count = ({ n }) => n + 1;
   const delays = { short: 30 };
   let actor;
-  let failure;
   if (version === 4) {
     const actions = {
       note: (_, event, { action }) => note(action.params, event),

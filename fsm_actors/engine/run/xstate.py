@@ -78,17 +78,18 @@ def _newest_first(function: Function, me: Entity, event: Any) -> Any:
     outcome = function(me, event)
     if me.work and len(raised := me.work.raised) > max(waiting, 1):
         new = [raised.pop() for _ in range(len(raised) - waiting)]
-        raised.extendleft(sorted(new, key=lambda item: not _tells_of_done(item)))  # the last to go in comes first
+        # That a state is done is told after all the entry actions of the step.
+        raised.extendleft(sorted(new, key=lambda item: "done.state." not in _name_of(item)))
     return outcome
 
 
-def _tells_of_done(item: Any) -> bool:
-    """Version 4 raises these after all the entry actions of their step."""
-    return type(item) is tuple and "done.state." in item[0]
+def _name_of(raised: Any) -> str:
+    """Empty for what is no event, such as a move that a hook has asked for."""
+    return str(raised[0]) if type(raised) is tuple else ""
 
 
 def _until_unchanged(function: Function, me: Entity, event: Any) -> Any:
-    if me.work and me.work.raised and type(next_up := me.work.raised[0]) is tuple and _PASSED_ON.search(next_up[0]):
+    if me.work and me.work.raised and _PASSED_ON.search(_name_of(me.work.raised[0])):
         return BUBBLE  # to XState, the rule of a timer or a task that raised this was no step
     width = me.program.width
     leaves, data = me.at[:width], copied(me.root, _attributes)

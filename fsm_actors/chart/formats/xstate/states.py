@@ -74,8 +74,10 @@ class _Importer:
             if state.final and (lines := list(self.done_events(state))):
                 state.hooks += (HookSpec("enter", tuple(Code(text(line), state.where) for line in lines)),)
         self.spec.root.triggers += tuple(self.added)
-        if values := self.values | ({CHILDREN: []} if self.code.children else {}):
-            self.spec.data = data_class([declare_field(name, values, "any") for name in values])
+        if self.code.children:
+            self.values[CHILDREN] = []
+        if self.values:
+            self.spec.data = data_class([declare_field(name, self.values, "any") for name in self.values])
         return self.spec
 
     def mapping(self, item: Item, what: str, known: dict[int, tuple[str, ...]], *more: str) -> dict[str, Item]:
