@@ -12,6 +12,7 @@ from fsm_actors import Chart, ChartError, Machine, SnapshotError, World
 from fsm_actors.cli import app
 from fsm_actors.store import record
 from fsm_actors.swarm import Swarm, vectorized
+from tests.inspector.worlds import inspected
 
 PROGRAM = """
 from decimal import Decimal
@@ -132,3 +133,19 @@ def test_a_given_start_runs_the_enter_hooks_on_the_way():
     for state in (outer, outer.state("new"), outer.state("paid")):
         state.on_enter(lambda me, event, name=state.name: me.data.log.append(f"{name} on {event.type}"))
     assert Machine(chart, Order([]), state="paid").data.log == ["open on start", "paid on start"]
+
+
+@pytest.mark.asyncio
+async def test_the_inspector_shows_the_fields_of_a_model():
+    class Address(BaseModel):
+        city: str
+
+    class Till(BaseModel, extra="allow"):
+        address: Address
+        _secret: int = 1
+
+    world = World(headless=True)
+    world.spawn(Chart("till", Till), data=Till(address={"city": "Ulm"}, note=3))
+    async with inspected(world) as ask:
+        actor = (await ask("view", actor=0))["actor"]
+    assert [row[:2] for row in actor["data"]] == [["address", "Address(city='Ulm')"], ["note", "3"]]
