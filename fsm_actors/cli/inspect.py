@@ -46,7 +46,9 @@ def inspect(
     async def show(controls: Controls) -> None:
         from fsm_actors.views.inspector import serve
 
-        controls.on_failure = lambda error: say(("the world failed: ", "bold red"), describe(error), stderr=True)
+        controls.on_failure = lambda error: say(
+            (f"the {'replay' if recorded else 'world'} failed: ", "bold red"), describe(error), stderr=True
+        )
         async with serve(controls, port=port, title=_title(source)) as url:
             print(url, flush=True)
             say("Open this URL in a browser. Ctrl-C ends the inspector.", stderr=True)
@@ -69,6 +71,7 @@ def inspect(
                 controls.play(False, 1)
             if not live:
                 controls.last, controls.plays_when_seen = run.last_tick, not paused
+                controls.deliver()  # the mail of `setup`, as a run that ended at tick 0 would
             await show(controls)
 
     async def recording() -> None:

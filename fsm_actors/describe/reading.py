@@ -168,13 +168,13 @@ class _Reader:
             if not isinstance(node, ast.Name) or node.id in schema.fields or node.id in schema.parts:
                 continue
             if node.id not in names:
-                self.use(node.id, calls.get(node), lambda given: _value(given, names))
+                self.use(node.id, calls.get(node), lambda given: value_of(given, names))
             elif node not in calls and callable(names[node.id]) and not isinstance(names[node.id], type):
                 self.follow(names[node.id], 0)
         self.body(tree, "me", names)
         for call in calls.values() if is_scxml(self.action) else ():
             if _spells(call.func, "js", "send"):
-                self.send(*(_value(given, {}) for given in call.args))
+                self.send(*(value_of(given, {}) for given in call.args))
 
     def send(self, name: Any, _data: Any = None, _delay: Any = 0, target: Any = "", _key: Any = None) -> None:
         """Notes SCXML's <send>. The importer also sends `done.state.ID` and the like, which no one has to take."""
@@ -205,7 +205,7 @@ class _Reader:
     def body(self, tree: ast.AST, me: str, names: Mapping[str, Any]) -> None:
         above = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
         for node, parent in above.items():
-            if isinstance(node, ast.Call) and any(_value(node.func, names) is clock for clock in _CLOCKS):
+            if isinstance(node, ast.Call) and any(value_of(node.func, names) is clock for clock in _CLOCKS):
                 self.found.outside.append(f"{ast.unparse(node.func)}()")
             if isinstance(node, ast.Attribute) and (_spells(node.value, "cell") or _spells(node.value, me, "cell")):
                 self.found.layers.add(node.attr)
@@ -217,12 +217,12 @@ class _Reader:
                 self.found.lost |= call is None and parent.attr in _VERBS
                 if parent.attr == "data" and isinstance(outer, ast.Attribute):
                     self.field(outer.attr, outer)
-                self.use(parent.attr, call, lambda given: _value(given, names))
+                self.use(parent.attr, call, lambda given: value_of(given, names))
             elif isinstance(parent, ast.Call) and node in parent.args:
                 starred = any(isinstance(argument, ast.Starred) for argument in parent.args)
-                self.follow(None if starred else _value(parent.func, names), parent.args.index(node))
+                self.follow(None if starred else value_of(parent.func, names), parent.args.index(node))
             elif isinstance(parent, ast.keyword) and parent.arg and isinstance(outer, ast.Call):
-                self.follow(_value(outer.func, names), parent.arg)
+                self.follow(value_of(outer.func, names), parent.arg)
             else:
                 self.found.lost = True
 
@@ -316,7 +316,7 @@ def _choices(tree: ast.expr) -> list[ast.expr]:
     )
 
 
-def _value(tree: ast.expr, names: Mapping[str, Any]) -> Any:
+def value_of(tree: ast.expr, names: Mapping[str, Any]) -> Any:
     """What a constant or a dotted name stands for. No property is run."""
     if isinstance(tree, ast.Constant):
         return tree.value
@@ -324,7 +324,7 @@ def _value(tree: ast.expr, names: Mapping[str, Any]) -> Any:
         return names.get(tree.id, _UNKNOWN)
     if not isinstance(tree, ast.Attribute):
         return _UNKNOWN
-    owner = _value(tree.value, names)
+    owner = value_of(tree.value, names)
     if isinstance(owner, type) and tree.attr in getattr(owner, "__members__", ()):
         return getattr(owner, tree.attr)
     found = inspect.getattr_static(owner, tree.attr, _UNKNOWN)

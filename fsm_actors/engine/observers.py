@@ -19,6 +19,8 @@ METHODS: Final = (
     *("on_step", "on_unhandled", "on_error"),
     *("on_spawn", "on_stop", "on_restart", "on_dead_letter", "on_tick"),
 )
+ON_FAILURE: Final = "_on_failure"
+"""A method for tools, which is given each error that is about to leave a world, be it an actor's or not."""
 
 
 class RuleInfo(NamedTuple):
@@ -99,7 +101,7 @@ def default(method: F) -> F:
 class Observers(Shared):
     """The observers of one machine or world. `methods` has, by name, only the methods that someone overrides."""
 
-    __slots__ = ("members", "methods", "tracer")
+    __slots__ = ("members", "methods", "tracer", "hear_more_than_errors")
 
     def __init__(self, *members: object) -> None:
         self.members = members
@@ -111,7 +113,7 @@ class Observers(Shared):
         for member in members:
             if isinstance(member, type) or not any(hasattr(member, name) for name in METHODS):
                 raise UsageError(f"{member!r:.80} is no observer; give an instance of a subclass of Observer")
-            for name in METHODS:
+            for name in (*METHODS, ON_FAILURE):
                 method = getattr(member, name, None)
                 if method and getattr(method, "__func__", None) not in _DEFAULTS:
                     if is_async(method) or is_generator(method):
@@ -120,6 +122,7 @@ class Observers(Shared):
                             "make it a plain method, which may put its work on a queue or start a task"
                         )
                     self.methods.setdefault(name, []).append(method)
+        self.hear_more_than_errors = bool(self.methods.keys() - {"on_error", ON_FAILURE})
 
     @property
     def traced(self) -> bool:

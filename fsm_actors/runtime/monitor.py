@@ -97,6 +97,11 @@ class Monitor:
         return self._kernel.status.closed
 
     @property
+    def failing(self) -> bool:
+        """Whether an error is on its way out of the world."""
+        return self._kernel.status.failure is not None
+
+    @property
     def stopping(self) -> bool:
         """Whether `world.stop()` has yet to end a run."""
         return self._kernel.driver.ends.stopping
@@ -286,8 +291,11 @@ class Steering:
 
         return self._kernel.agenda.call_at(time, call)
 
-    def after_rewind(self, function: Callable[[], object]) -> None:
-        self._kernel.stepper.on_rewind.append(function)
+    def after_rewind(self, function: Callable[[], object]) -> Callable[[], None]:
+        """Has `function` called after each rewind, and returns a function that ends that."""
+        functions = self._kernel.stepper.on_rewind
+        functions.append(function)
+        return lambda: functions.remove(function)
 
     @property
     def mail_ceiling(self) -> int:

@@ -188,3 +188,8 @@ class Replay:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def snapshot_ticks(replay: Replay) -> list[int]:
+    """A seek that passes one of these starts again from there, and so does not check what led up to it."""
+    return [mark.tick for mark in replay._points]

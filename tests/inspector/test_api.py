@@ -9,7 +9,7 @@ import pytest
 from fsm_actors import Chart, World, limits
 from fsm_actors.api.world import kernel_of
 from fsm_actors.runtime.core.actor import actor_of
-from fsm_actors.views.inspector import budget, charts, counts, following
+from fsm_actors.views.inspector import budget, charts, counts, following, sampling
 from fsm_actors.views.inspector.controls import controls_for
 from fsm_actors.views.inspector.previews import LENGTH, preview
 from tests.inspector.worlds import HOSTILE, column, guard, guards, inspected
@@ -28,8 +28,9 @@ async def test_an_actor_shows_its_states_data_stacks_timers_mail_and_steps():
         await ask("view", actor=1)
         await ask("send", actor=1, event="go")
         await ask.step(30)
-        for event, fields in [("noise", ""), ("go", ""), ("hit", "damage = 3"), ("meet", "who=@guard-2"), ("eh", "")]:
+        for event, fields in [("noise", ""), ("go", ""), ("hit", "damage = 3"), ("meet", "who=@guard-2")]:
             assert await ask("send", actor=1, event=event, fields=fields) == {}
+        await ask("send", actor=1, event="eh", anyway=True)
         await ask.step(5)
         world["guard-1"].send_nowait("hit", damage=1)
         actor = (await ask("view", actor=1))["actor"]
@@ -84,13 +85,13 @@ async def test_only_the_chosen_actor_is_traced_and_only_while_a_page_asks(monkey
     world = guards()
     async with inspected(world) as ask:
         await ask("survey")
-        assert kernel_of(world).status.observers.members == ()
+        assert not kernel_of(world).status.observers.hear_more_than_errors
         await ask("view", actor=1)
         assert traced() == ["guard-1"]
         monkeypatch.setattr(following, "PATIENCE", 0)
         await ask("view", actor=1)
         await ask.until(lambda _: not traced())
-        assert kernel_of(world).status.observers.members == ()
+        assert not kernel_of(world).status.observers.hear_more_than_errors
         monkeypatch.undo()
         await ask("view", actor=2)
     assert (traced(), kernel_of(world).status.observers.members) == ([], ())
@@ -126,6 +127,7 @@ async def test_the_list_is_searched_by_name_chart_and_state_and_comes_in_stretch
 
 async def test_counts_agree_with_the_world_and_their_history_is_bounded(monkeypatch):
     monkeypatch.setattr(counts, "SAMPLES", 8)
+    monkeypatch.setattr(sampling, "ACTORS", 0)  # so that only the surveys count
     world = guards(30)
     async with inspected(world) as ask:
         for number in range(30):
@@ -213,7 +215,7 @@ async def test_a_failure_is_shown_and_then_raised():
     with pytest.raises(AttributeError, match="damage"):
         async with inspected(guards()) as ask:
             await ask("view", actor=0)
-            await ask("send", actor=0, event="hit")
+            await ask("send", actor=0, event="hit", anyway=True)
             view = await ask.until(lambda view: view["failure"], actor=0)
             refusal = await ask("send", actor=0, event="go")
     assert "damage" in view["failure"] and view["actor"]["status"] == "error"

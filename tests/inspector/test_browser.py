@@ -1,56 +1,19 @@
-"""The page in a real Chromium. Any console error, or any request to another server, fails a test."""
+"""The page in a real Chromium."""
 
-import os
 import re
-import shutil
 from itertools import combinations, pairwise
 from math import dist
 
 import pytest
-import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from fsm_actors import Chart, Grid, Network, Plane, World
 from fsm_actors.inspector import inspect
 from fsm_actors.swarm import Swarm
 from fsm_actors.views.inspector import charts, serve
-from tests.inspector.worlds import HOSTILE, guards, recorded_patrol, replayed, walker, watched
+from tests.inspector.worlds import HOSTILE, guards, recorded_patrol, replayed, send, walker, watched
 
-pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
-expect.set_options(timeout=20_000)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
-    path = os.environ.get("CHROMIUM") or next(filter(None, found), None)
-    assert path, "install Chromium, or give its path in CHROMIUM"
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path)
-        yield browser
-        await browser.close()
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    page, faults = await browser.new_page(viewport={"width": 1400, "height": 850}), []
-
-    def hear(message):
-        if message.type in ("error", "warning") and "net::ERR_" not in message.text:  # the server has left
-            faults.append(message.text)
-
-    page.on("console", hear)
-    page.on("pageerror", faults.append)
-    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or faults.append(request.url))
-    yield page
-    await page.close()
-    assert faults == []
-
-
-async def send(page, event, fields=""):
-    await page.fill("#event", event)
-    await page.fill("#fields", fields)
-    await page.click("#send")
+pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session")]
 
 
 async def test_choosing_sending_stepping_and_playing(page):
@@ -128,6 +91,7 @@ async def test_hostile_names_and_data_stay_text(page):
         await expect(page.locator("#name")).to_have_text(HOSTILE + "\\u202e\\ud800")
         await expect(page.locator("#picture .active")).to_contain_text(HOSTILE[:30])
         await send(page, HOSTILE, f"note={HOSTILE!r}")
+        await page.get_by_text("Send anyway").click()
         await page.click("#as-boxes")
         for place in ["h1", "#rows", "#data", "#stacks", "#steps", "#graphs", "#map-legend", "#boxes", "#sent"]:
             await expect(page.locator(place)).to_contain_text(HOSTILE[:30])
@@ -240,7 +204,7 @@ async def test_a_large_swarm_and_layer_say_what_is_left_out(page):
         notes = page.locator("#map-note > span")
         await expect(notes).to_contain_text(["random sample: 1 swarm member in 5", "1 row and column in 5"])
         await page.click("#plot")
-        await expect(page.locator("#name")).to_have_text("ants")
+        await expect(page.locator("#name")).to_contain_text("ants[")
         await page.mouse.wheel(0, -1500)
         await expect(notes).to_have_count(1)
 

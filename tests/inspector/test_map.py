@@ -171,7 +171,7 @@ async def test_sight_is_that_of_the_active_states():
     async with inspected(world) as ask:
         chosen = (await ask("survey", actor=0))["map"]["chosen"]
         assert chosen["senses"] == [{"caption": "sense 3", "radius": 3, "count": 2, "seen": [[19, 1], [2, 1]]}]
-        assert (await ask("view", actor=0))["actor"]["sight"] == [["sense 3", 2, [["near", 1], ["ants[0]", None]]]]
+        assert (await ask("view", actor=0))["actor"]["sight"] == [["sense 3", 2, [["near", 1], ["ants[0]", "3.0"]]]]
         await ask("send", actor=0, event="climb")
         await ask.step(1)
         (far,) = (await ask("survey", actor=0))["map"]["chosen"]["senses"]

@@ -111,3 +111,9 @@ async def inspected(shown):
     """A client of the inspector on a world, or on controls."""
     async with (inspect if isinstance(shown, World) else serve)(shown) as url, client_at(url) as client:
         yield client
+
+
+async def send(page, event, fields=""):
+    await page.fill("#event", event)
+    await page.fill("#fields", fields)
+    await page.click("#send")

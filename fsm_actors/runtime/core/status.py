@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Final, Protocol
 
 from fsm_actors.engine import logs
-from fsm_actors.engine.observers import NOBODY
+from fsm_actors.engine.observers import NOBODY, ON_FAILURE
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.clock import WorldClock
@@ -169,7 +169,7 @@ class Status:
     def fail(self, error: BaseException) -> None:
         """Sends `error` out of the world, unless another is on its way."""
         if self.failure is None:
-            self.failure = error
+            self.fail_instead(error)
             self.loop.wake()
         elif error is not self.failure:
             logs.report("error", "a further error while the world was failing", exc_info=error)
@@ -177,6 +177,7 @@ class Status:
     def fail_instead(self, error: BaseException) -> BaseException:
         """As `fail`, but this error goes ahead of any other."""
         self.failure = error
+        self.observers.notify(ON_FAILURE, error)
         return error
 
     def take_failure(self) -> BaseException | None:

@@ -1,7 +1,7 @@
 """The web inspector.
 
 The server shares the world's event loop, so it sees actors only while they are at rest. The page pulls and
-nothing is pushed: with no browser there is no work, and `budget` bounds what any number of browsers can ask for.
+nothing is pushed: with no browser it only notes errors, and `budget` bounds what any number of browsers can ask for.
 """
 
 from __future__ import annotations
@@ -35,8 +35,16 @@ async def serve(controls: Controls, *, port: int = 0, title: str = "") -> AsyncI
     token, api = secrets.token_urlsafe(24), Api(controls, title)
     controls.open()
     try:
+        api.open()
         async with listening(make_app(api, token), port) as address:
-            yield f"http://{address}/?token={token}"
+            error = None
+            try:
+                yield f"http://{address}/?token={token}"
+            except Exception as raised:
+                error = raised
+                raise
+            finally:
+                await api.tell_of_failure(error)
     finally:
         api.close()
         await controls.close()

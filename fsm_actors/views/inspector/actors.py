@@ -1,65 +1,35 @@
-"""Actors as the page shows them: rows of the list, and all about the chosen one.
+"""All that the page shows about the chosen actor.
 
-The page knows an actor by its place in the order of spawning, which is short and never used again.
+The page knows an actor by its place in the order of spawning, which is short and never used again. It knows a member
+of a swarm by that number of the swarm's actor and its own id, as in "3.17".
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any, Final
 
-from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import Schema
-from fsm_actors.chart.model import Model, Node
+from fsm_actors.chart.model import Node
 from fsm_actors.describe import captions
 from fsm_actors.engine.clock import NEVER, SECOND
-from fsm_actors.engine.observers import RuleInfo, Step
 from fsm_actors.engine.run.calls import living
 from fsm_actors.engine.run.claims import all_claims
-from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.run.records import Armed
 from fsm_actors.persist.world.controls import NAMES
-from fsm_actors.runtime.core.actor import Actor, Blocked, actor_of
+from fsm_actors.runtime.core.actor import Actor, Blocked
+from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.core.letters import Letter, control_in, event_in
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector import sight
-from fsm_actors.views.inspector.budget import Job, pieces
-from fsm_actors.views.inspector.following import Entry, Trail
-from fsm_actors.views.inspector.previews import event_preview, label, members, preview
+from fsm_actors.views.inspector.following import Trail
+from fsm_actors.views.inspector.previews import event_preview, id_of, label, members, preview
 
 ROWS: Final = 200  # of data
 _ITEMS: Final = 20  # of timers, letters and the like
-_WORDS: Final = 8
 _WAITS: Final = {Blocked.PAUSED: "paused", Blocked.HANDLING: "in a handler", Blocked.RESTARTING: "restarting"}
-
-
-def search(actors: Sequence[Actor], text: str) -> Job[Sequence[Actor]]:
-    """Those for which each word is part of the name, of the chart's name, or of an active state's path."""
-    for word in text.casefold().split()[:_WORDS]:
-        actors = yield from _matching(actors, word)
-    return actors
-
-
-def _matching(actors: Sequence[Actor], word: str) -> Job[list[Actor]]:
-    def leaves_of(model: Model) -> set[int]:
-        everyone = word in model.name.casefold()
-        return {node.index for node in model.nodes if everyone or word in node.path.casefold()}
-
-    leaves, found = Lazy(leaves_of), []
-    for piece in pieces(actors):
-        for actor in piece:
-            program = actor.program
-            if word in actor.name.casefold() or not leaves[program.model].isdisjoint(actor.at[: program.width]):
-                found.append(actor)
-        yield
-    return found
-
-
-def row(actor: Actor) -> list[Any]:
-    states = " · ".join(leaf.name[:40] for leaf in actor.leaves()[:6] if leaf.parent)
-    return [actor.number, label(actor.name, 80), label(states, 80)]
 
 
 def details(trail: Trail) -> dict[str, Any]:
@@ -87,8 +57,15 @@ def details(trail: Trail) -> dict[str, Any]:
         "timers": list(islice(_timers(actor, monitor), _ITEMS)) if actor.alive else [],
         "waiting": waiting + len(actor.deferred or ()),
         "mail": list(islice(chain(_mail(mail), _mail(actor.deferred or (), "deferred")), _ITEMS)),
-        "steps": [_entry(entry, trail) for entry in reversed(trail.entries)],
+        "steps": [entry.shown() for entry in reversed(trail.entries)],
+        "steps_from": None if trail.began is None else trail.began / SECOND,
     }
+
+
+def blank() -> dict[str, Any]:
+    """The details of a member of a swarm start from these, as it has no mail, sight or steps of its own to show."""
+    lists: dict[str, Any] = {name: [] for name in ("claims", "sight", "mail", "steps")}
+    return {**lists, "error": None, "parent": None, "waiting": 0, "steps_from": None}
 
 
 def _data(holder: object, schema: Schema, prefix: str) -> Iterator[list[Any]]:
@@ -97,8 +74,7 @@ def _data(holder: object, schema: Schema, prefix: str) -> Iterator[list[Any]]:
         if name in schema.parts:
             yield from _data(value, schema.parts[name][0], f"{prefix}{name}.")
         else:
-            link = actor_of(value).number if isinstance(value, ActorRef) and value.alive else None
-            yield [label(prefix + name), preview(value), link]
+            yield [label(prefix + name), preview(value), id_of(value)]
 
 
 def _paused_data(actor: Actor) -> Iterator[list[Any]]:
@@ -146,41 +122,6 @@ def _mail(mail: Iterable[Letter], note: str = "") -> Iterator[list[str]]:
 
 def _letter(letter: Letter) -> str:
     if carried := event_in(letter):
-        _, event, _, _ = carried
-        return event_preview(event)
+        name, event, _, _ = carried
+        return "(mail to single members)" if name == PARCEL else event_preview(event)
     return f"({NAMES[type(control_in(letter))].replace('_', ' ')})"
-
-
-def _entry(entry: Entry, trail: Trail) -> dict[str, Any]:
-    time = entry.time / SECOND
-    shown = {"kind": entry.kind, "time": time, "times": entry.times}
-    if entry.kind != "step":
-        return {**shown, "cause": (preview if entry.kind == "error" else event_preview)(entry.what)}
-    step: Step = entry.what
-    rule = step.rules[0] if step.rules else None
-    return {
-        **shown,
-        "cause": _cause(step, rule, trail.actor.program.model),
-        "by": label(_last_name(rule.state) or step.chart) if rule else "",
-        **{kind: _leaves(getattr(step, kind)) for kind in ("exited", "paused", "entered", "resumed")},
-    }
-
-
-def _cause(step: Step, rule: RuleInfo | None, model: Model) -> str:
-    if rule is None or rule.trigger == "on" or rule.number < 0:
-        return event_preview(step.event) if step.event is not None else "code"
-    node = model.root
-    for name in filter(None, rule.state.split("/")):
-        node = node.children.get(name, node)
-    if node.path != rule.state or rule.number >= len(node.rules):
-        return rule.trigger  # the chart has been reloaded since
-    return label(f"{captions.trigger(node.rules[rule.number])} {captions.guard(node.rules[rule.number])}".strip(), 100)
-
-
-def _leaves(paths: Sequence[str]) -> str:
-    around = {path.rpartition("/")[0] for path in paths}
-    return label(", ".join(_last_name(path) for path in paths if path not in around))
-
-
-def _last_name(path: str) -> str:
-    return path.rpartition("/")[2]

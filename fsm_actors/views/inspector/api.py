@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from itertools import islice
 from math import inf
+from time import perf_counter
 from typing import Any, Final, TypeAlias
 
+from anyio import move_on_after
+
 from fsm_actors import limits
-from fsm_actors.describe.text import visible
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import UnknownName, UsageError
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.views.inspector import actors, charts, positions, sight
-from fsm_actors.views.inspector.budget import Budget, Job
+from fsm_actors.runtime.monitor import Monitor
+from fsm_actors.tables.entities import model_in, swarm_in
+from fsm_actors.views.inspector import actors, charts, listing, positions, sending, sight
+from fsm_actors.views.inspector.budget import Budget, Job, finish
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.counts import History
+from fsm_actors.views.inspector.failures import Failures, cause_of
 from fsm_actors.views.inspector.following import Following
 from fsm_actors.views.inspector.ground import Ground, Window
 from fsm_actors.views.inspector.previews import label
-from fsm_actors.views.player import words
+from fsm_actors.views.inspector.sampling import Sampling
 
 Answer: TypeAlias = dict[str, Any]
 
 _ROWS: Final = 300  # of the list
 _TICKS: Final = 100_000  # in one step
 _LARGEST: Final = 1 << 53
+FAREWELL = 1.5  # real seconds within which an open page asks again
 
 
 class Query:
@@ -49,6 +57,13 @@ class Query:
             raise UsageError(f"`{name}` must be a whole number from 0 to {most:,}")
         return value
 
+    def chosen(self) -> tuple[int, int | None]:
+        """The number of an actor, and for a member of its swarm, that member's id."""
+        value = self.values.get("actor")
+        if isinstance(value, str) and (both := re.fullmatch(r"([0-9]{1,15})\.([0-9]{1,15})", value)):
+            return int(both[1]), int(both[2])
+        return self.whole("actor"), None
+
 
 class Api:
     def __init__(self, controls: Controls, title: str) -> None:
@@ -56,7 +71,11 @@ class Api:
         self._following, self._charts = Following(controls), charts.Charts()
         self._history, self._ground = History(), Ground()
         self._views, self._lists, self._surveys = Budget(0.01), Budget(0.02), Budget(0.03)
-        controls.on_new_world = self._following.carry_over
+        self._failures, self._sampling = Failures(controls), Sampling(controls.monitor, self._history)
+        self._asked = -inf  # when a page last asked for a view
+        self._told: asyncio.Event | None = None  # while the server stays only to tell a page of a failure
+        self._ignore_rewinds: Callable[[], None] = lambda: None
+        controls.on_new_world = self._start_afresh
         self.calls: dict[str, Callable[[Query], Awaitable[Answer]]] = {
             call.__name__: call
             for call in (
@@ -72,33 +91,78 @@ class Api:
             )
         }
 
+    def open(self) -> None:
+        self._failures.listen()
+        self._ignore_rewinds = self._controls.monitor.steering.after_rewind(self._note_rewind)
+
     def close(self) -> None:
         self._following.forget()
+        self._failures.leave()
+        self._sampling.stop()
+        self._ignore_rewinds()
+
+    def _start_afresh(self) -> None:
+        self._following.carry_over()
+        self._failures.listen()
+
+    def _note_rewind(self) -> None:
+        self._start_afresh()
+        self._history.forget_after(self._controls.monitor.tick)
+
+    async def tell_of_failure(self, error: Exception | None) -> None:
+        """The server is about to end. If an error is the reason, an open page gets a last view, which shows it."""
+        if error is not None:
+            self._failures.note_last(error)
+        if (error or self._controls.monitor.failing) and perf_counter() - self._asked < FAREWELL:
+            self._told = asyncio.Event()
+            with move_on_after(FAREWELL, shield=True):
+                await self._told.wait()
 
     async def view(self, query: Query) -> Answer:
-        """The clock, tick health, and all about one actor."""
+        """The clock, tick health, the latest errors, and all about one actor."""
+        self._asked = perf_counter()
+        self._keep_counting()
         controls = self._controls
         if controls.plays_when_seen:
             controls.plays_when_seen = False
             controls.play(True, controls.speed)
-        return await self._views.spend(self._view(query), rest=controls.moving)
+        answer = await self._views.spend(self._view(query), rest=controls.moving and self._told is None)
+        if self._told is not None:
+            self._told.set()
+        return answer
+
+    def _keep_counting(self) -> None:
+        if self._controls.kind != "recording":  # whose scout counts
+            self._sampling.keep_on()
 
     def _view(self, query: Query) -> Job[Answer]:
         yield
-        answer = self._status()
-        if "actor" in query and (actor := self._following.find(query.whole("actor"))):
-            model = actor.program.model
-            shown = answer["actor"] = actors.details(self._following.follow(actor))
+        answer, fatal = self._status(), self._failures.fatal
+        actor, member = self._find(query) if "actor" in query else (None, None)
+        if self._told is not None and fatal and fatal.actor:  # there will be no later chance to open it
+            actor, member = fatal.actor, None
+        if actor and (shown := self._details(actor, member)):
+            model, answer["actor"] = model_in(actor.ref), shown
             shown["chart"] = self._charts.number(model)
             if charts.is_large(model):
                 lit = sorted({*shown["active"], *shown["paused"]})[: limits.PICTURE_PARTS]
                 shown["states"] = charts.boxes(model.nodes[index] for index in lit)
         return answer
 
+    def _details(self, actor: Actor, member: int | None) -> Answer | None:
+        if swarm_in(actor.ref) is None:
+            shown = actors.details(self._following.follow(actor)) if member is None else None
+            return shown and {**shown, "failed_in": self._failures.states_of(actor)}
+        from fsm_actors.views.inspector import members
+
+        if member is None:
+            return actors.details(self._following.follow(actor)) | members.of_swarm(actor)
+        shown = members.of_member(actor, member)
+        return shown and actors.blank() | shown
+
     def _status(self) -> Answer:
         controls = self._controls
         monitor, failure = controls.monitor, controls.trouble
-        cause = [f"{type(failure).__name__}: {failure}", *getattr(failure, "__notes__", ())]
         return {
             "title": self._title,
             "kind": controls.kind,
@@ -108,25 +172,28 @@ class Api:
             "heading": controls.heading,
             "first": controls.first,
             "last": controls.last,
-            "playing": controls.playing,
+            "playing": controls.playing and not (controls.closed or self._told),
+            "driven": controls.driven,
+            "checked": controls.checked,
+            "leaving": self._told is not None,
             "speed": "max" if controls.speed == inf else controls.speed,
             "ended": controls.ended,
             "closed": controls.closed,
-            "failure": failure and visible("\n".join(cause)[:2000], lines=True),
+            "failure": failure and cause_of(failure),
+            **self._failures.shown(),
             "stats": monitor.stats()._asdict(),
             "tick_times": [round(1e6 * time) for time in islice(reversed(monitor.tick_times), 100)],
         }
 
     async def rows(self, query: Query) -> Answer:
-        """A stretch of the actors that match a search."""
-        job = self._rows(query.text("search"), query.whole("first", 0), query.whole("count", 100, _ROWS))
-        return await self._lists.spend(job, rest=self._controls.moving)
+        """A stretch of those that match a `search`, and are counted in a `column` of the graphs."""
+        wanted = self._history.counted_in(query.whole("column")) if "column" in query else None
+        stretch = query.whole("first", 0), query.whole("count", 100, _ROWS)
+        return await self._lists.spend(self._rows(query.text("search"), wanted, *stretch), rest=self._controls.moving)
 
-    def _rows(self, search: str, first: int, count: int) -> Job[Answer]:
-        everyone = list(self._controls.monitor.actors.values())
-        found = yield from actors.search(everyone, search)
-        rows = [actors.row(actor) for actor in found[first : first + count]]
-        return {"total": len(everyone), "found": len(found), "first": first, "rows": rows}
+    def _rows(self, search: str, wanted: listing.Wanted | None, first: int, count: int) -> Job[Answer]:
+        failed = list(self._failures.actors().values())
+        return (yield from listing.rows(self._controls.monitor, failed, search, wanted, first, count))
 
     async def survey(self, query: Query) -> Answer:
         """The counts and the map, with a `layer` from `left`, `top` to `right`, `bottom`, and an `actor`'s sight."""
@@ -136,20 +203,26 @@ class Api:
             query.whole("right", _LARGEST),
             query.whole("bottom", _LARGEST),
         )
-        chosen = query.whole("actor") if "actor" in query else None
-        job = self._survey((query.text("colour"), query.text("shape")), query.text("layer"), window, chosen)
-        more = await self._controls.scout(lambda seen: list(self._history.sample(seen, [*seen.actors.values()])))
+        job = self._survey((query.text("colour"), query.text("shape")), query.text("layer"), window, query)
+        self._keep_counting()
+        more = await self._controls.scout(self._count_scouted)
         return {**await self._surveys.spend(job, rest=self._controls.moving), "scouting": more}
 
-    def _survey(self, lenses: tuple[str, str], layer: str, window: Window, chosen: int | None) -> Job[Answer]:
-        monitor = self._controls.monitor
+    def _count_scouted(self, monitor: Monitor) -> None:
+        self._history.keep(monitor.tick, finish(self._history.count(monitor)))
+
+    def _survey(self, lenses: tuple[str, str], layer: str, window: Window, query: Query) -> Job[Answer]:
+        controls, monitor = self._controls, self._controls.monitor
         tick, everyone = monitor.tick, list(monitor.actors.values())
-        now = yield from self._history.sample(monitor, everyone)
+        now = yield from self._history.count(monitor)
+        self._history.keep(tick, now)
+        if controls.kind == "recording":  # which may have been cut short
+            self._history.forget_after(controls.last or 0)
         space, numbers = yield from self._ground.survey(monitor, layer, window)
         places = yield from positions.survey(monitor, everyone, numbers, lenses, self._history)
         if places is not None:
-            actor = None if chosen is None else self._following.find(chosen)
-            places |= {"space": space, "chosen": actor and sight.drawn(self._controls.monitor, actor, numbers)}
+            actor, member = self._find(query) if "actor" in query else (None, None)
+            places |= {"space": space, "chosen": actor and sight.drawn(controls.monitor, actor, member, numbers)}
         return {"tick": tick, "counts": self._history.shown(now), "map": places}
 
     async def network(self, query: Query) -> Answer:
@@ -189,25 +262,31 @@ class Api:
 
     async def hint(self, query: Query) -> Answer:
         """The fields that an actor's rules read of an event."""
-        found = words.completions(self._actor(query), ["send", query.text("event")])
-        return {"fields": [field for field, _ in islice(found, 20)]}
+        return {"fields": [f"{field}=" for field in self._addressee(query).hint(query.text("event"))]}
 
     async def send(self, query: Query) -> Answer:
+        """With `anyway`, it sends even what the chart does not seem to be made for."""
         if self._controls.kind == "recording":
             raise UsageError("a recording cannot be changed; inspect its scenario to send events")
-        actor, event = self._actor(query), query.text("event").strip()
-        if not event:
+        addressee, name = self._addressee(query), query.text("event").strip()
+        if not name:
             raise UsageError("give the name of an event")
-        fields = words.fields(words.split(query.text("fields")))
-        for name, value in fields.items():
-            if isinstance(value, str) and value.startswith("@") and value[1:] in self._controls.world:
-                fields[name] = self._controls.world[value[1:]]
-        self._controls.world[actor.name].send_nowait(event, **fields)
+        fields = sending.fields_in(query.text("fields"), self._controls.monitor)
+        try:
+            event = addressee.event(name, fields, checked=query.values.get("anyway") is not True)
+        except sending.Doubt as doubt:
+            return {"refused": str(doubt), "doubt": True}
+        addressee.ref.send_nowait(event)
         self._controls.deliver()
         return {}
 
-    def _actor(self, query: Query) -> Actor:
-        actor = self._following.find(query.whole("actor"))
-        if actor is None or not actor.alive:
+    def _find(self, query: Query) -> tuple[Actor | None, int | None]:
+        number, member = query.chosen()
+        return self._following.find(number) or self._failures.actors().get(number), member
+
+    def _addressee(self, query: Query) -> sending.Addressee:
+        actor, member = self._find(query)
+        is_there = actor and actor.alive and (member is None or swarm_in(actor.ref) is not None)
+        if not (actor and is_there and (addressee := sending.Addressee(actor, member)).ref.alive):
             raise UnknownName("that actor has ended; choose another")
-        return actor
+        return addressee

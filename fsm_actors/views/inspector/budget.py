@@ -49,3 +49,13 @@ class Budget:
 
 def pieces(items: Sequence[T]) -> Iterator[Sequence[T]]:
     return (items[start : start + PIECE] for start in range(0, len(items), PIECE))
+
+
+def finish(job: Job[T]) -> T:
+    """Runs a job in one go, for a caller that cannot wait."""
+    try:
+        while True:
+            next(job)
+    except StopIteration as end:
+        result: T = end.value
+        return result

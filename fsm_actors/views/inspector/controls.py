@@ -49,11 +49,21 @@ class Controls:
         self.plays_when_seen = False  # so that whoever opens the page has missed nothing
         self.failure: Exception | None = None
         self.on_failure: Callable[[Exception], object] = _log
-        self.on_new_world: Callable[[], object] = lambda: None
+        self.on_new_world: Callable[[], object] = lambda: None  # a replay has put another in this one's place
 
     @property
     def moving(self) -> bool:
         """Whether time that the inspector takes is taken from the world."""
+        return True
+
+    @property
+    def driven(self) -> bool:
+        """Whether the program is running a world that the page takes for paused."""
+        return False
+
+    @property
+    def checked(self) -> bool:
+        """Whether what is shown is known to have happened. A replay under other code shows what did not."""
         return True
 
     @property
@@ -147,6 +157,10 @@ class HeadlessControls(Controls):
     @property
     def moving(self) -> bool:
         return self.playing or self.monitor.awaited
+
+    @property
+    def driven(self) -> bool:
+        return self.monitor.awaited and not self.busy
 
     @property
     def ended(self) -> bool:

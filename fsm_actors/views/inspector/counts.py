@@ -7,12 +7,14 @@ graph. The history has a bounded number of samples, spread over all the time tha
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
+from random import Random
 from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.model import Model, Node
+from fsm_actors.errors import UnknownName
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job, pieces
@@ -22,8 +24,30 @@ SAMPLES: Final = 300
 _GRAPHS: Final = 16
 _SERIES: Final = 14  # in one graph
 
-Series: TypeAlias = tuple[str, int, str]
-"""The name of a chart, a slot, and a leaf's path. For a swarm: its actor's name, -1, and the path."""
+Owner: TypeAlias = tuple[str, int]
+"""The name of a chart, and a number that tells it from others of that name. For a swarm: its actor's name and 0."""
+Series: TypeAlias = tuple[Owner, int, str]
+"""An owner, a slot, and a leaf's path. A swarm's slot is -1."""
+
+
+def owner_of(model: Model) -> Owner:
+    """It goes by the states and the arrows, since a replay loads its charts anew for each jump."""
+    if (owner := model.compiled.get(owner_of)) is None:
+        rules = [
+            (rule.node.index, rule.trigger, rule.pattern, *(to.index for to in rule.targets)) for rule in model.rules()
+        ]
+        where = model.spec.root.where
+        shape = (where and where.file, *((node.path, node.slot) for node in model.nodes), *rules)
+        owner = model.compiled[owner_of] = model.name, hash(shape)
+    return owner
+
+
+def series_of(model: Model, leaf: Node) -> Series:
+    return owner_of(model), leaf.slot, leaf.label
+
+
+def swarm_series(name: str, path: str) -> Series:
+    return (name, 0), -1, path
 
 
 def runs(actors: Sequence[Actor]) -> Iterator[tuple[Model, list[Actor]]]:
@@ -45,8 +69,9 @@ class History:
         self._samples: dict[int, tuple[int, list[int]]] = {}  # by tick // spacing: a tick, and a count for each column
         self._spacing = 1
         self._columns: dict[Series, int] = {}  # with the series that did not fit as (chart, slot, "")
-        self._graphs: dict[tuple[str, int], list[Series]] = {}
-        self._regions: dict[tuple[str, int], dict[str, None]] = {}
+        self._graphs: dict[tuple[Owner, int], list[Series]] = {}
+        self._regions: dict[tuple[Owner, int], dict[str, None]] = {}
+        self._namesakes: dict[str, dict[Owner, int]] = {}
         self.omitted = False  # whether there are more graphs than are shown
 
     def colour(self, series: Series) -> int | None:
@@ -56,9 +81,24 @@ class History:
             return None
         return 3 * list(self._graphs).index(series[:2]) + graph.index(series)
 
-    def sample(self, monitor: Monitor, actors: Sequence[Actor]) -> Job[list[int]]:
-        """Counts, and keeps the result. A world that runs meanwhile is seen over a few ticks."""
-        tick, tallies = monitor.tick, dict[tuple[Model, int], Counter[int]]()
+    def title(self, owner: Owner) -> str:
+        """The second chart of one name is `guard (2)`."""
+        numbers = self._namesakes.setdefault(owner[0], {})
+        number = numbers.setdefault(owner, len(numbers) + 1)
+        return label(owner[0], 34) + f" ({number})" if number > 1 else label(owner[0], 60)
+
+    def counted_in(self, column: int) -> Callable[[Series], bool]:
+        """Tells of a leaf whether the column counts it. That of the others has those with no column of their own."""
+        if column >= len(self._columns):
+            raise UnknownName(f"there is no state number {column}; reload the page")
+        series = list(self._columns)[column]
+        if series[2]:
+            return series.__eq__
+        return lambda other: other[:2] == series[:2] and (other == series or other not in self._columns)
+
+    def count(self, monitor: Monitor) -> Job[list[int]]:
+        """A count for each column. A world that runs meanwhile is seen over a few ticks."""
+        actors, tallies = list(monitor.actors.values()), dict[tuple[Model, int], Counter[int]]()
         if monitor.swarms:
             actors = [actor for actor in actors if actor.name not in monitor.swarms]
         for model, run in runs(actors):
@@ -67,17 +107,15 @@ class History:
             self.omitted |= model.root.width > _GRAPHS
             yield
         counts: Counter[int | None] = Counter()
-        for (model, slot), tally in tallies.items():
+        for (model, _), tally in tallies.items():
             for index in sorted(tally.keys() - {-1}):
                 leaf = model.nodes[index]
-                counts[self._column((model.name, slot, leaf.label), region_name(leaf))] += tally[index]
+                counts[self._column(series_of(model, leaf), region_name(leaf))] += tally[index]
         for name, census in list(monitor.swarms.items()):
             for path, count in census().items():
-                counts[self._column((name, -1, path), "")] += count
+                counts[self._column(swarm_series(name, path), "")] += count
             yield
-        now = [counts[column] for column in range(len(self._columns))]
-        self._keep(tick, now)
-        return now
+        return [counts[column] for column in range(len(self._columns))]
 
     def _column(self, series: Series, region: str) -> int | None:
         key = series[:2]
@@ -93,7 +131,15 @@ class History:
             self._regions.setdefault(key, {})[region] = None
         return self._columns[series]
 
-    def _keep(self, tick: int, counts: list[int]) -> None:
+    def tick_after(self, tick: int) -> int:
+        """A tick for the next sample. Evenly spaced ones would show a cycle of that period as a flat band."""
+        slot = tick // self._spacing + 1
+        return slot * self._spacing + Random(slot).randrange(self._spacing)
+
+    def forget_after(self, tick: int) -> None:
+        self._samples = {slot: kept for slot, kept in self._samples.items() if kept[0] <= tick}
+
+    def keep(self, tick: int, counts: list[int]) -> None:
         self._samples.setdefault(tick // self._spacing, (tick, counts))
         if self._samples[tick // self._spacing][0] == tick:
             self._samples[tick // self._spacing] = tick, counts
@@ -104,7 +150,7 @@ class History:
     def shown(self, now: list[int]) -> dict[str, Any]:
         graphs = [
             {
-                "chart": label(chart, 60),
+                "chart": self.title(chart),
                 "region": label(", ".join(filter(None, self._regions[chart, slot])), 60),
                 "stacked": slot >= 0,
                 "series": [
@@ -114,7 +160,8 @@ class History:
             }
             for (chart, slot), graph in self._graphs.items()
         ]
-        return {"graphs": graphs, "now": now, "samples": sorted(self._samples.values()), "omitted": self.omitted}
+        samples = sorted(self._samples.values())
+        return {"graphs": graphs, "now": now, "samples": samples, "spacing": self._spacing, "omitted": self.omitted}
 
 
 def _short(path: str, graph: list[Series]) -> str:

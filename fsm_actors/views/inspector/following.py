@@ -1,7 +1,7 @@
 """The actors that pages have chosen, and their latest steps.
 
-Only these run the traced program, and only while a page keeps asking about them. With none, the world has no
-observer of ours.
+Only these run the traced program, and only while a page keeps asking about them. So a trail has holes, and it
+marks each one.
 """
 
 from __future__ import annotations
@@ -15,10 +15,15 @@ from operator import attrgetter
 from typing import Any, Final
 
 from fsm_actors.api.observer import Observer
+from fsm_actors.api.refs import ActorRef
+from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step
-from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.monitor import Monitor
+from fsm_actors.tables.entities import swarm_in
+from fsm_actors.views.inspector import steps
 from fsm_actors.views.inspector.controls import Controls
+from fsm_actors.views.inspector.previews import event_preview, preview
 
 PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked
 STEPS: Final = 40
@@ -27,12 +32,23 @@ _ACTORS: Final = 8
 
 @dataclass(slots=True)
 class Entry:
-    """A step, an event that nothing took, or an error. `times` counts it and the like ones just before."""
+    """A line of a trail. `times` counts it and the equal ones just before, of which the first was at `since`."""
 
+    since: int
     time: int
-    kind: str
-    what: Any
+    words: dict[str, str]  # written at once, since the event or the chart may change later
+    event: Any = None
     times: int = 1
+
+    def repeats(self, other: Entry) -> bool:
+        """The words alone do not tell, as they round numbers and cut long values."""
+        try:
+            return self.words == other.words and bool(self.event is other.event or self.event == other.event)
+        except Exception:  # as from arrays
+            return False
+
+    def shown(self) -> dict[str, Any]:
+        return {**self.words, "since": self.since / SECOND, "time": self.time / SECOND, "times": self.times}
 
 
 @dataclass(slots=True)
@@ -41,6 +57,30 @@ class Trail:
     monitor: Monitor  # of the actor's world, which a replay may have left behind
     entries: deque[Entry] = field(default_factory=lambda: deque(maxlen=STEPS))
     lease: asyncio.TimerHandle | None = None
+    began: int | None = None  # the time before which it has no entries
+    left: tuple[int, int, bool] | None = None  # the world's `progress` when the tracing stopped
+
+    def add(self, entry: Entry) -> None:
+        entries = self.entries
+        if entries and entry.repeats(entries[-1]):
+            earlier = entries.pop()
+            entry.since, entry.times = earlier.since, earlier.times + 1
+        elif len(entries) == STEPS:
+            self.began = entries[1].since
+        entries.append(entry)
+
+    def progress(self) -> tuple[int, int, bool]:
+        """It stays the same only while nothing can have happened to the actor."""
+        return self.monitor.now, self.monitor.delivered, self.actor.alive
+
+    def take_up(self) -> None:
+        """Notes what it has missed, if anything."""
+        now = self.monitor.now
+        if self.began is None:
+            self.began = now
+        elif self.left is not None and self.left != self.progress():
+            self.add(Entry(self.left[0], now, {"kind": "gap", "cause": ""}))
+        self.left = None
 
 
 class Following(Observer):
@@ -67,7 +107,10 @@ class Following(Observer):
             self._release(self._trails.pop(next(iter(self._trails))))
         if not actor.alive:
             self._release(trail)
+            if trail.left is not None and trail.left[2]:  # it ended while no one looked
+                trail.take_up()
             return trail
+        trail.take_up()
         if (namesake := self._traced.get(actor.name, trail)) is not trail:
             self._release(namesake)
         if trail.lease is not None:
@@ -83,22 +126,24 @@ class Following(Observer):
             self._release(self._trails.popitem()[1])
 
     def carry_over(self) -> None:
-        """Follows the same actors in the world that has taken the old one's place. It needs no event loop."""
-        trails, self._trails = self._trails, {}
+        """Follows the same actors afresh, after a jump in time. It needs no event loop."""
+        trails, self._trails, monitor = self._trails, {}, self._controls.monitor
         for order, trail in trails.items():
             if trail.lease is not None and (actor := self.find(order)) and actor.name == trail.actor.name:
-                self._trails[order], trail.actor, trail.monitor = trail, actor, self._controls.monitor
+                self._trails[order], trail.actor, trail.monitor, trail.began = trail, actor, monitor, monitor.now
                 trail.entries.clear()
-                trail.monitor.trace(actor)
+                monitor.trace(actor)
             else:
                 self._release(trail)
+        if self._leave is not None:
+            self._leave()
         self._leave = self._controls.world.observe(self) if self._traced else None
 
     def _release(self, trail: Trail) -> None:
         if trail.lease is None:
             return
         trail.lease.cancel()
-        trail.lease = None
+        trail.lease, trail.left = None, trail.progress()
         del self._traced[trail.actor.name]
         if not self._traced and self._leave is not None:
             self._leave()
@@ -106,27 +151,30 @@ class Following(Observer):
         trail.monitor.untrace(trail.actor)
 
     def on_step(self, step: Step) -> None:
-        self._note(step.actor, "step", step)
+        if (trail := self._trail_of(step.actor)) is None:
+            return
+        if swarm_in(trail.actor.ref) is None:
+            self._note(trail, *steps.of_actor(step, trail.actor.program.model))
+        elif step.rules:
+            self._note(trail, steps.of_swarm(step), step.event)
 
     def on_unhandled(self, actor: str, event: Any) -> None:
-        self._note(actor, "unhandled", event)
+        self._note(self._trail_of(actor), {"kind": "unhandled", "cause": event_preview(event)}, event)
 
     def on_error(self, actor: str, error: BaseException) -> None:
-        self._note(actor, "error", error)
+        self._note(self._trail_of(actor), {"kind": "error", "cause": preview(error)})
 
-    def _note(self, name: str, kind: str, what: Any) -> None:
+    def on_restart(self, ref: ActorRef[Any]) -> None:
+        self._note(self._trail_of(ref.name), {"kind": "life", "cause": "restarted"})
+
+    def on_stop(self, ref: ActorRef[Any]) -> None:
+        if (trail := self._traced.get(ref.name)) and trail.actor is actor_of(ref):
+            self._note(trail, {"kind": "life", "cause": "ended"})
+
+    def _trail_of(self, name: str) -> Trail | None:
         trail = self._traced.get(name)
-        if trail is None or trail.monitor.actors.get(name) is not trail.actor:
-            return
-        entry, entries = Entry(trail.monitor.now, kind, what), trail.entries
-        if entries and _gist(entries[-1]) == _gist(entry):
-            entry.times += entries.pop().times
-        entries.append(entry)
+        return trail if trail and trail.monitor.actors.get(name) is trail.actor else None
 
-
-def _gist(entry: Entry) -> object:
-    """What makes two entries the same but for their time and their events' fields."""
-    what = entry.what
-    if entry.kind == "step":
-        return [rule[:4] for rule in what.rules], what.exited, what.paused, what.entered, what.resumed
-    return entry.kind, type(what), getattr(what, "type", None)
+    def _note(self, trail: Trail | None, words: dict[str, str], event: Any = None) -> None:
+        if trail is not None:
+            trail.add(Entry(trail.monitor.now, trail.monitor.now, words, event))

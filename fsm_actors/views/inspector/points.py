@@ -16,7 +16,7 @@ from fsm_actors.chart.model import Model, Node
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job
-from fsm_actors.views.inspector.counts import Series, runs
+from fsm_actors.views.inspector.counts import Series, runs, series_of
 from fsm_actors.views.inspector.previews import members
 
 Point: TypeAlias = tuple[float, float]
@@ -31,7 +31,8 @@ class Batch(Protocol):
     """Points of one chart."""
 
     model: Model
-    ids: list[int]  # the actor that a click on each one chooses
+    ids: list[int]  # the number of each one's actor
+    members: Sequence[int]  # each one's id in its swarm; empty for actors
     xs: array[float]
     ys: array[float]
 
@@ -40,7 +41,7 @@ class Batch(Protocol):
     def example(self) -> Iterable[tuple[str, Any]]:
         """The fields of one of them."""
 
-    def series(self, slot: int, leaf: Node) -> Series:
+    def series(self, leaf: Node) -> Series:
         """Where the counts have those in this leaf."""
 
 
@@ -63,6 +64,7 @@ class Actors:
     def __init__(self, model: Model, actors: list[Actor], xs: array[float], ys: array[float]) -> None:
         self.model, self._actors, self.xs, self.ys = model, actors, xs, ys
         self.ids = [actor.number for actor in actors]
+        self.members: Sequence[int] = ()
 
     def leaves(self, slot: int) -> list[int]:
         return [actor.at[slot] for actor in self._actors]
@@ -73,8 +75,8 @@ class Actors:
     def example(self) -> Iterable[tuple[str, Any]]:
         return members(self._actors[0].root)
 
-    def series(self, slot: int, leaf: Node) -> Series:
-        return self.model.name, slot, leaf.label
+    def series(self, leaf: Node) -> Series:
+        return series_of(self.model, leaf)
 
 
 def of_actors(monitor: Monitor, actors: Sequence[Actor], numbers: Numbers) -> Job[tuple[list[Batch], int]]:

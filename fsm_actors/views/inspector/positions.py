@@ -17,7 +17,7 @@ from fsm_actors.chart.model import Model, Node
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job
-from fsm_actors.views.inspector.counts import History, region_name
+from fsm_actors.views.inspector.counts import History, Owner, owner_of, region_name
 from fsm_actors.views.inspector.points import Batch, Numbers, of_actors, packed
 from fsm_actors.views.inspector.previews import label, preview
 
@@ -35,10 +35,10 @@ class _Classes:
         self.legend: list[list[Any]] = []  # a name, its colour among the counts, and whether it is drawn faintly
         self.column = array("B")
         self._numbers: dict[Hashable, int] = {}
-        self._charts: dict[Node, str] = {}
+        self._states: dict[int, tuple[Owner, Node]] = {}  # by their places in the legend
 
     def add(self, batch: Batch) -> None:
-        model = batch.model
+        model, owner = batch.model, owner_of(batch.model)
         keys: list[Any]
         if self._kind == "field":
             keys = [value if type(value) is str else _key(value) for value in batch.values(self._argument)]
@@ -47,15 +47,18 @@ class _Classes:
             keys = batch.leaves(slot)
             numbers = {key: self._state(batch, slot, key) for key in sorted(set(keys))}
         else:
-            keys, numbers = [None] * len(batch.ids), {None: self._number(model, model.name)}
+            keys, numbers = [None] * len(batch.ids), {None: self._number(owner, self._history.title(owner))}
         self.column.extend([numbers[key] for key in keys])
 
     def _state(self, batch: Batch, slot: int, index: int) -> int:
         if index < 0:
             return self._number(None, "elsewhere", -1)
         leaf = batch.model.nodes[index]
-        self._charts[leaf] = batch.model.name
-        return self._number(leaf, leaf.name, self._history.colour(batch.series(slot, leaf)), _is_end(leaf))
+        state = owner_of(batch.model), leaf.index
+        number = self._number(state, leaf.name, self._history.colour(batch.series(leaf)), _is_end(leaf))
+        if number < _CLASSES:
+            self._states[number] = state[0], leaf
+        return number
 
     def _number(self, key: Hashable, name: str, colour: int | None = None, faint: bool = False) -> int:
         if key not in self._numbers:
@@ -67,11 +70,13 @@ class _Classes:
         return self._numbers[key]
 
     def shown(self) -> dict[str, Any]:
-        """States of different charts that have one name get the chart's name too."""
-        names = Counter(name for name, _, _ in self.legend)
-        for key, number in self._numbers.items():
-            if isinstance(key, Node) and names[key.name] > 1:
-                self.legend[number][0] = label(f"{key.name} ({self._charts[key]})", 40)
+        """States that have one name go by their paths, and if those are the same too, name their charts."""
+        names = Counter(leaf.name for _, leaf in self._states.values())
+        paths = Counter(leaf.label for _, leaf in self._states.values())
+        for number, (owner, leaf) in self._states.items():
+            if names[leaf.name] > 1:
+                chart = f" ({self._history.title(owner)})" * (paths[leaf.label] > 1)
+                self.legend[number][0] = label(leaf.label, 40) + chart
         return {"lens": self.lens, "legend": self.legend, "column": packed(self.column)}
 
 
@@ -115,15 +120,16 @@ def survey(
     side = next((lens for name in _SIDES if (lens := f"field:{name}") in lenses), None)
     usual = (side, "state:0") if side else ("state:0", "chart")
     both = [_Classes(lens if lens in lenses else default, history) for lens, default in zip(wanted, usual, strict=True)]
-    ids, xs, ys = array("I"), array("d"), array("d")
+    ids, members, xs, ys = array("I"), array("d"), array("d"), array("d")
     for batch in batches:
         ids.extend(batch.ids)
+        members.extend(batch.members)
         xs += batch.xs
         ys += batch.ys
         for classes in both:
             classes.add(batch)
             yield
-    columns = {"ids": packed(ids), "xs": packed(xs), "ys": packed(ys)}
+    columns = {"ids": packed(ids), "members": packed(members), "xs": packed(xs), "ys": packed(ys)}
     return {**columns, **counts, "lenses": lenses, "colour": both[0].shown(), "shape": both[1].shown()}
 
 

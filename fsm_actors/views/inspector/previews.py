@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum
 from itertools import islice
 from types import SimpleNamespace
@@ -12,8 +12,11 @@ from typing import Any, Final
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.data import unwrapped
 from fsm_actors.chart.events import Event, name_of
+from fsm_actors.chart.model import Node
 from fsm_actors.chart.objects import fields_in, has_fields, is_row
 from fsm_actors.describe.text import shorten, visible
+from fsm_actors.runtime.core.actor import actor_of
+from fsm_actors.runtime.core.entities import EntityRef
 
 LENGTH: Final = 200
 _MEMBERS: Final = 50
@@ -22,6 +25,17 @@ _MEMBERS: Final = 50
 def label(text: str, length: int = LENGTH) -> str:
     """A name as the page shows it."""
     return shorten(visible(text[: length + 1]), length)
+
+
+def states_preview(leaves: Sequence[Node]) -> str:
+    return label(" · ".join(leaf.name[:40] for leaf in leaves[:6] if leaf.parent), 80)
+
+
+def id_of(value: object) -> int | str | None:
+    """What the page knows a living actor by, or a living member of a swarm, if `value` refers to one."""
+    if isinstance(value, EntityRef) and value.alive:
+        return f"{actor_of(value._host).number}.{value.id}"
+    return actor_of(value).number if isinstance(value, ActorRef) and value.alive else None
 
 
 def preview(value: object) -> str:
@@ -65,7 +79,7 @@ def _words(value: Any) -> Iterator[str]:
         yield repr(round(float(value), 3) if abs(value) >= 100 else float(f"{value:.5g}"))
     elif isinstance(value, str | bytes | bytearray):
         yield repr(value[: LENGTH + 1])
-    elif isinstance(value, ActorRef):
+    elif isinstance(value, ActorRef | EntityRef):
         yield f"@{value.name[:LENGTH]}"
     elif isinstance(value, dict):
         yield from _listed("{", ([*_one(key), ": ", _words(item)] for key, item in value.items()), "}", len(value))

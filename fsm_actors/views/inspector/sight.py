@@ -14,8 +14,8 @@ from fsm_actors.chart.sense import Sense
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.monitor import Monitor
-from fsm_actors.views.inspector.points import Numbers, points_of
-from fsm_actors.views.inspector.previews import label
+from fsm_actors.views.inspector.points import Numbers, Point, points_of
+from fsm_actors.views.inspector.previews import id_of, label
 
 _SENSES: Final = 8
 _NAMED: Final = 20  # of those that one sense sees
@@ -29,32 +29,31 @@ def _senses(monitor: Monitor, actor: Actor) -> Iterator[tuple[Sense, Collection[
 
 
 def listed(monitor: Monitor, actor: Actor) -> list[Any]:
-    """For each sense, its caption, how many it sees, and the first of those: a name, and a number if it is an actor."""
+    """For each sense, its caption, how many it sees, and the first of those: a name, and the id if it lives."""
     return [
-        [label(str(sense), 80), len(seen), [[label(ref.name, 80), _number(ref)] for ref in islice(seen, _NAMED)]]
+        [label(str(sense), 80), len(seen), [[label(ref.name, 80), id_of(ref)] for ref in islice(seen, _NAMED)]]
         for sense, seen in _senses(monitor, actor)
     ]
 
 
-def _number(ref: Any) -> int | None:
-    return actor_of(ref).number if isinstance(ref, ActorRef) and ref.alive else None
-
-
-def drawn(monitor: Monitor, actor: Actor, numbers: Numbers) -> dict[str, Any] | None:
-    """The actor's point, which a sample may lack, and for each sense its radius and the points that it sees."""
-    point = points_of(monitor, [actor], numbers)[0] if actor.alive else None
-    if point is None or not all(abs(part) < 1e100 for part in point):
+def drawn(monitor: Monitor, actor: Actor, member: int | None, numbers: Numbers) -> dict[str, Any] | None:
+    """The point of an actor or a member, which a sample may lack, and for each sense its radius and what it sees."""
+    found = _points(monitor, [actor.ref if member is None else EntityRef(actor.ref, member)], numbers)
+    if not (actor.alive and found):
         return None
     senses = []
     for sense, seen in _senses(monitor, actor):
-        refs = list(islice(seen, _DRAWN))
-        others = [actor_of(ref) for ref in refs if isinstance(ref, ActorRef)]
-        points = list(filter(None, points_of(monitor, others, numbers)))
-        if members := [ref for ref in refs if isinstance(ref, EntityRef)]:
-            from fsm_actors.views.inspector.swarms import points_of_members
-
-            points += points_of_members(monitor, members, numbers)
-        points = [point for point in points if all(abs(part) < 1e100 for part in point)]
+        points = _points(monitor, list(islice(seen, _DRAWN)), numbers)
         caption = label(str(sense), 80)
         senses.append({"caption": caption, "radius": min(sense.radius, _FARTHEST), "count": len(seen), "seen": points})
-    return {"id": actor.number, "at": point, "senses": senses}
+    return {"id": actor.number if member is None else f"{actor.number}.{member}", "at": found[0], "senses": senses}
+
+
+def _points(monitor: Monitor, refs: list[Any], numbers: Numbers) -> list[Point]:
+    actors = [actor_of(ref) for ref in refs if isinstance(ref, ActorRef)]
+    points = list(filter(None, points_of(monitor, actors, numbers)))
+    if members := [ref for ref in refs if isinstance(ref, EntityRef)]:
+        from fsm_actors.views.inspector.swarms import points_of_members
+
+        points += points_of_members(monitor, members, numbers)
+    return [point for point in points if all(abs(part) < 1e100 for part in point)]

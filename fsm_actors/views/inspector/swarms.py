@@ -6,7 +6,7 @@ It reads a swarm's own columns, because the public ones count as written to once
 from __future__ import annotations
 
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Final
 
 import numpy as np
@@ -21,7 +21,7 @@ from fsm_actors.swarm.space.links import links_of
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import state_of
 from fsm_actors.views.inspector.budget import Job
-from fsm_actors.views.inspector.counts import Series
+from fsm_actors.views.inspector.counts import Series, swarm_series
 from fsm_actors.views.inspector.points import TICKETS, Batch, Numbers, Point, stride_for, tickets
 
 _PIECE: Final = 50_000  # ids between two yields
@@ -34,6 +34,7 @@ class Members:
     def __init__(self, host: Actor, crowd: SwarmState, rows: Array, xs: Array, ys: Array) -> None:
         self.model, self._name, self._columns = crowd.model, host.name, crowd.plan.columns
         self.ids = [host.number] * len(rows)
+        self.members: Sequence[int] = crowd.ids[rows].tolist()
         self.xs, self.ys = array("d", xs.tobytes()), array("d", ys.tobytes())
         self._leaves = [crowd.table["at", slot][rows] for slot in range(crowd.model.root.width)]
         names = [name for name, column in self._columns.items() if column.choices or column.field.kind in _CLASSED]
@@ -52,8 +53,8 @@ class Members:
     def example(self) -> Iterable[tuple[str, Any]]:
         return [(name, (self._columns[name].choices or [values.item(0)])[0]) for name, values in self._data.items()]
 
-    def series(self, slot: int, leaf: Node) -> Series:
-        return self._name, -1, leaf.path
+    def series(self, leaf: Node) -> Series:
+        return swarm_series(self._name, leaf.path)
 
 
 def _placed(monitor: Monitor) -> list[tuple[Actor, SwarmState]]:

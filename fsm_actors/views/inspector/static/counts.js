@@ -3,6 +3,7 @@
 import { $, colourOf, count, duration, fill, h, link, pen, swatch, theme, write } from "./dom.js";
 
 const AXIS = 13; // pixels under a graph
+const NEAR = 1 / 50; // of the width; samples that are further apart are not joined
 
 export function counts(page) {
   let latest = null, pointer = null; // how far along the graphs it is, from 0 to 1
@@ -14,8 +15,20 @@ export function counts(page) {
 
   function points() {
     const { samples, now } = latest.counts;
-    const all = [...samples.filter(([tick]) => tick !== latest.tick), [latest.tick, now]].sort((a, b) => a[0] - b[0]);
-    return all.length > 1 ? all : [all[0], [all[0][0] + 1, now]];
+    return [...samples.filter(([tick]) => tick !== latest.tick), [latest.tick, now]].sort((a, b) => a[0] - b[0]);
+  }
+
+  /** How many ticks apart two samples may be, if nothing that would show can have been missed between them. */
+  function reach() {
+    const [first, last] = span();
+    return Math.max(2 * latest.counts.spacing - 1, (last - first) * NEAR);
+  }
+
+  /** The places of the samples, in runs that have no gap. */
+  function stretches(samples) {
+    const found = [], most = reach();
+    samples.forEach(([tick], place) => (place && tick - samples[place - 1][0] <= most ? found.at(-1).push(place) : found.push([place])));
+    return found;
   }
 
   function plot(canvas, graph, samples, marked) {
@@ -30,16 +43,21 @@ export function counts(page) {
     const most = Math.max(1, ...bands.map(([, tops]) => Math.max(...tops)));
     context.fillStyle = theme("sunken");
     context.fillRect(0, 0, width, height);
-    bands.forEach(([bottoms, tops], number) => {
-      const trace = (values, place) => context.lineTo(across(samples[place][0]), height * (1 - values[place] / most));
-      context.beginPath();
-      samples.forEach((_, place) => trace(tops, place));
-      context.fillStyle = context.strokeStyle = colourOf(graph.series[number][3]);
-      context.lineWidth = 2;
-      if (!graph.stacked) return context.stroke();
-      samples.forEach((_, place) => trace(bottoms, samples.length - 1 - place));
-      context.fill();
-    });
+    for (const places of stretches(samples)) {
+      // Each stretch reaches a little to either side, or a lone sample would have no width.
+      const xs = places.map((place) => across(samples[place][0]));
+      const corners = [[xs[0] - 2, places[0]], ...places.map((place, at) => [xs[at], place]), [xs.at(-1) + 2, places.at(-1)]];
+      const trace = (values, way) => way.forEach(([x, place]) => context.lineTo(x, height * (1 - values[place] / most)));
+      bands.forEach(([bottoms, tops], number) => {
+        context.beginPath();
+        trace(tops, corners);
+        context.fillStyle = context.strokeStyle = colourOf(graph.series[number][3]);
+        context.lineWidth = 2;
+        if (!graph.stacked) return context.stroke();
+        trace(bottoms, [...corners].reverse());
+        context.fill();
+      });
+    }
     context.fillStyle = theme("ink");
     if (marked !== null) context.fillRect(Math.min(across(marked), width - 1.5), 0, 1.5, height);
     context.fillStyle = theme("faint");
@@ -65,9 +83,9 @@ export function counts(page) {
     return first + share * (last - first);
   }
 
-  function entry([name, path, colour, number]) {
-    const button = link(() => page.find(path), swatch(colourOf(colour)), name, h("b", count(number)));
-    button.title = `List the actors in ${path}`;
+  function entry([column, name, caption, colour, number]) {
+    const button = link(() => page.narrow({ column, caption }), swatch(colourOf(colour)), name, h("b", count(number)));
+    button.title = `List those in ${caption}`;
     button.classList.toggle("nobody", !number);
     return button;
   }
@@ -78,11 +96,12 @@ export function counts(page) {
     const wanted = pointer === null ? latest.tick : tickAt(pointer);
     const [tick, values] = samples.reduce((best, next) => (Math.abs(next[0] - wanted) < Math.abs(best[0] - wanted) ? next : best));
     const moment = pointer === null ? "" : `at ${duration(tick / (page.status?.rate ?? 1))}`;
-    write($("counts-note"), moment || (omitted ? `the first ${graphs.length} regions` : ""));
+    const notes = [omitted && `the first ${graphs.length} regions`, stretches(samples).length > 1 && "blank: not counted"];
+    write($("counts-note"), moment || notes.filter(Boolean).join("; "));
     fill($("graphs"), graphs.map((graph) => [graph.chart, graph.region]), frame);
     graphs.forEach((graph, place) => {
       const [title, area, legend] = $("graphs").children[place].children;
-      fill(legend, graph.series.map(([column, name, path, colour]) => [name, path, colour, values[column] ?? 0]), entry);
+      fill(legend, graph.series.map(([column, name, path, colour]) => [column, name, `${graph.chart} › ${path || name}`, colour, values[column] ?? 0]), entry);
       const most = plot(area.firstChild, graph, samples, pointer !== null || page.status?.kind === "recording" ? tick : null);
       write(title.lastChild, ` · up to ${count(most)}`);
     });

@@ -1,22 +1,23 @@
-// The chosen actor's data, stacks, timers, mail and steps, and the form that sends it an event.
+// The chosen actor's data, stacks, timers, mail and steps.
 
 import { $, count, duration, fill, h, link, write } from "./dom.js";
-import { call } from "./net.js";
 
 const ROWS = 200; // of data; the server sends one more if there are more
 
-function step({ kind, time, times, cause, by, exited, paused, entered, resumed }) {
+function step({ kind, since, time, times, cause, by, exited, paused, entered, resumed }) {
+  const from = since < time ? ` since ${duration(since)}` : "";
+  if (kind === "gap") return h("div.step.gap", h("time", duration(time)), h("div.faint", `Not watched${from}; steps may be missing`));
   const left = [exited && h("span", exited), paused && h("span.paused", `${exited ? ", " : ""}${paused} (paused)`)];
   const reached = [entered && h("span.entered", entered), resumed && h("span.resumed", `${entered ? ", " : ""}${resumed} (resumed)`)];
   const moves = Boolean(exited || paused || entered || resumed);
-  const remark = { unhandled: " not taken", error: "", step: moves || !by ? "" : ` in ${by}` }[kind];
+  const remark = { unhandled: " not taken", passed: " to all members", step: moves || !by ? "" : ` in ${by}` }[kind];
   return h(
     `div.step.${kind}`,
     h("time", duration(time)),
     h(
       "div",
-      h(kind === "error" ? "code.bad" : "code", cause),
-      h("span.faint", remark, times > 1 && ` ×${count(times)}`),
+      h({ error: "code.bad", life: "b" }[kind] ?? "code", cause),
+      h("span.faint", remark, times > 1 && ` ×${count(times)}${from}`),
       moves && h("div.move", ...left, " → ", ...reached),
     ),
   );
@@ -30,6 +31,9 @@ export function details(page) {
 
   function about([what, value]) {
     if (what === "parent") return h("div", h("span.faint", "Child of "), link(() => page.choose(value[0]), value[1]));
+    if (what === "member") return h("div", h("span.faint", "Member of "), link(() => page.choose(value[0]), value[1]));
+    if (what === "swarm") return h("div.faint", value);
+    if (what === "failed") return h("div", h("span.faint", "It failed in "), value);
     if (what === "claims") return h("div", h("span.faint", "Resources: "), value);
     return what === "error" ? h("div.bad", value) : h("div", h("span.faint", "Holding "), h("code", value));
   }
@@ -45,7 +49,8 @@ export function details(page) {
     write($("name"), actor?.name ?? (page.chosen === null ? "No actor" : "Not in the world now"));
     write($("status"), actor?.status ?? "");
     if (!actor) return;
-    const facts = { error: actor.error, parent: actor.parent, held: actor.held.join(", "), claims: actor.claims.join("; ") };
+    const { error, failed_in: failed, swarm, member_of: member, parent } = actor;
+    const facts = { error, failed, swarm, member, parent, held: actor.held.join(", "), claims: actor.claims.join("; ") };
     fill($("about"), Object.entries(facts).filter(([, value]) => value), about);
     fill($("sight"), actor.sight, sense);
     fill($("data"), actor.data.map((row, place) => (place < ROWS ? row : ["…", "more fields are left out", null])), field);
@@ -56,34 +61,8 @@ export function details(page) {
     write($("waiting"), actor.waiting ? `· ${count(actor.waiting)}` : "");
     fill($("mail"), actor.mail, ([event, note]) => h("div.item", h("code", event), h("span.faint", note)));
     fill($("steps"), actor.steps, step);
-  };
-}
-
-export function sender(page) {
-  const event = $("event"), fields = $("fields");
-  let typed = false; // whether the fields are the user's, or only a hint
-
-  function say(text, bad) {
-    write($("sent"), text);
-    $("sent").className = bad ? "bad" : "";
-  }
-
-  fields.oninput = () => (typed = fields.value !== "");
-  event.oninput = async () => {
-    const name = event.value;
-    typed = typed && document.activeElement !== event;
-    say("");
-    const hint = await call("hint", { actor: page.chosen, event: name.trim() }).catch(() => null);
-    if (hint && !typed && event.value === name) fields.value = hint.fields.join(" ");
-  };
-  $("sender").onsubmit = async (submit) => {
-    submit.preventDefault();
-    try {
-      await call("send", { actor: page.chosen, event: event.value, fields: fields.value });
-      say(`Sent ${event.value} to ${$("name").textContent}`);
-      page.refresh();
-    } catch (error) {
-      say(error.message, true);
-    }
+    const missing = actor.steps_from === null ? "It was not watched" : `Steps before ${duration(actor.steps_from)} are not shown`;
+    write($("steps-from"), member ? "A member's steps are not traced" : missing);
+    $("mail").dataset.empty = member ? "Its mail waits with the swarm" : "Empty";
   };
 }

@@ -6,9 +6,13 @@ import { poll } from "./net.js";
 const ROW = 26, WINDOW = 200;
 const TALLEST = 8e6; // browsers cap an element's height, so a longer list scrolls faster
 
+/** An actor's id is a number. That of a swarm's member is text, as in "3.17". */
+export const idOf = (text) => (text.includes(".") ? text : Number(text));
+
 export function actorList(page) {
   const list = $("list"), rows = $("rows"), search = $("search");
   let known = { found: 0, first: 0, rows: [] };
+  let column = null; // of the counts: the one state that the list is narrowed to
 
   const inSight = () => Math.ceil(list.clientHeight / ROW) + 1;
   const stretch = () => Math.max((known.found * ROW - list.clientHeight) / (TALLEST - list.clientHeight), 1);
@@ -36,14 +40,15 @@ export function actorList(page) {
     () => 400,
     () => !document.hidden && {
       search: search.value,
+      column,
       first: Math.max(Math.floor(top() / ROW + (inSight() - WINDOW) / 2), 0),
       count: WINDOW,
     },
     (answer, asked) => {
-      if (asked.search !== search.value) return;
+      if (asked.search !== search.value || asked.column !== column) return;
       known = answer;
       $("list-height").style.height = `${Math.min(answer.found * ROW, TALLEST)}px`;
-      write($("found"), asked.search.trim() ? `${count(answer.found)} of ${count(answer.total)}` : count(answer.total));
+      write($("found"), asked.search.trim() || column !== null ? `${count(answer.found)} of ${count(answer.total)}` : count(answer.total));
       if (page.chosen === null && answer.rows.length) page.choose(answer.rows[0][0]);
       draw();
     },
@@ -60,19 +65,24 @@ export function actorList(page) {
     list.scrollTop = Math.min(Math.max(top(), (place + 1) * ROW - list.clientHeight), place * ROW) / stretch();
   }
 
-  function find(text) {
-    search.value = text;
+  /** Lists just those that a band of a graph counts; with null, everyone. */
+  function narrow(state) {
+    column = state && state.column;
+    write($("narrowed"), state ? `${state.caption} ×` : "");
+    $("narrowed").hidden = !state;
+    if (state) search.value = "";
     list.scrollTop = 0;
     refresh();
   }
 
+  $("narrowed").onclick = () => narrow(null);
   list.onscroll = () => draw() || refresh();
   list.onkeydown = search.onkeydown = move;
-  rows.onpointerdown = ({ target }) => target.dataset.id && page.choose(Number(target.dataset.id));
+  rows.onpointerdown = ({ target }) => target.dataset.id && page.choose(idOf(target.dataset.id));
   search.oninput = () => {
     list.scrollTop = 0;
     refresh();
   };
   new ResizeObserver(draw).observe(list);
-  return { draw, refresh, find };
+  return { draw, refresh, narrow };
 }

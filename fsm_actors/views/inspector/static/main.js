@@ -1,20 +1,22 @@
 // Ties the panels together. `page` is all that they share.
 
+import { banner } from "./banner.js";
 import { counts } from "./counts.js";
-import { details, sender } from "./details.js";
+import { details } from "./details.js";
 import { diagram } from "./diagram.js";
 import { $, write } from "./dom.js";
-import { actorList } from "./list.js";
+import { actorList, idOf } from "./list.js";
 import { map } from "./map.js";
-import { Refused, connection, poll } from "./net.js";
+import { Refused, Silent, connection, poll } from "./net.js";
+import { sender } from "./sender.js";
 import { health, transport } from "./transport.js";
 
-const remembered = /^#(\d{1,15})$/.exec(location.hash);
-let trouble = "", hurryUntil = 0;
+const remembered = /^#(\d{1,15}(\.\d{1,15})?)$/.exec(location.hash);
+let hurryUntil = 0;
 
 const page = {
   status: null,
-  chosen: remembered ? Number(remembered[1]) : null,
+  chosen: remembered ? idOf(remembered[1]) : null,
   choose(id) {
     page.chosen = id;
     history.replaceState(null, "", `#${id}`);
@@ -23,7 +25,7 @@ const page = {
     refreshView();
     refreshSurvey();
   },
-  find: (text) => list.find(text),
+  narrow: (state) => list.narrow(state),
   seek: (tick) => header.seek(tick),
   refresh() {
     hurryUntil = performance.now() + 1000;
@@ -33,20 +35,25 @@ const page = {
   },
 };
 
-const list = actorList(page), plot = map(page), header = transport(page);
+const list = actorList(page), plot = map(page), header = transport(page), alerts = banner(page);
 const showActor = details(page), showDiagram = diagram(), showCounts = counts(page), showHealth = health();
 sender(page);
 
-function showBanner() {
-  const text = trouble || (page.status?.failure ? `${page.status.kind === "recording" ? "" : "The world failed. "}${page.status.failure}` : "");
-  write($("banner"), text);
-  $("banner").hidden = !text;
+function showCaveat() {
+  const { checked = true, driven } = page.status;
+  write($("caveat"), !checked ? "Not checked against the recording" : driven ? "The program is running the world" : "");
 }
 
 connection.onchange = (error) => {
-  trouble = !error ? "" : error instanceof Refused ? error.message : "The program does not answer. It may have ended, or be busy outside its event loop.";
+  if (error instanceof Silent && document.body.matches(".seeking")) return; // a long jump holds up the server
+  const cause = error instanceof Silent ? "It may be suspended, or busy outside its event loop." : "It may have ended.";
+  alerts.tell(!error ? "" : error instanceof Refused ? error.message : `The program does not answer. ${cause}`);
   document.body.classList.toggle("offline", Boolean(error));
-  showBanner();
+  if (!error || error instanceof Refused || !page.status) return;
+  page.status = { ...page.status, playing: false, driven: false };
+  header.show(page.status);
+  showHealth(page.status);
+  showCaveat();
 };
 
 const pause = () => (document.hidden ? 1000 : page.status?.playing || performance.now() < hurryUntil ? 90 : 250);
@@ -56,11 +63,13 @@ const refreshView = poll("view", pause, () => !document.hidden && { actor: page.
   page.status = status;
   header.show(status);
   showHealth(status);
-  showBanner();
-  if (asked.actor !== page.chosen) return;
+  showCaveat();
+  alerts.draw();
+  if (status.leaving && status.actor) page.chosen = status.actor.id; // the one that failed
+  else if (asked.actor !== page.chosen) return;
   showActor(status.actor);
   showDiagram(status.actor);
-});
+}, true);
 
 // This one goes on in a hidden tab, so that the counts have no gap.
 const refreshSurvey = poll("survey", pause, plot.wishes, (survey) => {

@@ -49,7 +49,7 @@ export function map(page) {
   let found = null, points = null, graph = null, picture = null, bounds = null, frame = null, fetching = false;
   const view = panzoom(stage, draw, (event) => {
     const place = nearest(event);
-    if (place >= 0) page.choose(points.ids[place]);
+    if (place >= 0) page.choose(place < found.actors ? points.ids[place] : `${points.ids[place]}.${points.members[place - found.actors]}`);
   });
 
   const onMap = (point) => (graph ? [graph.xs[point[0]], graph.ys[point[0]]] : point);
@@ -188,7 +188,7 @@ export function map(page) {
     const inks = colour.legend.map(([name, number]) => NAMED.get(name) ?? colourOf(number ?? numberOf(colour.lens, name)));
     const outlines = shape.legend.map(([name]) => SHAPES[shape.legend.length > 1 ? numberOf(shape.lens, name) % SHAPES.length : 0]);
     points = {
-      ids: unpack(found.ids, Uint32Array), xs, ys, across, down, alone: across.every(Number.isInteger),
+      ids: unpack(found.ids, Uint32Array), members: unpack(found.members, Float64Array), xs, ys, across, down, alone: across.every(Number.isInteger),
       colours: unpack(colour.column, Uint8Array), shapes: unpack(shape.column, Uint8Array),
       inks, outlines, names: [colour.legend, shape.legend],
     };

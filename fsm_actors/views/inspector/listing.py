@@ -1,0 +1,80 @@
+"""The list: failed actors, living ones, and then the members of swarms, narrowed by a search or by a state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, Final
+
+from fsm_actors.chart.model import Model, Node
+from fsm_actors.engine.run.program import Lazy
+from fsm_actors.runtime.core.actor import Actor
+from fsm_actors.runtime.monitor import Monitor
+from fsm_actors.tables.entities import swarm_in
+from fsm_actors.views.inspector.budget import Job, pieces
+from fsm_actors.views.inspector.counts import Series, series_of
+from fsm_actors.views.inspector.previews import label, states_preview
+
+_WORDS: Final = 8
+
+Wanted = Callable[[Series], bool]
+"""Whether a leaf is counted in the band of a graph that was clicked."""
+
+
+def rows(
+    monitor: Monitor, failed: Sequence[Actor], search: str, wanted: Wanted | None, first: int, count: int
+) -> Job[dict[str, Any]]:
+    """Each word of `search` must be part of the name, of the chart's name, or of an active state's path."""
+    words, living = search.casefold().split()[:_WORDS], list(monitor.actors.values())
+    hosts = [monitor.actors[name] for name in monitor.swarms if name in monitor.actors]
+    actors, total = living, len(failed) + len(living)
+    if wanted is not None:
+        actors = yield from _matching(actors, None, lambda model, leaf: wanted(series_of(model, leaf)))
+    for word in words:
+        actors = yield from _matching(actors, word, _has_word(word))
+    failed = [actor for actor in failed if not wanted and all(_is_named(actor, word) for word in words)]
+    actors = [*failed, *actors] if failed else actors
+    shown, found = [_row(actor) for actor in actors[first : first + count]], len(actors)
+    for host in hosts:
+        from fsm_actors.views.inspector import members
+
+        everyone, ids = yield from members.matching(host, words, wanted)
+        start = max(first - found, 0)
+        shown += members.rows(host, ids[start : start + count - len(shown)])
+        total, found = total + everyone, found + len(ids)
+    return {"total": total, "found": found, "first": first, "rows": shown}
+
+
+def _has_word(word: str) -> Callable[[Model, Node], bool]:
+    return lambda model, leaf: word in model.name.casefold() or word in leaf.path.casefold()
+
+
+def _is_named(failed: Actor, word: str) -> bool:
+    return word in f"{failed.name} {failed.program.model.name} failed".casefold()
+
+
+def _matching(actors: Sequence[Actor], word: str | None, fits: Callable[[Model, Node], bool]) -> Job[list[Actor]]:
+    """Those that have `word` in their name, or are in a leaf that fits. A swarm's actor has no states of its own."""
+
+    def leaves_of(model: Model) -> set[int]:
+        return {node.index for node in model.nodes if not node.states and fits(model, node)}
+
+    leaves, found = Lazy(leaves_of), []
+    for piece in pieces(actors):
+        for actor in piece:
+            program = actor.program
+            if (word and word in actor.name.casefold()) or (
+                not leaves[program.model].isdisjoint(actor.at[: program.width]) and swarm_in(actor.ref) is None
+            ):
+                found.append(actor)
+        yield
+    return found
+
+
+def _row(actor: Actor) -> list[Any]:
+    if not actor.alive:
+        states = "failed" if actor.ending and actor.ending.reason == "error" else "ended"
+    elif (swarm := swarm_in(actor.ref)) is not None:
+        states = label(f"swarm of {swarm.chart.name}", 80)
+    else:
+        states = states_preview(actor.leaves())
+    return [actor.number, label(actor.name, 80), states]
