@@ -21,7 +21,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 
 from fsm_actors import limits  # noqa: E402
 from fsm_actors.api.observer import Observer  # noqa: E402
-from fsm_actors.chart.events import BUBBLE, ERROR, name_of  # noqa: E402
+from fsm_actors.chart.events import BUBBLE, ERROR, Event, name_of  # noqa: E402
 from fsm_actors.chart.model import Action  # noqa: E402
 from fsm_actors.engine import logs  # noqa: E402
 from fsm_actors.engine.observers import Step, Tracer  # noqa: E402
@@ -117,7 +117,7 @@ class _Tracer(Tracer):
                 if work.failure is not None and work.failure is not earlier_failure:
                     self._record(span, work.failure)
             # An error in an update hook or a polled guard has had no span of its own.
-            cause = getattr(event, "error", None) if name_of(event) == ERROR else None
+            cause = getattr(event, "error", None) if isinstance(event, Event) and event.type == ERROR else None
             if isinstance(cause, BaseException) and not self._is_recorded(cause):
                 self._record(span, cause)
             return outcome

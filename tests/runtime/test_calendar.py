@@ -9,9 +9,12 @@ import pytest
 import yaml
 
 from fsm_actors import Chart, ChartError, DataError, Machine, SnapshotError, UsageError, World, load
+from fsm_actors.api.world import monitor_of
 from fsm_actors.chart.dates import next_occurrence
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.store import Replay, record, resume
 from fsm_actors.swarm import Swarm
+from fsm_actors.views.inspector.actors import _timers
 
 BERLIN = ZoneInfo("Europe/Berlin")
 MONDAY = datetime(2030, 1, 7, tzinfo=UTC)
@@ -209,6 +212,14 @@ def test_without_a_start_the_calendar_is_refused_before_anything_runs():
     assert world.actors == [ref] and ref.chart is plain
     with pytest.raises(UsageError, match="needs to know the date"):
         Machine(plain).send("date")
+
+
+def test_the_inspector_counts_down_through_a_pause():
+    with exact() as world:
+        ref = world.spawn(alarm("08:00", tz="UTC"))
+        ref.send_nowait("nap")
+        world.step(seconds="3h")
+        assert list(_timers(actor_of(ref), monitor_of(world))) == [["at 08:00 UTC", "main", 5 * 3600, False]]
 
 
 def test_a_swarm_refuses_the_calendar_by_name():

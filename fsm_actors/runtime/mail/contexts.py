@@ -7,14 +7,14 @@ handler sends or starts has the same variables in turn. Contexts are never saved
 from __future__ import annotations
 
 from contextvars import Context, copy_context
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 from fsm_actors.engine.run.records import CarriedLetter
 from fsm_actors.runtime.core.entities import PARCEL
-from fsm_actors.runtime.core.letters import Granted, Letter, Preempted, Release, StartAgain
+from fsm_actors.runtime.core.letters import Granted, Preempted, Release, StartAgain
 from fsm_actors.runtime.core.status import CALLING, CURRENT
 
-L = TypeVar("L", bound=Letter)
+L = TypeVar("L", bound=tuple[Any, ...])  # a letter, with whatever its host keeps for an ask
 _FOR_NO_SENDER: Final = (Granted, Preempted, Release, StartAgain)  # whoever causes these has no part in what follows
 
 
