@@ -61,6 +61,7 @@ def world(deed="pass", setup="pass", quits=False, more=""):
         ("me.world.counts()", "look at all actors"),
         ("me.world.digest()", "look at all actors"),
         ("me.world.stats", "use world.stats"),
+        ("me.world.checkpoint()", "take a checkpoint"),
         ("me.world.spawn(other)", "world.spawn with no name"),
         ("me.world.after_tick(print)", "add a tick hook"),
         ("me.spawn(Chart('fresh'))", "the chart 'fresh', which the other shards do not have"),
@@ -84,6 +85,7 @@ def test_an_actor_is_refused(deed, message):
         ("ticks = []; world.after_tick(lambda world: ticks.append(1))", "a hook closes over"),
         ("n = []; c = Chart('c'); c.on_update(lambda me: n.append(1)); world.spawn(c)", "a hook closes over"),
         ("world.observe(Observer())", "observers"),
+        ("world.after_tick(lambda world: world.rewind(world.checkpoint()))", "take a checkpoint, as the other shards"),
         ("b.data.noise = __import__('os').urandom(8)", "makes another world each time"),
         (
             "from fsm_actors.swarm import Swarm; c = Chart.from_dict({'states': {'s': {}}}); "

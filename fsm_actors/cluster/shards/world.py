@@ -82,7 +82,7 @@ class ShardWorld(World):
         raise no_resource(name)
 
     def checkpoint(self) -> NoReturn:
-        raise cannot("take a checkpoint, as the other shards would not go back with it", "leave that out")
+        self._ledger.refuse("take a checkpoint, as the other shards would not go back with it", "leave that out")
 
     def _add_hook(self, hooks: TickHooks, function: H, every: Duration | None) -> H:
         if self._ledger.is_on:

@@ -129,47 +129,68 @@ def slots_of(cls: type) -> dict[str, Any]:
     return {name: member for name, member in members if isinstance(member, MemberDescriptorType)}
 
 
-def in_slots(cls: type, slots: dict[str, Any], closed: Collection[str], own: Mapping[str, str]) -> Aspect:
-    """The values of the `closed` slots are put back, but not looked into.
+class Hints(NamedTuple):
+    """What is known of the attributes of a class. All but the first are about slots, and only save time."""
 
-    `own` has the slots whose containers nothing else holds, each with the source of an empty one. Those are mostly
-    empty, and it is quicker to make them anew than to keep track of them.
-    """
-    names, members = list(slots), list(slots.values())
-    targets = "".join(f"one.{name}, " for name in names)
-    row = "".join(f"one.{name} or None, " if name in own else f"one.{name}, " for name in names)
-    refill = "".join(f"\n  if one.{name} is None: one.{name} = {empty}" for name, empty in own.items())
-    tests = {name: f"one.{name}" if name in own else f"one.{name} is not None" for name in names if name not in closed}
-    look = "".join(f"\n  if {test}: found.append(one.{name})" for name, test in tests.items())
-    code: dict[str, Any] = {}
-    exec(  # the names of slots are identifiers, so no other text can get in here
-        f"def read(objects):\n values, found = [], []\n for one in objects:\n  values += ({row}){look}\n"
-        " return values, found\n"
-        f"def write(objects, rows):\n for one, ({targets}) in zip(objects, rows):\n  pass{refill}",
-        code,
-    )
+    left_alone: Collection[str] = ()
+    closed: Collection[str] = ()  # their values are put back, but not looked into
+    rare: Collection[str] = ()  # they mostly hold None, which is not kept
+    own: Mapping[str, str] = {}  # the source of an empty container, for those that are mostly empty and never shared
+
+
+def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Aspect:
+    members = list(slots.values())
+    read_quickly, write_quickly = _compiled(list(slots), hints)
     hooked = any(getattr(cls, hook, None) is not getattr(object, hook, None) for hook in _HOOKS)
-    is_plain = not hooked and all(getattr(cls, name) is slots[name] for name in names)
+    is_plain = not hooked and all(getattr(cls, name) is member for name, member in slots.items())
 
     def read(objects: list[Any]) -> Any:
-        """The layout is what to look into. It is None if a slot is empty, or if the class watches its attributes."""
+        """The layout is None if a slot is empty, or if the class watches its attributes."""
         if is_plain:
             with suppress(AttributeError):
-                return code["read"](objects)
+                return read_quickly(objects)
         return [_slot(member, one) for one in objects for member in members], None
 
-    def write(objects: list[Any], values: list[Any], found: list[Any] | None) -> None:
-        rows = zip(*[iter(values)] * len(names), strict=True)
-        if found is not None:
-            code["write"](objects, rows)
+    def write(objects: list[Any], values: list[Any], layout: Any) -> None:
+        if layout is not None:
+            _, holders, names = layout or ((), (), ())
+            write_quickly(objects, iter(values))
+            deque(map(setattr, holders, names, values[len(values) - len(names) :]), 0)
             return
-        for one, row in zip(objects, rows, strict=True):
+        for one, row in zip(objects, zip(*[iter(values)] * len(members), strict=True), strict=True):
             for member, value in zip(members, row, strict=True):
                 member.__set__(one, value)
                 if value is _UNSET:
                     member.__delete__(one)
 
-    return Aspect(read, write, lambda values, found: values if found is None else found)
+    return Aspect(read, write, lambda values, layout: layout[0] if layout else values)
+
+
+def _compiled(names: list[str], hints: Hints) -> tuple[Any, Any]:
+    """Functions that read and write the slots of many objects.
+
+    The values are a row for each object, and then what the rare and own slots hold. The layout is the values to look
+    into, and the object and the name of each of those last values. It is empty if there are no hints.
+    """
+    empty = {name: hints.own.get(name, "None") for name in names if name in hints.own or name in hints.rare}
+    usual = [name for name in names if name not in empty]
+    row = "".join(f"one.{name}, " for name in usual)
+    reading = ["def read(objects):", " values = []", " for one in objects:", f"  values += ({row})"]
+    if empty or hints.closed:
+        reading.insert(1, " found, holders, names = [], [], []")
+        reading += [f"  found.append(one.{name})" for name in usual if name not in hints.closed]
+        for name in empty:
+            test = f"one.{name}" if name in hints.own else f"one.{name} is not None"
+            look = "" if name in hints.closed else f"; found.append(one.{name})"
+            reading.append(f"  if {test}: holders.append(one); names.append({name!r}){look}")
+        reading += [" values += map(getattr, holders, names)", " return values, (found, holders, names)"]
+    else:
+        reading.append(" return values, ()")
+    writing = ["def write(objects, values):", f" for one, {row} in zip(objects, *[values] * {len(usual)}):"]
+    writing += [f"  one.{name} = {source}" for name, source in empty.items()] or ["  pass"]
+    code: dict[str, Any] = {}
+    exec("\n".join(reading + writing), code)  # the names of slots are identifiers, so no other text can get in here
+    return code["read"], code["write"]
 
 
 def _slot(member: Any, one: Any) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import Context
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
@@ -17,12 +17,12 @@ from functools import partial
 from numbers import Number
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 from weakref import ref
 
 from fsm_actors.chart.objects import is_sqlalchemy, is_transient
 from fsm_actors.persist.classes import Functions, is_pure
-from fsm_actors.persist.rewinding.aspects import ITEMS, NUMPY_ITEMS, Aspect, in_dict, in_slots, slots_of
+from fsm_actors.persist.rewinding.aspects import ITEMS, NUMPY_ITEMS, Aspect, Hints, in_dict, in_slots, slots_of
 from fsm_actors.persist.values import full_name
 
 _VALUES: Final = (NoneType, Number, str, bytes, range, slice, Enum, date, time, timedelta, tzinfo, PurePath, re.Pattern)
@@ -37,14 +37,6 @@ class Opaque(Exception):
 
     def __init__(self, cls: type) -> None:
         self.cls = cls
-
-
-class Hints(NamedTuple):
-    """What is known of the attributes of a class. `in_slots` describes the last two, which only save time."""
-
-    left_alone: Collection[str] = ()
-    closed: Collection[str] = ()
-    own: Mapping[str, str] = {}
 
 
 NO_HINTS: Final = Hints()
@@ -73,7 +65,7 @@ class Anatomy:
         return next((self.custom[base] for base in cls.__mro__ if base in self.custom), ())
 
     def dissect(self, cls: type, hints: Hints = NO_HINTS) -> list[Aspect]:
-        left_alone, closed, own = hints
+        left_alone = hints.left_alone
         bases = list(map(full_name, cls.__mro__))
         if functions := self.functions_of(cls):
             return [Aspect(lambda objects: ([_saved(functions[0], one) for one in objects], None), None)]
@@ -85,7 +77,7 @@ class Anatomy:
         if dataclasses.is_dataclass(cls):
             left_alone = [*left_alone, *(field.name for field in dataclasses.fields(cls) if is_transient(field))]
         if slots := {name: member for name, member in slots_of(cls).items() if name not in left_alone}:
-            aspects.append(in_slots(cls, slots, closed, own))
+            aspects.append(in_slots(cls, slots, hints))
         if cls.__dictoffset__:
             aspects.append(in_dict(left_alone))
         return aspects

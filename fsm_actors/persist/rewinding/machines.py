@@ -9,8 +9,7 @@ from typing import Any, Final
 
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import Visit
-from fsm_actors.persist.rewinding.aspects import Aspect, flat
-from fsm_actors.persist.rewinding.image import Hints
+from fsm_actors.persist.rewinding.aspects import Aspect, Hints, flat
 
 OF_A_MACHINE: Final = Hints(
     closed=(
@@ -18,10 +17,16 @@ OF_A_MACHINE: Final = Hints(
         *("name", "program", "plain", "running_action", "settings", "data", "spawner", "order", "alive", "blocked"),
         *("armed", "alarm", "case", "moved", "mask", "fresh", "ticking", "outcome", "preempted"),
     ),
+    rare=(
+        *("work", "history", "deferred", "inputs", "stamps", "stream", "outcome", "sender", "request"),
+        *("paused_visit", "calls", "spawner", "ending"),
+    ),
     own={"claims": "()"},
 )
 OF_A_VISIT: Final = Hints(
-    closed=("node", "elapsed", "frames", "timers"), own={"heard": "{}", "frames": "[]", "claims": "()"}
+    closed=("node", "elapsed", "frames", "timers"),
+    rare=("mode", "call"),
+    own={"heard": "{}", "frames": "[]", "claims": "()"},
 )
 
 

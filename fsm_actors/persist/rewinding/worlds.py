@@ -22,8 +22,8 @@ from fsm_actors.engine.run.records import Visit
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.classes import registered
 from fsm_actors.persist.registry import swarms
-from fsm_actors.persist.rewinding.aspects import Aspect
-from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Hints, Image, Opaque
+from fsm_actors.persist.rewinding.aspects import Aspect, Hints
+from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Image, Opaque
 from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_VISIT, stacks_of
 from fsm_actors.persist.values import WHOLE, flattened, full_name
 from fsm_actors.persist.world.saving import refuse_mid_step
