@@ -29,7 +29,7 @@ from fsm_actors.durable.sql.tables import Row, Scope
 from fsm_actors.durable.turn import unknown
 from fsm_actors.engine import logs
 from fsm_actors.engine.observers import Observers
-from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable, UsageError
+from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable, UnknownName, UsageError
 
 T = TypeVar("T")
 
@@ -250,6 +250,9 @@ class Desk:
 
     async def settle(self) -> None:
         self.check_open()
+        if self._timed:  # the calls that have been made go first
+            with suppress(UnknownName):
+                await self.submit(Look(self.scope.world))
         call, failing_since = Call(""), inf
         self.runner.waits.settlers.append(call)
         self.runner.poll_now()

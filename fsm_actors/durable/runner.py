@@ -19,29 +19,25 @@ from functools import partial
 from itertools import islice
 from math import inf
 from time import monotonic
-from typing import Any, Final
+from typing import Final
 
 import anyio
 from anyio.lowlevel import checkpoint
 
-from fsm_actors import limits
 from fsm_actors.durable.actor import DurableActor
 from fsm_actors.durable.calls import Ask, Call, Send
+from fsm_actors.durable.polling import BATCH, SOON, Poller
 from fsm_actors.durable.sql import work
-from fsm_actors.durable.sql.commits import Change, Outgoing, Receipt, Terms, Verdict, commit
-from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
+from fsm_actors.durable.sql.commits import Change, Outgoing, Receipt, Verdict, commit
+from fsm_actors.durable.sql.database import Database, Gate, Trouble
 from fsm_actors.durable.sql.tables import Key
 from fsm_actors.durable.tasks import Host, Tasks
 from fsm_actors.durable.telling import tell_of_dead_letter, tell_of_turn
-from fsm_actors.durable.turn import BATCH_BYTES, Turn, misused, unknown
+from fsm_actors.durable.turn import BATCH_BYTES, Turn, give_turn, misused, unknown
 from fsm_actors.durable.waits import Waits
 from fsm_actors.engine import logs
-from fsm_actors.errors import OutcomeUnknown, Unavailable
+from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable
 
-POLL: Final = 0.1  # seconds between two looks at what other processes have done
-_SOON: Final = 0.01
-_BATCH: Final = 250  # calls, and actors with due work, in one round
-_MISFIT_REST: Final = 60.0  # seconds for which an actor that does not fit is passed over
 _SLICE: Final = 0.005  # seconds of turns after which the event loop gets one
 _jitter: Final = random.Random()
 
@@ -62,16 +58,10 @@ class Runner:
         self.queue: deque[Call] = deque()
         self.trouble: Trouble | None = None  # the latest, until a round works again
         self.cache: OrderedDict[str, DurableActor] = OrderedDict()  # the one that was used last is at the end
-        self._lease, self._cache_size = round(lease * MICROSECONDS), cache
-        self._margin = min(timeout / 10, 1.0)
-        self._ready: dict[str, None] = {}  # the actors that this world has claimed
-        self._adopted: dict[str, set[str]] = {}  # by actor, the tasks that are leased but have yet to start
-        self._disowned: list[str] = []  # leased tasks that this world has found it cannot start
-        self._misfits: dict[str, float] = {}
+        self._poller = Poller(host, database, self.tasks, self.waits, lease)
+        self._cache_size, self._margin = cache, min(timeout / 10, 1.0)
         self._bell = anyio.Event()
-        self._next_poll = self._skip_locks_until = self._pause = 0.0
-        self._next_renewal = inf
-        self._doubts_tasks = False  # whether it may hold other leases than those of its running tasks
+        self._skip_locks_until = self._pause = 0.0
         self._in_flight: list[Call] = []
         self._closing = False
 
@@ -80,7 +70,7 @@ class Runner:
         self._bell.set()
 
     def poll_now(self) -> None:
-        self._next_poll = 0.0
+        self._poller.next_poll = 0.0
         self._bell.set()
 
     def finish(self) -> None:
@@ -96,9 +86,9 @@ class Runner:
         while self.queue or not self._closing:
             self._bell = anyio.Event()
             try:
-                if polls := not self._closing and monotonic() >= self._next_poll:
-                    await self._poll()
-                has_work = bool(self.queue or self._ready)
+                if polls := not self._closing and monotonic() >= self._poller.next_poll:
+                    await self._poller.poll()
+                has_work = bool(self.queue or self._poller.ready)
                 is_stuck = not await self._round()
                 if self.trouble is not None and (polls or has_work):
                     self.trouble = None
@@ -110,18 +100,13 @@ class Runner:
                 self._note(trouble)
             await self._rest(is_stuck)
         with suppress(Trouble):
-            if self._next_renewal < inf or self._ready or self._doubts_tasks:
-                await self.database.run(self._hand_on, Gate())
-
-    def _hand_on(self, sql: Transaction) -> None:
-        world = self.host.scope.world
-        work.hand_on(sql, world, work.leased_tasks(sql, world), list(self._ready))
+            await self._poller.hand_on()
 
     def _note(self, trouble: Trouble) -> None:
         if self.trouble is None or str(self.trouble) != str(trouble):
             level = "warning" if trouble.passing else "error"
             logs.report(level, "a transaction failed", database=self.database.label, cause=str(trouble))
-        self.trouble, self._doubts_tasks = trouble, True
+        self.trouble, self._poller.doubts_leases = trouble, True
         self._skip_locks_until = monotonic() + 5.0  # a suspended process may hold a few actors; serve the others
 
     async def _rest(self, is_stuck: bool) -> None:
@@ -129,7 +114,7 @@ class Runner:
         if is_stuck:
             seconds = _jitter.uniform(self._pause / 2, self._pause)
         else:
-            seconds = 0.0 if self.queue or self._ready or self._closing else self._next_poll - monotonic()
+            seconds = 0.0 if self.queue or self._poller.ready or self._closing else self._poller.next_poll - monotonic()
         if is_stuck and self.trouble is not None:
             await anyio.sleep(seconds)
         elif seconds > 0:
@@ -138,88 +123,12 @@ class Runner:
         await checkpoint()  # so that all who have just been answered can join the next round
         await checkpoint()
 
-    # Polling
-
-    def _search(self) -> work.Search:
-        if self._misfits:
-            now = monotonic()
-            self._misfits = {name: until for name, until in self._misfits.items() if until > now}
-        return work.Search(self.host.scope, self.host.now(), [(name,) for name in self._misfits])
-
-    async def _poll(self) -> None:
-        self._next_poll = min(monotonic() + POLL, self._next_renewal)
-        search, questions = self._search(), self.waits.questions(is_idle=not (self.queue or self._ready))
-
-        def look(sql: Transaction) -> tuple[work.Survey, Any]:
-            return work.survey(sql, search, round(POLL * MICROSECONDS)), questions.ask(sql, search)
-
-        survey, answers = await self.database.run(look)
-        self.waits.hear(questions, answers)
-        if self.waits.settlers:
-            self._poll_within(_SOON)
-        self._expect(survey.next_due)
-        charts = survey.due_charts if len(self._ready) < _BATCH else []
-        room = min(self._task_room(), _BATCH) if survey.has_free_tasks else 0
-        renews = monotonic() >= self._next_renewal
-        lists = room or renews or self._doubts_tasks or survey.own_tasks != len(self.tasks.running)
-        disowned, self._disowned = self._disowned, []
-        if not (charts or lists):
-            return
-
-        def take(sql: Transaction) -> tuple[list[str], dict[str, str]]:
-            if disowned:
-                work.hand_on(sql, search.scope.world, disowned)
-            if renews:
-                work.renew_leases(sql, search.scope.world, self._lease)
-            if room:
-                work.lease_tasks(sql, search, self._lease, room)
-            leased = work.leased_tasks(sql, search.scope.world) if lists else {}
-            return work.claim_actors(sql, search, charts, _BATCH), leased
-
-        began = monotonic()
-        try:
-            claimed, leased = await self.database.run(take, Gate() if charts or room or renews or disowned else None)
-        except Trouble:
-            self._next_poll = monotonic() + POLL  # so that callers get a round in between
-            raise
-        self._ready.update(dict.fromkeys(claimed))
-        if len(claimed) >= _BATCH or room == _BATCH:
-            self._next_poll = 0.0
-        if renews:
-            self._next_renewal = inf
-        if lists:
-            self._follow_leases(leased, began)
-
-    def _follow_leases(self, leased: dict[str, str], since: float) -> None:
-        self._doubts_tasks, self._adopted = False, {}
-        for run in self.tasks.running.keys() - leased.keys():  # its state was left, or it was taken over
-            self.tasks.cancel(run)
-        for run in leased.keys() - self.tasks.running.keys():
-            self._adopted.setdefault(leased[run], set()).add(run)
-            self._ready[leased[run]] = None
-        if leased:
-            self._renew_in_time(since)
-
-    def _renew_in_time(self, since: float) -> None:
-        self._next_renewal = min(self._next_renewal, since + self._lease / MICROSECONDS / 3)
-        self._next_poll = min(self._next_poll, self._next_renewal)
-
-    def _task_room(self) -> int:
-        return 0 if self._closing else max(limits.DURABLE_TASKS - len(self.tasks.running), 0)
-
-    def _expect(self, due: int | None) -> None:
-        if due is not None and not self.host.has_own_clock:
-            self._poll_within((due - self.host.now()) / MICROSECONDS)
-
-    def _poll_within(self, seconds: float) -> None:
-        self._next_poll = min(self._next_poll, monotonic() + seconds)
-
     # A round
 
     async def _round(self) -> bool:
         """Returns False if it had work, and could do none because other worlds hold the actors."""
         calls, gate = self._take_calls(), Gate()
-        ready = [] if self._closing else list(islice(self._ready, _BATCH))
+        ready = [] if self._closing else list(islice(self._poller.ready, BATCH))
         if not (calls or ready):
             return True
         for call in calls:
@@ -236,14 +145,14 @@ class Runner:
             raise
         self._requeue(calls)
         if self.waits.settlers and moved:
-            self._next_poll = 0.0
+            self._poller.next_poll = 0.0
         return moved
 
     def _take_calls(self) -> list[Call]:
         """A call that is about to give up is left to do so, since that would cost the whole round its commit."""
         calls: list[Call] = []
         size, soon = 0, monotonic() + self._margin
-        while self.queue and len(calls) < _BATCH and size < BATCH_BYTES:
+        while self.queue and len(calls) < BATCH and size < BATCH_BYTES:
             call = self.queue.popleft()
             if not call.done and call.deadline > soon:
                 calls.append(call)
@@ -268,23 +177,18 @@ class Runner:
                 moved |= self._conclude(turn, set())
         if not changes:
             return moved
-        claims = not self._closing and len(self._ready) < 4 * _BATCH
-        skips = began < self._skip_locks_until
-        terms = Terms(self.host.scope, self.host.now(), self._lease, self._task_room(), claims, skips)
+        terms = self._poller.terms(self._closing, began < self._skip_locks_until)
         receipt: Receipt = await self.database.run(partial(commit, changes=changes, terms=terms), gate)
         for turn, verdict in zip(writing, receipt.verdicts, strict=False):
             if verdict is Verdict.WRITTEN:
                 self._conclude(turn, receipt.owned)
         for send, verdict in zip(sends, receipt.verdicts[len(writing) :], strict=True):
             self._conclude_send(send, verdict)
-        self._ready.update(dict.fromkeys(receipt.claimed))
-        self._expect(receipt.next_due)
-        if receipt.owned:
-            self._renew_in_time(began)
-        if Verdict.LOCKED in receipt.verdicts and skips:
+        self._poller.note_commit(receipt, began)
+        if Verdict.LOCKED in receipt.verdicts and terms.skips_locked:
             self._skip_locks_until = monotonic() + 1.0
         if self.waits.expects_replies and (receipt.undelivered or any(one.replies or one.keys for one in changes)):
-            self._next_poll = 0.0
+            self._poller.next_poll = 0.0
         for to, letter in receipt.undelivered:
             tell_of_dead_letter(self.host, to, letter)
         return moved or any(verdict is not Verdict.LOCKED for verdict in receipt.verdicts)
@@ -306,8 +210,9 @@ class Runner:
             if size > BATCH_BYTES:
                 unserved = own
             else:
-                turn = Turn(self.host, name, found, self.cache.pop(name, None), now)
-                turn.take(own, has_work=name in self._ready)
+                turn = give_turn(
+                    self.host, name, found, self.cache.pop(name, None), now, own, name in self._poller.ready
+                )
                 turns.append(turn)
                 size, unserved = size + turn.size, turn.unserved
                 if turn.me is not None:
@@ -323,24 +228,11 @@ class Runner:
 
     def _conclude(self, turn: Turn, owned: set[str]) -> bool:
         """All of a turn is committed, or it had nothing to write. Returns whether it got anywhere."""
-        name, me = turn.name, turn.me
-        had_work = self._ready.pop(name, True) is None
-        if turn.misfit is not None:
-            if name not in self._misfits:
-                logs.report("error", "an actor does not fit its chart", actor=name, cause=str(turn.misfit))
-                self.host.observers.notify("on_error", name, turn.misfit)
-            self._misfits[name] = monotonic() + _MISFIT_REST
-        elif self._misfits:
-            self._misfits.pop(name, None)
-        for run in turn.change.stopped:
-            self.tasks.cancel(run)
-        adopted = self._adopted.pop(name, set())
-        if adopted and (me is None or not turn.is_served):
-            self._disowned += adopted
-        elif me is not None and (adopted or turn.change.started):
-            for task, run in me.tasks.items():
-                if (run in owned or run in adopted) and run not in self.tasks.running:
-                    self.tasks.start(run, turn.chart.restore(name, me.text, me.root), task, turn.traces.get(run))
+        name = turn.name
+        had_work = self._poller.ready.pop(name, True) is None
+        if turn.misfit is not None or turn.is_served:
+            self._poller.note_fit(name, turn.misfit)
+        self._follow_tasks(turn, owned)
         if turn.change.row is not None:
             tell_of_turn(self.host, turn)
             self.waits.note_rests(turn.change.row, turn.rests)
@@ -352,8 +244,23 @@ class Runner:
             call.end(value, error)
         for ask, once in turn.waiting:
             self.waits.expect_reply(ask, once)
-            self._poll_within(_SOON)
+            self._poller.poll_within(SOON)
         return bool(had_work or turn.ends or turn.waiting)
+
+    def _follow_tasks(self, turn: Turn, owned: set[str]) -> None:
+        for run in turn.change.stopped:
+            self.tasks.cancel(run)
+        adopted, me = self._poller.adopted.pop(turn.name, set()), turn.me
+        if adopted and (me is None or not turn.is_served):
+            self._poller.disowned += adopted
+        elif me is not None and (adopted or turn.change.started):
+            for task, run in me.tasks.items():
+                if (run in owned or run in adopted) and run not in self.tasks.running:
+                    try:
+                        self.tasks.start(run, turn.chart.restore(me.name, me.text, me.root), task, turn.traces.get(run))
+                    except SnapshotError as error:  # a registered `load` has raised
+                        self._poller.note_fit(me.name, error)
+                        self._poller.disowned.append(run)
 
     def _conclude_send(self, send: Send, verdict: Verdict) -> None:
         if verdict is Verdict.LOCKED:

@@ -23,7 +23,8 @@ def tell_of_turn(home: Home, turn: Turn) -> None:
             logs.report("error", "an event was set aside", actor=turn.name, exc_info=arguments[-1])
         if method in home.observers.methods:
             assert turn.change.row is not None
-            home.observers.notify(method, *arguments or [turn.chart.read(turn.change.row)])
+            with suppress(SnapshotError):
+                home.observers.notify(method, *arguments or [turn.chart.read(turn.change.row)])
 
 
 def tell_of_dead_letter(home: Home, to: str, letter: str) -> None:

@@ -29,6 +29,7 @@ from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.load import RELOAD, LoadedMachine
 
 _CAUSES: Final = 250  # in one turn, so that other actors and the event loop are not kept waiting
+_BYTES_FOR_A_CAUSE: Final = 4096  # saving so much of an actor counts as one more
 BATCH_BYTES: Final = 16 * 1024 * 1024  # what a commit holds before the rest is left for the next
 
 
@@ -79,15 +80,6 @@ class Turn:
 
     def take(self, calls: list[Call], has_work: bool) -> None:
         """`has_work` says that it was called up for more than its callers."""
-        try:
-            self._take(calls, has_work)
-        except Exception as error:  # as from a registered `load`; one actor must not stop the world
-            self.__init__(self.stage, self.name, self.found, None, self.now)  # type: ignore[misc]
-            self.misfit = SnapshotError(f"cannot serve the actor {self.name!r}: {error!r:.300}")
-            self.misfit.__cause__ = error
-            self.ends = [(call, None, self.misfit) for call in calls]
-
-    def _take(self, calls: list[Call], has_work: bool) -> None:
         others: list[Any] = []
         for call in calls:
             if isinstance(call, Spawn):
@@ -228,7 +220,7 @@ class Turn:
             standstill = standstill + 1 if is_timer and timer and timer[0] <= me.clock.now else 0
             if not standstill and (left <= 0 or self.size > BATCH_BYTES):
                 break
-            left -= 1
+            left -= 1 + len(me.text) // _BYTES_FOR_A_CAUSE
             if is_timer:
                 self._fire(me, standstill > me.program.model.spec.max_steps)
             elif mail and mail[0].due <= time:
@@ -369,6 +361,21 @@ class Turn:
             self.change.set_aside.append((error_text(type(error).__name__, message[:4000]), letter))
             self.size += len(letter)
             self.notes.append(("on_error", self.name, error))
+
+
+def give_turn(
+    stage: Stage, name: str, found: Found, me: DurableActor | None, now: int, calls: list[Call], has_work: bool
+) -> Turn:
+    """An error that is no cause's own, as from a registered `load`, makes the actor a misfit and stops no other."""
+    turn = Turn(stage, name, found, me, now)
+    try:
+        turn.take(calls, has_work)
+    except Exception as error:
+        turn = Turn(stage, name, found, None, now)
+        turn.misfit = SnapshotError(f"cannot serve the actor {name!r}: {error!r:.300}")
+        turn.misfit.__cause__ = error
+        turn.ends = [(call, None, turn.misfit) for call in calls]
+    return turn
 
 
 def read_reply(stage: Home, name: str, text: str) -> tuple[Any, BaseException | None]:

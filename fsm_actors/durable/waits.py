@@ -57,14 +57,14 @@ class Waits:
         yield from (watch for watches in self._watches.values() for watch in watches)
         yield from (ask for ask, _ in self._asks)
 
-    def questions(self, is_idle: bool) -> Questions:
+    def questions(self) -> Questions:
         watches = [watch for own in self._watches.values() for watch in own if not watch.done]
         self._watches = {}
         for watch in watches:
             self.watch(watch)
         self._asks = [(ask, once) for ask, once in self._asks if not ask.done]
         self.settlers = [call for call in self.settlers if not call.done]
-        return Questions(watches, list(self._asks), list(self.settlers) if is_idle else [])
+        return Questions(watches, list(self._asks), list(self.settlers))
 
     def hear(self, questions: Questions, answers: Answers) -> None:
         for watch in questions.watches:

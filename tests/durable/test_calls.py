@@ -276,3 +276,31 @@ async def test_a_world_serves_only_while_it_is_open(database, loop):
     with pytest.raises(KeyError):  # and not a group that holds it
         async with DurableWorld(database, charts=[order]):
             raise KeyError
+
+
+async def test_settling_ends_though_a_caller_keeps_asking(tmp_path):
+    async with DurableWorld(tmp_path / "shop.db", charts=[order]) as shop, anyio.create_task_group() as group:
+        ref = await shop.spawn(order, "A")
+
+        async def keep_asking():
+            while True:
+                await ref.ask("pay", amount=0)
+
+        group.start_soon(keep_asking)
+        await together(ref.send("pay", amount=2), shop.settle())
+        assert (await ref.read()).data.paid == 2
+        group.cancel_scope.cancel()
+
+
+async def test_an_actor_that_cannot_be_loaded_again_stops_no_other(tmp_path):
+    class Handle:
+        pass
+
+    chart, is_broken = Chart("holder", data={"held": None}), False
+    chart.register(Handle, save=lambda handle: 1, load=lambda saved: 1 / 0 if is_broken else Handle())
+    chart.handle("fail")(lambda me: [][0])
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart, order]) as shop:
+        ref, other = await shop.spawn(chart, "A", {"held": Handle()}), await shop.spawn(order, "B")
+        is_broken = True
+        error, reply = await together(ref.ask("fail"), other.ask("pay", amount=1))
+        assert (type(error), reply) == (SnapshotError, 8)

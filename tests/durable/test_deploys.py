@@ -1,5 +1,7 @@
 """Actors that were stored under an earlier chart, and two versions side by side."""
 
+import warnings
+
 import anyio
 import pytest
 
@@ -156,3 +158,22 @@ async def test_old_code_leaves_what_new_code_has_written(database, clock):
         await back["A"].ask("add")
         seen = await back["A"].read()
         assert (seen.states, seen.data.count, seen.version) == (["closed"], 8, 2)
+
+
+async def test_a_dropped_field_goes_from_the_calls_of_a_sub_behaviour_too(tmp_path):
+    def build(data):
+        errand, chart = Chart("errand", data=data), Chart("walker")
+        errand.state("going")
+        chart.state("idle")
+        return chart.on("go", push=chart.include(errand), args={"goal": "event.goal"})
+
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart := build({"goal": 0, "speed": 1})]) as shop:
+        ref = await shop.spawn(chart, "A")
+        await together(ref.ask("go", goal=1), ref.ask("go", goal=2))
+    with warnings.catch_warnings(record=True) as given:
+        warnings.simplefilter("always", FsmWarning)
+        async with DurableWorld(
+            tmp_path / "shop.db", [build({"goal": 0})], rename_fields={"errand.speed": None}
+        ) as shop:
+            assert (await shop.migrate(), (await shop["A"].read()).data.errand.goal) == (1, 2)
+    assert not given

@@ -131,7 +131,7 @@ async def test_closing_runs_no_exit_hook_and_hands_tasks_on(database, loop):
         assert (data.results, data.notes) == ([1], ["tidied"])
 
 
-async def test_only_one_of_two_overlapping_runs_counts(database):
+async def test_only_one_of_two_overlapping_runs_counts(database, monkeypatch):
     go = anyio.Event()
 
     async def slow(me):
@@ -142,14 +142,14 @@ async def test_only_one_of_two_overlapping_runs_counts(database):
     async with world(database, slow) as first, world(database, slow) as second:
         ref = await first.spawn(job, "A")
         await until(lambda: first.shared.log)
-        first._desk.runner._next_poll = float("inf")  # it falls silent
+        monkeypatch.setattr(first._desk.runner._poller, "poll", lambda: anyio.sleep(0.005))  # it falls silent
         await ref.ask("count")
-        first._desk.runner._next_poll = float("inf")
         query(database, "UPDATE fsm_tasks SET expires = 0")
         await until(lambda: second.shared.log)
         go.set()
         await until(lambda: "end" in first.shared.log)
-        await together(first.settle(), second.settle())
+        await until(lambda: not first._desk.runner.tasks.running)
+        await second.settle()
         assert (await ref.read()).data.results == [1]
 
 

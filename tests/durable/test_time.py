@@ -7,7 +7,7 @@ import pytest
 
 from fsm_actors import Chart
 from fsm_actors.durable import DurableWorld
-from tests.durable.support import NOON, order_chart, query, together
+from tests.durable.support import NOON, order_chart, query, together, until
 
 pytestmark = pytest.mark.anyio
 order = order_chart()
@@ -45,7 +45,7 @@ async def test_every_missed_timer_fires_at_its_own_moment(database, clock):
     first, second = diary.state("first"), diary.state("second")
     first.after(2.5, to=second, do=note)
     second.at("09:00", tz="Europe/Berlin", do=lambda me: me.data.seen.append(me.datetime))
-    diary.every(200, do=note)
+    diary.every(300, do=note)
     async with DurableWorld(database, charts=[diary], clock=clock) as shop:
         await shop.spawn(diary, "A")
     clock.now += 86_400
@@ -53,7 +53,7 @@ async def test_every_missed_timer_fires_at_its_own_moment(database, clock):
         await shop["A"].ask("note", text="now")
         seen = (await shop["A"].read()).data.seen
     seen.remove(datetime(2030, 3, 18, 8, tzinfo=UTC))
-    assert seen == [("after", 2.5), *(("every", time) for time in range(200, 86_401, 200)), ("now", 86_400)]
+    assert seen == [("after", 2.5), *(("every", time) for time in range(300, 86_401, 300)), ("now", 86_400)]
 
 
 async def test_time_never_goes_back_for_an_actor(database, clock):
@@ -147,3 +147,16 @@ async def test_a_loop_of_zero_delays_is_set_aside(database, clock):
         assert await (await shop.spawn(chart, "A")).ask("ping") == "pong"
         await shop.settle()
         assert [item.error.partition(":")[0] for item in await shop.set_aside()] == ["Livelock"]
+
+
+async def test_a_steady_flow_of_mail_keeps_no_timer_waiting(tmp_path, clock, monkeypatch):
+    for name, size in [("polling.BATCH", 2), ("runner.BATCH", 2), ("polling._MOST_CLAIMS", 8)]:
+        monkeypatch.setattr(f"fsm_actors.durable.{name}", size)
+    spinner = Chart("spinner").on("spin", do="send(me.ref, 'spin')")
+    async with DurableWorld(tmp_path / "shop.db", charts=[order, spinner], clock=clock) as shop:
+        ref = await shop.spawn(order, "A")
+        for number in range(6):
+            await (await shop.spawn(spinner, f"S{number}")).send("spin")
+        clock.now += 3600
+        await until(lambda: query(str(tmp_path / "shop.db"), "SELECT 1 FROM fsm_actors WHERE ended > 0"))
+        assert (await ref.read()).outcome == "expired"

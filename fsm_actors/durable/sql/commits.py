@@ -10,10 +10,11 @@ in the order of the commits, and `due` is always the earliest of its timers and 
 from __future__ import annotations
 
 import json
+from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from operator import attrgetter
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from fsm_actors.durable.sql.database import MICROSECONDS, Transaction
 from fsm_actors.durable.sql.tables import ACTOR_COLUMNS, ACTOR_VALUES, INDEXED_STATES, Key, Row, Scope
@@ -72,6 +73,7 @@ class Terms(NamedTuple):
     task_room: int = 0  # how many more tasks it can run itself
     claims: bool = False  # whether it will serve the actors that this commit gives work to
     skips_locked: bool = False
+    misfits: Container[str] = ()
 
 
 class Receipt(NamedTuple):
@@ -277,7 +279,7 @@ class _Commit:
                 continue
             if row.due > now:
                 later.append(row.due)
-            elif self.terms.claims and self.scope.covers(row):
+            elif self.terms.claims and self.scope.covers(row) and row.name not in self.terms.misfits:
                 row.claimed, row.claimant = sql.now + CLAIM, None
                 claimed.append(row.name)
             else:
@@ -307,5 +309,5 @@ class _Commit:
         )
 
 
-def _names_in(change: Change) -> list[Any]:
+def _names_in(change: Change) -> list[str]:
     return [change.name, *(one.to for one in change.sent), *(to for to, _ in change.cancelled)]

@@ -1,0 +1,140 @@
+"""What one world has taken on, and its regular look for more: due actors, free tasks, and what callers wait for.
+
+Only the `Runner` calls this, between its rounds. So a poll never sees a round that is half done.
+"""
+
+from __future__ import annotations
+
+from math import inf
+from time import monotonic
+from typing import Final
+
+from fsm_actors import limits
+from fsm_actors.durable.sql import work
+from fsm_actors.durable.sql.commits import Receipt, Terms
+from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
+from fsm_actors.durable.tasks import Host, Tasks
+from fsm_actors.durable.waits import Waits
+from fsm_actors.engine import logs
+
+BATCH: Final = 250  # calls, and actors with due work, in one round
+SOON: Final = 0.01
+_POLL: Final = 0.1  # seconds between two looks at what other processes have done
+_MOST_CLAIMS: Final = 4 * BATCH  # beyond these, the work that a commit causes is left to whoever polls next
+_MISFIT_REST: Final = 60.0  # seconds for which an actor that does not fit is passed over
+
+
+class Poller:
+    def __init__(self, host: Host, database: Database, tasks: Tasks, waits: Waits, lease: float) -> None:
+        self.ready: dict[str, None] = {}  # the actors that this world has claimed
+        self.adopted: dict[str, set[str]] = {}  # by actor, the tasks that are leased but have yet to start
+        self.disowned: list[str] = []  # leased tasks that this world has found it cannot start
+        self.doubts_leases = False  # whether it may hold others than those of its running tasks
+        self.next_poll = 0.0
+        self._host, self._database, self._tasks, self._waits = host, database, tasks, waits
+        self._lease = round(lease * MICROSECONDS)
+        self._next_renewal = inf
+        self._misfits: dict[str, float] = {}
+
+    def poll_within(self, seconds: float) -> None:
+        self.next_poll = min(self.next_poll, monotonic() + seconds)
+
+    async def poll(self) -> None:
+        """It writes only if there is something to take or to renew."""
+        host, began = self._host, monotonic()
+        self.next_poll = min(began + _POLL, self._next_renewal)
+        self._misfits = {name: until for name, until in self._misfits.items() if until > began}
+        search = work.Search(host.scope, host.now(), [(name,) for name in self._misfits])
+        questions, ahead = self._waits.questions(), round(_POLL * MICROSECONDS)
+        survey, answers = await self._database.run(
+            lambda sql: (work.survey(sql, search, ahead), questions.ask(sql, search))
+        )
+        self._waits.hear(questions, answers)
+        if self._waits.settlers:
+            self.poll_within(SOON)
+        self._expect(survey.next_due)
+        try:
+            await self._take(search, survey)
+        except Trouble:
+            self.next_poll = monotonic() + _POLL  # so that callers get a round in between
+            raise
+
+    async def _take(self, search: work.Search, survey: work.Survey) -> None:
+        began, world = monotonic(), search.scope.world
+        # This bound lies above `_MOST_CLAIMS`, or a steady flow of mail would keep timers waiting for ever.
+        charts = survey.due_charts if len(self.ready) < _MOST_CLAIMS + BATCH else []
+        room = min(self._task_room(), BATCH) if survey.has_free_tasks else 0
+        renews = began >= self._next_renewal
+        lists = room or renews or self.doubts_leases or survey.own_tasks != len(self._tasks.running)
+        disowned, self.disowned = self.disowned, []
+        writes = charts or room or renews or disowned
+        if not (writes or lists):
+            return
+
+        def take(sql: Transaction) -> tuple[list[str], dict[str, str]]:
+            if disowned:
+                work.hand_on(sql, world, disowned)
+            if renews:
+                work.renew_leases(sql, world, self._lease)
+            if room:
+                work.lease_tasks(sql, search, self._lease, room)
+            return work.claim_actors(sql, search, charts, BATCH), work.leased_tasks(sql, world) if lists else {}
+
+        claimed, leased = await self._database.run(take, Gate() if writes else None)
+        self.ready.update(dict.fromkeys(claimed))
+        if len(claimed) >= BATCH or room == BATCH:
+            self.next_poll = 0.0
+        if renews:
+            self._next_renewal = inf
+        if lists:
+            self._follow_leases(leased, began)
+
+    def _follow_leases(self, leased: dict[str, str], since: float) -> None:
+        self.doubts_leases, self.adopted = False, {}
+        for run in self._tasks.running.keys() - leased.keys():  # its state was left, or it was taken over
+            self._tasks.cancel(run)
+        for run in leased.keys() - self._tasks.running.keys():
+            self.adopted.setdefault(leased[run], set()).add(run)
+            self.ready[leased[run]] = None
+        if leased:
+            self._renew_in_time(since)
+
+    def _renew_in_time(self, since: float) -> None:
+        self._next_renewal = min(self._next_renewal, since + self._lease / MICROSECONDS / 3)
+        self.next_poll = min(self.next_poll, self._next_renewal)
+
+    def _task_room(self) -> int:
+        return max(limits.DURABLE_TASKS - len(self._tasks.running), 0)
+
+    def _expect(self, due: int | None) -> None:
+        if due is not None and not self._host.has_own_clock:
+            self.poll_within((due - self._host.now()) / MICROSECONDS)
+
+    # Around a commit
+
+    def terms(self, is_closing: bool, skips_locked: bool) -> Terms:
+        room, claims = (0, False) if is_closing else (self._task_room(), len(self.ready) < _MOST_CLAIMS)
+        return Terms(self._host.scope, self._host.now(), self._lease, room, claims, skips_locked, self._misfits)
+
+    def note_commit(self, receipt: Receipt, began: float) -> None:
+        self.ready.update(dict.fromkeys(receipt.claimed))
+        self._expect(receipt.next_due)
+        if receipt.owned:
+            self._renew_in_time(began)
+
+    def note_fit(self, name: str, misfit: Exception | None) -> None:
+        if misfit is None:
+            self._misfits.pop(name, None)
+            return
+        if name not in self._misfits:
+            logs.report("error", "an actor does not fit its chart", actor=name, cause=str(misfit))
+            self._host.observers.notify("on_error", name, misfit)
+        self._misfits[name] = monotonic() + _MISFIT_REST
+
+    async def hand_on(self) -> None:
+        """For a world that closes."""
+        world, claimed = self._host.scope.world, list(self.ready)
+        if self._next_renewal < inf or claimed or self.doubts_leases:
+            await self._database.run(
+                lambda sql: work.hand_on(sql, world, work.leased_tasks(sql, world), claimed), Gate()
+            )
