@@ -49,6 +49,7 @@ class Options(NamedTuple):
     lease: float
     cache: int
     clock: Callable[[], float] | None
+    create: bool
 
 
 class Desk:
@@ -100,6 +101,11 @@ class Desk:
         try:
             self.now()
             if not await self._transact(tables.exist, writes=False, is_opening=True):
+                if not options.create:
+                    raise UsageError(
+                        f"{self.database.label} has no durable actors under the prefix {self.database.prefix!r}; "
+                        "check the database's name and the prefix"
+                    )
                 await self._transact(tables.create, writes=True, is_opening=True)
         except BaseException:
             with anyio.CancelScope(shield=True):

@@ -49,6 +49,7 @@ class DurableWorld:
     Calls wait for the database for up to `timeout`. If this process is silent for `lease`, others take over its tasks.
     `cache` bounds the actors in memory. `version`, `rename_states` and `rename_fields` serve deploys. `clock` gives
     Unix time in place of the database's clock, for tests. The names of its tables begin with `prefix`.
+    With `create=False`, it refuses to open unless those tables are there already.
     """
 
     def __init__(
@@ -67,6 +68,7 @@ class DurableWorld:
         seed: int = 0,
         observers: Iterable[Observer] = (),
         prefix: str = "fsm_",
+        create: bool = True,
     ) -> None:
         if clock is not None and not callable(clock):
             raise UsageError(f"clock must be a function that gives Unix time, as time.time does, not {clock!r:.80}")
@@ -76,9 +78,9 @@ class DurableWorld:
             raise UsageError("version must be below 2**63")
         options = Options(
             *(int(version), rename_states, rename_fields, _seconds("timeout", timeout), _seconds("lease", lease)),
-            *(positive("cache", cache, least=0), clock),
+            *(positive("cache", cache, least=0), clock, bool(create)),
         )
-        self._connect = _connector(database, prefix, options.lease)
+        self._connect = _connector(database, prefix, options)
         models = list(dict.fromkeys(map(model_of, [charts] if isinstance(charts, ChartHandle) else charts)))
         listeners = Observers(*([observers] if isinstance(observers, Observer) else observers))
         self._desk = Desk(self, models, SimpleNamespace() if shared is None else shared, int(seed), listeners, options)
@@ -284,7 +286,7 @@ def _seconds(name: str, duration: Duration) -> float:
     return seconds
 
 
-def _connector(database: Any, prefix: str, lease: float) -> Callable[[], Database]:
+def _connector(database: Any, prefix: str, options: Options) -> Callable[[], Database]:
     """No message quotes `database`, since any text that is given there by mistake may hold a password."""
     if not isinstance(prefix, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", prefix):
         raise UsageError(f"prefix takes up to 40 small letters, digits and _, with a letter first, not {prefix!r:.80}")
@@ -296,5 +298,5 @@ def _connector(database: Any, prefix: str, lease: float) -> Callable[[], Databas
     if not is_url and re.search(r"://|^postgres(ql)?:|^file:|\b(host|dbname|user|password)\s*=", text):
         raise UsageError(f"a durable world cannot open this kind of database; {usage}")
     if is_url:
-        return lambda: Postgres(text, prefix, lease)  # a `partial` would show the password in its repr
-    return partial(Sqlite, os.path.abspath(text), prefix)
+        return lambda: Postgres(text, prefix, options.lease)  # a `partial` would show the password in its repr
+    return partial(Sqlite, os.path.abspath(text), prefix, options.create)

@@ -9,6 +9,7 @@ import sqlite3
 import time
 from contextlib import suppress
 from typing import Any, Final
+from urllib.parse import quote
 
 from fsm_actors.durable.sql.database import Database, Gate, Trouble
 from fsm_actors.errors import UsageError
@@ -29,19 +30,27 @@ class Sqlite(Database):
         SELECT m.actor, m.id, m.due, m.letter FROM ROWS(name text, horizon bigint) CROSS JOIN fsm_mail m
         WHERE m.id IN (SELECT id FROM fsm_mail WHERE actor = r.name AND due <= r.horizon ORDER BY due, id LIMIT ?)"""
 
-    def __init__(self, path: str, prefix: str) -> None:
+    def __init__(self, path: str, prefix: str, create: bool) -> None:
         if sqlite3.sqlite_version_info < _OLDEST:
             raise UsageError(f"a durable world needs SQLite 3.35 or later, and Python has {sqlite3.sqlite_version}")
+        if not (create or os.path.isfile(path)):
+            shown = "of that name" if "@" in path else path  # a URL that has lost its beginning may hold a password
+            raise UsageError(f"there is no file {shown}; give an SQLite file, or a URL that begins with postgresql://")
         super().__init__(prefix)
+        self._create = create
         self.label = self._path = os.path.realpath(path)
 
     def now(self) -> int:
         return time.time_ns() // 1000
 
     def connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(self._path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+        """Unless it may create, the file may be the wrong one, so its journal is left as it is."""
+        name = self._path if self._create else f"file:{quote(os.fsencode(self._path))}?mode=rw"
+        connection = sqlite3.connect(
+            name, timeout=_PATIENCE, isolation_level=None, check_same_thread=False, uri=not self._create
+        )
         try:
-            if connection.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
+            if self._create and connection.execute("PRAGMA journal_mode = WAL").fetchone() != ("wal",):
                 raise Trouble("it cannot have a write-ahead log; keep the file on a local disk")
             connection.executescript(
                 "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA wal_autocheckpoint = 0;"
