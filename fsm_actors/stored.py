@@ -11,7 +11,7 @@ _LARGEST: Final = 1 << 96  # of a time or a count; `NEVER` lies beyond it
 
 def whole(number: int) -> int | str:
     """A time or a count where the format expects one, and so needs no tag."""
-    return number if -SAFE <= number <= SAFE else str(number)
+    return number if abs(number) <= SAFE else str(number)
 
 
 def expect(value: Any, cls: type[T]) -> T:

@@ -57,6 +57,8 @@ def is_unchanged(saved: Sequence[Mapping[str, Any]], ours: Sequence[Mapping[str,
     if len(saved) != len(ours):
         return False
     for old, new in zip(saved, ours):  # noqa: B905 (the keyword would double the time)
+        if new.items() <= old.items() and old.keys() - _PROGRESS <= new.keys():
+            continue
         for key, value in old.items():
             if key not in _PROGRESS and new.get(key) != value:
                 return False

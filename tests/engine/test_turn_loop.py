@@ -184,6 +184,24 @@ def test_a_frame_does_not_send_steps_down_the_general_path():
     assert machine.states == ["alive/r0/s0", "alive/r1/s0"]
 
 
+def test_a_step_of_several_regions_or_out_of_them_is_worked_out_only_once():
+    chart = plant()
+    for number in range(2):
+        chart[f"r{number}/s0"].on("both", to="s1", do=f"hp = 10 * hp + {number}")
+    chart["alive"].on("die", to="dead")
+    chart["dead"].on("rise", to="alive")
+    machine = Machine(chart)
+
+    def round_trip():
+        for event in ("both", "die", "rise"):
+            machine.send(event)
+
+    round_trip()
+    round_trip()
+    assert not {"enter", "active", "_winners"} & set(calls_in(round_trip))
+    assert (machine.states, machine.data.hp) == (["alive/r0/s0", "alive/r1/s0"], 1_01_01_01)
+
+
 def test_mail_to_a_chart_that_settles_takes_the_shortcut():
     chart, world = plant(), World(rate=60, headless=True)
     chart["r0/s0"].defer("later")

@@ -77,7 +77,7 @@ def accept(me: Entity, claim: Claim) -> None:
     me.claims = () if len(me.claims) == 1 else tuple([other for other in me.claims if other is not claim])
     claim.pool.accept(claim)
     route = me.program.granted[acquisition]
-    if route[me.at[route.slot]](me, ACQUIRE) is BUBBLE:
+    if route.table[me.at[route.slot]](me, ACQUIRE) is BUBBLE:
         cause = "there is no frame to pop" if acquisition.rule.move == "pop" else "the target of its push is active"
         error = UsageError(f"{me.name!r} was granted {claim.resource!r}, but cannot hold it because {cause}")
         fail(me, error, acquisition.action, ACQUIRE)

@@ -22,11 +22,13 @@ from fsm_actors.engine.run.xstate import adapted
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
+    from fsm_actors.engine.run.scripts import Scripts
 
 K = TypeVar("K")
 V = TypeVar("V")
 Function = Callable[..., Any]
 _COMBINATIONS: Final = 256
+_MOST_LISTED: Final = 256  # states; beyond that, a list for each route would take too much memory
 _LOOP_SAMPLE: Final = 100  # the steps before a livelock whose states it names
 _SPARE_NAMES: Final = 4096  # event names cached beyond those that the chart spells out
 
@@ -51,9 +53,21 @@ def _decline(me: Entity, event: Any) -> Any:
 
 
 class Route(Lazy[int, Function]):
-    """The rules of one trigger. `route[me.at[route.slot]](me, event)` chooses among them and takes the step."""
+    """The rules of one trigger. `route.table[me.at[route.slot]](me, event)` chooses among them and takes the step."""
 
-    __slots__ = ("program", "title", "rules", "slots", "slot", "chains", "alone", "together", "leaves_in", "blind")
+    __slots__ = (
+        "program",
+        "title",
+        "rules",
+        "slots",
+        "slot",
+        "chains",
+        "alone",
+        "together",
+        "leaves_in",
+        "blind",
+        "table",
+    )
 
     def __init__(self, program: Program, title: str, rules: Iterable[Rule]) -> None:
         self.program, self.title = program, title
@@ -69,6 +83,19 @@ class Route(Lazy[int, Function]):
         self.blind: dict[Any, bool] = {}
         make = self._dispatcher if len(self.slots) < 2 else self._for_regions
         super().__init__(adapted(make, [rule for own in self.rules.values() for rule in own]))
+        size = len(program.model.nodes) + 1  # the last entry stands for an empty slot
+        # The route itself would serve as its table, but Python reads a list several times as fast.
+        self.table: list[Function] | Route = [self._fill] * size if size <= _MOST_LISTED else self
+
+    def _fill(self, me: Entity, event: Any) -> Any:
+        leaf = me.at[self.slot]
+        function = self.table[leaf] = self[leaf]
+        return function(me, event)
+
+    def clear(self) -> None:
+        super().clear()
+        if isinstance(self.table, list):
+            self.table[:] = [self._fill] * len(self.table)
 
     def candidates(self, me: Entity) -> list[Rule]:
         return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
@@ -188,11 +215,12 @@ class Program(Shared):
         self.awaits = [action for action in model.actions() if action.is_async or action.kind == "task"]
 
         self.inbound: Lazy[str, Inbound] = Lazy(self._inbound)
-        # For names that need only their route: its slot, the route, an event with no fields, and `needs_settling`.
-        self.plain: dict[Any, tuple[int, Route, Event, bool]] = {}
+        # For names that need only their route: its slot and table, an event with no fields, and `needs_settling`.
+        self.plain: dict[Any, tuple[int, list[Function] | Route, Event, bool]] = {}
         self._routes: dict[tuple[tuple[Part, str], ...], Route] = {}
         self.entries: Lazy[Rule, list[Node]] = Lazy(self._entries)
         self.references: Lazy[tuple[Action, Target], Node] = Lazy(self._reference)
+        self.scripts: dict[tuple[Rule, ...], Scripts] = {}  # by the rules that have been chosen together
         self._moves: dict[tuple[Any, ...], Rule] = {}
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
@@ -250,7 +278,7 @@ class Program(Shared):
         bits = sum(self._bits.get(key, 0) for key in heard)
         gathers = [rule for key in heard for rule in self._gathers.get(key, ())]
         if not (bits or gathers or name.startswith("error.")):
-            self.plain[name] = route.slot, route, SharedEvent(name), self.needs_settling
+            self.plain[name] = route.slot, route.table, SharedEvent(name), self.needs_settling
         return Inbound(route, bits, gathers)
 
     def _entries(self, rule: Rule) -> list[Node]:

@@ -126,7 +126,7 @@ def _offer(me: Entity, letter: Letter, inside: Node | None = None, counts: bool 
     route = inbound.route
     me.request = ask
     if inside is None:
-        outcome = route[me.at[route.slot]](me, event)
+        outcome = route.table[me.at[route.slot]](me, event)
     else:
         outcome = choose(me, [rule for rule in route.candidates(me) if inside.holds(rule.node)], event)
     me.request = None
@@ -185,7 +185,7 @@ def settle(me: Entity, event: Any, steps: int = 0) -> None:
     """
     always = me.program.always
     while me.work is None and steps <= me.program.unwatched_steps:
-        if always is None or always[me.at[always.slot]](me, event) is BUBBLE:
+        if always is None or always.table[me.at[always.slot]](me, event) is BUBBLE:
             if me.work is not None or (me.moved and me.deferred is not None):
                 work_off(me, event, steps, True)
             elif me.moved and me.at[0] >= 0:
@@ -219,7 +219,7 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
             if work is not None and work.errors:
                 _raise_errors(me, work)
             if always is not None:
-                ask = always[at[always.slot]]
+                ask = always.table[at[always.slot]]
                 if (ask(me, event) if context is None else context.run(ask, me, event)) is not BUBBLE:
                     steps += 1
                     continue
@@ -296,7 +296,7 @@ def _handle_raised(me: Entity, item: Letter | Move | Done | Result | Claim, even
     if isinstance(item, Done):
         if is_done(me, item.node):
             route = me.program.done[item.node]
-            route[me.at[route.slot]](me, DONE)
+            route.table[me.at[route.slot]](me, DONE)
         return DONE
     letter = item.letter if isinstance(item, Result) else item
     outcome = _unwind(me, item) if isinstance(item, Result) else BUBBLE

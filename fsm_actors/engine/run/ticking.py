@@ -61,7 +61,7 @@ def run_timers(me: Entity) -> int:
             tracer.note_timer(program.model.name, timer.kind, me.lateness(armed[0]))
         timers[timer.cell] = next_beat(armed) if timer.repeats else UNARMED
         route = program.timed[timer]
-        route[me.at[route.slot]](me, timer.event)
+        route.table[me.at[route.slot]](me, timer.event)
         if program.needs_settling or me.work is not None:
             settle(me, timer.event)
     return NEVER
@@ -105,7 +105,7 @@ def turn(me: Entity, dt: float) -> None:
     if poll is not None and (me.work is None or not me.work.interrupted):
         for slot in poll.slots:
             if poll.chains[at[slot]]:
-                poll[at[poll.slot]](me, TICK)
+                poll.table[at[poll.slot]](me, TICK)
                 if program.needs_settling or me.work is not None:
                     settle(me, TICK)
                 _update(me, dt)

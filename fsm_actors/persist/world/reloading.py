@@ -84,6 +84,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     model, encoder, decoder = program.model, _Handing(()), _Taking(())
     migrations: dict[Model, Migration] = {}
     plans: list[_Plan] = []
+    has_mail = next(kernel.post.all_letters(), None) is not None
     for actor in kernel.directory.values():
         old = actor.program.model
         if old.name != model.name or old is model:
@@ -98,7 +99,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             if tasks := kernel.jobs.tasks_of(actor):
                 saved["tasks"] = list(map(describe_job, tasks.values()))
             machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, ordinary_root(actor))
-            mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)]
+            mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)] if has_mail else []
             origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
             start = actor.settings.state and migration.start(list(actor.settings.state))
             plans.append(_Plan(actor, machine, origin, mail, start, _match_tasks(tasks, machine)))

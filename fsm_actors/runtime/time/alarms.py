@@ -177,7 +177,7 @@ class Alarms:
                     if cleared is not None and timer not in cleared:
                         rounding.note(actor)  # type: ignore[union-attr]
                     route, timers[0] = program.timed[timer], UNARMED  # type: ignore[index]
-                    route[actor.at[route.slot]](actor, timer.event)  # type: ignore[union-attr]
+                    route.table[actor.at[route.slot]](actor, timer.event)  # type: ignore[union-attr]
                     if program.needs_settling or actor.work is not None:
                         settle(actor, timer.event)  # type: ignore[union-attr]
                     soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
