@@ -204,7 +204,11 @@ def draw_request(seed, id, caller, moment):
     dice, first = random.Random(f"{seed} {id}"), int(moment * NEW_ACCOUNTS_A_SECOND)
     account, to = (f"A{first + dice.randrange(ACCOUNTS_IN_USE)}" for _ in range(2))
     return {
-        **{"id": id, "caller": caller, "account": account, "to": to, "cents": dice.randint(1, 99)},
+        "id": id,
+        "caller": caller,
+        "account": account,
+        "to": to,
+        "cents": dice.randint(1, 99),
         "event": dice.choices(["pay", "wire", "forgery"], [18, 1, 1])[0],
         "style": dice.choices(["plain", "delayed", "beside a forgery"], [8, 1, 1])[0],
         "verb": dice.choice(["send", "ask"]),
