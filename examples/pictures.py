@@ -1,10 +1,13 @@
-"""Draws the pictures of the spatial examples, each from a run of its scenario.
+"""Draws the manual's pictures: runs of the spatial examples, and diagrams of charts that the manual shows.
 
-pip install matplotlib networkx
+pip install '.[draw,plot]' networkx
 python examples/pictures.py FOLDER [NAME ...]
 """
 
+import re
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import networkx
@@ -118,10 +121,23 @@ def guards(left, right):
 
 
 PICTURES = {draw.__name__: draw for draw in (flocking, segregation, wolves_and_sheep, virus, stealth, guards)}
+DIAGRAMS = {"scope": "semantics.md", "history": "semantics.md", "stack": "semantics.md", "sentry": "guide-game.md"}
+
+
+def diagram(name, out):
+    """Draws the chart file that a page prints, so that the picture cannot differ from the example."""
+    page = (Path(__file__).parents[1] / "docs" / DIAGRAMS[name]).read_text(encoding="utf-8")
+    with tempfile.TemporaryDirectory() as folder:
+        chart = Path(folder, f"{name}.yaml")
+        chart.write_text(re.search(rf'(?s)title="{chart.name}"\n(.*?)```', page)[1], encoding="utf-8")
+        subprocess.run([sys.executable, "-m", "fsm_actors", "draw", chart, "--out", out], check=True)
 
 
 def main(folder, *names):
-    for name in names or PICTURES:
+    for name in names or [*PICTURES, *DIAGRAMS]:
+        if name in DIAGRAMS:
+            diagram(name, Path(folder, f"{name}.svg"))
+            continue
         figure = Figure(figsize=(7, 2.6 if name in ("stealth", "guards") else 3.3), dpi=90, layout="constrained")
         PICTURES[name](*figure.subplots(1, 2))
         figure.savefig(Path(folder, f"{name}.png"))

@@ -37,7 +37,8 @@ def run_commands(block):
 
 @pytest.mark.filterwarnings("error:rounding up to ticks")
 @pytest.mark.parametrize("page", map(marked, PAGES))
-def test_examples_run(page, tmp_path, monkeypatch):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    """A block with a title is a file. A block in the language `output` is what the Python before it must print."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
@@ -51,7 +52,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
             (tmp_path / title).write_text(block, encoding="utf-8")
         elif language == "console":
             run_commands(block)
+        elif language == "output":
+            assert capsys.readouterr().out == block
         elif language == "python":
+            capsys.readouterr()
             source = "\n" * text.count("\n", 0, fence.start(3)) + block
             result = eval(compile(source, os.fspath(page), "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), vars(module))
             if inspect.iscoroutine(result):
