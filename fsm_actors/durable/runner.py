@@ -110,7 +110,8 @@ class Runner:
         self._skip_locks_until = monotonic() + 5.0  # a suspended process may hold a few actors; serve the others
 
     async def _rest(self, is_stuck: bool) -> None:
-        self._pause = min(max(2 * self._pause, 0.002), 0.25) if is_stuck else 0.0
+        longest = 0.02 if self.trouble is None else 0.25  # another world holds an actor only for a moment, as a rule
+        self._pause = min(max(2 * self._pause, 0.002), longest) if is_stuck else 0.0
         if is_stuck:
             seconds = _jitter.uniform(self._pause / 2, self._pause)
         else:

@@ -28,7 +28,9 @@ class Server:
     """With `fsync=False` it survives being killed, but not a power cut."""
 
     def __init__(self, fsync=False):
-        self.folder, self.port, self.fsync = Path(tempfile.mkdtemp(prefix="fsm-postgres-")), free_port(), fsync
+        has_memory = not fsync and os.path.isdir("/dev/shm") and shutil.disk_usage("/dev/shm").free > 2**30
+        self.folder = Path(tempfile.mkdtemp(prefix="fsm-postgres-", dir="/dev/shm" if has_memory else None))
+        self.port, self.fsync = free_port(), fsync
         self.url = f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/postgres"
         self._user = "nobody" if os.name == "posix" and os.geteuid() == 0 else None  # the server refuses root
         self._schemas = itertools.count()

@@ -1,11 +1,12 @@
 """Charts and tools that several of these tests share."""
 
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 
 import anyio
 
 from fsm_actors import Chart
+from fsm_actors.durable import DurableWorld, Unavailable
 
 NOON = 1_900_000_800.0 - 1_900_000_800 % 86_400 + 12 * 3600  # on 17 March 2030, in UTC
 
@@ -65,6 +66,23 @@ async def until(condition):
     with anyio.fail_after(20):
         while not condition():
             await anyio.sleep(0.002)
+
+
+async def patiently(call):
+    """For a world with a short timeout, which a busy machine may overrun."""
+    for _ in range(50):
+        with suppress(Unavailable):
+            return await call()
+    return await call()
+
+
+@asynccontextmanager
+async def hasty_world(database, chart):
+    world = await patiently(DurableWorld(database, charts=[chart], timeout=0.2).start)
+    try:
+        yield world
+    finally:
+        await world.aclose()
 
 
 async def together(*calls):

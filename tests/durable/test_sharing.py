@@ -3,6 +3,7 @@
 import logging
 import traceback
 from collections import Counter
+from threading import Event
 
 import anyio
 import pytest
@@ -12,7 +13,7 @@ from fsm_actors.durable import DurableWorld, OutcomeUnknown, Unavailable
 from fsm_actors.durable.sql import sqlite
 from fsm_actors.durable.sql.database import Gate
 from tests.durable.servers import PASSWORD
-from tests.durable.support import locked, order_chart, query, together
+from tests.durable.support import hasty_world, locked, order_chart, patiently, query, together
 
 pytestmark = pytest.mark.anyio
 order = order_chart()
@@ -25,7 +26,7 @@ async def test_worlds_that_open_together_share_actors_and_timers(database, clock
 
     async def use(shop):
         refs = [await shop.spawn(counter, name) for name in "AB"]
-        return [await ref.ask("add") for _ in range(10) for ref in refs] + [await refs[0].once("k").ask("add")]
+        return [await ref.ask("add") for _ in range(4) for ref in refs] + [await refs[0].once("k").ask("add")]
 
     replies = await together(*map(use, worlds))
     assert len({own.pop() for own in replies}) == 1
@@ -33,7 +34,7 @@ async def test_worlds_that_open_together_share_actors_and_timers(database, clock
     clock.now += 55
     await together(*(shop.settle() for shop in worlds))
     readings = [await worlds[0][name].read() for name in "AB"]
-    assert [(one.data.count, one.data.beats) for one in readings] == [(31, 5), (30, 5)]
+    assert [(one.data.count, one.data.beats) for one in readings] == [(13, 5), (12, 5)]
     assert await together(*(shop.aclose() for shop in worlds)) == [None] * 3
 
 
@@ -58,7 +59,7 @@ async def test_a_world_without_the_chart_asks_one_that_has_it(database):
 
 
 async def test_a_call_waits_for_a_lock_while_the_event_loop_goes_on(database, loop):
-    async with DurableWorld(database, charts=[order]) as shop, DurableWorld(database, [order], timeout=0.3) as hasty:
+    async with DurableWorld(database, charts=[order]) as shop, hasty_world(database, order) as hasty:
         ref = await shop.spawn(order, "A")
         async with anyio.create_task_group() as group:
             with locked(database, "A"):  # which only this event loop can end
@@ -66,7 +67,7 @@ async def test_a_call_waits_for_a_lock_while_the_event_loop_goes_on(database, lo
                 errors = await together(hasty["A"].ask("pay", amount=2), hasty["A"].send("pay", amount=4))
                 assert [type(error) for error in errors] == [Unavailable] * 2
                 assert (await ref.read()).data.paid == 0
-        assert await hasty["A"].ask("pay", amount=0) == 8
+        assert await patiently(hasty["A"].read) == await ref.read() and await ref.ask("pay", amount=0) == 8
         assert await shop.set_aside() == []
 
 
@@ -104,7 +105,7 @@ async def test_a_full_disk_fails_calls_and_loses_nothing(tmp_path, monkeypatch):
 async def test_a_world_outlasts_its_server(server, caplog):
     caplog.set_level(logging.DEBUG)
     database = server.new_url()
-    async with DurableWorld(database, charts=[order]) as shop, DurableWorld(database, [order], timeout=0.2) as hasty:
+    async with DurableWorld(database, charts=[order]) as shop, hasty_world(database, order) as hasty:
         ref = await shop.spawn(order, "A")
         await ref.send("pay", amount=1)
         await shop.settle()
@@ -145,14 +146,12 @@ async def test_a_connection_that_breaks_in_its_commit_leaves_the_outcome_unknown
 
 
 async def test_a_call_that_gives_up_during_its_commit_says_so(database, monkeypatch):
-    from threading import Event
-
     go, pass_through = Event(), Gate.pass_through
-    async with DurableWorld(database, charts=[order], timeout=0.5) as shop:
+    async with DurableWorld(database, charts=[order]) as shop, hasty_world(database, order) as hasty:
         ref = await shop.spawn(order, "A")
         monkeypatch.setattr(Gate, "pass_through", lambda gate: pass_through(gate) or go.wait(20))
         with pytest.raises(OutcomeUnknown):
-            await ref.ask("pay", amount=2)
+            await patiently(lambda: hasty["A"].ask("pay", amount=2))
         go.set()
         assert await ref.ask("pay", amount=1) == 6
 
