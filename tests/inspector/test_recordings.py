@@ -7,7 +7,7 @@ import pytest
 from fsm_actors import Chart, World
 from fsm_actors.store import Diverged, Replay, record
 from fsm_actors.views.inspector.replaying import ReplayControls
-from tests.inspector.worlds import inspected, recorded_patrol, replayed
+from tests.inspector.worlds import inspected, recorded_patrol, replayed, replayed_walk
 
 pytestmark = pytest.mark.asyncio
 
@@ -51,9 +51,9 @@ async def test_play_stops_at_the_end_and_starts_over(tmp_path):
 
 async def test_the_counts_cover_all_of_it_without_moving_the_page(tmp_path):
     with replayed(recorded_patrol(tmp_path)) as controls:
-        async with inspected(controls) as ask, asyncio.timeout(20):
-            while (survey := await ask("survey"))["scouting"]:
-                pass
+        async with inspected(controls) as ask:
+            await scouted(ask)
+            survey = await ask("survey")
     walking = {tick: sum(values[1:]) for tick, values in survey["counts"]["samples"]}
     assert survey["tick"] == 0 and (min(walking), max(walking)) == (0, 200)
     assert walking == {tick: int(20 < tick < 120) for tick in walking}
@@ -96,3 +96,50 @@ async def test_changed_code_is_shown_and_then_raised(tmp_path):
             view = await ask.until(lambda view: view["failure"])
             back = await seek(ask, 0)
     assert "first differs" in view["failure"] and back["tick"] == 0
+
+
+async def scouted(ask):
+    async with asyncio.timeout(20):
+        while (survey := await ask("survey"))["scouting"]:
+            pass
+    return survey["counts"]
+
+
+async def test_a_tick_is_shown_with_its_scenario_events_and_first_mail_handled(tmp_path):
+    with replayed_walk(tmp_path) as controls:
+        async with inspected(controls) as ask:
+            assert data(await ask("view", actor=0)) == {"x": "5.0"}
+            for tick, state, x in [(19, "idle", "5.0"), (20, "walking", "5.0"), (21, "walking", "5.1")] * 2 + [
+                (0, "idle", "5.0")
+            ]:
+                assert data(await seek(ask, tick)) == {"x": x}
+                assert (await ask("rows"))["rows"] == [[0, "walker", state]]
+            assert not (await seek(ask, 50))["checked"]
+            assert len((await scouted(ask))["graphs"]) == 1  # each jump has loaded the chart anew
+            assert (await ask("view"))["checked"]
+
+
+@pytest.mark.parametrize("finder", ["scout", "seek"])
+async def test_with_edited_code_it_ends_at_the_last_check_that_agreed(tmp_path, finder):
+    with replayed_walk(tmp_path, speed=2) as controls, pytest.raises(Diverged):
+        async with inspected(controls) as ask:
+            assert not (await seek(ask, 25))["checked"]
+            await (scouted(ask) if finder == "scout" else seek(ask, 90))
+            view = await seek(ask, 25)
+            counted = [tick for tick, _ in (await scouted(ask))["samples"]]
+    assert (view["tick"], view["last"], view["checked"], max(counted)) == (20, 20, True, 20)
+    assert "up to tick 20" in view["failure"]
+
+
+async def test_the_scout_skips_no_check_at_a_snapshot(tmp_path):
+    def counter(stumble):
+        rule = {"do": f"n += 2 if now == {stumble} else 1"}
+        return Chart.from_dict({"chart": "c", "data": {"n": 0}, "states": {"on": {"every": {1: rule}}}})
+
+    world, path = World(rate=1, headless=True), tmp_path / "count.db"
+    world.spawn(counter(-1))
+    with record(world, path, snapshot_every=499, check_every=499):
+        world.step(900)
+    with Replay(path, [counter(7)]) as replay, Replay(path, [counter(7)]) as scout, pytest.raises(Diverged):
+        async with inspected(ReplayControls(replay, scout)) as ask:
+            await scouted(ask)

@@ -8,25 +8,28 @@ from contextlib import asynccontextmanager, contextmanager
 import httpx
 
 from fsm_actors import Chart, World
+from fsm_actors.api.world import kernel_of
 from fsm_actors.inspector import inspect
+from fsm_actors.scenario import Run, load_scenario
 from fsm_actors.store import Replay, record
-from fsm_actors.views.inspector import serve
+from fsm_actors.store.scenarios import Recording, open_replay
+from fsm_actors.views.inspector import following, serve
 from fsm_actors.views.inspector.replaying import ReplayControls
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1<\\script>&amp;\']]>'
 
 
-def guard():
+def guard(for_swarm=False):
     return Chart.from_dict(
         {
             "chart": "guard",
             "data": {"x": 0.0, "y": 0.0, "hp": 100, "team": "red"},
-            "fields": {"friend": "ref"},
+            "fields": {"friend": "ref", **({"team": ["red", "blue"]} if for_swarm else {})},
             "on": {"hit": {"do": "hp -= event.damage"}, "meet": {"do": "friend = event.who"}},
             "states": {
                 "idle": {"on": {"go": "walking"}},
                 "walking": {"update": "x += dt", "after": {"10s": "idle"}, "on": {"noise": {"push": "looking"}}},
-                "looking": {"after": {"2s": {"pop": True}}, "defer": ["go"]},
+                "looking": {"after": {"2s": {"pop": True}}, **({} if for_swarm else {"defer": ["go"]})},
             },
         }
     )
@@ -38,6 +41,23 @@ def guards(count=3, **options):
         data = {"x": number % 100, "y": number // 100, "team": ("red", "blue")[number % 2]}
         world.spawn(chart, f"guard-{number}", data)
     return world
+
+
+def doors():
+    """Two locked doors, two unlocked ones, and a hatch whose chart is another of the same name."""
+    world = World(headless=True)
+    door, other = (
+        Chart.from_dict({"chart": "door", "data": {"x": 0, "y": 0}, "states": {"locked": {}, second: {}}})
+        for second in ("unlocked", "ajar")
+    )
+    for number in range(4):
+        world.spawn(door, f"door-{number}", state="locked" if number < 2 else "unlocked")
+    world.spawn(other, "hatch")
+    return world
+
+
+def blinker():
+    return Chart.from_dict({"chart": "lamp", "states": {"dark": {"after": {1: "lit"}}, "lit": {"after": {1: "dark"}}}})
 
 
 def walker(name="walker", update=None, **data):
@@ -69,6 +89,36 @@ def recorded_patrol(folder):
 @contextmanager
 def replayed(path):
     with Replay(path, [guard()]) as replay, Replay(path, [guard()]) as scout:
+        yield ReplayControls(replay, scout)
+
+
+WALKER = {
+    "scenario.yaml": """
+rate: 10
+until: 10s
+python: rules.py
+actors: [{chart: walker.yaml, name: walker}]
+events: [{at: 2s, to: walker, send: go}]
+""",
+    "walker.yaml": """
+chart: walker
+data: {x: 0.0}
+states: {idle: {on: {go: walking}}, walking: {update: x += SPEED * dt}}
+""",
+    "rules.py": "SPEED = 1\n\ndef setup(world):\n    world['walker'].set(x=5.0)\n",
+}
+
+
+@contextmanager
+def replayed_walk(folder, speed=1):
+    """A walker is put at x=5 and starts at tick 20. The recording has checks at ticks 20 and 30, and none between."""
+    for name, text in WALKER.items():
+        (folder / name).write_text(text)
+    run, path, rules = Run(load_scenario(folder / "scenario.yaml")), folder / "walk.db", folder / "edited.py"
+    with Recording(run, path, check_every=15):
+        run.world.step(100)
+    rules.write_text(WALKER["rules.py"].replace("SPEED = 1", f"SPEED = {speed}"))
+    with open_replay(path, rules) as replay, open_replay(path, rules) as scout:
         yield ReplayControls(replay, scout)
 
 
@@ -111,6 +161,14 @@ async def inspected(shown):
     """A client of the inspector on a world, or on controls."""
     async with (inspect if isinstance(shown, World) else serve)(shown) as url, client_at(url) as client:
         yield client
+
+
+async def look_away(ask, monkeypatch, world):
+    """Asks about the first actor for the last time, and waits until it is no longer traced."""
+    with monkeypatch.context() as patch:
+        patch.setattr(following, "PATIENCE", 0)
+        await ask("view", actor=0)
+    await ask.until(lambda _: not kernel_of(world).status.observers.hear_more_than_errors)
 
 
 async def send(page, event, fields=""):

@@ -1,0 +1,103 @@
+"""The chosen actor's latest steps are those that happened, and every hole in them is marked."""
+
+import pytest
+
+from fsm_actors import Chart, World
+from fsm_actors.views.inspector import following
+from tests.inspector.worlds import guard, guards, inspected, look_away
+
+pytestmark = pytest.mark.asyncio
+
+
+async def steps(ask, *keys, actor=0):
+    shown = (await ask("view", actor=actor))["actor"]["steps"]
+    return [tuple(step[key] for key in keys) for step in reversed(shown)]
+
+
+async def test_only_equal_steps_are_counted_together():
+    world = guards()
+    async with inspected(world) as ask:
+        await ask("view", actor=0)
+        for damage in 50, 47, 1, 1, 1.0000001, 1.0000002:
+            world["guard-0"].send_nowait("hit", damage=damage)
+            world.step()
+        assert await steps(ask, "cause", "times", "since", "time") == [
+            ("hit damage=50", 1, 0, 0),
+            ("hit damage=47", 1, 0.1, 0.1),
+            ("hit damage=1", 2, 0.2, 0.3),
+            ("hit damage=1.0", 1, 0.4, 0.4),
+            ("hit damage=1.0", 1, 0.5, 0.5),
+        ]
+
+
+async def test_an_event_is_shown_as_it_was_and_with_all_regions_that_took_it():
+    regions = {name: {"on": {"load": {}}} for name in ("left", "right")}
+    world, cargo = World(headless=True), [1]
+    ref = world.spawn(Chart.from_dict({"chart": "cart", "states": {"both": {"parallel": True, "states": regions}}}))
+    async with inspected(world) as ask:
+        await ask("view", actor=0)
+        ref.send_nowait("load", cargo=cargo)
+        world.settle()
+        cargo.append(2)
+        assert await steps(ask, "cause", "by") == [("load cargo=[1]", "left, right")]
+
+
+async def test_the_time_in_which_it_was_not_watched_is_marked(monkeypatch):
+    world = guards()
+    world.step(5)
+    async with inspected(world) as ask:
+        await look_away(ask, monkeypatch, world)
+        assert await steps(ask, "kind") == []  # the world has stood still
+        world["guard-0"].send_nowait("go")
+        world.step(10)
+        await look_away(ask, monkeypatch, world)
+        world.step(200)
+        assert await steps(ask, "kind", "since", "time") == [("step", 0.5, 0.5), ("gap", 1.5, 21.5)]
+        world["guard-0"].send_nowait("go")
+        world.settle()
+        await look_away(ask, monkeypatch, world)
+        world["guard-0"].stop()
+        world.step()
+        for _ in range(2):
+            assert await steps(ask, "kind", "times") == [("step", 1), ("gap", 1), ("step", 1), ("gap", 1)]
+            world.step()
+        assert (await ask("view", actor=0))["actor"]["steps_from"] == 0.5
+
+
+async def test_it_says_from_when_the_steps_that_are_kept_date(monkeypatch):
+    monkeypatch.setattr(following, "STEPS", 3)
+    world = guards()
+    async with inspected(world) as ask:
+        await ask("view", actor=0)
+        for damage in range(5):
+            world["guard-0"].send_nowait("hit", damage=damage)
+            world.step()
+        assert (await ask("view", actor=0))["actor"]["steps_from"] == 0.2
+
+
+async def test_a_restart_and_the_end_are_among_the_steps():
+    world = World(headless=True)
+    ref = world.spawn(guard(), on_error="restart")
+    async with inspected(world) as ask:
+        await ask("view", actor=0)
+        ref.send_nowait("hit")
+        world.step(100)
+        ref.stop()
+        world.settle()
+        assert [cause for kind, cause in await steps(ask, "kind", "cause") if kind == "life"] == ["restarted", "ended"]
+
+
+async def test_a_rewind_takes_back_steps_errors_and_counts():
+    world = World(rate=10, headless=True)
+    ref = world.spawn(guard(), on_error="resume")
+    mark = world.checkpoint()
+    async with inspected(world) as ask:
+        await ask("view", actor=0)
+        ref.send_nowait("hit")
+        world.step(20)
+        world.rewind(mark)
+        ref.send_nowait("go")
+        world.step(2)
+        assert await steps(ask, "cause") == [("go",)]
+        assert (await ask("view"))["errors"] == []
+        assert [tick for tick, _ in (await ask("survey"))["counts"]["samples"]] == [0, 1, 2]
