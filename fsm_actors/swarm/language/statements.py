@@ -40,7 +40,7 @@ class Place(NamedTuple):
     def is_dense(self, sparse: int = _SPARSE) -> bool:
         """Whether it is faster to work on the whole block than to gather the selected rows."""
         sample = self.mask[:: _STRIDE if len(self.mask) > _STRIDE * _STRIDE else 1]
-        return isinstance(self.block, slice) and np.count_nonzero(sample) * sparse >= len(sample)
+        return isinstance(self.block, slice) and int(np.count_nonzero(sample)) * sparse >= len(sample)
 
     def hopefully(self, compute: Compute) -> Any:
         """The value of `compute` for the whole block; `GiveUp` itself if that is not the way."""

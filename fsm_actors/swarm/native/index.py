@@ -38,19 +38,19 @@ def finder() -> Function:
 
 
 class Axis(NamedTuple):
-    """A coordinate times `scale` is its cell. Those from `first` to `last` are folded onto `count`."""
+    """A coordinate times `scale` is its cell. Those from `first` to `last` are folded onto so many `cells`."""
 
     scale: float
     first: int
     last: int
-    count: int
+    cells: int
     around: float  # the length after which it wraps, or inf
 
     def folded(self, most: int) -> Axis:
-        if self.count <= most:
+        if self.cells <= most:
             return self
         if self.around == inf:
-            return self._replace(count=most)
+            return self._replace(cells=most)
         layers = -(-(self.last + 1) // most)  # a whole number of them, so that both ends of the space meet
         count = (self.last + 1) // layers
         return Axis(count * layers / self.around, 0, count * layers - 1, count, self.around)
@@ -72,11 +72,11 @@ def _axis(values: Array | None, length: float | None, wraps: bool, size: float, 
     is_whole = length is not None and length / size <= most
     if not is_whole and values is None:
         raise _TooWide
-    low, high = (0, length) if is_whole or values is None else (values.min().item(), values.max().item())
+    ends: Any = (0, length) if is_whole or values is None else (values.min().item(), values.max().item())
     if length is not None and wraps:
         count = max(int(min(length / size, _WIDEST_GRID)), 1)
-        return Axis(count / length, 0, count - 1, count, length).folded(max(int((high - low) / size) + 2, most))
-    first, last = (floor(min(max((end + shift) * (1 / size), -_FARTHEST), _FARTHEST)) for end in (low, high))
+        return Axis(count / length, 0, count - 1, count, length).folded(max(int((ends[1] - ends[0]) / size) + 2, most))
+    first, last = (floor(min(max((end + shift) * (1 / size), -_FARTHEST), _FARTHEST)) for end in ends)
     return Axis(1 / size, first, last, last - first + 1, inf)
 
 
@@ -91,9 +91,9 @@ def _layout(sides: Sides, radius: float, members: int, x: Array | None = None, y
     side = isqrt(most := _CELLS_PER_MEMBER * members + 64)
     across = _axis(x, width, wraps, max(reach / _COLUMNS_PER_RADIUS, least), shift, 2 * side)
     down = _axis(y, height, wraps, max(reach / _ROWS_PER_RADIUS, least), shift, 2 * side)
-    across = across.folded(max(most // down.count, side + 1))  # unlike counts keep a diagonal from folding onto itself
-    down = down.folded(max(most // across.count, 1))
-    is_exact = is_grid and all(one.scale == 1 and one.count == one.last - one.first + 1 for one in (across, down))
+    across = across.folded(max(most // down.cells, side + 1))  # unlike counts keep a diagonal from folding onto itself
+    down = down.folded(max(most // across.cells, 1))
+    is_exact = is_grid and all(one.scale == 1 and one.cells == one.last - one.first + 1 for one in (across, down))
     return Layout(across, down, np.array([*across, *down, shift, is_exact], np.float64))
 
 
@@ -112,7 +112,7 @@ class Index:
         size, (x, y) = scene.size, map(np.ascontiguousarray, scene.places)
         self.sides = sides = isinstance(shape, Grid), shape.width, shape.height, shape.wrap
         self._layout = layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
-        self._cells = layout.across.count * layout.down.count + 2
+        self._cells = layout.across.cells * layout.down.cells + 2
         self._numbers = np.zeros(self._cells + scene.whole().size + 1, np.int32)  # the `starts`, then the `slots`
         self._places, order = np.zeros(2 * (size + _SPARE)), np.empty(size, np.int64)
         sort = load("kernel = sort_into_cells", "iIIIIJFJFF" if sides[0] else "iFFIIJFJFF")
@@ -127,7 +127,7 @@ class Index:
     def room_for(self, radius: float) -> int:
         """The most candidates that a search is expected to have."""
         (across, down, _), width = self._layout, 2 * min(radius, 1e100)
-        cells = min(width * across.scale + 3, across.count) * min(width * down.scale + 3, down.count)
+        cells = min(width * across.scale + 3, across.cells) * min(width * down.scale + 3, down.cells)
         return min(int(self._fullest * cells), self.scene.size)
 
 

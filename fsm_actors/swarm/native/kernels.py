@@ -110,7 +110,7 @@ class Kernel:
         batch = Batch(like.crowd, like.action, like.event, block)
         batch.hopeful = True
         inputs: list[Any] = []
-        types: list[Hashable] = [mask is None]
+        types: list[Any] = [mask is None]
         try:
             for batch.action, fetch in self._fetches:
                 if (kind := type(value := fetch(batch, inputs))) is float:
@@ -129,7 +129,7 @@ class Kernel:
         except Uncompilable as reason:
             self._note(str(reason))
             return None
-        if (form := self._forms.get(key := tuple(types), False)) is False:
+        if (form := self._forms.get(key := tuple(types))) is None and key not in self._forms:
             if len(self._forms) >= _FORMS:
                 self._forms.clear()
             form = self._forms[key] = self._form(Source(batch, inputs), dense=mask is not None)
@@ -158,7 +158,7 @@ class Kernel:
                 raise Uncompilable("it reads an array that is empty, has several dimensions or holds no numbers")
             if any(np.may_share_memory(value.array, batch.crowd.data[name]) for name in self._written):
                 raise Uncompilable("it reads a bound array that is a column which it also writes")
-            return Lookup(np.require(value_of(value.array, len(value.array), "the array"), requirements="CA"))
+            return Lookup(np.require(value_of(value.array, len(value.array), "the array"), requirements=["C", "A"]))
         return value
 
 
@@ -170,7 +170,7 @@ def _spread(values: Array | None, places: Array, size: int) -> Array | None:
     return spread
 
 
-def _type_of(value: Any) -> Hashable:
+def _type_of(value: Any) -> Any:
     """All that the source of a kernel may depend on."""
     if type(value) is int and not LOWEST <= value <= HIGHEST:
         raise GiveUp
@@ -181,7 +181,7 @@ def _type_of(value: Any) -> Hashable:
     return (Lookup, value.array.dtype.kind) if isinstance(value, Lookup) else _content(value)
 
 
-def _content(value: Any) -> Hashable:
+def _content(value: Any) -> Any:
     if isinstance(value, Enum | np.generic):
         return type(value), value
     try:

@@ -4,7 +4,7 @@ Numba compiles the source, and we keep the machine code ourselves. Numba's own c
 damaged file, and needs Numba, whose start takes over a second. Loading machine code needs only llvmlite.
 """
 
-# mypy: disable-error-code="no-untyped-call, attr-defined"
+# mypy: disable-error-code="no-untyped-call, attr-defined, import-untyped"
 
 from __future__ import annotations
 
@@ -76,7 +76,7 @@ class _Linker:
         self.engine.add_object_file(self.llvm.ObjectFileRef.from_data(code))
         self.engine.finalize_object()
         place = self.engine.get_function_address(name)
-        kinds = [_NUMBERS.get(letter, ctypes.c_void_p) for letter in "II" + letters]
+        kinds: list[Any] = [_NUMBERS.get(letter, ctypes.c_void_p) for letter in "II" + letters]
         return Function(place, ctypes.CFUNCTYPE(ctypes.c_int32, *kinds)(place))
 
     def _machine_code(self, name: str, source: str, letters: str) -> bytes:

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, Final
+from typing import Any, Final, cast
 
 import numpy as np
 
@@ -37,9 +37,9 @@ def _search(arguments: dict[str, Callable[[Batch], Any]], batch: Batch, inputs: 
     presence, given = presence_of(batch, "nearby"), {name: compute(batch) for name, compute in arguments.items()}
     if isinstance(presence.shape, Network):
         raise Uncompilable("it searches a network")
-    radius = given.pop("radius")
+    radius: Any = given.pop("radius")
     try:
-        radius = radius if varies(radius) else checked_radius(radius)
+        radius = radius if varies(radius) else cast("Any", checked_radius(radius))
         scene = scene_of(presence, **given)
     except (DataError, UnknownName):
         raise GiveUp from None

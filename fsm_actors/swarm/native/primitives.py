@@ -3,7 +3,7 @@
 This file is part of the name of every cached kernel, so it imports nothing of ours that could change.
 """
 
-# mypy: disable-error-code="untyped-decorator, no-untyped-call, attr-defined"
+# mypy: disable-error-code="untyped-decorator, no-untyped-call, attr-defined, import-untyped"
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import float64, int64, types
+from numba import extending, float64, int64, types
 from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
 
 from fsm_actors.engine.randomness import SALT, STRIDE
 
-_helper = register_jitable(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+intrinsic: Any = extending.intrinsic  # its functions are called without their first parameter
+_helper = extending.register_jitable(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 _HALF_WORD, _WORD, _DOUBLE_WORD = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 
 
