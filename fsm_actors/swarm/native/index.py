@@ -34,7 +34,7 @@ Sides: TypeAlias = tuple[bool, Any, Any, bool]
 
 
 def finder() -> Function:
-    return load("kernel = find", "fffiFJFFiJFi")
+    return load("kernel = find", "fffiFJFFiJF")
 
 
 class Axis(NamedTuple):
@@ -111,7 +111,7 @@ class Index:
         shape: Any = scene.shape
         size, (x, y) = scene.size, map(np.ascontiguousarray, scene.places)
         self.sides = sides = isinstance(shape, Grid), shape.width, shape.height, shape.wrap
-        self._layout = layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
+        self.layout = layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
         self._cells = layout.across.cells * layout.down.cells + 2
         self._numbers = np.zeros(self._cells + scene.whole().size + 1, np.int32)  # the `starts`, then the `slots`
         self._places, order = np.zeros(2 * (size + _SPARE)), np.empty(size, np.int64)
@@ -122,11 +122,15 @@ class Index:
     def addresses(self) -> tuple[int, ...]:
         """Those of the `slots`, `frame`, `starts`, `xs` and `ys` of `primitives`."""
         starts, xs = address(self._numbers), address(self._places)
-        return starts + 4 * self._cells, address(self._layout.frame), starts, xs, xs + 4 * len(self._places)
+        return starts + 4 * self._cells, address(self.layout.frame), starts, xs, xs + 4 * len(self._places)
+
+    @property
+    def is_exact(self) -> bool:
+        return bool(self.layout.frame.item(-1))
 
     def room_for(self, radius: float) -> int:
         """The most candidates that a search is expected to have."""
-        (across, down, _), width = self._layout, 2 * min(radius, 1e100)
+        (across, down, _), width = self.layout, 2 * min(radius, 1e100)
         cells = min(width * across.scale + 3, across.cells) * min(width * down.scale + 3, down.cells)
         return min(int(self._fullest * cells), self.scene.size)
 
@@ -141,7 +145,9 @@ class Search(NamedTuple):
 
     def arguments(self) -> tuple[Any, ...]:
         radius = self.radius if type(self.radius) is float else address(self.radius)
-        return radius, address(self.own), *self.within.addresses(), self.room
+        across, down, _ = self.within.layout
+        table = across.first, down.first, across.cells, down.cells
+        return radius, address(self.own), *self.within.addresses(), self.room, *table
 
 
 def search_in(scene: Scene, radius: Any, own: Array) -> Search:

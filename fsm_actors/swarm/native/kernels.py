@@ -119,7 +119,7 @@ class Kernel:
                     value = np.ascontiguousarray(value)
                     types.append(value.dtype.char)
                 elif kind is Search:
-                    types.append((value.within.sides, type(value.radius)))
+                    types.append((value.within.sides, value.within.is_exact, type(value.radius)))
                 else:
                     value = self._packed(batch, value)
                     types.append(_type_of(value))

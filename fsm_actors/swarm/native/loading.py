@@ -83,7 +83,8 @@ class _Linker:
         try:
             text, entry = _compile(source, letters)
         except Exception as error:  # Numba has many kinds, and can be switched off or fail to import
-            raise Failed(f"Numba could not compile it ({type(error).__name__}: {error!s:.200})") from error
+            cause = str(error).partition("\n")[0]
+            raise Failed(f"Numba could not compile it ({type(error).__name__}: {cause:.200})") from error
         module = self.llvm.parse_assembly(text)
         for symbol in (*module.functions, *module.global_variables):
             if not symbol.is_declaration:

@@ -174,7 +174,12 @@ def _of_neighbour(place: int, source: Source) -> Value:
 def _origin(source: Source, name: str, length: Any) -> str:
     """One coordinate of the entity, fitted to the space as `geometry.fitted` does it."""
     shape = source.batch.crowd.presence.shape
-    value = source.let(operations.real(source, source.field(source.batch.crowd.plan.columns[name])))
+    field = source.field(source.batch.crowd.plan.columns[name])
+    if isinstance(shape, Grid) and field.kind == "i":
+        value, end = source.text(field), source.constant(length)
+        held = f"pick({value} < 0, 0, pick({value} < {end}, {value}, {end} - 1))"
+        return source.let(f"{value} if 0 <= {value} < {end} else {value} % {end}" if shape.wrap else held)
+    value = source.let(operations.real(source, field))
     wrong = f"not abs({value}) <= {limits.COORDINATE}"
     source.decline(
         wrong := source.let(f"({wrong}) | ({value} != np.floor({value}))" if isinstance(shape, Grid) else wrong)
@@ -198,17 +203,20 @@ def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, ...]:
         if listed := source.known.get((*key, *source.conditions[:depth])):
             return (source.changed("0", listed[0]), *listed[1:])
 
-    x, y = _origin(source, "x", crowd.presence.shape.width), _origin(source, "y", crowd.presence.shape.height)
-    each = varies(source.inputs[place].radius)
-    letters = ("F" if each else "f") + "IJFJFFi"
-    radius, rank, slot_of, *index, room = source.group(letters, lambda _, inputs: inputs[place].arguments())
+    shape, search = crowd.presence.shape, source.inputs[place]
+    x, y = _origin(source, "x", shape.width), _origin(source, "y", shape.height)
+    letters = ("F" if varies(search.radius) else "f") + "IJFJFFiiiii"
+    given = source.group(letters, lambda _, inputs: inputs[place].arguments())
+    radius, rank, slot_of, frame, starts, xs, ys, room, first_x, first_y, wide, high = given
     slots, measures = source.group("JF", lambda _, inputs: _scratch(inputs[place].room), per_thread=True)
-    own = f"int64({slot_of}[{rank}[i] + 1]) - 1"
-    arguments = ", ".join(
-        [x, y, radius + "[i]" * each, own, *index, room, slots, measures, f"int64({int(is_measured)})"]
-    )
-    count = source.text(source.costly("i", f"call({source.constant(finder().address)}, ({arguments}))"))
-    source.decline(f"{count} < 0")
+    asker = f"{radius}{'[i]' * varies(search.radius)}, int64({slot_of}[{rank}[i] + 1]) - 1"
+    if search.within.is_exact and not is_measured:
+        cell, table = f"int64({x}) - {first_x}, int64({y}) - {first_y}", f"{starts}, {wide}, {high}, {bool(shape.wrap)}"
+        count = source.text(source.costly("i", f"gather({cell}, {asker}, {table}, {slots})"))
+    else:
+        arguments = f"float64({x}), float64({y}), {asker}, {frame}, {starts}, {xs}, {ys}, {room}, {slots}, {measures}"
+        count = source.text(source.costly("i", f"call({source.constant(finder().address)}, ({arguments}))"))
+        source.decline(f"{count} < 0")
     source.known[(*key, *source.conditions)] = count, slots, measures, room
     return count, slots, measures, room
 

@@ -20,7 +20,9 @@ from numba.core import cgutils
 from fsm_actors.engine.randomness import SALT, STRIDE
 
 intrinsic: Any = extending.intrinsic  # its functions are called without their first parameter
-_helper = extending.register_jitable(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_helper = extending.register_jitable(
+    error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
 _HALF_WORD, _WORD, _DOUBLE_WORD = ir.IntType(32), ir.IntType(64), ir.IntType(128)
 
 
@@ -188,7 +190,8 @@ def small_poisson(counter: int, mean: float) -> tuple[int, int]:
 
 # The search. `index` explains the cells. `frame` is that of an `index.Layout`.
 
-LANES = 8  # the candidates that are handled at once
+LANES = 8
+"""Runs are read so many slots at a time, even past their ends: the processor would mispredict a short loop."""
 
 
 def _lanes(to: Any, array: Any, start: Any) -> Any:
@@ -317,19 +320,12 @@ def sort_into_cells(
 
 
 @_helper
-def _ends(middle: float, radius: float, frame: Any, axis: int) -> tuple[int, int]:
-    """The first and the last cell within reach along one axis."""
-    scale, around = frame[axis], frame[axis + 4]
+def _span(middle: float, radius: float, frame: Any, axis: int) -> tuple[int, int]:
+    """Where the cells within reach begin in the table, along one axis, and how many of its cells they cover."""
+    scale, first, count, around = frame[axis], int64(frame[axis + 1]), int64(frame[axis + 3]), frame[axis + 4]
     reach = radius + ((radius + abs(middle) + pick(around < inf, around, 0.0)) * 1e-13 + 1e-150)  # beyond all rounding
-    return _cell((middle - reach) * scale), _cell((middle + reach) * scale)
-
-
-@_helper
-def _span(low: int, high: int, frame: Any, axis: int) -> tuple[int, int]:
-    """Where these cells begin in the table, and how many of its cells they cover."""
-    first, count = int64(frame[axis + 1]), int64(frame[axis + 3])
-    low, high = low - first, high - first
-    if frame[axis + 4] == inf:
+    low, high = _cell((middle - reach) * scale) - first, _cell((middle + reach) * scale) - first
+    if around == inf:
         last = int64(frame[axis + 2]) - first
         low, high = pick(low < 0, 0, low), pick(high > last, last, high)
     return _folded(low, count), pick(high < low, 0, pick(high - low < count, high - low + 1, count))
@@ -337,50 +333,71 @@ def _span(low: int, high: int, frame: Any, axis: int) -> tuple[int, int]:
 
 def find(
     x: float, y: float, radius: float, own: int, frame: Any, starts: Any, xs: Any, ys: Any,
-    room: int, found: Any, measures: Any, is_measured: int,
+    room: int, found: Any, measures: Any,
 ) -> int:  # fmt: skip
     """Lists the slots of those within `radius`, but not `own`, and then a -1. Returns how many, or -1 if too many.
 
-    `measures` has three parts of the length `room`, for `dx`, `dy` and `distance`. If `is_measured`, the second part of
-    `found` says where in them each neighbour is. Runs are read `LANES` slots at a time, even past their ends, since the
-    processor would guess the end of each loop wrongly.
+    `measures` has three parts of the length `room`, for `dx`, `dy` and `distance`. The second such part of `found` says
+    where in them each neighbour is.
     """
     wide, high, shift, total, at = int64(frame[3]), int64(frame[8]), frame[10], 0, 0
-    is_grid, is_plain, view = shift != 0, (frame[11] != 0) & (is_measured == 0), (x, y, frame[4], frame[9], radius)
+    is_grid, view = shift != 0, (x, y, frame[4], frame[9], radius)
     reach = pick(radius > 1e200, 1e200, pick(is_grid, np.floor(radius), radius))
-    if frame[11] != 0:  # whole numbers need no margin
-        steps = int64(pick(reach > 2.0**52, 2.0**52, reach))
-        column, columns = _span(int64(x) - steps, int64(x) + steps, frame, 0)
-        top, rows = _span(int64(y) - steps, int64(y) + steps, frame, 5)
-    else:
-        column, columns = _span(*_ends(x + shift, reach, frame, 0), frame, 0)
-        top, rows = _span(*_ends(y + shift, reach, frame, 5), frame, 5)
+    column, columns = _span(x + shift, reach, frame, 0)
+    top, rows = _span(y + shift, reach, frame, 5)
     bottom, left = pick(top + rows > high, high, top + rows), columns
     while left:
         slot, end = int64(starts[column * high + top]), int64(starts[column * high + bottom])
         if at + end - slot + LANES >= room:
             return -1
-        if is_plain:
-            gap = pick(own < slot, end, pick(own < end, own, end))
-            total = at + end - slot - int64(gap < end)
-            while True:
-                _number(found, at, slot, gap)
-                if (at := at + LANES) >= total:
-                    break
-                slot += LANES
-            at = total
-        else:
-            while True:
-                near = _measure(measures, at, room, xs, ys, slot, view, is_grid)
-                count = pick(end - slot < LANES, end - slot, LANES)
-                near &= (1 << count) - 1 & ~(1 << pick(own < slot, LANES, pick(own < slot + LANES, own - slot, LANES)))
-                _keep(found, total, room, slot, at, near)
-                total, at, slot = total + _bit_count(near), at + count, slot + LANES
-                if slot >= end:
-                    break
+        while True:
+            near = _measure(measures, at, room, xs, ys, slot, view, is_grid)
+            count = pick(end - slot < LANES, end - slot, LANES)
+            near &= (1 << count) - 1 & ~(1 << pick(own < slot, LANES, pick(own < slot + LANES, own - slot, LANES)))
+            _keep(found, total, room, slot, at, near)
+            total, at, slot = total + _bit_count(near), at + count, slot + LANES
+            if slot >= end:
+                break
         column, left = pick(column + 1 == wide, 0, column + 1), left - 1
         if not left and top + rows > high:  # the rows go on at the other end
             column, left, top, rows = _folded(column - columns, wide), columns, 0, top + rows - high
             bottom = rows
+    found[total] = -1
+    return total
+
+
+@_helper
+def _stretch(middle: int, steps: int, count: int, wraps: bool) -> tuple[int, int]:
+    """Like `_span`, for the cells of a grid."""
+    low, high = middle - steps, middle + steps + 1
+    if wraps:
+        return pick(high - low < count, low + pick(low < 0, count, 0), 0), pick(high - low < count, high - low, count)
+    low, high = pick(low < 0, 0, pick(low > count, count, low)), pick(high > count, count, high)
+    return low, pick(high < low, 0, high - low)
+
+
+@_helper
+def _append(found: Any, at: int, slot: int, end: int, own: int) -> int:
+    gap = pick(own < slot, end, own)
+    total: int = at + end - slot - int64(gap < end)
+    _number(found, at, slot, gap)
+    while at + LANES < total:
+        at, slot = at + LANES, slot + LANES
+        _number(found, at, slot, gap)
+    return total
+
+
+@_helper
+def gather(x: int, y: int, radius: float, own: int, starts: Any, wide: int, high: int, wraps: bool, found: Any) -> int:
+    """Like `find`, where the cells are a grid's own and nothing is measured. `x` and `y` count from the first cell."""
+    steps, total = _cell(radius), 0
+    column, left = _stretch(x, steps, wide, wraps)
+    top, rows = _stretch(y, steps, high, wraps)
+    bottom = pick(top + rows > high, high, top + rows)
+    while left:
+        total = _append(found, total, starts[column * high + top], starts[column * high + bottom], own)
+        if wraps and top + rows > high:
+            total = _append(found, total, starts[column * high], starts[column * high + top + rows - high], own)
+        column, left = pick(wraps & (column + 1 == wide), 0, column + 1), left - 1
     found[total] = -1
     return total
