@@ -106,7 +106,7 @@ def _fixed_layout(sides: Sides, radius: float, members: int) -> Layout | None:
 
 
 class Index:
-    def __init__(self, scene: Scene, radius: float) -> None:
+    def __init__(self, scene: Scene, radius: float, is_measured: bool = True) -> None:
         """It serves any radius, and `radius` best. The scene has members."""
         shape: Any = scene.shape
         size, (x, y) = scene.size, map(np.ascontiguousarray, scene.places)
@@ -114,9 +114,12 @@ class Index:
         self.layout = layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
         self._cells = layout.across.cells * layout.down.cells + 2
         self._numbers = np.zeros(self._cells + scene.whole().size + 1, np.int32)  # the `starts`, then the `slots`
-        self._places, order = np.zeros(2 * (size + _SPARE)), np.empty(size, np.int64)
-        sort = load("kernel = sort_into_cells", "iIIIIJFJFF" if sides[0] else "iFFIIJFJFF")
-        self._fullest = sort(size, address(x), address(y), address(scene.ranks), address(order), *self.addresses())
+        measured = size if is_measured or not self.is_exact else 0
+        self._places, order = np.zeros(2 * (measured + _SPARE)), np.empty(size, np.int64)
+        sort = load("kernel = sort_into_cells", "iiIIIIJFJFF" if sides[0] else "iiFFIIJFJFF")
+        self._fullest = sort(
+            size, measured, address(x), address(y), address(scene.ranks), address(order), *self.addresses()
+        )
         self.scene = scene.only(order)
 
     def addresses(self) -> tuple[int, ...]:
@@ -150,17 +153,17 @@ class Search(NamedTuple):
         return radius, address(self.own), *self.within.addresses(), self.room, *table
 
 
-def search_in(scene: Scene, radius: Any, own: Array) -> Search:
+def search_in(scene: Scene, radius: Any, own: Array, is_measured: bool) -> Search:
     """`radius` is a float, or an array of them."""
     usual = widest = radius
     if isinstance(radius, np.ndarray):
         sample = np.sort(radius[:: len(radius) // 64 + 1])
         usual, widest = 2.0 ** np.frexp(min(sample[len(sample) // 2], 1e100))[1].item() / 2, float(radius.max())
-    indexes: dict[float, Index] = scene.kept(Index, dict)
-    if usual not in indexes:
+    indexes: dict[tuple[float, bool], Index] = scene.kept(Index, dict)
+    if (key := (usual, is_measured)) not in indexes:
         if len(indexes) >= _INDEXES:
             indexes.clear()
-        indexes[usual] = Index(scene, usual)
-    if (room := indexes[usual].room_for(widest)) > limits.NEIGHBOURS:
+        indexes[key] = Index(scene, *key)
+    if (room := indexes[key].room_for(widest)) > limits.NEIGHBOURS:
         raise Uncompilable(f"a search of it might find more than {limits.NEIGHBOURS:,} neighbours")
-    return Search(indexes[usual], radius, own, room + _SPARE + 1)
+    return Search(indexes[key], radius, own, room + _SPARE + 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Final, cast
@@ -16,6 +15,7 @@ from fsm_actors.chart.language import neighbours as words
 from fsm_actors.errors import DataError, UnknownName
 from fsm_actors.space.shapes import Grid, Network, checked_radius
 from fsm_actors.swarm.language.batch import Batch, GiveUp
+from fsm_actors.swarm.language.expressions import Compute
 from fsm_actors.swarm.language.looking import checked_state, presence_of, scene_of
 from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.native import operations
@@ -33,7 +33,8 @@ def _scratch(room: int) -> tuple[Array, ...]:
     return np.empty(2 * room, np.int32), np.empty(3 * room)
 
 
-def _search(arguments: dict[str, Callable[[Batch], Any]], batch: Batch, inputs: list[Any]) -> Search:
+def _search(arguments: dict[str, Compute], measured: set[int], batch: Batch, inputs: list[Any]) -> Search:
+    """`measured` has the places among the inputs of the searches that need measures."""
     presence, given = presence_of(batch, "nearby"), {name: compute(batch) for name, compute in arguments.items()}
     if isinstance(presence.shape, Network):
         raise Uncompilable("it searches a network")
@@ -46,7 +47,7 @@ def _search(arguments: dict[str, Callable[[Batch], Any]], batch: Batch, inputs: 
     if not scene.size or (varies(radius) and (kind_of(radius) not in "if" or not radius.min() >= 0)):
         raise GiveUp
     own = np.ascontiguousarray(presence.ranks_in(scene, batch.rows), np.int64)
-    return search_in(scene, radius.astype(np.float64) if varies(radius) else radius, own)
+    return search_in(scene, radius.astype(np.float64) if varies(radius) else radius, own, len(inputs) in measured)
 
 
 def _field(search: int, name: str, batch: Batch, inputs: list[Any]) -> Any:
@@ -56,7 +57,7 @@ def _field(search: int, name: str, batch: Batch, inputs: list[Any]) -> Any:
     return value
 
 
-def _is_in(search: int, state: Callable[[Batch], Any], batch: Batch, inputs: list[Any]) -> Any:
+def _is_in(search: int, state: Compute, batch: Batch, inputs: list[Any]) -> Any:
     try:
         return inputs[search].within.scene.is_in(checked_state(state(batch)))
     except UnknownName:
@@ -107,7 +108,7 @@ class Neighbours(Expressions):
             raise Uncompilable("it draws for each neighbour")
         return super()._draw(node, word)
 
-    def _fixed(self, node: ast.expr) -> Callable[[Batch], Any]:
+    def _fixed(self, node: ast.expr) -> Compute:
         """An argument of a search, which must be known before the kernel runs."""
         parts = [one for one in ast.walk(node) if isinstance(one, ast.Name | ast.Attribute)]
         changes = any(self._is_neighbour(one) or self.language.column(one) in self.assigned for one in parts)
@@ -139,7 +140,7 @@ class Neighbours(Expressions):
         if "radius" not in arguments:
             raise refusal(found.search)
         if (text := ast.dump(found.search)) not in self.searches:
-            self.searches[text] = self.input(partial(_search, arguments))
+            self.searches[text] = self.input(partial(_search, arguments, self._measured))
         self._variable, self._search = found.variable, (search := self.searches[text])
         tests, element = [self.condition(node) for node in found.conditions], None
         if word in ("count", "any", "all"):

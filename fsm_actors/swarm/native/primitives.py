@@ -290,11 +290,22 @@ def _folded(cell: int, count: int) -> int:
 
 
 def sort_into_cells(
-    size: int, x: Any, y: Any, ranks: Any, order: Any, slots: Any, frame: Any, starts: Any, xs: Any, ys: Any
+    size: int,
+    measured: int,
+    x: Any,
+    y: Any,
+    ranks: Any,
+    order: Any,
+    slots: Any,
+    frame: Any,
+    starts: Any,
+    xs: Any,
+    ys: Any,
 ) -> int:
     """A counting sort, which returns the most that a cell holds. `order` gets the member in each slot.
 
     `starts` comes as zeros, two more than cells. `slots` gets 1 more than the slot of each rank, from the rank -1 on.
+    `xs` and `ys` get the places of the first so many slots as are `measured`.
     """
     wide, high, shift, fullest = int64(frame[3]), int64(frame[8]), frame[10], 0
     scale_x, first_x, scale_y, first_y = frame[0], int64(frame[1]), frame[5], int64(frame[6])
@@ -315,7 +326,9 @@ def sort_into_cells(
         cell = slots[ranks[member] + 1] + 1
         slot = starts[cell]
         slots[ranks[member] + 1] = starts[cell] = slot + 1
-        order[slot], xs[slot], ys[slot] = member, x[member], y[member]
+        order[slot] = member
+    for slot in range(measured):
+        xs[slot], ys[slot] = x[order[slot]], y[order[slot]]
     return fullest
 
 
