@@ -6,7 +6,6 @@ Swarms do the same over arrays, so the constants and the order of operations are
 
 from __future__ import annotations
 
-import hashlib
 import random
 from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
@@ -73,6 +72,8 @@ def key_for_number(seed: int, entity: int) -> int:
 
 
 def key_for_name(seed: int, name: str) -> int:
+    import hashlib  # it loads OpenSSL, which a world that draws nothing can do without
+
     text = f"{seed}/{name}".encode("utf-8", "surrogatepass")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest(), "little")
 

@@ -12,7 +12,6 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from fsm_actors.chart import scopes
-from fsm_actors.chart.language import owners
 from fsm_actors.chart.model import Acquisition, Node, Rule
 from fsm_actors.engine.compile.rules import Writer
 from fsm_actors.engine.run.program import Function, Program
@@ -47,6 +46,8 @@ def effects(program: Program, rule: Rule) -> Function:
 
 def arguments(program: Program, rule: Rule) -> Function:
     """Gives the checked values of a rule's `args`. What an expression gives is copied and weighed, as for a field."""
+    from fsm_actors.chart.language import owners
+
     assert rule.args is not None
     writer = Writer(program, f"args in {rule.node.label}")
     with writer.guarded():

@@ -33,7 +33,19 @@ class Blocked(Flag):
     HANDLING = auto()
     RESTARTING = auto()
 
+    # Every async handler comes through these, and those of `Flag` take several calls each.
 
+    def __contains__(self, other: Blocked) -> bool:
+        return self._value_ & other._value_ == other._value_
+
+    def __or__(self, other: Blocked) -> Blocked:
+        return _BY_VALUE[self._value_ | other._value_]
+
+    def __and__(self, other: Blocked) -> Blocked:
+        return _BY_VALUE[self._value_ & other._value_]
+
+
+_BY_VALUE: Final = [Blocked(value) for value in range(1 << len(Blocked))]
 FREE: Final = Blocked(0)
 
 

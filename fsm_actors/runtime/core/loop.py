@@ -65,9 +65,21 @@ def ring(signal: Signal | None) -> None:
 
 def checkpoint() -> Awaitable[None]:
     """One turn of the event loop."""
+    if asyncio_task() is not None:  # this is all that anyio does there, once it has found out which library runs
+        import asyncio
+
+        return asyncio.sleep(0)
     from anyio.lowlevel import checkpoint
 
     return checkpoint()
+
+
+def cancellation_class() -> type[BaseException]:
+    if asyncio_task() is None and "trio" in sys.modules:
+        return sys.modules["trio"].Cancelled  # type: ignore[no-any-return]
+    from asyncio import CancelledError
+
+    return CancelledError
 
 
 async def give_way() -> None:

@@ -15,7 +15,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, Final
 
 from fsm_actors.chart.events import Event
-from fsm_actors.chart.language.neighbours import fields_read
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.program import Program
 from fsm_actors.errors import DataError, Livelock, UsageError, warn
@@ -131,6 +130,8 @@ class Presence:
 
     def kind_of(self, program: Program) -> Kind:
         if program not in self._kinds:
+            from fsm_actors.chart.language.neighbours import fields_read
+
             self.show(fields_read(program.model))
             self._kinds[program] = Kind(program, self.shape, sorted(self.shown))
         return self._kinds[program]

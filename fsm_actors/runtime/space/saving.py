@@ -6,12 +6,11 @@ middle of a round, that is saved with it.
 
 from __future__ import annotations
 
-import base64
 import sys
 import zlib
 from array import array
+from binascii import a2b_base64, b2a_base64
 from contextlib import suppress
-from hashlib import blake2b
 from typing import Any
 
 from fsm_actors.errors import DataError, SnapshotError, UnknownName
@@ -141,6 +140,8 @@ def _sighting(member: Member, writer: Writer) -> Saved:
 
 
 def _hash(content: bytes) -> str:
+    from hashlib import blake2b
+
     return blake2b(content, digest_size=16).hexdigest()
 
 
@@ -155,7 +156,7 @@ def _packed(layer: Layer) -> Any:
     """Numbers go as compressed bytes, which are small and keep NaN and infinity out of the JSON."""
     if layer.kind == "text":
         return list(layer.values)
-    return base64.b64encode(zlib.compress(_bytes(layer.values), 1)).decode()
+    return b2a_base64(zlib.compress(_bytes(layer.values), 1), newline=False).decode()
 
 
 def _unpack(packed: Any, layer: Layer) -> None:
@@ -165,7 +166,7 @@ def _unpack(packed: Any, layer: Layer) -> None:
         values: Any = list(map(layer.checked, texts(packed)))
     else:
         try:
-            content = zlib.decompressobj().decompress(base64.b64decode(expect(packed, str)), len(old) * old.itemsize)
+            content = zlib.decompressobj().decompress(a2b_base64(expect(packed, str)), len(old) * old.itemsize)
         except zlib.error as error:
             raise ValueError(f"the layer {layer.name!r} is damaged") from error
         values = array(old.typecode, _bytes(array(old.typecode, content)))

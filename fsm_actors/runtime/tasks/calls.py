@@ -12,9 +12,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from inspect import isawaitable, iscoroutinefunction
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from fsm_actors.runtime.core.loop import asyncio_task
+from fsm_actors.runtime.core.loop import asyncio_task, cancellation_class
 from fsm_actors.runtime.core.saving import Part, Saved
 from fsm_actors.runtime.core.status import CALLING, CURRENT, Status
 from fsm_actors.runtime.core.waiters import Waiter
@@ -35,13 +36,13 @@ class Request(NamedTuple):
 
     def signature(self) -> str | None:
         """A hash of the arguments. None if they are no plain values, or if the function is a wrapper of others."""
-        from hashlib import blake2b
-        from json import dumps
+        import hashlib
+        import json
 
         if isinstance(self.function, partial) or getattr(self.function, "__name__", None) == "<lambda>":
             return None
         try:
-            return blake2b(dumps([self.args, self.kwargs]).encode(), digest_size=8).hexdigest()
+            return hashlib.blake2b(json.dumps([self.args, self.kwargs]).encode(), digest_size=8).hexdigest()
         except (TypeError, ValueError, RecursionError):
             return None
 
@@ -54,8 +55,6 @@ class Invoker:
         self._threads: Threads | None = None
 
     async def invoke(self, request: Request) -> Any:
-        from inspect import isawaitable, iscoroutinefunction
-
         function, args, kwargs = request
         if iscoroutinefunction(function):
             return await function(*args, **kwargs)
@@ -99,8 +98,6 @@ class Calls(Part):
         self.made = 0
 
     async def run(self, request: Request) -> Any:
-        from anyio import get_cancelled_exc_class
-
         status, jobs = self._status, self._jobs
         status.loop.refuse_other_loop("me.call")
         call = Call(status, "the result of me.call", request)
@@ -131,7 +128,7 @@ class Calls(Part):
             if error is not None:
                 raise error from error.__cause__
             return value
-        except get_cancelled_exc_class():
+        except cancellation_class():
             if number in self._lingering and number in self.out:
                 await self._await_place(number, request)
             raise
@@ -143,15 +140,14 @@ class Calls(Part):
 
     async def _outcome(self, job: Job, request: Request) -> Outcome:
         """The function's result or error. A cancellation that it has swallowed is raised again, as in a replay."""
-        from anyio import get_cancelled_exc_class
-        from anyio.lowlevel import checkpoint_if_cancelled
+        import anyio.lowlevel
 
         task, was_cancelled = asyncio_task(), job.cleanup is not None and job.cleanup.delivered
         requests = task.cancelling() if task else 0
         outcome = await self._attempt(request)
-        await checkpoint_if_cancelled()
+        await anyio.lowlevel.checkpoint_if_cancelled()
         if task and job.cleanup and job.cleanup.delivered and not was_cancelled and task.cancelling() > requests:
-            raise get_cancelled_exc_class()
+            raise cancellation_class()
         return outcome
 
     async def _attempt(self, request: Request) -> Outcome:

@@ -35,6 +35,9 @@ class ActorJobs:
         self.restarted = False
 
 
+_AS_IT_IS = nullcontext()
+
+
 class Job:
     """It runs a `task`, or else the async handler for its `letter`."""
 
@@ -96,7 +99,7 @@ class Job:
     def in_its_visit(self) -> AbstractContextManager[None]:
         """A context in which the actor shows the data of this job's visit, which may have been paused or left since."""
         if self.visit_calls is None or self.outlived or not (self.visit_calls or self.actor.calls):
-            return nullcontext()
+            return _AS_IT_IS
         return showing(self.actor, includes_around(self.action.node), self.visit_calls)
 
     def focus(self) -> None:

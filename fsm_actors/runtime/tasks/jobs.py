@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
+from inspect import isawaitable
 from math import inf
 from types import CoroutineType, FrameType
 from typing import Any, Final, TypeAlias
@@ -18,7 +19,15 @@ from fsm_actors.engine.run.records import Call, CarriedLetter
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import EventLetter, HandlerEnded, TaskEnded, control_letter
-from fsm_actors.runtime.core.loop import Signal, asyncio_task, checkpoint, give_way, is_cancelled, ring
+from fsm_actors.runtime.core.loop import (
+    Signal,
+    asyncio_task,
+    cancellation_class,
+    checkpoint,
+    give_way,
+    is_cancelled,
+    ring,
+)
 from fsm_actors.runtime.core.status import CALLING, CURRENT, Status
 from fsm_actors.runtime.core.waiters import Waiter
 from fsm_actors.runtime.mail.contexts import capture
@@ -330,9 +339,9 @@ class Jobs:
         self._wrapper = wrapper
 
     def _launch(self, job: Job) -> None:
-        from anyio import CancelScope
-
         if job.detached and self.status.replaying:  # what it sent, and its end, are in the recording
+            from anyio import CancelScope
+
             job.scope = CancelScope()
         elif job.context is None:
             self.status.loop.start_soon(self._run, job)
@@ -340,16 +349,15 @@ class Jobs:
             job.context.run(self.status.loop.start_soon, self._run, job)
 
     async def _run(self, job: Job) -> None:
-        from anyio import CancelScope, get_cancelled_exc_class
+        import anyio
 
-        cancellation = get_cancelled_exc_class()
         CURRENT.set(job)
         CALLING.set(None)
         self.note_running(job)
         if job.done:  # the outside got in after its launch, and cancelled it
             return
         task = asyncio_task()
-        job.scope = CancelScope(shield=task is not None)  # so that the world's end, too, leaves time to clean up
+        job.scope = anyio.CancelScope(shield=task is not None)  # so that the world's end, too, leaves time to clean up
         action, result, error = job.action, None, None
         work = self._work if self.status.observers.tracer is None else self._traced_work
         try:
@@ -357,7 +365,7 @@ class Jobs:
                 if task is None:
                     result = await work(job)
                 else:
-                    with CancelScope() as inner:
+                    with anyio.CancelScope() as inner:
                         job.on_asyncio = task, inner
                         result = await cancellable_once(job, work(job))
         except Exception as raised:
@@ -369,7 +377,7 @@ class Jobs:
                 job.cancelled = True
                 raise
             # Nothing else may reach the task group, which would cancel the whole world.
-            if not isinstance(raised, cancellation):
+            if not isinstance(raised, cancellation_class()):
                 self.status.fail(raised)
             elif not job.cancelled:  # its actor must not wait for ever
                 error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
@@ -385,8 +393,6 @@ class Jobs:
             return await self._work(job)
 
     async def _work(self, job: Job) -> Any:
-        from inspect import isawaitable
-
         action = job.action
         if job.cancelled or self.status.closed or action.function is None:
             return None

@@ -33,8 +33,11 @@ class TaskContext:
     _job: Job
 
     def __init__(self, directory: Directory, post: Post, inlet: Inlet, job: Job) -> None:
-        for name, part in zip(self.__slots__, (directory, post, inlet, job), strict=True):
-            object.__setattr__(self, name, part)
+        store = super().__setattr__
+        store("_directory", directory)
+        store("_post", post)
+        store("_inlet", inlet)
+        store("_job", job)
 
     @property
     def sender(self) -> Any:
