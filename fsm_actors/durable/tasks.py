@@ -158,7 +158,8 @@ class TaskMe:
         data = actor.root
         for name in task.run.part.names:
             data = getattr(data, name)
-        for name, value in zip(self.__slots__, (tasks, actor, deque(), _read_only(data)), strict=True):
+        values: tuple[Any, ...] = tasks, actor, deque(), _read_only(data)
+        for name, value in zip(self.__slots__, values, strict=True):
             object.__setattr__(self, name, value)
 
     @property

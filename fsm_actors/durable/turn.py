@@ -24,7 +24,7 @@ from fsm_actors.durable.sql.work import MAIL_AT_ONCE, Found
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.records import Letter
-from fsm_actors.errors import ActorStopped, SnapshotError, Unavailable, UnknownName, UsageError
+from fsm_actors.errors import ActorStopped, SnapshotError, Unavailable, Unhandled, UnknownName, UsageError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.load import RELOAD, LoadedMachine
 
@@ -199,7 +199,8 @@ class Turn:
             except Exception as error:
                 raise SnapshotError(f"cannot fit the actor {self.name!r} to its chart: {error!r:.300}") from error
             self._keep(steps.Outcome(me, None, [], []))
-            self.is_changed = False  # that alone is no reason to write it
+            # Mere renames are no reason to write it, but hooks that have run and tasks that start or stop are.
+            self.is_changed = machine.changed or self.old_tasks != set(me.tasks.values())
         return me
 
     # The causes
@@ -336,7 +337,8 @@ class Turn:
         self.traces |= effects.traces
         for answer in answers:
             if once := answer.token.origin.once:
-                change.replies[once] = 1, answer.text
+                is_refused = answer.token.origin.asked and type(answer.error) is Unhandled
+                change.replies[once] = int(not is_refused), answer.text
         for letter, error in failed:
             self._set_deferred_aside(letter, error)
         for letter in effects.discarded:

@@ -35,7 +35,7 @@ from fsm_actors.durable.sql.sqlite import Sqlite
 from fsm_actors.durable.turn import ended, unknown
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.run.starts import start_of
-from fsm_actors.errors import SnapshotError, UnknownName, UsageError
+from fsm_actors.errors import SnapshotError, UnknownName, UsageError, warn
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.machine import outline
 from fsm_actors.runtime.core.options import positive
@@ -167,7 +167,7 @@ class DurableWorld:
     async def migrate(self) -> int:
         """Fits all living actors that were stored under another chart, and returns how many there were.
 
-        If some do not fit, it fits the others and then raises `SnapshotError`.
+        Those that do not fit are left as they are, with a warning.
         """
         desk, after, fitted = self._desk, "", 0
         misfits: list[str] = []
@@ -194,7 +194,7 @@ class DurableWorld:
             if failures:
                 raise failures[0]
         if misfits:
-            raise SnapshotError(f"{len(misfits):,} actors do not fit and {fitted:,} do; the first: {misfits[0]}")
+            warn(f"migrate has left {len(misfits):,} of the actors as they are, since they do not fit; {misfits[0]}")
         return fitted
 
     async def purge(self, older_than: Duration) -> int:

@@ -3,6 +3,7 @@
 import importlib.util
 import inspect
 import os
+import warnings
 
 import pytest
 
@@ -14,7 +15,10 @@ from tests.durable.support import Clock
 def server():
     if binaries() is None or importlib.util.find_spec("psycopg") is None:
         cause = "PostgreSQL is not tested: install its server (apt-get install postgresql) and the extra `postgres`"
-        (pytest.fail if os.environ.get("FSM_ACTORS_NEED_POSTGRES") else pytest.skip)(cause)
+        if os.environ.get("FSM_ACTORS_NEED_POSTGRES"):
+            pytest.fail(cause)
+        warnings.warn(cause, stacklevel=1)  # a skip shows its reason only with -rs
+        pytest.skip(cause)
     with Server() as running:
         yield running
 

@@ -191,6 +191,17 @@ async def test_a_deferred_ask_that_times_out_can_be_repeated(database):
         assert await ref.once("k").ask("pass", size=1) == 10 == (await ref.read()).data.passed
 
 
+async def test_a_deferred_ask_that_no_state_takes_leaves_its_key_unused(tmp_path):
+    gate = gate_chart()
+    gate.on("wall", to=gate.state("wall").on("open", to="open"))
+    async with DurableWorld(tmp_path / "shop.db", charts=[gate]) as shop:
+        ref = await shop.spawn(gate, "A")
+        error, _ = await together(ref.once("k").ask("pass", size=1), ref.ask("wall"))
+        assert type(error) is Unhandled
+        await ref.send("open")
+        assert await ref.once("k").ask("pass", size=1) == 10
+
+
 async def test_waiting_for_a_state(database, loop):
     light = Chart("light")
     dark, lit = light.state("dark"), light.state("lit")

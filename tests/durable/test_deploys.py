@@ -81,7 +81,9 @@ async def test_a_misfit_is_left_as_it_is_stored_with_its_mail(database, clock):
     async with DurableWorld(database, charts=[ticket_chart(more_states=())], clock=clock) as shop:
         await together(shop["misfit"].send("add"), shop["fits"].send("add"))
         await shop.settle()
-        errors = await together(shop["misfit"].ask("add"), shop["misfit"].read(), shop.migrate())
+        errors = await together(shop["misfit"].ask("add"), shop["misfit"].read())
+        with pytest.warns(FsmWarning, match="left 1 of the actors as they are.*'misfit'"):
+            assert await shop.migrate() == 0
         assert {type(error) for error in errors} == {SnapshotError}
         assert all("'held' is gone" in str(error) and "fallback" not in str(error) for error in errors)
         assert ((await shop["fits"].read()).data.count, await shop.set_aside()) == (6, [])
@@ -177,3 +179,19 @@ async def test_a_dropped_field_goes_from_the_calls_of_a_sub_behaviour_too(tmp_pa
         ) as shop:
             assert (await shop.migrate(), (await shop["A"].read()).data.errand.goal) == (1, 2)
     assert not given
+
+
+async def test_the_mail_of_a_new_state_is_sent_once_however_the_actor_is_loaded(database):
+    def build(is_new):
+        chart = Chart("host", data={"greetings": 0}, parallel=True).on("hello", do="greetings += 1")
+        chart.state("hands")
+        if is_new:
+            chart.state("mouth").on_enter("send(me.ref, 'hello')")
+        return chart
+
+    async with DurableWorld(database, charts=[chart := build(False)]) as shop:
+        await shop.spawn(chart, "A")
+    async with DurableWorld(database, charts=[build(True)]) as shop:
+        await together(shop["A"].ask("unheard of"))
+        await shop.settle()
+        assert (await shop["A"].read()).data.greetings == 1
