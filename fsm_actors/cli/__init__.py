@@ -1,7 +1,7 @@
 """The `fsm-actors` command.
 
-Each command is the function of its name in the module of its name. All of them are imported at every
-start, so they import what is heavy inside the function.
+Each command is the function of its name in the module of its name, and `durable` is a group of them. All are imported
+at every start, so they import what is heavy inside the function.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Annotated, Any, Final
 
 import typer
 
-from fsm_actors.cli import check, draw, inspect, play, replay, run, sweep
+from fsm_actors.cli import check, draw, durable, inspect, play, replay, run, sweep
 from fsm_actors.cli.common import reporting
 from fsm_actors.cli.windows import expand_paths
 from fsm_actors.describe.text import visible
@@ -55,6 +55,7 @@ _COMMANDS: list[Callable[..., None]] = [
 ]
 for _command in _COMMANDS:
     app.command(_command.__name__)(reporting(_command))
+app.add_typer(durable.app, name="durable")
 
 
 def main() -> None:

@@ -169,6 +169,17 @@ def on_signals(handler: Callable[[int, Any], object] = signal.default_int_handle
             signal.signal(number, earlier)
 
 
+def renames_in(flag: str, given: list[str] | None) -> dict[str, str] | None:
+    renames: dict[str, str] = {}
+    for pair in [pair for text in given or () for pair in text.split(",")]:
+        old, _, new = map(str.strip, pair.partition("="))
+        if not (old and new):
+            raise UsageError(f"{flag} takes an old and a new name, as in paid=settled; not {pair!r:.80}")
+        if renames.setdefault(old, new) != new:
+            raise UsageError(f"{flag} gives {old!r:.80} two new names; keep one")
+    return renames or None
+
+
 def is_python(target: str) -> bool:
     """Whether `target` names a chart in Python code, as opposed to a chart file."""
     source, colon, attribute = target.rpartition(":")

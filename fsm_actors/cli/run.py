@@ -8,6 +8,7 @@ from typing import Annotated, Final, Literal
 import typer
 
 from fsm_actors.chart.durations import to_seconds
+from fsm_actors.cli.common import renames_in
 from fsm_actors.errors import DataError, UsageError
 
 _NEEDS: Final = (
@@ -92,8 +93,8 @@ def run(
         watch=watch,
         record=record,
         resume=resume,
-        rename_states=_renames("--rename-states", rename_states),
-        rename_fields=_renames("--rename-fields", rename_fields),
+        rename_states=renames_in("--rename-states", rename_states),
+        rename_fields=renames_in("--rename-fields", rename_fields),
         repeat_calls=repeat_calls,
         force=force,
         check_every=check_every,
@@ -117,17 +118,6 @@ def _check_flags(given: set[str]) -> None:
         for other in others:
             if flag in given and other in given:
                 raise UsageError(f"{flag} does not go with {other}: {reason}; leave one out")
-
-
-def _renames(flag: str, given: list[str] | None) -> dict[str, str] | None:
-    renames: dict[str, str] = {}
-    for pair in [pair for text in given or () for pair in text.split(",")]:
-        old, _, new = map(str.strip, pair.partition("="))
-        if not (old and new):
-            raise UsageError(f"{flag} takes an old and a new name, as in paid=settled; not {pair!r:.80}")
-        if renames.setdefault(old, new) != new:
-            raise UsageError(f"{flag} gives {old!r:.80} two new names; keep one")
-    return renames or None
 
 
 def _duration(flag: str, text: str | None) -> float | None:

@@ -12,8 +12,11 @@ from typing import Any
 
 
 def expand_paths(arguments: list[str], program: Any) -> list[str]:
-    """`arguments` begin with the name of a command of the `program`, whose positional arguments are all paths."""
-    if not arguments or arguments[0] not in program.commands:
+    """`arguments` begin with the name of a command of the `program`, whose positional arguments are all paths.
+
+    Those of `durable` are left alone, since they are names, values, and a URL whose password may hold any sign.
+    """
+    if not arguments or arguments[0] not in program.commands or arguments[0] == "durable":
         return arguments
     parameters = program.commands[arguments[0]].params
     options = [one for one in parameters if one.param_type_name == "option" and not one.is_flag]

@@ -1,0 +1,255 @@
+"""What the commands of `fsm-actors durable` do and print.
+
+They open a world that has no charts, so none of the application's hooks, timers or tasks runs here. Whatever is
+stored may come from a stranger, so each line goes through `_line`, which spells out line feeds as well.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import anyio
+import typer
+
+from fsm_actors.chart.durations import to_seconds
+from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_chart, print_json, say
+from fsm_actors.describe.text import shorten, visible
+from fsm_actors.durable import DurableWorld
+from fsm_actors.durable.operating import details
+from fsm_actors.durable.operating.fitting import Fitting, Group
+from fsm_actors.errors import ActorStopped, DataError, OutcomeUnknown, Unavailable, UnknownName, UsageError, suggest
+from fsm_actors.views.player import words
+
+
+class Operator:
+    def __init__(self, database: str, prefix: str, timeout: str, as_json: bool) -> None:
+        try:
+            seconds = to_seconds(timeout)
+        except DataError as error:
+            raise UsageError(f"--timeout: {error}") from None
+        self.as_json = as_json
+        self._world_of: Callable[..., DurableWorld] = lambda **options: DurableWorld(
+            database, prefix=prefix, timeout=seconds, create=False, **options
+        )
+        self.world = self._world_of()
+
+    def run(self, command: str, *arguments: Any) -> None:
+        self._while_open(lambda: getattr(self, command)(*arguments))
+
+    def _while_open(self, work: Callable[[], Awaitable[object]]) -> None:
+        async def opened() -> None:
+            try:
+                await self.world.start()
+            except Unavailable as error:  # most likely the wrong database, which is bad input
+                fail(str(error).partition("; nothing has happened")[0])
+            try:
+                await work()
+            finally:
+                await self.world.aclose()
+
+        anyio.run(opened)
+
+    # Looking
+
+    async def count(self, chart: str | None) -> None:
+        counts = await self._counts(chart)
+        if self.as_json:
+            return print_json({name: dict(sorted(states.items())) for name, states in counts.items()})
+        rows = [(name, path, f"{states[path]:,}") for name, states in counts.items() for path in sorted(states)]
+        width = max((len(number) for _, _, number in rows), default=0)
+        _table([(name, "(stopped)" if path == "/" else path, number.rjust(width)) for name, path, number in rows])
+        return None if rows else _line("no actors are stored")
+
+    async def _counts(self, chart: str | None) -> Mapping[str, Mapping[str, int]]:
+        counts = await self.world.counts(chart)
+        if chart is not None and not counts[chart]:
+            raise UnknownName(f"no stored actor has the chart {chart!r:.80}{suggest(chart, await self.world.counts())}")
+        return counts
+
+    async def select(self, chart: str, state: str | None) -> None:
+        names = await self.world.select(chart, state)
+        if not names:  # without the chart, a misspelt state cannot be told from an empty one
+            paths = (await self._counts(chart))[chart]
+            hint = "is living" if state is None else f"is in {state!r:.80}{suggest(state, paths)}"
+            say(visible(f"no actor of {chart!r} {hint}"), stderr=True)
+        if self.as_json:
+            print_json(names)
+        else:
+            for name in names:
+                _line(name)
+
+    async def show(self, name: str, limit: int) -> None:
+        actor = await details.details_of(self.world, name, limit)
+        if self.as_json:
+            return print_json(actor)
+        _line(f"{name}: an actor of the chart {actor['chart']}, version {actor['version']}", "bold")
+        if actor["ended"]:
+            how = f"finished in {actor['outcome']}" if actor["outcome"] else "stopped"
+            _line(f"{how} at {_when(actor['ended'])}")
+        _section("states", [(path,) for path in actor["states"]] + [(f"{path} (paused)",) for path in actor["paused"]])
+        _section("data", [(field, _value(value)) for field, value in actor["data"].items()])
+        _section("timers", [(_when(one["due"]), one["state"], one["timer"]) for one in actor["timers"]])
+        _section("tasks", [(one["state"], _status(one)) for one in actor["tasks"]])
+        _section("deferred", [(_event(one),) for one in actor["deferred"]])
+        _section("waiting mail", [(_when(one["due"]), _event(one)) for one in actor["mail"]])
+        if more := actor["mail_count"] - len(actor["mail"]):
+            _line(f"{_many(more, 'waiting letter')} not shown; see --limit")
+        if actor["set_aside_count"]:
+            _line(f"{_many(actor['set_aside_count'], 'item')} set aside; see the command set-aside", "yellow")
+        return None
+
+    async def set_aside(self, actor: str | None, after: int, limit: int) -> None:
+        found = await details.items_set_aside(self.world, actor, after, limit + 1)
+        items = found[:limit]
+        if self.as_json:
+            print_json(items)
+        else:
+            for item in items:
+                _line(f"{item['id']}  {_when(item['time'])}  {item['actor']}  {_event(item)}")
+                _line(f"    {item['error']}", "red")
+            if not items:
+                _line("nothing is set aside" + ("" if actor is None else f" for {actor!r}"))
+        if len(found) > limit:
+            say(f"there is more; go on with --after {items[-1]['id']}", stderr=True)
+
+    # Acting
+
+    async def send(self, name: str, event: str, typed: list[str], once: str | None, waits: bool) -> None:
+        fields, world = words.fields(typed), self.world
+        has_ended = await details.has_ended(world, name)
+        is_repeat = once is not None and await details.is_used(world, name, once)
+        if has_ended and not is_repeat:  # it would only be set aside
+            fail(visible(f"{name!r} has ended, so it takes no events"), FAILED)
+        result: dict[str, Any] = {"actor": name, "event": event, "repeated": is_repeat}
+        if waits:
+            try:
+                result["reply"] = await details.ask_plainly(world, name, once, event, fields)
+            except OutcomeUnknown as error:
+                fail(f"{error}. Is the service running?", FAILED)
+            except Exception as error:  # a handler's own error, which may be of any class
+                fail(visible(describe(error)), FAILED)
+        else:
+            await (world[name] if once is None else world[name].once(once)).send(event, **fields)
+        if self.as_json:
+            print_json(result)
+        elif waits:
+            _line(_value(result["reply"]))
+        else:
+            _line(f"{name} has had {event} with this key before" if is_repeat else f"stored {event} for {name}")
+
+    async def resolve(self, verb: str, ids: list[int] | None, actor: str | None) -> None:
+        """An item that cannot be retried does not hold up the others, but a fault of the database does."""
+        done, failed = list[int](), list[dict[str, Any]]()
+        try:
+            for number in dict.fromkeys(ids) if ids else await details.ids_set_aside(self.world, actor):
+                try:
+                    await getattr(self.world, verb)(number)
+                    done.append(number)
+                except (UnknownName, ActorStopped) as error:
+                    cause = "its actor has ended, so it can only be discarded"
+                    failed.append({"id": number, "error": cause if isinstance(error, ActorStopped) else str(error)})
+                    say(("error: ", "bold red"), visible(f"item {number}: {failed[-1]['error']}"), stderr=True)
+        finally:
+            if self.as_json:
+                print_json({"done": done, "failed": failed})
+            else:
+                _line(f"{'put back' if verb == 'retry' else 'discarded'} {_many(len(done), 'item')}")
+        if failed:
+            raise typer.Exit(FAILED)
+
+    # Before a deploy
+
+    def check(
+        self,
+        targets: list[str],
+        bindings: Path | None,
+        states: Mapping[str, str] | None,
+        fields: Mapping[str, str | None],
+        version: int | None,
+        strict: bool,
+    ) -> None:
+        has_files = not all(map(is_python, targets))
+        charts = [open_chart(one, None if has_files and is_python(one) else bindings) for one in dict.fromkeys(targets)]
+        candidate = self._world_of(charts=charts, rename_states=states, rename_fields=fields, version=version or 0)
+        fitting = Fitting(candidate, version is not None)
+        try:
+            self._while_open(lambda: fitting.run(self.world))
+        except Unavailable as error:  # so that 1 always means a misfit
+            fail(str(error))
+        if fitting.unchecked and not any(fitting.actors.values()):
+            name = next(iter(fitting.actors))
+            hint = suggest(name, fitting.unchecked)
+            raise UsageError(f"nothing was checked, as no stored actor has the chart {name!r}{hint}")
+        misfits, losses = fitting.misfits.largest_first(), fitting.losses.largest_first()
+        is_fine = not misfits and not (strict and losses)
+        if self.as_json:
+            print_json(
+                {"ok": is_fine, "actors": fitting.actors, "letters": fitting.letters, "unchecked": fitting.unchecked}
+                | {"highest_version": fitting.highest_version}
+                | {"misfits": list(map(asdict, misfits)), "warnings": list(map(asdict, losses))}
+            )
+        else:
+            _report(fitting, misfits, losses)
+        if not is_fine:
+            raise typer.Exit(FAILED)
+
+
+def _report(fitting: Fitting, misfits: list[Group], losses: list[Group]) -> None:
+    for word, style, groups in (("misfit: ", "bold red", misfits), ("warning: ", "bold yellow", losses)):
+        for group in groups:
+            sizes = {"living actor": group.living, "finished actor": group.finished, "waiting letter": group.letters}
+            whom = " and ".join(_many(size, noun) for noun, size in sizes.items() if size)
+            say((word, style), visible(group.cause))
+            _line(f"  {whom}: {', '.join(group.actors)}{', ...' if group.size > len(group.actors) else ''}")
+    for chart, number in sorted(fitting.unchecked.items()):
+        _line(f"not checked: {_many(number, 'actor')} of the chart {chart}, which was not given")
+    checked = [f"{_many(number, 'actor')} of {chart}" for chart, number in fitting.actors.items()]
+    unfit = sum(group.size for group in misfits)
+    verdict = f"{unfit:,} {'does' if unfit == 1 else 'do'} not fit" if unfit else "all fit"
+    _line(f"checked {', '.join(checked)} and {_many(fitting.letters, 'waiting letter')}: {verdict}", "bold")
+    _line(f"the highest stored version is {fitting.highest_version}")
+
+
+def _line(text: str, style: str = "") -> None:
+    say((visible(text), style))
+
+
+def _table(rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    cells = [list(map(visible, row)) for row in rows]
+    widths = [min(max(map(len, column)), 60) for column in zip(*cells, strict=True)]
+    for row in cells:
+        _line(indent + "  ".join(map(str.ljust, row, [*widths[:-1], 0])))
+
+
+def _section(title: str, rows: Sequence[Sequence[str]]) -> None:
+    if rows:
+        _line(f"{title}:", "bold")
+        _table(rows, "  ")
+
+
+def _value(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _event(letter: Mapping[str, Any]) -> str:
+    fields = [f"{name}={shorten(_value(value), 200)}" for name, value in letter["fields"].items()]
+    notes = [f"({word} {letter[key]})" for word, key in (("from", "sender"), ("key", "once")) if letter[key]]
+    return " ".join([str(letter["event"] or "(damaged)"), *fields, *notes])
+
+
+def _status(task: Mapping[str, Any]) -> str:
+    if task["status"] == "running":
+        return f"running, with a lease until {_when(task['lease'])}"
+    return "waiting for a process to run it" if task["status"] == "waiting" else "finished; its result is in the mail"
+
+
+def _when(time: str) -> str:
+    return f"{time[:10]} {time[11:19]} UTC"
+
+
+def _many(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

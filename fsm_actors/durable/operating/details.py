@@ -1,0 +1,138 @@
+"""One actor with all that waits for it, and the items that were set aside, as plain JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any, Final
+
+from fsm_actors.chart.dates import EPOCH
+from fsm_actors.durable.charts import read_without_chart, stored_in
+from fsm_actors.durable.codec import Saved
+from fsm_actors.durable.operating.plain import Plain
+from fsm_actors.durable.refs import checked_name, is_name
+from fsm_actors.durable.sql import queries, work
+from fsm_actors.durable.sql.database import Transaction
+from fsm_actors.durable.turn import unknown
+from fsm_actors.durable.world import DurableWorld
+from fsm_actors.errors import SnapshotError
+from fsm_actors.persist.decoding import checking
+
+_LATEST: Final = 253_402_300_799_000_000  # the end of the year 9999
+
+
+async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
+    """All of it is read at one moment."""
+
+    def read(sql: Transaction) -> Saved:
+        if not is_name(name) or (row := work.read_actors(sql, [name]).get(name)) is None:
+            raise unknown(name)
+        plain = Plain(world._desk)
+        reading, saved = read_without_chart(row, plain), stored_in(row)
+        mail = sql("SELECT due, letter FROM fsm_mail WHERE actor = ? ORDER BY due, id LIMIT ?", name, most_mail)
+        [(letters,)] = sql("SELECT count(*) FROM fsm_mail WHERE actor = ?", name)
+        [(set_aside,)] = sql("SELECT count(*) FROM fsm_set_aside WHERE actor = ?", name)
+        with checking(f"the stored actor {name!r}"):
+            paused = [visit["path"] for visit in _paused_in(saved["states"])]
+            deferred = [_content(letter, plain.begin(saved)) for letter in saved.get("deferred", ())]
+            runs = {run["id"]: run["state"] for run in saved.get("tasks", ())}
+        leases = sql.each(
+            "SELECT id, expires FROM fsm_tasks WHERE id IN (SELECT id FROM ROWS(id text))", [(run,) for run in runs]
+        )
+        return {
+            "name": name,
+            "chart": row.chart,
+            "version": row.version,
+            "states": reading.states,
+            "paused": paused,
+            "ended": None if row.ended is None else _time(row.ended),
+            "outcome": reading.outcome,
+            "data": vars(reading.data),
+            "timers": [{"due": due.isoformat(), "state": at, "timer": label} for at, label, due in reading.timers],
+            "tasks": [_task(state, dict(leases).get(run), sql.now) for run, state in runs.items()],
+            "deferred": deferred,
+            "mail": [{"due": _time(due), **_letter(letter, plain)} for due, letter in mail],
+            "mail_count": letters,
+            "set_aside_count": set_aside,
+        }
+
+    return await world._desk.transact(read)
+
+
+async def is_used(world: DurableWorld, name: str, once: str) -> bool:
+    """Whether that actor has been given an event with this key."""
+    key = checked_name(name), checked_name(once, "a `once` key")
+    found = await world._desk.transact(lambda sql: work.read_keys(sql, [key]))
+    return key in found and bool(found[key].used)
+
+
+async def has_ended(world: DurableWorld, name: str) -> bool:
+    rows = await world._desk.transact(lambda sql: queries.read_states(sql, [name] if is_name(name) else []))
+    if name not in rows:
+        raise unknown(name)
+    return rows[name].ended is not None
+
+
+async def ask_plainly(world: DurableWorld, name: str, once: str | None, event: str, fields: Saved) -> Any:
+    """The reply as plain JSON."""
+    ref, codec = world[name] if once is None else world[name].once(once), world._desk.codec
+    saved = codec.outcome(await ref.ask(event, **fields), None, "the reply")
+    return Plain(world._desk).begin(saved).value(saved["result"])
+
+
+async def items_set_aside(world: DurableWorld, actor: str | None, after: int, limit: int) -> list[Saved]:
+    name, plain = None if actor is None else checked_name(actor), Plain(world._desk)
+    rows = await world._desk.transact(lambda sql: queries.list_set_aside(sql, name, after, limit))
+    return [
+        {"id": number, "actor": owner, "time": _time(created), **_letter(letter, plain)}
+        | {"error": "{type}: {message}".format_map(json.loads(error))}
+        for number, owner, created, error, letter in rows
+    ]
+
+
+async def ids_set_aside(world: DurableWorld, actor: str | None) -> list[int]:
+    """Those of this moment, so that an item which fails again is not retried for ever."""
+    among, values = ("", ()) if actor is None else ("WHERE actor = ?", (checked_name(actor),))
+    rows = await world._desk.transact(lambda sql: sql(f"SELECT id FROM fsm_set_aside {among} ORDER BY id", *values))
+    return [number for (number,) in rows]
+
+
+def _paused_in(visits: list[Saved]) -> Iterator[Saved]:
+    for frame in (frame for visit in visits for frame in visit.get("frames", ())):
+        yield from frame
+        yield from _paused_in(frame)
+
+
+def _task(state: str, lease: int | None, now: int) -> Saved:
+    """A run loses its row when its result is stored."""
+    status = "finished" if lease is None else "running" if lease > now else "waiting"
+    return {"state": state, "status": status, "lease": _time(lease) if lease and status == "running" else None}
+
+
+def _letter(text: str, plain: Plain) -> Saved:
+    with suppress(SnapshotError), checking():
+        saved = json.loads(text)
+        return _content(saved, plain.begin(saved))
+    return {"kind": "damaged", "event": None, "fields": {"text": text}, "sender": None, "once": None}
+
+
+def _content(saved: Saved, plain: Plain) -> Saved:
+    if "timer" in saved:
+        kind, event, fields = "timer", saved["timer"]["event"], {"state": saved["timer"]["state"]}
+    elif "task" in saved:
+        word = "error" if "error" in saved else "result"
+        kind, event, fields = (
+            "task",
+            "task.error" if "error" in saved else "task.done",
+            {word: plain.value(saved[word])},
+        )
+    else:
+        value = plain.value(saved["event"])
+        kind, event, fields = "mail", saved["name"], value if isinstance(value, dict) else {"value": value}
+    return {"kind": kind, "event": event, "fields": fields, "sender": saved.get("from"), "once": saved.get("once")}
+
+
+def _time(microseconds: int) -> str:
+    return (EPOCH + timedelta(microseconds=min(microseconds, _LATEST))).isoformat()
