@@ -10,11 +10,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import pairwise
 from numbers import Real
+from operator import itemgetter
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.callbacks import arity_of
 from fsm_actors.chart.data import Field
+from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.model import Action, is_scxml
 from fsm_actors.describe.reading import fields_read, source_of, value_of
 from fsm_actors.errors import DataError
@@ -25,6 +28,7 @@ Test = Callable[[Any, Any], str]
 _ARITHMETIC: Final = (ast.Sub, ast.Div, ast.FloorDiv, ast.Pow)
 _ALIKE: Final = (ast.Add, ast.Mult, ast.Mod, ast.Lt, ast.LtE, ast.Gt, ast.GtE)  # these work on text too
 _ON_NUMBERS: Final = ("abs", "round", "sqrt", "floor", "ceil", "clamp", "hypot", "sin", "cos", "range")
+_CONVERSIONS: Final[dict[str, Callable[[Any], object]]] = {"int": int, "float": float, "len": len, "sum": sum}
 _FUNCTIONS: Final = 20  # that the event is followed into
 
 
@@ -106,6 +110,7 @@ class _Code:
 
     def __init__(self, tree: ast.AST, action: Action, bare: bool, result: Field | None) -> None:
         self.tree, self.part, self.bare, self.result = tree, action.part, bare, result
+        self.is_delay = bare and any(t.delay is action and not t.calendar for t in action.node.timers)
         self.above = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
         self.names = [node for node in self.above if isinstance(node, ast.Name)]
         self.stores = Counter(name.id for name in self.names if isinstance(name.ctx, ast.Store))
@@ -119,22 +124,32 @@ class _Code:
         match parent := self.above.get(node):
             case None if self.result:
                 yield partial(_fits, self.result)
-            case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right) | ast.Compare(left, [op], [right]):
-                if isinstance(op, _ARITHMETIC):
-                    yield _is_numeric
-                if isinstance(op, _ARITHMETIC + _ALIKE):
-                    yield partial(self._is_like, right if node is left else left, isinstance(op, ast.Mult | ast.Mod))
+            case None if self.is_delay:
+                yield partial(_allows, "a duration", to_seconds)
+            case ast.BinOp(left, op, right) | ast.AugAssign(left, op, right):
+                yield from self._of_operand(node, left, op, right)
+            case ast.Compare(first, relations, others):
+                for relation, (left, right) in zip(relations, pairwise([first, *others]), strict=True):
+                    yield from self._of_operand(node, left, relation, right) if node in (left, right) else ()
             case ast.UnaryOp(ast.USub()):
                 yield _is_numeric
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments) if node in arguments:
                 if name in _ON_NUMBERS:
                     yield _is_numeric
+                elif name in _CONVERSIONS:
+                    yield partial(_allows, f"the argument of {name}()", _CONVERSIONS[name])
+                elif name in ("add", "discard"):
+                    yield _is_hashable
                 elif name in ("min", "max"):
                     yield from (partial(self._is_like, other, False) for other in arguments if other is not node)
                 elif name in ("send", "ask", "watch") and node is arguments[0]:
                     yield _is_address
-            case ast.Attribute(attr=name) if not self.bare:  # an expression reads a mapping's keys this way too
-                yield partial(_has, name)
+            case ast.Attribute(attr=name):
+                yield partial(_has, name, self.bare)
+            case ast.Subscript(holder, ast.Constant(key)) if holder is node:
+                yield partial(_allows, f"something with the item {key!r}", itemgetter(key))
+            case ast.For(iter=items) | ast.comprehension(iter=items) if items is node:
+                yield _is_collection
             case ast.keyword(str(name)) if name in self.part.schema.fields:
                 call = self.above[parent]
                 if isinstance(call, ast.Call) and ast.unparse(call.func) in ("set", "me.set"):
@@ -143,8 +158,18 @@ class _Code:
                 yield partial(_fits, declared)
             case ast.Assign([ast.Name(local)]) if self.stores[local] == 1:
                 self.stores[local] += 1  # so that it is followed once
-                for name in self.names:
-                    yield from self.tests(name) if name.id == local and isinstance(name.ctx, ast.Load) else ()
+                for use in self.names:
+                    yield from self.tests(use) if use.id == local and isinstance(use.ctx, ast.Load) else ()
+
+    def _of_operand(self, node: ast.AST, left: ast.AST, op: ast.AST, right: ast.AST) -> Iterator[Test]:
+        if isinstance(op, _ARITHMETIC):
+            yield _is_numeric
+        if isinstance(op, _ARITHMETIC + _ALIKE):
+            yield partial(self._is_like, right if node is left else left, isinstance(op, ast.Mult | ast.Mod))
+        elif isinstance(op, ast.In | ast.NotIn) and node is right:
+            yield _is_collection
+        elif isinstance(op, ast.In | ast.NotIn) and (held := self._field(right)) and held.kind in ("set", "map"):
+            yield _is_hashable
 
     def _field(self, node: ast.AST) -> Field | None:
         """The field of the actor's data that `hp`, `data.hp` or `me.data.hp` stands for."""
@@ -179,8 +204,22 @@ def _is_address(value: Any, _root: Any) -> str:
     return "" if isinstance(value, str) or hasattr(value, "send_nowait") else _needs("an actor, as in @name", value)
 
 
-def _has(name: str, value: Any, _root: Any) -> str:
-    return "" if hasattr(type(value), name) else _needs(f"an object with `{name}`", value)
+def _has(name: str, or_key: bool, value: Any, _root: Any) -> str:
+    """An expression reads a mapping's keys as attributes."""
+    found = hasattr(type(value), name) or (or_key and isinstance(value, dict) and name in value)
+    return "" if found else _needs(f"something with `{name}`", value)
+
+
+def _allows(what: str, operation: Callable[[Any], object], value: Any, _root: Any) -> str:
+    try:
+        operation(value)
+    except Exception:
+        return _needs(what, value)
+    return ""
+
+
+_is_hashable: Final = partial(_allows, "an item of a set", hash)
+_is_collection: Final = partial(_allows, "a collection", iter)
 
 
 def _fits(declared: Field, value: Any, _root: Any) -> str:

@@ -2,13 +2,17 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 
 import attrs
 import pydantic
 import pytest
 
 from fsm_actors import Chart, World, load
+from fsm_actors.api.world import monitor_of
+from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.swarm import Swarm
+from fsm_actors.views.inspector import sending
 from tests.inspector.worlds import guard, guards, inspected
 
 pytestmark = pytest.mark.asyncio
@@ -52,6 +56,34 @@ async def test_mistakes_in_an_event_for_expressions():
     more["meet who=3"] = "takes ref"
     data = await check(guards(), MISTAKES | more, ["hit damage=3", "noise", "meet who='@me'"])
     assert (data["hp"], data["friend"]) == ("97", "'@me'")
+
+
+USES = [
+    *("hp -= event.v", "x = 2 * event.v + 1", "hp = min(event.v, 5)", "name += event.v", "if 0 < event.v < 5: hp = 0"),
+    *("tags.add(event.v)", "if event.v in tags: hp = 1", "if 'a' in event.v: hp = 1", "send(event.v, 'go')"),
+    *("x = event.v.x", "x = event.v[0]", "hp = len(event.v)", "x = float(event.v)", "x = event.v.data.x", "delay"),
+]
+
+
+@pytest.mark.parametrize("use", USES)
+async def test_a_value_is_refused_just_if_the_chart_would_fail_on_it(use):
+    states = {"s": {"on": {"e": "t" if use == "delay" else {"do": use}}}, "t": {"after": {"event.v": "s"}}}
+    data = {"data": {"hp": 1, "x": 0.0, "name": ""}, "fields": {"tags": "set"}}
+    chart = Chart.from_dict({"chart": "c", **data, "states": states})
+    for text in "1", "2.5", "lots", "[1]", "{'x': 1}", "@one":
+        world = world_of(chart)
+        fields = sending.fields_in(f"v={text}", monitor_of(world))
+        refused = raises(partial(sending.Addressee(actor_of(world["one"]), None).event, "e", fields, checked=True))
+        world["one"].send_nowait("e", **fields)
+        assert refused == raises(world.settle), text
+
+
+def raises(call):
+    try:
+        call()
+    except Exception:
+        return True
+    return False
 
 
 @pytest.mark.parametrize("actor", [0, "0.1"])

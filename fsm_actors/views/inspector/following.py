@@ -58,6 +58,7 @@ class Trail:
     entries: deque[Entry] = field(default_factory=lambda: deque(maxlen=STEPS))
     lease: asyncio.TimerHandle | None = None
     began: int | None = None  # the time before which it has no entries
+    asked: int = 0  # the time at which a page last asked
     left: tuple[int, int, bool] | None = None  # the world's `progress` when the tracing stopped
 
     def add(self, entry: Entry) -> None:
@@ -75,7 +76,9 @@ class Trail:
 
     def take_up(self) -> None:
         """Notes what it has missed, if anything."""
-        now = self.monitor.now
+        now, asked, self.asked = self.monitor.now, self.asked, self.monitor.now
+        if self.lease is not None and not self.actor.program.traced:  # as after a reload of its chart
+            self.left = max(asked, self.entries[-1].time if self.entries else 0), -1, True
         if self.began is None:
             self.began = now
         elif self.left is not None and self.left != self.progress():

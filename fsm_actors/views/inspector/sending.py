@@ -46,7 +46,8 @@ class Addressee:
             self.program, self.root = state_of(swarm).plan.program, None
             paths = swarm.counts() if member is None else self.ref.states
             leaves = [node for node in self.program.model.nodes if node.path in paths]
-        self.active = {node for leaf in leaves for node in leaf.lineage}
+        # Mail for an actor that is paused or busy waits, and may find it in any state.
+        self.active = set() if actor.blocked else {node for leaf in leaves for node in leaf.lineage}
 
     def hint(self, name: str) -> list[str]:
         """The fields that the event's class has, or else those that its rules read."""
@@ -87,12 +88,13 @@ class Addressee:
                 raise Doubt(f"the field {use.field!r} of the event {name!r:.60} does not fit: {misfit}")
 
     def _readings(self, inbound: Inbound) -> Iterator[Reading]:
-        """Of the code that the event would run now. If it would run none, it may be kept for any of its rules."""
-        rules = [rule for rule in chain(*inbound.route.rules.values()) if rule.move != "defer"]
-        for rule in [rule for rule in rules if rule.node in self.active] or rules:
+        """Of the code that the event would run now. If it would run none, or may be deferred, all its rules count."""
+        rules = list(chain(*inbound.route.rules.values()))
+        asked = [rule for rule in rules if rule.node in self.active]
+        for rule in asked if asked and all(rule.move != "defer" for rule in asked) else rules:
             values = rule.args.values if rule.args else {}
             for name, value in values.items():
-                yield reading_of(value, rule.args and rule.args.part.schema.field(name))
+                yield reading_of(value, rule.args.part.schema.field(name) if rule.args else None)
             code = [action for action in rule.actions() if action not in values.values()]
             yield from map(reading_of, chain(code, self._hooks_run_by(rule)))
 
@@ -107,7 +109,12 @@ class Addressee:
 
 
 def _hooks(nodes: Iterable[Node], *kinds: str) -> Iterator[Action]:
-    return (action for node in nodes for kind in kinds for hook in node.hooks.get(kind, ()) for action in hook)
+    """Entering a state also works out its delays and its requests for resources."""
+    for node in nodes:
+        yield from (action for kind in kinds for hook in node.hooks.get(kind, ()) for action in hook)
+        if "enter" in kinds:
+            yield from (timer.delay for timer in node.timers if isinstance(timer.delay, Action))
+            yield from (action for acquisition in node.acquisitions for action in acquisition.actions())
 
 
 def _class_of(model: Model, name: str) -> type | None:
