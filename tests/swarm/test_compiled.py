@@ -351,6 +351,21 @@ def test_a_search_finds_what_numpy_finds(name, work):
     assert found > 4000 and work["given"] > 1000 and work["declined"] < 5
 
 
+def test_a_search_on_a_network_finds_what_numpy_finds(work):
+    shape, dice = SHAPES["network"], random.Random(1)
+    chart = Chart("looker", {"node": 0, "far": 0.0, "tag": 0, "n": 0})
+    chart.on("look", do="n = sum(o.tag for o in nearby(far))").on("hop", do="node = 6; n = len(nearby(1))")
+    data = {"node": [3] * 12 + scatter(shape, dice, "even", 32), "tag": [1 << bit for bit in range(44)]}
+    swarms = pair(chart, 44, data)
+    for swarm in swarms:
+        swarm.attach(World(1, headless=True, space=shape), "all")
+    for radius in (0, 1, [dice.choice([0.5, 1, 1.9]) for _ in range(44)], 2):
+        expect_alike(swarms, lambda swarm, radius=radius: (swarm.set(far=radius), swarm.send("look")))
+        assert swarms[1].data.n.max() > 1 << 40
+    expect_alike(swarms, lambda swarm: swarm.send("hop"))
+    assert (work["given"], len(swarms[1].uncompiled())) == (3 * 44, 2)
+
+
 @pytest.mark.parametrize("layout", ["even", "a stray", "two towns", "a line", "a diagonal", "in a vast torus"])
 def test_the_work_for_each_entity_does_not_grow_with_the_crowd(layout):
     x, y = np.random.default_rng(0).uniform(0, 100, (2, 40_000))

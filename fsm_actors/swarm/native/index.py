@@ -2,7 +2,7 @@
 
 The cells of one column follow each other, so a search reads one run of *slots* for each column. Where there would be
 far more cells than members, the space is folded onto a smaller table, and distant members share a cell. So no spread
-of the members costs memory, and a space that wraps is only a case of folding.
+of the members costs memory, and a space that wraps is only a case of folding. Each node of a network is a cell.
 """
 
 from __future__ import annotations
@@ -14,15 +14,15 @@ from typing import Any, Final, NamedTuple, TypeAlias
 import numpy as np
 
 from fsm_actors import limits
-from fsm_actors.space.shapes import Grid
+from fsm_actors.space.shapes import Grid, Network
 from fsm_actors.swarm.native.loading import Function, address, load
 from fsm_actors.swarm.native.source import Uncompilable
 from fsm_actors.swarm.rows import Array
+from fsm_actors.swarm.space.links import links_of
 from fsm_actors.swarm.space.scene import Scene
 
 _CELLS_PER_MEMBER: Final = 8
-_COLUMNS_PER_RADIUS: Final = 1.5
-_ROWS_PER_RADIUS: Final = 4
+_ROWS_PER_RADIUS: Final = 3
 _NARROW: Final = 4  # up to this radius, a grid is searched by its own cells
 _WIDEST_GRID: Final = 2**40  # floats hold its coordinates, with room for the margin of a search
 _FARTHEST: Final = 2.0**52  # as in `primitives`
@@ -89,7 +89,7 @@ def _layout(sides: Sides, radius: float, members: int, x: Array | None = None, y
         least = max(least, (abs(x.item(len(x) // 2)) + abs(y.item(len(y) // 2))) * 1e-9)
     reach, shift = 0.0 if is_grid and radius <= _NARROW else min(radius, 1e100), 0.5 * is_grid
     side = isqrt(most := _CELLS_PER_MEMBER * members + 64)
-    across = _axis(x, width, wraps, max(reach / _COLUMNS_PER_RADIUS, least), shift, 2 * side)
+    across = _axis(x, width, wraps, max(reach, least), shift, 2 * side)
     down = _axis(y, height, wraps, max(reach / _ROWS_PER_RADIUS, least), shift, 2 * side)
     across = across.folded(max(most // down.cells, side + 1))  # unlike counts keep a diagonal from folding onto itself
     down = down.folded(max(most // across.cells, 1))
@@ -105,13 +105,26 @@ def _fixed_layout(sides: Sides, radius: float, members: int) -> Layout | None:
         return None
 
 
+def _row_of_cells(count: int) -> Layout:
+    across, down = Axis(1, 0, count - 1, count, inf), Axis(1, 0, 0, 1, inf)
+    return Layout(across, down, np.array([*across, *down, 0.5, True], np.float64))
+
+
 class Index:
     def __init__(self, scene: Scene, radius: float, is_measured: bool = True) -> None:
         """It serves any radius, and `radius` best. The scene has members."""
         shape: Any = scene.shape
-        size, (x, y) = scene.size, map(np.ascontiguousarray, scene.places)
-        self.sides = sides = isinstance(shape, Grid), shape.width, shape.height, shape.wrap
-        self.layout = layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
+        size, x = scene.size, np.ascontiguousarray(scene.places[0])
+        self.links = links_of(shape) if isinstance(shape, Network) else None
+        if self.links is None:
+            y, sides = (
+                np.ascontiguousarray(scene.places[1]),
+                (isinstance(shape, Grid), shape.width, shape.height, shape.wrap),
+            )
+            layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
+        else:
+            y, sides, layout = np.zeros(size, np.int64), (True, None, None, False), _row_of_cells(len(self.links.nodes))
+        self.sides, self.layout = sides, layout
         self._cells = layout.across.cells * layout.down.cells + 2
         self._numbers = np.zeros(self._cells + scene.whole().size + 1, np.int32)  # the `starts`, then the `slots`
         measured = size if is_measured or not self.is_exact else 0
@@ -133,6 +146,8 @@ class Index:
 
     def room_for(self, radius: float) -> int:
         """The most candidates that a search is expected to have."""
+        if self.links is not None:
+            return min(self._fullest * (int(self.links.degrees.max()) + 1), self.scene.size)
         (across, down, _), width = self.layout, 2 * min(radius, 1e100)
         cells = min(width * across.scale + 3, across.cells) * min(width * down.scale + 3, down.cells)
         return min(int(self._fullest * cells), self.scene.size)
@@ -145,11 +160,16 @@ class Search(NamedTuple):
     radius: Any
     own: Array
     room: int
+    nodes: Array | None = None  # where they stand, on a network
 
     def arguments(self) -> tuple[Any, ...]:
         radius = self.radius if type(self.radius) is float else address(self.radius)
-        across, down, _ = self.within.layout
-        table = across.first, down.first, across.cells, down.cells
+        (across, down, _), links = self.within.layout, self.within.links
+        table = (
+            (across.first, down.first, across.cells, down.cells)
+            if links is None
+            else map(address, (self.nodes, links.starts, links.degrees, links.ends))
+        )
         return radius, address(self.own), *self.within.addresses(), self.room, *table
 
 

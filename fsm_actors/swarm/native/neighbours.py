@@ -23,6 +23,7 @@ from fsm_actors.swarm.native.expressions import Expressions, Write, array_of, re
 from fsm_actors.swarm.native.index import Search, finder, search_in
 from fsm_actors.swarm.native.source import SAMPLES, ZEROS, Source, Uncompilable, Value
 from fsm_actors.swarm.rows import Array
+from fsm_actors.swarm.space import geometry
 from fsm_actors.swarm.values import HIGHEST, kind_of, varies
 
 _MEASURES: Final = ("dx", "dy", "distance")
@@ -33,11 +34,12 @@ def _scratch(room: int) -> tuple[Array, ...]:
     return np.empty(2 * room, np.int32), np.empty(3 * room)
 
 
-def _search(arguments: dict[str, Compute], measured: set[int], batch: Batch, inputs: list[Any]) -> Search:
-    """`measured` has the places among the inputs of the searches that need measures."""
+def _search(arguments: dict[str, Compute], measured: set[int], moves: bool, batch: Batch, inputs: list[Any]) -> Search:
+    """`measured` has the places among the inputs of the searches that need measures.
+
+    `moves` says whether the kernel assigns to `node` before this search.
+    """
     presence, given = presence_of(batch, "nearby"), {name: compute(batch) for name, compute in arguments.items()}
-    if isinstance(presence.shape, Network):
-        raise Uncompilable("it searches a network")
     radius: Any = given.pop("radius")
     try:
         radius = radius if varies(radius) else cast("Any", checked_radius(radius))
@@ -47,7 +49,15 @@ def _search(arguments: dict[str, Compute], measured: set[int], batch: Batch, inp
     if not scene.size or (varies(radius) and (kind_of(radius) not in "if" or not radius.min() >= 0)):
         raise GiveUp
     own = np.ascontiguousarray(presence.ranks_in(scene, batch.rows), np.int64)
-    return search_in(scene, radius.astype(np.float64) if varies(radius) else radius, own, len(inputs) in measured)
+    radius, is_measured = radius.astype(np.float64) if varies(radius) else radius, len(inputs) in measured
+    if not isinstance(presence.shape, Network):
+        return search_in(scene, radius, own, is_measured)
+    if np.max(radius) >= 2 or is_measured:
+        raise Uncompilable("on a network it looks farther than one link, or reads `distance`")
+    if moves:
+        raise Uncompilable("it moves on a network before it searches")
+    (nodes,) = geometry.fitted(presence.shape, presence.fields(batch.rows), batch.fail)
+    return search_in(scene, radius, own, is_measured)._replace(nodes=np.ascontiguousarray(nodes, np.int64))
 
 
 def _field(search: int, name: str, batch: Batch, inputs: list[Any]) -> Any:
@@ -139,8 +149,9 @@ class Neighbours(Expressions):
         arguments = {name: self._fixed(node) for name, node in words.arguments_of(found.search, "nearby").items()}
         if "radius" not in arguments:
             raise refusal(found.search)
-        if (text := ast.dump(found.search)) not in self.searches:
-            self.searches[text] = self.input(partial(_search, arguments, self._measured))
+        moves = any(column.name == "node" for column in self.assigned)
+        if (text := f"{ast.dump(found.search)} {moves}") not in self.searches:
+            self.searches[text] = self.input(partial(_search, arguments, self._measured, moves))
         self._variable, self._search = found.variable, (search := self.searches[text])
         tests, element = [self.condition(node) for node in found.conditions], None
         if word in ("count", "any", "all"):
@@ -199,21 +210,26 @@ def _origin(source: Source, name: str, length: Any) -> str:
 def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, ...]:
     """The names of the result, the arrays and the `room` of `find`. An earlier list serves if it can."""
     crowd = source.batch.crowd
-    key = ("listed", place, *(source.field(crowd.plan.columns[name]).name for name in "xy"))
+    shape, search = crowd.presence.shape, source.inputs[place]
+    on_network = isinstance(shape, Network)
+    key = ("listed", place, *(source.field(crowd.plan.columns[name]).name for name in "xy" if not on_network))
     for depth in range(len(source.conditions) + 1):
         if listed := source.known.get((*key, *source.conditions[:depth])):
             return (source.changed("0", listed[0]), *listed[1:])
 
-    shape, search = crowd.presence.shape, source.inputs[place]
-    x, y = _origin(source, "x", shape.width), _origin(source, "y", shape.height)
-    letters = ("F" if varies(search.radius) else "f") + "IJFJFFiiiii"
+    letters = ("F" if varies(search.radius) else "f") + "IJFJFFi" + ("IIII" if on_network else "iiii")
     given = source.group(letters, lambda _, inputs: inputs[place].arguments())
-    radius, rank, slot_of, frame, starts, xs, ys, room, first_x, first_y, wide, high = given
+    radius, rank, slot_of, frame, starts, xs, ys, room, *table = given
     slots, measures = source.group("JF", lambda _, inputs: _scratch(inputs[place].room), per_thread=True)
     asker = f"{radius}{'[i]' * varies(search.radius)}, int64({slot_of}[{rank}[i] + 1]) - 1"
-    if search.within.is_exact and not is_measured:
-        cell, table = f"int64({x}) - {first_x}, int64({y}) - {first_y}", f"{starts}, {wide}, {high}, {bool(shape.wrap)}"
-        count = source.text(source.costly("i", f"gather({cell}, {asker}, {table}, {slots})"))
+    x, y = ("", "") if on_network else (_origin(source, "x", shape.width), _origin(source, "y", shape.height))
+    if on_network:
+        nodes, *links = table
+        count = source.text(source.costly("i", f"follow({nodes}[i], {asker}, {starts}, {', '.join(links)}, {slots})"))
+    elif search.within.is_exact and not is_measured:
+        first_x, first_y, wide, high = table
+        cell, grid = f"int64({x}) - {first_x}, int64({y}) - {first_y}", f"{starts}, {wide}, {high}, {bool(shape.wrap)}"
+        count = source.text(source.costly("i", f"gather({cell}, {asker}, {grid}, {slots})"))
     else:
         arguments = f"float64({x}), float64({y}), {asker}, {frame}, {starts}, {xs}, {ys}, {room}, {slots}, {measures}"
         count = source.text(source.costly("i", f"call({source.constant(finder().address)}, ({arguments}))"))

@@ -414,3 +414,13 @@ def gather(x: int, y: int, radius: float, own: int, starts: Any, wide: int, high
         column, left = pick(wraps & (column + 1 == wide), 0, column + 1), left - 1
     found[total] = -1
     return total
+
+
+@_helper
+def follow(node: int, radius: float, own: int, starts: Any, firsts: Any, degrees: Any, ends: Any, found: Any) -> int:
+    """Like `gather`, for a radius below 2 on a network. A node's `degrees` links begin at its `firsts` in `ends`."""
+    total: int = _append(found, 0, starts[node], starts[node + 1], own)
+    for link in range(firsts[node], firsts[node] + pick(radius < 1, 0, degrees[node])):
+        total = _append(found, total, starts[ends[link]], starts[ends[link] + 1], own)
+    found[total] = -1
+    return total

@@ -30,9 +30,9 @@ class Links:
         self.nodes = list(network.links)
         self.number = number = {node: place for place, node in enumerate(self.nodes)}
         lists = [[number[other] for other in others if other != node] for node, others in network.links.items()]
-        self._degrees = np.fromiter(map(len, lists), np.intp, len(lists))
-        self._starts = self._degrees.cumsum() - self._degrees
-        self._ends = np.fromiter((other for others in lists for other in others), np.intp)
+        self.degrees = np.fromiter(map(len, lists), np.intp, len(lists))
+        self.starts = self.degrees.cumsum() - self.degrees
+        self.ends = np.fromiter((other for others in lists for other in others), np.intp)
         self._sorted: dict[str, tuple[Array, Array]] = {}
 
     def numbers(self, values: Array | Choice) -> Array:
@@ -82,11 +82,11 @@ class Links:
         rings, total, size = [(np.arange(len(origins)), origins)], 0, len(self.nodes)
         while len(rings) <= radius and len(rings[-1][0]):
             owners, nodes = rings[-1]
-            degrees = self._degrees[nodes]
+            degrees = self.degrees[nodes]
             total += int(degrees.sum())
             if total > most and len(origins) > 1:
                 return None
-            owners, nodes = owners.repeat(degrees), self._ends[expanded(self._starts[nodes], degrees)]
+            owners, nodes = owners.repeat(degrees), self.ends[expanded(self.starts[nodes], degrees)]
             if len(rings) > 1:  # links go both ways, so only the last two rings can be met again
                 old = np.concatenate([theirs * size + met for theirs, met in rings[-2:]])
                 keys = np.sort(np.concatenate([old * 2, (owners * size + nodes) * 2 + 1]))

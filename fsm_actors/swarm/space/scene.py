@@ -72,8 +72,12 @@ class Scene:
 
     @cached_property
     def places(self) -> Places:
-        axes = range(len(self.shape.fields))
-        places = tuple(joined([group.places[axis] for group in self.groups]) for axis in axes)
+        if len(self.groups) == 1:
+            places = self.groups[0].places
+        else:
+            places = tuple(
+                joined([group.places[axis] for group in self.groups]) for axis in range(len(self.shape.fields))
+            )
         return places if self._members is None else some_of(places, self._members)
 
     def first_rank(self, group: Group | None) -> int | None:
@@ -84,7 +88,10 @@ class Scene:
         return self if self._members is None else self.kept("whole", lambda: Scene(self.shape, self.groups))
 
     def field(self, name: str) -> Shown:
-        return self.kept(("field", name), lambda: Shown(*map(self._picked, self._field(name))))
+        if (shown := self._kept.get(("field", name))) is None:
+            value, lacking = self._field(name)
+            shown = self._kept["field", name] = Shown(self._picked(value), self._picked(lacking))
+        return shown
 
     def _field(self, name: str) -> Shown:
         parts = [group.field(name) for group in self.groups]
