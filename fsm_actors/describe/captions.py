@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fsm_actors.chart.model import Acquisition, Action, Rule, Timer, is_scxml
-from fsm_actors.chart.spec import TIMERS
+from fsm_actors.chart import sense
+from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer, is_scxml
+from fsm_actors.chart.spec import HOOKS, TIMERS
 from fsm_actors.describe.reading import source_of
 from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim, Visit
 
@@ -35,6 +36,20 @@ def code(action: Action) -> str:
 
 def statements(actions: Iterable[Action]) -> str:
     return "; ".join(filter(None, map(code, actions)))
+
+
+def hooks(node: Node) -> Iterator[tuple[str, str]]:
+    """What a state does apart from its rules, each as a title and its code. `sense` and `subscribe` have no code."""
+    for kind in HOOKS:
+        for hook in node.hooks.get(kind, ()):
+            if (text := statements(hook)) and hook[0].function not in sense.HOOKS.values():
+                yield kind if hook[0].mode is None else f"{kind} ({hook[0].mode})", text
+    for task in node.tasks:
+        yield "task", code(task.run)
+    if node.sense:
+        yield str(node.sense), ""
+    if node.subscribe:
+        yield f"subscribe {', '.join(node.subscribe)}", ""
 
 
 def is_written(rule: Rule) -> bool:

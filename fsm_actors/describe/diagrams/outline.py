@@ -87,21 +87,13 @@ class Outline:
             self._arrow(node if node.history else self._mark("start", node), target, "start")
 
     def _add_behaviour(self, node: Node) -> Iterator[Caption]:
+        for title, text in captions.hooks(node):
+            yield Caption("hook", fitted(title), "", text and _statements(text))
         for kind in HOOKS:
             for hook in node.hooks.get(kind, ()):
-                if hook and hook[0].function in sense.HOOKS.values():
-                    continue
-                title = kind if hook and hook[0].mode is None else f"{kind} ({hook[0].mode if hook else ''})"
-                if text := captions.statements(hook):
-                    yield Caption("hook", fitted(title), "", _statements(text))
-                self._add_code(hook, kind)
-        for task in node.tasks:
-            yield Caption("hook", "task", "", fitted(captions.code(task.run)))
-            self._add_code([task.run], "task")
-        if node.sense:
-            yield Caption("hook", fitted(str(node.sense)))
-        if node.subscribe:
-            yield Caption("hook", fitted(f"subscribe {', '.join(node.subscribe)}"))
+                if hook and hook[0].function not in sense.HOOKS.values():
+                    self._add_code(hook, kind)
+        self._add_code([task.run for task in node.tasks], "task")
         for rule in filter(captions.is_written, node.rules):
             caption = _caption(rule)
             self._add_code([rule.handler] if rule.handler else rule.effects, caption.trigger)

@@ -25,7 +25,7 @@ from fsm_actors.runtime.core.letters import Letter, control_in, event_in
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector import sight
 from fsm_actors.views.inspector.following import Trail
-from fsm_actors.views.inspector.previews import event_preview, id_of, label, members, preview
+from fsm_actors.views.inspector.previews import event_preview, id_of, label, members, name_label, preview
 
 ROWS: Final = 200  # of data
 _ITEMS: Final = 20  # of timers, letters and the like
@@ -39,11 +39,11 @@ def details(trail: Trail) -> dict[str, Any]:
     ended = f"finished in {actor.outcome}" if actor.outcome else reason
     return {
         "id": actor.number,
-        "name": label(actor.name),
+        "name": name_label(actor.name),
         "alive": actor.alive,
         "status": label(ended or ", ".join(words for why, words in _WAITS.items() if why in actor.blocked)),
         "error": error and preview(error),
-        "parent": parent and [parent.number, label(parent.name, 80)],
+        "parent": parent and [parent.number, name_label(parent.name)],
         "active": [] if actor.finished else [node.index for node in actor.active(model.root)],
         "paused": [visit.node.index for visit in actor.paused()],
         "data": list(islice(chain(_data(actor.root, model.schema, ""), _paused_data(actor)), ROWS + 1)),

@@ -189,11 +189,9 @@ class Api:
         """A stretch of those that match a `search`, and are counted in a `column` of the graphs."""
         wanted = self._history.counted_in(query.whole("column")) if "column" in query else None
         stretch = query.whole("first", 0), query.whole("count", 100, _ROWS)
-        return await self._lists.spend(self._rows(query.text("search"), wanted, *stretch), rest=self._controls.moving)
-
-    def _rows(self, search: str, wanted: listing.Wanted | None, first: int, count: int) -> Job[Answer]:
-        failed = list(self._failures.actors().values())
-        return (yield from listing.rows(self._controls.monitor, failed, search, wanted, first, count))
+        sought, failed = query.chosen() if "actor" in query else None, list(self._failures.actors().values())
+        job = listing.rows(self._controls.monitor, failed, query.text("search"), wanted, stretch, sought)
+        return await self._lists.spend(job, rest=self._controls.moving)
 
     async def survey(self, query: Query) -> Answer:
         """The counts and the map, with a `layer` from `left`, `top` to `right`, `bottom`, and an `actor`'s sight."""
@@ -241,13 +239,16 @@ class Api:
         return await self._charts.picture(self._charts[query.whole("chart")])
 
     async def control(self, query: Query) -> Answer:
-        """One of `step` (ticks), `seek` (a tick), or `playing` and `speed`."""
+        """One of `step` or `back` (ticks), `seek` (a tick), or `playing` and `speed`."""
         controls = self._controls
         if controls.closed:
             raise UsageError("the world has closed")
         controls.plays_when_seen = False
         if "step" in query:
             controls.step(query.whole("step", most=_TICKS))
+        elif "back" in query:
+            controls.seek(controls.heading - query.whole("back", most=_TICKS))
+            controls.step(0)
         elif "seek" in query:
             controls.seek(query.whole("seek"))
         else:

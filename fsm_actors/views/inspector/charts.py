@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from typing import Any, Final
 from xml.etree import ElementTree
@@ -23,7 +23,7 @@ from fsm_actors.errors import UnknownName
 from fsm_actors.views.inspector.previews import label
 from fsm_actors.views.player.words import event_names
 
-_RULES: Final = 8  # in one box
+_RULES: Final = 12  # lines of hooks and rules in one box
 _EVENTS: Final = 200
 _PATIENCE: Final = 30
 _LAY_OUT: Final = (
@@ -81,12 +81,17 @@ def boxes(nodes: Iterable[Node]) -> list[dict[str, Any]]:
             "parent": node.parent and node.parent.index,
             "name": label(node.name, 60),
             "kind": f"{node.history} history" if node.history else "parallel" * node.parallel or "final" * node.final,
-            "rules": [label(captions.whole(rule), 100) for rule in rules[:_RULES]],
-            "more": max(len(rules) - _RULES, 0),
+            "rules": [label(line, 100) for line in lines[:_RULES]],
+            "more": max(len(lines) - _RULES, 0),
         }
         for node in nodes
-        for rules in [list(filter(captions.is_written, node.rules))]
+        for lines in [list(_behaviour(node))]
     ]
+
+
+def _behaviour(node: Node) -> Iterator[str]:
+    yield from (f"{title} / {code}" if code else title for title, code in captions.hooks(node))
+    yield from map(captions.whole, filter(captions.is_written, node.rules))
 
 
 async def _draw(model: Model) -> dict[str, Any]:

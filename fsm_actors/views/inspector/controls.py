@@ -201,8 +201,10 @@ class HeadlessControls(Controls):
         return self.monitor.tick >= tick or self.closed
 
     async def advance(self, ticks: int) -> None:
+        """Only the first `world.stop()` pauses, as a world that is over may go on saying so in every tick."""
+        has_stopped = 0 <= self._stopped_at <= self.monitor.tick
         await self.world.run(ticks=ticks)
-        if self.world.stopped:
+        if self.world.stopped and not has_stopped:
             self.playing, self._target, self._stopped_at = False, None, self.monitor.tick
 
     async def _stretch_towards(self, tick: int) -> None:

@@ -15,7 +15,7 @@ from fsm_actors.describe.text import visible
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.controls import Controls
-from fsm_actors.views.inspector.previews import label, preview
+from fsm_actors.views.inspector.previews import label, name_label, preview
 
 KEPT: Final = 100
 _SHOWN: Final = 3
@@ -98,7 +98,7 @@ class Failures(Observer):
         found: dict[str, dict[str, Any]] = {}
         for failure in filter(None, (self.fatal, *reversed(self._latest))):
             cause, actor = cause_of(failure.error), failure.actor
-            who = actor and [actor.number, label(actor.name, 80)]
+            who = actor and [actor.number, name_label(actor.name)]
             found.setdefault(cause.partition("\n")[0], {"cause": cause, "actor": who, "fatal": failure.left_world})
             if len(found) == _SHOWN:
                 break

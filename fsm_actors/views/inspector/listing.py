@@ -12,18 +12,29 @@ from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.counts import Series, series_of
-from fsm_actors.views.inspector.previews import label, states_preview
+from fsm_actors.views.inspector.previews import label, name_label, states_preview
 
 _WORDS: Final = 8
 
+Id = tuple[int, int | None]
+"""The number of an actor, and for a member of its swarm, that member's id."""
 Wanted = Callable[[Series], bool]
 """Whether a leaf is counted in the band of a graph that was clicked."""
 
 
 def rows(
-    monitor: Monitor, failed: Sequence[Actor], search: str, wanted: Wanted | None, first: int, count: int
+    monitor: Monitor,
+    failed: Sequence[Actor],
+    search: str,
+    wanted: Wanted | None,
+    stretch: tuple[int, int],
+    sought: Id | None,
 ) -> Job[dict[str, Any]]:
-    """Each word of `search` must be part of the name, of the chart's name, or of an active state's path."""
+    """Each word of `search` must be part of the name, of the chart's name, or of an active state's path.
+
+    `stretch` is the place of the first row to give, and how many. The answer tells the `place` of the one `sought`.
+    """
+    (first, count), (number, member) = stretch, sought or (None, None)
     words, living = search.casefold().split()[:_WORDS], list(monitor.actors.values())
     hosts = [monitor.actors[name] for name in monitor.swarms if name in monitor.actors]
     actors, total = living, len(failed) + len(living)
@@ -34,14 +45,27 @@ def rows(
     failed = [actor for actor in failed if not wanted and all(_is_named(actor, word) for word in words)]
     actors = [*failed, *actors] if failed else actors
     shown, found = [_row(actor) for actor in actors[first : first + count]], len(actors)
+    place = None if number is None or member is not None else (yield from _place_of(number, actors))
     for host in hosts:
         from fsm_actors.views.inspector import members
 
         everyone, ids = yield from members.matching(host, words, wanted)
+        if host.number == number and member is not None and (among := members.place_of(member, ids)) is not None:
+            place = found + among
         start = max(first - found, 0)
         shown += members.rows(host, ids[start : start + count - len(shown)])
         total, found = total + everyone, found + len(ids)
-    return {"total": total, "found": found, "first": first, "rows": shown}
+    return {"total": total, "found": found, "first": first, "rows": shown, "place": place}
+
+
+def _place_of(number: int, actors: Sequence[Actor]) -> Job[int | None]:
+    passed = 0
+    for piece in pieces(actors):
+        if number in (numbers := [actor.number for actor in piece]):
+            return passed + numbers.index(number)
+        passed += len(piece)
+        yield
+    return None
 
 
 def _has_word(word: str) -> Callable[[Model, Node], bool]:
@@ -77,4 +101,4 @@ def _row(actor: Actor) -> list[Any]:
         states = label(f"swarm of {swarm.chart.name}", 80)
     else:
         states = states_preview(actor.leaves())
-    return [actor.number, label(actor.name, 80), states]
+    return [actor.number, name_label(actor.name), states]

@@ -22,7 +22,7 @@ from fsm_actors.swarm.swarm import state_of
 from fsm_actors.swarm.tables import BELOW, UNARMED, Table
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import Series, swarm_series
-from fsm_actors.views.inspector.previews import id_of, label, preview, states_preview
+from fsm_actors.views.inspector.previews import id_of, label, name_label, preview, states_preview
 
 
 def matching(host: Actor, words: list[str], wanted: Callable[[Series], bool] | None) -> Job[tuple[int, Array]]:
@@ -48,11 +48,16 @@ def _in_any(crowd: SwarmState, fitting: list[bool]) -> Array:
     return found
 
 
+def place_of(member: int, ids: Array) -> int | None:
+    places = np.flatnonzero(ids == member)
+    return int(places[0]) if len(places) else None
+
+
 def rows(host: Actor, ids: Array) -> list[list[Any]]:
     crowd, shown = state_of(host.root.swarm), []
     for number, row in zip(ids.tolist(), crowd.rows_with(ids).tolist(), strict=True):
         leaves, ref = _leaves(crowd.table, crowd.model.root, row) if row >= 0 else [], EntityRef(host.ref, number)
-        shown.append([f"{host.number}.{number}", label(ref.name, 80), states_preview(leaves)])
+        shown.append([f"{host.number}.{number}", name_label(ref.name), states_preview(leaves)])
     return shown
 
 
@@ -89,10 +94,10 @@ def of_member(host: Actor, number: int) -> dict[str, Any] | None:
     }
     return {
         "id": f"{host.number}.{number}",
-        "name": label(ref.name),
+        "name": name_label(ref.name),
         "alive": host.alive and bool(active),
         "status": label(ended or ("paused" * stands_still if host.alive else "its swarm has ended")),
-        "member_of": [host.number, label(host.name, 80)],
+        "member_of": [host.number, name_label(host.name)],
         "active": [node.index for node in active],
         "paused": [node.index for _, nodes in frames for node in nodes],
         "data": [[label(name), preview(value), id_of(value)] for name, value in values.items()],

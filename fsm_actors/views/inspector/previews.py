@@ -20,11 +20,19 @@ from fsm_actors.runtime.core.entities import EntityRef
 
 LENGTH: Final = 200
 _MEMBERS: Final = 50
+_ENDING: Final = 20
 
 
 def label(text: str, length: int = LENGTH) -> str:
     """A name as the page shows it."""
     return shorten(visible(text[: length + 1]), length)
+
+
+def name_label(name: str) -> str:
+    """An actor's name. A very long one loses its middle, since its end is what tells it from its like."""
+    if len(name) <= LENGTH and len(whole := visible(name)) <= LENGTH:
+        return whole
+    return label(name[:-_ENDING], LENGTH - _ENDING) + visible(name[-_ENDING:])
 
 
 def states_preview(leaves: Sequence[Node]) -> str:

@@ -15,7 +15,7 @@ from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.points import Numbers, Point, points_of
-from fsm_actors.views.inspector.previews import id_of, label
+from fsm_actors.views.inspector.previews import id_of, label, name_label
 
 _SENSES: Final = 8
 _NAMED: Final = 20  # of those that one sense sees
@@ -31,7 +31,7 @@ def _senses(monitor: Monitor, actor: Actor) -> Iterator[tuple[Sense, Collection[
 def listed(monitor: Monitor, actor: Actor) -> list[Any]:
     """For each sense, its caption, how many it sees, and the first of those: a name, and the id if it lives."""
     return [
-        [label(str(sense), 80), len(seen), [[label(ref.name, 80), id_of(ref)] for ref in islice(seen, _NAMED)]]
+        [label(str(sense), 80), len(seen), [[name_label(ref.name), id_of(ref)] for ref in islice(seen, _NAMED)]]
         for sense, seen in _senses(monitor, actor)
     ]
 

@@ -64,7 +64,7 @@ export function counts(page) {
     const rate = page.status?.rate ?? 1;
     [[first, "left", 0], [(first + last) / 2, "center", width / 2], [last, "right", width]].forEach(([tick, align, x]) => {
       context.textAlign = align;
-      context.fillText(duration(tick / rate, last - first < 3 * rate ? 2 : 1), x, fullHeight - 2);
+      context.fillText(duration(tick / rate, last - first < 3 * rate ? 2 : last - first < 120 * rate ? 1 : 0), x, fullHeight - 2);
     });
     return most;
   }
@@ -83,10 +83,9 @@ export function counts(page) {
     return first + share * (last - first);
   }
 
-  function entry([column, name, caption, colour, number]) {
-    const button = link(() => page.narrow({ column, caption }), swatch(colourOf(colour)), name, h("b", count(number)));
+  function entry([column, name, caption, colour]) {
+    const button = link(() => page.narrow({ column, caption }), swatch(colourOf(colour)), name, h("b"));
     button.title = `List those in ${caption}`;
-    button.classList.toggle("nobody", !number);
     return button;
   }
 
@@ -101,7 +100,11 @@ export function counts(page) {
     fill($("graphs"), graphs.map((graph) => [graph.chart, graph.region]), frame);
     graphs.forEach((graph, place) => {
       const [title, area, legend] = $("graphs").children[place].children;
-      fill(legend, graph.series.map(([column, name, path, colour]) => [column, name, `${graph.chart} › ${path || name}`, colour, values[column] ?? 0]), entry);
+      fill(legend, graph.series.map(([column, name, path, colour]) => [column, name, `${graph.chart} › ${path || name}`, colour]), entry);
+      graph.series.forEach(([column], at) => {
+        write(legend.children[at].lastChild, count(values[column] ?? 0));
+        legend.children[at].classList.toggle("nobody", !values[column]);
+      });
       const most = plot(area.firstChild, graph, samples, pointer !== null || page.status?.kind === "recording" ? tick : null);
       write(title.lastChild, ` · up to ${count(most)}`);
     });

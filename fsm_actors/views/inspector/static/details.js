@@ -1,6 +1,6 @@
 // The chosen actor's data, stacks, timers, mail and steps.
 
-import { $, count, duration, fill, h, link, write } from "./dom.js";
+import { $, count, duration, fill, h, link, write, writeName } from "./dom.js";
 
 const ROWS = 200; // of data; the server sends one more if there are more
 
@@ -46,7 +46,8 @@ export function details(page) {
   return (actor) => {
     $("details").hidden = !actor;
     $("send").disabled = !actor?.alive;
-    write($("name"), actor?.name ?? (page.chosen === null ? "No actor" : "Not in the world now"));
+    $("name").title = actor?.name ?? "";
+    writeName($("name"), actor?.name ?? (page.chosen === null ? "No actor" : "Not in the world now"));
     write($("status"), actor?.status ?? "");
     if (!actor) return;
     const { error, failed_in: failed, swarm, member_of: member, parent } = actor;

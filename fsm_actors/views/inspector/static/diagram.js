@@ -5,6 +5,8 @@ import { call } from "./net.js";
 import { panzoom } from "./panzoom.js";
 
 const LARGEST = 1.5; // how far a small picture is enlarged to fill the stage
+const LEGIBLE = 0.92; // the scale at which its smallest text is over 9 pixels high
+const WAYS = ["picture", "boxes", "names"];
 
 function boxes(states) {
   const made = new Map();
@@ -28,24 +30,50 @@ function element([tag, { id, ...attributes }, text, children]) {
 }
 
 export function diagram() {
-  const stage = $("picture"), charts = new Map();
-  let actor = null, shown = null, drawn = "", wantsPicture = true;
+  const stage = $("picture"), holder = $("boxes"), charts = new Map();
+  let actor = null, shown = null, drawn = "";
+  let wish = null; // the one of WAYS that the user has chosen
+  let newest = null; // the state of the picture that lit up last
   const view = panzoom(stage, frame);
 
-  /** All states in sight matter more than their rules, which are still there as tooltips. */
-  function fitBoxes() {
-    const holder = $("boxes");
+  function fittedScale() {
+    const [, , across, down] = shown.bounds, room = stage.hidden ? holder : stage;
+    return Math.min((room.offsetWidth - 12) / across, (room.offsetHeight - 8) / down, LARGEST);
+  }
+
+  /** Unless the user has chosen a way, it takes the first in which the whole chart can be read. */
+  function arrange() {
+    const asPicture = shown?.picture && (wish ? wish === "picture" : fittedScale() >= LEGIBLE);
+    [stage.hidden, holder.hidden] = [!asPicture, asPicture];
     holder.classList.remove("brief");
-    holder.classList.toggle("brief", holder.scrollHeight > holder.clientHeight);
+    const way = asPicture ? "picture" : wish === "names" || (wish !== "boxes" && holder.scrollHeight > holder.clientHeight) ? "names" : "boxes";
+    holder.classList.toggle("brief", way === "names");
+    for (const one of WAYS) $(`as-${one}`).ariaPressed = one === way;
+    frame();
   }
 
   function frame() {
     const { clientWidth: width, clientHeight: height } = stage;
     if (!shown?.picture || !width || !height) return;
-    const [, , across, down] = shown.bounds;
-    const scale = Math.min((width - 12) / across, (height - 8) / down, LARGEST) * view.scale;
+    const [, , across, down] = shown.bounds, fitted = fittedScale();
+    if (!view.moved) keepInSight(fitted, width, height);
+    const scale = fitted * view.scale;
     const corner = [across / 2 - (width / 2 + view.x) / scale, down / 2 - (height / 2 + view.y) / scale];
     shown.picture.setAttribute("viewBox", [...corner, width / scale, height / scale].join(" "));
+  }
+
+  /** A picture that cannot be read as a whole is shown in part, and follows the state that lit up last. */
+  function keepInSight(fitted, width, height) {
+    const [, , across, down] = shown.bounds, scale = Math.max(fitted, LEGIBLE), box = newest?.getBBox();
+    const shift = (present, start, length, whole, room) => {
+      const spare = Math.max(whole * scale - room, 0) / 2, centred = (whole / 2 - start - length / 2) * scale;
+      const isInSight = Math.abs(present - centred) <= (room - length * scale) / 2;
+      return Math.min(Math.max(isInSight ? present : centred, -spare), spare);
+    };
+    view.scale = scale / fitted;
+    // Graphviz measures up from the bottom edge.
+    view.x = box ? shift(view.x, box.x, box.width, across, width) : 0;
+    view.y = box ? shift(view.y, down + box.y, box.height, down, height) : 0;
   }
 
   async function load(number) {
@@ -62,36 +90,40 @@ export function diagram() {
     }
   }
 
+  function light(states) {
+    const active = new Set(actor?.active), paused = new Set(actor?.paused);
+    let fresh = null;
+    for (const state of $("diagram").querySelectorAll("[data-state]")) {
+      const index = Number(state.dataset.state), lit = (index > 0 || states.length === 1) && active.has(index);
+      if (lit && state.matches(".node:not(.active)")) fresh ??= state;
+      state.classList.toggle("active", lit);
+      state.classList.toggle("paused", paused.has(index) && !active.has(index));
+    }
+    if (fresh) frame((newest = fresh));
+  }
+
   function draw() {
     if (actor && !charts.has(actor.chart)) load(actor.chart);
-    const chart = actor && charts.get(actor.chart), asPicture = Boolean(wantsPicture && chart?.picture);
+    const chart = actor && charts.get(actor.chart);
     if (chart !== shown) view.reset();
     shown = chart;
     const states = actor?.states ?? chart?.states ?? [];
-    const wanted = JSON.stringify([actor?.chart, asPicture, states.length, actor?.states?.map((state) => state.index)]);
+    const wanted = JSON.stringify([actor?.chart, Boolean(chart?.picture), states.length, actor?.states?.map((state) => state.index)]);
     if (drawn !== wanted) {
       drawn = wanted;
-      [stage.hidden, $("boxes").hidden] = [!asPicture, asPicture];
-      stage.replaceChildren(asPicture ? chart.picture : "");
-      $("boxes").replaceChildren(asPicture ? "" : boxes(states));
-      frame();
-      fitBoxes();
+      stage.replaceChildren(chart?.picture ?? "");
+      holder.replaceChildren(boxes(states));
+      newest = stage.querySelector(".node.active");
+      arrange();
     }
     write($("chart-name"), chart?.name ?? "");
     write($("diagram-note"), chart?.note ?? "");
     fill($("events"), chart?.events ?? [], (name) => new Option(name));
-    $("views").hidden = !chart?.picture;
-    [$("as-picture").ariaPressed, $("as-boxes").ariaPressed] = [wantsPicture, !wantsPicture];
-    const active = new Set(actor?.active), paused = new Set(actor?.paused);
-    for (const state of $("diagram").querySelectorAll("[data-state]")) {
-      const index = Number(state.dataset.state), lit = index > 0 || states.length === 1;
-      state.classList.toggle("active", lit && active.has(index));
-      state.classList.toggle("paused", paused.has(index) && !active.has(index));
-    }
+    $("as-picture").hidden = !chart?.picture;
+    light(states);
   }
 
-  new ResizeObserver(fitBoxes).observe($("diagram"));
-  $("as-picture").onclick = () => draw((wantsPicture = true));
-  $("as-boxes").onclick = () => draw((wantsPicture = false));
+  new ResizeObserver(arrange).observe($("diagram"));
+  for (const one of WAYS) $(`as-${one}`).onclick = () => arrange((wish = one), view.reset());
   return (latest) => draw((actor = latest));
 }

@@ -22,17 +22,27 @@ export function write(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** Writes a name so that a lack of room cuts its middle, since its end is what tells it from its like. */
+export function writeName(element, name) {
+  if (element.textContent === name && element.querySelector(".end")) return;
+  const letters = [...name], end = letters.splice(-8);
+  element.replaceChildren(h("span", letters.join("")), h("span.end", end.join("")));
+}
+
+const controlsIn = (element) => [element, ...element.querySelectorAll("*")].filter((one) => one.tabIndex >= 0);
 const sources = new WeakMap();
 
-/** Makes one child for each item, and leaves alone those whose item is as it was, with their selection and focus. */
+/** Makes one child for each item. One whose item is as it was stays, and one that is replaced passes its focus on. */
 export function fill(parent, items, make) {
   items.forEach((item, place) => {
     const source = JSON.stringify(item), old = parent.children[place];
     if (old && sources.get(old) === source) return;
     const child = make(item);
     sources.set(child, source);
-    if (old) old.replaceWith(child);
-    else parent.append(child);
+    if (!old) return parent.append(child);
+    const focused = old.contains(document.activeElement) ? controlsIn(old).indexOf(document.activeElement) : -1;
+    old.replaceWith(child);
+    if (focused >= 0) controlsIn(child).slice(0, focused + 1).at(-1)?.focus({ preventScroll: true });
   });
   while (parent.children.length > items.length) parent.lastChild.remove();
 }
@@ -75,8 +85,8 @@ export const count = (number) => wholeNumbers.format(number);
 
 export function duration(seconds, digits = 2) {
   if (seconds < 120) return `${seconds.toFixed(digits)} s`;
-  const whole = Math.floor(seconds), two = (number) => String(Math.floor(number)).padStart(2, "0");
-  const clock = `${Math.floor(whole / 3600) % 24}:${two((whole / 60) % 60)}:${two(whole % 60)}`;
+  const [whole, fraction] = seconds.toFixed(digits).split("."), two = (number) => String(Math.floor(number)).padStart(2, "0");
+  const clock = `${Math.floor(whole / 3600) % 24}:${two((whole / 60) % 60)}:${two(whole % 60)}${fraction ? `.${fraction}` : ""}`;
   return whole < 86400 ? clock : `${count(Math.floor(whole / 86400))} d ${clock}`;
 }
 

@@ -8,6 +8,7 @@ import { $, write } from "./dom.js";
 import { actorList, idOf } from "./list.js";
 import { map } from "./map.js";
 import { Refused, Silent, connection, poll } from "./net.js";
+import { panels } from "./panels.js";
 import { sender } from "./sender.js";
 import { health, transport } from "./transport.js";
 
@@ -20,7 +21,7 @@ const page = {
   choose(id) {
     page.chosen = id;
     history.replaceState(null, "", `#${id}`);
-    list.draw();
+    list.showChosen();
     plot.draw();
     refreshView();
     refreshSurvey();
@@ -38,6 +39,7 @@ const page = {
 const list = actorList(page), plot = map(page), header = transport(page), alerts = banner(page);
 const showActor = details(page), showDiagram = diagram(), showCounts = counts(page), showHealth = health();
 sender(page);
+panels();
 
 function showCaveat() {
   const { checked = true, driven } = page.status;
@@ -78,7 +80,4 @@ const refreshSurvey = poll("survey", pause, plot.wishes, (survey) => {
   showCounts(survey);
 });
 
-for (const button of document.querySelectorAll(".enlarge")) {
-  button.onclick = () => (button.ariaPressed = button.closest(".panel").classList.toggle("large"));
-}
 document.onvisibilitychange = page.refresh;

@@ -1,7 +1,9 @@
 // Dragging and zooming a stage. A point p of the fitted view, measured from the centre, is shown at p * scale + (x, y).
 
+/** The view is `moved` once the user has dragged, zoomed or fitted it. */
 export function panzoom(stage, redraw, onclick = () => {}) {
-  const view = { scale: 1, x: 0, y: 0, reset: () => Object.assign(view, { scale: 1, x: 0, y: 0 }) };
+  const view = { reset: (moved = false) => Object.assign(view, { scale: 1, x: 0, y: 0, moved }) };
+  view.reset();
   let last = null, travelled = 0;
   stage.addEventListener("wheel", (event) => {
     event.preventDefault();
@@ -9,7 +11,7 @@ export function panzoom(stage, redraw, onclick = () => {}) {
     const x = event.clientX - box.left - box.width / 2, y = event.clientY - box.top - box.height / 2;
     const wanted = view.scale * Math.exp(-event.deltaY * (event.deltaMode ? 0.05 : 0.002));
     const factor = Math.min(Math.max(wanted, 0.5), 500) / view.scale;
-    Object.assign(view, { scale: view.scale * factor, x: x + (view.x - x) * factor, y: y + (view.y - y) * factor });
+    Object.assign(view, { scale: view.scale * factor, x: x + (view.x - x) * factor, y: y + (view.y - y) * factor, moved: true });
     redraw();
   }, { passive: false });
   stage.onpointerdown = (event) => {
@@ -23,6 +25,7 @@ export function panzoom(stage, redraw, onclick = () => {}) {
     view.x += across;
     view.y += down;
     travelled += Math.hypot(across, down);
+    view.moved ||= travelled >= 4;
     last = event;
     redraw();
   });
@@ -31,7 +34,7 @@ export function panzoom(stage, redraw, onclick = () => {}) {
     last = null;
   };
   stage.onpointercancel = () => (last = null);
-  stage.ondblclick = () => redraw(view.reset());
+  stage.ondblclick = () => redraw(view.reset(true));
   new ResizeObserver(() => redraw()).observe(stage);
   return view;
 }

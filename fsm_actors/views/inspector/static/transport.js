@@ -27,11 +27,11 @@ export function transport(page) {
   const toggle = () => control({ playing: !page.status.playing });
   const stride = (event) => (event.shiftKey ? Math.min(Math.max(Math.round(page.status.rate), 1), 100000) : 1);
   const step = (event) => control({ step: stride(event) });
-  const back = (event) => page.status.kind === "recording" && seek((seeking ? sought : page.status.heading) - stride(event));
+  const back = (event) => page.status.kind === "recording" && control({ back: stride(event) });
 
   $("play").onclick = () => page.status && toggle();
   $("step").onclick = (event) => page.status && step(event);
-  $("back").onclick = back;
+  $("back").onclick = (event) => page.status && back(event);
   $("speed").onchange = ({ target }) => control({ speed: Number(target.value) || target.value });
   slider.oninput = () => seek(Number(slider.value));
   slider.onpointerdown = () => (dragging = true);
