@@ -149,6 +149,7 @@ class HeadlessControls(Controls):
         self._wake = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._stopped_at = -1
+        self._said_stop = -inf  # the tick of the latest `world.stop()`, whether that paused it or not
 
     @property
     def busy(self) -> bool:
@@ -201,10 +202,14 @@ class HeadlessControls(Controls):
         return self.monitor.tick >= tick or self.closed
 
     async def advance(self, ticks: int) -> None:
-        """Only the first `world.stop()` pauses, as a world that is over may go on saying so in every tick."""
-        has_stopped = 0 <= self._stopped_at <= self.monitor.tick
         await self.world.run(ticks=ticks)
-        if self.world.stopped and not has_stopped:
+        if self.world.stopped:
+            self._note_stop()
+
+    def _note_stop(self) -> None:
+        """A world that is over may go on saying so, and stops that follow each other within a second count as one."""
+        before, self._said_stop = self._said_stop, self.monitor.tick
+        if not 0 <= self._said_stop - before <= max(self.world.rate, 1):
             self.playing, self._target, self._stopped_at = False, None, self.monitor.tick
 
     async def _stretch_towards(self, tick: int) -> None:
