@@ -30,7 +30,7 @@ def deck():
     tape.state("ended", final=True)
     sound.state("quiet").on("up", do=lambda me: me.goto("loud"))
     sound.state("loud")
-    sound.on("mute", to="quiet")
+    sound.on("mute", to="quiet").on("unplug", to="quiet", reenter=True)
     return chart
 
 
@@ -62,7 +62,7 @@ def test_the_outline_has_each_kind_of_arrow():
         ("playing", "push", "menu", "event menu"),
         ("menu", "pop", "playing", "event back"),
         ("quiet", "to", "loud", "code up"),
-        ("(any)", "to", "quiet", "event mute"),
+        ("(any)", "to", "quiet", "event mute", "event unplug (reenter)"),
     }
 
 

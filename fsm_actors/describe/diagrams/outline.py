@@ -158,6 +158,8 @@ def _caption(rule: Rule) -> Caption:
     trigger = fitted(trigger.replace(" random.", " ") if kind == "timer" else trigger) + (
         f" (priority {rule.priority})" if rule.priority else ""
     )
+    if rule.targets and all(map(rule.node.holds, rule.targets)) and rule.scope.holds(rule.node):
+        trigger += " (reenter)"  # its arrow is the same as that of a rule which stays inside the state
     called = f"{rule.args.part.root.name}{captions.arguments(rule)}" if rule.args else ""
     effect = "; ".join(filter(None, (called, captions.effects(rule), rule.result and f"result {rule.result}")))
     return Caption(kind, trigger, f"[{fitted(captions.code(rule.guard))}]" if rule.guard else "", _statements(effect))
