@@ -10,7 +10,7 @@ from fsm_actors import World
 from fsm_actors.inspector import inspect
 from fsm_actors.store import Diverged
 from fsm_actors.swarm import Swarm
-from fsm_actors.views.inspector import api, charts, following, sampling, serve
+from fsm_actors.views.inspector import charts, failures, following, sampling, serve
 from tests.inspector.worlds import HOSTILE, doors, guard, guards, replayed_walk, send, walker
 
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session")]
@@ -115,7 +115,7 @@ async def test_the_form_refuses_mistakes_and_keeps_what_was_typed(page):
 
 
 async def test_a_live_worlds_errors_are_shown_opened_and_closed_and_so_is_its_last(page, monkeypatch):
-    monkeypatch.setattr(api, "FAREWELL", 20)
+    monkeypatch.setattr(failures, "FAREWELL", 20)
     with pytest.raises(AttributeError):
         async with guards(headless=False) as world, inspect(world) as url:
             world.spawn(guard(), HOSTILE, on_error="stop").send_nowait("hit")

@@ -68,7 +68,7 @@ async def test_a_scenario_runs_live():
 @pytest.mark.asyncio
 async def test_a_failure_keeps_the_page_up_and_gives_exit_code_1():
     async with command(SCENARIO, "--set", "size=3", "--paused", code=1) as ask:
-        await ask("send", actor=0, event="hit")
+        await ask("send", actor=0, event="hit", anyway=True)
         assert "damage" in (await ask.until(lambda view: view["failure"]))["failure"]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fsm_actors import Chart, World
 from fsm_actors.runtime.time.scheduler import Scheduler
-from fsm_actors.views.inspector import api
+from fsm_actors.views.inspector import failures
 from tests.inspector.worlds import client_at, guard, guards, inspect, inspected
 
 pytestmark = pytest.mark.asyncio
@@ -58,7 +58,7 @@ async def test_an_open_page_is_told_of_the_error_that_ends_the_program(headless,
             opened.set()
             return await ask.until(lambda view: view["leaving"], actor=0)
 
-    monkeypatch.setattr(api, "FAREWELL", 20)
+    monkeypatch.setattr(failures, "FAREWELL", 20)
     opened = asyncio.Event()
     with pytest.raises(AttributeError):
         async with guards(headless=headless) as world, inspect(world) as url:
@@ -79,3 +79,15 @@ async def test_listening_for_errors_leaves_a_world_its_fast_way(monkeypatch):
     async with inspected(world):
         await world.run(seconds=50)
     assert calls
+
+
+async def test_the_page_is_told_while_the_program_runs_the_world():
+    world = guards()
+    world["guard-0"].send_nowait("go")
+    world.after_tick(lambda world: None)
+    async with inspected(world) as ask:
+        assert not (await ask("view"))["driven"]
+        running = asyncio.create_task(world.run(ticks=10**9))
+        assert not (await ask.until(lambda view: view["driven"]))["playing"]
+        world.stop()
+        await running

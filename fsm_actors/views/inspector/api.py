@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from itertools import islice
 from math import inf
-from time import perf_counter
 from typing import Any, Final, TypeAlias
-
-from anyio import move_on_after
 
 from fsm_actors import limits
 from fsm_actors.engine.clock import SECOND
@@ -22,7 +18,7 @@ from fsm_actors.views.inspector import actors, charts, listing, positions, sendi
 from fsm_actors.views.inspector.budget import Budget, Job, finish
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.counts import History
-from fsm_actors.views.inspector.failures import Failures, cause_of
+from fsm_actors.views.inspector.failures import Failures, Farewell, cause_of
 from fsm_actors.views.inspector.following import Following
 from fsm_actors.views.inspector.ground import Ground, Window
 from fsm_actors.views.inspector.previews import label
@@ -33,7 +29,6 @@ Answer: TypeAlias = dict[str, Any]
 _ROWS: Final = 300  # of the list
 _TICKS: Final = 100_000  # in one step
 _LARGEST: Final = 1 << 53
-FAREWELL = 1.5  # real seconds within which an open page asks again
 
 
 class Query:
@@ -72,8 +67,7 @@ class Api:
         self._history, self._ground = History(), Ground()
         self._views, self._lists, self._surveys = Budget(0.01), Budget(0.02), Budget(0.03)
         self._failures, self._sampling = Failures(controls), Sampling(controls.monitor, self._history)
-        self._asked = -inf  # when a page last asked for a view
-        self._told: asyncio.Event | None = None  # while the server stays only to tell a page of a failure
+        self._farewell = Farewell()
         self._ignore_rewinds: Callable[[], None] = lambda: None
         controls.on_new_world = self._start_afresh
         self.calls: dict[str, Callable[[Query], Awaitable[Answer]]] = {
@@ -113,22 +107,18 @@ class Api:
         """The server is about to end. If an error is the reason, an open page gets a last view, which shows it."""
         if error is not None:
             self._failures.note_last(error)
-        if (error or self._controls.monitor.failing) and perf_counter() - self._asked < FAREWELL:
-            self._told = asyncio.Event()
-            with move_on_after(FAREWELL, shield=True):
-                await self._told.wait()
+        if error is not None or self._controls.monitor.failing:
+            await self._farewell.wait()
 
     async def view(self, query: Query) -> Answer:
         """The clock, tick health, the latest errors, and all about one actor."""
-        self._asked = perf_counter()
         self._keep_counting()
         controls = self._controls
         if controls.plays_when_seen:
             controls.plays_when_seen = False
             controls.play(True, controls.speed)
-        answer = await self._views.spend(self._view(query), rest=controls.moving and self._told is None)
-        if self._told is not None:
-            self._told.set()
+        answer = await self._views.spend(self._view(query), rest=controls.moving and not self._farewell.under_way)
+        self._farewell.note_view()
         return answer
 
     def _keep_counting(self) -> None:
@@ -139,7 +129,7 @@ class Api:
         yield
         answer, fatal = self._status(), self._failures.fatal
         actor, member = self._find(query) if "actor" in query else (None, None)
-        if self._told is not None and fatal and fatal.actor:  # there will be no later chance to open it
+        if self._farewell.under_way and fatal and fatal.actor:  # there will be no later chance to open it
             actor, member = fatal.actor, None
         if actor and (shown := self._details(actor, member)):
             model, answer["actor"] = model_in(actor.ref), shown
@@ -172,10 +162,10 @@ class Api:
             "heading": controls.heading,
             "first": controls.first,
             "last": controls.last,
-            "playing": controls.playing and not (controls.closed or self._told),
+            "playing": controls.playing and not (controls.closed or self._farewell.under_way),
             "driven": controls.driven,
             "checked": controls.checked,
-            "leaving": self._told is not None,
+            "leaving": self._farewell.under_way,
             "speed": "max" if controls.speed == inf else controls.speed,
             "ended": controls.ended,
             "closed": controls.closed,

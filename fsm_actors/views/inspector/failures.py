@@ -5,10 +5,15 @@ It listens for as long as the inspector serves, since an error may come before a
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import inf
+from time import perf_counter
 from typing import Any, Final
+
+from anyio import move_on_after
 
 from fsm_actors.api.observer import Observer
 from fsm_actors.describe.text import visible
@@ -18,6 +23,8 @@ from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.previews import label, name_label, preview
 
 KEPT: Final = 100
+FAREWELL = 1.5  # real seconds within which an open page asks again
+_STILL_OPEN: Final = 600  # real seconds since a page last asked; it cannot while the program holds up the event loop
 _SHOWN: Final = 3
 
 
@@ -103,3 +110,27 @@ class Failures(Observer):
             if len(found) == _SHOWN:
                 break
         return {"errors": list(found.values()), "error_count": self._count}
+
+
+class Farewell:
+    """When an error ends the server, it stays for one more view, so that an open page can show that error."""
+
+    def __init__(self) -> None:
+        self._asked = -inf  # when a page last asked for a view
+        self._told: asyncio.Event | None = None
+
+    @property
+    def under_way(self) -> bool:
+        return self._told is not None
+
+    def note_view(self) -> None:
+        """A page is being given a view."""
+        self._asked = perf_counter()
+        if self._told is not None:
+            self._told.set()
+
+    async def wait(self) -> None:
+        if perf_counter() - self._asked < _STILL_OPEN:
+            self._told = asyncio.Event()
+            with move_on_after(FAREWELL, shield=True):
+                await self._told.wait()

@@ -15,8 +15,8 @@ from fsm_actors.chart import scopes
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.declarations import cause_of
 from fsm_actors.chart.events import make_event
-from fsm_actors.chart.model import Action, Model, Node, Rule
-from fsm_actors.chart.objects import declared_names, has_fields, takes_extras
+from fsm_actors.chart.model import Action, Node, Rule
+from fsm_actors.chart.objects import declared_names, takes_extras
 from fsm_actors.describe.event_fields import Reading, reading_of
 from fsm_actors.engine.run.program import Inbound
 from fsm_actors.errors import DataError, UnknownName, UsageError, suggest
@@ -51,7 +51,7 @@ class Addressee:
 
     def hint(self, name: str) -> list[str]:
         """The fields that the event's class has, or else those that its rules read."""
-        if cls := _class_of(self.program.model, name):
+        if cls := words.event_class(self.program.model, name):
             return list(declared_names(cls)[:_HINTS])
         uses = (use for reading in self._readings(self.program.inbound[name]) for use in reading.uses)
         return list(islice(dict.fromkeys(use.field for use in uses), _HINTS))
@@ -61,7 +61,7 @@ class Addressee:
         if checked and not (inbound.route.rules or inbound.gathers or inbound.bits):
             known = words.event_names(model.rules())
             raise Doubt(f"the chart {model.name!r:.60} has no rule for the event {name!r:.60}{suggest(name, known)}")
-        if cls := _class_of(model, name):
+        if cls := words.event_class(model, name):
             return _instance(cls, fields, checked)
         if checked:
             self._check(name, fields, inbound)
@@ -115,11 +115,6 @@ def _hooks(nodes: Iterable[Node], *kinds: str) -> Iterator[Action]:
         if "enter" in kinds:
             yield from (timer.delay for timer in node.timers if isinstance(timer.delay, Action))
             yield from (action for acquisition in node.acquisitions for action in acquisition.actions())
-
-
-def _class_of(model: Model, name: str) -> type | None:
-    classes = (cls for part in model.parts for cls in part.spec.classes)
-    return next((cls for cls in classes if cls.__name__ == name and has_fields(cls)), None)
 
 
 def _instance(cls: type, fields: dict[str, Any], checked: bool) -> Any:

@@ -24,7 +24,6 @@ from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.model import Rule
-from fsm_actors.chart.objects import has_fields
 from fsm_actors.describe import captions
 from fsm_actors.describe.explain import Answer, Explanation, Hearing, changes, hear
 from fsm_actors.describe.text import visible
@@ -117,9 +116,8 @@ class Player(Observer):
     def _event(self, given: list[str]) -> Any:
         """An instance, if the chart's rules name the event by its class."""
         name, fields = words.name(given[0]), words.fields(given[1:])
-        classes = (cls for part in self.model.parts for cls in part.spec.classes if has_fields(cls))
         try:
-            return make_event(next((cls for cls in classes if cls.__name__ == name), name), fields)[1]
+            return make_event(words.event_class(self.model, name) or name, fields)[1]
         except (TypeError, ValueError) as error:
             raise UsageError(f"the fields do not fit the event {name!r}: {cause_of(error)}") from None
 

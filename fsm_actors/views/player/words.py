@@ -10,9 +10,10 @@ from contextlib import suppress
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.chart.model import Rule
+from fsm_actors.chart.model import Model, Rule
+from fsm_actors.chart.objects import has_fields
 from fsm_actors.describe.captions import is_written
-from fsm_actors.describe.reading import fields_read, source_of
+from fsm_actors.describe.event_fields import reading_of
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.errors import UsageError
 
@@ -92,6 +93,12 @@ def event_names(rules: Iterable[Rule]) -> list[str]:
     return [word for word in dict.fromkeys(spelt) if word not in ("", "*")]
 
 
+def event_class(model: Model, name: str) -> type | None:
+    """The class by which the chart's rules name an event, if they do."""
+    classes = (cls for part in model.parts for cls in part.spec.classes)
+    return next((cls for cls in classes if cls.__name__ == name and has_fields(cls)), None)
+
+
 def completions(me: Entity, before: list[str]) -> Iterator[tuple[str, str]]:
     """The words that can follow `before`, each with a hint."""
     model = me.program.model
@@ -114,10 +121,5 @@ def completions(me: Entity, before: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _event_fields(rules: dict[Any, list[Rule]]) -> list[str]:
-    found: list[str] = []
-    for action in (action for some in rules.values() for rule in some for action in rule.actions()):
-        source = source_of(action.function)
-        tree = action.expression.tree if action.expression else source.tree if source else None
-        given = [argument.arg for argument in source.tree.args.args][source.skipped + 1 :] if source else ["event"]
-        found += fields_read(action, tree, given[0]) if tree and given else ()
-    return [field for field in dict.fromkeys(found) if field != "type"]
+    actions = (action for some in rules.values() for rule in some for action in rule.actions())
+    return list(dict.fromkeys(use.field for action in actions for use in reading_of(action).uses))
