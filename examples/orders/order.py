@@ -30,6 +30,10 @@ def expiry(me):
     return me.data.expires
 
 
+def morning(me):
+    return time(9, tzinfo=ZoneInfo(me.data.zone))
+
+
 def pause(me):
     return min(2**me.data.tries, 300)
 
@@ -66,7 +70,7 @@ def set_expiry(me):
 # No payment is under way. If the order comes back here after its time, it expires at once.
 waiting, reminding = unpaid.state("waiting"), unpaid.state("reminding")
 unpaid.at(expiry, to=expired, id="expiry")
-waiting.at(lambda me: time(9, tzinfo=ZoneInfo(me.data.zone)), to=reminding, id="reminder")
+waiting.at(morning, to=reminding, id="reminder")
 
 
 @reminding.task(done={"to": waiting, "do": "reminders += 1"}, error=waiting)

@@ -17,6 +17,7 @@ from zoneinfo import ZoneInfo
 
 import uvicorn
 from fastapi import FastAPI, Header, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from order import Order, order
 from provider import CARDS, Provider
@@ -95,6 +96,11 @@ def make_app(database: str | None = None, provider: Provider | None = None, **op
             return {"id": name, "payment": await shop[name].once(key).ask("pay", card=payment.card)}
         except UsageError:
             raise HTTPException(422, "This Idempotency-Key has been used for another payment.") from None
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse(request: Request, error: RequestValidationError) -> JSONResponse:
+        """FastAPI's own answer repeats the input, and fails on one that JSON cannot hold, such as NaN."""
+        return JSONResponse({"detail": [{"loc": one["loc"], "msg": one["msg"]} for one in error.errors()]}, 422)
 
     async def answer(request: Request, error: Exception) -> JSONResponse:
         status, detail = next(ANSWERS[kind] for kind in ANSWERS if isinstance(error, kind))

@@ -29,6 +29,9 @@ Every = Annotated[bool, typer.Option("--all", help="Take all items, or all those
 class _Commands(TyperGroup):
     """Takes the database out of the arguments before they are parsed, since a parser's complaints quote them."""
 
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[URL]", "COMMAND [ARGS]..."]
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         before: list[str] = []  # the flags that come before the command, and are meant for it
         rest, database = list(args), None
@@ -45,9 +48,9 @@ class _Commands(TyperGroup):
             fail("the database's URL comes first, as in: fsm-actors durable URL count")
         if not rest and database is not None and not {"-h", "--help"} & set(before):
             fail(f"give a command after the database: {', '.join(self.commands)}")
-        if rest and rest[0] not in self.commands and not os.path.exists(database or "") and ":" not in (database or ""):
-            fail(f"there is no such command; choose from {', '.join(self.commands)}")  # either word may be the slip
-        ctx.obj = database or os.environ.get(VARIABLE) if database != "" else None
+        if rest and rest[0] not in self.commands:
+            fail(f"there is no such command; choose from {', '.join(self.commands)}")  # the word may hold a password
+        ctx.obj = os.environ.get(VARIABLE) if database is None else database
         return super().parse_args(ctx, [*rest[:1], *before, *rest[1:]])
 
 
@@ -55,7 +58,6 @@ app = typer.Typer(
     cls=_Commands,
     no_args_is_help=True,
     rich_markup_mode=None,
-    options_metavar="[URL]",
     help=f"""Look after the actors in a durable world's database.
 
     URL is the path of an SQLite file, or begins with postgresql://. Without one, {VARIABLE} gives it, which keeps a
@@ -129,7 +131,7 @@ def send(
     timeout: Timeout = "30s",
     as_json: Json = False,
 ) -> None:
-    """Send an event. The service handles it, now or when it next runs."""
+    """Send an event, for the service to handle now or when it next runs."""
     _operator(context, prefix, timeout, as_json).run("send", actor, event, fields or [], once, ask)
 
 
@@ -143,7 +145,7 @@ def set_aside(
     timeout: Timeout = "30s",
     as_json: Json = False,
 ) -> None:
-    """List the mail, timers and tasks' results that failed, oldest first."""
+    """List the mail, timers and tasks' results that failed."""
     _operator(context, prefix, timeout, as_json).run("set_aside", actor, after, limit)
 
 
@@ -165,7 +167,7 @@ def _resolving(verb: str, purpose: str) -> None:
     _command(verb)(resolve)
 
 
-_resolving("retry", "Put items that were set aside at the back of their actors' mail.")
+_resolving("retry", "Put items that were set aside back into the mail.")
 _resolving("discard", "Drop items that were set aside, for good.")
 
 

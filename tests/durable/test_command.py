@@ -244,7 +244,7 @@ def test_no_slip_shows_the_password(server, monkeypatch):
         durable(wrong, "count", code=2)
     for words in ([url], [url, "cuont"], ["count", url], [url, url], [url, "retry", url], ["count", f"--prefix={url}"]):
         durable(*words, code=2)
-    durable("shop.db", bare, code=2)
+    durable(".", bare, code=2)
     monkeypatch.setenv("FSM_ACTORS_DATABASE", url)
     assert "FSM_ACTORS_DATABASE" in durable("--help").stdout
     assert "give the database" in durable("", "count", code=2).stderr  # as from a shell's variable that is not set

@@ -81,10 +81,11 @@ async def test_a_payment_is_declined_then_retried_and_charged_once(serve, provid
             await post(client, "/orders", "a", cents=901),
             await post(client, "/orders", "b", cents=1, zone="../Mars"),
             await client.post("/orders", json={"cents": 1}),
+            await client.post("/orders", content='{"cents": NaN}', headers={"Content-Type": "application/json"}),
             await post(client, "/orders/none%00/payments", "1", card="good"),
             await client.get("/orders/none"),
         ]
-    assert [answer.status_code for answer in refused] == [409, 422, 422, 422, 422, 404, 404]
+    assert [answer.status_code for answer in refused] == [409, 422, 422, 422, 422, 422, 404, 404]
     assert list(provider.charges().values()) == [900]
 
 
