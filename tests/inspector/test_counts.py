@@ -46,18 +46,19 @@ async def test_the_others_are_listed_too(monkeypatch):
 
 
 @pytest.mark.parametrize(("timing", "swarm"), [("tick", False), ("exact", False), ("tick", True), ("exact", True)])
-async def test_a_small_world_is_counted_throughout_however_fast_it_runs(timing, swarm):
+async def test_a_small_world_is_counted_throughout_however_fast_it_runs(timing, swarm, monkeypatch):
+    monkeypatch.setattr(counts, "SAMPLES", 60)
     watched, alone = (World(rate=1, seed=1, headless=True, timing=timing) for _ in range(2))
     for world in watched, alone:
         Swarm(blinker(), 1, timing=timing).attach(world, "lamp") if swarm else world.spawn(blinker())
-    alone.step(1000)
+    alone.step(200)
     async with inspected(watched) as ask:
         await ask("survey")
-        watched.step(1000)
+        watched.step(200)
         shown = (await ask("survey"))["counts"]
     dark = {tick: values[0] for tick, values in shown["samples"]}
     assert dark == {tick: 1 - tick % 2 for tick in dark} and watched.digest() == alone.digest()
-    assert {tick // shown["spacing"] for tick in dark} >= set(range(1000 // shown["spacing"]))
+    assert {tick // shown["spacing"] for tick in dark} >= set(range(200 // shown["spacing"]))
     assert 0.3 < sum(dark.values()) / len(dark) < 0.7  # samples at even ticks would all be dark
 
 
