@@ -7,7 +7,7 @@ whatever follows from the rest (`alarm`, `mask`, `ticking`) is left out. `load` 
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, Final
 
@@ -92,7 +92,7 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
 
 
 def _visit(
-    me: Entity, node: Node, visit: Visit | None, timers: list[Armed], ranks: dict[int, int], encoder: Encoder
+    me: Entity, node: Node, visit: Visit | None, timers: Sequence[Armed], ranks: dict[int, int], encoder: Encoder
 ) -> dict[str, Any]:
     model = me.program.model
     stored: dict[str, Any] = {"path": node.path}

@@ -247,7 +247,7 @@ class Search:
     def resume(self, rule: Rule, me: Entity, event: Any) -> Function | None:
         """Goes on with a search in which the guard of `rule` has raised. Returns the function that fires a rule."""
         found = choose.enabled_from(me, self._route.candidates(me), rule, event)
-        return found and self.firings[found]
+        return None if found is None else self.firings[found]
 
     def function(self) -> Function:
         """The route's function, which serves all configurations."""
