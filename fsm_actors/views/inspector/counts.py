@@ -145,7 +145,10 @@ class History:
             self._samples[tick // self._spacing] = tick, counts
         while len(self._samples) > SAMPLES:
             self._spacing *= 2
-            self._samples = {kept[0] // self._spacing: kept for kept in sorted(self._samples.values(), reverse=True)}
+            samples = sorted(self._samples.values())
+            # Chance picks the one of a pair that stays, so that those left are not evenly spaced.
+            mixed = [*Random(0).sample(samples, len(samples)), samples[0]]
+            self._samples = {kept[0] // self._spacing: kept for kept in mixed}
 
     def shown(self, now: list[int]) -> dict[str, Any]:
         graphs = [

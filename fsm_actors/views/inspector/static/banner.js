@@ -17,7 +17,7 @@ export function banner(page) {
   function draw() {
     const { errors = [], error_count: total, failure, kind, leaving } = page.status ?? {};
     const lead = (error) => (error.fatal ? "The world failed. " : "");
-    const lines = errors.map((error) => [lead(error) + error.cause, error.actor]);
+    const lines = errors.map((error) => [lead(error) + error.cause, !leaving && error.actor]);
     if (failure && !errors.some((error) => error.cause === failure)) lines.unshift([lead({ fatal: kind !== "recording" }) + failure]);
     if (leaving) lines.unshift(["The program has left the inspector because of an error. This is the last that it showed."]);
     else if (trouble) lines.unshift([trouble]);
