@@ -22,6 +22,12 @@ from fsm_actors.swarm.values import Unfit
 
 def plan_of(model: Model, *, native: bool = False) -> Plan:
     """Raises `MissingExtra` for a `native` plan without Numba."""
+    if native:
+        if find_spec("numba") is None:  # importing it is slow, and needless while the cache has all kernels
+            require("numba", "fast")
+        from fsm_actors.swarm.native import threads
+
+        threads.count()  # a wrong setting is refused now, and not in the middle of a step
     plan: Plan | None = model.compiled.get((Plan, native))
     if plan is None:
         plan = model.compiled[Plan, native] = _compile(Plan(model, native=native))
@@ -31,8 +37,6 @@ def plan_of(model: Model, *, native: bool = False) -> Plan:
 def _compile(plan: Plan) -> Plan:
     model, back_end = plan.model, Statements
     if plan.native:
-        if find_spec("numba") is None:  # importing it is slow, and needless while the cache has all kernels
-            require("numba", "fast")
         from fsm_actors.swarm.native.actions import Compiled
         from fsm_actors.swarm.native.fusion import Fusion
 

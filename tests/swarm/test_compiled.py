@@ -128,7 +128,7 @@ def test_the_number_of_threads_changes_nothing(monkeypatch):
     assert len(digests) == 1
     monkeypatch.setenv("FSM_ACTORS_THREADS", "all")
     with pytest.raises(UsageError, match="FSM_ACTORS_THREADS is 'all'"):
-        world.step()
+        ants()
 
 
 def test_swarms_of_one_chart_run_in_several_threads_at_once():

@@ -127,7 +127,7 @@ class Kernel:
         except (GiveUp, Unfit, OverflowError):
             return None
         except Uncompilable as reason:
-            self._note(str(reason))
+            self._give_way(batch, reason)
             return None
         if (form := self._forms.get(key := tuple(types))) is None and key not in self._forms:
             if len(self._forms) >= _FORMS:
@@ -141,11 +141,13 @@ class Kernel:
         except (GiveUp, OverflowError):
             self._note("a part of it raises for some choices, or for all entities")
         except (Uncompilable, Unfit) as reason:
-            self._note(str(reason))
-            if isinstance(reason, Failed):
-                crowd = source.batch.crowd
-                crowd.warning = f"the compiled swarm of {crowd.model.name!r} runs some code on NumPy, since {reason}"
+            self._give_way(source.batch, reason)
         return None
+
+    def _give_way(self, batch: Batch, reason: Exception) -> None:
+        self._note(str(reason))
+        if isinstance(reason, Failed):
+            batch.crowd.warning = f"the compiled swarm of {batch.crowd.model.name!r} runs on NumPy, since {reason}"
 
     def _packed(self, batch: Batch, value: Any) -> Any:
         """`value`, with its array in one piece and of a type that kernels read."""

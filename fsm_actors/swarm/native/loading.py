@@ -80,17 +80,13 @@ class _Linker:
         return Function(place, ctypes.CFUNCTYPE(ctypes.c_int32, *kinds)(place))
 
     def _machine_code(self, name: str, source: str, letters: str) -> bytes:
-        try:
-            text, entry = _compile(source, letters)
-        except Exception as error:  # Numba has many kinds, and can be switched off or fail to import
-            cause = str(error).partition("\n")[0]
-            raise Failed(f"Numba could not compile it ({type(error).__name__}: {cause:.200})") from error
+        text, entry = _compile(source, letters)
         module = self.llvm.parse_assembly(text)
         for symbol in (*module.functions, *module.global_variables):
             if not symbol.is_declaration:
                 symbol.linkage = "external" if symbol.name == entry else "internal"
             elif symbol.name.lower().startswith(("numba", "nrt", "_zn")):  # a later process would not have it
-                raise Failed(f"it needs {symbol.name} of Numba's own library")
+                raise LookupError(f"it needs {symbol.name} of Numba's own library")
         module.get_function(entry).name = name
         return bytes(self.machine.emit_object(module))
 
@@ -122,16 +118,25 @@ def _compile(source: str, letters: str) -> tuple[str, str]:
 
 
 _linker: Final = once(_Linker)
-_loaded: Final[dict[tuple[str, str], Function]] = {}
+_loaded: Final[dict[tuple[str, str], Function | str]] = {}  # or why it has failed, so that it is tried once
 
 
 def load(source: str, letters: str) -> Function:
     """The function `kernel` of `source`, whose arguments have the types of `letters`, as in `source.Argument`."""
-    if (source, letters) not in _loaded:
+    if (found := _loaded.get((source, letters))) is None:
         with _lock:
-            if (source, letters) not in _loaded:
-                _loaded[source, letters] = _linker().link(source, letters)
-    return _loaded[source, letters]
+            found = _loaded[source, letters] = _loaded.get((source, letters)) or _link(source, letters)
+    if isinstance(found, str):
+        raise Failed(found)
+    return found
+
+
+def _link(source: str, letters: str) -> Function | str:
+    try:
+        return _linker().link(source, letters)
+    except Exception as error:  # Numba has many kinds, and it can be switched off or fail to import
+        cause = str(error).partition("\n")[0]
+        return f"Numba could not compile it ({type(error).__name__}: {cause:.200})"
 
 
 if hasattr(os, "register_at_fork"):  # else a child that is forked during a compilation would wait for ever
