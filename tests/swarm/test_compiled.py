@@ -15,8 +15,7 @@ import pytest
 
 from fsm_actors import Chart, ChartError, DataError, FsmWarning, Grid, Plane, UsageError, World, limits
 from fsm_actors.swarm import Swarm, compile, rows, vectorized
-from fsm_actors.swarm.native import kernels, loading, threads
-from fsm_actors.swarm.native.index import Index
+from fsm_actors.swarm.native import index, kernels, loading, threads
 from fsm_actors.swarm.space.scene import Scene
 from tests.swarm.charts import attempt
 from tests.swarm.test_expressions import FLOATS, INTS
@@ -333,11 +332,12 @@ QUICK = ("torus", "grid")
     "name",
     [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in SHAPES if name != "network"],
 )
-def test_a_search_finds_what_numpy_finds(name, work):
+def test_a_search_finds_what_numpy_finds(name, work, monkeypatch):
     """Each has a bit of its own, so a sum tells exactly who was found."""
     shape, dice, found = SHAPES[name], random.Random(1), 0
     for style in ("even", "on lines", "one spot", "with strays"):
         places = scatter(shape, dice, style, 44)
+        monkeypatch.setattr(index, "UNCACHED", 0 if style == "even" else 1000)
         for text in (MEASURED, COUNTED) if isinstance(shape, Grid) else (MEASURED,):
             swarms = [lookers(copy.deepcopy(shape), places, 0, text, compiled) for compiled in (False, True)]
             for radius in [*RADII, [dice.choice(RADII) for _ in places]]:
@@ -377,7 +377,7 @@ def test_the_work_for_each_entity_does_not_grow_with_the_crowd(layout):
         "a diagonal": (line, line),
     }.get(layout, (x, y))
     shape = Plane(1e7, 1e7, wrap=True) if layout == "in a vast torus" else Plane()
-    assert Index(Scene(shape, [SimpleNamespace(places=places)]), 1.0).room_for(1.0) < 700
+    assert index.Index(Scene(shape, [SimpleNamespace(places=places)]), 1.0).room_for(1.0) < 700
 
 
 def test_a_wrong_radius_and_too_many_neighbours_are_the_errors_of_numpy(monkeypatch):

@@ -18,8 +18,10 @@ from fsm_actors.space.shapes import Grid, Network
 from fsm_actors.swarm.native.loading import Function, address, load
 from fsm_actors.swarm.native.source import Uncompilable
 from fsm_actors.swarm.rows import Array
+from fsm_actors.swarm.space.cells import sorted_order
 from fsm_actors.swarm.space.links import links_of
 from fsm_actors.swarm.space.scene import Scene
+from fsm_actors.swarm.space.search import UNCACHED
 
 _CELLS_PER_MEMBER: Final = 8
 _ROWS_PER_RADIUS: Final = 3
@@ -144,6 +146,12 @@ class Index:
     def is_exact(self) -> bool:
         return bool(self.layout.frame.item(-1))
 
+    def reading_order(self, ranks: Array) -> Array | None:
+        """The order in which these members' searches read the index from front to back, where that saves time."""
+        if self.scene.size < UNCACHED:
+            return None
+        return sorted_order(self._numbers.take(ranks + (self._cells + 1)).astype(np.int64), self.scene.size + 1)
+
     def room_for(self, radius: float) -> int:
         """The most candidates that a search is expected to have."""
         if self.links is not None:
@@ -160,6 +168,7 @@ class Search(NamedTuple):
     radius: Any
     own: Array
     room: int
+    order: Array | None
     nodes: Array | None = None  # where they stand, on a network
 
     def arguments(self) -> tuple[Any, ...]:
@@ -170,7 +179,8 @@ class Search(NamedTuple):
             if links is None
             else map(address, (self.nodes, links.starts, links.degrees, links.ends))
         )
-        return radius, address(self.own), *self.within.addresses(), self.room, *table
+        order = (0, 0) if self.order is None else (1, address(self.order))
+        return *order, radius, address(self.own), *self.within.addresses(), self.room, *table
 
 
 def search_in(scene: Scene, radius: Any, own: Array, is_measured: bool) -> Search:
@@ -186,4 +196,4 @@ def search_in(scene: Scene, radius: Any, own: Array, is_measured: bool) -> Searc
         indexes[key] = Index(scene, *key)
     if (room := indexes[key].room_for(widest)) > limits.NEIGHBOURS:
         raise Uncompilable(f"a search of it might find more than {limits.NEIGHBOURS:,} neighbours")
-    return Search(indexes[key], radius, own, room + _SPARE + 1)
+    return Search(indexes[key], radius, own, room + _SPARE + 1, indexes[key].reading_order(own))

@@ -217,9 +217,10 @@ def _listed(source: Source, place: int, is_measured: bool) -> tuple[str, ...]:
         if listed := source.known.get((*key, *source.conditions[:depth])):
             return (source.changed("0", listed[0]), *listed[1:])
 
-    letters = ("F" if varies(search.radius) else "f") + "IJFJFFi" + ("IIII" if on_network else "iiii")
+    letters = "iI" + ("F" if varies(search.radius) else "f") + "IJFJFFi" + ("IIII" if on_network else "iiii")
     given = source.group(letters, lambda _, inputs: inputs[place].arguments())
-    radius, rank, slot_of, frame, starts, xs, ys, room, *table = given
+    is_sorted, order, radius, rank, slot_of, frame, starts, xs, ys, room, *table = given
+    source.order = f"{order}[turn] if {is_sorted} else turn"
     slots, measures = source.group("JF", lambda _, inputs: _scratch(inputs[place].room), per_thread=True)
     asker = f"{radius}{'[i]' * varies(search.radius)}, int64({slot_of}[{rank}[i] + 1]) - 1"
     x, y = ("", "") if on_network else (_origin(source, "x", shape.width), _origin(source, "y", shape.height))

@@ -73,6 +73,7 @@ class Source:
         self.known: dict[Any, Any] = {}  # what has been loaded or worked out, for later code to use again
         self.stores: dict[str, tuple[str, str]] = {}  # for each changed item, the names of its old and its new value
         self.fields: dict[str, Value] = {}
+        self.order = "turn"  # the place of the entity whose turn it is
         self._count = 0
 
     def probe(self, size: int = 0) -> Batch:
@@ -205,5 +206,9 @@ class Source:
             )
         names = "".join(f", a{number}" for number in range(len(self.arguments)))
         head = [f"def kernel(start, stop, where, mask, declined, results{names}):", "    total = 0"]
-        loop = ["    for i in range(start, stop):", *(f"        {line}" for line in body)]
+        loop = [
+            "    for turn in range(start, stop):",
+            f"        i = {self.order}",
+            *(f"        {line}" for line in body),
+        ]
         return "\n".join([*head, *loop, "    return total", ""])

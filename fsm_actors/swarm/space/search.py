@@ -28,7 +28,7 @@ FEW: Final = 1 << 16
 _WIDEST_RING: Final = 7  # a byte counts the cells of this radius
 _EMPTIEST: Final = 4  # cells for each entity, up to which it pays to look at every cell
 _CROWDED: Final = 256  # with so many neighbours close by, `nearest` asks whether they share their places
-_UNCACHED: Final = 1 << 15  # members, from which on a search waits for memory unless it reads them in order
+UNCACHED: Final = 1 << 15  # members, from which on a search waits for memory unless it reads them in order
 _STRAYS: Final = 8  # so few look at everyone for less than an index costs
 _INDEXES: Final = 8  # that are kept for one scene
 _ENDLESS: Final = 1e150
@@ -116,7 +116,7 @@ class _Sorted:
         self.is_exact = isinstance(shape, Grid) and max(shape.width, shape.height) < FARTHEST and self.cells.is_exact
 
     def search(self, askers: Askers, most: int) -> Iterator[Runs]:
-        if self.scene.size > _UNCACHED and len(askers.places) > 1:
+        if self.scene.size > UNCACHED and len(askers.places) > 1:
             askers = askers.only(self.cells.in_reading_order(*askers.origins))
         scene, (starts, lengths) = self.scene, self.cells.runs(*askers.origins)
         every_total = lengths @ np.ones(lengths.shape[1], np.intp)
