@@ -3,7 +3,7 @@
 This file is part of the name of every cached kernel, so it imports nothing of ours that could change.
 """
 
-# mypy: disable-error-code="untyped-decorator, no-untyped-call, attr-defined, import-untyped"
+# mypy: disable-error-code="untyped-decorator, no-untyped-call, attr-defined, import-untyped, no-any-return"
 
 from __future__ import annotations
 
@@ -392,7 +392,7 @@ def _stretch(middle: int, steps: int, count: int, wraps: bool) -> tuple[int, int
 @_helper
 def _append(found: Any, at: int, slot: int, end: int, own: int) -> int:
     gap = pick(own < slot, end, own)
-    total: int = at + end - slot - int64(gap < end)
+    total = at + end - slot - int64(gap < end)
     _number(found, at, slot, gap)
     while at + LANES < total:
         at, slot = at + LANES, slot + LANES
@@ -419,7 +419,7 @@ def gather(x: int, y: int, radius: float, own: int, starts: Any, wide: int, high
 @_helper
 def follow(node: int, radius: float, own: int, starts: Any, firsts: Any, degrees: Any, ends: Any, found: Any) -> int:
     """Like `gather`, for a radius below 2 on a network. A node's `degrees` links begin at its `firsts` in `ends`."""
-    total: int = _append(found, 0, starts[node], starts[node + 1], own)
+    total = _append(found, 0, starts[node], starts[node + 1], own)
     for link in range(firsts[node], firsts[node] + pick(radius < 1, 0, degrees[node])):
         total = _append(found, total, starts[ends[link]], starts[ends[link] + 1], own)
     found[total] = -1
