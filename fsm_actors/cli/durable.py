@@ -14,7 +14,6 @@ from typer.core import TyperGroup
 from fsm_actors.cli.common import BindingsOption, fail, renames_in, reporting
 
 VARIABLE: Final = "FSM_ACTORS_DATABASE"
-_LARGEST: Final = 2**63 - 1
 _WITH_PASSWORD: Final = re.compile(r"postgres(ql)?:/|[\w+]+://[^/]*:.*@|(\w+=\S*\s+)*(host|dbname)=.*\bpassword=")
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
@@ -22,7 +21,7 @@ Prefix = Annotated[str, typer.Option(metavar="TEXT", help="What the names of the
 Timeout = Annotated[str, typer.Option(metavar="TIME", help="How long to wait for the database, or for a reply.")]
 Actor = Annotated[str, typer.Argument(metavar="ACTOR", help="The actor's name.")]
 OfActor = Annotated[str | None, typer.Option("--actor", metavar="NAME", help="Only the items of this actor.")]
-Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID...]", min=0, max=_LARGEST, help="As set-aside shows.")]
+Ids = Annotated[list[int] | None, typer.Argument(metavar="[ID...]", min=0, help="As set-aside shows.")]
 Every = Annotated[bool, typer.Option("--all", help="Take all items, or all those of --actor.")]
 
 
@@ -108,7 +107,7 @@ def list_actors(
 def show(
     context: typer.Context,
     actor: Actor,
-    limit: Annotated[int, typer.Option(min=0, max=_LARGEST, metavar="N", help="The most letters to show.")] = 20,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most letters to show.")] = 20,
     prefix: Prefix = "fsm_",
     timeout: Timeout = "30s",
     as_json: Json = False,
@@ -131,7 +130,9 @@ def send(
     timeout: Timeout = "30s",
     as_json: Json = False,
 ) -> None:
-    """Send an event, for the service to handle now or when it next runs."""
+    """Send an event, for the service to handle."""
+    if not event or "=" in event:
+        fail("give the event's name before its fields, as in: send A-17 pay amount=5")
     _operator(context, prefix, timeout, as_json).run("send", actor, event, fields or [], once, ask)
 
 
@@ -139,8 +140,8 @@ def send(
 def set_aside(
     context: typer.Context,
     actor: OfActor = None,
-    after: Annotated[int, typer.Option(min=0, max=_LARGEST, metavar="ID", help="Begin after this item.")] = 0,
-    limit: Annotated[int, typer.Option(min=1, max=_LARGEST - 1, metavar="N", help="The most items to show.")] = 100,
+    after: Annotated[int, typer.Option(min=0, metavar="ID", help="Begin after this item.")] = 0,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="The most items to show.")] = 100,
     prefix: Prefix = "fsm_",
     timeout: Timeout = "30s",
     as_json: Json = False,
@@ -186,7 +187,7 @@ def check(
     ] = None,
     drop_fields: Annotated[list[str] | None, typer.Option(metavar="NAME,...", help="The fields that are gone.")] = None,
     version: Annotated[
-        int | None, typer.Option(min=0, max=_LARGEST, metavar="N", help="The version= that the deploy will have.")
+        int | None, typer.Option(min=0, metavar="N", help="The version= that the deploy will have.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     prefix: Prefix = "fsm_",

@@ -20,7 +20,7 @@ from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_chart,
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.durable import DurableWorld
 from fsm_actors.durable.operating import details
-from fsm_actors.durable.operating.fitting import Fitting, Group
+from fsm_actors.durable.operating.fitting import EXAMPLES, Fitting, Group
 from fsm_actors.errors import ActorStopped, DataError, OutcomeUnknown, Unavailable, UnknownName, UsageError, suggest
 from fsm_actors.views.player import words
 
@@ -204,7 +204,8 @@ def _report(fitting: Fitting, misfits: list[Group], losses: list[Group]) -> None
             sizes = {"living actor": group.living, "finished actor": group.finished, "waiting letter": group.letters}
             whom = " and ".join(_many(size, noun) for noun, size in sizes.items() if size)
             say((word, style), visible(group.cause))
-            _line(f"  {whom}: {', '.join(group.actors)}{', ...' if group.size > len(group.actors) else ''}")
+            more = ["..."] if group.size > len(group.actors) == EXAMPLES else []
+            _line(f"  {whom}: {', '.join(group.actors + more)}")
     for chart, number in sorted(fitting.unchecked.items()):
         _line(f"not checked: {_many(number, 'actor')} of the chart {chart}, which was not given")
     checked = [f"{_many(number, 'actor')} of {chart}" for chart, number in fitting.actors.items()]
@@ -238,7 +239,7 @@ def _value(value: Any) -> str:
 def _event(letter: Mapping[str, Any]) -> str:
     fields = [f"{name}={shorten(_value(value), 200)}" for name, value in letter["fields"].items()]
     notes = [f"({word} {letter[key]})" for word, key in (("from", "sender"), ("key", "once")) if letter[key]]
-    return " ".join([str(letter["event"] or "(damaged)"), *fields, *notes])
+    return " ".join(["(damaged)" if letter["kind"] == "damaged" else str(letter["event"]), *fields, *notes])
 
 
 def _status(task: Mapping[str, Any]) -> str:

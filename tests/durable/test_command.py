@@ -104,6 +104,7 @@ def test_sending_once_with_typed_fields(database):
     assert "has ended" in durable(database, "send", "A-3", "ship", code=1).stderr
     assert "no actor 'A-9'" in durable(database, "send", "A-9", "ship", code=2).stderr
     assert "name=value" in durable(database, "send", "A-1", "pay", "3", code=2).stderr
+    assert "event's name" in durable(database, "send", "A-1", "amount=3", code=2).stderr
     assert stored(database) == before
 
 
@@ -303,6 +304,25 @@ def test_a_check_of_python_charts_reads_the_waiting_mail():
     assert "nothing was checked" in durable("shop.db", "check", "new.py:other", code=2).stderr
     assert "needs ticks" in durable("shop.db", "check", "new.py:ticking", code=2).stderr
     assert "no state" in durable("shop.db", "check", "new.py:order", "--rename-states", "a=b", code=2).stderr
+
+
+def test_damage_and_refused_values_are_grouped_like_any_misfit():
+    serve("shop.db", fill)
+    for name in ("A-1", "A-3"):
+        durable("shop.db", "send", name, "note")
+    query("shop.db", "UPDATE fsm_actors SET saved = '{' WHERE name > 'A-2'")
+    query("shop.db", "UPDATE fsm_mail SET letter = '{'")
+    Path("new.py").write_text(
+        "from dataclasses import make_dataclass\nfrom typing import Literal\nfrom fsm_actors import Chart\n"
+        "order = Chart('order', data=make_dataclass('D', [('total', int), ('paid', Literal[0, 9]), ('log', list)]))\n"
+        "order.state('open')\n"
+    )
+    misfits = as_json("shop.db", "check", "new.py", code=1)["misfits"]
+    assert [group["actors"] for group in misfits] == [["A-1", "A-2"], ["A-3", "A-4"], ["A-1", "A-3"]]
+    assert "'paid' refuses the stored value" in misfits[0]["cause"]
+    assert "(damaged)" in durable("shop.db", "show", "A-1", "--limit", 2**70).stdout
+    assert "is damaged" in durable("shop.db", "show", "A-3", code=2).stderr
+    assert as_json("shop.db", "set-aside", "--after", 2**70, "--limit", 2**70) == []
 
 
 def test_a_check_holds_few_actors_at_a_time(database, monkeypatch):

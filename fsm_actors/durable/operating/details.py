@@ -20,18 +20,20 @@ from fsm_actors.durable.world import DurableWorld
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist.decoding import checking
 
+_LARGEST: Final = 2**63 - 1  # that a database takes
 _LATEST: Final = 253_402_300_799_000_000  # the end of the year 9999
 
 
 async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
     """All of it is read at one moment."""
+    most = min(most_mail, _LARGEST)
 
     def read(sql: Transaction) -> Saved:
         if not is_name(name) or (row := work.read_actors(sql, [name]).get(name)) is None:
             raise unknown(name)
         plain = Plain(world._desk)
         reading, saved = read_without_chart(row, plain), stored_in(row)
-        mail = sql("SELECT due, letter FROM fsm_mail WHERE actor = ? ORDER BY due, id LIMIT ?", name, most_mail)
+        mail = sql("SELECT due, letter FROM fsm_mail WHERE actor = ? ORDER BY due, id LIMIT ?", name, most)
         [(letters,)] = sql("SELECT count(*) FROM fsm_mail WHERE actor = ?", name)
         [(set_aside,)] = sql("SELECT count(*) FROM fsm_set_aside WHERE actor = ?", name)
         with checking(f"the stored actor {name!r}"):
@@ -84,7 +86,8 @@ async def ask_plainly(world: DurableWorld, name: str, once: str | None, event: s
 
 async def items_set_aside(world: DurableWorld, actor: str | None, after: int, limit: int) -> list[Saved]:
     name, plain = None if actor is None else checked_name(actor), Plain(world._desk)
-    rows = await world._desk.transact(lambda sql: queries.list_set_aside(sql, name, after, limit))
+    page = name, min(after, _LARGEST), min(limit, _LARGEST)
+    rows = await world._desk.transact(lambda sql: queries.list_set_aside(sql, *page))
     return [
         {"id": number, "actor": owner, "time": _time(created), **_letter(letter, plain)}
         | {"error": "{type}: {message}".format_map(json.loads(error))}

@@ -27,14 +27,15 @@ from fsm_actors.persist.decoding import checking
 
 _BYTES: Final = 4 * 1024 * 1024  # read at one time, unless one row is larger
 _CAUSES: Final = 100
-_EXAMPLES: Final = 5
+EXAMPLES: Final = 5
 _OTHER: Final = "other causes; mend those above, and check again"
 # What differs from one actor to the next in a message: its name, and the value that a field refuses.
-_PARTICULAR: Final = re.compile(
-    r"""^cannot load the actor (['"]).*?(?<!\\)\1: |(?<=^the stored actor) .*(?= is damaged)"""
-    r"|(?<=\w) \(.*(?=; change the field back)",
-    re.DOTALL,
-)
+_PARTICULARS: Final = {
+    r"""^cannot load the actor (['"]).*?(?<!\\)\1: """: "",
+    r"^the stored actor .* is damaged": "what is stored is damaged",
+    r"(takes [^,]*, not \w+) \(.*(?=; change the field back)": r"\1",
+    r"cannot be .*(?=; change the field back)": "refuses the stored value",
+}
 
 # Each gives the key, the chart and the size of the rows of one page.
 _ACTORS: Final = "SELECT name, chart, length(saved) FROM fsm_actors WHERE name > ? ORDER BY name LIMIT ?"
@@ -62,12 +63,14 @@ class Groups:
         self._by_cause: dict[str, Group] = {}
 
     def add(self, message: str, actor: str, kind: str) -> None:
-        cause = _PARTICULAR.sub("", message)
+        cause = message
+        for particular, general in _PARTICULARS.items():
+            cause = re.sub(particular, general, cause, flags=re.DOTALL)
         if cause not in self._by_cause and len(self._by_cause) >= _CAUSES:
             cause = _OTHER
         group = self._by_cause.setdefault(cause, Group(cause))
         setattr(group, kind, getattr(group, kind) + 1)
-        if len(group.actors) < _EXAMPLES and actor not in group.actors:
+        if len(group.actors) < EXAMPLES and actor not in group.actors:
             group.actors.append(actor)
 
     def largest_first(self) -> list[Group]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from fsm_actors.chart.objects import GIVEN
+from fsm_actors.chart.objects import EXTRA, GIVEN, PRIVATE
 from fsm_actors.durable.codec import Parsing, Saved
 from fsm_actors.durable.refs import Port
 
@@ -25,7 +25,12 @@ class Plain(Parsing):
         self._seen, self._room = set(), _REPEATED
 
     def fields(self, saved: Any, owner: Any = None, into: Any = None, depth: int = 0) -> dict[str, Any]:
-        return {name: self.value(item, None, depth) for name, item in saved.items() if not name.endswith(GIVEN)}
+        """Without pydantic's book-keeping."""
+        return {
+            name: self.value(item, None, depth)
+            for name, item in saved.items()
+            if not (name.endswith(GIVEN) or (item is None and name.endswith((EXTRA, PRIVATE))))
+        }
 
     def tagged(self, tag: str, saved: Saved, into: Any, depth: int) -> Any:
         content = saved["v"]
