@@ -60,7 +60,7 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence
         return None
     together, known = tuple(map(_RULE, chosen)), me.program.scripts
     if together in known:
-        known[together].take(me, event)
+        known[together](me, event)
         return None
     if len(chosen) > 1:
         chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
@@ -68,7 +68,7 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence
     if len(together) <= _MOST_TOGETHER and not any(rule.handler or rule.move == "pop" for rule in together):
         if len(known) >= _MOST_SCRIPTS:
             known.clear()
-        known[together] = Scripts(me.program, tuple(map(_RULE, chosen)))
+        known[together] = Scripts(me.program, tuple(map(_RULE, chosen))).take
     take(me, [part for rule, move, _ in chosen for part in ((rule, move) if rule.handler else (rule,)) if part], event)
     return next((reply for _, _, reply in chosen if reply is not None), None)
 

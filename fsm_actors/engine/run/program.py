@@ -22,7 +22,6 @@ from fsm_actors.engine.run.xstate import adapted
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
-    from fsm_actors.engine.run.scripts import Scripts
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -220,7 +219,7 @@ class Program(Shared):
         self._routes: dict[tuple[tuple[Part, str], ...], Route] = {}
         self.entries: Lazy[Rule, list[Node]] = Lazy(self._entries)
         self.references: Lazy[tuple[Action, Target], Node] = Lazy(self._reference)
-        self.scripts: dict[tuple[Rule, ...], Scripts] = {}  # by the rules that have been chosen together
+        self.scripts: dict[tuple[Rule, ...], Function] = {}  # the step of rules that have been chosen together
         self._moves: dict[tuple[Any, ...], Rule] = {}
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
