@@ -20,7 +20,7 @@ from fsm_actors.chart.copying import CONTAINERS
 from fsm_actors.chart.data import Field, Schema
 from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.model import Model, Node, Part, Task
-from fsm_actors.chart.objects import GIVEN, fill, is_model
+from fsm_actors.chart.objects import GIVEN, PYDANTIC_SLOTS, fill, is_model, is_pydantic
 from fsm_actors.chart.rebuilding import put, rebuilt
 from fsm_actors.chart.references import descend
 from fsm_actors.chart.scopes import check_together
@@ -279,7 +279,10 @@ class Migration:
             name, value = self.field_name(old), saved[old]
             field = _field_at(self.model.schema, name)
             if field is None:
-                if name.endswith(GIVEN) and self.fields:  # pydantic's note of the fields that were given
+                if name.endswith(PYDANTIC_SLOTS) and not _is_pydantic_at(self.model.schema, name):
+                    if value and not name.endswith(GIVEN):
+                        self.lose("the data is no longer a pydantic model, so its extra and private values are dropped")
+                elif name.endswith(GIVEN) and self.fields:  # pydantic's note of the fields that were given
                     prefix = old.removesuffix(GIVEN)
                     values[name] = {self.field_name(prefix + one).rpartition(".")[2] for one in value}
                 elif name not in self.kinds or self.model.schema.open:
@@ -426,6 +429,12 @@ def _schema_at(schema: Schema, name: str) -> Schema | None:
     part, _, rest = name.partition(".")
     inner = schema.parts[part][0] if part in schema.parts else None
     return _schema_at(inner, rest) if inner and rest else inner
+
+
+def _is_pydantic_at(schema: Schema, name: str) -> bool:
+    """Whether the data that holds the attribute with this dotted name is a pydantic model."""
+    holder = _schema_at(schema, name.rpartition(".")[0]) if "." in name else schema
+    return holder is not None and is_pydantic(holder.cls)
 
 
 def _has_state(model: Model, reference: str) -> bool:

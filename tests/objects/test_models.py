@@ -438,3 +438,25 @@ def test_none_of_the_libraries_is_imported():
         "assert not {'pydantic', 'attr', 'sqlalchemy', 'django'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("is_included", [False, True])
+def test_data_that_was_a_pydantic_model_fits_plain_fields(is_included):
+    class Before(pydantic.BaseModel, extra="allow"):
+        n: int = 0
+
+    def chart_of(data):
+        inner, outer = Chart("inner", data=data), Chart("outer")
+        inner.state("idle")
+        outer.include(inner)
+        return outer if is_included else inner
+
+    def own(machine):
+        return machine.data.inner if is_included else machine.data
+
+    old, new = Machine(chart_of(Before)), chart_of({"n": 0})
+    own(old).n = 3
+    assert own(Machine.restore(new, old.snapshot())).n == 3
+    own(old).note = "extra"
+    with pytest.warns(FsmWarning, match="no longer a pydantic model"):
+        assert own(Machine.restore(new, old.snapshot())).n == 3
