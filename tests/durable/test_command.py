@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ from tests.durable.servers import PASSWORD
 from tests.durable.support import Clock, order_chart, query
 
 order = order_chart()
+command_of = cache(typer.main.get_command)  # building it anew would take most of each call's time
 TABLES = ("actors", "mail", "tasks", "keys", "set_aside")
 NEW = """\
 chart: order
@@ -40,6 +42,7 @@ states:
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(typer.testing, "_get_command", command_of, raising=False)
     monkeypatch.delenv("FSM_ACTORS_DATABASE", raising=False)
 
 
@@ -254,7 +257,7 @@ def test_no_slip_shows_the_password(server, monkeypatch):
 def test_windows_expands_nothing_in_names_and_passwords(monkeypatch):
     monkeypatch.setenv("PLACE", "there")
     words = ["durable", "postgresql://me:$PLACE@127.0.0.1/shop", "show", "~"]
-    assert expand_paths(words, typer.main.get_command(app)) == words
+    assert expand_paths(words, command_of(app)) == words
 
 
 def test_a_check_groups_misfits_by_cause_and_changes_nothing(database):

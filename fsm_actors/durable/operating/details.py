@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.durable.charts import read_without_chart, stored_in
-from fsm_actors.durable.codec import Saved
+from fsm_actors.durable.codec import Parsing, Saved
 from fsm_actors.durable.operating.plain import Plain
 from fsm_actors.durable.refs import checked_name, is_name
 from fsm_actors.durable.sql import queries, work
@@ -121,7 +121,7 @@ def _letter(text: str, plain: Plain) -> Saved:
     return {"kind": "damaged", "event": None, "fields": {"text": text}, "sender": None, "once": None}
 
 
-def _content(saved: Saved, plain: Plain) -> Saved:
+def _content(saved: Saved, plain: Parsing) -> Saved:
     if "timer" in saved:
         kind, event, fields = "timer", saved["timer"]["event"], {"state": saved["timer"]["state"]}
     elif "task" in saved:
