@@ -86,6 +86,12 @@ SWARM_TIME: Final = 6e9
 REQUEST_BYTES: Final = 64 * 1024
 """The size of one request to the inspector."""
 
+LIFE_STEPS: Final = 200_000
+"""Steps of one actor on the inspector's timeline. Of more, it shows the first."""
+
+BREAKPOINTS: Final = 20
+"""States on which the inspector pauses a run."""
+
 MAP_POINTS: Final = 20_000
 """Actors on the inspector's map, and members of swarms. Of more, it shows a random sample."""
 

@@ -64,6 +64,11 @@ class Monitor:
     def now(self) -> int:
         return self._kernel.clock.now
 
+    @property
+    def in_tick(self) -> bool:
+        """Whether a tick or a moment is under way."""
+        return self._kernel.stepper.in_tick
+
     def read_at(self, time: int, read: Callable[[], T]) -> T:
         """For a sampler: calls `read` with the clock at a time that the world is about to pass."""
         clock, now = self._kernel.clock, self.now

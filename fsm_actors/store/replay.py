@@ -109,23 +109,25 @@ class Replay:
         tick = self.last if tick is None else tick
         if isinstance(tick, bool) or not hasattr(tick, "__index__") or not self.first <= tick <= self.last:
             raise UsageError(f"{self._file.what} has the ticks {self.first} to {self.last}, not {tick!r:.40}")
-        era = sum(revision.tick < tick or tick == self.last for revision in self._revisions)
+        if from_start:
+            return play_through(self, tick, afresh=True)
+        era = self._era_at(tick)
         start, player = self._start_of(era), self._player if era == self._era else None
-        for earlier_era in range(era) if from_start else ():
-            self._play(None, earlier_era, self._start_of(earlier_era), self.last, None)
-        if not from_start:
-            self._marks.sort(key=lambda mark: abs(mark.tick - tick))
-            del self._marks[_MARKS_KEPT:]
-            earlier = [mark for mark in (*self._points, *self._marks) if mark.tick < tick and self._era_of(mark) == era]
-            mark = max(earlier, key=lambda mark: mark.tick, default=start)
-            if player is not None and not mark.tick <= player.world.tick <= tick:
-                player = None
-            if player is None and mark is start:
-                return self._play(None, era, start, tick, self._marks)
-            with suppress(Diverged, SnapshotError):
-                return self._play(player, era, mark, tick, self._marks)
-            self._marks.clear()
+        self._marks.sort(key=lambda mark: abs(mark.tick - tick))
+        del self._marks[_MARKS_KEPT:]
+        earlier = [mark for mark in (*self._points, *self._marks) if mark.tick < tick and self._era_of(mark) == era]
+        mark = max(earlier, key=lambda mark: mark.tick, default=start)
+        if player is not None and not mark.tick <= player.world.tick <= tick:
+            player = None
+        if player is None and mark is start:
+            return self._play(None, era, start, tick, self._marks)
+        with suppress(Diverged, SnapshotError):
+            return self._play(player, era, mark, tick, self._marks)
+        self._marks.clear()
         return self._play(None, era, start, tick, None)
+
+    def _era_at(self, tick: int) -> int:
+        return sum(revision.tick < tick or tick == self.last for revision in self._revisions)
 
     def _era_of(self, mark: Mark) -> int:
         return sum(revision.part < mark.part for revision in self._revisions)
@@ -190,6 +192,10 @@ class Replay:
         self.close()
 
 
-def snapshot_ticks(replay: Replay) -> list[int]:
-    """A seek that passes one of these starts again from there, and so does not check what led up to it."""
-    return [mark.tick for mark in replay._points]
+def play_through(replay: Replay, tick: int, afresh: bool) -> World:
+    """Plays every tick up to this one, from the present tick or from the start. A seek would jump to a snapshot."""
+    player, era = None if afresh else replay._player, replay._era_at(tick)
+    for earlier in range(0 if player is None else replay._era, era):
+        replay._play(player, earlier, replay._start_of(earlier), replay.last, None)
+        player = None
+    return replay._play(player, era, replay._start_of(era), tick, None)

@@ -149,9 +149,14 @@ class ScenarioReplay(Replay):
         self._recorded, self._python = recorded, python
         self.run: Run | None = None
 
+    @property
+    def concludes(self) -> bool:
+        """Whether the present tick has mail for `conclude`."""
+        return self.run is not None and (self.run.feed.sent_now or not self.run.world.tick)
+
     def conclude(self) -> None:
         """Handles the mail that a run which ended at the present tick would have handled: its events, or the first."""
-        if self._player is not None and self.run is not None and (self.run.feed.sent_now or not self.run.world.tick):
+        if self._player is not None and self.run is not None and self.concludes:
             self._advance(self._player, self.run.world.tick, rest=True)
 
     def _load(self) -> Scenario:

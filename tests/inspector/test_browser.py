@@ -130,7 +130,7 @@ async def test_the_slider_goes_back_and_forth(page, tmp_path):
             for tick, state, actors in [(180, "idle", "4"), (60, "walking", "3"), (5, "idle", "3")]:
                 await page.fill("#slider", str(tick))
                 await expect(page.locator("#tick")).to_have_text(f"tick {tick}")
-                await expect(page.locator("#diagram .state.active")).to_contain_text(state)
+                await expect(page.locator("#diagram .state.active:visible")).to_contain_text(state)
                 await expect(page.locator("#found")).to_have_text(actors)
             await page.click("#back")
             await expect(page.locator("#tick")).to_have_text("tick 4")

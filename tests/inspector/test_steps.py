@@ -103,11 +103,11 @@ async def test_a_rewind_takes_back_steps_errors_and_counts():
         assert [tick for tick, _ in (await ask("survey"))["counts"]["samples"]] == [0, 1, 2]
 
 
-async def test_a_reload_leaves_no_unmarked_hole():
+async def test_a_reload_leaves_no_hole():
     world = guards()
     async with inspected(world) as ask:
         await ask("view", actor=0)
         world.reload(guard())
         world["guard-0"].send_nowait("go")
         world.step(3)
-        assert await steps(ask, "kind", "since", "time") == [("gap", 0, 0.3)]
+        assert await steps(ask, "kind", "cause") == [("step", "go")]

@@ -86,9 +86,38 @@ def recorded_patrol(folder):
     return path
 
 
+def duel():
+    regions = {
+        "legs": {"states": {"standing": {}}},
+        "hands": {"states": {"empty": {"after": {3: "armed"}}, "armed": {}}},
+    }
+    alive = {"on": {"hit": {"do": "hp -= event.damage"}}, "always": {"when": "hp <= 0", "to": "dead"}}
+    states = {"alive": {"parallel": True, "states": regions, **alive}, "dead": {}}
+    archer = Chart("archer")
+    shooting = archer.state("shooting")
+    shooting.every(2, do=lambda me: me.send(me.world["knight"], "hit", damage=40))
+    shooting.after(7, to=archer.state("gone", final=True))
+    return Chart.from_dict({"chart": "fighter", "data": {"hp": 100}, "states": states}), archer
+
+
+def duellists(archer="archer"):
+    """The archer hits every 2 s, which kills the knight at 6 s, and leaves at 7 s."""
+    world = World(headless=True, rate=10)
+    for chart, name in zip(duel(), ("knight", archer), strict=True):
+        world.spawn(chart, name)
+    return world
+
+
+def recorded_duel(folder, archer="archer"):
+    world, path = duellists(archer), folder / "duel.db"
+    with record(world, path, snapshot_every=25):
+        world.step(100)
+    return path
+
+
 @contextmanager
-def replayed(path):
-    with Replay(path, [guard()]) as replay, Replay(path, [guard()]) as scout:
+def replayed(path, *charts):
+    with Replay(path, charts or [guard()]) as replay, Replay(path, charts or [guard()]) as scout:
         yield ReplayControls(replay, scout)
 
 

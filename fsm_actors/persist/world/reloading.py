@@ -167,7 +167,7 @@ def _match_tasks(running: Mapping[Task, Job], machine: LoadedMachine) -> dict[Ta
 
 def _swap(kernel: Kernel, plan: _Plan) -> None:
     actor, machine, origin, mail, start, tasks = plan
-    migration, was_ticking = machine.migration, actor.ticking
+    migration, was_ticking, was_traced = machine.migration, actor.ticking, actor.program.traced
     if actor.program.subscriptions and not actor.finished:
         for node in actor.active(actor.program.model.root):
             actor.listen(node.subscribe, -1)
@@ -197,6 +197,7 @@ def _swap(kernel: Kernel, plan: _Plan) -> None:
     kernel.scheduler.roster.invalidate()
     kernel.scheduler.rearm(actor)
     actor.refresh()
+    kernel.trace(actor, was_traced)  # a tool may be tracing this one alone
 
 
 def _carry_waits(kernel: Kernel, actor: Actor, migration: Migration) -> None:

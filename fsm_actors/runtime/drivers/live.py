@@ -128,7 +128,8 @@ class Live(Driver):
                 elif status.failure or status.closed:
                     break
                 elif self._owed:
-                    self._owed -= stepper.begin_next(self._clock.tick + 1, self._next_end()) is IN_TICK
+                    if stepper.begin_next(self._clock.tick + 1, self._next_end()) is IN_TICK and self._owed:
+                        self._owed -= 1  # unless a pause from within that tick has just cancelled the debt
                 elif self._clock.exact and self._begin_due_moment():
                     continue
                 elif quiet:

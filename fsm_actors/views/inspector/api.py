@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Awaitable, Callable
 from itertools import islice
 from math import inf
@@ -15,6 +14,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import model_in, swarm_in
 from fsm_actors.views.inspector import actors, charts, listing, positions, sending, sight
+from fsm_actors.views.inspector.breakpoints import Breakpoints
 from fsm_actors.views.inspector.budget import Budget, Job, finish
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.counts import History
@@ -22,42 +22,14 @@ from fsm_actors.views.inspector.failures import Failures, Farewell, cause_of
 from fsm_actors.views.inspector.following import Following
 from fsm_actors.views.inspector.ground import Ground, Window
 from fsm_actors.views.inspector.previews import label
+from fsm_actors.views.inspector.query import LARGEST, Query
 from fsm_actors.views.inspector.sampling import Sampling
 
 Answer: TypeAlias = dict[str, Any]
 
 _ROWS: Final = 300  # of the list
+_COLUMNS: Final = 2000  # of a timeline
 _TICKS: Final = 100_000  # in one step
-_LARGEST: Final = 1 << 53
-
-
-class Query:
-    """The values of one request, checked as they are read."""
-
-    def __init__(self, values: dict[str, Any]) -> None:
-        self.values = values
-
-    def __contains__(self, name: str) -> bool:
-        return self.values.get(name) is not None
-
-    def text(self, name: str) -> str:
-        value = self.values.get(name, "")
-        if not isinstance(value, str):
-            raise UsageError(f"`{name}` must be text")
-        return value
-
-    def whole(self, name: str, default: int | None = None, most: int = _LARGEST) -> int:
-        value = self.values.get(name, default)
-        if type(value) is not int or not 0 <= value <= most:
-            raise UsageError(f"`{name}` must be a whole number from 0 to {most:,}")
-        return value
-
-    def chosen(self) -> tuple[int, int | None]:
-        """The number of an actor, and for a member of its swarm, that member's id."""
-        value = self.values.get("actor")
-        if isinstance(value, str) and (both := re.fullmatch(r"([0-9]{1,15})\.([0-9]{1,15})", value)):
-            return int(both[1]), int(both[2])
-        return self.whole("actor"), None
 
 
 class Api:
@@ -67,7 +39,7 @@ class Api:
         self._history, self._ground = History(), Ground()
         self._views, self._lists, self._surveys = Budget(0.01), Budget(0.02), Budget(0.03)
         self._failures, self._sampling = Failures(controls), Sampling(controls.monitor, self._history)
-        self._farewell = Farewell()
+        self._farewell, self._breakpoints = Farewell(), Breakpoints(controls, self._following)
         self._ignore_rewinds: Callable[[], None] = lambda: None
         controls.on_new_world = self._start_afresh
         self.calls: dict[str, Callable[[Query], Awaitable[Answer]]] = {
@@ -80,6 +52,9 @@ class Api:
                 self.chart,
                 self.picture,
                 self.control,
+                self.pause_on,
+                self.life,
+                self.visit,
                 self.hint,
                 self.send,
             )
@@ -90,6 +65,7 @@ class Api:
         self._ignore_rewinds = self._controls.monitor.steering.after_rewind(self._note_rewind)
 
     def close(self) -> None:
+        self._breakpoints.clear()
         self._following.forget()
         self._failures.leave()
         self._sampling.stop()
@@ -97,6 +73,7 @@ class Api:
 
     def _start_afresh(self) -> None:
         self._following.carry_over()
+        self._breakpoints.carry_over()
         self._failures.listen()
 
     def _note_rewind(self) -> None:
@@ -171,6 +148,7 @@ class Api:
             "closed": controls.closed,
             "failure": failure and cause_of(failure),
             **self._failures.shown(),
+            **self._breakpoints.shown(),
             "stats": monitor.stats()._asdict(),
             "tick_times": [round(1e6 * time) for time in islice(reversed(monitor.tick_times), 100)],
         }
@@ -188,8 +166,8 @@ class Api:
         window = (
             query.whole("left", 0),
             query.whole("top", 0),
-            query.whole("right", _LARGEST),
-            query.whole("bottom", _LARGEST),
+            query.whole("right", LARGEST),
+            query.whole("bottom", LARGEST),
         )
         job = self._survey((query.text("colour"), query.text("shape")), query.text("layer"), window, query)
         self._keep_counting()
@@ -234,6 +212,8 @@ class Api:
         if controls.closed:
             raise UsageError("the world has closed")
         controls.plays_when_seen = False
+        if query.values.keys() != {"speed"}:
+            self._breakpoints.forget_hit()
         if "step" in query:
             controls.step(query.whole("step", most=_TICKS))
         elif "back" in query:
@@ -250,6 +230,35 @@ class Api:
                 raise UsageError(f"`speed` must be a number from 0.001 to {min(controls.fastest, 1e9):,.0f}")
             controls.play(playing, speed)
         return self._status()
+
+    async def pause_on(self, query: Query) -> Answer:
+        """Adds a breakpoint on a `state`, for an `actor` or `any` of its chart; or it has one to `remove`."""
+        if "remove" in query:
+            self._breakpoints.remove(query.whole("remove"))
+        elif (actor := self._find(query)[0]) is None:
+            raise UnknownName("that actor is not in the world now; choose another")
+        else:
+            self._breakpoints.add(actor, query.whole("state"), query.values.get("any") is True)
+        return self._status()
+
+    async def life(self, query: Query) -> Answer:
+        """In a recording, an `actor`'s lanes from `start` to `end` in so many `columns`, and a stretch of its steps."""
+        controls = self._controls
+        life = controls.life_of(query.chosen()[0])
+        start, end = span = life.span(controls.monitor.time_of(controls.last or 0))
+        window = query.seconds("start", start), query.seconds("end", end), query.whole("columns", 300, _COLUMNS)
+        lanes = life.timeline(*window, self._history.colour)
+        steps = life.steps(query.whole("first", 0), query.whole("count", 100, _ROWS), controls.heading)
+        return {"span": span, **lanes, **steps}
+
+    async def visit(self, query: Query) -> Answer:
+        """Pauses at a `step` of an `actor`'s life, or so many steps `on` or `back`; with a `lane`, so many changes."""
+        life, by = self._controls.life_of(query.chosen()[0]), query.whole("on", 0) - query.whole("back", 0)
+        step = life.step(life.find(query.whole("step"), by, query.whole("lane") if "lane" in query else None))
+        self._breakpoints.forget_hit()
+        self._controls.seek(step["tick"])
+        self._controls.step(0)
+        return {"step": step, "status": self._status()}
 
     async def hint(self, query: Query) -> Answer:
         """The fields that an actor's rules read of an event."""

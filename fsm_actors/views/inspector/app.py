@@ -20,7 +20,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fsm_actors import limits
 from fsm_actors.engine import logs
 from fsm_actors.errors import FsmError
-from fsm_actors.views.inspector.api import Api, Query
+from fsm_actors.views.inspector.api import Api
+from fsm_actors.views.inspector.query import Query
 
 _HOSTS: Final = re.compile(r"(127\.0\.0\.1|localhost)(:\d{1,5})?")  # any port, for the near end of a tunnel
 _TYPES: Final = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}

@@ -10,14 +10,18 @@ import asyncio
 from collections.abc import Callable
 from math import inf
 from time import perf_counter
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from anyio import CancelScope
 
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.engine import logs
 from fsm_actors.errors import UsageError
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
+
+if TYPE_CHECKING:
+    from fsm_actors.views.inspector.life import Life
 
 _STRETCH: Final = 0.03  # real seconds for which a world is run before a pause can take effect
 _LONGEST_STRETCH: Final = 1 << 16  # ticks
@@ -50,6 +54,9 @@ class Controls:
         self.failure: Exception | None = None
         self.on_failure: Callable[[Exception], object] = _log
         self.on_new_world: Callable[[], object] = lambda: None  # a replay has put another in this one's place
+        self.tracers: list[Callable[[Actor], bool]] = []  # each tells whether a part of the inspector needs its steps
+        self.may_be_interrupted = False
+        self.jumping = False  # whether the steps that are taken are only those on the way to another time
 
     @property
     def moving(self) -> bool:
@@ -98,11 +105,24 @@ class Controls:
         """Pauses, and makes so many ticks; with 0, delivers the mail."""
         raise NotImplementedError
 
+    def interrupt(self) -> None:
+        """From within a tick: pauses at its end."""
+        self.play(False, self.speed)
+
+    def retrace(self, actor: Actor, monitor: Monitor) -> None:
+        if any(needs(actor) for needs in self.tracers):
+            monitor.trace(actor)
+        else:
+            monitor.untrace(actor)
+
     def seek(self, tick: int) -> None:
         raise UsageError("only a recording can go back and forth; make one with `fsm-actors run --record FILE`")
 
     def deliver(self) -> None:
         """An event has been sent."""
+
+    def life_of(self, number: int) -> Life:
+        raise UsageError("only a recording has an actor's whole life; make one with `fsm-actors run --record FILE`")
 
     async def scout(self, count: Callable[[Monitor], object]) -> bool:
         """Passes `count` the world at some other ticks, and tells whether there are more to come."""
@@ -148,6 +168,7 @@ class HeadlessControls(Controls):
         self._stretch = Stretch()
         self._wake = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
+        self._interrupted = False
         self._stopped_at = -1
         self._said_stop = -inf  # the tick of the latest `world.stop()`, whether that paused it or not
 
@@ -189,6 +210,10 @@ class HeadlessControls(Controls):
         self.playing = False
         self.aim(self.heading + ticks)
 
+    def interrupt(self) -> None:
+        super().interrupt()
+        self._interrupted = True
+
     def deliver(self) -> None:
         self.aim(self.heading)
 
@@ -202,7 +227,11 @@ class HeadlessControls(Controls):
         return self.monitor.tick >= tick or self.closed
 
     async def advance(self, ticks: int) -> None:
-        await self.world.run(ticks=ticks)
+        monitor = self.monitor
+        if ticks:
+            await monitor.steering.run_to(monitor.time_of(monitor.tick + ticks), lambda: self._interrupted)
+        else:
+            await self.world.run(ticks=0)
         if self.world.stopped:
             self._note_stop()
 
@@ -214,6 +243,7 @@ class HeadlessControls(Controls):
 
     async def _stretch_towards(self, tick: int) -> None:
         began, wanted = perf_counter(), max(tick - self.monitor.tick, 0)
+        self._interrupted = False
         await self.advance(min(wanted, self._stretch.ticks))
         self._stretch.adapt(wanted, perf_counter() - began)
 

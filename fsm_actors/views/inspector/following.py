@@ -9,21 +9,17 @@ from __future__ import annotations
 import asyncio
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Final
 
-from fsm_actors.api.observer import Observer
-from fsm_actors.api.refs import ActorRef
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step
-from fsm_actors.runtime.core.actor import Actor, actor_of
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
-from fsm_actors.tables.entities import swarm_in
-from fsm_actors.views.inspector import steps
 from fsm_actors.views.inspector.controls import Controls
-from fsm_actors.views.inspector.previews import event_preview, preview
+from fsm_actors.views.inspector.steps import Narrator, Words
 
 PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked
 STEPS: Final = 40
@@ -36,7 +32,7 @@ class Entry:
 
     since: int
     time: int
-    words: dict[str, str]  # written at once, since the event or the chart may change later
+    words: Words  # written at once, since the event or the chart may change later
     event: Any = None
     times: int = 1
 
@@ -58,7 +54,6 @@ class Trail:
     entries: deque[Entry] = field(default_factory=lambda: deque(maxlen=STEPS))
     lease: asyncio.TimerHandle | None = None
     began: int | None = None  # the time before which it has no entries
-    asked: int = 0  # the time at which a page last asked
     left: tuple[int, int, bool] | None = None  # the world's `progress` when the tracing stopped
 
     def add(self, entry: Entry) -> None:
@@ -76,9 +71,7 @@ class Trail:
 
     def take_up(self) -> None:
         """Notes what it has missed, if anything."""
-        now, asked, self.asked = self.monitor.now, self.asked, self.monitor.now
-        if self.lease is not None and not self.actor.program.traced:  # as after a reload of its chart
-            self.left = max(asked, self.entries[-1].time if self.entries else 0), -1, True
+        now = self.monitor.now
         if self.began is None:
             self.began = now
         elif self.left is not None and self.left != self.progress():
@@ -86,14 +79,13 @@ class Trail:
         self.left = None
 
 
-class Following(Observer):
-    traces_all = False
-
+class Following(Narrator):
     def __init__(self, controls: Controls) -> None:
         self._controls = controls
         self._trails: dict[int, Trail] = {}  # by spawn order, the latest asked for last
         self._traced: dict[str, Trail] = {}
         self._leave: Callable[[], None] | None = None
+        controls.tracers.append(lambda actor: self.followed(actor.name) is actor)
 
     def find(self, order: int) -> Actor | None:
         """The actor that was spawned as number `order`, if it lives or has been followed."""
@@ -124,6 +116,13 @@ class Following(Observer):
         trail.monitor.trace(actor)
         return trail
 
+    def adopt(self, actor: Actor, steps: Iterable[tuple[Step, Any]]) -> None:
+        """Follows an actor from the steps that it has just taken, each with its sender."""
+        if self.followed(actor.name) is not actor:
+            self.follow(actor)
+            for step, sender in steps:
+                self.narrate(actor, step, sender)
+
     def forget(self) -> None:
         while self._trails:
             self._release(self._trails.popitem()[1])
@@ -151,33 +150,12 @@ class Following(Observer):
         if not self._traced and self._leave is not None:
             self._leave()
             self._leave = None
-        trail.monitor.untrace(trail.actor)
+        self._controls.retrace(trail.actor, trail.monitor)
 
-    def on_step(self, step: Step) -> None:
-        if (trail := self._trail_of(step.actor)) is None:
-            return
-        if swarm_in(trail.actor.ref) is None:
-            self._note(trail, *steps.of_actor(step, trail.actor.program.model))
-        elif step.rules:
-            self._note(trail, steps.of_swarm(step), step.event)
-
-    def on_unhandled(self, actor: str, event: Any) -> None:
-        self._note(self._trail_of(actor), {"kind": "unhandled", "cause": event_preview(event)}, event)
-
-    def on_error(self, actor: str, error: BaseException) -> None:
-        self._note(self._trail_of(actor), {"kind": "error", "cause": preview(error)})
-
-    def on_restart(self, ref: ActorRef[Any]) -> None:
-        self._note(self._trail_of(ref.name), {"kind": "life", "cause": "restarted"})
-
-    def on_stop(self, ref: ActorRef[Any]) -> None:
-        if (trail := self._traced.get(ref.name)) and trail.actor is actor_of(ref):
-            self._note(trail, {"kind": "life", "cause": "ended"})
-
-    def _trail_of(self, name: str) -> Trail | None:
+    def followed(self, name: str) -> Actor | None:
         trail = self._traced.get(name)
-        return trail if trail and trail.monitor.actors.get(name) is trail.actor else None
+        return trail.actor if trail and trail.monitor.actors.get(name) is trail.actor else None
 
-    def _note(self, trail: Trail | None, words: dict[str, str], event: Any = None) -> None:
-        if trail is not None:
+    def note(self, actor: Actor, words: Words, event: Any = None) -> None:
+        if (trail := self._traced.get(actor.name)) and trail.actor is actor:
             trail.add(Entry(trail.monitor.now, trail.monitor.now, words, event))

@@ -1,8 +1,7 @@
 """Controls for a recording, which go back as well as forth.
 
 A seek is a plain call that may start a fresh world from a snapshot; nothing else runs meanwhile, and no live
-world waits. A second replay, the *scout*, goes through the whole recording while a page is open. So the counts cover
-all of it, and changed code is found out early. What lies beyond the last check that agreed is then not shown.
+world waits. If the replay or its scout differs from the recording, what lies beyond the last check is not shown.
 """
 
 from __future__ import annotations
@@ -18,11 +17,10 @@ from fsm_actors.api.world import World, monitor_of
 from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.store import Diverged, Replay
-from fsm_actors.store.replay import snapshot_ticks
-from fsm_actors.store.scenarios import ScenarioReplay
-from fsm_actors.views.inspector.controls import HeadlessControls, Stretch
+from fsm_actors.views.inspector.controls import HeadlessControls
+from fsm_actors.views.inspector.life import Life
+from fsm_actors.views.inspector.scouting import Scout, concluded
 
-_STOPS: Final = 150  # at which the scout counts
 _SHIFT: Final = 0.2  # real seconds of scouting for one request
 _GLANCE: Final = 0.01  # after a seek, so that a page whose slider is being dragged gets its answers
 
@@ -31,13 +29,10 @@ class ReplayControls(HeadlessControls, Observer):
     kind = "recording"
 
     def __init__(self, replay: Replay, scout: Replay) -> None:
-        super().__init__(_world_at(replay, replay.first))
+        super().__init__(concluded(replay, replay.seek(replay.first)))
         self.first, self.last = replay.first, replay.last
         self._replay, self._end = replay, replay.last
-        self._scout, self._scouted, self._scouts_stretch = scout, replay.first, Stretch()
-        stops = (self.first + (self._end - self.first) * n // _STOPS for n in range(_STOPS + 1))
-        self._stops = sorted({*stops, *snapshot_ticks(scout)})
-        self._agreed = self.first  # the scout has found no difference up to this tick
+        self._scout = Scout(scout)
         replay.observe(self)
 
     @property
@@ -50,7 +45,7 @@ class ReplayControls(HeadlessControls, Observer):
 
     @property
     def checked(self) -> bool:
-        return self.monitor.tick <= self._agreed or self.monitor.tick == self._replay.checked
+        return self.monitor.tick <= self._scout.agreed or self.monitor.tick == self._replay.checked
 
     def on_spawn(self, ref: ActorRef[Any]) -> None:
         """A fresh world announces its actors before it plays, so the chosen one has its steps from the snapshot on."""
@@ -66,6 +61,9 @@ class ReplayControls(HeadlessControls, Observer):
         super().play(playing and heading < self._end, speed)
         self.seek(heading)
 
+    def interrupt(self) -> None:
+        self.playing, self._interrupted = False, True
+
     def step(self, ticks: int) -> None:
         self.playing = False
         self.seek(self.heading + ticks)
@@ -77,17 +75,24 @@ class ReplayControls(HeadlessControls, Observer):
 
     async def approach(self, tick: int) -> bool:
         if tick != self.monitor.tick:
-            self._go_to(min(tick, self._end))
+            self.jumping = True
+            try:
+                self._go_to(min(tick, self._end))
+            finally:
+                self.jumping = False
             await asyncio.sleep(_GLANCE)
         return True
 
     async def advance(self, ticks: int) -> None:
-        self._go_to(min(self.monitor.tick + ticks, self._end))
+        end = min(self.monitor.tick + ticks, self._end)
+        for tick in range(self.monitor.tick + 1, end + 1) if self.may_be_interrupted else (end,):
+            if not self._interrupted and tick <= self._end:
+                self._go_to(tick)
         await asyncio.sleep(0)
 
     def _go_to(self, tick: int) -> None:
         try:
-            self._meet(_world_at(self._replay, tick))
+            self._meet(concluded(self._replay, self._replay.seek(tick)))
         except Diverged as error:
             self._cut_short(error)
             self._meet(self._replay.seek(self._end))
@@ -96,7 +101,7 @@ class ReplayControls(HeadlessControls, Observer):
         """From now on the recording ends where the replay last agreed with it."""
         before, end = self._end, max(error.agreed or 0, self.first)
         self.last = self._end = min(before, end)
-        self._stops = [tick for tick in self._stops if tick <= self._end]
+        self._scout.end_at(self._end)
         self.playing &= self.monitor.tick < self._end
         self.seek(self.heading)
         if self.failure is None or end < before:
@@ -106,29 +111,16 @@ class ReplayControls(HeadlessControls, Observer):
 
     async def scout(self, count: Callable[[Monitor], object]) -> bool:
         ends = perf_counter() + _SHIFT
-        while self._stops and self._target is None and (began := perf_counter()) < ends:
-            wanted = self._stops[0] - self._scouted
-            self._scouted += min(wanted, self._scouts_stretch.ticks)
+        while self._scout.busy and self._target is None and perf_counter() < ends:
             try:
-                world = _world_at(self._scout, self._scouted)
+                self._scout.go_on(count)
             except Diverged as error:
                 self._cut_short(error)
                 break
             except Exception:  # the page hears of it from the other replay, if it goes there
-                self._stops.clear()
-                break
-            self._agreed = max(self._agreed, self._scout.checked or 0)
-            self._scouts_stretch.adapt(wanted, perf_counter() - began)
-            if self._scouted == self._stops[0]:
-                del self._stops[0]
-                count(monitor_of(world))
+                self._scout.give_up()
             await asyncio.sleep(0)
-        return bool(self._stops)
+        return self._scout.busy
 
-
-def _world_at(replay: Replay, tick: int) -> World:
-    """As `fsm-actors replay --to` shows it: a scenario's events of that tick, and its first mail, are handled."""
-    world = replay.seek(tick)
-    if isinstance(replay, ScenarioReplay) and tick != replay.last:
-        replay.conclude()
-    return world
+    def life_of(self, number: int) -> Life:
+        return self._scout.life_of(number)

@@ -1,27 +1,9 @@
 // The chosen actor's data, stacks, timers, mail and steps.
 
 import { $, count, duration, fill, h, link, write, writeName } from "./dom.js";
+import { stepLine } from "./steps.js";
 
 const ROWS = 200; // of data; the server sends one more if there are more
-
-function step({ kind, since, time, times, cause, by, exited, paused, entered, resumed }) {
-  const from = since < time ? ` since ${duration(since)}` : "";
-  if (kind === "gap") return h("div.step.gap", h("time", duration(time)), h("div.faint", `Not watched${from}; steps may be missing`));
-  const left = [exited && h("span", exited), paused && h("span.paused", `${exited ? ", " : ""}${paused} (paused)`)];
-  const reached = [entered && h("span.entered", entered), resumed && h("span.resumed", `${entered ? ", " : ""}${resumed} (resumed)`)];
-  const moves = Boolean(exited || paused || entered || resumed);
-  const remark = { unhandled: " not taken", passed: " to all members", step: moves || !by ? "" : ` in ${by}` }[kind];
-  return h(
-    `div.step.${kind}`,
-    h("time", duration(time)),
-    h(
-      "div",
-      h({ error: "code.bad", life: "b" }[kind] ?? "code", cause),
-      h("span.faint", remark, times > 1 && ` ×${count(times)}${from}`),
-      moves && h("div.move", ...left, " → ", ...reached),
-    ),
-  );
-}
 
 export function details(page) {
   function field([name, value, id]) {
@@ -61,7 +43,8 @@ export function details(page) {
       h("div.item", h("span", h("code", what), h("span.faint", ` ${whose}${still ? " (paused)" : ""}`)), h("span.left", duration(Math.max(left, 0)))));
     write($("waiting"), actor.waiting ? `· ${count(actor.waiting)}` : "");
     fill($("mail"), actor.mail, ([event, note]) => h("div.item", h("code", event), h("span.faint", note)));
-    fill($("steps"), actor.steps, step);
+    $("latest").hidden = page.status.kind === "recording" && !actor.swarm; // its life has them all
+    fill($("steps"), actor.steps, (step) => stepLine(step, () => page.choose(step.sender_id)));
     const missing = actor.steps_from === null ? "It was not watched" : `Steps before ${duration(actor.steps_from)} are not shown`;
     write($("steps-from"), member ? "A member's steps are not traced" : missing);
     $("mail").dataset.empty = member ? "Its mail waits with the swarm" : "Empty";

@@ -35,6 +35,7 @@ export function diagram() {
   let wish = null; // the one of WAYS that the user has chosen
   let newest = null; // the state of the picture that lit up last
   const view = panzoom(stage, frame);
+  const states = () => actor?.states ?? shown?.states ?? [];
 
   function fittedScale() {
     const [, , across, down] = shown.bounds, room = stage.hidden ? holder : stage;
@@ -90,11 +91,11 @@ export function diagram() {
     }
   }
 
-  function light(states) {
+  function light() {
     const active = new Set(actor?.active), paused = new Set(actor?.paused);
     let fresh = null;
     for (const state of $("diagram").querySelectorAll("[data-state]")) {
-      const index = Number(state.dataset.state), lit = (index > 0 || states.length === 1) && active.has(index);
+      const index = Number(state.dataset.state), lit = (index > 0 || states().length === 1) && active.has(index);
       if (lit && state.matches(".node:not(.active)")) fresh ??= state;
       state.classList.toggle("active", lit);
       state.classList.toggle("paused", paused.has(index) && !active.has(index));
@@ -107,12 +108,11 @@ export function diagram() {
     const chart = actor && charts.get(actor.chart);
     if (chart !== shown) view.reset();
     shown = chart;
-    const states = actor?.states ?? chart?.states ?? [];
-    const wanted = JSON.stringify([actor?.chart, Boolean(chart?.picture), states.length, actor?.states?.map((state) => state.index)]);
+    const wanted = JSON.stringify([actor?.chart, Boolean(chart?.picture), states().length, actor?.states?.map((state) => state.index)]);
     if (drawn !== wanted) {
       drawn = wanted;
       stage.replaceChildren(chart?.picture ?? "");
-      holder.replaceChildren(boxes(states));
+      holder.replaceChildren(boxes(states()));
       newest = stage.querySelector(".node.active");
       arrange();
     }
@@ -120,10 +120,10 @@ export function diagram() {
     write($("diagram-note"), chart?.note ?? "");
     fill($("events"), chart?.events ?? [], (name) => new Option(name));
     $("as-picture").hidden = !chart?.picture;
-    light(states);
+    light();
   }
 
   new ResizeObserver(arrange).observe($("diagram"));
   for (const one of WAYS) $(`as-${one}`).onclick = () => arrange((wish = one), view.reset());
-  return (latest) => draw((actor = latest));
+  return { show: (latest) => draw((actor = latest)), states };
 }

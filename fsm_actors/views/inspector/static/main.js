@@ -1,10 +1,12 @@
 // Ties the panels together. `page` is all that they share.
 
 import { banner } from "./banner.js";
+import { breakpoints } from "./breakpoints.js";
 import { counts } from "./counts.js";
 import { details } from "./details.js";
 import { diagram } from "./diagram.js";
 import { $, write } from "./dom.js";
+import { lifeStory } from "./life.js";
 import { actorList, idOf } from "./list.js";
 import { map } from "./map.js";
 import { Refused, Silent, connection, poll } from "./net.js";
@@ -17,27 +19,37 @@ let hurryUntil = 0;
 
 const page = {
   status: null,
+  actor: null, // the details of the chosen one
   chosen: remembered ? idOf(remembered[1]) : null,
   choose(id) {
     page.chosen = id;
     history.replaceState(null, "", `#${id}`);
     list.showChosen();
     plot.draw();
+    life.refresh();
     refreshView();
     refreshSurvey();
   },
   narrow: (state) => list.narrow(state),
   seek: (tick) => header.seek(tick),
+  /** Takes the server's answer to a command. */
+  heard(status) {
+    header.show((page.status = status));
+    showBreakpoints(status);
+    page.refresh();
+  },
   refresh() {
     hurryUntil = performance.now() + 1000;
     refreshView();
     refreshSurvey();
     list.refresh();
+    life.refresh();
   },
 };
 
 const list = actorList(page), plot = map(page), header = transport(page), alerts = banner(page);
-const showActor = details(page), showDiagram = diagram(), showCounts = counts(page), showHealth = health();
+const showActor = details(page), chart = diagram(), showCounts = counts(page), showHealth = health();
+const life = lifeStory(page), showBreakpoints = breakpoints(page, chart.states);
 sender(page);
 panels();
 
@@ -67,10 +79,12 @@ const refreshView = poll("view", pause, () => !document.hidden && { actor: page.
   showHealth(status);
   showCaveat();
   alerts.draw();
+  showBreakpoints(status);
   if (status.leaving && status.actor) page.chosen = status.actor.id; // the one that failed
   else if (asked.actor !== page.chosen) return;
+  page.actor = status.actor;
   showActor(status.actor);
-  showDiagram(status.actor);
+  chart.show(status.actor);
 }, true);
 
 // This one goes on in a hidden tab, so that the counts have no gap.

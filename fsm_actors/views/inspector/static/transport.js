@@ -11,8 +11,7 @@ export function transport(page) {
 
   async function control(values) {
     const status = await call("control", values).catch(() => null); // the pollers report a lost connection
-    if (status) show((page.status = status));
-    page.refresh();
+    if (status) page.heard(status);
   }
 
   /** Of the places that a drag passes while a request is out, only the last is asked for. */
@@ -37,7 +36,7 @@ export function transport(page) {
   slider.onpointerdown = () => (dragging = true);
   slider.onpointerup = slider.onpointercancel = () => (dragging = false);
   document.onkeydown = (event) => {
-    if (!page.status || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!page.status || event.ctrlKey || event.metaKey || event.altKey || event.target.closest("dialog")) return;
     if (event.target.matches(event.key === " " ? "input:not([type=range]), select, button" : "input:not([type=range]), select")) return;
     const action = { " ": toggle, ".": step, ">": step, ",": back, "<": back, "/": () => $("search").focus() }[event.key];
     if (!action) return;

@@ -1,0 +1,132 @@
+"""The *scout*: a second replay that plays a whole recording from its start, a little at a time, while a page is open.
+
+So the counts cover all of it, and changed code is found out early. It also traces the actors whose lives a page has
+asked for. A recording stores no steps, so it starts over for each new one of those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any, Final
+
+from fsm_actors.api.refs import ActorRef
+from fsm_actors.api.world import World, monitor_of
+from fsm_actors.runtime.core.actor import Actor, actor_of
+from fsm_actors.runtime.monitor import Monitor
+from fsm_actors.store import Replay
+from fsm_actors.store.replay import play_through
+from fsm_actors.store.scenarios import ScenarioReplay
+from fsm_actors.tables.entities import swarm_in
+from fsm_actors.views.inspector.controls import Stretch
+from fsm_actors.views.inspector.life import Life
+from fsm_actors.views.inspector.steps import Narrator, Words
+
+_STOPS: Final = 150  # at which it counts
+_LIVES: Final = 8  # that are kept
+
+
+def concluded(replay: Replay, world: World) -> World:
+    """As `fsm-actors replay --to` shows it: a scenario's events of that tick, and its first mail, are handled."""
+    if isinstance(replay, ScenarioReplay) and monitor_of(world).tick != replay.last:
+        replay.conclude()
+    return world
+
+
+class Scout(Narrator):
+    def __init__(self, replay: Replay) -> None:
+        self._replay, self._end, self._stretch = replay, replay.last, Stretch()
+        self._stops = sorted({replay.first + (replay.last - replay.first) * n // _STOPS for n in range(_STOPS + 1)})
+        self._tick: int | None = None  # where it is; None if it is to start over
+        self._lives: dict[int, Life] = {}  # by the actor's number, the latest asked for last
+        self._traced: dict[str, Actor] = {}
+        self.agreed = replay.first  # it has found no difference up to this tick
+        replay.observe(self)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._stops) or not all(life.complete for life in self._lives.values())
+
+    def life_of(self, number: int) -> Life:
+        """As much of it as is known so far."""
+        if number not in self._lives:
+            self._lives = {known: life if life.complete else Life() for known, life in self._lives.items()}
+            self._tick = None
+        life = self._lives[number] = self._lives.pop(number, None) or Life()
+        if len(self._lives) > _LIVES:
+            del self._lives[next(iter(self._lives))]
+        return life
+
+    def go_on(self, count: Callable[[Monitor], object]) -> None:
+        """Plays a short stretch, and passes `count` the world if it has come to a stop. Raises `Diverged`."""
+        replay, began, afresh = self._replay, perf_counter(), self._tick is None
+        tick = replay.first if self._tick is None else self._tick
+        wanted = 0 if afresh else (self._stops[0] if self._stops else self._end) - tick
+        self._tick = None  # in case it fails
+        if afresh:
+            self._traced.clear()
+        tick += min(wanted, self._stretch.ticks)
+        monitor = monitor_of(concluded(replay, play_through(replay, tick, afresh)))
+        self._tick, self.agreed = tick, max(self.agreed, replay.checked or 0)
+        self._stretch.adapt(wanted, perf_counter() - began)
+        for life in self._lives.values():
+            if not life.complete:
+                life.until, life.complete = monitor.now, tick >= self._end
+        if self._stops and tick == self._stops[0]:
+            del self._stops[0]
+            count(monitor)
+
+    def end_at(self, tick: int) -> None:
+        """The replay has turned out to differ from the recording after this tick, so the lives may be untrue."""
+        if tick == self._end:
+            self.give_up()
+            return
+        self._end, self._stops = tick, [stop for stop in self._stops if stop <= tick]
+        self._lives, self._tick = {number: Life() for number in self._lives}, None
+
+    def give_up(self) -> None:
+        self._stops.clear()
+        for life in self._lives.values():
+            if not life.complete:
+                life.complete, life.remark = True, "The rest of the recording could not be replayed."
+
+    # Tracing
+
+    def on_spawn(self, ref: ActorRef[Any]) -> None:
+        """A fresh world announces the actors of its snapshot too, and only those have states already."""
+        actor = actor_of(ref)
+        if (life := self._lives.get(actor.number)) is None or life.complete:
+            return
+        if swarm_in(ref) is not None:
+            life.complete, life.remark = True, "The steps of a swarm and its members are not traced."
+            return
+        self._traced[actor.name] = actor
+        _monitor_of(actor).trace(actor)
+        if not actor.finished:
+            self.note(actor, {"kind": "life", "cause": "resumed" if life.name else "the recording begins"})
+
+    def on_stop(self, ref: ActorRef[Any]) -> None:
+        super().on_stop(ref)
+        if self._traced.get(ref.name) is (actor := actor_of(ref)) and (life := self._lives.get(actor.number)):
+            life.complete = True
+
+    def followed(self, name: str) -> Actor | None:
+        actor = self._traced.get(name)
+        return actor if actor and actor.alive else None
+
+    def note(self, actor: Actor, words: Words, event: Any = None) -> None:
+        life = self._lives.get(actor.number)
+        if life is not None and not life.complete and self._traced.get(actor.name) is actor:
+            monitor = _monitor_of(actor)
+            at_once = words["kind"] == "life" and not life.name
+            life.add(actor, monitor.now, monitor.tick if at_once else self._tick_that_shows(monitor), words)
+
+    def _tick_that_shows(self, monitor: Monitor) -> int:
+        """What happens between two ticks is first seen at the later one."""
+        replay, tick = self._replay, monitor.tick
+        is_within = monitor.in_tick or (isinstance(replay, ScenarioReplay) and replay.concludes)
+        return tick if is_within and monitor.now <= monitor.time_of(tick) else min(tick + 1, replay.last)
+
+
+def _monitor_of(actor: Actor) -> Monitor:
+    return monitor_of(actor.world)  # type: ignore[attr-defined]

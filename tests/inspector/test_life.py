@@ -1,0 +1,148 @@
+"""An actor's whole life in a recording."""
+
+import pytest
+
+from fsm_actors import Chart, World, limits
+from fsm_actors.store import Diverged, record
+from tests.inspector.worlds import (
+    blinker,
+    duel,
+    guards,
+    inspected,
+    recorded_duel,
+    recorded_patrol,
+    replayed,
+    replayed_walk,
+)
+
+pytestmark = pytest.mark.asyncio
+
+
+async def life(ask, actor, **values):
+    while not (found := await ask("life", actor=actor, **values))["complete"]:
+        await ask("survey")
+    return found
+
+
+def lanes(found):
+    """By the name of each lane, when each band begins, and its state."""
+    names = {None: None, **{number: name for number, (name, *_) in enumerate(found["states"])}}
+    return {lane["name"]: [(time, names[state]) for time, _, state, _ in lane["bands"]] for lane in found["lanes"]}
+
+
+async def visit(ask, **values):
+    step = (await ask("visit", **values))["step"]
+    return step, (await ask.until(lambda view: view["tick"] == step["tick"], actor=values["actor"])).get("actor")
+
+
+async def test_it_has_a_lane_for_each_region_and_names_the_senders(tmp_path):
+    with replayed(recorded_duel(tmp_path), *duel()) as controls:
+        async with inspected(controls) as ask:
+            found = await life(ask, 0)
+            assert lanes(found) == {
+                "legs": [(0, "standing"), (6, "dead")],
+                "hands": [(0, "empty"), (3, "armed"), (6, None)],
+                "mail": [(2, None), (4, None), (6, None)],
+            }
+            assert [(row["cause"], row.get("sender"), row.get("follows")) for row in found["rows"]] == [
+                ("the recording begins", None, None),
+                ("hit damage=40", "archer", None),
+                ("after 3s", None, None),
+                ("hit damage=40", "archer", None),
+                ("hit damage=40", "archer", None),
+                ("always [hp <= 0]", "archer", "hit"),
+            ]
+            # The archer has ended by the last snapshot, and still has its life.
+            assert [row["cause"] for row in (await life(ask, found["rows"][-1]["sender_id"]))["rows"]][-1] == "ended"
+
+
+async def test_a_step_leads_to_the_first_tick_that_shows_it(tmp_path):
+    with replayed(recorded_patrol(tmp_path)) as controls:
+        async with inspected(controls) as ask:
+            await life(ask, 0)
+            for place, tick, state in (1, 21, 2), (2, 120, 1), (0, 0, 1):  # `go` was sent between two ticks
+                step, actor = await visit(ask, actor=0, step=place)
+                assert (step["tick"], actor["active"][-1]) == (tick, state)
+            late = await life(ask, 3)
+            assert (late["span"][0], late["rows"][0]["cause"]) == (13, "start")
+            assert (await visit(ask, actor=3, step=0))[1]["name"] == "late"
+            assert (await life(ask, 99))["found"] == 0
+            assert "not known" in (await ask("visit", actor=99, step=0))["refused"]
+    with replayed_walk(tmp_path) as controls:
+        async with inspected(controls) as ask:
+            await life(ask, 0)
+            step, actor = await visit(ask, actor=0, step=0, on=99)
+            assert (step["cause"], step["tick"], actor["active"][-1]) == ("go", 20, 2)
+
+
+async def test_moves_go_along_a_lane_and_stop_at_its_ends(tmp_path):
+    with replayed(recorded_duel(tmp_path), *duel()) as controls:
+        async with inspected(controls) as ask:
+            await life(ask, 0)
+            moves = [
+                (0, 1, 0, 5),
+                (0, 1, 1, 2),
+                (2, 1, 2, 3),
+                (2, -1, 2, 1),
+                (5, 1, 2, 5),
+                (0, -1, 2, 0),
+                (4, -9, 1, 0),
+            ]
+            for start, by, lane, end in moves:
+                answer = await ask("visit", actor=0, step=start, lane=lane, **{"on" if by > 0 else "back": abs(by)})
+                assert answer["step"]["place"] == end
+
+
+async def test_a_long_life_comes_in_small_answers_and_has_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "LIFE_STEPS", 2000)
+    world = World(headless=True, rate=1)
+    world.spawn(blinker())
+    with record(world, tmp_path / "lamp.db", snapshot_every=700):
+        world.step(2100)
+    with replayed(tmp_path / "lamp.db", blinker()) as controls:
+        async with inspected(controls) as ask:
+            whole = await life(ask, 0, columns=50, first=1990)
+            bands = whole["lanes"][0]["bands"]
+            assert len(bands) <= 50 and sum(band[3] for band in bands) == whole["found"] == 2000
+            assert len(whole["rows"]) == 10 and "first 2,000 steps" in whole["remark"]
+            close = await life(ask, 0, start=1399.5, end=1401.5)
+            assert lanes(close)["state"] == [(1399, "lit"), (1400, "dark"), (1401, "lit")]
+
+
+async def test_two_pages_both_get_their_lives(tmp_path):
+    with replayed(recorded_patrol(tmp_path)) as controls:
+        async with inspected(controls) as ask:
+            while not all([(await ask("life", actor=actor))["complete"] for actor in (0, 1)]):
+                await ask("survey")
+            assert [(await ask("life", actor=actor))["found"] for actor in (0, 1)] == [3, 1]
+
+
+async def test_a_life_goes_on_through_a_reload_and_async_handlers(tmp_path):
+    chart = Chart("sleeper")
+    awake, _ = chart.state("awake"), chart.state("rested")
+
+    @awake.handle("nap")
+    async def nap(me, event):
+        await me.sleep(1)
+        me.goto("rested")
+
+    async with World(headless=True, rate=10) as world:
+        ref = world.spawn(chart)
+        async with record(world, tmp_path / "nap.db"):
+            world.reload(chart)
+            ref.send_nowait("nap")
+            await world.run(ticks=30)
+    with replayed(tmp_path / "nap.db", chart) as controls:
+        async with inspected(controls) as ask:
+            assert lanes(await life(ask, 0))["state"] == [(0, "awake"), (1, "rested")]
+
+
+async def test_what_other_code_makes_of_a_life_is_not_shown(tmp_path):
+    with replayed_walk(tmp_path, speed=2) as controls, pytest.raises(Diverged):
+        async with inspected(controls) as ask:
+            assert (await life(ask, 0))["until"] == 2 == (await ask("view"))["last"] / 10
+
+
+async def test_only_a_recording_has_lives():
+    async with inspected(guards()) as ask:
+        assert "only a recording" in (await ask("life", actor=0))["refused"]
