@@ -91,8 +91,15 @@ def surface():
         yield from entries(cls.__name__, cls)
     yield f"spawn options: {' '.join(SpawnOptions.__annotations__)}"
     yield f"rule words: {' '.join(fsm_actors.api.chart.RuleWords.__annotations__)}"
-    for name, command in typer.main.get_command(app).commands.items():
-        yield f"fsm-actors {name} {' '.join('/'.join(option.opts) for option in command.params)}"
+    yield from commands("fsm-actors", typer.main.get_command(app))
+
+
+def commands(words, group):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(f"{words} {name}", command)
+        else:
+            yield f"{words} {name} {' '.join('/'.join(option.opts) for option in command.params)}"
 
 
 def test_the_surface_is_as_pinned():
