@@ -36,7 +36,7 @@ def run_commands(block):
 
 
 @pytest.mark.filterwarnings("error:rounding up to ticks")
-@pytest.mark.parametrize("page", map(marked, PAGES))
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES])
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     """A block with a title is a file. A block in the language `output` is what the Python before it must print."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
