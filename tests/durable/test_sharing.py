@@ -126,7 +126,7 @@ async def test_a_connection_that_breaks_in_its_commit_leaves_the_outcome_unknown
     database, execute, armed = server.new_url(), psycopg.Connection.execute, []
 
     def breaking(connection, statement, *rest):
-        if "UPDATE fsm_actors SET states" in statement and armed == [True]:
+        if "UPDATE fsm_actors SET revision" in statement and armed == [True]:
             armed[:] = [connection]
         if statement == "COMMIT" and armed == [connection]:
             armed.clear()

@@ -13,17 +13,18 @@ import json
 from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cache
 from operator import attrgetter
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from fsm_actors.durable.sql.database import MICROSECONDS, Transaction
 from fsm_actors.durable.sql.tables import ACTOR_COLUMNS, ACTOR_VALUES, INDEXED_STATES, Key, Row, Scope
 
 CLAIM: Final = MICROSECONDS  # how long other worlds leave an actor alone that one of them is about to serve
 
-_ACTOR_ROWS: Final = """ROWS(name text, chart text, states text, ended bigint, version bigint, layout text,
-    revision bigint, timer bigint, due bigint, last_mail bigint, claimed bigint, claimant text, saved text)"""
-_as_values: Final = attrgetter(*ACTOR_COLUMNS.split(", "), "saved")
+_COLUMNS: Final = (*ACTOR_COLUMNS.split(", "), "saved")
+_TEXTS: Final = ("name", "chart", "states", "layout", "claimant", "saved")  # the other columns hold numbers
+_as_values: Final = attrgetter(*_COLUMNS)
 
 
 class Outgoing(NamedTuple):
@@ -96,6 +97,7 @@ def error_text(name: str, message: str) -> str:
 class _Commit:
     def __init__(self, sql: Transaction, terms: Terms) -> None:
         self.sql, self.terms, self.scope = sql, terms, terms.scope
+        self.stored: dict[str, tuple[Any, ...]] = {}  # the rows as they were, but for `saved`, which is not read
         self.rows: dict[str, Row] = {}
         self.locked: set[str] = set()  # by another world
         self.keys: dict[tuple[str, str], str] = {}  # the digests of those that are used
@@ -126,6 +128,7 @@ class _Commit:
         among = "FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
         lock = "FOR UPDATE SKIP LOCKED" if self.terms.skips_locked else "FOR UPDATE"
         found = sql.each(f"SELECT {ACTOR_VALUES} {among} ORDER BY name {lock}", [(name,) for name in names])
+        self.stored = {values[0]: (*values, None) for values in found}
         self.rows = {values[0]: Row(*values) for values in found}
         if self.terms.skips_locked:
             missing = [(name,) for name in names - self.rows.keys()]
@@ -291,22 +294,40 @@ class _Commit:
         return claimed, min(later, default=None)
 
     def _store(self, rows: list[Row]) -> None:
-        values = {column: f"r.{column}" for column in ACTOR_COLUMNS.split(", ")}
+        """Only the columns that differ in some row are written, since SQLite rewrites the index of each that is set."""
+        self.sql.each(_insertion(), [_as_values(row) for row in rows if row.name in self.new])
+        wanted = [_as_values(row) for row in rows if row.name not in self.new]
+        if wanted:
+            stored = [self.stored[values[0]] for values in wanted]
+            pairs = zip(_COLUMNS, zip(*wanted, strict=True), zip(*stored, strict=True), strict=True)
+            changed = {column: new for column, new, old in pairs if new != old or column == "name"}
+            if len(changed) > 1:
+                self.sql(_update(tuple(changed)), list(zip(*changed.values(), strict=True)))
+
+
+def _source(columns: tuple[str, ...]) -> tuple[dict[str, str], str]:
+    """What to store in each column of the table, and the `ROWS` that it comes from."""
+    values = {column: f"r.{column}" for column in columns}
+    if "states" in values:
         values["states"] = f"substr(r.states, 1, {INDEXED_STATES})"
         values["more_states"] = f"substr(r.states, {INDEXED_STATES + 1})"
-        self.sql.each(
-            f"""INSERT INTO fsm_actors ({", ".join(values)}, saved)
-            SELECT {", ".join(values.values())}, r.saved FROM {_ACTOR_ROWS}""",
-            [_as_values(row) for row in rows if row.name in self.new],
-        )
-        changed = ", ".join(
-            f"{column} = {value}" for column, value in values.items() if column not in ("name", "chart")
-        )
-        self.sql.each(
-            f"""UPDATE fsm_actors SET {changed}, saved = coalesce(r.saved, fsm_actors.saved)
-            FROM {_ACTOR_ROWS} WHERE fsm_actors.name = r.name""",
-            [_as_values(row) for row in rows if row.name not in self.new],
-        )
+    typed = ", ".join(f"{column} {'text' if column in _TEXTS else 'bigint'}" for column in columns)
+    return values, f"ROWS({typed})"
+
+
+@cache
+def _insertion() -> str:
+    values, rows = _source(_COLUMNS)
+    return f"INSERT INTO fsm_actors ({', '.join(values)}) SELECT {', '.join(values.values())} FROM {rows}"
+
+
+@cache
+def _update(columns: tuple[str, ...]) -> str:
+    values, rows = _source(columns)
+    if "saved" in values:
+        values["saved"] = "coalesce(r.saved, fsm_actors.saved)"
+    settings = ", ".join(f"{column} = {value}" for column, value in values.items() if column != "name")
+    return f"UPDATE fsm_actors SET {settings} FROM {rows} WHERE fsm_actors.name = r.name"
 
 
 def _names_in(change: Change) -> list[str]:
