@@ -82,12 +82,12 @@ def account_chart(version):
 
     @ready.handle("wire")
     def wire(me, event):
-        me.data.wire = {"id": event.id, "to": event.to, "cents": event.cents}
+        me.data.wire = {"id": event.id, "to": event.to, "cents": event.cents, "style": event.style}
         me.goto(clearing)
         return enter(me, "wire", id=event.id)
 
     def cleared(me, event):
-        id, to, cents = me.data.wire.values()
+        id, to, cents, _ = me.data.wire.values()
         me.send(to, "credit", id=id, cents=cents, delayed=False)
         enter(me, "debit", -cents, id=id, to=to, style="wired", result=event.result)
 
@@ -95,8 +95,11 @@ def account_chart(version):
     async def clear(me):
         run = [me.data.wire["id"], me.shared.name]
         me.shared.write("run", run=run)
-        me.shared.reach("in a task")
-        await me.sleep(0.03)
+        await me.sleep(LEASE if me.data.wire["style"] == "slow" else 0.03)
+        if "in a task" in me.shared.trap:  # so that a result which comes too late finds the next wire under way
+            fields = {"id": " ".join(run), "account": me.ref.name, "event": "wire", "style": "slow", "verb": "send"}
+            await me.shared.call(me.world, {**me.data.wire, **fields, "caller": None, "once": False})
+            me.shared.reach("in a task")
         return run
 
     return chart

@@ -10,6 +10,8 @@ import pytest
 from tests.durable.servers import Server, binaries
 from tests.durable.support import Clock
 
+ALWAYS_ON_POSTGRES = ("test_calls.py", "test_sharing.py", "test_tasks.py")  # in other files, that half is `slow`
+
 
 @pytest.fixture(scope="session")
 def server():
@@ -23,12 +25,15 @@ def server():
         yield running
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture
 def database(request, tmp_path):
     return str(tmp_path / "shop.db") if request.param == "sqlite" else request.getfixturevalue("server").new_url()
 
 
 def pytest_generate_tests(metafunc):
+    if "database" in metafunc.fixturenames:
+        marks = [] if metafunc.definition.path.name in ALWAYS_ON_POSTGRES else [pytest.mark.slow]
+        metafunc.parametrize("database", ["sqlite", pytest.param("postgres", marks=marks)], indirect=True)
     if "loop" in metafunc.fixturenames:
         on_both = "loop" in inspect.signature(metafunc.function).parameters
         metafunc.parametrize("loop", ["asyncio", "trio"] if on_both else ["asyncio"])
