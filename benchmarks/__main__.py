@@ -8,6 +8,7 @@ import platform
 import subprocess
 import sys
 from statistics import median
+from tempfile import TemporaryDirectory
 
 from benchmarks.targets import TARGETS, Target
 
@@ -21,7 +22,8 @@ def measure(kind: str, name: str, size: int) -> float:
         ["-c", _IMPORT.format(name)] if kind == "import" else ["-m", "benchmarks.measure", kind, name, str(size)]
     )
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}  # an installed package is compiled already
-    return float(subprocess.check_output([sys.executable, *arguments], env=environment))
+    with TemporaryDirectory() as scratch:  # a contender's process ends abruptly, so it cannot tidy up
+        return float(subprocess.check_output([sys.executable, *arguments], env=environment | {"TMPDIR": scratch}))
 
 
 def runs_of(target: Target, larger: bool) -> list[Run]:

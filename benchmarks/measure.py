@@ -53,7 +53,7 @@ def main() -> None:
         figure = bytes_each(contender, size)
     else:
         os.environ.setdefault("FSM_ACTORS_THREADS", "1")  # processor time would count every thread, and no peer has two
-        figure = rate(contender(size), time.perf_counter if "pykka" in name else time.process_time)
+        figure = rate(contender(size), time.perf_counter if kind == "wall" or "pykka" in name else time.process_time)
     print(figure, flush=True)
     os._exit(0)  # live worlds and peers' threads are still running
 

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 
 class Target(NamedTuple):
-    """`ours` over the best of `peers` must reach `goal`, if there is one. For bytes, `ours` must stay under it."""
+    """`ours` over the best of `peers` must reach `goal`, if there is one. For bytes, `ours` must stay under it.
+
+    A "rate" is by CPU time, and one of the kind "wall" is by the wall clock.
+    """
 
     workload: str
     unit: str
@@ -55,6 +58,14 @@ TARGETS = [
     Target("queue", "customers/s", 10_000, "queueing.ours", ("queueing.with_simpy",), 1),
     Target("queue", "jobs/s", 100_000, "queueing.behind_many", ("queueing.behind_few",), 1 / 1.5),
     Target("rollback", "frames/s", 300, "rollback.ours", ("rollback.deep_copies",), 3),
+    *(
+        Target("durable", "events/s", 1000, f"durable.ours{ours}", (f"durable.by_hand{theirs}",), goal, "wall")
+        for ours, theirs, goal in [
+            *((variant, variant, 1.5) for variant in ("", "_with_timers", "_with_mail", "_with_keys")),
+            ("_beyond_the_cache", "", 1.5),
+            ("_with_one_caller", "", None),
+        ]
+    ),
     Target("spawn", "starts/s", 200, "statecharts.spawn_ours", _charts("spawn"), 25),
     Target("bytes", "bytes", 200, "statecharts.spawn_ours", _charts("spawn"), 1000, "bytes"),
     Target("bytes", "bytes", 200, "statecharts.spawn_large_chart", _charts("spawn"), 1000, "bytes"),
