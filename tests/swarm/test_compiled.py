@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, FsmWarning, Grid, Plane, UsageError, World, limits
+from fsm_actors.scenario import Run, load_scenario
 from fsm_actors.swarm import Swarm, compile, rows, vectorized
 from fsm_actors.swarm.native import index, kernels, loading, threads
 from fsm_actors.swarm.space.scene import Scene
@@ -387,3 +388,15 @@ def test_a_wrong_radius_and_too_many_neighbours_are_the_errors_of_numpy(monkeypa
     assert isinstance(expect_alike(swarms, lambda swarm: swarm[:3].send("look", step=inf)), DataError)
     monkeypatch.setattr(limits, "NEIGHBOURS", 10)
     assert "more than 10" in str(expect_alike(swarms, lambda swarm: swarm[:3].send("look", step=0)))
+
+
+@pytest.mark.parametrize("as_swarm", [True, False])
+def test_a_scenario_compiles_a_swarm_and_actors_ignore_the_key(as_swarm, tmp_path, work):
+    (tmp_path / "ant.json").write_text(json.dumps(ANT))
+    results = []
+    for compiled in (False, True):
+        entry = {"chart": "ant.json", "count": 40, "swarm": as_swarm, "compiled": compiled}
+        (path := tmp_path / "hill.json").write_text(json.dumps({"rate": 4, "until": 3, "actors": [entry]}))
+        results.append(Run(load_scenario(path)).play()["digest"])
+        assert bool(work) == (as_swarm and compiled)
+    assert results[0] == results[1]
