@@ -87,3 +87,5 @@ async def test_a_run_pauses_on_a_state_and_opens_the_one_that_entered_it(page):
         await page.click("#pause-open")
         await page.keyboard.press("Escape")
         await expect(page.locator("#pause-on")).to_be_hidden()
+        await page.keyboard.press("Space")
+        await expect(page.locator("#hit")).to_be_empty()

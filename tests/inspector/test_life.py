@@ -3,7 +3,9 @@
 import pytest
 
 from fsm_actors import Chart, World, limits
-from fsm_actors.store import Diverged, record
+from fsm_actors.errors import FsmWarning
+from fsm_actors.store import Diverged, record, resume
+from fsm_actors.swarm import Swarm
 from tests.inspector.worlds import (
     blinker,
     duel,
@@ -13,7 +15,9 @@ from tests.inspector.worlds import (
     recorded_patrol,
     replayed,
     replayed_walk,
+    walker,
 )
+from tests.store.test_changed_code import crashed_shop, order, shop
 
 pytestmark = pytest.mark.asyncio
 
@@ -141,6 +145,31 @@ async def test_what_other_code_makes_of_a_life_is_not_shown(tmp_path):
     with replayed_walk(tmp_path, speed=2) as controls, pytest.raises(Diverged):
         async with inspected(controls) as ask:
             assert (await life(ask, 0))["until"] == 2 == (await ask("view"))["last"] / 10
+
+
+async def test_a_life_goes_on_through_a_resume_with_changed_code(tmp_path):
+    path, old, new = tmp_path / "shop.db", order(), order(fee=5, ships_after=3)
+    crashed_shop(path, old)
+    with pytest.warns(FsmWarning), resume(world := shop(new), path):
+        world.step(50)
+    with replayed(path, old, new) as controls:
+        async with inspected(controls) as ask:
+            found = await life(ask, 1)
+            assert [(row["cause"], row["tick"]) for row in found["rows"]] == [
+                *(("start", 11), ("pay", 11)),
+                *(("resumed under changed code", 16), ("start", 16), ("pay", 16), ("after 3s", 40)),
+            ]
+            assert (await visit(ask, actor=1, step=2))[1]["data"][0][1] == "1105"
+
+
+async def test_a_swarm_says_that_it_is_not_traced(tmp_path):
+    world, chart = World(headless=True), walker(x=0.0)
+    Swarm(chart, 3).attach(world, "ants")
+    with record(world, tmp_path / "ants.db"):
+        world.step(3)
+    with replayed(tmp_path / "ants.db", chart) as controls:
+        async with inspected(controls) as ask:
+            assert "not traced" in (await life(ask, "0.1"))["remark"]
 
 
 async def test_only_a_recording_has_lives():

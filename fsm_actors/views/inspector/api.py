@@ -78,6 +78,7 @@ class Api:
 
     def _note_rewind(self) -> None:
         self._start_afresh()
+        self._breakpoints.forget_hit()
         self._history.forget_after(self._controls.monitor.tick)
 
     async def tell_of_failure(self, error: Exception | None) -> None:

@@ -68,8 +68,9 @@ class Life:
         leaves = {leaf.slot: leaf for leaf in actor.leaves()} if actor.alive else {}
         self._regions += [Lane() for _ in range(len(self._regions), min(actor.program.width, _REGIONS))]
         for slot, lane in enumerate(self._regions):
-            leaf = leaves.get(slot)
-            state = leaf and self._states.setdefault(series_of(actor.program.model, leaf), len(self._states))
+            state = None
+            if leaf := leaves.get(slot):
+                state = self._states.setdefault(series_of(actor.program.model, leaf), len(self._states))
             if state != (lane.states[-1] if lane.states else None):
                 lane.add(step, state)
                 lane.names[region_name(leaf) if leaf else ""] = None

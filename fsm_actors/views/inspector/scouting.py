@@ -40,6 +40,8 @@ class Scout(Narrator):
         self._tick: int | None = None  # where it is; None if it is to start over
         self._lives: dict[int, Life] = {}  # by the actor's number, the latest asked for last
         self._traced: dict[str, Actor] = {}
+        self._monitor: Monitor | None = None  # of the world that it is playing
+        self._resumed = 0, 0  # the time of the latest resume under changed code, and the first tick that shows it
         self.agreed = replay.first  # it has found no difference up to this tick
         replay.observe(self)
 
@@ -51,8 +53,8 @@ class Scout(Narrator):
         """As much of it as is known so far."""
         if number not in self._lives:
             self._lives = {known: life if life.complete else Life() for known, life in self._lives.items()}
-            self._tick = None
-        life = self._lives[number] = self._lives.pop(number, None) or Life()
+            self._lives[number], self._tick = Life(), None
+        life = self._lives[number] = self._lives.pop(number)
         if len(self._lives) > _LIVES:
             del self._lives[next(iter(self._lives))]
         return life
@@ -64,7 +66,7 @@ class Scout(Narrator):
         wanted = 0 if afresh else (self._stops[0] if self._stops else self._end) - tick
         self._tick = None  # in case it fails
         if afresh:
-            self._traced.clear()
+            self._traced, self._monitor, self._resumed = {}, None, (0, 0)
         tick += min(wanted, self._stretch.ticks)
         monitor = monitor_of(concluded(replay, play_through(replay, tick, afresh)))
         self._tick, self.agreed = tick, max(self.agreed, replay.checked or 0)
@@ -94,16 +96,20 @@ class Scout(Narrator):
 
     def on_spawn(self, ref: ActorRef[Any]) -> None:
         """A fresh world announces the actors of its snapshot too, and only those have states already."""
-        actor = actor_of(ref)
+        actor, before = actor_of(ref), self._monitor
+        self._monitor = monitor = monitor_of(actor.world)  # type: ignore[attr-defined]
+        if before is not None and before.world is not monitor.world:
+            self._resumed = before.now, min(before.tick + 1, self._replay.last)
         if (life := self._lives.get(actor.number)) is None or life.complete:
             return
         if swarm_in(ref) is not None:
             life.complete, life.remark = True, "The steps of a swarm and its members are not traced."
             return
         self._traced[actor.name] = actor
-        _monitor_of(actor).trace(actor)
-        if not actor.finished:
-            self.note(actor, {"kind": "life", "cause": "resumed" if life.name else "the recording begins"})
+        monitor.trace(actor)
+        if life.name or not actor.finished:
+            cause = "resumed under changed code" if life.name else "the recording begins"
+            self.note(actor, {"kind": "life", "cause": cause})
 
     def on_stop(self, ref: ActorRef[Any]) -> None:
         super().on_stop(ref)
@@ -115,18 +121,14 @@ class Scout(Narrator):
         return actor if actor and actor.alive else None
 
     def note(self, actor: Actor, words: Words, event: Any = None) -> None:
-        life = self._lives.get(actor.number)
-        if life is not None and not life.complete and self._traced.get(actor.name) is actor:
-            monitor = _monitor_of(actor)
-            at_once = words["kind"] == "life" and not life.name
-            life.add(actor, monitor.now, monitor.tick if at_once else self._tick_that_shows(monitor), words)
+        """A resume under changed code plays some of the past again, and those steps are put where it took place."""
+        life, monitor = self._lives.get(actor.number), self._monitor
+        if monitor and life and not life.complete and self._traced.get(actor.name) is actor:
+            tick = monitor.tick if words["kind"] == "life" and not life.name else self._tick_that_shows(monitor)
+            life.add(actor, max(monitor.now, self._resumed[0]), max(tick, self._resumed[1]), words)
 
     def _tick_that_shows(self, monitor: Monitor) -> int:
         """What happens between two ticks is first seen at the later one."""
         replay, tick = self._replay, monitor.tick
         is_within = monitor.in_tick or (isinstance(replay, ScenarioReplay) and replay.concludes)
         return tick if is_within and monitor.now <= monitor.time_of(tick) else min(tick + 1, replay.last)
-
-
-def _monitor_of(actor: Actor) -> Monitor:
-    return monitor_of(actor.world)  # type: ignore[attr-defined]

@@ -56,7 +56,7 @@ export function breakpoints(page, states) {
   return ({ breakpoints: points, hit }) => {
     fill($("breakpoints"), points, chip);
     fill($("hit"), hit ? [hit] : [], news);
-    $("pause-open").disabled = page.chosen === null;
+    $("pause-open").disabled = !page.actor;
     const isNews = hit && heard !== undefined && hit.number !== heard;
     heard = hit?.number ?? null;
     if (isNews) page.choose(hit.actor[0]);

@@ -13,7 +13,7 @@ export function panels() {
   // A control that the mouse has used gives up the focus, so that Space plays and pauses as before.
   let byMouse = false;
   addEventListener("pointerdown", () => (byMouse = true));
-  addEventListener("click", ({ target, detail }) => detail && target.closest("button")?.blur());
+  addEventListener("click", ({ target, detail }) => detail && target.closest("button")?.blur(), { capture: true });
   addEventListener("change", ({ target }) => byMouse && target.matches("select") && target.blur());
   addEventListener("keydown", (event) => {
     byMouse = false;
