@@ -47,7 +47,7 @@ async def test_choosing_sending_stepping_and_playing(page):
         await page.select_option("#speed", "100")
         await page.click("#play")
         await expect(page.locator("#picture .active")).to_contain_text("idle")
-        await page.get_by_label("Pause").click()
+        await page.get_by_label("Pause", exact=True).click()
         await expect(page.locator("#play")).to_have_attribute("aria-label", "Play")
     await expect(page.locator("#banner")).to_contain_text("does not answer")
 
@@ -74,7 +74,7 @@ async def test_boxes_stand_in_for_graphviz(page, monkeypatch):
         await expect(page.locator("#diagram-note")).to_contain_text("[draw]")
         await send(page, "go")
         await expect(page.locator(".box.active > b")).to_have_text("walking")
-        await page.get_by_label("Pause").click()
+        await page.get_by_label("Pause", exact=True).click()
         await send(page, "noise")
         await expect(page.locator(".box.active > b")).to_have_text("looking")
         await expect(page.locator(".box.paused > b")).to_have_text("walking")
