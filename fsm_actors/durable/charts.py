@@ -15,7 +15,7 @@ from fsm_actors.chart.language.functions import SPATIAL
 from fsm_actors.chart.model import Model
 from fsm_actors.chart.spec import TIMERS
 from fsm_actors.durable.actor import DurableActor, Home, Token
-from fsm_actors.durable.codec import Origin, Parsing, Saved, Writing, as_text, checksum, within
+from fsm_actors.durable.codec import Origin, Parsing, Saved, Writing, as_text, checksum, read_plain, within
 from fsm_actors.durable.readings import Reading
 from fsm_actors.durable.refs import DurableRef, checked_name
 from fsm_actors.durable.sql.tables import Row
@@ -128,7 +128,7 @@ class Deployed:
 
     def letter(self, saved: Saved, origin: Origin) -> Letter:
         """The decoder must have begun the document that holds it."""
-        name, event = read_event(self.parsing, saved)
+        name, event = read_plain(saved) or read_event(self.parsing, saved)
         return name, event, origin.sender and DurableRef(self.parsing.port, origin.sender), Token(name, origin)
 
     def migration(self, layout: str, shape: Saved) -> Migration:

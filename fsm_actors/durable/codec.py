@@ -10,10 +10,11 @@ import json
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from hashlib import blake2b
-from types import SimpleNamespace
+from types import NoneType, SimpleNamespace
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
+from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.durable.refs import DurableRef, Port
 from fsm_actors.errors import SnapshotError, UsageError
@@ -21,10 +22,12 @@ from fsm_actors.persist.decoding import Decoder, checking
 from fsm_actors.persist.machine import write_event
 from fsm_actors.persist.values import Encoder, Unsavable, Writer, canonical
 from fsm_actors.runtime.time.agenda import Scheduled
-from fsm_actors.stored import expect, integer, whole
+from fsm_actors.stored import SAFE, expect, integer, whole
 
 as_text: Final = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 Saved = dict[str, Any]
+_SAME: Final = frozenset((str, bool, NoneType))
+_NUMBERS: Final = frozenset((int, float))
 
 
 class Origin(NamedTuple):
@@ -124,7 +127,9 @@ class Codec:
         self._writing, self._hashing = Writing(models), Writing(models, hashing=True)
 
     def event(self, name: str, event: Any) -> Saved:
-        return self._writing.document(lambda writing: write_event(writing, name, event), "the mail")
+        return _write_plain(name, event) or self._writing.document(
+            lambda writing: write_event(writing, name, event), "the mail"
+        )
 
     def letter(self, content: Saved, origin: Origin) -> str:
         what = f"the event {content['name']!r:.80}" if "name" in content else "a task's result"
@@ -132,12 +137,12 @@ class Codec:
 
     def digest(self, name: str, event: Any) -> str:
         """The same for equal events, in whatever order their fields were given."""
-        return checksum(write_event(self._hashing, name, event))
+        return checksum(_write_plain(name, event) or write_event(self._hashing, name, event))
 
     def outcome(self, value: Any, error: BaseException | None, what: str) -> Saved:
         """A reply, or how a task ended."""
         given = {"result": value} if error is None else {"error": error}
-        return self._writing.document(lambda writing: writing.fields(given), what)
+        return given if _are_plain(given) else self._writing.document(lambda writing: writing.fields(given), what)
 
     def reply(self, value: Any, error: BaseException | None = None) -> str:
         try:
@@ -152,6 +157,31 @@ class Codec:
         parsing = (parsing or self.strict).begin(saved)
         with checking("a stored reply or result"):
             return parsing.value(saved.get("result")), parsing.value(saved.get("error"))
+
+
+def _are_plain(fields: Saved) -> bool:
+    """Whether each value is its own saved form. Most events hold only such, and so need no encoder or decoder."""
+    for value in fields.values():
+        if type(value) not in _SAME and not (type(value) in _NUMBERS and -SAFE <= value <= SAFE):
+            return False
+    return True
+
+
+def _write_plain(name: str, event: Any) -> Saved | None:
+    if type(event) is Event and _are_plain(fields := event.__dict__):
+        return {"name": name, "event": {"$": "event", "type": event.type, "v": fields.copy()}}
+    return None
+
+
+def read_plain(saved: Saved) -> tuple[str, Event] | None:
+    """The name and the event in a letter, if that is plain and undamaged."""
+    try:  # `suppress` would cost as much as all the rest
+        event = saved["event"]
+        if event["$"] == "event" and type(saved["name"]) is type(event["type"]) is str and _are_plain(event["v"]):
+            return saved["name"], Event(event["type"], **event["v"])
+    except (KeyError, TypeError, AttributeError):
+        pass
+    return None
 
 
 def within(text: str, limit: int, what: str) -> str:

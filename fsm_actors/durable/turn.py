@@ -110,11 +110,9 @@ class Turn:
 
     def _finish(self, row: Row, me: DurableActor) -> None:
         chart, change, timer = self.stage.charts[row.chart], self.change, steps.next_timer(me)
-        change.row = Row(
-            *(self.name, chart.name, chart.states_of(me), self.now if me.finished else None),
-            *(self.stage.scope.version, chart.layout, row.revision, timer and to_microseconds(timer[0])),
-            saved=me.text,
-        )
+        states, end, version = chart.states_of(me), self.now if me.finished else None, self.stage.scope.version
+        due = timer and to_microseconds(timer[0])
+        change.row = Row(self.name, chart.name, states, end, version, chart.layout, row.revision, due, saved=me.text)
         change.is_awaited = bool(self.ends or self.waiting)
         if me.tasks or self.old_tasks:
             change.started = [run for run in me.tasks.values() if run not in self.old_tasks]
@@ -215,6 +213,8 @@ class Turn:
             call.moment = self.horizon if call.moment is None else min(call.moment, self.horizon)
         while (me := self.me) and not me.finished and (mail or not may_have_more):
             timer = steps.next_timer(me)
+            if not (timer or mail or calls):
+                break
             time = min(mail[0].due if mail else self.horizon, calls[0].moment or 0 if calls else self.horizon)
             sent, cancelled = len(self.change.sent), len(self.change.cancelled)
             is_timer = timer is not None and to_microseconds(timer[0]) <= time
@@ -230,6 +230,8 @@ class Turn:
                 self._answer(me, calls.popleft())
             else:
                 break
+            if sent == len(self.change.sent) and cancelled == len(self.change.cancelled):
+                continue
             delayed = [to for to, _, due, _ in self.change.sent[sent:] if due is not None and due <= self.horizon]
             if self.name in delayed or any(to == self.name for to, _ in self.change.cancelled[cancelled:]):
                 break  # its mail is no longer as it was read

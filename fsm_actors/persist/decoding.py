@@ -12,7 +12,7 @@ import re
 from base64 import b64decode
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from enum import Enum, Flag
 from importlib import import_module
 from itertools import chain
@@ -51,17 +51,24 @@ def damaged(cause: str, what: str = "the snapshot") -> SnapshotError:
     return SnapshotError(f"{what} is damaged: {cause}; use another copy")
 
 
-@contextmanager
-def checking(what: str = "the snapshot") -> Iterator[None]:
-    """Whatever goes wrong while saved values are read means that they are not what was written."""
-    try:
-        yield
-    except (SnapshotError, MissingExtra):
-        raise
-    except KeyError as error:
-        raise damaged(f"{error!s:.80} is missing", what) from None
-    except Exception as error:
-        raise damaged(f"{error!s:.160}".replace("\n", " ") or type(error).__name__, what) from error
+class checking:
+    """Whatever goes wrong while saved values are read means that they are not what was written.
+
+    A durable actor enters this for each event, and a class costs less than a `contextmanager`.
+    """
+
+    def __init__(self, what: str = "the snapshot") -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if not isinstance(error, Exception) or isinstance(error, SnapshotError | MissingExtra):
+            return
+        if isinstance(error, KeyError):
+            raise damaged(f"{error!s:.80} is missing", self._what) from None
+        raise damaged(f"{error!s:.160}".replace("\n", " ") or type(error).__name__, self._what) from error
 
 
 def check_format(saved: Any, name: str, version: int) -> None:
