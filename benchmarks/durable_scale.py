@@ -88,7 +88,7 @@ def by_hand(database: str, names: list[str], seed: int, connections: int) -> Any
         return replies
 
     def batch() -> Replies:
-        drawn = payments.draw()
+        drawn = payments.draw()[: 100 * connections]
         parts = threads.map(pay_all, pool, [drawn[place::connections] for place in range(connections)])
         return [reply for part in parts for reply in part]
 
