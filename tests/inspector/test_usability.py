@@ -108,6 +108,8 @@ async def test_the_list_scrolls_to_the_chosen_actor(page):
         await page.goto(url + "#700")
         await expect(chosen).to_contain_text("guard-700")
         await expect(chosen).to_be_in_viewport(ratio=0.9)
+        await page.set_viewport_size({"width": 683, "height": 680})
+        await expect(chosen).to_be_in_viewport(ratio=0.9)
         await page.click("#data button")
         await expect(chosen).to_contain_text("guard-20")
         await page.goto(url + "#900.400")

@@ -71,5 +71,6 @@ export function actorList(page) {
     list.scrollTop = 0;
     refresh();
   };
+  new ResizeObserver(() => placeOfChosen() !== null && showChosen()).observe($("actors"));
   return { showChosen, refresh, narrow };
 }
