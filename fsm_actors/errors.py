@@ -63,15 +63,18 @@ def warn(message: str) -> None:
 
 
 class FsmWarning(UserWarning):
-    """The run goes on, but its results may not be what was meant."""
+    """A warning that the run goes on, but that its results may not be what you meant."""
 
 
 class FsmError(Exception):
-    """The base of all of this package's errors."""
+    """The base class of this package's errors."""
 
 
 class ChartError(FsmError, ValueError):
-    """A chart is faulty. `faults` lists all that was found; `file`, `line` and `cause` are the first one's."""
+    """A chart or a scenario is faulty.
+
+    `faults` lists everything that was found. `file`, `line` and `cause` describe the first fault.
+    """
 
     def __init__(self, faults: str | Iterable[Fault], where: Where | None = None) -> None:
         self.faults = (Fault(where, faults),) if isinstance(faults, str) else tuple(dict.fromkeys(faults))
@@ -84,19 +87,19 @@ class ChartError(FsmError, ValueError):
 
 
 class DataError(FsmError, TypeError, ValueError):
-    """A data field is unknown, or a value does not fit it."""
+    """A data field is unknown, a value has the wrong type for its field, or a duration is not valid."""
 
 
 class UsageError(FsmError, RuntimeError):
-    """A call that cannot work where, when or as it was made."""
+    """A call cannot work where or how it was made, such as `me.send` in a machine that has no world."""
 
 
 class SnapshotError(FsmError, ValueError):
-    """Something cannot be saved, or what was saved cannot be opened."""
+    """A value cannot be saved, or a snapshot or a recording cannot be opened."""
 
 
 class UnknownName(FsmError, KeyError, ValueError):
-    """No actor or state goes by this name."""
+    """No actor or state has the given name."""
 
     def __str__(self) -> str:
         return str(self.args[0])
@@ -107,15 +110,15 @@ class IllegalTransition(FsmError):
 
 
 class Livelock(FsmError):
-    """A machine took its limit of steps without coming to rest."""
+    """A machine took more than `max_steps` steps without coming to rest, as when `always` rules form a loop."""
 
 
 class StackOverflow(FsmError):
-    """A push would put more frames on a stack than the chart allows."""
+    """A push would put more frames on a stack than the chart's `max_frames` allows."""
 
 
 class MailboxFull(FsmError):
-    """There is no room for more mail: in a mailbox, among deferred events, or in the whole world."""
+    """There is no room for another message in a mailbox, among the deferred events, or in the whole world."""
 
 
 class Unhandled(FsmError):
@@ -123,15 +126,15 @@ class Unhandled(FsmError):
 
 
 class ActorStopped(FsmError):
-    """The actor stopped before it could answer."""
+    """The actor ended or was restarted before it could reply, or before it reached the awaited state."""
 
 
 class Deadlock(FsmError):
-    """An `ask` would close a cycle of actors that wait for each other."""
+    """A wait would complete a cycle of actors that are all waiting for each other."""
 
 
 class Stalled(FsmError):
-    """A headless world waits for something that cannot happen, or a coroutine holds up its time."""
+    """A headless world is waiting for something that cannot happen, or a coroutine is holding up its clock."""
 
 
 class Unavailable(FsmError):

@@ -12,9 +12,10 @@ __all__ = ["inspect"]
 
 
 def inspect(world: World, *, port: int = 0, title: str = "") -> AbstractAsyncContextManager[str]:
-    """Serves the inspector on 127.0.0.1 while the `async with` block lasts, and gives its URL.
+    """Serves a web page that shows `world`. Use it as `async with inspect(world) as url`.
 
-    Whoever has the URL can read all data, pause the world and send events. A headless world stands still until
-    the page, or your own code, runs it. Port 0 is any free one. Needs asyncio and the `inspect` extra.
+    It listens on 127.0.0.1, on `port` or by default on any free one, and `title` heads the page. Note that anyone who
+    has the URL can read all data, pause the world and send events. A headless world stands still until the page or your
+    own code runs it. It needs asyncio and the extra `inspect`.
     """
     return serve(controls_for(world), port=port, title=title)

@@ -43,10 +43,11 @@ _W3C: Final = TraceContextTextMapPropagator()
 
 
 class OpenTelemetryObserver(Observer):
-    """Makes a span of each step, async handler and task, and measures mailboxes, handlers and timers.
+    """An observer that reports traces and metrics to OpenTelemetry. Pass it to `world.observe`.
 
-    Without providers it uses the global ones. With `payloads`, spans hold the fields of their events.
-    A world that it observes carries each sender's context with its mail, which links the spans.
+    It makes a span for each step, async handler and task, and measures mailboxes, handlers and timers. It uses the
+    global providers unless you pass your own. With `payloads`, spans include the fields of their events. A world that
+    it observes carries each sender's context with its messages, which links the spans.
     """
 
     def __init__(

@@ -25,7 +25,11 @@ __all__ = ["Coverage", "Trace", "world"]
 
 
 class Trace(Observer):
-    """Keeps all that it hears. Give it to `world.observe(...)` or `Machine(..., observer=...)`."""
+    """An observer that keeps what happens, for a test to check. Pass it to `world.observe` or to a `Machine`.
+
+    `steps` lists each `Step`. `unhandled`, `dead_letters` and `errors` list pairs of an actor's name and an event or an
+    exception. Print a trace to see one line for each step.
+    """
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -48,14 +52,15 @@ class Trace(Observer):
         self.errors.append((actor, error))
 
     def entered(self, actor: ActorRef[Any] | str | None = None) -> list[str]:
-        """The paths of the states that one actor, or any, has entered, in order."""
+        """Returns the paths of the states that were entered, in order, by one `actor` or by all."""
         return [path for step in self._of(actor) for path in step.entered]
 
     def events(self, actor: ActorRef[Any] | str | None = None) -> list[str]:
-        """The names of the events on which one actor, or any, has taken a rule, in order."""
+        """Returns the names of the events that fired a rule, in order, in one `actor` or in all."""
         return [name_of(step.event) for step in self._of(actor) if step.rules]
 
     def clear(self) -> None:
+        """Forgets everything that has been kept so far."""
         for heard in (self.steps, self.unhandled, self.dead_letters, self.errors):
             heard.clear()
 
@@ -77,9 +82,9 @@ def _listed(states: tuple[str, ...]) -> str:
 
 
 class Coverage(Observer):
-    """Which states of a chart were entered and which of its rules were taken, in all that it has observed.
+    """An observer that notes which states of `chart` were entered, and which of its rules fired.
 
-    Machines are matched by the chart's name, so a file that each test loads afresh still counts.
+    Machines are matched by the chart's name, so the counts add up even if each test loads the chart's file again.
     """
 
     def __init__(self, chart: Chart[Any]) -> None:
@@ -96,10 +101,12 @@ class Coverage(Observer):
 
     @property
     def missed_states(self) -> list[str]:
+        """The paths of the states that have never been entered."""
         return [path for path, entered in self._states.items() if not entered]
 
     @property
     def missed_rules(self) -> list[RuleInfo]:
+        """The rules that have never fired."""
         return [describe(rule) for rule in self._missed()]
 
     @property
@@ -109,7 +116,7 @@ class Coverage(Observer):
 
     @property
     def rules(self) -> float:
-        """The share of the rules (transitions, handlers, timers; not deferrals) that were taken, from 0 to 1."""
+        """The share of the rules that have fired, from 0 to 1. Handlers and timers count, and deferrals do not."""
         return 1 - len(self._missed()) / max(len(self._rules), 1)
 
     def assert_complete(self) -> None:

@@ -17,6 +17,7 @@ import typer
 import fsm_actors
 import fsm_actors.limits
 from fsm_actors.api.context import SpawnOptions
+from fsm_actors.api.space import WorldSpace
 from fsm_actors.cli import app
 from fsm_actors.describe.explain import Answer, Explanation
 from fsm_actors.runtime.me import Me
@@ -104,6 +105,45 @@ def commands(words, group):
 
 def test_the_surface_is_as_pinned():
     assert list(surface()) == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def public_objects():
+    """Each public class and function by name, and each method and property of those classes."""
+    modules = [importlib.import_module("fsm_actors" + suffix) for suffix in MODULES]
+    values = {name: getattr(module, name) for module in modules for name in module.__all__}
+    values |= {cls.__name__: cls for cls in (Explanation, Answer, WorldSpace)}
+    for name, value in values.items():
+        yield name, value
+        if inspect.isclass(value):
+            for member in DOCUMENTED.get(name) or (member.partition("(")[0] for member in members(value)):
+                found = getattr(value, member, None)
+                if isinstance(found, property) or inspect.isroutine(found):
+                    yield f"{name}.{member}", found
+
+
+def has_docstring(value):
+    """A class needs its own, since a dataclass makes one up and `help` would show a base's."""
+    text = value.__doc__ if inspect.isclass(value) else inspect.getdoc(value)
+    return bool(text) and text.splitlines()[0].endswith(".")
+
+
+def test_every_public_name_has_a_docstring_that_opens_with_a_sentence():
+    found = dict(public_objects())
+    assert {"World.restore", "ActorRef.states", "State.on_enter", "Context.goto", "Swarm.send"} <= found.keys()
+    assert [name for name, value in found.items() if not has_docstring(value)] == []
+
+
+def test_help_finds_the_docstrings_of_me_inside_a_hook():
+    seen = []
+    chart = fsm_actors.Chart("c")
+    chart.on_enter(lambda me: seen.append(me))
+    fsm_actors.Machine(chart)
+    fsm_actors.World(headless=True).spawn(chart)
+    methods = [name for name, value in vars(fsm_actors.Context).items() if name[0] != "_" and callable(value)]
+    assert len(seen) == 2
+    for me in seen:
+        for name in methods:
+            assert inspect.getdoc(getattr(me, name)) == inspect.getdoc(getattr(fsm_actors.Context, name)), name
 
 
 def test_the_reference_names_all_that_is_exported():

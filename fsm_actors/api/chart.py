@@ -80,7 +80,10 @@ Outcome: TypeAlias = "Targets | RuleWords[D] | Sequence[RuleWords[D]] | None"
 
 
 class _Hook:
-    """`on_enter` and its kin: a decorator, with or without `order` and `mode`, or a plain call."""
+    """Adds a hook to a state. Use it as a decorator, or call it with a function or a statement.
+
+    Hooks with a lower `order` run first. A hook with a `mode` runs only while `me.mode` equals it.
+    """
 
     def __init__(self, state: State[Any], kind: str) -> None:
         self._state, self._kind = state, kind
@@ -95,41 +98,62 @@ class _Hook:
         return do
 
 
-if TYPE_CHECKING:
-
-    class _HookProperty(Generic[T]):
-        """What `_hook` makes, to a type checker. `T` is the type of a hook's second argument."""
-
-        def __get__(self, state: State[D], owner: object = None) -> Hook[Context[D], T]: ...
-
-
-def _hook(kind: str, doc: str) -> _HookProperty[Any]:
-    return property(lambda state: _Hook(state, kind), doc=doc)  # type: ignore[return-value]
+def _hook(state: State[D], kind: str) -> Hook[Context[D], Any]:
+    return _Hook(state, kind)  # type: ignore[return-value]
 
 
 class State(StateHandle[D]):
-    """One state of a chart. `D` is the type of the chart's data."""
+    """One state of a chart, to which you add child states, rules and hooks. `chart.state(name)` creates one.
+
+    A rule is a transition. The methods that add one return the state, so calls can be chained, and they all take the
+    keywords that are described under `on`. The type parameter is the class of the chart's data.
+    """
 
     __slots__ = ()
 
-    on_setup = _hook("setup", "Adds a hook `(me)` that runs once for each entity, before its first state.")
-    on_enter = _hook("enter", "Adds a hook `(me, event)` that runs on entry.")
-    on_exit = _hook("exit", "Adds a hook `(me, event)` that runs on exit.")
-    on_update: _HookProperty[float] = _hook(
-        "update", "Adds a hook `(me, dt)` that runs in each tick while the state is active."
-    )
-    on_pause = _hook("pause", "Adds a hook `(me, event)` that runs when a push pauses the state.")
-    on_paused: _HookProperty[float] = _hook(
-        "paused", "Adds a hook `(me, dt)` that runs in each tick while the state is paused."
-    )
-    on_resume = _hook("resume", "Adds a hook `(me, event)` that runs when a pop resumes the state.")
+    @property
+    def on_setup(self) -> Hook[Context[D], Any]:
+        """Decorates a hook `(me)` that runs once for each machine, before any state is entered."""
+        return _hook(self, "setup")
+
+    @property
+    def on_enter(self) -> Hook[Context[D], Any]:
+        """Decorates a hook `(me)` or `(me, event)` that runs when the state is entered."""
+        return _hook(self, "enter")
+
+    @property
+    def on_exit(self) -> Hook[Context[D], Any]:
+        """Decorates a hook `(me)` or `(me, event)` that runs when the state exits."""
+        return _hook(self, "exit")
+
+    @property
+    def on_update(self) -> Hook[Context[D], float]:
+        """Decorates a hook `(me, dt)` that runs in each tick while the state is active."""
+        return _hook(self, "update")
+
+    @property
+    def on_pause(self) -> Hook[Context[D], Any]:
+        """Decorates a hook `(me)` or `(me, event)` that runs when a push pauses the state."""
+        return _hook(self, "pause")
+
+    @property
+    def on_paused(self) -> Hook[Context[D], float]:
+        """Decorates a hook `(me, dt)` that runs in each tick while the state is paused."""
+        return _hook(self, "paused")
+
+    @property
+    def on_resume(self) -> Hook[Context[D], Any]:
+        """Decorates a hook `(me)` or `(me, event)` that runs when a pop resumes the state."""
+        return _hook(self, "resume")
 
     @property
     def name(self) -> str:
+        """The state's own name, which is the last part of its `path`."""
         return self._spec.name
 
     @property
     def meta(self) -> Any:
+        """The value that was given as the state's `meta`. The library does not interpret it."""
         return self._spec.meta
 
     def state(
@@ -147,7 +171,16 @@ class State(StateHandle[D]):
         sense: float | Mapping[str, Any] | None = None,
         meta: Any = None,
     ) -> State[D]:
-        """Adds a child state. The first child is where its parent starts, unless `initial` says otherwise."""
+        """Adds a child state, and returns it. A state starts in its first child, unless it has an `initial`.
+
+        - `parallel=True` makes all the new state's children active together, as regions.
+        - `final=True` makes its parent done when it is entered. A final state at the top ends the machine.
+        - `initial` names the state inside it in which it starts.
+        - `history` ("shallow" or "deep") makes it a history state. `default` is its target until there is a history.
+        - `allow` lists the only targets to which it may move.
+        - `defer`, `subscribe` and `sense` do the same as the methods of those names.
+        - `meta` is any value of your own.
+        """
         where = _caller()
         spec = StateSpec(name_of(name) if isinstance(name, Enum) else name, None, where, parallel, final, history)
         spec.initial, spec.default = references_of(initial, where), references_of(default, where)
@@ -157,7 +190,11 @@ class State(StateHandle[D]):
         return child.defer(defer) if defer else child
 
     def include(self, chart: Chart[Any], name: str | None = None, data: Mapping[str, Any] | None = None) -> State[D]:
-        """Nests a copy of `chart` as a child state with data of its own, found at `data.<name>` from outside."""
+        """Adds a copy of `chart` as a child state, and returns that state.
+
+        `name` is the chart's name by default. The copy has data of its own, which the outer chart reads as
+        `data.<name>`. The values in `data` replace its defaults.
+        """
         child = self.state(name or chart.name)
         self._chart.include(child._spec, chart._chart, dict(data or {}))
         return child
@@ -192,18 +229,38 @@ class State(StateHandle[D]):
         **rule: Unpack[UnguardedWords[D]],
     ) -> Self: ...
     def on(self, event: Any, **rule: Any) -> Self:
-        """Adds a rule for an event: a name, `*`, `x.*`, an enum member or a class of events."""
+        """Adds a rule (a transition) that is tried when `event` arrives, and returns this state.
+
+        `event` is a name, a pattern such as "*" or "alarm.*", an enum member, a class of events, or a list of those.
+        The other kinds of rule take the same keywords:
+
+        - `to` is the target state. A rule with no `to`, `push` or `pop` stays where it is.
+        - `when` is the guard, and `do` is the effect. Each is a function `(me, event)` or an expression.
+        - `push` is like `to`, but pauses the states that it leaves. `pop=True` resumes them, and then raises the event
+          `result`, if there is one.
+        - `args` gives fresh data to an included chart that is the target.
+        - `events` lists names that must all have been sent since the last tick, or be held.
+        - `priority` puts the rule ahead of those with a lower one. The default is 0.
+        - `reenter=True` exits and enters this state even if the target is inside it.
+        - `within` names the state that stays active while everything inside it exits.
+        - `missing` ("skip" or "default") says what to do if the target does not exist.
+        - `meta` is any value of your own.
+        """
         return self._add("on", rule, patterns=self._events(event))
 
     def after(self, delay: Duration | Callback[D], *, id: str | None = None, **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that fires once the state has been active for `delay`; a function is called on entry.
+        """Adds a rule that is tried once, when the state has been active for `delay`. See `on` for the keywords.
 
-        An `id` tells a restore or a reload which timer this is, however the chart has changed.
+        `delay` is seconds, a `timedelta` or text such as "1.5s". It can also be a function or an expression, which is
+        evaluated when the state is entered. An `id` lets a restore or a reload recognise the timer in a changed chart.
         """
         return self._add("after", rule, delay=delay, id=id)
 
     def every(self, period: Duration | Callback[D], *, id: str | None = None, **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that fires at each `period` while the state is active. `id` is as for `after`."""
+        """Adds a rule that is tried once in each `period` while the state is active.
+
+        `period` and `id` are like the `delay` and `id` of `after`. See `on` for the other keywords.
+        """
         return self._add("every", rule, delay=period, id=id)
 
     def at(
@@ -214,26 +271,32 @@ class State(StateHandle[D]):
         id: str | None = None,
         **rule: Unpack[RuleWords[D]],
     ) -> Self:
-        """Adds a rule that fires once in a visit: at the next time of day such as "09:00" in `tz`, or at a datetime.
+        """Adds a rule that is tried once, at a time of day or on a date. See `on` for the keywords.
 
-        A function or an expression is read on entry. A datetime that is past fires at once. `id` is as for `after`.
+        `moment` is a time such as "09:00", which means its next occurrence in the time zone `tz`, or a `datetime`. A
+        datetime in the past fires at once. A function or an expression is evaluated when the state is entered. `id` is
+        as for `after`.
         """
         return self._add("at", rule, delay=moment, id=id, zone=tz)
 
     def poll(self, **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that is tried once in each tick."""
+        """Adds a rule whose guard is checked once in each tick. See `on` for the keywords."""
         return self._add("poll", rule)
 
     def always(self, **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that is tried whenever the machine settles."""
+        """Adds a rule whose guard is checked after each event, timer and `set`. See `on` for the keywords.
+
+        Note that a tick in which nothing runs does not check it. Use `poll` for a guard that depends on time or on
+        shared data.
+        """
         return self._add("always", rule)
 
     def gather(self, **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that fires once all its `events` have arrived, in any order."""
+        """Adds a rule that is tried once all its `events` have arrived, in any order. See `on` for the keywords."""
         return self._add("gather", rule)
 
     def done(self, **rule: Unpack[RuleWords[D]]) -> Self:
-        """Adds a rule that fires when a final child is entered, or all regions are done."""
+        """Adds a rule that is tried when the state's active child is final, or all its regions are done."""
         return self._add("done", rule)
 
     def acquire(
@@ -245,10 +308,11 @@ class State(StateHandle[D]):
         preempt: bool = False,
         **rule: Unpack[RuleWords[D]],
     ) -> Self:
-        """Joins the queue of a resource on entry, and adds a rule that fires on the grant. Its target holds the units.
+        """Requests `amount` units of a resource on entry, and adds a rule that fires when they are granted.
 
-        The highest `rank` goes first, and with `preempt` takes units from holders of lower rank. `resource` is a name,
-        which may have fields in braces as in "desk{floor}", or a function. All three values are read on entry.
+        The rule's target state holds the units until it exits. `resource` is a name or a function, and a name may have
+        data fields in braces, as in "desk{floor}". Requests with a higher `rank` are served first, and with `preempt`
+        they take units from holders of a lower rank. The resource, amount and rank are evaluated on entry.
         """
         where = _caller()
         request = request_of(resource, amount, rank, preempt, where)
@@ -256,17 +320,23 @@ class State(StateHandle[D]):
         return self
 
     def defer(self, *events: EventName | Iterable[EventName]) -> Self:
-        """Keeps these events, unless a rule takes them, and offers them again after the next move."""
+        """Keeps these events for later if no rule takes them. They are offered again after each change of state."""
         names = [name for event in events for name in self._events(event)]
         return self._add("on", RuleSpec(_caller(), "defer"), patterns=names)
 
     def subscribe(self, *events: EventName | Iterable[EventName]) -> Self:
-        """Receives these published events while the state is active."""
+        """Makes the actor receive these published events while the state is active.
+
+        Each is a name or a pattern such as "alarm.*". Note that a rule for an event does not subscribe to it.
+        """
         self._edit().subscribe += tuple(name for event in events for name in self._events(event))
         return self
 
     def sense(self, radius: float, chart: Chart[Any] | str | None = None, state: Target | None = None) -> Self:
-        """Gets the events `seen` and `lost`, with the field `other`, as those `nearby` come and go."""
+        """Sends the actor `seen` or `lost` when another entity comes within `radius` or leaves it.
+
+        The event's field `other` is that entity. `chart` and `state` narrow the search. The world must have a space.
+        """
         self._edit().sense = {"radius": radius, "chart": chart, "state": state}
         return self
 
@@ -283,7 +353,11 @@ class State(StateHandle[D]):
         self, *events: EventName, when: Callback[D] | None = None, priority: int = 0
     ) -> Decorator[Context[D], Any]: ...
     def handle(self, *events: Any, when: Callback[D] | None = None, priority: int = 0) -> Any:
-        """Decorates a handler `(me, event)`. It may return a reply, or `BUBBLE` to decline the event."""
+        """Returns a decorator that makes a function `(me, event)` the handler of these events.
+
+        The handler's return value is the reply to an `ask`, or to `Machine.send`. It can return `BUBBLE` to decline the
+        event, and can change state with `me.goto`. In a world it may be async. `when` and `priority` are as for `on`.
+        """
         where = _caller()
         if not events or any(callable(event) and not isinstance(event, type) for event in events):
             raise ChartError('`handle` needs an event, as in @state.handle("hit")', where)
@@ -305,9 +379,11 @@ class State(StateHandle[D]):
         self, /, *, done: Outcome[D] = None, error: Outcome[D] = None, detached: bool = False
     ) -> Decorator[Context[D], Any]: ...
     def task(self, run: Any = None, /, *, done: Any = None, error: Any = None, detached: bool = False) -> Any:
-        """Decorates a coroutine function `(me)` that runs while the state is active.
+        """Decorates an async function `(me)` that starts when the state is entered, and is cancelled when it is left.
 
-        `done` and `error` are a target or a rule's words; they see `event.result` and `event.error`.
+        `done` and `error` say what happens when it returns or raises. Each is a target state, or a dict of a rule's
+        keywords, whose code can read `event.result` or `event.error`. With `detached=True`, a headless world's clock
+        does not wait for the task.
         """
         if run is None:
             return lambda function: self.task(function, done=done, error=error, detached=detached)
@@ -316,7 +392,12 @@ class State(StateHandle[D]):
         return run
 
     def bind(self, behaviour: object) -> Self:
-        """Takes hooks from the methods `on_enter`, `on_update` and so on; any other `on_x` handles the event `x`."""
+        """Adds the methods of an object as this state's hooks and handlers, and returns the state.
+
+        `on_enter`, `on_update` and so on become hooks, and any other method `on_x` handles the event `x`. A class is
+        instantiated with no arguments. Raises `ChartError` if there is no such method, or one looks like a misspelt
+        hook.
+        """
         from difflib import get_close_matches
 
         behaviour = behaviour() if isinstance(behaviour, type) else behaviour
@@ -335,13 +416,14 @@ class State(StateHandle[D]):
         return self
 
     def __getitem__(self, reference: str) -> State[D]:
-        """The state at a path or at the end of one, as in `chart["legs/running"]`."""
+        """Returns the state that has this path, or whose path ends so, as in `chart["legs/running"]`."""
         below = not reference.startswith("/")
         return State(self._chart, self._chart.finder.find(reference, self._spec, inside=below))
 
     if not TYPE_CHECKING:
 
         def __call__(self, *_: object) -> None:
+            """Raises `ChartError`, to explain that a rule cannot be used as a decorator."""
             raise ChartError('a rule is no decorator; use @state.handle("event"), or give it do=function', _caller())
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -404,10 +486,17 @@ class State(StateHandle[D]):
 
 
 class Chart(State[D], ChartHandle[D]):
-    """A statechart, which is also its own root state. It freezes at first use and is shared by its entities.
+    """A statechart: the states and rules that describe one kind of behaviour. It is also its own root `State`.
 
-    `data` is a class of any sort, or a mapping of defaults as in a chart file. `conditions` are named expressions,
-    and `bindings` the Python names that expressions may use.
+    Run it with `Machine(chart)` or `world.spawn(chart)`. Note that a chart cannot be changed after its first use.
+
+    - `data` is the class of each machine's data, or a mapping of fields to their defaults.
+    - With a mapping, `fields` declares types or lists of choices, and `transient` names fields that are not saved.
+    - `parallel`, `initial` and `meta` apply to the root, as they do in `State.state`.
+    - `conditions` maps names to expressions, which other expressions can use by those names.
+    - `bindings` maps names to the Python values and functions that expressions may use.
+    - `max_steps` limits the steps that follow one event, `max_frames` the depth of a stack, and `max_deferred` the
+      number of deferred events.
     """
 
     __slots__ = ()
@@ -446,7 +535,10 @@ class Chart(State[D], ChartHandle[D]):
 
     @staticmethod
     def from_dict(doc: Mapping[str, Any], bindings: Any = None) -> Chart[Any]:
-        """A chart from the parsed form of a chart file. Raises `ChartError` with all its faults."""
+        """Returns the chart that `doc` describes, which is a dict with the keys of a chart file.
+
+        `bindings` are as for `load`. Raises a `ChartError` that lists every fault.
+        """
         from fsm_actors.chart.loading import read_dict
 
         return chart_of(read_dict(doc, bindings))
@@ -454,7 +546,11 @@ class Chart(State[D], ChartHandle[D]):
     def register(
         self, cls: type[T], *, save: Callable[[T], Any] | None = None, load: Callable[[Any], T] | None = None
     ) -> None:
-        """Lets digests and snapshots hold instances of `cls`: through `save` and `load`, or else by attribute."""
+        """Lets snapshots and digests hold instances of your class `cls`.
+
+        `save(instance)` returns values that a snapshot can hold, and `load(values)` rebuilds the instance from them.
+        Give both or neither. With neither, an instance is saved by its attributes.
+        """
         if not isinstance(cls, type) or (save is None) != (load is None):
             raise UsageError("register takes a class, and either both `save` and `load` or neither")
         self._chart.classes[cls] = (save, load) if save and load else ()

@@ -10,7 +10,10 @@ from fsm_actors.runtime.kernel import Kernel
 
 
 class Checkpoint(Mark):
-    """What `world.checkpoint()` gives for `world.rewind`. `tick` and `now` are those of the world at that moment."""
+    """A mark to which `world.rewind` can take a world back. `world.checkpoint()` creates one.
+
+    `tick` and `now` are the world's tick and time at the mark. A checkpoint exists only in memory.
+    """
 
     __slots__ = ("tick", "now")
 

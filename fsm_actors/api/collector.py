@@ -20,7 +20,7 @@ from fsm_actors.tables.series import History, Series
 
 
 class Collector:
-    """The rows that `world.collect` takes. It can be read at any time, and its last row is the present."""
+    """The samples that `world.collect` takes over time. You can read it at any time; its last row is the present."""
 
     __slots__ = ("_series",)
 
@@ -39,7 +39,7 @@ class Collector:
         self._series = Series(monitor, probes, seconds, actors, map(model_in, actors))
 
     def stop(self) -> None:
-        """Takes a last row, and no more. Closing the world does this too."""
+        """Takes a last sample, and stops sampling. Closing the world does this too."""
         self._series.stop()
 
     def _history(self) -> History:
@@ -50,12 +50,15 @@ class Collector:
         return history
 
     def to_frame(self) -> Any:
-        """A pandas frame with `tick`, `time`, the count in each leaf state, the resources and the fields."""
+        """Returns the samples as a pandas frame.
+
+        The columns are `tick`, `time`, the count in each leaf state, the use of each resource, and the chosen fields.
+        """
         columns, rows = self._history().table()
         return pandas().DataFrame(rows, columns=columns)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """The rows over time as a Matplotlib figure. With a `path`, it is also saved there."""
+        """Returns a Matplotlib figure of the samples over time. With a `path`, it also saves the figure there."""
         if path is not None:
             plot.check_plot(Path(path))
         figure = plot.draw(self._history(), "")

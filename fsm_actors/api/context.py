@@ -39,87 +39,132 @@ def _needs_world(name: str) -> UsageError:
 
 
 class Context(Generic[D]):
-    """The entity that a hook, guard, handler or task runs for, seen from the state that the code belongs to."""
+    """The type of `me`, the first argument of every hook, guard, effect, handler and task.
+
+    Through it, your code reads its machine's data, changes state and sends messages. State names are looked up from the
+    state to which the code belongs. Annotate it as `me: Context[MyData]` to have `me.data` type-checked.
+
+    `me.data` is the machine's data, or inside an included chart, that chart's data. `me.mode` is a label that you can
+    assign, which selects the state's hooks that have that `mode`. It is None each time the state is entered.
+
+    What needs a world, such as `send` and `spawn`, raises `UsageError` in a plain `Machine`.
+    """
 
     if not TYPE_CHECKING:
         __slots__ = ()
 
     if TYPE_CHECKING:
         data: D
-        """The entity's data; inside an included chart, that chart's."""
+        """The machine's data. Inside an included chart, it is that chart's data."""
         mode: str | None
-        """This state's mode. Hooks with a `mode` run only in it. It is None on each entry."""
+        """A label that selects this state's hooks with the same `mode`. It is None each time the state is entered."""
 
-        @property
-        def host(self) -> Any:
-            """Inside an included chart, the data of the chart around it."""
+    # The engine overrides these. They exist at run time so that `help(me.goto)` finds their docstrings.
 
-        @property
-        def random(self) -> Random:
-            """The entity's own seeded stream."""
+    @property
+    def host(self) -> Any:
+        """The data of the chart that includes this one. Raises `UsageError` if this chart is not included."""
+        raise NotImplementedError
 
-        @property
-        def log(self) -> BoundLogger:
-            """A structlog logger that carries the actor, the state and the tick."""
+    @property
+    def random(self) -> Random:
+        """This entity's own seeded random generator, with the methods of `random.Random` and more distributions."""
+        raise NotImplementedError
 
-        @property
-        def now(self) -> float:
-            """Seconds of the machine's or the world's time."""
+    @property
+    def log(self) -> BoundLogger:
+        """A structlog logger that adds the actor, the state and the tick to each entry."""
+        raise NotImplementedError
 
-        @property
-        def datetime(self) -> datetime:
-            """The date and time in UTC: the `start` of the world or the machine, plus `now`."""
+    @property
+    def now(self) -> float:
+        """The time of the machine or its world, in seconds."""
+        raise NotImplementedError
 
-        @property
-        def time_in_state(self) -> float:
-            """Seconds for which this state has been active, less pauses."""
+    @property
+    def datetime(self) -> datetime:
+        """The date and time in UTC, which is the `start` of the world or the machine plus `now`."""
+        raise NotImplementedError
 
-        @property
-        def meta(self) -> Any:
-            """The `meta` of the rule that is running, else of this state."""
+    @property
+    def time_in_state(self) -> float:
+        """The seconds for which this state has been active, not counting the time that it was paused."""
+        raise NotImplementedError
 
-        def is_in(self, state: Target, /) -> bool:
-            """Whether `state` is active."""
+    @property
+    def meta(self) -> Any:
+        """The `meta` of the rule that is running, or else that of this state."""
+        raise NotImplementedError
 
-        def goto(self, target: Targets, /, *, reenter: bool = False, args: Mapping[str, Any] | None = None) -> None:
-            """Moves to `target`: in this step from a handler, else in a step of its own.
+    def is_in(self, state: Target, /) -> bool:
+        """Returns whether `state` is active. It is a `State`, a path, or the end of a path."""
+        raise NotImplementedError
 
-            With `args`, the target is an included chart, and that visit gets fresh data with these values.
-            """
+    def goto(self, target: Targets, /, *, reenter: bool = False, args: Mapping[str, Any] | None = None) -> None:
+        """Asks for a transition to `target`, which happens after your code has returned.
 
-        def push(self, target: Targets, /, *, args: Mapping[str, Any] | None = None) -> None:
-            """As `goto`, but pauses what it would leave."""
+        From a handler it is part of the present step, and otherwise it is a step of its own. `reenter` exits and enters
+        this state even if the target is inside it. `args` gives fresh data to an included chart that is the target.
+        Raises `IllegalTransition` if the state's `allow` does not list the target.
+        """
+        raise NotImplementedError
 
-        def pop(self, /, result: object = None, **fields: Any) -> None:
-            """Resumes what the last push paused, then raises the event `result`, if given."""
+    def push(self, target: Targets, /, *, args: Mapping[str, Any] | None = None) -> None:
+        """Asks for a transition like `goto`, but pauses the states that it leaves, so that `pop` can resume them."""
+        raise NotImplementedError
 
-        def emit(self, event: object, /, **fields: Any) -> None:
-            """Raises an event in this machine, to be handled before any other mail."""
+    def pop(self, /, result: object = None, **fields: Any) -> None:
+        """Asks to resume the states that the latest push paused. Note that it does nothing if there are none.
 
-        def set(self, /, **fields: Any) -> None:
-            """Assigns fields with a check of their types, and restarts their `age`."""
+        With a `result`, the resumed states then receive that event, with the given `fields`.
+        """
+        raise NotImplementedError
 
-        def unset(self, *fields: str) -> None:
-            """Puts fields, or with no names all of them, back to their defaults."""
+    def emit(self, event: object, /, **fields: Any) -> None:
+        """Raises an event in this machine. It is handled after the present step, ahead of any waiting message."""
+        raise NotImplementedError
 
-        def age(self, field: str, /) -> float:
-            """Seconds since `field` was last `set`, or since the start."""
+    def emit_after(self, delay: Duration, event: object, /, key: object = None) -> None:
+        """Sends `event` to this machine after `delay`, whichever states are active by then.
 
-        def stop(self) -> None:
-            """Ends the machine once this step is complete: all its states exit."""
+        Unlike `send_after`, it needs no world. Give it a `key` if you may want to `cancel` it. Raises `MailboxFull` if
+        the chart's `max_deferred` such events are waiting.
+        """
+        raise NotImplementedError
 
-        @property
-        def sender(self) -> ActorRef[Any] | None:
-            """The actor that sent the event in hand; None for mail from outside, and in a tick."""
+    def cancel(self, key: object, /) -> None:
+        """Withdraws the waiting events that `emit_after` was given with this key."""
+        raise NotImplementedError
+
+    def set(self, /, **fields: Any) -> None:
+        """Assigns data fields, and restarts their `age`. Raises `DataError` for an unknown field or a wrong type."""
+        raise NotImplementedError
+
+    def unset(self, *fields: str) -> None:
+        """Resets these data fields to their defaults. With no names, it resets all of them."""
+        raise NotImplementedError
+
+    def age(self, field: str, /) -> float:
+        """Returns the seconds since `field` was last `set` or `unset`, or else since the machine started."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """Ends the machine once the present step is complete. All its states exit."""
+        raise NotImplementedError
+
+    @property
+    def sender(self) -> ActorRef[Any] | None:
+        """The actor that sent the present event. It is None for a message from outside the world, and in a tick."""
+        raise NotImplementedError
 
     @property
     def ref(self) -> ActorRef[D]:
-        """This actor's own reference."""
+        """This actor's own reference, which others can use to send it messages."""
         raise _needs_world("ref")
 
     @property
     def parent(self) -> ActorRef[Any] | None:
-        """The actor that spawned this one."""
+        """The actor that spawned this one with `me.spawn`, or None."""
         raise _needs_world("parent")
 
     @property
@@ -129,29 +174,37 @@ class Context(Generic[D]):
 
     @property
     def world(self) -> World:
+        """The world in which this actor lives."""
         raise _needs_world("world")
 
     @property
     def shared(self) -> Any:
-        """The world's blackboard."""
+        """The object that all actors of the world share, which is `world.shared`."""
         raise _needs_world("shared")
 
     def send(self, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any) -> None:
-        """Sends mail, which arrives in the next round."""
+        """Sends an event to the actor `to`, which is a reference or a name. The keywords are the event's fields.
+
+        The receiver handles it later, in the next round of messages. A message for an actor that has ended is a dead
+        letter, and raises nothing.
+        """
         raise _needs_world("send")
 
     def send_after(
         self, delay: Duration, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any
     ) -> Scheduled:
-        """Sends mail after `delay` of world time, unless it is cancelled or this actor restarts first."""
+        """Sends an event to the actor `to` after `delay` of world time, and returns a handle with `cancel()`.
+
+        The message is sent even if this state has exited by then. A restart of this actor cancels it.
+        """
         raise _needs_world("send_after")
 
     def publish(self, event: object, /, **fields: Any) -> None:
-        """Sends an event to all active states that subscribe to it, and to the world's listeners."""
+        """Sends an event to every actor with an active state that subscribes to it, and to the listeners."""
         raise _needs_world("publish")
 
     def reply_later(self) -> Reply:
-        """Keeps the `ask` in hand open. Call the result with the answer."""
+        """Keeps the present `ask` open after the handler returns, and returns a function that answers it."""
         raise _needs_world("reply_later")
 
     def spawn(
@@ -161,11 +214,17 @@ class Context(Generic[D]):
         data: T | Mapping[str, Any] | None = None,
         **options: Unpack[SpawnOptions],
     ) -> ActorRef[T]:
-        """Starts a child, which stops before this actor does."""
+        """Starts a child actor, and returns its reference. The arguments are those of `World.spawn`.
+
+        Note that a child ends when its parent ends or restarts. Use `me.world.spawn` for an actor that should live on.
+        """
         raise _needs_world("spawn")
 
     def watch(self, actor: ActorRef[Any] | Neighbour | str, /) -> None:
-        """Asks for the event `stopped` (fields `actor`, `reason`, `outcome`, `error`) when `actor` ends."""
+        """Makes this actor receive the event `stopped` when `actor` ends.
+
+        The event has the fields `actor`, `reason`, `outcome` and `error`.
+        """
         raise _needs_world("watch")
 
     @overload
@@ -175,11 +234,14 @@ class Context(Generic[D]):
     @overload
     def ask(self, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any) -> Awaitable[Any]: ...
     def ask(self, to: ActorRef[Any] | Neighbour | str, event: object, /, **fields: Any) -> Awaitable[Any]:
-        """Sends mail and waits for the reply. For async handlers and tasks."""
+        """Sends an event to the actor `to`, and returns its reply. Await it in an async handler or a task.
+
+        Raises `Unhandled`, `ActorStopped`, `Deadlock`, or the exception of the other actor's handler.
+        """
         raise _needs_world("ask")
 
     def sleep(self, seconds: Duration) -> Awaitable[None]:
-        """Waits in world time. For async handlers and tasks."""
+        """Waits for `seconds` of world time. Await it in an async handler or a task."""
         raise _needs_world("sleep")
 
     @overload
@@ -187,7 +249,11 @@ class Context(Generic[D]):
     @overload
     def call(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Awaitable[T]: ...
     def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
-        """Does outside work, a sync function in a thread. Headless time stands still; a replay reuses the result."""
+        """Calls `function(*args, **kwargs)` for work outside the world, and returns its result. Await it.
+
+        The function can be async, or blocking, in which case it runs in a thread. A headless world's clock stands still
+        meanwhile. A recording stores the result, so that a replay does not make the call again.
+        """
         raise _needs_world("call")
 
     # Space. An actor sees the others as they were when this round of mail or this stage of turns began.
@@ -195,34 +261,41 @@ class Context(Generic[D]):
     def nearby(
         self, radius: float, chart: Chart[Any] | str | None = None, state: Target | None = None
     ) -> list[Neighbour]:
-        """The others within `radius`, inclusive, in spawn order: all, or those of a chart or in a state."""
+        """Returns the other entities that are at most `radius` away, in spawn order.
+
+        `chart` and `state` narrow the search. Each `Neighbour` shows an entity as it was when the present round of
+        messages, or stage of turns, began.
+        """
         raise _needs_world("nearby")
 
     def nearest(
         self, radius: float = inf, chart: Chart[Any] | str | None = None, state: Target | None = None
     ) -> Neighbour | None:
-        """The closest of those `nearby`. Of two that are equally close, it gives the older."""
+        """Returns the closest entity that `nearby` would find, or None. Of two equally close, it is the older."""
         raise _needs_world("nearest")
 
     def neighbour(self, ref: ActorRef[Any] | Neighbour | str | None) -> Neighbour | None:
-        """One given entity as `nearby` would show it, or None if it is not in the space."""
+        """Returns the entity `ref` as a `Neighbour`, however far away it is, or None if it is not in the space."""
         raise _needs_world("neighbour")
 
     def send_nearby(self, radius: float, event: object, /, **fields: Any) -> None:
-        """Sends mail to each of those `nearby`."""
+        """Sends an event to each other entity that is at most `radius` away."""
         raise _needs_world("send_nearby")
 
     def move_to_free(self, radius: float = inf) -> bool:
-        """On a grid, moves to another cell that has room, chosen at random. Returns whether there was one."""
+        """Moves to a random other cell within `radius` that has room, and returns whether there was one."""
         raise _needs_world("move_to_free")
 
     @property
     def cell(self) -> Any:
-        """On a grid, the layers at this actor's cell, as attributes to read and assign."""
+        """The grid's layers at this actor's cell, as attributes that you can read and assign, as in `me.cell.grass`."""
         raise _needs_world("cell")
 
     def clone(self, /, **fields: Any) -> ActorRef[D] | None:
-        """Starts an actor of the same chart, with a copy of the data and these changes. None if its cell is full."""
+        """Starts another actor of this chart, with a copy of the data in which `fields` are changed.
+
+        Returns its reference, or None if its cell of the grid is full.
+        """
         raise _needs_world("clone")
 
     if not TYPE_CHECKING:  # what generators, `cell` and `sense` become
@@ -240,10 +313,16 @@ class Context(Generic[D]):
 
 
 class UpdateStrategy(Protocol):
-    """Decides in which ticks an actor polls and updates. Its mail and its timers are never late."""
+    """The protocol for deciding in which ticks an actor polls and updates. Pass one to `spawn` as `update`.
+
+    A strategy never delays the actor's messages or timers. `Every`, `OnChange` and `Manual` are ready-made ones.
+    """
 
     def wait(self, me: Context[Any], /) -> int | None:
-        """The ticks until its next turn, or None for none until `ref.update()`. Asked after each turn."""
+        """Returns the ticks until the actor's next turn, or None to wait for `ref.update()`.
+
+        It is called after each of the actor's turns.
+        """
 
 
 class SpawnOptions(TypedDict, total=False):

@@ -11,10 +11,11 @@ from fsm_actors.chart.loading import read_file, read_sources
 
 
 def load(path: str | os.PathLike[str], bindings: Any = None, *, allow_outside: bool = False) -> Chart[Any]:
-    """The chart in a YAML, JSON, TOML or SCXML file, or in XState's JSON. Raises `ChartError` with all its faults.
+    """Reads a chart from a YAML, JSON, TOML or SCXML file, or from XState's JSON, and returns it.
 
-    `bindings` are the Python names that its expressions may use: a mapping, or a module or other object whose
-    public names count. It may include only files in or below its own folder, unless `allow_outside` is true.
+    `bindings` are the Python names that the chart's expressions may use. Pass a mapping, or a module or another object,
+    whose public names are then used. The chart may include only files in or below its own folder, unless
+    `allow_outside` is true. Raises a `ChartError` that lists every fault.
     """
     return chart_of(read_file(path, bindings, allow_outside=allow_outside))
 

@@ -44,13 +44,16 @@ class MachineContext(Standalone, Context[Any]):
 
 
 class Machine(DescribedView[D]):
-    """Runs one entity of `chart` with no event loop. It has entered its first states when this returns.
+    """One running copy of a chart, which you drive with `send` and `tick`. It needs no world or event loop.
 
-    `data` is a mapping of overrides or an instance. `seed` and `entity` choose its random stream.
-    `state` is where it starts, if not in the chart's first states: one state, or a list of them for regions.
-    With `timing="exact"`, timers fire at their own moments within a tick, and not at its end.
-    `start` is the date and time at which it begins, for `at` and `me.datetime`.
-    Threads may share a machine: their calls are served one at a time.
+    The machine has entered its first states when the constructor returns. Threads may share it.
+
+    - `data` is a mapping of values that replace the chart's defaults, or an instance of the chart's data class.
+    - `seed` and `entity` together seed `me.random`.
+    - `state` is the state in which it starts, or a list of states in different regions.
+    - `timing="exact"` fires each timer at the time when it is due, instead of at the end of the tick.
+    - `start` is the date and time at which it begins, for `at` rules and `me.datetime`.
+    - `observer` is an `Observer` that follows what it does.
     """
 
     __slots__ = ("_plain", "_unclaimed", "__weakref__")
@@ -80,33 +83,40 @@ class Machine(DescribedView[D]):
 
     @property
     def chart(self) -> Chart[D]:
+        """The chart that the machine runs."""
         return chart_of(self._me.program.model.spec)
 
     @property
     def finished(self) -> bool:
+        """Whether the machine has ended, by reaching a top-level final state or through `me.stop()`."""
         return self._me.finished
 
     @property
     def now(self) -> float:
-        """The seconds that `tick` has added up."""
+        """The machine's time in seconds, which is the sum of its ticks."""
         return self._me.now
 
     @property
     def datetime(self) -> datetime:
-        """The date and time in UTC: `start` plus `now`."""
+        """The machine's date and time in UTC, which is its `start` plus `now`."""
         return self._me.datetime
 
     @property
     def timing(self) -> Literal["tick", "exact"]:
+        """Either "exact", if timers fire when they are due, or "tick", if they fire at the end of a tick."""
         return "exact" if self._me.exact else "tick"
 
     @property
     def unhandled(self) -> int:
-        """How many events no state took."""
+        """The number of events that no state has taken."""
         return self._me.missed
 
     def send(self, event: object, /, **fields: Any) -> Any:
-        """Handles an event to completion, and returns the handler's reply, if any. Every keyword is payload."""
+        """Handles an event and all that it causes, and returns the handler's reply or None.
+
+        The keywords are the event's fields. An event that no state takes is only counted, in `unhandled`. An exception
+        in the chart's code is raised here, unless a rule takes `error.execution`.
+        """
         try:
             slot, route, message, settles = self._plain[event]
             del self._unclaimed
@@ -139,27 +149,37 @@ class Machine(DescribedView[D]):
         return None if reply is BUBBLE or reply is KEPT else reply
 
     def tick(self, dt: Duration) -> None:
-        """Lets `dt` seconds pass: timers, one poll, then the update hooks."""
+        """Lets `dt` seconds pass. Timers that are due fire, `poll` rules are checked, and update hooks run."""
         seconds = dt if type(dt) is float and 0.0 <= dt <= 1e9 else to_seconds(dt)
         self._run(_tick, seconds, "a machine cannot tick from inside its own hook; call tick() from the host's loop")
 
     def hold(self, name: EventName) -> None:
-        """Keeps `name` in the event set until `release`, as for a key that is down."""
+        """Keeps `name` in the event set, which rules test with `events`, as for a key that is held down.
+
+        Note that a `poll` rule never sees a name that is held and released between two ticks.
+        """
         self._run(_hold, name_of(name), _hold)
 
     def release(self, name: EventName) -> None:
+        """Takes a name that `hold` has kept out of the event set."""
         self._run(_release, name_of(name), _release)
 
     def set(self, /, **fields: Any) -> None:
-        """Assigns data fields and lets the machine settle. If one value does not fit, none is assigned."""
+        """Assigns data fields, and then checks the `always` rules.
+
+        Raises `DataError`, and assigns nothing, if a field is unknown or a value has the wrong type.
+        """
         self._assign(self._me.program.model.schema.checked(fields))
 
     def unset(self, *fields: str) -> None:
-        """Puts fields, or with no names all of them, back to the chart's defaults."""
+        """Resets these data fields to their defaults. With no names, it resets all of them."""
         self._assign(self._me.program.model.schema.defaults(fields))
 
     def snapshot(self) -> dict[str, Any]:
-        """The whole machine as plain JSON values, for `Machine.restore`."""
+        """Returns the machine's state as plain JSON values, which `Machine.restore` accepts.
+
+        Raises `SnapshotError` if the machine holds a value that cannot be saved.
+        """
         from fsm_actors.persist import machine as snapshot
 
         refusal = "a machine cannot be saved in the middle of a step; call snapshot() outside its hooks"
@@ -167,11 +187,11 @@ class Machine(DescribedView[D]):
         return saved
 
     def choices(self) -> list[RuleInfo]:
-        """The event rules of the active states whose guards hold now: a menu, or a dialogue's answers."""
+        """Returns the active states' event rules whose guards are true now, as for a menu or a dialogue."""
         return self._alone(super().choices)
 
     def explain(self, event: object, /, **fields: Any) -> Explanation:
-        """Which states would be asked about an event, which guards would refuse, and who would take it."""
+        """Returns an `Explanation` of which rule would take an event and why, without sending the event."""
         return self._alone(partial(super().explain, event, **fields))
 
     @constructor
@@ -188,10 +208,11 @@ class Machine(DescribedView[D]):
         start: Start = None,
         observer: Observer | None = None,
     ) -> Machine[T]:
-        """A machine whose data is `obj`, and whose state is kept in the attribute `field` of that object.
+        """Returns a machine that uses `obj` as its data, and keeps its state in the attribute `field` of `obj`.
 
-        An empty attribute starts the chart. Any other value is taken up, and no hook runs. The machine writes the
-        attribute after each step, and follows it when something else has changed it.
+        If the attribute is empty, the chart starts as usual. Otherwise the machine continues in the state that it
+        names, and no hook runs. The machine writes the attribute after each step, and follows it when other code has
+        changed it. The other arguments are as for a new `Machine`.
         """
         from fsm_actors.api.attached import AttachedContext, attached, check_object
 
@@ -213,9 +234,11 @@ class Machine(DescribedView[D]):
         rename_fields: Mapping[str, str] | None = None,
         fallback: bool = False,
     ) -> Machine[T]:
-        """A machine that goes on from a snapshot. No enter hook runs.
+        """Returns a new machine of `chart` that continues from the snapshot `saved`. No enter hook runs.
 
-        The renames go from old to new. With `fallback`, a state that is gone gives way to its parent's default.
+        If the chart has changed, `rename_states` and `rename_fields` map old names to new ones. With `fallback`, a
+        machine whose state no longer exists goes to the start of that state's parent. Raises `SnapshotError` if the
+        snapshot is damaged or does not match the chart.
         """
         from fsm_actors.persist.load import restore_machine
         from fsm_actors.persist.migrate import Changes

@@ -12,36 +12,40 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Override what you want to hear. An observer that raises is logged, and hurts no actor."""
+    """The base class for following what a machine or a world does. Override the methods that you need.
+
+    Pass an instance to `world.observe`, or to `Machine` as `observer`. An exception in an observer is logged, and does
+    not affect the run.
+    """
 
     @default
     def on_step(self, step: Step) -> None:
-        """A machine has taken a step. Overriding this slows every step down."""
+        """Is called after each step of a machine. This is the only method that slows the machines down."""
 
     @default
     def on_unhandled(self, actor: str, event: Any) -> None:
-        """No state took an event."""
+        """Is called with an actor's name and an event that none of its states took."""
 
     @default
     def on_error(self, actor: str, error: BaseException) -> None:
-        """An error that no rule took is leaving a machine."""
+        """Is called with an actor's name and an error that none of its rules took."""
 
     @default
     def on_spawn(self, actor: ActorRef[Any]) -> None:
-        """An actor is about to enter its first states."""
+        """Is called just before a new actor enters its first states."""
 
     @default
     def on_stop(self, actor: ActorRef[Any]) -> None:
-        """An actor has ended; `actor.reason` says why."""
+        """Is called when an actor has ended. `actor.reason` says why."""
 
     @default
     def on_restart(self, actor: ActorRef[Any]) -> None:
-        """An actor is about to start afresh."""
+        """Is called just before an actor is restarted."""
 
     @default
     def on_dead_letter(self, actor: str, event: Any, sender: ActorRef[Any] | None) -> None:
-        """Mail has reached an actor that has stopped, or a name that no one has."""
+        """Is called with a message for an actor that has ended, or for a name that no actor has."""
 
     @default
     def on_tick(self, world: World) -> None:
-        """A tick is complete. Ticks that are jumped over are not reported."""
+        """Is called at the end of each tick, except for idle ticks that the world jumps over."""

@@ -26,9 +26,10 @@ T = TypeVar("T")
 
 
 class ActorRef(Address[D], DescribedView[D]):
-    """An actor as others see it. All that changes it is queued in order with its mail.
+    """A reference to an actor, through which you read it and send it messages. `spawn` returns one.
 
-    Wherever an event is sent, every keyword is payload.
+    Note that every call that changes the actor, including `set` and `stop`, is a message. It waits in the mailbox
+    behind earlier messages, so the actor has not changed yet when the call returns.
     """
 
     __slots__ = ()
@@ -36,20 +37,22 @@ class ActorRef(Address[D], DescribedView[D]):
 
     @property
     def chart(self) -> Chart[D]:
+        """The chart that the actor runs."""
         return chart_of(self._me.program.model.spec)
 
     @property
     def alive(self) -> bool:
+        """Whether the actor is still running. You can read its data after it has ended."""
         return self._me.alive
 
     @property
     def reason(self) -> str | None:
-        """Why it ended: "finished", "stopped", "error", "parent" or "shutdown". None while it lives."""
+        """Why the actor ended: "finished", "stopped", "error", "parent" or "shutdown". It is None until then."""
         return self._me.ending and self._me.ending.reason
 
     @property
     def error(self) -> BaseException | None:
-        """The error that ended it, if one did."""
+        """The exception that ended the actor, or None."""
         return self._me.ending and self._me.ending.error
 
     @overload
@@ -59,17 +62,23 @@ class ActorRef(Address[D], DescribedView[D]):
     @overload
     def send(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, None]: ...
     def send(self, event: object, /, **fields: Any) -> Any:
-        """Sends an event, waiting only while the mailbox is full."""
+        """Puts an event into the actor's mailbox, and waits only if that is full. Await it.
+
+        The keywords are the event's fields. Use `ask` to wait until the event has been handled.
+        """
         self._me.kernel.status.refuse_in_hook("ref.send")
         return self._me.kernel.waits.send(self._me, *make_event(event, fields))
 
     def send_nowait(self, event: object, /, **fields: Any) -> None:
-        """Sends an event, or raises `MailboxFull`."""
+        """Puts an event into the actor's mailbox without waiting. The keywords are the event's fields.
+
+        Raises `MailboxFull` if the mailbox is full, unless the actor has an `overflow` policy that drops messages.
+        """
         name, message = make_event(event, fields)
         self._me.kernel.inlet.send_nowait(self._me, name, message)
 
     def send_threadsafe(self, event: object, /, **fields: Any) -> None:
-        """Sends an event from any thread. Only the world's ceiling on mail limits it."""
+        """Sends an event from any thread. It does not wait or raise when the actor's mailbox is full."""
         self._me.kernel.inlet.send_threadsafe(self._me, (*make_event(event, fields), None, None))
 
     @overload
@@ -79,62 +88,70 @@ class ActorRef(Address[D], DescribedView[D]):
     @overload
     def ask(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, Any]: ...
     def ask(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, Any]:
-        """Sends an event and returns the reply.
+        """Sends an event, and returns what its handler returns. Await it. The keywords are the event's fields.
 
-        Raises `Unhandled`, `ActorStopped`, `Deadlock`, or the handler's own error.
+        Raises `Unhandled` if no state takes the event, `ActorStopped` if the actor ends first, and `Deadlock` if actors
+        would wait for each other. An exception in the handler is raised here too.
         """
         self._me.kernel.status.refuse_in_hook("ref.ask")
         name, message = make_event(event, fields)
         return self._me.kernel.waits.ask(self._me, name, message)
 
     def wait_for(self, state: Target, timeout: Duration | None = None) -> Coroutine[Any, Any, None]:
-        """Waits until the mail sent so far is handled and the actor rests in `state`.
+        """Waits until the messages sent so far are handled and the actor is in `state`. Await it.
 
-        Raises `TimeoutError` after `timeout` of world time, or `ActorStopped`.
+        It does not see a state that the actor only passes through. Raises `TimeoutError` after `timeout` of world time,
+        and `ActorStopped` if the actor ends first.
         """
         self._me.kernel.status.refuse_in_hook("ref.wait_for")
         return self._me.kernel.waits.wait_for(self._me, self._me.program.find(state), timeout)
 
     def join(self) -> Coroutine[Any, Any, None]:
-        """Waits until the actor has ended."""
+        """Waits until the actor has ended. Await it."""
         self._me.kernel.status.refuse_in_hook("ref.join")
         return self._me.kernel.waits.join(self._me)
 
     def hold(self, name: EventName) -> None:
-        """Keeps `name` in the event set until `release`, as for a key that is down."""
+        """Keeps `name` in the event set, which rules test with `events`, as for a key that is held down.
+
+        Note that a `poll` rule never sees a name that is held and released between two ticks.
+        """
         self._control(letters.Hold(name_of(name), True))
 
     def release(self, name: EventName) -> None:
+        """Takes a name that `hold` has kept out of the event set."""
         self._control(letters.Hold(name_of(name), False))
 
     def set(self, /, **fields: Any) -> None:
-        """Assigns data fields. A value that does not fit is refused here and now."""
+        """Sends a message that assigns data fields. Raises `DataError` at once for an unknown field or a wrong type."""
         self._control(letters.SetFields(self._me.program.model.schema.checked(fields)))
 
     def unset(self, *fields: str) -> None:
-        """Puts fields, or with no names all of them, back to the chart's defaults."""
+        """Sends a message that resets these data fields to their defaults. With no names, it resets all of them."""
         self._control(letters.SetFields(self._me.program.model.schema.defaults(fields)))
 
     def pause(self) -> None:
-        """Makes its mail wait and its time stand still until `resume`."""
+        """Pauses the actor: its messages wait, and its timers and updates stand still, until `resume`."""
         self._control(letters.Pause())
 
     def resume(self) -> None:
+        """Lets an actor go on after `pause`."""
         self._control(letters.Resume())
 
     def set_update(self, strategy: UpdateStrategy | None) -> None:
-        """Switches its update strategy; None is a turn in each tick."""
+        """Changes the actor's update strategy. With None, it polls and updates in each tick."""
         check_strategy(strategy)
         self._control(letters.SetUpdate(strategy))
 
     def update(self) -> None:
-        """Gives an actor that has an update strategy a turn in the next tick."""
+        """Makes an actor that has an update strategy poll and update in the next tick."""
         self._control(letters.RequestUpdate())
 
     def stop(self, grace: Duration = 0) -> None:
-        """Ends the actor, even if its mailbox is full, it is paused, or an async handler has it.
+        """Ends the actor once it has handled the messages that were sent before.
 
-        With a `grace` it is first offered `stopping` and, if it takes that, has so long to finish.
+        The stop does not wait for room in the mailbox, a pause or an async handler. With a `grace`, the actor is first
+        sent the event `stopping`. If a rule takes that event, the actor may run for that much longer.
         """
         self._control(letters.Stop(to_seconds(grace)))
 

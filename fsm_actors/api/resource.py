@@ -8,9 +8,10 @@ from fsm_actors.runtime.resources.pool import Pool
 
 
 class Resource:
-    """Units that states `acquire`, such as doctors or machines. `world.resource` makes one.
+    """A pool of units, such as doctors or machines, for which states queue with `acquire`.
 
-    The statistics count from then, or from the latest `reset_stats()`. An average over nothing is 0.
+    `world.resource` creates one. Its statistics count from then, or from the latest `reset_stats()`. An average is 0
+    while there is nothing to average.
     """
 
     __slots__ = ("_kernel", "_pool")
@@ -20,11 +21,12 @@ class Resource:
 
     @property
     def name(self) -> str:
+        """The name by which `acquire` asks for this resource."""
         return self._pool.name
 
     @property
     def capacity(self) -> int:
-        """How many units there are. It can be assigned; holders keep their units even if that leaves too few."""
+        """The number of units. You can assign it, and holders keep their units even if it becomes too small."""
         return self._pool.capacity
 
     @capacity.setter
@@ -34,27 +36,27 @@ class Resource:
 
     @property
     def in_use(self) -> int:
-        """How many units are held."""
+        """The number of units that are held now."""
         return self._pool.in_use
 
     @property
     def waiting(self) -> int:
-        """How many requests are in the queue, paused ones too."""
+        """The number of requests in the queue, including those of paused states."""
         return self._pool.waiting
 
     @property
     def granted(self) -> int:
-        """How many requests have been granted."""
+        """The number of requests that have been granted."""
         return self._pool.granted
 
     @property
     def abandoned(self) -> int:
-        """How many requests have left the queue unserved."""
+        """The number of requests that have left the queue without being granted."""
         return self._pool.abandoned
 
     @property
     def mean_wait(self) -> float:
-        """The mean seconds from request to grant, over all grants, immediate ones too."""
+        """The mean time from a request to its grant, in seconds. Immediate grants count as 0."""
         return _ratio(self._pool.waited, self._pool.granted * SECOND)
 
     @property
@@ -65,12 +67,12 @@ class Resource:
 
     @property
     def utilisation(self) -> float:
-        """The units in use as a share of the capacity, both averaged over time. After a cut it can pass 1."""
+        """The mean units in use divided by the mean capacity. It can exceed 1 after the capacity is lowered."""
         capacity, in_use, _ = self._pool.integrals()
         return _ratio(in_use, capacity)
 
     def reset_stats(self) -> None:
-        """Starts the counts and the averages afresh, as after a warm-up. The queue and the holders stay."""
+        """Restarts the counts and averages, as after a warm-up. The queue and the holders do not change."""
         self._kernel.inlet.refuse_other_thread("resource.reset_stats")
         self._kernel.resources.reset_stats(self.name)
 

@@ -17,6 +17,8 @@ from fsm_actors.space.shapes import Grid, Space, checked_radius
 
 
 class WorldSpace:
+    """The space of a world, as `world.space` returns it. Use it to look at the space from outside an actor."""
+
     __slots__ = ("_kernel", "_space")
 
     def __init__(self, kernel: Kernel, space: Presence) -> None:
@@ -34,7 +36,11 @@ class WorldSpace:
         chart: ChartHandle[Any] | str | None = None,
         state: Target | None = None,
     ) -> list[Neighbour]:
-        """All within a radius of a place, in spawn order: `nearby(x, y, radius)`, or `nearby(node, radius)`."""
+        """Returns the entities within a radius of a place, in spawn order.
+
+        Call it as `nearby(x, y, radius)`, or on a network as `nearby(node, radius)`. `chart` and `state` narrow the
+        search.
+        """
         space, fields = self._space, self.shape.fields
         given = where if radius is None else (*where, radius)
         if len(given) != len(fields) + 1:
@@ -61,7 +67,7 @@ class _Layers(dict[str, "LayerView"]):
 
 
 class LayerView:
-    """One layer of a world's grid."""
+    """One layer of a world's grid. Read and assign its cells as `layer[x, y]`."""
 
     __slots__ = ("_kernel", "_space", "_name")
     __iter__ = None  # use `table`; without this, Python would try layer[0]
@@ -80,7 +86,7 @@ class LayerView:
         self._space.layers[self._name].values[cell] = value
 
     def table(self) -> list[list[Any]]:
-        """A copy of all its values, read as `table[x][y]`."""
+        """Returns a copy of all the layer's values, which is indexed as `table[x][y]`."""
         layer, height = self._space.layers[self._name], self._grid.height
         return [list(map(layer.cls, layer.values[at : at + height])) for at in range(0, len(layer.values), height)]
 

@@ -62,19 +62,24 @@ def _faces(world: World, options: WorldOptions) -> Faces:
 
 
 class World:
-    """Actors, their mail and one clock that ticks `rate` times a second.
+    """A group of actors that exchange messages and share one clock.
 
-    Live (`async with World() as world`), ticks follow the wall clock. `headless`, time is virtual and moves only
-    while someone runs, steps or waits on the world.
+    A world is live by default: open it with `async with World() as world`, and it follows the wall clock. With
+    `headless=True` its time is virtual, and moves only while you run it, step it or wait on it.
 
-    With `timing="exact"`, timers fire at their own moments instead of in the next tick. With `activation="random"`,
-    actors take their turns one at a time in a fresh seeded order. With a `space`, they see and reach those nearby.
-    `start` is the date and time of tick 0, for `at` and `me.datetime`; for a live world it is by default when it opens.
-    With `carry_context`, the code that a piece of mail runs sees the `contextvars` of its sender.
+    - `rate` is the number of ticks in a second.
+    - `seed` seeds `world.random` and each actor's `me.random`.
+    - `shared` is any object, which all actors see as `me.shared`. The default is an empty namespace.
+    - `timing="exact"` fires each timer at the time when it is due, instead of in the next tick.
+    - `activation="random"` shuffles the order in which actors take their turns.
+    - `space` is a `Plane`, a `Grid` or a `Network`, in which actors can find those near them.
+    - `start` is the date and time of tick 0. In a live world, the default is the time when it opens.
+    - `carry_context=True` lets the code that handles a message see the `contextvars` of its sender.
+    - `max_rounds` limits the rounds in each delivery of messages, and `max_mail` the number of waiting messages.
+    - `max_catch_up` limits the ticks that are made up after a stall. The default is 0.25 s of ticks, and at least 5.
+    - `stall_after` limits how long a coroutine may hold up a headless world, or clean up after it was cancelled.
 
-    `max_rounds` bounds each of a tick's two deliveries of mail, `max_mail` all waiting mail, and `max_catch_up`
-    the ticks made up after a stall (by default a quarter of a second's, and at least 5). `stall_after` is the real
-    time for which a coroutine may hold up a headless world, or clean up after it was cancelled.
+    Note that by default an error in one actor ends the whole world. See the option `on_error` of `spawn`.
     """
 
     __slots__ = ("_kernel", "__weakref__")
@@ -117,6 +122,7 @@ class World:
         return Kernel(options, faces)
 
     async def __aenter__(self) -> Self:
+        """Opens the world. Leaving the block ends all its actors."""
         await self._kernel.driver.open()
         return self
 
@@ -126,15 +132,19 @@ class World:
         await self._kernel.driver.leave(error)
 
     async def start(self) -> Self:
-        """Opens the world until `aclose`, which any task may call. Where one block can hold it, use `async with`."""
+        """Opens the world without an `async with` block, and returns it. Any task may close it with `aclose`."""
         await self._kernel.driver.start(self)
         return self
 
     async def aclose(self) -> None:
-        """Closes a world that `start` has opened, waits for its coroutines to clean up, and raises its failure."""
+        """Closes a world that `start` has opened, and waits for its coroutines to clean up.
+
+        If the world has failed and nothing has raised that error yet, this call raises it.
+        """
         await self._kernel.driver.aclose()
 
     def __enter__(self) -> Self:
+        """Lets a `with` block close a headless world at its end. Raises `UsageError` for a live world."""
         if not self._kernel.status.headless:
             raise UsageError("a live world needs `async with World() as world:`; a plain `with` is for headless ones")
         return self
@@ -143,7 +153,7 @@ class World:
         self.close()
 
     def close(self) -> None:
-        """Ends all actors, running their exit hooks. Leaving its block does this too."""
+        """Ends all actors, youngest first, and runs their exit hooks. Leaving the world's block does this too."""
         self._kernel.driver.close()
 
     # Actors
@@ -155,11 +165,20 @@ class World:
         data: D | Mapping[str, Any] | None = None,
         **options: Unpack[SpawnOptions],
     ) -> ActorRef[D]:
-        """Starts an actor, which has entered its first states when this returns.
+        """Starts an actor of `chart`, and returns its reference once it has entered its first states.
 
-        `data` is a mapping of overrides or an instance. The options are `mailbox` (1,024), `overflow` ("wait"),
-        `on_error` ("escalate"), `supervise` ("one_for_one"), `update` (None, a turn in each tick) and `stage` (0).
-        `state` is where it starts and restarts, if not in the chart's first states: a state, or a list for regions.
+        `name` must differ from those of all living actors. The default is like "soldier-3". `data` is a mapping of
+        values that replace the chart's defaults, or an instance of the chart's data class. The options are:
+
+        - `on_error` says what follows an error that no rule takes: "escalate" (the default), "stop", "resume",
+          "restart" or a `Restart`. An escalated error goes to the actor's parent, or else ends the world.
+        - `supervise` says which of its children restart when one fails: "one_for_one" (the default), "one_for_all" or
+          "rest_for_one".
+        - `mailbox` is how many messages may wait. The default is 1,024.
+        - `overflow` says what a full mailbox does: "wait" (the default), "drop_oldest" or "drop_newest".
+        - `update` is an update strategy, such as `Every(5)`. By default the actor polls and updates in each tick.
+        - `stage` orders the turns in a tick: actors of a lower stage go first. The default is 0.
+        - `state` is the state in which it starts and restarts, or a list of states in different regions.
         """
         self._kernel.inlet.refuse_other_thread("world.spawn")
         ref = self._kernel.life.spawn(chart, name, data, options, None)
@@ -169,6 +188,7 @@ class World:
         return ref  # type: ignore[return-value]
 
     def __getitem__(self, name: str) -> ActorRef[Any]:
+        """Returns the living actor that has this name. Raises `UnknownName` if there is none."""
         actors = self._kernel.directory
         if name not in actors:
             advice = "to read one after its end, keep its reference"
@@ -178,16 +198,21 @@ class World:
     __iter__ = None  # use `actors`; without this, Python would try world[0]
 
     def __contains__(self, actor: ActorRef[Any] | str) -> bool:
+        """Returns whether a name or a reference belongs to a living actor of this world."""
         found = self._kernel.directory.get(actor.name if isinstance(actor, ActorRef) else actor)
         return found is not None and (isinstance(actor, str) or found.ref is actor)
 
     @property
     def actors(self) -> list[ActorRef[Any]]:
-        """The living actors, in spawn order."""
+        """A list of the living actors, in the order in which they were spawned."""
         return cast("list[ActorRef[Any]]", [actor.ref for actor in self._kernel.directory.in_order()])
 
     def select(self, chart: Chart[D] | str | None = None, state: Target | None = None) -> list[ActorRef[D]]:
-        """The living actors of a chart (or of its name), in a state, or both; in spawn order."""
+        """Returns the living actors that run `chart` and are in `state`, in spawn order.
+
+        `chart` is a `Chart` or its name, and either filter can be left out. Raises `UnknownName` if there are actors to
+        choose from and none of their charts has that state.
+        """
         actors = self._kernel.directory.in_order()
         if chart is not None:
             name = chart if isinstance(chart, str) else spec_of(chart).root.name
@@ -201,7 +226,7 @@ class World:
         return cast("list[ActorRef[D]]", [actor.ref for actor in actors])
 
     def counts(self) -> Counter[str]:
-        """How many actors are in each leaf state, by its path."""
+        """Returns how many actors and members of swarms are in each leaf state, by the state's path."""
         kernel = self._kernel
         counts = Counter(
             leaf.path
@@ -214,38 +239,45 @@ class World:
         return counts
 
     def outcomes(self) -> Counter[str]:
-        """How many actors have finished in each final state, by its path. A swarm counts its own entities."""
+        """Returns how many actors have finished in each final state. Members of swarms are not included."""
         return Counter(self._kernel.directory.outcomes)
 
     # Resources
 
     def resource(self, name: str, capacity: int = 1) -> Resource:
-        """Makes a resource of `capacity` units, which states queue for with `acquire`."""
+        """Creates and returns a resource of `capacity` units, for which states queue with `acquire`."""
         self._kernel.inlet.refuse_other_thread("world.resource")
         self._kernel.resources.add(name, capacity)
         return resource_of(self._kernel, name)
 
     @property
     def resources(self) -> Mapping[str, Resource]:
-        """The resources by name, in the order in which they were made."""
+        """A read-only mapping of the resources by name, in the order in which they were created."""
         return MappingProxyType({name: resource_of(self._kernel, name) for name in self._kernel.resources.pools})
 
     # Mail
 
     def publish(self, event: object, /, **fields: Any) -> None:
-        """Sends an event to all active states that subscribe to it, and to all listeners."""
+        """Sends an event to every actor with an active state that subscribes to it, and to the listeners."""
         self._kernel.inlet.refuse_other_thread("world.publish")
         self._kernel.topics.publish(*make_event(event, fields), None)
 
     def listen(self, *events: EventName, size: int = 1024) -> Listener:
-        """The events published from now on that match these names or patterns; with none, all. For `async for`."""
+        """Returns a `Listener`, which receives published events from now on. Read it with `async for`.
+
+        `events` are names or patterns such as "alarm.*". With none, it receives every published event. `size` is how
+        many events it keeps for a slow reader.
+        """
         listener = Listener(self._kernel.status, positive("size", size))
         self._kernel.driver.channels[listener] = None
         self._kernel.topics.listen(listener, frozenset(map(name_of, events or ["*"])))
         return listener
 
     def channel(self, size: int | None = None) -> Channel[Any]:
-        """A queue that coroutines can wait on in world time, with room for `size` items."""
+        """Returns a new `Channel`, a queue on which a coroutine can wait without holding up virtual time.
+
+        It has room for `size` items, or by default for any number.
+        """
         channel = Channel[Any](self._kernel.status, None if size is None else positive("size", size))
         self._kernel.driver.channels[channel] = None
         return channel
@@ -259,7 +291,11 @@ class World:
         ticks: int | None = None,
         until: Callable[[World], object] | None = None,
     ) -> Coroutine[Any, Any, None]:
-        """Lets the world run until the first of the given ends, or `stop()`. With `ticks=0`, until all is quiet."""
+        """Lets the world run until the first of the given limits is reached, or until `stop()`. Await it.
+
+        `seconds` is a length of world time, and `ticks` a number of ticks. `until(world)` is a condition that ends the
+        run when it is true. With `ticks=0`, the world only delivers messages until it has nothing left to do.
+        """
         self._kernel.status.refuse_in_hook("world.run")
         return self._kernel.driver.run(self._goal(ticks, seconds, until))
 
@@ -270,41 +306,58 @@ class World:
         seconds: Duration | None = None,
         until: Callable[[World], object] | None = None,
     ) -> None:
-        """`run` as a plain call, for charts with nothing async. With no end given, one tick."""
+        """Runs a headless world without an event loop, by default for one tick.
+
+        It ends after `ticks`, after `seconds` of world time, or when `until(world)` is true, whichever comes first. It
+        cannot run async handlers or tasks; use `await world.run(...)` for those.
+        """
         self._kernel.driver.refuse_plain_call("step")
         endless = ticks is None and seconds is None and until is None
         self._kernel.driver.step(self._goal(1 if endless else ticks, seconds, until))
 
     def settle(self) -> None:
-        """Delivers the waiting mail, and all that it causes, with no tick."""
+        """Delivers the waiting messages, and those that they cause, without making a tick."""
         self._kernel.driver.refuse_plain_call("settle")
         self._kernel.driver.settle()
         self._kernel.status.raise_failure()
 
     def advance(self, dt: Duration) -> int:
-        """For a host's frame loop: makes the ticks that `dt` more of its time pays for, and returns how many."""
+        """Lets `dt` seconds pass for one frame of a game loop, and returns how many ticks that made.
+
+        Time that is too short for a tick is saved for the next call. Note that one call makes at most `max_catch_up`
+        ticks, and drops the rest of the time. To skip ahead, use `step(seconds=...)`.
+        """
         self._kernel.driver.refuse_plain_call("advance")
         return self._kernel.driver.advance(dt)
 
     def stop(self) -> None:
-        """Ends the present `run` or `step` (else the next one) once this tick is complete. Actors live on."""
+        """Ends the present `run` or `step` once this tick is complete, or the next one if none is under way.
+
+        The actors stay alive, and the world can be run again. Use `close` to end them.
+        """
         self._kernel.driver.stop()
 
     def sleep(self, seconds: Duration) -> Coroutine[Any, Any, None]:
-        """Waits in world time."""
+        """Waits for `seconds` of world time. Await it. In a headless world, this moves the clock."""
         self._kernel.status.refuse_in_hook("world.sleep")
         return self._kernel.waits.sleep(seconds)
 
     def fail_after(self, seconds: Duration) -> AbstractContextManager[None]:
-        """A `with` block that is cancelled, and raises `TimeoutError`, after `seconds` of world time."""
+        """Returns a `with` block that is cancelled, and raises `TimeoutError`, after `seconds` of world time."""
         return self._kernel.waits.fail_after(seconds, self._kernel.driver.cancel_outside)
 
     def before_tick(self, fn: H, every: Duration | None = None) -> H:
-        """Calls `fn(world)` before each tick, or each time the world's time has reached a multiple of `every`."""
+        """Registers `fn(world)` to be called before the actors' turns in each tick, and returns `fn`.
+
+        With `every`, it is called only when the world's time has reached a multiple of that period.
+        """
         return self._add_hook(self._kernel.stepper.before, fn, every)
 
     def after_tick(self, fn: H, every: Duration | None = None) -> H:
-        """Calls `fn(world)` after each tick, or after those that reach a multiple of `every`."""
+        """Registers `fn(world)` to be called at the end of each tick, and returns `fn`.
+
+        With `every`, it is called only when the world's time has reached a multiple of that period.
+        """
         return self._add_hook(self._kernel.stepper.after, fn, every)
 
     def _add_hook(self, hooks: TickHooks, function: H, every: Duration | None) -> H:
@@ -326,54 +379,56 @@ class World:
 
     @property
     def rate(self) -> float:
+        """The number of ticks in a second of world time."""
         return float(self._kernel.clock.rate)
 
     @property
     def timing(self) -> Literal["tick", "exact"]:
-        """ "exact" if timers fire at their own moments, or "tick" if they are rounded up to a tick."""
+        """Either "exact", if timers fire when they are due, or "tick", if they are rounded up to a tick."""
         return "exact" if self._kernel.clock.exact else "tick"
 
     @property
     def activation(self) -> str:
-        """ "ordered" if actors take their turns in spawn order, or "random"."""
+        """Either "ordered", if actors take their turns in spawn order, or "random"."""
         return self._kernel.activation
 
     @property
     def space(self) -> WorldSpace | None:
-        """Who is where, and the layers of a grid. None if the world was given no space."""
+        """The world's space, with `nearby`, `layers` and `shape`. It is None if the world has no space."""
         space = self._kernel.space
         return None if space is None else WorldSpace(self._kernel, space)
 
     @property
     def seed(self) -> int:
+        """The seed of `world.random` and of each actor's `me.random`."""
         return self._kernel.seed
 
     @property
     def tick(self) -> int:
-        """How many ticks have been made or jumped over."""
+        """The number of ticks so far, including idle ones that the world has jumped over."""
         self._kernel.driver.ends.time_was_read = True
         return self._kernel.clock.tick
 
     @property
     def now(self) -> float:
-        """World time in seconds."""
+        """The world's time, in seconds since tick 0."""
         self._kernel.driver.ends.time_was_read = True
         return self._kernel.clock.now / SECOND
 
     @property
     def datetime(self) -> datetime:
-        """The date and time in UTC: `start` plus `now`."""
+        """The world's date and time in UTC, which is its `start` plus `now`."""
         self._kernel.driver.ends.time_was_read = True
         return self._kernel.clock.to_datetime(self._kernel.clock.now)
 
     @property
     def stopped(self) -> bool:
-        """Whether `stop()` ended the latest run or step, or will end the next."""
+        """Whether `stop()` ended the latest `run` or `step`, or will end the next one."""
         return self._kernel.driver.ends.stopping or self._kernel.driver.ends.stopped
 
     @property
     def shared(self) -> Any:
-        """The blackboard that hooks see as `me.shared`."""
+        """The object that all actors see as `me.shared`. It can be assigned."""
         return self._kernel.shared
 
     @shared.setter
@@ -382,11 +437,12 @@ class World:
 
     @property
     def random(self) -> Random:
-        """The world's own seeded stream, for set-up and tick hooks."""
+        """The world's own seeded random generator, for set-up code and tick hooks. Actors use `me.random`."""
         return cast("Random", self._kernel.stream)
 
     @property
     def stats(self) -> Stats:
+        """The world's totals so far, such as its ticks and messages, as a `Stats` tuple."""
         return self._kernel.status.counters.freeze(self.tick, len(self._kernel.directory))
 
     def observe(self, observer: Observer) -> Callable[[], None]:
@@ -400,9 +456,9 @@ class World:
     # Tables
 
     def to_frame(self, chart: Chart[Any] | str | None = None) -> Any:
-        """A pandas frame with a row for each living actor and each entity of a swarm: `name`, `state` and the fields.
+        """Returns a pandas frame with a row for each living actor and each member of a swarm.
 
-        With a chart or its name, it has only those of that chart.
+        The columns are `name`, `state` and the data fields. Pass a chart or its name to get only that chart's rows.
         """
         from fsm_actors.tables import entities, frames
 
@@ -414,9 +470,10 @@ class World:
         return frames.frame_of(refs, [] if isinstance(chart, str) else [model_of(chart)])
 
     def collect(self, every: Duration | None = None, fields: Iterable[str] = ()) -> Collector:
-        """From now on, takes a row `every` so long, with the count in each state and `fields` such as "mean(hp)".
+        """Starts to sample the world over time, and returns the `Collector` that holds the samples.
 
-        By default the period is a round one that gives at most about a thousand rows. It changes nothing in the run.
+        Each sample has the count in each state, and any `fields`, such as "mean(hp)". `every` is the time between
+        samples. By default it is a round period that makes at most about a thousand. Sampling does not affect the run.
         """
         from fsm_actors.api.collector import Collector
 
@@ -430,13 +487,16 @@ class World:
     # Saving and changing
 
     def digest(self) -> str:
-        """A hash of all that the future of the run depends on. The same seed and inputs give the same one."""
+        """Returns a hash of the world's state. Runs with the same seed and the same inputs have the same digest."""
         from fsm_actors.persist.world import saving
 
         return saving.digest(self._kernel)
 
     def snapshot(self) -> dict[str, Any]:
-        """The whole world as plain JSON values, for `World.restore`."""
+        """Returns the world's state as plain JSON values, which `World.restore` accepts.
+
+        Raises `SnapshotError` if an actor holds a value that cannot be saved.
+        """
         from fsm_actors.persist.world import saving
 
         return saving.save(self._kernel)
@@ -455,9 +515,14 @@ class World:
         fallback: bool = False,
         carry_context: bool = False,
     ) -> Self:
-        """A world that goes on from a snapshot. No enter hook runs; add tick hooks and observers again.
+        """Returns a new world that continues from the snapshot `saved`, whose actors run the given `charts`.
 
-        The renames go from old to new. With `fallback`, a state that is gone gives way to its parent's default.
+        No enter hook runs. A snapshot holds no tick hooks or observers, so add those again. `headless`, `shared` and
+        `carry_context` are as for a new world.
+
+        If the charts have changed, `rename_states` and `rename_fields` map old names to new ones. With `fallback`, an
+        actor whose state no longer exists goes to the start of that state's parent. Raises `SnapshotError` if the
+        snapshot is damaged or does not match the charts.
         """
         from fsm_actors.persist.migrate import Changes
         from fsm_actors.persist.world import loading
@@ -477,9 +542,10 @@ class World:
         rename_states: Mapping[str, str] | None = None,
         rename_fields: Mapping[str, str] | None = None,
     ) -> None:
-        """Swaps `chart` in under all actors of the chart of its name. States, stacks, timers and data carry over.
+        """Replaces the chart of every actor whose chart has the same name as `chart`.
 
-        The renames go from old to new. A state or a field that is gone, and was not renamed, gives a warning.
+        The actors keep their states, stacks, timers and data. `rename_states` and `rename_fields` map old names to new
+        ones. A state or a field that no longer exists, and was not renamed, causes a warning.
         """
         from fsm_actors.persist.migrate import Changes
         from fsm_actors.persist.world import reloading
@@ -487,13 +553,16 @@ class World:
         reloading.reload(self._kernel, chart, Changes(rename_states, rename_fields, fallback=True))
 
     def checkpoint(self) -> Checkpoint:
-        """Marks this moment in memory, for `rewind`. Call it outside the world or in a tick hook."""
+        """Returns a mark of the world's present state, which is kept in memory for `rewind`.
+
+        Call it from outside the world or from a tick hook, and not from an actor's code.
+        """
         from fsm_actors.api.checkpoint import Checkpoint
 
         return Checkpoint(self._kernel)
 
     def rewind(self, mark: Checkpoint) -> None:
-        """Puts the world back as it was at `mark`, in place. No hook runs, and all marks stay valid."""
+        """Puts this world back as it was at the checkpoint `mark`. No hook runs, and all checkpoints stay valid."""
         from fsm_actors.persist.rewinding.worlds import rewind
 
         rewind(self._kernel, mark)

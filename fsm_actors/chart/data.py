@@ -40,7 +40,10 @@ _KIND_OF: Final = {cls: kind for kind, cls in KINDS.items()}
 
 
 def transient(default: Any = None, *, default_factory: Callable[[], Any] | None = None) -> Any:
-    """Marks a dataclass field (a socket, an index) that digests, snapshots and `--json` leave out."""
+    """Declares a dataclass field that snapshots, digests and `--json` leave out, such as a socket or an index.
+
+    Use it in place of `dataclasses.field`, with a `default` or a `default_factory`.
+    """
     if default_factory is not None:
         return dataclasses.field(default_factory=default_factory, metadata={TRANSIENT: True}, compare=False)
     return dataclasses.field(default=default, metadata={TRANSIENT: True}, compare=False)

@@ -13,7 +13,10 @@ _new: Final = object.__new__
 
 
 class Event:
-    """A name (`event.type`) with fields, read as `event.damage` or `event["damage"]`; `vars(event)` has all."""
+    """An event that was sent by name, as a handler receives it.
+
+    `event.type` is its name. Read a field as `event.damage` or `event["damage"]`, and all of them with `vars(event)`.
+    """
 
     __slots__ = ("type", "__dict__")
     type: str
@@ -25,9 +28,11 @@ class Event:
             warn_of_hidden_type(type)
 
     def __getitem__(self, field: str) -> Any:
+        """Returns the value of the field that has this name."""
         return self.__dict__[field]
 
     def __contains__(self, field: str) -> bool:
+        """Returns whether the event has a field of this name."""
         return field in self.__dict__
 
     def __eq__(self, other: object) -> bool:
@@ -61,6 +66,8 @@ class SharedEvent(Event):
 
 
 class _Signal(Enum):
+    """A handler returns `BUBBLE` to decline its event, which then goes on to the next rule or the parent state."""
+
     BUBBLE = "BUBBLE"
 
     def __repr__(self) -> str:

@@ -32,7 +32,7 @@ class StateHandle(Generic[D]):
 
     @property
     def path(self) -> str:
-        """The names from the top down, joined by `/`; empty for the chart itself."""
+        """The names from the top state down to this one, joined by "/". It is empty for the chart itself."""
         return self._spec.path
 
 

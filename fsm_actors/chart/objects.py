@@ -25,9 +25,10 @@ _ABSENT: Final = object()
 
 
 class Request(Generic[R_co]):
-    """The base of an event with a typed reply: after `class Pay(Request[int])`, asking a `Pay` gives an `int`.
+    """The base class for an event whose reply has a known type.
 
-    The subclass may be a dataclass, a class of attrs or pydantic, or a plain one. Nothing is checked at run time.
+    After `class Pay(Request[int])`, a type checker knows that `await ref.ask(Pay())` is an `int`. The subclass may be a
+    dataclass, an attrs or pydantic class, or a plain class. Nothing is checked at run time.
     """
 
     __slots__ = ()

@@ -28,7 +28,11 @@ Verdict = Literal["takes", "defers", "refuses", "declines", "fails", "loses", "n
 
 
 class Answer(NamedTuple):
-    """What one rule of an active state says to an event. `rule` is empty if the state has none for it."""
+    """What one rule of an active state would do with an event.
+
+    `state` is the state's path, and `rule` describes the rule, or is empty if the state has none for the event.
+    `verdict` says whether it takes the event, `reason` says why, and `where` is the rule's file and line.
+    """
 
     state: str
     rule: str
@@ -43,7 +47,12 @@ class Answer(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Explanation:
-    """The answers in the order of asking, and the step that follows from them. It prints as text."""
+    """What would happen if an event were sent, as `explain` returns it. Print it to read it as text.
+
+    `event` is the event's name, and `outcome` is "taken", "deferred" or "unhandled". `answers` has an `Answer` for each
+    rule, in the order in which they would be tried. `exited`, `paused`, `entered` and `resumed` are the paths of the
+    states that would change. `note` is any further remark.
+    """
 
     event: str
     outcome: Literal["taken", "deferred", "unhandled"]

@@ -15,7 +15,7 @@ class DescribedView(View[D]):
     __slots__ = ()
 
     def explain(self, event: object, /, **fields: Any) -> Explanation:
-        """Which states would be asked about an event, which guards would refuse, and who would take it."""
+        """Returns an `Explanation` of which rule would take an event and why, without sending the event."""
         from fsm_actors.describe.explain import explain
 
         return explain(self._me, event, fields)

@@ -13,7 +13,11 @@ from fsm_actors.engine.run.program import Program
 
 @dataclass(frozen=True)
 class Reading(Generic[D]):
-    """An actor as it was committed. It is a copy, so changing its `data` changes nothing else."""
+    """A copy of a durable actor as it was committed, which `ref.read()` returns.
+
+    It has the actor's `name`, `chart`, `states`, `data`, `outcome`, `timers` and `version`, and whether it is `alive`.
+    Changing its `data` does not change the actor.
+    """
 
     name: str
     chart: str
@@ -32,17 +36,21 @@ class Reading(Generic[D]):
 
     @property
     def reason(self) -> str | None:
-        """Why it ended: "finished" or "stopped". None while it lives."""
+        """Why the actor ended: "finished" or "stopped". It is None while the actor is alive."""
         return None if self.alive else "finished" if self.outcome else "stopped"
 
     def is_in(self, state: Target, /) -> bool:
-        """Whether `state` (a `State`, a path, or the end of one) is active."""
+        """Returns whether `state` was active. It is a `State`, a path, or the end of a path."""
         return StateTest(self._program, state).passes(self.states)
 
 
 @dataclass(frozen=True)
 class SetAside:
-    """Mail, a timer or a task's result that failed, or that no actor could take."""
+    """A message, a timer or a task's result that failed in a durable world, or that no actor could take.
+
+    `kind` says which of those it is, and `error` why it was set aside at `time`. `actor` and `sender` are names,
+    `event` is the event itself, and `id` numbers the item. Pass the item to the world's `retry` or `discard`.
+    """
 
     id: int
     actor: str

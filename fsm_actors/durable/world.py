@@ -44,12 +44,20 @@ T = TypeVar("T")
 
 
 class DurableWorld:
-    """Runs the actors of `charts` in `database`, which is the path of an SQLite file or a `postgresql://` URL.
+    """A world that keeps its actors in a database, so that they survive a crash. Open it with `async with`.
 
-    Calls wait for the database for up to `timeout`. If this process is silent for `lease`, others take over its tasks.
-    `cache` bounds the actors in memory. `version`, `rename_states` and `rename_fields` serve deploys. `clock` gives
-    Unix time in place of the database's clock, for tests. The names of its tables begin with `prefix`.
-    With `create=False`, it refuses to open unless those tables are there already.
+    `database` is the path of an SQLite file, or a `postgresql://` URL. The world runs the stored actors of `charts`.
+    Any number of processes may open the same database.
+
+    - `shared` is this process's own `me.shared`, and `seed` seeds each actor's `me.random`.
+    - `version` numbers your deploys. A world does not touch an actor that a higher version has written.
+    - `rename_states` and `rename_fields` map the names in stored actors to those in changed charts.
+    - `timeout` is how long a call waits for the database.
+    - `lease` is how long this process may be silent before others take over its tasks.
+    - `cache` is the most actors that are kept in memory.
+    - `clock` is a function that returns Unix time, which replaces the database's clock in tests.
+    - `observers` are told what has been committed.
+    - `prefix` begins the names of the tables. With `create=False`, missing tables raise `UsageError`.
     """
 
     def __init__(
@@ -86,15 +94,19 @@ class DurableWorld:
         self._desk = Desk(self, models, SimpleNamespace() if shared is None else shared, int(seed), listeners, options)
 
     async def start(self) -> Self:
-        """Opens the world, as `async with` does. Any task may close it."""
+        """Opens the world without an `async with` block. Any task may close it with `aclose`."""
         await self._desk.open(self._connect)
         return self
 
     async def aclose(self) -> None:
-        """Serves the calls that have been made, and hands the tasks on. No actor ends, and no exit hook runs."""
+        """Finishes the calls that were made, hands running tasks to other processes, and closes the world.
+
+        No actor ends, and no exit hook runs.
+        """
         await self._desk.close()
 
     async def __aenter__(self) -> Self:
+        """Opens the database, and starts to run the work that is due. Leaving the block calls `aclose`."""
         return await self.start()
 
     async def __aexit__(self, *_: object) -> None:
@@ -102,17 +114,20 @@ class DurableWorld:
 
     @property
     def shared(self) -> Any:
-        """This process's own `me.shared`, which is never stored or rolled back."""
+        """The object that actors see as `me.shared` in this process. It is never stored or rolled back."""
         return self._desk.shared
 
     def fail_after(self, seconds: Duration) -> AbstractContextManager[Any]:
-        """Raises `TimeoutError` if the block takes longer, in real time."""
+        """Returns a `with` block that is cancelled, and raises `TimeoutError`, after `seconds` of real time."""
         return anyio.fail_after(to_seconds(seconds))
 
     # Actors
 
     def __getitem__(self, name: str) -> DurableRef[Any]:
-        """A reference, with no look at the database. If no actor has the name, its calls raise `UnknownName`."""
+        """Returns a reference without reading the database.
+
+        If no actor has this name, the reference's calls raise `UnknownName`.
+        """
         if not isinstance(name, str):
             raise UsageError(f"an actor's name must be text, not {name!r:.80}")
         return DurableRef(self._desk, name)
@@ -127,7 +142,11 @@ class DurableWorld:
         *,
         state: Targets | None = None,
     ) -> DurableRef[T]:
-        """Starts an actor, and returns once that is committed. If one of this chart has the name, it gives that one."""
+        """Starts an actor, and returns its reference once it is committed.
+
+        If an actor of this chart has the name already, that actor is returned, so the call is safe to repeat. `data`
+        and `state` are as for `World.spawn`.
+        """
         deployed = self._deployed(chart)
         name = checked_name(f"{deployed.name}-{token_hex(12)}" if name is None else name)
         schema, start = deployed.model.schema, start_of(deployed.program, state)
@@ -136,7 +155,10 @@ class DurableWorld:
         return DurableRef(self._desk, name)
 
     async def select(self, chart: Chart[Any] | str, state: Target | None = None) -> list[str]:
-        """The sorted names of a chart's living actors, or of those in `state`. A final state gives those it ended."""
+        """Returns the sorted names of the living actors of `chart`, or of those that are in `state`.
+
+        With a final state, it returns the actors that ended there.
+        """
         name = self._name_of(chart)
         deployed = self._desk.charts.get(name)
         test = None if state is None else StateTest(deployed.program if deployed else None, state)
@@ -149,7 +171,10 @@ class DurableWorld:
         )
 
     async def counts(self, chart: Chart[Any] | str | None = None) -> dict[str, Counter[str]]:
-        """For each stored chart or the given one, how many actors are in each leaf. The finished count too."""
+        """Returns how many actors are in each leaf state, for each stored chart or only for `chart`.
+
+        Finished actors are counted under their final state.
+        """
         name = None if chart is None else self._name_of(chart)
         counts: dict[str, Counter[str]] = {} if name is None else {name: Counter()}
         for stored, states, number in sorted(await self._desk.transact(lambda sql: queries.count(sql, name))):
@@ -159,15 +184,15 @@ class DurableWorld:
         return counts
 
     async def settle(self) -> None:
-        """Returns when no actor of this world's charts has anything due or running, in any process."""
+        """Waits until no actor of this world's charts has any work that is due or running, in any process."""
         await self._desk.settle()
 
     # Upkeep
 
     async def migrate(self) -> int:
-        """Fits all living actors that were stored under another chart, and returns how many there were.
+        """Migrates the living actors that were stored under other versions of this world's charts.
 
-        Those that do not fit are left as they are, with a warning.
+        Returns how many it has migrated. Those that cannot be migrated are left as they are, with a warning.
         """
         desk, after, fitted = self._desk, "", 0
         misfits: list[str] = []
@@ -198,7 +223,10 @@ class DurableWorld:
         return fitted
 
     async def purge(self, older_than: Duration) -> int:
-        """Drops the actors that ended so long ago, and all `once` keys of that age. Returns how many actors went."""
+        """Deletes the actors that ended more than `older_than` ago, and all `once` keys of that age.
+
+        Returns how many actors were deleted.
+        """
         desk, total, has_more = self._desk, 0, True
         desk.check_open()
         before = desk.now() - round(to_seconds(older_than) * MICROSECONDS)
@@ -210,13 +238,17 @@ class DurableWorld:
         return total
 
     async def set_aside(self, actor: str | None = None, *, after: int = 0, limit: int = 100) -> list[SetAside]:
-        """What was set aside, of all actors or of one, oldest first. For more, give the last item's id as `after`."""
+        """Returns the messages, timers and task results that have failed, oldest first.
+
+        It returns at most `limit` items, of one `actor` or of all. For the next page, pass the last item's `id` as
+        `after`.
+        """
         name = None if actor is None else checked_name(actor)
         page = name, _number("after", after), _number("limit", limit)
         return list(map(self._item, await self._desk.transact(lambda sql: queries.list_set_aside(sql, *page))))
 
     async def retry(self, item: SetAside | int) -> None:
-        """Puts an item that was set aside at the back of its actor's mail."""
+        """Puts an item that was set aside back into its actor's mailbox, behind the waiting messages."""
         desk, number = self._desk, _number("the id of an item", item.id if isinstance(item, SetAside) else item)
         desk.check_open()
         terms = Terms(desk.scope, desk.now())
@@ -233,7 +265,7 @@ class DurableWorld:
         desk.runner.poll_now()
 
     async def discard(self, item: SetAside | int) -> None:
-        """Drops an item that was set aside, for good."""
+        """Deletes an item that was set aside."""
         number = _number("the id of an item", item.id if isinstance(item, SetAside) else item)
         await self._desk.transact(lambda sql: _take(sql, number), writes=True)
 

@@ -24,7 +24,14 @@ ON_FAILURE: Final = "_on_failure"
 
 
 class RuleInfo(NamedTuple):
-    """A rule of a chart. `number` is its place among its state's rules, or -1 for a move made by code."""
+    """A description of one rule (transition) of a chart.
+
+    - `state` is the path of the rule's state.
+    - `number` is its position among that state's rules, or -1 for a move that code asked for.
+    - `trigger` is its kind, such as "on" or "after", and `event` is the name or pattern that it waits for.
+    - `move` says how it changes state, such as "to" or "push", or is None. `targets` has the paths of its targets.
+    - `meta` is the value that you gave the rule.
+    """
 
     state: str
     number: int
@@ -36,7 +43,13 @@ class RuleInfo(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One step of one machine. States are given by path, in the order in which things happened to them."""
+    """One step of one machine, as `Observer.on_step` receives it.
+
+    - `actor` and `chart` are their names, and `tick` and `time` say when the step happened.
+    - `event` is what caused it, and `rules` has a `RuleInfo` for each rule that fired.
+    - `exited`, `paused`, `entered` and `resumed` are the paths of the states that changed, each in order.
+    - `states` has the paths of the leaves that are active afterwards.
+    """
 
     actor: str
     chart: str

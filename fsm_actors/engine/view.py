@@ -18,17 +18,22 @@ class View(Generic[D]):
 
     @property
     def data(self) -> D:
+        """The machine's data, with an attribute for each field. Change it with `set`, so that the rules notice."""
         data: D = self._me.root
         return data
 
     @property
     def states(self) -> list[str]:
-        """The paths of the active leaves, in document order."""
+        """The paths of the active leaf states, in the order in which the chart lists them."""
         return [leaf.path for leaf in self._me.leaves()]
 
     @property
     def stacks(self) -> dict[str, list[list[str]]]:
-        """For each active state with frames (`/` is the chart), the paused leaves of each frame, top last."""
+        """The states that pushes have paused, by the path of the state that owns each stack.
+
+        The chart's own stack is under "/". A stack is a list of frames with the top one last, and a frame lists the
+        paths of its paused leaves.
+        """
         visits = sorted((self._me.visits or {}).values(), key=lambda visit: visit.node.index)
         return {
             visit.node.label: [
@@ -40,17 +45,17 @@ class View(Generic[D]):
 
     @property
     def outcome(self) -> str | None:
-        """The name of the final state that ended the machine."""
+        """The name of the final state that ended the machine, or None."""
         return self._me.outcome
 
     def is_in(self, state: Target, /) -> bool:
-        """Whether `state` (a `State`, a path, or the end of one) is active."""
+        """Returns whether `state` is active. It is a `State`, a path, or the end of a path."""
         me = self._me
         node = me.program.references[me.program.outside, state]
         return node.index <= me.at[node.slot] <= node.last
 
     def choices(self) -> list[RuleInfo]:
-        """The event rules of the active states whose guards hold now: a menu, or a dialogue's answers."""
+        """Returns the active states' event rules whose guards are true now, as for a menu or a dialogue."""
         me = self._me
         active = [] if me.finished else me.active(me.program.model.root)
         rules = [rule for node in active for rule in node.rules if rule.trigger == "on" and rule.move != "defer"]

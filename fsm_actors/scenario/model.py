@@ -118,7 +118,11 @@ class Change(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Scenario:
-    """`sources` has all its files by their paths from its folder, its own first. `files` has the charts by those."""
+    """A description of a whole run, as `load_scenario` returns it. Pass it to `Run`, `sweep` or `run_sharded`.
+
+    `sources` has the contents of all its files, its own first, and `files` has its charts. Both are keyed by paths from
+    the scenario's folder.
+    """
 
     path: str
     sources: Mapping[str, bytes] = field(repr=False)
@@ -141,7 +145,10 @@ class Scenario:
     space: Layout | None = None
 
     def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
-        """The scenario with other values. Each of `sets` is `param=value` or `pattern.field=value`."""
+        """Returns a copy of the scenario with another `seed`, another end `until`, or other values.
+
+        Each item of `sets` is text as for `run --set`: "param=value" or "pattern.field=value".
+        """
         from fsm_actors.scenario.overrides import vary
 
         return vary(self, seed, until, sets)

@@ -51,9 +51,10 @@ ENTRY_KEYS: Final = (
 
 
 def load_scenario(path: str | os.PathLike[str], *, run_python: RunPython | None = None) -> Scenario:
-    """The scenario in a YAML, JSON or TOML file. Raises `ChartError` with all its faults.
+    """Reads a scenario from a YAML, JSON or TOML file, and returns it.
 
-    `run_python(path)` gives the bindings in place of running the scenario's Python file.
+    Note that this runs the Python file that the scenario names. To prevent that, pass a function `run_python(path)`
+    that returns the bindings instead. Raises a `ChartError` that lists every fault.
     """
     folder, name = os.path.split(os.fspath(path))
     files = Files(folder)

@@ -32,9 +32,10 @@ T = TypeVar("T")
 
 
 class Run:
-    """A scenario's world at tick 0, with its events wired in. Drive `world` as any other, or call `play`.
+    """One run of a scenario. Call `play`, or drive its `world` yourself.
 
-    `observers` hear it from the first spawn. `make_world` is private to this package: shards hand in a subclass.
+    The world starts at tick 0, with the scenario's actors spawned and its events scheduled. It is headless unless
+    `live` is true. `observers` are added before the first spawn. `make_world` is for this package's own use.
     """
 
     def __init__(
@@ -118,10 +119,13 @@ class Run:
     @overload
     def play(self, then: Callable[[], T], around: Any = None) -> T: ...
     def play(self, then: Callable[[], Any] | None = None, around: Any = None) -> Any:
-        """Runs to the end and closes the world. Returns `result()`, or `then()`, taken while the actors live.
+        """Runs the scenario to its end, closes the world, and returns the result that `run --json` prints.
 
-        The run takes place inside `around`, which is entered with `async with` if it `needs_loop`, else `with`.
-        That is left before `then`, so that nothing that `measure` does ends up in a recording.
+        If you pass `then`, it returns `then()` instead, which is called while the actors are still alive.
+
+        `around` is a context manager, such as a recording, inside which the run takes place. It is entered with `async
+        with` if the run needs an event loop. It is left before the result is taken, so that a recording does not
+        include what `measure` does.
         """
         if self.scenario.changes and self.scenario.python:
             self.world.observe(Latecomers(self.scenario, self._monitor.spawned))

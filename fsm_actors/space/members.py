@@ -97,38 +97,41 @@ class NeighbourData(_ReadOnly):
 
 
 class Neighbour(_ReadOnly):
-    """Another entity, as it was when this round or stage began. Its fields read as attributes.
+    """Another entity in the space, as `me.nearby` returns it. Read its data fields as attributes.
 
-    It serves as an address, equals its `ref`, and becomes that when it is stored or sent.
+    It shows the entity as it was when the present round of messages, or stage of turns, began. You can send messages to
+    it. It is equal to its `ref`, and turns into that reference when it is stored or sent.
     """
 
     __slots__ = ()
 
     @property
     def ref(self) -> Any:
+        """The entity's reference, which you can keep."""
         return self._row[0].ref
 
     @property
     def dx(self) -> Any:
-        """Its `x` less that of the one who looks, the shortest way. None in a network."""
+        """The entity's `x` minus that of the one that is looking, by the shortest way. It is None on a network."""
         return self._row[1]
 
     @property
     def dy(self) -> Any:
-        """As `dx`, for `y`."""
+        """The entity's `y` minus that of the one that is looking, by the shortest way. It is None on a network."""
         return self._row[2]
 
     @property
     def distance(self) -> Any:
+        """How far the entity is from the one that is looking."""
         return self._row[3]
 
     @property
     def data(self) -> Any:
-        """Its fields, for one that is called `dx` or the like."""
+        """The entity's data fields. Use this for a field whose name is taken here, such as `dx`."""
         return NeighbourData(self._row)
 
     def is_in(self, state: Any, /) -> bool:
-        """Whether `state` was active. It is false if the other's chart has no such state."""
+        """Returns whether `state` was active in the entity. It is false if its chart has no such state."""
         return self._row[0].is_in(state)
 
     def __eq__(self, other: object) -> bool:

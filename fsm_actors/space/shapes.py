@@ -63,22 +63,23 @@ class Space:
             raise UsageError(f"shows takes the names of fields, as in shows=['vx'], not {shows!r:.80}")
 
     def fit(self, place: Place) -> Place:
-        """`place`, wrapped or held at the edge. Raises `DataError` if it is no position."""
+        """Returns `place`, wrapped around or held at the edge. Raises `DataError` if it is not a position here."""
         raise NotImplementedError
 
     def offset(self, start: Place, end: Place) -> Offset:
-        """The way from one fitted place to another."""
+        """Returns `dx`, `dy` and the distance from `start` to `end`. On a network, `dx` and `dy` are None."""
         raise NotImplementedError
 
     def describe(self) -> dict[str, Any]:
-        """Its shape as JSON values, which `space_from` reads. The layers and `shows` are not part of that."""
+        """Returns the shape of the space as JSON values, without its layers and `shows`."""
         raise NotImplementedError
 
 
 class Plane(Space):
-    """Continuous space, in which an entity is at its fields `x` and `y`. Distance is a straight line.
+    """A continuous space for `World(space=...)`, in which distance is measured in a straight line.
 
-    A side that is None has no edges. `shows` names the fields that Python callbacks read of their neighbours.
+    An entity's position is its data fields `x` and `y`. If `width` or `height` is None, that axis has no edges. With
+    `wrap`, opposite edges are joined. `shows` names the fields that Python callbacks read from their neighbours.
     """
 
     def __init__(
@@ -128,10 +129,11 @@ def _side(name: str, value: Any) -> float | None:
 
 
 class Grid(Space):
-    """Cells, in which an entity is at its whole-number fields `x` and `y`. Distance is counted in a king's moves.
+    """A space of `width` by `height` cells for `World(space=...)`, in which a diagonal step counts as one.
 
-    `capacity` is how many entities fit in a cell. Each of `layers` gives every cell a value: one for all, or a table
-    that is read as `table[x][y]`. `shows` names the fields that Python callbacks read of their neighbours.
+    An entity's position is its integer data fields `x` and `y`. With `wrap`, opposite edges are joined. `capacity` is
+    how many entities fit in a cell. `layers` maps names to a value for all cells, or to a table that is indexed as
+    `table[x][y]`. `shows` names the fields that Python callbacks read from their neighbours.
     """
 
     def __init__(
@@ -174,12 +176,12 @@ class Grid(Space):
         return dx, dy, max(abs(dx), abs(dy))
 
     def cell(self, place: Place) -> int:
-        """The number of a cell, under which layers and counts of occupants keep it."""
+        """Returns the index of the cell at `place`, which is `x * height + y`."""
         number: int = place[0] * self.height + place[1]
         return number
 
     def span(self, middle: int, reach: int, size: int) -> range:
-        """The coordinates within `reach` on one axis, each once. Take them modulo `size`."""
+        """Returns the coordinates within `reach` of `middle` on an axis of `size` cells. Take them modulo `size`."""
         if not self.wrap:
             return range(max(middle - reach, 0), min(middle + reach + 1, size))
         return range(middle - reach, middle + reach + 1) if 2 * reach < size else range(size)
@@ -198,10 +200,11 @@ def _whole(name: str, value: Any) -> int:
 
 
 class Network(Space):
-    """Nodes and two-way links, in which an entity is at its field `node`. Distance is counted in hops.
+    """A space of nodes and two-way links for `World(space=...)`, in which distance is the number of links.
 
-    `edges` holds pairs of nodes, or is a networkx graph. A node is a number, a text or a tuple of those. `nodes` adds
-    some that may have no link. `shows` names the fields that Python callbacks read of their neighbours.
+    An entity's position is its data field `node`. `edges` is pairs of nodes, or a networkx graph. A node is a number, a
+    string or a tuple of those. `nodes` adds nodes that need have no link. `shows` names the fields that Python
+    callbacks read from their neighbours.
     """
 
     fields = ("node",)
@@ -234,7 +237,7 @@ class Network(Space):
         raise DataError(f"the network has no node {place!r:.40}; its nodes are like {sample:.80}")
 
     def rings(self, start: Place) -> Iterator[Sequence[Place]]:
-        """The nodes that are 0 hops away, then those at 1, and so on."""
+        """Yields a list of the nodes at each distance from `start`, beginning with `start` itself."""
         seen, ring, links = {start}, [start], self.links
         while ring:
             yield ring

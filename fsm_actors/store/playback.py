@@ -56,9 +56,10 @@ class Mark(NamedTuple):
 
 
 class Diverged(FsmError):
-    """A replay differs from its recording.
+    """A replay came out differently from its recording.
 
-    It does so by `tick`, and did not at `agreed` (None if it never agreed). `actors` differ, in spawn order.
+    The difference was found at `tick`. `agreed` is the last tick at which the two were seen to agree, or None. `actors`
+    names the actors that differ, in spawn order.
     """
 
     def __init__(self, tick: int, actors: list[str], agreed: int | None, exact: bool) -> None:

@@ -38,10 +38,11 @@ _MARKS_KEPT: Final = 64
 
 
 class Replay:
-    """A recording, from tick `first` to tick `last`. Close it, or use it as a `with` block.
+    """Opens a recording, so that you can look at any tick from `first` to `last`. Use it in a `with` block.
 
-    It holds the files of charts that were loaded from files; their Python names are `bindings`. Give all other
-    `charts`. `setup(world)` adds again to each fresh world what a snapshot does not hold, such as tick hooks.
+    A recording holds its chart files, but no Python code. Pass the charts that were built in Python as `charts`, and
+    the Python names that chart files use as `bindings`. `setup(world)` is called on each world that the replay
+    restores, to add what a snapshot does not hold, such as tick hooks.
     """
 
     def __init__(
@@ -83,28 +84,29 @@ class Replay:
 
     @property
     def errors(self) -> list[BaseException]:
-        """The errors that left the world in the stretch that was played to reach the present tick."""
+        """The errors that were raised out of the world in the ticks that were played to reach the present one."""
         return list(self._player.errors) if self._player else []
 
     @property
     def checked(self) -> int | None:
-        """The latest tick, up to the present one, at which the replay was seen to agree with the recording."""
+        """The latest tick, up to the present one, at which the replay was checked against the recording."""
         return self._player.checked if self._player else None
 
     def tick_at(self, time: Duration) -> int:
-        """The tick that reaches a time of the world."""
+        """Returns the first tick that reaches the given world time."""
         return max(0, self._clock.tick_at(flicks(time)))
 
     def observe(self, observer: Observer) -> None:
-        """Lets an observer hear all that is played from now on. The actors of a fresh world come as spawns."""
+        """Adds an observer of all that is played from now on. Restored actors are reported to it as spawns."""
         self._observers.append(observer)
         if self._player is not None:
             self._player.world.observe(observer)
 
     def seek(self, tick: int | None = None, *, from_start: bool = False) -> World:
-        """The world as that tick left it; by default, as the recording ends. It is for reading, until the next seek.
+        """Returns the world as it was at the end of `tick`, or by default at the end of the recording.
 
-        With `from_start` no snapshot is used, so every tick before is played and checked. Raises `Diverged`.
+        That world is only for reading, and only until the next `seek`. With `from_start`, every earlier tick is played
+        and checked, instead of starting from a snapshot. Raises `Diverged` if the replay differs from the recording.
         """
         tick = self.last if tick is None else tick
         if isinstance(tick, bool) or not hasattr(tick, "__index__") or not self.first <= tick <= self.last:
@@ -179,6 +181,7 @@ class Replay:
         self._loop.close()
 
     def close(self) -> None:
+        """Closes the recording's file, and the world that was being replayed."""
         self._player = None
         try:
             self._drop_world()
@@ -186,6 +189,7 @@ class Replay:
             self._file.close()
 
     def __enter__(self) -> Self:
+        """Lets a `with` block close the replay at its end."""
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -42,15 +42,20 @@ def resume(
     snapshot_every: int | None = None,
     commit_every: Duration = 0.5,
 ) -> Recorder:
-    """A `with` block in which `world` goes on from the end of a recording, and is recorded into the same file.
+    """Continues `world` from the end of the recording at `path`, and goes on recording. Use it in a `with` block.
 
-    `world` has the recorded rate, is set up as the recorded one was, and has not run. Its state is replaced, and
-    references to its actors stay good. With async handlers or tasks, use `async with`, inside `async with world`.
+    Set `world` up as you did the recorded one, with the same rate, and do not run it yet. Its state is replaced, and
+    references to its actors stay valid. With async handlers or tasks, use `async with`, inside `async with world`.
 
-    The charts may have changed since. The renames go from old to new, and `fallback` is that of `World.restore`.
-    With the `earlier` versions of a chart, oldest first, the ticks after the last snapshot are played as they were,
-    and the present version comes in as a reload. Without them those ticks may come out otherwise, and a warning says
-    what is lost. If a recorded `me.call` would be repeated or lost, `Diverged` is raised, unless `repeat_calls` is set.
+    - `charts` adds charts that were built in Python, and that none of the world's present actors runs.
+    - `bindings` are the Python names that recorded chart files use.
+    - `rename_states`, `rename_fields` and `fallback` are for changed charts, as in `World.restore`.
+    - `earlier` lists the previous versions of changed charts, oldest first. The ticks after the last snapshot are
+      played with those, and the present versions are then reloaded. Without them, those ticks may come out differently,
+      and a warning says what was lost.
+    - `repeat_calls=True` goes on even if a recorded `me.call` would be repeated or lost. Otherwise that raises
+      `Diverged`.
+    - `check_every`, `snapshot_every` and `commit_every` are as for `record`.
     """
     changes = Changes(rename_states, rename_fields, fallback)
     pace = (check_every, snapshot_every, commit_every)

@@ -20,10 +20,10 @@ from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varie
 
 
 class Selection:
-    """Some entities of a swarm, as `swarm[mask]` or `swarm[indices]` gives them.
+    """Some entities of a swarm, as `swarm[mask]` or `swarm[indices]` returns them.
 
-    Wherever it takes a value, that is one for all, or an array with an item for each selected entity. It stays
-    with its entities as rows come and go, and loses those whose rows have gone.
+    A value that you pass to it is either one value for all, or an array with an item for each selected entity. A
+    selection follows its entities when rows are added or removed, and loses those whose rows are gone.
     """
 
     __slots__ = ("_record", "_rows", "_among")
@@ -41,7 +41,7 @@ class Selection:
 
     @property
     def ids(self) -> Array:
-        """The number of each entity, which no other entity of the swarm has had or will have."""
+        """An array of the entities' ids. A swarm never uses an id twice."""
         selection = self._selection
         ids: Array = self._record.ids[selection]
         return ids
@@ -54,10 +54,14 @@ class Selection:
         return self._record
 
     def __len__(self) -> int:
+        """Returns the number of entities."""
         return count(self._selection)
 
     def send(self, event: object, /, **fields: Any) -> None:
-        """Has each entity handle an event to completion. Every keyword is payload."""
+        """Makes each entity handle an event at once. There is no reply.
+
+        The keywords are the event's fields. Each is one value for all, or an array with an item for each entity.
+        """
         self._receive(*make_event(event, fields), None)
 
     def _receive(self, name: str, event: Any, sender: Any) -> None:
@@ -73,18 +77,23 @@ class Selection:
         operate(crowd, settle.receive, self._selection, name, event, sender)
 
     def set(self, /, **fields: Any) -> None:
-        """Assigns data fields and lets the entities settle. If one value does not fit, none is assigned."""
+        """Assigns data fields, and then checks the `always` rules.
+
+        Each value is one for all, or an array or a list with an item for each entity. Raises `DataError`, and assigns
+        nothing, if a field is unknown or a value has the wrong type.
+        """
         operate(self._crowd, _assign, self._selection, checked(self._crowd.plan, fields, len(self), self._crowd.book))
 
     def hold(self, name: EventName) -> None:
-        """Keeps `name` in the event set until `release`, as for a key that is down."""
+        """Keeps `name` in each entity's event set, which rules test with `events`, until `release`."""
         operate(self._crowd, settle.hold, self._selection, name_of(name), True)
 
     def release(self, name: EventName) -> None:
+        """Takes a name that `hold` has kept out of each entity's event set."""
         operate(self._crowd, settle.hold, self._selection, name_of(name), False)
 
     def remove(self) -> None:
-        """Stops the entities, which runs their exit hooks, and takes their rows away at once."""
+        """Stops the entities, which runs their exit hooks, and removes their rows at once."""
         crowd, rows = self._crowd, rows_of(self._selection)
         check_idle(crowd)
         try:

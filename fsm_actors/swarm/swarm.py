@@ -46,15 +46,17 @@ _NO_SEED: Final = _Default(0)
 
 
 class Swarm(Selection):
-    """`n` entities of `chart`, which have entered their first states when this returns.
+    """Runs `n` entities of one chart together, with their data in NumPy columns.
 
-    Entity i runs as `Machine(chart, seed=seed, entity=i)` does. `data` maps fields to a value for all, or to an
-    array, or is a pandas frame with a row for each entity. Raises `ChartError` for a chart that columns cannot run.
+    The entity with the id `i` behaves like `Machine(chart, seed=seed, entity=i)`. All have entered their first states
+    when the constructor returns. Raises `ChartError` if the chart uses something that a swarm cannot run.
 
-    `state` is where all start: a state, or a list of states in different regions. An array, or any other list of `n`
-    items, gives each entity its own start. With `timing="exact"`, timers fire at their own moments within a tick.
-    With `keep_finished=False`, entities that have finished lose their rows at the end of the tick.
-    With `compiled=True`, expressions run as native loops, which needs the extra `fast`.
+    - `data` maps each field to one value for all, or to an array. It can also be a pandas frame of `n` rows.
+    - `state` is the state in which all start, or a list of states in different regions. An array, or any other list of
+      `n` items, gives each entity its own start.
+    - `timing="exact"` fires each timer at the time when it is due, instead of at the end of the tick.
+    - `keep_finished=False` removes the rows of finished entities at the end of each tick.
+    - `compiled=True` compiles the chart's expressions to machine code. It needs the extra `fast`.
     """
 
     __slots__ = ("__weakref__",)
@@ -103,7 +105,7 @@ class Swarm(Selection):
         return self._crowd.everyone
 
     def add(self, n: int, data: Any = None, *, state: Any = None) -> Selection:
-        """Appends `n` entities, and starts them. `data` and `state` are as for a new swarm."""
+        """Starts `n` more entities, and returns them as a `Selection`. `data` and `state` are as for a new swarm."""
         crowd = self._crowd
         room = min(limits.SWARM_SIZE - crowd.size, limits.SWARM_IDS - crowd.next_id)
         check_size(n, "the number to add", room)
@@ -114,21 +116,22 @@ class Swarm(Selection):
         return Selection(crowd, np.arange(first, first + n))
 
     def ref(self, entity: int, /) -> EntityRef:
-        """The reference to the entity in this row, for a `ref` field or for mail. The swarm must be in a world."""
+        """Returns a reference to the entity in this row, to store or to send to. The swarm must be in a world."""
         crowd, row = self._crowd, self._row(entity)
         if crowd.actor is None:
             raise UsageError("an entity has a reference only in a world; call swarm.attach(world, name) first")
         return EntityRef(crowd.actor.ref, int(crowd.ids[row]))
 
     def __getitem__(self, which: Any) -> Selection:
-        """The entities that a mask, indices, a slice or one index selects."""
+        """Returns the `Selection` of the rows that a mask, a list of indices, a slice or one index picks."""
         return Selection(self._crowd, select(self._crowd.size, which))
 
     def __iter__(self) -> Iterator[Selection]:
+        """Raises `TypeError`, because a swarm is read by its columns and not entity by entity."""
         raise TypeError("a swarm is not for looping over; work with its columns, or with swarm[mask]")
 
     def tick(self, dt: Duration) -> None:
-        """Lets `dt` seconds pass: timers, one poll, then the update hooks."""
+        """Lets `dt` seconds pass. Timers that are due fire, `poll` rules are checked, and update hooks run."""
         seconds = to_seconds(dt)
         if self._record.host is not None:
             kind = "an exact swarm" if self._record.exact else "this swarm"
@@ -145,13 +148,16 @@ class Swarm(Selection):
 
     @property
     def chart(self) -> Chart[Any]:
+        """The chart that the entities run."""
         return chart_of(self._record.model.spec)
 
     @property
     def data(self) -> Any:
-        """The columns, as `data.x`. Numbers and bools can be changed in place, which does not settle.
+        """The data fields as NumPy columns, as in `swarm.data.x`.
 
-        A column is a new array once rows have come or gone, so read it anew in such a swarm.
+        Note that a column of numbers or bools is a live view: it changes as the swarm runs, so copy it to keep its
+        values. Writing to it changes the entities, but does not check their `always` rules as `set` does. Read a column
+        again after rows have been added or removed.
         """
         crowd = self._crowd
 
@@ -173,22 +179,23 @@ class Swarm(Selection):
 
     @property
     def now(self) -> float:
-        """The seconds that `tick` has added up, or the time of the world whose clock the swarm has taken on."""
+        """The swarm's time in seconds: the sum of its ticks, or the world's time if it uses its world's clock."""
         return (self._crowd.clock.now + self._record.lead) / SECOND
 
     @property
     def timing(self) -> Literal["tick", "exact"]:
+        """Either "exact", if timers fire when they are due, or "tick", if they fire at the end of a tick."""
         return "exact" if self._record.exact else "tick"
 
     @property
     def compiled(self) -> bool:
-        """Whether it was made with `compiled=True`."""
+        """Whether the swarm was created with `compiled=True`."""
         return self._record.plan.native
 
     def uncompiled(self) -> list[str]:
-        """The parts of the chart that a compiled swarm runs on NumPy, each with its place and the reason.
+        """Returns the parts of the chart that a compiled swarm still runs on NumPy, with places and reasons.
 
-        A reason that lies in the values, such as the type of an event's field, is listed once it has come up.
+        A reason that depends on values, such as the type of an event's field, is listed only after it has occurred.
         """
         if not self.compiled:
             raise UsageError("this swarm runs all of its chart on NumPy; make it with Swarm(..., compiled=True)")
@@ -196,20 +203,20 @@ class Swarm(Selection):
 
     @property
     def finished(self) -> Array:
-        """A mask of the entities whose machines have ended."""
+        """A boolean array that is true for each entity that has ended."""
         return ~self._crowd.table.has(self._crowd.model.root, slice(None))
 
     @property
     def unhandled(self) -> int:
-        """How many events no state took, over all entities."""
+        """The number of events that no state has taken, added up over all entities."""
         return self._crowd.unhandled
 
     def is_in(self, state: Target, /) -> Array:
-        """A mask of the entities in which `state` (a `State`, a path, or the end of one) is active."""
+        """Returns a boolean array that is true for each entity in which `state` is active."""
         return self._crowd.table.has(self._crowd.plan.program.find(state), slice(None))
 
     def counts(self) -> Counter[str]:
-        """How many entities are in each leaf state, by its path."""
+        """Returns how many entities are in each leaf state, by the state's path."""
         model, found = self._crowd.model, []
         for slot in range(model.root.width):
             counts = np.bincount(self._crowd.table["at", slot].astype(np.intp) + 1)[1:]
@@ -217,18 +224,18 @@ class Swarm(Selection):
         return Counter({model.nodes[leaf].path: number for leaf, number in sorted(found)})
 
     def states(self, entity: int, /) -> list[str]:
-        """The paths of one entity's active leaves, in document order."""
+        """Returns the paths of the active leaf states of the entity in this row."""
         crowd, row = self._crowd, self._row(entity)
         leaves = [crowd.table["at", slot][row] for slot in range(crowd.model.root.width)]
         return [crowd.model.nodes[leaf].path for leaf in leaves if leaf >= 0]
 
     def outcome(self, entity: int, /) -> str | None:
-        """The name of the final state that ended one entity's machine."""
+        """Returns the name of the final state that ended the entity in this row, or None."""
         final = self._crowd.outcome[self._row(entity)]
         return self._crowd.model.nodes[final].name if final >= 0 else None
 
     def to_frame(self) -> Any:
-        """A pandas frame with a row for each entity: `id`, `state` and a copy of the fields."""
+        """Returns a pandas frame with a row for each entity: its `id`, its `state` and a copy of its fields."""
         return frames.to_frame(self._crowd)
 
     def _repr_html_(self) -> str:
@@ -260,7 +267,11 @@ class Swarm(Selection):
     # Worlds and saving
 
     def attach(self, world: World, name: str, *, stage: int = 0) -> ActorRef[Any]:
-        """Makes the swarm an actor of `world`: it ticks with it, and all its entities get that actor's mail."""
+        """Adds the swarm to `world` as one actor called `name`, and returns that actor's reference.
+
+        The swarm then ticks with the world, and all its entities receive that actor's messages. `stage` is as for
+        `World.spawn`.
+        """
         from fsm_actors.swarm import hosting
 
         if self._crowd.attached:
@@ -276,19 +287,22 @@ class Swarm(Selection):
         return world.spawn(hosting.HOST, name, {"swarm": self}, **options)
 
     def digest(self) -> str:
-        """A hash of all that the future of the swarm depends on."""
+        """Returns a hash of the swarm's state. Runs with the same seed and the same inputs have the same digest."""
         check_idle(self._crowd)
         return snapshot.digest(self._crowd)
 
     def snapshot(self) -> dict[str, Any]:
-        """The whole swarm as plain JSON values, for `Swarm.restore`."""
+        """Returns the swarm's state as plain JSON values, which `Swarm.restore` accepts."""
         check_idle(self._crowd)
         return snapshot.save(self._crowd)
 
     @constructor
     @classmethod
     def restore(cls, chart: Chart[Any], saved: Mapping[str, Any]) -> Self:
-        """A swarm that goes on from a snapshot. No enter hook runs. Raises `SnapshotError` if it does not fit."""
+        """Returns a new swarm of `chart` that continues from the snapshot `saved`.
+
+        Raises `SnapshotError` if the snapshot is damaged, or if the chart's states, timers or fields have changed.
+        """
         crowd = snapshot.restore(model_of(chart), saved)
         swarm = object.__new__(cls)
         Selection.__init__(swarm, crowd, crowd.everyone)

@@ -43,11 +43,13 @@ def run_sharded(
     shard_of: Placement | None = None,
     checkpoint_every: Duration | None = None,
 ) -> dict[str, Any]:
-    """Runs a scenario with its actors split over `shards`, and returns what `run --json` prints without shards.
+    """Runs one scenario with its actors split over `shards` processes, and returns the result.
 
-    `cluster` is a Dask `Client` or a scheduler's address; by default worker processes are started, and ended again.
-    `shard_of(name, shards)` places each actor that has no parent, and goes before the scenario's own.
-    `checkpoint_every` is real time. A world that shards cannot run with the same result raises `UsageError`.
+    The result is what `run --json` prints without shards. Raises `UsageError` if shards could not give the same one.
+
+    - `cluster` is a Dask `Client` or a scheduler's address. Without it, local processes are started for the run.
+    - `shard_of(name, shards)` chooses the shard of each actor that has no parent, in place of the scenario's choice.
+    - `checkpoint_every` is the real time between the snapshots from which the run recovers if it loses a worker.
     """
     interval = None if checkpoint_every is None else to_seconds(checkpoint_every)
     coordinator = Coordinator(travel.opened(scenario), shards, shard_of, interval)

@@ -41,7 +41,11 @@ _LOOK: Final = 2.0  # seconds between looks at the cluster's workers
 
 @dataclass(frozen=True)
 class Sweep:
-    """The outcome of `sweep`. `rows` has one dict for each run, by values and then by seed."""
+    """The results of `sweep`.
+
+    `rows` has a dict for each run, ordered by values and then by seed. `axes` names the columns that were varied, and
+    `outcomes` those that were measured. `resumed` is how many rows were in the output file already.
+    """
 
     rows: list[dict[str, Any]]
     axes: list[str]
@@ -54,18 +58,22 @@ class Sweep:
 
     @property
     def failed(self) -> list[dict[str, Any]]:
+        """The rows of the runs that raised an error."""
         return [row for row in self.rows if row["error"]]
 
     def summary(self) -> list[Group]:
-        """Means and 95% confidence intervals for each combination of values, over the runs that did not fail."""
+        """Returns a `Group` for each combination of values, with means and 95% confidence intervals.
+
+        Runs that failed are left out of the means.
+        """
         return summarise(self.rows, self.axes, self.outcomes)
 
     def to_frame(self) -> Any:
-        """The rows as a pandas frame. It needs the extra `tables`."""
+        """Returns the rows as a pandas frame. It needs the extra `tables`."""
         return pandas().DataFrame(self.rows).drop(columns="scenario", errors="ignore")
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
-        """The summary as a Matplotlib figure. With a `path`, it is also saved as PNG, SVG or PDF."""
+        """Returns a Matplotlib figure of the summary. With a `path`, it also saves it as PNG, SVG or PDF."""
         return plot.plot(None if path is None else Path(path), self.summary(), self.rows)
 
     def _repr_html_(self) -> str:
@@ -97,15 +105,19 @@ def sweep(
     workers: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Sweep:
-    """Runs a scenario for each combination of `values` (lists, by param or `pattern.field`) and each seed.
+    """Runs a scenario for each combination of `values` and each seed, in parallel, and returns a `Sweep`.
 
-    In place of a scenario it takes a function, which it calls as `function(seed=, **values)` for a dict of results.
+    In place of a scenario, you can pass a function. It is called as `function(seed=..., **values)`, and returns a dict
+    of results. A run that raises becomes a row with an `error`.
 
-    `seeds` is a list, or how many to take from the scenario's own (or 0) upwards.
-    Rows go to `out` as runs end, and those
-    that it has already are not made again, unless they failed or `force` is true. `cluster` is a Dask `Client` or
-    a scheduler's address; by default `workers` processes (one for each core) are started, and ended again.
-    `progress(done, total)` is called at the start and after each run. A run that raises is a row with an `error`.
+    - `values` maps each param, or "pattern.field", to a list of values.
+    - `seeds` is a list of seeds, or how many to take, counting up from the scenario's own seed or from 0.
+    - `until` replaces the scenario's end.
+    - `out` is a file to which each row is written when its run ends. Runs that it has already are not repeated, unless
+      they failed or `force` is true.
+    - `cluster` is a Dask `Client` or a scheduler's address. Without it, `workers` local processes are started for the
+      sweep, by default one for each core.
+    - `progress(done, total)` is called at the start and after each run.
     """
     if workers is not None and positive("workers", workers) and cluster is not None:
         raise UsageError("`workers` is for a local cluster, and one that exists has its own; leave one out")

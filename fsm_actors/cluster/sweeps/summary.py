@@ -15,7 +15,10 @@ _MANY: Final = 1000  # degrees of freedom from which two terms of a series are e
 
 
 class Estimate(NamedTuple):
-    """The mean over `runs`. The interval is `mean ± margin`; one run gives no margin."""
+    """The `mean` of one outcome over a number of `runs`.
+
+    Its 95% confidence interval is `mean ± margin`. With only one run, `margin` is None.
+    """
 
     mean: float
     margin: float | None
@@ -23,7 +26,11 @@ class Estimate(NamedTuple):
 
 
 class Group(NamedTuple):
-    """The runs of one combination of `values`. True and false count as 1 and 0, and text is tallied."""
+    """The summary of a sweep's runs for one combination of `values`.
+
+    `runs` and `failed` are counts. `estimates` has an `Estimate` for each outcome that is a number, where true and
+    false count as 1 and 0. `tallies` counts the values of each outcome that is text.
+    """
 
     values: dict[str, Any]
     runs: int

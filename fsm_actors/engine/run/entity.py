@@ -230,7 +230,6 @@ class Entity(_Warm):
         raised.append((*self.running_action.part.outgoing(*make_event(event, fields)), self.sender, None))
 
     def emit_after(self, delay: object, event: object, /, key: object = None) -> None:
-        """Sends `event` to this machine in the first tick after `delay`, whatever states it is in by then."""
         due = self.clock.now + flicks(delay)
         self.timers = self.timers or [UNARMED]
         if len(self.timers) - (len(self.program.unarmed) or 1) >= (most := self.program.model.spec.max_deferred):
@@ -241,7 +240,6 @@ class Entity(_Warm):
             self.set_alarm(due)
 
     def cancel(self, key: object, /) -> None:
-        """Withdraws what `emit_after` was given with this key."""
         self.timers[:] = [armed for armed in self.timers if not _is_delayed_event(armed, key)]
 
     def set(self, /, **fields: Any) -> None:

@@ -19,9 +19,10 @@ from fsm_actors.space.shapes import Space
 
 @dataclass(frozen=True)
 class Restart:
-    """Restart after a failure, at most `limit` times in any `period`; one more failure escalates.
+    """A policy for `spawn(on_error=...)` that restarts an actor when it fails.
 
-    The first restart in a period waits `backoff`, and each further one twice as long, up to `max_backoff`.
+    It allows `limit` restarts within any `period`, and escalates the next failure. The first restart in a period waits
+    for `backoff` seconds. Each further one waits twice as long, up to `max_backoff`.
     """
 
     limit: int = 5
@@ -43,7 +44,10 @@ class Strategy(Protocol):
 
 @dataclass(frozen=True)
 class Every:
-    """A turn in every `ticks`-th tick, with all the time since the last as its `dt`."""
+    """An update strategy by which an actor polls and updates once in every `ticks` ticks.
+
+    Its `dt` is then all the time since its previous turn.
+    """
 
     ticks: int
 
@@ -51,20 +55,25 @@ class Every:
         positive("Every(ticks)", self.ticks)
 
     def wait(self, me: Any, /) -> int | None:
+        """Returns the number of ticks until the actor's next turn."""
         return self.ticks
 
 
 @dataclass(frozen=True)
 class Manual:
-    """A turn only in the tick after `ref.update()`."""
+    """An update strategy by which an actor polls and updates only in the tick after `ref.update()`."""
 
     def wait(self, me: Any, /) -> int | None:
+        """Returns None, since the actor has no next turn until it is asked to update."""
         return None
 
 
 @dataclass(frozen=True)
 class OnChange(Manual):
-    """A turn only after something has happened to the actor: its start, mail, `set`, `hold` or a timer."""
+    """An update strategy by which an actor polls and updates only after something has happened to it.
+
+    That is its start, a message, a `set`, a `hold` or a timer.
+    """
 
 
 class Settings(NamedTuple):

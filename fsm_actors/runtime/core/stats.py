@@ -9,7 +9,15 @@ SAVED_COUNTS: Final = ("slips", "mail", "unhandled", "dropped", "dead_letters", 
 
 
 class Stats(NamedTuple):
-    """Each message is counted once in `mail`, `dropped` or `dead_letters`. Tick times are real seconds."""
+    """A world's running totals, as `world.stats` returns them.
+
+    - `ticks` counts the ticks that were made or jumped over, and `slips` those that were dropped after a stall.
+    - `actors` is the number of living actors, and `restarts` the number of restarts.
+    - `mail` counts the messages that reached a chart, `dropped` those for which there was no room, and `dead_letters`
+      those that had no receiver. No message is counted twice.
+    - `unhandled` counts the events that no state took.
+    - `tick_p50`, `tick_p95`, `tick_p99` and `tick_max` are the real seconds that recent ticks took.
+    """
 
     ticks: int
     slips: int

@@ -22,7 +22,10 @@ class _Turn(Waiter):
 
 
 class Channel(Generic[T]):
-    """A first-in, first-out queue on which a coroutine can wait without holding up a headless world."""
+    """A first-in, first-out queue on which a coroutine can wait without holding up a headless world's clock.
+
+    `world.channel()` creates one. Read it with `receive` or `async for`.
+    """
 
     def __init__(self, status: Status, size: int | None) -> None:
         self._status = status
@@ -34,7 +37,7 @@ class Channel(Generic[T]):
         self._writers: OrderedDict[Waiter, None] = OrderedDict()
 
     def send_nowait(self, item: T, /) -> None:
-        """Raises `MailboxFull` if there is no room, and `EOFError` once the channel is closed."""
+        """Adds an item. Raises `MailboxFull` if there is no room, and `EOFError` if the channel is closed."""
         if self._closed:
             raise EOFError("the channel is closed")
         if self._is_full():
@@ -43,6 +46,7 @@ class Channel(Generic[T]):
         self._status.loop.in_own_thread(partial(_wake_one, self._readers))
 
     async def send(self, item: T, /) -> None:
+        """Adds an item, and waits first if there is no room. Raises `EOFError` if the channel is closed."""
         if self._size is not None:
             self._status.loop.refuse_other_loop("channel.send")
         while self._is_full() and not self._closed:
@@ -50,7 +54,7 @@ class Channel(Generic[T]):
         self.send_nowait(item)
 
     async def receive(self) -> T:
-        """The oldest item. Raises `EOFError` once the channel is closed and empty."""
+        """Waits for the oldest item, and returns it. Raises `EOFError` once the channel is closed and empty."""
         self._status.loop.refuse_other_loop("channel.receive")
         while not self._items:
             if self._closed:
@@ -60,7 +64,7 @@ class Channel(Generic[T]):
         return self._items.popleft()
 
     def close(self) -> None:
-        """Readers get what is left; then `async for` ends."""
+        """Closes the channel. Readers still receive the items that are left, and then `async for` ends."""
         self._closed = True
         self._status.loop.in_own_thread(self._wake_all)
 
@@ -69,6 +73,7 @@ class Channel(Generic[T]):
             waiter.resolve()
 
     def __aiter__(self) -> Self:
+        """Lets `async for` receive items until the channel is closed and empty."""
         return self
 
     async def __anext__(self) -> T:
@@ -96,9 +101,10 @@ def _wake_one(line: dict[Waiter, None]) -> None:
 
 
 class Listener(Channel[Any]):
-    """Published events, for `async for`. One that falls behind loses the oldest, and is told how many.
+    """A stream of published events, which `world.listen` returns. Read it with `async for`.
 
-    In their place it gets the event `missed`, with the field `count`; `missed` is the total.
+    If the reader falls behind, the oldest events are replaced by one event `missed`, whose field `count` says how many.
+    The attribute `missed` is the total that it has lost.
     """
 
     def __init__(self, status: Status, size: int) -> None:
@@ -107,6 +113,7 @@ class Listener(Channel[Any]):
         self._untold = 0
 
     def send_nowait(self, item: Any, /) -> None:
+        """Adds an event for the reader, and drops the oldest one if there is no room. The world calls this."""
         if self._is_full() and not self._closed:
             self._items.popleft()
             self.missed += 1
@@ -115,6 +122,7 @@ class Listener(Channel[Any]):
             super().send_nowait(item)
 
     async def receive(self) -> Any:
+        """Waits for the oldest event, and returns it. Raises `EOFError` once the listener is closed and empty."""
         self._status.loop.refuse_other_loop("listener.receive")
         if not self._untold:
             item = await super().receive()
@@ -125,6 +133,7 @@ class Listener(Channel[Any]):
         return Event("missed", count=count)
 
     def __enter__(self) -> Self:
+        """Lets a `with` block close the listener at its end."""
         return self
 
     def __exit__(self, *exception: object) -> None:

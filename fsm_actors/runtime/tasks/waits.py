@@ -29,7 +29,10 @@ from fsm_actors.runtime.time.agenda import Agenda
 
 
 class Reply:
-    """The answer to an ask that `me.reply_later()` keeps open. After a plain send, it goes nowhere."""
+    """A function that answers an `ask` later, which `me.reply_later()` returns.
+
+    If the event came from a plain `send`, the answer is discarded.
+    """
 
     __slots__ = ("_ask",)
 
@@ -39,12 +42,12 @@ class Reply:
             ask.later = True
 
     def __call__(self, value: Any = None, /) -> None:
-        """Answers. A second answer, or one that comes after the asker has given up, is ignored."""
+        """Makes the `ask` return `value`. It does nothing if the ask was answered already, or was given up."""
         if self._ask is not None:
             self._ask.status.loop.in_own_thread(partial(self._ask.resolve, value))
 
     def fail(self, error: BaseException, /) -> None:
-        """Makes the ask raise `error`."""
+        """Makes the `ask` raise `error`."""
         if self._ask is not None:
             self._ask.status.loop.in_own_thread(partial(self._ask.fail, error))
 

@@ -44,7 +44,7 @@ class Appointment:
 
 
 class Scheduled:
-    """A send that `me.send_after` will make."""
+    """A handle on a delayed message, which `me.send_after` returns."""
 
     __slots__ = ("_appointment",)
 
@@ -53,11 +53,11 @@ class Scheduled:
 
     @property
     def pending(self) -> bool:
-        """Whether it has been neither sent nor cancelled."""
+        """Whether the message is still waiting: it has been neither sent nor cancelled."""
         return self._appointment.agenda is not None
 
     def cancel(self) -> None:
-        """Withdraws it, unless it has been sent."""
+        """Withdraws the message. It does nothing if the message has been sent already."""
         self._appointment.cancel()
 
 

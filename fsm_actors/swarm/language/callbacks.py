@@ -273,10 +273,10 @@ def _calling() -> Iterator[None]:
 
 
 def vectorized(function: F) -> F:
-    """Marks a callback or a binding that is written for arrays, so that a swarm can run it.
+    """Marks a callback or a binding as written for NumPy arrays, so that a swarm can run it.
 
-    It is called for many entities at once, in batches of any size, so what it does to one must not depend on the
-    others. It still works in a `Machine` or an actor, where its arrays have one item.
+    The function is called for batches of any size, so its result for one entity must not depend on the others. It also
+    works in a `Machine` or an actor, where its arrays have one item.
     """
 
     @functools.wraps(function)
