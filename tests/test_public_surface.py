@@ -43,6 +43,7 @@ NEVER_MADE = [
     "Answer",
 ]
 DOCUMENTED = {"Scenario": ["vary"], "Run": ["play"]}  # the rest is internal
+INTERNAL_CONSTRUCTORS = ("Checkpoint", "Collector", "Neighbour", "Resource", "ChartError")  # users never call these
 UNLISTED = ("self", "make_world")  # the second is for the package's own use
 PROTOCOLS = ("__getitem__", "__contains__", "__call__", "__enter__", "__aenter__", "__aiter__", "__len__", "__iter__")
 
@@ -146,14 +147,19 @@ def test_help_finds_the_docstrings_of_me_inside_a_hook():
             assert inspect.getdoc(getattr(me, name)) == inspect.getdoc(getattr(fsm_actors.Context, name)), name
 
 
-def test_the_reference_names_all_that_is_exported():
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
+def test_the_reference_has_every_public_name_and_argument():
     reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    exported = [name for suffix in MODULES for name in importlib.import_module("fsm_actors" + suffix).__all__]
-    assert [name for name in exported if not re.search(rf"\b{name}\b", reference)] == []
-    for cls in (fsm_actors.State, fsm_actors.Chart, fsm_actors.Machine, fsm_actors.World, fsm_actors.ActorRef):
-        names = [member.partition("(")[0] for member in members(cls) if member[0] != "_"]
-        assert [name for name in names if not re.search(rf"[`.@]{name}\b", manual)] == []
+    words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", reference.replace("```", "")))))
+    missing = set()
+    for line in surface():
+        if line.startswith("fsm_actors."):
+            name, _, arguments = line.partition("(")
+            name = name.rpartition(".")[2]
+            if name[0] != "_" and name not in INTERNAL_CONSTRUCTORS:
+                missing |= {name, *re.findall(r"(?:^|, )\**(\w+)", arguments)} - words
+        elif line.startswith(("spawn options", "rule words")):
+            missing |= set(line.partition(": ")[2].split()) - words
+    assert missing | (set(INTERNAL_CONSTRUCTORS) - words) == set()
 
 
 def test_every_limit_is_stated():

@@ -26,7 +26,7 @@ class Port(Protocol):
 
 
 class DurableRef(Generic[D]):
-    """A stored actor, by name. Wherever an event is sent, every keyword is payload."""
+    """A reference to an actor in a durable world's database, as `world[name]` and `spawn` return it."""
 
     __slots__ = ("_port", "_name", "_once", "__weakref__")
 
@@ -35,31 +35,39 @@ class DurableRef(Generic[D]):
 
     @property
     def name(self) -> str:
+        """The actor's name, under which it is stored."""
         return self._name
 
     def once(self, key: str) -> Self:
-        """A reference whose `send` or `ask` takes effect only the first time that it is made with this key."""
+        """Returns a reference whose `send` or `ask` takes effect only the first time that it is used with `key`.
+
+        A repeated call changes nothing, and returns the first reply. So it is safe to try again after any failure.
+        """
         return type(self)(self._port, self._name, checked_name(key, "a `once` key"))
 
     def send(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, None]:
-        """Sends an event, and returns once it is stored."""
+        """Sends an event, and returns once it is stored. It may not have been handled yet.
+
+        The keywords are the event's fields. If the database fails, it raises `Unavailable` or `OutcomeUnknown`.
+        """
         return self._outside("send").send(self._name, *make_event(event, fields), self._once)
 
     def ask(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, Any]:
-        """Sends an event, and returns the reply once the event is handled and committed.
+        """Sends an event, and returns the reply once the event has been handled and committed.
 
-        Raises `Unhandled`, `ActorStopped`, or the handler's own error.
+        The keywords are the event's fields. Raises `Unhandled`, `ActorStopped`, or the handler's own exception. If the
+        database fails, it raises `Unavailable` or `OutcomeUnknown`.
         """
         return self._outside("ask").ask(self._name, *make_event(event, fields), self._once)
 
     def read(self) -> Coroutine[Any, Any, Reading[D]]:
-        """The actor as it was last committed, by any process."""
+        """Returns a `Reading` of the actor as any process last committed it."""
         return self._outside("read").read(self._name)
 
     def wait_for(self, state: Target, timeout: Duration | None = None) -> Coroutine[Any, Any, None]:
-        """Waits until the mail sent so far is handled and the actor rests in `state`.
+        """Waits until the messages sent so far are handled and the actor is in `state`.
 
-        Raises `TimeoutError` after `timeout` of real time, or `ActorStopped`.
+        Raises `TimeoutError` after `timeout` of real time, and `ActorStopped` if the actor ends first.
         """
         return self._outside("wait_for").wait_for(self._name, state, timeout)
 
