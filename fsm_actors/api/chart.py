@@ -55,13 +55,12 @@ F = TypeVar("F", bound=Callable[..., Any] | str)
 Callback: TypeAlias = "str | Callable[[Context[D]], Any] | Callable[[Context[D], Any], Any] | Callable[[], Any]"
 
 
-class UnguardedWords(TypedDict, Generic[D], total=False):
-    """What any rule can say, apart from its guard."""
+class _CommonWords(TypedDict, Generic[D], total=False):
+    """The keywords of a rule. Subclasses declare `pop`, as pyright takes an inherited one for the dict's method."""
 
     to: Targets
     push: Targets
     args: Mapping[str, Callback[D] | object]
-    pop: bool
     result: EventName
     events: Iterable[EventName]
     do: Callback[D] | Sequence[Callback[D]]
@@ -72,7 +71,12 @@ class UnguardedWords(TypedDict, Generic[D], total=False):
     meta: Any
 
 
-class RuleWords(UnguardedWords[D], total=False):
+class UnguardedWords(_CommonWords[D], total=False):
+    pop: bool
+
+
+class RuleWords(_CommonWords[D], total=False):
+    pop: bool
     when: Callback[D]
 
 
