@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import TypeAlias
 
 from fsm_actors import limits
-from fsm_actors.errors import DataError
+from fsm_actors.errors import DataError, warn
 
 Duration: TypeAlias = float | str | timedelta
 
@@ -29,6 +29,7 @@ _NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?"
 _TERM = rf"({_NUMBER})\s*([a-zµμ]+)\s*"
 _CLOCK = r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)"
 _ADVICE = "write it as 1.5s, 1500ms, 2 min, 1h 30m, 00:01:30 or a number of seconds"
+_FOR_MONTHS = "give a number of days, or use `at` with a date (see docs/calendar.md)"
 
 
 def parse_duration(text: str) -> float | None:
@@ -60,6 +61,10 @@ def to_seconds(value: object) -> float:
         seconds = parse_duration(value)
         if seconds is None and re.fullmatch(r"\s*\d+:\d\d\s*", value):
             raise DataError(f"{value!r} could be hours and minutes or minutes and seconds; {_ADVICE}")
+        if seconds is None and re.search(r"\d\s*(mo|mos|mon|months?)\b", value, re.IGNORECASE):
+            raise DataError(f"{value!r:.80} is not a duration, since months differ in length; {_FOR_MONTHS}")
+        if seconds is not None and "M" in value and re.fullmatch(r"[^hHsS]*[\d.]\s*M(?![a-zA-Z])[^hHsS]*", value):
+            warn(f"the M in {value!r} means minutes, so write it as m or min; for months, {_FOR_MONTHS}")
     if isinstance(seconds, bool) or not hasattr(seconds, "__float__"):
         raise DataError(f"{value!r:.80} is not a duration; {_ADVICE}")
     if not 0 <= seconds <= limits.LONGEST_DURATION:  # type: ignore[operator]

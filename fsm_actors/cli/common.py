@@ -210,6 +210,15 @@ def open_chart(target: str, bindings: Path | None = None) -> Chart[Any]:
     return found
 
 
+def open_charts(target: str, bindings: Path | None = None) -> list[Chart[Any]]:
+    """As `open_chart`, but `file.py` stands for all of its charts."""
+    if bindings or not target.lower().endswith(".py"):
+        return [open_chart(target, bindings)]
+    if charts := [value for value in load_bindings(target).values() if isinstance(value, Chart)]:
+        return charts
+    raise UsageError(f"{target} has no charts; give the file that defines them")
+
+
 def _import(module: str) -> dict[str, Any]:
     if not all(map(str.isidentifier, module.split("."))):
         raise UsageError(f"{module!r} is neither a module nor a .py file; write module:attribute or file.py:attribute")

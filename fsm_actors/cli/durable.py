@@ -176,7 +176,7 @@ _resolving("discard", "Drop items that were set aside, for good.")
 def check(
     context: typer.Context,
     charts: Annotated[
-        list[str], typer.Argument(metavar="CHART...", help="Chart files, module:attribute or file.py:attribute.")
+        list[str], typer.Argument(metavar="CHART...", help="Chart files, file.py, file.py:name or module:name.")
     ],
     bindings: BindingsOption = None,
     rename_states: Annotated[

@@ -16,7 +16,7 @@ import anyio
 import typer
 
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_chart, print_json, say
+from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_charts, print_json, say
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.durable import DurableWorld
 from fsm_actors.durable.operating import details
@@ -98,6 +98,9 @@ class Operator:
         _section("waiting mail", [(_when(one["due"]), _event(one)) for one in actor["mail"]])
         if more := actor["mail_count"] - len(actor["mail"]):
             _line(f"{_many(more, 'waiting letter')} not shown; see --limit")
+        if actor["overdue_since"]:
+            _line(f"overdue since {_when(actor['overdue_since'])}: the service is down or behind,", "yellow")
+            _line("or this actor does not fit its chart; see the command check", "yellow")
         if actor["set_aside_count"]:
             _line(f"{_many(actor['set_aside_count'], 'item')} set aside; see the command set-aside", "yellow")
         return None
@@ -140,6 +143,8 @@ class Operator:
             _line(_value(result["reply"]))
         else:
             _line(f"{name} has had {event} with this key before" if is_repeat else f"stored {event} for {name}")
+            if not is_repeat:
+                say("it has no effect unless a rule takes it; to be told whether one does, use --ask", stderr=True)
 
     async def resolve(self, verb: str, ids: list[int] | None, actor: str | None) -> None:
         """An item that cannot be retried does not hold up the others, but a fault of the database does."""
@@ -173,7 +178,11 @@ class Operator:
         strict: bool,
     ) -> None:
         has_files = not all(map(is_python, targets))
-        charts = [open_chart(one, None if has_files and is_python(one) else bindings) for one in dict.fromkeys(targets)]
+        charts = [
+            chart
+            for one in dict.fromkeys(targets)
+            for chart in open_charts(one, None if has_files and is_python(one) else bindings)
+        ]
         candidate = self._world_of(charts=charts, rename_states=states, rename_fields=fields, version=version or 0)
         fitting = Fitting(candidate, version is not None)
         try:

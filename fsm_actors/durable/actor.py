@@ -76,13 +76,14 @@ class Token:
 class Effects:
     """It takes the place of the world's observers, and keeps what they are to hear."""
 
-    __slots__ = ("sent", "size", "cancelled", "discarded", "notes", "traces", "methods", "tracer")
+    __slots__ = ("sent", "size", "cancelled", "discarded", "missed", "notes", "traces", "methods", "tracer")
 
     def __init__(self, observers: Observers) -> None:
         self.sent: list[Outgoing] = []
         self.size = 0
         self.cancelled: list[tuple[str, str]] = []
         self.discarded: list[Letter] = []  # what was still deferred when the actor ended
+        self.missed: list[Letter] = []  # mail that no rule took
         self.notes: list[tuple[Any, ...]] = []
         self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of the step that started it
         self.methods, self.tracer = observers.methods, observers.tracer
@@ -182,8 +183,11 @@ class DurableActor(Entity, Context[Any]):
         return key_for_name(self.home.seed, self.name)
 
     def unhandled(self, letter: Letter) -> None:
-        _, event, _, _ = letter
+        name, event, _, token = letter
         self.effects.notify("on_unhandled", self.name, event)
+        is_gathered = not self.finished and any(self.has(rule.node) for rule in self.program.inbound[name].gathers)
+        if token is not None and not token.origin.asked and not is_gathered:
+            self.effects.missed.append(letter)
 
     def discard(self, letter: Letter, error: Exception | None) -> None:
         if error is None:  # with one, the event fails as a whole

@@ -23,6 +23,7 @@ from fsm_actors.engine.clock import Clock
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import ChartError, DataError, Fault, SnapshotError, UnknownName, UsageError, suggest
+from fsm_actors.persist import nested
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.load import LoadedMachine, read_event
@@ -45,8 +46,9 @@ class Deployed:
         shape = outline(model)
         entries = [entries_of(model, node) for node in model.nodes]
         kinds = [[node.parallel, node.final] for node in model.nodes]
-        self.layout = checksum([shape, entries, kinds, changes, sorted(dropped), version])
-        self._head = f'{{"chart":{as_text(shape)},'
+        classes = nested.shapes_of(model)
+        self.layout = checksum([shape, entries, kinds, changes, sorted(dropped), version, classes])
+        self._head = as_text({"chart": shape} | ({"classes": classes} if classes else {}))[:-1] + ","
         self.renames = Migration(self.program, shape, changes)
         self._migrations = {self.layout: Migration(self.program, shape, Changes())}
         self._states: dict[Any, str] = {}
@@ -231,7 +233,7 @@ def deploy(
         dropped = {old for old, new in fields.items() if new is None and isinstance(old, str)}
         fields = {old: new for old, new in fields.items() if old not in dropped}
     changes = Changes(rename_states, fields)
-    changes.check(models)
+    changes.check(models, nested=True)
     own = {model: changes.of(model) for model in models}
     for old, new in (rename_states or {}).items():
         if not any(old in (one.rename_states or ()) for one in own.values()):
@@ -239,13 +241,22 @@ def deploy(
             raise UnknownName(f"rename_states leads to {new!r}, which is no state of any chart{suggest(new, known)}")
     for model in models:
         _refuse_names_in_use(model, own[model])
+    renames: dict[str, str | None] = {**dict.fromkeys(dropped), **(fields or {})}
+    for old, new in renames.items():
+        holders = [nested.has_field(cls, old) for cls in nested.meant_by(models, old, renames)]
+        if any(holders) and (new is not None or all(holders)):
+            raise UsageError(f"rename_fields names {old!r}, which its class still has; take it out of the class")
     for old in dropped:
         if models and all(_has_field(model, old) for model in models):
             raise UsageError(f"rename_fields drops {old!r}, which {names[0]!r} still has; take it out of the chart")
-    return {
+    charts = {
         model.name: Deployed(model, home, own[model], {old for old in dropped if not _has_field(model, old)}, version)
         for model in models
     }
+    by_class = nested.renames_in(models, renames)
+    for parsing in (home.codec.strict, home.codec.lenient, *(chart.parsing for chart in charts.values())):
+        parsing.nested.renames = by_class
+    return charts
 
 
 def _has_field(model: Model, name: str) -> bool:

@@ -1,7 +1,8 @@
 """Machines, letters and replies as JSON text. The values are those of snapshots, with actors given by name.
 
 A letter is an object with `name` and `event`; or with `task`, and `result` or `error`; or with `timer`. It may have
-`from`, `once`, `asked` and `trace`, which together are its `Origin`.
+`from`, `once`, `asked` and `trace`, which together are its `Origin`. A task's letter that is to be set aside has
+the reason as `fault`.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from types import NoneType, SimpleNamespace
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
+from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.durable.refs import DurableRef, Port
@@ -28,6 +30,7 @@ as_text: Final = json.JSONEncoder(separators=(",", ":"), check_circular=False).e
 Saved = dict[str, Any]
 _SAME: Final = frozenset((str, bool, NoneType))
 _NUMBERS: Final = frozenset((int, float))
+_NO_CLASSES: Final[Saved] = {}
 
 
 class Origin(NamedTuple):
@@ -102,8 +105,16 @@ class Parsing(Decoder):
 
     def begin(self, saved: Saved) -> Parsing:
         self.start(saved.get("objects", ()))
-        self._field = None
+        self._field, self.nested.earlier = None, saved.get("classes", _NO_CLASSES)
         return self
+
+    def lose_field(self, cls: str, name: str) -> None:
+        """After a restore the snapshot is still there, but what a durable world loads is written over."""
+        old = f"{cls}.{name:.80}"
+        raise SnapshotError(
+            f"the class {cls} no longer has the field {name!r:.80}; give its new name with "
+            f"rename_fields={{{old!r}: '{cls}.NEW'}}, or drop it with rename_fields={{{old!r}: None}}"
+        )
 
     def tagged(self, tag: str, saved: Saved, into: Any, depth: int) -> Any:
         content = saved["v"]
@@ -138,6 +149,13 @@ class Codec:
     def digest(self, name: str, event: Any) -> str:
         """The same for equal events, in whatever order their fields were given."""
         return checksum(_write_plain(name, event) or write_event(self._hashing, name, event))
+
+    def fingerprint(self, data: Any, schema: Schema) -> Saved | None:
+        """Equal for equal data, and None for data that cannot be saved."""
+        try:
+            return self._hashing.data(data, schema)
+        except Unsavable:
+            return None
 
     def outcome(self, value: Any, error: BaseException | None, what: str) -> Saved:
         """A reply, or how a task ended."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import takewhile
@@ -29,7 +30,7 @@ from fsm_actors.durable.sql.tables import Row, Scope
 from fsm_actors.durable.turn import unknown
 from fsm_actors.engine import logs
 from fsm_actors.engine.observers import Observers
-from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable, UnknownName, UsageError
+from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable, UnknownName, UsageError, warn
 
 T = TypeVar("T")
 
@@ -50,6 +51,7 @@ class Options(NamedTuple):
     cache: int
     clock: Callable[[], float] | None
     create: bool
+    keeps_unhandled: bool
 
 
 class Desk:
@@ -66,6 +68,8 @@ class Desk:
         self.scope = Scope(token_hex(12), tuple(model.name for model in models), options.version)
         self.charts: dict[str, Deployed] = {}
         self.has_own_clock = options.clock is not None
+        self.unhandled: Counter[str] = Counter()
+        self.keeps_unhandled = options.keeps_unhandled
         self.running: Any = None
         self._timed: dict[Call, None] = {}  # those that callers wait for, oldest first
         self._thread = 0  # that of the event loop, while the world is open
@@ -125,7 +129,7 @@ class Desk:
             raise
         except BaseException as error:  # from the clock, or one that no hook's rule could take, such as SystemExit
             self._failure = error
-            logs.report("error", "a durable world has failed", database=self.database.label, exc_info=error)
+            logs.alert("error", "a durable world has failed", database=self.database.label, exc_info=error)
             self._listening.cancel()
             for run in list(self.runner.tasks.running):
                 self.runner.tasks.cancel(run)
@@ -274,6 +278,8 @@ class Desk:
             call.end()
         if call.error is not None:
             raise call.error
+        if misfits := self.runner.misfits:
+            warn(f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which do not fit")
 
     # Calls with a transaction of their own
 
@@ -297,7 +303,7 @@ class Desk:
         return await self._transact(job, writes, is_opening=False)
 
     async def _transact(self, job: Callable[[Transaction], T], writes: bool, is_opening: bool) -> T:
-        """A server that cannot be reached on opening is most likely the wrong one, so that is not waited out."""
+        """On opening, a server that is starting is waited for, but one that refuses the login is not."""
         seconds, pause = self.options.timeout, 0.002
         gate: Gate | None = None
         latest: Trouble | None = None
@@ -308,8 +314,13 @@ class Desk:
                     try:
                         return await self.database.run(job, gate)
                     except Trouble as trouble:
-                        latest, gate = trouble, None
-                    if latest.uncertain or not latest.passing or (is_opening and latest.is_unreachable):
+                        is_first, latest, gate = latest is None, trouble, None
+                    if is_opening and latest.is_refused:
+                        latest.passing = False
+                    elif is_opening and latest.is_unreachable and is_first:
+                        message = f"waiting up to {seconds:g} s for the database"
+                        logs.alert("warning", message, database=self.database.label, cause=str(latest))
+                    if latest.uncertain or not latest.passing:
                         raise failure_of(latest, self.database)
                     await anyio.sleep(pause := min(2 * pause, 0.25))
         if gate is not None and not gate.withdraw():

@@ -34,7 +34,7 @@ class Poller:
         self._host, self._database, self._tasks, self._waits = host, database, tasks, waits
         self._lease = round(lease * MICROSECONDS)
         self._next_renewal = inf
-        self._misfits: dict[str, float] = {}
+        self.misfits: dict[str, float] = {}  # until when each is passed over
 
     def poll_within(self, seconds: float) -> None:
         self.next_poll = min(self.next_poll, monotonic() + seconds)
@@ -43,8 +43,8 @@ class Poller:
         """It writes only if there is something to take or to renew."""
         host, began = self._host, monotonic()
         self.next_poll = min(began + _POLL, self._next_renewal)
-        self._misfits = {name: until for name, until in self._misfits.items() if until > began}
-        search = work.Search(host.scope, host.now(), [(name,) for name in self._misfits])
+        self.misfits = {name: until for name, until in self.misfits.items() if until > began}
+        search = work.Search(host.scope, host.now(), [(name,) for name in self.misfits])
         questions, ahead = self._waits.questions(), round(_POLL * MICROSECONDS)
         survey, answers = await self._database.run(
             lambda sql: (work.survey(sql, search, ahead), questions.ask(sql, search))
@@ -114,7 +114,7 @@ class Poller:
 
     def terms(self, is_closing: bool, skips_locked: bool) -> Terms:
         room, claims = (0, False) if is_closing else (self._task_room(), len(self.ready) < _MOST_CLAIMS)
-        return Terms(self._host.scope, self._host.now(), self._lease, room, claims, skips_locked, self._misfits)
+        return Terms(self._host.scope, self._host.now(), self._lease, room, claims, skips_locked, self.misfits)
 
     def note_commit(self, receipt: Receipt, began: float) -> None:
         self.ready.update(dict.fromkeys(receipt.claimed))
@@ -124,12 +124,14 @@ class Poller:
 
     def note_fit(self, name: str, misfit: Exception | None) -> None:
         if misfit is None:
-            self._misfits.pop(name, None)
+            self.misfits.pop(name, None)
             return
-        if name not in self._misfits:
-            logs.report("error", "an actor does not fit its chart", actor=name, cause=str(misfit))
+        if name not in self.misfits:
+            logs.alert(
+                "error", "an actor does not fit its chart, so its timers and mail wait", actor=name, cause=str(misfit)
+            )
             self._host.observers.notify("on_error", name, misfit)
-        self._misfits[name] = monotonic() + _MISFIT_REST
+        self.misfits[name] = monotonic() + _MISFIT_REST
 
     async def hand_on(self) -> None:
         """For a world that closes."""

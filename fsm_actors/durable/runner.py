@@ -49,6 +49,8 @@ def failure_of(trouble: Trouble | None, database: Database, seconds: float | Non
     cause += f" ({trouble})" if trouble else ""
     if trouble and trouble.uncertain:
         return OutcomeUnknown(f"{cause}; the call may have taken effect, so repeat it only with the same `once` key")
+    if trouble and not trouble.passing and seconds is None:
+        return Unavailable(f"{cause}; nothing has happened, and a repeat will fail too until that cause is mended")
     return Unavailable(f"{cause}; nothing has happened, so the call can be made again")
 
 
@@ -68,6 +70,11 @@ class Runner:
     def post(self, call: Call) -> None:
         self.queue.append(call)
         self._bell.set()
+
+    @property
+    def misfits(self) -> list[str]:
+        """The actors that are passed over for now, since they do not fit their chart."""
+        return list(self._poller.misfits)
 
     def poll_now(self) -> None:
         self._poller.next_poll = 0.0
@@ -91,8 +98,9 @@ class Runner:
                 has_work = bool(self.queue or self._poller.ready)
                 is_stuck = not await self._round()
                 if self.trouble is not None and (polls or has_work):
+                    tell, level = (logs.alert, "warning") if self.trouble.needs_operator else (logs.report, "info")
                     self.trouble = None
-                    logs.report("info", "the database works again", database=self.database.label)
+                    tell(level, "the database works again", database=self.database.label)
             except Trouble as trouble:
                 if self._closing and not trouble.passing:
                     break
@@ -105,7 +113,8 @@ class Runner:
     def _note(self, trouble: Trouble) -> None:
         if self.trouble is None or str(self.trouble) != str(trouble):
             level = "warning" if trouble.passing else "error"
-            logs.report(level, "a transaction failed", database=self.database.label, cause=str(trouble))
+            tell = logs.alert if trouble.needs_operator else logs.report
+            tell(level, "a transaction failed", database=self.database.label, cause=str(trouble))
         self.trouble, self._poller.doubts_leases = trouble, True
         self._skip_locks_until = monotonic() + 5.0  # a suspended process may hold a few actors; serve the others
 

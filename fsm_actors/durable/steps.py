@@ -104,9 +104,7 @@ def _answers(chart: Deployed, me: DurableActor, given: list[tuple[Token, Any, An
         if value is BUBBLE:
             value = None
             if error is None:
-                states = ", ".join(repr(leaf.path) for leaf in me.leaves())
-                advice = "add a rule for it, or `defer` it until a state can answer"
-                error = Unhandled(f"{me.name!r} did not take {token.name!r} in {states}; {advice}")
+                error = not_taken(me, token.name)
                 if origin.asked and token.place is None:
                     me.blamed = token
                     raise error
@@ -123,6 +121,12 @@ def _answers(chart: Deployed, me: DurableActor, given: list[tuple[Token, Any, An
             text = codec.reply(None, unsavable)
         answers.append(Answer(token, value, error, text))
     return answers
+
+
+def not_taken(me: DurableActor, name: str) -> Unhandled:
+    states = ", ".join(repr(leaf.path) for leaf in me.leaves())
+    advice = "add a rule for it, or `defer` it until a state can answer"
+    return Unhandled(f"{me.name!r} did not take {name!r} in {states}; {advice}")
 
 
 def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tuple[Letter, Exception]]:

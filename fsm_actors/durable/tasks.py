@@ -39,6 +39,7 @@ _READS: Final = (
     *("ref", "parent", "children", "shared", "meta", "mode", "log"),
     *("is_in", "random", "now", "time_in_state", "age"),
 )
+_CHANGED: Final = "has changed its read-only copy of the data, and that change is lost (return it, or send it as mail)"
 _CLEAN_UP: Final = 5.0  # seconds that cancelled tasks have when their world closes
 
 
@@ -89,6 +90,8 @@ class Tasks:
         job, action, me = self.running[run], task.run, TaskMe(self, actor, task)
         result: Any = None
         error: BaseException | None = None
+        fingerprint = partial(self.host.codec.fingerprint, actor.root, actor.program.model.schema)
+        before = fingerprint()
         try:
             assert action.function is not None
             tracer = self.host.observers.tracer
@@ -102,23 +105,37 @@ class Tasks:
                 raise
             error = UsageError(f"{action.label!r} was cancelled by something that it awaited, or raised {raised!r}")
             error.__cause__ = raised
+        finally:
+            is_changed = fingerprint() != before
+            if is_changed and job.cancelled:
+                logs.alert("error", f"a cancelled task {_CHANGED}", actor=actor.name, work=action.label)
         if not job.cancelled:
-            call = Send(actor.name, self._letter(run, action.label, result, error, trace))
+            if error is not None:  # a rule for errors would hide a mistake in the task's code, and perhaps repeat it
+                tell = logs.alert if isinstance(error, UsageError) else logs.report
+                tell("warning", "a task failed", actor=actor.name, work=action.label, exc_info=error)
+            fault = f"the task {action.label!r} {_CHANGED}; retry this item to go on without it" if is_changed else ""
+            call = Send(actor.name, self._letter(run, action.label, result, error, trace, fault))
             call.result_of = run
             await me._sent()
             self.host.post(call)
         elif error is not None:
             logs.report("error", "cancelled work failed", actor=actor.name, work=action.label, exc_info=error)
 
-    def _letter(self, run: str, label: str, result: Any, error: BaseException | None, trace: str | None) -> str:
+    def _letter(
+        self, run: str, label: str, result: Any, error: BaseException | None, trace: str | None, fault: str
+    ) -> str:
+        """A task that has succeeded never takes its `error` rule, since that may well do the work again."""
         codec = self.host.codec
         try:
-            return codec.letter(
-                {"task": run} | codec.outcome(result, error, f"the task {label!r}"), Origin(trace=trace)
-            )
+            content = {"task": run} | codec.outcome(result, error, f"the task {label!r}")
+            return codec.letter(content | ({"fault": fault} if fault else {}), Origin(trace=trace))
         except Exception as unsavable:
             cause = unsavable if isinstance(unsavable, SnapshotError) else SnapshotError(repr(unsavable)[:200])
-            return self._letter(run, label, None, cause, trace)
+            if error is not None:
+                return self._letter(run, label, None, cause, trace, fault)
+            lost = f"the task {label!r} has succeeded, but its result cannot be stored ({cause!s:.500})"
+            lost += "; retry this item to take its `done` rule with the result None"
+            return self._letter(run, label, None, None, trace, f"{lost}; {fault}" if fault else lost)
 
 
 def _ends_event_loop(raised: BaseException) -> bool:

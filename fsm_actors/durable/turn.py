@@ -6,7 +6,7 @@ A turn only reads what it is given and fills in a `Change`. If that is not commi
 from __future__ import annotations
 
 import json
-from collections import deque
+from collections import Counter, deque
 from contextlib import AbstractContextManager
 from functools import partial
 from secrets import randbits, token_hex
@@ -38,6 +38,8 @@ class Stage(Home, Protocol):
 
     charts: dict[str, Deployed]
     scope: Scope
+    unhandled: Counter[str]  # by the event's name, the mail that no rule has taken
+    keeps_unhandled: bool  # whether that is set aside
 
     def traced(self, carrier: str | None) -> AbstractContextManager[Any]: ...
 
@@ -74,6 +76,7 @@ class Turn:
         self.unserved: list[Call] = []
         self.notes: list[tuple[Any, ...]] = []  # for the observers
         self.losses: list[str] = []
+        self.missed: list[tuple[str, Unhandled]] = []  # mail that no rule took, by the event's name
         self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of what started it
         self.watches: list[tuple[Watch, int]] = []  # each with the place in `rests` from which it counts
         self.rests: list[str] = []  # the states after each cause
@@ -270,7 +273,10 @@ class Turn:
             saved, origin = {}, Origin()
         outcome = self._attempt(me, to_flicks(mail.due), origin.trace, partial(self._take_letter, saved, origin))
         if outcome.error is not None:
-            self._set_aside(mail.letter, origin, outcome.error)
+            letter = mail.letter
+            if "fault" in saved:  # without it, an operator's retry lets the task's rules go ahead
+                letter = as_text({key: value for key, value in saved.items() if key != "fault"})
+            self._set_aside(letter, origin, outcome.error)
 
     def _take_letter(self, saved: Saved, origin: Origin, me: DurableActor) -> None:
         """It is read anew for each attempt, since a handler may change its event."""
@@ -278,6 +284,8 @@ class Turn:
         if "task" in saved:
             task = next((task for task, run in me.tasks.items() if run == saved["task"]), None)
             if task is not None:  # else its state has been left
+                if "fault" in saved:
+                    raise UsageError(saved["fault"])
                 steps.end_task(me, task, *self.stage.codec.read_outcome(saved, chart.parsing))
         elif "timer" in saved:
             steps.fire(me, steps.find_timer(chart, me, saved["timer"]))
@@ -343,6 +351,10 @@ class Turn:
                 change.replies[once] = int(not is_refused), answer.text
         for letter, error in failed:
             self._set_deferred_aside(letter, error)
+        for letter in effects.missed:
+            self.missed.append((letter[0], refusal := steps.not_taken(me, letter[0])))
+            if self.stage.keeps_unhandled:
+                self._set_deferred_aside(letter, refusal)
         for letter in effects.discarded:
             self._set_deferred_aside(letter, ended(self.name, f"take {letter[0]!r}"))
         if me.finished:

@@ -12,7 +12,7 @@ from datetime import timedelta
 from functools import partial
 from secrets import token_hex
 from types import SimpleNamespace
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import anyio
 
@@ -58,6 +58,7 @@ class DurableWorld:
     - `clock` is a function that returns Unix time, which replaces the database's clock in tests.
     - `observers` are told what has been committed.
     - `prefix` begins the names of the tables. With `create=False`, missing tables raise `UsageError`.
+    With `unhandled="set_aside"`, a sent event that no rule takes is set aside for an operator instead of dropped.
     """
 
     def __init__(
@@ -77,6 +78,7 @@ class DurableWorld:
         observers: Iterable[Observer] = (),
         prefix: str = "fsm_",
         create: bool = True,
+        unhandled: Literal["drop", "set_aside"] = "drop",
     ) -> None:
         if clock is not None and not callable(clock):
             raise UsageError(f"clock must be a function that gives Unix time, as time.time does, not {clock!r:.80}")
@@ -84,9 +86,11 @@ class DurableWorld:
             raise UsageError(f"seed must be a whole number, not {seed!r:.80}")
         if positive("version", version, least=0) >= 2**63:
             raise UsageError("version must be below 2**63")
+        if unhandled not in ("drop", "set_aside"):
+            raise UsageError(f"unhandled must be 'drop' or 'set_aside', not {unhandled!r:.80}")
         options = Options(
             *(int(version), rename_states, rename_fields, _seconds("timeout", timeout), _seconds("lease", lease)),
-            *(positive("cache", cache, least=0), clock, bool(create)),
+            *(positive("cache", cache, least=0), clock, bool(create), unhandled == "set_aside"),
         )
         self._connect = _connector(database, prefix, options)
         models = list(dict.fromkeys(map(model_of, [charts] if isinstance(charts, ChartHandle) else charts)))
@@ -116,6 +120,11 @@ class DurableWorld:
     def shared(self) -> Any:
         """The object that actors see as `me.shared` in this process. It is never stored or rolled back."""
         return self._desk.shared
+
+    @property
+    def unhandled(self) -> int:
+        """The number of sent events that no rule has taken in this world since it opened. Asks are not counted."""
+        return self._desk.unhandled.total()
 
     def fail_after(self, seconds: Duration) -> AbstractContextManager[Any]:
         """Returns a `with` block that is cancelled, and raises `TimeoutError`, after `seconds` of real time."""

@@ -1,4 +1,4 @@
-"""Logging that is silent until the host asks for it.
+"""Logging that is silent until the host asks for it, but for what needs an operator.
 
 A host that has configured structlog gets our entries through its processors. Otherwise they go to the
 standard logger `fsm_actors`, which prints nothing unless the host has given `logging` a handler.
@@ -57,3 +57,18 @@ def report(level: str, message: str, /, **fields: Any) -> None:
     """Logs on the library's own behalf, without importing structlog for a host that does not listen."""
     if _host_listens():
         getattr(logger(), level)(message, **fields)
+
+
+def alert(level: str, message: str, /, **fields: Any) -> None:
+    """As `report`, for what an operator must see. If the host has set up no logging, it goes to standard error."""
+    import logging
+
+    target, number = logging.getLogger("fsm_actors"), logging.getLevelNamesMapping()[level.upper()]
+    handlers = [*target.handlers, *logging.root.handlers]
+    if _host_uses_structlog() or not all(isinstance(handler, logging.NullHandler) for handler in handlers):
+        report(level, message, **fields)
+    elif logging.lastResort is not None and target.isEnabledFor(number):
+        (text,), extra = _as_record(None, level, {"event": f"fsm_actors: {message}", **fields})
+        error = extra["exc_info"]
+        details = None if error is None else (type(error), error, error.__traceback__)
+        logging.lastResort.handle(target.makeRecord(target.name, number, "", 0, text, (), details))

@@ -59,12 +59,12 @@ def known_to(model: Model) -> dict[str, list[type]]:
 def annotated(owner: type | Schema, name: str) -> dict[str, list[type]]:
     """The classes in the annotation of one field, which tell namesakes apart."""
     if not isinstance(owner, Schema):
-        return by_name([_hints(owner).get(name)])
+        return by_name([hints(owner).get(name)])
     part, _, rest = name.partition(".")
     return annotated(owner.parts[part][0], rest) if part in owner.parts else annotated(owner.cls, name)
 
 
-def _hints(cls: Any) -> dict[str, Any]:
+def hints(cls: Any) -> dict[str, Any]:
     return _hints_of_model(cls) if is_model(cls) else hints_of(cls)
 
 
@@ -92,7 +92,7 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
         elif isinstance(value, type) and value not in found:
             found[value] = None
             if is_record(value):
-                near: list[Any] = [*_hints(value).values(), *vars(value).values(), *type.__subclasses__(value)]
+                near: list[Any] = [*hints(value).values(), *vars(value).values(), *type.__subclasses__(value)]
                 for inner in near:
                     add(type(inner) if isinstance(inner, Enum) else inner)
                 for field in dataclasses.fields(value) if dataclasses.is_dataclass(value) else ():

@@ -28,6 +28,7 @@ from fsm_actors.chart.rebuilding import no_value, rebuilt
 from fsm_actors.errors import SnapshotError
 from fsm_actors.extras import MissingExtra, require
 from fsm_actors.persist import classes
+from fsm_actors.persist.nested import Nested
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.stand_ins import stand_in
 from fsm_actors.persist.values import FACTORIES
@@ -101,7 +102,16 @@ class Decoder:
         self._known: dict[Model | None, dict[str, list[type]]] = {}
         self._field: tuple[type | Schema, str] | None = None  # the one that is being read
         self._annotated: dict[tuple[type | Schema, str], dict[str, list[type]]] = {}
+        self.nested = Nested(self.lose_field)
+        self.losses: dict[str, None] = {}
         self.start(objects)
+
+    def lose_field(self, cls: str, name: str) -> None:
+        """A saved object has a value for a field that its class no longer has."""
+        self.losses[
+            f"the class {cls} no longer has the field {name!r:.80}, so no field gets its value; if it has a new name, "
+            f"use rename_fields={{'{cls}.{name:.80}': '{cls}.NEW'}}"
+        ] = None
 
     def start(self, objects: Any) -> None:
         """Goes on to a document with these `objects`."""
@@ -235,7 +245,8 @@ class Decoder:
                 raise _unknown(name)
             cls = next((cls for cls in chain([first], found) if content.keys() == _saved_fields(cls)), first)
         into = into if type(into) is cls and not is_frozen(cls) else None
-        values = self.fields(content, cls, into, depth)
+        values = self.fields(self.nested.named(cls, expect(content, dict)), cls, into, depth)
+        self.nested.check_types(cls, values)
         if issubclass(cls, tuple):
             return cls._make((cls._field_defaults | values)[field] for field in cls._fields)
         if is_model(cls):

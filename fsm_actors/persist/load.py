@@ -39,6 +39,7 @@ from fsm_actors.persist.decoding import Decoder, check_format, checking
 from fsm_actors.persist.fingerprints import gathers_of
 from fsm_actors.persist.matching import Matching
 from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
+from fsm_actors.persist.nested import renames_in
 from fsm_actors.persist.placement import Placement
 from fsm_actors.stored import expect, integer, real, texts
 
@@ -380,7 +381,7 @@ def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:
 
 
 def restore_machine(cls: type[Standalone], program: Program, saved: Mapping[str, Any], changes: Changes) -> Standalone:
-    changes.check([program.model])
+    changes.check([program.model], nested=True)
     check_format(saved, snapshot.FORMAT, snapshot.VERSION)
     me = cls(program, None, 0, 0, NOBODY)
     with checking():
@@ -390,6 +391,7 @@ def restore_machine(cls: type[Standalone], program: Program, saved: Mapping[str,
                 "restore it with that chart, or pass fallback=True"
             )
         clock, decoder = me.clock, Decoder([program.model], saved.get("objects", ()))
+        decoder.nested.renames = renames_in([program.model], changes.rename_fields)
         clock.now, clock.tick = integer(saved["clock"]["now"], 0), integer(saved["clock"]["tick"], 0)
         clock.dt = real(saved["clock"]["dt"], 0, limits.LONGEST_DURATION)
         clock.carry = real(saved["clock"]["carry"], -1 - SLACK, 1)
@@ -402,7 +404,7 @@ def restore_machine(cls: type[Standalone], program: Program, saved: Mapping[str,
             saved, migration, decoder, lambda one: (*read_event(decoder, one), None, None), clock.now
         )
     require_calendar(program.model, clock)
-    warn_of_losses([migration])
+    warn_of_losses([migration], decoder)
     me.reset(program, clock, machine.data)
     machine.install(me)
     me.alarm, me.ticking = min(me.timers)[0] if me.timers else NEVER, machine.ticks(me)

@@ -29,11 +29,12 @@ from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of
 from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, UnknownName, UsageError, suggest, warn
 from fsm_actors.persist.calls import prefix_of
-from fsm_actors.persist.decoding import refill
+from fsm_actors.persist.decoding import Decoder, refill
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.machine import kind_of
 from fsm_actors.persist.machine import outline as outline_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
+from fsm_actors.persist.nested import meant_by
 from fsm_actors.persist.placement import Placement
 from fsm_actors.persist.values import WHOLE
 from fsm_actors.stored import expect, texts
@@ -46,17 +47,21 @@ class Changes(NamedTuple):
     rename_fields: Mapping[str, str] | None = None
     fallback: bool = False
 
-    def check(self, models: list[Model]) -> None:
-        """A misspelt field would lose its value without a sign."""
+    def check(self, models: list[Model], nested: bool = False) -> None:
+        """A misspelt field would lose its value without a sign. `nested` allows fields of objects in the data."""
         for word, renames in (("rename_states", self.rename_states), ("rename_fields", self.rename_fields)):
             if renames and not (
                 isinstance(renames, Mapping) and all(isinstance(name, str) for name in (*renames, *renames.values()))
             ):
                 raise UsageError(f"{word} takes names as text, as in {{'old': 'new'}}, not {renames!r:.80}")
-        for new in (self.rename_fields or {}).values():
-            if not any(_has_field(model.schema, new) for model in models):
+        for old, new in (self.rename_fields or {}).items():
+            if any(_has_field(model.schema, new) for model in models):
+                continue
+            if not meant_by(models, old, self.rename_fields or {}):
                 names = [name for model in models for name in model.schema.names()]
                 raise UnknownName(f"rename_fields leads to {new!r}, which is no data field{suggest(new, names)}")
+            if not nested:
+                raise UnknownName(f"{new!r} is a field of a nested object, which only a restore can rename")
 
     def check_states(self, model: Model) -> None:
         """For a reload, where a misspelt state would send actors back to a default with no way to undo that."""
@@ -372,9 +377,11 @@ class Migration:
             ) from None
 
 
-def warn_of_losses(migrations: Iterable[Migration]) -> None:
+def warn_of_losses(migrations: Iterable[Migration], decoder: Decoder | None = None) -> None:
     """One warning for each cause, however many actors it has struck."""
     losses: dict[str, set[object]] = {}
+    if decoder is not None:
+        losses, decoder.losses = {cause: set() for cause in decoder.losses}, {}
     for migration in migrations:
         for cause, actors in migration.losses.items():
             losses.setdefault(cause, set()).update(actors)

@@ -347,3 +347,31 @@ def test_a_check_holds_few_actors_at_a_time(database, monkeypatch):
     misfits = as_json(database, "check", "new.py", code=1)["misfits"]
     assert (sum(batches), max(batches)) == (30, 3)
     assert [(group["living"], len(group["actors"])) for group in misfits] == [(1, 1)] * 4 + [(26, 5)]
+
+
+def test_check_takes_all_charts_of_a_file_and_looks_into_their_objects():
+    source = """from dataclasses import dataclass
+from fsm_actors import Chart
+@dataclass
+class Card:
+    token: str = ""
+@dataclass
+class Sub:
+    card: Card | None = None
+sub, other = Chart("sub", data=Sub), Chart("other")
+sub.state("active"), other.state("idle")
+"""
+    exec(source, names := {"__name__": __name__})
+    serve("shop.db", lambda shop: shop.spawn(names["sub"], "S", {"card": names["Card"]()}), charts=[names["sub"]])
+    Path("charts.py").write_text(source.replace("token", "key"))
+    assert "Card no longer has the field 'token'" in durable("shop.db", "check", "charts.py", code=1).stdout
+    for flags in (["--rename-fields", "card.token=card.key"], ["--drop-fields", "Card.token"]):
+        assert as_json("shop.db", "check", "charts.py", "--strict", *flags)["actors"] == {"sub": 1, "other": 0}
+
+
+def test_show_tells_of_overdue_work_and_send_of_what_it_cannot_know():
+    serve("shop.db", fill)
+    query("shop.db", "UPDATE fsm_actors SET due = 0 WHERE name = 'A-1'")
+    assert "overdue since 1970-01-01" in durable("shop.db", "show", "A-1").stdout
+    assert as_json("shop.db", "show", "A-3")["overdue_since"] is None
+    assert "unless a rule takes it" in durable("shop.db", "send", "A-2", "pya").stderr

@@ -60,7 +60,6 @@ async def test_a_task_starts_after_its_commit_and_acts_from_outside(database, lo
         me.send("nobody", "note", text="lost")
         assert await me.ask("A", "count") == 1
         assert (dataclasses.asdict(me.data)["notes"], me.is_in("working"), me.sender) == ([], True, None)
-        me.data.notes.append("only in the copy")
         for slip in (lambda: setattr(me.data, "notes", []), lambda: me.goto("idle"), lambda: me.set(notes=[])):
             with pytest.raises(UsageError, match="read-only copy"):
                 slip()
@@ -95,9 +94,10 @@ async def test_errors_reach_their_rule_or_are_set_aside(database):
             results = [(await ref.read()).data.results for ref in refs]
             items = sorted((item.actor, item.kind, item.error.partition(":")[0]) for item in await shop.set_aside())
         if chart is job:
-            assert (results, items) == ([[True], [False], []], [("zero", "task", "ZeroDivisionError")])
+            assert results == [[True], [], []]
+            assert items == [("unsavable", "task", "UsageError"), ("zero", "task", "ZeroDivisionError")]
         else:
-            assert [error for _, _, error in items] == ["Declined", "SnapshotError", "ZeroDivisionError"]
+            assert [error for _, _, error in items] == ["Declined", "UsageError", "ZeroDivisionError"]
         async with world(database, work, chart, prefix=prefix) as shop:
             await shop.settle()
             assert shop.shared.log == []  # a task whose result is set aside has ended

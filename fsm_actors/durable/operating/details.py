@@ -22,6 +22,7 @@ from fsm_actors.persist.decoding import checking
 
 _LARGEST: Final = 2**63 - 1  # that a database takes
 _LATEST: Final = 253_402_300_799_000_000  # the end of the year 9999
+_OVERDUE: Final = 10_000_000  # microseconds, in which any running world would have served an actor that fits
 
 
 async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
@@ -58,6 +59,7 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
             "mail": [{"due": _time(due), **_letter(letter, plain)} for due, letter in mail],
             "mail_count": letters,
             "set_aside_count": set_aside,
+            "overdue_since": _time(row.due) if row.due is not None and row.due < sql.now - _OVERDUE else None,
         }
 
     return await world._desk.transact(read)

@@ -33,6 +33,12 @@ class Trouble(Exception):
         super().__init__(cause)
         self.passing, self.uncertain = passing, uncertain
         self.is_unreachable = False  # whether no connection could be made to a server
+        self.is_refused = False  # whether a server has turned the user, the password or the database's name down
+
+    @property
+    def needs_operator(self) -> bool:
+        """False for mere contention."""
+        return self.is_unreachable or not self.passing
 
 
 class Gate:

@@ -31,6 +31,8 @@ _CONNECTION_DEFAULTS: Final = {
 # By SQLSTATE: a lost connection, a race for a name, a transaction that was ended for idling or for a deadlock, too
 # many clients, a lock that is taken, and a server that is stopping.
 _PASSING: Final = ("08", "23505", "25P03", "40", "53300", "55P03", "57")
+# A failure to connect has no SQLSTATE. If the server speaks another language, a refusal is merely waited out.
+_REFUSALS: Final = "password|authentication|pg_hba|does not exist|permission denied|not permitted|SSL was required"
 
 
 class Postgres(Database):
@@ -90,6 +92,7 @@ class Postgres(Database):
         cause = self._hide(str(error)).strip().partition("\n")[0]  # the further lines may quote the data
         trouble = Trouble(cause or type(error).__name__, passing=passing, uncertain=committing)
         trouble.is_unreachable = state is None
+        trouble.is_refused = state is None and bool(re.search(_REFUSALS, cause))
         return trouble
 
     def cell(self, place: int, kind: str) -> str:

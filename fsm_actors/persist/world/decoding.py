@@ -14,6 +14,7 @@ from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.load import read_event
 from fsm_actors.persist.machine import outline
 from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
+from fsm_actors.persist.nested import renames_in
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world.controls import checked_strategy, control_from
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
@@ -36,6 +37,7 @@ class WorldDecoder(Decoder):
     ) -> None:
         super().__init__(map(model_of, charts), (), (Every, Manual, OnChange, *extra))
         self.kernel, self.changes = kernel, changes
+        self.nested.renames = renames_in(self.models, changes.rename_fields)
         self.living: Mapping[str, Actor] = kernel.directory
         self.stopped: list[Actor] = []
         self.receiver: Migration | None = None  # that of the actor whose mail and spawn data are being read
@@ -89,7 +91,7 @@ class WorldDecoder(Decoder):
         return self._migrations[place]
 
     def warn_of_losses(self) -> None:
-        warn_of_losses(filter(None, self._migrations.values()))
+        warn_of_losses(filter(None, self._migrations.values()), self)
 
     def models_named(self, name: str) -> list[Model]:
         if name == SWARM_HOST:

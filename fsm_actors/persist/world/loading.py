@@ -67,7 +67,7 @@ def restore(
     """`restore_into` for a new world, with the checks of what the user has given."""
     given: list[ChartHandle[Any]] = [charts] if isinstance(charts, ChartHandle) else list(charts)
     _refuse_twins(given)
-    changes.check(list(map(model_of, given)))
+    changes.check(list(map(model_of, given)), nested=True)
     restore_into(kernel, saved, given, changes, keep_shared=keep_shared)
 
 

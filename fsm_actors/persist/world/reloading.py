@@ -24,6 +24,7 @@ from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.load import LoadedMachine
 from fsm_actors.persist.machine import describe, outline
 from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
+from fsm_actors.persist.nested import changed_fields
 from fsm_actors.persist.values import Encoder, flattened
 from fsm_actors.persist.world.code import same_code
 from fsm_actors.persist.world.decoding import migrated_letter
@@ -106,6 +107,13 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
         except SnapshotError as error:
             cause = str(error).partition(", or pass fallback")[0]
             raise ChartError(f"cannot reload the actor {actor.name!r}: {cause}", model.root.where) from None
+    for old, migration in migrations.items():
+        migration.actor = None
+        for name in changed_fields(old, model):
+            migration.lose(
+                f"the field {name} is gone or has a new type, but the objects in the data keep their old class; "
+                "to convert them, take a snapshot and restore it"
+            )
     if not plans:
         logs.report("info", "no actor runs an earlier version of this chart", chart=model.name)
     if not kernel.status.replaying:
