@@ -242,9 +242,9 @@ def deploy(
     for model in models:
         _refuse_names_in_use(model, own[model])
     renames: dict[str, str | None] = {**dict.fromkeys(dropped), **(fields or {})}
-    for old, new in renames.items():
+    for old, target in renames.items():
         holders = [nested.has_field(cls, old) for cls in nested.meant_by(models, old, renames)]
-        if any(holders) and (new is not None or all(holders)):
+        if any(holders) and (target is not None or all(holders)):
             raise UsageError(f"rename_fields names {old!r}, which its class still has; take it out of the class")
     for old in dropped:
         if models and all(_has_field(model, old) for model in models):

@@ -39,6 +39,7 @@ _READS: Final = (
     *("ref", "parent", "children", "shared", "meta", "mode", "log"),
     *("is_in", "random", "now", "time_in_state", "age"),
 )
+_READ_ONLY: Final = "a durable task has a read-only copy of its actor"
 _CHANGED: Final = "has changed its read-only copy of the data, and that change is lost (return it, or send it as mail)"
 _CLEAN_UP: Final = 5.0  # seconds that cancelled tasks have when their world closes
 
@@ -114,6 +115,8 @@ class Tasks:
                 tell = logs.alert if isinstance(error, UsageError) else logs.report
                 tell("warning", "a task failed", actor=actor.name, work=action.label, exc_info=error)
             fault = f"the task {action.label!r} {_CHANGED}; retry this item to go on without it" if is_changed else ""
+            if isinstance(error, UsageError) and str(error).startswith(_READ_ONLY):
+                fault = f"the task {action.label!r} has failed, as {error}; retry this item to take its `error` rule"
             call = Send(actor.name, self._letter(run, action.label, result, error, trace, fault))
             call.result_of = run
             await me._sent()
@@ -242,7 +245,7 @@ class TaskMe:
 
 def _refuse(what: str) -> NoReturn:
     advice = "return a result for its `done` rule, or send the actor mail"
-    raise UsageError(f"a durable task has a read-only copy of its actor, so it cannot {what}; {advice}")
+    raise UsageError(f"{_READ_ONLY}, so it cannot {what}; {advice}")
 
 
 class _ReadOnly:

@@ -103,12 +103,11 @@ class Decoder:
         self._field: tuple[type | Schema, str] | None = None  # the one that is being read
         self._annotated: dict[tuple[type | Schema, str], dict[str, list[type]]] = {}
         self.nested = Nested(self.lose_field)
-        self.losses: dict[str, None] = {}
         self.start(objects)
 
     def lose_field(self, cls: str, name: str) -> None:
         """A saved object has a value for a field that its class no longer has."""
-        self.losses[
+        self.nested.doubts[
             f"the class {cls} no longer has the field {name!r:.80}, so no field gets its value; if it has a new name, "
             f"use rename_fields={{'{cls}.{name:.80}': '{cls}.NEW'}}"
         ] = None

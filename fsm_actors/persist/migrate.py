@@ -381,7 +381,7 @@ def warn_of_losses(migrations: Iterable[Migration], decoder: Decoder | None = No
     """One warning for each cause, however many actors it has struck."""
     losses: dict[str, set[object]] = {}
     if decoder is not None:
-        losses, decoder.losses = {cause: set() for cause in decoder.losses}, {}
+        losses, decoder.nested.doubts = {cause: set() for cause in decoder.nested.doubts}, {}
     for migration in migrations:
         for cause, actors in migration.losses.items():
             losses.setdefault(cause, set()).update(actors)

@@ -28,6 +28,7 @@ class Nested:
     def __init__(self, lose: Callable[[str, str], object]) -> None:
         self.renames: dict[type, dict[str, str | None]] = {}  # None drops the field
         self.earlier: Shapes = {}  # the classes as they were, if the document tells
+        self.doubts: dict[str, None] = {}  # what a restore warns of
         self._lose = lose
 
     def named(self, cls: type, saved: dict[str, Any]) -> dict[str, Any]:
@@ -56,6 +57,8 @@ class Nested:
     def check_types(self, cls: type, values: dict[str, Any]) -> None:
         """Only a field of a new type is checked, since any other has the value that the program itself gave it."""
         earlier = self.earlier.get(cls.__name__)
+        if earlier is None:
+            self._note_doubts(cls, values)
         if earlier is None or earlier == _kinds(cls):
             return
         renames = self._renames_of(cls)
@@ -67,6 +70,15 @@ class Nested:
                 except DataError as error:
                     advice = "change the field back, or drop it and add one with a new name"
                     raise SnapshotError(f"in the class {cls.__name__}, {error}; {advice}") from None
+
+    def _note_doubts(self, cls: type, values: Mapping[str, Any]) -> None:
+        """Without the earlier types, only text where a number belongs, or the reverse, is a clear sign of a change."""
+        for name, wrong in _wrong_types(cls):
+            if (found := type(values.get(name))) in wrong:
+                self.doubts[
+                    f"the field {cls.__name__}.{name} takes {_kinds(cls)[name]}, but keeps its saved {found.__name__}; "
+                    "if its type has changed, convert the value"
+                ] = None
 
     def _renames_of(self, cls: type) -> dict[str, str | None]:
         return {old: new for base in reversed(cls.__mro__) for old, new in self.renames.get(base, {}).items()}
@@ -160,6 +172,12 @@ def _fields(cls: Any) -> dict[str, Field]:
 @by_class
 def _kinds(cls: Any) -> dict[str, str]:
     return {name: kind_of(field) for name, field in _fields(cls).items()}
+
+
+@by_class
+def _wrong_types(cls: Any) -> list[tuple[str, tuple[type, ...]]]:
+    wrong: dict[str, tuple[type, ...]] = {"text": (int, float, bool), "int": (str,), "float": (str,), "bool": (str,)}
+    return [(name, wrong[field.kind]) for name, field in _fields(cls).items() if field.kind in wrong]
 
 
 @by_class

@@ -63,6 +63,17 @@ async def test_a_task_that_succeeds_but_loses_something_waits_for_an_operator(tm
             assert (seen.states, seen.data.result, await shop.set_aside()) == (["active"], result, [])
 
 
+async def test_an_assignment_in_a_task_does_not_pass_for_a_failure_of_its_work(tmp_path):
+    async def assigns(me):
+        me.data.result = "ch_1"
+
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart := charging_with(assigns)]) as shop:
+        ref = await shop.spawn(chart, "S")
+        await shop.settle()
+        [item] = await shop.set_aside()
+        assert "cannot assign me.data.result" in item.error and (await ref.read()).states == ["charging"]
+
+
 async def test_an_error_that_a_rule_takes_is_logged(tmp_path, caplog, monkeypatch):
     async def declines(me):
         raise LookupError("no such card")

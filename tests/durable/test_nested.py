@@ -140,3 +140,11 @@ def test_a_restore_warns_or_renames_and_a_reload_warns(sort):
             assert restore().card.key == ""
         with warnings.catch_warnings(action="error"):
             assert restore(rename_fields=RENAME).card.key == "a"
+
+
+@every_sort
+def test_a_restore_warns_of_text_in_a_nested_field_that_now_takes_a_number(sort):
+    (old, card), (new, _) = version(sort, token=""), version(sort, token=0)
+    saved = Machine(old, {"card": card(token="7")}).snapshot()
+    with pytest.warns(FsmWarning, match="Card.token takes int, but keeps its saved str"):
+        assert Machine.restore(new, saved).data.card.token == "7"
