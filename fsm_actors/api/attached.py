@@ -20,7 +20,7 @@ from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.program import Function, Program
 from fsm_actors.engine.run.status import StatusField, status_field
-from fsm_actors.errors import ChartError, DataError, Fault, UsageError, suggest
+from fsm_actors.errors import ChartError, DataError, Fault, FsmError, UsageError, suggest
 
 if TYPE_CHECKING:
     from fsm_actors.persist.migrate import Changes
@@ -76,10 +76,23 @@ class AttachedContext(MachineContext):
             self.seen, self.stored = _UNSEEN, None
             raise work.errors[0][0]
 
+    def _was_assigned_other_than(self, leaves: list[Node]) -> bool:
+        """Whether code in this call has assigned the attribute, and did not just mirror the move."""
+        if self.seen is _UNSEEN or not self.is_stale():
+            return False
+        try:
+            states = self.field.states_in(getattr(self.root, self.field.name, None))
+        except FsmError:  # the next call raises it
+            return True
+        return [node for node in states if not node.states] != leaves
+
     def write(self) -> None:
         """A machine that has ended has no states, so the attribute keeps the last ones."""
         leaves = self.leaves()
         if not leaves or leaves == self.stored or (value := self.field.value_for(leaves)) is None:
+            return
+        if self._was_assigned_other_than(leaves):
+            self.stored = None  # so that the next call takes up what was assigned, whichever states that names
             return
         try:
             setattr(self.root, self.field.name, value)

@@ -454,6 +454,7 @@ class State(StateHandle[D]):
         for event in events:
             if isinstance(event, type):
                 self._chart.classes.setdefault(event, None)
+                self._chart.event_classes.setdefault(event.__name__, event)
         return event_names(events)
 
     def _edit(self) -> StateSpec:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from datetime import datetime
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Self, TypeVar, cast, overload
 
 from fsm_actors.api import threads
 from fsm_actors.api.chart import Chart, chart_of
@@ -30,6 +30,7 @@ from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
+    from fsm_actors.chart.objects import Request
     from fsm_actors.describe.explain import Explanation
 
 T = TypeVar("T")
@@ -111,6 +112,12 @@ class Machine(DescribedView[D]):
         """The number of events that no state has taken."""
         return self._me.missed
 
+    @overload
+    def send(self, event: Request[T], /) -> T: ...
+    @overload  # where mypy expects another reply it passes over the overload above, and must not reach `Any`
+    def send(self, event: Request[object], /) -> object: ...  # type: ignore[overload-cannot-match]
+    @overload
+    def send(self, event: object, /, **fields: Any) -> Any: ...
     def send(self, event: object, /, **fields: Any) -> Any:
         """Handles an event and all that it causes, and returns the handler's reply or None.
 

@@ -66,7 +66,7 @@ def rule_of(words: Mapping[str, Any], where: Where) -> RuleSpec:
         if word not in RULE_WORDS:
             meant = _SYNONYMS.get(word, word)
             raise ChartError(f"a rule has no {word!r}{suggest(meant, RULE_WORDS)}", where)
-    words = {word: value for word, value in words.items() if value is not None and (value or word != "pop")}
+    words = {word: value for word, value in words.items() if value is not None and (word != "pop" or value)}
     move, *others = [word for word in words if word in ("to", "push", "pop")] or [""]
     if others:
         raise ChartError(f"a rule takes one of `to`, `push` and `pop`, not both `{move}` and `{others[0]}`", where)

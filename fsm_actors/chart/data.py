@@ -14,6 +14,7 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any, Final
 
+from fsm_actors.chart.constraints import constraint_of
 from fsm_actors.chart.copying import CONTAINERS, copied
 from fsm_actors.chart.declarations import cause_of, constructor_of, declared_by, keywords_of, required_by
 from fsm_actors.chart.objects import TRANSIENT, blank, fill, is_model, is_pydantic, is_row, takes_extras
@@ -57,7 +58,7 @@ def unwrapped(value: Any) -> Any:
 class Field:
     """One field. `kind` is a key of `KINDS`, "enum" (see `choices`) or "object" (an instance of `cls`)."""
 
-    __slots__ = ("name", "kind", "default", "optional", "choices", "cls", "transient", "convert")
+    __slots__ = ("name", "kind", "default", "optional", "choices", "cls", "transient", "convert", "constraint")
 
     def __init__(self, name: str, annotation: Any, default: Callable[[], Any] | None, transient: bool = False) -> None:
         self.name = name
@@ -65,6 +66,7 @@ class Field:
         self.transient = transient
         self.optional = False
         self.convert: Callable[[Any], Any] | None = None  # how the data's class reads a value of another type
+        self.constraint: Callable[[Any], Any] | None = None  # raises for a value that the data's class forbids
         if typing.get_origin(annotation) in (typing.Union, types.UnionType):
             members = [member for member in typing.get_args(annotation) if member is not type(None)]
             self.optional = len(members) < len(typing.get_args(annotation))
@@ -124,6 +126,17 @@ class Field:
                 raise DataError(f"the field {self.name!r} cannot be {value!r:.80}: {cause_of(error)}") from None
         wanted = self.cls.__name__ if kind == "object" else kind
         raise DataError(f"the field {self.name!r} takes {wanted}, not {type(value).__name__} ({value!r:.80})")
+
+    def assignable(self, value: Any) -> Any:
+        """As `check`, for a value that no constructor will see, and so with the constraints of the data's class."""
+        value = self.check(value)
+        if self.constraint is not None and not (value is None and self.optional):
+            try:
+                self.constraint(value)
+            except ValueError as error:
+                cause = cause_of(error).removeprefix("0: ").removeprefix("0.")
+                raise DataError(f"the field {self.name!r} cannot be {value!r:.80}: {cause}") from None
+        return value
 
 
 class Schema:
@@ -242,7 +255,7 @@ class Schema:
             if name in self.parts and isinstance(value, Mapping):
                 flat.update({f"{name}.{key}": item for key, item in self.parts[name][0].checked(value).items()})
             else:
-                flat[name] = self.field(name).check(value)
+                flat[name] = self.field(name).assignable(value)
         return flat
 
     def defaults(self, names: Collection[str]) -> dict[str, Any]:
@@ -271,7 +284,7 @@ def _fields_of(cls: type) -> dict[str, Field]:
     for declared in declared_by(cls):
         field = fields[declared.name] = Field(declared.name, declared.annotation, declared.default, declared.transient)
         field.optional |= declared.optional
-        field.convert = declared.convert
+        field.convert, field.constraint = declared.convert, constraint_of(cls, declared.name)
     return fields
 
 

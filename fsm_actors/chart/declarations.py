@@ -88,7 +88,8 @@ def _of_pydantic(name: str, info: Any) -> Declared:
         return info.get_default(call_default_factory=True)
 
     def convert(value: Any) -> Any:
-        return sys.modules["pydantic"].TypeAdapter(info.annotation).validate_python(value)
+        validate = sys.modules["pydantic"].TypeAdapter(info.annotation).validate_python
+        return validate(value, **_by_name(validate))
 
     return Declared(
         name, info.annotation, None if info.is_required() else default, False, info.default is None, convert
@@ -237,12 +238,15 @@ def _alias_of(config: Mapping[str, Any], name: str, info: Any) -> str:
 @objects.by_class
 def constructor_of(cls: Any) -> Callable[..., Any]:
     """It takes the keywords of `keywords_of`."""
-    if objects.is_pydantic(cls) and any(
-        info.validation_alias is not None and name == keywords_of(cls)[name] != info.validation_alias
-        for name, info in cls.model_fields.items()
-    ):
-        return lambda **values: cls.model_validate(values, by_name=True)  # an alias that is a path has no keyword
+    if objects.is_pydantic(cls) and (options := _by_name(cls.model_validate)) and not cls.__pydantic_root_model__:
+        # This reaches the fields of nested models too, and those whose alias is a path and so has no keyword.
+        return lambda **values: cls.model_validate(values, **options)
     return cast("Callable[..., Any]", cls)
+
+
+def _by_name(validate: Callable[..., Any]) -> dict[str, bool]:
+    """The option with which pydantic, from version 2.11, takes the names of fields as well as their aliases."""
+    return {"by_name": True} if "by_name" in (getattr(validate, "__kwdefaults__", None) or ()) else {}
 
 
 def cause_of(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """Catching a sync callback that returns its work instead of doing it.
 
 Nobody awaits or iterates what a guard or a hook returns, so a coroutine would count as true, or be dropped.
+The same goes for a method whose parentheses were forgotten.
 A task or a future runs by itself, and a generator that is stored elsewhere may yet be used, so those pass.
 """
 
@@ -10,9 +11,9 @@ import dis
 import inspect
 import weakref
 from collections.abc import Awaitable, Coroutine
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
-from types import AsyncGeneratorType, CodeType, FunctionType, GeneratorType
+from types import AsyncGeneratorType, BuiltinFunctionType, CodeType, FunctionType, GeneratorType, MethodType
 from typing import Any, Final, Literal
 
 from fsm_actors.errors import UsageError, warn
@@ -57,6 +58,14 @@ def checked_result(value: Any, who: str, use: Use = "ignored") -> Any:
         )
     if use == "kept":
         return value
+    if kind == "function":
+        if use == "tested":
+            name = getattr(value, "__name__", "function")
+            warn(
+                f"{who} returned the function {name!r} without calling it, which always counts as true; "
+                f"write {name}(), or `is not None` to ask whether there is one"
+            )
+        return value
     if kind == "awaitable":
         if use == "tested":
             warn(
@@ -80,4 +89,6 @@ def _kind_of(cls: type) -> str | None:
         return "coroutine"
     if cls in (GeneratorType, AsyncGeneratorType):
         return "generator"
+    if issubclass(cls, FunctionType | MethodType | BuiltinFunctionType | partial):
+        return "function"
     return "awaitable" if issubclass(cls, Awaitable) else None

@@ -153,6 +153,7 @@ class ChartSpec:
     sources: dict[str, bytes] = field(default_factory=dict)  # the files that it was read from, its own first
     # For snapshots: event classes (None), and registered ones, with their `save` and `load` if they have any.
     classes: dict[type, tuple[Callable[[Any], Any], ...] | None] = field(default_factory=dict)
+    event_classes: dict[str, type] = field(default_factory=dict)  # by name, those that rules were declared with
     origin: str = ""  # "scxml", "xstate4" or "xstate5" for an imported chart, which keeps the rules of its format
     size: int = 1
     frozen: bool = False

@@ -222,7 +222,8 @@ def explain(me: Entity, event: object, fields: dict[str, Any]) -> Explanation:
     shadow.mask |= hearing.inbound.bits
     if shadow.inputs:
         shadow.inputs.sent.add(name)
-    choose(shadow, hearing.candidates, detached(message))
+    message, event_class = detached(message), hearing.inbound.route.event_class
+    choose(shadow, hearing.candidates, event_class.instance(message) if event_class and hearing.candidates else message)
     for rule, answer in hearing.answers.items():
         if rule.handler and answer.verdict == "takes":
             could = "move" if rule.handler.is_async else "move or decline"

@@ -31,7 +31,7 @@ from fsm_actors.persist import classes
 from fsm_actors.persist.nested import Nested
 from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.stand_ins import stand_in
-from fsm_actors.persist.values import FACTORIES
+from fsm_actors.persist.values import FACTORIES, TEXT_TYPES
 from fsm_actors.stored import expect, integer, texts
 
 T = TypeVar("T")
@@ -328,6 +328,11 @@ def _simple(tag: str, saved: dict[str, Any]) -> Any:
             raise ValueError(f"{content!r:.40} is no fraction")
         module, name = _FROM_TEXT[tag]
         return getattr(import_module(module), name)(expect(content, str))
+    if home := next((module for module, its_tag in TEXT_TYPES.items() if its_tag == tag), None):
+        cls = vars(import_module(home)).get(name := expect(saved["type"], str))
+        if not isinstance(cls, type) or cls.__module__ != home or name[0] == "_":
+            raise ValueError(f"{name!r:.40} is no class of {home}")
+        return cls(expect(content, str))
     if tag == "timedelta":
         return import_module("datetime").timedelta(*map(integer, content))
     if tag in ("datetime", "date", "time"):

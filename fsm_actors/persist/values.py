@@ -51,6 +51,9 @@ _AS_TEXT: Final = {
     "pathlib.WindowsPath": "path",
     "datetime.date": "date",
 }
+TEXT_TYPES: Final = {"ipaddress": "ipaddress", "pydantic.networks": "url"}
+"""The tags of the modules whose classes are saved as text, if they read that text back as an equal value."""
+
 _ADVICE: Final = (
     "mark the field transient() (in a file, list it under `transient`), "
     "or teach the chart this type with chart.register(cls, save=, load=)"
@@ -267,6 +270,10 @@ class Encoder:
             return write, not is_frozen(cls) or cls.__eq__ is object.__eq__
         if known in _AS_TEXT:
             return lambda value, _: {"$": _AS_TEXT[known], "v": str(value)}, False
+        if cls.__module__ in TEXT_TYPES and name[0] != "_":
+            return _as_its_text, False
+        if known in ("pydantic.types.SecretStr", "pydantic.types.SecretBytes", "pydantic.types.Secret"):
+            raise Unsavable(f"it is a {name}, and a snapshot would show the secret; {_ADVICE}")
         if known in ("datetime.datetime", "datetime.time"):
             return _moment, False
         if known == "datetime.timedelta":
@@ -352,6 +359,14 @@ class Encoder:
         little = array.dtype.newbyteorder("<")
         content = b64encode(array.astype(little).tobytes()).decode()
         return {"$": "numpy", "type": little.str, "shape": None if scalar else list(value.shape), "v": content}
+
+
+def _as_its_text(value: Any, _depth: int) -> Any:
+    cls = type(value)
+    with suppress(Exception):
+        if cls(str(value)) == value:
+            return {"$": TEXT_TYPES[cls.__module__], "type": cls.__name__, "v": str(value)}
+    raise Unsavable(f"it is a {cls.__name__} that cannot be read back from its text; {_ADVICE}")
 
 
 def _a_row(cls: type) -> Unsavable:
@@ -440,6 +455,8 @@ def _as_text(value: Any) -> str | None:
         return str(value.isoformat())
     if cls is int:
         return hex(value)
+    if cls.__module__ in TEXT_TYPES:
+        return str(value)
     if isinstance(value, str) or full_name(cls) in (*_AS_TEXT, "datetime.timedelta", "builtins.range"):
         return str(value)
     return None if not callable(value) and attributes(value) else f"<{cls.__name__}>"

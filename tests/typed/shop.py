@@ -128,6 +128,9 @@ new.on_exit(lambda: None)
 new.handle(Pay)(lambda me, event: 1)
 Chart("loose", {"hp": 1}).on_enter(stranger)
 assert_type(Machine.attach(chart, Order()).data, Order)
+assert_type(Machine(chart).send(Pay(1)), int)
+reply: str = Machine(chart).send(Pay(1))  # wrong
+reply = Machine(chart).send("Pay", amount=1)
 
 
 async def main(world: World, anything: Any) -> None:

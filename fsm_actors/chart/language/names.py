@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from enum import Enum
+from inspect import getattr_static
 from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -134,6 +135,13 @@ def unknown(writer: Writer, name: str, advice: str = _DECLARE) -> Refused:
     if name == "host":
         return Refused(
             f"the name 'host' is unknown; name a field of the chart around this one, as in host.x, or {advice}"
+        )
+    if name[0] != "_" and (member := getattr_static(schema.cls, name, None)) is not None:
+        is_method = callable(member) or isinstance(member, classmethod)
+        return Refused(
+            f"the name {name!r} is unknown, since an expression reads only fields, and this is a "
+            f"{'method' if is_method else 'property'} of {schema.cls.__name__}; write a Python function, as in "
+            f"`lambda me: me.data.{name}{'()' * is_method}`, or pass one of that name in `bindings`"
         )
     bound = [str(key) for key in spec.bindings]
     hint = suggest(name, [*schema.fields, *schema.parts, *spec.conditions, *bound, *RESERVED, *functions.NAMES])

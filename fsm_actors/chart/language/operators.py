@@ -15,6 +15,7 @@ from fsm_actors.chart.data import Field
 from fsm_actors.chart.language import names, sizes
 from fsm_actors.chart.language.source import Source, Writer, spelt
 from fsm_actors.chart.language.syntax import Refused
+from fsm_actors.errors import warn
 
 _SIGNS: Final[dict[type, str]] = {
     ast.Add: "+",
@@ -149,13 +150,19 @@ def comparison(writer: Writer, node: ast.Compare) -> Source:
 
 
 def _check_choices(writer: Writer, left: ast.expr, right: ast.expr, *, alone: bool) -> None:
-    """Refuses a comparison of an enum field with a text that it can never hold."""
+    """Refuses a comparison of an enum field with a text that it can never hold, and warns of one that never equals."""
     if not alone and isinstance(right, ast.Constant):
         return
     for field, other in ((left, right), (right, left)) if alone else ((left, right),):
         if (found := names.stored(writer, field)) and isinstance(found.what, Field) and found.what.kind == "enum":
             for text in spelt(other):
-                found.what.check(text)
+                if (member := found.what.check(text)) != text:
+                    name = ast.unparse(field)
+                    advice = f"write {member.value!r}" if isinstance(member, str) else "make the class a StrEnum"
+                    warn(
+                        f"{name!r} holds a member of {type(member).__name__}, which never equals the text {text!r}; "
+                        f"compare `{name}.name` with {member.name!r}, or {advice}"
+                    )
 
 
 def f_string(writer: Writer, node: ast.JoinedStr) -> Source:

@@ -16,7 +16,9 @@ from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
 from fsm_actors.chart.handles import Target, Targets, reference_of
 from fsm_actors.chart.model import Acquisition, Action, Arguments, Model, Node, Part, Rule, Timer
 from fsm_actors.chart.spec import RuleSpec
+from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.deferred import is_blind
+from fsm_actors.engine.run.event_classes import event_class
 from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.xstate import adapted
 
@@ -66,6 +68,7 @@ class Route(Lazy[int, Function]):
         "leaves_in",
         "blind",
         "table",
+        "event_class",
     )
 
     def __init__(self, program: Program, title: str, rules: Iterable[Rule]) -> None:
@@ -81,7 +84,9 @@ class Route(Lazy[int, Function]):
         self.leaves_in = itemgetter(*self.slots or [0])
         self.blind: dict[Any, bool] = {}
         make = self._dispatcher if len(self.slots) < 2 else self._for_regions
-        super().__init__(adapted(make, [rule for own in self.rules.values() for rule in own]))
+        every = [rule for own in self.rules.values() for rule in own]
+        self.event_class = event_class(every)
+        super().__init__(adapted(make, every))
         size = len(program.model.nodes) + 1  # the last entry stands for an empty slot
         # The route itself would serve as its table, but Python reads a list several times as fast.
         self.table: list[Function] | Route = [self._fill] * size if size <= _MOST_LISTED else self
@@ -99,6 +104,15 @@ class Route(Lazy[int, Function]):
     def candidates(self, me: Entity) -> list[Rule]:
         return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
 
+    def offer_inside(self, me: Entity, scope: Node, event: Any) -> Any:
+        """Chooses among the rules of the active states inside `scope`, and takes the step."""
+        rules = [rule for rule in self.candidates(me) if scope.holds(rule.node)]
+
+        def offer(me: Entity, event: Any) -> Any:
+            return choose(me, rules, event)
+
+        return (self.event_class.before(offer) if self.event_class and rules else offer)(me, event)
+
     def is_blind(self, me: Entity) -> bool:
         """Whether the active states, having just let one event pass or wait, would do the same with any other."""
         leaves = self.leaves_in(me.at)
@@ -113,7 +127,11 @@ class Route(Lazy[int, Function]):
 
     def _dispatcher(self, leaf: int) -> Function:
         chain = self.chains[leaf]
-        return self.program.dispatcher(self.title, chain, self.program.model.nodes[leaf]) if chain else _decline
+        return self._offering(chain, self.program.model.nodes[leaf]) if chain else _decline
+
+    def _offering(self, rules: Sequence[Rule], leaf: Node | None) -> Function:
+        function = self.program.dispatcher(self.title, rules, leaf)
+        return self.event_class.before(function) if self.event_class else function
 
     def _for_regions(self, leaf: int) -> Function:
         """Rules that wait for no event are mostly asked in vain, so a search of all regions suits them."""
@@ -132,7 +150,7 @@ class Route(Lazy[int, Function]):
         if len(asked) < 2:
             return self.alone[asked[0] if asked else -1]
         rules = in_asking_order(rule for leaf in asked for rule in self.chains[leaf])
-        return self.program.dispatcher(self.title, rules, None)
+        return self._offering(rules, None)
 
 
 class Inbound(NamedTuple):

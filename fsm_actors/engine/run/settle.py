@@ -20,7 +20,6 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import logs
 from fsm_actors.engine.run import claims
-from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.deferred import Backlog, backlog_of
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import (
@@ -128,7 +127,7 @@ def _offer(me: Entity, letter: Letter, inside: Node | None = None, counts: bool 
     if inside is None:
         outcome = route.table[me.at[route.slot]](me, event)
     else:
-        outcome = choose(me, [rule for rule in route.candidates(me) if inside.holds(rule.node)], event)
+        outcome = route.offer_inside(me, inside, event)
     me.request = None
     if outcome is KEPT or (outcome is BUBBLE and (inside or not counts)):
         return outcome
@@ -384,6 +383,7 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
             name, raised, _, _ = letter
             if me.finished and name == ERROR and me.program.model.spec.origin == "scxml":
                 logs.report("warning", str(getattr(raised, "error", ERROR)), actor=me.name)
+                _warn_of_scxml_error(me, getattr(raised, "error", ERROR))
             elif not _fails_call(me, letter) and me.finished:
                 me.unhandled(letter)
         work.raised.clear()
@@ -397,6 +397,12 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
     work.broken.clear()
     if me.visits is not None:
         me.visits = {node: visit for node, visit in me.visits.items() if not visit.blank} or None
+
+
+def _warn_of_scxml_error(me: Entity, error: Any) -> None:
+    from fsm_actors.chart.formats.scxml.sending import report
+
+    report(me, error)
 
 
 def halt(me: Entity) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from fsm_actors.chart.model import Model
 from fsm_actors.describe.reading import doings
 from fsm_actors.errors import Where
-from fsm_actors.views.lint import events, resources, settling, shadows, states, timers
+from fsm_actors.views.lint import events, resources, results, settling, shadows, states, timers
 from fsm_actors.views.lint.findings import Finding
 
 
@@ -21,6 +21,7 @@ def lint(model: Model, *, included: bool = False) -> list[Finding]:
         *states.dead_ends(model, moves, reached),
         *states.never_done(model, reached),
         *states.pops_without_push(model, moves),
+        *results.discarded_visits(model),
         *shadows.shadowed(model),
         *settling.loops(model, reached),
         *settling.reading_outside(model),

@@ -10,7 +10,7 @@ ADVICE: Final = ("random-period", "short-delay")  # notes on a choice that may w
 CODES: Final = (
     *("invalid", "unreachable", "dead-end", "never-done", "shadowed", "always-loop", "always-outside"),
     *("pop-without-push", "unhandled-event", "near-miss", "unknown-field", "unknown-state", "unknown-resource"),
-    *("needs-space", "needs-host", "no-start", "cannot-run", "unbound"),
+    *("needs-space", "needs-host", "no-start", "cannot-run", "unbound", "discarded-visit"),
     *ADVICE,
 )
 

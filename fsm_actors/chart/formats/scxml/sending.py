@@ -15,7 +15,7 @@ from fsm_actors.chart.events import BUBBLE, Event, event_of, patterns_for
 from fsm_actors.chart.formats.scxml.values import number, text
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language import owners
-from fsm_actors.errors import DataError, UsageError
+from fsm_actors.errors import DataError, FsmWarning, UsageError, warn
 
 SENDS: Final = "scxml_sends"
 """The field that counts the ids made for `idlocation`, and the children that were invoked."""
@@ -200,7 +200,17 @@ def origin(me: Any, event: Any) -> str | None:
     return _invoke_id(me.sender.name, _family(me)) if _in_world(me) and me.sender else None
 
 
+def report(me: Any, error: Any) -> None:
+    """Warns of an error that no transition has taken. Its traceback starts at its place in the document."""
+    trace = getattr(error, "__traceback__", None)
+    place = f"{trace.tb_frame.f_code.co_filename}:{trace.tb_lineno}: " if trace else ""
+    try:
+        warn(f"{place}{error}; the rest of that block was skipped, and no transition takes `error.execution`")
+    except FsmWarning as warning:  # the host has made it an error, which must not come back here as an event
+        me.ensure_work().abort(warning)
+
+
 WITH_ME: Final[dict[str, Callable[..., Any]]] = {
     function.__name__: function
-    for function in (send, signal, cancel, session, answer, spawn, leave, finish, is_invoked, origin)
+    for function in (send, signal, cancel, session, answer, spawn, leave, finish, is_invoked, origin, report)
 }

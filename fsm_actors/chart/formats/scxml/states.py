@@ -3,7 +3,7 @@
 - A transition's domain, as W3C defines it, becomes the rule's `within`.
 - An event descriptor matches by prefix, so `a` becomes `a.*`; `*` matches errors too.
 - A final state raises `done.state.ID` from an enter hook, which puts it in the queue where W3C does.
-- An error that no transition takes is logged, and does not stop the machine.
+- An error that no transition takes gives a warning, is logged, and does not stop the machine.
 """
 
 from __future__ import annotations
@@ -97,7 +97,8 @@ class _Importer:
             self.values[NOTES] = self.defaults.first_notes()
         self.add_own_rules()
         if any(map(_may_fail, self.top.walk())):
-            report = RuleSpec(where, do=(Code("me.log.warning(event.error, failed_in=event.state)", where),))
+            log = Code("me.log.warning(event.error, failed_in=event.state)", where)
+            report = RuleSpec(where, do=(log, Code(Script("js.report(event.error)"), where)))
             root.triggers += (TriggerSpec("on", (report,), ERROR, where=where),)
         if self.values:
             self.spec.data = data_class([declare_field(name, self.values, "any") for name in self.values])

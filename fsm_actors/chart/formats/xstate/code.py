@@ -17,6 +17,7 @@ from fsm_actors.chart.formats.imported import nearest_name
 from fsm_actors.chart.formats.scxml.dialect import Script
 from fsm_actors.chart.formats.xstate import running
 from fsm_actors.chart.language.statements import Translator
+from fsm_actors.chart.returns import needs_check
 from fsm_actors.chart.spec import Code, RuleSpec
 from fsm_actors.errors import DataError, Where, suggest
 
@@ -107,7 +108,10 @@ class Caller:
                 if name.startswith("xstate.") and name not in self.given:
                     ours, shown = self.built_in(name, params if isinstance(params, dict) else {}, item)
                 else:
-                    ours, shown = self.call(name, params, "action", self.find(name, "action", item)), name
+                    function = self.find(name, "action", item)
+                    ours, shown = self.call(name, params, "action", function), name
+                    if function is not UNBOUND and needs_check(function):
+                        ours = f"{self.helper(running.check_result)}(me, {name!r}, {ours})"
                 codes.append(Code(text(ours, shown, self.reader.plain(item)), item.where))
         return tuple(codes)
 

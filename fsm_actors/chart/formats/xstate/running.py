@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from fsm_actors.chart.events import event_of
 from fsm_actors.chart.handles import model_of
-from fsm_actors.errors import DataError
+from fsm_actors.errors import DataError, warn
 
 CHILDREN: Final = "xstate_children"
 """The field that lists each invoked chart until its end has been heard: its id, or None once left, and its actor."""
@@ -69,6 +69,15 @@ def send_later(me: Any, delay: float, name: str, fields: dict[str, Any], key: An
 
 def cancel(me: Any, key: str) -> None:
     me.cancel(key)
+
+
+def check_result(me: Any, name: str, result: Any) -> None:
+    """Warns of an action that is written for `assign`. Applying its result would be wrong for any other action."""
+    if isinstance(result, Mapping) and (fields := [key for key in map(str, result) if hasattr(me.data, key)]):
+        warn(
+            f"the action {name!r} returned a new value for {fields[0]!r}, but what an action returns is ignored; "
+            f"assign it, as in `me.data.{fields[0]} = ...` or `me.set({fields[0]}=...)`"
+        )
 
 
 def fail(error: BaseException) -> None:
