@@ -174,7 +174,8 @@ class Machine(DescribedView[D]):
     def set(self, /, **fields: Any) -> None:
         """Assigns data fields, and then checks the `always` rules.
 
-        Raises `DataError`, and assigns nothing, if a field is unknown or a value has the wrong type.
+        Raises `DataError`, and assigns nothing, if a field is unknown or a value has the wrong type or breaks a
+        pydantic constraint.
         """
         self._assign(self._me.program.model.schema.checked(fields))
 

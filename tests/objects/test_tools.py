@@ -71,7 +71,7 @@ def test_a_scenario_fills_models_and_its_recording_replays(command):
     "old, new, complaint",
     [
         ("{city: Ulm}", "{}", "city: Field required"),
-        ('"1.50"', "-1", "total: Input should be greater"),
+        ('"1.50"', "-1", "'total' cannot be Decimal('-1'): Input should be greater"),
         ('"0.25"', "0", "does not fit the event 'Pay': amount"),
     ],
 )

@@ -158,7 +158,7 @@ def _check_choices(writer: Writer, left: ast.expr, right: ast.expr, *, alone: bo
             for text in spelt(other):
                 if (member := found.what.check(text)) != text:
                     name = ast.unparse(field)
-                    advice = f"write {member.value!r}" if isinstance(member, str) else "make the class a StrEnum"
+                    advice = f"write {member.value!r}" if str in type(member).__mro__ else "make the class a StrEnum"
                     warn(
                         f"{name!r} holds a member of {type(member).__name__}, which never equals the text {text!r}; "
                         f"compare `{name}.name` with {member.name!r}, or {advice}"
