@@ -14,6 +14,7 @@ from sqlalchemy import column
 
 from fsm_actors import Chart, ChartError, DataError, FsmWarning, Machine, Request, SnapshotError, World, load
 from fsm_actors.chart.handles import model_of
+from fsm_actors.durable import DurableWorld
 from fsm_actors.views.lint import lint
 
 pytestmark = pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
@@ -105,6 +106,18 @@ async def test_an_actor_checks_an_event_sent_by_name():
         assert await ref.ask("Withdraw", amount=4) == 5
         with pytest.raises(DataError, match="greater than 0"):
             await ref.ask("Withdraw", amount=-4)
+
+
+@pytest.mark.asyncio
+async def test_a_durable_actor_checks_an_event_sent_by_name(tmp_path):
+    chart = Chart("bank", data={"taken": 0})
+    chart.state("open").on(Withdraw, do="taken += event.amount + event.fee")
+    async with DurableWorld(tmp_path / "bank.db", charts=[chart]) as bank:
+        ref = await bank.spawn(chart, "a")
+        with pytest.raises(DataError, match="greater than 0"):
+            await ref.ask("Withdraw", amount=-4)
+        await ref.ask("Withdraw", amount=4)
+        assert (await ref.read()).data.taken == 5
 
 
 def test_an_ordinary_dataclass_still_gets_the_event_with_a_warning_if_it_has_checks():

@@ -1,6 +1,6 @@
 """An event that is sent by name, to a rule that was declared with a class of events.
 
-Scenarios, commands and the inspector can send only a name and fields. Making the instance where the event meets its
+Scenarios and the durable command can send only a name and fields. Making the instance where the event meets its
 rules means that the class's defaults and validators apply whoever has sent it.
 """
 
