@@ -131,19 +131,12 @@ _swarms.import_all = _import_swarms
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        import gc
         from importlib import import_module
 
         if name not in __all__:
             raise AttributeError(f"module 'fsm_actors' has no attribute {name!r}")
         home = next((home for home, names in _HOMES.items() if name in names.split()), "errors")
-        collects = gc.isenabled()
-        gc.disable()  # importing makes no garbage, but looking for some would take a tenth of the time
-        try:
-            value = globals()[name] = getattr(import_module(f"fsm_actors.{home}"), name)
-        finally:
-            if collects:
-                gc.enable()
+        value = globals()[name] = getattr(import_module(f"fsm_actors.{home}"), name)
         return value
 
     def __dir__() -> list[str]:

@@ -157,6 +157,7 @@ def save(me: Standalone) -> dict[str, Any]:
         raise error.of(f"the machine {me.name!r}") from error.__cause__
     if encoder.loss is not None:
         raise encoder.loss
+    encoder.warn_of_unknown_classes()
     return {
         "format": FORMAT,
         "version": VERSION,

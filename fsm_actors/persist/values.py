@@ -20,6 +20,7 @@ from typing import Any, Final, Self
 
 from fsm_actors import limits
 from fsm_actors.chart.data import Schema
+from fsm_actors.chart.declarations import required_by
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
 from fsm_actors.chart.objects import (
@@ -33,7 +34,7 @@ from fsm_actors.chart.objects import (
     is_row,
     lacking,
 )
-from fsm_actors.errors import SnapshotError
+from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.classes import is_pure, known_to, registered
 from fsm_actors.persist.registry import swarms
 from fsm_actors.stored import SAFE, whole
@@ -101,6 +102,8 @@ class Encoder:
         self._writers: dict[type, tuple[Writer, bool]] = {}
         self._known: set[type] = set()  # the classes that a restore is sure to find
         self._strict = False  # whether a value of any other class is refused
+        self._forgiving = False  # whether it is only noted all the same
+        self._unknown: set[type] = set()  # the other classes that have been written
         self._seen: dict[int, Any] | None = None
         self._repeated: dict[int, int | None] = {}  # by id: the place in `objects`, or -1 while it is being written
 
@@ -174,7 +177,14 @@ class Encoder:
         cls = schema.cls
         usual = (dataclasses.is_dataclass(cls) or schema.open) and not schema.is_row
         if not usual and (functions := self.registered.get(cls)):
+            if _is_like_a_dataclass(schema) and is_pure(cls):
+                with suppress(Unsavable):
+                    return self._attributes_of(data, schema, usual=False, forgiving=False)
             return {WHOLE: self._strictly(lambda: self._custom(cls.__name__, functions[0], data, 0))}
+        return self._attributes_of(data, schema, usual, forgiving=not self._strict and _is_like_a_dataclass(schema))
+
+    def _attributes_of(self, data: Any, schema: Schema, usual: bool, forgiving: bool) -> dict[str, Any]:
+        cls = schema.cls
         if schema.is_row:
             raise _a_row(cls)
         values = {name: value for name, value in attributes(data).items() if name not in schema.parts}
@@ -182,11 +192,14 @@ class Encoder:
             return self.fields(values)
         if not (self.hashing or is_pure(cls)):
             raise Unsavable(f"its data is a {cls.__name__}, which holds more than its attributes; {_ADVICE_FOR_DATA}")
+        self._forgiving = forgiving
         try:
             return self._strictly(lambda: self._loadable(cls, values, 0, schema.parts))
         except Unsavable as error:
             error.cause = error.cause.replace(_ADVICE, _ADVICE_FOR_DATA)  # only a dataclass has transient fields
             raise
+        finally:
+            self._forgiving = False
 
     def _strictly(self, write: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """In a model or in plain data, what could not be loaded is refused now, while the object still exists."""
@@ -205,16 +218,25 @@ class Encoder:
         return self.fields(values, depth)
 
     def _name_of(self, cls: type) -> str:
-        if self._strict and cls not in self._known:
-            self._known.update([SimpleNamespace], self.registered)
-            for model in self.models if cls not in self._known else ():
-                self._known.update(*known_to(model).values())
-            if cls not in self._known:
-                raise Unsavable(
-                    f"it is a {cls.__name__}, and no chart knows that class, so a restore would not find it; "
-                    f"name it in an annotation of the chart's data, or call chart.register({cls.__name__})"
-                )
+        if self.hashing or cls in self._known:
+            return cls.__name__
+        if not self._strict or self._forgiving:
+            self._unknown.add(cls)
+        elif not self._is_known(cls):
+            raise Unsavable(f"it is a {cls.__name__}, and {_unknown(cls)}")
         return cls.__name__
+
+    def _is_known(self, cls: type) -> bool:
+        self._known.update([SimpleNamespace], self.registered)
+        for model in self.models if cls not in self._known else ():
+            self._known.update(*known_to(model).values())
+        return cls in self._known
+
+    def warn_of_unknown_classes(self) -> None:
+        """It is no error to save one, because the program that restores it may register the class."""
+        for cls in sorted(self._unknown, key=full_name):
+            if not (cls.__module__.startswith("fsm_actors.") or self._is_known(cls)):
+                warn(f"the snapshot holds a {cls.__name__}, and {_unknown(cls)}")
 
     def handed_over(self, data: Any) -> dict[str, Any]:
         """What a reload adds to the saved fields of a visit's data, so that the transient ones are kept too."""
@@ -297,7 +319,7 @@ class Encoder:
     def _object(self, cls: type, values: Mapping[str, Any], depth: int) -> dict[str, Any]:
         if self._strict:
             return {"$": "object", "type": self._name_of(cls), "v": self._loadable(cls, values, depth)}
-        return {"$": "object", "type": cls.__name__, "v": self.fields(values, depth)}
+        return {"$": "object", "type": self._name_of(cls), "v": self.fields(values, depth)}
 
     def _items(self, values: Iterable[Any], depth: int) -> list[Any]:
         written: list[Any] = []
@@ -367,6 +389,19 @@ def _as_its_text(value: Any, _depth: int) -> Any:
         if cls(str(value)) == value:
             return {"$": TEXT_TYPES[cls.__module__], "type": cls.__name__, "v": str(value)}
     raise Unsavable(f"it is a {cls.__name__} that cannot be read back from its text; {_ADVICE}")
+
+
+def _is_like_a_dataclass(schema: Schema) -> bool:
+    """Whether data of a plain or attrs class is saved as a dataclass is, which the digests of recordings rely on."""
+    cls = schema.cls
+    return not (schema.is_row or is_pydantic(cls) or required_by(cls))
+
+
+def _unknown(cls: type) -> str:
+    return (
+        "no chart knows that class, so a restore would not find it; "
+        f"name it in an annotation of the chart's data, or call chart.register({cls.__name__})"
+    )
 
 
 def _a_row(cls: type) -> Unsavable:

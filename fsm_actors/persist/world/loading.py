@@ -135,7 +135,8 @@ def restore_into(
 def collector_paused() -> Iterator[None]:
     """A block that makes many objects and no garbage. The cycle collector would go through them again and again."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # or else another thread's pause could end just now, and leave the collector off for good
+        gc.disable()
     try:
         yield
     finally:

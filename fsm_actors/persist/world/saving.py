@@ -65,6 +65,7 @@ def save(kernel: Kernel, encoder: WorldEncoder | None = None, keep: Iterable[Act
     saved = write_world(kernel, encoder, keep)
     if encoder.loss is not None:
         raise encoder.loss
+    encoder.warn_of_unknown_classes()
     return saved
 
 

@@ -8,14 +8,12 @@ and raise `error.execution` in its parent, or raise the error out of the world.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
 from itertools import takewhile
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.copying import copied
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.chart.objects import contents, copy_of, is_model
+from fsm_actors.chart.objects import contents, is_model
 from fsm_actors.engine.clock import SECOND, flicks
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.starts import start_of
@@ -45,7 +43,7 @@ class Supervisor(Part):
 
     def keep_spawn_data(self, actor: Actor, data: Any) -> None:
         if self.can_restart(actor):
-            self._spawn_data[actor] = _copy(data)
+            self._spawn_data[actor] = copied(data, _own)
 
     def spawn_data_of(self, actor: Actor) -> Any:
         return self._spawn_data.get(actor)
@@ -136,7 +134,7 @@ class Supervisor(Part):
     def start_again(self, actor: Actor) -> None:
         schema, given = actor.program.model.schema, self._spawn_data.get(actor)
         try:
-            data = schema.new() if given is None else schema.make(_copy(given))
+            data = schema.new() if given is None else schema.make(copied(given, _own))
         except Exception as error:  # from a default factory
             self.report(actor, error)
             self._life.end(actor, "error", error)
@@ -160,6 +158,8 @@ class Supervisor(Part):
             saved["restarting"] = True
         if actor in self._spawn_data and not writer.hashing:
             saved["origin"] = writer.spawn_data(self._spawn_data[actor], actor.program.model)
+            if self._spawn_data[actor] is actor.root:
+                saved["keeps_data"] = True
 
     def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
         if not actor.alive:
@@ -168,17 +168,13 @@ class Supervisor(Part):
             actor.blocked |= Blocked.RESTARTING
         if saved.get("restarts"):
             self._restarts[actor] = tuple(map(integer, saved["restarts"]))
-        if "origin" in saved:
+        if saved.get("keeps_data"):
+            self._spawn_data[actor] = actor.root
+        elif "origin" in saved:
             self._spawn_data[actor] = reader.spawn_data(saved["origin"])
 
     def clear(self) -> None:
         self._spawn_data, self._restarts = {}, {}
-
-
-def _copy(data: Any) -> Any:
-    if isinstance(data, Mapping | SimpleNamespace) or dataclasses.is_dataclass(data):
-        return copied(data, _own)
-    return copy_of(data)
 
 
 def _own(value: Any) -> list[str] | None:
