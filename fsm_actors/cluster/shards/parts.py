@@ -187,7 +187,7 @@ class ShardScheduler(ShardPart, Scheduler):
     def take_turns(self, runs: list[Run], due: list[Actor]) -> None:
         if self._ledger.is_open:
             turn = self._ledger.turn
-            runs = [Run(cast("Program", _AnnouncedTurns(program, turn)), dt, actors) for program, dt, actors in runs]
+            runs = [(cast("Program", _AnnouncedTurns(program, turn)), dt, actors) for program, dt, actors in runs]
         super().take_turns(runs, due)
 
     def give_turn(self, actor: Actor) -> None:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from fsm_actors.engine.clock import NEVER, RINGING, SLACK
 from fsm_actors.engine.run import ticking, timers
+from fsm_actors.engine.run.program import Program
 from fsm_actors.runtime.core.actor import BY_ORDER, FREE, Actor, Blocked
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.options import Strategy
@@ -245,22 +246,27 @@ class Scheduler(Part):
         if (space := self._status.space) is not None:
             space.begin_phase()
         for program, dt, run in runs:
-            start = 0
-            while due and due[-1].order <= run[-1].order:
-                actor = due.pop()
-                place = bisect_left(run, actor.order, start, key=BY_ORDER)
-                if place > start:
-                    clock.dt = dt
-                    program.turn_each(run[start:place] if space is None else space.take_turns(run[start:place]), dt)
-                start = place + (place < len(run) and run[place] is actor)
-                clock.dt = clock.tick_length
-                self.give_turn(actor)
+            if due and due[-1].order <= run[-1].order:
+                run = self._cut(program, dt, run, due)
             clock.dt = dt
-            rest = run[start:] if start else run
-            program.turn_each(rest if space is None else space.take_turns(rest), dt)
+            program.turn_each(run if space is None else space.take_turns(run), dt)
         clock.dt = clock.tick_length
         while due:
             self.give_turn(due.pop())
+
+    def _cut(self, program: Program, dt: float, run: list[Actor], due: list[Actor]) -> list[Actor]:
+        """Gives the turns up to the last of `due` that has its place in this run. Returns the rest of the run."""
+        clock, space, start = self._clock, self._status.space, 0
+        while due and due[-1].order <= run[-1].order:
+            actor = due.pop()
+            place = bisect_left(run, actor.order, start, key=BY_ORDER)
+            if place > start:
+                clock.dt = dt
+                program.turn_each(run[start:place] if space is None else space.take_turns(run[start:place]), dt)
+            start = place + (place < len(run) and run[place] is actor)
+            clock.dt = clock.tick_length
+            self.give_turn(actor)
+        return run[start:] if start else run
 
     def begin_turn(self, actor: Actor) -> bool:
         """Fires the timers of an actor in a run. Returns whether the run's loop is to give the rest of its turn."""

@@ -8,7 +8,6 @@ between batches. That mail can change an actor before its turn, so what a turn c
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sized
-from itertools import groupby
 from operator import attrgetter
 from typing import Protocol
 
@@ -19,7 +18,7 @@ from fsm_actors.runtime.core.shuffling import Occasion, shuffle
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.time.agenda import Agenda
-from fsm_actors.runtime.time.roster import Run
+from fsm_actors.runtime.time.roster import runs_of
 from fsm_actors.runtime.time.scheduler import Scheduler
 from fsm_actors.stored import integer
 
@@ -55,7 +54,7 @@ class Turns(Part):
             return
         runs, due = scheduler.give_turns()
         if waiters or waiters.timeouts:
-            waiters.look_after_turns(due, *(run.actors for run in runs))
+            waiters.look_after_turns(due, *(actors for _, _, actors in runs))
 
     def begin_moment(self) -> None:
         """Does what is due at the moment that the clock has reached, or the first batch of that."""
@@ -106,8 +105,7 @@ class Turns(Part):
             else:
                 scheduler.prepare_late_turn(actor)
                 others.append(actor)
-        runs = [Run(program, clock.tick_length, list(run)) for program, run in groupby(usual, attrgetter("program"))]
-        scheduler.take_turns(runs, others)
+        scheduler.take_turns(runs_of(usual, clock.tick_length), others)
         return usual + others
 
     def _give_until_mail(self, timers_only: bool) -> list[Actor]:
