@@ -45,7 +45,16 @@ def _in_a_collection(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
         deque(map(cls.clear, objects), 0)
         deque(map(add, objects, _pieces(values, sizes)), 0)
 
-    return Aspect(lambda objects: (list(flat(map(cls.__iter__, objects))), list(map(cls.__len__, objects))), write)
+    def read(objects: list[Any]) -> tuple[list[Any], Any]:
+        plain = _without_overrides(cls, objects)
+        return list(flat(plain)), list(map(len, plain))
+
+    return Aspect(read, write)
+
+
+def _without_overrides(cls: Any, objects: list[Any]) -> list[Any]:
+    """The objects, which have one class, or plain copies if that is a subclass. Built-ins read these fastest."""
+    return [list(cls.__iter__(one)) for one in objects] if objects and type(objects[0]) is not cls else objects
 
 
 def _in_a_mapping(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
@@ -77,6 +86,11 @@ def _overwrite(buffer: Any, copy: Any) -> None:
     buffer[:] = copy  # with no change of size, this is allowed while NumPy has a view of it
 
 
+def _refill(mapping: dict[Any, Any], copy: dict[Any, Any]) -> None:
+    dict.clear(mapping)
+    dict.update(mapping, copy)
+
+
 def _overwrite_array(values: Any, copy: Any) -> None:
     if values.flags.writeable:
         values.__array__()[...] = copy
@@ -95,6 +109,8 @@ ITEMS: Final[dict[type, Aspect]] = {
     array: _by_copies(lambda values: values[:], _overwrite),
     Random: _by_copies(Random.getstate, Random.setstate),
 }
+CLOSED_DICT: Final = _by_copies(dict.copy, _refill)
+"""For a dict whose keys and values need not be looked into."""
 NUMPY_ITEMS: Final = _by_copies(
     lambda values: values.__array__().copy(),
     _overwrite_array,
@@ -135,7 +151,7 @@ class Hints(NamedTuple):
     left_alone: Collection[str] = ()
     closed: Collection[str] = ()  # their values are put back, but not looked into
     rare: Collection[str] = ()  # they mostly hold None, which is not kept
-    own: Mapping[str, str] = {}  # the source of an empty container, for those that are mostly empty and never shared
+    own: Mapping[str, str] = {}  # the source of the empty or zero value that they mostly hold, and never share
 
 
 def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Aspect:

@@ -21,7 +21,7 @@ OF_A_MACHINE: Final = Hints(
         *("work", "history", "deferred", "inputs", "stamps", "stream", "outcome", "sender", "request"),
         *("paused_visit", "calls", "spawner", "ending"),
     ),
-    own={"claims": "()"},
+    own={"claims": "()", "mask": "0", "fresh": "0", "preempted": "False"},
 )
 OF_A_VISIT: Final = Hints(
     closed=("node", "elapsed", "frames", "timers"),

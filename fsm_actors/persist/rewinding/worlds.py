@@ -22,12 +22,13 @@ from fsm_actors.engine.run.records import Visit
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.classes import registered
 from fsm_actors.persist.registry import swarms
-from fsm_actors.persist.rewinding.aspects import Aspect, Hints
+from fsm_actors.persist.rewinding.aspects import CLOSED_DICT, ITEMS, Aspect, Hints
 from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Image, Opaque
 from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_VISIT, stacks_of
 from fsm_actors.persist.values import WHOLE, flattened, full_name
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
+from fsm_actors.runtime.core.directory import Directory
 from fsm_actors.runtime.core.letters import WatchState, control_in
 from fsm_actors.runtime.core.options import Restart, Settings
 from fsm_actors.runtime.core.saving import Saved
@@ -94,7 +95,10 @@ class _WorldAnatomy(Anatomy):
             return [*super().dissect(cls, OF_A_MACHINE._replace(left_alone=left_alone)), CELLS]
         if cls is Visit:
             return super().dissect(cls, OF_A_VISIT)
-        return super().dissect(cls, Hints(left_alone))
+        aspects = super().dissect(cls, Hints(left_alone))
+        if issubclass(cls, Directory | Roster):  # they are long, and their items are only names and actors
+            return [CLOSED_DICT if aspect is ITEMS[dict] else aspect for aspect in aspects]
+        return aspects
 
     def parts_of(self, cls: type, objects: list[Any]) -> Iterable[tuple[type, list[Any]]]:
         return stacks_of(objects) if issubclass(cls, Entity) else ()
