@@ -14,6 +14,7 @@ from contextvars import Context
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from functools import partial
+from itertools import groupby
 from numbers import Number
 from pathlib import PurePath
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
@@ -116,8 +117,8 @@ class Image:
                 del new[key]
             seen |= new
             level, found = defaultdict[type, list[Any]](list), []
-            for value in new.values():
-                level[type(value)].append(value)
+            for cls, alike in groupby(new.values(), type):
+                level[cls] += alike
             for cls, objects in level.items():
                 found += self._read(cls, objects)
 
