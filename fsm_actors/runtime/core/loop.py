@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Final, Protocol
 from fsm_actors.errors import UsageError
 
 if TYPE_CHECKING:
+    from anyio import CancelScope
     from anyio.abc import TaskGroup
 
 _TURNS_TO_GIVE_WAY: Final = 10
@@ -95,7 +96,11 @@ def is_cancelled() -> bool:
 
 
 class Loop:
-    __slots__ = ("thread", "signal", "bell", "asleep", "must_yield", "_group", "_from_thread", "_wake_pending")
+    __slots__ = (
+        *("thread", "signal", "new_scope", "bell", "asleep", "must_yield"),
+        *("_group", "_from_thread", "_wake_pending"),
+    )
+    new_scope: type[CancelScope]  # once open; `anyio.CancelScope` would look for the running library at each call
 
     def __init__(self) -> None:
         self.thread = 0  # that of the event loop, while the world is open
@@ -117,6 +122,7 @@ class Loop:
         group = create_task_group()
         await group.__aenter__()
         self._group, self.thread = group, get_ident()
+        self.new_scope = type(group.cancel_scope)
         if loop := asyncio_loop():
             self.signal, self._from_thread = loop.create_future, loop.call_soon_threadsafe
         else:

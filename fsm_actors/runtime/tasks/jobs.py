@@ -349,15 +349,13 @@ class Jobs:
             job.context.run(self.status.loop.start_soon, self._run, job)
 
     async def _run(self, job: Job) -> None:
-        import anyio
-
         CURRENT.set(job)
         CALLING.set(None)
         self.note_running(job)
         if job.done:  # the outside got in after its launch, and cancelled it
             return
-        task = asyncio_task()
-        job.scope = anyio.CancelScope(shield=task is not None)  # so that the world's end, too, leaves time to clean up
+        task, new_scope = asyncio_task(), self.status.loop.new_scope
+        job.scope = new_scope(shield=task is not None)  # so that the world's end, too, leaves time to clean up
         action, result, error = job.action, None, None
         work = self._work if self.status.observers.tracer is None else self._traced_work
         try:
@@ -365,7 +363,7 @@ class Jobs:
                 if task is None:
                     result = await work(job)
                 else:
-                    with anyio.CancelScope() as inner:
+                    with new_scope() as inner:
                         job.on_asyncio = task, inner
                         result = await cancellable_once(job, work(job))
         except Exception as raised:
