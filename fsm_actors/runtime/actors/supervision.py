@@ -157,9 +157,10 @@ class Supervisor(Part):
         if actor.blocked is not FREE and Blocked.RESTARTING in actor.blocked:
             saved["restarting"] = True
         if actor in self._spawn_data and not writer.hashing:
-            saved["origin"] = writer.spawn_data(self._spawn_data[actor], actor.program.model)
             if self._spawn_data[actor] is actor.root:
                 saved["keeps_data"] = True
+            else:
+                saved["origin"] = writer.spawn_data(self._spawn_data[actor], actor.program.model)
 
     def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
         if not actor.alive:
