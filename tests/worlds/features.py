@@ -10,6 +10,7 @@ from fsm_actors import ActorStopped, Chart, Deadlock, Every, MailboxFull, Manual
 from fsm_actors.swarm import Swarm
 from tests.worlds.calendars import Calendar, Contexts, Telemetry
 from tests.worlds.herds import Herds
+from tests.worlds.imported import ScxmlChart, XStateChart
 from tests.worlds.objects import OwnObjects
 from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
 from tests.worlds.resources import Resources
@@ -494,5 +495,6 @@ FEATURES = [
     *(Space, Clones, SwarmsInSpace),
     Herds,
     OwnObjects,
+    *(XStateChart, ScxmlChart),
     *(Tasks, Calls, GatheredCalls, CleanUp, DetachedTasks, Asks),
 ]
