@@ -17,6 +17,8 @@ from fsm_actors.cluster import connection
 from fsm_actors.scenario import load_scenario
 from tests.cluster.support import TOWNS, alone
 
+pytestmark = pytest.mark.slow
+
 SMALL = ["--set", "people=100", "--set", "travel=0.1", "--until", "8s"]
 QUIET = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--host", "127.0.0.1"]
 
@@ -96,8 +98,6 @@ import os, psutil
 from fsm_actors.cluster import run_sharded
 from fsm_actors.scenario import load_scenario
 import distributed
-
-pytestmark = pytest.mark.slow
 
 before = dict(os.environ)
 scenario = load_scenario({str(TOWNS)!r}).vary(sets=["people=100", "travel=0.1"], until=8)
