@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from fsm_actors.chart.model import Model, Node, Rule
 from fsm_actors.chart.spec import ChartSpec, StateSpec
 from fsm_actors.engine.compile import codegen, turns, walks
 from fsm_actors.engine.run.choose import choose
+from fsm_actors.engine.run.event_classes import EventClass, event_class
 from fsm_actors.engine.run.program import Function, Lazy, Program, Route
 from fsm_actors.engine.run.step import run_traced
 from fsm_actors.errors import ChartError, Where
@@ -55,6 +56,9 @@ class _Compiled(Program):
         if self.traced or (leaf is None and not _are_nested(chain)):
             return lambda me, event: choose(me, chain, event)
         return codegen.dispatcher(self, title, chain, leaf) if leaf else self.inherited[title, tuple(chain)]
+
+    def event_class(self, rules: Iterable[Rule]) -> EventClass | None:
+        return event_class(rules)
 
     def searcher(self, route: Route) -> Function:
         return self._search(route).function()

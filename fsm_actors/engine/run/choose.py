@@ -73,6 +73,16 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence
     return next((reply for _, _, reply in chosen if reply is not None), None)
 
 
+def offer_inside(me: Entity, route: Route, scope: Node, event: Any) -> Any:
+    """Chooses among the rules of the active states inside `scope`, and takes the step."""
+    rules = [rule for rule in route.candidates(me) if scope.holds(rule.node)]
+
+    def offer(me: Entity, event: Any) -> Any:
+        return choose(me, rules, event)
+
+    return (route.event_class.before(offer) if route.event_class and rules else offer)(me, event)
+
+
 def first_enabled(me: Entity, route: Route, event: Any) -> Rule | None:
     return _first_enabled(me, route.candidates(me), event)
 

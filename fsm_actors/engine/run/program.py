@@ -16,9 +16,7 @@ from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
 from fsm_actors.chart.handles import Target, Targets, reference_of
 from fsm_actors.chart.model import Acquisition, Action, Arguments, Model, Node, Part, Rule, Timer
 from fsm_actors.chart.spec import RuleSpec
-from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.deferred import is_blind
-from fsm_actors.engine.run.event_classes import event_class
 from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.xstate import adapted
 
@@ -85,7 +83,7 @@ class Route(Lazy[int, Function]):
         self.blind: dict[Any, bool] = {}
         make = self._dispatcher if len(self.slots) < 2 else self._for_regions
         every = [rule for own in self.rules.values() for rule in own]
-        self.event_class = event_class(every)
+        self.event_class = program.event_class(every)
         super().__init__(adapted(make, every))
         size = len(program.model.nodes) + 1  # the last entry stands for an empty slot
         # The route itself would serve as its table, but Python reads a list several times as fast.
@@ -103,15 +101,6 @@ class Route(Lazy[int, Function]):
 
     def candidates(self, me: Entity) -> list[Rule]:
         return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
-
-    def offer_inside(self, me: Entity, scope: Node, event: Any) -> Any:
-        """Chooses among the rules of the active states inside `scope`, and takes the step."""
-        rules = [rule for rule in self.candidates(me) if scope.holds(rule.node)]
-
-        def offer(me: Entity, event: Any) -> Any:
-            return choose(me, rules, event)
-
-        return (self.event_class.before(offer) if self.event_class and rules else offer)(me, event)
 
     def is_blind(self, me: Entity) -> bool:
         """Whether the active states, having just let one event pass or wait, would do the same with any other."""
@@ -242,6 +231,10 @@ class Program(Shared):
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:
         """A function that chooses among `chain` and takes the step. `leaf` is given if they all share its slot."""
+        raise NotImplementedError
+
+    def event_class(self, rules: Iterable[Rule]) -> Any:
+        """The `EventClass` that turns an event sent by name into the class that `rules` take, or None."""
         raise NotImplementedError
 
     def searcher(self, route: Route) -> Function:

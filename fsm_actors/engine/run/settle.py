@@ -20,6 +20,7 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import logs
 from fsm_actors.engine.run import claims
+from fsm_actors.engine.run.choose import offer_inside
 from fsm_actors.engine.run.deferred import Backlog, backlog_of
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import (
@@ -127,7 +128,7 @@ def _offer(me: Entity, letter: Letter, inside: Node | None = None, counts: bool 
     if inside is None:
         outcome = route.table[me.at[route.slot]](me, event)
     else:
-        outcome = route.offer_inside(me, inside, event)
+        outcome = offer_inside(me, route, inside, event)
     me.request = None
     if outcome is KEPT or (outcome is BUBBLE and (inside or not counts)):
         return outcome
