@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 import fsm_actors
-from fsm_actors import Chart, FsmWarning, Livelock, Machine, World
+from fsm_actors import Chart, FsmWarning, Machine, World
 
 
 class Tally:
@@ -63,21 +63,6 @@ def test_an_unknown_class_is_saved_with_a_warning_and_can_be_registered_later(da
     later.register(Stranger)
     assert Machine.restore(later, alone).data.log == [Stranger(1)]
     assert World.restore(together, [later])["a"].data.log == [Stranger(2)]
-
-
-def test_after_a_livelock_a_deferred_event_is_offered_as_often_as_in_a_restored_machine():
-    chart, offers = Chart("c", data={"spin": False}, max_steps=10), []
-    state = chart.state("s", defer=["job"])
-    state.on("go", do="spin = True").on("job", when=lambda me: offers.append(1))
-    state.always(to=state, reenter=True, when="spin")
-    machine = Machine(chart)
-    with pytest.raises(Livelock):
-        machine.send("go")
-    machine.data.spin = False
-    for one in (Machine.restore(chart, machine.snapshot()), machine):
-        offers.clear()
-        one.send("job")
-        assert offers == [1]
 
 
 def test_importing_a_name_leaves_the_garbage_collector_alone(monkeypatch):

@@ -373,8 +373,6 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
         exit_all(me, event)
         me.timers[:] = [UNARMED] * len(me.program.unarmed)
     finished = me.at[0] < 0
-    if work.fatal and not (finished or me.deferred):
-        me.moved = False  # or the next event to be deferred would be offered twice
     if (work.fatal or finished) and (work.errors or work.raised or work.inbox):
         _raise_errors(me, work)
         for item in work.raised:
