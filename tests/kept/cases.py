@@ -11,14 +11,16 @@ import os
 import runpy
 import subprocess
 import sys
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
 from fsm_actors import Machine, World, load
+from fsm_actors.durable import DurableWorld
 from fsm_actors.scenario import Run, load_scenario
 from fsm_actors.store import Replay, record, resume
 from fsm_actors.swarm import Swarm
-from tests.kept import depot, seeded
+from tests.kept import depot, harbour, seeded
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"
@@ -235,6 +237,137 @@ def restore_keepers(path):
     return [first, summary(world)]
 
 
+# The harbour: exact timing, a calendar, a space, a resource, sub-behaviours, own classes and imported charts
+
+
+def harbour_summary(world):
+    crane, ledger = world.resources["crane"], world["booth"].data
+    cargo = {ref.name: ref.data.cargo for ref in world.select(harbour.ship)}
+    facts = {"cargo": cargo, "crane": [crane.in_use, crane.waiting], "tolls": len(ledger.tolls)}
+    return {**summary(world), **facts, "opened": str(ledger.opened), "counts": world.counts()}
+
+
+def run_harbour(timing):
+    world = harbour.new_world(timing)
+    digests = [harbour.run_to(world, tick).digest() for tick in range(0, 80, 4)]
+    return {**harbour_summary(world), "all": checksum(digests)}
+
+
+def save_harbour(timing, path):
+    write(path, harbour.run_to(harbour.new_world(timing), 25).snapshot())
+
+
+def restore_harbour(path):
+    world = World.restore(read(path), harbour.CHARTS, headless=True)
+    return [harbour_summary(world), harbour_summary(harbour.run_to(world, 70))]
+
+
+def record_harbour(timing, path):
+    with record(world := harbour.new_world(timing), path, check_every=5, snapshot_every=20):
+        harbour.run_to(world, 50)
+
+
+def replay_and_resume_harbour(timing, path):
+    replayed = replay(harbour.CHARTS, path)
+    with resume(world := harbour.new_world(timing), path, harbour.CHARTS):
+        harbour.run_to(world, 70)
+    return [replayed, harbour_summary(world)]
+
+
+def save_booth(path):
+    machine = Machine.attach(harbour.booth, harbour.Ledger(), start=harbour.START)
+    machine.send(harbour.Toll(5))
+    machine.tick(1)
+    write(path, machine.snapshot())
+
+
+def restore_booth(path):
+    machine = Machine.restore(harbour.booth, read(path))
+    machine.tick(3.5)
+    return [machine.data.status, str(machine.data.opened), [toll.cents for toll in machine.data.tolls]]
+
+
+def save_compiled_swarm(path):
+    spread(
+        swarm := Swarm(
+            depot.person, 40, data={"risk": 0.1}, seed=4, state=["exposed", "susceptible"] * 20, compiled=True
+        )
+    )
+    write(path, swarm.snapshot())
+
+
+def restore_compiled_swarm(path):
+    """It is not run, since compiling takes seconds."""
+    swarm = Swarm.restore(depot.person, read(path))
+    return [swarm.digest(), swarm.counts(), swarm.snapshot()["compiled"]]
+
+
+def record_example(name, *sets):
+    options = [word for each in sets for word in ("--set", each)]
+    return lambda path: command("run", EXAMPLES / name, *options, "--until", "8s", "--record", path)
+
+
+def replay_scenario(path):
+    """The recording holds the scenario's files, so the example may change."""
+    with Replay(path) as recording:
+        return summary(recording.seek(from_start=True))
+
+
+# The harbour's office: durable actors
+
+NOON = 1_901_188_800.0
+DAY = 86_400
+
+
+def office(path, now, **shared):
+    return DurableWorld(path, charts=[harbour.invoice], clock=lambda: now, shared=shared)
+
+
+async def store_invoices(path):
+    """Leaves timers, delayed and deferred mail, a key, a running task, an item set aside and an ended actor."""
+    began = asyncio.Event()
+
+    async def book(name):
+        if name == "running":
+            began.set()
+            await asyncio.Future()
+        return f"receipt for {name}"
+
+    async with office(path, NOON, most=10, book=book) as world:
+        names = ("ended", "paid", "refused", "running")
+        ended, paid, refused, running = [await world.spawn(harbour.invoice, name) for name in names]
+        await paid.once("first").ask(harbour.Payment(Decimal("2.50")))
+        await refused.send(harbour.Payment(Decimal(11)))
+        for ref in (ended, running):
+            await ref.send("archive")
+            await ref.send("close")
+        await ended.wait_for("archived")
+        await began.wait()
+        assert len(await world.set_aside()) == 1
+
+
+async def open_invoices(path):
+    async def book(name):
+        return f"late receipt for {name}"
+
+    async def look(world):
+        await world.settle()
+        readings = [await world[name].read() for name in ("ended", "paid", "refused", "running")]
+        return [
+            [each.states, each.outcome, str(each.data.payments), each.data.receipt, each.data.reminders]
+            for each in readings
+        ]
+
+    async with office(path, NOON + 2 * DAY, most=20, book=book) as world:
+        repeated = await world["paid"].once("first").ask(harbour.Payment(Decimal("2.50")))
+        [item] = await world.set_aside()
+        await world.retry(item)
+        seen = [str(repeated), item.error.partition(";")[0], await look(world)]
+    async with office(path, NOON + 4 * DAY) as world:
+        await world.settle()
+        return [*seen, await world.counts()]
+
+
 def blocking(function, **options):
     return lambda *arguments: asyncio.run(function(*arguments, **options))
 
@@ -246,6 +379,7 @@ RUNS = {
     **{f"seeded world {seed}": partial(run_seeded, seed) for seed in [*range(12), 24, 46, 99, 126]},
     "swarm": lambda: spread(depot.crowd(500)),
     "depot": blocking(run_depot),
+    **{f"harbour with {timing} timing": partial(run_harbour, timing) for timing in ("tick", "exact")},
 }
 
 FILES = {
@@ -262,6 +396,14 @@ FILES = {
     "keeper-machine.json": (None, restore_keeper),
     "keeper-world.json": (None, restore_keepers),
     "keeper-recording.db": (None, partial(replay, ())),
+    "harbour-tick.json": (partial(save_harbour, "tick"), restore_harbour),
+    "harbour-exact.json": (partial(save_harbour, "exact"), restore_harbour),
+    "harbour-exact.db": (partial(record_harbour, "exact"), partial(replay_and_resume_harbour, "exact")),
+    "booth.json": (save_booth, restore_booth),
+    "compiled-swarm.json": (save_compiled_swarm, restore_compiled_swarm),
+    "virus.db": (record_example("virus/scenario.yaml"), replay_scenario),
+    "flocking.db": (record_example("flocking/swarm.yaml", "birds=12", "side=30"), replay_scenario),
+    "invoices.db": (blocking(store_invoices), blocking(open_invoices)),
 }
 
 

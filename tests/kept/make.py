@@ -1,4 +1,4 @@
-"""Keeps what a release gives for each case that it has no result for yet. README.md says how to run it."""
+"""Keeps what a release gives for each case that no release has a result for yet. README.md says how to run it."""
 
 import json
 import sys
@@ -16,12 +16,12 @@ def main(release):
     folder.mkdir(exist_ok=True)
     kept = folder / "results.json"
     results = cases.read(kept) if kept.exists() else {}
-    for name, (write, _) in cases.FILES.items():
-        if write and not (folder / name).exists():
-            write(folder / name)
+    known = {name for path in cases.HERE.glob("*/results.json") for name in cases.read(path)}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in [*cases.RUNS, *(name for name in cases.FILES if (folder / name).exists())]:
-            if name not in results:
+        for name in [*cases.RUNS, *cases.FILES]:
+            if name not in known:
+                if name in cases.FILES:
+                    cases.FILES[name][0](folder / name)
                 results[name] = cases.result(name, folder, Path(scratch))
     lines = (f"{json.dumps(name)}: {json.dumps(result)}" for name, result in results.items())
     kept.write_text("{\n" + ",\n".join(lines) + "\n}\n")
