@@ -2,42 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from itertools import chain
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
-from fsm_actors.errors import DataError, Where, suggest
-from fsm_actors.scenario.model import Entry, Scenario, filled
+from fsm_actors.errors import DataError, Where, suggest, warn
+from fsm_actors.scenario.model import Cue, Entry, Scenario
+from fsm_actors.scenario.params import filled, is_param
 from fsm_actors.tables.patterns import is_pattern, matcher
+
+_MOST_TEXTS: Final = 100  # that are compared with the names of the params, which is slow
 
 
 def check_actors(scenario: Scenario, reader: Reader) -> bool:
-    """Capacities, counts, data and names. False if the names cannot be listed."""
+    """Checks counts, data and names. Returns False if the names cannot be listed."""
     total, before = 0, len(reader.faults)
-    for name, capacity in scenario.resources.items():
-        units = filled(capacity.units, scenario.params)
-        if not name:
-            reader.fault(capacity.where, "a resource needs a name; give it one")
-        else:
-            _check_capacity(units, capacity.where, reader)
     for entry in scenario.entries:
-        count = filled(entry.count, scenario.params)
-        if type(count) is not int or count < 0:
-            reader.fault(entry.where, f"`count` takes a whole number from 0 up, and {entry.count} is {count!r:.60}")
-        elif entry.swarm and count > limits.SWARM_SIZE:
+        if entry.swarm and entry.count > limits.SWARM_SIZE:
             reader.fault(entry.where, f"a swarm has at most {limits.SWARM_SIZE:,} entities; lower `count`")
-        elif total <= limits.ACTORS < (total := total + (1 if entry.swarm else count)):
+        elif total <= limits.ACTORS < (total := total + (1 if entry.swarm else entry.count)):
             reader.fault(entry.where, f"a world holds at most {limits.ACTORS:,} actors; for more use `swarm: true`")
     if len(reader.faults) > before:
         return False
     seen: dict[str, Entry] = {}
     for entry in scenario.entries:
         with reader.checking(entry.where):
-            check_data(entry, filled(entry.data, scenario.params), entry.size(scenario.params))
-        for name in entry.names(scenario.params) if len(scenario.entries) > 1 or entry.table else ():
+            check_data(entry, filled(entry.data, scenario.params), entry.count)
+        for name in entry.names() if len(scenario.entries) > 1 or entry.table else ():
             if first := seen.get(name):
                 place = "in its table" if first is entry else f"on line {first.where.line}"
                 reader.fault(entry.where, f"{name!r:.80} is {place} too; give it another `name`")
@@ -46,7 +41,7 @@ def check_actors(scenario: Scenario, reader: Reader) -> bool:
     return True
 
 
-def _check_capacity(units: Any, where: Where, reader: Reader) -> None:
+def check_capacity(units: Any, where: Where, reader: Reader) -> None:
     if type(units) is not int or not 0 <= units <= 1e15:
         reader.fault(where, f"`capacity` takes a whole number from 0 to 1e15, not {units!r:.60}")
 
@@ -78,7 +73,7 @@ def check_events(scenario: Scenario, reader: Reader) -> None:
     reached: dict[str, list[Entry]] = {}
     for cue in scenario.events:
         if cue.sets_capacity(scenario.resources):
-            _check_capacity(filled(cue.data["capacity"], scenario.params), cue.where, reader)
+            check_capacity(filled(cue.data["capacity"], scenario.params), cue.where, reader)
             continue
         if cue.to and cue.to not in reached:
             names = filter(matcher(cue.to), listed) if is_pattern(cue.to) else listed.keys() & [cue.to]
@@ -94,9 +89,37 @@ def check_events(scenario: Scenario, reader: Reader) -> None:
         if cue.action == "set":
             try:
                 for entry in reached[cue.to]:
-                    check_data(entry, filled(cue.data, scenario.params), entry.size(scenario.params))
+                    check_data(entry, filled(cue.data, scenario.params), entry.count)
             except DataError as error:
                 reader.fault(cue.where, str(error))
+
+
+def warn_of_params_as_text(scenario: Scenario) -> None:
+    """Warns of each `$name` that stays text although a param seems to be meant. Such a scenario still runs."""
+    if not (params := scenario.params):
+        return
+    names: dict[str, Where] = {}
+    values: dict[str, Where] = {}
+    users: Iterable[Entry | Cue] = chain(scenario.entries, scenario.events)
+    for user in users:
+        if "$" in user.name:
+            names.setdefault(user.name, user.where)
+        for text in _dollar_texts(user.data.values()):
+            values.setdefault(text, user.where)
+    for name, where in names.items():
+        if used := next((word for word in re.findall(r"\$(\w+)", name) if word in params), None):
+            warn(f"{where}: a name takes no param, so ${used} stays as it is written in {name!r:.80}")
+    for text, where in islice(values.items(), _MOST_TEXTS):
+        if text[1:].isidentifier() and text[1:] not in params and "did you mean" in (hint := suggest(text[1:], params)):
+            warn(f"{where}: there is no param {text[1:]!r:.80}, so {text!r:.80} is taken as text{hint}")
+
+
+def _dollar_texts(values: Iterable[Any]) -> Iterator[str]:
+    for value in values:
+        if isinstance(value, dict | list):
+            yield from _dollar_texts(value.values() if isinstance(value, dict) else value)
+        elif is_param(value):
+            yield value
 
 
 def is_listed(scenario: Scenario, address: str) -> bool:
@@ -107,7 +130,7 @@ def is_listed(scenario: Scenario, address: str) -> bool:
 
 def _is_left_out(scenario: Scenario, address: str) -> bool:
     """Whether a pattern is for an entry whose count is 0 in this run."""
-    empty = (entry.name.replace("{i}", "0") for entry in scenario.entries if not entry.size(scenario.params))
+    empty = (entry.name.replace("{i}", "0") for entry in scenario.entries if not entry.count)
     return is_pattern(address) and any(map(matcher(address), empty))
 
 

@@ -26,7 +26,8 @@ from fsm_actors.runtime.core.letters import Hold, control_letter
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.scenario.checks import is_listed
-from fsm_actors.scenario.model import Cue, Scenario, filled
+from fsm_actors.scenario.model import Cue, Scenario
+from fsm_actors.scenario.params import filled
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.tables.patterns import is_pattern, matcher
 

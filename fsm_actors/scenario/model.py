@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Final, NamedTuple
@@ -12,34 +12,10 @@ from fsm_actors.api.context import SpawnOptions
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.errors import Where
-from fsm_actors.space.shapes import Network
+from fsm_actors.space.shapes import Space
 from fsm_actors.tables.population import NAME, Population
 
 ACTIONS: Final = ("send", "publish", "hold", "release", "set")
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """A `space`, whose `kind` is "plane", "grid" or "network". Its sizes and values may be params, as `$name`."""
-
-    kind: str
-    where: Where
-    shows: tuple[str, ...]
-    size: list[Any] = field(default_factory=list)
-    wrap: bool | str = False
-    capacity: int | str | None = None
-    layers: Mapping[str, Any] = field(default_factory=dict, repr=False)  # each is one value, or a `LayerTable`
-    network: Network | None = None
-
-
-class LayerTable(NamedTuple):
-    """A layer's values by `(x, y)`. A list of cells has their `lines` and maybe a `default`; a map has its `size`."""
-
-    file: str
-    values: dict[tuple[int, int], Any]
-    lines: dict[tuple[int, int], int]
-    default: Any
-    size: tuple[int, int] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +29,14 @@ class Scatter:
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One item of `actors`. `count` and the values in `data` may be a param, as `$name`; see `filled`.
+    """One item of `actors`. The values in `data` may be params, which `filled` puts in.
 
     `chart` is None only for a chart of a Python file that was not run.
     """
 
     chart: Chart[Any] | None
     name: str
-    count: int | str
+    count: int
     data: dict[str, Any]
     options: SpawnOptions
     swarm: bool
@@ -68,25 +44,15 @@ class Entry:
     state: tuple[str, ...] | None = None  # the full paths of where they start
     table: Population | None = field(default=None, repr=False)
     scatter: Scatter | None = None
-    keep_finished: bool = True  # actors ignore it, so that `swarm` can be switched alone
-    compiled: bool = False  # and this too
+    keep_finished: bool = True
+    compiled: bool = False
 
-    def size(self, params: Mapping[str, Any]) -> int:
-        return int(filled(self.count, params))
-
-    def names(self, params: Mapping[str, Any]) -> Iterable[str]:
+    def names(self) -> Iterable[str]:
         if self.swarm:
             return [self.name]
         given = self.table and self.table.columns.get(NAME)
-        numbers = range(self.size(params))
+        numbers = range(self.count)
         return ((given and given[number]) or self.name.replace("{i}", str(number)) for number in numbers)
-
-
-class Capacity(NamedTuple):
-    """One item of `resources`. `units` may be a param, as `$name`."""
-
-    units: int | str
-    where: Where
 
 
 class Cue(NamedTuple):
@@ -141,8 +107,10 @@ class Scenario:
     timing: str | None = None  # "exact" or "tick", if the file chooses
     start: datetime | None = None
     activation: str = "ordered"
-    resources: Mapping[str, Capacity] = field(default_factory=dict)
-    space: Layout | None = None
+    resources: Mapping[str, int] = field(default_factory=dict)  # the capacity of each
+    space: Space | None = None
+    # Reads the settings of the file again with the `params` of the scenario that it is given, and checks the result.
+    _reread: Callable[[Scenario], Scenario] = field(default=lambda scenario: scenario, repr=False)
 
     def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
         """Returns a copy of the scenario with another `seed`, another end `until`, or other values.
@@ -167,13 +135,4 @@ class Scenario:
 
     def listed(self) -> Iterator[tuple[str, Entry]]:
         """The name of each listed actor, in spawn order."""
-        return ((name, entry) for entry in self.entries for name in entry.names(self.params))
-
-
-def filled(value: Any, params: Mapping[str, Any]) -> Any:
-    """A fresh copy of a plain value, in which each text that is `$` and the name of a param is that param."""
-    if isinstance(value, str):
-        return filled(params[value[1:]], {}) if value[:1] == "$" and value[1:] in params else value
-    if isinstance(value, dict):
-        return {key: filled(item, params) for key, item in value.items()}
-    return [filled(item, params) for item in value] if isinstance(value, list) else value
+        return ((name, entry) for entry in self.entries for name in entry.names())

@@ -18,7 +18,6 @@ from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.scenario import checks
 from fsm_actors.scenario.model import Change, Scenario
 from fsm_actors.scenario.options import CHOICES, RATE, WORLD_KEYS, is_rate
-from fsm_actors.scenario.placing import check_space
 from fsm_actors.tables.patterns import matcher
 
 _USE_PARAMS: Final = "for later ones, add the value under `params`, and pass it on in the `data` of their spawn"
@@ -28,13 +27,19 @@ def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Ite
     sets = tuple(sets)
     params, changes = dict(scenario.params), list(scenario.changes)
     world: dict[str, Any] = {}
+    must_reread = False
     for given in sets:
         name, equals, text = (part.strip() for part in given.partition("="))
         if not (name and equals):
             raise UsageError(f"cannot set {given!r:.200}; write param=value, or 'pattern.field=value' for actors")
+        must_reread |= name in params or name == "timing"
         if name in params:
             with blaming(name, text):
                 params[name] = _like(params[name], text)
+            if not _may_use(scenario, name):
+                warn(
+                    f"--set {name:.80} has no effect, since nothing uses that param; write ${name:.80} where it belongs"
+                )
         elif name in WORLD_KEYS:
             with blaming(name, text):
                 world[name] = _setting(name, text)
@@ -51,18 +56,21 @@ def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Ite
         changes=tuple(changes),
         **world,
     )
-    if params != scenario.params:
-        reader = Reader()
-        if checks.check_actors(varied, reader):
-            checks.check_events(varied, reader)
-            check_space(varied, reader)
-        reader.finish()
+    if must_reread:
+        varied = scenario._reread(varied)
     changer = Changer(varied)
     for name, entry in varied.listed() if changes else ():
         changer.fields_for(name, entry.chart)
     if "setup" not in varied.bindings:  # else it may yet spawn the actors that are meant
         changer.finish()
     return varied
+
+
+def _may_use(scenario: Scenario, param: str) -> bool:
+    """Whether `setup` gets the param, or a file may name it. Without its zero bytes, UTF-16 reads as ASCII."""
+    if "setup" in scenario.bindings or not (param.isascii() and param.isidentifier()):
+        return True
+    return any(f"${param}".encode() in content.replace(b"\0", b"") for content in scenario.sources.values())
 
 
 def _setting(name: str, text: str) -> Any:
@@ -130,11 +138,11 @@ class Changer:
 
     def __init__(self, scenario: Scenario) -> None:
         self.scenario = scenario
-        self.readings = [
+        self.targets = [  # each way to split a change into a pattern and a field
             (change, matcher(change.target[:place]), change.target[place + 1 :])
             for change in scenario.changes
-            for place, letter in enumerate(change.target)
-            if letter == "."
+            for place, character in enumerate(change.target)
+            if character == "."
         ]
         self.values: dict[tuple[Change, str, Chart[Any]], Any] = {}
         self.misses: dict[Change, str] = {}
@@ -143,7 +151,7 @@ class Changer:
     def fields_for(self, name: str, chart: Chart[Any] | None) -> dict[str, Any]:
         """Of the actors that a pattern matches, it changes those that have the field."""
         fields = {}
-        for change, matches, field in self.readings:
+        for change, matches, field in self.targets:
             if chart is None or not matches(name):
                 continue
             if (change, field, chart) not in self.values:
@@ -179,16 +187,16 @@ class Changer:
 
 
 class Latecomers(Observer):
-    """An observer that warns, once for each change, of an actor that it would fit but that came too late for it."""
+    """An observer that warns, once for each change, of a matching actor that is spawned too late for it."""
 
     def __init__(self, scenario: Scenario, first: int) -> None:
-        self.readings, self.first = Changer(scenario).readings, first
+        self.targets, self.first = Changer(scenario).targets, first
 
     def on_spawn(self, ref: Any) -> None:
         actor = actor_of(ref)
-        for change, matches, field in self.readings if actor.order >= self.first else ():
+        for change, matches, field in self.targets if actor.order >= self.first else ():
             if matches(actor.name) and field in actor.program.model.schema.names():
-                self.readings = [reading for reading in self.readings if reading[0] != change]
+                self.targets = [target for target in self.targets if target[0] != change]
                 warn(
                     f"--set {change.target:.200}={change.text:.200} does not reach {actor.name!r}, or any other "
                     f"actor that is spawned during the run; {_USE_PARAMS}"

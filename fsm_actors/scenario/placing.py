@@ -1,4 +1,4 @@
-"""Making a scenario's space from its layout and params, and finding places in it for those that are scattered.
+"""Finding places in a scenario's space for the entries that have `scatter`.
 
 An entry's places follow from the seed and from the entry's number in the list. Its name plays no part, so they are the
 same as actors and as a swarm.
@@ -7,86 +7,43 @@ same as actors and as a swarm.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import product, repeat
+from itertools import repeat
 from random import Random
 from typing import Any
 
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.randomness import key_for_name
-from fsm_actors.errors import ChartError, DataError, UsageError, Where
-from fsm_actors.scenario.model import Entry, LayerTable, Scatter, Scenario, filled
+from fsm_actors.errors import DataError
+from fsm_actors.scenario.model import Entry, Scatter, Scenario
+from fsm_actors.scenario.params import filled
+from fsm_actors.scenario.space import as_whole
 from fsm_actors.space.shapes import Grid, Network, Plane, Space
 
 
-def space_of(scenario: Scenario) -> Space | None:
-    """Raises `ChartError`."""
-    layout, params = scenario.space, scenario.params
-    if layout is None or layout.network is not None:
-        return None if layout is None else layout.network
-    (width, height), wrap = filled(layout.size, params), filled(layout.wrap, params)
-    try:
-        if layout.kind == "plane":
-            return Plane(width, height, wrap, shows=layout.shows)
-        width, height, capacity = map(_as_whole, (width, height, filled(layout.capacity, params)))
-        bare = Grid(width, height, wrap, capacity, dict.fromkeys(layout.layers, False))  # it checks the limits
-        layers = {
-            name: _spread(start, bare) if isinstance(start, LayerTable) else filled(start, params)
-            for name, start in layout.layers.items()
-        }
-        return Grid(width, height, wrap, capacity, layers, shows=layout.shows)
-    except (UsageError, DataError) as error:
-        raise ChartError(f"in `space`: {error}", layout.where) from None
-
-
-def _as_whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _spread(table: LayerTable, grid: Grid) -> list[list[Any]]:
-    width, height = grid.width, grid.height
-    if table.size not in (None, (width, height)):
-        cause = "this map is {} wide and {} high, and the grid {} and {}; make them alike"
-        raise ChartError(cause.format(*table.size or (), width, height), Where(table.file, 1))
-    for (x, y), line in table.lines.items():
-        if not (0 <= x < width and 0 <= y < height):
-            cause = f"the cell ({x}, {y}) is outside the grid, which runs from (0, 0) to ({width - 1}, {height - 1})"
-            raise ChartError(f"{cause}; correct it", Where(table.file, line))
-    if table.default is None and len(table.values) < width * height:
-        missing = next(cell for cell in product(range(width), range(height)) if cell not in table.values)
-        raise ChartError(f"the cell {missing} has no row; add one, or give the layer a `default`", Where(table.file, 1))
-    columns = [[table.default] * height for _ in range(width)]
-    for (x, y), value in table.values.items():
-        columns[x][y] = value
-    if isinstance(table.default, float):  # even if the table has every cell, and only whole numbers
-        columns[0][0] = float(columns[0][0])
-    return columns
-
-
-def check_space(scenario: Scenario, reader: Reader) -> None:
-    """That the space can be made, and that it can take those who are scattered."""
-    with reader.checking(None):
-        space, total = space_of(scenario), 0
-        for entry in scenario.entries:
-            if entry.scatter is None:
-                continue
-            with reader.checking(entry.scatter.where):
-                size, area = entry.size(scenario.params), _checked_area(entry, entry.scatter, space, scenario.params)
-                if isinstance(space, Grid) and space.capacity and size:
-                    columns, rows = (range(low, high + 1) for low, high in area)
-                    room = min(len(columns) * len(rows), whole := space.width * space.height) * space.capacity
-                    if size > (room := min(room, whole * space.capacity - total)):
-                        raise _no_room(size, room)
-                    total += size
+def check_scattering(scenario: Scenario, reader: Reader) -> None:
+    """Checks that the space can take all who are scattered."""
+    space, total = scenario.space, 0
+    for entry in scenario.entries:
+        if entry.scatter is None:
+            continue
+        with reader.checking(entry.scatter.where):
+            area = _checked_area(entry, entry.scatter, space)
+            if isinstance(space, Grid) and space.capacity and entry.count:
+                columns, rows = (range(low, high + 1) for low, high in area)
+                room = min(len(columns) * len(rows), whole := space.width * space.height) * space.capacity
+                if entry.count > (room := min(room, whole * space.capacity - total)):
+                    raise _no_room(entry.count, room)
+                total += entry.count
 
 
 def _no_room(size: int, room: int) -> DataError:
     return DataError(f"the grid has room for only {room:,} of these {size:,}; lower `count`, or give them more cells")
 
 
-def _checked_area(entry: Entry, scatter: Scatter, space: Space | None, params: Mapping[str, Any]) -> list[Any]:
+def _checked_area(entry: Entry, scatter: Scatter, space: Space | None) -> list[Any]:
     """The lowest and highest `x`, and then `y`; nothing for a network. Raises `DataError`."""
     if space is None:
         raise DataError("`scatter` needs a space; add one, as in `space: {plane: [100, 100]}`")
@@ -102,7 +59,7 @@ def _checked_area(entry: Entry, scatter: Scatter, space: Space | None, params: M
         raise DataError("`scatter: each` puts one on each node of a network; here, write `scatter: true` and a `count`")
     elif isinstance(space, Plane | Grid):
         sides = {"x": space.width, "y": space.height}
-        area = [_range(axis, filled(scatter.area.get(axis), params), side, space) for axis, side in sides.items()]
+        area = [_range(axis, scatter.area.get(axis), side, space) for axis, side in sides.items()]
     for sample in samples:
         try:
             if entry.chart is not None:
@@ -120,7 +77,7 @@ def _range(axis: str, given: list[Any] | None, side: float | None, space: Space)
         if side is None:
             raise DataError(f"the plane has no edges, so say where, as in `scatter: {{{axis}: [0, 100]}}`")
         return 0, last
-    low, high = map(_as_whole, given)
+    low, high = map(as_whole, given)
     are_numbers = {type(low), type(high)} <= ({int} if on_grid else {int, float})
     if not (are_numbers and (-1e15 <= low <= high <= 1e15 if last is None else 0 <= low <= high <= last)):
         numbers = f"two {'whole ' if on_grid else ''}numbers{'' if last is None else f' from 0 to {last:g}'}"
@@ -136,7 +93,7 @@ def places_for(scenario: Scenario, number: int, space: Space | None, taken: Sequ
     entry = scenario.entries[number]
     if entry.scatter is None:
         return {}
-    area, size = _checked_area(entry, entry.scatter, space, scenario.params), entry.size(scenario.params)
+    area, size = _checked_area(entry, entry.scatter, space), entry.count
     draw = Random(key_for_name(scenario.seed, f"scatter {number}")).random  # the one method that Python keeps stable
     if isinstance(space, Network):
         nodes = list(space.links)
@@ -188,7 +145,7 @@ def _fixed(entry: Entry, grid: Grid, scenario: Scenario) -> Iterator[int]:
     """The cells on which an entry that is not scattered will start."""
     if entry.scatter or entry.chart is None:
         return
-    schema, data, size = model_of(entry.chart).schema, filled(entry.data, scenario.params), entry.size(scenario.params)
+    schema, data, size = model_of(entry.chart).schema, filled(entry.data, scenario.params), entry.count
     axes = []
     for axis in grid.fields:
         field = schema.fields.get(axis)

@@ -1,7 +1,11 @@
-"""Reading a scenario file and all that it names. Every fault is reported together, each with its line."""
+"""Reading a scenario file and all that it names. Every fault is reported together, each with its line.
+
+When a param changes, the settings are read again from the parsed file. The charts, the Python and the tables are kept.
+"""
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -24,10 +28,12 @@ from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options, tables
 from fsm_actors.scenario.cues import KEYS, cue_from
 from fsm_actors.scenario.files import Files
-from fsm_actors.scenario.model import Capacity, Cue, Entry, Layout, Scenario
-from fsm_actors.scenario.placing import check_space
+from fsm_actors.scenario.model import Cue, Entry, Scenario
+from fsm_actors.scenario.params import is_param, resolved
+from fsm_actors.scenario.placing import check_scattering
 from fsm_actors.scenario.program import gather, run_program
 from fsm_actors.scenario.space import SpaceReader
+from fsm_actors.space.shapes import Network, Space
 from fsm_actors.tables.cells import CSV_SUFFIXES
 from fsm_actors.tables.population import CsvPopulation, Population, start_in
 
@@ -35,19 +41,9 @@ T = TypeVar("T")
 RunPython: TypeAlias = Callable[[Path], Mapping[str, Any]]
 _PARTS: Final = ("python", "params", "resources", "space", "actors", "events", "limits")
 TOP_KEYS: Final = (*options.WORLD_KEYS, "seed", "until", *_PARTS, "$schema")
-ENTRY_KEYS: Final = (
-    "chart",
-    "name",
-    "count",
-    "from",
-    "data",
-    "state",
-    "scatter",
-    "swarm",
-    "keep_finished",
-    "compiled",
-    *options.KEYS,
-)
+_SETTINGS: Final = ("count", "state", "scatter", "swarm", "keep_finished", "compiled", *options.KEYS)
+ENTRY_KEYS: Final = ("chart", "name", "from", "data", *_SETTINGS)
+_FLAG_FOR: Final = {"seed": "--seed", "until": "--until", **{key: f"--set {key}=..." for key in options.WORLD_KEYS}}
 
 
 def load_scenario(path: str | os.PathLike[str], *, run_python: RunPython | None = None) -> Scenario:
@@ -87,6 +83,9 @@ class _ScenarioReader:
         self.reader = Reader()
         self.bindings: dict[str, Any] = {}
         self.charts: dict[str, Chart[Any] | None] = {}
+        self.tables: dict[tuple[str, str], Any] = {}
+        self.top: dict[str, Item] = {}
+        self.times_use_params = False
 
     def read(self, name: str, content: bytes) -> Scenario:
         reader, path = self.reader, self.files.shown(name)
@@ -94,7 +93,10 @@ class _ScenarioReader:
         if isinstance(document.value, dict) and "states" in document.value and "actors" not in document.value:
             advice = f"list it in one, as in `actors: [{{chart: {name}}}]`, or try it with `fsm-actors play`"
             raise ChartError(f"this is a chart, not a scenario; {advice}", Where(path, 1))
-        top = reader.mapping(document, "a scenario", TOP_KEYS)
+        top = self.top = reader.mapping(document, "a scenario", TOP_KEYS)
+        for key, flag in _FLAG_FOR.items():
+            if key in top and is_param(top[key].value):
+                reader.fault(top.pop(key), f"`{key}` takes no param; write a value, and change it with {flag}")
         rate = reader.number(top.get("rate"), 60.0)
         if not options.is_rate(rate):
             reader.expected(top["rate"], options.RATE)
@@ -104,30 +106,45 @@ class _ScenarioReader:
             start = dates.start_of(reader.plain(top.get("start")))
         seed, until = reader.integer(top.get("seed"), 0), reader.duration(top.get("until"), None)
         params = {key: reader.plain(item) for key, item in reader.mapping(top.get("params"), "`params`").items()}
-        bounds = options.world_limits(reader, top.get("limits"))
         python = self.python(top.get("python"), params)
         if not (reader.faults or python or reader.each(top.get("actors"))):
             reader.fault(document, "a scenario needs `actors`, or a `python` file that spawns some; add them")
-        spaces = SpaceReader(reader, params, self.with_table)
-        entries = [entry for item in reader.each(top.get("actors")) if (entry := self.entry(item, params, spaces))]
-        space = spaces.layout(top.get("space"), _node_kinds(entries))
-        entries = [self.counted(entry, space) for entry in entries]
-        resources = self.resources(top.get("resources"), params)
-        whole = not reader.faults
-        events = self.events(top.get("events"))
-        charts = {key: chart for key, chart in self.charts.items() if chart is not None}
-        scenario = Scenario(
-            *(path, self.files.sources, rate, seed, until, bounds, params, python),
-            *(self.bindings, charts, entries, events),
+        bare = Scenario(
+            *(path, self.files.sources, rate, seed, until, {}, params, python, self.bindings, {}, [], []),
             timing=timing,
             start=start,
             activation=activation or "ordered",
-            resources=resources,
+            _reread=self.reread,
+        )
+        scenario = self.completed(bare, with_events=True)
+        checks.warn_of_params_as_text(scenario)
+        return scenario
+
+    def reread(self, scenario: Scenario) -> Scenario:
+        fresh = copy.copy(self)  # with faults of its own, since many copies of one scenario may be varied
+        fresh.reader = Reader()
+        return fresh.completed(scenario, with_events=self.times_use_params)
+
+    def completed(self, scenario: Scenario, *, with_events: bool) -> Scenario:
+        """The scenario with the parts that depend on its params, all checked."""
+        reader, top, params = self.reader, self.top, scenario.params
+        spaces = SpaceReader(reader, params, self.with_table)
+        entries = [entry for item in reader.each(top.get("actors")) if (entry := self.entry(item, scenario, spaces))]
+        space = spaces.space(top.get("space"), _node_kinds(entries))
+        scenario = replace(
+            scenario,
+            limits=options.world_limits(reader, resolved(top.get("limits"), params, reader)),
+            files={key: chart for key, chart in self.charts.items() if chart is not None},
+            entries=[self.counted(entry, space) for entry in entries],
+            resources=self.resources(resolved(top.get("resources"), params, reader)),
             space=space,
         )
+        whole = not reader.faults
+        if with_events:
+            scenario = replace(scenario, events=self.events(top.get("events"), params))
         if checks.check_actors(scenario, reader) and whole:  # else each event for a missing actor would be a fault too
             checks.check_events(scenario, reader)
-            check_space(scenario, reader)
+            check_scattering(scenario, reader)
         reader.finish()
         return scenario
 
@@ -171,37 +188,35 @@ class _ScenarioReader:
                 self.reader.fault(item, f"`{name}` cannot be called as {call}: {error}; change it, or `params`")
         return key
 
-    def count(self, item: Item | None, params: Mapping[str, Any]) -> int | str:
-        """A whole number, which is 1 by default, or a param as `$name`."""
-        if not (item and isinstance(item.value, str) and item.value.startswith("$")):
-            return self.reader.integer(item, 1, least=0)
-        if item.value[1:] in params:
-            return item.value
-        self.reader.fault(item, f"there is no param {item.value[1:]!r:.80}{suggest(item.value[1:], params)}")
-        return 1
-
-    def resources(self, given: Item | None, params: Mapping[str, Any]) -> dict[str, Capacity]:
+    def resources(self, given: Item | None) -> dict[str, int]:
         found = {}
         for name, item in self.reader.mapping(given, "`resources`").items():
             if not isinstance(item.value, dict | None):
                 self.reader.expected(item, "a mapping such as {capacity: 4}")
                 continue
             keys = self.reader.mapping(item, "a resource", ["capacity"])
-            found[name] = Capacity(self.count(keys.get("capacity"), params), item.where)
+            found[name] = self.reader.integer(keys.get("capacity"), 1, least=0)
+            checks.check_capacity(found[name], item.where, self.reader)
+            if not name:
+                self.reader.fault(item.where, "a resource needs a name; give it one")
         return found
 
-    def entry(self, item: Item, params: Mapping[str, Any], spaces: SpaceReader) -> Entry | None:
+    def entry(self, item: Item, scenario: Scenario, spaces: SpaceReader) -> Entry | None:
         reader = self.reader
         keys = reader.mapping(item, "an actor", ENTRY_KEYS, required=["chart"])
-        count = self.count(given := keys.get("count"), params)
+        count_varies = "count" in keys and is_param(keys["count"].value)  # its names must not change with its value
+        keys |= {key: one for key in _SETTINGS if (one := resolved(keys.get(key), scenario.params, reader))}
+        count = reader.integer(given := keys.get("count"), 1, least=0)
         swarm, name = reader.flag(keys.get("swarm")), reader.name(keys.get("name"))
         data = {key: reader.plain(value) for key, value in reader.mapping(keys.get("data"), "`data`").items()}
         settings = options.spawn_options(reader, keys)
         if swarm and (odd_key := next((key for key in settings if key != "stage"), None)):
             reader.fault(keys[odd_key], f"a swarm takes no `{odd_key}`; remove it")
-        compiled = reader.flag(keys.get("compiled"))
-        keeps = keys.get("keep_finished")
-        keep_finished = keeps is None or keeps.value is None or reader.flag(keeps)
+        compiled, keep_finished = reader.flag(keys.get("compiled")), reader.flag(keys.get("keep_finished"), True)
+        if not swarm and (odd_key := "compiled" if compiled else None if keep_finished else "keep_finished"):
+            reader.fault(keys[odd_key], f"only a swarm takes `{odd_key}`; add `swarm: true`, or remove it")
+        if swarm and not keep_finished and scenario.timing == "exact":
+            reader.fault(keys["keep_finished"], "with exact timing a swarm keeps its finished entities; remove this")
         source = keys["from"] if "from" in keys and keys["from"].value is not None else None
         if source and given and given.value is not None:
             reader.fault(given, "the table of `from` has a row for each, so there is no `count`; remove it")
@@ -212,7 +227,7 @@ class _ScenarioReader:
             reader.fault(keys["name"], f"a name takes a plain {{i}}, not {odd[0]:.40}; write that, or spawn in `setup`")
         if name and swarm and "{i}" in name:
             reader.fault(keys["name"], "a swarm has one name for all its entities; remove the {i}")
-        if name and not swarm and (source or each or count not in (0, 1)) and "{i}" not in name:
+        if name and not swarm and (source or each or count_varies or count > 1) and "{i}" not in name:
             name += "-{i}"
         if "chart" not in keys or (path := reader.name(keys["chart"])) is None:
             return None
@@ -235,11 +250,11 @@ class _ScenarioReader:
             chart, name, count, data, settings, swarm, item.where, state, table, scatter, keep_finished, compiled
         )
 
-    def counted(self, entry: Entry, space: Layout | None) -> Entry:
+    def counted(self, entry: Entry, space: Space | None) -> Entry:
         """An entry with `scatter: each` has as many entities as the network has nodes."""
-        if not (entry.scatter and entry.scatter.each and space and space.network):
+        if not (entry.scatter and entry.scatter.each and isinstance(space, Network)):
             return entry
-        nodes = len(space.network.links)
+        nodes = len(space.links)
         if entry.table and entry.table.size != nodes:
             cause = f"the table has {entry.table.size:,} rows for {nodes:,} nodes; give it a row for each"
             self.reader.fault(entry.scatter.where, cause)
@@ -249,10 +264,13 @@ class _ScenarioReader:
         def read(text: str, file: str) -> Population:
             return CsvPopulation(program_of(chart), swarm, given, self.field_words()).read(text, file, self.reader)
 
-        return self.with_table(item, read)
+        return self.with_table(item, read, (id(chart), swarm, given))
 
-    def with_table(self, item: Item, read: Callable[[str, str], T]) -> T | None:
-        """What `read` makes of the text and the path of the CSV that `item` names."""
+    def with_table(self, item: Item, read: Callable[[str, str], T], settings: object) -> T | None:
+        """Returns `read(text, path)` for the CSV file that `item` names, or None if the file cannot be read.
+
+        The result is kept for the next reading. `settings` has whatever else it depends on.
+        """
         if (path := self.reader.name(item)) is None:
             return None
         with self.opening(item):
@@ -260,7 +278,13 @@ class _ScenarioReader:
             if PurePosixPath(key).suffix.lower() not in CSV_SUFFIXES:
                 word = item.key and item.key.text
                 raise ChartError(f"`{word}` takes the path of a table, not {path!r:.200}; save it as .csv")
-            return read(decode(self.files.read(key, table=True), shown := self.files.shown(key)), shown)
+            table: T | None = self.tables.get(known_as := (key, repr(settings)))
+            if table is None:
+                before, shown = len(self.reader.faults), self.files.shown(key)
+                table = read(decode(self.files.read(key, table=True), shown), shown)
+                if len(self.reader.faults) == before:
+                    self.tables[known_as] = table
+            return table
         return None
 
     def chart(self, item: Item, path: str) -> Chart[Any] | None:
@@ -279,23 +303,25 @@ class _ScenarioReader:
             return self.charts[key]
         return None
 
-    def events(self, given: Item | None) -> list[Cue]:
+    def events(self, given: Item | None, params: Mapping[str, Any]) -> list[Cue]:
         cues: list[Cue] = []
         for item in self.reader.each(given):
             with self.opening(item):
-                found = self.table(item.value) if isinstance(item.value, str) else self.cues([item])
+                found = self.table(item.value, params) if isinstance(item.value, str) else self.cues([item], params)
                 cues += islice(found, limits.EVENTS + 1 - len(cues))
             if len(cues) > limits.EVENTS:
                 raise ChartError(f"a scenario has at most {limits.EVENTS:,} events; split it", item.where)
         cues.sort(key=attrgetter("at"))
         return cues
 
-    def cues(self, items: list[Item]) -> Iterator[Cue]:
+    def cues(self, items: list[Item], params: Mapping[str, Any]) -> Iterator[Cue]:
         reader = self.reader
         for item in items:
             before = len(reader.faults)
             keys = reader.mapping(item, "an event", KEYS)
-            given: dict[str, Any] = {"at": reader.duration(keys.pop("at", None), None)}
+            if (at := keys.pop("at", None)) and is_param(at.value):
+                at, self.times_use_params = resolved(at, params, reader), True
+            given: dict[str, Any] = {"at": reader.duration(at, None)}
             for key, value in keys.items():
                 if key not in ("data", "set"):
                     given[key] = reader.name(value)
@@ -305,11 +331,11 @@ class _ScenarioReader:
                 with reader.checking(item.where):
                     yield cue_from(given, *item.where)
 
-    def table(self, path: str) -> Iterator[Cue]:
+    def table(self, path: str, params: Mapping[str, Any]) -> Iterator[Cue]:
         key = self.files.key(path)
         shown, suffix = self.files.shown(key), PurePosixPath(key).suffix.lower()
         if suffix in SUFFIXES:
-            return self.cues(self.reader.each(self.reader.parse(self.files.read(key), shown)))
+            return self.cues(self.reader.each(self.reader.parse(self.files.read(key), shown)), params)
         if suffix not in (*CSV_SUFFIXES, *tables.JSONL_SUFFIXES):
             raise ChartError(f"{path!r:.200} is neither an event in {{...}} nor a table; save it as .csv or .jsonl")
         text = decode(self.files.read(key, table=True), shown)

@@ -22,9 +22,9 @@ from fsm_actors.errors import ChartError, Stalled, UsageError
 from fsm_actors.scenario import results
 from fsm_actors.scenario.feed import Feed
 from fsm_actors.scenario.loops import run_async
-from fsm_actors.scenario.model import Scenario, filled
+from fsm_actors.scenario.model import Scenario
 from fsm_actors.scenario.overrides import Changer, Latecomers
-from fsm_actors.scenario.placing import space_of
+from fsm_actors.scenario.params import filled
 from fsm_actors.scenario.spawning import spawn_listed
 from fsm_actors.tables.entities import counts_of
 
@@ -53,7 +53,7 @@ class Run:
             "start": scenario.start,
             **scenario.limits,
         }
-        self.world = make_world(scenario.rate, scenario.seed, headless=not live, space=space_of(scenario), **options)
+        self.world = make_world(scenario.rate, scenario.seed, headless=not live, space=scenario.space, **options)
         self._monitor = monitor_of(self.world)
         self.listed: dict[str, ActorRef[Any]] = {}
         self.started = self.interrupted = False
@@ -70,7 +70,7 @@ class Run:
     def _populate(self) -> None:
         scenario, changer = self.scenario, Changer(self.scenario)
         for name, capacity in scenario.resources.items():
-            self.world.resource(name, filled(capacity.units, scenario.params))
+            self.world.resource(name, capacity)
         self.listed.update(spawn_listed(scenario, self.world, changer))
         if setup := scenario.bindings.get("setup"):
             checked_result(setup(self.world, **filled(dict(scenario.params), {})), "setup(world)")

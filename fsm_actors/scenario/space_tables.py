@@ -7,17 +7,47 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import dropwhile
-from typing import Any, Final
+from itertools import dropwhile, product
+from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.errors import ChartError, DataError, Where, suggest
-from fsm_actors.scenario.model import LayerTable
 from fsm_actors.tables.cells import Cells, header_candidates, refuse_error, rows_below
 
 _ENDS: Final = (("source", "target"), ("from", "to"))
 _NOUNS: Final = {bool: "true or false", int: "a number", float: "a number", str: "text"}
+
+
+class LayerTable(NamedTuple):
+    """A layer's values by `(x, y)`. A list of cells has their `lines` and maybe a `default`; a map has its `size`."""
+
+    file: str
+    values: dict[tuple[int, int], Any]
+    lines: dict[tuple[int, int], int]
+    default: Any
+    size: tuple[int, int] | None
+
+    def columns(self, width: int, height: int) -> list[list[Any]]:
+        """The values as a `Grid` of that size takes them. Raises `ChartError` if they do not cover it exactly."""
+        if self.size not in (None, (width, height)):
+            cause = "this map is {} wide and {} high, and the grid {} and {}; make them alike"
+            raise ChartError(cause.format(*self.size or (), width, height), Where(self.file, 1))
+        for (x, y), line in self.lines.items():
+            if not (0 <= x < width and 0 <= y < height):
+                extent = f"which runs from (0, 0) to ({width - 1}, {height - 1})"
+                cause = f"the cell ({x}, {y}) is outside the grid, {extent}; correct it"
+                raise ChartError(cause, Where(self.file, line))
+        if self.default is None and len(self.values) < width * height:
+            missing = next(cell for cell in product(range(width), range(height)) if cell not in self.values)
+            cause = f"the cell {missing} has no row; add one, or give the layer a `default`"
+            raise ChartError(cause, Where(self.file, 1))
+        columns = [[self.default] * height for _ in range(width)]
+        for (x, y), value in self.values.items():
+            columns[x][y] = value
+        if isinstance(self.default, float):  # even if the table has every cell, and only whole numbers
+            columns[0][0] = float(columns[0][0])
+        return columns
 
 
 class _Sheet:

@@ -12,8 +12,9 @@ from fsm_actors.api.world import World, monitor_of
 from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.errors import ChartError, DataError, UsageError
-from fsm_actors.scenario.model import Entry, Scenario, filled
+from fsm_actors.scenario.model import Entry, Scenario
 from fsm_actors.scenario.overrides import Changer
+from fsm_actors.scenario.params import filled
 from fsm_actors.scenario.placing import places_for
 from fsm_actors.tables.population import NAME, STATE
 
@@ -24,7 +25,7 @@ def spawn_listed(scenario: Scenario, world: World, changer: Changer) -> Iterator
             places = places_for(scenario, position, *monitor_of(world).occupancy())
         except DataError as error:
             raise ChartError(str(error), entry.where) from None
-        for number, name in enumerate(entry.names(scenario.params)):
+        for number, name in enumerate(entry.names()):
             if entry.chart is None:
                 raise UsageError("the Python file of this scenario was not run, so its actors cannot start")
             data, changes = filled(entry.data, scenario.params), filled(changer.fields_for(name, entry.chart), {})
@@ -59,7 +60,7 @@ def _swarm(
 ) -> ActorRef[Any]:
     from fsm_actors.swarm import Swarm
 
-    size, state = entry.size(scenario.params), _one_start(entry.state)
+    size, state = entry.count, _one_start(entry.state)
     for column, values in entry.table.columns.items() if entry.table else ():
         if column == STATE:
             import numpy as np

@@ -77,7 +77,7 @@ def runs(document=SOUND, tables=TABLES, sets=()):
         scenario = load_scenario_sources({name: text.encode() for name, text in texts.items()}).vary(sets=sets)
     except (ChartError, UsageError):
         return False
-    if sum(entry.size(scenario.params) for entry in scenario.entries) < 40:
+    if sum(entry.count for entry in scenario.entries) < 40:
         json.dumps(Run(scenario).play())
     return True
 

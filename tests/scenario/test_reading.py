@@ -1,12 +1,13 @@
 import json
 import shutil
+import warnings
 from importlib import resources
 from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
-from fsm_actors import ChartError, Every, Restart, UsageError, limits
+from fsm_actors import ChartError, Every, FsmWarning, Restart, UsageError, limits
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.scenario import Run, cues, load_scenario, options, reading
 from fsm_actors.scenario.reading import load_scenario_sources
@@ -65,6 +66,13 @@ FAULTS = [
     ("actors:\n- {chart: unit.yaml, on_error: restar}", 2, "did you mean 'restart'"),
     ("actors:\n- {chart: unit.yaml, update: manuel}", 2, "did you mean 'manual'"),
     ("actors:\n- {chart: unit.yaml, swarm: true, mailbox: 3}", 2, "takes no `mailbox`"),
+    ("actors:\n- {chart: unit.yaml, compiled: true}", 2, "only a swarm takes `compiled`"),
+    ("actors:\n- {chart: unit.yaml, keep_finished: false}", 2, "only a swarm takes `keep_finished`"),
+    ("timing: exact\nactors:\n- {chart: unit.yaml, swarm: true, keep_finished: no}", 3, "with exact timing"),
+    ("params: {fast: 3}\nactors:\n- {chart: unit.yaml, swarm: $fast}", 3, "`swarm` takes true or false, not 3"),
+    (A + "params: {t: 3}\nuntil: $t", 3, "change it with --until"),
+    (A + "params: {r: 3}\nrate: $r", 3, "change it with --set rate="),
+    (A + "events:\n- {at: $t, to: a, send: x}", 3, "there is no param 't'"),
     (A + "events:\n- {at: 1, to: aa, send: x}", 3, "did you mean 'a'"),
     (A + "events:\n- {at: 1, to: 'b*', send: x}", 3, "no actor's name matches"),
     (A + "events:\n- {to: a, send: x}", 3, "needs `at`"),
@@ -115,7 +123,8 @@ def test_faults_of_the_python_file(scenario, python, place, cause):
 
 def test_it_loads_again_from_its_sources_with_no_disk(scenario, tmp_path):
     first = scenario(
-        "python: code/rules.py\nparams: {n: 1}\nactors: [{chart: charts/outer.yaml, name: a}]\nevents: events.csv",
+        "python: code/rules.py\nparams: {n: 1}\nlimits: {mail: $n}\nactors: [{chart: charts/outer.yaml, name: a}]\n"
+        "events: events.csv",
         charts__dir__outer_yaml="states: {arm: {include: parts/arm.yaml}}",
         charts__dir__parts__dir__arm_yaml="data: {n: 0}\non: {go: {do: n += STEP}}\nstates: {a: {}}",
         code__dir__rules_py="from lib.steps import STEP\ndef measure(world):\n import late\n return {'late': late.X}",
@@ -155,6 +164,71 @@ actors: [{chart: unit.yaml, name: "red-{i}", count: $n}, {chart: unit.yaml, name
 """
 
 
+SETTINGS = """\
+params: {first: idle, n: 1, policy: stop, t: 1s, fast: false, keep: true, area: [0, 1]}
+limits: {rounds: $n, stall_after: $t}
+space: {plane: [9, 9]}
+actors:
+  - {chart: unit.yaml, name: a, state: $first, stage: $n, mailbox: $n, on_error: $policy, update: {every: $n}}
+  - {chart: unit.yaml, name: b, count: $n, on_error: {restart: {limit: $n, backoff: $t}}}
+  - {chart: dot.yaml, from: dots.csv, scatter: {x: $area}, swarm: $fast, compiled: $fast, keep_finished: $keep}
+events: [{at: $t, to: a, send: nap}, {at: 2s, to: a, send: quit}]
+"""
+DOTS = {"dot_yaml": "data: {x: 0.0, y: 0.0, age: 0}\nstates: {a: {}}", "dots_csv": "name,age\nann,3\nbob,4"}
+
+
+def test_every_setting_takes_a_param(scenario, tmp_path):
+    base = scenario(SETTINGS, **DOTS)
+    for file in tmp_path.iterdir():
+        file.unlink()
+    varied = base.vary(sets=["first=asleep", "n=2", "policy=resume", "t=3s", "fast=true", "keep=no", "area=[5, 6]"])
+    one, other, dots = varied.entries
+    assert (one.state, one.options) == (
+        ("/asleep",),
+        {"stage": 2, "mailbox": 2, "on_error": "resume", "update": Every(2)},
+    )
+    assert other.options == {"on_error": Restart(limit=2, backoff=3)}
+    assert (dots.swarm, dots.compiled, dots.keep_finished, dots.scatter.area) == (True, True, False, {"x": [5, 6]})
+    assert varied.limits == {"max_rounds": 2, "stall_after": 3}
+    assert [[event.name for event in one.events] for one in (base, varied)] == [["nap", "quit"], ["quit", "nap"]]
+    assert [name for name, _ in varied.listed()] == ["a", "b-0", "b-1", "dot"]
+    assert [name for name, _ in base.vary(sets=["t=1s"]).listed()] == ["a", "b-0", "ann", "bob"]
+
+
+def test_a_set_is_checked_as_the_file_is(scenario):
+    base = scenario(SETTINGS, **DOTS)
+    with pytest.raises(ChartError, match=r"scenario\.yaml:7: only a swarm takes `keep_finished`"):
+        base.vary(sets=["keep=false"])
+    with pytest.raises(ChartError, match="with exact timing"):
+        base.vary(sets=["keep=false", "fast=true"]).vary(sets=["timing=exact"])
+    assert base.vary(sets=["n=3"]).entries[1].count == 3
+
+
+def test_a_table_is_read_once_however_the_params_change(scenario, monkeypatch):
+    base = scenario(SETTINGS, **DOTS)
+    monkeypatch.setattr(reading, "CsvPopulation", None)
+    assert base.vary(sets=["n=3"]).entries[2].count == 2
+
+
+@pytest.mark.parametrize(
+    ("entry", "event", "sets", "warning"),
+    [
+        ("name: '$team-{i}'", "publish: alarm", [], r"scenario\.yaml:2: a name takes no param, so \$team stays"),
+        ("name: a", "publish: $team", [], r"scenario\.yaml:3: a name takes no param"),
+        ("data: {label: $taem}", "publish: alarm", [], "taken as text; did you mean 'team'"),
+        ("name: a", "publish: alarm, data: {by: [$teams]}", [], "taken as text; did you mean 'team'"),
+        ("on_error: {restart: {max_backoff: 1s}}", "publish: alarm", [], "no effect without a `backoff`"),
+        ("name: a", "publish: alarm", ["team=blue"], "--set team has no effect"),
+        ("name: $who, data: {label: $team}", "publish: alarm, data: {price: $USD}", ["team=blue"], None),
+    ],
+)
+def test_what_has_no_effect_still_runs_but_warns(scenario, entry, event, sets, warning):
+    text = f"params: {{team: red}}\nactors: [{{chart: unit.yaml, {entry}}}]\nevents: [{{at: 1, {event}}}]"
+    with pytest.warns(FsmWarning, match=warning) if warning else warnings.catch_warnings(action="error"):
+        assert Run(scenario(text).vary(sets=sets)).play()["time"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:--set .* has no effect")
 def test_set_changes_params_and_data(scenario):
     sets = ["n=3", "spread=1", "title=007", "wet=yes", "tags=[b, c]", "red-*.hp=50", "red-1.hp=5", "v1.2.label=12"]
     base = scenario(PARAMS)
@@ -201,7 +275,7 @@ def test_the_schema_has_the_keys_of_the_reader():
         (SCHEMA, reading.TOP_KEYS),
         (SCHEMA["properties"]["limits"], options.LIMIT_KEYS),
         (actor, reading.ENTRY_KEYS),
-        (actor["properties"]["on_error"]["anyOf"][1]["properties"]["restart"], options.RESTART_KEYS),
+        (actor["properties"]["on_error"]["anyOf"][-1]["properties"]["restart"], options.RESTART_KEYS),
         (SCHEMA["$defs"]["event"], cues.KEYS),
     ]:
         assert set(schema["properties"]) == set(keys)
@@ -213,6 +287,6 @@ def test_the_schema_takes_good_scenarios_and_refuses_bad_shapes():
         return Draft202012Validator(SCHEMA).is_valid(reader.plain(reader.parse(text.encode(), "scenario.yaml")))
 
     examples = (Path(__file__).parents[2] / "examples").rglob("scenario.yaml")
-    assert all(map(is_valid, [EVERYTHING, PARAMS, *(path.read_text() for path in examples)]))
-    shapes = ("'rate'", "above 0", "duration", "needs `", "at least 0", "'restart'", "'manual'", "one thing", "remove")
+    assert all(map(is_valid, [EVERYTHING, PARAMS, SETTINGS, *(path.read_text() for path in examples)]))
+    shapes = ("'rate'", "above 0", "duration", "needs `", "at least 0", "'restart'", "'manual'", "one thing", "`to`")
     assert not any(is_valid(text) for text, _, cause in FAULTS if any(shape in cause for shape in shapes))

@@ -221,6 +221,13 @@ def test_layers_as_people_save_them(load, table):
     assert layer(load, table) == [[1, 4], [2, 5.5], [3, 6]]
 
 
+def test_a_param_gives_the_default_of_a_layer(load):
+    where = "{grid: [2, 1], layers: {a: {from: map.csv, default: $rest}}}"
+    loaded = load(where, top="params: {rest: 1}", map_csv="x,y,a\n0,0,5\n")
+    varied = [loaded.vary(sets=[f"rest={rest}"]) for rest in ("2", "2.0")]
+    assert repr([Run(one).world.space.layers["a"].table() for one in varied]) == "[[[5], [2]], [[5.0], [2.0]]]"
+
+
 def test_the_types_of_layers(load):
     assert layer(load, "#,#,#\n#,.,1\n") == [["#", "#"], ["#", "."], ["#", "1"]]
     assert layer(load, "x,y,wall\n1,1,TRUE\n", ", default: false") == [[False, False], [False, True], [False, False]]

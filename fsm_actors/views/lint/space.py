@@ -10,7 +10,8 @@ from fsm_actors.chart.model import Action, Model
 from fsm_actors.chart.sense import Sense
 from fsm_actors.describe.reading import doings
 from fsm_actors.errors import suggest
-from fsm_actors.scenario.model import Layout, Scenario, filled
+from fsm_actors.scenario.model import Scenario
+from fsm_actors.space.shapes import Grid, Space
 from fsm_actors.views.lint.findings import Finding
 
 _ON_A_GRID = ("cell", "move_to_free")
@@ -18,40 +19,41 @@ _ON_A_GRID = ("cell", "move_to_free")
 
 def space_misuses(scenario: Scenario) -> Iterator[Finding]:
     """Only the listed charts are sure to run in this world."""
-    layout = scenario.space
+    space = scenario.space
     models = dict.fromkeys(model_of(entry.chart) for entry in scenario.entries if entry.chart)
     for model in models:
         for action, does in doings(model).items():
             sense = action.node.sense if action.kind == "update" and hasattr(action.function, "senses") else None
             words = ["sense"] if sense else sorted(does.spatial)
-            causes = [cause for word in words if (cause := _lack(word, layout, model))][:1]
-            if layout and not causes and "cell" in words:
-                causes += _missing_layers(does.layers, layout)
+            causes = [cause for word in words if (cause := _lack(word, space, model))][:1]
+            if isinstance(space, Grid) and not causes and "cell" in words:
+                causes += _missing_layers(does.layers, space)
             yield from (Finding(action.where, "needs-space", cause, "error") for cause in causes)
             searches = [(sense.chart, sense.state)] if sense else _searches(action, words)
             for chart, state in dict.fromkeys(searches) if not scenario.python else ():  # Python may spawn any chart
                 yield from _never_found(action, chart, state, models)
             yield from _mail_filters(action, words)
-            if layout and filled(layout.capacity, scenario.params) == 1 and {"x", "y"} <= model.schema.fields.keys():
+            if space and space.capacity == 1 and {"x", "y"} <= model.schema.fields.keys():
                 yield from _clones_in_place(action, words)
 
 
-def _lack(word: str, layout: Layout | None, model: Model) -> str | None:
+def _lack(word: str, space: Space | None, model: Model) -> str | None:
     needed = "grid" if word in _ON_A_GRID else "plane"
-    if layout is None:
+    if space is None:
         return f"`{word}` needs a space, but the scenario has none; add one, as in `space: {{{needed}: [100, 100]}}`"
-    if needed == "grid" != layout.kind:
-        return f"`{word}` needs a grid, but the scenario has a {layout.kind}; change its `space`"
-    fields = ["node"] if layout.kind == "network" else ["x", "y"]
+    kind = type(space).__name__.lower()
+    if needed == "grid" != kind:
+        return f"`{word}` needs a grid, but the scenario has a {kind}; change its `space`"
+    fields = space.fields
     if not model.schema.open and not set(fields) <= model.schema.fields.keys():
-        return f"`{word}` needs a position in the scenario's {layout.kind}; add {' and '.join(fields)} to the data"
+        return f"`{word}` needs a position in the scenario's {kind}; add {' and '.join(fields)} to the data"
     return None
 
 
-def _missing_layers(layers: Collection[str], layout: Layout) -> Iterator[str]:
+def _missing_layers(layers: Collection[str], grid: Grid) -> Iterator[str]:
     for name in sorted(layers):
-        if name not in layout.layers:
-            advice = suggest(name, layout.layers) or f"; add it, as in `layers: {{{name}: 0.0}}`"
+        if name not in grid.layers:
+            advice = suggest(name, grid.layers) or f"; add it, as in `layers: {{{name}: 0.0}}`"
             yield f"the scenario's grid has no layer {name!r}{advice}"
 
 
