@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-import re
 from itertools import accumulate
 
 from fsm_actors import limits
 from fsm_actors.chart.language.source import FEW, TALLY
 from fsm_actors.chart.language.statements import Translator
-from fsm_actors.chart.language.syntax import Filler, Refused, parse
+from fsm_actors.chart.language.syntax import QUOTED, Filler, Refused, parse
 from fsm_actors.chart.model import Expression, Part
 from fsm_actors.chart.spec import Code
 from fsm_actors.errors import ChartError, DataError
@@ -39,6 +38,6 @@ def check_expression(code: Code, part: Part, *, value: bool) -> Expression:
 
 def _check_depth(python: str) -> None:
     """The checks add brackets, and Python takes 200 at most. This leaves room for the code around them."""
-    bare = re.sub(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""", "", python)
+    bare = QUOTED.sub("", python)
     if max(accumulate((sign in "([{") - (sign in ")]}") for sign in bare)) > 140:
         raise Refused("it is nested too deeply; split it")

@@ -75,6 +75,7 @@ def test_values(text, value):
     [
         ("n += 1; n *= 2\nn -= event.damage", "n", 6),
         ("if n > 5:\n  n = 0\nelif n > 2:\n  n = 1\nelse:\n  n = 2", "n", 1),
+        ("if n > 5: n = 0; out = 1", "out", None),
         ("n, out = out, n", "out", 3),
         ("out = n = 9", "out", 9),
         ("m['k'] += 1; m.k += 1; m['l'] = []; m['l'].append(1)", "m", {"k": 3, "l": [1]}),
@@ -209,6 +210,12 @@ def test_faulty_conditions(conditions, message):
         ("emit('sum', value=log(x + 1))", "for a logarithm"),
         ("stop", "call it"),
         ("out = n > 1 && x", "write `and`"),
+        ("n = 1; if x: n = 2", "`if`, `elif` and `else` must each begin a line"),
+        ("if x: n = 2; else: n = 3", "must each begin a line"),
+        ("if x: n = 2 elif n: n = 3", "must each begin a line"),
+        ("if x: if n: n = 2", "must each begin a line"),
+        ("log('done!'); if x: n = 2", "must each begin a line"),
+        ("log('wait 5s; if so') n", "write it as in Python"),
         ("out = n is 1", "`is` goes with None"),
         ("double(1, 2)", "do not fit 'double'"),
         ("event.damage = 1", "cannot be changed"),
@@ -221,6 +228,11 @@ def test_mistakes_are_load_errors(do, message):
 
     with pytest.raises(ChartError, match=message):
         chart(do, {"double": lambda value: value * 2, "wait": wait})
+
+
+def test_a_guard_is_one_value():
+    with pytest.raises(ChartError, match="join tests with `and`"):
+        chart("n = 1", conditions={"ready": "n > 1; s != 'a=b'"})
 
 
 def test_a_faulty_condition_is_reported_once():

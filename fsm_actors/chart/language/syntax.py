@@ -16,6 +16,7 @@ class Refused(Exception):
     """What is wrong with an expression. `check_expression` adds its place."""
 
 
+QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _HINTS = (
     (r"&&", "write `and`"),
     (r"\|\|", "write `or`"),
@@ -27,6 +28,16 @@ _HINTS = (
     (r"[–—−]", "use a plain minus sign"),
     ("\u00a0", "replace the no-break spaces with plain ones"),
     (r"\([^)]*$", "inside YAML's {...} or [...], put quotes around an expression that has a comma"),
+)
+_HINTS_FOR_VALUES = (
+    (r"(?<![=!<>])=(?!=)", "a value is wanted here; compare with `==`, and assign in `do`"),
+    (r";", "a value is wanted here; join tests with `and`, and put statements in `do`"),
+)
+_HINTS_FOR_STATEMENTS = (
+    (
+        r"[;:][ \t]*if\b|\S[ \t]*\b(elif\b|else[ \t]*:)",
+        "`if`, `elif` and `else` must each begin a line; write the statements on separate lines (in YAML, under `|`)",
+    ),
 )
 
 
@@ -42,9 +53,8 @@ def parse(text: str, *, value: bool) -> ast.expr | ast.Module:
                 return ast.parse(f"({text}\n)" if "\n" in text else text, mode="eval").body
             return ast.parse(text)
     except SyntaxError as error:
-        hints = [hint for pattern, hint in _HINTS if re.search(pattern, text)]
-        if value and re.search(r"(?<![=!<>])=(?!=)", text):
-            hints.append("a value is wanted here; compare with `==`, and assign in `do`")
+        code, known = QUOTED.sub("''", text), (*_HINTS, *(_HINTS_FOR_VALUES if value else _HINTS_FOR_STATEMENTS))
+        hints = [hint for pattern, hint in known if re.search(pattern, code)]
         cause = re.split(r"\. |;| \(detected", error.msg)[0]
         raise Refused(f"{cause}; {hints[0] if hints else 'write it as in Python'}") from None
     except (RecursionError, MemoryError):
