@@ -32,6 +32,8 @@ def test_it_is_a_schema_with_the_keys_of_the_reader():
         (parts["state"]["properties"]["include"]["anyOf"][1], charts.INCLUDE_KEYS),
         (parts["rule"]["anyOf"][1], charts.RULE_KEYS),
         (parts["timerRule"]["anyOf"][1], charts.TIMER_KEYS),
+        (parts["atRule"]["anyOf"][1], charts.AT_KEYS),
+        (parts["acquire"], charts.ACQUIRE_KEYS),
         (parts["hook"]["anyOf"][1], charts.HOOK_KEYS),
         (parts["task"]["anyOf"][1], charts.TASK_KEYS),
     ]:
