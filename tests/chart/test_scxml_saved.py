@@ -293,6 +293,14 @@ def test_invoking_a_chart(tmp_path):
         assert replay.seek(replay.last)["it"].data.out == [6, "job"]
 
 
+def test_a_parameter_of_an_invoked_chart_reaches_a_field_that_was_renamed():
+    child = chart('<datamodel><data id="from"/></datamodel><state/>', 'name="child"')
+    world = World(headless=True)
+    world.spawn(chart('<state><invoke id="job"><param name="from" expr="7"/></invoke></state>', job=child), "it")
+    world.settle()
+    assert world["it/job@1"].data.from_ == 7
+
+
 def test_a_chart_that_cannot_run_is_drawn_and_checked(command):
     Path("c.scxml").write_text(
         document("""<state id="a"><onentry><script>function f() {}</script></onentry>

@@ -330,6 +330,17 @@ def test_an_invoked_chart_is_a_child_for_as_long_as_its_state_lasts(n, state, go
     assert exported(chart)[0]["states"]["busy"]["invoke"][0]["onError"] == [{"target": "bad", "actions": ["keep"]}]
 
 
+def test_the_input_of_an_invoked_chart_reaches_fields_that_were_renamed():
+    context = {"from": 0, "user-name": 0, "user_name": 0}
+    child = Chart.from_dict({"id": "child", "context": context})
+    machine = invoking("child", input={"from": 1, "user-name": 2, "user_name": 3, "other": 4})
+    world = World(headless=True)
+    world.spawn(load(saved(machine), {"keep": keep, "child": child}))
+    world.settle()
+    data = list(world.actors)[1].data
+    assert (data.from_, data.user_name_, data.user_name) == (1, 2, 3)
+
+
 @pytest.mark.asyncio
 async def test_a_reload_keeps_the_delay_that_is_running():
     def chart(target):

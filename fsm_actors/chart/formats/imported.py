@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import keyword
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Mapping
+from typing import Any
 
 from fsm_actors.chart.data import RESERVED
+from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.spec import StateSpec
 
 
@@ -18,6 +20,16 @@ def nearest_name(name: str, *taken: Container[str]) -> str:
     while keyword.iskeyword(ours) or any(ours in names for names in (RESERVED, *taken)):
         ours += "_"
     return ours
+
+
+def data_for(chart: Any, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values for the fields of an invoked chart, whose import may have renamed them. Others are ignored."""
+    fields = model_of(chart).schema.fields
+    data = {name: value for name, value in given.items() if name in fields}
+    for name, value in given.items():
+        if name not in fields and (ours := nearest_name(str(name), data)) in fields:
+            data[ours] = value
+    return data
 
 
 def done_test(state: StateSpec) -> str:

@@ -12,8 +12,8 @@ from typing import Any, Final
 
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.events import BUBBLE, Event, event_of, patterns_for
+from fsm_actors.chart.formats.imported import data_for
 from fsm_actors.chart.formats.scxml.values import number, text
-from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language import owners
 from fsm_actors.errors import DataError, FsmWarning, UsageError, warn
 
@@ -146,10 +146,9 @@ def spawn(me: Any, id: str, given: dict[str, Any], binding: str) -> None:
     """Starts an invoked chart as a child. As in W3C, a parameter that is none of its data is ignored."""
     part = me.running_action.part
     chart = part.spec.bindings[binding]
-    fields = model_of(chart).schema.fields
     setattr(me.data, SENDS, count := getattr(me.data, SENDS) + 1)  # the child of the last visit may still be alive
     name = f"{_family(me)}{id}@{count}"
-    child = me.spawn(chart, name, {field: value for field, value in given.items() if field in fields})
+    child = me.spawn(chart, name, data_for(chart, given))
     getattr(me.data, INVOKED)[id] = child
     me.watch(child)
 

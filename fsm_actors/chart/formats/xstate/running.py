@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Final
 
 from fsm_actors.chart.events import event_of
-from fsm_actors.chart.handles import model_of
+from fsm_actors.chart.formats.imported import data_for
 from fsm_actors.errors import DataError, warn
 
 CHILDREN: Final = "xstate_children"
@@ -27,12 +27,7 @@ def as_task(function: Callable[..., Any], count: int, given: Any) -> Callable[[A
 
 def starter(chart: Any, name: str, given: Any) -> Callable[[Any], None]:
     def start(me: Any) -> None:
-        fields = model_of(chart).schema.fields
-        data = (
-            {key: copy.deepcopy(value) for key, value in given.items() if key in fields}
-            if isinstance(given, dict)
-            else {}
-        )
+        data = copy.deepcopy(data_for(chart, given)) if isinstance(given, dict) else {}
         child = me.spawn(chart, data=data, on_error="stop")  # its failure is for `onError`, and comes with its end
         getattr(me.data, CHILDREN).append([name, child])
         me.watch(child)
