@@ -48,18 +48,23 @@ def _is_mock(function: Any) -> bool:
 
 
 def arity_of(function: Callable[..., Any], kind: str, label: str) -> int:
-    """How many of its kind's arguments `function` takes. A default (`lambda me, i=i:`) is left alone."""
+    """How many of its kind's arguments `function` takes."""
     offered = ["me", _PARAMETERS[kind]] if kind in _PARAMETERS else ["me"]
     if kind in _MAY_TAKE_EVENT and _asks_for_event(function):
         offered.append("event")
+    return arguments_taken(function, label, *offered, role=f"as {kind} ")
+
+
+def arguments_taken(function: Callable[..., Any], label: str, *offered: str, role: str = "") -> int:
+    """How many of the `offered` arguments `function` takes. A default (`lambda me, i=i:`) is left alone."""
     count = 0
     for parameter in open_parameters(function, len(offered)):
         if parameter.kind is parameter.VAR_POSITIONAL:
             return len(offered)
-        if parameter.default is parameter.empty or offered[count : count + 1] == [parameter.name]:
+        if parameter.default is parameter.empty or offered[count : count + 1] == (parameter.name,):
             count += 1
     if count > len(offered):
-        raise DataError(f"{label!r} takes {count} parameters, but as {kind} it is given ({', '.join(offered)})")
+        raise DataError(f"{label!r:.80} takes {count} parameters, but {role}it is given ({', '.join(offered)})")
     return count
 
 

@@ -3,13 +3,36 @@
 from __future__ import annotations
 
 import keyword
+import re
 import unicodedata
 from collections.abc import Container, Mapping
-from typing import Any
+from typing import Any, Self
 
 from fsm_actors.chart.data import RESERVED
 from fsm_actors.chart.handles import model_of
+from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.spec import StateSpec
+
+
+class Text(str):
+    """An expression or a name that an importer has generated.
+
+    `shown` is how diagrams and messages show it, and is empty if they leave it out. `written` is what the file has in
+    its place, which the export to XState writes back.
+    """
+
+    translator = Translator
+    shown: str
+    written: Any
+
+    def __new__(cls, text: str, shown: str = "", written: Any = None) -> Self:
+        made = super().__new__(cls, text)
+        made.shown, made.written = shown, written
+        return made
+
+    def strip(self, chars: str | None = None, /) -> Self:
+        """An action's label is its stripped text, which must keep these attributes."""
+        return type(self)(super().strip(chars), self.shown, self.written)
 
 
 def nearest_name(name: str, *taken: Container[str]) -> str:
@@ -30,6 +53,11 @@ def data_for(chart: Any, given: Mapping[str, Any]) -> dict[str, Any]:
         if name not in fields and (ours := nearest_name(str(name), data)) in fields:
             data[ours] = value
     return data
+
+
+def javascript_order(key: str) -> int:
+    """Sorts an object's keys as JavaScript does: array indexes in rising order, then the others as they came."""
+    return min(int(key), 2**32 - 1) if re.fullmatch("0|[1-9][0-9]{0,9}", key) else 2**32 - 1
 
 
 def done_test(state: StateSpec) -> str:

@@ -10,6 +10,7 @@ import ast
 from collections.abc import Iterable
 from typing import Any, Final
 
+from fsm_actors.chart.formats.imported import Text
 from fsm_actors.chart.formats.scxml import library, sending, values
 from fsm_actors.chart.language import access, calls, names, owners, sizes
 from fsm_actors.chart.language.source import Source, literal
@@ -122,17 +123,7 @@ class _Dialect(Translator):
         return lines
 
 
-class Script(str):
-    """Text that the importer wrote. `shown` is what it stands for in the document, and empty for bookkeeping."""
+class Script(Text):
+    """Text in this dialect."""
 
-    translator: type[Translator] = _Dialect
-    shown: str
-
-    def __new__(cls, text: str, shown: str = "") -> Script:
-        script = super().__new__(cls, text)
-        script.shown = shown
-        return script
-
-    def strip(self, chars: str | None = None, /) -> Script:
-        """An action's label is its stripped text, and the views read `shown` from that."""
-        return Script(super().strip(chars), self.shown)
+    translator = _Dialect

@@ -14,6 +14,7 @@ from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.data import unwrapped
+from fsm_actors.chart.formats.imported import javascript_order
 from fsm_actors.chart.formats.scxml import values
 from fsm_actors.chart.formats.scxml.values import (
     DECIMAL,
@@ -171,17 +172,12 @@ def _to_string(value: Any, radix: Any = None) -> str:
 
 
 def _entries(value: Any) -> list[list[Any]]:
-    """Keys that are indexes come first, in rising order, and the others as they were added."""
     if value is None:
         raise DataError("undefined has no keys")
     if not isinstance(value, dict):
         items = units(value) if isinstance(value, str) else value if isinstance(value, LISTS) else ()
         return [[str(at), item] for at, item in enumerate(sizes.sized(items))]
-
-    def place(pair: list[Any]) -> int:
-        return min(int(pair[0]), 2**32 - 1) if re.fullmatch("0|[1-9][0-9]{0,9}", pair[0]) else 2**32 - 1
-
-    return sorted(([text(key), item] for key, item in value.items()), key=place)
+    return sorted(([text(key), item] for key, item in value.items()), key=lambda pair: javascript_order(pair[0]))
 
 
 def _json(value: Any) -> str:

@@ -11,12 +11,10 @@ import re
 from collections.abc import Callable
 from typing import Any, Final
 
-from fsm_actors.chart.callbacks import is_async, is_generator, open_parameters
+from fsm_actors.chart.callbacks import arguments_taken, is_async, is_generator
 from fsm_actors.chart.formats.documents import Item, Reader
-from fsm_actors.chart.formats.imported import nearest_name
-from fsm_actors.chart.formats.scxml.dialect import Script
+from fsm_actors.chart.formats.imported import Text, nearest_name
 from fsm_actors.chart.formats.xstate import running
-from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.returns import needs_check
 from fsm_actors.chart.spec import Code, RuleSpec
 from fsm_actors.errors import DataError, Where, suggest
@@ -26,25 +24,9 @@ _SENDS: Final = ("xstate.raise", "xstate.send", "xstate.sendTo", "xstate.sendPar
 UNBOUND: Final = object()
 
 
-class Text(Script):
-    """Text in our own expression language. `written` is what the file has in its place, for the export."""
-
-    translator = Translator
-    written: Any = None
-
-    def strip(self, chars: str | None = None, /) -> Script:
-        return self
-
-
-def text(ours: str, shown: str = "", written: Any = None) -> Text:
-    result = Text(ours, shown)
-    result.written = written
-    return result
-
-
 def hidden_rule(statements: str, where: Where) -> RuleSpec:
     """A rule that the file does not have, and that diagrams leave out."""
-    return RuleSpec(where, do=(Code(text(statements), where),))
+    return RuleSpec(where, do=(Code(Text(statements), where),))
 
 
 class Caller:
@@ -97,7 +79,7 @@ class Caller:
             raise DataError(f"the {role} {name!r:.80} must be bound to a function, not {function!r:.60}")
         if is_async(function) or is_generator(function):
             raise DataError(f"the {role} {name!r:.80} is async or has a `yield`, but a step never waits; `invoke` it")
-        arguments = ["me", "event", repr(params)][: taken_by(function, name, "me", "event", "params")]
+        arguments = ["me", "event", repr(params)][: arguments_taken(function, name, "me", "event", "params")]
         return f"{self.bind(name, function)}({', '.join(arguments)})"
 
     def actions(self, given: Item | None) -> tuple[Code, ...]:
@@ -112,7 +94,7 @@ class Caller:
                     ours, shown = self.call(name, params, "action", function), name
                     if function is not UNBOUND and needs_check(function):
                         ours = f"{self.helper(running.check_result)}(me, {name!r}, {ours})"
-                codes.append(Code(text(ours, shown, self.reader.plain(item)), item.where))
+                codes.append(Code(Text(ours, shown, self.reader.plain(item)), item.where))
         return tuple(codes)
 
     def guard(self, item: Item | None, states: list[str], at: Item) -> Code | None:
@@ -124,14 +106,14 @@ class Caller:
                 tests.append(self.call(name, params, "guard", self.find(name, "guard", item)))
                 shown.append(name)
         written = None if states else self.reader.plain(item)
-        return Code(text(" and ".join(tests), " and ".join(shown), written), (item or at).where) if tests else None
+        return Code(Text(" and ".join(tests), " and ".join(shown), written), (item or at).where) if tests else None
 
     def delay(self, delay: Any, at: Item) -> float | Text:
         """Seconds, or an expression for them."""
         if isinstance(delay, str) and not re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?\s*", delay):
             name, delay = delay, self.find(delay, "delay", at)
             if delay is UNBOUND or callable(delay):
-                return text(f"{self.call(name, None, 'delay', delay)} / 1000", name, name)
+                return Text(f"{self.call(name, None, 'delay', delay)} / 1000", name, name)
         elif isinstance(delay, str):
             delay = float(delay)
         if isinstance(delay, bool) or not isinstance(delay, int | float) or not 0 <= delay < 1e300:
@@ -190,18 +172,6 @@ def _pythonic(name: str) -> str:
     """`is_valid` for `isValid`, and `show_error` for `Show error`."""
     words = re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
     return nearest_name("_".join(re.findall(r"[^\W_]+", words)).lower())
-
-
-def taken_by(function: Callable[..., Any], name: str, *offered: str) -> int:
-    """How many of the `offered` arguments `function` takes. As for any callback, a default is left alone."""
-    count = 0
-    for parameter in open_parameters(function, len(offered)):
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            return len(offered)
-        count += parameter.default is parameter.empty or offered[count : count + 1] == (parameter.name,)
-    if count > len(offered):
-        raise DataError(f"{name!r:.80} takes {count} parameters, but it is given ({', '.join(offered)})")
-    return count
 
 
 def _has_code(value: Any) -> bool:

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from fsm_actors.chart.callbacks import arguments_taken
 from fsm_actors.chart.formats.documents import Item
+from fsm_actors.chart.formats.imported import Text
 from fsm_actors.chart.formats.xstate import running
-from fsm_actors.chart.formats.xstate.code import UNBOUND, Caller, hidden_rule, taken_by, text
+from fsm_actors.chart.formats.xstate.code import UNBOUND, Caller, hidden_rule
 from fsm_actors.chart.handles import ChartHandle, spec_of
 from fsm_actors.chart.spec import Code, HookSpec, StateSpec, TaskSpec, TriggerSpec
 from fsm_actors.errors import DataError
@@ -56,7 +58,7 @@ class Invocation:
 
     def _add_task(self, state: StateSpec, heard: list[Ending], written: Any) -> list[TriggerSpec]:
         work = running.stand_in if self.work is UNBOUND else self.work
-        run = running.as_task(work, taken_by(work, self.source, "me", "input"), self.input)
+        run = running.as_task(work, arguments_taken(work, self.source, "me", "input"), self.input)
         done, error = (
             (hidden_rule(self._raising(ending, value), self.where),) * (ending in heard)
             for ending, value in ((self.done, "event.result"), (self.error, "event.error"))
@@ -69,7 +71,7 @@ class Invocation:
         start = running.starter(self.work, self.id, self.input)
         state.hooks += (
             HookSpec("enter", (self._named(start, f"invoke {self.source}", written),)),
-            HookSpec("exit", (Code(text(f"{code.helper(running.leave)}(me, {self.id!r})"), where),)),
+            HookSpec("exit", (Code(Text(f"{code.helper(running.leave)}(me, {self.id!r})"), where),)),
         )
         output = "event.outcome"
         if spec.origin.startswith("xstate"):
@@ -80,7 +82,7 @@ class Invocation:
         return [self._hearing(self.id, *lines), self._hearing(None)]
 
     def _named(self, function: Callable[..., Any], shown: str, written: Any) -> Code:
-        function.__name__ = text(shown, shown, written)
+        function.__name__ = Text(shown, shown, written)
         return Code(function, self.where)
 
     def _failing(self) -> str:
@@ -90,5 +92,5 @@ class Invocation:
         """The rule for the world's notice of a child's end. Its priority keeps that from the machine's wildcards."""
         arguments = f"(me, event, {name!r})"
         rule = hidden_rule("\n".join([self.code.helper(running.forget) + arguments, *lines]), self.where)
-        when = Code(text(self.code.helper(running.is_from_child) + arguments), self.where)
+        when = Code(Text(self.code.helper(running.is_from_child) + arguments), self.where)
         return TriggerSpec("on", (rule._replace(when=when, priority=1),), "stopped", where=self.where)

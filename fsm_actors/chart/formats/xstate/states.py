@@ -14,10 +14,10 @@ from fsm_actors import limits
 from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.events import patterns_for
 from fsm_actors.chart.formats.documents import Item, Reader
-from fsm_actors.chart.formats.imported import done_test, nearest_name
+from fsm_actors.chart.formats.imported import Text, done_test, javascript_order, nearest_name
 from fsm_actors.chart.formats.items import too_many_fields
 from fsm_actors.chart.formats.xstate import keys
-from fsm_actors.chart.formats.xstate.code import Caller, hidden_rule, text
+from fsm_actors.chart.formats.xstate.code import Caller, hidden_rule
 from fsm_actors.chart.formats.xstate.invoking import Invocation
 from fsm_actors.chart.formats.xstate.running import CHILDREN
 from fsm_actors.chart.formats.xstate.targets import Targets, move_in_4, move_in_5
@@ -72,7 +72,7 @@ class _Importer:
         for state, words in self.words.items():
             self.add_behaviour(state, words)
             if state.final and (lines := list(self.done_events(state))):
-                state.hooks += (HookSpec("enter", tuple(Code(text(line), state.where) for line in lines)),)
+                state.hooks += (HookSpec("enter", tuple(Code(Text(line), state.where) for line in lines)),)
         self.spec.root.triggers += tuple(self.added)
         if self.code.children:
             self.values[CHILDREN] = []
@@ -110,7 +110,7 @@ class _Importer:
         state.final = kind == "final"
         state.parallel = bool(children) and (kind == "parallel" or reader.flag(words.get("parallel")))
         state.meta = self.meta(words, "description", "tags", *["output"] * (state.parent is None))
-        for key in sorted(children, key=_as_javascript_orders):
+        for key in sorted(children, key=javascript_order):
             item = children[key]
             with reader.checking(item):
                 child = self.spec.add_state(state, StateSpec(key.replace("/", "|"), None, item.place))
@@ -171,9 +171,7 @@ class _Importer:
         if given is None or not isinstance(given.value, list):
             groups = self.reader.mapping(given, f"{key}s and their transitions")
             # XState asks the exact name first, and then the wildcards from the longest down.
-            names = sorted(
-                groups, key=lambda name: (1, -len(name)) if "*" in name else (0, _as_javascript_orders(name))
-            )
+            names = sorted(groups, key=lambda name: (1, -len(name)) if "*" in name else (0, javascript_order(name)))
             return [(name, groups[name]) for name in names]
         found: dict[str, Item] = {}
         named = []
@@ -210,7 +208,7 @@ class _Importer:
 
     def on(self, state: StateSpec, name: str, given: Item, shown: str, place: tuple[Any, ...]) -> TriggerSpec:
         """The transitions for one of XState's own events. `place` is the way to them from their state, in the file."""
-        return TriggerSpec("on", self.rules(state, given), text(name, shown, place), where=given.place)
+        return TriggerSpec("on", self.rules(state, given), Text(name, shown, place), where=given.place)
 
     def is_heard(self, name: str) -> bool:
         return not self.heard.isdisjoint(patterns_for(name))
@@ -298,11 +296,6 @@ class _Importer:
                 do = (*hooks.get("exit", ()) * move.exits_root, *do, *hooks.get("enter", ()) * move.enters_root)
                 rule = move.rule
         return rule._replace(where=(target or item).place, when=when, do=do, meta=self.meta(words, "description"))
-
-
-def _as_javascript_orders(key: str) -> int:
-    """An object's keys that are whole numbers come first, from the lowest up."""
-    return int(key) if key.isascii() and key.isdigit() and len(key) < 10 and str(int(key)) == key else 10**9
 
 
 def _assigned(item: Item) -> Iterator[str]:
