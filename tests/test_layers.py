@@ -8,7 +8,7 @@ import pytest
 
 from fsm_actors import Chart, Observer, World
 from fsm_actors.api.chart import RuleWords
-from fsm_actors.chart.arguments import RULE_WORDS
+from fsm_actors.chart.spec import RULE_KEYS
 from fsm_actors.engine.observers import METHODS
 from fsm_actors.swarm import Swarm
 
@@ -28,7 +28,7 @@ def test_circles_of_imports_are_small_and_cross_no_folder():
 
 
 def test_lower_layers_know_the_same_names_as_the_public_classes():
-    assert RuleWords.__annotations__.keys() == set(RULE_WORDS)
+    assert RuleWords.__annotations__.keys() == set(RULE_KEYS)
     assert tuple(name for name in vars(Observer) if name.startswith("on_")) == METHODS
 
 

@@ -4,19 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
-from typing import Any, Final
+from typing import Any
 
 from fsm_actors.chart.data import data_class, declare_field
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import reference_of
-from fsm_actors.chart.spec import Code, Reference, RequestSpec, RuleSpec, argument_of
+from fsm_actors.chart.spec import RULE_KEYS, Code, Reference, RequestSpec, RuleSpec, argument_of
 from fsm_actors.errors import ChartError, DataError, UsageError, Where, suggest
-
-RULE_WORDS: Final = (
-    *("to", "push", "args", "pop", "result", "when", "events"),
-    *("do", "priority", "reenter", "within", "missing", "meta"),
-)
-"""The keys of `api.chart.RuleWords`, which gives them their types."""
 
 # What other libraries call these words, so that an error can suggest ours.
 _SYNONYMS = {"target": "to", "dest": "to", "guard": "when", "cond": "when", "action": "do", "actions": "do"}
@@ -63,9 +57,9 @@ def codes_of(do: Any, where: Where) -> tuple[Code, ...]:
 
 def rule_of(words: Mapping[str, Any], where: Where) -> RuleSpec:
     for word in words:
-        if word not in RULE_WORDS:
+        if word not in RULE_KEYS:
             meant = _SYNONYMS.get(word, word)
-            raise ChartError(f"a rule has no {word!r}{suggest(meant, RULE_WORDS)}", where)
+            raise ChartError(f"a rule has no {word!r}{suggest(meant, RULE_KEYS)}", where)
     words = {word: value for word, value in words.items() if value is not None and (word != "pop" or value)}
     move, *others = [word for word in words if word in ("to", "push", "pop")] or [""]
     if others:

@@ -166,35 +166,16 @@ class _Builder:
                         if (node, trigger.id) in self.timer_ids:
                             raise DataError(f"two timers have the id {trigger.id!r}; give each its own")
                         self.timer_ids.add((node, trigger.id))
-                    if trigger.kind == "at":
-                        node.timers.append(_calendar_timer(trigger, rules, node, part))
-                    else:
-                        node.timers.append(
-                            Timer(node, trigger.kind, self.delay(trigger, node, part), rules, trigger.id)
-                        )
+                    make = _calendar_timer if trigger.kind == "at" else _timer
+                    node.timers.append(make(trigger, rules, node, part))
             elif trigger.request is not None and rules:
                 with self.checking(trigger.where, node):
                     node.acquisitions.append(_acquisition(trigger.request, rules[0]))
         for task in spec.tasks:
-            done, error = (
-                self.rules(task.done, node, part, "task.done"),
-                self.rules(task.error, node, part, "task.error"),
-            )
+            done = self.rules(task.done, node, part, "task.done")
+            error = self.rules(task.error, node, part, "task.error")
             with self.checking(task.run.where, node):
                 node.tasks.append(Task(_action(task.run, "task", node, part), done, error, task.detached))
-
-    def delay(self, trigger: TriggerSpec, node: Node, part: Part) -> float | Action:
-        delay: Any = trigger.delay
-        if isinstance(delay, Code):
-            if not isinstance(delay.body, str) or not _meant_as_duration(delay.body):
-                return _action(delay, "delay", node, part)
-            delay = delay.body
-        seconds = to_seconds(delay)
-        if trigger.kind == "every" and seconds < limits.SHORTEST_PERIOD:
-            raise DataError(
-                f"`every` needs a period of at least {limits.SHORTEST_PERIOD:g} s; use `poll` for each tick"
-            )
-        return seconds
 
     def rules(self, specs: Sequence[RuleSpec], node: Node, part: Part, trigger: str, pattern: str = "") -> list[Rule]:
         rules = []
@@ -248,6 +229,18 @@ class _Builder:
 def _meant_as_duration(text: str) -> bool:
     """Whether `text` is a duration, or a faulty one such as `2 sek` or `1:30`, rather than an expression."""
     return parse_duration(text) is not None or bool(re.fullmatch(r"\s*-?\d[\d.,:]*\s*[^\W\d]*\s*", text))
+
+
+def _timer(trigger: TriggerSpec, rules: list[Rule], node: Node, part: Part) -> Timer:
+    delay = trigger.delay
+    if isinstance(delay, Code):
+        if not isinstance(delay.body, str) or not _meant_as_duration(delay.body):
+            return Timer(node, trigger.kind, _action(delay, "delay", node, part), rules, trigger.id)
+        delay = delay.body
+    seconds = to_seconds(delay)
+    if trigger.kind == "every" and seconds < limits.SHORTEST_PERIOD:
+        raise DataError(f"`every` needs a period of at least {limits.SHORTEST_PERIOD:g} s; use `poll` for each tick")
+    return Timer(node, trigger.kind, seconds, rules, trigger.id)
 
 
 def _calendar_timer(trigger: TriggerSpec, rules: list[Rule], node: Node, part: Part) -> Timer:

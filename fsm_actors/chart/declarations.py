@@ -40,7 +40,7 @@ def declared_by(cls: Any) -> list[Declared]:
         return _with_constants(cls, [_of_pydantic(name, info) for name, info in cls.model_fields.items()])
     hints = hints_of(cls)
     written = {one.name: one for one in (_of_attrs if objects.is_attrs(cls) else _of_plain)(cls, hints)}
-    if (sample := _sample_of(cls)) is None:
+    if (sample := default_instance(cls)) is None:  # which would show best what the class holds
         return list(written.values())
     names = [name for name in dir(sample) if name[0] != "_" and not callable(getattr(sample, name, len))]
     names += [name for name in objects.declared_names(cls) if name in written and name not in names]
@@ -51,8 +51,8 @@ def declared_by(cls: Any) -> list[Declared]:
     ]
 
 
-def _sample_of(cls: type) -> Any:
-    """An instance shows best what a class holds, if one can be made with no arguments."""
+def default_instance(cls: type) -> Any:
+    """An instance that is made with no arguments, or None if that fails."""
     if not required_by(cls):
         with suppress(Exception):
             return cls()
@@ -144,10 +144,9 @@ def _of_django(cls: Any) -> Iterator[Declared]:
 def _with_constants(cls: type, fields: list[Declared]) -> list[Declared]:
     """Expressions can read the class's own constants too. Those are no part of an instance."""
     known = {field.name for field in fields} | {"model_config", "metadata", "registry"}
-    members = {name: value for base in _own_classes(cls) for name, value in vars(base).items()}
     return fields + [
         Declared(name, Any, partial(getattr, cls, name), transient=True)
-        for name, value in members.items()
+        for name, value in _own_members(cls).items()
         if name[0] != "_" and name not in known and _is_readable(value)
     ]
 
@@ -162,6 +161,10 @@ def _own_classes(cls: type) -> list[type]:
     return [base for base in reversed(cls.__mro__) if base.__module__.partition(".")[0] not in _LIBRARIES]
 
 
+def _own_members(cls: type) -> dict[str, Any]:
+    return {name: value for base in _own_classes(cls) for name, value in vars(base).items()}
+
+
 def _of_plain(cls: Any, hints: Mapping[str, Any]) -> Iterator[Declared]:
     """With no instance to look at, the fields are what the class declares and what its constructor assigns."""
 
@@ -172,8 +175,7 @@ def _of_plain(cls: Any, hints: Mapping[str, Any]) -> Iterator[Declared]:
             raise _dependent(name)
         return value
 
-    parameters, required = parameters_of(cls), required_by(cls)
-    members = {name: value for base in _own_classes(cls) for name, value in vars(base).items()}
+    parameters, required, members = parameters_of(cls), required_by(cls), _own_members(cls)
     for name in dict.fromkeys([*_assigned_by(cls, "__init__", set()), *hints, *members]):
         member = members.get(name)
         if name[0] != "_" and not callable(member) and not isinstance(member, property | classmethod):

@@ -7,12 +7,11 @@ one that was assigned past it, or change it a second time.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from types import MemberDescriptorType
 from typing import Any
 
 from fsm_actors.chart import objects
-from fsm_actors.chart.declarations import required_by
+from fsm_actors.chart.declarations import default_instance
 from fsm_actors.errors import SnapshotError
 
 
@@ -20,10 +19,7 @@ def rebuilt(cls: Any, values: Mapping[str, Any], *, is_data: bool = False) -> An
     """A field that the class has gained since gets its default. Plain data gets those from its constructor."""
     if objects.is_pydantic(cls):
         return _pydantic(cls, values)
-    made = None
-    if is_data and not required_by(cls):
-        with suppress(Exception):
-            made = cls()
+    made = default_instance(cls) if is_data else None
     made = objects.blank(cls) if made is None else made
     put(made, values)
     for field in getattr(cls, "__attrs_attrs__", ()):

@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 
 TIMERS: Final = ("after", "every", "at")
 HOOKS: Final = ("setup", "enter", "exit", "update", "pause", "paused", "resume")
+RULE_KEYS: Final = (
+    *("to", "push", "args", "pop", "when", "do", "events", "priority"),
+    *("reenter", "within", "result", "missing", "meta"),
+)
+"""The keys of a rule, in a file and in the builder. `api.chart.RuleWords` gives them their types."""
 
 
 class Code(NamedTuple):

@@ -17,6 +17,7 @@ from fsm_actors.chart.formats.items import too_many_fields
 from fsm_actors.chart.model import Node, Part
 from fsm_actors.chart.spec import (
     HOOKS,
+    RULE_KEYS,
     TIMERS,
     ChartSpec,
     Code,
@@ -39,10 +40,6 @@ _NOT_AT_THE_TOP: Final = ("include", "final", "history", "default")
 TOP_KEYS: Final = (
     *("chart", "data", "fields", "transient", "conditions", "limits", "$schema"),
     *(key for key in STATE_KEYS if key not in _NOT_AT_THE_TOP),
-)
-RULE_KEYS: Final = (
-    *("to", "push", "args", "pop", "when", "do", "events", "priority"),
-    *("reenter", "within", "result", "missing", "meta"),
 )
 TIMER_KEYS: Final = (*RULE_KEYS, "id")
 AT_KEYS: Final = (*TIMER_KEYS, "tz")
