@@ -64,7 +64,7 @@ class _Builder:
             node.timers.sort(key=lambda timer: timer.repeats)
         if any(part.required for part in self.parts) and not self.faults:
             rules = [rule for node in self.nodes for rule in node.rules]
-            self.faults += sub_behaviours.excuse_ordinary_data(self.nodes[0], rules)
+            self.faults += sub_behaviours.leave_required_fields_to_args(self.nodes[0], rules)
         if self.faults:
             raise self.error()
         model = Model(self.spec, self.nodes, self.parts)
@@ -370,7 +370,7 @@ def _action(code: Code, kind: str, node: Node, part: Part) -> Action:
             action.expression = check_expression(code, part, value=gives_value)
             for reference in action.expression.states:
                 part.find(reference, node)
-            sub_behaviours.check_spelt_out(action)
+            sub_behaviours.check_literal_calls(action)
             return action
     if not callable(body):
         raise DataError(f"a {kind} must be a function or an expression, not {body!r:.80}")

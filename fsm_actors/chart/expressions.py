@@ -8,7 +8,7 @@ from itertools import accumulate
 from fsm_actors import limits
 from fsm_actors.chart.language.source import FEW, TALLY
 from fsm_actors.chart.language.statements import Translator
-from fsm_actors.chart.language.syntax import QUOTED, Filler, Refused, parse
+from fsm_actors.chart.language.syntax import QUOTED, ConditionInliner, Refused, parse
 from fsm_actors.chart.model import Expression, Part
 from fsm_actors.chart.spec import Code
 from fsm_actors.errors import ChartError, DataError
@@ -17,17 +17,17 @@ from fsm_actors.errors import ChartError, DataError
 def check_expression(code: Code, part: Part, *, value: bool) -> Expression:
     """Checks the text of `code`: an expression if it must give a `value`, else statements. Raises `ChartError`."""
     text = str(code.body)
-    filler = Filler(part)
+    inliner = ConditionInliner(part)
     writer: Translator = getattr(code.body, "translator", Translator)(part)  # an importer's text has its own dialect
     try:
-        tree = filler.fill(parse(text, value=value))
+        tree = inliner.inline(parse(text, value=value))
         python = "\n".join(writer.block(tree.body)) if isinstance(tree, ast.Module) else writer.whole(tree)
         first = dict.fromkeys(writer.optional, "None") | ({TALLY: "[0]"} if writer.made > FEW else {})
         if isinstance(tree, ast.Module):
             python = "".join(f"{name} = {start}\n" for name, start in first.items()) + python
         elif first:
             python = f"({''.join(f'{name} := {start}, ' for name, start in first.items())}{python})[-1]"
-        if filler.deepest > limits.NESTING // 4:
+        if inliner.deepest > limits.NESTING // 4:
             _check_depth(python)
     except (Refused, DataError) as refusal:
         shown = " ".join(text[:200].split())

@@ -87,7 +87,7 @@ def check_value(part: Part, name: str, value: Action) -> None:
                 raise DataError(f"inside the argument {name!r}, {item!r:.80} would be plain text; {advice}")
 
 
-def check_spelt_out(action: Action) -> None:
+def check_literal_calls(action: Action) -> None:
     """Checks each `goto` and `push` of an expression whose target and names of `args` are spelt out."""
     assert action.expression is not None
     for call in ast.walk(action.expression.tree) if action.expression.states else ():
@@ -109,14 +109,14 @@ def required_of(part: Part) -> tuple[str, ...]:
     return tuple(name for name in lacking if name not in presets_of(part))
 
 
-def excuse_ordinary_data(root: Node, rules: Sequence[Rule]) -> Iterator[Fault]:
+def leave_required_fields_to_args(root: Node, rules: Sequence[Rule]) -> Iterator[Fault]:
     """A chart that rules call with all its required fields needs none in its ordinary data, where they are None.
 
     So no rule may enter it without them.
     """
     first = set(scopes.inside(root, (), {}))
-    needy = dict.fromkeys(rule.args.part for rule in rules if rule.args and rule.args.part.required)
-    for part in needy:
+    callees = dict.fromkeys(rule.args.part for rule in rules if rule.args and rule.args.part.required)
+    for part in callees:
         if part.outer is None or part.root in first:
             continue
         part.schema.awaited = part.required

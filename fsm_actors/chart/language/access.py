@@ -74,7 +74,7 @@ def attribute(holder: Any, name: str) -> Any:
     raise DataError(f"an expression cannot read {name!r} of {type(holder).__name__}; use a Python binding")
 
 
-class Guarded:
+class GuardedDefaultDict:
     """A `defaultdict` that is being read. If it is another actor's, it must not gain the key."""
 
     def __init__(self, holder: defaultdict[Any, Any], me: Any, *sources: Any) -> None:

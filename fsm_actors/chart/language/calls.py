@@ -9,7 +9,7 @@ from fsm_actors.chart.data import Field
 from fsm_actors.chart.hints import signature_of
 from fsm_actors.chart.language import access, functions, names, neighbours, owners
 from fsm_actors.chart.language.functions import Builtin
-from fsm_actors.chart.language.source import Source, Writer, spelt
+from fsm_actors.chart.language.source import Source, Writer, literal_texts
 from fsm_actors.chart.language.syntax import Refused
 from fsm_actors.errors import suggest
 
@@ -138,7 +138,7 @@ def _binding(writer: Writer, node: ast.Call, word: str, function: Any) -> Source
 
 def _action(writer: Writer, node: ast.Call, word: str) -> Source:
     if word == "log":
-        if node not in writer.unused and len(node.args) == 1 and not spelt(node.args[0]):
+        if node not in writer.unused and len(node.args) == 1 and not literal_texts(node.args[0]):
             raise Refused("`log` writes to the log and gives no value; for a logarithm, write ln(x)")
         return _log(writer, node, "info")
     builtin = functions.ACTIONS[word]
@@ -146,9 +146,9 @@ def _action(writer: Writer, node: ast.Call, word: str) -> Source:
     if word in functions.PARAMETERS:
         neighbours.arguments_of(node, word)
     elif word in ("is_in", "goto", "push"):
-        writer.states += spelt(node.args[0])
+        writer.states += literal_texts(node.args[0])
     elif word in ("age", "unset"):
-        for field in (text for argument in node.args for text in spelt(argument)):
+        for field in (text for argument in node.args for text in literal_texts(argument)):
             writer.part.schema.field(field)
     elif word in ("set", "clone"):
         for keyword in node.keywords:

@@ -13,7 +13,7 @@ from typing import Final
 
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.language import names, sizes
-from fsm_actors.chart.language.source import Source, Writer, spelt
+from fsm_actors.chart.language.source import Source, Writer, literal_texts
 from fsm_actors.chart.language.syntax import Refused
 from fsm_actors.errors import warn
 
@@ -155,7 +155,7 @@ def _check_choices(writer: Writer, left: ast.expr, right: ast.expr, *, alone: bo
         return
     for field, other in ((left, right), (right, left)) if alone else ((left, right),):
         if (found := names.stored(writer, field)) and isinstance(found.what, Field) and found.what.kind == "enum":
-            for text in spelt(other):
+            for text in literal_texts(other):
                 if (member := found.what.check(text)) != text:
                     name = ast.unparse(field)
                     advice = f"write {member.value!r}" if str in type(member).__mro__ else "make the class a StrEnum"

@@ -30,9 +30,9 @@ _SMALL: Final = 4  # items in a payload that is not worth counting, such as a po
 class _Record:
     def __init__(self) -> None:
         self.holders: dict[int, dict[_Holder, None]] = {}  # by the id of the object, earliest first
-        self.room = _LEEWAY  # the notes that may be made before those that are out of date are weeded out
+        self.room = _LEEWAY  # the notes that may be made before those that are out of date are pruned
 
-    def weed(self) -> None:
+    def prune(self) -> None:
         held: dict[_Holder, set[int]] = {}
         for key, holders in self.holders.copy().items():
             for holder in list(holders):
@@ -94,7 +94,7 @@ def note(objects: list[Any], me: Any, sources: Iterable[Any], *, leaving: bool =
     if not (objects := [thing for thing in objects if kinds.can_change(thing)]):
         return
     if _record.room < 0:
-        _record.weed()
+        _record.prune()
     own, world = _own(me)
     others = [source for source in sources if kinds.is_actor(source) and source is not own]
     earlier = [holder for source in sources for holder in list(_record.holders.get(id(source), ()))]

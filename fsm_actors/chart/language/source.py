@@ -41,7 +41,7 @@ def literal(value: Any) -> Source:
     return Source(f"({text})" if text[0] == "-" else text, kind)
 
 
-def spelt(node: ast.expr) -> list[str]:
+def literal_texts(node: ast.expr) -> list[str]:
     """The texts that `node` spells out, alone or in a list."""
     items = node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
     return [item.value for item in items if isinstance(item, ast.Constant) and isinstance(item.value, str)]

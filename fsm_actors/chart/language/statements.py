@@ -89,7 +89,7 @@ class Translator(Writer):
             return Source(f"({looked})[{key}]")
         held = self.sources[-1]
         test = f"{self.apply(type, looked)} is {self.helper(defaultdict)}"
-        return Source(f"({self.with_sources(access.Guarded, held)} if {test} else {held})[{key}]")
+        return Source(f"({self.with_sources(access.GuardedDefaultDict, held)} if {test} else {held})[{key}]")
 
     def block(self, body: list[ast.stmt]) -> list[str]:
         lines = []

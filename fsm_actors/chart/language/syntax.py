@@ -67,7 +67,7 @@ def _too_deep() -> Refused:
     return Refused(f"it is nested more than {limits.NESTING} deep; split it")
 
 
-class Filler:
+class ConditionInliner:
     """Replaces the names of conditions with their trees, and counts what comes of it."""
 
     def __init__(self, part: Part) -> None:
@@ -76,7 +76,7 @@ class Filler:
         self.deepest = 0
         self.inside: list[str] = []
 
-    def fill(self, node: Any, depth: int = 0) -> Any:
+    def inline(self, node: Any, depth: int = 0) -> Any:
         self.terms += 1
         self.deepest = max(self.deepest, depth)
         if self.terms > limits.EXPRESSION_TERMS:
@@ -89,9 +89,9 @@ class Filler:
             raise Refused(f"{ast.unparse(node.func)!r} is a condition; use it without brackets")
         for name, child in ast.iter_fields(node):
             if isinstance(child, list):
-                child[:] = [self.fill(item, depth + 1) if isinstance(item, _TERMS) else item for item in child]
+                child[:] = [self.inline(item, depth + 1) if isinstance(item, _TERMS) else item for item in child]
             elif isinstance(child, _TERMS):
-                setattr(node, name, self.fill(child, depth + 1))
+                setattr(node, name, self.inline(child, depth + 1))
         return node
 
     def _is_condition(self, node: ast.expr) -> bool:
@@ -113,7 +113,7 @@ class Filler:
         except Refused as refusal:
             raise Refused(f"the condition {name!r} is faulty: {refusal}") from None
         self.inside.append(name)
-        tree = self.fill(tree, depth + 1)
+        tree = self.inline(tree, depth + 1)
         self.inside.pop()
         return tree
 

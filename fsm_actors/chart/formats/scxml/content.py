@@ -33,9 +33,9 @@ _UNREAD: Final = "me.random.random() > 0.5"  # stands for a condition, and is on
 class Content:
     """Each method notes what cannot run, and then gives something harmless."""
 
-    def __init__(self, reader: Reader, scope: Scope, heard: Collection[str], invoked: Collection[str]) -> None:
+    def __init__(self, reader: Reader, scope: Scope, handled: Collection[str], invoked: Collection[str]) -> None:
         self.reader, self.scope = reader, scope
-        self.heard = {*heard} - {"*"}
+        self.handled = {*handled} - {"*"}
         self.targets = {"", "#_internal", *(f"#_{id}" for id in invoked)}
         self.for_host: dict[str, Element] = {}  # the events that are sent with a delay, and that no transition names
 
@@ -182,7 +182,7 @@ class Content:
         target, lines = element.get("target"), []
         name = self.given(element, "event", "") or _required(element, "event")
         delayed = bool(element.get("delayexpr") or sending.seconds(element.get("delay")))
-        unheard = bool(element.get("event")) and self.heard.isdisjoint(patterns_for(element.get("event")))
+        unhandled = bool(element.get("event")) and self.handled.isdisjoint(patterns_for(element.get("event")))
         aimed = target or element.get("targetexpr")
         if not sending.is_for_host(kind := element.get("type")):
             sending.processor(kind)
@@ -190,9 +190,9 @@ class Content:
             raise DataError(f"<send> of the type {kind!r:.80} goes to the host, so it has no target; use a <param>")
         elif not delayed:
             return [f"js.signal({name}, {self.payload(element)})"]
-        elif not unheard:
+        elif not unhandled:
             raise DataError(f"<send> of the type {kind!r:.80} can be delayed only if no transition takes its event")
-        if delayed and unheard and not aimed and "*" not in element.get("event"):
+        if delayed and unhandled and not aimed and "*" not in element.get("event"):
             self.for_host.setdefault(element.get("event"), element)
         if _one_of(element, "type", "typeexpr") == "typeexpr":
             lines.append(f"js.processor({self.expression(element, 'typeexpr')})")

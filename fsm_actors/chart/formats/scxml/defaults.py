@@ -34,7 +34,7 @@ class Defaults:
     def first_notes(self) -> dict[str, Any]:
         return {state.name: not state.history for state in self.watched if state.parent}
 
-    def aiming(self, domain: StateSpec, targets: Sequence[Any], *, moving: bool = False) -> list[str]:
+    def notes_for(self, domain: StateSpec, targets: Sequence[Any], *, moving: bool = False) -> list[str]:
         """The statements for a default, or if `moving` a transition, that enters `targets` from `domain`."""
         if domain not in self.below:
             return []
@@ -52,7 +52,7 @@ class Defaults:
     def add_hooks(self, state: StateSpec) -> None:
         """Due once its own hooks are there, since these run after them."""
         lines = []
-        if start := [*self.aiming(state, state.initial), *self._lines(state)]:
+        if start := [*self.notes_for(state, state.initial), *self._lines(state)]:
             lines += under(f"if {NOTES}[{state.name!r}]:", start) if state.parent else start
         histories = [child for child in state.children.values() if child.history]
         for history in histories:
@@ -72,7 +72,7 @@ class Defaults:
         restored = {state.name: False for state in self.below[parent]} if history.history == "deep" else {}
         targets = [target for target in history.default if isinstance(target, StateSpec)]
         default = [target for target in targets if not (target.history and target.parent is parent)]
-        first = [*self.aiming(parent, default), *content]
+        first = [*self.notes_for(parent, default), *content]
         again = [f"{NOTES}.update({restored!r})"] if restored else []
         return [*under(f"if {NOTES}[{parent.name + '/left'!r}]:", again), *under("else:", first)]
 

@@ -66,7 +66,7 @@ class _Importer:
         self.states: dict[str, StateSpec] = {}
         self.fields: dict[str, str] = {}
         self.values: dict[str, Any] = {}
-        self.heard = {
+        self.handled = {
             pattern for element in top.walk() if element.tag == "transition" for pattern in _patterns(element)
         }
         self.tests: dict[StateSpec, str | None] = {}
@@ -76,7 +76,7 @@ class _Importer:
             id = element.attributes["id"] = element.get("id") or f"{holder.get('id') or 'invoke'}.{number}"
             if self.invoked.setdefault(id, element) is not element or "/" in id:
                 reader.cannot_run(element.where, f"an <invoke> needs an id of its own with no '/', not {id!r:.80}")
-        self.content = Content(reader, scope, self.heard, self.invoked)
+        self.content = Content(reader, scope, self.handled, self.invoked)
 
     def run(self) -> ChartSpec:
         root, where = self.spec.root, self.top.where
@@ -247,16 +247,16 @@ class _Importer:
         if not parent.parent and data != "None":
             lines.append(f"if js.is_invoked(): js.finish({data})")
         name = f"done.state.{parent.name}"
-        if parent.parent and (data != "None" or self.is_heard(name)):
+        if parent.parent and (data != "None" or self.is_handled(name)):
             lines.append(f"me.emit({name!r})" if data == "None" else f"js.send({name!r}, {data}, 0, '#_internal')")
         while parent.parent and parent.parent.parallel:
             parent = parent.parent
-            if self.is_heard(name := f"done.state.{parent.name}") and (test := self.done_test(parent)):
+            if self.is_handled(name := f"done.state.{parent.name}") and (test := self.done_test(parent)):
                 lines.append(f"if {test}: me.emit({name!r})")
         return lines
 
-    def is_heard(self, name: str) -> bool:
-        return not self.heard.isdisjoint(patterns_for(name))
+    def is_handled(self, name: str) -> bool:
+        return not self.handled.isdisjoint(patterns_for(name))
 
     def done_test(self, state: StateSpec) -> str | None:
         """Whether each region of a parallel state is done; None for one so large that a `done` rule is used."""
@@ -280,7 +280,7 @@ class _Importer:
         candidates = source.lineage() if internal or not source.parent else source.lineage()[:-1]
         above = [set(target.lineage()[:-1]) for target in targets]
         domain = next(s for s in reversed(candidates) if not s.parallel and all(s in states for states in above))
-        if notes := self.defaults.aiming(domain, targets, moving=True):
+        if notes := self.defaults.notes_for(domain, targets, moving=True):
             do = (Code(Script("\n".join(notes)), where), *do)
         return RuleSpec(where, "to", targets, when, do=do, within=domain)
 

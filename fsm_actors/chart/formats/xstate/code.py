@@ -29,7 +29,7 @@ def hidden_rule(statements: str, where: Where) -> RuleSpec:
     return RuleSpec(where, do=(Code(Text(statements), where),))
 
 
-class Caller:
+class CodeWriter:
     """Each method notes its faults, and then gives something harmless."""
 
     def __init__(self, reader: Reader, bindings: dict[str, Any], fields: dict[str, str]) -> None:

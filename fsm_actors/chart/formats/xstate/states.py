@@ -17,7 +17,7 @@ from fsm_actors.chart.formats.documents import Item, Reader
 from fsm_actors.chart.formats.imported import Text, done_test, javascript_order, nearest_name
 from fsm_actors.chart.formats.items import too_many_fields
 from fsm_actors.chart.formats.xstate import keys
-from fsm_actors.chart.formats.xstate.code import Caller, hidden_rule
+from fsm_actors.chart.formats.xstate.code import CodeWriter, hidden_rule
 from fsm_actors.chart.formats.xstate.invoking import Invocation
 from fsm_actors.chart.formats.xstate.running import CHILDREN
 from fsm_actors.chart.formats.xstate.targets import Targets, move_in_4, move_in_5
@@ -53,10 +53,10 @@ class _Importer:
         self.ids: dict[StateSpec, str] = {}
         self.add_state(self.spec.root, top, machine or "(machine)")
         self.values: dict[str, Any] = {}  # the default of each field
-        self.code = Caller(reader, bindings, self.add_fields(document))
+        self.code = CodeWriter(reader, bindings, self.add_fields(document))
         self.spec.bindings = self.code.bindings
         self.events = {state: self.listed(words.get("on"), "event") for state, words in self.words.items()}
-        self.heard = {pattern for groups in self.events.values() for pattern, _ in groups}
+        self.handled = {pattern for groups in self.events.values() for pattern, _ in groups}
         self.invoked = {state: list(self.invocations(state)) for state in self.words}
         self.code.children = {one.id for some in self.invoked.values() for one in some if one.is_chart}
         self.added: list[TriggerSpec] = []  # rules of our own, for the root
@@ -210,14 +210,14 @@ class _Importer:
         """The transitions for one of XState's own events. `place` is the way to them from their state, in the file."""
         return TriggerSpec("on", self.rules(state, given), Text(name, shown, place), where=given.place)
 
-    def is_heard(self, name: str) -> bool:
-        return not self.heard.isdisjoint(patterns_for(name))
+    def is_handled(self, name: str) -> bool:
+        return not self.handled.isdisjoint(patterns_for(name))
 
     def after(self, state: StateSpec, delay: str, given: Item) -> list[TriggerSpec]:
         seconds, where, home = self.code.delay(delay, given), given.place, self.ids[state]
         length = Code(seconds, where) if isinstance(seconds, str) else seconds
         name = f"xstate.after({delay})#{home}" if self.version == 4 else f"xstate.after.{delay}.{home}"
-        if not self.is_heard(name):
+        if not self.is_handled(name):
             return [TriggerSpec("after", self.rules(state, given), delay=length, where=where)]
         timer = TriggerSpec("after", (hidden_rule(f"me.emit({name!r})", where),), delay=length, where=where)
         shown = f"after {delay if isinstance(seconds, str) else f'{seconds:.10g}s'}"
@@ -232,7 +232,7 @@ class _Importer:
 
     def add_invocation(self, state: StateSpec, one: Invocation) -> Iterator[TriggerSpec]:
         endings = (one.done, one.error)
-        self.added += one.add_to(state, [end for end in endings if end.key in one.words or self.is_heard(end.event)])
+        self.added += one.add_to(state, [end for end in endings if end.key in one.words or self.is_handled(end.event)])
         for key, event, _ in endings:
             if key in one.words:
                 shown = f"{one.source} {key.removeprefix('on').lower()}"
@@ -252,7 +252,7 @@ class _Importer:
         while (above := done[-1].parent) and above.parallel and above.parent and not (old and len(done) > 2):
             done.append(above)
         for state in done:
-            if "onDone" not in self.words[state] and not self.is_heard(self.done_name(state)):
+            if "onDone" not in self.words[state] and not self.is_handled(self.done_name(state)):
                 continue
             if not state.parallel:
                 yield f"me.emit({self.done_name(state)!r}{fields})"
