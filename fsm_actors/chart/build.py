@@ -194,7 +194,7 @@ class _Builder:
         return rules
 
     def aim_call(self, rule: Rule, spec: RuleSpec) -> bool:
-        """`_aim` for a rule with `args`."""
+        """Gives a rule with `args` its targets and its arguments. False if the rule is to be left out."""
         node, part, given = rule.node, rule.part, spec.args or {}
         spec = spec._replace(targets=tuple(sub_behaviours.own_top(target, node, part) for target in spec.targets))
         if part.outer is None and spec.targets[0] in ("/", part.spec.root):

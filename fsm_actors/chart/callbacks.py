@@ -1,4 +1,4 @@
-"""Telling what kind of function the user has given."""
+"""Inspects the user's callbacks: whether one is async or a generator, and how many arguments it takes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _MOST_WRAPPERS: Final = 30  # a function that passes `*args` to itself would be 
 
 
 def is_async(function: Any) -> bool:
-    """It looks through decorators, whose plain wrapper hands the coroutine on."""
+    """Whether a call gives a coroutine, even through a decorator whose own wrapper is not async."""
     for _ in range(_MOST_WRAPPERS):
         if _is_mock(function):
             return "assert_awaited" in dir(function)

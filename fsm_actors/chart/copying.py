@@ -14,7 +14,7 @@ Attributes = Callable[[Any], Iterable[str] | None]
 
 
 class Shared:
-    """Behaviour, which a deep copy of an entity or of its data refers to and does not repeat."""
+    """A base class for the parts of a chart, which a deep copy of an entity or of its data shares."""
 
     __slots__ = ()
 
@@ -23,7 +23,7 @@ class Shared:
 
 
 def copied(value: Any, attributes: Attributes = lambda value: None, twins: dict[int, Any] | None = None) -> Any:
-    """A copy of containers, and of the objects that `attributes` picks. What was held twice is so in the copy."""
+    """A copy of containers, and of the objects that `attributes` picks. Shared references stay shared."""
     twins = {} if twins is None else twins
     if id(value) in twins:
         return twins[id(value)]

@@ -1,4 +1,4 @@
-"""An entity's data: which fields it has, how it is made, and which values fit."""
+"""An entity's data: which fields it has, how it is made, and which values each field accepts."""
 
 from __future__ import annotations
 
@@ -168,7 +168,7 @@ class Schema:
 
     @property
     def open(self) -> bool:
-        """Whether any field name is welcome, as it is for a chart that declares no data."""
+        """Whether any field name is allowed, as it is for a chart that declares no data."""
         return self.cls is types.SimpleNamespace
 
     def make(self, given: Any) -> Any:
@@ -249,7 +249,7 @@ class Schema:
         return [*self.fields, *inner]
 
     def checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """`values` by dotted name, as their fields store them. Raises `DataError` at the first misfit."""
+        """`values` by dotted name, as their fields store them. Raises `DataError` at the first wrong one."""
         flat: dict[str, Any] = {}
         for name, value in values.items():
             if name in self.parts and isinstance(value, Mapping):

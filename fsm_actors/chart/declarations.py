@@ -152,7 +152,7 @@ def _with_constants(cls: type, fields: list[Declared]) -> list[Declared]:
 
 
 def _is_readable(member: Any) -> bool:
-    """A constant, or a descriptor such as SQLAlchemy's hybrid. As in any class, a property is read by `me.data`."""
+    """Whether it is a constant, or a descriptor such as SQLAlchemy's hybrid. Expressions never read a property."""
     is_value = hasattr(member, "__set__") or not hasattr(member, "__get__")
     return is_value and not callable(member) and not isinstance(member, property)
 
@@ -205,7 +205,7 @@ def _assigned_by(cls: type, method: str, seen: set[str]) -> Iterator[str]:
 
 @objects.by_class
 def parameters_of(cls: Any) -> Mapping[str, Parameter]:
-    """Those of the constructor that can be given by name."""
+    """The parameters of the constructor that can be given by name."""
     try:
         parameters = list(signature_of(cls.__init__).parameters.values())[1:]
     except (TypeError, ValueError):
@@ -239,7 +239,7 @@ def _alias_of(config: Mapping[str, Any], name: str, info: Any) -> str:
 
 @objects.by_class
 def constructor_of(cls: Any) -> Callable[..., Any]:
-    """It takes the keywords of `keywords_of`."""
+    """The function that makes an instance from the keywords of `keywords_of`."""
     if objects.is_pydantic(cls) and (options := _by_name(cls.model_validate)) and not cls.__pydantic_root_model__:
         # This reaches the fields of nested models too, and those whose alias is a path and so has no keyword.
         return lambda **values: cls.model_validate(values, **options)
@@ -252,7 +252,7 @@ def _by_name(validate: Callable[..., Any]) -> dict[str, bool]:
 
 
 def cause_of(error: Exception) -> str:
-    """A validator's complaint, on one line."""
+    """The message of a validator's error, on one line."""
     if type(error).__name__ == "ValidationError" and callable(errors := getattr(error, "errors", None)):
         return "; ".join(f"{'.'.join(map(str, one['loc']))}: {one['msg']}".removeprefix(": ") for one in errors())[:300]
     return str(error.args[0] if error.args else type(error).__name__)[:300]

@@ -1,4 +1,7 @@
-"""The bases of `State` and `Chart`: all that the layers below the public classes need of them."""
+"""The base classes of the public `State` and `Chart`.
+
+The lower layers cannot import `api`, so they accept these, and call `spec_of` or `model_of` to look inside one.
+"""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class Part:
-    """The chart itself, or one copy of an included chart: a home for data, references and event names."""
+    """The chart itself, or one copy of an included chart: the scope of data, references and event names."""
 
     __slots__ = ("spec", "root", "outer", "names", "schema", "finder", "required")
     schema: Schema
@@ -47,7 +47,7 @@ class Part:
         return reduce(getattr, self.names, root)
 
     def local(self, name: str) -> str:
-        """The name under which this part hears an event: `left.fire` is `fire` inside `left`."""
+        """The name under which this part receives an event: `left.fire` is `fire` inside `left`."""
         for prefix in self.names:
             name = name.removeprefix(prefix + ".")
         return name
@@ -57,7 +57,7 @@ class Part:
         return _renamed(event, self.local(event.type)) if isinstance(event, Event) else event
 
     def outgoing(self, name: str, event: Any) -> tuple[str, Any]:
-        """What this part emits, as the whole machine hears it: `empty` from inside `left` is `left.empty`."""
+        """What this part emits, as the whole machine receives it: `empty` from inside `left` is `left.empty`."""
         name = ".".join((*self.names, name))
         return name, _renamed(event, name) if isinstance(event, Event) else event
 
@@ -79,7 +79,7 @@ class Part:
         return node
 
     def _only_copy(self, top: StateSpec) -> Node:
-        """A whole chart stands for the state that includes it."""
+        """A whole chart as a target means the state that includes it, if there is exactly one."""
         copies = [node for node in self.root.walk() if node.part.root is node and node.part.spec.root is top]
         if not copies:
             raise UnknownName(f"the chart {top.name!r} is not a part of this one; `include` it first")
@@ -219,7 +219,7 @@ class Arguments(Shared):
     def __init__(self, rule: Rule, part: Part, values: dict[str, Action]) -> None:
         self.part = part
         self.values = values
-        self.action = Action("argument", rule.node, rule.part, rule.where, "args")  # takes the blame for errors
+        self.action = Action("argument", rule.node, rule.part, rule.where, "args")  # errors are reported for this
 
 
 class Rule(Shared):
@@ -306,7 +306,7 @@ class Acquisition(Shared):
         target = rule.targets[0] if rule.targets else None
         self.holder = target.parent if target and target.history else target
         self.label = resource.label if isinstance(resource, Action) else resource
-        self.action = Action("request", rule.node, rule.part, rule.where, self.label)  # takes the blame for errors
+        self.action = Action("request", rule.node, rule.part, rule.where, self.label)  # errors are reported for this
 
     def actions(self) -> list[Action]:
         return [value for value in (self.resource, self.amount, self.rank) if isinstance(value, Action)]

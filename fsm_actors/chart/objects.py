@@ -40,7 +40,7 @@ class Request(Generic[R_co]):
 
 
 def by_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
-    """Remembers the answer for each class. To a type checker, `lru_cache` itself takes no class."""
+    """Caches the result for each class. Type checkers reject a class as an argument of a bare `lru_cache`."""
     return lru_cache(maxsize=1024)(function)
 
 
@@ -49,7 +49,7 @@ def is_transient(field: dataclasses.Field[Any]) -> bool:
 
 
 def is_pydantic(cls: type) -> bool:
-    """Its dataclasses do not count, and neither does `BaseModel` itself."""
+    """Whether it is a subclass of `BaseModel`. That class itself and pydantic's dataclasses do not count."""
     return hasattr(cls, GIVEN) and cls.__module__ != "pydantic.main"
 
 
@@ -146,7 +146,7 @@ def fields_in(value: Any) -> dict[str, Any]:
 
 
 def lacking(cls: Any, held: Mapping[str, Any]) -> list[str]:
-    """The attributes that a restore would insist on or fill in, but that an instance of a model does not have."""
+    """The attributes that an instance of a model lacks, and that a restore would require or give a default."""
     if is_pydantic(cls):
         private = {name: one for name, one in cls.__private_attributes__.items() if name not in (held[PRIVATE] or ())}
         wanted = [
@@ -176,7 +176,7 @@ def blank(cls: Any) -> Any:
 
 
 def fill(holder: Any, values: Mapping[str, Any]) -> None:
-    """Sets attributes past a frozen class's guard. One for which the class has no room has been removed from it."""
+    """Sets attributes, even of a frozen class. It skips one with no slot, since the class has dropped that field."""
     for name, value in values.items():
         if name.startswith("__") and not (is_pydantic(type(holder)) and _fits_slot(name, value)):
             raise ValueError(f"{name!r:.40} names no field")

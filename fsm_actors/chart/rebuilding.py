@@ -1,7 +1,7 @@
 """Making an instance of a model or of a plain class from saved attributes.
 
 The values were the instance's own when they were saved. So no validator or converter is asked again: it might refuse
-one that was assigned past it, or change it a second time.
+one that was assigned without it, or change it a second time.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ def rebuilt(cls: Any, values: Mapping[str, Any], *, is_data: bool = False) -> An
 
 
 def put(holder: Any, values: Mapping[str, Any]) -> None:
-    """As `fill`, but past descriptors too, which keep their values in the instance's `__dict__`."""
+    """As `objects.fill`, but it also bypasses descriptors, which keep their values in the instance's `__dict__`."""
     cls, held = type(holder), getattr(holder, "__dict__", None)
     for name, value in values.items():
         member = getattr(cls, name, None) if held is None or name not in held else None

@@ -1,4 +1,4 @@
-"""Catching a sync callback that returns its work instead of doing it.
+"""Checks what a sync callback returns, to catch a coroutine or a generator that would never run.
 
 Nobody awaits or iterates what a guard or a hook returns, so a coroutine would count as true, or be dropped.
 The same goes for a method whose parentheses were forgotten.

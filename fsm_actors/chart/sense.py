@@ -1,7 +1,7 @@
-"""`sense`: a state that is told when others come into sight and leave it.
+"""The `sense` key of a state, which raises the events `seen` and `lost` as neighbours come into range and leave it.
 
-It is three hooks that ask the world to begin a visit's sight, to look, and to end it. So a state that senses has turns
-as any state with an update hook does.
+`build` turns it into an enter, an update and an exit hook, which call `runtime.space.sight`. So a state that senses
+takes its turns like any other state with an update hook.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class Sense(NamedTuple):
 
 
 def sense_from(given: Any) -> Sense:
-    """From a radius, or a mapping of the three words. Raises `DataError`."""
+    """Reads a radius, or a mapping with `radius`, `chart` and `state`. Raises `DataError`."""
     words = dict(given) if isinstance(given, Mapping) else {"radius": given}
     for word in words.keys() - Sense._fields:
         raise DataError(f"`sense` has no key {word!r:.40}{suggest(word, Sense._fields)}")
@@ -64,4 +64,4 @@ def _end_sight(me: Any) -> None:
 HOOKS: Final[dict[str, Callable[[Any], None]]] = {"enter": _begin_sight, "update": _look, "exit": _end_sight}
 
 for _hook in HOOKS.values():
-    vars(_hook)["senses"] = True  # for those who show or run `node.sense` in their own way
+    vars(_hook)["senses"] = True  # swarms and lint recognise these hooks by this mark

@@ -44,7 +44,7 @@ class Constant:
 
 
 def argument_of(value: Any, where: Where | None) -> Code:
-    """In `args`, text is an expression and a function is called. All else stands for itself."""
+    """In `args`, text is an expression and a function is called. Any other value is a constant."""
     is_code = callable(value) or (isinstance(value, str) and not isinstance(value, Enum))
     return Code(value if is_code else Constant(value), where)
 

@@ -1,4 +1,4 @@
-"""The checks of a move that has `args`, which calls an included chart. `engine.run.calls` has what it then does."""
+"""Checks the `args` with which a rule calls an included chart, when the chart is built and when code makes a call."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ def checked_values(part: Part, args: Any) -> dict[str, Any]:
 
 
 def check_value(part: Part, name: str, value: Action) -> None:
-    """A value that is spelt out must fit its field. Raises `DataError`."""
+    """A literal value must have the type of its field. Raises `DataError`."""
     if value.expression and isinstance(tree := value.expression.tree, ast.Constant):
         part.schema.checked({name: tree.value})
     elif isinstance(value.function, Constant):
@@ -88,7 +88,7 @@ def check_value(part: Part, name: str, value: Action) -> None:
 
 
 def check_literal_calls(action: Action) -> None:
-    """Checks each `goto` and `push` of an expression whose target and names of `args` are spelt out."""
+    """Checks each `goto` and `push` of an expression whose target and names of `args` are literals."""
     assert action.expression is not None
     for call in ast.walk(action.expression.tree) if action.expression.states else ():
         match call:
@@ -110,9 +110,9 @@ def required_of(part: Part) -> tuple[str, ...]:
 
 
 def leave_required_fields_to_args(root: Node, rules: Sequence[Rule]) -> Iterator[Fault]:
-    """A chart that rules call with all its required fields needs none in its ordinary data, where they are None.
+    """Lets the required fields of an included chart be None between calls, if rules give them values with `args`.
 
-    So no rule may enter it without them.
+    Yields a fault for each rule that would enter such a chart without `args`.
     """
     first = set(scopes.inside(root, (), {}))
     callees = dict.fromkeys(rule.args.part for rule in rules if rule.args and rule.args.part.required)

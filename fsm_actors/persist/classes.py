@@ -70,7 +70,10 @@ def hints(cls: Any) -> dict[str, Any]:
 
 @lru_cache(maxsize=256)
 def _hints_of_model(cls: Any) -> dict[str, Any]:
-    """Pydantic has resolved local names and type variables, and its own class variables are of no interest."""
+    """For pydantic, its own view of the fields, in which local names and type variables are resolved.
+
+    For attrs, the classes of the defaults are added, under keys that cannot be the name of a field.
+    """
     if not is_pydantic(cls):
         defaults = {f"={one.name}": getattr(one.default, "factory", type(one.default)) for one in cls.__attrs_attrs__}
         return hints_of(cls) | defaults

@@ -1,4 +1,4 @@
-"""Telling the charts of tools whose files are not read, so that such a file gets one line and not a list of faults."""
+"""Recognises formats that are not supported, such as Mermaid, so that such a file gets one clear error."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What the readers of SCXML and XState share."""
+"""What the importers of SCXML and XState share."""
 
 from __future__ import annotations
 

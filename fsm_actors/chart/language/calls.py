@@ -1,4 +1,4 @@
-"""Calls. What is called is always known at load: a binding, a built-in, or a listed method by its name."""
+"""Translates the calls in an expression. The callee is known at load: a binding, a built-in, or a listed method."""
 
 from __future__ import annotations
 
@@ -193,7 +193,7 @@ def _random(writer: Writer, node: ast.Call, word: str) -> Source:
 def _method(writer: Writer, node: ast.Call, callee: ast.Attribute) -> Source:
     word = callee.attr
     if word not in access.READING and word not in access.CHANGING:
-        writer.value(callee.value)  # an unknown name is the better complaint
+        writer.value(callee.value)  # an unknown name gives the better error
         hint = "; use an f-string" if "format" in word else suggest(word, (*access.CHANGING, *access.READING))
         advice = "; use a Python binding" if "choose from" in hint else hint
         raise Refused(f"an expression cannot call the method {word!r}{advice}")

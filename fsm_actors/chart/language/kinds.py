@@ -1,4 +1,4 @@
-"""What an expression may do with a value, told by its class."""
+"""What an expression may read or change of a value, which depends on the value's class."""
 
 from __future__ import annotations
 
@@ -40,6 +40,7 @@ def own_names(kind: Any) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def is_open(kind: Any, name: str) -> bool:
+    """Whether an expression may read the attribute `name` of an instance."""
     if issubclass(kind, _INTERNALS):
         return False
     if issubclass(kind, (AttributeError, UnicodeError)) and name in ("obj", "object"):  # whatever it failed on
@@ -60,7 +61,7 @@ def is_actor(value: object) -> bool:
 
 
 def is_own(value: object) -> bool:
-    """Whether it is a handle of this package, behind which lies no data of the one that holds it."""
+    """Whether it is an object of this package, whose contents are not part of any actor's data."""
     return bool(own_names(kind_of(value)))
 
 

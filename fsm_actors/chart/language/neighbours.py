@@ -1,4 +1,4 @@
-"""The words of space: the one loop, which is a generator over `nearby(...)`, and the layers of `cell`.
+"""The spatial parts of expressions: generators over `nearby(...)`, which are the only loops, and `cell`'s layers.
 
 A loop becomes a list comprehension over the sightings that the world keeps, so it makes no object for a neighbour and
 no call for a field. Loops do not nest, which keeps the time of an expression linear in the number of neighbours.

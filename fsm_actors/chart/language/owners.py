@@ -1,4 +1,4 @@
-"""Whose an object is, so that an expression changes no other actor's data.
+"""Tracks which actor owns an object, so that an expression cannot change another actor's data.
 
 Plain containers are copied when they are stored or sent. Other objects are not, since their identity may matter, so
 two actors can come to hold one. When an expression stores or sends such an object, `note` records who may have held
@@ -49,7 +49,7 @@ _record: Final = _Record()
 
 
 def stored(value: Any, me: Any, *sources: Any) -> Any:
-    """`value`, fit for a field of `me`. `sources` are all that the statement has looked into, and the sender."""
+    """Checks and copies `value` for a field of `me`. `sources` are the sender and all that the statement has read."""
     if type(value) is int and -(2**62) < value < 2**62:
         return value
     if (weight := sizes.weigh(value)) > sizes.LARGE:
@@ -62,7 +62,7 @@ def stored(value: Any, me: Any, *sources: Any) -> Any:
 
 
 def sent(value: Any, me: Any, *sources: Any) -> Any:
-    """`value`, fit for an event that `me` sends."""
+    """Checks and copies `value` for an event that `me` sends."""
     if (weight := sizes.weigh(value)) > _SMALL:
         me.count_payload(weight)
     objects: list[Any] = []
@@ -73,7 +73,7 @@ def sent(value: Any, me: Any, *sources: Any) -> Any:
 
 
 def sent_event(event: Any, me: Any, *sources: Any) -> Any:
-    """The event that `me` sends, if it is not spelt out: a name, or an object that is passed on as it is."""
+    """The event that `me` sends, if it is not a literal: a name, or an object that is passed on as it is."""
     if isinstance(sizes.event_name(event), str):
         if len(event) >= sizes.SHORT_TEXT:
             me.count_payload(sizes.weigh(event))
@@ -173,7 +173,7 @@ def _own(me: Any) -> tuple[Any, Any]:
 
 
 def _actor_with(thing: Any, me: Any, world: Any) -> list[_Holder]:
-    """The actor whose whole data the host has sent. The class tells when that is worth a search of the world."""
+    """The actor whose whole data is `thing`, as when the host has sent that. Only a data class is worth the search."""
     if world is None or not (type(thing).__name__ == "Data" or type(thing) is type(me.root)):
         return []
     return [weakref.ref(actor) for actor in world.actors if actor.data is thing]

@@ -26,7 +26,7 @@ from fsm_actors.space.members import Neighbour, NeighbourData, as_ref
 
 NUMBERS: Final = frozenset({int, float, bool})
 ATOMS: Final = frozenset({float, bool, str, type(None)})
-"""Types that can be stored unseen: text was measured when it was made."""
+"""Types that can be stored without a check: text was measured when it was made."""
 
 CONTAINERS: Final = (list, tuple, set, frozenset, dict, deque)
 TEXT_PER_ITEM: Final = 10
@@ -96,7 +96,7 @@ def sized(value: Any) -> Any:
 
 
 def kept(value: Any) -> Any:
-    """`value`, fit to be stored or sent."""
+    """Checks the size of `value`, and copies it to be stored or sent."""
     if type(value) is int and value.bit_length() <= limits.INTEGER_BITS:
         return value
     weigh(value)
@@ -148,7 +148,7 @@ def objects_in(value: Any) -> list[Any]:
 
 
 def tallied(value: Any, tally: list[int]) -> Any:
-    """One of the many values that a long expression makes, all of which may be alive at once."""
+    """Adds the size of `value` to the total of a long expression, whose values may all be alive at once."""
     if isinstance(value, (*CONTAINERS, str)):
         tally[0] += min(len(value) // (TEXT_PER_ITEM if isinstance(value, str) else 1), limits.VALUE_SIZE)
         if tally[0] > limits.DATA_SIZE:
@@ -157,7 +157,7 @@ def tallied(value: Any, tally: list[int]) -> Any:
 
 
 def event_name(event: Any) -> Any:
-    """An event that an expression has worked out. Matching a name costs its length times its dots."""
+    """Limits the length of a computed event name, since matching it costs its length times its dots."""
     if isinstance(event, str) and len(event) > limits.EXPRESSION_LENGTH:
         raise DataError(
             f"the name of an event has at most {limits.EXPRESSION_LENGTH:,} characters; send text in a field"

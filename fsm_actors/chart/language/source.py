@@ -10,18 +10,23 @@ from fsm_actors.chart.language import owners, sizes
 from fsm_actors.chart.model import Part
 
 NUMERIC: Final = ("float", "small", "number", "stepped")
-FEW: Final = 24
-TALLY: Final = "_t0"
+FEW: Final = 24  # operations of one expression whose sizes are not added up
+TALLY: Final = "_t0"  # the local that holds the sum for the others
 _HARMLESS: Final = ("float", "small", "stepped", "lessened", "text", "none", "fresh")  # stored as they are
 
 
 class Source(NamedTuple):
     """Source that can stand as an operand, and what is known at load of its value, unless it raises.
 
-    The kinds: "float"; "small", a bool or a number within the limit; "number", of any size; "stepped", a stored
-    number moved by a small one, which cannot outgrow the limit in any time that matters; "text"; "none";
-    "stored", read from a field; "given", read from the event; "lessened", a stored value less a given one;
-    "fresh", which a binding made and is taken as it is; and "any".
+    `kind` decides which checks of size the value needs. It is "float", "text", "none", "any", or one of these:
+
+    - "small": a bool, or a number within the limit on bits.
+    - "number": a number of any size.
+    - "stored": read from a field.
+    - "given": read from the event.
+    - "stepped": a stored number plus or minus a small one, which would take far too long to outgrow the limit.
+    - "lessened": a stored value minus a given one.
+    - "fresh": made by a binding, and so taken as it is.
     """
 
     text: str
@@ -42,7 +47,7 @@ def literal(value: Any) -> Source:
 
 
 def literal_texts(node: ast.expr) -> list[str]:
-    """The texts that `node` spells out, alone or in a list."""
+    """The string literals that `node` is, or holds as a list, a tuple or a set."""
     items = node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else [node]
     return [item.value for item in items if isinstance(item, ast.Constant) and isinstance(item.value, str)]
 
@@ -106,7 +111,7 @@ class Writer:
         return Source(self.apply(sizes.tallied, source.text, TALLY), source.kind) if self.made > FEW else source
 
     def source(self, text: str) -> str:
-        """`text` as an argument, for a value that is about to be looked into."""
+        """`text` as an argument. Its value is noted in `sources`, since an item or an attribute will be read of it."""
         self.sources.append(held := self.temporary())
         return f"{held} := {text}"
 
@@ -116,7 +121,7 @@ class Writer:
         return self.apply(function, value, "me", *more, *self.sources)
 
     def sent(self, source: Source) -> str:
-        """`source`, fit for an event. Even a step is measured, so that what is "given" is always within the limit."""
+        """`source` with the checks for a field of an event. A "stepped" one has them too, so "given" needs none."""
         if source.kind in ("float", "small", "none", "fresh") or source.text[0] in "'\"":
             return source.text
         held, kind = self.temporary(), self.temporary()
@@ -127,7 +132,7 @@ class Writer:
         return f"({held} if {plain} or {short} or {small} or {fixed} else {self.with_sources(owners.sent, held)})"
 
     def kept(self, source: Source, likely: str = "any") -> str:
-        """`source`, fit to be stored. A value of the `likely` kind of field costs no call."""
+        """`source` with the checks for storing it. A value of the `likely` kind of field costs no call."""
         if source.kind in _HARMLESS and (source.kind != "text" or source.text[0] in "'\""):
             return source.text
         held, text = self.temporary(), source.unchecked or source.text

@@ -1,4 +1,4 @@
-"""The walk over a tree: each kind of value and statement that the language has, and a refusal for the rest."""
+"""Translates the tree of an expression or of statements into safe Python, and refuses what the language lacks."""
 
 from __future__ import annotations
 
@@ -189,7 +189,7 @@ class Translator(Writer):
         of_me = names.is_of_me(target, "mode") or neighbours.layer_in(self, target)
         if isinstance(target, ast.Name) or of_me or names.stored(self, target):
             if not names.stored(self, target):
-                self.assign(target, literal(None))  # for its complaint
+                self.assign(target, literal(None))  # which raises the right error
             return self.assign(target, operators.binary(self, node.op, self.value(target), self.value(node.value)))
         self.assign(target, literal(None))
         place, key = self.temporary(), self.temporary()

@@ -31,7 +31,7 @@ _UNREAD: Final = "me.random.random() > 0.5"  # stands for a condition, and is on
 
 
 class Content:
-    """Each method notes what cannot run, and then gives something harmless."""
+    """Translates actions and values. What cannot run is noted and gets a placeholder, so that reading goes on."""
 
     def __init__(self, reader: Reader, scope: Scope, handled: Collection[str], invoked: Collection[str]) -> None:
         self.reader, self.scope = reader, scope

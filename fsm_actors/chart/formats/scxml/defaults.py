@@ -50,7 +50,7 @@ class Defaults:
         return lines
 
     def add_hooks(self, state: StateSpec) -> None:
-        """Due once its own hooks are there, since these run after them."""
+        """Call it after adding the state's own hooks, since these run after those."""
         lines = []
         if start := [*self.notes_for(state, state.initial), *self._lines(state)]:
             lines += under(f"if {NOTES}[{state.name!r}]:", start) if state.parent else start

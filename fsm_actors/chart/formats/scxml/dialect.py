@@ -1,4 +1,4 @@
-"""The expression language as imported charts speak it: our syntax, with ECMAScript's meaning and one loop.
+"""The dialect that SCXML is translated into: our syntax, with ECMAScript's meaning and one loop.
 
 Only a `Script` is read this way, and no chart file can spell one. `is` stands for `===`, `js.name(...)` calls
 one of `library` or `sending`, and `for index, item in array:` takes a bounded number of turns.

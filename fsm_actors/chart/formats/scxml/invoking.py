@@ -17,7 +17,7 @@ from fsm_actors.errors import DataError
 
 
 def add_invoke(state: StateSpec, element: Element, content: Content) -> None:
-    """Due once the state's own hooks are there, since W3C starts and cancels the work after them."""
+    """Call it after adding the state's own hooks, since W3C starts and cancels the work after those."""
     id, where = element.get("id"), element.where
     start = ["pass"]
     with content.reading(element):

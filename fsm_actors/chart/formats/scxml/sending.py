@@ -106,7 +106,7 @@ def publish(me: Any, event: Event) -> Any:
 
 
 def signal(me: Any, name: Any, data: Any = None) -> None:
-    """A <send> for the host alone. The host of a lone machine hears of it as of any event that no state took."""
+    """A <send> for the host alone. The host of a lone machine gets it as an unhandled event."""
     event = _event(me, name, data)
     if _in_world(me):
         me.publish(event)

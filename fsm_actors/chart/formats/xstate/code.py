@@ -30,7 +30,7 @@ def hidden_rule(statements: str, where: Where) -> RuleSpec:
 
 
 class CodeWriter:
-    """Each method notes its faults, and then gives something harmless."""
+    """Writes the expressions. After a fault, a method notes it and returns a placeholder, so that reading goes on."""
 
     def __init__(self, reader: Reader, bindings: dict[str, Any], fields: dict[str, str]) -> None:
         self.reader, self.given = reader, bindings

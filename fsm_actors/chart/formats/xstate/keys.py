@@ -1,4 +1,4 @@
-"""XState's keys, and telling by them whose a document is and which version it is for.
+"""The keys that XState has, and the test of whether a document is for XState 4, XState 5 or neither.
 
 A document that would load as a chart file is always read as one, since stored charts must keep their meaning.
 """
@@ -56,7 +56,7 @@ def version_of(document: Item) -> int | None:
 
 
 def _marks(document: Item) -> Iterator[set[int]]:
-    """For each thing that only XState could read, the versions that could. An empty set is for one only we could."""
+    """For each feature that only XState has, the versions that have it. For one of chart files alone, an empty set."""
     states = list(_states(document))
     names = {name for state in states for name in _entries(state.value.get("states"))}
     knows_names = not any("include" in state.value for state in states)

@@ -12,7 +12,7 @@ from fsm_actors.chart.formats.imported import data_for
 from fsm_actors.errors import DataError, warn
 
 CHILDREN: Final = "xstate_children"
-"""The field that lists each invoked chart until its end has been heard: its id, or None once left, and its actor."""
+"""The field that lists each invoked chart until it has stopped: its id (None after its state's exit) and actor."""
 
 
 def as_task(function: Callable[..., Any], count: int, given: Any) -> Callable[[Any], Any]:
