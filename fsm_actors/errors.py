@@ -40,8 +40,12 @@ class Fault(NamedTuple):
         return f"{self.where}: {self.cause}" if self.where else self.cause
 
 
-def suggest(name: object, known: Iterable[str]) -> str:
-    """The tail of a message about an unknown `name`: the nearest right one, else the choices."""
+def in_file_order(faults: Iterable[Fault]) -> list[Fault]:
+    return sorted(faults, key=lambda fault: fault.where or Where(""))
+
+
+def suggest(name: object, known: Iterable[str], otherwise: str | None = None) -> str:
+    """The tail of a message about an unknown `name`: the nearest right one, else `otherwise` or the choices."""
     from difflib import get_close_matches
     from itertools import islice
 
@@ -49,8 +53,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
     folded = {choice.casefold(): choice for choice in choices}
     if close := get_close_matches(str(name)[:200].casefold(), folded, n=1, cutoff=0.65):
         return f"; did you mean {folded[close[0]]!r}?"
-    if not choices:
-        return ""
+    if otherwise is not None or not choices:
+        return f"; {otherwise}" if otherwise else ""
     return f"; choose from {', '.join(map(repr, choices[:12]))}{', ...' if len(choices) > 12 else ''}"
 
 

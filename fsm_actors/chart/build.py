@@ -15,7 +15,17 @@ from fsm_actors.chart.data import Schema, check_field_name
 from fsm_actors.chart.durations import parse_duration, to_seconds
 from fsm_actors.chart.model import Acquisition, Action, Arguments, Model, Node, Part, Rule, Task, Timer
 from fsm_actors.chart.spec import TIMERS, ChartSpec, Code, Reference, RequestSpec, RuleSpec, StateSpec, TriggerSpec
-from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, IllegalTransition, UnknownName, Where, suggest
+from fsm_actors.errors import (
+    MOST_FAULTS,
+    ChartError,
+    DataError,
+    Fault,
+    IllegalTransition,
+    UnknownName,
+    Where,
+    in_file_order,
+    suggest,
+)
 
 
 def build(spec: ChartSpec, faults: Sequence[Fault] = ()) -> Model:
@@ -66,7 +76,7 @@ class _Builder:
             rules = [rule for node in self.nodes for rule in node.rules]
             self.faults += sub_behaviours.leave_required_fields_to_args(self.nodes[0], rules)
         if self.faults:
-            raise self.error()
+            raise ChartError(in_file_order(self.faults))
         model = Model(self.spec, self.nodes, self.parts)
         for action in model.actions():
             if action.expression and "host" in action.expression.uses:
@@ -74,9 +84,6 @@ class _Builder:
                 self.needs_host.append(Fault(action.where, f"{cause}; include it in another chart, or bind `host`"))
         model.needs_host = self.needs_host
         return model
-
-    def error(self) -> ChartError:
-        return ChartError(sorted(self.faults, key=lambda fault: fault.where or Where("")))
 
     def fault(self, where: Where | None, cause: str) -> None:
         self.faults.append(Fault(where, cause))
@@ -91,7 +98,7 @@ class _Builder:
         except (UnknownName, IllegalTransition, DataError) as error:
             self.fault(where, f"in {node.path or node.name!r}: {error}")
         if len(self.faults) >= MOST_FAULTS:
-            raise self.error()
+            raise ChartError(in_file_order(self.faults))
 
     def add_node(self, spec: StateSpec, parent: Node | None, part: Part | None = None) -> Node:
         node = Node(spec, parent, len(self.nodes))

@@ -53,9 +53,9 @@ def zone_of(given: object) -> tzinfo | None:
     except (KeyError, ValueError, OSError):
         known = sorted(zoneinfo.available_timezones())
         city = next((name for name in known if name.lower().endswith(f"/{given.lower()}")), given)
-        hint = f"; did you mean {city!r}?" if city != given else suggest(given, known)
-        advice = "; use a name such as 'Europe/Berlin' or 'UTC'" if known else "; install the package tzdata"
-        raise DataError(f"there is no time zone {given!r:.80}{hint if 'did you mean' in hint else advice}") from None
+        advice = "use a name such as 'Europe/Berlin' or 'UTC'" if known else "install the package tzdata"
+        hint = f"; did you mean {city!r}?" if city != given else suggest(given, known, advice)
+        raise DataError(f"there is no time zone {given!r:.80}{hint}") from None
 
 
 def time_of(given: object, zone: tzinfo | None) -> datetime | time:

@@ -11,7 +11,7 @@ import posixpath
 import sys
 import traceback
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any, Final
@@ -25,7 +25,7 @@ from fsm_actors.chart.formats.items import too_much
 from fsm_actors.chart.formats.xstate.keys import version_of
 from fsm_actors.chart.handles import ChartHandle, spec_of
 from fsm_actors.chart.spec import ChartSpec
-from fsm_actors.errors import MOST_FAULTS, ChartError, Fault, UsageError, Where, suggest
+from fsm_actors.errors import MOST_FAULTS, ChartError, Fault, UsageError, Where, in_file_order, suggest
 
 SCXML_SUFFIXES: Final = (".scxml", ".xml")
 
@@ -121,10 +121,6 @@ def load_bindings(path: str | os.PathLike[str], source: bytes | None = None) -> 
     return public_names(module)
 
 
-def _in_order(faults: Iterable[Fault]) -> list[Fault]:
-    return sorted(faults, key=lambda fault: fault.where or Where(""))
-
-
 class _Loader:
     """Reads a chart and all that it includes, each file once."""
 
@@ -146,9 +142,9 @@ class _Loader:
         except ChartError as error:
             if not obstacles:
                 raise
-            raise ChartError(_in_order([*error.faults, *obstacles][:MOST_FAULTS])) from None
+            raise ChartError(in_file_order([*error.faults, *obstacles][:MOST_FAULTS])) from None
         if obstacles:
-            refusal = CannotRun(_in_order(obstacles))
+            refusal = CannotRun(in_file_order(obstacles))
             refusal.outline, refusal.unbound = spec, frozenset(filter(obstacles.get, obstacles))
             raise refusal
         return spec

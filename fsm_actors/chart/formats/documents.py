@@ -23,7 +23,7 @@ from fsm_actors import limits
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.formats.items import Composer, Item, too_deep
 from fsm_actors.chart.formats.text import check_size, decode, read_bytes
-from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, UnknownName, Where, suggest
+from fsm_actors.errors import MOST_FAULTS, ChartError, DataError, Fault, UnknownName, Where, in_file_order, suggest
 
 __all__ = ["SUFFIXES", "Item", "Reader", "decode", "read_bytes"]
 
@@ -96,7 +96,7 @@ class Reader:
     def finish(self) -> None:
         """Raises `ChartError` if there were faults."""
         if self.faults:
-            raise ChartError(sorted(self.faults, key=lambda fault: fault.where or Where("")))
+            raise ChartError(in_file_order(self.faults))
 
     def expected(self, item: Item, wanted: str) -> None:
         value = item.value

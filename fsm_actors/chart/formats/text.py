@@ -39,10 +39,10 @@ def check_size(content: bytes, file: str) -> None:
 
 def _neighbour(path: Path) -> str:
     try:
-        hint = suggest(path.name, sorted(os.listdir(path.parent)))
+        names = sorted(os.listdir(path.parent))
     except OSError:
-        hint = ""
-    return hint if "did you mean" in hint else "; check the path"
+        names = []
+    return suggest(path.name, names, "check the path")
 
 
 def encoding_of(content: bytes, usual: str = "utf-8") -> str:

@@ -194,8 +194,8 @@ def _method(writer: Writer, node: ast.Call, callee: ast.Attribute) -> Source:
     word = callee.attr
     if word not in access.READING and word not in access.CHANGING:
         writer.value(callee.value)  # an unknown name gives the better error
-        hint = "; use an f-string" if "format" in word else suggest(word, (*access.CHANGING, *access.READING))
-        advice = "; use a Python binding" if "choose from" in hint else hint
+        known = (*access.CHANGING, *access.READING)
+        advice = "; use an f-string" if "format" in word else suggest(word, known, "use a Python binding")
         raise Refused(f"an expression cannot call the method {word!r}{advice}")
     if node.keywords:
         raise Refused(f"the method {word!r} takes no keywords in an expression")

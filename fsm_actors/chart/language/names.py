@@ -144,8 +144,8 @@ def unknown(writer: Writer, name: str, advice: str = _DECLARE) -> Refused:
             f"`lambda me: me.data.{name}{'()' * is_method}`, or pass one of that name in `bindings`"
         )
     bound = [str(key) for key in spec.bindings]
-    hint = suggest(name, [*schema.fields, *schema.parts, *spec.conditions, *bound, *RESERVED, *functions.NAMES])
-    return Refused(f"the name {name!r} is unknown{hint if 'did you mean' in hint else '; ' + advice}")
+    known = [*schema.fields, *schema.parts, *spec.conditions, *bound, *RESERVED, *functions.NAMES]
+    return Refused(f"the name {name!r} is unknown{suggest(name, known, advice)}")
 
 
 def name(writer: Writer, node: ast.Name) -> Source:

@@ -178,8 +178,7 @@ class Translator(Writer):
                 place, key = calls.place(self, target.value), self.inserted(self.value(target.slice), target)
                 return [f"{place}.set_item({key}, {self.inserted(source, target)})"]
             case ast.Name(id=word) if word not in RESERVED:
-                hint = suggest(word, self.part.schema.fields)
-                advice = hint if "did you mean" in hint else "; declare it in `data`"
+                advice = suggest(word, self.part.schema.fields, "declare it in `data`")
                 raise Refused(f"there is no data field {word!r}{advice}")
         raise Refused(f"{ast.unparse(target)!r:.60} cannot be assigned; only fields, `me.mode` and `me.shared` can")
 

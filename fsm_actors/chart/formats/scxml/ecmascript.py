@@ -159,9 +159,9 @@ class Parser:
         """Unknown names are told last, since binding them would not help a text that has another fault."""
         self.expect("")
         for word in self.unknown:
-            hint = suggest(word, [*self.scope.fields, *map(str, self.scope.bindings), *library.FUNCTIONS, "_event"])
-            if "did you mean" in hint or "." in word:
-                raise DataError(f"the name {word!r:.80} is unknown or not supported{hint * ('did you mean' in hint)}")
+            known = [*self.scope.fields, *map(str, self.scope.bindings), *library.FUNCTIONS, "_event"]
+            if (hint := suggest(word, known, otherwise="")) or "." in word:
+                raise DataError(f"the name {word!r:.80} is unknown or not supported{hint}")
         if self.unknown:
             names = " and ".join(f"{word!r:.80}" for word in list(dict.fromkeys(self.unknown))[:5])
             raise Unbound(f"nothing declares {names}; add a <data>, or pass it in `bindings`")
@@ -174,8 +174,7 @@ class Parser:
         if word == "event":
             raise DataError("`_event` cannot be assigned, since an event is read-only; copy its data into a <data>")
         if word not in self.scope.fields.values():
-            hint = suggest(word, self.scope.fields)
-            advice = hint if "did you mean" in hint else "; name a <data>, or a part of one"
+            advice = suggest(word, self.scope.fields, "name a <data>, or a part of one")
             raise DataError(f"this cannot be assigned{advice}")
         return node
 
@@ -231,8 +230,7 @@ class Parser:
                 raise self.surprise(word)
             elif self.take("("):
                 if word not in _METHODS:
-                    hint = suggest(word, _METHODS)
-                    advice = hint if "did you mean" in hint else "; call a function from `bindings` instead"
+                    advice = suggest(word, _METHODS, "call a function from `bindings` instead")
                     raise DataError(f"the method {word!r} is not supported{advice}")
                 if word in library.CHANGING and not isinstance(node, ast.Call | ast.List):
                     self.location(node)

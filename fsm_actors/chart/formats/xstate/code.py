@@ -56,8 +56,7 @@ class CodeWriter:
                 return self.given[spelling]
         if name not in self.missing:
             self.missing.add(name)
-            hint = suggest(pythonic, self.given)
-            hint = hint if "did you mean" in hint else f"; add {pythonic!r:.80} to the bindings"
+            hint = suggest(pythonic, self.given, f"add {pythonic!r:.80} to the bindings")
             self.reader.cannot_run(at, f"nothing is bound to XState's {role} {name!r:.80}{hint}", unbound=True)
         return UNBOUND
 
