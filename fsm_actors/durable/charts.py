@@ -75,11 +75,12 @@ class Deployed:
     def states_of(self, me: DurableActor) -> str:
         """The column `states`. An actor that has finished is listed under its final state."""
         key = tuple(me.at[: me.program.width]) if not me.finished else me.outcome
-        if key not in self._states:
+        if (states := self._states.get(key)) is None:
             if len(self._states) > limits.STATES:
                 self._states.clear()
-            self._states[key] = as_text([leaf.path for leaf in me.leaves()] or ([me.outcome] if me.outcome else []))
-        return self._states[key]
+            paths = [leaf.path for leaf in me.leaves()] or ([me.outcome] if me.outcome else [])
+            states = self._states[key] = as_text(paths)
+        return states
 
     def copy_of(self, data: Any) -> Any:
         """Data that shares nothing with `data` but its transient fields."""
@@ -99,7 +100,7 @@ class Deployed:
         parsing = self.parsing
 
         def read_letter(one: Saved) -> Letter:
-            return self.letter(one, Origin.of(one))
+            return self._addressed(*read_event(parsing, one), Origin.of(one))
 
         try:
             with checking("what is stored"):
@@ -129,8 +130,13 @@ class Deployed:
         return me
 
     def letter(self, saved: Saved, origin: Origin) -> Letter:
-        """The decoder must have begun the document that holds it."""
-        name, event = read_plain(saved) or read_event(self.parsing, saved)
+        """Decodes a stored message for the engine. Raises `SnapshotError`."""
+        if (decoded := read_plain(saved)) is None:
+            with checking("a stored letter"):
+                decoded = read_event(self.parsing.begin(saved), saved)
+        return self._addressed(decoded[0], decoded[1], origin)
+
+    def _addressed(self, name: str, event: Any, origin: Origin) -> Letter:
         return name, event, origin.sender and DurableRef(self.parsing.port, origin.sender), Token(name, origin)
 
     def migration(self, layout: str, shape: Saved) -> Migration:

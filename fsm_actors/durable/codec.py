@@ -30,6 +30,7 @@ as_text: Final = json.JSONEncoder(separators=(",", ":"), check_circular=False).e
 Saved = dict[str, Any]
 _SAME: Final = frozenset((str, bool, NoneType))
 _NUMBERS: Final = frozenset((int, float))
+_JSON_BYTES: Final = 12  # the most bytes of JSON that one character can take
 _NO_CLASSES: Final[Saved] = {}
 
 
@@ -145,6 +146,11 @@ class Codec:
     def letter(self, content: Saved, origin: Origin) -> str:
         what = f"the event {content['name']!r:.80}" if "name" in content else "a task's result"
         return within(as_text(content | origin.saved()), limits.DURABLE_EVENT_BYTES, what)
+
+    def check_size(self, content: Saved, origin: Origin) -> None:
+        """Checks an asked event against the limit. Most are never stored, and so small that they need no encoding."""
+        if _JSON_BYTES * len(repr((content, *origin))) > limits.DURABLE_EVENT_BYTES:
+            self.letter(content, origin)
 
     def digest(self, name: str, event: Any) -> str:
         """The same for equal events, in whatever order their fields were given."""

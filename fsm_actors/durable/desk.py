@@ -235,7 +235,7 @@ class Desk:
 
     async def ask(self, to: str, name: str, event: Any, once: str | None) -> Any:
         content, origin = self.codec.event(name, event), Origin(None, once, True, self.trace())
-        self.codec.letter(content, origin)  # which checks its size
+        self.codec.check_size(content, origin)
         return await self.submit(Ask(to, content, origin, self.codec.digest(name, event) if once else ""))
 
     async def wait_for(self, name: str, state: Target, timeout: Duration | None) -> None:

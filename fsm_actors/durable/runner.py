@@ -242,7 +242,8 @@ class Runner:
         had_work = self._poller.ready.pop(name, True) is None
         if turn.misfit is not None or turn.is_served:
             self._poller.note_fit(name, turn.misfit)
-        self._follow_tasks(turn, owned)
+        if turn.change.started or turn.change.stopped or self._poller.adopted:
+            self._follow_tasks(turn, owned)
         if turn.change.row is not None:
             tell_of_turn(self.host, turn)
             self.waits.note_rests(turn.change.row, turn.rests)

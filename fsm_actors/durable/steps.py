@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from types import NoneType
 from typing import Any, Final, NamedTuple
 
@@ -55,7 +56,8 @@ def attempt(chart: Deployed, me: DurableActor, moment: int, cause: Cause) -> Out
     careful = False
     while True:
         failed = _number_deferred(me, faults) if me.deferred else []
-        me.clock.now = max(me.clock.now, moment)
+        if moment > me.clock.now:
+            me.clock.now = moment
         try:
             return Outcome(me, None, run(chart, me, cause, careful), failed)
         except Exception as error:
@@ -70,17 +72,9 @@ def attempt(chart: Deployed, me: DurableActor, moment: int, cause: Cause) -> Out
 
 def run(chart: Deployed, me: DurableActor, cause: Cause, careful: bool = False) -> list[Answer]:
     """Raises what no rule takes. If `careful`, it finds out after which event the machine cannot be saved."""
-
-    def check() -> None:
-        if (work := me.ensure_work()).failure is None:
-            try:
-                _answers(chart, me, work.answers)
-                chart.save(me)
-            except Exception as error:
-                work.abort(error)
-
     port = chart.parsing.port
-    me.effects, me.blamed, me.before_deferred = Effects(me.home.observers), None, check if careful else None
+    me.effects, me.blamed = Effects(me.home.observers), None
+    me.before_deferred = partial(_check_savable, chart, me) if careful else None
     port.running = me
     try:
         cause(me)
@@ -93,6 +87,15 @@ def run(chart: Deployed, me: DurableActor, cause: Cause, careful: bool = False) 
     answers = _answers(chart, me, work.answers) if work is not None else []
     me.text = chart.save(me)
     return answers
+
+
+def _check_savable(chart: Deployed, me: DurableActor) -> None:
+    if (work := me.ensure_work()).failure is None:
+        try:
+            _answers(chart, me, work.answers)
+            chart.save(me)
+        except Exception as error:
+            work.abort(error)
 
 
 def _answers(chart: Deployed, me: DurableActor, given: list[tuple[Token, Any, Any]]) -> list[Answer]:
@@ -146,7 +149,7 @@ def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tup
 
 
 def next_timer(me: DurableActor) -> Armed | None:
-    armed = min(me.timers, default=UNARMED)
+    armed = min(me.timers) if me.timers else UNARMED
     return None if armed is UNARMED or me.finished else armed
 
 

@@ -25,7 +25,6 @@ from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import ActorStopped, SnapshotError, Unavailable, Unhandled, UnknownName, UsageError
-from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.load import RELOAD, LoadedMachine
 
 _CAUSES: Final = 250  # in one turn, so that other actors and the event loop are not kept waiting
@@ -93,7 +92,8 @@ class Turn:
         if row is None:
             self.ends += [(call, None, unknown(self.name)) for call in others]
             return
-        others = [call for call in others if not (isinstance(call, Ask) and self._is_repeat(call))]
+        if self.found.keys:
+            others = [call for call in others if not (isinstance(call, Ask) and self._is_repeat(call))]
         if not others and not has_work and row.claimant != scope.world:
             pass
         elif row.ended is not None or not scope.covers(row):
@@ -177,7 +177,7 @@ class Turn:
             if self.me is None or self.me.text != row.saved or row.layout != chart.layout:
                 self.me = None
                 self.me = self._fitted(row)
-            elif not self.change.is_new:
+            elif self.me.tasks and not self.change.is_new:
                 self.old_tasks = set(self.me.tasks.values())
         except SnapshotError as error:
             self.misfit = error
@@ -207,42 +207,52 @@ class Turn:
     # The causes
 
     def _serve(self, calls: deque[Ask | Look]) -> None:
-        mail = deque(sorted(self.found.mail.get(self.name, ())))
+        """Runs the due timers, the messages and the calls in the order of their times, as far as one turn may go."""
+        mail = sorted(self.found.mail[self.name], reverse=True) if self.name in self.found.mail else []
         may_have_more, left, standstill = len(mail) == MAIL_AT_ONCE, _CAUSES, 0
+        horizon, change = self.horizon, self.change
         if (tracer := self.stage.observers.tracer) is not None:
             for waiting in range(len(mail) + sum(isinstance(call, Ask) for call in calls)):
                 tracer.note_mail(self.chart.name, waiting + 1)
         for call in calls:
-            call.moment = self.horizon if call.moment is None else min(call.moment, self.horizon)
-        while (me := self.me) and not me.finished and (mail or not may_have_more):
+            if call.moment is None or call.moment > horizon:
+                call.moment = horizon
+        while (me := self.me) and (mail or calls or me.timers) and not me.finished and (mail or not may_have_more):
+            time = calls[0].moment or 0 if calls else horizon
+            if is_mail := bool(mail) and mail[-1].due <= time:
+                time = mail[-1].due
             timer = steps.next_timer(me)
-            if not (timer or mail or calls):
-                break
-            time = min(mail[0].due if mail else self.horizon, calls[0].moment or 0 if calls else self.horizon)
-            sent, cancelled = len(self.change.sent), len(self.change.cancelled)
             is_timer = timer is not None and to_microseconds(timer[0]) <= time
+            if not (is_timer or is_mail or calls):
+                break
             standstill = standstill + 1 if is_timer and timer and timer[0] <= me.clock.now else 0
             if not standstill and (left <= 0 or self.size > BATCH_BYTES):
                 break
             left -= 1 + len(me.text) // _BYTES_FOR_A_CAUSE
+            sent, cancelled = len(change.sent), len(change.cancelled)
             if is_timer:
                 self._fire(me, standstill > me.program.model.spec.max_steps)
-            elif mail and mail[0].due <= time:
-                self._open(me, mail.popleft())
-            elif calls:
-                self._answer(me, calls.popleft())
+            elif is_mail:
+                self._open(me, mail.pop())
             else:
+                self._answer(me, calls.popleft())
+            if (change.sent or change.cancelled) and self._has_changed_own_mail(sent, cancelled):
                 break
-            if sent == len(self.change.sent) and cancelled == len(self.change.cancelled):
-                continue
-            delayed = [to for to, _, due, _ in self.change.sent[sent:] if due is not None and due <= self.horizon]
-            if self.name in delayed or any(to == self.name for to, _ in self.change.cancelled[cancelled:]):
-                break  # its mail is no longer as it was read
         self.unserved += calls
 
+    def _has_changed_own_mail(self, sent: int, cancelled: int) -> bool:
+        """Whether the mail that was read is out of date, given the entries of the change from these positions on."""
+        for to, _, due, _ in self.change.sent[sent:]:
+            if to == self.name and due is not None and due <= self.horizon:
+                return True
+        return any(to == self.name for to, _ in self.change.cancelled[cancelled:])
+
     def _attempt(self, me: DurableActor, moment: int, trace: str | None, cause: steps.Cause) -> steps.Outcome:
-        with self.stage.traced(trace):
+        if self.stage.observers.tracer is None:
             outcome = steps.attempt(self.chart, me, moment, cause)
+        else:
+            with self.stage.traced(trace):
+                outcome = steps.attempt(self.chart, me, moment, cause)
         self.me = outcome.me
         if outcome.error is None:
             self._keep(outcome)
@@ -290,10 +300,7 @@ class Turn:
         elif "timer" in saved:
             steps.fire(me, steps.find_timer(chart, me, saved["timer"]))
         else:
-            with checking("a stored letter"):
-                chart.parsing.begin(saved)
-                letter = chart.letter(saved, origin)
-            settle.receive(me, letter)
+            settle.receive(me, chart.letter(saved, origin))
 
     def _answer(self, me: DurableActor, call: Ask | Look) -> None:
         if isinstance(call, Look):
@@ -301,21 +308,22 @@ class Turn:
             self.is_changed |= is_fitted
             self._end_look(call, is_fitted, self.chart.states_of(me))
             return
-        if self._is_repeat(call):
+        if call.origin.once and self._is_repeat(call):
             return
         origin = self._with_key(call) if me.program.defers else call.origin
         cause = partial(self._take_letter, call.content, origin)
         _, error, answers, _ = self._attempt(me, to_flicks(call.moment or 0), origin.trace, cause)
-        answer = next((one for one in answers if one.token.origin is origin), None)
         if error is not None:
             self.ends.append((call, None, error))
-        elif answer is None:
-            self._await_reply(call, origin)
-        else:
-            self.change.replies.pop(origin.once or "", None)
-            if call.origin.once:
-                self.change.keys[call.origin.once] = Key(call.digest, 1, answer.text)
-            self.ends.append((call, answer.value, answer.error))
+            return
+        for answer in answers:
+            if answer.token.origin is origin:
+                self.change.replies.pop(origin.once or "", None)
+                if call.origin.once:
+                    self.change.keys[call.origin.once] = Key(call.digest, 1, answer.text)
+                self.ends.append((call, answer.value, answer.error))
+                return
+        self._await_reply(call, origin)
 
     def _end_look(self, call: Look, is_fitted: bool, states: str) -> None:
         self.ends.append((call, is_fitted, None))

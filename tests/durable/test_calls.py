@@ -258,6 +258,7 @@ async def test_what_cannot_be_stored_is_refused(database, monkeypatch):
             (ref.send("put", text=object()), "has no JSON form"),
             (ref.send("put", text="x" * 1000), "the event 'put' takes .* the limit is 1,000"),
             (ref.ask("put", text="x" * 1000), "the event 'put' takes"),
+            (ref.ask("put", text="😀" * 80), "the event 'put' takes"),  # each of these takes 12 bytes
             (ref.ask("put", text="x", times=2000), "the actor 'A' takes .* the limit is 2,000"),
             (ref.ask("big"), "the reply takes"),
             (ref.ask("socket"), "cannot save 'held' of the actor 'A'"),

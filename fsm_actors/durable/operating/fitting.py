@@ -149,7 +149,6 @@ class Fitting:
                 if "task" in saved:
                     self._candidate.codec.read_outcome(saved, chart.parsing)
                 elif "timer" not in saved:
-                    chart.parsing.begin(saved)
                     name, _, _, _ = chart.letter(saved, Origin.of(saved))
                     if not chart.program.inbound[name].route.rules:
                         cause = f"the chart {chart.name!r} has no rule for the waiting event {name!r:.80}"
