@@ -66,11 +66,12 @@ class Home(Protocol):
 class Token:
     """Stands in a letter where a world has its open ask, so the engine hands it back with the event's outcome."""
 
-    __slots__ = ("name", "origin", "place")
+    __slots__ = ("name", "origin", "place", "had_no_effect")
 
     def __init__(self, name: str, origin: Origin, place: int | None = None) -> None:
         self.name, self.origin = name, origin
         self.place = place  # among the events that were deferred before this call; None for the event in hand
+        self.had_no_effect = False  # whether it was unhandled and changed nothing, so that it may be sent again
 
 
 class Effects:
@@ -98,10 +99,10 @@ class DurableActor(Entity, Context[Any]):
 
     __slots__ = ("home", "effects", "tasks", "blamed", "before_deferred", "text")
     effects: Effects
-    text: str  # the saved form, which it matches whenever it is at rest
 
     def __init__(self, home: Home, name: str, program: Program, data: Any, now: int) -> None:
         self.home, self.name = home, name
+        self.text = ""  # the saved form, which it matches whenever it is at rest
         self.tasks: dict[Task, str] = {}  # the id of each run whose result it has yet to take
         self.blamed: Token | None = None
         self.before_deferred: Callable[[], object] | None = None
@@ -185,9 +186,17 @@ class DurableActor(Entity, Context[Any]):
     def unhandled(self, letter: Letter) -> None:
         name, event, _, token = letter
         self.effects.notify("on_unhandled", self.name, event)
-        is_gathered = not self.finished and any(self.has(rule.node) for rule in self.program.inbound[name].gathers)
-        if token is not None and not token.origin.asked and not is_gathered:
+        if token is None:
+            return
+        route, in_event_set, gathers = self.program.inbound[name]
+        is_gathered = not self.finished and any(self.has(rule.node) for rule in gathers)
+        if not token.origin.asked and not is_gathered:
             self.effects.missed.append(letter)
+        if token.place is not None and not self.finished:
+            # The effects of a deferred event cannot be told from those of the event that released it. So it counts
+            # as having had none only if nothing could have acted on it, such as a handler that then declined it.
+            has_handler = any(rule.handler for rule in route.candidates(self))
+            token.had_no_effect = not (is_gathered or in_event_set or has_handler or (self.work and self.work.errors))
 
     def discard(self, letter: Letter, error: Exception | None) -> None:
         if error is None:  # with one, the event fails as a whole

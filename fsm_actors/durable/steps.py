@@ -85,8 +85,18 @@ def run(chart: Deployed, me: DurableActor, cause: Cause, careful: bool = False) 
         raise work.failure
     forget_sent(me)  # there is no tick that would end the event set
     answers = _answers(chart, me, work.answers) if work is not None else []
-    me.text = chart.save(me)
+    before, me.text = me.text, chart.save(me)
+    for _, _, _, token in me.effects.missed:
+        if token.origin.once and token.place is None:
+            token.had_no_effect = _is_unchanged(me, before)
     return answers
+
+
+def _is_unchanged(me: DurableActor, before: str) -> bool:
+    """Whether a cause has moved nothing but the clock. A handler can change the data and then decline its event."""
+    if me.effects.sent or me.effects.cancelled:
+        return False
+    return bool(json.loads(before) | {"now": 0} == json.loads(me.text) | {"now": 0})
 
 
 def _check_savable(chart: Deployed, me: DurableActor) -> None:

@@ -355,8 +355,7 @@ class Turn:
         self.traces |= effects.traces
         for answer in answers:
             if once := answer.token.origin.once:
-                is_refused = answer.token.origin.asked and type(answer.error) is Unhandled
-                change.replies[once] = int(not is_refused), answer.text
+                change.replies[once] = int(not answer.token.had_no_effect), answer.text
         for letter, error in failed:
             self._set_deferred_aside(letter, error)
         for letter in effects.missed:

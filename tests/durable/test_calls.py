@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
+from types import NoneType
 
 import anyio
 import pytest
 
-from fsm_actors import ActorStopped, Chart, DataError, SnapshotError, Unhandled, UnknownName, UsageError, limits
+from fsm_actors import BUBBLE, ActorStopped, Chart, DataError, SnapshotError, Unhandled, UnknownName, UsageError, limits
 from fsm_actors.durable import DurableWorld, OutcomeUnknown
 from tests.durable.support import NOON, hasty_world, order_chart, patiently, query, together
 
@@ -200,6 +201,70 @@ async def test_a_deferred_ask_that_no_state_takes_leaves_its_key_unused(tmp_path
         assert type(error) is Unhandled
         await ref.send("open")
         assert await ref.once("k").ask("pass", size=1) == 10
+
+
+@pytest.mark.parametrize("cache", [0, 100])
+async def test_a_dropped_send_leaves_its_key_unused(database, cache):
+    async with DurableWorld(database, charts=[order], cache=cache) as shop:
+        sent, asked = await shop.spawn(order, "A"), await shop.spawn(order, "B")
+        for ref in (sent, asked):
+            await ref.once("k").send("ship")
+            await ref.ask("pay", amount=9)
+        await sent.once("k").send("ship")
+        await asked.once("k").ask("ship")
+        await shop.settle()
+        assert (await shop.select(order, "shipped"), shop.unhandled) == (["A", "B"], 2)
+
+
+def declines(me):
+    return BUBBLE
+
+
+def counts_and_declines(me):
+    me.data.count += 1
+    return BUBBLE
+
+
+def sends_and_declines(me):
+    me.send("nobody", "hello")
+    return BUBBLE
+
+
+@pytest.mark.parametrize("is_deferred", [False, True])
+@pytest.mark.parametrize(
+    ("build", "is_free_at_once", "is_free_after_deferral"),
+    [
+        (lambda state: None, True, True),
+        (lambda state: state.on("x", when="count > 5"), True, True),
+        (lambda state: state.handle("x")(declines), True, False),
+        (lambda state: state.handle("x")(counts_and_declines), False, False),
+        (lambda state: state.handle("x")(sends_and_declines), False, False),
+        (lambda state: state.gather(events=["x", "y"], to="first"), False, False),
+        (lambda state: state.on("x", when="1 // count").on("error.execution", do="count += 1"), False, False),
+    ],
+)
+async def test_an_unhandled_send_keeps_its_key_if_it_may_have_had_an_effect(
+    tmp_path, build, is_deferred, is_free_at_once, is_free_after_deferral
+):
+    chart = Chart("chart", data={"count": 0}).on("other")
+    chart.state("first").defer("x").on("go", to="second")
+    build(chart.state("second"))
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart]) as shop:
+        ref = await shop.spawn(chart, "A", state="first" if is_deferred else "second")
+        await ref.once("k").send("x")
+        await ref.ask("go" if is_deferred else "other")
+        [result] = await together(ref.once("k").ask("other"))
+        assert type(result) is (NoneType if (is_free_at_once, is_free_after_deferral)[is_deferred] else UsageError)
+
+
+async def test_an_event_that_was_set_aside_keeps_its_key(tmp_path):
+    async with DurableWorld(tmp_path / "shop.db", charts=[order]) as shop:
+        ref = await shop.spawn(order, "A")
+        for expected in (1, 0):
+            await ref.once("k").send("pay", amount=-1)
+            await shop.settle()
+            items = await shop.set_aside()
+            assert await together(*map(shop.discard, items)) == [None] * expected
 
 
 async def test_waiting_for_a_state(database, loop):

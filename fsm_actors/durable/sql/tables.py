@@ -78,7 +78,7 @@ class Mail(NamedTuple):
 
 
 class Key(NamedTuple):
-    """A `once` key. One that is not `used` only carries the error of a failed ask to whoever still waits for it."""
+    """A `once` key. If its event had no effect it is not `used`, and only carries the error to callers that wait."""
 
     digest: str
     used: int
