@@ -120,6 +120,8 @@ def checked_name(text: Any, what: str = "an actor's name") -> str:
 def name_in(to: Any) -> str:
     """The receiver of a `me.send`."""
     if isinstance(to, DurableRef):
+        if to._once is not None:
+            raise UsageError("me.send takes no `once` key; in a task, write `await ref.once(key).send(...)`")
         return to.name
     if to is None:
         raise UsageError("None is no address; me.sender is None for mail from outside, so return a reply instead")

@@ -7,7 +7,7 @@ has sent. Until that is committed the run keeps its lease, so a task whose resul
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Generator
 from contextlib import nullcontext
 from contextvars import copy_context
 from datetime import datetime, timedelta
@@ -26,7 +26,7 @@ from fsm_actors.durable.actor import REFUSED, DurableActor, to_flicks
 from fsm_actors.durable.background import Background
 from fsm_actors.durable.calls import Call, Send
 from fsm_actors.durable.codec import Origin
-from fsm_actors.durable.refs import name_in
+from fsm_actors.durable.refs import DurableRef, name_in
 from fsm_actors.durable.sql.database import MICROSECONDS
 from fsm_actors.durable.turn import Stage
 from fsm_actors.engine import logs
@@ -52,7 +52,6 @@ class Host(Stage, Protocol):
 
     def now(self) -> int: ...
     def post(self, call: Call) -> None: ...
-    def ask(self, to: str, name: str, event: Any, once: str | None) -> Coroutine[Any, Any, Any]: ...
 
 
 class Tasks:
@@ -197,8 +196,6 @@ class TaskMe:
 
     def send(self, to: Any, event: object, /, **fields: Any) -> Sent:
         host = self._tasks.host
-        if getattr(to, "_once", None) is not None:
-            raise UsageError("me.send takes no key; write `await ref.once(key).send(...)`")
         letter = host.codec.letter(host.codec.event(*make_event(event, fields)), Origin(trace=host.trace()))
         call = Send(name_in(to), letter)
         call.by_task = True
@@ -210,7 +207,8 @@ class TaskMe:
 
     async def ask(self, to: Any, event: object, /, **fields: Any) -> Any:
         await self._sent()
-        return await self._tasks.host.ask(name_in(to), *make_event(event, fields), getattr(to, "_once", None))
+        ref = to if isinstance(to, DurableRef) else DurableRef(self._tasks.host.codec.port, name_in(to))
+        return await ref.ask(event, **fields)
 
     async def _sent(self) -> None:
         for call in list(self._sends):

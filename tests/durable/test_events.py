@@ -223,6 +223,7 @@ async def test_what_a_hook_cannot_do_raises(tmp_path):
         "no one can await": lambda me: me.ask("B", "x"),
         "ref.send must be awaited": lambda me: me.ref.send("x"),
         "None is no address": lambda me: me.send(me.sender, "x"),
+        "takes no `once` key": lambda me: me.send(me.ref.once("k"), "x"),
         "has no `data`": lambda me, event: event.other.data,
         "has no `states`": "event.other.states",
         "has no `is_in`": "event.other.is_in('open')",

@@ -58,13 +58,16 @@ async def test_a_task_starts_after_its_commit_and_acts_from_outside(database, lo
         assert query(database, "SELECT states FROM fsm_actors WHERE name = 'A'") == [('["working"]',)]
         me.send(me.ref, "note", text="first")
         me.send("nobody", "note", text="lost")
-        assert await me.ask("A", "count") == 1
+        assert await me.ask("A", "count") == await me.ask(me.ref.once("c"), "count") == 1
+        with pytest.raises(UsageError, match="takes no `once` key"):
+            me.send(me.ref.once("k"), "note", text="never")
         assert (dataclasses.asdict(me.data)["notes"], me.is_in("working"), me.sender) == ([], True, None)
         for slip in (lambda: setattr(me.data, "notes", []), lambda: me.goto("idle"), lambda: me.set(notes=[])):
             with pytest.raises(UsageError, match="read-only copy"):
                 slip()
         await me.world.spawn(job, "B", state="idle")
         await me.ref.once("k").send("note", text="second")
+        assert await me.ask(me.ref.once("c"), "count") == 1
         me.send(me.ref, "note", text="third")
         return 2
 
