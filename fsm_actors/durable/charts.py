@@ -217,7 +217,9 @@ def _reading(
     clock.start = EPOCH
     latest = clock.from_datetime(EPOCH.max.replace(tzinfo=EPOCH.tzinfo))
     shown = [(state, label, clock.to_datetime(min(due, latest))) for due, state, label in timers]
-    return Reading(row.name, row.chart, leaves, data, row.ended is None, outcome, shown, row.version, program)
+    reading = Reading(row.name, row.chart, leaves, data, row.ended is None, outcome, shown, row.version)
+    object.__setattr__(reading, "_program", program)
+    return reading
 
 
 # On opening

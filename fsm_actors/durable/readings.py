@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic
+from typing import Any, ClassVar, Generic
 
 from fsm_actors.chart.handles import D, Target, reference_of
 from fsm_actors.engine.run.program import Program
@@ -32,7 +32,8 @@ class Reading(Generic[D]):
     """The state, the label and the due time of each running timer, the soonest first."""
     version: int
     """The highest `version` of the worlds that have written it."""
-    _program: Program | None = field(default=None, repr=False, compare=False)
+    # This is set on the instance. It is no field, or `asdict` and a web framework's JSON would take in the whole chart.
+    _program: ClassVar[Program | None] = None
 
     @property
     def reason(self) -> str | None:

@@ -1,6 +1,6 @@
 """What callers see: spawning, sending, asking, keys, reading and waiting."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from decimal import Decimal
 from types import NoneType
@@ -35,6 +35,17 @@ async def test_an_order_outlives_its_world(database, loop, clock):
         assert (seen.states, seen.alive, seen.outcome, seen.reason) == ([], False, "shipped", "finished")
         assert (await shop.select(order), await shop.select(order, "shipped")) == ([], ["A-17"])
         assert await shop.counts() == {"order": {"shipped": 1}}
+
+
+async def test_a_reading_holds_only_its_documented_fields(tmp_path):
+    async with DurableWorld(tmp_path / "shop.db", charts=[order]) as shop:
+        seen = await (await shop.spawn(order, "A", state="paid")).read()
+    assert asdict(seen) == {
+        **{"name": "A", "chart": "order", "states": ["paid"], "data": {"total": 9, "paid": 0, "log": []}},
+        **{"alive": True, "outcome": None, "timers": [], "version": 0},
+    }
+    with pytest.raises(UnknownName, match="did you mean 'paid'"):
+        seen.is_in("piad")
 
 
 async def test_the_calls_of_an_unknown_name_raise(database):
