@@ -107,7 +107,7 @@ def list_actors(
 def show(
     context: typer.Context,
     actor: Actor,
-    limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most letters to show.")] = 20,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most messages to show.")] = 20,
     prefix: Prefix = "fsm_",
     timeout: Timeout = "30s",
     as_json: Json = False,
@@ -196,7 +196,7 @@ def check(
 ) -> None:
     """Try new charts on all that is stored, and change nothing.
 
-    Exits with 1 if an actor or a letter does not fit, and with 2 if the check could not be made.
+    Exits with 1 if an actor or a message cannot be migrated, and with 2 if the check could not be made.
     """
     states = renames_in("--rename-states", rename_states)
     fields: dict[str, str | None] = {**(renames_in("--rename-fields", rename_fields) or {})}

@@ -97,10 +97,10 @@ class Operator:
         _section("deferred", [(_event(one),) for one in actor["deferred"]])
         _section("waiting mail", [(_when(one["due"]), _event(one)) for one in actor["mail"]])
         if more := actor["mail_count"] - len(actor["mail"]):
-            _line(f"{_many(more, 'waiting letter')} not shown; see --limit")
+            _line(f"{_many(more, 'waiting message')} not shown; see --limit")
         if actor["overdue_since"]:
             _line(f"overdue since {_when(actor['overdue_since'])}: the service is down or behind,", "yellow")
-            _line("or this actor does not fit its chart; see the command check", "yellow")
+            _line("or this actor cannot be migrated to its chart; see the command check", "yellow")
         if actor["set_aside_count"]:
             _line(f"{_many(actor['set_aside_count'], 'item')} set aside; see the command set-aside", "yellow")
         return None
@@ -187,7 +187,7 @@ class Operator:
         fitting = Fitting(candidate, version is not None)
         try:
             self._while_open(lambda: fitting.run(self.world))
-        except Unavailable as error:  # so that 1 always means a misfit
+        except Unavailable as error:  # so that 1 always means that something cannot be migrated
             fail(str(error))
         if fitting.unchecked and not any(fitting.actors.values()):
             name = next(iter(fitting.actors))
@@ -197,9 +197,9 @@ class Operator:
         is_fine = not misfits and not (strict and losses)
         if self.as_json:
             print_json(
-                {"ok": is_fine, "actors": fitting.actors, "letters": fitting.letters, "unchecked": fitting.unchecked}
+                {"ok": is_fine, "actors": fitting.actors, "messages": fitting.messages, "unchecked": fitting.unchecked}
                 | {"highest_version": fitting.highest_version}
-                | {"misfits": list(map(asdict, misfits)), "warnings": list(map(asdict, losses))}
+                | {"errors": list(map(asdict, misfits)), "warnings": list(map(asdict, losses))}
             )
         else:
             _report(fitting, misfits, losses)
@@ -208,9 +208,9 @@ class Operator:
 
 
 def _report(fitting: Fitting, misfits: list[Group], losses: list[Group]) -> None:
-    for word, style, groups in (("misfit: ", "bold red", misfits), ("warning: ", "bold yellow", losses)):
+    for word, style, groups in (("error: ", "bold red", misfits), ("warning: ", "bold yellow", losses)):
         for group in groups:
-            sizes = {"living actor": group.living, "finished actor": group.finished, "waiting letter": group.letters}
+            sizes = {"living actor": group.living, "finished actor": group.finished, "waiting message": group.messages}
             whom = " and ".join(_many(size, noun) for noun, size in sizes.items() if size)
             say((word, style), visible(group.cause))
             more = ["..."] if group.size > len(group.actors) == EXAMPLES else []
@@ -218,9 +218,9 @@ def _report(fitting: Fitting, misfits: list[Group], losses: list[Group]) -> None
     for chart, number in sorted(fitting.unchecked.items()):
         _line(f"not checked: {_many(number, 'actor')} of the chart {chart}, which was not given")
     checked = [f"{_many(number, 'actor')} of {chart}" for chart, number in fitting.actors.items()]
-    unfit = sum(group.size for group in misfits)
-    verdict = f"{unfit:,} {'does' if unfit == 1 else 'do'} not fit" if unfit else "all fit"
-    _line(f"checked {', '.join(checked)} and {_many(fitting.letters, 'waiting letter')}: {verdict}", "bold")
+    failed = sum(group.size for group in misfits)
+    verdict = f"{failed:,} cannot be migrated" if failed else "all can be migrated"
+    _line(f"checked {', '.join(checked)} and {_many(fitting.messages, 'waiting message')}: {verdict}", "bold")
     _line(f"the highest stored version is {fitting.highest_version}")
 
 

@@ -132,7 +132,7 @@ class Deployed:
     def letter(self, saved: Saved, origin: Origin) -> Letter:
         """Decodes a stored message for the engine. Raises `SnapshotError`."""
         if (decoded := read_plain(saved)) is None:
-            with checking("a stored letter"):
+            with checking("a stored message"):
                 decoded = read_event(self.parsing.begin(saved), saved)
         return self._addressed(decoded[0], decoded[1], origin)
 

@@ -279,7 +279,7 @@ class Desk:
         if call.error is not None:
             raise call.error
         if misfits := self.runner.misfits:
-            warn(f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which do not fit")
+            warn(f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which cannot be loaded")
 
     # Calls with a transaction of their own
 

@@ -127,9 +127,8 @@ class Poller:
             self.misfits.pop(name, None)
             return
         if name not in self.misfits:
-            logs.alert(
-                "error", "an actor does not fit its chart, so its timers and mail wait", actor=name, cause=str(misfit)
-            )
+            message = "an actor cannot be loaded, so its timers and messages wait"
+            logs.alert("error", message, actor=name, cause=str(misfit))
             self._host.observers.notify("on_error", name, misfit)
         self.misfits[name] = monotonic() + _MISFIT_REST
 

@@ -198,7 +198,7 @@ class Turn:
             try:
                 steps.run(chart, me, partial(_arrive, machine, moment))
             except Exception as error:
-                raise SnapshotError(f"cannot fit the actor {self.name!r} to its chart: {error!r:.300}") from error
+                raise SnapshotError(f"cannot migrate the actor {self.name!r}: {error!r:.300}") from error
             self._keep(steps.Outcome(me, None, [], []))
             # Mere renames are no reason to write it, but hooks that have run and tasks that start or stop are.
             self.is_changed = machine.changed or self.old_tasks != set(me.tasks.values())

@@ -228,11 +228,11 @@ class DurableWorld:
             if failures:
                 raise failures[0]
         if misfits:
-            warn(f"migrate has left {len(misfits):,} of the actors as they are, since they do not fit; {misfits[0]}")
+            warn(f"migrate has left {len(misfits):,} of the actors as they are; {misfits[0]}")
         return fitted
 
     async def purge(self, older_than: Duration) -> int:
-        """Deletes the actors that ended more than `older_than` ago, and all `once` keys of that age.
+        """Deletes the actors that ended at least `older_than` ago, and all `once` keys of that age.
 
         Returns how many actors were deleted.
         """

@@ -270,20 +270,20 @@ def test_a_check_groups_misfits_by_cause_and_changes_nothing(database):
         return as_json(database, "check", "new.yaml", *flags, code=code)
 
     def sizes(groups):
-        return [(group["living"], group["finished"], group["letters"]) for group in groups]
+        return [(group["living"], group["finished"], group["messages"]) for group in groups]
 
     same = check(NEW, "--strict", "--version", 4, code=0)
-    assert (same["actors"], same["letters"], same["highest_version"]) == ({"order": 4}, 1, 3)
-    assert sizes(check(NEW, "--version", 2, code=1)["misfits"]) == [(3, 0, 0)]
+    assert (same["actors"], same["messages"], same["highest_version"]) == ({"order": 4}, 1, 3)
+    assert sizes(check(NEW, "--version", 2, code=1)["errors"]) == [(3, 0, 0)]
     renamed = NEW.replace("open:", "unpaid:").replace("  paid:", "  settled:")
-    gone = check(renamed, code=1)["misfits"]
+    gone = check(renamed, code=1)["errors"]
     assert [group["actors"] for group in gone] == [["A-1", "A-2"], ["A-3"]] and "'open' is gone" in gone[0]["cause"]
     assert "2 living actors: A-1, A-2\n" in durable(database, "check", "new.yaml", code=1).stdout
     check(renamed, "--rename-states", "open=unpaid,paid=settled", code=0)
     retyped = NEW.replace("paid: 0", "paid: ''").replace("paid += event.amount", "total = 0")
-    assert sizes(check(retyped, code=1)["misfits"]) == [(3, 1, 0)]  # though each has another value
+    assert sizes(check(retyped, code=1)["errors"]) == [(3, 1, 0)]  # though each has another value
     without = NEW.replace("total: 9", "price: 9")
-    assert sizes(check(without, code=1)["misfits"]) == [(3, 1, 0)]
+    assert sizes(check(without, code=1)["errors"]) == [(3, 1, 0)]
     check(without, "--drop-fields", "total", code=0)
     check(without, "--rename-fields", "total=price", code=0)
     lossy = NEW.replace("{after: {1h: expired}}", "{}").replace("pay:", "settle:")
@@ -302,8 +302,8 @@ def test_a_check_of_python_charts_reads_the_waiting_mail():
         "order, other, ticking = Chart('order', data={'lines': [], 'extra': {}}), Chart('orders'), Chart('order')\n"
         "order.state('open'), other.state('open'), ticking.state('open').poll(to='open')\n"
     )
-    [misfit] = as_json("shop.db", "check", "new.py:order", code=1)["misfits"]
-    assert misfit["letters"] == 1 and "Size" in misfit["cause"]
+    [misfit] = as_json("shop.db", "check", "new.py:order", code=1)["errors"]
+    assert misfit["messages"] == 1 and "Size" in misfit["cause"]
     assert "nothing was checked" in durable("shop.db", "check", "new.py:other", code=2).stderr
     assert "needs ticks" in durable("shop.db", "check", "new.py:ticking", code=2).stderr
     assert "no state" in durable("shop.db", "check", "new.py:order", "--rename-states", "a=b", code=2).stderr
@@ -320,7 +320,7 @@ def test_damage_and_refused_values_are_grouped_like_any_misfit():
         "order = Chart('order', data=make_dataclass('D', [('total', int), ('paid', Literal[0, 9]), ('log', list)]))\n"
         "order.state('open')\n"
     )
-    misfits = as_json("shop.db", "check", "new.py", code=1)["misfits"]
+    misfits = as_json("shop.db", "check", "new.py", code=1)["errors"]
     assert [group["actors"] for group in misfits] == [["A-1", "A-2"], ["A-3", "A-4"], ["A-1", "A-3"]]
     assert "'paid' refuses the stored value" in misfits[0]["cause"]
     assert "(damaged)" in durable("shop.db", "show", "A-1", "--limit", 2**70).stdout
@@ -344,7 +344,7 @@ def test_a_check_holds_few_actors_at_a_time(database, monkeypatch):
         "    def __post_init__(self):\n        raise ValueError(self.paid)\n"
         "order = Chart('order', data=Data)\norder.state('open')\n"
     )
-    misfits = as_json(database, "check", "new.py", code=1)["misfits"]
+    misfits = as_json(database, "check", "new.py", code=1)["errors"]
     assert (sum(batches), max(batches)) == (30, 3)
     assert [(group["living"], len(group["actors"])) for group in misfits] == [(1, 1)] * 4 + [(26, 5)]
 

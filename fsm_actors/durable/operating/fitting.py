@@ -50,12 +50,12 @@ class Group:
     cause: str
     living: int = 0
     finished: int = 0
-    letters: int = 0
+    messages: int = 0
     actors: list[str] = field(default_factory=list)
 
     @property
     def size(self) -> int:
-        return self.living + self.finished + self.letters
+        return self.living + self.finished + self.messages
 
 
 class Groups:
@@ -86,7 +86,7 @@ class Fitting:
         self._charts = deploy(desk, options.rename_states, options.rename_fields, options.version)
         self._version = options.version if has_version else None
         self.actors = dict.fromkeys(self._charts, 0)  # how many were checked, by chart
-        self.letters = self.highest_version = 0
+        self.messages = self.highest_version = 0
         self.unchecked: Counter[str] = Counter()  # the actors of other charts
         self.misfits, self.losses = Groups(), Groups()
 
@@ -142,9 +142,9 @@ class Fitting:
                 self.losses.add(cause, row.name, kind)
 
     def _try_letter(self, chart: Deployed, actor: str, text: str) -> None:
-        self.letters += 1
+        self.messages += 1
         try:
-            with checking("a stored letter"):
+            with checking("a stored message"):
                 saved = json.loads(text)
                 if "task" in saved:
                     self._candidate.codec.read_outcome(saved, chart.parsing)
@@ -152,9 +152,9 @@ class Fitting:
                     name, _, _, _ = chart.letter(saved, Origin.of(saved))
                     if not chart.program.inbound[name].route.rules:
                         cause = f"the chart {chart.name!r} has no rule for the waiting event {name!r:.80}"
-                        self.losses.add(cause, actor, "letters")
+                        self.losses.add(cause, actor, "messages")
         except SnapshotError as error:
-            self.misfits.add(str(error), actor, "letters")
+            self.misfits.add(str(error), actor, "messages")
 
 
 def _read_page(statement: str, after: Any, sql: Transaction) -> list[Any]:
