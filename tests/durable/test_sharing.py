@@ -101,6 +101,30 @@ async def test_a_full_disk_fails_calls_and_loses_nothing(tmp_path, monkeypatch):
         assert (len((await ref.read()).data.held), await shop.set_aside()) == (50_000, [])
 
 
+@pytest.mark.parametrize(("moment", "error"), [("IMMEDIATE", Unavailable), ("DEFERRED", OutcomeUnknown)])
+async def test_a_full_server_fails_calls_and_loses_nothing(server, moment, error):
+    """A trigger raises the server's error for a full disk, either in a statement or in the commit."""
+    database = server.new_url()
+    async with DurableWorld(database, charts=[order]) as shop:
+        ref = await shop.spawn(order, "A")
+        query(
+            database,
+            f"""CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql
+                AS 'BEGIN RAISE disk_full USING MESSAGE = ''no space left''; END';
+            CREATE CONSTRAINT TRIGGER no_space AFTER UPDATE ON fsm_actors INITIALLY {moment}
+                FOR EACH ROW WHEN (NEW.saved <> OLD.saved) EXECUTE FUNCTION refuse()""",
+        )
+        with pytest.raises(error, match="no space left"):
+            await ref.once("k").ask("pay", amount=1)
+        await ref.send("pay", amount=2)  # which can be stored, but not handled
+        with pytest.raises(error, match="no space left"):
+            await ref.ask("pay", amount=4)
+        assert (await ref.read()).data.paid == 0
+        query(database, "DROP FUNCTION refuse CASCADE")
+        await shop.settle()
+        assert (await ref.once("k").ask("pay", amount=1), await shop.set_aside()) == (6, [])
+
+
 @pytest.mark.slow
 async def test_a_world_outlasts_its_server(server, caplog):
     caplog.set_level(logging.DEBUG)
