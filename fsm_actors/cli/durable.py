@@ -1,4 +1,4 @@
-"""`fsm-actors durable`: its commands and their flags. `operating` does the work."""
+"""`fsm-actors durable`: its commands and their flags. `durable_admin` does the work."""
 
 from __future__ import annotations
 
@@ -72,7 +72,7 @@ def _command(name: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
 def _operator(context: typer.Context, prefix: str, timeout: str, as_json: bool) -> Any:
     if not context.obj:
         fail(f"give the database, as in `fsm-actors durable shop.db {context.info_name}`, or set {VARIABLE}")
-    return import_module("fsm_actors.cli.operating").Operator(context.obj, prefix, timeout, as_json)
+    return import_module("fsm_actors.cli.durable_admin").Operator(context.obj, prefix, timeout, as_json)
 
 
 @_command("count")

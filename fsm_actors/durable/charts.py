@@ -16,7 +16,7 @@ from fsm_actors.chart.model import Model
 from fsm_actors.chart.spec import TIMERS
 from fsm_actors.durable.actor import DurableActor, Home, Token
 from fsm_actors.durable.codec import Origin, Parsing, Saved, Writing, as_text, checksum, read_plain, within
-from fsm_actors.durable.readings import Reading
+from fsm_actors.durable.records import Reading
 from fsm_actors.durable.refs import DurableRef, checked_name
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.engine.clock import Clock

@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Final
 
 from fsm_actors import limits
-from fsm_actors.durable.sql import work
+from fsm_actors.durable.sql import claims
 from fsm_actors.durable.sql.commits import Receipt, Terms
 from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
 from fsm_actors.durable.tasks import Host, Tasks
@@ -44,10 +44,10 @@ class Poller:
         host, began = self._host, monotonic()
         self.next_poll = min(began + _POLL, self._next_renewal)
         self.misfits = {name: until for name, until in self.misfits.items() if until > began}
-        search = work.Search(host.scope, host.now(), [(name,) for name in self.misfits])
+        search = claims.Search(host.scope, host.now(), [(name,) for name in self.misfits])
         questions, ahead = self._waits.questions(), round(_POLL * MICROSECONDS)
         survey, answers = await self._database.run(
-            lambda sql: (work.survey(sql, search, ahead), questions.ask(sql, search))
+            lambda sql: (claims.survey(sql, search, ahead), questions.ask(sql, search))
         )
         self._waits.hear(questions, answers)
         if self._waits.settlers:
@@ -59,7 +59,7 @@ class Poller:
             self.next_poll = monotonic() + _POLL  # so that callers get a round in between
             raise
 
-    async def _take(self, search: work.Search, survey: work.Survey) -> None:
+    async def _take(self, search: claims.Search, survey: claims.Survey) -> None:
         began, world = monotonic(), search.scope.world
         # This bound lies above `_MOST_CLAIMS`, or a steady flow of mail would keep timers waiting for ever.
         charts = survey.due_charts if len(self.ready) < _MOST_CLAIMS + BATCH else []
@@ -73,12 +73,12 @@ class Poller:
 
         def take(sql: Transaction) -> tuple[list[str], dict[str, str]]:
             if disowned:
-                work.hand_on(sql, world, disowned)
+                claims.hand_on(sql, world, disowned)
             if renews:
-                work.renew_leases(sql, world, self._lease)
+                claims.renew_leases(sql, world, self._lease)
             if room:
-                work.lease_tasks(sql, search, self._lease, room)
-            return work.claim_actors(sql, search, charts, BATCH), work.leased_tasks(sql, world) if lists else {}
+                claims.lease_tasks(sql, search, self._lease, room)
+            return claims.claim_actors(sql, search, charts, BATCH), claims.leased_tasks(sql, world) if lists else {}
 
         claimed, leased = await self._database.run(take, Gate() if writes else None)
         self.ready.update(dict.fromkeys(claimed))
@@ -137,5 +137,5 @@ class Poller:
         world, claimed = self._host.scope.world, list(self.ready)
         if self._next_renewal < inf or claimed or self.doubts_leases:
             await self._database.run(
-                lambda sql: work.hand_on(sql, world, work.leased_tasks(sql, world), claimed), Gate()
+                lambda sql: claims.hand_on(sql, world, claims.leased_tasks(sql, world), claimed), Gate()
             )

@@ -10,7 +10,7 @@ from fsm_actors import limits
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event
 from fsm_actors.chart.handles import D, Target
-from fsm_actors.durable.readings import Reading
+from fsm_actors.durable.records import Reading
 from fsm_actors.errors import UsageError
 
 

@@ -25,14 +25,14 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from fsm_actors.durable.actor import DurableActor
-from fsm_actors.durable.calls import Ask, Call, Send
 from fsm_actors.durable.polling import BATCH, SOON, Poller
-from fsm_actors.durable.sql import work
+from fsm_actors.durable.queued_calls import Ask, Call, Send
+from fsm_actors.durable.reporting import tell_of_dead_letter, tell_of_turn
+from fsm_actors.durable.sql import claims
 from fsm_actors.durable.sql.commits import Change, Outgoing, Receipt, Verdict, commit
 from fsm_actors.durable.sql.database import Database, Gate, Trouble
 from fsm_actors.durable.sql.tables import Key
 from fsm_actors.durable.tasks import Host, Tasks
-from fsm_actors.durable.telling import tell_of_dead_letter, tell_of_turn
 from fsm_actors.durable.turn import BATCH_BYTES, Turn, give_turn, misused, unknown
 from fsm_actors.durable.waits import Waits
 from fsm_actors.engine import logs
@@ -212,7 +212,7 @@ class Runner:
             return []
         keys = [(call.actor, call.origin.once) for call in calls if isinstance(call, Ask) and call.origin.once]
         now = self.host.now()
-        found = await self.database.run(lambda sql: work.read_turns(sql, names, keys, self.host.scope, now))
+        found = await self.database.run(lambda sql: claims.read_turns(sql, names, keys, self.host.scope, now))
         now = min(now, self.host.now())  # the reading may have shown that this process is ahead of the server
         turns, size, pause_at = [], 0, monotonic() + _SLICE
         for name in names:

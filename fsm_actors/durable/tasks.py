@@ -24,8 +24,8 @@ from fsm_actors.chart.language.kinds import kind_of
 from fsm_actors.chart.model import Task
 from fsm_actors.durable.actor import REFUSED, DurableActor, to_flicks
 from fsm_actors.durable.background import Background
-from fsm_actors.durable.calls import Call, Send
 from fsm_actors.durable.codec import Origin
+from fsm_actors.durable.queued_calls import Call, Send
 from fsm_actors.durable.refs import DurableRef, name_in
 from fsm_actors.durable.sql.database import MICROSECONDS
 from fsm_actors.durable.turn import Stage

@@ -15,12 +15,12 @@ from typing import Any, Final, Protocol
 from fsm_actors.chart.events import Event
 from fsm_actors.durable import steps
 from fsm_actors.durable.actor import DurableActor, Effects, Home, to_flicks, to_microseconds
-from fsm_actors.durable.calls import Ask, Call, Look, Spawn, Watch
 from fsm_actors.durable.charts import Deployed, origin_of, stored_in
 from fsm_actors.durable.codec import Origin, Saved, as_text
+from fsm_actors.durable.queued_calls import Ask, Call, Look, Spawn, Watch
+from fsm_actors.durable.sql.claims import MAIL_AT_ONCE, Found
 from fsm_actors.durable.sql.commits import Change, Outgoing, error_text
 from fsm_actors.durable.sql.tables import Key, Mail, Row, Scope
-from fsm_actors.durable.sql.work import MAIL_AT_ONCE, Found
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.records import Letter

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fsm_actors.durable.calls import Ask, Call, Watch
-from fsm_actors.durable.sql import queries, work
+from fsm_actors.durable.queued_calls import Ask, Call, Watch
+from fsm_actors.durable.sql import claims, queries
 from fsm_actors.durable.sql.database import Transaction
 from fsm_actors.durable.sql.tables import Key, Row
 from fsm_actors.durable.turn import Stage, ended, read_reply, unknown
@@ -26,11 +26,11 @@ class Questions(NamedTuple):
     asks: list[tuple[Ask, str]]
     settlers: list[Call]
 
-    def ask(self, sql: Transaction, search: work.Search) -> Answers:
+    def ask(self, sql: Transaction, search: claims.Search) -> Answers:
         return Answers(
             queries.read_states(sql, {watch.actor for watch in self.watches}),
-            work.read_keys(sql, [(ask.actor, once) for ask, once in self.asks]),
-            bool(self.settlers) and work.is_settled(sql, search),
+            claims.read_keys(sql, [(ask.actor, once) for ask, once in self.asks]),
+            bool(self.settlers) and claims.is_settled(sql, search),
         )
 
 

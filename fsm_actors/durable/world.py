@@ -22,10 +22,10 @@ from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.handles import ChartHandle, Target, Targets, model_of
-from fsm_actors.durable.calls import Look, Spawn
 from fsm_actors.durable.charts import Deployed
-from fsm_actors.durable.desk import Desk, Options
-from fsm_actors.durable.readings import SetAside, StateTest
+from fsm_actors.durable.dispatcher import Desk, Options
+from fsm_actors.durable.queued_calls import Look, Spawn
+from fsm_actors.durable.records import SetAside, StateTest
 from fsm_actors.durable.refs import DurableRef, checked_name
 from fsm_actors.durable.sql import queries
 from fsm_actors.durable.sql.commits import Change, Outgoing, Terms, Verdict, commit

@@ -41,8 +41,14 @@ async def test_a_reading_holds_only_its_documented_fields(tmp_path):
     async with DurableWorld(tmp_path / "shop.db", charts=[order]) as shop:
         seen = await (await shop.spawn(order, "A", state="paid")).read()
     assert asdict(seen) == {
-        **{"name": "A", "chart": "order", "states": ["paid"], "data": {"total": 9, "paid": 0, "log": []}},
-        **{"alive": True, "outcome": None, "timers": [], "version": 0},
+        "name": "A",
+        "chart": "order",
+        "states": ["paid"],
+        "data": {"total": 9, "paid": 0, "log": []},
+        "alive": True,
+        "outcome": None,
+        "timers": [],
+        "version": 0,
     }
     with pytest.raises(UnknownName, match="did you mean 'paid'"):
         seen.is_in("piad")

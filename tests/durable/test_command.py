@@ -19,8 +19,8 @@ from fsm_actors import Chart
 from fsm_actors.cli import app
 from fsm_actors.cli.windows import expand_paths
 from fsm_actors.durable import DurableWorld
-from fsm_actors.durable.operating import fitting
-from fsm_actors.durable.sql import queries, work
+from fsm_actors.durable.admin import migration_check
+from fsm_actors.durable.sql import claims, queries
 from tests.durable.servers import PASSWORD
 from tests.durable.support import Clock, order_chart, query
 
@@ -333,11 +333,11 @@ def test_a_check_holds_few_actors_at_a_time(database, monkeypatch):
         await asyncio.gather(*(shop.spawn(order, f"A-{n}", {"paid": -n, "log": ["x" * 5000]}) for n in range(30)))
 
     serve(database, many)
-    batches, read = [], work.read_actors
-    monkeypatch.setattr(work, "read_actors", lambda sql, names: batches.append(len(names)) or read(sql, names))
+    batches, read = [], claims.read_actors
+    monkeypatch.setattr(claims, "read_actors", lambda sql, names: batches.append(len(names)) or read(sql, names))
     monkeypatch.setattr(queries, "PAGE", 7)
-    monkeypatch.setattr(fitting, "_BYTES", 20_000)
-    monkeypatch.setattr(fitting, "_CAUSES", 4)
+    monkeypatch.setattr(migration_check, "_BYTES", 20_000)
+    monkeypatch.setattr(migration_check, "_CAUSES", 4)
     Path("new.py").write_text(
         "from dataclasses import dataclass\nfrom fsm_actors import Chart\n"
         "@dataclass\nclass Data:\n    total: int\n    paid: int\n    log: list\n    new: int = 0\n"

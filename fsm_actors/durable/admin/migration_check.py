@@ -17,8 +17,8 @@ from typing import Any, Final
 from fsm_actors.durable.actor import to_flicks
 from fsm_actors.durable.charts import Deployed, deploy, stored_in
 from fsm_actors.durable.codec import Origin
-from fsm_actors.durable.desk import Desk
-from fsm_actors.durable.sql import queries, work
+from fsm_actors.durable.dispatcher import Desk
+from fsm_actors.durable.sql import claims, queries
 from fsm_actors.durable.sql.database import Transaction
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.durable.world import DurableWorld
@@ -93,7 +93,7 @@ class Fitting:
     async def run(self, world: DurableWorld) -> None:
         desk = world._desk
         async for names in self._batches(desk, _ACTORS, "", lambda chart: self.unchecked.update([chart])):
-            for row in (await desk.transact(partial(work.read_actors, names=names))).values():
+            for row in (await desk.transact(partial(claims.read_actors, names=names))).values():
                 if row.chart in self._charts:  # or its name has gone to another actor since
                     self._try_actor(self._charts[row.chart], row, desk.now())
         async for numbers in self._batches(desk, _MAIL, 0, lambda _: None):

@@ -18,13 +18,13 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.handles import Target
 from fsm_actors.chart.model import Model
 from fsm_actors.durable.background import Background
-from fsm_actors.durable.calls import Ask, Call, Look, Send, Watch
 from fsm_actors.durable.charts import Deployed, deploy, read_without_chart
 from fsm_actors.durable.codec import Codec, Origin
-from fsm_actors.durable.readings import Reading, StateTest
+from fsm_actors.durable.queued_calls import Ask, Call, Look, Send, Watch
+from fsm_actors.durable.records import Reading, StateTest
 from fsm_actors.durable.refs import is_name
 from fsm_actors.durable.runner import Runner, failure_of
-from fsm_actors.durable.sql import queries, tables, work
+from fsm_actors.durable.sql import claims, queries, tables
 from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
 from fsm_actors.durable.sql.tables import Row, Scope
 from fsm_actors.durable.turn import unknown
@@ -279,12 +279,14 @@ class Desk:
         if call.error is not None:
             raise call.error
         if misfits := self.runner.misfits:
-            warn(f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which cannot be loaded")
+            warn(
+                f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which cannot be loaded"
+            )
 
     # Calls with a transaction of their own
 
     async def read(self, name: str) -> Reading[Any]:
-        row = await self._row(name, work.read_actors)
+        row = await self._row(name, claims.read_actors)
         if self.scope.covers(row):
             return self.charts[row.chart].read(row)
         if row.chart in self.charts:

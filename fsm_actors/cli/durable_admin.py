@@ -19,8 +19,8 @@ from fsm_actors.chart.durations import to_seconds
 from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_charts, print_json, say
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.durable import DurableWorld
-from fsm_actors.durable.operating import details
-from fsm_actors.durable.operating.fitting import EXAMPLES, Fitting, Group
+from fsm_actors.durable.admin import details
+from fsm_actors.durable.admin.migration_check import EXAMPLES, Fitting, Group
 from fsm_actors.errors import ActorStopped, DataError, OutcomeUnknown, Unavailable, UnknownName, UsageError, suggest
 from fsm_actors.views.player import words
 

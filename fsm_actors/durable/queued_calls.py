@@ -6,7 +6,7 @@ from math import inf
 from typing import Any
 
 from fsm_actors.durable.codec import Origin
-from fsm_actors.durable.readings import StateTest
+from fsm_actors.durable.records import StateTest
 from fsm_actors.durable.sql.database import Gate
 from fsm_actors.runtime.core.loop import Signal, new_signal, ring
 

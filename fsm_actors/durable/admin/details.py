@@ -9,11 +9,11 @@ from datetime import timedelta
 from typing import Any, Final
 
 from fsm_actors.chart.dates import EPOCH
+from fsm_actors.durable.admin.plain_json import Plain
 from fsm_actors.durable.charts import read_without_chart, stored_in
 from fsm_actors.durable.codec import Parsing, Saved
-from fsm_actors.durable.operating.plain import Plain
 from fsm_actors.durable.refs import checked_name, is_name
-from fsm_actors.durable.sql import queries, work
+from fsm_actors.durable.sql import claims, queries
 from fsm_actors.durable.sql.database import Transaction
 from fsm_actors.durable.turn import unknown
 from fsm_actors.durable.world import DurableWorld
@@ -30,7 +30,7 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
     most = min(most_mail, _LARGEST)
 
     def read(sql: Transaction) -> Saved:
-        if not is_name(name) or (row := work.read_actors(sql, [name]).get(name)) is None:
+        if not is_name(name) or (row := claims.read_actors(sql, [name]).get(name)) is None:
             raise unknown(name)
         plain = Plain(world._desk)
         reading, saved = read_without_chart(row, plain), stored_in(row)
@@ -68,7 +68,7 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
 async def is_used(world: DurableWorld, name: str, once: str) -> bool:
     """Whether that actor has been given an event with this key."""
     key = checked_name(name), checked_name(once, "a `once` key")
-    found = await world._desk.transact(lambda sql: work.read_keys(sql, [key]))
+    found = await world._desk.transact(lambda sql: claims.read_keys(sql, [key]))
     return key in found and bool(found[key].used)
 
 
