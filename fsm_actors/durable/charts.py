@@ -1,28 +1,25 @@
-"""The charts that a durable world runs: what is refused on opening, and how an actor is saved, loaded and fitted."""
+"""A chart that a durable world runs, and how its actors are saved, loaded, migrated and read."""
 
 from __future__ import annotations
 
-import ast
 import json
-from collections.abc import Iterator, Mapping
 from itertools import chain
 from types import SimpleNamespace
 from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.dates import EPOCH
-from fsm_actors.chart.language.functions import SPATIAL
 from fsm_actors.chart.model import Model
 from fsm_actors.chart.spec import TIMERS
 from fsm_actors.durable.actor import DurableActor, Home, Token
 from fsm_actors.durable.codec import Origin, Parsing, Saved, Writing, as_text, checksum, read_plain, within
 from fsm_actors.durable.records import Reading
-from fsm_actors.durable.refs import DurableRef, checked_name
+from fsm_actors.durable.refs import DurableRef
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.engine.clock import Clock
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.run.records import Letter
-from fsm_actors.errors import ChartError, DataError, Fault, SnapshotError, UnknownName, UsageError, suggest
+from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.persist import nested
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.fingerprints import entries_of
@@ -31,7 +28,6 @@ from fsm_actors.persist.machine import describe, outline, write_event
 from fsm_actors.persist.migrate import Changes, Migration
 from fsm_actors.stored import integer, whole
 
-_NO_TICKS: Final = "needs ticks, which a durable world has not; use `every`, `after` or `always`"
 _LAYOUTS: Final = 64  # earlier versions of one chart whose migrations are kept
 
 
@@ -220,89 +216,3 @@ def _reading(
     reading = Reading(row.name, row.chart, leaves, data, row.ended is None, outcome, shown, row.version)
     object.__setattr__(reading, "_program", program)
     return reading
-
-
-# On opening
-
-
-def deploy(
-    home: Home, rename_states: Mapping[str, str] | None, rename_fields: Mapping[str, str | None] | None, version: int
-) -> dict[str, Deployed]:
-    """The world's charts by name. Raises `ChartError` for all that cannot work durably."""
-    models = home.codec.models
-    if faults := [fault for model in models for fault in _faults_in(model)]:
-        raise ChartError(faults)
-    names = [checked_name(model.name, "a chart's name") for model in models]
-    if twin := next((name for name in names if names.count(name) > 1), None):
-        raise UsageError(f"several of the charts are called {twin!r}; give each its own name")
-    fields: Any = rename_fields
-    dropped: set[str] = set()
-    if isinstance(fields, Mapping):
-        dropped = {old for old, new in fields.items() if new is None and isinstance(old, str)}
-        fields = {old: new for old, new in fields.items() if old not in dropped}
-    changes = Changes(rename_states, fields)
-    changes.check(models, nested=True)
-    own = {model: changes.of(model) for model in models}
-    for old, new in (rename_states or {}).items():
-        if not any(old in (one.rename_states or ()) for one in own.values()):
-            known = [node.name for model in models for node in model.nodes[1:]]
-            raise UnknownName(f"rename_states leads to {new!r}, which is no state of any chart{suggest(new, known)}")
-    for model in models:
-        _refuse_names_in_use(model, own[model])
-    renames: dict[str, str | None] = {**dict.fromkeys(dropped), **(fields or {})}
-    for old, target in renames.items():
-        holders = [nested.has_field(cls, old) for cls in nested.meant_by(models, old, renames)]
-        if any(holders) and (target is not None or all(holders)):
-            raise UsageError(f"rename_fields names {old!r}, which its class still has; take it out of the class")
-    for old in dropped:
-        if models and all(_has_field(model, old) for model in models):
-            raise UsageError(f"rename_fields drops {old!r}, which {names[0]!r} still has; take it out of the chart")
-    charts = {
-        model.name: Deployed(model, home, own[model], {old for old in dropped if not _has_field(model, old)}, version)
-        for model in models
-    }
-    by_class = nested.renames_in(models, renames)
-    for parsing in (home.codec.strict, home.codec.lenient, *(chart.parsing for chart in charts.values())):
-        parsing.nested.renames = by_class
-    return charts
-
-
-def _has_field(model: Model, name: str) -> bool:
-    return any(f"{field}.".startswith(f"{name}.") for field in model.schema.names())
-
-
-def _refuse_names_in_use(model: Model, changes: Changes) -> None:
-    """Renames stay in a program for as long as an old actor may be stored, and would strike the new ones too."""
-    paths = [f"/{node.path}" for node in model.nodes]
-    states = [old for old in changes.rename_states or () if any(path.endswith(f"/{old.strip('/')}") for path in paths)]
-    fields = [old for old in changes.rename_fields or () if _has_field(model, old)]
-    for word, names in (("rename_states", states), ("rename_fields", fields)):
-        if names:
-            raise UsageError(
-                f"{word} renames {names[0]!r}, which the chart {model.name!r} still has, so old and new actors could "
-                "not be told apart; choose a name that the earlier chart did not have"
-            )
-
-
-def _faults_in(model: Model) -> Iterator[Fault]:
-    for node in model.nodes:
-        place = f"of {node.label!r} in the chart {model.name!r}"
-        for kind in ("update", "paused"):
-            for hook in node.hooks.get(kind, ()):
-                yield Fault(hook[0].where if hook else node.where, f"the `{kind}` hook {place} {_NO_TICKS}")
-        yield from (Fault(rule.where, f"`poll` {place} {_NO_TICKS}") for rule in node.rules if rule.trigger == "poll")
-        if node.subscribe:
-            yield Fault(node.where, f"`subscribe` {place} does not work in a durable world; send mail to each receiver")
-        if node.sense is not None:
-            yield Fault(node.where, f"`sense` {place} needs a space, which a durable world has not; use a World")
-        for one in node.acquisitions:
-            advice = "which a durable world has not; let an actor hand out the units by mail"
-            yield Fault(one.rule.where, f"`acquire` {place} needs resources, {advice}")
-    for action in model.actions():
-        if action.is_async and action.kind != "task":
-            advice = "move its work into a task of the state"
-            yield Fault(action.where, f"the async {action.kind} {action.label!r} cannot be made durable; {advice}")
-        own = {*action.part.schema.fields, *action.part.spec.bindings} if action.expression else ()
-        for term in ast.walk(action.expression.tree) if action.expression else ():
-            if isinstance(term, ast.Name) and term.id in (*SPATIAL, "clone") and term.id not in own:
-                yield Fault(action.where, f"`{term.id}` does not work in a durable world; use a World")

@@ -18,6 +18,7 @@ from fsm_actors import limits
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
+from fsm_actors.durable.errors import ended
 from fsm_actors.durable.refs import DurableRef, Port
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import Decoder, checking
@@ -181,6 +182,29 @@ class Codec:
         parsing = (parsing or self.strict).begin(saved)
         with checking("a stored reply or result"):
             return parsing.value(saved.get("result")), parsing.value(saved.get("error"))
+
+    def read_reply(self, actor: str, text: str) -> tuple[Any, BaseException | None]:
+        """Returns the value and the error that are stored with a `once` key."""
+        saved = json.loads(text)
+        try:
+            return (None, ended(actor, "answer")) if "ended" in saved else self.read_outcome(saved, self.lenient)
+        except SnapshotError as error:
+            return None, error
+
+
+def kind_of_item(saved: Saved) -> str:
+    return "timer" if "timer" in saved else "task" if "task" in saved else "mail"
+
+
+def event_of_item(saved: Saved, parsing: Parsing) -> Any:
+    """Returns a stored message as an event to show. The decoder must have begun the document that holds it."""
+    if "timer" in saved:
+        return Event(saved["timer"]["event"], state=saved["timer"]["state"])
+    if "task" not in saved:
+        return parsing.value(saved["event"])
+    if "error" in saved:
+        return Event("task.error", error=parsing.value(saved["error"]))
+    return Event("task.done", result=parsing.value(saved["result"]))
 
 
 def _are_plain(fields: Saved) -> bool:

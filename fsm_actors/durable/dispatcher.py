@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from itertools import takewhile
 from math import inf
-from secrets import token_hex
 from threading import get_ident
 from time import monotonic
-from typing import Any, Final, NamedTuple, TypeVar
+from typing import Any, Final, TypeVar
 
 import anyio
 
@@ -18,16 +16,17 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.handles import Target
 from fsm_actors.chart.model import Model
 from fsm_actors.durable.background import Background
-from fsm_actors.durable.charts import Deployed, deploy, read_without_chart
-from fsm_actors.durable.codec import Codec, Origin
+from fsm_actors.durable.charts import read_without_chart
+from fsm_actors.durable.codec import Origin
+from fsm_actors.durable.errors import failure_of, unknown
+from fsm_actors.durable.host import Host, Options
 from fsm_actors.durable.queued_calls import Ask, Call, Look, Send, Watch
 from fsm_actors.durable.records import Reading, StateTest
 from fsm_actors.durable.refs import is_name
-from fsm_actors.durable.runner import Runner, failure_of
-from fsm_actors.durable.sql import claims, queries, tables
-from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
-from fsm_actors.durable.sql.tables import Row, Scope
-from fsm_actors.durable.turn import unknown
+from fsm_actors.durable.runner import Runner
+from fsm_actors.durable.sql import queries, tables
+from fsm_actors.durable.sql.database import Database, Gate, Transaction, Trouble
+from fsm_actors.durable.sql.tables import Row
 from fsm_actors.engine import logs
 from fsm_actors.engine.observers import Observers
 from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable, UnknownName, UsageError, warn
@@ -37,90 +36,48 @@ T = TypeVar("T")
 _QUERIES: Final = 4  # that callers may have under way at one time, each on a connection of its own
 _LAST_ROUNDS: Final = 5.0  # the most seconds that closing waits for the database
 _GRACE: Final = 1.0  # further seconds for a call whose commit is under way, so that it learns the outcome
-_UNTRACED: Final = nullcontext()
-
-
-class Options(NamedTuple):
-    """The arguments of `DurableWorld`, checked."""
-
-    version: int
-    rename_states: Mapping[str, str] | None
-    rename_fields: Mapping[str, str | None] | None
-    timeout: float
-    lease: float
-    cache: int
-    clock: Callable[[], float] | None
-    create: bool
-    keeps_unhandled: bool
 
 
 class Desk:
-    """It is also what references, actors, turns and tasks know of their world."""
-
     runner: Runner
-    database: Database
 
     def __init__(
-        self, face: Any, models: list[Model], shared: Any, seed: int, observers: Observers, options: Options
+        self, world: Any, models: list[Model], shared: Any, seed: int, observers: Observers, options: Options
     ) -> None:
-        self.face, self.shared, self.seed, self.observers, self.options = face, shared, seed, observers, options
-        self.codec = Codec(models, self)
-        self.scope = Scope(token_hex(12), tuple(model.name for model in models), options.version)
-        self.charts: dict[str, Deployed] = {}
-        self.has_own_clock = options.clock is not None
-        self.unhandled: Counter[str] = Counter()
-        self.keeps_unhandled = options.keeps_unhandled
+        self.host = Host(world, self, models, shared, seed, observers, options)
         self.running: Any = None
         self._timed: dict[Call, None] = {}  # those that callers wait for, oldest first
         self._thread = 0  # that of the event loop, while the world is open
         self._was_opened = self._is_closing = False
         self._failure: BaseException | None = None
 
-    def now(self) -> int:
-        if self.options.clock is None:
-            return self.database.now()
-        time = self.options.clock()
-        if isinstance(time, bool) or not isinstance(time, int | float) or not 0 <= time < 1e12:
-            raise UsageError(f"`clock` must give the seconds since 1970, as time.time does, not {time!r:.80}")
-        return round(time * MICROSECONDS)
-
-    # Traces
-
-    def trace(self) -> str | None:
-        """The trace context of the running code, for a letter to carry."""
-        return None if self.observers.tracer is None else self.observers.tracer.inject()
-
-    def traced(self, carrier: str | None) -> AbstractContextManager[Any]:
-        return _UNTRACED if self.observers.tracer is None else self.observers.tracer.extracted(carrier)
-
     # Opening and closing
 
     async def open(self, connect: Callable[[], Database]) -> None:
         if self._was_opened:
             raise UsageError("a DurableWorld can be opened only once; make a new one")
-        options = self.options
-        self.charts = deploy(self, options.rename_states, options.rename_fields, options.version)
-        self.database = await anyio.to_thread.run_sync(connect)  # importing a driver takes a while
+        self.host.deploy()
+        database = self.host.database = await anyio.to_thread.run_sync(connect)  # importing a driver takes a while
         self._limiter = anyio.Semaphore(_QUERIES)
         try:
-            self.now()
+            self.host.now()
             if not await self._transact(tables.exist, writes=False, is_opening=True):
-                if not options.create:
+                if not self.host.options.create:
                     raise UsageError(
-                        f"{self.database.label} has no durable actors under the prefix {self.database.prefix!r}; "
+                        f"{database.label} has no durable actors under the prefix {database.prefix!r}; "
                         "check the database's name and the prefix"
                     )
                 await self._transact(tables.create, writes=True, is_opening=True)
         except BaseException:
             with anyio.CancelScope(shield=True):
-                await self.database.close()
+                await database.close()
             raise
         logs.prepare()
-        self.runner = Runner(self, self.database, options.lease, options.timeout, options.cache)
+        self.runner = Runner(self.host, self.post)
         self._thread, self._was_opened = get_ident(), True
         self._serving = Background(self._serve)
         self._watching = Background(self._watch_deadlines)
-        self._listening = Background(lambda: self.database.listen(self.runner.poll_now))
+        self._listening = Background(lambda: database.listen(self.runner.poll_now))
 
     async def _serve(self) -> None:
         try:
@@ -129,7 +86,7 @@ class Desk:
             raise
         except BaseException as error:  # from the clock, or one that no hook's rule could take, such as SystemExit
             self._failure = error
-            logs.alert("error", "a durable world has failed", database=self.database.label, exc_info=error)
+            logs.alert("error", "a durable world has failed", database=self.host.database.label, exc_info=error)
             self._listening.cancel()
             for run in list(self.runner.tasks.running):
                 self.runner.tasks.cancel(run)
@@ -150,14 +107,14 @@ class Desk:
             finally:
                 self._thread = 0
                 self.runner.finish()
-                with anyio.move_on_after(min(max(self.options.timeout, 1.0), _LAST_ROUNDS)):
+                with anyio.move_on_after(min(max(self.host.options.timeout, 1.0), _LAST_ROUNDS)):
                     await self._serving.ended.wait()
                 self._serving.cancel()
                 await self._serving.ended.wait()
                 self._watching.cancel()
                 await self._watching.ended.wait()
                 await self._listening.ended.wait()
-                await self.database.close()
+                await self.host.database.close()
                 self.runner.cache.clear()
         failure, self._failure = self._failure, None
         if failure is not None:
@@ -193,7 +150,7 @@ class Desk:
         self.check_open()
         if not is_name(call.actor):
             raise unknown(call.actor)
-        call.deadline = monotonic() + self.options.timeout
+        call.deadline = monotonic() + self.host.options.timeout
         self._timed[call] = None
         self.runner.post(call)
         try:
@@ -207,7 +164,7 @@ class Desk:
 
     async def _watch_deadlines(self) -> None:
         """All calls have one timeout, so they come due in order. A timer for each would cost a tenth of an ask."""
-        timeout = self.options.timeout
+        timeout = self.host.options.timeout
         while True:
             now = monotonic()
             for call in list(takewhile(lambda call: call.deadline <= monotonic(), self._timed)):
@@ -218,34 +175,34 @@ class Desk:
             await anyio.sleep(max(soonest, 0.005))
 
     def _too_late(self, call: Call) -> Exception:
-        seconds = self.options.timeout
+        seconds = self.host.options.timeout
         if isinstance(call, Ask) and call.is_stored:
             return OutcomeUnknown(
                 f"{call.actor!r} has not answered {call.content['name']!r} in {seconds:g} s; the event is stored and "
                 "may yet take effect, so repeat it only with the same `once` key"
             )
         if _may_have_happened(call):
-            return failure_of(Trouble("its commit has not ended", uncertain=True), self.database, seconds)
+            return failure_of(Trouble("its commit has not ended", uncertain=True), self.host.database, seconds)
         trouble = self.runner.trouble
-        return failure_of(trouble and Trouble(str(trouble)), self.database, seconds)
+        return failure_of(trouble and Trouble(str(trouble)), self.host.database, seconds)
 
     async def send(self, to: str, name: str, event: Any, once: str | None) -> None:
-        letter = self.codec.letter(self.codec.event(name, event), Origin(once=once, trace=self.trace()))
-        await self.submit(Send(to, letter, once, self.codec.digest(name, event) if once else ""))
+        letter = self.host.codec.letter(self.host.codec.event(name, event), Origin(once=once, trace=self.host.trace()))
+        await self.submit(Send(to, letter, once, self.host.codec.digest(name, event) if once else ""))
 
     async def ask(self, to: str, name: str, event: Any, once: str | None) -> Any:
-        content, origin = self.codec.event(name, event), Origin(None, once, True, self.trace())
-        self.codec.check_size(content, origin)
-        return await self.submit(Ask(to, content, origin, self.codec.digest(name, event) if once else ""))
+        content, origin = self.host.codec.event(name, event), Origin(None, once, True, self.host.trace())
+        self.host.codec.check_size(content, origin)
+        return await self.submit(Ask(to, content, origin, self.host.codec.digest(name, event) if once else ""))
 
     async def wait_for(self, name: str, state: Target, timeout: Duration | None) -> None:
         seconds = inf if timeout is None else to_seconds(timeout)
         deadline = anyio.current_time() + seconds
-        row = await self._row(name, queries.read_states)
-        chart = self.charts.get(row.chart)
+        row = await self.read_row(name, queries.read_states)
+        chart = self.host.charts.get(row.chart)
         watch = Watch(name, StateTest(chart.program if chart else None, state))
         try:
-            if row.due is None or row.due > self.now() or not self.scope.covers(row):
+            if row.due is None or row.due > self.host.now() or not self.host.scope.covers(row):
                 self.runner.waits.look(watch, row, [row.states])
             with anyio.CancelScope(deadline=deadline):
                 if not watch.done:
@@ -262,39 +219,37 @@ class Desk:
         self.check_open()
         if self._timed:  # the calls that have been made go first
             with suppress(UnknownName):
-                await self.submit(Look(self.scope.world))
+                await self.submit(Look(self.host.scope.world))
         call, failing_since = Call(""), inf
         self.runner.waits.settlers.append(call)
         self.runner.poll_now()
         try:
             while not call.done:
-                with anyio.move_on_after(min(self.options.timeout / 4, 1.0)):
+                with anyio.move_on_after(min(self.host.options.timeout / 4, 1.0)):
                     await call.wait()
                 trouble = self.runner.trouble
                 failing_since = inf if trouble is None else min(failing_since, monotonic())
-                if trouble is not None and monotonic() - failing_since >= self.options.timeout:
-                    call.end(None, failure_of(Trouble(str(trouble)), self.database, self.options.timeout))
+                if trouble is not None and monotonic() - failing_since >= self.host.options.timeout:
+                    call.end(None, failure_of(Trouble(str(trouble)), self.host.database, self.host.options.timeout))
         finally:
             call.end()
         if call.error is not None:
             raise call.error
         if misfits := self.runner.misfits:
-            warn(
-                f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which cannot be loaded"
-            )
+            warn(f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which fail to load")
 
     # Calls with a transaction of their own
 
     async def read(self, name: str) -> Reading[Any]:
-        row = await self._row(name, claims.read_actors)
-        if self.scope.covers(row):
-            return self.charts[row.chart].read(row)
-        if row.chart in self.charts:
+        row = await self.read_row(name, queries.read_actors)
+        if self.host.scope.covers(row):
+            return self.host.charts[row.chart].read(row)
+        if row.chart in self.host.charts:
             with suppress(SnapshotError):  # it was written under a higher version
-                return self.charts[row.chart].read(row)
-        return read_without_chart(row, self.codec.lenient)
+                return self.host.charts[row.chart].read(row)
+        return read_without_chart(row, self.host.codec.lenient)
 
-    async def _row(self, name: str, read: Callable[[Transaction, list[str]], dict[str, Row]]) -> Row:
+    async def read_row(self, name: str, read: Callable[[Transaction, list[str]], dict[str, Row]]) -> Row:
         rows = await self.transact(lambda sql: read(sql, [name] if is_name(name) else []))
         if name not in rows:
             raise unknown(name)
@@ -306,7 +261,7 @@ class Desk:
 
     async def _transact(self, job: Callable[[Transaction], T], writes: bool, is_opening: bool) -> T:
         """On opening, a server that is starting is waited for, but one that refuses the login is not."""
-        seconds, pause = self.options.timeout, 0.002
+        seconds, pause = self.host.options.timeout, 0.002
         gate: Gate | None = None
         latest: Trouble | None = None
         with anyio.move_on_after(seconds):
@@ -314,20 +269,20 @@ class Desk:
                 while True:
                     gate = Gate() if writes else None
                     try:
-                        return await self.database.run(job, gate)
+                        return await self.host.database.run(job, gate)
                     except Trouble as trouble:
                         is_first, latest, gate = latest is None, trouble, None
                     if is_opening and latest.is_refused:
                         latest.passing = False
                     elif is_opening and latest.is_unreachable and is_first:
                         message = f"waiting up to {seconds:g} s for the database"
-                        logs.alert("warning", message, database=self.database.label, cause=str(latest))
+                        logs.alert("warning", message, database=self.host.database.label, cause=str(latest))
                     if latest.uncertain or not latest.passing:
-                        raise failure_of(latest, self.database)
+                        raise failure_of(latest, self.host.database)
                     await anyio.sleep(pause := min(2 * pause, 0.25))
         if gate is not None and not gate.withdraw():
             latest = Trouble("its commit has not ended", uncertain=True)
-        raise failure_of(latest, self.database, seconds)
+        raise failure_of(latest, self.host.database, seconds)
 
 
 def _may_have_happened(call: Call) -> bool:

@@ -10,10 +10,11 @@ from time import monotonic
 from typing import Final
 
 from fsm_actors import limits
+from fsm_actors.durable.host import Host
 from fsm_actors.durable.sql import claims
 from fsm_actors.durable.sql.commits import Receipt, Terms
-from fsm_actors.durable.sql.database import MICROSECONDS, Database, Gate, Transaction, Trouble
-from fsm_actors.durable.tasks import Host, Tasks
+from fsm_actors.durable.sql.database import MICROSECONDS, Gate, Transaction, Trouble
+from fsm_actors.durable.tasks import Tasks
 from fsm_actors.durable.waits import Waits
 from fsm_actors.engine import logs
 
@@ -25,14 +26,14 @@ _MISFIT_REST: Final = 60.0  # seconds for which an actor that does not fit is pa
 
 
 class Poller:
-    def __init__(self, host: Host, database: Database, tasks: Tasks, waits: Waits, lease: float) -> None:
+    def __init__(self, host: Host, tasks: Tasks, waits: Waits) -> None:
         self.ready: dict[str, None] = {}  # the actors that this world has claimed
         self.adopted: dict[str, set[str]] = {}  # by actor, the tasks that are leased but have yet to start
         self.disowned: list[str] = []  # leased tasks that this world has found it cannot start
         self.doubts_leases = False  # whether it may hold others than those of its running tasks
         self.next_poll = 0.0
-        self._host, self._database, self._tasks, self._waits = host, database, tasks, waits
-        self._lease = round(lease * MICROSECONDS)
+        self._host, self._database, self._tasks, self._waits = host, host.database, tasks, waits
+        self._lease = round(host.options.lease * MICROSECONDS)
         self._next_renewal = inf
         self.misfits: dict[str, float] = {}  # until when each is passed over
 
@@ -107,7 +108,7 @@ class Poller:
         return max(limits.DURABLE_TASKS - len(self._tasks.running), 0)
 
     def _expect(self, due: int | None) -> None:
-        if due is not None and not self._host.has_own_clock:
+        if due is not None and self._host.options.clock is None:
             self.poll_within((due - self._host.now()) / MICROSECONDS)
 
     # Around a commit

@@ -25,43 +25,33 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from fsm_actors.durable.actor import DurableActor
+from fsm_actors.durable.errors import failure_of, misused, unknown
+from fsm_actors.durable.host import Host
 from fsm_actors.durable.polling import BATCH, SOON, Poller
 from fsm_actors.durable.queued_calls import Ask, Call, Send
 from fsm_actors.durable.reporting import tell_of_dead_letter, tell_of_turn
-from fsm_actors.durable.sql import claims
+from fsm_actors.durable.sql import queries
 from fsm_actors.durable.sql.commits import Change, Outgoing, Receipt, Verdict, commit
-from fsm_actors.durable.sql.database import Database, Gate, Trouble
+from fsm_actors.durable.sql.database import Gate, Trouble
 from fsm_actors.durable.sql.tables import Key
-from fsm_actors.durable.tasks import Host, Tasks
-from fsm_actors.durable.turn import BATCH_BYTES, Turn, give_turn, misused, unknown
+from fsm_actors.durable.tasks import Tasks
+from fsm_actors.durable.turn import BATCH_BYTES, Turn, give_turn
 from fsm_actors.durable.waits import Waits
 from fsm_actors.engine import logs
-from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable
+from fsm_actors.errors import SnapshotError
 
 _SLICE: Final = 0.005  # seconds of turns after which the event loop gets one
 _jitter: Final = random.Random()
 
 
-def failure_of(trouble: Trouble | None, database: Database, seconds: float | None = None) -> Exception:
-    """The error for a caller. With `seconds`, it has waited so long."""
-    how = "failed" if seconds is None else f"did not serve a call in {seconds:g} s"
-    cause = f"the database {database.label} {how}"
-    cause += f" ({trouble})" if trouble else ""
-    if trouble and trouble.uncertain:
-        return OutcomeUnknown(f"{cause}; the call may have taken effect, so repeat it only with the same `once` key")
-    if trouble and not trouble.passing and seconds is None:
-        return Unavailable(f"{cause}; nothing has happened, and a repeat will fail too until that cause is mended")
-    return Unavailable(f"{cause}; nothing has happened, so the call can be made again")
-
-
 class Runner:
-    def __init__(self, host: Host, database: Database, lease: float, timeout: float, cache: int) -> None:
-        self.host, self.database, self.tasks, self.waits = host, database, Tasks(host), Waits(host)
+    def __init__(self, host: Host, post: Callable[[Call], None]) -> None:
+        self.host, self.database, self.tasks, self.waits = host, host.database, Tasks(host, post), Waits(host)
         self.queue: deque[Call] = deque()
         self.trouble: Trouble | None = None  # the latest, until a round works again
         self.cache: OrderedDict[str, DurableActor] = OrderedDict()  # the one that was used last is at the end
-        self._poller = Poller(host, database, self.tasks, self.waits, lease)
-        self._cache_size, self._margin = cache, min(timeout / 10, 1.0)
+        self._poller = Poller(host, self.tasks, self.waits)
+        self._cache_size, self._margin = host.options.cache, min(host.options.timeout / 10, 1.0)
         self._bell = anyio.Event()
         self._skip_locks_until = self._pause = 0.0
         self._in_flight: list[Call] = []
@@ -212,7 +202,7 @@ class Runner:
             return []
         keys = [(call.actor, call.origin.once) for call in calls if isinstance(call, Ask) and call.origin.once]
         now = self.host.now()
-        found = await self.database.run(lambda sql: claims.read_turns(sql, names, keys, self.host.scope, now))
+        found = await self.database.run(lambda sql: queries.read_turns(sql, names, keys, self.host.scope, now))
         now = min(now, self.host.now())  # the reading may have shown that this process is ahead of the server
         turns, size, pause_at = [], 0, monotonic() + _SLICE
         for name in names:

@@ -26,6 +26,7 @@ from fsm_actors.engine.run.ticking import forget_sent
 from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import SnapshotError, Unhandled, UsageError
 from fsm_actors.persist.fingerprints import entries_of
+from fsm_actors.persist.load import RELOAD, LoadedMachine
 from fsm_actors.runtime.mail.contexts import with_context
 
 _SMALL: Final = (int, float, bool, NoneType)
@@ -193,6 +194,21 @@ def end_task(me: DurableActor, task: Task, result: Any, error: Exception | None)
     if choose(me, in_asking_order(task.done if error is None else task.error), event) is BUBBLE and error is not None:
         fail(me, error, task.run, event)
     settle.settle(me, event)
+
+
+def migrate(machine: LoadedMachine, moment: int, me: DurableActor) -> None:
+    """Runs the hooks and starts the tasks that a changed chart has added."""
+    before, me.clock.now = me.clock.now, max(me.clock.now, moment)
+    known = set(machine.tasks.values())  # each of them runs, or has finished
+    for task in (task for node in machine.states if node in machine.entered for task in node.tasks):
+        if task not in known:
+            me.start_task(task)
+    machine.arrive(me)
+    runs_hooks = machine.migration.new_setups or machine.new_paused or len(machine.states) > len(machine.entered)
+    if not runs_hooks:
+        me.clock.now = before  # so that a timer which has been brought forward sees its own moment
+    if machine.changed:
+        settle.settle(me, RELOAD)
 
 
 def describe_timer(me: DurableActor, timer: Timer) -> Saved:

@@ -13,7 +13,7 @@ from contextvars import copy_context
 from datetime import datetime, timedelta
 from functools import cache, partial
 from inspect import isawaitable, iscoroutinefunction
-from typing import Any, Final, NoReturn, Protocol
+from typing import Any, Final, NoReturn
 
 import anyio
 
@@ -25,10 +25,10 @@ from fsm_actors.chart.model import Task
 from fsm_actors.durable.actor import REFUSED, DurableActor, to_flicks
 from fsm_actors.durable.background import Background
 from fsm_actors.durable.codec import Origin
+from fsm_actors.durable.host import Host
 from fsm_actors.durable.queued_calls import Call, Send
 from fsm_actors.durable.refs import DurableRef, name_in
 from fsm_actors.durable.sql.database import MICROSECONDS
-from fsm_actors.durable.turn import Stage
 from fsm_actors.engine import logs
 from fsm_actors.engine.randomness import Stream, key_for_name
 from fsm_actors.errors import SnapshotError, UsageError, warn
@@ -44,19 +44,9 @@ _CHANGED: Final = "has changed its read-only copy of the data, and that change i
 _CLEAN_UP: Final = 5.0  # seconds that cancelled tasks have when their world closes
 
 
-class Host(Stage, Protocol):
-    """What tasks need of their world."""
-
-    face: Any
-    has_own_clock: bool
-
-    def now(self) -> int: ...
-    def post(self, call: Call) -> None: ...
-
-
 class Tasks:
-    def __init__(self, host: Host) -> None:
-        self.host = host
+    def __init__(self, host: Host, post: Callable[[Call], None]) -> None:
+        self.host, self.post = host, post
         self.running: dict[str, Background] = {}  # by id, until the result is stored
         self.threads = Threads()
         self._alive: set[Background] = set()  # with those that are cleaning up
@@ -119,7 +109,7 @@ class Tasks:
             call = Send(actor.name, self._letter(run, action.label, result, error, trace, fault))
             call.result_of = run
             await me._sent()
-            self.host.post(call)
+            self.post(call)
         elif error is not None:
             logs.report("error", "cancelled work failed", actor=actor.name, work=action.label, exc_info=error)
 
@@ -183,12 +173,11 @@ class TaskMe:
 
     @property
     def world(self) -> Any:
-        return self._tasks.host.face
+        return self._tasks.host.world
 
     @property
     def host(self) -> Any:
-        data = self._actor.host
-        return _read_only(data)
+        return _read_only(self._actor.host)
 
     @property
     def datetime(self) -> datetime:
@@ -202,7 +191,7 @@ class TaskMe:
         while self._sends and self._sends[0].done:
             self._sends.popleft()
         self._sends.append(call)
-        host.post(call)
+        self._tasks.post(call)
         return Sent(call)
 
     async def ask(self, to: Any, event: object, /, **fields: Any) -> Any:
@@ -220,7 +209,7 @@ class TaskMe:
         end = host.now() + round(to_seconds(seconds) * MICROSECONDS)
         await anyio.sleep(0)
         while (left := (end - host.now()) / MICROSECONDS) > 0:
-            await anyio.sleep(min(left, 0.01) if host.has_own_clock else left)
+            await anyio.sleep(left if host.options.clock is None else min(left, 0.01))
 
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if not callable(function):

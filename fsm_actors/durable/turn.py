@@ -6,53 +6,30 @@ A turn only reads what it is given and fills in a `Change`. If that is not commi
 from __future__ import annotations
 
 import json
-from collections import Counter, deque
-from contextlib import AbstractContextManager
+from collections import deque
 from functools import partial
 from secrets import randbits, token_hex
-from typing import Any, Final, Protocol
+from typing import Any, Final
 
 from fsm_actors.chart.events import Event
 from fsm_actors.durable import steps
-from fsm_actors.durable.actor import DurableActor, Effects, Home, to_flicks, to_microseconds
+from fsm_actors.durable.actor import DurableActor, Effects, to_flicks, to_microseconds
 from fsm_actors.durable.charts import Deployed, origin_of, stored_in
 from fsm_actors.durable.codec import Origin, Saved, as_text
+from fsm_actors.durable.errors import ended, misused, unknown
+from fsm_actors.durable.host import Host
 from fsm_actors.durable.queued_calls import Ask, Call, Look, Spawn, Watch
-from fsm_actors.durable.sql.claims import MAIL_AT_ONCE, Found
 from fsm_actors.durable.sql.commits import Change, Outgoing, error_text
-from fsm_actors.durable.sql.tables import Key, Mail, Row, Scope
+from fsm_actors.durable.sql.queries import MAIL_AT_ONCE, Found
+from fsm_actors.durable.sql.tables import Key, Mail, Row
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.records import Letter
-from fsm_actors.errors import ActorStopped, SnapshotError, Unavailable, Unhandled, UnknownName, UsageError
-from fsm_actors.persist.load import RELOAD, LoadedMachine
+from fsm_actors.errors import SnapshotError, Unavailable, Unhandled, UsageError
 
 _CAUSES: Final = 250  # in one turn, so that other actors and the event loop are not kept waiting
 _BYTES_FOR_A_CAUSE: Final = 4096  # saving so much of an actor counts as one more
 BATCH_BYTES: Final = 16 * 1024 * 1024  # what a commit holds before the rest is left for the next
-
-
-class Stage(Home, Protocol):
-    """What a turn needs of its world."""
-
-    charts: dict[str, Deployed]
-    scope: Scope
-    unhandled: Counter[str]  # by the event's name, the mail that no rule has taken
-    keeps_unhandled: bool  # whether that is set aside
-
-    def traced(self, carrier: str | None) -> AbstractContextManager[Any]: ...
-
-
-def unknown(name: str) -> UnknownName:
-    return UnknownName(f"there is no actor {name!r:.200}; spawn it first, or check the name")
-
-
-def misused(name: str, once: str | None) -> UsageError:
-    return UsageError(f"the key {once!r} of {name!r} has been used for another event; give each request its own key")
-
-
-def ended(name: str, purpose: str) -> ActorStopped:
-    return ActorStopped(f"{name!r} ended before it could {purpose}; catch ActorStopped, or read its outcome")
 
 
 class Turn:
@@ -60,8 +37,8 @@ class Turn:
 
     chart: Deployed
 
-    def __init__(self, stage: Stage, name: str, found: Found, me: DurableActor | None, now: int) -> None:
-        self.stage, self.name, self.found, self.me, self.now = stage, name, found, me, now
+    def __init__(self, host: Host, name: str, found: Found, me: DurableActor | None, now: int) -> None:
+        self.host, self.name, self.found, self.me, self.now = host, name, found, me, now
         self.row = found.rows.get(name)
         self.horizon = now if self.row is None else max(now, self.row.last_mail)
         self.change = Change(name)
@@ -88,7 +65,7 @@ class Turn:
                 self._spawn(call)
             else:
                 others.append(call)
-        row, scope = self.row, self.stage.scope
+        row, scope = self.row, self.host.scope
         if row is None:
             self.ends += [(call, None, unknown(self.name)) for call in others]
             return
@@ -112,8 +89,8 @@ class Turn:
             self._finish(row, self.me)
 
     def _finish(self, row: Row, me: DurableActor) -> None:
-        chart, change, timer = self.stage.charts[row.chart], self.change, steps.next_timer(me)
-        states, end, version = chart.states_of(me), self.now if me.finished else None, self.stage.scope.version
+        chart, change, timer = self.host.charts[row.chart], self.change, steps.next_timer(me)
+        states, end, version = chart.states_of(me), self.now if me.finished else None, self.host.scope.version
         due = timer and to_microseconds(timer[0])
         change.row = Row(self.name, chart.name, states, end, version, chart.layout, row.revision, due, saved=me.text)
         change.is_awaited = bool(self.ends or self.waiting)
@@ -127,16 +104,16 @@ class Turn:
     def _spawn(self, call: Spawn) -> None:
         error: Exception | None = None
         if self.row is None:
-            chart = self.chart = self.stage.charts[call.chart]
+            chart = self.chart = self.host.charts[call.chart]
             try:
-                me = DurableActor(self.stage, self.name, chart.program, chart.copy_of(call.data), to_flicks(self.now))
-                with self.stage.traced(call.trace):
+                me = DurableActor(self.host, self.name, chart.program, chart.copy_of(call.data), to_flicks(self.now))
+                with self.host.traced(call.trace):
                     steps.run(chart, me, lambda me: settle.start(me, call.start))
             except Exception as raised:
                 error = raised
             else:
                 # A random first revision, so that a change to an earlier actor of this name never fits.
-                self.row = Row(self.name, chart.name, "", None, self.stage.scope.version, chart.layout, randbits(52))
+                self.row = Row(self.name, chart.name, "", None, self.host.scope.version, chart.layout, randbits(52))
                 self.row.saved, self.change.is_new = me.text, True
                 self.notes.append(("on_spawn",))
                 self._keep(steps.Outcome(me, None, [], []))
@@ -154,16 +131,16 @@ class Turn:
         elif key.reply is None:
             self.waiting.append((call, once))
         else:
-            self.ends.append((call, *read_reply(self.stage, self.name, key.reply)))
+            self.ends.append((call, *self.host.codec.read_reply(self.name, key.reply)))
         return True
 
     def _turn_away(self, call: Ask | Look, row: Row) -> None:
-        version = self.stage.scope.version
+        version = self.host.scope.version
         if isinstance(call, Look):
             self._end_look(call, False, row.states)
         elif row.ended is not None:
             self.ends.append((call, None, ended(self.name, f"answer {call.content['name']!r}")))
-        elif row.chart in self.stage.charts:
+        elif row.chart in self.host.charts:
             cause = f"{self.name!r} was written under version {row.version}, and this world has version {version}"
             self.ends.append((call, None, Unavailable(f"{cause}; ask a world that has been deployed since")))
         elif not self._is_repeat(call):  # a world that has its chart will answer
@@ -172,7 +149,7 @@ class Turn:
             self._await_reply(call, origin)
 
     def _load(self, row: Row) -> bool:
-        chart = self.chart = self.stage.charts[row.chart]
+        chart = self.chart = self.host.charts[row.chart]
         try:
             if self.me is None or self.me.text != row.saved or row.layout != chart.layout:
                 self.me = None
@@ -196,7 +173,7 @@ class Turn:
             self.losses += machine.migration.losses
             machine.migration.losses.clear()
             try:
-                steps.run(chart, me, partial(_arrive, machine, moment))
+                steps.run(chart, me, partial(steps.migrate, machine, moment))
             except Exception as error:
                 raise SnapshotError(f"cannot migrate the actor {self.name!r}: {error!r:.300}") from error
             self._keep(steps.Outcome(me, None, [], []))
@@ -211,7 +188,7 @@ class Turn:
         mail = sorted(self.found.mail[self.name], reverse=True) if self.name in self.found.mail else []
         may_have_more, left, standstill = len(mail) == MAIL_AT_ONCE, _CAUSES, 0
         horizon, change = self.horizon, self.change
-        if (tracer := self.stage.observers.tracer) is not None:
+        if (tracer := self.host.observers.tracer) is not None:
             for waiting in range(len(mail) + sum(isinstance(call, Ask) for call in calls)):
                 tracer.note_mail(self.chart.name, waiting + 1)
         for call in calls:
@@ -248,10 +225,10 @@ class Turn:
         return any(to == self.name for to, _ in self.change.cancelled[cancelled:])
 
     def _attempt(self, me: DurableActor, moment: int, trace: str | None, cause: steps.Cause) -> steps.Outcome:
-        if self.stage.observers.tracer is None:
+        if self.host.observers.tracer is None:
             outcome = steps.attempt(self.chart, me, moment, cause)
         else:
-            with self.stage.traced(trace):
+            with self.host.traced(trace):
                 outcome = steps.attempt(self.chart, me, moment, cause)
         self.me = outcome.me
         if outcome.error is None:
@@ -260,7 +237,7 @@ class Turn:
 
     def _fire(self, me: DurableActor, is_stuck: bool) -> None:
         due, _, timer, _ = min(me.timers)
-        if timer is not None and (tracer := self.stage.observers.tracer) is not None:
+        if timer is not None and (tracer := self.host.observers.tracer) is not None:
             tracer.note_timer(self.chart.name, timer.kind, (to_flicks(self.now) - due) / SECOND)
         if is_stuck:
             error: Exception | None = ticking.standstill(me.program.model, me.clock.now, me.leaves())
@@ -270,7 +247,7 @@ class Turn:
             _, _, timer, detail = steps.disarm_next(me)
             me.clock.now = max(me.clock.now, due)
             me.text = self.chart.save(me)
-            content = {"timer": steps.describe_timer(me, timer)} if timer else self.stage.codec.event(*detail[:2])
+            content = {"timer": steps.describe_timer(me, timer)} if timer else self.host.codec.event(*detail[:2])
             self._set_aside(as_text(content), Origin(), error)
 
     def _open(self, me: DurableActor, mail: Mail) -> None:
@@ -296,7 +273,7 @@ class Turn:
             if task is not None:  # else its state has been left
                 if "fault" in saved:
                     raise UsageError(saved["fault"])
-                steps.end_task(me, task, *self.stage.codec.read_outcome(saved, chart.parsing))
+                steps.end_task(me, task, *self.host.codec.read_outcome(saved, chart.parsing))
         elif "timer" in saved:
             steps.fire(me, steps.find_timer(chart, me, saved["timer"]))
         else:
@@ -360,7 +337,7 @@ class Turn:
             self._set_deferred_aside(letter, error)
         for letter in effects.missed:
             self.missed.append((letter[0], refusal := steps.not_taken(me, letter[0])))
-            if self.stage.keeps_unhandled:
+            if self.host.options.keeps_unhandled:
                 self._set_deferred_aside(letter, refusal)
         for letter in effects.discarded:
             self._set_deferred_aside(letter, ended(self.name, f"take {letter[0]!r}"))
@@ -370,15 +347,15 @@ class Turn:
     def _set_deferred_aside(self, letter: Letter, error: Exception) -> None:
         (name, event, _, _), origin = letter, origin_of(letter)
         try:
-            content = self.stage.codec.event(name, event)
+            content = self.host.codec.event(name, event)
         except SnapshotError:  # the machine has raised it itself, in the step that ended it
-            content = self.stage.codec.event(name, Event(name))
+            content = self.host.codec.event(name, Event(name))
         self._set_aside(as_text(content | origin.saved()), origin, error)
 
     def _set_aside(self, letter: str, origin: Origin, error: Exception) -> None:
         self.is_changed = True
         if origin.once:
-            self.change.replies[origin.once] = int(not origin.asked), self.stage.codec.reply(None, error)
+            self.change.replies[origin.once] = int(not origin.asked), self.host.codec.reply(None, error)
         if not origin.asked:
             message = "; ".join([_message_of(error), *getattr(error, "__notes__", ())[-1:]])
             self.change.set_aside.append((error_text(type(error).__name__, message[:4000]), letter))
@@ -387,28 +364,18 @@ class Turn:
 
 
 def give_turn(
-    stage: Stage, name: str, found: Found, me: DurableActor | None, now: int, calls: list[Call], has_work: bool
+    host: Host, name: str, found: Found, me: DurableActor | None, now: int, calls: list[Call], has_work: bool
 ) -> Turn:
     """An error that is no cause's own, as from a registered `load`, makes the actor a misfit and stops no other."""
-    turn = Turn(stage, name, found, me, now)
+    turn = Turn(host, name, found, me, now)
     try:
         turn.take(calls, has_work)
     except Exception as error:
-        turn = Turn(stage, name, found, None, now)
+        turn = Turn(host, name, found, None, now)
         turn.misfit = SnapshotError(f"cannot serve the actor {name!r}: {error!r:.300}")
         turn.misfit.__cause__ = error
         turn.ends = [(call, None, turn.misfit) for call in calls]
     return turn
-
-
-def read_reply(stage: Home, name: str, text: str) -> tuple[Any, BaseException | None]:
-    saved = json.loads(text)
-    try:
-        return (
-            (None, ended(name, "answer")) if "ended" in saved else stage.codec.read_outcome(saved, stage.codec.lenient)
-        )
-    except SnapshotError as error:
-        return None, error
 
 
 def _message_of(error: Exception) -> str:
@@ -416,17 +383,3 @@ def _message_of(error: Exception) -> str:
         return str(error)
     except Exception:
         return "(its message cannot be shown)"
-
-
-def _arrive(machine: LoadedMachine, moment: int, me: DurableActor) -> None:
-    before, me.clock.now = me.clock.now, max(me.clock.now, moment)
-    known = set(machine.tasks.values())  # each of them runs, or has finished
-    for task in (task for node in machine.states if node in machine.entered for task in node.tasks):
-        if task not in known:
-            me.start_task(task)
-    machine.arrive(me)
-    runs_hooks = machine.migration.new_setups or machine.new_paused or len(machine.states) > len(machine.entered)
-    if not runs_hooks:
-        me.clock.now = before  # so that a timer which has been brought forward sees its own moment
-    if machine.changed:
-        settle.settle(me, RELOAD)

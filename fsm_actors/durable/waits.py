@@ -6,11 +6,12 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fsm_actors.durable.errors import ended, unknown
+from fsm_actors.durable.host import Host
 from fsm_actors.durable.queued_calls import Ask, Call, Watch
 from fsm_actors.durable.sql import claims, queries
 from fsm_actors.durable.sql.database import Transaction
 from fsm_actors.durable.sql.tables import Key, Row
-from fsm_actors.durable.turn import Stage, ended, read_reply, unknown
 
 
 class Answers(NamedTuple):
@@ -29,15 +30,15 @@ class Questions(NamedTuple):
     def ask(self, sql: Transaction, search: claims.Search) -> Answers:
         return Answers(
             queries.read_states(sql, {watch.actor for watch in self.watches}),
-            claims.read_keys(sql, [(ask.actor, once) for ask, once in self.asks]),
+            queries.read_keys(sql, [(ask.actor, once) for ask, once in self.asks]),
             bool(self.settlers) and claims.is_settled(sql, search),
         )
 
 
 class Waits:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, host: Host) -> None:
         self.settlers: list[Call] = []
-        self._stage = stage
+        self._host = host
         self._watches: dict[str, list[Watch]] = {}
         self._asks: list[tuple[Ask, str]] = []
 
@@ -75,7 +76,7 @@ class Waits:
         for ask, once in questions.asks:
             key = answers.keys.get((ask.actor, once))
             if key is not None and key.reply is not None and key.digest == ask.digest:
-                ask.end(*read_reply(self._stage, ask.actor, key.reply))
+                ask.end(*self._host.codec.read_reply(ask.actor, key.reply))
         for call in questions.settlers if answers.is_settled else ():
             call.end()
 
@@ -85,7 +86,7 @@ class Waits:
             self.look(watch, row, rests)
 
     def look(self, watch: Watch, row: Row, rests: list[str]) -> None:
-        chart = self._stage.charts.get(row.chart)
+        chart = self._host.charts.get(row.chart)
         if any(watch.test.passes(chart.present_paths(states) if chart else json.loads(states)) for states in rests):
             watch.end()
         elif row.ended is not None:

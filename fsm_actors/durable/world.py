@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, suppress
@@ -20,19 +19,19 @@ from fsm_actors.api.chart import Chart
 from fsm_actors.api.observer import Observer
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.durations import Duration, to_seconds
-from fsm_actors.chart.events import Event
 from fsm_actors.chart.handles import ChartHandle, Target, Targets, model_of
 from fsm_actors.durable.charts import Deployed
-from fsm_actors.durable.dispatcher import Desk, Options
+from fsm_actors.durable.codec import event_of_item, kind_of_item
+from fsm_actors.durable.dispatcher import Desk
+from fsm_actors.durable.errors import ended, unknown
+from fsm_actors.durable.host import Options
 from fsm_actors.durable.queued_calls import Look, Spawn
 from fsm_actors.durable.records import SetAside, StateTest
 from fsm_actors.durable.refs import DurableRef, checked_name
 from fsm_actors.durable.sql import queries
 from fsm_actors.durable.sql.commits import Change, Outgoing, Terms, Verdict, commit
-from fsm_actors.durable.sql.database import MICROSECONDS, Database, Transaction, Trouble
-from fsm_actors.durable.sql.postgres import Postgres
-from fsm_actors.durable.sql.sqlite import Sqlite
-from fsm_actors.durable.turn import ended, unknown
+from fsm_actors.durable.sql.connect import connector
+from fsm_actors.durable.sql.database import LARGEST, MICROSECONDS, Transaction, Trouble
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.run.starts import start_of
 from fsm_actors.errors import SnapshotError, UnknownName, UsageError, warn
@@ -84,7 +83,7 @@ class DurableWorld:
             raise UsageError(f"clock must be a function that gives Unix time, as time.time does, not {clock!r:.80}")
         if not hasattr(seed, "__index__"):
             raise UsageError(f"seed must be a whole number, not {seed!r:.80}")
-        if positive("version", version, least=0) >= 2**63:
+        if positive("version", version, least=0) > LARGEST:
             raise UsageError("version must be below 2**63")
         if unhandled not in ("drop", "set_aside"):
             raise UsageError(f"unhandled must be 'drop' or 'set_aside', not {unhandled!r:.80}")
@@ -92,10 +91,11 @@ class DurableWorld:
             *(int(version), rename_states, rename_fields, _seconds("timeout", timeout), _seconds("lease", lease)),
             *(positive("cache", cache, least=0), clock, bool(create), unhandled == "set_aside"),
         )
-        self._connect = _connector(database, prefix, options)
+        self._connect = connector(database, prefix, options.lease, options.create)
         models = list(dict.fromkeys(map(model_of, [charts] if isinstance(charts, ChartHandle) else charts)))
         listeners = Observers(*([observers] if isinstance(observers, Observer) else observers))
         self._desk = Desk(self, models, SimpleNamespace() if shared is None else shared, int(seed), listeners, options)
+        self._host = self._desk.host
 
     async def start(self) -> Self:
         """Opens the world without an `async with` block. Any task may close it with `aclose`."""
@@ -119,12 +119,12 @@ class DurableWorld:
     @property
     def shared(self) -> Any:
         """The object that actors see as `me.shared` in this process. It is never stored or rolled back."""
-        return self._desk.shared
+        return self._host.shared
 
     @property
     def unhandled(self) -> int:
         """The number of sent events that no rule has taken in this world since it opened. Asks are not counted."""
-        return self._desk.unhandled.total()
+        return self._host.unhandled.total()
 
     def fail_after(self, seconds: Duration) -> AbstractContextManager[Any]:
         """Returns a `with` block that is cancelled, and raises `TimeoutError`, after `seconds` of real time."""
@@ -160,7 +160,7 @@ class DurableWorld:
         name = checked_name(f"{deployed.name}-{token_hex(12)}" if name is None else name)
         schema, start = deployed.model.schema, start_of(deployed.program, state)
         own = deployed.copy_of(schema.new() if data is None else schema.make(data))
-        await self._desk.submit(Spawn(name, deployed.name, own, start, self._desk.trace()))
+        await self._desk.submit(Spawn(name, deployed.name, own, start, self._host.trace()))
         return DurableRef(self._desk, name)
 
     async def select(self, chart: Chart[Any] | str, state: Target | None = None) -> list[str]:
@@ -169,7 +169,7 @@ class DurableWorld:
         With a final state, it returns the actors that ended there.
         """
         name = self._name_of(chart)
-        deployed = self._desk.charts.get(name)
+        deployed = self._host.charts.get(name)
         test = None if state is None else StateTest(deployed.program if deployed else None, state)
 
         def is_wanted(states: str) -> bool:
@@ -187,7 +187,7 @@ class DurableWorld:
         name = None if chart is None else self._name_of(chart)
         counts: dict[str, Counter[str]] = {} if name is None else {name: Counter()}
         for stored, states, number in sorted(await self._desk.transact(lambda sql: queries.count(sql, name))):
-            deployed = self._desk.charts.get(stored)
+            deployed = self._host.charts.get(stored)
             for path in (deployed.present_paths(states) if deployed else json.loads(states)) or ["/"]:
                 counts.setdefault(stored, Counter())[path] += number
         return counts
@@ -223,7 +223,11 @@ class DurableWorld:
             after = rows[-1].name
             async with anyio.create_task_group() as group:
                 for row in rows:
-                    if row.ended is None and desk.scope.covers(row) and row.layout != desk.charts[row.chart].layout:
+                    if (
+                        row.ended is None
+                        and self._host.scope.covers(row)
+                        and row.layout != self._host.charts[row.chart].layout
+                    ):
                         group.start_soon(fit, row.name)
             if failures:
                 raise failures[0]
@@ -238,10 +242,10 @@ class DurableWorld:
         """
         desk, total, has_more = self._desk, 0, True
         desk.check_open()
-        before = desk.now() - round(to_seconds(older_than) * MICROSECONDS)
+        before = self._host.now() - round(to_seconds(older_than) * MICROSECONDS)
         while has_more:
             dropped, has_more = await desk.transact(
-                lambda sql: queries.purge(sql, before, desk.scope.version), writes=True
+                lambda sql: queries.purge(sql, before, self._host.scope.version), writes=True
             )
             total += dropped
         return total
@@ -253,14 +257,14 @@ class DurableWorld:
         `after`.
         """
         name = None if actor is None else checked_name(actor)
-        page = name, _number("after", after), _number("limit", limit)
+        page = name, positive("after", after, least=0), positive("limit", limit, least=0)
         return list(map(self._item, await self._desk.transact(lambda sql: queries.list_set_aside(sql, *page))))
 
     async def retry(self, item: SetAside | int) -> None:
         """Puts an item that was set aside back into its actor's mailbox, behind the waiting messages."""
-        desk, number = self._desk, _number("the id of an item", item.id if isinstance(item, SetAside) else item)
+        desk, number = self._desk, _id_of(item)
         desk.check_open()
-        terms = Terms(desk.scope, desk.now())
+        terms = Terms(self._host.scope, self._host.now())
 
         def put_back(sql: Transaction) -> None:
             name, letter = _take(sql, number)
@@ -275,11 +279,11 @@ class DurableWorld:
 
     async def discard(self, item: SetAside | int) -> None:
         """Deletes an item that was set aside."""
-        number = _number("the id of an item", item.id if isinstance(item, SetAside) else item)
+        number = _id_of(item)
         await self._desk.transact(lambda sql: _take(sql, number), writes=True)
 
     def __repr__(self) -> str:
-        return f"<DurableWorld of {', '.join(self._desk.scope.charts) or 'no charts'}>"
+        return f"<DurableWorld of {', '.join(self._host.scope.charts) or 'no charts'}>"
 
     def _name_of(self, chart: Chart[Any] | str) -> str:
         return checked_name(chart if isinstance(chart, str) else model_of(chart).name, "a chart's name")
@@ -287,28 +291,21 @@ class DurableWorld:
     def _deployed(self, chart: Chart[Any]) -> Deployed:
         model = model_of(chart)
         self._desk.check_open()
-        deployed = self._desk.charts.get(model.name)
+        deployed = self._host.charts.get(model.name)
         if deployed is None or not (deployed.model is model or outline(deployed.model) == outline(model)):
             raise UsageError(f"this world does not have that chart {model.name!r}; list it in DurableWorld(charts=...)")
         return deployed
 
     def _item(self, values: tuple[Any, ...]) -> SetAside:
         number, actor, created, error, letter = values
-        codec, cause = self._desk.codec, json.loads(error)
+        decoder = self._host.codec.lenient
         saved: dict[str, Any] = {}
         event: Any = letter  # if it is damaged
         with suppress(SnapshotError), checking():
             saved = dict(json.loads(letter))
-            if "timer" in saved:
-                event = Event(saved["timer"]["event"], state=saved["timer"]["state"])
-            elif "task" in saved:
-                result, failure = codec.read_outcome(saved, codec.lenient)
-                event = Event("task.done", result=result) if failure is None else Event("task.error", error=failure)
-            else:
-                event = codec.lenient.begin(saved).value(saved["event"])
-        kind = "timer" if "timer" in saved else "task" if "task" in saved else "mail"
+            event = event_of_item(saved, decoder.begin(saved))
         time = EPOCH + timedelta(microseconds=created)
-        return SetAside(number, actor, time, kind, event, saved.get("from"), f"{cause['type']}: {cause['message']}")
+        return SetAside(number, actor, time, kind_of_item(saved), event, saved.get("from"), error)
 
 
 def _take(sql: Transaction, number: int) -> tuple[str, str]:
@@ -317,27 +314,11 @@ def _take(sql: Transaction, number: int) -> tuple[str, str]:
     return taken
 
 
-def _number(name: str, value: Any) -> int:
-    return min(positive(name, value, least=0), 2**63 - 1)
+def _id_of(item: SetAside | int) -> int:
+    return min(positive("the id of an item", item.id if isinstance(item, SetAside) else item, least=0), LARGEST)
 
 
 def _seconds(name: str, duration: Duration) -> float:
     if (seconds := to_seconds(duration)) <= 0:
         raise UsageError(f"{name} must be above 0")
     return seconds
-
-
-def _connector(database: Any, prefix: str, options: Options) -> Callable[[], Database]:
-    """No message quotes `database`, since any text that is given there by mistake may hold a password."""
-    if not isinstance(prefix, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", prefix):
-        raise UsageError(f"prefix takes up to 40 small letters, digits and _, with a letter first, not {prefix!r:.80}")
-    text = os.fspath(database) if isinstance(database, os.PathLike) else database
-    usage = "give the path of an SQLite file, or a URL that begins with postgresql://"
-    if not isinstance(text, str) or text in ("", ":memory:") or "\0" in text:
-        raise UsageError(f"a durable world needs a database that outlasts it; {usage}")
-    is_url = text.startswith(("postgresql://", "postgres://"))
-    if not is_url and re.search(r"://|^postgres(ql)?:|^file:|\b(host|dbname|user|password)\s*=", text):
-        raise UsageError(f"a durable world cannot open this kind of database; {usage}")
-    if is_url:
-        return lambda: Postgres(text, prefix, options.lease)  # a `partial` would show the password in its repr
-    return partial(Sqlite, os.path.abspath(text), prefix, options.create)

@@ -20,7 +20,7 @@ from fsm_actors.cli import app
 from fsm_actors.cli.windows import expand_paths
 from fsm_actors.durable import DurableWorld
 from fsm_actors.durable.admin import migration_check
-from fsm_actors.durable.sql import claims, queries
+from fsm_actors.durable.sql import queries
 from tests.durable.servers import PASSWORD
 from tests.durable.support import Clock, order_chart, query
 
@@ -333,8 +333,8 @@ def test_a_check_holds_few_actors_at_a_time(database, monkeypatch):
         await asyncio.gather(*(shop.spawn(order, f"A-{n}", {"paid": -n, "log": ["x" * 5000]}) for n in range(30)))
 
     serve(database, many)
-    batches, read = [], claims.read_actors
-    monkeypatch.setattr(claims, "read_actors", lambda sql, names: batches.append(len(names)) or read(sql, names))
+    batches, read = [], queries.read_actors
+    monkeypatch.setattr(queries, "read_actors", lambda sql, names: batches.append(len(names)) or read(sql, names))
     monkeypatch.setattr(queries, "PAGE", 7)
     monkeypatch.setattr(migration_check, "_BYTES", 20_000)
     monkeypatch.setattr(migration_check, "_CAUSES", 4)

@@ -11,26 +11,25 @@ from typing import Any, Final
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.durable.admin.plain_json import Plain
 from fsm_actors.durable.charts import read_without_chart, stored_in
-from fsm_actors.durable.codec import Parsing, Saved
+from fsm_actors.durable.codec import Parsing, Saved, event_of_item, kind_of_item
+from fsm_actors.durable.errors import unknown
 from fsm_actors.durable.refs import checked_name, is_name
-from fsm_actors.durable.sql import claims, queries
-from fsm_actors.durable.sql.database import Transaction
-from fsm_actors.durable.turn import unknown
+from fsm_actors.durable.sql import queries
+from fsm_actors.durable.sql.database import LARGEST, Transaction
 from fsm_actors.durable.world import DurableWorld
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist.decoding import checking
 
-_LARGEST: Final = 2**63 - 1  # that a database takes
 _LATEST: Final = 253_402_300_799_000_000  # the end of the year 9999
 _OVERDUE: Final = 10_000_000  # microseconds, in which any running world would have served an actor that fits
 
 
 async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
     """All of it is read at one moment."""
-    most = min(most_mail, _LARGEST)
+    most = min(most_mail, LARGEST)
 
     def read(sql: Transaction) -> Saved:
-        if not is_name(name) or (row := claims.read_actors(sql, [name]).get(name)) is None:
+        if not is_name(name) or (row := queries.read_actors(sql, [name]).get(name)) is None:
             raise unknown(name)
         plain = Plain(world._desk)
         reading, saved = read_without_chart(row, plain), stored_in(row)
@@ -68,31 +67,26 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
 async def is_used(world: DurableWorld, name: str, once: str) -> bool:
     """Whether that actor has been given an event with this key."""
     key = checked_name(name), checked_name(once, "a `once` key")
-    found = await world._desk.transact(lambda sql: claims.read_keys(sql, [key]))
+    found = await world._desk.transact(lambda sql: queries.read_keys(sql, [key]))
     return key in found and bool(found[key].used)
 
 
 async def has_ended(world: DurableWorld, name: str) -> bool:
-    rows = await world._desk.transact(lambda sql: queries.read_states(sql, [name] if is_name(name) else []))
-    if name not in rows:
-        raise unknown(name)
-    return rows[name].ended is not None
+    return (await world._desk.read_row(name, queries.read_states)).ended is not None
 
 
 async def ask_plainly(world: DurableWorld, name: str, once: str | None, event: str, fields: Saved) -> Any:
     """The reply as plain JSON."""
-    ref, codec = world[name] if once is None else world[name].once(once), world._desk.codec
+    ref, codec = world[name] if once is None else world[name].once(once), world._host.codec
     saved = codec.outcome(await ref.ask(event, **fields), None, "the reply")
     return Plain(world._desk).begin(saved).value(saved["result"])
 
 
 async def items_set_aside(world: DurableWorld, actor: str | None, after: int, limit: int) -> list[Saved]:
     name, plain = None if actor is None else checked_name(actor), Plain(world._desk)
-    page = name, min(after, _LARGEST), min(limit, _LARGEST)
-    rows = await world._desk.transact(lambda sql: queries.list_set_aside(sql, *page))
+    rows = await world._desk.transact(lambda sql: queries.list_set_aside(sql, name, after, limit))
     return [
-        {"id": number, "actor": owner, "time": _time(created), **_letter(letter, plain)}
-        | {"error": "{type}: {message}".format_map(json.loads(error))}
+        {"id": number, "actor": owner, "time": _time(created), **_letter(letter, plain), "error": error}
         for number, owner, created, error, letter in rows
     ]
 
@@ -124,19 +118,12 @@ def _letter(text: str, plain: Plain) -> Saved:
 
 
 def _content(saved: Saved, plain: Parsing) -> Saved:
-    if "timer" in saved:
-        kind, event, fields = "timer", saved["timer"]["event"], {"state": saved["timer"]["state"]}
-    elif "task" in saved:
-        word = "error" if "error" in saved else "result"
-        kind, event, fields = (
-            "task",
-            "task.error" if "error" in saved else "task.done",
-            {word: plain.value(saved[word])},
-        )
+    kind, event = kind_of_item(saved), event_of_item(saved, plain)
+    if kind == "mail":
+        name, fields = saved["name"], event if isinstance(event, dict) else {"value": event}
     else:
-        value = plain.value(saved["event"])
-        kind, event, fields = "mail", saved["name"], value if isinstance(value, dict) else {"value": value}
-    return {"kind": kind, "event": event, "fields": fields, "sender": saved.get("from"), "once": saved.get("once")}
+        name, fields = event.type, vars(event)
+    return {"kind": kind, "event": name, "fields": fields, "sender": saved.get("from"), "once": saved.get("once")}
 
 
 def _time(microseconds: int) -> str:

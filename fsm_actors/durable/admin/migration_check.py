@@ -15,10 +15,10 @@ from functools import partial
 from typing import Any, Final
 
 from fsm_actors.durable.actor import to_flicks
-from fsm_actors.durable.charts import Deployed, deploy, stored_in
+from fsm_actors.durable.charts import Deployed, stored_in
 from fsm_actors.durable.codec import Origin
 from fsm_actors.durable.dispatcher import Desk
-from fsm_actors.durable.sql import claims, queries
+from fsm_actors.durable.sql import queries
 from fsm_actors.durable.sql.database import Transaction
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.durable.world import DurableWorld
@@ -81,10 +81,10 @@ class Fitting:
     """`candidate` has the new charts and the renames, and is never opened. Raises if it could not be."""
 
     def __init__(self, candidate: DurableWorld, has_version: bool) -> None:
-        desk = self._candidate = candidate._desk
-        options = desk.options
-        self._charts = deploy(desk, options.rename_states, options.rename_fields, options.version)
-        self._version = options.version if has_version else None
+        host = candidate._host
+        host.deploy()
+        self._charts, self._codec = host.charts, host.codec
+        self._version = host.options.version if has_version else None
         self.actors = dict.fromkeys(self._charts, 0)  # how many were checked, by chart
         self.messages = self.highest_version = 0
         self.unchecked: Counter[str] = Counter()  # the actors of other charts
@@ -93,9 +93,9 @@ class Fitting:
     async def run(self, world: DurableWorld) -> None:
         desk = world._desk
         async for names in self._batches(desk, _ACTORS, "", lambda chart: self.unchecked.update([chart])):
-            for row in (await desk.transact(partial(claims.read_actors, names=names))).values():
+            for row in (await desk.transact(partial(queries.read_actors, names=names))).values():
                 if row.chart in self._charts:  # or its name has gone to another actor since
-                    self._try_actor(self._charts[row.chart], row, desk.now())
+                    self._try_actor(self._charts[row.chart], row, desk.host.now())
         async for numbers in self._batches(desk, _MAIL, 0, lambda _: None):
             for actor, chart, letter in await desk.transact(partial(_read_mail, numbers)):
                 if chart in self._charts:
@@ -147,7 +147,7 @@ class Fitting:
             with checking("a stored message"):
                 saved = json.loads(text)
                 if "task" in saved:
-                    self._candidate.codec.read_outcome(saved, chart.parsing)
+                    self._codec.read_outcome(saved, chart.parsing)
                 elif "timer" not in saved:
                     name, _, _, _ = chart.letter(saved, Origin.of(saved))
                     if not chart.program.inbound[name].route.rules:

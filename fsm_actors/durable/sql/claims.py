@@ -10,26 +10,14 @@ from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from fsm_actors.durable.sql.commits import CLAIM
-from fsm_actors.durable.sql.database import Transaction
-from fsm_actors.durable.sql.tables import ACTOR_VALUES, Key, Mail, Row, Scope
-
-MAIL_AT_ONCE: Final = 100  # for one actor
+from fsm_actors.durable.sql.database import LARGEST, Transaction
+from fsm_actors.durable.sql.tables import Scope
 
 _NO_MISFIT: Final = "name NOT IN (SELECT name FROM ROWS(name text))"
 _DUE: Final = f"FROM fsm_actors WHERE chart = ? AND version <= ? AND {_NO_MISFIT} AND due <= ? AND claimed <= ?"
 _FREE_TASKS: Final = f"""FROM fsm_tasks WHERE expires <= ? AND (
     SELECT 1 FROM fsm_actors WHERE name = fsm_tasks.actor
     AND chart IN (SELECT chart FROM ROWS(chart text)) AND version <= ? AND {_NO_MISFIT}) = 1"""
-_FOR_EVER: Final = 2**63 - 1
-
-
-class Found(NamedTuple):
-    """What the turns of some actors begin with. `now` is the database's time."""
-
-    rows: dict[str, Row]
-    mail: dict[str, list[Mail]]
-    keys: dict[tuple[str, str], Key]
-    now: int
 
 
 class Search(NamedTuple):
@@ -43,31 +31,6 @@ class Survey(NamedTuple):
     next_due: int | None
     has_free_tasks: bool
     own_tasks: int
-
-
-def read_actors(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
-    statement = f"SELECT {ACTOR_VALUES}, saved FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
-    return {values[0]: Row(*values) for values in sql.each(statement, [(name,) for name in names])}
-
-
-def read_keys(sql: Transaction, keys: list[tuple[str, str]]) -> dict[tuple[str, str], Key]:
-    found = sql.each(
-        """SELECT k.actor, k.once, k.digest, k.used, k.reply FROM ROWS(actor text, once text) CROSS JOIN fsm_keys k
-        WHERE k.actor = r.actor AND k.once = r.once""",
-        keys,
-    )
-    return {(actor, once): Key(*rest) for actor, once, *rest in found}
-
-
-def read_turns(sql: Transaction, names: Iterable[str], keys: list[tuple[str, str]], scope: Scope, now: int) -> Found:
-    """`now` was read before this transaction began, so no mail that was acknowledged by then is missed."""
-    rows = read_actors(sql, names)
-    horizons = [(row, max(now, row.last_mail)) for row in rows.values() if scope.covers(row)]
-    due = [(row.name, horizon) for row, horizon in horizons if row.due is not None and row.due <= horizon]
-    mail: dict[str, list[Mail]] = {}
-    for actor, number, time, letter in sql.each(sql.database.first_mail, due, MAIL_AT_ONCE):
-        mail.setdefault(actor, []).append(Mail(time, number, letter))
-    return Found(rows, mail, read_keys(sql, keys), sql.now)
 
 
 def survey(sql: Transaction, search: Search, ahead: int) -> Survey:
@@ -92,8 +55,8 @@ def survey(sql: Transaction, search: Search, ahead: int) -> Survey:
 def is_settled(sql: Transaction, search: Search) -> bool:
     """Whether nothing is due or running, whoever has claimed or leased it."""
     scope, now, misfits = search
-    return not _has_tasks(sql, search, _FOR_EVER) and not any(
-        sql(f"SELECT 1 {_DUE} ORDER BY due LIMIT 1", chart, scope.version, misfits, now, _FOR_EVER)
+    return not _has_tasks(sql, search, LARGEST) and not any(
+        sql(f"SELECT 1 {_DUE} ORDER BY due LIMIT 1", chart, scope.version, misfits, now, LARGEST)
         for chart in scope.charts
     )
 

@@ -22,6 +22,7 @@ from fsm_actors.runtime.tasks.threads import Threads
 T = TypeVar("T")
 
 MICROSECONDS: Final = 1_000_000  # in a second; all times in the tables are counted in these
+LARGEST: Final = 2**63 - 1  # the largest number that a column or a parameter can hold
 _IDLE_CONNECTIONS: Final = 6
 _as_parameter: Final = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 

@@ -1,20 +1,55 @@
-"""The statements behind a world's own calls: selecting, counting, purging, and what was set aside."""
+"""The statements that read actors, their mail and their keys, and those behind `purge` and `set_aside`."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
-from fsm_actors.durable.sql.database import Transaction
-from fsm_actors.durable.sql.tables import ACTOR_VALUES, INDEXED_STATES, Row
+from fsm_actors.durable.sql.database import LARGEST, Transaction
+from fsm_actors.durable.sql.tables import ACTOR_VALUES, INDEXED_STATES, Key, Mail, Row, Scope
 
+MAIL_AT_ONCE: Final = 100  # the most messages that are read for one turn of an actor
 PAGE: Final = 1000  # rows that one transaction of a long job takes on, so that other writers get their turn
 
 
-def read_states(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
-    """The rows without their saved machines."""
-    statement = f"SELECT {ACTOR_VALUES} FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
+class Found(NamedTuple):
+    """What the turns of some actors begin with. `now` is the database's time."""
+
+    rows: dict[str, Row]
+    mail: dict[str, list[Mail]]
+    keys: dict[tuple[str, str], Key]
+    now: int
+
+
+def read_actors(sql: Transaction, names: Iterable[str], columns: str = f"{ACTOR_VALUES}, saved") -> dict[str, Row]:
+    statement = f"SELECT {columns} FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
     return {values[0]: Row(*values) for values in sql.each(statement, [(name,) for name in names])}
+
+
+def read_keys(sql: Transaction, keys: list[tuple[str, str]]) -> dict[tuple[str, str], Key]:
+    found = sql.each(
+        """SELECT k.actor, k.once, k.digest, k.used, k.reply FROM ROWS(actor text, once text) CROSS JOIN fsm_keys k
+        WHERE k.actor = r.actor AND k.once = r.once""",
+        keys,
+    )
+    return {(actor, once): Key(*rest) for actor, once, *rest in found}
+
+
+def read_turns(sql: Transaction, names: Iterable[str], keys: list[tuple[str, str]], scope: Scope, now: int) -> Found:
+    """`now` was read before this transaction began, so no mail that was acknowledged by then is missed."""
+    rows = read_actors(sql, names)
+    horizons = [(row, max(now, row.last_mail)) for row in rows.values() if scope.covers(row)]
+    due = [(row.name, horizon) for row, horizon in horizons if row.due is not None and row.due <= horizon]
+    mail: dict[str, list[Mail]] = {}
+    for actor, number, time, letter in sql.each(sql.database.first_mail, due, MAIL_AT_ONCE):
+        mail.setdefault(actor, []).append(Mail(time, number, letter))
+    return Found(rows, mail, read_keys(sql, keys), sql.now)
+
+
+def read_states(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
+    """Returns the rows without their saved machines."""
+    return read_actors(sql, names, ACTOR_VALUES)
 
 
 def select(sql: Transaction, chart: str, wanted: Callable[[str], bool], living: bool) -> list[str]:
@@ -79,10 +114,13 @@ def purge(sql: Transaction, before: int, version: int) -> tuple[int, bool]:
 
 
 def list_set_aside(sql: Transaction, actor: str | None, after: int, limit: int) -> list[Any]:
-    statement = "SELECT id, actor, created, error, letter FROM fsm_set_aside WHERE {} id > ? ORDER BY id LIMIT ?"
-    if actor is None:
-        return sql(statement.format(""), after, limit)
-    return sql(statement.format("actor = ? AND"), actor, after, limit)
+    """Returns the id, the actor, the time, the error as one line, and the stored message of each item."""
+    of_actor, values = ("", ()) if actor is None else ("actor = ? AND", (actor,))
+    rows = sql(
+        f"SELECT id, actor, created, error, letter FROM fsm_set_aside WHERE {of_actor} id > ? ORDER BY id LIMIT ?",
+        *(*values, min(after, LARGEST), min(limit, LARGEST)),
+    )
+    return [(*head, "{type}: {message}".format_map(json.loads(error)), text) for *head, error, text in rows]
 
 
 def take_set_aside(sql: Transaction, number: int) -> tuple[str, str] | None:
