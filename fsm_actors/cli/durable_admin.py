@@ -20,7 +20,7 @@ from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_charts
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.durable import DurableWorld
 from fsm_actors.durable.admin import details
-from fsm_actors.durable.admin.migration_check import EXAMPLES, Fitting, Group
+from fsm_actors.durable.admin.migration_check import EXAMPLES, Group, MigrationCheck
 from fsm_actors.errors import ActorStopped, DataError, OutcomeUnknown, Unavailable, UnknownName, UsageError, suggest
 from fsm_actors.views.player import words
 
@@ -184,44 +184,44 @@ class Operator:
             for chart in open_charts(one, None if has_files and is_python(one) else bindings)
         ]
         candidate = self._world_of(charts=charts, rename_states=states, rename_fields=fields, version=version or 0)
-        fitting = Fitting(candidate, version is not None)
+        check = MigrationCheck(candidate, version is not None)
         try:
-            self._while_open(lambda: fitting.run(self.world))
+            self._while_open(lambda: check.run(self.world))
         except Unavailable as error:  # so that 1 always means that something cannot be migrated
             fail(str(error))
-        if fitting.unchecked and not any(fitting.actors.values()):
-            name = next(iter(fitting.actors))
-            hint = suggest(name, fitting.unchecked)
+        if check.unchecked and not any(check.actors.values()):
+            name = next(iter(check.actors))
+            hint = suggest(name, check.unchecked)
             raise UsageError(f"nothing was checked, as no stored actor has the chart {name!r}{hint}")
-        misfits, losses = fitting.misfits.largest_first(), fitting.losses.largest_first()
-        is_fine = not misfits and not (strict and losses)
+        errors, losses = check.errors.largest_first(), check.losses.largest_first()
+        is_fine = not errors and not (strict and losses)
         if self.as_json:
             print_json(
-                {"ok": is_fine, "actors": fitting.actors, "messages": fitting.messages, "unchecked": fitting.unchecked}
-                | {"highest_version": fitting.highest_version}
-                | {"errors": list(map(asdict, misfits)), "warnings": list(map(asdict, losses))}
+                {"ok": is_fine, "actors": check.actors, "messages": check.messages, "unchecked": check.unchecked}
+                | {"highest_version": check.highest_version}
+                | {"errors": list(map(asdict, errors)), "warnings": list(map(asdict, losses))}
             )
         else:
-            _report(fitting, misfits, losses)
+            _report(check, errors, losses)
         if not is_fine:
             raise typer.Exit(FAILED)
 
 
-def _report(fitting: Fitting, misfits: list[Group], losses: list[Group]) -> None:
-    for word, style, groups in (("error: ", "bold red", misfits), ("warning: ", "bold yellow", losses)):
+def _report(check: MigrationCheck, errors: list[Group], losses: list[Group]) -> None:
+    for word, style, groups in (("error: ", "bold red", errors), ("warning: ", "bold yellow", losses)):
         for group in groups:
             sizes = {"living actor": group.living, "finished actor": group.finished, "waiting message": group.messages}
             whom = " and ".join(_many(size, noun) for noun, size in sizes.items() if size)
             say((word, style), visible(group.cause))
             more = ["..."] if group.size > len(group.actors) == EXAMPLES else []
             _line(f"  {whom}: {', '.join(group.actors + more)}")
-    for chart, number in sorted(fitting.unchecked.items()):
+    for chart, number in sorted(check.unchecked.items()):
         _line(f"not checked: {_many(number, 'actor')} of the chart {chart}, which was not given")
-    checked = [f"{_many(number, 'actor')} of {chart}" for chart, number in fitting.actors.items()]
-    failed = sum(group.size for group in misfits)
+    checked = [f"{_many(number, 'actor')} of {chart}" for chart, number in check.actors.items()]
+    failed = sum(group.size for group in errors)
     verdict = f"{failed:,} cannot be migrated" if failed else "all can be migrated"
-    _line(f"checked {', '.join(checked)} and {_many(fitting.messages, 'waiting message')}: {verdict}", "bold")
-    _line(f"the highest stored version is {fitting.highest_version}")
+    _line(f"checked {', '.join(checked)} and {_many(check.messages, 'waiting message')}: {verdict}", "bold")
+    _line(f"the highest stored version is {check.highest_version}")
 
 
 def _line(text: str, style: str = "") -> None:
@@ -245,10 +245,10 @@ def _value(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _event(letter: Mapping[str, Any]) -> str:
-    fields = [f"{name}={shorten(_value(value), 200)}" for name, value in letter["fields"].items()]
-    notes = [f"({word} {letter[key]})" for word, key in (("from", "sender"), ("key", "once")) if letter[key]]
-    return " ".join(["(damaged)" if letter["kind"] == "damaged" else str(letter["event"]), *fields, *notes])
+def _event(message: Mapping[str, Any]) -> str:
+    fields = [f"{name}={shorten(_value(value), 200)}" for name, value in message["fields"].items()]
+    notes = [f"({word} {message[key]})" for word, key in (("from", "sender"), ("key", "once")) if message[key]]
+    return " ".join(["(damaged)" if message["kind"] == "damaged" else str(message["event"]), *fields, *notes])
 
 
 def _status(task: Mapping[str, Any]) -> str:

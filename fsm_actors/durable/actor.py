@@ -151,23 +151,23 @@ class DurableActor(Entity, Context[Any]):
         raise refusal("cell", REFUSED["nearby"])
 
     def send(self, to: Any, event: object, /, **fields: Any) -> None:
-        self.effects.sent.append(Outgoing(name_in(to), self._letter(event, fields)))
+        self.effects.sent.append(Outgoing(name_in(to), self._message(event, fields)))
 
     def send_after(self, delay: Duration, to: Any, event: object, /, **fields: Any) -> Delayed:
         if isinstance(delay, DurableRef) or isinstance(to, int | float):
             raise UsageError("the delay comes first, as in me.send_after(3, me.ref, 'ring')")
         name, due, ticket = name_in(to), to_microseconds(self.clock.now + flicks(delay)), token_hex(12)
-        self.effects.sent.append(Outgoing(name, self._letter(event, fields), due, ticket))
+        self.effects.sent.append(Outgoing(name, self._message(event, fields), due, ticket))
         return Delayed(self.home.codec.port, name, ticket, to_flicks(due))
 
-    def _letter(self, event: object, fields: dict[str, Any]) -> str:
+    def _message(self, event: object, fields: dict[str, Any]) -> str:
         codec = self.home.codec
-        letter = codec.letter(codec.event(*make_event(event, fields)), Origin(self.name, trace=self.home.trace()))
-        self.effects.size += len(letter)
+        message = codec.message(codec.event(*make_event(event, fields)), Origin(self.name, trace=self.home.trace()))
+        self.effects.size += len(message)
         if self.effects.size > limits.DURABLE_ACTOR_BYTES:
             advice = "send it in parts, with mail to oneself between them"
             raise MailboxFull(f"one event may send {limits.DURABLE_ACTOR_BYTES:,} bytes of mail; {advice}")
-        return letter
+        return message
 
     def ask(self, *_: Any, **__: Any) -> NoReturn:
         raise UsageError("me.ask, me.sleep and me.call must be awaited, and no one can await in a hook; use a task")
@@ -183,24 +183,24 @@ class DurableActor(Entity, Context[Any]):
     def random_key(self) -> int:
         return key_for_name(self.home.seed, self.name)
 
-    def unhandled(self, letter: Letter) -> None:
-        name, event, _, token = letter
+    def unhandled(self, envelope: Letter) -> None:
+        name, event, _, token = envelope
         self.effects.notify("on_unhandled", self.name, event)
         if token is None:
             return
         route, in_event_set, gathers = self.program.inbound[name]
         is_gathered = not self.finished and any(self.has(rule.node) for rule in gathers)
         if not token.origin.asked and not is_gathered:
-            self.effects.missed.append(letter)
+            self.effects.missed.append(envelope)
         if token.place is not None and not self.finished:
             # The effects of a deferred event cannot be told from those of the event that released it. So it counts
             # as having had none only if nothing could have acted on it, such as a handler that then declined it.
             has_handler = any(rule.handler for rule in route.candidates(self))
             token.had_no_effect = not (is_gathered or in_event_set or has_handler or (self.work and self.work.errors))
 
-    def discard(self, letter: Letter, error: Exception | None) -> None:
+    def discard(self, envelope: Letter, error: Exception | None) -> None:
         if error is None:  # with one, the event fails as a whole
-            self.effects.discarded.append(letter)
+            self.effects.discarded.append(envelope)
 
     def start_task(self, task: Task) -> None:
         run = self.tasks[task] = token_hex(12)

@@ -12,7 +12,16 @@ from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.model import Model
 from fsm_actors.chart.spec import TIMERS
 from fsm_actors.durable.actor import DurableActor, Home, Token
-from fsm_actors.durable.codec import Origin, Parsing, Saved, Writing, as_text, checksum, read_plain, within
+from fsm_actors.durable.codec import (
+    DurableDecoder,
+    DurableEncoder,
+    Origin,
+    Saved,
+    as_text,
+    checksum,
+    read_plain,
+    within,
+)
 from fsm_actors.durable.records import Reading
 from fsm_actors.durable.refs import DurableRef
 from fsm_actors.durable.sql.tables import Row
@@ -31,14 +40,14 @@ from fsm_actors.stored import integer, whole
 _LAYOUTS: Final = 64  # earlier versions of one chart whose migrations are kept
 
 
-class Deployed:
+class DeployedChart:
     """One chart in one world. Its `layout` changes with anything that a stored actor would have to be fitted to."""
 
     def __init__(self, model: Model, home: Home, changes: Changes, dropped: set[str], version: int) -> None:
         self.model, self.name, self.home, self.changes, self.dropped = model, model.name, home, changes, dropped
         self.program = compiled(model, home.observers.traced)
-        self.parsing = Parsing(home.codec.models, home.codec.port, model)
-        self._writing = Writing(home.codec.models, strict=True)
+        self.decoder = DurableDecoder(home.codec.models, home.codec.port, model)
+        self._encoder = DurableEncoder(home.codec.models, strict=True)
         shape = outline(model)
         entries = [entries_of(model, node) for node in model.nodes]
         kinds = [[node.parallel, node.final] for node in model.nodes]
@@ -53,13 +62,13 @@ class Deployed:
 
     def save(self, me: DurableActor) -> str:
         """Raises `SnapshotError`, also for a value that could be written but not read again."""
-        writing = self._writing
+        encoder = self._encoder
 
-        def write_letter(letter: Letter) -> Saved:
-            name, event, _, _ = letter
-            return write_event(writing, name, event) | origin_of(letter).saved()
+        def write_envelope(envelope: Letter) -> Saved:
+            name, event, _, _ = envelope
+            return write_event(encoder, name, event) | origin_of(envelope).saved()
 
-        saved = writing.document(lambda _: describe(me, writing, write_letter), f"the actor {me.name!r}")
+        saved = encoder.document(lambda _: describe(me, encoder, write_envelope), f"the actor {me.name!r}")
         saved["now"] = whole(me.clock.now)
         if me.tasks:
             saved["tasks"] = [
@@ -82,21 +91,21 @@ class Deployed:
         """Data that shares nothing with `data` but its transient fields."""
         schema = self.model.schema
 
-        def write(writing: Writing) -> Saved:
-            writing.check_data(data, schema, self.name)
-            return {"data": writing.data(data, schema)}
+        def write(encoder: DurableEncoder) -> Saved:
+            encoder.check_data(data, schema, self.name)
+            return {"data": encoder.data(data, schema)}
 
-        saved = self._writing.document(write, f"an actor of the chart {self.name!r}")
-        return self._migrations[self.layout].data(self.parsing.begin(saved).fields(saved["data"], schema), data)
+        saved = self._encoder.document(write, f"an actor of the chart {self.name!r}")
+        return self._migrations[self.layout].data(self.decoder.begin(saved).fields(saved["data"], schema), data)
 
     # Loading
 
-    def fit(self, name: str, saved: Saved, layout: str, now: int = 0, old_data: Any = None) -> LoadedMachine:
+    def load(self, name: str, saved: Saved, layout: str, now: int = 0, old_data: Any = None) -> LoadedMachine:
         """Checks a stored machine against this chart, and runs none of its hooks. Raises `SnapshotError`."""
-        parsing = self.parsing
+        decoder = self.decoder
 
-        def read_letter(one: Saved) -> Letter:
-            return self._addressed(*read_event(parsing, one), Origin.of(one))
+        def read_envelope(one: Saved) -> Letter:
+            return self._addressed(*read_event(decoder, one), Origin.of(one))
 
         try:
             with checking("what is stored"):
@@ -104,7 +113,7 @@ class Deployed:
                 if layout != self.layout:
                     self._drop_fields(saved, saved["chart"]["fields"], migration)
                 now = max(now, integer(saved["now"]))
-                return LoadedMachine(saved, migration, parsing.begin(saved), read_letter, now, old_data)
+                return LoadedMachine(saved, migration, decoder.begin(saved), read_envelope, now, old_data)
         except SnapshotError as error:
             cause = str(error).replace(", or pass fallback=True for its parent's default", "")
             cause = cause.replace(", or pass fallback=True for its default", "").replace("; use another copy", "")
@@ -121,19 +130,19 @@ class Deployed:
     def restore(self, name: str, text: str, old_data: Any = None) -> DurableActor:
         """An actor from what this very chart has saved."""
         saved = json.loads(text)
-        me = self.install(name, saved, self.fit(name, saved, self.layout, old_data=old_data))
+        me = self.install(name, saved, self.load(name, saved, self.layout, old_data=old_data))
         me.text = text
         return me
 
-    def letter(self, saved: Saved, origin: Origin) -> Letter:
+    def envelope(self, saved: Saved, origin: Origin) -> Letter:
         """Decodes a stored message for the engine. Raises `SnapshotError`."""
         if (decoded := read_plain(saved)) is None:
             with checking("a stored message"):
-                decoded = read_event(self.parsing.begin(saved), saved)
+                decoded = read_event(self.decoder.begin(saved), saved)
         return self._addressed(decoded[0], decoded[1], origin)
 
     def _addressed(self, name: str, event: Any, origin: Origin) -> Letter:
-        return name, event, origin.sender and DurableRef(self.parsing.port, origin.sender), Token(name, origin)
+        return name, event, origin.sender and DurableRef(self.decoder.port, origin.sender), Token(name, origin)
 
     def migration(self, layout: str, shape: Saved) -> Migration:
         if layout not in self._migrations:
@@ -168,7 +177,7 @@ class Deployed:
 
     def read(self, row: Row) -> Reading[Any]:
         saved = stored_in(row)
-        machine = self.fit(row.name, saved, row.layout)
+        machine = self.load(row.name, saved, row.layout)
         machine.migration.losses.clear()  # nothing is lost by a look
         leaves = [node.path for node in machine.states if node.parent and not node.states]
         timers = sorted((due, timer.node.path, timer.label) for due, _, timer, _ in machine.timers if timer)
@@ -182,18 +191,18 @@ def stored_in(row: Row) -> Saved:
         return saved
 
 
-def origin_of(letter: Letter) -> Origin:
+def origin_of(envelope: Letter) -> Origin:
     """An event that the machine has raised itself has no token."""
-    _, _, sender, token = letter
+    _, _, sender, token = envelope
     origin: Origin = token.origin if token else Origin(sender and sender.name)
     return origin
 
 
-def read_without_chart(row: Row, parsing: Parsing) -> Reading[Any]:
+def read_without_chart(row: Row, decoder: DurableDecoder) -> Reading[Any]:
     """An actor of a chart that this world lacks, or of a higher version, just as it is stored."""
     saved = stored_in(row)
     with checking(f"the stored actor {row.name!r}"):
-        data = SimpleNamespace(**parsing.begin(saved).fields(saved["data"]))
+        data = SimpleNamespace(**decoder.begin(saved).fields(saved["data"]))
         timers = sorted(
             (integer(timer["due"]), visit["path"], f"{word} {delay:g}s" if type(delay) is float else f"{word} {delay}")
             for visit in saved["states"]

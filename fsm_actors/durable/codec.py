@@ -18,7 +18,7 @@ from fsm_actors import limits
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Model
-from fsm_actors.durable.errors import ended
+from fsm_actors.durable.errors import actor_ended
 from fsm_actors.durable.refs import DurableRef, Port
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import Decoder, checking
@@ -71,7 +71,7 @@ class Delayed(Scheduled):
             self._port.running.effects.cancelled.append((self._to, self._ticket))
 
 
-class Writing(Encoder):
+class DurableEncoder(Encoder):
     """An encoder that serves one document after another. If `strict`, it refuses what its charts could not read."""
 
     def __init__(self, models: Iterable[Model], *, hashing: bool = False, strict: bool = False) -> None:
@@ -85,7 +85,7 @@ class Writing(Encoder):
             return lambda one, _: {"$": "scheduled", "v": [one._to, one._ticket, whole(one._due)]}, True
         return super().writer_for(cls)
 
-    def document(self, write: Callable[[Writing], Saved], owner: str) -> Saved:
+    def document(self, write: Callable[[DurableEncoder], Saved], owner: str) -> Saved:
         self.objects, self.loss, self._owners, self._repeated = [], None, {}, {}
         try:
             saved = self.keeping_identity(write)
@@ -98,14 +98,14 @@ class Writing(Encoder):
         return saved
 
 
-class Parsing(Decoder):
+class DurableDecoder(Decoder):
     """If it is `lenient`, a value whose class no chart knows gives way to its bare content."""
 
     def __init__(self, models: Iterable[Model], port: Port, home: Model | None = None, lenient: bool = False) -> None:
         super().__init__(models)
         self.port, self.home, self._lenient = port, home, lenient
 
-    def begin(self, saved: Saved) -> Parsing:
+    def begin(self, saved: Saved) -> DurableDecoder:
         self.start(saved.get("objects", ()))
         self._field, self.nested.earlier = None, saved.get("classes", _NO_CLASSES)
         return self
@@ -136,22 +136,22 @@ class Codec:
 
     def __init__(self, models: list[Model], port: Port) -> None:
         self.models, self.port = models, port
-        self.strict, self.lenient = Parsing(models, port), Parsing(models, port, lenient=True)
-        self._writing, self._hashing = Writing(models), Writing(models, hashing=True)
+        self.strict, self.lenient = DurableDecoder(models, port), DurableDecoder(models, port, lenient=True)
+        self._encoder, self._hashing = DurableEncoder(models), DurableEncoder(models, hashing=True)
 
     def event(self, name: str, event: Any) -> Saved:
-        return _write_plain(name, event) or self._writing.document(
-            lambda writing: write_event(writing, name, event), "the mail"
+        return _write_plain(name, event) or self._encoder.document(
+            lambda encoder: write_event(encoder, name, event), "the mail"
         )
 
-    def letter(self, content: Saved, origin: Origin) -> str:
+    def message(self, content: Saved, origin: Origin) -> str:
         what = f"the event {content['name']!r:.80}" if "name" in content else "a task's result"
         return within(as_text(content | origin.saved()), limits.DURABLE_EVENT_BYTES, what)
 
     def check_size(self, content: Saved, origin: Origin) -> None:
         """Checks an asked event against the limit. Most are never stored, and so small that they need no encoding."""
         if _JSON_BYTES * len(repr((content, *origin))) > limits.DURABLE_EVENT_BYTES:
-            self.letter(content, origin)
+            self.message(content, origin)
 
     def digest(self, name: str, event: Any) -> str:
         """The same for equal events, in whatever order their fields were given."""
@@ -167,7 +167,7 @@ class Codec:
     def outcome(self, value: Any, error: BaseException | None, what: str) -> Saved:
         """A reply, or how a task ended."""
         given = {"result": value} if error is None else {"error": error}
-        return given if _are_plain(given) else self._writing.document(lambda writing: writing.fields(given), what)
+        return given if _are_plain(given) else self._encoder.document(lambda encoder: encoder.fields(given), what)
 
     def reply(self, value: Any, error: BaseException | None = None) -> str:
         try:
@@ -177,17 +177,17 @@ class Codec:
                 raise
             return self.reply(None, unsavable)
 
-    def read_outcome(self, saved: Saved, parsing: Parsing | None = None) -> tuple[Any, Any]:
+    def read_outcome(self, saved: Saved, decoder: DurableDecoder | None = None) -> tuple[Any, Any]:
         """The value and the error."""
-        parsing = (parsing or self.strict).begin(saved)
+        decoder = (decoder or self.strict).begin(saved)
         with checking("a stored reply or result"):
-            return parsing.value(saved.get("result")), parsing.value(saved.get("error"))
+            return decoder.value(saved.get("result")), decoder.value(saved.get("error"))
 
     def read_reply(self, actor: str, text: str) -> tuple[Any, BaseException | None]:
         """Returns the value and the error that are stored with a `once` key."""
         saved = json.loads(text)
         try:
-            return (None, ended(actor, "answer")) if "ended" in saved else self.read_outcome(saved, self.lenient)
+            return (None, actor_ended(actor, "answer")) if "ended" in saved else self.read_outcome(saved, self.lenient)
         except SnapshotError as error:
             return None, error
 
@@ -196,15 +196,15 @@ def kind_of_item(saved: Saved) -> str:
     return "timer" if "timer" in saved else "task" if "task" in saved else "mail"
 
 
-def event_of_item(saved: Saved, parsing: Parsing) -> Any:
+def event_of_item(saved: Saved, decoder: DurableDecoder) -> Any:
     """Returns a stored message as an event to show. The decoder must have begun the document that holds it."""
     if "timer" in saved:
         return Event(saved["timer"]["event"], state=saved["timer"]["state"])
     if "task" not in saved:
-        return parsing.value(saved["event"])
+        return decoder.value(saved["event"])
     if "error" in saved:
-        return Event("task.error", error=parsing.value(saved["error"]))
-    return Event("task.done", result=parsing.value(saved["result"]))
+        return Event("task.error", error=decoder.value(saved["error"]))
+    return Event("task.done", result=decoder.value(saved["result"]))
 
 
 def _are_plain(fields: Saved) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Final
 from fsm_actors.chart.language.functions import SPATIAL
 from fsm_actors.chart.model import Model
 from fsm_actors.durable.actor import Home
-from fsm_actors.durable.charts import Deployed
+from fsm_actors.durable.charts import DeployedChart
 from fsm_actors.durable.refs import checked_name
 from fsm_actors.errors import ChartError, Fault, UnknownName, UsageError, suggest
 from fsm_actors.persist import nested
@@ -20,7 +20,7 @@ _NO_TICKS: Final = "needs ticks, which a durable world has not; use `every`, `af
 
 def deploy(
     home: Home, rename_states: Mapping[str, str] | None, rename_fields: Mapping[str, str | None] | None, version: int
-) -> dict[str, Deployed]:
+) -> dict[str, DeployedChart]:
     """The world's charts by name. Raises `ChartError` for all that cannot work durably."""
     models = home.codec.models
     if faults := [fault for model in models for fault in _faults_in(model)]:
@@ -51,12 +51,14 @@ def deploy(
         if models and all(_has_field(model, old) for model in models):
             raise UsageError(f"rename_fields drops {old!r}, which {names[0]!r} still has; take it out of the chart")
     charts = {
-        model.name: Deployed(model, home, own[model], {old for old in dropped if not _has_field(model, old)}, version)
+        model.name: DeployedChart(
+            model, home, own[model], {old for old in dropped if not _has_field(model, old)}, version
+        )
         for model in models
     }
     by_class = nested.renames_in(models, renames)
-    for parsing in (home.codec.strict, home.codec.lenient, *(chart.parsing for chart in charts.values())):
-        parsing.nested.renames = by_class
+    for decoder in (home.codec.strict, home.codec.lenient, *(chart.decoder for chart in charts.values())):
+        decoder.nested.renames = by_class
     return charts
 
 

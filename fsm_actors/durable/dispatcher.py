@@ -18,9 +18,9 @@ from fsm_actors.chart.model import Model
 from fsm_actors.durable.background import Background
 from fsm_actors.durable.charts import read_without_chart
 from fsm_actors.durable.codec import Origin
-from fsm_actors.durable.errors import failure_of, unknown
+from fsm_actors.durable.errors import database_error, unknown_actor
 from fsm_actors.durable.host import Host, Options
-from fsm_actors.durable.queued_calls import Ask, Call, Look, Send, Watch
+from fsm_actors.durable.queued_calls import Ask, Call, CatchUp, Send, Watch
 from fsm_actors.durable.records import Reading, StateTest
 from fsm_actors.durable.refs import is_name
 from fsm_actors.durable.runner import Runner
@@ -38,7 +38,7 @@ _LAST_ROUNDS: Final = 5.0  # the most seconds that closing waits for the databas
 _GRACE: Final = 1.0  # further seconds for a call whose commit is under way, so that it learns the outcome
 
 
-class Desk:
+class Dispatcher:
     runner: Runner
 
     def __init__(
@@ -149,7 +149,7 @@ class Desk:
     async def submit(self, call: Call) -> Any:
         self.check_open()
         if not is_name(call.actor):
-            raise unknown(call.actor)
+            raise unknown_actor(call.actor)
         call.deadline = monotonic() + self.host.options.timeout
         self._timed[call] = None
         self.runner.post(call)
@@ -182,13 +182,15 @@ class Desk:
                 "may yet take effect, so repeat it only with the same `once` key"
             )
         if _may_have_happened(call):
-            return failure_of(Trouble("its commit has not ended", uncertain=True), self.host.database, seconds)
+            return database_error(Trouble("its commit has not ended", uncertain=True), self.host.database, seconds)
         trouble = self.runner.trouble
-        return failure_of(trouble and Trouble(str(trouble)), self.host.database, seconds)
+        return database_error(trouble and Trouble(str(trouble)), self.host.database, seconds)
 
     async def send(self, to: str, name: str, event: Any, once: str | None) -> None:
-        letter = self.host.codec.letter(self.host.codec.event(name, event), Origin(once=once, trace=self.host.trace()))
-        await self.submit(Send(to, letter, once, self.host.codec.digest(name, event) if once else ""))
+        message = self.host.codec.message(
+            self.host.codec.event(name, event), Origin(once=once, trace=self.host.trace())
+        )
+        await self.submit(Send(to, message, once, self.host.codec.digest(name, event) if once else ""))
 
     async def ask(self, to: str, name: str, event: Any, once: str | None) -> Any:
         content, origin = self.host.codec.event(name, event), Origin(None, once, True, self.host.trace())
@@ -203,10 +205,10 @@ class Desk:
         watch = Watch(name, StateTest(chart.program if chart else None, state))
         try:
             if row.due is None or row.due > self.host.now() or not self.host.scope.covers(row):
-                self.runner.waits.look(watch, row, [row.states])
+                self.runner.waits.check(watch, row, [row.states])
             with anyio.CancelScope(deadline=deadline):
                 if not watch.done:
-                    await self.submit(Look(name, watch=watch))
+                    await self.submit(CatchUp(name, watch=watch))
                     await watch.wait()
             if not watch.done:
                 raise TimeoutError(f"{name!r} did not reach {watch.test.path!r} within {seconds:g} s")
@@ -219,7 +221,7 @@ class Desk:
         self.check_open()
         if self._timed:  # the calls that have been made go first
             with suppress(UnknownName):
-                await self.submit(Look(self.host.scope.world))
+                await self.submit(CatchUp(self.host.scope.world))
         call, failing_since = Call(""), inf
         self.runner.waits.settlers.append(call)
         self.runner.poll_now()
@@ -230,13 +232,15 @@ class Desk:
                 trouble = self.runner.trouble
                 failing_since = inf if trouble is None else min(failing_since, monotonic())
                 if trouble is not None and monotonic() - failing_since >= self.host.options.timeout:
-                    call.end(None, failure_of(Trouble(str(trouble)), self.host.database, self.host.options.timeout))
+                    call.end(None, database_error(Trouble(str(trouble)), self.host.database, self.host.options.timeout))
         finally:
             call.end()
         if call.error is not None:
             raise call.error
-        if misfits := self.runner.misfits:
-            warn(f"settle has passed over {len(misfits):,} of the actors, such as {misfits[0]!r}, which fail to load")
+        if names := self.runner.unloadable:
+            warn(
+                f"settle has passed over {len(names):,} of the actors, such as {names[0]!r}, which cannot be loaded"
+            )
 
     # Calls with a transaction of their own
 
@@ -252,7 +256,7 @@ class Desk:
     async def read_row(self, name: str, read: Callable[[Transaction, list[str]], dict[str, Row]]) -> Row:
         rows = await self.transact(lambda sql: read(sql, [name] if is_name(name) else []))
         if name not in rows:
-            raise unknown(name)
+            raise unknown_actor(name)
         return rows[name]
 
     async def transact(self, job: Callable[[Transaction], T], *, writes: bool = False) -> T:
@@ -273,16 +277,16 @@ class Desk:
                     except Trouble as trouble:
                         is_first, latest, gate = latest is None, trouble, None
                     if is_opening and latest.is_refused:
-                        latest.passing = False
+                        latest.transient = False
                     elif is_opening and latest.is_unreachable and is_first:
                         message = f"waiting up to {seconds:g} s for the database"
                         logs.alert("warning", message, database=self.host.database.label, cause=str(latest))
-                    if latest.uncertain or not latest.passing:
-                        raise failure_of(latest, self.host.database)
+                    if latest.uncertain or not latest.transient:
+                        raise database_error(latest, self.host.database)
                     await anyio.sleep(pause := min(2 * pause, 0.25))
         if gate is not None and not gate.withdraw():
             latest = Trouble("its commit has not ended", uncertain=True)
-        raise failure_of(latest, self.host.database, seconds)
+        raise database_error(latest, self.host.database, seconds)
 
 
 def _may_have_happened(call: Call) -> bool:

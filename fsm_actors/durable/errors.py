@@ -6,25 +6,25 @@ from fsm_actors.durable.sql.database import Database, Trouble
 from fsm_actors.errors import ActorStopped, OutcomeUnknown, Unavailable, UnknownName, UsageError
 
 
-def unknown(name: str) -> UnknownName:
+def unknown_actor(name: str) -> UnknownName:
     return UnknownName(f"there is no actor {name!r:.200}; spawn it first, or check the name")
 
 
-def misused(name: str, once: str | None) -> UsageError:
+def reused_key(name: str, once: str | None) -> UsageError:
     return UsageError(f"the key {once!r} of {name!r} has been used for another event; give each request its own key")
 
 
-def ended(name: str, purpose: str) -> ActorStopped:
+def actor_ended(name: str, purpose: str) -> ActorStopped:
     return ActorStopped(f"{name!r} ended before it could {purpose}; catch ActorStopped, or read its outcome")
 
 
-def failure_of(trouble: Trouble | None, database: Database, seconds: float | None = None) -> Exception:
+def database_error(trouble: Trouble | None, database: Database, seconds: float | None = None) -> Exception:
     """The error for a caller. With `seconds`, it has waited so long."""
     how = "failed" if seconds is None else f"did not serve a call in {seconds:g} s"
     cause = f"the database {database.label} {how}"
     cause += f" ({trouble})" if trouble else ""
     if trouble and trouble.uncertain:
         return OutcomeUnknown(f"{cause}; the call may have taken effect, so repeat it only with the same `once` key")
-    if trouble and not trouble.passing and seconds is None:
+    if trouble and not trouble.transient and seconds is None:
         return Unavailable(f"{cause}; nothing has happened, and a repeat will fail too until that cause is mended")
     return Unavailable(f"{cause}; nothing has happened, so the call can be made again")

@@ -9,7 +9,7 @@ from secrets import token_hex
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.model import Model
-from fsm_actors.durable.charts import Deployed
+from fsm_actors.durable.charts import DeployedChart
 from fsm_actors.durable.codec import Codec
 from fsm_actors.durable.deploy import deploy
 from fsm_actors.durable.refs import Port
@@ -53,7 +53,7 @@ class Host:
         self.world, self.shared, self.seed, self.observers, self.options = world, shared, seed, observers, options
         self.codec = Codec(models, port)
         self.scope = Scope(token_hex(12), tuple(model.name for model in models), options.version)
-        self.charts: dict[str, Deployed] = {}
+        self.charts: dict[str, DeployedChart] = {}
         self.unhandled: Counter[str] = Counter()  # the sent events that no rule has taken, by their name
 
     def deploy(self) -> None:

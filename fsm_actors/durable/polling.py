@@ -22,7 +22,7 @@ BATCH: Final = 250  # calls, and actors with due work, in one round
 SOON: Final = 0.01
 _POLL: Final = 0.1  # seconds between two looks at what other processes have done
 _MOST_CLAIMS: Final = 4 * BATCH  # beyond these, the work that a commit causes is left to whoever polls next
-_MISFIT_REST: Final = 60.0  # seconds for which an actor that does not fit is passed over
+_RETRY_LOAD_AFTER: Final = 60.0  # seconds for which an actor that does not fit is passed over
 
 
 class Poller:
@@ -35,7 +35,7 @@ class Poller:
         self._host, self._database, self._tasks, self._waits = host, host.database, tasks, waits
         self._lease = round(host.options.lease * MICROSECONDS)
         self._next_renewal = inf
-        self.misfits: dict[str, float] = {}  # until when each is passed over
+        self.unloadable: dict[str, float] = {}  # until when each is passed over
 
     def poll_within(self, seconds: float) -> None:
         self.next_poll = min(self.next_poll, monotonic() + seconds)
@@ -44,13 +44,13 @@ class Poller:
         """It writes only if there is something to take or to renew."""
         host, began = self._host, monotonic()
         self.next_poll = min(began + _POLL, self._next_renewal)
-        self.misfits = {name: until for name, until in self.misfits.items() if until > began}
-        search = claims.Search(host.scope, host.now(), [(name,) for name in self.misfits])
+        self.unloadable = {name: until for name, until in self.unloadable.items() if until > began}
+        search = claims.Search(host.scope, host.now(), [(name,) for name in self.unloadable])
         questions, ahead = self._waits.questions(), round(_POLL * MICROSECONDS)
         survey, answers = await self._database.run(
             lambda sql: (claims.survey(sql, search, ahead), questions.ask(sql, search))
         )
-        self._waits.hear(questions, answers)
+        self._waits.take_answers(questions, answers)
         if self._waits.settlers:
             self.poll_within(SOON)
         self._expect(survey.next_due)
@@ -74,7 +74,7 @@ class Poller:
 
         def take(sql: Transaction) -> tuple[list[str], dict[str, str]]:
             if disowned:
-                claims.hand_on(sql, world, disowned)
+                claims.release(sql, world, disowned)
             if renews:
                 claims.renew_leases(sql, world, self._lease)
             if room:
@@ -114,8 +114,8 @@ class Poller:
     # Around a commit
 
     def terms(self, is_closing: bool, skips_locked: bool) -> Terms:
-        room, claims = (0, False) if is_closing else (self._task_room(), len(self.ready) < _MOST_CLAIMS)
-        return Terms(self._host.scope, self._host.now(), self._lease, room, claims, skips_locked, self.misfits)
+        room, may_claim = (0, False) if is_closing else (self._task_room(), len(self.ready) < _MOST_CLAIMS)
+        return Terms(self._host.scope, self._host.now(), self._lease, room, may_claim, skips_locked, self.unloadable)
 
     def note_commit(self, receipt: Receipt, began: float) -> None:
         self.ready.update(dict.fromkeys(receipt.claimed))
@@ -123,20 +123,20 @@ class Poller:
         if receipt.owned:
             self._renew_in_time(began)
 
-    def note_fit(self, name: str, misfit: Exception | None) -> None:
-        if misfit is None:
-            self.misfits.pop(name, None)
+    def note_load(self, name: str, load_error: Exception | None) -> None:
+        if load_error is None:
+            self.unloadable.pop(name, None)
             return
-        if name not in self.misfits:
+        if name not in self.unloadable:
             message = "an actor cannot be loaded, so its timers and messages wait"
-            logs.alert("error", message, actor=name, cause=str(misfit))
-            self._host.observers.notify("on_error", name, misfit)
-        self.misfits[name] = monotonic() + _MISFIT_REST
+            logs.alert("error", message, actor=name, cause=str(load_error))
+            self._host.observers.notify("on_error", name, load_error)
+        self.unloadable[name] = monotonic() + _RETRY_LOAD_AFTER
 
-    async def hand_on(self) -> None:
+    async def release(self) -> None:
         """For a world that closes."""
         world, claimed = self._host.scope.world, list(self.ready)
         if self._next_renewal < inf or claimed or self.doubts_leases:
             await self._database.run(
-                lambda sql: claims.hand_on(sql, world, claims.leased_tasks(sql, world), claimed), Gate()
+                lambda sql: claims.release(sql, world, claims.leased_tasks(sql, world), claimed), Gate()
             )

@@ -38,11 +38,11 @@ class Call:
 class Send(Call):
     """Stores a letter, and needs no turn of the actor. A task's result is one too."""
 
-    __slots__ = ("letter", "once", "digest", "result_of", "by_task")
+    __slots__ = ("message", "once", "digest", "result_of", "by_task")
 
-    def __init__(self, actor: str, letter: str, once: str | None = None, digest: str = "") -> None:
+    def __init__(self, actor: str, message: str, once: str | None = None, digest: str = "") -> None:
         super().__init__(actor)
-        self.letter, self.once, self.digest = letter, once, digest
+        self.message, self.once, self.digest = message, once, digest
         self.result_of: str | None = None
         self.by_task = False  # then no one may be there to be told of an unknown name
 
@@ -69,17 +69,17 @@ class Watch(Call):
         self.test = test
 
 
-class Look(Call):
+class CatchUp(Call):
     """Ends when the actor has done all that was due before it, and then its `watch` begins.
 
-    With `fits`, an actor of an earlier chart is stored as it has been fitted.
+    With `migrates`, an actor of an earlier chart is stored as it has been fitted.
     """
 
-    __slots__ = ("fits", "watch", "moment")
+    __slots__ = ("migrates", "watch", "moment")
 
-    def __init__(self, actor: str, fits: bool = False, watch: Watch | None = None) -> None:
+    def __init__(self, actor: str, migrates: bool = False, watch: Watch | None = None) -> None:
         super().__init__(actor)
-        self.fits, self.watch = fits, watch
+        self.migrates, self.watch = migrates, watch
         self.moment: int | None = None
 
 

@@ -15,15 +15,15 @@ from fsm_actors.errors import SnapshotError, warn
 _NAMES: Final = 1000  # of unhandled events that are counted apart
 
 
-def tell_of_turn(host: Host, turn: Turn) -> None:
+def report_turn(host: Host, turn: Turn) -> None:
     for name, refusal in turn.missed:
         kind = name[:200] if len(host.unhandled) < _NAMES else ""
         host.unhandled[kind] += 1
         if (
             not host.options.keeps_unhandled
         ):  # some charts ignore events as a rule, so only the first of a name is an alert
-            tell, level = (logs.alert, "warning") if host.unhandled[kind] == 1 else (logs.report, "info")
-            tell(level, "an unhandled event was dropped", actor=turn.name, cause=str(refusal))
+            log, level = (logs.alert, "warning") if host.unhandled[kind] == 1 else (logs.report, "info")
+            log(level, "an unhandled event was dropped", actor=turn.name, cause=str(refusal))
     for cause in turn.losses:
         logs.report("warning", cause, actor=turn.name)
         with suppress(Warning):  # where warnings are errors, there is no caller to raise it to
@@ -37,8 +37,8 @@ def tell_of_turn(host: Host, turn: Turn) -> None:
                 host.observers.notify(method, *arguments or [turn.chart.read(turn.change.row)])
 
 
-def tell_of_dead_letter(host: Host, to: str, letter: str) -> None:
-    saved: dict[str, Any] = json.loads(letter)
+def report_dead_letter(host: Host, to: str, message: str) -> None:
+    saved: dict[str, Any] = json.loads(message)
     sender = saved.get("from")
     logs.alert("warning", "dead letter", actor=to, event_name=saved["name"], sender=sender)
     if "on_dead_letter" in host.observers.methods:

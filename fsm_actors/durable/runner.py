@@ -25,11 +25,11 @@ import anyio
 from anyio.lowlevel import checkpoint
 
 from fsm_actors.durable.actor import DurableActor
-from fsm_actors.durable.errors import failure_of, misused, unknown
+from fsm_actors.durable.errors import database_error, reused_key, unknown_actor
 from fsm_actors.durable.host import Host
 from fsm_actors.durable.polling import BATCH, SOON, Poller
 from fsm_actors.durable.queued_calls import Ask, Call, Send
-from fsm_actors.durable.reporting import tell_of_dead_letter, tell_of_turn
+from fsm_actors.durable.reporting import report_dead_letter, report_turn
 from fsm_actors.durable.sql import queries
 from fsm_actors.durable.sql.commits import Change, Outgoing, Receipt, Verdict, commit
 from fsm_actors.durable.sql.database import Gate, Trouble
@@ -52,28 +52,28 @@ class Runner:
         self.cache: OrderedDict[str, DurableActor] = OrderedDict()  # the one that was used last is at the end
         self._poller = Poller(host, self.tasks, self.waits)
         self._cache_size, self._margin = host.options.cache, min(host.options.timeout / 10, 1.0)
-        self._bell = anyio.Event()
+        self._wake_up = anyio.Event()
         self._skip_locks_until = self._pause = 0.0
         self._in_flight: list[Call] = []
         self._closing = False
 
     def post(self, call: Call) -> None:
         self.queue.append(call)
-        self._bell.set()
+        self._wake_up.set()
 
     @property
-    def misfits(self) -> list[str]:
+    def unloadable(self) -> list[str]:
         """The actors that are passed over for now, since they do not fit their chart."""
-        return list(self._poller.misfits)
+        return list(self._poller.unloadable)
 
     def poll_now(self) -> None:
         self._poller.next_poll = 0.0
-        self._bell.set()
+        self._wake_up.set()
 
     def finish(self) -> None:
         """Lets it end once the calls that have been made are served."""
         self._closing = True
-        self._bell.set()
+        self._wake_up.set()
 
     def fail_all(self, error: Callable[[Call], BaseException]) -> None:
         for call in (*self._in_flight, *self.queue, *self.waits.calls()):
@@ -81,34 +81,34 @@ class Runner:
 
     async def run(self) -> None:
         while self.queue or not self._closing:
-            self._bell = anyio.Event()
+            self._wake_up = anyio.Event()
             try:
                 if polls := not self._closing and monotonic() >= self._poller.next_poll:
                     await self._poller.poll()
                 has_work = bool(self.queue or self._poller.ready)
                 is_stuck = not await self._round()
                 if self.trouble is not None and (polls or has_work):
-                    tell, level = (logs.alert, "warning") if self.trouble.needs_operator else (logs.report, "info")
+                    log, level = (logs.alert, "warning") if self.trouble.needs_operator else (logs.report, "info")
                     self.trouble = None
-                    tell(level, "the database works again", database=self.database.label)
+                    log(level, "the database works again", database=self.database.label)
             except Trouble as trouble:
-                if self._closing and not trouble.passing:
+                if self._closing and not trouble.transient:
                     break
                 is_stuck = True
                 self._note(trouble)
-            await self._rest(is_stuck)
+            await self._wait_for_work(is_stuck)
         with suppress(Trouble):
-            await self._poller.hand_on()
+            await self._poller.release()
 
     def _note(self, trouble: Trouble) -> None:
         if self.trouble is None or str(self.trouble) != str(trouble):
-            level = "warning" if trouble.passing else "error"
-            tell = logs.alert if trouble.needs_operator else logs.report
-            tell(level, "a transaction failed", database=self.database.label, cause=str(trouble))
+            level = "warning" if trouble.transient else "error"
+            log = logs.alert if trouble.needs_operator else logs.report
+            log(level, "a transaction failed", database=self.database.label, cause=str(trouble))
         self.trouble, self._poller.doubts_leases = trouble, True
         self._skip_locks_until = monotonic() + 5.0  # a suspended process may hold a few actors; serve the others
 
-    async def _rest(self, is_stuck: bool) -> None:
+    async def _wait_for_work(self, is_stuck: bool) -> None:
         longest = 0.02 if self.trouble is None else 0.25  # another world holds an actor only for a moment, as a rule
         self._pause = min(max(2 * self._pause, 0.002), longest) if is_stuck else 0.0
         if is_stuck:
@@ -119,7 +119,7 @@ class Runner:
             await anyio.sleep(seconds)
         elif seconds > 0:
             with anyio.move_on_after(seconds):
-                await self._bell.wait()
+                await self._wake_up.wait()
         await checkpoint()  # so that all who have just been answered can join the next round
         await checkpoint()
 
@@ -137,10 +137,10 @@ class Runner:
         try:
             moved = await self._serve(calls, ready, gate)
         except Trouble as trouble:
-            if trouble.uncertain or not trouble.passing:
+            if trouble.uncertain or not trouble.transient:
                 for call in calls:
                     if call.deadline < inf and call.gate is gate:
-                        call.end(None, failure_of(trouble, self.database))
+                        call.end(None, database_error(trouble, self.database))
             self._requeue(calls)
             raise
         self._requeue(calls)
@@ -156,7 +156,7 @@ class Runner:
             call = self.queue.popleft()
             if not call.done and call.deadline > soon:
                 calls.append(call)
-                size += len(call.letter) if isinstance(call, Send) else 0
+                size += len(call.message) if isinstance(call, Send) else 0
         return calls
 
     def _requeue(self, calls: list[Call]) -> None:
@@ -189,8 +189,8 @@ class Runner:
             self._skip_locks_until = monotonic() + 1.0
         if self.waits.expects_replies and (receipt.undelivered or any(one.replies or one.keys for one in changes)):
             self._poller.next_poll = 0.0
-        for to, letter in receipt.undelivered:
-            tell_of_dead_letter(self.host, to, letter)
+        for to, message in receipt.undelivered:
+            report_dead_letter(self.host, to, message)
         return moved or any(verdict is not Verdict.LOCKED for verdict in receipt.verdicts)
 
     async def _give_turns(self, calls: list[Call], ready: list[str]) -> list[Turn]:
@@ -230,17 +230,17 @@ class Runner:
         """All of a turn is committed, or it had nothing to write. Returns whether it got anywhere."""
         name = turn.name
         had_work = self._poller.ready.pop(name, True) is None
-        if turn.misfit is not None or turn.is_served:
-            self._poller.note_fit(name, turn.misfit)
+        if turn.load_error is not None or turn.is_served:
+            self._poller.note_load(name, turn.load_error)
         if turn.change.started or turn.change.stopped or self._poller.adopted:
             self._follow_tasks(turn, owned)
         if turn.change.row is not None:
-            tell_of_turn(self.host, turn)
-            self.waits.note_rests(turn.change.row, turn.rests)
+            report_turn(self.host, turn)
+            self.waits.note_states(turn.change.row, turn.states_seen)
         for watch, place in turn.watches:
             self.waits.watch(watch)
             if row := turn.change.row or turn.row:
-                self.waits.look(watch, row, turn.rests[place:])
+                self.waits.check(watch, row, turn.states_seen[place:])
         for call, value, error in turn.ends:
             call.end(value, error)
         for ask, once in turn.waiting:
@@ -260,7 +260,7 @@ class Runner:
                     try:
                         self.tasks.start(run, turn.chart.restore(me.name, me.text, me.root), task, turn.traces.get(run))
                     except SnapshotError as error:  # a registered `load` has raised
-                        self._poller.note_fit(me.name, error)
+                        self._poller.note_load(me.name, error)
                         self._poller.disowned.append(run)
 
     def _conclude_send(self, send: Send, verdict: Verdict) -> None:
@@ -269,12 +269,12 @@ class Runner:
         if send.result_of:
             self.tasks.running.pop(send.result_of, None)
         if verdict is Verdict.MISUSED:
-            send.end(None, misused(send.actor, send.once))
+            send.end(None, reused_key(send.actor, send.once))
         else:
-            send.end(None, unknown(send.actor) if verdict is Verdict.UNKNOWN else None)
+            send.end(None, unknown_actor(send.actor) if verdict is Verdict.UNKNOWN else None)
 
 
 def _change_for(send: Send) -> Change:
     keys = {} if send.once is None else {send.once: Key(send.digest, 1, None)}
-    sent = [Outgoing(send.actor, send.letter)]
+    sent = [Outgoing(send.actor, send.message)]
     return Change(send.actor, sent=sent, keys=keys, result_of=send.result_of, needs_actor=not send.by_task)

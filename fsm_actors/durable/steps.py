@@ -15,7 +15,7 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.chart.events import BUBBLE, Event
 from fsm_actors.chart.model import Task, Timer
 from fsm_actors.durable.actor import DurableActor, Effects, Token
-from fsm_actors.durable.charts import Deployed, origin_of
+from fsm_actors.durable.charts import DeployedChart, origin_of
 from fsm_actors.durable.codec import Saved
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.choose import choose
@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
     failed: list[tuple[Letter, Exception]]
 
 
-def attempt(chart: Deployed, me: DurableActor, moment: int, cause: Cause) -> Outcome:
+def attempt(chart: DeployedChart, me: DurableActor, moment: int, cause: Cause) -> Outcome:
     """If an event that was deferred earlier is to blame for a failure, the cause is given again without that event."""
     faults: dict[int, Exception] = {}  # by the place among the deferred events
     careful = False
@@ -71,9 +71,9 @@ def attempt(chart: Deployed, me: DurableActor, moment: int, cause: Cause) -> Out
             careful = True  # a value that cannot be saved may come from any event before the last
 
 
-def run(chart: Deployed, me: DurableActor, cause: Cause, careful: bool = False) -> list[Answer]:
+def run(chart: DeployedChart, me: DurableActor, cause: Cause, careful: bool = False) -> list[Answer]:
     """Raises what no rule takes. If `careful`, it finds out after which event the machine cannot be saved."""
-    port = chart.parsing.port
+    port = chart.decoder.port
     me.effects, me.blamed = Effects(me.home.observers), None
     me.before_deferred = partial(_check_savable, chart, me) if careful else None
     port.running = me
@@ -100,7 +100,7 @@ def _is_unchanged(me: DurableActor, before: str) -> bool:
     return bool(json.loads(before) | {"now": 0} == json.loads(me.text) | {"now": 0})
 
 
-def _check_savable(chart: Deployed, me: DurableActor) -> None:
+def _check_savable(chart: DeployedChart, me: DurableActor) -> None:
     if (work := me.ensure_work()).failure is None:
         try:
             _answers(chart, me, work.answers)
@@ -109,7 +109,7 @@ def _check_savable(chart: Deployed, me: DurableActor) -> None:
             work.abort(error)
 
 
-def _answers(chart: Deployed, me: DurableActor, given: list[tuple[Token, Any, Any]]) -> list[Answer]:
+def _answers(chart: DeployedChart, me: DurableActor, given: list[tuple[Token, Any, Any]]) -> list[Answer]:
     codec, answers = me.home.codec, []
     for token, value, error in given:
         origin, text = token.origin, ""
@@ -128,7 +128,7 @@ def _answers(chart: Deployed, me: DurableActor, given: list[tuple[Token, Any, An
             if origin.once or type(value) not in _SMALL:
                 text = codec.reply(value, error)
             if type(value) not in _SMALL:  # the caller gets a copy, since it must not hold the actor's own data
-                value, _ = codec.read_outcome(json.loads(text), chart.parsing)
+                value, _ = codec.read_outcome(json.loads(text), chart.decoder)
         except SnapshotError as unsavable:
             if origin.asked:
                 raise
@@ -145,15 +145,16 @@ def not_taken(me: DurableActor, name: str) -> Unhandled:
 
 def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tuple[Letter, Exception]]:
     """Gives each deferred event a token with its place, and takes out and returns those that have failed."""
-    letters: list[Letter] = [
-        (*letter[:3], Token(letter[0], origin_of(letter), place)) for place, letter in enumerate(me.deferred or ())
+    envelopes: list[Letter] = [
+        (*envelope[:3], Token(envelope[0], origin_of(envelope), place))
+        for place, envelope in enumerate(me.deferred or ())
     ]
     if (tracer := me.home.observers.tracer) is not None:  # each goes on with its own trace, when its turn comes
-        for place, letter in enumerate(letters):
-            with tracer.extracted(origin_of(letter).trace):
-                letters[place] = with_context(letter)
-    me.deferred = deque(letter for place, letter in enumerate(letters) if place not in faults) or None
-    return [(letters[place], error) for place, error in sorted(faults.items())]
+        for place, envelope in enumerate(envelopes):
+            with tracer.extracted(origin_of(envelope).trace):
+                envelopes[place] = with_context(envelope)
+    me.deferred = deque(envelope for place, envelope in enumerate(envelopes) if place not in faults) or None
+    return [(envelopes[place], error) for place, error in sorted(faults.items())]
 
 
 # Causes
@@ -223,7 +224,7 @@ def describe_timer(me: DurableActor, timer: Timer) -> Saved:
     }
 
 
-def find_timer(chart: Deployed, me: DurableActor, saved: Saved) -> Timer:
+def find_timer(chart: DeployedChart, me: DurableActor, saved: Saved) -> Timer:
     """Raises `UsageError` if that firing has no meaning any longer."""
     node = chart.renames.find(saved["state"])
     if node is None or not me.has(node) or str(me.at[me.program.width + node.cell]) != saved["entered"]:

@@ -101,33 +101,33 @@ class Tasks:
                 logs.alert("error", f"a cancelled task {_CHANGED}", actor=actor.name, work=action.label)
         if not job.cancelled:
             if error is not None:  # a rule for errors would hide a mistake in the task's code, and perhaps repeat it
-                tell = logs.alert if isinstance(error, UsageError) else logs.report
-                tell("warning", "a task failed", actor=actor.name, work=action.label, exc_info=error)
+                log = logs.alert if isinstance(error, UsageError) else logs.report
+                log("warning", "a task failed", actor=actor.name, work=action.label, exc_info=error)
             fault = f"the task {action.label!r} {_CHANGED}; retry this item to go on without it" if is_changed else ""
             if isinstance(error, UsageError) and str(error).startswith(_READ_ONLY):
                 fault = f"the task {action.label!r} has failed, as {error}; retry this item to take its `error` rule"
-            call = Send(actor.name, self._letter(run, action.label, result, error, trace, fault))
+            call = Send(actor.name, self._message(run, action.label, result, error, trace, fault))
             call.result_of = run
             await me._sent()
             self.post(call)
         elif error is not None:
             logs.report("error", "cancelled work failed", actor=actor.name, work=action.label, exc_info=error)
 
-    def _letter(
+    def _message(
         self, run: str, label: str, result: Any, error: BaseException | None, trace: str | None, fault: str
     ) -> str:
         """A task that has succeeded never takes its `error` rule, since that may well do the work again."""
         codec = self.host.codec
         try:
             content = {"task": run} | codec.outcome(result, error, f"the task {label!r}")
-            return codec.letter(content | ({"fault": fault} if fault else {}), Origin(trace=trace))
+            return codec.message(content | ({"fault": fault} if fault else {}), Origin(trace=trace))
         except Exception as unsavable:
             cause = unsavable if isinstance(unsavable, SnapshotError) else SnapshotError(repr(unsavable)[:200])
             if error is not None:
-                return self._letter(run, label, None, cause, trace, fault)
+                return self._message(run, label, None, cause, trace, fault)
             lost = f"the task {label!r} has succeeded, but its result cannot be stored ({cause!s:.500})"
             lost += "; retry this item to take its `done` rule with the result None"
-            return self._letter(run, label, None, None, trace, f"{lost}; {fault}" if fault else lost)
+            return self._message(run, label, None, None, trace, f"{lost}; {fault}" if fault else lost)
 
 
 def _ends_event_loop(raised: BaseException) -> bool:
@@ -185,8 +185,8 @@ class TaskMe:
 
     def send(self, to: Any, event: object, /, **fields: Any) -> Sent:
         host = self._tasks.host
-        letter = host.codec.letter(host.codec.event(*make_event(event, fields)), Origin(trace=host.trace()))
-        call = Send(name_in(to), letter)
+        message = host.codec.message(host.codec.event(*make_event(event, fields)), Origin(trace=host.trace()))
+        call = Send(name_in(to), message)
         call.by_task = True
         while self._sends and self._sends[0].done:
             self._sends.popleft()

@@ -14,11 +14,11 @@ from typing import Any, Final
 from fsm_actors.chart.events import Event
 from fsm_actors.durable import steps
 from fsm_actors.durable.actor import DurableActor, Effects, to_flicks, to_microseconds
-from fsm_actors.durable.charts import Deployed, origin_of, stored_in
+from fsm_actors.durable.charts import DeployedChart, origin_of, stored_in
 from fsm_actors.durable.codec import Origin, Saved, as_text
-from fsm_actors.durable.errors import ended, misused, unknown
+from fsm_actors.durable.errors import actor_ended, reused_key, unknown_actor
 from fsm_actors.durable.host import Host
-from fsm_actors.durable.queued_calls import Ask, Call, Look, Spawn, Watch
+from fsm_actors.durable.queued_calls import Ask, Call, CatchUp, Spawn, Watch
 from fsm_actors.durable.sql.commits import Change, Outgoing, error_text
 from fsm_actors.durable.sql.queries import MAIL_AT_ONCE, Found
 from fsm_actors.durable.sql.tables import Key, Mail, Row
@@ -35,7 +35,7 @@ BATCH_BYTES: Final = 16 * 1024 * 1024  # what a commit holds before the rest is 
 class Turn:
     """`me` is the actor from the cache, if it is there. `now` is the world's time."""
 
-    chart: Deployed
+    chart: DeployedChart
 
     def __init__(self, host: Host, name: str, found: Found, me: DurableActor | None, now: int) -> None:
         self.host, self.name, self.found, self.me, self.now = host, name, found, me, now
@@ -44,7 +44,7 @@ class Turn:
         self.change = Change(name)
         self.is_changed = self.is_served = False
         self.size = 0
-        self.misfit: SnapshotError | None = None
+        self.load_error: SnapshotError | None = None
         self.old_tasks: set[str] = set()
         # For after the commit:
         self.ends: list[tuple[Call, Any, BaseException | None]] = []
@@ -54,8 +54,8 @@ class Turn:
         self.losses: list[str] = []
         self.missed: list[tuple[str, Unhandled]] = []  # mail that no rule took, by the event's name
         self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of what started it
-        self.watches: list[tuple[Watch, int]] = []  # each with the place in `rests` from which it counts
-        self.rests: list[str] = []  # the states after each cause
+        self.watches: list[tuple[Watch, int]] = []  # each with the place in `states_seen` from which it counts
+        self.states_seen: list[str] = []  # the states after each cause
 
     def take(self, calls: list[Call], has_work: bool) -> None:
         """`has_work` says that it was called up for more than its callers."""
@@ -67,7 +67,7 @@ class Turn:
                 others.append(call)
         row, scope = self.row, self.host.scope
         if row is None:
-            self.ends += [(call, None, unknown(self.name)) for call in others]
+            self.ends += [(call, None, unknown_actor(self.name)) for call in others]
             return
         if self.found.keys:
             others = [call for call in others if not (isinstance(call, Ask) and self._is_repeat(call))]
@@ -75,7 +75,7 @@ class Turn:
             pass
         elif row.ended is not None or not scope.covers(row):
             for call in others:
-                self._turn_away(call, row)
+                self._serve_without_machine(call, row)
         elif row.is_reserved(scope.world, self.found.now):
             self.unserved += others
         elif self._load(row):
@@ -84,7 +84,7 @@ class Turn:
             self.is_changed |= has_work and row.layout != self.chart.layout
             self.is_changed |= row.due is not None and row.due <= self.now  # it may have lost its reason since
         else:
-            self.ends += [(call, None, self.misfit) for call in others]
+            self.ends += [(call, None, self.load_error) for call in others]
         if self.me is not None and (self.is_changed or (self.is_served and row.claimant == scope.world)):
             self._finish(row, self.me)
 
@@ -127,19 +127,19 @@ class Turn:
         if not once or not key or not key.used:
             return False
         if key.digest != call.digest:
-            self.ends.append((call, None, misused(self.name, once)))
+            self.ends.append((call, None, reused_key(self.name, once)))
         elif key.reply is None:
             self.waiting.append((call, once))
         else:
             self.ends.append((call, *self.host.codec.read_reply(self.name, key.reply)))
         return True
 
-    def _turn_away(self, call: Ask | Look, row: Row) -> None:
+    def _serve_without_machine(self, call: Ask | CatchUp, row: Row) -> None:
         version = self.host.scope.version
-        if isinstance(call, Look):
-            self._end_look(call, False, row.states)
+        if isinstance(call, CatchUp):
+            self._end_catch_up(call, False, row.states)
         elif row.ended is not None:
-            self.ends.append((call, None, ended(self.name, f"answer {call.content['name']!r}")))
+            self.ends.append((call, None, actor_ended(self.name, f"answer {call.content['name']!r}")))
         elif row.chart in self.host.charts:
             cause = f"{self.name!r} was written under version {row.version}, and this world has version {version}"
             self.ends.append((call, None, Unavailable(f"{cause}; ask a world that has been deployed since")))
@@ -153,19 +153,19 @@ class Turn:
         try:
             if self.me is None or self.me.text != row.saved or row.layout != chart.layout:
                 self.me = None
-                self.me = self._fitted(row)
+                self.me = self._load_stored(row)
             elif self.me.tasks and not self.change.is_new:
                 self.old_tasks = set(self.me.tasks.values())
         except SnapshotError as error:
-            self.misfit = error
+            self.load_error = error
         return self.me is not None
 
-    def _fitted(self, row: Row) -> DurableActor:
+    def _load_stored(self, row: Row) -> DurableActor:
         """A changed chart arrives just before the oldest thing that is due, so that this still sees its own moment."""
         chart, saved = self.chart, stored_in(row)
         moment = to_flicks(self.horizon if row.due is None else min(row.due, self.horizon))
         is_same = row.layout == chart.layout
-        machine = chart.fit(self.name, saved, row.layout, 0 if is_same else moment)
+        machine = chart.load(self.name, saved, row.layout, 0 if is_same else moment)
         me = chart.install(self.name, saved, machine)
         self.old_tasks = {run["id"] for run in saved.get("tasks", ())}
         me.text = row.saved or ""
@@ -183,7 +183,7 @@ class Turn:
 
     # The causes
 
-    def _serve(self, calls: deque[Ask | Look]) -> None:
+    def _serve(self, calls: deque[Ask | CatchUp]) -> None:
         """Runs the due timers, the messages and the calls in the order of their times, as far as one turn may go."""
         mail = sorted(self.found.mail[self.name], reverse=True) if self.name in self.found.mail else []
         may_have_more, left, standstill = len(mail) == MAIL_AT_ONCE, _CAUSES, 0
@@ -210,7 +210,7 @@ class Turn:
             if is_timer:
                 self._fire(me, standstill > me.program.model.spec.max_steps)
             elif is_mail:
-                self._open(me, mail.pop())
+                self._take_mail(me, mail.pop())
             else:
                 self._answer(me, calls.popleft())
             if (change.sent or change.cancelled) and self._has_changed_own_mail(sent, cancelled):
@@ -250,22 +250,22 @@ class Turn:
             content = {"timer": steps.describe_timer(me, timer)} if timer else self.host.codec.event(*detail[:2])
             self._set_aside(as_text(content), Origin(), error)
 
-    def _open(self, me: DurableActor, mail: Mail) -> None:
+    def _take_mail(self, me: DurableActor, mail: Mail) -> None:
         self.change.taken.append(mail.id)
         self.is_changed = True
         try:
-            saved = json.loads(mail.letter)
+            saved = json.loads(mail.message)
             origin = Origin.of(saved)
         except (ValueError, AttributeError):
             saved, origin = {}, Origin()
-        outcome = self._attempt(me, to_flicks(mail.due), origin.trace, partial(self._take_letter, saved, origin))
+        outcome = self._attempt(me, to_flicks(mail.due), origin.trace, partial(self._deliver, saved, origin))
         if outcome.error is not None:
-            letter = mail.letter
+            message = mail.message
             if "fault" in saved:  # without it, an operator's retry lets the task's rules go ahead
-                letter = as_text({key: value for key, value in saved.items() if key != "fault"})
-            self._set_aside(letter, origin, outcome.error)
+                message = as_text({key: value for key, value in saved.items() if key != "fault"})
+            self._set_aside(message, origin, outcome.error)
 
-    def _take_letter(self, saved: Saved, origin: Origin, me: DurableActor) -> None:
+    def _deliver(self, saved: Saved, origin: Origin, me: DurableActor) -> None:
         """It is read anew for each attempt, since a handler may change its event."""
         chart = self.chart
         if "task" in saved:
@@ -273,22 +273,22 @@ class Turn:
             if task is not None:  # else its state has been left
                 if "fault" in saved:
                     raise UsageError(saved["fault"])
-                steps.end_task(me, task, *self.host.codec.read_outcome(saved, chart.parsing))
+                steps.end_task(me, task, *self.host.codec.read_outcome(saved, chart.decoder))
         elif "timer" in saved:
             steps.fire(me, steps.find_timer(chart, me, saved["timer"]))
         else:
-            settle.receive(me, chart.letter(saved, origin))
+            settle.receive(me, chart.envelope(saved, origin))
 
-    def _answer(self, me: DurableActor, call: Ask | Look) -> None:
-        if isinstance(call, Look):
-            is_fitted = call.fits and self.row is not None and self.row.layout != self.chart.layout
-            self.is_changed |= is_fitted
-            self._end_look(call, is_fitted, self.chart.states_of(me))
+    def _answer(self, me: DurableActor, call: Ask | CatchUp) -> None:
+        if isinstance(call, CatchUp):
+            is_migrated = call.migrates and self.row is not None and self.row.layout != self.chart.layout
+            self.is_changed |= is_migrated
+            self._end_catch_up(call, is_migrated, self.chart.states_of(me))
             return
         if call.origin.once and self._is_repeat(call):
             return
         origin = self._with_key(call) if me.program.defers else call.origin
-        cause = partial(self._take_letter, call.content, origin)
+        cause = partial(self._deliver, call.content, origin)
         _, error, answers, _ = self._attempt(me, to_flicks(call.moment or 0), origin.trace, cause)
         if error is not None:
             self.ends.append((call, None, error))
@@ -302,11 +302,11 @@ class Turn:
                 return
         self._await_reply(call, origin)
 
-    def _end_look(self, call: Look, is_fitted: bool, states: str) -> None:
-        self.ends.append((call, is_fitted, None))
+    def _end_catch_up(self, call: CatchUp, is_migrated: bool, states: str) -> None:
+        self.ends.append((call, is_migrated, None))
         if call.watch is not None:
-            self.watches.append((call.watch, len(self.rests)))
-            self.rests.append(states)
+            self.watches.append((call.watch, len(self.states_seen)))
+            self.states_seen.append(states)
 
     def _with_key(self, call: Ask) -> Origin:
         """A reply that comes in a later commit, perhaps of another process, finds its asker through a key."""
@@ -328,38 +328,38 @@ class Turn:
         change.cancelled += effects.cancelled
         self.size += effects.size
         self.notes += effects.notes
-        self.rests.append(self.chart.states_of(me))
+        self.states_seen.append(self.chart.states_of(me))
         self.traces |= effects.traces
         for answer in answers:
             if once := answer.token.origin.once:
                 change.replies[once] = int(not answer.token.had_no_effect), answer.text
-        for letter, error in failed:
-            self._set_deferred_aside(letter, error)
-        for letter in effects.missed:
-            self.missed.append((letter[0], refusal := steps.not_taken(me, letter[0])))
+        for envelope, error in failed:
+            self._set_deferred_aside(envelope, error)
+        for envelope in effects.missed:
+            self.missed.append((envelope[0], refusal := steps.not_taken(me, envelope[0])))
             if self.host.options.keeps_unhandled:
-                self._set_deferred_aside(letter, refusal)
-        for letter in effects.discarded:
-            self._set_deferred_aside(letter, ended(self.name, f"take {letter[0]!r}"))
+                self._set_deferred_aside(envelope, refusal)
+        for envelope in effects.discarded:
+            self._set_deferred_aside(envelope, actor_ended(self.name, f"take {envelope[0]!r}"))
         if me.finished:
             self.notes.append(("on_stop",))
 
-    def _set_deferred_aside(self, letter: Letter, error: Exception) -> None:
-        (name, event, _, _), origin = letter, origin_of(letter)
+    def _set_deferred_aside(self, envelope: Letter, error: Exception) -> None:
+        (name, event, _, _), origin = envelope, origin_of(envelope)
         try:
             content = self.host.codec.event(name, event)
         except SnapshotError:  # the machine has raised it itself, in the step that ended it
             content = self.host.codec.event(name, Event(name))
         self._set_aside(as_text(content | origin.saved()), origin, error)
 
-    def _set_aside(self, letter: str, origin: Origin, error: Exception) -> None:
+    def _set_aside(self, message: str, origin: Origin, error: Exception) -> None:
         self.is_changed = True
         if origin.once:
             self.change.replies[origin.once] = int(not origin.asked), self.host.codec.reply(None, error)
         if not origin.asked:
-            message = "; ".join([_message_of(error), *getattr(error, "__notes__", ())[-1:]])
-            self.change.set_aside.append((error_text(type(error).__name__, message[:4000]), letter))
-            self.size += len(letter)
+            cause = "; ".join([_message_of(error), *getattr(error, "__notes__", ())[-1:]])
+            self.change.set_aside.append((error_text(type(error).__name__, cause[:4000]), message))
+            self.size += len(message)
             self.notes.append(("on_error", self.name, error))
 
 
@@ -372,9 +372,9 @@ def give_turn(
         turn.take(calls, has_work)
     except Exception as error:
         turn = Turn(host, name, found, None, now)
-        turn.misfit = SnapshotError(f"cannot serve the actor {name!r}: {error!r:.300}")
-        turn.misfit.__cause__ = error
-        turn.ends = [(call, None, turn.misfit) for call in calls]
+        turn.load_error = SnapshotError(f"cannot serve the actor {name!r}: {error!r:.300}")
+        turn.load_error.__cause__ = error
+        turn.ends = [(call, None, turn.load_error) for call in calls]
     return turn
 
 

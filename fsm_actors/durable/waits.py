@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fsm_actors.durable.errors import ended, unknown
+from fsm_actors.durable.errors import actor_ended, unknown_actor
 from fsm_actors.durable.host import Host
 from fsm_actors.durable.queued_calls import Ask, Call, Watch
 from fsm_actors.durable.sql import claims, queries
@@ -67,12 +67,12 @@ class Waits:
         self.settlers = [call for call in self.settlers if not call.done]
         return Questions(watches, list(self._asks), list(self.settlers))
 
-    def hear(self, questions: Questions, answers: Answers) -> None:
+    def take_answers(self, questions: Questions, answers: Answers) -> None:
         for watch in questions.watches:
             if (row := answers.rows.get(watch.actor)) is None:
-                watch.end(None, unknown(watch.actor))
+                watch.end(None, unknown_actor(watch.actor))
             else:
-                self.look(watch, row, [row.states])
+                self.check(watch, row, [row.states])
         for ask, once in questions.asks:
             key = answers.keys.get((ask.actor, once))
             if key is not None and key.reply is not None and key.digest == ask.digest:
@@ -80,14 +80,16 @@ class Waits:
         for call in questions.settlers if answers.is_settled else ():
             call.end()
 
-    def note_rests(self, row: Row, rests: list[str]) -> None:
+    def note_states(self, row: Row, states_seen: list[str]) -> None:
         """This world has committed a turn, in which the actor rested in each of these."""
         for watch in self._watches.get(row.name, ()):
-            self.look(watch, row, rests)
+            self.check(watch, row, states_seen)
 
-    def look(self, watch: Watch, row: Row, rests: list[str]) -> None:
+    def check(self, watch: Watch, row: Row, states_seen: list[str]) -> None:
         chart = self._host.charts.get(row.chart)
-        if any(watch.test.passes(chart.present_paths(states) if chart else json.loads(states)) for states in rests):
+        if any(
+            watch.test.passes(chart.present_paths(states) if chart else json.loads(states)) for states in states_seen
+        ):
             watch.end()
         elif row.ended is not None:
-            watch.end(None, ended(row.name, f"reach {watch.test.path!r}"))
+            watch.end(None, actor_ended(row.name, f"reach {watch.test.path!r}"))

@@ -20,12 +20,12 @@ from fsm_actors.api.observer import Observer
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.handles import ChartHandle, Target, Targets, model_of
-from fsm_actors.durable.charts import Deployed
+from fsm_actors.durable.charts import DeployedChart
 from fsm_actors.durable.codec import event_of_item, kind_of_item
-from fsm_actors.durable.dispatcher import Desk
-from fsm_actors.durable.errors import ended, unknown
+from fsm_actors.durable.dispatcher import Dispatcher
+from fsm_actors.durable.errors import actor_ended, unknown_actor
 from fsm_actors.durable.host import Options
-from fsm_actors.durable.queued_calls import Look, Spawn
+from fsm_actors.durable.queued_calls import CatchUp, Spawn
 from fsm_actors.durable.records import SetAside, StateTest
 from fsm_actors.durable.refs import DurableRef, checked_name
 from fsm_actors.durable.sql import queries
@@ -94,12 +94,14 @@ class DurableWorld:
         self._connect = connector(database, prefix, options.lease, options.create)
         models = list(dict.fromkeys(map(model_of, [charts] if isinstance(charts, ChartHandle) else charts)))
         listeners = Observers(*([observers] if isinstance(observers, Observer) else observers))
-        self._desk = Desk(self, models, SimpleNamespace() if shared is None else shared, int(seed), listeners, options)
-        self._host = self._desk.host
+        self._dispatcher = Dispatcher(
+            self, models, SimpleNamespace() if shared is None else shared, int(seed), listeners, options
+        )
+        self._host = self._dispatcher.host
 
     async def start(self) -> Self:
         """Opens the world without an `async with` block. Any task may close it with `aclose`."""
-        await self._desk.open(self._connect)
+        await self._dispatcher.open(self._connect)
         return self
 
     async def aclose(self) -> None:
@@ -107,7 +109,7 @@ class DurableWorld:
 
         No actor ends, and no exit hook runs.
         """
-        await self._desk.close()
+        await self._dispatcher.close()
 
     async def __aenter__(self) -> Self:
         """Opens the database, and starts to run the work that is due. Leaving the block calls `aclose`."""
@@ -139,7 +141,7 @@ class DurableWorld:
         """
         if not isinstance(name, str):
             raise UsageError(f"an actor's name must be text, not {name!r:.80}")
-        return DurableRef(self._desk, name)
+        return DurableRef(self._dispatcher, name)
 
     __iter__ = None  # or `in` would count through the names for ever
 
@@ -160,8 +162,8 @@ class DurableWorld:
         name = checked_name(f"{deployed.name}-{token_hex(12)}" if name is None else name)
         schema, start = deployed.model.schema, start_of(deployed.program, state)
         own = deployed.copy_of(schema.new() if data is None else schema.make(data))
-        await self._desk.submit(Spawn(name, deployed.name, own, start, self._host.trace()))
-        return DurableRef(self._desk, name)
+        await self._dispatcher.submit(Spawn(name, deployed.name, own, start, self._host.trace()))
+        return DurableRef(self._dispatcher, name)
 
     async def select(self, chart: Chart[Any] | str, state: Target | None = None) -> list[str]:
         """Returns the sorted names of the living actors of `chart`, or of those that are in `state`.
@@ -175,7 +177,7 @@ class DurableWorld:
         def is_wanted(states: str) -> bool:
             return test is None or test.passes(deployed.present_paths(states) if deployed else json.loads(states))
 
-        return await self._desk.transact(
+        return await self._dispatcher.transact(
             lambda sql: queries.select(sql, name, is_wanted, test is None or not test.path)
         )
 
@@ -186,7 +188,7 @@ class DurableWorld:
         """
         name = None if chart is None else self._name_of(chart)
         counts: dict[str, Counter[str]] = {} if name is None else {name: Counter()}
-        for stored, states, number in sorted(await self._desk.transact(lambda sql: queries.count(sql, name))):
+        for stored, states, number in sorted(await self._dispatcher.transact(lambda sql: queries.count(sql, name))):
             deployed = self._host.charts.get(stored)
             for path in (deployed.present_paths(states) if deployed else json.loads(states)) or ["/"]:
                 counts.setdefault(stored, Counter())[path] += number
@@ -194,7 +196,7 @@ class DurableWorld:
 
     async def settle(self) -> None:
         """Waits until no actor of this world's charts has any work that is due or running, in any process."""
-        await self._desk.settle()
+        await self._dispatcher.settle()
 
     # Upkeep
 
@@ -203,23 +205,23 @@ class DurableWorld:
 
         Returns how many it has migrated. Those that cannot be migrated are left as they are, with a warning.
         """
-        desk, after, fitted = self._desk, "", 0
-        misfits: list[str] = []
+        dispatcher, after, migrated = self._dispatcher, "", 0
+        causes: list[str] = []
         failures: list[Exception] = []
 
-        async def fit(name: str) -> None:
-            nonlocal fitted
+        async def migrate_one(name: str) -> None:
+            nonlocal migrated
             try:
-                is_fitted = await desk.submit(Look(name, fits=True))
-                fitted += is_fitted
+                is_migrated = await dispatcher.submit(CatchUp(name, migrates=True))
+                migrated += is_migrated
             except SnapshotError as error:
-                misfits.append(str(error))
+                causes.append(str(error))
             except UnknownName:  # it has been purged since
                 pass
             except Exception as error:
                 failures.append(error)
 
-        while rows := await desk.transact(partial(queries.page_of_actors, after=after)):
+        while rows := await dispatcher.transact(partial(queries.page_of_actors, after=after)):
             after = rows[-1].name
             async with anyio.create_task_group() as group:
                 for row in rows:
@@ -228,23 +230,23 @@ class DurableWorld:
                         and self._host.scope.covers(row)
                         and row.layout != self._host.charts[row.chart].layout
                     ):
-                        group.start_soon(fit, row.name)
+                        group.start_soon(migrate_one, row.name)
             if failures:
                 raise failures[0]
-        if misfits:
-            warn(f"migrate has left {len(misfits):,} of the actors as they are; {misfits[0]}")
-        return fitted
+        if causes:
+            warn(f"migrate has left {len(causes):,} of the actors as they are; {causes[0]}")
+        return migrated
 
     async def purge(self, older_than: Duration) -> int:
         """Deletes the actors that ended at least `older_than` ago, and all `once` keys of that age.
 
         Returns how many actors were deleted.
         """
-        desk, total, has_more = self._desk, 0, True
-        desk.check_open()
+        dispatcher, total, has_more = self._dispatcher, 0, True
+        dispatcher.check_open()
         before = self._host.now() - round(to_seconds(older_than) * MICROSECONDS)
         while has_more:
-            dropped, has_more = await desk.transact(
+            dropped, has_more = await dispatcher.transact(
                 lambda sql: queries.purge(sql, before, self._host.scope.version), writes=True
             )
             total += dropped
@@ -258,29 +260,29 @@ class DurableWorld:
         """
         name = None if actor is None else checked_name(actor)
         page = name, positive("after", after, least=0), positive("limit", limit, least=0)
-        return list(map(self._item, await self._desk.transact(lambda sql: queries.list_set_aside(sql, *page))))
+        return list(map(self._item, await self._dispatcher.transact(lambda sql: queries.list_set_aside(sql, *page))))
 
     async def retry(self, item: SetAside | int) -> None:
         """Puts an item that was set aside back into its actor's mailbox, behind the waiting messages."""
-        desk, number = self._desk, _id_of(item)
-        desk.check_open()
+        dispatcher, number = self._dispatcher, _id_of(item)
+        dispatcher.check_open()
         terms = Terms(self._host.scope, self._host.now())
 
         def put_back(sql: Transaction) -> None:
-            name, letter = _take(sql, number)
+            name, message = _take(sql, number)
             row = queries.read_states(sql, [name]).get(name)
             if row is None or row.ended is not None:
-                raise unknown(name) if row is None else ended(name, "take this item")
-            if commit(sql, [Change(name, sent=[Outgoing(name, letter)])], terms).verdicts != [Verdict.WRITTEN]:
-                raise Trouble("the actor has changed", passing=True)
+                raise unknown_actor(name) if row is None else actor_ended(name, "take this item")
+            if commit(sql, [Change(name, sent=[Outgoing(name, message)])], terms).verdicts != [Verdict.WRITTEN]:
+                raise Trouble("the actor has changed", transient=True)
 
-        await desk.transact(put_back, writes=True)
-        desk.runner.poll_now()
+        await dispatcher.transact(put_back, writes=True)
+        dispatcher.runner.poll_now()
 
     async def discard(self, item: SetAside | int) -> None:
         """Deletes an item that was set aside."""
         number = _id_of(item)
-        await self._desk.transact(lambda sql: _take(sql, number), writes=True)
+        await self._dispatcher.transact(lambda sql: _take(sql, number), writes=True)
 
     def __repr__(self) -> str:
         return f"<DurableWorld of {', '.join(self._host.scope.charts) or 'no charts'}>"
@@ -288,21 +290,21 @@ class DurableWorld:
     def _name_of(self, chart: Chart[Any] | str) -> str:
         return checked_name(chart if isinstance(chart, str) else model_of(chart).name, "a chart's name")
 
-    def _deployed(self, chart: Chart[Any]) -> Deployed:
+    def _deployed(self, chart: Chart[Any]) -> DeployedChart:
         model = model_of(chart)
-        self._desk.check_open()
+        self._dispatcher.check_open()
         deployed = self._host.charts.get(model.name)
         if deployed is None or not (deployed.model is model or outline(deployed.model) == outline(model)):
             raise UsageError(f"this world does not have that chart {model.name!r}; list it in DurableWorld(charts=...)")
         return deployed
 
     def _item(self, values: tuple[Any, ...]) -> SetAside:
-        number, actor, created, error, letter = values
+        number, actor, created, error, message = values
         decoder = self._host.codec.lenient
         saved: dict[str, Any] = {}
-        event: Any = letter  # if it is damaged
+        event: Any = message  # if it is damaged
         with suppress(SnapshotError), checking():
-            saved = dict(json.loads(letter))
+            saved = dict(json.loads(message))
             event = event_of_item(saved, decoder.begin(saved))
         time = EPOCH + timedelta(microseconds=created)
         return SetAside(number, actor, time, kind_of_item(saved), event, saved.get("from"), error)

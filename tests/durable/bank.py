@@ -180,14 +180,14 @@ class Teller:
         self.is_closing = True
 
     def watch_commits(self):
-        """Only a commit that holds both an account's turn and a caller's letter without a key counts as a point."""
+        """Only a commit that holds both an account's turn and a caller's message without a key counts as a point."""
         commit, transact, this_thread = runner.commit, Database._transact, threading.local()
 
         def watched_commit(sql, changes, terms):
             receipt = commit(sql, changes, terms)
             written = [one for one, said in zip(changes, receipt.verdicts, strict=True) if said is Verdict.WRITTEN]
-            letters = [one.sent[0].letter for one in written if not (one.row or one.keys)]
-            if any(one.taken for one in written) and any(json.loads(one).get("name") == "pay" for one in letters):
+            messages = [one.sent[0].message for one in written if not (one.row or one.keys)]
+            if any(one.taken for one in written) and any(json.loads(one).get("name") == "pay" for one in messages):
                 this_thread.counts = True
                 self.reach("before a commit")
             return receipt

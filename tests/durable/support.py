@@ -77,7 +77,7 @@ async def patiently(call):
 
 
 @asynccontextmanager
-async def hasty_world(database, chart):
+async def impatient_world(database, chart):
     world = await patiently(DurableWorld(database, charts=[chart], timeout=0.2).start)
     try:
         yield world

@@ -148,7 +148,7 @@ class Branch:
             audit.check()
             return audit
 
-        later = BEAT * (BEATS + 1) + 1  # so that all timers and delayed letters are due, without a wait for them
+        later = BEAT * (BEATS + 1) + 1  # so that all timers and delayed messages are due, without a wait for them
         async with auditor.world(self.database, timeout=PATIENCE, clock=lambda: time.time() + later) as bank:
             with anyio.fail_after(PATIENCE):
                 first = await books()

@@ -10,7 +10,7 @@ import pytest
 
 from fsm_actors import BUBBLE, ActorStopped, Chart, DataError, SnapshotError, Unhandled, UnknownName, UsageError, limits
 from fsm_actors.durable import DurableWorld, OutcomeUnknown
-from tests.durable.support import NOON, hasty_world, order_chart, patiently, query, together
+from tests.durable.support import NOON, impatient_world, order_chart, patiently, query, together
 
 pytestmark = pytest.mark.anyio
 order = order_chart()
@@ -201,10 +201,10 @@ async def test_a_deferred_ask_is_answered_by_whichever_world_takes_it_up(databas
 
 async def test_a_deferred_ask_that_times_out_can_be_repeated(database):
     gate = gate_chart()
-    async with DurableWorld(database, charts=[gate]) as shop, hasty_world(database, gate) as hasty:
+    async with DurableWorld(database, charts=[gate]) as shop, impatient_world(database, gate) as impatient:
         ref = await shop.spawn(gate, "A")
         with pytest.raises(OutcomeUnknown, match="with the same `once` key"):
-            await patiently(lambda: hasty["A"].once("k").ask("pass", size=1))
+            await patiently(lambda: impatient["A"].once("k").ask("pass", size=1))
         await ref.send("open")
         assert await ref.once("k").ask("pass", size=1) == 10 == (await ref.read()).data.passed
 

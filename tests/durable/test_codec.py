@@ -31,5 +31,5 @@ def test_both_ways_write_and_read_the_same(value, monkeypatch):
 @pytest.mark.parametrize(
     "damage", [{"name": 1}, {"event": 1}, {"event": {}}, {"event": {"$": "event", "type": "", "v": []}}]
 )
-def test_a_damaged_letter_is_left_to_the_decoder(damage):
+def test_a_damaged_message_is_left_to_the_decoder(damage):
     assert codec.read_plain(codec.Codec([], None).event("pay", Event("pay")) | damage) is None

@@ -96,8 +96,8 @@ def test_sending_once_with_typed_fields(database):
     serve(database, fill)
     pay = database, "send", "A-1", "pay", "amount=3", "why=late", "code='7'", "--once", "fix-1"
     assert [as_json(*pay)["repeated"] for _ in range(2)] == [False, True]
-    [letter] = as_json(database, "show", "A-1")["mail"]
-    assert (letter["fields"], letter["once"]) == ({"amount": 3, "why": "late", "code": "7"}, "fix-1")
+    [message] = as_json(database, "show", "A-1")["mail"]
+    assert (message["fields"], message["once"]) == ({"amount": 3, "why": "late", "code": "7"}, "fix-1")
     assert "another event" in durable(*pay[:4], "amount=4", *pay[-2:], code=2).stderr
     durable(database, "send", "A-3", "ship", "--once", "k")
     serve(database)
@@ -260,7 +260,7 @@ def test_windows_expands_nothing_in_names_and_passwords(monkeypatch):
     assert expand_paths(words, command_of(app)) == words
 
 
-def test_a_check_groups_misfits_by_cause_and_changes_nothing(database):
+def test_a_check_groups_errors_by_cause_and_changes_nothing(database):
     serve(database, fill, version=3)
     durable(database, "send", "A-1", "pay", "amount=8")
     before = stored(database)
@@ -302,14 +302,14 @@ def test_a_check_of_python_charts_reads_the_waiting_mail():
         "order, other, ticking = Chart('order', data={'lines': [], 'extra': {}}), Chart('orders'), Chart('order')\n"
         "order.state('open'), other.state('open'), ticking.state('open').poll(to='open')\n"
     )
-    [misfit] = as_json("shop.db", "check", "new.py:order", code=1)["errors"]
-    assert misfit["messages"] == 1 and "Size" in misfit["cause"]
+    [error] = as_json("shop.db", "check", "new.py:order", code=1)["errors"]
+    assert error["messages"] == 1 and "Size" in error["cause"]
     assert "nothing was checked" in durable("shop.db", "check", "new.py:other", code=2).stderr
     assert "needs ticks" in durable("shop.db", "check", "new.py:ticking", code=2).stderr
     assert "no state" in durable("shop.db", "check", "new.py:order", "--rename-states", "a=b", code=2).stderr
 
 
-def test_damage_and_refused_values_are_grouped_like_any_misfit():
+def test_damage_and_refused_values_are_grouped_like_any_error():
     serve("shop.db", fill)
     for name in ("A-1", "A-3"):
         durable("shop.db", "send", name, "note")
@@ -320,9 +320,9 @@ def test_damage_and_refused_values_are_grouped_like_any_misfit():
         "order = Chart('order', data=make_dataclass('D', [('total', int), ('paid', Literal[0, 9]), ('log', list)]))\n"
         "order.state('open')\n"
     )
-    misfits = as_json("shop.db", "check", "new.py", code=1)["errors"]
-    assert [group["actors"] for group in misfits] == [["A-1", "A-2"], ["A-3", "A-4"], ["A-1", "A-3"]]
-    assert "'paid' refuses the stored value" in misfits[0]["cause"]
+    errors = as_json("shop.db", "check", "new.py", code=1)["errors"]
+    assert [group["actors"] for group in errors] == [["A-1", "A-2"], ["A-3", "A-4"], ["A-1", "A-3"]]
+    assert "'paid' refuses the stored value" in errors[0]["cause"]
     assert "(damaged)" in durable("shop.db", "show", "A-1", "--limit", 2**70).stdout
     assert "is damaged" in durable("shop.db", "show", "A-3", code=2).stderr
     assert as_json("shop.db", "set-aside", "--after", 2**70, "--limit", 2**70) == []
@@ -344,9 +344,9 @@ def test_a_check_holds_few_actors_at_a_time(database, monkeypatch):
         "    def __post_init__(self):\n        raise ValueError(self.paid)\n"
         "order = Chart('order', data=Data)\norder.state('open')\n"
     )
-    misfits = as_json(database, "check", "new.py", code=1)["errors"]
+    errors = as_json(database, "check", "new.py", code=1)["errors"]
     assert (sum(batches), max(batches)) == (30, 3)
-    assert [(group["living"], len(group["actors"])) for group in misfits] == [(1, 1)] * 4 + [(26, 5)]
+    assert [(group["living"], len(group["actors"])) for group in errors] == [(1, 1)] * 4 + [(26, 5)]
 
 
 def test_check_takes_all_charts_of_a_file_and_looks_into_their_objects():

@@ -75,7 +75,7 @@ async def test_dropping_a_field_must_be_asked_for(database, clock):
 
 
 @pytest.mark.filterwarnings("ignore:settle has passed over")
-async def test_a_misfit_is_left_as_it_is_stored_with_its_mail(database, clock):
+async def test_an_actor_that_cannot_be_migrated_is_left_as_it_is_stored_with_its_mail(database, clock):
     await store(database, clock, fits="open", misfit="held")
     stored = "SELECT saved, revision FROM fsm_actors WHERE name = 'misfit'"
     before = query(database, stored)

@@ -27,7 +27,7 @@ async def test_mail_takes_effect_once_and_in_order(database, cache):
         await shop.settle()
         assert (await one.read()).data.heard in (["other", 0, 1, 2], [0, 1, 2, "other"])
         assert (await other.read()).data.boss == one
-        assert len(shop._desk.runner.cache) == min(cache, 2)
+        assert len(shop._dispatcher.runner.cache) == min(cache, 2)
         assert query(database, "SELECT count(*) FROM fsm_mail") == [(0,)]
 
 
@@ -105,7 +105,7 @@ async def test_a_deferred_event_that_fails_is_set_aside_alone(database, cache):
         assert failed == [(0, "ZeroDivisionError"), (2, "SnapshotError")]
 
 
-async def test_a_damaged_letter_is_set_aside(database):
+async def test_a_damaged_message_is_set_aside(database):
     async with DurableWorld(database, charts=[order]) as shop:
         await shop.spawn(order, "A")
     async with DurableWorld(database) as operator:
@@ -151,7 +151,7 @@ async def test_a_machine_does_the_same_whether_or_not_it_stays_in_memory(databas
     assert draws[0] == draws[1]
 
 
-async def test_observers_hear_only_what_is_committed(database):
+async def test_observers_are_told_only_what_is_committed(database):
     heard = []
 
     class Listener(Observer):

@@ -126,7 +126,7 @@ async def test_deferred_gathered_and_raised_events_are_not_set_aside_as_unhandle
         assert ((await ref.read()).states, await shop.set_aside()) == (["second"], [])
 
 
-async def test_a_misfit_shows_without_any_set_up(tmp_path, capsys, clock):
+async def test_an_actor_that_cannot_be_migrated_shows_without_any_set_up(tmp_path, capsys, clock):
     async with DurableWorld(tmp_path / "shop.db", charts=[order], clock=clock) as shop:
         await shop.spawn(order, "A")
     clock.now += 7200

@@ -13,7 +13,7 @@ from fsm_actors.durable import DurableWorld, OutcomeUnknown, Unavailable
 from fsm_actors.durable.sql import sqlite
 from fsm_actors.durable.sql.database import Gate
 from tests.durable.servers import PASSWORD
-from tests.durable.support import hasty_world, locked, order_chart, patiently, query, together
+from tests.durable.support import impatient_world, locked, order_chart, patiently, query, together
 
 pytestmark = pytest.mark.anyio
 order = order_chart()
@@ -59,15 +59,15 @@ async def test_a_world_without_the_chart_asks_one_that_has_it(database):
 
 
 async def test_a_call_waits_for_a_lock_while_the_event_loop_goes_on(database, loop):
-    async with DurableWorld(database, charts=[order]) as shop, hasty_world(database, order) as hasty:
+    async with DurableWorld(database, charts=[order]) as shop, impatient_world(database, order) as impatient:
         ref = await shop.spawn(order, "A")
         async with anyio.create_task_group() as group:
             with locked(database, "A"):  # which only this event loop can end
                 group.start_soon(lambda: ref.ask("pay", amount=1))
-                errors = await together(hasty["A"].ask("pay", amount=2), hasty["A"].send("pay", amount=4))
+                errors = await together(impatient["A"].ask("pay", amount=2), impatient["A"].send("pay", amount=4))
                 assert [type(error) for error in errors] == [Unavailable] * 2
                 assert (await ref.read()).data.paid == 0
-        assert await patiently(hasty["A"].read) == await ref.read() and await ref.ask("pay", amount=0) == 8
+        assert await patiently(impatient["A"].read) == await ref.read() and await ref.ask("pay", amount=0) == 8
         assert await shop.set_aside() == []
 
 
@@ -129,13 +129,13 @@ async def test_a_full_server_fails_calls_and_loses_nothing(server, moment, error
 async def test_a_world_outlasts_its_server(server, caplog):
     caplog.set_level(logging.DEBUG)
     database = server.new_url()
-    async with DurableWorld(database, charts=[order]) as shop, hasty_world(database, order) as hasty:
+    async with DurableWorld(database, charts=[order]) as shop, impatient_world(database, order) as impatient:
         ref = await shop.spawn(order, "A")
         await ref.send("pay", amount=1)
         await shop.settle()
         server.stop()
         try:
-            errors = await together(hasty["A"].ask("pay", amount=4), hasty["A"].read(), hasty.settle())
+            errors = await together(impatient["A"].ask("pay", amount=4), impatient["A"].read(), impatient.settle())
         finally:
             reply, _ = await together(ref.ask("pay", amount=2), anyio.to_thread.run_sync(server.start))
         assert [type(error) for error in errors] == [Unavailable] * 3 and reply == 6
@@ -171,11 +171,11 @@ async def test_a_connection_that_breaks_in_its_commit_leaves_the_outcome_unknown
 
 async def test_a_call_that_gives_up_during_its_commit_says_so(database, monkeypatch):
     go, pass_through = Event(), Gate.pass_through
-    async with DurableWorld(database, charts=[order]) as shop, hasty_world(database, order) as hasty:
+    async with DurableWorld(database, charts=[order]) as shop, impatient_world(database, order) as impatient:
         ref = await shop.spawn(order, "A")
         monkeypatch.setattr(Gate, "pass_through", lambda gate: pass_through(gate) or go.wait(20))
         with pytest.raises(OutcomeUnknown):
-            await patiently(lambda: hasty["A"].ask("pay", amount=2))
+            await patiently(lambda: impatient["A"].ask("pay", amount=2))
         go.set()
         assert await ref.ask("pay", amount=1) == 6
 
@@ -235,5 +235,5 @@ async def test_the_log_of_sqlite_is_synced_and_stays_short(tmp_path, monkeypatch
         for _ in range(60):
             await ref.ask("pay", amount=0)
         assert (tmp_path / "shop.db-wal").stat().st_size < 300_000
-        assert await shop._desk.transact(lambda sql: sql("PRAGMA synchronous")) == [(2,)]
+        assert await shop._dispatcher.transact(lambda sql: sql("PRAGMA synchronous")) == [(2,)]
     assert [path.name for path in tmp_path.iterdir()] == ["shop.db"]

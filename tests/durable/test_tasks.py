@@ -145,13 +145,13 @@ async def test_only_one_of_two_overlapping_runs_counts(database, monkeypatch):
     async with world(database, slow) as first, world(database, slow) as second:
         ref = await first.spawn(job, "A")
         await until(lambda: first.shared.log)
-        monkeypatch.setattr(first._desk.runner._poller, "poll", lambda: anyio.sleep(0.005))  # it falls silent
+        monkeypatch.setattr(first._dispatcher.runner._poller, "poll", lambda: anyio.sleep(0.005))  # it falls silent
         await ref.ask("count")
         query(database, "UPDATE fsm_tasks SET expires = 0")
         await until(lambda: second.shared.log)
         go.set()
         await until(lambda: "end" in first.shared.log)
-        await until(lambda: not first._desk.runner.tasks.running)
+        await until(lambda: not first._dispatcher.runner.tasks.running)
         await second.settle()
         assert (await ref.read()).data.results == [1]
 

@@ -9,10 +9,10 @@ from datetime import timedelta
 from typing import Any, Final
 
 from fsm_actors.chart.dates import EPOCH
-from fsm_actors.durable.admin.plain_json import Plain
+from fsm_actors.durable.admin.plain_json import PlainJson
 from fsm_actors.durable.charts import read_without_chart, stored_in
-from fsm_actors.durable.codec import Parsing, Saved, event_of_item, kind_of_item
-from fsm_actors.durable.errors import unknown
+from fsm_actors.durable.codec import DurableDecoder, Saved, event_of_item, kind_of_item
+from fsm_actors.durable.errors import unknown_actor
 from fsm_actors.durable.refs import checked_name, is_name
 from fsm_actors.durable.sql import queries
 from fsm_actors.durable.sql.database import LARGEST, Transaction
@@ -30,15 +30,15 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
 
     def read(sql: Transaction) -> Saved:
         if not is_name(name) or (row := queries.read_actors(sql, [name]).get(name)) is None:
-            raise unknown(name)
-        plain = Plain(world._desk)
+            raise unknown_actor(name)
+        plain = PlainJson(world._dispatcher)
         reading, saved = read_without_chart(row, plain), stored_in(row)
         mail = sql("SELECT due, letter FROM fsm_mail WHERE actor = ? ORDER BY due, id LIMIT ?", name, most)
-        [(letters,)] = sql("SELECT count(*) FROM fsm_mail WHERE actor = ?", name)
+        [(messages,)] = sql("SELECT count(*) FROM fsm_mail WHERE actor = ?", name)
         [(set_aside,)] = sql("SELECT count(*) FROM fsm_set_aside WHERE actor = ?", name)
         with checking(f"the stored actor {name!r}"):
             paused = [visit["path"] for visit in _paused_in(saved["states"])]
-            deferred = [_content(letter, plain.begin(saved)) for letter in saved.get("deferred", ())]
+            deferred = [_content(message, plain.begin(saved)) for message in saved.get("deferred", ())]
             runs = {run["id"]: run["state"] for run in saved.get("tasks", ())}
         leases = sql.each(
             "SELECT id, expires FROM fsm_tasks WHERE id IN (SELECT id FROM ROWS(id text))", [(run,) for run in runs]
@@ -55,46 +55,48 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
             "timers": [{"due": due.isoformat(), "state": at, "timer": label} for at, label, due in reading.timers],
             "tasks": [_task(state, dict(leases).get(run), sql.now) for run, state in runs.items()],
             "deferred": deferred,
-            "mail": [{"due": _time(due), **_letter(letter, plain)} for due, letter in mail],
-            "mail_count": letters,
+            "mail": [{"due": _time(due), **_message(message, plain)} for due, message in mail],
+            "mail_count": messages,
             "set_aside_count": set_aside,
             "overdue_since": _time(row.due) if row.due is not None and row.due < sql.now - _OVERDUE else None,
         }
 
-    return await world._desk.transact(read)
+    return await world._dispatcher.transact(read)
 
 
 async def is_used(world: DurableWorld, name: str, once: str) -> bool:
     """Whether that actor has been given an event with this key."""
     key = checked_name(name), checked_name(once, "a `once` key")
-    found = await world._desk.transact(lambda sql: queries.read_keys(sql, [key]))
+    found = await world._dispatcher.transact(lambda sql: queries.read_keys(sql, [key]))
     return key in found and bool(found[key].used)
 
 
 async def has_ended(world: DurableWorld, name: str) -> bool:
-    return (await world._desk.read_row(name, queries.read_states)).ended is not None
+    return (await world._dispatcher.read_row(name, queries.read_states)).ended is not None
 
 
 async def ask_plainly(world: DurableWorld, name: str, once: str | None, event: str, fields: Saved) -> Any:
     """The reply as plain JSON."""
     ref, codec = world[name] if once is None else world[name].once(once), world._host.codec
     saved = codec.outcome(await ref.ask(event, **fields), None, "the reply")
-    return Plain(world._desk).begin(saved).value(saved["result"])
+    return PlainJson(world._dispatcher).begin(saved).value(saved["result"])
 
 
 async def items_set_aside(world: DurableWorld, actor: str | None, after: int, limit: int) -> list[Saved]:
-    name, plain = None if actor is None else checked_name(actor), Plain(world._desk)
-    rows = await world._desk.transact(lambda sql: queries.list_set_aside(sql, name, after, limit))
+    name, plain = None if actor is None else checked_name(actor), PlainJson(world._dispatcher)
+    rows = await world._dispatcher.transact(lambda sql: queries.list_set_aside(sql, name, after, limit))
     return [
-        {"id": number, "actor": owner, "time": _time(created), **_letter(letter, plain), "error": error}
-        for number, owner, created, error, letter in rows
+        {"id": number, "actor": owner, "time": _time(created), **_message(message, plain), "error": error}
+        for number, owner, created, error, message in rows
     ]
 
 
 async def ids_set_aside(world: DurableWorld, actor: str | None) -> list[int]:
     """Those of this moment, so that an item which fails again is not retried for ever."""
     among, values = ("", ()) if actor is None else ("WHERE actor = ?", (checked_name(actor),))
-    rows = await world._desk.transact(lambda sql: sql(f"SELECT id FROM fsm_set_aside {among} ORDER BY id", *values))
+    rows = await world._dispatcher.transact(
+        lambda sql: sql(f"SELECT id FROM fsm_set_aside {among} ORDER BY id", *values)
+    )
     return [number for (number,) in rows]
 
 
@@ -110,14 +112,14 @@ def _task(state: str, lease: int | None, now: int) -> Saved:
     return {"state": state, "status": status, "lease": _time(lease) if lease and status == "running" else None}
 
 
-def _letter(text: str, plain: Plain) -> Saved:
+def _message(text: str, plain: PlainJson) -> Saved:
     with suppress(SnapshotError), checking():
         saved = json.loads(text)
         return _content(saved, plain.begin(saved))
     return {"kind": "damaged", "event": None, "fields": {"text": text}, "sender": None, "once": None}
 
 
-def _content(saved: Saved, plain: Parsing) -> Saved:
+def _content(saved: Saved, plain: DurableDecoder) -> Saved:
     kind, event = kind_of_item(saved), event_of_item(saved, plain)
     if kind == "mail":
         name, fields = saved["name"], event if isinstance(event, dict) else {"value": event}

@@ -15,9 +15,9 @@ from functools import partial
 from typing import Any, Final
 
 from fsm_actors.durable.actor import to_flicks
-from fsm_actors.durable.charts import Deployed, stored_in
+from fsm_actors.durable.charts import DeployedChart, stored_in
 from fsm_actors.durable.codec import Origin
-from fsm_actors.durable.dispatcher import Desk
+from fsm_actors.durable.dispatcher import Dispatcher
 from fsm_actors.durable.sql import queries
 from fsm_actors.durable.sql.database import Transaction
 from fsm_actors.durable.sql.tables import Row
@@ -77,7 +77,7 @@ class Groups:
         return sorted(self._by_cause.values(), key=lambda group: (group.cause == _OTHER, -group.size))
 
 
-class Fitting:
+class MigrationCheck:
     """`candidate` has the new charts and the renames, and is never opened. Raises if it could not be."""
 
     def __init__(self, candidate: DurableWorld, has_version: bool) -> None:
@@ -88,24 +88,24 @@ class Fitting:
         self.actors = dict.fromkeys(self._charts, 0)  # how many were checked, by chart
         self.messages = self.highest_version = 0
         self.unchecked: Counter[str] = Counter()  # the actors of other charts
-        self.misfits, self.losses = Groups(), Groups()
+        self.errors, self.losses = Groups(), Groups()
 
     async def run(self, world: DurableWorld) -> None:
-        desk = world._desk
-        async for names in self._batches(desk, _ACTORS, "", lambda chart: self.unchecked.update([chart])):
-            for row in (await desk.transact(partial(queries.read_actors, names=names))).values():
+        dispatcher = world._dispatcher
+        async for names in self._batches(dispatcher, _ACTORS, "", lambda chart: self.unchecked.update([chart])):
+            for row in (await dispatcher.transact(partial(queries.read_actors, names=names))).values():
                 if row.chart in self._charts:  # or its name has gone to another actor since
-                    self._try_actor(self._charts[row.chart], row, desk.host.now())
-        async for numbers in self._batches(desk, _MAIL, 0, lambda _: None):
-            for actor, chart, letter in await desk.transact(partial(_read_mail, numbers)):
+                    self._try_actor(self._charts[row.chart], row, dispatcher.host.now())
+        async for numbers in self._batches(dispatcher, _MAIL, 0, lambda _: None):
+            for actor, chart, message in await dispatcher.transact(partial(_read_mail, numbers)):
                 if chart in self._charts:
-                    self._try_letter(self._charts[chart], actor, letter)
+                    self._try_message(self._charts[chart], actor, message)
 
     async def _batches(
-        self, desk: Desk, statement: str, after: Any, pass_over: Callable[[str], object]
+        self, dispatcher: Dispatcher, statement: str, after: Any, pass_over: Callable[[str], object]
     ) -> AsyncIterator[list[Any]]:
         """The keys of the rows that belong to the new charts."""
-        while page := await desk.transact(partial(_read_page, statement, after)):
+        while page := await dispatcher.transact(partial(_read_page, statement, after)):
             after, batch, total = page[-1][0], list[Any](), 0
             for key, chart, size in page:
                 if chart not in self._charts:
@@ -119,14 +119,14 @@ class Fitting:
             if batch:
                 yield batch
 
-    def _try_actor(self, chart: Deployed, row: Row, now: int) -> None:
+    def _try_actor(self, chart: DeployedChart, row: Row, now: int) -> None:
         """A finished actor must fit too, or it could no longer be read."""
         self.actors[chart.name] += 1
         self.highest_version = max(self.highest_version, row.version)
         kind = "living" if row.ended is None else "finished"
         if self._version is not None and row.version > self._version and row.ended is None:
             cause = f"written under version {row.version}, so a world of version {self._version} would not serve them"
-            self.misfits.add(f"{cause}; deploy under a version that is at least as high", row.name, kind)
+            self.errors.add(f"{cause}; deploy under a version that is at least as high", row.name, kind)
             return
         try:
             saved = stored_in(row)
@@ -134,27 +134,27 @@ class Fitting:
                 losses = chart.migration(row.layout, saved["chart"]).losses
             losses.clear()  # those of an actor that did not fit
             moment = 0 if row.layout == chart.layout else to_flicks(now if row.due is None else min(row.due, now))
-            chart.fit(row.name, saved, row.layout, moment)
+            chart.load(row.name, saved, row.layout, moment)
         except SnapshotError as error:
-            self.misfits.add(str(error), row.name, kind)
+            self.errors.add(str(error), row.name, kind)
         else:
             for cause in losses if row.ended is None else ():
                 self.losses.add(cause, row.name, kind)
 
-    def _try_letter(self, chart: Deployed, actor: str, text: str) -> None:
+    def _try_message(self, chart: DeployedChart, actor: str, text: str) -> None:
         self.messages += 1
         try:
             with checking("a stored message"):
                 saved = json.loads(text)
                 if "task" in saved:
-                    self._codec.read_outcome(saved, chart.parsing)
+                    self._codec.read_outcome(saved, chart.decoder)
                 elif "timer" not in saved:
-                    name, _, _, _ = chart.letter(saved, Origin.of(saved))
+                    name, _, _, _ = chart.envelope(saved, Origin.of(saved))
                     if not chart.program.inbound[name].route.rules:
                         cause = f"the chart {chart.name!r} has no rule for the waiting event {name!r:.80}"
                         self.losses.add(cause, actor, "messages")
         except SnapshotError as error:
-            self.misfits.add(str(error), actor, "messages")
+            self.errors.add(str(error), actor, "messages")
 
 
 def _read_page(statement: str, after: Any, sql: Transaction) -> list[Any]:

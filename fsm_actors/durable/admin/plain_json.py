@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import Any, Final
 
 from fsm_actors.chart.objects import EXTRA, GIVEN, PRIVATE
-from fsm_actors.durable.codec import Parsing, Saved
+from fsm_actors.durable.codec import DurableDecoder, Saved
 from fsm_actors.durable.refs import Port
 
 _REPEATED: Final = 100_000  # characters; values that hold one another many times over could otherwise fill the memory
 _LONGEST_NUMBER: Final = 1000  # hexadecimal digits; Python refuses to print a much longer one
 
 
-class Plain(Parsing):
+class PlainJson(DurableDecoder):
     """An object becomes its fields, a set or a tuple a list, and a date, a decimal or an enum's member text."""
 
     def __init__(self, port: Port) -> None:

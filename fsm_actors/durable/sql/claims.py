@@ -13,17 +13,17 @@ from fsm_actors.durable.sql.commits import CLAIM
 from fsm_actors.durable.sql.database import LARGEST, Transaction
 from fsm_actors.durable.sql.tables import Scope
 
-_NO_MISFIT: Final = "name NOT IN (SELECT name FROM ROWS(name text))"
-_DUE: Final = f"FROM fsm_actors WHERE chart = ? AND version <= ? AND {_NO_MISFIT} AND due <= ? AND claimed <= ?"
+_NOT_SKIPPED: Final = "name NOT IN (SELECT name FROM ROWS(name text))"
+_DUE: Final = f"FROM fsm_actors WHERE chart = ? AND version <= ? AND {_NOT_SKIPPED} AND due <= ? AND claimed <= ?"
 _FREE_TASKS: Final = f"""FROM fsm_tasks WHERE expires <= ? AND (
     SELECT 1 FROM fsm_actors WHERE name = fsm_tasks.actor
-    AND chart IN (SELECT chart FROM ROWS(chart text)) AND version <= ? AND {_NO_MISFIT}) = 1"""
+    AND chart IN (SELECT chart FROM ROWS(chart text)) AND version <= ? AND {_NOT_SKIPPED}) = 1"""
 
 
 class Search(NamedTuple):
     scope: Scope
     now: int  # by the world's clock
-    misfits: list[tuple[str]]  # the actors to pass over
+    unloadable: list[tuple[str]]  # the actors to pass over
 
 
 class Survey(NamedTuple):
@@ -35,12 +35,12 @@ class Survey(NamedTuple):
 
 def survey(sql: Transaction, search: Search, ahead: int) -> Survey:
     """Looks, without writing, for what is due now or within `ahead`."""
-    scope, now, misfits = search
+    scope, now, unloadable = search
     times = {
         chart: due
         for chart in scope.charts
         for (due,) in sql(
-            f"SELECT due {_DUE} ORDER BY due LIMIT 1", chart, scope.version, misfits, now + ahead, sql.now
+            f"SELECT due {_DUE} ORDER BY due LIMIT 1", chart, scope.version, unloadable, now + ahead, sql.now
         )
     }
     [(own_tasks,)] = sql("SELECT count(*) FROM fsm_tasks WHERE owner = ?", scope.world)
@@ -54,36 +54,36 @@ def survey(sql: Transaction, search: Search, ahead: int) -> Survey:
 
 def is_settled(sql: Transaction, search: Search) -> bool:
     """Whether nothing is due or running, whoever has claimed or leased it."""
-    scope, now, misfits = search
+    scope, now, unloadable = search
     return not _has_tasks(sql, search, LARGEST) and not any(
-        sql(f"SELECT 1 {_DUE} ORDER BY due LIMIT 1", chart, scope.version, misfits, now, LARGEST)
+        sql(f"SELECT 1 {_DUE} ORDER BY due LIMIT 1", chart, scope.version, unloadable, now, LARGEST)
         for chart in scope.charts
     )
 
 
 def _has_tasks(sql: Transaction, search: Search, expired_by: int) -> bool:
-    scope, _, misfits = search
+    scope, _, unloadable = search
     charts = [(chart,) for chart in scope.charts]
-    return bool(sql(f"SELECT 1 {_FREE_TASKS} LIMIT 1", expired_by, charts, scope.version, misfits))
+    return bool(sql(f"SELECT 1 {_FREE_TASKS} LIMIT 1", expired_by, charts, scope.version, unloadable))
 
 
 def claim_actors(sql: Transaction, search: Search, charts: list[str], most: int) -> list[str]:
-    scope, now, misfits = search
+    scope, now, unloadable = search
     statement = f"""UPDATE fsm_actors SET claimed = ?, claimant = NULL
         WHERE name IN (SELECT name {_DUE} ORDER BY due LIMIT ? FOR UPDATE SKIP LOCKED) RETURNING name"""
     return [
         name
         for chart in charts
-        for (name,) in sql(statement, sql.now + CLAIM, chart, scope.version, misfits, now, sql.now, most)
+        for (name,) in sql(statement, sql.now + CLAIM, chart, scope.version, unloadable, now, sql.now, most)
     ]
 
 
 def lease_tasks(sql: Transaction, search: Search, lease: int, most: int) -> None:
-    scope, _, misfits = search
+    scope, _, unloadable = search
     sql(
         f"""UPDATE fsm_tasks SET owner = ?, expires = ?
         WHERE id IN (SELECT id {_FREE_TASKS} LIMIT ? FOR UPDATE SKIP LOCKED)""",
-        *(scope.world, sql.now + lease, sql.now, [(chart,) for chart in scope.charts], scope.version, misfits, most),
+        *(scope.world, sql.now + lease, sql.now, [(chart,) for chart in scope.charts], scope.version, unloadable, most),
     )
 
 
@@ -98,7 +98,7 @@ def leased_tasks(sql: Transaction, world: str) -> dict[str, str]:
     return dict(sql("SELECT id, actor FROM fsm_tasks WHERE owner = ?", world))
 
 
-def hand_on(sql: Transaction, world: str, tasks: Iterable[str], actors: Iterable[str] = ()) -> None:
+def release(sql: Transaction, world: str, tasks: Iterable[str], actors: Iterable[str] = ()) -> None:
     """Gives up leases and claims, so that other worlds need not wait for them to run out."""
     sql.each(
         """UPDATE fsm_tasks SET owner = NULL, expires = 0 WHERE id IN (SELECT id FROM fsm_tasks

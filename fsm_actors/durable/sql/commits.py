@@ -31,7 +31,7 @@ class Outgoing(NamedTuple):
     """A letter for the actor `to`. One that is delayed has a `due` time, and a `ticket` by which it is cancelled."""
 
     to: str
-    letter: str
+    message: str
     due: int | None = None
     ticket: str | None = None
 
@@ -74,7 +74,7 @@ class Terms(NamedTuple):
     task_room: int = 0  # how many more tasks it can run itself
     claims: bool = False  # whether it will serve the actors that this commit gives work to
     skips_locked: bool = False
-    misfits: Container[str] = ()
+    unloadable: Container[str] = ()
 
 
 class Receipt(NamedTuple):
@@ -175,7 +175,7 @@ class _Commit:
         return Verdict.WRITTEN
 
     def _write_mail(self, changes: list[Change]) -> None:
-        sql, letters = self.sql, []
+        sql, messages = self.sql, []
         sql.each(
             "DELETE FROM fsm_mail WHERE id IN (SELECT id FROM ROWS(id bigint))",
             [(number,) for change in changes for number in change.taken],
@@ -187,37 +187,37 @@ class _Commit:
         )
         cancelled = [one for change in changes for one in change.cancelled]
         tickets = {ticket for _, ticket in cancelled}
-        for _, _, actor, ticket, letter in sorted(left):
+        for _, _, actor, ticket, message in sorted(left):
             if ticket not in tickets:
-                self._give_up(actor, letter, ticket)
+                self._give_up(actor, message, ticket)
         sent = [one for change in changes for one in change.sent]
-        for to, letter, due, ticket in sorted(sent, key=lambda one: one.due or 0):
+        for to, message, due, ticket in sorted(sent, key=lambda one: one.due or 0):
             if ticket in tickets:
                 continue
             if (row := self.rows.get(to)) is None or row.ended is not None:
-                self._give_up(to, letter, ticket)
+                self._give_up(to, message, ticket)
                 continue
             if due is None:  # clocks may differ or go back, and mail must keep its order all the same
                 due = row.last_mail = max(row.last_mail, self.terms.now)
             due = max(due, row.last_mail)  # nor may a letter that is overdue overtake what was sent before it
             if row.chart in self.scope.charts:  # older code might not know this event
                 row.version = max(row.version, self.scope.version)
-            letters.append((to, due, ticket, letter))
+            messages.append((to, due, ticket, message))
             self.touched[to] = row
             self.mailed.add(to)
         sql.each(
             """INSERT INTO fsm_mail (actor, due, ticket, letter)
             SELECT * FROM ROWS(actor text, due bigint, ticket text, letter text)""",
-            letters,
+            messages,
         )
         sql.each("DELETE FROM fsm_mail WHERE ticket IN (SELECT ticket FROM ROWS(actor text, ticket text))", cancelled)
         self.touched.update({to: self.rows[to] for to, _ in cancelled if to in self.rows})
 
-    def _give_up(self, to: str, letter: str, ticket: str | None) -> None:
+    def _give_up(self, to: str, message: str, ticket: str | None) -> None:
         """An actor's own timers and tasks end with it. Other mail that it cannot take is kept for an operator."""
-        content = json.loads(letter)
+        content = json.loads(message)
         if "name" in content and not (ticket and content.get("from") == to):
-            self.undelivered.append((to, letter))
+            self.undelivered.append((to, message))
 
     def _write_keys(self, changes: list[Change]) -> None:
         self.sql.each(
@@ -228,8 +228,8 @@ class _Commit:
             [(change.name, once, *key, self.terms.now) for change in changes for once, key in change.keys.items()],
         )
         replies = {(change.name, once): reply for change in changes for once, reply in change.replies.items()}
-        for to, letter in self.undelivered:
-            if "once" in (content := json.loads(letter)):
+        for to, message in self.undelivered:
+            if "once" in (content := json.loads(message)):
                 replies[to, content["once"]] = int(not content.get("asked")), '{"ended":true}'
         self.sql.each(
             """UPDATE fsm_keys SET used = r.used, reply = r.reply
@@ -240,11 +240,11 @@ class _Commit:
 
     def _write_set_aside(self, changes: list[Change]) -> None:
         items = [(change.name, self.terms.now, *item) for change in changes for item in change.set_aside]
-        for to, letter in self.undelivered:
+        for to, message in self.undelivered:
             if to not in self.rows:
-                items.append((to, self.terms.now, error_text("UnknownName", f"there is no actor {to!r}"), letter))
-            elif not json.loads(letter).get("asked"):
-                items.append((to, self.terms.now, error_text("ActorStopped", f"{to!r} has ended"), letter))
+                items.append((to, self.terms.now, error_text("UnknownName", f"there is no actor {to!r}"), message))
+            elif not json.loads(message).get("asked"):
+                items.append((to, self.terms.now, error_text("ActorStopped", f"{to!r} has ended"), message))
         self.sql.each(
             """INSERT INTO fsm_set_aside (actor, created, error, letter)
             SELECT * FROM ROWS(actor text, created bigint, error text, letter text)""",
@@ -282,7 +282,7 @@ class _Commit:
                 continue
             if row.due > now:
                 later.append(row.due)
-            elif self.terms.claims and self.scope.covers(row) and row.name not in self.terms.misfits:
+            elif self.terms.claims and self.scope.covers(row) and row.name not in self.terms.unloadable:
                 row.claimed, row.claimant = sql.now + CLAIM, None
                 claimed.append(row.name)
             else:

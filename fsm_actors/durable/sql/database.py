@@ -28,18 +28,18 @@ _as_parameter: Final = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"
 
 
 class Trouble(Exception):
-    """A transaction has failed. It is `passing` if waiting may help, and `uncertain` if it may have been committed."""
+    """A failed transaction. It is `transient` if waiting may help, and `uncertain` if it may have been committed."""
 
-    def __init__(self, cause: str, *, passing: bool = False, uncertain: bool = False) -> None:
+    def __init__(self, cause: str, *, transient: bool = False, uncertain: bool = False) -> None:
         super().__init__(cause)
-        self.passing, self.uncertain = passing, uncertain
+        self.transient, self.uncertain = transient, uncertain
         self.is_unreachable = False  # whether no connection could be made to a server
         self.is_refused = False  # whether a server has turned the user, the password or the database's name down
 
     @property
     def needs_operator(self) -> bool:
         """False for mere contention."""
-        return self.is_unreachable or not self.passing
+        return self.is_unreachable or not self.transient
 
 
 class Gate:
@@ -58,7 +58,7 @@ class Gate:
     def pass_through(self) -> None:
         with self._lock:
             if self.withdrawn:
-                raise Trouble("the transaction took too long", passing=True)
+                raise Trouble("the transaction took too long", transient=True)
             self._committing = True
 
 
@@ -71,7 +71,7 @@ class Transaction:
     def __call__(self, statement: str, *parameters: Any) -> list[Any]:
         """Runs a statement and returns its rows."""
         bound = [_as_parameter(value) if type(value) is list else value for value in parameters]
-        cursor = self._connection.execute(self.database.spelt(statement), bound)
+        cursor = self._connection.execute(self.database.translate(statement), bound)
         return cursor.fetchall() if cursor.description else []
 
     def each(self, statement: str, rows: list[Any], *parameters: Any) -> list[Any]:
@@ -113,7 +113,7 @@ class Database:
         finally:
             self._threads.close()
 
-    def spelt(self, statement: str) -> str:
+    def translate(self, statement: str) -> str:
         if statement not in self._statements:
             text = self.in_dialect(re.sub(r"\bfsm_", self.prefix, statement))
             self._statements[statement] = re.sub(r"ROWS\((.*?)\)", self._rows, text, flags=re.DOTALL)
@@ -203,5 +203,5 @@ class Database:
     def in_dialect(self, statement: str) -> str:
         raise NotImplementedError
 
-    async def listen(self, hear: Callable[[], object]) -> None:
-        """Calls `hear` whenever another world announces work, if this database can tell."""
+    async def listen(self, on_work: Callable[[], object]) -> None:
+        """Calls `on_work` whenever another world announces work, if this database can tell."""

@@ -30,7 +30,7 @@ _CONNECTION_DEFAULTS: Final = {
 }
 # By SQLSTATE: a lost connection, a race for a name, a transaction that was ended for idling or for a deadlock, too
 # many clients, a lock that is taken, and a server that is stopping.
-_PASSING: Final = ("08", "23505", "25P03", "40", "53300", "55P03", "57")
+_TRANSIENT: Final = ("08", "23505", "25P03", "40", "53300", "55P03", "57")
 # A failure to connect has no SQLSTATE. If the server speaks another language, a refusal is merely waited out.
 _REFUSALS: Final = "password|authentication|pg_hba|does not exist|permission denied|not permitted|SSL was required"
 
@@ -88,9 +88,9 @@ class Postgres(Database):
 
     def trouble(self, error: Exception, committing: bool) -> Trouble:
         state = getattr(error, "sqlstate", None)
-        passing = state.startswith(_PASSING) if state else isinstance(error, self._psycopg.OperationalError)
+        transient = state.startswith(_TRANSIENT) if state else isinstance(error, self._psycopg.OperationalError)
         cause = self._hide(str(error)).strip().partition("\n")[0]  # the further lines may quote the data
-        trouble = Trouble(cause or type(error).__name__, passing=passing, uncertain=committing)
+        trouble = Trouble(cause or type(error).__name__, transient=transient, uncertain=committing)
         trouble.is_unreachable = state is None
         trouble.is_refused = state is None and bool(re.search(_REFUSALS, cause))
         return trouble
@@ -106,7 +106,7 @@ class Postgres(Database):
         statement = re.sub(r"(?<=[a-z]) IN (\(SELECT \w+ FROM ROWS\([^)]*\)\))", r" = ANY (ARRAY\1)", statement)
         return statement.replace("?", "%s")
 
-    async def listen(self, hear: Callable[[], object]) -> None:
+    async def listen(self, on_work: Callable[[], object]) -> None:
         """This only saves time. What is announced while the connection is down is found by the next poll."""
         while True:
             with suppress(self.errors, OSError):
@@ -116,7 +116,7 @@ class Postgres(Database):
                         await anyio.wait_readable(connection.fileno())
                         connection.pgconn.consume_input()  # which never waits
                         while connection.pgconn.notifies():
-                            hear()
+                            on_work()
                 finally:
                     connection.close()
             await anyio.sleep(1)
@@ -124,7 +124,7 @@ class Postgres(Database):
     def _subscribe(self) -> Any:
         connection = self.connect()
         try:
-            connection.execute(self.spelt("LISTEN fsm_work"))
+            connection.execute(self.translate("LISTEN fsm_work"))
         except BaseException:
             connection.close()
             raise

@@ -42,8 +42,8 @@ def read_turns(sql: Transaction, names: Iterable[str], keys: list[tuple[str, str
     horizons = [(row, max(now, row.last_mail)) for row in rows.values() if scope.covers(row)]
     due = [(row.name, horizon) for row, horizon in horizons if row.due is not None and row.due <= horizon]
     mail: dict[str, list[Mail]] = {}
-    for actor, number, time, letter in sql.each(sql.database.first_mail, due, MAIL_AT_ONCE):
-        mail.setdefault(actor, []).append(Mail(time, number, letter))
+    for actor, number, time, message in sql.each(sql.database.first_mail, due, MAIL_AT_ONCE):
+        mail.setdefault(actor, []).append(Mail(time, number, message))
     return Found(rows, mail, read_keys(sql, keys), sql.now)
 
 

@@ -93,7 +93,7 @@ class Sqlite(Database):
     def trouble(self, error: Exception, committing: bool) -> Trouble:
         name = getattr(error, "sqlite_errorname", "")
         return Trouble(
-            str(error), passing=_is_busy(error), uncertain=committing and not name.startswith(_NOT_COMMITTED)
+            str(error), transient=_is_busy(error), uncertain=committing and not name.startswith(_NOT_COMMITTED)
         )
 
     def cell(self, place: int, kind: str) -> str:

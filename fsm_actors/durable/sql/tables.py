@@ -74,7 +74,7 @@ class Mail(NamedTuple):
 
     due: int
     id: int
-    letter: str
+    message: str
 
 
 class Key(NamedTuple):
