@@ -1,7 +1,7 @@
 """A durable actor in memory, which is also the `me` of its hooks.
 
-Nothing that an event does may show before its commit. So its mail, its replies and what observers are to hear are
-collected as `Effects`, which are dropped if the event is undone.
+Nothing that an event does may show before its commit. So its messages and its notifications for observers are collected
+as `Effects`, which are dropped if the event is rolled back.
 """
 
 from __future__ import annotations
@@ -53,7 +53,7 @@ def refusal(name: str, advice: str) -> UsageError:
 
 
 class Home(Protocol):
-    """What an actor needs of its world."""
+    """The part of `Host` that actors and charts use. They cannot import it, since it holds the charts."""
 
     shared: Any
     seed: int
@@ -64,18 +64,18 @@ class Home(Protocol):
 
 
 class Token:
-    """Stands in a letter where a world has its open ask, so the engine hands it back with the event's outcome."""
+    """Travels with an event in the place of a `World`'s open ask, so the engine hands it back with the outcome."""
 
     __slots__ = ("name", "origin", "place", "had_no_effect")
 
     def __init__(self, name: str, origin: Origin, place: int | None = None) -> None:
         self.name, self.origin = name, origin
-        self.place = place  # among the events that were deferred before this call; None for the event in hand
+        self.place = place  # among the events that were deferred before this call; None for the present event
         self.had_no_effect = False  # whether it was unhandled and changed nothing, so that it may be sent again
 
 
 class Effects:
-    """It takes the place of the world's observers, and keeps what they are to hear."""
+    """What one event has done outside its actor. It also stands in for the observers, and keeps their calls."""
 
     __slots__ = ("sent", "size", "cancelled", "discarded", "missed", "notes", "traces", "methods", "tracer")
 
@@ -84,7 +84,7 @@ class Effects:
         self.size = 0
         self.cancelled: list[tuple[str, str]] = []
         self.discarded: list[Letter] = []  # what was still deferred when the actor ended
-        self.missed: list[Letter] = []  # mail that no rule took
+        self.missed: list[Letter] = []  # the messages that no rule took
         self.notes: list[tuple[Any, ...]] = []
         self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of the step that started it
         self.methods, self.tracer = observers.methods, observers.tracer
@@ -95,16 +95,16 @@ class Effects:
 
 
 class DurableActor(Entity, Context[Any]):
-    """Its clock is its own, and shows the moment of the event in hand."""
+    """Each actor has its own clock, which shows the time of the event that it is handling."""
 
     __slots__ = ("home", "effects", "tasks", "blamed", "before_deferred", "text")
     effects: Effects
 
     def __init__(self, home: Home, name: str, program: Program, data: Any, now: int) -> None:
         self.home, self.name = home, name
-        self.text = ""  # the saved form, which it matches whenever it is at rest
+        self.text = ""  # the saved form, which is up to date between two events
         self.tasks: dict[Task, str] = {}  # the id of each run whose result it has yet to take
-        self.blamed: Token | None = None
+        self.blamed: Token | None = None  # the event that a failure would belong to
         self.before_deferred: Callable[[], object] | None = None
         clock = Clock()
         clock.start, clock.now = EPOCH, now

@@ -41,7 +41,7 @@ _LAYOUTS: Final = 64  # earlier versions of one chart whose migrations are kept
 
 
 class DeployedChart:
-    """One chart in one world. Its `layout` changes with anything that a stored actor would have to be fitted to."""
+    """One chart in one world. `layout` is a checksum that changes whenever stored actors need a migration."""
 
     def __init__(self, model: Model, home: Home, changes: Changes, dropped: set[str], version: int) -> None:
         self.model, self.name, self.home, self.changes, self.dropped = model, model.name, home, changes, dropped
@@ -61,7 +61,7 @@ class DeployedChart:
     # Saving
 
     def save(self, me: DurableActor) -> str:
-        """Raises `SnapshotError`, also for a value that could be written but not read again."""
+        """Returns the column `saved`. Raises `SnapshotError`, also for a value that could not be read again."""
         encoder = self._encoder
 
         def write_envelope(envelope: Letter) -> Saved:
@@ -78,7 +78,7 @@ class DeployedChart:
         return within(self._head + as_text(saved)[1:], limits.DURABLE_ACTOR_BYTES, f"the actor {me.name!r}")
 
     def states_of(self, me: DurableActor) -> str:
-        """The column `states`. An actor that has finished is listed under its final state."""
+        """Returns the column `states`. An actor that has finished is listed under its final state."""
         key = tuple(me.at[: me.program.width]) if not me.finished else me.outcome
         if (states := self._states.get(key)) is None:
             if len(self._states) > limits.STATES:
@@ -88,7 +88,7 @@ class DeployedChart:
         return states
 
     def copy_of(self, data: Any) -> Any:
-        """Data that shares nothing with `data` but its transient fields."""
+        """Returns a copy that shares nothing with `data` but its transient fields."""
         schema = self.model.schema
 
         def write(encoder: DurableEncoder) -> Saved:
@@ -128,7 +128,7 @@ class DeployedChart:
         return me
 
     def restore(self, name: str, text: str, old_data: Any = None) -> DurableActor:
-        """An actor from what this very chart has saved."""
+        """Rebuilds an actor from text that this same chart has saved, so that it needs no migration."""
         saved = json.loads(text)
         me = self.install(name, saved, self.load(name, saved, self.layout, old_data=old_data))
         me.text = text
@@ -171,14 +171,14 @@ class DeployedChart:
             self._drop_fields(visit, declared, migration)
 
     def present_paths(self, states: str) -> list[str]:
-        """The column `states` in this chart's names. A path that has no place here stays as it is."""
+        """Returns the column `states` with the renames applied. A path that this chart lacks stays as it is."""
         paths: list[str] = json.loads(states)
         return [node.path if (node := self.renames.find(path)) else path for path in paths]
 
     def read(self, row: Row) -> Reading[Any]:
         saved = stored_in(row)
         machine = self.load(row.name, saved, row.layout)
-        machine.migration.losses.clear()  # nothing is lost by a look
+        machine.migration.losses.clear()  # nothing is lost, since reading writes nothing back
         leaves = [node.path for node in machine.states if node.parent and not node.states]
         timers = sorted((due, timer.node.path, timer.label) for due, _, timer, _ in machine.timers if timer)
         data = self.install(row.name, saved, machine).root  # which shows the data of the newest call
@@ -199,7 +199,7 @@ def origin_of(envelope: Letter) -> Origin:
 
 
 def read_without_chart(row: Row, decoder: DurableDecoder) -> Reading[Any]:
-    """An actor of a chart that this world lacks, or of a higher version, just as it is stored."""
+    """Reads an actor just as it is stored. This serves for an unknown chart, or for a higher version."""
     saved = stored_in(row)
     with checking(f"the stored actor {row.name!r}"):
         data = SimpleNamespace(**decoder.begin(saved).fields(saved["data"]))

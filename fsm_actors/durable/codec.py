@@ -1,7 +1,7 @@
-"""Machines, letters and replies as JSON text. The values are those of snapshots, with actors given by name.
+"""Actors, messages and replies as JSON text. The values are those of snapshots, with actors given by name.
 
-A letter is an object with `name` and `event`; or with `task`, and `result` or `error`; or with `timer`. It may have
-`from`, `once`, `asked` and `trace`, which together are its `Origin`. A task's letter that is to be set aside has
+A stored message is an object with `name` and `event`; or with `task`, and `result` or `error`; or with `timer`. It may
+have `from`, `once`, `asked` and `trace`, which together are its `Origin`. A task's result that is to be set aside has
 the reason as `fault`.
 """
 
@@ -52,7 +52,7 @@ class Origin(NamedTuple):
 
 
 class Delayed(Scheduled):
-    """What `me.send_after` returns. The letter waits in its receiver's mail, under its ticket."""
+    """What `me.send_after` returns. The message waits in its receiver's mailbox, and its ticket identifies it."""
 
     __slots__ = ("_port", "_to", "_ticket", "_due")
 
@@ -132,7 +132,7 @@ class DurableDecoder(Decoder):
 
 
 class Codec:
-    """For what passes between the actors of a world and its callers."""
+    """Encodes and decodes the events, replies and task results of one world."""
 
     def __init__(self, models: list[Model], port: Port) -> None:
         self.models, self.port = models, port
@@ -154,18 +154,18 @@ class Codec:
             self.message(content, origin)
 
     def digest(self, name: str, event: Any) -> str:
-        """The same for equal events, in whatever order their fields were given."""
+        """Returns a checksum that is the same for equal events, in whatever order their fields were given."""
         return checksum(_write_plain(name, event) or write_event(self._hashing, name, event))
 
     def fingerprint(self, data: Any, schema: Schema) -> Saved | None:
-        """Equal for equal data, and None for data that cannot be saved."""
+        """Returns a value that is equal for equal data, or None for data that cannot be saved."""
         try:
             return self._hashing.data(data, schema)
         except Unsavable:
             return None
 
     def outcome(self, value: Any, error: BaseException | None, what: str) -> Saved:
-        """A reply, or how a task ended."""
+        """Returns the saved form of a reply, or of a task's result or error."""
         given = {"result": value} if error is None else {"error": error}
         return given if _are_plain(given) else self._encoder.document(lambda encoder: encoder.fields(given), what)
 
@@ -178,7 +178,7 @@ class Codec:
             return self.reply(None, unsavable)
 
     def read_outcome(self, saved: Saved, decoder: DurableDecoder | None = None) -> tuple[Any, Any]:
-        """The value and the error."""
+        """Returns the value and the error that `outcome` has saved."""
         decoder = (decoder or self.strict).begin(saved)
         with checking("a stored reply or result"):
             return decoder.value(saved.get("result")), decoder.value(saved.get("error"))
@@ -222,7 +222,7 @@ def _write_plain(name: str, event: Any) -> Saved | None:
 
 
 def read_plain(saved: Saved) -> tuple[str, Event] | None:
-    """The name and the event in a letter, if that is plain and undamaged."""
+    """Returns the name and the event of a stored message, or None if it needs the decoder."""
     try:  # `suppress` would cost as much as all the rest
         event = saved["event"]
         if event["$"] == "event" and type(saved["name"]) is type(event["type"]) is str and _are_plain(event["v"]):

@@ -21,7 +21,7 @@ _NO_TICKS: Final = "needs ticks, which a durable world has not; use `every`, `af
 def deploy(
     home: Home, rename_states: Mapping[str, str] | None, rename_fields: Mapping[str, str | None] | None, version: int
 ) -> dict[str, DeployedChart]:
-    """The world's charts by name. Raises `ChartError` for all that cannot work durably."""
+    """Returns the world's charts by name. Raises `ChartError` for all that cannot work durably."""
     models = home.codec.models
     if faults := [fault for model in models for fault in _faults_in(model)]:
         raise ChartError(faults)

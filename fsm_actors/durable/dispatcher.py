@@ -1,4 +1,4 @@
-"""Where the calls on a durable world come in. Each is checked, queued or run, and given up when its time is out."""
+"""Opens and closes a durable world, and takes its calls. Each is queued or run, and fails when its time is out."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class Dispatcher:
     ) -> None:
         self.host = Host(world, self, models, shared, seed, observers, options)
         self.running: Any = None
-        self._timed: dict[Call, None] = {}  # those that callers wait for, oldest first
+        self._timed: dict[Call, None] = {}  # the calls that callers wait for, oldest first
         self._thread = 0  # that of the event loop, while the world is open
         self._was_opened = self._is_closing = False
         self._failure: BaseException | None = None
@@ -141,12 +141,14 @@ class Dispatcher:
     # Calls that share commits
 
     def post(self, call: Call) -> None:
+        """Queues a task's message or result, which has no timeout."""
         if self._thread:
             self.runner.post(call)
         else:
             call.end(None, self._cut_short(call))
 
     async def submit(self, call: Call) -> Any:
+        """Queues a call, and returns its result once it is committed."""
         self.check_open()
         if not is_name(call.actor):
             raise unknown_actor(call.actor)
@@ -219,7 +221,7 @@ class Dispatcher:
 
     async def settle(self) -> None:
         self.check_open()
-        if self._timed:  # the calls that have been made go first
+        if self._timed:  # a call for a name that no actor has ends after all earlier calls
             with suppress(UnknownName):
                 await self.submit(CatchUp(self.host.scope.world))
         call, failing_since = Call(""), inf
@@ -238,9 +240,7 @@ class Dispatcher:
         if call.error is not None:
             raise call.error
         if names := self.runner.unloadable:
-            warn(
-                f"settle has passed over {len(names):,} of the actors, such as {names[0]!r}, which cannot be loaded"
-            )
+            warn(f"settle has passed over {len(names):,} of the actors, such as {names[0]!r}, which cannot be loaded")
 
     # Calls with a transaction of their own
 
@@ -290,5 +290,5 @@ class Dispatcher:
 
 
 def _may_have_happened(call: Call) -> bool:
-    """If not, this makes sure that it never will."""
+    """Whether the call may have taken effect. If it has not, it is withdrawn, so that it never will."""
     return (isinstance(call, Ask) and call.is_stored) or (call.gate is not None and not call.gate.withdraw())

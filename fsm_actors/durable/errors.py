@@ -19,7 +19,7 @@ def actor_ended(name: str, purpose: str) -> ActorStopped:
 
 
 def database_error(trouble: Trouble | None, database: Database, seconds: float | None = None) -> Exception:
-    """The error for a caller. With `seconds`, it has waited so long."""
+    """Returns the error for a caller whose transaction has failed, or who has waited for `seconds` in vain."""
     how = "failed" if seconds is None else f"did not serve a call in {seconds:g} s"
     cause = f"the database {database.label} {how}"
     cause += f" ({trouble})" if trouble else ""

@@ -69,7 +69,7 @@ class Host:
         return round(time * MICROSECONDS)
 
     def trace(self) -> str | None:
-        """The trace context of the running code, for a letter to carry."""
+        """Returns the trace context of the running code, for a message to carry."""
         return None if self.observers.tracer is None else self.observers.tracer.inject()
 
     def traced(self, carrier: str | None) -> AbstractContextManager[Any]:

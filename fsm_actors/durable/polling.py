@@ -1,6 +1,7 @@
-"""What one world has taken on, and its regular look for more: due actors, free tasks, and what callers wait for.
+"""Polls the database for due actors, for tasks that no world runs, and for what callers wait for.
 
-Only the `Runner` calls this, between its rounds. So a poll never sees a round that is half done.
+The `Poller` also keeps the claims and the leases that its world holds. Only the `Runner` calls it, between its rounds,
+so a poll never sees a round that is half done.
 """
 
 from __future__ import annotations
@@ -19,10 +20,10 @@ from fsm_actors.durable.waits import Waits
 from fsm_actors.engine import logs
 
 BATCH: Final = 250  # calls, and actors with due work, in one round
-SOON: Final = 0.01
-_POLL: Final = 0.1  # seconds between two looks at what other processes have done
+SOON: Final = 0.01  # seconds between two polls while a caller waits for another world
+_POLL: Final = 0.1  # seconds between two polls otherwise
 _MOST_CLAIMS: Final = 4 * BATCH  # beyond these, the work that a commit causes is left to whoever polls next
-_RETRY_LOAD_AFTER: Final = 60.0  # seconds for which an actor that does not fit is passed over
+_RETRY_LOAD_AFTER: Final = 60.0  # seconds for which an actor that cannot be loaded is passed over
 
 
 class Poller:
@@ -30,18 +31,18 @@ class Poller:
         self.ready: dict[str, None] = {}  # the actors that this world has claimed
         self.adopted: dict[str, set[str]] = {}  # by actor, the tasks that are leased but have yet to start
         self.disowned: list[str] = []  # leased tasks that this world has found it cannot start
-        self.doubts_leases = False  # whether it may hold others than those of its running tasks
+        self.doubts_leases = False  # whether a failed transaction may have left it leases that it does not know of
         self.next_poll = 0.0
         self._host, self._database, self._tasks, self._waits = host, host.database, tasks, waits
         self._lease = round(host.options.lease * MICROSECONDS)
         self._next_renewal = inf
-        self.unloadable: dict[str, float] = {}  # until when each is passed over
+        self.unloadable: dict[str, float] = {}  # by actor, the time until which it is skipped
 
     def poll_within(self, seconds: float) -> None:
         self.next_poll = min(self.next_poll, monotonic() + seconds)
 
     async def poll(self) -> None:
-        """It writes only if there is something to take or to renew."""
+        """Polls once. It writes only if there is something to claim, to lease or to renew."""
         host, began = self._host, monotonic()
         self.next_poll = min(began + _POLL, self._next_renewal)
         self.unloadable = {name: until for name, until in self.unloadable.items() if until > began}
@@ -134,7 +135,7 @@ class Poller:
         self.unloadable[name] = monotonic() + _RETRY_LOAD_AFTER
 
     async def release(self) -> None:
-        """For a world that closes."""
+        """Gives up all claims and leases, as the world closes."""
         world, claimed = self._host.scope.world, list(self.ready)
         if self._next_renewal < inf or claimed or self.doubts_leases:
             await self._database.run(

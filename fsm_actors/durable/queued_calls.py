@@ -16,12 +16,12 @@ class Call:
 
     def __init__(self, actor: str) -> None:
         self.actor = actor
-        self.deadline = inf  # by the steady clock; one that has none is tried until it works
+        self.deadline = inf  # by the monotonic clock; a call without one is retried until it works
         self._signals: list[Signal] = []
         self.done = False
         self.value: Any = None
         self.error: BaseException | None = None
-        self.gate: Gate | None = None  # that of the transaction which it is part of just now
+        self.gate: Gate | None = None  # of the transaction that is serving it, if one is
 
     def end(self, value: Any = None, error: BaseException | None = None) -> None:
         if not self.done:
@@ -36,15 +36,15 @@ class Call:
 
 
 class Send(Call):
-    """Stores a letter, and needs no turn of the actor. A task's result is one too."""
+    """Stores a message or a task's result. It needs no turn of the actor."""
 
     __slots__ = ("message", "once", "digest", "result_of", "by_task")
 
     def __init__(self, actor: str, message: str, once: str | None = None, digest: str = "") -> None:
         super().__init__(actor)
         self.message, self.once, self.digest = message, once, digest
-        self.result_of: str | None = None
-        self.by_task = False  # then no one may be there to be told of an unknown name
+        self.result_of: str | None = None  # the id of the task whose result this is
+        self.by_task = False  # if so, a message for an unknown name is set aside, since no caller may be waiting
 
 
 class Ask(Call):
@@ -60,7 +60,7 @@ class Ask(Call):
 
 
 class Watch(Call):
-    """A `wait_for`."""
+    """A `wait_for`, which ends when the actor's states pass `test`."""
 
     __slots__ = ("test",)
 
@@ -70,9 +70,9 @@ class Watch(Call):
 
 
 class CatchUp(Call):
-    """Ends when the actor has done all that was due before it, and then its `watch` begins.
+    """Ends when the actor has done all that was due before this call. Then its `watch` begins.
 
-    With `migrates`, an actor of an earlier chart is stored as it has been fitted.
+    With `migrates`, an actor that was stored under another chart is written back in its migrated form.
     """
 
     __slots__ = ("migrates", "watch", "moment")

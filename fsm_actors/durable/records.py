@@ -1,4 +1,4 @@
-"""What a durable world hands out: an actor as it was committed, and an item that was set aside."""
+"""The records that a durable world returns: an actor as it was committed, and an item that was set aside."""
 
 from __future__ import annotations
 

@@ -103,7 +103,7 @@ class DurableRef(Generic[D]):
 
 
 def is_name(text: object) -> bool:
-    """Whether both databases can store and index it."""
+    """Whether both databases can store and index `text` as a name."""
     try:
         return isinstance(text, str) and "\0" not in text and 0 < len(text.encode()) <= limits.DURABLE_NAME_BYTES
     except UnicodeError:
@@ -118,7 +118,7 @@ def checked_name(text: Any, what: str = "an actor's name") -> str:
 
 
 def name_in(to: Any) -> str:
-    """The receiver of a `me.send`."""
+    """Returns the name of the receiver of a `me.send`."""
     if isinstance(to, DurableRef):
         if to._once is not None:
             raise UsageError("me.send takes no `once` key; in a task, write `await ref.once(key).send(...)`")

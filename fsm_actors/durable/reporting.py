@@ -1,4 +1,4 @@
-"""Telling observers and the log what has been committed."""
+"""Reports what has been committed to the observers and to the log."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from fsm_actors.durable.turn import Turn
 from fsm_actors.engine import logs
 from fsm_actors.errors import SnapshotError, warn
 
-_NAMES: Final = 1000  # of unhandled events that are counted apart
+_NAMES: Final = 1000  # the most names of unhandled events that are counted separately
 
 
 def report_turn(host: Host, turn: Turn) -> None:

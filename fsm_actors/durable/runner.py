@@ -4,7 +4,7 @@
 2. It reads the actors that have callers or due work, in one transaction.
 3. It gives each its turn, on the event loop and with no lock held.
 4. It commits all the turns and all that was sent, in one transaction. Calls that come meanwhile share the next.
-5. Only then does anything show: callers are answered, tasks start and observers hear.
+5. Only then does anything show: callers are answered, tasks start and observers are told.
 
 A turn that loses a race with another world is dropped, and taken again in the next round.
 """
@@ -63,7 +63,7 @@ class Runner:
 
     @property
     def unloadable(self) -> list[str]:
-        """The actors that are passed over for now, since they do not fit their chart."""
+        """The actors that are skipped for now, since they cannot be loaded."""
         return list(self._poller.unloadable)
 
     def poll_now(self) -> None:
@@ -71,7 +71,7 @@ class Runner:
         self._wake_up.set()
 
     def finish(self) -> None:
-        """Lets it end once the calls that have been made are served."""
+        """Makes `run` return once the queued calls are served."""
         self._closing = True
         self._wake_up.set()
 
@@ -149,7 +149,7 @@ class Runner:
         return moved
 
     def _take_calls(self) -> list[Call]:
-        """A call that is about to give up is left to do so, since that would cost the whole round its commit."""
+        """Takes the next batch. It skips calls that are about to time out, since each would withdraw the commit."""
         calls: list[Call] = []
         size, soon = 0, monotonic() + self._margin
         while self.queue and len(calls) < BATCH and size < BATCH_BYTES:
@@ -227,7 +227,7 @@ class Runner:
         return turns
 
     def _conclude(self, turn: Turn, owned: set[str]) -> bool:
-        """All of a turn is committed, or it had nothing to write. Returns whether it got anywhere."""
+        """Acts on a turn that is committed or had nothing to write. Returns whether the turn made progress."""
         name = turn.name
         had_work = self._poller.ready.pop(name, True) is None
         if turn.load_error is not None or turn.is_served:

@@ -1,6 +1,6 @@
-"""Giving one cause to a machine, all or nothing: its start, an event, a timer, or a task's result.
+"""Runs one *cause* on an actor, all or nothing. A cause is its start, an event, a timer or a task's result.
 
-The machine is saved after each cause. If the cause fails, the machine is loaded again from what was saved before.
+The actor is saved after each cause. If the cause fails, the actor is loaded again from what was saved before.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class Answer(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """With an `error`, the machine is as it was. `failed` has the deferred events that had to be taken out."""
+    """The result of a cause. With an `error`, the actor is as it was. `failed` has the deferred events that failed."""
 
     me: DurableActor
     error: Exception | None
@@ -52,7 +52,7 @@ class Outcome(NamedTuple):
 
 
 def attempt(chart: DeployedChart, me: DurableActor, moment: int, cause: Cause) -> Outcome:
-    """If an event that was deferred earlier is to blame for a failure, the cause is given again without that event."""
+    """Runs a cause, and rolls it back if it fails. If a deferred event is to blame, it runs again without that one."""
     faults: dict[int, Exception] = {}  # by the place among the deferred events
     careful = False
     while True:
@@ -72,7 +72,10 @@ def attempt(chart: DeployedChart, me: DurableActor, moment: int, cause: Cause) -
 
 
 def run(chart: DeployedChart, me: DurableActor, cause: Cause, careful: bool = False) -> list[Answer]:
-    """Raises what no rule takes. If `careful`, it finds out after which event the machine cannot be saved."""
+    """Runs a cause and saves the actor. Raises any error that no rule takes.
+
+    If `careful`, it also tries to save before each deferred event, to find the one that stores an unsavable value.
+    """
     port = chart.decoder.port
     me.effects, me.blamed = Effects(me.home.observers), None
     me.before_deferred = partial(_check_savable, chart, me) if careful else None
@@ -213,7 +216,7 @@ def migrate(machine: LoadedMachine, moment: int, me: DurableActor) -> None:
 
 
 def describe_timer(me: DurableActor, timer: Timer) -> Saved:
-    """A firing that is set aside, with all that a later chart needs to know the timer again."""
+    """Returns the saved form of a timer that has failed, with all that a later chart needs to recognise it."""
     node = timer.node
     return {
         "state": node.path,
@@ -225,7 +228,7 @@ def describe_timer(me: DurableActor, timer: Timer) -> Saved:
 
 
 def find_timer(chart: DeployedChart, me: DurableActor, saved: Saved) -> Timer:
-    """Raises `UsageError` if that firing has no meaning any longer."""
+    """Returns the timer that `describe_timer` has saved. Raises `UsageError` if it can no longer fire."""
     node = chart.renames.find(saved["state"])
     if node is None or not me.has(node) or str(me.at[me.program.width + node.cell]) != saved["entered"]:
         raise UsageError(f"{me.name!r} has left {saved['state']!r} since this timer was due; discard it")

@@ -54,7 +54,7 @@ class Tasks:
         self._closed = False
 
     def start(self, run: str, me: DurableActor, task: Task, trace: str | None = None) -> None:
-        """`me` is a copy of the actor, which only this run has."""
+        """Starts the run with the id `run`. `me` is a copy of the actor, which only this run has."""
         if not self._closed:
             job = self.running[run] = Background(partial(self._run, run, me, task, trace), self._context.copy())
             if len(self._alive) > 2 * len(self.running) + 16:
@@ -204,7 +204,7 @@ class TaskMe:
             await call.wait()
 
     async def sleep(self, seconds: Duration) -> None:
-        """A clock that the world was given may leap, so that one is read again and again."""
+        """A test's `clock=` may jump at any time, so such a clock is polled."""
         host = self._tasks.host
         end = host.now() + round(to_seconds(seconds) * MICROSECONDS)
         await anyio.sleep(0)

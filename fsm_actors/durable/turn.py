@@ -1,4 +1,4 @@
-"""One actor's part in a commit: its timers, its mail and its callers, in the order of their times.
+"""One actor's part in a commit: it handles its timers, its messages and its calls in the order of their times.
 
 A turn only reads what it is given and fills in a `Change`. If that is not committed, the turn is simply dropped.
 """
@@ -27,8 +27,8 @@ from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.records import Letter
 from fsm_actors.errors import SnapshotError, Unavailable, Unhandled, UsageError
 
-_CAUSES: Final = 250  # in one turn, so that other actors and the event loop are not kept waiting
-_BYTES_FOR_A_CAUSE: Final = 4096  # saving so much of an actor counts as one more
+_CAUSES: Final = 250  # the most in one turn, so that other actors and the event loop are not kept waiting
+_BYTES_FOR_A_CAUSE: Final = 4096  # saving this much of an actor counts as one more cause
 BATCH_BYTES: Final = 16 * 1024 * 1024  # what a commit holds before the rest is left for the next
 
 
@@ -40,25 +40,25 @@ class Turn:
     def __init__(self, host: Host, name: str, found: Found, me: DurableActor | None, now: int) -> None:
         self.host, self.name, self.found, self.me, self.now = host, name, found, me, now
         self.row = found.rows.get(name)
-        self.horizon = now if self.row is None else max(now, self.row.last_mail)
+        self.horizon = now if self.row is None else max(now, self.row.last_mail)  # all up to this time is due
         self.change = Change(name)
         self.is_changed = self.is_served = False
         self.size = 0
         self.load_error: SnapshotError | None = None
         self.old_tasks: set[str] = set()
         # For after the commit:
-        self.ends: list[tuple[Call, Any, BaseException | None]] = []
-        self.waiting: list[tuple[Ask, str]] = []  # for the reply under this key
-        self.unserved: list[Call] = []
+        self.ends: list[tuple[Call, Any, BaseException | None]] = []  # each call with its value and its error
+        self.waiting: list[tuple[Ask, str]] = []  # each ask with the key under which its reply will be stored
+        self.unserved: list[Call] = []  # left for a later round
         self.notes: list[tuple[Any, ...]] = []  # for the observers
-        self.losses: list[str] = []
-        self.missed: list[tuple[str, Unhandled]] = []  # mail that no rule took, by the event's name
+        self.losses: list[str] = []  # the warnings of a migration
+        self.missed: list[tuple[str, Unhandled]] = []  # the name and the error of each unhandled message
         self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of what started it
         self.watches: list[tuple[Watch, int]] = []  # each with the place in `states_seen` from which it counts
         self.states_seen: list[str] = []  # the states after each cause
 
     def take(self, calls: list[Call], has_work: bool) -> None:
-        """`has_work` says that it was called up for more than its callers."""
+        """Takes the turn. `has_work` says that the actor was claimed for a timer, a message or a task."""
         others: list[Any] = []
         for call in calls:
             if isinstance(call, Spawn):
@@ -112,7 +112,7 @@ class Turn:
             except Exception as raised:
                 error = raised
             else:
-                # A random first revision, so that a change to an earlier actor of this name never fits.
+                # A random first revision, so that a change to an earlier actor of this name is always stale.
                 self.row = Row(self.name, chart.name, "", None, self.host.scope.version, chart.layout, randbits(52))
                 self.row.saved, self.change.is_new = me.text, True
                 self.notes.append(("on_spawn",))
@@ -161,7 +161,7 @@ class Turn:
         return self.me is not None
 
     def _load_stored(self, row: Row) -> DurableActor:
-        """A changed chart arrives just before the oldest thing that is due, so that this still sees its own moment."""
+        """Loads the actor. A migration is dated just before its oldest due work, so that work keeps its own time."""
         chart, saved = self.chart, stored_in(row)
         moment = to_flicks(self.horizon if row.due is None else min(row.due, self.horizon))
         is_same = row.layout == chart.layout
@@ -266,7 +266,7 @@ class Turn:
             self._set_aside(message, origin, outcome.error)
 
     def _deliver(self, saved: Saved, origin: Origin, me: DurableActor) -> None:
-        """It is read anew for each attempt, since a handler may change its event."""
+        """Gives the actor a stored message. It is decoded for each attempt, since a handler may change its event."""
         chart = self.chart
         if "task" in saved:
             task = next((task for task, run in me.tasks.items() if run == saved["task"]), None)
@@ -366,7 +366,7 @@ class Turn:
 def give_turn(
     host: Host, name: str, found: Found, me: DurableActor | None, now: int, calls: list[Call], has_work: bool
 ) -> Turn:
-    """An error that is no cause's own, as from a registered `load`, makes the actor a misfit and stops no other."""
+    """Takes a turn. An error outside any cause, as from a registered `load`, fails this actor and no other."""
     turn = Turn(host, name, found, me, now)
     try:
         turn.take(calls, has_work)

@@ -21,7 +21,7 @@ class Answers(NamedTuple):
 
 
 class Questions(NamedTuple):
-    """Those who were waiting when a poll began. It may be too old for those who came later."""
+    """The callers who were waiting when a poll began. Its answers may be too old for those who came later."""
 
     watches: list[Watch]
     asks: list[tuple[Ask, str]]
@@ -81,7 +81,7 @@ class Waits:
             call.end()
 
     def note_states(self, row: Row, states_seen: list[str]) -> None:
-        """This world has committed a turn, in which the actor rested in each of these."""
+        """Checks the waiting callers against the states that the actor has been in during a committed turn."""
         for watch in self._watches.get(row.name, ()):
             self.check(watch, row, states_seen)
 

@@ -21,11 +21,11 @@ from fsm_actors.errors import SnapshotError
 from fsm_actors.persist.decoding import checking
 
 _LATEST: Final = 253_402_300_799_000_000  # the end of the year 9999
-_OVERDUE: Final = 10_000_000  # microseconds, in which any running world would have served an actor that fits
+_OVERDUE: Final = 10_000_000  # microseconds, in which any running world would have served a loadable actor
 
 
 async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
-    """All of it is read at one moment."""
+    """Returns what the command `show` prints. It is all read in one transaction."""
     most = min(most_mail, LARGEST)
 
     def read(sql: Transaction) -> Saved:
@@ -76,7 +76,7 @@ async def has_ended(world: DurableWorld, name: str) -> bool:
 
 
 async def ask_plainly(world: DurableWorld, name: str, once: str | None, event: str, fields: Saved) -> Any:
-    """The reply as plain JSON."""
+    """Asks the actor, and returns its reply as plain JSON."""
     ref, codec = world[name] if once is None else world[name].once(once), world._host.codec
     saved = codec.outcome(await ref.ask(event, **fields), None, "the reply")
     return PlainJson(world._dispatcher).begin(saved).value(saved["result"])
@@ -92,7 +92,7 @@ async def items_set_aside(world: DurableWorld, actor: str | None, after: int, li
 
 
 async def ids_set_aside(world: DurableWorld, actor: str | None) -> list[int]:
-    """Those of this moment, so that an item which fails again is not retried for ever."""
+    """Returns the ids that exist now, so that an item which fails again is not retried for ever."""
     among, values = ("", ()) if actor is None else ("WHERE actor = ?", (checked_name(actor),))
     rows = await world._dispatcher.transact(
         lambda sql: sql(f"SELECT id FROM fsm_set_aside {among} ORDER BY id", *values)

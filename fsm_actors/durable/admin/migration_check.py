@@ -45,7 +45,7 @@ _MAIL: Final = """SELECT id, (SELECT chart FROM fsm_actors WHERE name = actor), 
 
 @dataclass
 class Group:
-    """What has one cause. `actors` has the names of the first few."""
+    """The actors and messages that fail for one cause. `actors` has the names of the first few."""
 
     cause: str
     living: int = 0
@@ -78,7 +78,7 @@ class Groups:
 
 
 class MigrationCheck:
-    """`candidate` has the new charts and the renames, and is never opened. Raises if it could not be."""
+    """`candidate` is a world with the new charts and the renames. It is never opened, but raises as opening would."""
 
     def __init__(self, candidate: DurableWorld, has_version: bool) -> None:
         host = candidate._host
@@ -104,7 +104,7 @@ class MigrationCheck:
     async def _batches(
         self, dispatcher: Dispatcher, statement: str, after: Any, pass_over: Callable[[str], object]
     ) -> AsyncIterator[list[Any]]:
-        """The keys of the rows that belong to the new charts."""
+        """Yields the keys of the rows that belong to the new charts, in batches of bounded size."""
         while page := await dispatcher.transact(partial(_read_page, statement, after)):
             after, batch, total = page[-1][0], list[Any](), 0
             for key, chart, size in page:
@@ -120,7 +120,7 @@ class MigrationCheck:
                 yield batch
 
     def _try_actor(self, chart: DeployedChart, row: Row, now: int) -> None:
-        """A finished actor must fit too, or it could no longer be read."""
+        """A finished actor is checked too, since it could no longer be read if it cannot be migrated."""
         self.actors[chart.name] += 1
         self.highest_version = max(self.highest_version, row.version)
         kind = "living" if row.ended is None else "finished"
@@ -132,7 +132,7 @@ class MigrationCheck:
             saved = stored_in(row)
             with checking("what is stored"):
                 losses = chart.migration(row.layout, saved["chart"]).losses
-            losses.clear()  # those of an actor that did not fit
+            losses.clear()  # those left by the previous actor
             moment = 0 if row.layout == chart.layout else to_flicks(now if row.due is None else min(row.due, now))
             chart.load(row.name, saved, row.layout, moment)
         except SnapshotError as error:

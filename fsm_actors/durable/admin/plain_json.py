@@ -25,7 +25,7 @@ class PlainJson(DurableDecoder):
         self._seen, self._room = set(), _REPEATED
 
     def fields(self, saved: Any, owner: Any = None, into: Any = None, depth: int = 0) -> dict[str, Any]:
-        """Without pydantic's book-keeping."""
+        """Leaves out the entries that only pydantic needs."""
         return {
             name: self.value(item, None, depth)
             for name, item in saved.items()

@@ -94,7 +94,7 @@ def renew_leases(sql: Transaction, world: str, lease: int) -> None:
 
 
 def leased_tasks(sql: Transaction, world: str) -> dict[str, str]:
-    """The actor of each, by its id."""
+    """Returns the actor of each task that `world` has leased, by the task's id."""
     return dict(sql("SELECT id, actor FROM fsm_tasks WHERE owner = ?", world))
 
 

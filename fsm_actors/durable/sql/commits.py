@@ -28,7 +28,7 @@ _as_values: Final = attrgetter(*_COLUMNS)
 
 
 class Outgoing(NamedTuple):
-    """A letter for the actor `to`. One that is delayed has a `due` time, and a `ticket` by which it is cancelled."""
+    """A message for the actor `to`. A delayed one has a `due` time, and a `ticket` by which it is cancelled."""
 
     to: str
     message: str
@@ -59,7 +59,7 @@ class Change:
     cancelled: list[tuple[str, str]] = field(default_factory=list)  # receiver and ticket
     keys: dict[str, Key] = field(default_factory=dict)  # those that it is the first to use
     replies: dict[str, tuple[int, str]] = field(default_factory=dict)  # `used` and `reply`, for keys in use
-    set_aside: list[tuple[str, str]] = field(default_factory=list)  # error and letter
+    set_aside: list[tuple[str, str]] = field(default_factory=list)  # error and message
     started: list[str] = field(default_factory=list)  # the ids of tasks
     stopped: list[str] = field(default_factory=list)
     result_of: str | None = None  # the task whose result it sends, which counts only if that has not ended
@@ -82,7 +82,7 @@ class Receipt(NamedTuple):
     claimed: list[str]  # the actors with work that is due, which the others leave to this world
     owned: set[str]  # the new tasks that this world is to run
     next_due: int | None  # the earliest time at which another of these actors has work
-    undelivered: list[tuple[str, str]]  # receiver and letter
+    undelivered: list[tuple[str, str]]  # receiver and message
 
 
 def commit(sql: Transaction, changes: list[Change], terms: Terms) -> Receipt:
@@ -90,7 +90,7 @@ def commit(sql: Transaction, changes: list[Change], terms: Terms) -> Receipt:
 
 
 def error_text(name: str, message: str) -> str:
-    """As JSON, since a message can hold characters that a column cannot."""
+    """Returns the column `error`. It is JSON, since a message can hold characters that a column cannot."""
     return json.dumps({"type": name, "message": message})
 
 
@@ -123,7 +123,7 @@ class _Commit:
         return Receipt(verdicts, claimed, owned, next_due, self.undelivered)
 
     def _lock(self, changes: list[Change]) -> None:
-        """In the order of the names, so that two commits never wait for each other."""
+        """Locks the actors in the order of their names, so that two commits never deadlock."""
         sql, names = self.sql, {name for change in changes for name in _names_in(change)}
         among = "FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
         lock = "FOR UPDATE SKIP LOCKED" if self.terms.skips_locked else "FOR UPDATE"
@@ -199,7 +199,7 @@ class _Commit:
                 continue
             if due is None:  # clocks may differ or go back, and mail must keep its order all the same
                 due = row.last_mail = max(row.last_mail, self.terms.now)
-            due = max(due, row.last_mail)  # nor may a letter that is overdue overtake what was sent before it
+            due = max(due, row.last_mail)  # nor may an overdue message overtake what was sent before it
             if row.chart in self.scope.charts:  # older code might not know this event
                 row.version = max(row.version, self.scope.version)
             messages.append((to, due, ticket, message))
@@ -306,7 +306,7 @@ class _Commit:
 
 
 def _source(columns: tuple[str, ...]) -> tuple[dict[str, str], str]:
-    """What to store in each column of the table, and the `ROWS` that it comes from."""
+    """Returns the value to store in each column of the table, and the `ROWS` that the values come from."""
     values = {column: f"r.{column}" for column in columns}
     if "states" in values:
         values["states"] = f"substr(r.states, 1, {INDEXED_STATES})"

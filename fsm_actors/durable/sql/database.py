@@ -38,7 +38,7 @@ class Trouble(Exception):
 
     @property
     def needs_operator(self) -> bool:
-        """False for mere contention."""
+        """Whether it is worth an alert, which mere contention is not."""
         return self.is_unreachable or not self.transient
 
 
@@ -63,7 +63,7 @@ class Gate:
 
 
 class Transaction:
-    """`now` is the database's own time at its beginning."""
+    """An open transaction. `now` is the database's time at its beginning."""
 
     def __init__(self, database: Database, connection: Any, now: int) -> None:
         self.database, self.now, self._connection = database, now, connection
@@ -75,7 +75,7 @@ class Transaction:
         return cursor.fetchall() if cursor.description else []
 
     def each(self, statement: str, rows: list[Any], *parameters: Any) -> list[Any]:
-        """For a statement whose first parameter is its `ROWS`. With no rows it is not run."""
+        """Runs a statement whose first parameter is its `ROWS`, unless there are no rows."""
         return self(statement, rows, *parameters) if rows else []
 
 
@@ -176,7 +176,7 @@ class Database:
     # What each database provides
 
     def now(self) -> int:
-        """Its time, without asking it."""
+        """Returns the database's time, without a query."""
         raise NotImplementedError
 
     def connect(self) -> Any:
@@ -193,11 +193,11 @@ class Database:
         raise NotImplementedError
 
     def cell(self, place: int, kind: str) -> str:
-        """One column of `ROWS`."""
+        """Returns the SQL for one column of `ROWS`."""
         raise NotImplementedError
 
     def elements(self) -> str:
-        """The rows of a JSON parameter, each as `value`."""
+        """Returns the SQL for the rows of a JSON parameter, each as `value`."""
         raise NotImplementedError
 
     def in_dialect(self, statement: str) -> str:

@@ -146,6 +146,6 @@ def _options_in(url: str) -> dict[str, Any]:
 
 
 def _passwords_in(url: str) -> list[str]:
-    """As they are written and as they are meant, the longest first."""
+    """Returns the URL's passwords, both percent-encoded and decoded, the longest first."""
     written = [url.partition("://")[2].rpartition("@")[0].partition(":")[2], *re.findall(r"password=([^&]*)", url)]
     return sorted({form for text in written for form in (text, unquote(text)) if form}, key=len, reverse=True)

@@ -53,7 +53,7 @@ def read_states(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
 
 
 def select(sql: Transaction, chart: str, wanted: Callable[[str], bool], living: bool) -> list[str]:
-    """The names of the actors whose `states` are wanted. It leaps through the index from one value to the next."""
+    """Returns the names of the actors whose `states` are wanted. It skips through the index from value to value."""
     kinds = sql(
         """WITH RECURSIVE kinds (states) AS (
             SELECT min(states) FROM fsm_actors WHERE chart = ?
@@ -76,7 +76,7 @@ def select(sql: Transaction, chart: str, wanted: Callable[[str], bool], living: 
 
 
 def count(sql: Transaction, chart: str | None) -> list[tuple[str, str, int]]:
-    """Chart, states, and how many actors have those. As a rule it reads only the index."""
+    """Returns rows of a chart, its `states`, and how many actors have those. As a rule it reads only the index."""
     statement = "SELECT chart, states, count(*) FROM fsm_actors {} GROUP BY chart, states"
     found = sql(statement.format("")) if chart is None else sql(statement.format("WHERE chart = ?"), chart)
     return [one for one in found if _is_whole(one[1])] + sql.each(
@@ -91,7 +91,7 @@ def _is_whole(states: str) -> bool:
 
 
 def page_of_actors(sql: Transaction, after: str) -> list[Row]:
-    """The next actors in the order of their names, without their saved machines."""
+    """Returns the next actors in the order of their names, without their saved machines."""
     found = sql(f"SELECT {ACTOR_VALUES} FROM fsm_actors WHERE name > ? ORDER BY name LIMIT ?", after, PAGE)
     return [Row(*values) for values in found]
 
@@ -124,5 +124,5 @@ def list_set_aside(sql: Transaction, actor: str | None, after: int, limit: int) 
 
 
 def take_set_aside(sql: Transaction, number: int) -> tuple[str, str] | None:
-    """Removes an item, and returns its actor and its letter."""
+    """Removes an item, and returns its actor and its message."""
     return next(iter(sql("DELETE FROM fsm_set_aside WHERE id = ? RETURNING actor, letter", number)), None)

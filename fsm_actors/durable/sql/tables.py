@@ -70,7 +70,7 @@ class Row:
 
 
 class Mail(NamedTuple):
-    """It sorts in the order in which an actor takes it."""
+    """A waiting message. These sort in the order in which an actor takes them."""
 
     due: int
     id: int
@@ -86,7 +86,7 @@ class Key(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Whose work a world does. `world` is its own random name."""
+    """The actors that a world may run: those of its charts, up to its version. `world` is its own random id."""
 
     world: str
     charts: tuple[str, ...]
