@@ -28,7 +28,6 @@ from fsm_actors.durable.sql import queries, tables
 from fsm_actors.durable.sql.database import Database, Gate, Transaction, Trouble
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.engine import logs
-from fsm_actors.engine.observers import Observers
 from fsm_actors.errors import OutcomeUnknown, SnapshotError, Unavailable, UnknownName, UsageError, warn
 
 T = TypeVar("T")
@@ -41,11 +40,9 @@ _GRACE: Final = 1.0  # further seconds for a call whose commit is under way, so 
 class Dispatcher:
     runner: Runner
 
-    def __init__(
-        self, world: Any, models: list[Model], shared: Any, seed: int, observers: Observers, options: Options
-    ) -> None:
-        self.host = Host(world, self, models, shared, seed, observers, options)
-        self.running: Any = None
+    def __init__(self, world: Any, models: list[Model], options: Options) -> None:
+        self.host = Host(world, self, models, options)
+        self.running: Any = None  # the actor whose hook is running, if one is
         self._timed: dict[Call, None] = {}  # the calls that callers wait for, oldest first
         self._thread = 0  # that of the event loop, while the world is open
         self._was_opened = self._is_closing = False

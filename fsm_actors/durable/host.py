@@ -33,6 +33,9 @@ class Options(NamedTuple):
     clock: Callable[[], float] | None
     create: bool
     keeps_unhandled: bool
+    shared: Any
+    seed: int
+    observers: Observers
 
 
 class Host:
@@ -40,17 +43,9 @@ class Host:
 
     database: Database  # once the world is open
 
-    def __init__(
-        self,
-        world: Any,
-        port: Port,
-        models: list[Model],
-        shared: Any,
-        seed: int,
-        observers: Observers,
-        options: Options,
-    ) -> None:
-        self.world, self.shared, self.seed, self.observers, self.options = world, shared, seed, observers, options
+    def __init__(self, world: Any, port: Port, models: list[Model], options: Options) -> None:
+        self.world, self.options = world, options
+        self.shared, self.seed, self.observers = options.shared, options.seed, options.observers
         self.codec = Codec(models, port)
         self.scope = Scope(token_hex(12), tuple(model.name for model in models), options.version)
         self.charts: dict[str, DeployedChart] = {}

@@ -90,13 +90,12 @@ class DurableWorld:
         options = Options(
             *(int(version), rename_states, rename_fields, _seconds("timeout", timeout), _seconds("lease", lease)),
             *(positive("cache", cache, least=0), clock, bool(create), unhandled == "set_aside"),
+            *(SimpleNamespace() if shared is None else shared, int(seed)),
+            Observers(*([observers] if isinstance(observers, Observer) else observers)),
         )
         self._connect = connector(database, prefix, options.lease, options.create)
         models = list(dict.fromkeys(map(model_of, [charts] if isinstance(charts, ChartHandle) else charts)))
-        listeners = Observers(*([observers] if isinstance(observers, Observer) else observers))
-        self._dispatcher = Dispatcher(
-            self, models, SimpleNamespace() if shared is None else shared, int(seed), listeners, options
-        )
+        self._dispatcher = Dispatcher(self, models, options)
         self._host = self._dispatcher.host
 
     async def start(self) -> Self:
