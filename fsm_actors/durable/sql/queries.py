@@ -22,7 +22,11 @@ class Found(NamedTuple):
     now: int
 
 
-def read_actors(sql: Transaction, names: Iterable[str], columns: str = f"{ACTOR_VALUES}, saved") -> dict[str, Row]:
+def read_actors(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
+    return _read_rows(sql, names, f"{ACTOR_VALUES}, saved")
+
+
+def _read_rows(sql: Transaction, names: Iterable[str], columns: str) -> dict[str, Row]:
     statement = f"SELECT {columns} FROM fsm_actors WHERE name IN (SELECT name FROM ROWS(name text))"
     return {values[0]: Row(*values) for values in sql.each(statement, [(name,) for name in names])}
 
@@ -49,7 +53,7 @@ def read_turns(sql: Transaction, names: Iterable[str], keys: list[tuple[str, str
 
 def read_states(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
     """Returns the rows without their saved machines."""
-    return read_actors(sql, names, ACTOR_VALUES)
+    return _read_rows(sql, names, ACTOR_VALUES)
 
 
 def select(sql: Transaction, chart: str, wanted: Callable[[str], bool], living: bool) -> list[str]:
