@@ -314,7 +314,7 @@ def test_damage_and_refused_values_are_grouped_like_any_error():
     for name in ("A-1", "A-3"):
         durable("shop.db", "send", name, "note")
     query("shop.db", "UPDATE fsm_actors SET saved = '{' WHERE name > 'A-2'")
-    query("shop.db", "UPDATE fsm_mail SET letter = '{'")
+    query("shop.db", "UPDATE fsm_mail SET message = '{'")
     Path("new.py").write_text(
         "from dataclasses import make_dataclass\nfrom typing import Literal\nfrom fsm_actors import Chart\n"
         "order = Chart('order', data=make_dataclass('D', [('total', int), ('paid', Literal[0, 9]), ('log', list)]))\n"

@@ -110,7 +110,7 @@ async def test_a_damaged_message_is_set_aside(database):
         await shop.spawn(order, "A")
     async with DurableWorld(database) as operator:
         await together(*(operator["A"].send("pay", amount=amount) for amount in (1, 2)))
-    query(database, "UPDATE fsm_mail SET letter = '[' WHERE id = (SELECT min(id) FROM fsm_mail)")
+    query(database, "UPDATE fsm_mail SET message = '[' WHERE id = (SELECT min(id) FROM fsm_mail)")
     async with DurableWorld(database, charts=[order]) as shop:
         assert await shop["A"].ask("pay", amount=4) == 3
         assert ["damaged" in item.error for item in await shop.set_aside()] == [True]

@@ -65,9 +65,9 @@ async def test_stored_actors_make_nothing_dearer(database, transactions, clock):
     for statement in [
         """fsm_actors SELECT 'idle' || i, chart, states, '', ended, version, layout, revision, timer, due, 0, 0, NULL,
             saved FROM n, fsm_actors""",
-        "fsm_mail (actor, due, ticket, letter) SELECT 'idle' || i, 9000000000000000, 't' || i, '{}' FROM n",
+        "fsm_mail (actor, due, ticket, message) SELECT 'idle' || i, 9000000000000000, 't' || i, '{}' FROM n",
         "fsm_keys SELECT 'A', 'key' || i, '', 1, '{}', 9000000000000000 FROM n",
-        "fsm_set_aside (actor, created, error, letter) SELECT 'idle' || i, 0, '{}', '{}' FROM n",
+        "fsm_set_aside (actor, created, error, message) SELECT 'idle' || i, 0, '{}', '{}' FROM n",
     ]:
         query(database, f"{numbers} INSERT INTO {statement}")
     transactions.clear()

@@ -33,7 +33,7 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
             raise unknown_actor(name)
         plain = PlainJson(world._dispatcher)
         reading, saved = read_without_chart(row, plain), stored_in(row)
-        mail = sql("SELECT due, letter FROM fsm_mail WHERE actor = ? ORDER BY due, id LIMIT ?", name, most)
+        mail = sql("SELECT due, message FROM fsm_mail WHERE actor = ? ORDER BY due, id LIMIT ?", name, most)
         [(messages,)] = sql("SELECT count(*) FROM fsm_mail WHERE actor = ?", name)
         [(set_aside,)] = sql("SELECT count(*) FROM fsm_set_aside WHERE actor = ?", name)
         with checking(f"the stored actor {name!r}"):

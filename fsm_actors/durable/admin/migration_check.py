@@ -39,7 +39,7 @@ _PARTICULARS: Final = {
 
 # Each gives the key, the chart and the size of the rows of one page.
 _ACTORS: Final = "SELECT name, chart, length(saved) FROM fsm_actors WHERE name > ? ORDER BY name LIMIT ?"
-_MAIL: Final = """SELECT id, (SELECT chart FROM fsm_actors WHERE name = actor), length(letter) FROM fsm_mail
+_MAIL: Final = """SELECT id, (SELECT chart FROM fsm_actors WHERE name = actor), length(message) FROM fsm_mail
     WHERE id > ? ORDER BY id LIMIT ?"""
 
 
@@ -163,7 +163,7 @@ def _read_page(statement: str, after: Any, sql: Transaction) -> list[Any]:
 
 def _read_mail(numbers: Iterable[int], sql: Transaction) -> list[Any]:
     return sql.each(
-        """SELECT actor, (SELECT chart FROM fsm_actors WHERE name = actor), letter FROM fsm_mail
+        """SELECT actor, (SELECT chart FROM fsm_actors WHERE name = actor), message FROM fsm_mail
         WHERE id IN (SELECT id FROM ROWS(id bigint)) ORDER BY id""",
         [(number,) for number in numbers],
     )

@@ -182,7 +182,7 @@ class _Commit:
         )
         left = sql.each(
             """DELETE FROM fsm_mail WHERE actor IN (SELECT name FROM ROWS(name text))
-            RETURNING due, id, actor, ticket, letter""",
+            RETURNING due, id, actor, ticket, message""",
             [(row.name,) for row in self.touched.values() if row.ended is not None and row.due is not None],
         )
         cancelled = [one for change in changes for one in change.cancelled]
@@ -206,8 +206,8 @@ class _Commit:
             self.touched[to] = row
             self.mailed.add(to)
         sql.each(
-            """INSERT INTO fsm_mail (actor, due, ticket, letter)
-            SELECT * FROM ROWS(actor text, due bigint, ticket text, letter text)""",
+            """INSERT INTO fsm_mail (actor, due, ticket, message)
+            SELECT * FROM ROWS(actor text, due bigint, ticket text, message text)""",
             messages,
         )
         sql.each("DELETE FROM fsm_mail WHERE ticket IN (SELECT ticket FROM ROWS(actor text, ticket text))", cancelled)
@@ -246,8 +246,8 @@ class _Commit:
             elif not json.loads(message).get("asked"):
                 items.append((to, self.terms.now, error_text("ActorStopped", f"{to!r} has ended"), message))
         self.sql.each(
-            """INSERT INTO fsm_set_aside (actor, created, error, letter)
-            SELECT * FROM ROWS(actor text, created bigint, error text, letter text)""",
+            """INSERT INTO fsm_set_aside (actor, created, error, message)
+            SELECT * FROM ROWS(actor text, created bigint, error text, message text)""",
             items,
         )
 

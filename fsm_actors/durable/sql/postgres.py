@@ -40,7 +40,7 @@ class Postgres(Database):
     serial_type = "bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
     has_table = "SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
     first_mail = """
-        SELECT m.actor, m.id, m.due, m.letter FROM ROWS(name text, horizon bigint) CROSS JOIN LATERAL
+        SELECT m.actor, m.id, m.due, m.message FROM ROWS(name text, horizon bigint) CROSS JOIN LATERAL
         (SELECT * FROM fsm_mail WHERE actor = r.name AND due <= r.horizon ORDER BY due, id LIMIT ?) m"""
     exclusive = "SELECT pg_advisory_xact_lock(hashtext('fsm_format'))"
     announce = "SELECT pg_notify('fsm_work', '')"

@@ -121,7 +121,7 @@ def list_set_aside(sql: Transaction, actor: str | None, after: int, limit: int) 
     """Returns the id, the actor, the time, the error as one line, and the stored message of each item."""
     of_actor, values = ("", ()) if actor is None else ("actor = ? AND", (actor,))
     rows = sql(
-        f"SELECT id, actor, created, error, letter FROM fsm_set_aside WHERE {of_actor} id > ? ORDER BY id LIMIT ?",
+        f"SELECT id, actor, created, error, message FROM fsm_set_aside WHERE {of_actor} id > ? ORDER BY id LIMIT ?",
         *(*values, min(after, LARGEST), min(limit, LARGEST)),
     )
     return [(*head, "{type}: {message}".format_map(json.loads(error)), text) for *head, error, text in rows]
@@ -129,4 +129,4 @@ def list_set_aside(sql: Transaction, actor: str | None, after: int, limit: int) 
 
 def take_set_aside(sql: Transaction, number: int) -> tuple[str, str] | None:
     """Removes an item, and returns its actor and its message."""
-    return next(iter(sql("DELETE FROM fsm_set_aside WHERE id = ? RETURNING actor, letter", number)), None)
+    return next(iter(sql("DELETE FROM fsm_set_aside WHERE id = ? RETURNING actor, message", number)), None)

@@ -27,7 +27,7 @@ class Sqlite(Database):
     serial_type = "integer PRIMARY KEY AUTOINCREMENT"
     has_table = "SELECT 1 FROM sqlite_master WHERE name = ?"
     first_mail = """
-        SELECT m.actor, m.id, m.due, m.letter FROM ROWS(name text, horizon bigint) CROSS JOIN fsm_mail m
+        SELECT m.actor, m.id, m.due, m.message FROM ROWS(name text, horizon bigint) CROSS JOIN fsm_mail m
         WHERE m.id IN (SELECT id FROM fsm_mail WHERE actor = r.name AND due <= r.horizon ORDER BY due, id LIMIT ?)"""
 
     def __init__(self, path: str, prefix: str, create: bool) -> None:

@@ -23,7 +23,7 @@ CREATE INDEX fsm_actors_by_state ON fsm_actors (chart, states);
 CREATE INDEX fsm_actors_by_due ON fsm_actors (chart, due) WHERE due IS NOT NULL;
 CREATE INDEX fsm_actors_by_end ON fsm_actors (ended) WHERE ended IS NOT NULL;
 
-CREATE TABLE fsm_mail (id {serial}, actor {name} NOT NULL, due bigint NOT NULL, ticket text, letter text NOT NULL);
+CREATE TABLE fsm_mail (id {serial}, actor {name} NOT NULL, due bigint NOT NULL, ticket text, message text NOT NULL);
 CREATE INDEX fsm_mail_in_order ON fsm_mail (actor, due, id);
 CREATE INDEX fsm_mail_by_ticket ON fsm_mail (ticket) WHERE ticket IS NOT NULL;
 
@@ -37,7 +37,7 @@ CREATE TABLE fsm_keys (
 CREATE INDEX fsm_keys_by_age ON fsm_keys (created);
 
 CREATE TABLE fsm_set_aside (
-    id {serial}, actor {name} NOT NULL, created bigint NOT NULL, error text NOT NULL, letter text NOT NULL);
+    id {serial}, actor {name} NOT NULL, created bigint NOT NULL, error text NOT NULL, message text NOT NULL);
 CREATE INDEX fsm_set_aside_by_actor ON fsm_set_aside (actor, id)
 """
 
