@@ -7,7 +7,20 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime, time, timedelta, tzinfo
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Concatenate,
+    Generic,
+    Literal,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
 
 from fsm_actors import limits
 from fsm_actors.api.context import Context
@@ -48,6 +61,7 @@ from fsm_actors.errors import ChartError, UsageError, Where
 if TYPE_CHECKING:
     from fsm_actors.api.signatures import Asks, Decorator, Hook, OtherGuard, ReplyDecorator
 
+P = ParamSpec("P")
 E = TypeVar("E")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | str)
@@ -203,7 +217,8 @@ class State(StateHandle[D]):
         self._chart.include(child._spec, chart._chart, dict(data or {}))
         return child
 
-    # mypy learns the types of a lambda's parameters only from an overload with just that many.
+    # mypy learns the types of a lambda's parameters only from an overload with just those, or with a `P` for the rest.
+    # With a class of events, `P` must follow the event, or a guard for another class would pass.
     @overload
     def on(
         self,
@@ -214,14 +229,18 @@ class State(StateHandle[D]):
     ) -> Self: ...
     @overload
     def on(
-        self, event: type[T], *, when: Callable[[Context[D], T], object], **rule: Unpack[UnguardedWords[D]]
+        self,
+        event: type[T],
+        *,
+        when: Callable[Concatenate[Context[D], T, P], object],
+        **rule: Unpack[UnguardedWords[D]],
     ) -> Self: ...
     @overload
     def on(
         self,
         event: str | Enum | Iterable[EventName],
         *,
-        when: Callable[[Context[D], Any], object],
+        when: Callable[Concatenate[Context[D], P], object],
         **rule: Unpack[UnguardedWords[D]],
     ) -> Self: ...
     @overload

@@ -49,11 +49,7 @@ class TakesMeAndDefaults(Protocol[C_contra]):
     def __call__(self, me: C_contra, first: Any = ..., /) -> object: ...
 
 
-class TakesBothAndDefaults(Protocol[C_contra]):
-    def __call__(self, me: C_contra, event: Any, first: Any = ..., /) -> object: ...
-
-
-OtherGuard: TypeAlias = str | TakesNothing[object] | TakesMeAndDefaults[C] | TakesBothAndDefaults[C]
+OtherGuard: TypeAlias = str | TakesNothing[object] | TakesMeAndDefaults[C]
 
 
 class Decorator(Generic[C, A]):

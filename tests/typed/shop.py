@@ -119,6 +119,12 @@ new.on("poke", when=partial(above, 3)).on("poke", when=lambda *_: True).on(Pay)
 for step in range(3):
     new.on(Pay, when=lambda me, step=step: me.data.total > step)
     new.on(Pay, when=lambda me, e, step=step: e.amount > step)
+    new.on(Pay, when=lambda me, e, *, step=step: e.amount > step)
+    new.on(Pay, when=lambda me, e, *, step=step: e.amont > step)  # wrong
+    new.on("poke", when=lambda me, *, step=step: me.data.total > step)
+    new.on("poke", when=lambda me, *, step=step: me.data.totl > step)  # wrong
+    new.on([Pay, Key.UP], when=lambda me, e, *, low=step, high=step + 1: low < e.amount < high)
+    new.on(Pay, when=lambda *, step=step: step > 0).poll(when=lambda me, *, step=step: me.data.total > step)
     new.on_enter(lambda me, step=step: print(step))
     new.on_enter(lambda me, *, step=step: print(step))
 new.on_enter("total = 0")
