@@ -13,10 +13,10 @@ from fsm_actors.errors import DataError, UsageError
 from fsm_actors.runtime.core.actor import Address
 from fsm_actors.runtime.me import Me
 from fsm_actors.runtime.space import cells
+from fsm_actors.runtime.space.neighbour_refs import without_neighbours
 from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.runtime.space.search import Search
 from fsm_actors.runtime.space.sight import Sight
-from fsm_actors.runtime.space.unlending import without_neighbours
 from fsm_actors.runtime.time.agenda import Scheduled
 from fsm_actors.space.members import Neighbour, Row, as_ref
 from fsm_actors.space.shapes import Grid, Place, Plane, checked_radius
@@ -106,7 +106,7 @@ class SpatialMe(Me):
     def _count_equal(self, attribute: str, value: Any, radius: Any, chart: Any = None) -> int | None:
         """How many of those nearby show that value, if a tally can tell."""
         space = self.kernel.space
-        if space is None or space.tallies is None or type(radius) not in _NUMBERS or not 0 <= radius <= 1e9:
+        if space is None or space.counts is None or type(radius) not in _NUMBERS or not 0 <= radius <= 1e9:
             return None
         member, data = space.members.get(self), self.root
         if member is None or member.place is None or not self.kernel.status.inside:
@@ -115,7 +115,7 @@ class SpatialMe(Me):
             return None  # it may have moved since it was last seen
         if chart is not None and type(chart) is not str:
             return None
-        return space.tallies.count(member, attribute, value, int(radius), chart)
+        return space.counts.count(member, attribute, value, int(radius), chart)
 
     def _rows(self, radius: float, chart: Any = None, state: Any = None) -> list[Row]:
         return self._search(Search.rows, "nearby", radius, chart, state)  # type: ignore[no-any-return]

@@ -23,10 +23,10 @@ from fsm_actors.runtime.core.letters import TaskRequest, control_letter
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.space.member import Kind, Member
+from fsm_actors.runtime.space.neighbour_counts import NeighbourCounts
+from fsm_actors.runtime.space.neighbour_refs import replace_neighbours_in
 from fsm_actors.runtime.space.search import Search
 from fsm_actors.runtime.space.sight import Sight
-from fsm_actors.runtime.space.tallies import Tallies
-from fsm_actors.runtime.space.unlending import replace_neighbours_in
 from fsm_actors.space.layers import Layer
 from fsm_actors.space.members import Block
 from fsm_actors.space.shapes import Grid, Place, Plane, Space
@@ -49,7 +49,7 @@ class Presence:
     def __init__(self, status: Status, post: Post, shape: Space) -> None:
         self.shape, self.search = shape, Search(shape)
         self.grid = shape if isinstance(shape, Grid) else None
-        self.tallies = None if self.grid is None else Tallies(self.grid, self.search)
+        self.counts = None if self.grid is None else NeighbourCounts(self.grid, self.search)
         self.sight = Sight(status)
         self.layers: dict[str, Layer] = {}
         self.taken = array("i")
@@ -99,8 +99,8 @@ class Presence:
 
     def _next_version(self) -> None:
         self.version += 1
-        if self.tallies is not None:
-            self.tallies.clear()
+        if self.counts is not None:
+            self.counts.clear()
 
     def begin_round(self) -> None:
         self.begin_phase()

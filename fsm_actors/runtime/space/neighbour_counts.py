@@ -41,7 +41,7 @@ class Tally:
         self.widest = (isqrt(limits.NEIGHBOURS // (max(counts) or 1)) - 1) // 2
 
 
-class Tallies:
+class NeighbourCounts:
     """Those of one grid, by attribute and chart. `clear` must follow each change of what the members show."""
 
     def __init__(self, grid: Grid, search: Search) -> None:
