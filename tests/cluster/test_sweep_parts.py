@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fsm_actors import Chart, Machine, UsageError, World
-from fsm_actors.cluster import Sweep, sweep, travel
+from fsm_actors.cluster import Sweep, packing, sweep
 from fsm_actors.cluster.sweeps.grid import Grid, seeds_from, values_from
 from fsm_actors.cluster.sweeps.run import run_one
 from fsm_actors.cluster.sweeps.summary import estimate
@@ -107,7 +107,7 @@ def test_python_that_has_travelled_finds_the_files_beside_it(tmp_path):
             return {"share": int(Path(__file__).with_name("size.txt").read_text()) / world.seed}
     """
     scenario = load_scenario(write(tmp_path, a_yaml="python: rules.py\nseed: 2", rules_py=rules, size_txt="7"))
-    fine, failed = (pickle.loads(run_one(travel.pack(scenario), pickle.dumps(((), seed)))) for seed in (2, 0))
+    fine, failed = (pickle.loads(run_one(packing.pack(scenario), pickle.dumps(((), seed)))) for seed in (2, 0))
     assert fine["measures"] == sharded(scenario, 2)["measures"] == {"share": 3.5}
     assert failed["error"].endswith("by zero (at rules.py:4)")
 
@@ -115,7 +115,7 @@ def test_python_that_has_travelled_finds_the_files_beside_it(tmp_path):
 def test_a_row_counts_finished_actors_as_a_run_does(tmp_path):
     chart = "states: {up: {after: {1s: gone}}, gone: {final: true}}"
     scenario = load_scenario(write(tmp_path, a_yaml="actors: [{chart: b.yaml, count: 3}]", b_yaml=chart))
-    row = pickle.loads(run_one(travel.pack(scenario), pickle.dumps(((), 0))))
+    row = pickle.loads(run_one(packing.pack(scenario), pickle.dumps(((), 0))))
     assert (row["count.up"], row["count.gone"]) == (0, 3)
 
 
@@ -134,7 +134,7 @@ def test_a_restored_error_travels_with_its_attributes():
     chart = Chart("caller", data={"last": None})
     error = Machine.restore(chart, Machine(chart, {"last": Refused(503)}).snapshot()).data.last
     for _ in range(2):
-        error = travel.unpack_error(travel.pack_error(error, None))
+        error = packing.unpack_error(packing.pack_error(error, None))
         assert (type(error).__name__, str(error), error.status) == ("Refused", "status 503", 503)
         assert isinstance(error, LookupError)
 

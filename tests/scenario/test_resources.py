@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from fsm_actors import ChartError, FsmWarning, UsageError
 from fsm_actors.cli import app
-from fsm_actors.cluster import travel
+from fsm_actors.cluster import packing
 from fsm_actors.cluster.sweeps.run import run_one
 from fsm_actors.scenario import Run
 
@@ -42,7 +42,7 @@ def test_a_run_shows_its_resources(scenario):
     assert [row["doctor.in_use"] + row["doctor.waiting"] for row in rows] == ["23", "23", "21", "10", "10"]
     assert "5 granted, mean wait 1.2s" in " ".join(output("run", "scenario.yaml").split())
     assert "mean_wait" in Run(read).world._repr_html_()
-    row = pickle.loads(run_one(travel.pack(read), pickle.dumps((("doctors=5",), 0))))
+    row = pickle.loads(run_one(packing.pack(read), pickle.dumps((("doctors=5",), 0))))
     figures = {"mean_wait": 0, "mean_waiting": 0, "utilisation": 1.5 / 4, "abandoned": 0}
     assert row["measures"] == {f"doctor.{name}": value for name, value in figures.items()}
 

@@ -4,5 +4,5 @@ Each shard is a `world` that keeps its own actors and a `remote` stand-in for ea
 at a time: the turns of a tick, a round of mail, or the `after_tick` hooks. Within a phase no actor can hear of what
 another does, so the shard's `parts` only write each effect in the `ledger`. Afterwards the `applier` carries them out,
 merged with those of the other shards in the order of an unsharded run. `lockstep` decides which phase is next, `wire`
-carries entries across, `guards` refuses what would differ, and `run` coordinates and recovers.
+carries entries across, `checks` refuses what would differ, and `run` coordinates and recovers.
 """

@@ -8,7 +8,7 @@ from typing import Any, cast
 from fsm_actors.api.chart import Chart
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import ChartHandle, model_of
-from fsm_actors.cluster.shards.guards import Guards
+from fsm_actors.cluster.shards.checks import Checks
 from fsm_actors.cluster.shards.ledger import AGENDA, Ledger
 from fsm_actors.cluster.shards.remote import Named, Remote
 from fsm_actors.engine.run.program import Program
@@ -26,10 +26,10 @@ from fsm_actors.runtime.time.scheduler import Scheduler
 
 
 class ShardPart:
-    """Takes the ledger and the guards ahead of the usual part's arguments."""
+    """Takes the ledger and the checks ahead of the usual part's arguments."""
 
-    def __init__(self, ledger: Ledger, guards: Guards, *arguments: Any) -> None:
-        self._ledger, self._guards = ledger, guards
+    def __init__(self, ledger: Ledger, checks: Checks, *arguments: Any) -> None:
+        self._ledger, self._checks = ledger, checks
         super().__init__(*arguments)
 
 
@@ -152,7 +152,7 @@ class ShardLifecycle(ShardPart, Lifecycle):
     ) -> Address[Any]:
         if self._ledger.is_on:
             if isinstance(chart, Chart):
-                self._guards.check_spawn(model_of(chart), options.get("stage"))
+                self._checks.check_spawn(model_of(chart), options.get("stage"))
             if name is None and parent is None:
                 doing = "call world.spawn with no name once it runs, as such names are counted for the whole world"
                 self._ledger.refuse(doing, "give a name, use me.spawn")
@@ -181,7 +181,7 @@ class _AnnouncedTurns:
 class ShardScheduler(ShardPart, Scheduler):
     def give_turns(self) -> tuple[list[Run], list[Actor]]:
         if self._ledger.is_open:
-            self._guards.hooks_have_run()  # also in a tick in which no one takes a turn
+            self._checks.hooks_have_run()  # also in a tick in which no one takes a turn
         return super().give_turns()
 
     def take_turns(self, runs: list[Run], due: list[Actor]) -> None:

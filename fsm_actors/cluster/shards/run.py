@@ -15,7 +15,7 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.handles import model_of
-from fsm_actors.cluster import travel
+from fsm_actors.cluster import packing
 from fsm_actors.cluster.connection import ClusterError, connected, cores
 from fsm_actors.cluster.shards import saving
 from fsm_actors.cluster.shards.hosts import DaskHosts, Hosts, Lost
@@ -36,7 +36,7 @@ _INTERVAL: Final = 5.0
 
 
 def run_sharded(
-    scenario: travel.ScenarioLike,
+    scenario: packing.ScenarioLike,
     shards: int,
     *,
     cluster: Any = None,
@@ -52,7 +52,7 @@ def run_sharded(
     - `checkpoint_every` is the real time between the snapshots from which the run recovers if it loses a worker.
     """
     interval = None if checkpoint_every is None else to_seconds(checkpoint_every)
-    coordinator = Coordinator(travel.opened(scenario), shards, shard_of, interval)
+    coordinator = Coordinator(packing.opened(scenario), shards, shard_of, interval)
     with connected(cluster, min(shards, max(cores(), 2))) as client:
         hosts = DaskHosts(client)
         try:
@@ -68,7 +68,7 @@ class Coordinator:
     ) -> None:
         if positive("shards", shards) > limits.SHARDS:
             raise UsageError(f"a world has at most {limits.SHARDS:,} shards, not {shards:,}; use one for each core")
-        self.shards, self.packed = shards, travel.pack(scenario)
+        self.shards, self.packed = shards, packing.pack(scenario)
         self.whole = whole = Whole(self.packed)
         self.digest = whole.run.world.digest()
         self.checkpoint: Checkpoint = {"homes": self._homes(shard_of or whole.run.scenario.bindings.get("shard_of"))}
@@ -182,4 +182,4 @@ class Coordinator:
 
 def _raise_first(reports: list[Report]) -> None:
     if troubles := [report.trouble for report in reports if report.trouble]:
-        raise travel.unpack_error(min(troubles, key=lambda trouble: trouble[:2]).error)
+        raise packing.unpack_error(min(troubles, key=lambda trouble: trouble[:2]).error)

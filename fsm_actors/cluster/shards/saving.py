@@ -17,8 +17,8 @@ from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import model_of
-from fsm_actors.cluster import travel
-from fsm_actors.cluster.shards.guards import charts_of, no_resource, refuse_stage, refuse_unshardable
+from fsm_actors.cluster import packing
+from fsm_actors.cluster.shards.checks import charts_of, no_resource, refuse_stage, refuse_unshardable
 from fsm_actors.cluster.shards.ledger import cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.cluster.shards.wire import named_values
@@ -53,7 +53,7 @@ class Whole:
     """A scenario's world, set up. `founders` are the actors that this spawned, to which anything may refer."""
 
     def __init__(self, packed: bytes, make_world: Callable[..., World] = World) -> None:
-        scenario, self.modules = travel.unpack(packed)
+        scenario, self.modules = packing.unpack(packed)
         founders = _Founders()
         self.run = Run(scenario, observers=(founders,), make_world=make_world)
         self.kernel = kernel = kernel_of(self.run.world)

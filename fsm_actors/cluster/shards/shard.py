@@ -10,9 +10,9 @@ from functools import partial
 from time import monotonic
 from typing import Any, Final, NamedTuple
 
-from fsm_actors.cluster import travel
+from fsm_actors.cluster import packing
 from fsm_actors.cluster.shards.applier import Applier
-from fsm_actors.cluster.shards.guards import Guards, global_streams, held_in_common
+from fsm_actors.cluster.shards.checks import Checks, global_streams, held_in_common
 from fsm_actors.cluster.shards.ledger import Ledger, Stamp, cannot
 from fsm_actors.cluster.shards.lockstep import Lockstep, Phase, Status, Work
 from fsm_actors.cluster.shards.remote import UNNUMBERED, Remote
@@ -73,15 +73,15 @@ class Shard:
             return pickle.dumps(self.piece.follow(order), pickle.HIGHEST_PROTOCOL)
         except (Exception, SystemExit) as error:
             scenario = self.piece.scenario if self.piece else None
-            return pickle.dumps(Report(trouble=Trouble((NEVER, 0, 0, 0), True, travel.pack_error(error, scenario))))
+            return pickle.dumps(Report(trouble=Trouble((NEVER, 0, 0, 0), True, packing.pack_error(error, scenario))))
 
 
 class Piece:
     def __init__(self, start: Start) -> None:
         self.index = start.index
         self.ledger = ledger = Ledger(start.index, start.shards)
-        self.guards = Guards(ledger)
-        self.whole = whole = Whole(start.scenario, partial(ShardWorld, ledger, self.guards))
+        self.checks = Checks(ledger)
+        self.whole = whole = Whole(start.scenario, partial(ShardWorld, ledger, self.checks))
         if whole.run.world.digest() != start.digest:
             raise cannot("have a `setup` that makes another world each time", "draw from world.random, sort sets")
         home_of = {order: shard for shard, orders in enumerate(start.checkpoint["homes"]) for order in orders}
@@ -104,7 +104,7 @@ class Piece:
         self.applier = Applier(ledger, directory, post, kernel.inlet, kernel.family, topics, self.wire.read)
         directory.number_from((start.index + 1) * UNNUMBERED)
         hooks = [*stepper.before, *stepper.after]
-        self.guards.start(kernel.stream, kernel.shared, hooks, whole.charts, whole.modules, common)
+        self.checks.start(kernel.stream, kernel.shared, hooks, whole.charts, whole.modules, common)
         ledger.switch_on(status, post, self.wire.remains_of)
 
     def _takes_events_for(self, name: str) -> bool:
@@ -142,7 +142,7 @@ class Piece:
             self.feed()
         elif phase.work in (Work.TURNS, Work.ROUND, Work.HOOKS) and not ledger.refusal:
             self._act(phase)
-        self.guards.check_phase(thorough=phase.work is Work.SAVE)
+        self.checks.check_phase(thorough=phase.work is Work.SAVE)
         outgoing = ledger.take_outgoing()
         sent = {shard: parcel for shard, entries in enumerate(outgoing) if (parcel := self.wire.parcel(entries))}
         trouble = self._trouble()
@@ -157,7 +157,7 @@ class Piece:
             stepper.order.enter(BETWEEN_TICKS)  # the lockstep makes the rest of the tick, and may skip its end here
         elif phase.work is Work.HOOKS:
             stepper.end_tick()
-            self.guards.hooks_have_run()
+            self.checks.hooks_have_run()
         else:
             for actor in sorted(mail, key=BY_ORDER):
                 ledger.turn(actor.order)
@@ -166,5 +166,5 @@ class Piece:
 
     def _trouble(self) -> Trouble | None:
         found: list[Any] = [(self.ledger.refusal, False), (self.ledger.failure, True)]
-        troubles = [Trouble(one[0], failed, travel.pack_error(one[1], self.scenario)) for one, failed in found if one]
+        troubles = [Trouble(one[0], failed, packing.pack_error(one[1], self.scenario)) for one, failed in found if one]
         return min(troubles, key=lambda trouble: trouble[:2], default=None)

@@ -18,9 +18,9 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.handles import model_of
+from fsm_actors.cluster.packing import reduce_error
 from fsm_actors.cluster.shards.ledger import Entry, Ledger, cannot
 from fsm_actors.cluster.shards.remote import UNNUMBERED, Remote
-from fsm_actors.cluster.travel import reduce_error
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.runtime.core.actor import Actor, Address, Ending, actor_of
 from fsm_actors.runtime.core.directory import Directory

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from fsm_actors.api.world import H, World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.cluster.shards import parts
-from fsm_actors.cluster.shards.guards import Guards, no_resource
+from fsm_actors.cluster.shards.checks import Checks, no_resource
 from fsm_actors.cluster.shards.ledger import Ledger, cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.runtime.core.actor import Actor, actor_of
@@ -19,16 +19,16 @@ from fsm_actors.runtime.time.hooks import TickHooks
 
 
 class _ShardKernel(Kernel):
-    def __init__(self, ledger: Ledger, guards: Guards, options: WorldOptions, faces: Faces) -> None:
-        self._ledger, self._guards = ledger, guards
+    def __init__(self, ledger: Ledger, checks: Checks, options: WorldOptions, faces: Faces) -> None:
+        self._ledger, self._checks = ledger, checks
         seams = Seams(
-            directory=partial(parts.ShardDirectory, ledger, guards),
-            inlet=partial(parts.ShardInlet, ledger, guards),
-            topics=partial(parts.ShardTopics, ledger, guards),
-            agenda=partial(parts.ShardAgenda, ledger, guards),
-            family=partial(parts.ShardFamily, ledger, guards),
-            scheduler=partial(parts.ShardScheduler, ledger, guards),
-            lifecycle=partial(parts.ShardLifecycle, ledger, guards),
+            directory=partial(parts.ShardDirectory, ledger, checks),
+            inlet=partial(parts.ShardInlet, ledger, checks),
+            topics=partial(parts.ShardTopics, ledger, checks),
+            agenda=partial(parts.ShardAgenda, ledger, checks),
+            family=partial(parts.ShardFamily, ledger, checks),
+            scheduler=partial(parts.ShardScheduler, ledger, checks),
+            lifecycle=partial(parts.ShardLifecycle, ledger, checks),
         )
         super().__init__(options, faces, seams)
 
@@ -36,7 +36,7 @@ class _ShardKernel(Kernel):
     def shared(self) -> Any:
         """Whoever reads the blackboard may write to it, so it is checked after that turn."""
         if self._ledger.is_open:
-            self._ledger.after_turn = self._guards.check_shared
+            self._ledger.after_turn = self._checks.check_shared
         return self._shared
 
     @shared.setter
@@ -61,16 +61,16 @@ def _overview(name: str) -> Any:
 
 
 class ShardWorld(World):
-    __slots__ = ("_ledger", "_guards")
+    __slots__ = ("_ledger", "_checks")
 
-    def __init__(self, ledger: Ledger, guards: Guards, *arguments: Any, **options: Any) -> None:
-        self._ledger, self._guards = ledger, guards
+    def __init__(self, ledger: Ledger, checks: Checks, *arguments: Any, **options: Any) -> None:
+        self._ledger, self._checks = ledger, checks
         super().__init__(*arguments, **options)
 
     def _assemble(self, options: WorldOptions, faces: Faces) -> Kernel:
         if options.space is not None:
             raise cannot(f"have the space {options.space!r}, as neighbours would span the shards", "use a swarm")
-        return _ShardKernel(self._ledger, self._guards, options, faces)
+        return _ShardKernel(self._ledger, self._checks, options, faces)
 
     stats = _overview("stats")
     stopped = _overview("stopped")

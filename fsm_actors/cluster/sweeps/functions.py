@@ -16,7 +16,7 @@ from typing import Any, Final
 from fsm_actors.api.chart import Chart
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.handles import spec_of
-from fsm_actors.cluster import travel
+from fsm_actors.cluster import packing
 from fsm_actors.cluster.connection import reserve_global_random
 from fsm_actors.cluster.sweeps.grid import Grid, column_for, listed
 from fsm_actors.errors import UsageError
@@ -132,4 +132,4 @@ def call_once(packed: bytes, case: bytes) -> bytes:
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)[1:2]
         place = "".join(f" (in {frame.name}, line {frame.lineno})" for frame in frames)
-        return pickle.dumps({"error": travel.as_text(error, None) + place})
+        return pickle.dumps({"error": packing.as_text(error, None) + place})

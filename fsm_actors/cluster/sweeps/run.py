@@ -20,7 +20,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import model_of
-from fsm_actors.cluster import travel
+from fsm_actors.cluster import packing
 from fsm_actors.cluster.connection import ClusterError, connected, cores, threads_of
 from fsm_actors.cluster.sweeps import plot
 from fsm_actors.cluster.sweeps.functions import FunctionGrid, call_once
@@ -94,7 +94,7 @@ class Sweep:
 
 
 def sweep(
-    scenario: travel.ScenarioLike | Callable[..., Mapping[str, Any]],
+    scenario: packing.ScenarioLike | Callable[..., Mapping[str, Any]],
     values: Mapping[str, Any] | None = None,
     *,
     seeds: int | Iterable[int] = 1,
@@ -128,11 +128,11 @@ def sweep(
         grid = FunctionGrid(scenario, values or {}, seeds)
         make_run, packed = call_once, grid.pack()
     else:
-        loaded = travel.opened(scenario).vary(until=until)
+        loaded = packing.opened(scenario).vary(until=until)
         inputs = {Path(loaded.path).parent.joinpath(name).resolve() for name in loaded.sources}
         if out is not None and Path(out).resolve() in inputs:
             raise UsageError(f"{out} is a file of the scenario; choose another name for the rows")
-        grid, make_run, packed = Grid(loaded, values or {}, seeds), run_one, travel.pack(loaded)
+        grid, make_run, packed = Grid(loaded, values or {}, seeds), run_one, packing.pack(loaded)
     table = Table(grid, None if out is None else Path(out), force)
     cases = {table.key({**case.values, "seed": case.seed}): case for case in grid.cases()}
     todo = [case for key, case in cases.items() if key not in table.rows or table.rows[key].get("error")]
@@ -230,7 +230,7 @@ def run_one(packed: bytes, case: bytes) -> bytes:
     sets, seed = pickle.loads(case)
     scenario = None
     try:
-        scenario = travel.unpack(packed)[0].vary(seed=seed, sets=sets)
+        scenario = packing.unpack(packed)[0].vary(seed=seed, sets=sets)
         run = Run(scenario)
 
         def outcome() -> Row:
@@ -245,4 +245,4 @@ def run_one(packed: bytes, case: bytes) -> bytes:
 
         return pickle.dumps(run.play(outcome))
     except (Exception, SystemExit) as error:
-        return pickle.dumps({"error": travel.as_text(error, scenario)})
+        return pickle.dumps({"error": packing.as_text(error, scenario)})

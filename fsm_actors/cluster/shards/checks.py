@@ -145,7 +145,7 @@ class Fingerprint:
         return self.credit >= self.size and self._take() != self.first
 
 
-class Guards:
+class Checks:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
 
