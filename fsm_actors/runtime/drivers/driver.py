@@ -197,8 +197,8 @@ class Driver(Part):
         return self._stepper.begin_next(tick, time) is not BETWEEN_TICKS
 
     def _stalled(self, waiter: Waiter) -> Stalled:
-        dependences = self._waits.dependences
-        if cycle := dependences.find_cycle(dependences.open_waits()):
+        graph = self._waits.graph
+        if cycle := graph.find_cycle(graph.open_waits()):
             return Stalled(
                 f"waiting for {waiter}, but no mail, timer or update is left, and these wait for each other: "
                 f"{describe(cycle)}; use me.send for one of the waits, or give it a timeout"

@@ -46,7 +46,7 @@ class Live(Driver):
         self._clock.calendar_start()  # without a `start`, the calendar begins now
         self._loop.start_soon(self._pump)
         if self._status.stall_after < inf:
-            self._loop.start_soon(self._waits.dependences.watch_for_cycles)
+            self._loop.start_soon(self._waits.graph.watch_for_cycles)
         self.set_speed(self.speed)
 
     def set_speed(self, speed: float) -> None:

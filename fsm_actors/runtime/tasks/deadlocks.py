@@ -22,7 +22,7 @@ _CYCLES_PER_LOOK: Final = 10
 _LINKS_SHOWN: Final = 8
 
 
-class Dependences:
+class WaitGraph:
     """Which coroutine waits for which actor. `Job.asking` has the one direction, and `_blocked` the other."""
 
     def __init__(self, jobs: Jobs) -> None:

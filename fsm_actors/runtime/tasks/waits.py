@@ -21,7 +21,7 @@ from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import ActorWait, Ask, Waiter
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
-from fsm_actors.runtime.tasks.deadlocks import Dependences
+from fsm_actors.runtime.tasks.deadlocks import WaitGraph
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.runtime.tasks.state_waiters import StateWait, StateWaiters
@@ -64,7 +64,7 @@ class Waits(Part):
         self._open_asks: dict[Actor, dict[Ask, None]] = {}  # those that were taken and are not yet answered
         self._joins: dict[Actor, dict[_Join, None]] = {}
         self.states = StateWaiters()
-        self.dependences = Dependences(jobs)
+        self.graph = WaitGraph(jobs)
 
     def open(self) -> list[Waiter]:
         """The asks that have been taken, and the waits for an end or a state that have begun."""
@@ -87,10 +87,10 @@ class Waits(Part):
                 await (checkpoint() if status.attached() is None else self.sleep(0))
             return
         waiter = ActorWait(status, actor, f"room in the mailbox of {actor.name!r}")
-        self.dependences.refuse_deadlock(waiter)
+        self.graph.refuse_deadlock(waiter)
         inlet.line_up(actor, waiter, letter)
         try:
-            await self.dependences.wait(waiter)
+            await self.graph.wait(waiter)
         except BaseException:
             inlet.leave_line(actor, waiter)
             raise
@@ -115,8 +115,8 @@ class Waits(Part):
         caller: Job | None = self._status.current()
         if caller is not None:
             if caller is question.job or caller.task is None:
-                self.dependences.refuse_cycle(caller.actor, target, holds_actor=caller.task is None)
-            self.dependences.add(caller, question)
+                self.graph.refuse_cycle(caller.actor, target, holds_actor=caller.task is None)
+            self.graph.add(caller, question)
         try:
             if question.job is not None:
                 self._post.put(target, (name, event, question.job.actor.ref, question))
@@ -128,7 +128,7 @@ class Waits(Part):
             return await question.wait()
         finally:
             if caller is not None:
-                self.dependences.remove(caller, question)
+                self.graph.remove(caller, question)
 
     def answer(self, question: Ask, outcome: Any, error: BaseException | None) -> None:
         """Ends an ask whose event has been offered, unless something keeps it open."""
@@ -155,14 +155,14 @@ class Waits(Part):
     async def wait_for(self, actor: Actor, state: Node, timeout: Duration | None) -> None:
         self._loop.refuse_other_loop("ref.wait_for")
         wait = StateWait(self._status, self.states, actor, state)
-        self.dependences.refuse_deadlock(wait)
+        self.graph.refuse_deadlock(wait)
         late = TimeoutError(f"{actor.name!r} did not reach {state.path!r} within {to_seconds(timeout or 0):g} s")
         # The timeout is noted when its tick begins and counts after the turns, so a state reached then is in time.
         expire = partial(self.states.timeouts.append, partial(wait.fail, late))
         appointment = None if timeout is None else self._agenda.call_later(timeout, expire)
         try:
             self._inlet.enter(actor, control_letter(WatchState(wait)))
-            await self.dependences.wait(wait)
+            await self.graph.wait(wait)
         finally:
             if appointment is not None:
                 appointment.cancel()
@@ -170,10 +170,10 @@ class Waits(Part):
     async def join(self, actor: Actor) -> None:
         self._loop.refuse_other_loop("ref.join")
         waiter = _Join(self._status, actor, f"{actor.name!r} to end")
-        self.dependences.refuse_deadlock(waiter)
+        self.graph.refuse_deadlock(waiter)
         if actor.alive:
             waiter.join(self._joins.setdefault(actor, {}))
-            await self.dependences.wait(waiter)
+            await self.graph.wait(waiter)
 
     def note_end(self, actor: Actor) -> None:
         for waiter in list(self._joins.pop(actor, ())) if self._joins else ():
