@@ -88,11 +88,11 @@ class Me(Actor):
     def send_after(self, delay: Duration, to: Any, event: object, /, **fields: Any) -> Scheduled:
         if isinstance(delay, Address) or isinstance(to, int | float):
             raise UsageError("the delay comes first, as in me.send_after(3, me.ref, 'ring')")
-        letter = (*make_event(event, fields), self.ref, None)
+        letter = (*self.event_to_send(event, fields), self.ref, None)
         return Scheduled(self.kernel.agenda.post_later(delay, self, *self.kernel.directory.route(to, letter)))
 
     def publish(self, event: object, /, **fields: Any) -> None:
-        self.kernel.topics.publish(*make_event(event, fields), self.ref)
+        self.kernel.topics.publish(*self.event_to_send(event, fields), self.ref)
 
     def reply_later(self) -> Reply:
         return Reply(self.request)
@@ -105,7 +105,7 @@ class Me(Actor):
 
     def ask(self, to: Any, event: object, /, **fields: Any) -> Awaitable[Any]:
         self.kernel.status.refuse_in_hook("me.ask")
-        return self.kernel.waits.ask(self.kernel.directory.address(to), *make_event(event, fields))
+        return self.kernel.waits.ask(self.kernel.directory.address(to), *self.event_to_send(event, fields))
 
     def sleep(self, seconds: Duration) -> Awaitable[None]:
         self.kernel.status.refuse_in_hook("me.sleep")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from math import inf
 from typing import Any, Final
 
-from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.errors import DataError, UsageError
@@ -17,7 +16,6 @@ from fsm_actors.runtime.space.neighbour_refs import without_neighbours
 from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.runtime.space.search import Search
 from fsm_actors.runtime.space.sight import Sight
-from fsm_actors.runtime.time.agenda import Scheduled
 from fsm_actors.space.members import Neighbour, Row, as_ref
 from fsm_actors.space.shapes import Grid, Place, Plane, checked_radius
 
@@ -73,7 +71,7 @@ class SpatialMe(Me):
 
     def send_nearby(self, radius: float, event: object, /, **fields: Any) -> None:
         others = self._search(Search.sightings, "send_nearby", radius, None, None)
-        name, message = make_event(without_neighbours(event), without_neighbours(fields))
+        name, message = self.event_to_send(event, fields)
         for other in others:
             self._post_to(other.ref, name, message)
 
@@ -211,22 +209,19 @@ class SpatialMe(Me):
             to._post(name, event, self.ref)
 
 
+def _event_with_references(event: object, fields: dict[str, Any]) -> tuple[str, Any]:
+    return make_event(without_neighbours(event), fields and without_neighbours(fields))
+
+
 class PlacedMe(SpatialMe):
     """In a world that has a space, a neighbour serves as an address, and is sent or set as its reference."""
 
     __slots__ = ()
 
+    event_to_send = staticmethod(_event_with_references)
+
     def send(self, to: Any, event: object, /, **fields: Any) -> None:
-        self._post_to(as_ref(to), *make_event(without_neighbours(event), fields and without_neighbours(fields)))
-
-    def send_after(self, delay: Duration, to: Any, event: object, /, **fields: Any) -> Scheduled:
-        return super().send_after(delay, to, without_neighbours(event), **without_neighbours(fields))
-
-    def publish(self, event: object, /, **fields: Any) -> None:
-        super().publish(without_neighbours(event), **without_neighbours(fields))
-
-    def ask(self, to: Any, event: object, /, **fields: Any) -> Awaitable[Any]:
-        return super().ask(to, without_neighbours(event), **without_neighbours(fields))
+        self._post_to(as_ref(to), *self.event_to_send(event, fields))
 
     def emit(self, event: object, /, **fields: Any) -> None:
         super().emit(without_neighbours(event), **without_neighbours(fields))

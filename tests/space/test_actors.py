@@ -159,6 +159,28 @@ def test_callbacks_store_references_and_cannot_write_through():
     assert one.data.friends["all"][0] is two and one.data.bag[0] is one
 
 
+@pytest.mark.parametrize("way", ["send", "send_after", "publish", "ask"])
+def test_a_coroutine_sends_a_neighbour_as_its_reference(way):
+    async def report(me):
+        arguments = {"send_after": (1, "chief"), "publish": ()}.get(way, ("chief",))
+        sent = getattr(me, way)(*arguments, "found", who=[me.nearest()])
+        if way == "ask":
+            await sent
+
+    scout, chief = Chart("scout", data=Person), Chart("chief", data=Person)
+    scout.state("looking").task(report)
+    chief.state("waiting").subscribe("found").on("found", do=lambda me, event: me.data.bag.extend(event.who))
+
+    async def main():
+        async with World(1, headless=True, space=Plane()) as world:
+            ref = world.spawn(chief, "chief")
+            world.spawn(scout)
+            await world.run(3)
+            assert len(ref.data.bag) == 1 and ref.data.bag[0] is ref
+
+    asyncio.run(main())
+
+
 def test_a_task_moves_its_actor():
     chart = Chart("person", data=Person)
 

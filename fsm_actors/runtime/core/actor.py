@@ -9,6 +9,7 @@ from enum import Flag, auto
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
+from fsm_actors.chart.events import make_event
 from fsm_actors.chart.handles import D
 from fsm_actors.engine import logs
 from fsm_actors.engine.run.entity import Entity
@@ -91,6 +92,9 @@ class Actor(Entity):
     blocked: Blocked
     spawner: Actor | None  # its parent
     ending: Ending | None
+
+    # In a world with a space, this also turns neighbours into references.
+    event_to_send = staticmethod(make_event)
 
     def note(self, level: str, message: str, **fields: Any) -> None:
         states = " ".join(leaf.path for leaf in self.leaves())

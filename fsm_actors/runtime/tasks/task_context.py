@@ -50,7 +50,7 @@ class TaskContext:
         actor = self._job.actor
         if self._job.cleanup is not None:
             self._job.cleanup.check_order()
-        target, letter = self._directory.route(to, (*make_event(event, fields), actor.ref, None))
+        target, letter = self._directory.route(to, (*actor.event_to_send(event, fields), actor.ref, None))
         if self._job.detached:
             self._inlet.enter(target, letter, outside=True)
         else:
