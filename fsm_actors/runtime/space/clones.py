@@ -23,7 +23,8 @@ from fsm_actors.runtime.core.directory import Directory
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.space.member import deep_copy
-from fsm_actors.runtime.space.presence import BLOCKED, Presence
+from fsm_actors.runtime.space.moves import BLOCKED
+from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.runtime.time.pacing import Pacing
 from fsm_actors.stored import expect, integer
 

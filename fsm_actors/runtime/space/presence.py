@@ -12,27 +12,22 @@ import weakref
 from array import array
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import Any, Final
+from typing import Any
 
-from fsm_actors.chart.events import Event
-from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.program import Program
-from fsm_actors.errors import DataError, Livelock, UsageError, warn
-from fsm_actors.runtime.core.actor import FREE, Actor
+from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import TaskRequest, control_letter
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.space.member import Kind, Member
+from fsm_actors.runtime.space.moves import Moves
 from fsm_actors.runtime.space.neighbour_counts import NeighbourCounts
 from fsm_actors.runtime.space.neighbour_refs import replace_neighbours_in
 from fsm_actors.runtime.space.search import Search
 from fsm_actors.runtime.space.sight import Sight
 from fsm_actors.space.layers import Layer
 from fsm_actors.space.members import Block
-from fsm_actors.space.shapes import Grid, Place, Plane, Space
-
-BLOCKED: Final = "blocked"
-_MOVE: Final = Event("move")
+from fsm_actors.space.shapes import Grid, Plane, Space
 
 
 class _Loan:
@@ -41,29 +36,25 @@ class _Loan:
     __slots__ = ("__weakref__",)
 
 
-class Presence:
+class Presence(Moves):
     """`Commons` and `Mover` describe most of the methods. `is_busy` says whether a round or a turn is under way."""
 
     is_busy: Callable[[], bool]
 
     def __init__(self, status: Status, post: Post, shape: Space) -> None:
-        self.shape, self.search = shape, Search(shape)
+        super().__init__(post, shape)
+        self.search = Search(shape)
         self.grid = shape if isinstance(shape, Grid) else None
         self.counts = None if self.grid is None else NeighbourCounts(self.grid, self.search)
         self.sight = Sight(status)
         self.layers: dict[str, Layer] = {}
-        self.taken = array("i")
         if isinstance(shape, Grid):
             self.layers = {name: layer.copy() for name, layer in shape.layers.items()}
-            self.taken = array("i", [0]) * (shape.width * shape.height if shape.capacity else 0)
         self.shown = {*shape.fields, *shape.shows}
         self.version = self.phase = 0
         self.members: dict[Actor, Member] = {}
-        self.left: list[int] = []  # the cells of `taken` that are free from the next phase on
         self.changed: dict[Member, None] = {}
         self.remembered: deque[tuple[Any, Any]] = deque(maxlen=8)  # the latest searches of this turn
-        self._status, self._post = status, post
-        self._checks_starts = isinstance(shape, Grid | Plane) and not shape.wrap
         self._kinds: dict[Program, Kind] = {}
         self._touched: dict[Block, bool] = {}  # and whether each one stays
         self._loans: dict[Actor, weakref.ref[_Loan]] = {}
@@ -147,21 +138,7 @@ class Presence:
                 self.touch(block)
             self._next_version()
 
-    # Moving
-
-    def check_start(self, chart: str, data: Any) -> None:
-        if not self._checks_starts:
-            return
-        try:
-            place = self.shape.fit(wanted := (data.x, data.y))
-        except (AttributeError, DataError):  # it is not in the space, or placing it will report the fault
-            return
-        if place != wanted:
-            self._checks_starts = False
-            warn(
-                f"an entity of the chart {chart!r} starts at {wanted}, outside the space, so it is held at {place}; "
-                "correct its x and y, or make the space larger (later ones are not reported)"
-            )
+    # After an actor has run
 
     def begin_life(self, actor: Actor) -> None:
         self.kind_of(actor.program)
@@ -227,95 +204,6 @@ class Presence:
             self.changed[member] = None
             if not actor.alive:
                 self.hold(member, None)
-
-    def wanted_by(self, actor: Actor) -> Place:
-        """The position in an actor's fields, as it is."""
-        try:
-            return self.kind_of(actor.program).locate(actor.root)
-        except AttributeError:
-            return None
-
-    def fitted(self, wanted: Place) -> Place:
-        """None for the position of one that is out of the space."""
-        try:
-            return None if wanted is None else self.shape.fit(wanted)
-        except DataError:
-            if len(self.shape.fields) == 2 and (wanted[0] is None or wanted[1] is None):
-                return None
-            raise
-
-    def has_room(self, place: Place) -> bool:
-        grid: Any = self.shape
-        return not self.taken or place is None or bool(self.taken[grid.cell(place)] < grid.capacity)
-
-    def hold(self, member: Member, place: Place) -> None:
-        if self.taken:
-            grid: Any = self.shape
-            if member.held is not None:
-                self.left.append(grid.cell(member.held))
-            if place is not None:
-                self.taken[grid.cell(place)] += 1
-        member.held = place
-
-    def _move(self, member: Member, wanted: Place) -> Event | Exception | None:
-        """Returns why not, if so: the event `blocked`, or an error."""
-        try:
-            place = self.fitted(wanted)
-            if place is not wanted and place is not None:
-                self.assign(member.actor, place)
-        except (DataError, AttributeError) as error:  # the second for data that is frozen
-            return DataError(f"the actor {member.actor.name!r} cannot be placed: {error}")
-        if place != member.held:
-            if not self.taken:
-                member.held = place
-            elif self.has_room(place):
-                self.hold(member, place)
-            else:
-                return Event(BLOCKED, x=place[0], y=place[1])
-        return None
-
-    def assign(self, actor: Actor, place: Place) -> None:
-        fields, data = self.shape.fields, actor.root
-        for name, value in zip(fields, (place,) if len(fields) == 1 else place or (None, None), strict=True):
-            if (old := getattr(data, name)) != value or (type(value) is int and type(old) is not int):
-                setattr(data, name, value)
-
-    def _refuse(self, member: Member, refusal: Event | Exception | None, is_new: bool) -> None:
-        """Undoes a move and tells the machine, which may try another at once."""
-        actor = member.actor
-        for _ in range(actor.program.model.spec.max_steps):
-            if actor.finished or refusal is None:
-                return
-            work = actor.ensure_work()
-            if member.held is None and is_new:
-                work.abort(refusal if isinstance(refusal, Exception) else self._no_room(actor, refusal))
-                actor.conclude()
-                return
-            self.assign(actor, member.held)
-            if isinstance(refusal, Event) and actor.blocked is not FREE:
-                self._post.put_notice(actor, (BLOCKED, refusal, None, None))
-            elif isinstance(refusal, Event):
-                work.raised.append((BLOCKED, refusal, None, None))
-            elif actor.blocked is not FREE:
-                work.abort(refusal)
-            else:
-                work.errors.append((refusal, actor.program.outside))
-            if actor.blocked is FREE:
-                settle.settle(actor, _MOVE)
-            actor.conclude()
-            refusal = self._move(member, self.wanted_by(actor)) if actor.alive else None
-        self.assign(actor, member.held)
-        advice = "let its rule for `blocked` stay put, or use move_to_free()"
-        actor.ensure_work().abort(Livelock(f"the actor {actor.name!r} tries one refused move after another; {advice}"))
-        actor.conclude()
-
-    def _no_room(self, actor: Actor, blocked: Event) -> UsageError:
-        capacity = self.shape.capacity
-        if min(self.taken) >= (capacity or 0):
-            cause = f"the grid is full, with {capacity} in each of its {len(self.taken):,} cells; make it larger"
-        else:
-            cause = f"the cell ({blocked.x}, {blocked.y}) is full; choose another, or call move_to_free() as it starts"
-        return UsageError(f"the actor {actor.name!r} cannot be placed: {cause}")
 
     def loan_for(self, actor: Actor) -> object:
         """What to put into the neighbours that Python code is given, so that those it keeps become references."""
