@@ -45,6 +45,7 @@ from fsm_actors.runtime.tasks.calls import Calls
 from fsm_actors.runtime.tasks.channels import Channel
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.jobs import Jobs
+from fsm_actors.runtime.tasks.runner import JobRunner
 from fsm_actors.runtime.tasks.state_waiters import StateWaiters
 from fsm_actors.runtime.tasks.waits import Waits
 from fsm_actors.runtime.time.hooks import TickHooks
@@ -68,7 +69,8 @@ LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
     Topics: ("_listeners", "_listened", "_collected"),
     Roster: ("_plans", "_orders", "_changed"),  # which are made anew
     Stepper: ("order", "in_hook", "began", "on_rewind"),
-    Jobs: ("_bell", "_wrapper", "_waking", "latest"),
+    Jobs: ("_bell", "_waking", "latest"),
+    JobRunner: ("wrapper",),
     Job: ("on_asyncio", "coroutine", "cleanup"),
     Calls: ("_invoker",),
 }

@@ -19,8 +19,8 @@ from fsm_actors.runtime.core.loop import asyncio_task, cancellation_class
 from fsm_actors.runtime.core.saving import Part, Saved
 from fsm_actors.runtime.core.status import CALLING, CURRENT, Status
 from fsm_actors.runtime.core.waiters import Waiter
-from fsm_actors.runtime.tasks.job import Job
-from fsm_actors.runtime.tasks.jobs import Closed, Jobs
+from fsm_actors.runtime.tasks.job import Closed, Job
+from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.stored import integer
 
 if TYPE_CHECKING:

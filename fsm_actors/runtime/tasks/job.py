@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from fsm_actors.chart.model import Action, Task
 from fsm_actors.engine.run.calls import includes_around, showing
 from fsm_actors.engine.run.records import Call
+from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import EventLetter, TaskRequest
 from fsm_actors.runtime.core.waiters import ActorWait, Waiter
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
     from fsm_actors.runtime.tasks.cleanup import Cleanup
     from fsm_actors.runtime.tasks.jobs import Jobs
+
+
+class Closed(UsageError):
+    """Ends the wait of a coroutine that outlasts its world. It is no failure of that coroutine."""
 
 
 class ActorJobs:
@@ -77,6 +82,12 @@ class Job:
     def outlived(self) -> bool:
         """Whether its actor has been restarted. Its cleaning up must then leave the new start alone."""
         return self.last_root is not None and self.siblings.restarted
+
+    @property
+    def event(self) -> Any:
+        """The event that this handler takes. A task has none."""
+        _, event, _, _ = self.letter or (None,) * 4
+        return event
 
     @property
     def ask(self) -> Any:

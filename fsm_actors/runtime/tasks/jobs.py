@@ -7,51 +7,42 @@ before it goes on. A headless world also waits until that `await` is on the worl
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from inspect import isawaitable
 from math import inf
-from types import CoroutineType, FrameType
-from typing import Any, Final, TypeAlias
+from types import FrameType
+from typing import Any, Final
 
 from fsm_actors.chart.model import Action, Task
 from fsm_actors.engine.run.records import Call, CarriedLetter
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import EventLetter, HandlerEnded, TaskEnded, control_letter
+from fsm_actors.runtime.core.letters import EventLetter
 from fsm_actors.runtime.core.loop import (
     Signal,
-    asyncio_task,
-    cancellation_class,
     checkpoint,
     give_way,
-    is_cancelled,
     ring,
 )
-from fsm_actors.runtime.core.status import CALLING, CURRENT, Status
+from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import Waiter
 from fsm_actors.runtime.mail.contexts import capture
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.wakeups import Wakeups
-from fsm_actors.runtime.tasks.cleanup import Cleanup, cancellable_once
-from fsm_actors.runtime.tasks.job import ActorJobs, Job
+from fsm_actors.runtime.tasks.cleanup import Cleanup
+from fsm_actors.runtime.tasks.job import ActorJobs, Closed, Job
+from fsm_actors.runtime.tasks.runner import JobRunner, Wrapper
 from fsm_actors.runtime.time.agenda import Agenda
 
 _TURNS_TO_WAKE: Final = 8  # turns of the event loop within which a woken coroutine has run, if it is going to
 _LIBRARIES: Final = ("fsm_actors", "asyncio", "anyio", "trio", "contextlib")
 
-Wrapper: TypeAlias = Callable[[Job, Awaitable[Any]], Awaitable[Any]]
-
-
-class Closed(UsageError):
-    """Ends the wait of a coroutine that outlasts its world. It is no failure of that coroutine."""
-
 
 class Jobs:
     def __init__(self, status: Status, post: Post, inlet: Inlet, agenda: Agenda, context: Callable[[Job], Any]) -> None:
-        self.status, self._post, self._inlet, self._agenda = status, post, inlet, agenda
-        self._context = context  # makes the `me` of a job
+        self.status, self._post, self._agenda = status, post, agenda
+        self.runner = JobRunner(self, inlet, context)
         self._wakeups: Wakeups[tuple[Job, Waiter | Callable[[], object]]] = post.wakeups
         self._by_actor: dict[Actor, ActorJobs] = {}
         self._waking: Job | None = None  # woken, and yet to run
@@ -59,7 +50,6 @@ class Jobs:
         self.known: dict[int, Job] = {}  # by number, until their outcome has been delivered
         self.started = 0
         self.latest: Job | None = None  # woken last, and not known to wait on the world again
-        self._wrapper: Wrapper | None = None
         self._recorded_cleanups: dict[int, float | None] = {}  # in a replay: by job, the limit in world time
 
     # The work of each actor
@@ -124,7 +114,7 @@ class Jobs:
         if job is None:
             return None
         if job.cancelled:
-            self._report_late(job, error)
+            self.runner.report_late(job, error)
             return None
         if job.task is not None:
             del job.siblings.tasks[job.task]
@@ -139,7 +129,7 @@ class Jobs:
         job = self.known[self.started] = Job(self, self.started, actor, action, task, letter)
         if self._post.carrying:
             job.context = letter.context if isinstance(letter, CarriedLetter) else capture()
-        self.make_ready(job, partial(self._launch, job))
+        self.make_ready(job, partial(self.runner.launch, job))
         return job
 
     def cancel(self, job: Job) -> None:
@@ -201,7 +191,7 @@ class Jobs:
         """Takes over the clean-ups whose end the recording does not have."""
         for job in list(self.known.values()):
             if job.cleanup is not None and job.done:
-                self._announce_end(job, None, None)
+                self.runner.announce_end(job, None, None)
             elif job.cleanup is not None and job.cleanup.appointment is None:
                 job.cleanup.limit_in_real_time()
 
@@ -304,6 +294,10 @@ class Jobs:
                 waiter.signal = None
                 job.waits -= 1
 
+    def wrap_with(self, wrapper: Wrapper | None) -> None:
+        """The jobs that begin from now on are awaited through `wrapper`."""
+        self.runner.wrapper = wrapper
+
     # After a wake-up, before anything else moves
 
     def may_go_on(self) -> bool:
@@ -331,101 +325,6 @@ class Jobs:
                 job.cleanup.give_up()
                 job.cleanup.cut()  # still within its operation, so the run keeps its order
         self.latest = None
-
-    # In a job's own task
-
-    def wrap_with(self, wrapper: Wrapper | None) -> None:
-        """The jobs that begin from now on are awaited through `wrapper`."""
-        self._wrapper = wrapper
-
-    def _launch(self, job: Job) -> None:
-        if job.detached and self.status.replaying:  # what it sent, and its end, are in the recording
-            from anyio import CancelScope
-
-            job.scope = CancelScope()
-        elif job.context is None:
-            self.status.loop.start_soon(self._run, job)
-        else:  # a new task copies the context in which it is made
-            job.context.run(self.status.loop.start_soon, self._run, job)
-
-    async def _run(self, job: Job) -> None:
-        CURRENT.set(job)
-        CALLING.set(None)
-        self.note_running(job)
-        if job.done:  # the outside got in after its launch, and cancelled it
-            return
-        task, new_scope = asyncio_task(), self.status.loop.new_scope
-        job.scope = new_scope(shield=task is not None)  # so that the world's end, too, leaves time to clean up
-        action, result, error = job.action, None, None
-        work = self._work if self.status.observers.tracer is None else self._traced_work
-        try:
-            with job.scope:
-                if task is None:
-                    result = await work(job)
-                else:
-                    with new_scope() as inner:
-                        job.on_asyncio = task, inner
-                        result = await cancellable_once(job, work(job))
-        except Exception as raised:
-            error = raised
-        except (KeyboardInterrupt, SystemExit) as raised:
-            self.status.fail(raised)
-        except BaseException as raised:
-            if isinstance(raised, GeneratorExit) or is_cancelled():
-                job.cancelled = True
-                raise
-            # Nothing else may reach the task group, which would cancel the whole world.
-            if not isinstance(raised, cancellation_class()):
-                self.status.fail(raised)
-            elif not job.cancelled:  # its actor must not wait for ever
-                error = UsageError(f"{action.label!r} was cancelled by something that it awaited; catch that there")
-                error.__cause__ = raised
-        finally:
-            self.note_running(job)
-            self._ended(job, result, error)
-
-    async def _traced_work(self, job: Job) -> Any:
-        assert self.status.observers.tracer is not None
-        _, event, _, _ = job.letter or (None,) * 4
-        with self.status.observers.tracer.around_job(job.actor, job.action, event):
-            return await self._work(job)
-
-    async def _work(self, job: Job) -> Any:
-        action = job.action
-        if job.cancelled or self.status.closed or action.function is None:
-            return None
-        _, event, _, _ = job.letter or (None,) * 4
-        result = action.function(*(self._context(job), action.part.incoming(event))[: action.arity])
-        if isawaitable(result):
-            job.coroutine = result  # type: ignore[assignment]
-            result = await (self._wrapper(job, result) if self._wrapper else result)
-        if isinstance(result, CoroutineType) and job.ask is None:  # an asker might await it
-            result.close()
-            raise UsageError(f"{job} returned a coroutine, which nothing would run; write `return await ...`")
-        return result
-
-    def _ended(self, job: Job, result: Any, error: Exception | None) -> None:
-        job.done, job.coroutine, job.on_asyncio = True, None, None
-        self.note_progress()
-        if job.cancelled:
-            self._report_late(job, error)
-        if job.cleanup is not None:
-            job.cleanup.end(by_close=isinstance(error, Closed))
-        if job.cleanup is None or not (self.status.replaying and job.actor.alive):
-            self._announce_end(job, result, error)
-
-    def _announce_end(self, job: Job, result: Any, error: Exception | None) -> None:
-        """A clean-up may await anything, so its end is an input, unless no actor is left to receive it."""
-        outside = job.detached or (job.cleanup is not None and job.actor.alive)
-        ended = HandlerEnded if job.task is None and not outside else TaskEnded
-        outcome = ended(job.number, None, None) if job.cancelled else ended(job.number, result, error)
-        self._inlet.enter(job.actor, control_letter(outcome), outside=outside)
-
-    def _report_late(self, job: Job, error: Exception | None) -> None:
-        """Reports an error that no rule or supervisor will see."""
-        if error is not None and not isinstance(error, Closed):
-            job.actor.note("error", "cancelled work failed", work=job.action.label, exc_info=error)
-            self.status.observers.notify("on_error", job.actor.name, error)
 
 
 def _held_up(job: Job, seconds: float) -> Stalled:
