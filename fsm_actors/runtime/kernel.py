@@ -35,7 +35,7 @@ from fsm_actors.runtime.space.clones import Clones
 from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.runtime.space.saving import SavedSpace
 from fsm_actors.runtime.stepper import Stepper
-from fsm_actors.runtime.tasks.calls import Calls, Invoker
+from fsm_actors.runtime.tasks.calls import Calls
 from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.runtime.tasks.saving import SavedJobs
 from fsm_actors.runtime.tasks.task_context import TaskContext
@@ -70,8 +70,6 @@ class Seams(NamedTuple):
     """Who hears of an actor's end."""
     scheduler: Callable[..., Scheduler] = Scheduler
     """Whose turn is next."""
-    invoker: Callable[..., Invoker] = Invoker
-    """How outside calls are made."""
     lifecycle: Callable[..., Lifecycle] = Lifecycle
     """Which actors may start."""
 
@@ -103,7 +101,7 @@ class Kernel(Part):
 
         self.jobs = jobs = Jobs(status, post, inlet, agenda, partial(TaskContext, directory, post, inlet))
         self.saved_jobs = SavedJobs(jobs, post)
-        self.calls = calls = Calls(status, jobs, seams.invoker(status))
+        self.calls = calls = Calls(status, jobs)
         self.waits = waits = Waits(status, post, inlet, agenda, jobs)
 
         self.resources = resources = Resources(status, post)

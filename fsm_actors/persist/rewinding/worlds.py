@@ -72,7 +72,7 @@ LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
     Jobs: ("_bell", "_waking", "latest"),
     JobRunner: ("wrapper",),
     Job: ("on_asyncio", "coroutine", "cleanup"),
-    Calls: ("_invoker",),
+    Calls: ("_threads",),
 }
 
 

@@ -47,33 +47,6 @@ class Request(NamedTuple):
             return None
 
 
-class Invoker:
-    """How outside calls are made: an async function is awaited, and any other runs in a thread."""
-
-    def __init__(self, status: Status) -> None:
-        self._status = status
-        self._threads: Threads | None = None
-
-    async def invoke(self, request: Request) -> Any:
-        function, args, kwargs = request
-        if iscoroutinefunction(function):
-            return await function(*args, **kwargs)
-        if self._threads is None:
-            from fsm_actors.runtime.tasks.threads import Threads
-
-            self._threads = Threads()
-        try:
-            result = await self._threads.run(function, args, kwargs)
-        finally:
-            if not self._status.loop.is_open:  # no close is to come that would end the thread
-                self.close()
-        return await result if isawaitable(result) else result  # as from `lambda: fetch(url)`
-
-    def close(self) -> None:
-        if self._threads is not None:
-            self._threads.close()
-
-
 class Call(Waiter):
     """A resume under changed code knows a call again by its `label` and its `signature`."""
 
@@ -91,8 +64,9 @@ class Call(Waiter):
 
 
 class Calls(Part):
-    def __init__(self, status: Status, jobs: Jobs, invoker: Invoker) -> None:
-        self._status, self._jobs, self._invoker = status, jobs, invoker
+    def __init__(self, status: Status, jobs: Jobs) -> None:
+        self._status, self._jobs = status, jobs
+        self._threads: Threads | None = None
         self._lingering: set[int] = set()
         self.out: dict[int, Call] = {}  # by number, oldest first
         self.made = 0
@@ -102,7 +76,7 @@ class Calls(Part):
         status.loop.refuse_other_loop("me.call")
         call = Call(status, "the result of me.call", request)
         if (job := call.job) is None or (status.closed and not status.replaying):
-            return await self._invoker.invoke(request)
+            return await self._invoke(request)
         self.made = number = self.made + 1
         self.out[number], job.calls[number] = call, partial(self.linger, number)
         try:
@@ -152,9 +126,25 @@ class Calls(Part):
 
     async def _attempt(self, request: Request) -> Outcome:
         try:
-            return await self._invoker.invoke(request), None
+            return await self._invoke(request), None
         except Exception as error:
             return None, error
+
+    async def _invoke(self, request: Request) -> Any:
+        """An async function is awaited, and any other runs in a thread."""
+        function, args, kwargs = request
+        if iscoroutinefunction(function):
+            return await function(*args, **kwargs)
+        if self._threads is None:
+            from fsm_actors.runtime.tasks.threads import Threads
+
+            self._threads = Threads()
+        try:
+            result = await self._threads.run(function, args, kwargs)
+        finally:
+            if not self._status.loop.is_open:  # no close is to come that would end the thread
+                self.close()
+        return await result if isawaitable(result) else result  # as from `lambda: fetch(url)`
 
     def linger(self, number: int) -> None:
         """The job of this call has been cancelled, and has not gone on within that operation."""
@@ -214,7 +204,8 @@ class Calls(Part):
             self.finish(number, *outcome)
 
     def close(self) -> None:
-        self._invoker.close()
+        if self._threads is not None:
+            self._threads.close()
 
     def save(self, saved: Saved) -> None:
         saved["counters"]["calls"] = self.made
