@@ -9,6 +9,7 @@ import pytest
 
 from fsm_actors import Chart, Machine, UsageError, World
 from fsm_actors.cluster import Sweep, packing, sweep
+from fsm_actors.cluster.sweeps.functions import FunctionGrid
 from fsm_actors.cluster.sweeps.grid import Grid, seeds_from, values_from
 from fsm_actors.cluster.sweeps.run import run_one
 from fsm_actors.cluster.sweeps.summary import estimate
@@ -170,6 +171,22 @@ def test_a_function_that_cannot_run_is_refused_before_any_worker_starts():
         sweep(lambda size: {}, {"size": [1]})
     with pytest.raises(UsageError, match="cannot be sent to a worker"):
         sweep(lambda seed: {"tick": world.tick})
+
+
+def runs_of(*choices):
+    """What a resumed sweep would know each run by."""
+    grid = FunctionGrid(lambda seed, value: {}, {"value": choices}, 1)
+    return [(grid.fingerprint, case.values["value"]) for case in grid.cases()]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("a" * 300, "a" * 299 + "b"), ([0] * 300, [0] * 299 + [1]), (10**300, 10**301), (lambda: 1, lambda: 2)],
+    ids=["text", "list", "number", "function"],
+)
+def test_values_that_the_rows_cannot_show_are_told_apart(one, other):
+    assert len(set(runs_of(one, other))) == 2
+    assert runs_of(one) == runs_of(one) != runs_of(other)
 
 
 def test_an_axis_of_whole_numbers_has_whole_ticks():

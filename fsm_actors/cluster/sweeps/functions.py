@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from hashlib import blake2b
 from types import CodeType, FunctionType
 from typing import Any, Final
 
@@ -23,7 +24,7 @@ from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
 from fsm_actors.persist.values import readable
 
-_LABEL: Final = 200  # characters; a longer value is shown by its type
+_LABEL: Final = 200  # characters; a longer value is shown by its type and a hash
 
 
 class FunctionGrid(Grid):
@@ -36,7 +37,11 @@ class FunctionGrid(Grid):
         _check_call(function, self.given)
         self.take_seeds(seeds, 0, self.given)
         self.axes = {column_for(name): _labelled(choices) for name, choices in self.given.items()}
-        self.take_fingerprint([list(_traits(function, set())), sorted(self.axes)])
+        # The rows show only the name of a function or a chart, so a change in one must change the fingerprint.
+        code = [
+            one for name in sorted(self.given) for one in self.given[name] if callable(one) or isinstance(one, Chart)
+        ]
+        self.take_fingerprint([list(_traits((function, *code), set())), sorted(self.axes)])
 
     def pack(self) -> bytes:
         """The code of the user's own module goes along if it can, since a worker may be unable to import it."""
@@ -74,13 +79,23 @@ def _labelled(choices: list[Any]) -> list[tuple[Any, str]]:
     """Each value as the rows show it. Plain values that repeat count once, and other objects are told apart."""
     found: dict[str, tuple[Any, str]] = {}
     for place, choice in enumerate(choices):
-        label = None if callable(choice) or isinstance(choice, Chart) else readable(choice)
-        if (label is None and choice is not None) or len(json.dumps(label)) > _LABEL or hasattr(choice, "columns"):
-            label = choice.name if isinstance(choice, Chart) else getattr(choice, "__name__", type(choice).__name__)
+        label = _label(choice)
         if json.dumps(label) in found and not isinstance(choice, str | int | float | None):
             label = f"{label} #{place}"
         found.setdefault(json.dumps(label), (label, str(place)))
     return list(found.values())
+
+
+def _label(value: Any) -> Any:
+    """A resumed sweep finds its rows by these, so the label of a long value must still depend on all of it."""
+    if isinstance(value, Chart):
+        return value.name
+    if callable(value) or hasattr(value, "columns"):
+        return getattr(value, "__name__", type(value).__name__)
+    label = readable(value)
+    if len(text := json.dumps(label)) > _LABEL or (label is None and value is not None):
+        return f"{type(value).__name__} {blake2b(text.encode(), digest_size=6).hexdigest()}"
+    return label
 
 
 def _traits(value: Any, seen: set[int]) -> Iterator[Any]:
