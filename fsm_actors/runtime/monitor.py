@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Reversible, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fsm_actors.engine.clock import NEVER
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.letters import Letter
 from fsm_actors.runtime.core.loop import asyncio_loop
@@ -223,11 +222,7 @@ class Steering:
             self._loop = None
 
     def _goal(self, end: int, interrupted: Callable[[], bool]) -> InterruptibleGoal:
-        kernel = self._kernel
-        goal = InterruptibleGoal(kernel.status, kernel.driver.ends, NEVER, kernel.stepper, interrupted)
-        if end != NEVER:
-            goal.end_by(end)
-        return goal
+        return InterruptibleGoal(self._kernel.status, self._kernel.driver.ends, end, interrupted)
 
     def notice_interrupt(self) -> None:
         """Makes the run ask `interrupted` once this tick is complete. It is safe in a signal handler."""

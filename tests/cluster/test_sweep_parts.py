@@ -1,6 +1,5 @@
 """The parts of a sweep that need no cluster: its grid, its file, its summary and its picture."""
 
-import pickle
 from codecs import BOM_UTF8
 from xml.etree import ElementTree
 
@@ -108,7 +107,7 @@ def test_python_that_has_travelled_finds_the_files_beside_it(tmp_path):
             return {"share": int(Path(__file__).with_name("size.txt").read_text()) / world.seed}
     """
     scenario = load_scenario(write(tmp_path, a_yaml="python: rules.py\nseed: 2", rules_py=rules, size_txt="7"))
-    fine, failed = (pickle.loads(run_one(packing.pack(scenario), pickle.dumps(((), seed)))) for seed in (2, 0))
+    fine, failed = (run_one(packing.pack(scenario), (), seed) for seed in (2, 0))
     assert fine["measures"] == sharded(scenario, 2)["measures"] == {"share": 3.5}
     assert failed["error"].endswith("by zero (at rules.py:4)")
 
@@ -116,7 +115,7 @@ def test_python_that_has_travelled_finds_the_files_beside_it(tmp_path):
 def test_a_row_counts_finished_actors_as_a_run_does(tmp_path):
     chart = "states: {up: {after: {1s: gone}}, gone: {final: true}}"
     scenario = load_scenario(write(tmp_path, a_yaml="actors: [{chart: b.yaml, count: 3}]", b_yaml=chart))
-    row = pickle.loads(run_one(packing.pack(scenario), pickle.dumps(((), 0))))
+    row = run_one(packing.pack(scenario), (), 0)
     assert (row["count.up"], row["count.gone"]) == (0, 3)
 
 

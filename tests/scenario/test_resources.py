@@ -2,7 +2,6 @@
 
 import csv
 import json
-import pickle
 from pathlib import Path
 
 import pytest
@@ -42,7 +41,7 @@ def test_a_run_shows_its_resources(scenario):
     assert [row["doctor.in_use"] + row["doctor.waiting"] for row in rows] == ["23", "23", "21", "10", "10"]
     assert "5 granted, mean wait 1.2s" in " ".join(output("run", "scenario.yaml").split())
     assert "mean_wait" in Run(read).world._repr_html_()
-    row = pickle.loads(run_one(packing.pack(read), pickle.dumps((("doctors=5",), 0))))
+    row = run_one(packing.pack(read), ("doctors=5",), 0)
     figures = {"mean_wait": 0, "mean_waiting": 0, "utilisation": 1.5 / 4, "abandoned": 0}
     assert row["measures"] == {f"doctor.{name}": value for name, value in figures.items()}
 

@@ -7,7 +7,7 @@ import json
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
@@ -133,9 +133,8 @@ def _names_in(code: CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
-def call_once(packed: bytes, case: bytes) -> bytes:
+def call_once(packed: bytes, places: Sequence[str], seed: int) -> dict[str, Any]:
     """On a worker. Each run unpacks the function afresh, so none sees what another has left in a global."""
-    places, seed = pickle.loads(case)
     reserve_global_random()
     try:
         function, given = pickle.loads(packed)
@@ -143,8 +142,8 @@ def call_once(packed: bytes, case: bytes) -> bytes:
         found = function(seed=seed, **values)
         if not isinstance(found, Mapping):
             raise UsageError(f"the function of a sweep must return a dict of its results, not {found!r:.60}")
-        return pickle.dumps({"measures": readable(found)})
+        return {"measures": readable(found)}
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)[1:2]
         place = "".join(f" (in {frame.name}, line {frame.lineno})" for frame in frames)
-        return pickle.dumps({"error": packing.as_text(error, None) + place})
+        return {"error": packing.as_text(error, None) + place}

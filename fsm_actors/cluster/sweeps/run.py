@@ -10,7 +10,7 @@ import os
 import pickle
 from asyncio import CancelledError
 from collections import Counter, deque
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +35,9 @@ from fsm_actors.tables import display
 from fsm_actors.tables.entities import AVERAGES, resource_figures
 from fsm_actors.tables.frames import pandas
 
+MakeRun = Callable[[bytes, Sequence[str], int], Row]
+"""Takes the packed scenario or function, the settings of a run and its seed."""
+
 _AHEAD: Final = 2  # tasks for each thread, so that none waits for the next to arrive
 _LOOK: Final = 2.0  # seconds between looks at the cluster's workers
 
@@ -49,11 +52,8 @@ class Sweep:
 
     rows: list[dict[str, Any]]
     axes: list[str]
-    """The columns of the values that were varied."""
     outcomes: list[str]
-    """The columns of the measures and the counts."""
     resumed: int
-    """How many of the rows were in the file already."""
     _file: Path | None = field(default=None, compare=False)  # has the rows; it is not `out` if that stayed locked
 
     @property
@@ -172,7 +172,7 @@ def _path_from(folder: str, path: str) -> str:
 
 
 def _outcomes(
-    client: Any, make_run: Callable[[bytes, bytes], bytes], packed: bytes, cases: list[Case]
+    client: Any, make_run: MakeRun, packed: bytes, cases: list[Case]
 ) -> Generator[tuple[Case, Row], None, None]:
     from distributed import KilledWorker
 
@@ -218,16 +218,15 @@ def _outcomes(
                 client.cancel([files, *running], force=True)
 
 
-def _with_inputs(make_run: Callable[[bytes, bytes], bytes], packed: bytes, case: bytes) -> bytes:
-    """On a worker. A run that failed is made again in any case, so what it read does not matter."""
+def _with_inputs(make_run: MakeRun, packed: bytes, case: bytes) -> bytes:
+    """Makes one run on a worker. Bytes go in and out, since Dask would look through anything else."""
     with noting_inputs() as inputs:
-        outcome = pickle.loads(make_run(packed, case))
+        outcome = make_run(packed, *pickle.loads(case))
+    # A run that failed is made again in any case, so what it read does not matter.
     return pickle.dumps(outcome if "error" in outcome else outcome | {"inputs": inputs})
 
 
-def run_one(packed: bytes, case: bytes) -> bytes:
-    """On a worker. Bytes go in and out, since Dask would look through anything else."""
-    sets, seed = pickle.loads(case)
+def run_one(packed: bytes, sets: Sequence[str], seed: int) -> Row:
     scenario = None
     try:
         scenario = packing.unpack(packed)[0].vary(seed=seed, sets=sets)
@@ -243,6 +242,6 @@ def run_one(packed: bytes, case: bytes) -> bytes:
             own = run.measures()  # they come first, since a plot has room for only a few
             return found | {"measures": own | {name: value for name, value in use.items() if name not in own}}
 
-        return pickle.dumps(run.play(outcome))
+        return run.play(outcome)
     except (Exception, SystemExit) as error:
-        return pickle.dumps({"error": packing.as_text(error, scenario)})
+        return {"error": packing.as_text(error, scenario)}

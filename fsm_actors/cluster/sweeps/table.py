@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
-from fsm_actors.cluster.sweeps.grid import COUNT, INPUTS, Grid
+from fsm_actors.cluster.sweeps.grid import COUNT, INPUTS, OWN_COLUMNS, Grid
 from fsm_actors.cluster.sweeps.inputs import digest_of
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.tables.sheets import DELIMITERS, cell, check_target, table_bytes, write_result
@@ -59,7 +59,7 @@ class Table:
 
     def _take(self, row: Row) -> None:
         self.rows[self.key(row)] = row
-        fixed = {*self.grid.axes, "seed", "digest", "tick", "error", INPUTS, "scenario"}
+        fixed = {*self.grid.axes, *OWN_COLUMNS, INPUTS}
         self.has_inputs |= INPUTS in row
         self.outcomes.update(dict.fromkeys(name for name in row if name not in fixed))
 

@@ -15,23 +15,20 @@ class Stats(NamedTuple):
     - `actors` is the number of living actors, and `restarts` the number of restarts.
     - `mail` counts the messages that reached a chart, `dropped` those for which there was no room, and `dead_letters`
       those that had no receiver. No message is counted twice.
-    - `unhandled` counts the events that no state took.
-    - `tick_p50`, `tick_p95`, `tick_p99` and `tick_max` are the real seconds that recent ticks took.
+    - `unhandled` counts the events, sent or raised, that no state took.
+    - `tick_p50`, `tick_p95`, `tick_p99` and `tick_max` are the real seconds that the latest 1,024 ticks with work to
+      do took.
     """
 
     ticks: int
     slips: int
-    """Ticks that were given up to catch up with the wall clock."""
     actors: int
     mail: int
-    """Messages that machines were offered."""
     unhandled: int
-    """Events, sent or raised, that no state took."""
     dropped: int
     dead_letters: int
     restarts: int
     tick_p50: float
-    """The median over the latest 1,024 ticks that had work to do, as are the figures that follow."""
     tick_p95: float
     tick_p99: float
     tick_max: float

@@ -69,18 +69,13 @@ class Goal(Waiter):
 class InterruptibleGoal(Goal):
     """It is also reached once `interrupted` holds. That may be asked at any moment, so it waits for the tick's end."""
 
-    __slots__ = ("_stepper", "_interrupted")
+    __slots__ = ("_interrupted",)
 
-    def __init__(
-        self,
-        status: Status,
-        ends: Ends,
-        end: int,
-        stepper: Stepper,
-        interrupted: Callable[[], bool],
-    ) -> None:
-        super().__init__(status, ends, end, None)
-        self._stepper, self._interrupted = stepper, interrupted
+    def __init__(self, status: Status, ends: Ends, time: int, interrupted: Callable[[], bool]) -> None:
+        super().__init__(status, ends, NEVER, None)
+        self._interrupted = interrupted
+        if time != NEVER:
+            self.end_by(time)
 
     def is_reached(self) -> bool:
-        return not self._stepper.in_tick and (super().is_reached() or self._interrupted())
+        return not self.ends.stepper.in_tick and (super().is_reached() or self._interrupted())

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from math import inf, log2, sqrt
-from operator import attrgetter
 from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.errors import UnknownName
+from fsm_actors.runtime.core.actor import BY_ORDER
 from fsm_actors.runtime.space.index import CellIndex, Found, Index, NodeIndex, SquareIndex, by_distance
 from fsm_actors.runtime.space.member import Member
 from fsm_actors.space.members import Block, Row, Sighting, too_many_neighbours
 from fsm_actors.space.shapes import Grid, Network, Place, Plane, Space
 
-_BY_ORDER: Final = attrgetter("order")
 _LISTED_CELLS: Final = 1 << 22  # a larger grid is indexed as a plane is
 _CELLS_PER_LIST: Final = 8  # the list of a column itself takes as much memory as this many cells
 _MOST_SIZES: Final = 4  # of squares, for one chart; each index adds to the cost of a move
@@ -136,7 +135,7 @@ class Search:
 
     def sightings(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> list[Any]:
         """All within `radius` but `me`, in order."""
-        return sorted(self.scan(place, radius, chart, state, me), key=_BY_ORDER)
+        return sorted(self.scan(place, radius, chart, state, me), key=BY_ORDER)
 
     def scan(self, place: Place, radius: float, chart: str | None, state: Any, me: Member | None) -> list[Any]:
         """The same in whichever order is quickest, for a count."""
