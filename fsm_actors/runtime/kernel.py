@@ -48,7 +48,7 @@ from fsm_actors.stored import integer, whole
 
 
 class Faces(NamedTuple):
-    """What users see of a world. The runtime hands these on without knowing more than their bases."""
+    """The public classes of `api/`, which the runtime hands to users although it cannot import them."""
 
     world: Any
     ref: type[Address[Any]]
@@ -67,7 +67,7 @@ class Seams(NamedTuple):
     agenda: Callable[..., Agenda] = Agenda
     """Where delayed mail goes."""
     family: Callable[..., Family] = Family
-    """Who hears of an actor's end."""
+    """Who is told when an actor ends."""
     scheduler: Callable[..., Scheduler] = Scheduler
     """Whose turn is next."""
     lifecycle: Callable[..., Lifecycle] = Lifecycle
@@ -136,7 +136,7 @@ class Kernel(Part):
                 self.trace(actor, status.traced)
 
     def _choose_carrying(self) -> None:
-        """`me.send` posts a letter itself if the address is of `direct_ref_type`, so that it needs no further test."""
+        """Decides whether mail carries contexts. If so, no address has `direct_ref_type`, the fast path of `send`."""
         self.post.carrying = self._asked_to_carry or self.status.observers.tracer is not None
         self.direct_ref_type = None if self.post.carrying else self.ref_type
 

@@ -1,4 +1,4 @@
-"""How one member of a space appears to another, and how a block of members joins a world's space.
+"""How one member of a space appears to another, and how a swarm joins a world's space as a `Block` of members.
 
 Members never look at each other directly. Each *publishes* a `Sighting` of itself when a round of mail or a stage of
 turns begins, and the others see only that. Sightings are listed by `order`, and those of one block by its own order.
@@ -65,7 +65,7 @@ class _ReadOnly:
 
     def __init__(self, row: Row, loan: object = None) -> None:
         _set_row(self, row)
-        _set_loan(self, loan)  # whoever lent it can tell from this object whether the view has been kept
+        _set_loan(self, loan)  # the space can tell from this object whether the neighbour has been kept
 
     def __getattr__(self, name: str) -> Any:
         if name[0] == "_":

@@ -1,9 +1,9 @@
-"""What shards refuse, because each of them has a copy of its own where one process has one thing.
+"""The checks that refuse what shards cannot do as one process would, above all writes to shared objects.
 
 `world.shared`, the globals of the scenario's Python, the variables that its hooks close over, and objects that
-`setup` gave to actors on several shards may be read. A write shows in a fingerprint. Small things are looked at
-again after each use; large ones less often, so that the looking takes a bounded share of the time, and always
-before a checkpoint or a result.
+`setup` gave to actors on several shards may be read. Each shard has its own copy of them, so a write is an error,
+which a changed fingerprint reveals. Small objects are checked after each use. Large ones are checked less often, so
+that this takes a bounded share of the time, and always before a checkpoint or a result.
 """
 
 from __future__ import annotations

@@ -60,6 +60,8 @@ class Report(NamedTuple):
 
 
 class Shard:
+    """The Dask actor. It unpacks what the coordinator sends, and hands that to its `Piece`."""
+
     def __init__(self) -> None:
         self.piece: Piece | None = None
 
@@ -77,6 +79,8 @@ class Shard:
 
 
 class Piece:
+    """The part of the world that one shard runs."""
+
     def __init__(self, start: Start) -> None:
         self.index = start.index
         self.ledger = ledger = Ledger(start.index, start.shards)

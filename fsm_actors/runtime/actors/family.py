@@ -1,4 +1,4 @@
-"""Who is whose child, and who watches whom."""
+"""The links between actors: parents and their children, and watchers and those whom they watch."""
 
 from __future__ import annotations
 

@@ -1,7 +1,7 @@
 """An actor's life: its start, what follows each call into its machine, its pauses, and its end.
 
 An actor ends in this order: its children, youngest first; its states, which cancels its tasks; its async handler, open
-asks and waiting mail. Then its watchers hear of it, and those who wait for it.
+asks and waiting mail. Then its watchers are told, and so are those who wait for it.
 """
 
 from __future__ import annotations

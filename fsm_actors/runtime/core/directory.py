@@ -1,4 +1,4 @@
-"""Who has which name."""
+"""The living actors of a world by name, and the default names for new ones."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class Directory(dict[str, Actor], Part):
     def __init__(self, clock: WorldClock, make: Callable[[str, int, Settings], Actor]) -> None:
         self.make = make  # gives a blank record with a name, an order and settings
         self.spawned = 0
-        self.census: dict[str, Callable[[], Counter[str]]] = {}  # for actors that stand for many, their counts
+        self.census: dict[str, Callable[[], Counter[str]]] = {}  # for each swarm, a way to count its states
         self.outcomes: dict[str, int] = {}  # how many have finished in each final state; no digest holds it
         self._clock = clock
         self._numbers: dict[Actor | None, dict[str, int]] = {}  # the next default names, by parent and chart

@@ -115,7 +115,7 @@ class Granted(NamedTuple):
 
 
 class Preempted(NamedTuple):
-    """The actor has lost units. It hears of that before any earlier letter or timer; this is in case there is none."""
+    """The actor has lost units. It is told before its next letter or timer, and this makes sure that one comes."""
 
 
 Control: TypeAlias = (

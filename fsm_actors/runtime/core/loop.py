@@ -60,6 +60,7 @@ def new_signal() -> Signal:
 
 
 def ring(signal: Signal | None) -> None:
+    """Wakes whoever awaits `signal`, unless that has been done."""
     if signal is not None and not signal.done():
         signal.set_result(None)
 
@@ -105,7 +106,7 @@ class Loop:
     def __init__(self) -> None:
         self.thread = 0  # that of the event loop, while the world is open
         self.signal: Callable[[], Signal] = new_signal
-        self.bell: Signal | None = None  # on which the driver sleeps
+        self.bell: Signal | None = None  # the signal that the driver awaits while it has nothing to do
         self.asleep = False  # whether a live world has nothing to do
         self.must_yield = False  # whether a task outside the world has been woken, and may have more to send
         self._group: TaskGroup | None = None

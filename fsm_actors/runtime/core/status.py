@@ -1,4 +1,4 @@
-"""How a world stands: whose code is running, whether it is failing or closed, and who is listening."""
+"""The status of a world: whose code is running, whether it is failing or closed, and who observes it."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 
 class Journal(Protocol):
-    """Hears all that decides a run and does not follow from its state. `Post.position` tells the place of each note."""
+    """What a recording must be told: everything that affects a run and does not follow from the world's state.
+
+    `Post.position` gives the place of each note in the run.
+    """
 
     # Inputs from outside
     def note_letter(self, actor: Actor, letter: Letter) -> None: ...
@@ -83,6 +86,7 @@ class Caller(Protocol):
     def park(self, waiter: Waiter) -> Awaitable[None]: ...
 
 
+# The job whose code is running, and the world in whose `me.call` it runs.
 CURRENT: Final[ContextVar[Caller | None]] = ContextVar("fsm_actors.job", default=None)
 CALLING: Final[ContextVar[Status | None]] = ContextVar("fsm_actors.calling", default=None)
 
@@ -119,7 +123,7 @@ class Status:
         self.loop = Loop()
         self.counters = Counters()
         self.observers = NOBODY
-        self.traced = False  # whether the observers want to hear every step
+        self.traced = False  # whether the observers want every step to be reported
         self.journal: Journal | None = None
         self.replaying = False  # then calls and detached tasks do not run, as a recording has what they gave
         self.inside = 0  # how many `running` blocks are open

@@ -12,7 +12,7 @@ from fsm_actors.runtime.stepper import Stepper
 
 
 class Ends:
-    """What the goals of one world share."""
+    """What the goals of one world share: whether `world.stop()` was called, and whether `until` reads the time."""
 
     __slots__ = ("stepper", "stopping", "stopped", "time_was_read")
 

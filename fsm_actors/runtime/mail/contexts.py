@@ -15,7 +15,7 @@ from fsm_actors.runtime.core.letters import Granted, Preempted, Release, StartAg
 from fsm_actors.runtime.core.status import CALLING, CURRENT
 
 L = TypeVar("L", bound=tuple[Any, ...])  # a letter, with whatever its host keeps for an ask
-_FOR_NO_SENDER: Final = (Granted, Preempted, Release, StartAgain)  # whoever causes these has no part in what follows
+_FOR_NO_SENDER: Final = (Granted, Preempted, Release, StartAgain)  # these must not inherit a sender's context
 
 
 def capture() -> Context:

@@ -80,7 +80,11 @@ class Inlet(Part):
     # Senders that wait for room
 
     def must_wait(self, actor: Actor) -> bool:
-        """The world's own code goes by the room alone, since a replay does not know who waits outside."""
+        """Whether a sender must wait for room in the mailbox.
+
+        A sender from outside also waits behind earlier ones. The world's own code does not, since a replay cannot know
+        who was waiting outside.
+        """
         in_line = actor in self.queues and self._status.is_outside()
         return actor.settings.overflow == "wait" and (in_line or self._post.is_full(actor)) and actor.alive
 
@@ -119,7 +123,7 @@ class Inlet(Part):
                 del self.queues[actor]
 
     def turn_away(self, actor: Actor) -> None:
-        """The actor has ended, so the mail that waits for room is dead. That changes nothing, so it is no input."""
+        """The actor has ended, so the mail that waits for room becomes dead letters. A recording needs no note."""
         for waiter, letter in self._dissolve(actor).items() if actor in self.queues else ():
             self._post.dead_letter(actor, letter)
             waiter.resolve()

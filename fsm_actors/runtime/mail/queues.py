@@ -42,7 +42,7 @@ class MailQueues(Part):
         self.remaining: list[Actor] = []  # the keys of `_current`, the next one last
         self._held: dict[Actor, Backlog] = {}  # what came while an actor was blocked
         self._held_count = 0
-        self._crowding = 0  # the letters in `boxes` but the first of each, of which there are no more than actors
+        self._crowding = 0  # the letters in `boxes`, not counting the first for each actor
 
     # Sending
 
@@ -87,7 +87,10 @@ class MailQueues(Part):
         self.boxes.setdefault(actor, []).append(self._carried(actor, letter) if self.carrying else letter)
 
     def with_extra_room(self, usual: int, room: int, send: Callable[[], object]) -> None:
-        """Raises the `usual` ceiling by `room` during `send`, and then by what that posted and what is being held."""
+        """Calls `send` with the `usual` ceiling raised by `room`.
+
+        Afterwards the ceiling stays raised by as much as `send` has posted, and by the mail that is being held.
+        """
         before, self.ceiling = self._crowding, usual + room
         try:
             send()

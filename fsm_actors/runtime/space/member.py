@@ -1,4 +1,4 @@
-"""What a space keeps for one actor."""
+"""What a space keeps for each actor (`Member`), and for all the actors of one chart (`Kind`)."""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Turns the neighbours that Python code stores or sends into references. Expressions do that for themselves."""
+"""Turns the neighbours that Python code stores or sends into references, since a `Neighbour` goes out of date.
+
+The code that is generated for expressions does this by itself.
+"""
 
 from __future__ import annotations
 

@@ -31,7 +31,10 @@ from fsm_actors.space.shapes import Grid, Plane, Space
 
 
 class _Loan:
-    """Each neighbour that an actor is given in one turn holds this, so it outlives the turn only if one is kept."""
+    """Shows whether an actor has kept a `Neighbour`, without a search through its data.
+
+    All neighbours that it gets in one turn refer to one such object. If that outlives the turn, one has been kept.
+    """
 
     __slots__ = ("__weakref__",)
 
@@ -56,7 +59,7 @@ class Presence(Moves):
         self.changed: dict[Member, None] = {}
         self.remembered: deque[tuple[Any, Any]] = deque(maxlen=8)  # the latest searches of this turn
         self._kinds: dict[Program, Kind] = {}
-        self._touched: dict[Block, bool] = {}  # and whether each one stays
+        self._touched: dict[Block, bool] = {}  # those that must publish, and whether each stays in the space
         self._loans: dict[Actor, weakref.ref[_Loan]] = {}
 
     def clear(self) -> None:

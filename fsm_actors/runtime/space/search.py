@@ -71,7 +71,7 @@ class Search:
                     if new[0] // side == old[0] // side and new[1] // side == old[1] // side:
                         return  # sides are powers of two, so it has left no square of any index
                 elif not (member.chart in self._indexes or None in self._indexes or self.by_state):
-                    return  # no one has looked for its like
+                    return  # no index holds the members of its chart
         self._file(member, old, new)
         if self.by_state:
             for part in self.by_state.values():

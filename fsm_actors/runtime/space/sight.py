@@ -24,7 +24,7 @@ InSight: TypeAlias = dict[Any, None]  # references, in the order of `nearby`
 
 
 class Sight(Part):
-    """A state has one `InSight` for each of its visits. All but the last are paused."""
+    """For each visit of a state with `sense`, this keeps whom it saw last. All but the last visit are paused."""
 
     def __init__(self, status: Status) -> None:
         self.news: dict[Actor, list[tuple[Action, InSight, str, Any]]] = {}

@@ -48,7 +48,7 @@ class Request(NamedTuple):
 
 
 class Call(Waiter):
-    """A resume under changed code knows a call again by its `label` and its `signature`."""
+    """One `me.call`. When a recording is resumed with changed code, `label` and `signature` identify the call."""
 
     __slots__ = ("request", "label", "signature", "outcome")
     job: Job | None

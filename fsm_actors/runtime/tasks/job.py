@@ -63,12 +63,12 @@ class Job:
         self.coroutine: Coroutine[Any, Any, Any] | None = None
         self.cancelled = False
         self.last_root: Any = None  # its actor's data when it was cancelled
-        # Those of its visit that have data of their own. None if that visit is the active one, as for a running task.
+        # The calls with `args` around its state, whose data it must see. None means the active ones, as for a task.
         self.visit_calls: tuple[Call, ...] | None = None
         self.done = False
         self.parked: dict[Waiter, None] = {}
         self.waits = 0  # how many of its tasks wait on the world
-        self.unsettled = False  # whether it may go on even so, as it has tasks of its own or has been cancelled
+        self.unsettled = False  # whether it may run on despite `waits`: it has own tasks, or was cancelled
 
     def __str__(self) -> str:
         return f"{self.action.label!r} of the actor {self.actor.name!r}"

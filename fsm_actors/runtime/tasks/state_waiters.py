@@ -15,7 +15,7 @@ from fsm_actors.runtime.core.waiters import ActorWait
 
 
 class StateWait(ActorWait):
-    """It goes through the mailbox, and looks only from then on."""
+    """One `ref.wait_for`. It queues in the actor's mailbox, and checks the state only from its turn on."""
 
     __slots__ = ("waiters", "path", "number")
     number: int  # its place in the order in which the waits began

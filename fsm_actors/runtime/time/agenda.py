@@ -74,7 +74,7 @@ class Agenda(Part):
         self._heap: list[tuple[int, int, int, Appointment]] = []  # a tie goes by the owner's spawn order, then by age
         self._sends: dict[Actor, dict[Appointment, None]] = {}  # the pending letters by their owner, oldest first
         self._made = 0
-        self._weed_at = 1024  # the length at which cancelled entries are removed
+        self._weed_at = 1024  # the length of the heap at which cancelled entries are removed
         self._awaited: dict[tuple[Actor, int], Appointment] = {}  # those that data refers to before they are loaded
 
     def post_later(self, delay: Duration, owner: Actor, target: Actor, letter: Letter) -> Appointment:
@@ -172,6 +172,7 @@ class Agenda(Part):
             self.keep(due.pop())
 
     def keep(self, appointment: Appointment) -> None:
+        """Posts the letter of an appointment that is due, or calls its action."""
         target, letter, action = appointment.target, appointment.letter, appointment.action
         appointment.cancel()
         if target is not None and letter is not None:

@@ -1,4 +1,8 @@
-"""Exact swarms, as their world sees them. Their timers make no moments; they lag, and catch up when they must."""
+"""The swarms in a world that has exact timing.
+
+The world does not stop at a moment for each of their timers. Such a swarm lags behind the world's clock instead, and
+fires its timers in one go before a tick, or when it gets mail or is read.
+"""
 
 from __future__ import annotations
 

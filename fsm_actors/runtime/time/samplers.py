@@ -1,4 +1,4 @@
-"""Those who look at a world at regular times, and never give it a reason to make a tick.
+"""Samplers, such as collectors, read a world at regular times without making it run any extra tick.
 
 A world stays as it is from one tick or moment to the next. So a sampler looks just before the clock moves past the
 time that it waits for, and what it sees holds for all its times up to the new one. Only an exact swarm moves on
