@@ -34,6 +34,10 @@ def puppet(name="puppet", data=None):
 PUPPET = puppet()
 
 
+def note(me, text):
+    me.shared.append(("", text))
+
+
 def notes(world):
     """The texts of the notes that were handled, in order."""
     return [entry[1] for entry in world.shared if isinstance(entry, tuple) and len(entry) == 2]

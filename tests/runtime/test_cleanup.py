@@ -8,13 +8,9 @@ import pytest
 
 from fsm_actors import FsmWarning, World
 from fsm_actors.testing import Trace
-from tests.runtime.charts import PUPPET, Boom, notes, tasked
+from tests.runtime.charts import PUPPET, Boom, note, notes, tasked
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")]
-
-
-def note(me, text):
-    me.shared.append(("", text))
 
 
 def cleaning(clean_up):

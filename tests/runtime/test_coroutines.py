@@ -10,13 +10,9 @@ from anyio.lowlevel import checkpoint
 
 from fsm_actors import BUBBLE, Chart, ChartError, Every, FsmError, Machine, Stalled, UnknownName, UsageError, World
 from fsm_actors.testing import Trace
-from tests.runtime.charts import PUPPET, Boom, boom, notes, puppet, tasked
+from tests.runtime.charts import PUPPET, Boom, boom, note, notes, puppet, tasked
 
 pytestmark = pytest.mark.anyio
-
-
-def note(me, text):
-    me.shared.append(("", text))
 
 
 async def test_a_handler_has_its_actor_to_itself_while_others_go_on(mock_clock, headless):

@@ -1,4 +1,4 @@
-"""Slips with a world that would otherwise pass in silence."""
+"""Mistakes with a world that would otherwise pass in silence."""
 
 import pytest
 
