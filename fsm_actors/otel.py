@@ -38,7 +38,7 @@ _KIND: Final = "fsm_actors.kind"
 _OUTCOME: Final = "fsm_actors.outcome"
 _TRIGGER: Final = "fsm_actors.trigger"
 _SECONDS: Final = (1e-5, 1e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60, 600, 3600)
-_LETTERS: Final = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 10_000, 100_000)
+_DEPTHS: Final = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 10_000, 100_000)
 _W3C: Final = TraceContextTextMapPropagator()
 
 
@@ -91,7 +91,7 @@ class _Tracer(Tracer):
         # An error comes by again as an event, and as a failure. These keys keep no traceback alive.
         self._recorded: deque[tuple[int, type, str]] = deque(maxlen=1024)
         self._depth = histogram(
-            "fsm_actors.mailbox.depth", "{message}", "The mail that waits for an actor when an event joins it", _LETTERS
+            "fsm_actors.mailbox.depth", "{message}", "The mail that waits for an actor when an event joins it", _DEPTHS
         )
         self._duration = histogram(
             "fsm_actors.handler.duration", "s", "The real time that a step, an async handler or a task took", _SECONDS

@@ -23,7 +23,7 @@ from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.observers import NOBODY, Observers, RuleInfo
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.entity import Entity
-from fsm_actors.engine.run.records import KEPT, Letter
+from fsm_actors.engine.run.records import KEPT, Envelope
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.starts import start_of
 from fsm_actors.engine.run.timers import require_calendar
@@ -329,8 +329,8 @@ def _tick(me: Standalone, dt: float) -> None:
         ticking.quick_turn(me, dt)
 
 
-def _queue(me: Entity, letter: Letter) -> None:
-    me.ensure_work().inbox.append(letter)
+def _queue(me: Entity, envelope: Envelope) -> None:
+    me.ensure_work().inbox.append(envelope)
 
 
 def _hold(me: Entity, name: str) -> None:

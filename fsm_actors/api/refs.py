@@ -13,7 +13,7 @@ from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event, name_of
 from fsm_actors.chart.handles import D, EventName, Target
 from fsm_actors.describe.view import DescribedView
-from fsm_actors.runtime.core import letters
+from fsm_actors.runtime.core import messages
 from fsm_actors.runtime.core.actor import Address
 from fsm_actors.runtime.core.options import check_strategy
 from fsm_actors.runtime.me import Me
@@ -116,36 +116,36 @@ class ActorRef(Address[D], DescribedView[D]):
 
         Note that a `poll` rule never sees a name that is held and released between two ticks.
         """
-        self._control(letters.Hold(name_of(name), True))
+        self._control(messages.Hold(name_of(name), True))
 
     def release(self, name: EventName) -> None:
         """Takes a name that `hold` has kept out of the event set."""
-        self._control(letters.Hold(name_of(name), False))
+        self._control(messages.Hold(name_of(name), False))
 
     def set(self, /, **fields: Any) -> None:
         """Sends a message that assigns data fields. Raises `DataError` at once for an unknown field or a wrong type."""
-        self._control(letters.SetFields(self._me.program.model.schema.checked(fields)))
+        self._control(messages.SetFields(self._me.program.model.schema.checked(fields)))
 
     def unset(self, *fields: str) -> None:
         """Sends a message that resets these data fields to their defaults. With no names, it resets all of them."""
-        self._control(letters.SetFields(self._me.program.model.schema.defaults(fields)))
+        self._control(messages.SetFields(self._me.program.model.schema.defaults(fields)))
 
     def pause(self) -> None:
         """Pauses the actor: its messages wait, and its timers and updates stand still, until `resume`."""
-        self._control(letters.Pause())
+        self._control(messages.Pause())
 
     def resume(self) -> None:
         """Lets an actor go on after `pause`."""
-        self._control(letters.Resume())
+        self._control(messages.Resume())
 
     def set_update(self, strategy: UpdateStrategy | None) -> None:
         """Changes the actor's update strategy. With None, it polls and updates in each tick."""
         check_strategy(strategy)
-        self._control(letters.SetUpdate(strategy))
+        self._control(messages.SetUpdate(strategy))
 
     def update(self) -> None:
         """Makes an actor that has an update strategy poll and update in the next tick."""
-        self._control(letters.RequestUpdate())
+        self._control(messages.RequestUpdate())
 
     def stop(self, grace: Duration = 0) -> None:
         """Ends the actor once it has handled the messages that were sent before.
@@ -153,10 +153,10 @@ class ActorRef(Address[D], DescribedView[D]):
         The stop does not wait for room in the mailbox, a pause or an async handler. With a `grace`, the actor is first
         sent the event `stopping`. If a rule takes that event, the actor may run for that much longer.
         """
-        self._control(letters.Stop(to_seconds(grace)))
+        self._control(messages.Stop(to_seconds(grace)))
 
-    def _control(self, control: letters.Control) -> None:
-        self._me.kernel.inlet.send_control(self._me, letters.control_letter(control))
+    def _control(self, control: messages.Control) -> None:
+        self._me.kernel.inlet.send_control(self._me, messages.control_envelope(control))
 
     def __copy__(self) -> Self:
         return self

@@ -25,7 +25,7 @@ from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Program
-from fsm_actors.engine.run.records import Letter
+from fsm_actors.engine.run.records import Envelope
 from fsm_actors.errors import MailboxFull, UsageError
 
 _IN_SPACE: Final = ("nearby", "nearest", "neighbour", "send_nearby", "move_to_free", "clone")
@@ -83,8 +83,8 @@ class Effects:
         self.sent: list[Outgoing] = []
         self.size = 0
         self.cancelled: list[tuple[str, str]] = []
-        self.discarded: list[Letter] = []  # what was still deferred when the actor ended
-        self.missed: list[Letter] = []  # the messages that no rule took
+        self.discarded: list[Envelope] = []  # what was still deferred when the actor ended
+        self.missed: list[Envelope] = []  # the messages that no rule took
         self.notes: list[tuple[Any, ...]] = []
         self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of the step that started it
         self.methods, self.tracer = observers.methods, observers.tracer
@@ -183,7 +183,7 @@ class DurableActor(Entity, Context[Any]):
     def random_key(self) -> int:
         return key_for_name(self.home.seed, self.name)
 
-    def unhandled(self, envelope: Letter) -> None:
+    def unhandled(self, envelope: Envelope) -> None:
         name, event, _, token = envelope
         self.effects.notify("on_unhandled", self.name, event)
         if token is None:
@@ -198,7 +198,7 @@ class DurableActor(Entity, Context[Any]):
             has_handler = any(rule.handler for rule in route.candidates(self))
             token.had_no_effect = not (is_gathered or in_event_set or has_handler or (self.work and self.work.errors))
 
-    def discard(self, envelope: Letter, error: Exception | None) -> None:
+    def discard(self, envelope: Envelope, error: Exception | None) -> None:
         if error is None:  # with one, the event fails as a whole
             self.effects.discarded.append(envelope)
 

@@ -27,7 +27,7 @@ from fsm_actors.durable.refs import DurableRef
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.engine.clock import Clock
 from fsm_actors.engine.compile.program import compiled
-from fsm_actors.engine.run.records import Letter
+from fsm_actors.engine.run.records import Envelope
 from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.persist import nested
 from fsm_actors.persist.decoding import checking
@@ -64,7 +64,7 @@ class DeployedChart:
         """Returns the column `saved`. Raises `SnapshotError`, also for a value that could not be read again."""
         encoder = self._encoder
 
-        def write_envelope(envelope: Letter) -> Saved:
+        def write_envelope(envelope: Envelope) -> Saved:
             name, event, _, _ = envelope
             return write_event(encoder, name, event) | origin_of(envelope).saved()
 
@@ -104,7 +104,7 @@ class DeployedChart:
         """Checks a stored machine against this chart, and runs none of its hooks. Raises `SnapshotError`."""
         decoder = self.decoder
 
-        def read_envelope(one: Saved) -> Letter:
+        def read_envelope(one: Saved) -> Envelope:
             return self._addressed(*read_event(decoder, one), Origin.of(one))
 
         try:
@@ -134,14 +134,14 @@ class DeployedChart:
         me.text = text
         return me
 
-    def envelope(self, saved: Saved, origin: Origin) -> Letter:
+    def envelope(self, saved: Saved, origin: Origin) -> Envelope:
         """Decodes a stored message for the engine. Raises `SnapshotError`."""
         if (decoded := read_plain(saved)) is None:
             with checking("a stored message"):
                 decoded = read_event(self.decoder.begin(saved), saved)
         return self._addressed(decoded[0], decoded[1], origin)
 
-    def _addressed(self, name: str, event: Any, origin: Origin) -> Letter:
+    def _addressed(self, name: str, event: Any, origin: Origin) -> Envelope:
         return name, event, origin.sender and DurableRef(self.decoder.port, origin.sender), Token(name, origin)
 
     def migration(self, layout: str, shape: Saved) -> Migration:
@@ -191,7 +191,7 @@ def stored_in(row: Row) -> Saved:
         return saved
 
 
-def origin_of(envelope: Letter) -> Origin:
+def origin_of(envelope: Envelope) -> Origin:
     """An event that the machine has raised itself has no token."""
     _, _, sender, token = envelope
     origin: Origin = token.origin if token else Origin(sender and sender.name)

@@ -21,7 +21,7 @@ from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import in_asking_order
-from fsm_actors.engine.run.records import UNARMED, Armed, Letter
+from fsm_actors.engine.run.records import UNARMED, Armed, Envelope
 from fsm_actors.engine.run.ticking import forget_sent
 from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import SnapshotError, Unhandled, UsageError
@@ -48,7 +48,7 @@ class Outcome(NamedTuple):
     me: DurableActor
     error: Exception | None
     answers: list[Answer]
-    failed: list[tuple[Letter, Exception]]
+    failed: list[tuple[Envelope, Exception]]
 
 
 def attempt(chart: DeployedChart, me: DurableActor, moment: int, cause: Cause) -> Outcome:
@@ -146,9 +146,9 @@ def not_taken(me: DurableActor, name: str) -> Unhandled:
     return Unhandled(f"{me.name!r} did not take {name!r} in {states}; {advice}")
 
 
-def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tuple[Letter, Exception]]:
+def _number_deferred(me: DurableActor, faults: dict[int, Exception]) -> list[tuple[Envelope, Exception]]:
     """Gives each deferred event a token with its place, and takes out and returns those that have failed."""
-    envelopes: list[Letter] = [
+    envelopes: list[Envelope] = [
         (*envelope[:3], Token(envelope[0], origin_of(envelope), place))
         for place, envelope in enumerate(me.deferred or ())
     ]

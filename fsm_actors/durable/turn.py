@@ -24,7 +24,7 @@ from fsm_actors.durable.sql.queries import MAIL_AT_ONCE, Found
 from fsm_actors.durable.sql.tables import Key, Mail, Row
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run import settle, ticking
-from fsm_actors.engine.run.records import Letter
+from fsm_actors.engine.run.records import Envelope
 from fsm_actors.errors import SnapshotError, Unavailable, Unhandled, UsageError
 
 _CAUSES: Final = 250  # the most in one turn, so that other actors and the event loop are not kept waiting
@@ -344,7 +344,7 @@ class Turn:
         if me.finished:
             self.notes.append(("on_stop",))
 
-    def _set_deferred_aside(self, envelope: Letter, error: Exception) -> None:
+    def _set_deferred_aside(self, envelope: Envelope, error: Exception) -> None:
         (name, event, _, _), origin = envelope, origin_of(envelope)
         try:
             content = self.host.codec.event(name, event)

@@ -87,7 +87,7 @@ class Tracer:
         raise NotImplementedError
 
     def note_mail(self, chart: str, waiting: int) -> None:
-        """An event joins a mailbox, which then holds so many letters."""
+        """An event joins a mailbox, which then holds so many messages."""
         raise NotImplementedError
 
     def note_timer(self, chart: str, kind: str, lateness: float) -> None:

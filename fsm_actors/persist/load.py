@@ -28,7 +28,7 @@ from fsm_actors.engine.run import calls, settle
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import Program
-from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Inputs, Letter, Visit
+from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Envelope, Inputs, Visit
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.step import reach_final, report, run_paused
 from fsm_actors.engine.run.timers import calendar_due, culprit_of, period_of, require_calendar
@@ -55,7 +55,7 @@ class LoadedMachine:
         saved: Mapping[str, Any],
         migration: Migration,
         decoder: Decoder,
-        read_letter: Callable[[Any], tuple[str | None, Any, Any, Any]],
+        read_envelope: Callable[[Any], tuple[str | None, Any, Any, Any]],
         now: int,
         old_data: Any = None,
     ) -> None:
@@ -95,9 +95,9 @@ class LoadedMachine:
         self.delayed: list[Armed] = []
         for one in saved.get("delayed", ()):
             due, order = integer(one["due"]), self._order(one)
-            name, event, _, _ = _named(read_letter(one))
+            name, event, _, _ = _named(read_envelope(one))
             self.delayed.append((due, order, None, (name, event, decoder.value(one["key"]))))
-        self.deferred = deque(_named(read_letter(one)) for one in saved["deferred"]) if "deferred" in saved else None
+        self.deferred = deque(_named(read_envelope(one)) for one in saved["deferred"]) if "deferred" in saved else None
         self.moved = bool(saved.get("moved"))
         self.inputs = Inputs() if "inputs" in saved else None
         if self.inputs is not None:
@@ -366,11 +366,11 @@ def _arm(me: Entity, timer: Timer, paused: Visit | None) -> None:
             me.set_alarm(armed[0])
 
 
-def _named(letter: tuple[Any, Any, Any, Any]) -> Letter:
+def _named(envelope: tuple[Any, Any, Any, Any]) -> Envelope:
     """A world's mail may be a control message, which has no name, but what a machine keeps is always an event."""
-    if letter[0] is None:
+    if envelope[0] is None:
         raise ValueError("a kept event has no name")
-    return letter
+    return envelope
 
 
 def read_event(decoder: Decoder, saved: Any) -> tuple[str, Any]:

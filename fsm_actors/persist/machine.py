@@ -15,7 +15,7 @@ from fsm_actors.chart.data import Field
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.run.calls import ordinary_root
 from fsm_actors.engine.run.entity import Entity
-from fsm_actors.engine.run.records import UNARMED, Armed, Letter, Visit
+from fsm_actors.engine.run.records import UNARMED, Armed, Envelope, Visit
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.persist.calls import describe_call
 from fsm_actors.persist.claims import describe_claims
@@ -44,7 +44,7 @@ def kind_of(field: Field) -> str:
     return str(field.cls.__name__) if field.kind == "object" else field.kind
 
 
-def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]) -> dict[str, Any]:
+def describe(me: Entity, encoder: Encoder, write_envelope: Callable[[Envelope], Any]) -> dict[str, Any]:
     """All of an entity but its name and its clock. Raises `Unsavable`."""
     model = me.program.model
     saved: dict[str, Any] = {"data": encoder.data(me.root if me.calls is None else ordinary_root(me), model.schema)}
@@ -72,12 +72,12 @@ def describe(me: Entity, encoder: Encoder, write_letter: Callable[[Letter], Any]
         saved["history"] = {node.path: [leaf.path for leaf in leaves] for node, leaves in me.history.items()}
     if len(me.timers) > model.timer_cells and (delayed := sorted(armed for armed in running if armed[2] is None)):
         saved["delayed"] = [
-            {**write_letter((name, event, None, None)), "due": whole(due), "order": ranks[order]}
+            {**write_envelope((name, event, None, None)), "due": whole(due), "order": ranks[order]}
             | encoder.fields({"key": key})
             for due, order, _, (name, event, key) in delayed
         ]
     if me.deferred:
-        saved["deferred"] = [write_letter(letter) for letter in me.deferred]
+        saved["deferred"] = [write_envelope(envelope) for envelope in me.deferred]
         if me.moved:
             saved["moved"] = True
     if me.inputs is not None and (me.inputs.sent or me.inputs.held):
@@ -145,14 +145,14 @@ def write_event(encoder: Encoder, name: str, event: Any) -> dict[str, Any]:
 
 
 def save(me: Standalone) -> dict[str, Any]:
-    def write_letter(letter: Letter) -> dict[str, Any]:
-        name, event, _, _ = letter
+    def write_envelope(envelope: Envelope) -> dict[str, Any]:
+        name, event, _, _ = envelope
         return write_event(encoder, name, event)
 
     model, clock = me.program.model, me.clock
     encoder = Encoder([model])
     try:
-        machine = encoder.keeping_identity(lambda _: describe(me, encoder, write_letter))
+        machine = encoder.keeping_identity(lambda _: describe(me, encoder, write_envelope))
     except Unsavable as error:
         raise error.of(f"the machine {me.name!r}") from error.__cause__
     if encoder.loss is not None:

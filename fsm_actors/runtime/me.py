@@ -15,7 +15,7 @@ from fsm_actors.engine.run.records import Claim
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.core.actor import FREE, Actor, Address
 from fsm_actors.runtime.core.entities import EntityRef
-from fsm_actors.runtime.core.letters import Control, EventLetter, Letter, event_in
+from fsm_actors.runtime.core.messages import Control, Envelope, EventEnvelope, event_in
 from fsm_actors.runtime.core.options import Settings
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.mail import contexts
@@ -88,8 +88,8 @@ class Me(Actor):
     def send_after(self, delay: Duration, to: Any, event: object, /, **fields: Any) -> Scheduled:
         if isinstance(delay, Address) or isinstance(to, int | float):
             raise UsageError("the delay comes first, as in me.send_after(3, me.ref, 'ring')")
-        letter = (*self.event_to_send(event, fields), self.ref, None)
-        return Scheduled(self.kernel.agenda.post_later(delay, self, *self.kernel.directory.route(to, letter)))
+        envelope = (*self.event_to_send(event, fields), self.ref, None)
+        return Scheduled(self.kernel.agenda.post_later(delay, self, *self.kernel.directory.route(to, envelope)))
 
     def publish(self, event: object, /, **fields: Any) -> None:
         self.kernel.topics.publish(*self.event_to_send(event, fields), self.ref)
@@ -119,8 +119,8 @@ class Me(Actor):
 
     # For the parts of the world
 
-    def receive(self, letter: Letter) -> None:
-        self.kernel.dispatcher.receive(self, letter)
+    def receive(self, envelope: Envelope) -> None:
+        self.kernel.dispatcher.receive(self, envelope)
 
     def lose(self, control: Control) -> None:
         self.kernel.dispatcher.lose(self, control)
@@ -141,8 +141,8 @@ class Me(Actor):
     def random_key(self) -> int:
         return key_for_name(self.kernel.seed, self.name)
 
-    def with_context(self, letter: EventLetter) -> EventLetter:
-        return contexts.with_context(letter) if self.kernel.post.carrying else letter
+    def with_context(self, envelope: EventEnvelope) -> EventEnvelope:
+        return contexts.with_context(envelope) if self.kernel.post.carrying else envelope
 
     def lateness(self, due: int) -> float:
         return super().lateness(due) + self.kernel.driver.lag()
@@ -150,19 +150,19 @@ class Me(Actor):
     def conclude(self) -> None:
         self.kernel.life.conclude(self)
 
-    def unhandled(self, letter: EventLetter) -> None:
+    def unhandled(self, envelope: EventEnvelope) -> None:
         status = self.kernel.status
         status.counters.unhandled += 1
         if status.observers.methods:
-            _, event, _, _ = letter
+            _, event, _, _ = envelope
             status.observers.notify("on_unhandled", self.name, event)
 
-    def discard(self, letter: EventLetter, error: Exception | None) -> None:
+    def discard(self, envelope: EventEnvelope, error: Exception | None) -> None:
         self.kernel.status.counters.mail -= 1
         if error is None:
-            self.kernel.post.dead_letter(self, letter)
+            self.kernel.post.dead_letter(self, envelope)
         else:
-            self.kernel.post.drop(self, letter, error)
+            self.kernel.post.drop(self, envelope, error)
 
     def count_payload(self, size: int) -> None:
         """Past the limit the world stops, as it does at `max_mail`, whatever any actor's `on_error` says."""
@@ -207,5 +207,5 @@ class Me(Actor):
 def _waiting_events(kernel: Kernel) -> Iterator[Any]:
     for actor in dict.values(kernel.directory):
         yield from queued_events(actor)
-    carried = filter(None, map(event_in, (*kernel.post.all_letters(), *kernel.agenda.all_letters())))
+    carried = filter(None, map(event_in, (*kernel.post.all_envelopes(), *kernel.agenda.all_envelopes())))
     yield from (event for _, event, _, _ in carried)

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Reversible,
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import Letter
 from fsm_actors.runtime.core.loop import asyncio_loop
+from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.stats import Stats
 from fsm_actors.runtime.drivers.goals import InterruptibleGoal
 from fsm_actors.runtime.drivers.live import Live
@@ -160,8 +160,8 @@ class Monitor:
         """The living actors by name, in spawn order."""
         return self._kernel.directory
 
-    def mailbox(self, actor: Actor) -> tuple[int, Iterable[Letter]]:
-        """How many letters wait for an actor, and those letters, oldest first."""
+    def mailbox(self, actor: Actor) -> tuple[int, Iterable[Envelope]]:
+        """How many messages wait for an actor, and those messages, oldest first."""
         return self._kernel.post.size(actor), self._kernel.post.waiting(actor)
 
     def delayed_sends(self, actor: Actor) -> Collection[Appointment]:
@@ -313,9 +313,9 @@ class Steering:
         """The actor of that name. If there is none, what is sent to the result is a dead letter."""
         return self._kernel.directory.address(name)
 
-    def send(self, actor: Actor, letter: Letter) -> None:
-        """Posts a letter without waiting for room in the mailbox."""
-        self._kernel.inlet.enter(actor, letter)
+    def send(self, actor: Actor, envelope: Envelope) -> None:
+        """Posts a message without waiting for room in the mailbox."""
+        self._kernel.inlet.enter(actor, envelope)
 
     def publish(self, name: str, event: Any) -> None:
         self._kernel.topics.publish(name, event, None)

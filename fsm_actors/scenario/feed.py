@@ -22,7 +22,7 @@ from fsm_actors.chart.objects import has_fields
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.errors import ChartError, DataError, UsageError, suggest, warn
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import Hold, control_letter
+from fsm_actors.runtime.core.messages import Hold, control_envelope
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.scenario.checks import is_listed
@@ -118,7 +118,7 @@ class Feed:
                 if cue.action == "send":
                     self._steering.send(actor, (*self._event(cue), None, None))
                 elif cue.action != "set":
-                    self._steering.send(actor, control_letter(Hold(cue.name, cue.action == "hold")))
+                    self._steering.send(actor, control_envelope(Hold(cue.name, cue.action == "hold")))
                 elif actor.alive:
                     ref = cast("ActorRef[Any]", actor.ref)
                     swarm = swarm_in(ref)

@@ -193,7 +193,7 @@ class Commons(Protocol):
         """Adds to `shown`."""
 
     def catch_up(self) -> None:
-        """Call it before looking from outside a turn or a letter. It publishes, unless a round is under way."""
+        """Call it before looking from outside a turn or a message. It publishes, unless a round is under way."""
 
     def blocks(self) -> Collection[Block]: ...
     def sightings(self) -> Collection[Sighting]:

@@ -12,7 +12,7 @@ from fsm_actors.persist.values import Unsavable
 from fsm_actors.persist.world.encoding import WorldEncoder, write_settings
 from fsm_actors.persist.world.saving import appendix
 from fsm_actors.runtime.core.actor import Actor, Address
-from fsm_actors.runtime.core.letters import Letter
+from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.options import settings_from
 from fsm_actors.runtime.core.saving import Saved
 from fsm_actors.stored import expect, texts
@@ -29,13 +29,14 @@ class InputWriter:
         self._new_encoder, self._number_of = new_encoder, number_of
         self._encoder = new_encoder()
 
-    def letter(self, actor: Actor, letter: Letter) -> Saved:
+    def envelope(self, actor: Actor, envelope: Envelope) -> Saved:
         return self._write(
-            "a message from outside", lambda encoder: {"to": encoder.address(actor), **encoder.mail(actor, [letter])[0]}
+            "a message from outside",
+            lambda encoder: {"to": encoder.address(actor), **encoder.mail(actor, [envelope])[0]},
         )
 
     def publish(self, name: str, event: Any, sender: Address[Any] | None) -> Saved:
-        return self._write("a publish", lambda encoder: encoder.letter((name, event, sender, None)))
+        return self._write("a publish", lambda encoder: encoder.envelope((name, event, sender, None)))
 
     def result(self, number: int, value: Any, error: Exception | None, label: str, signature: str | None) -> Saved:
         call = {"call": number, "label": label, "arguments": signature}

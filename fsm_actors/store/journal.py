@@ -21,7 +21,7 @@ from fsm_actors.persist.migrate import Changes
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.runtime.core.actor import Actor, Address
-from fsm_actors.runtime.core.letters import Letter, TaskEnded, control_in
+from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.store.file import Commit, File, StrPath
@@ -190,10 +190,10 @@ class Journal:
 
     # What the world tells
 
-    def note_letter(self, actor: Actor, letter: Letter) -> None:
-        ends_task = type(control_in(letter)) is TaskEnded
+    def note_message(self, actor: Actor, envelope: Envelope) -> None:
+        ends_task = type(control_in(envelope)) is TaskEnded
         if actor.alive or ends_task:  # a dead letter changes nothing, so it is no input
-            self._input("letter", lambda: self.inputs.letter(actor, letter), has_caller=not ends_task)
+            self._input("letter", lambda: self.inputs.envelope(actor, envelope), has_caller=not ends_task)
 
     def note_publish(self, name: str, event: Any, sender: Address[Any] | None) -> None:
         self._input("publish", lambda: self.inputs.publish(name, event, sender))

@@ -30,7 +30,7 @@ from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
 from fsm_actors.persist.world.reloading import reload
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import Letter, TaskEnded, control_in
+from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
 from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.runtime.space.presence import Presence
@@ -305,9 +305,9 @@ class Player:
         if kind == "letter":
             actor = decoder.address(content["to"])
             decoder.home = actor.program.model
-            return partial(self._post, actor, decoder.letter(content))
+            return partial(self._post, actor, decoder.envelope(content))
         if kind == "publish":
-            name, event, sender, _ = decoder.letter(content)
+            name, event, sender, _ = decoder.envelope(content)
             return partial(kernel.topics.publish, expect(name, str), event, sender)
         if kind == "result":
             return self._read_result(content)
@@ -315,10 +315,10 @@ class Player:
             raise ValueError(f"its log has an entry of the kind {kind!r:.40}")
         return self._read_spawn(content)
 
-    def _post(self, actor: Actor, letter: Letter) -> None:
-        if type(control := control_in(letter)) is TaskEnded:
+    def _post(self, actor: Actor, envelope: Envelope) -> None:
+        if type(control := control_in(envelope)) is TaskEnded:
             self.kernel.jobs.replay_end(control.job)
-        self.kernel.inlet.enter(actor, letter, outside=True)
+        self.kernel.inlet.enter(actor, envelope, outside=True)
 
     def _read_result(self, content: Any) -> Callable[[], object]:
         number, value, error = content["call"], *map(self.decoder.value, (content["value"], content["error"]))

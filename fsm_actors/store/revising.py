@@ -24,13 +24,13 @@ from fsm_actors.persist.migrate import Changes, Migration
 from fsm_actors.persist.world.decoding import WorldDecoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import (
-    Letter,
+from fsm_actors.runtime.core.messages import (
+    Envelope,
     SetFields,
     TaskEnded,
     TaskRequest,
+    control_envelope,
     control_in,
-    control_letter,
     sender_of,
 )
 from fsm_actors.runtime.mail.post import UNLIMITED
@@ -227,22 +227,22 @@ class RevisingPlayer(Player):
         self.adrift |= bool(changes.rename_fields and content["data"])
         return super()._read_spawn(content, changes)
 
-    def _post(self, actor: Actor, letter: Letter) -> None:
-        if self.ahead and not self._is_for(actor, letter):
+    def _post(self, actor: Actor, envelope: Envelope) -> None:
+        if self.ahead and not self._is_for(actor, envelope):
             self._lose("letter")
             return
-        if self.ahead and type(control := control_in(letter)) is SetFields:
+        if self.ahead and type(control := control_in(envelope)) is SetFields:
             model = actor.program.model
             if (changes := self._changes_for(model.name)).rename_fields:
                 migration = Migration(actor.program, outline(model), changes)
                 values = {migration.field_name(name): value for name, value in control.values.items()}
                 self.adrift |= list(values) != list(control.values)
-                letter = control_letter(SetFields(values), sender_of(letter))
-        super()._post(actor, letter)
+                envelope = control_envelope(SetFields(values), sender_of(envelope))
+        super()._post(actor, envelope)
 
-    def _is_for(self, actor: Actor, letter: Letter) -> bool:
+    def _is_for(self, actor: Actor, envelope: Envelope) -> bool:
         """What a detached task has sent goes by the task's number, which changed code may give to another."""
-        if not isinstance(control := control_in(letter), TaskRequest | TaskEnded):
+        if not isinstance(control := control_in(envelope), TaskRequest | TaskEnded):
             return actor.alive
         job = self.kernel.jobs.known.get(control.job)
         if job is None:

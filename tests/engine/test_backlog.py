@@ -13,7 +13,7 @@ from fsm_actors.engine.run.program import Route
 @pytest.fixture
 def offers(monkeypatch):
     made, offer = [], settle._offer
-    monkeypatch.setattr(settle, "_offer", lambda me, letter, *rest: made.append(1) or offer(me, letter, *rest))
+    monkeypatch.setattr(settle, "_offer", lambda me, envelope, *rest: made.append(1) or offer(me, envelope, *rest))
     return made
 
 

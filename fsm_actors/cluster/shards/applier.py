@@ -15,7 +15,7 @@ from fsm_actors.cluster.shards.remote import Named, Remote
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.core.actor import Actor, Address, Ending
 from fsm_actors.runtime.core.directory import Directory
-from fsm_actors.runtime.core.letters import Letter, control_in
+from fsm_actors.runtime.core.messages import Envelope, control_in
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.topics import Topics
@@ -39,7 +39,7 @@ class Applier:
         self._family, self._topics, self._read_remains = family, topics, read_remains
         self.spawned = directory.spawned  # on all shards together
         self._stamp: Stamp = (0, 0, 0, 0)  # that of the entry in hand
-        self._sent_from_here: set[int] = set()  # the ids of this shard's own lists of letters to a name
+        self._sent_from_here: set[int] = set()  # the ids of this shard's own lists of messages to a name
 
     def apply(self, received: list[Entry]) -> None:
         ledger = self._ledger
@@ -51,13 +51,13 @@ class Applier:
         for _, kind, first, second in own:
             if kind == "death":
                 first.alive = True  # the entries before that of its death must find it alive
-            elif kind == "letters_by_name":
+            elif kind == "mail_by_name":
                 self._sent_from_here.add(id(second))
         put = self._post.put
         for stamp, kind, first, second in entries:
-            if kind == "letters":  # most entries are these, so they do without a call of their own
-                for letter in second:
-                    put(first, letter)
+            if kind == "mail":  # most entries are these, so they do without a call of their own
+                for envelope in second:
+                    put(first, envelope)
             else:
                 self._stamp = stamp
                 getattr(self, "_" + kind)(first, second)
@@ -68,21 +68,21 @@ class Applier:
 
     # Mail
 
-    def _letters_by_name(self, name: str, letters: list[Letter]) -> None:
+    def _mail_by_name(self, name: str, envelopes: list[Envelope]) -> None:
         target = self._ledger.names.get(name)
-        if target is None and id(letters) in self._sent_from_here:
+        if target is None and id(envelopes) in self._sent_from_here:
             target = self._directory.absent(name)
         if target is not None and not isinstance(target, Remote):
-            for letter in letters:
-                self._post.put(target, letter)
+            for envelope in envelopes:
+                self._post.put(target, envelope)
 
-    def _through_inlet(self, target: Actor, letter: Letter) -> None:
+    def _through_inlet(self, target: Actor, envelope: Envelope) -> None:
         """A full mailbox would have affected `send_nowait` in the sender's turn, which is over by now."""
         most = self._post.size(target) + self._ledger.round.get(target, 0)
-        if target.alive and control_in(letter) is None and most >= target.settings.mailbox:
+        if target.alive and control_in(envelope) is None and most >= target.settings.mailbox:
             doing = f"use send_nowait when the mailbox of {target.name!r} may be full"
             self._ledger.object_to(cannot(doing, "use me.send, spawn it with a larger `mailbox`"), self._stamp)
-        self._inlet.enter(target, letter)
+        self._inlet.enter(target, envelope)
 
     def _subscription(self, actor: Actor, change: tuple[tuple[str, ...], int]) -> None:
         self._topics.subscribe(actor, *change)

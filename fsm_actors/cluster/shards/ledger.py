@@ -4,7 +4,7 @@ In one process a phase is a sequence of turns, each of which appends to mailboxe
 So while the ledger is open, it takes every effect that another turn could see, and stamps it with whose turn it was.
 A turn happens on one shard, so a stable sort of all shards' entries by stamp gives the whole sequence again.
 
-Letters go to the addressee's shard. Publications, births and deaths go to all shards.
+Messages go to the addressee's shard. Publications, births and deaths go to all shards.
 """
 
 from __future__ import annotations
@@ -113,8 +113,8 @@ class Ledger:
 
     def _collect(self) -> None:
         stamp = self.phase, self._part, self._due, self._order
-        for target, letters in self._post.take_all().items():
-            self._route(stamp, "letters", target, letters)
+        for target, envelopes in self._post.take_all().items():
+            self._route(stamp, "mail", target, envelopes)
 
     def _route(self, stamp: Stamp, kind: str, target: Actor, detail: Any) -> None:
         if type(target) is Remote and target.end is None:
@@ -122,7 +122,7 @@ class Ledger:
             return
         entry: Entry = stamp, kind, target, detail
         if type(target) is Named:  # it is kept here too, to be a dead letter if no one turns out to have the name
-            entry = stamp, "letters_by_name", target.name, detail
+            entry = stamp, "mail_by_name", target.name, detail
             for shard in self.others if target.home is None else [target.home]:
                 self._outgoing[shard].append(entry)
         self._entries.append(entry)

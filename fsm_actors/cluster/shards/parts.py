@@ -16,7 +16,7 @@ from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.directory import Directory
-from fsm_actors.runtime.core.letters import Letter
+from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.options import Settings
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.topics import Topics
@@ -77,22 +77,22 @@ class ShardDirectory(ShardPart, Directory):
 
 
 class ShardInlet(ShardPart, Inlet):
-    def enter_if_simple(self, actor: Actor, letter: Letter) -> bool:
-        return not self._ledger.is_on and super().enter_if_simple(actor, letter)
+    def enter_if_simple(self, actor: Actor, envelope: Envelope) -> bool:
+        return not self._ledger.is_on and super().enter_if_simple(actor, envelope)
 
     def must_wait(self, actor: Actor) -> bool:
         return not self._ledger.is_open and super().must_wait(actor)
 
-    def enter(self, actor: Actor, letter: Letter, *, outside: bool | None = None) -> bool:
+    def enter(self, actor: Actor, envelope: Envelope, *, outside: bool | None = None) -> bool:
         if not self._ledger.is_open:
-            return super().enter(actor, letter, outside=outside)
-        self._ledger.send("through_inlet", actor, letter)
+            return super().enter(actor, envelope, outside=outside)
+        self._ledger.send("through_inlet", actor, envelope)
         return True
 
-    def send_threadsafe(self, actor: Actor, letter: Letter) -> None:
+    def send_threadsafe(self, actor: Actor, envelope: Envelope) -> None:
         if self._ledger.is_on:
             self._ledger.refuse("use send_threadsafe", "use me.send")
-        super().send_threadsafe(actor, letter)
+        super().send_threadsafe(actor, envelope)
 
 
 class ShardTopics(ShardPart, Topics):
@@ -108,19 +108,19 @@ class ShardTopics(ShardPart, Topics):
 
 
 class ShardAgenda(ShardPart, Agenda):
-    def post_later(self, delay: Duration, owner: Actor, target: Actor, letter: Letter) -> Appointment:
-        appointment = super().post_later(delay, owner, target, letter)
+    def post_later(self, delay: Duration, owner: Actor, target: Actor, envelope: Envelope) -> Appointment:
+        appointment = super().post_later(delay, owner, target, envelope)
         if type(target) is Named:
             self._ledger.note("appointment", appointment)
         return appointment
 
     def run_due(self) -> None:
-        """Sorts the letters again, since an owner may have had only a provisional order when it sent them."""
+        """Sorts the messages again, since an owner may have had only a provisional order when it sent them."""
         if not self._ledger.is_open:
             super().run_due()
             return
-        letters = [(one.due, one.owner.order, age, one) for age, one in self.take_due() if one.owner is not None]
-        for due, order, _, appointment in sorted(letters):
+        envelopes = [(one.due, one.owner.order, age, one) for age, one in self.take_due() if one.owner is not None]
+        for due, order, _, appointment in sorted(envelopes):
             self._ledger.turn(order, AGENDA, due)
             self.keep(appointment)
 

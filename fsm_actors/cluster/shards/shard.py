@@ -53,7 +53,7 @@ class Report(NamedTuple):
     status: Status | None = None
     parcels: dict[int, bytes] = {}  # noqa: RUF012 (never changed)
     trouble: Trouble | None = None
-    backlog: tuple[int, int] = (0, 0)  # the waiting and the delayed letters that count against the ceiling
+    backlog: tuple[int, int] = (0, 0)  # the waiting and the delayed messages that count against the ceiling
     saved: dict[str, Any] | None = None
     lockstep: Lockstep | None = None
     drawn: tuple[str, ...] = ()  # the modules from whose global generators something has drawn
@@ -139,7 +139,7 @@ class Piece:
         if ledger.phase < phase.number - 1:  # it sat out a phase, so the parcels use the real orders of its new actors
             self.applier.apply([])
         self.applier.apply([entry for parcel in parcels for entry in self.wire.read(parcel)])
-        backlog = post.backlog - (post.ceiling - self.ceiling), self.agenda.letters
+        backlog = post.backlog - (post.ceiling - self.ceiling), self.agenda.envelopes
         if phase.work is not Work.TURNS:
             self.clock.move_to(phase.tick)
         if phase.work is Work.EVENTS:

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Final
 
 from fsm_actors.chart.model import Action, Node, Rule
-from fsm_actors.engine.run.records import Letter
+from fsm_actors.engine.run.records import Envelope
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
@@ -24,37 +24,37 @@ _PURE: Final = frozenset({"is_in", "now", "time_in_state", "len", "abs", "min", 
 
 
 class Backlog:
-    """Letters, oldest first. Each has a number, which grows with its arrival and stays as others leave."""
+    """Messages, oldest first. Each has a number, which grows with its arrival and stays as others leave."""
 
-    __slots__ = ("letters", "kinds", "newest")
+    __slots__ = ("envelopes", "kinds", "newest")
 
     def __init__(self) -> None:
-        self.letters: dict[int, tuple[Letter, str]] = {}  # with its kind, which is the title of its route
+        self.envelopes: dict[int, tuple[Envelope, str]] = {}  # with its kind, which is the title of its route
         self.kinds: dict[str, deque[int]] = {}
         self.newest = 0  # the latest number that was given
 
     def __len__(self) -> int:
-        return len(self.letters)
+        return len(self.envelopes)
 
-    def __iter__(self) -> Iterator[Letter]:
-        return (letter for letter, _ in self.letters.values())
+    def __iter__(self) -> Iterator[Envelope]:
+        return (envelope for envelope, _ in self.envelopes.values())
 
-    def add(self, letter: Letter, kind: str) -> None:
+    def add(self, envelope: Envelope, kind: str) -> None:
         self.newest += 1
-        self.letters[self.newest] = letter, kind
+        self.envelopes[self.newest] = envelope, kind
         if kind not in self.kinds:
             self.kinds[kind] = deque()
         self.kinds[kind].append(self.newest)
 
     def remove(self, number: int) -> None:
-        _, kind = self.letters.pop(number)
+        _, kind = self.envelopes.pop(number)
         numbers = self.kinds[kind]
         del numbers[0 if numbers[0] == number else bisect_left(numbers, number)]
         if not numbers:
             del self.kinds[kind]
 
     def after(self, number: int, skipped: Collection[str]) -> int:
-        """The number of the next letter that is of no `skipped` kind, or 0."""
+        """The number of the next message that is of no `skipped` kind, or 0."""
         found = 0
         for kind, numbers in self.kinds.items():
             if kind not in skipped and numbers[-1] > number:
@@ -67,13 +67,13 @@ class Backlog:
 
 
 def backlog_of(me: Entity) -> Backlog:
-    """The entity's deferred letters. Those from a snapshot or another chart are sorted into kinds here."""
+    """The entity's deferred messages. Those from a snapshot or another chart are sorted into kinds here."""
     if type(me.deferred) is Backlog:
         return me.deferred
     backlog = Backlog()
-    for letter in me.deferred or ():
-        name, _, _, _ = letter
-        backlog.add(letter, me.program.inbound[name].route.title)
+    for envelope in me.deferred or ():
+        name, _, _, _ = envelope
+        backlog.add(envelope, me.program.inbound[name].route.title)
     me.deferred = backlog
     return backlog
 

@@ -24,7 +24,7 @@ from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
 from fsm_actors.engine.randomness import Stream
 from fsm_actors.engine.run import payloads
-from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Inputs, Letter, Move, Visit, Work
+from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Envelope, Inputs, Move, Visit, Work
 from fsm_actors.errors import MailboxFull, UsageError
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class Entity(_Warm):
         self.timers: list[Armed] = program.unarmed and program.unarmed.copy()  # the empty one is shared
         self.armed = 0  # how many timers have been armed, which orders those that are due together
         self.alarm = NEVER  # no timer is due before this
-        self.deferred: Backlog | deque[Letter] | None = None  # see `backlog_of`
+        self.deferred: Backlog | deque[Envelope] | None = None  # see `backlog_of`
         self.moved = False  # whether it has moved since its deferred events were last offered
         self.inputs: Inputs | None = None
         self.mask = 0  # `inputs` as bits
@@ -312,13 +312,13 @@ class Entity(_Warm):
         """Takes over `work` once the machine has settled: its failure, its answers, its end."""
         raise NotImplementedError
 
-    def unhandled(self, letter: Letter) -> None:
+    def unhandled(self, envelope: Envelope) -> None:
         """Nothing took this event."""
         raise NotImplementedError
 
-    def discard(self, letter: Letter, error: Exception | None) -> None:
+    def discard(self, envelope: Envelope, error: Exception | None) -> None:
         """Mail that will never be offered: there was no room to defer it (`error`), or the machine ended."""
-        self.unhandled(letter)
+        self.unhandled(envelope)
 
     def check_room(self, size: int) -> None:
         """An expression is about to store so many items. Raises `DataError` if the data holds too much."""
@@ -363,12 +363,12 @@ class Entity(_Warm):
         raise NotImplementedError
 
     def await_handler(self, handler: Action, name: str, event: Any) -> None:
-        letter = self.with_context((name, event, self.sender, self.request))
-        self.ensure_work().handlers.append((handler, letter, self.calls_around(handler.node) if self.calls else ()))
+        envelope = self.with_context((name, event, self.sender, self.request))
+        self.ensure_work().handlers.append((handler, envelope, self.calls_around(handler.node) if self.calls else ()))
 
-    def with_context(self, letter: Letter) -> Letter:
-        """For a letter that is kept for later: with the running context, if the host carries contexts."""
-        return letter
+    def with_context(self, envelope: Envelope) -> Envelope:
+        """For a message that is kept for later: with the running context, if the host carries contexts."""
+        return envelope
 
     def lateness(self, due: int) -> float:
         """The seconds since `due`, for a timer that is firing."""

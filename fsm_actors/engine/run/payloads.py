@@ -76,5 +76,5 @@ def queued_events(me: Entity) -> Iterator[Any]:
         if isinstance(item, Move):
             yield item.rule.payload
         elif not isinstance(item, Done | Claim):
-            _, event, _, _ = item.letter if isinstance(item, Result) else item
+            _, event, _, _ = item.envelope if isinstance(item, Result) else item
             yield event

@@ -9,16 +9,16 @@ from typing import Any, Final, NamedTuple, Protocol, TypeAlias
 from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer
 from fsm_actors.engine.clock import NEVER
 
-Letter: TypeAlias = tuple[str, Any, Any, Any]
+Envelope: TypeAlias = tuple[str, Any, Any, Any]
 """An event on its way: its name, the object that handlers get, the sender, and the open ask (or None).
 
-The last two belong to the host, which gives them types (`runtime.core.letters`); the engine only hands them back.
+The last two belong to the host, which gives them types (`runtime.core.messages`); the engine only hands them back.
 It is a plain tuple because one is made for every message. Read it by unpacking.
 """
 
 
-class CarriedLetter(tuple[Any, ...]):
-    """A letter that is to be handled with the `contextvars` of its sender."""
+class CarriedEnvelope(tuple[Any, ...]):
+    """A message that is to be handled with the `contextvars` of its sender."""
 
     context: Context
 
@@ -161,7 +161,7 @@ class Result(NamedTuple):
     """The event of a pop, which unwinds the stack of `visit` until a state takes it."""
 
     visit: Visit
-    letter: Letter
+    envelope: Envelope
 
 
 class Work:
@@ -170,8 +170,8 @@ class Work:
     __slots__ = ("raised", "inbox", "errors", "broken", "move", "failure", "fatal", "ending", "answers", "handlers")
 
     def __init__(self) -> None:
-        self.raised: deque[Letter | Move | Done | Result | Claim] = deque()
-        self.inbox: list[Letter] = []  # sent to the machine from its own hooks
+        self.raised: deque[Envelope | Move | Done | Result | Claim] = deque()
+        self.inbox: list[Envelope] = []  # sent to the machine from its own hooks
         self.errors: list[tuple[Exception, Action]] = []  # raised in the step that is under way
         self.broken: set[Action] = set()  # guards and `args` that have raised since the machine last rested
         self.move: Rule | None = None  # what the running handler has asked for
@@ -180,7 +180,7 @@ class Work:
         self.ending = False  # the machine ends after this step
         self.answers: list[tuple[Any, Any, Exception | None]] = []  # an ask, its outcome, its handler's error
         # Async handlers that start once the machine has settled, each with the calls whose data it sees.
-        self.handlers: list[tuple[Action, Letter, tuple[Call, ...]]] = []
+        self.handlers: list[tuple[Action, Envelope, tuple[Call, ...]]] = []
 
     @property
     def interrupted(self) -> bool:

@@ -28,11 +28,11 @@ from fsm_actors.engine.run.records import (
     LOST,
     OFFERED,
     UNARMED,
-    CarriedLetter,
+    CarriedEnvelope,
     Claim,
     Done,
+    Envelope,
     Inputs,
-    Letter,
     Move,
     Result,
     Work,
@@ -73,11 +73,11 @@ def _enter_first_states(me: Entity, targets: tuple[Node, ...]) -> None:
         report(me, (), START, [("enter", node) for node in me.active(program.model.root)])
 
 
-def receive(me: Entity, letter: Letter) -> Any:
+def receive(me: Entity, envelope: Envelope) -> Any:
     """Handles an event from outside. Returns the reply, or BUBBLE if no rule took it, or KEPT if it was deferred."""
-    outcome = _accept(me, letter)
+    outcome = _accept(me, envelope)
     if me.program.needs_settling or me.work is not None:
-        _, event, _, _ = letter
+        _, event, _, _ = envelope
         settle(me, event)
     return outcome
 
@@ -102,23 +102,23 @@ def refresh_mask(me: Entity) -> None:
         me.inputs = None
 
 
-def _accept(me: Entity, letter: Letter) -> Any:
-    name, _, _, _ = letter
+def _accept(me: Entity, envelope: Envelope) -> Any:
+    name, _, _, _ = envelope
     if bits := me.program.inbound[name].bits:
         inputs = me.inputs = me.inputs or Inputs()
         if not inputs.sent:
             me.remember_input()
         inputs.sent.add(name)
         me.mask |= bits
-    outcome = _offer(me, letter)
+    outcome = _offer(me, envelope)
     if outcome is KEPT:
-        defer(me, letter)
+        defer(me, envelope)
     return outcome
 
 
-def _offer(me: Entity, letter: Letter, inside: Node | None = None, counts: bool = True) -> Any:
+def _offer(me: Entity, envelope: Envelope, inside: Node | None = None, counts: bool = True) -> Any:
     """Offers an event to all active states, or to those `inside` one; then it does not count as unhandled yet."""
-    name, event, me.sender, ask = letter
+    name, event, me.sender, ask = envelope
     inbound = me.program.inbound[name]
     # The gathers are listed before the step, so that a state which this event enters does not count it.
     gathers = inbound.gathers
@@ -135,24 +135,24 @@ def _offer(me: Entity, letter: Letter, inside: Node | None = None, counts: bool 
     for visit, rule in listeners:
         visit.heard.setdefault(rule, set()).add(rule.part.local(name))
     if ask is not None or outcome is BUBBLE:
-        note_outcome(me, letter, outcome)
+        note_outcome(me, envelope, outcome)
     return outcome
 
 
-def note_outcome(me: Entity, letter: Letter, outcome: Any) -> None:
+def note_outcome(me: Entity, envelope: Envelope, outcome: Any) -> None:
     """Counts an event that was not taken, and leaves the answer to an ask for the host."""
-    _, _, _, ask = letter
+    _, _, _, ask = envelope
     if ask is not None:
         work = me.ensure_work()
         error = next((error for error, at in work.errors if at.kind == "handler"), None)
         work.answers.append((ask, outcome, error))
-    if outcome is BUBBLE and not _fails_call(me, letter):
-        me.unhandled(letter)
+    if outcome is BUBBLE and not _fails_call(me, envelope):
+        me.unhandled(envelope)
 
 
-def _fails_call(me: Entity, letter: Letter) -> bool:
+def _fails_call(me: Entity, envelope: Envelope) -> bool:
     """Whether this untaken event carries an error. If so, the call will raise that error."""
-    name, event, _, _ = letter
+    name, event, _, _ = envelope
     error = getattr(event, "error", None) if name == ERROR else None
     if not isinstance(error, BaseException):
         return False
@@ -164,17 +164,17 @@ def _fails_call(me: Entity, letter: Letter) -> bool:
     return True
 
 
-def defer(me: Entity, letter: Letter) -> None:
-    name, _, _, _ = letter
+def defer(me: Entity, envelope: Envelope) -> None:
+    name, _, _, _ = envelope
     backlog, model = backlog_of(me), me.program.model
-    if len(backlog.letters) < model.spec.max_deferred:
-        backlog.add(me.with_context(letter), me.program.inbound[name].route.title)
+    if len(backlog.envelopes) < model.spec.max_deferred:
+        backlog.add(me.with_context(envelope), me.program.inbound[name].route.title)
         return
     error = MailboxFull(
         f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {name!r}; "
         f"handle them sooner, or raise `max_deferred` of the chart {model.name!r}"
     )
-    me.discard(letter, error)
+    me.discard(envelope, error)
     me.ensure_work().abort(error)
 
 
@@ -243,14 +243,14 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
             if skipped_at != steps:
                 skipped, skipped_at = (), steps
             number = position + 1
-            if number <= backlog.newest and (skipped or number not in backlog.letters):
+            if number <= backlog.newest and (skipped or number not in backlog.envelopes):
                 number = backlog.after(position, skipped)
-            if entry := backlog.letters.get(number):
-                position, (letter, kind) = number, entry
-                name, event, _, _ = letter
-                if isinstance(letter, CarriedLetter):
-                    context = letter.context.copy()
-                if (_offer(me, letter) if context is None else context.run(_offer, me, letter)) is not KEPT:
+            if entry := backlog.envelopes.get(number):
+                position, (envelope, kind) = number, entry
+                name, event, _, _ = envelope
+                if isinstance(envelope, CarriedEnvelope):
+                    context = envelope.context.copy()
+                if (_offer(me, envelope) if context is None else context.run(_offer, me, envelope)) is not KEPT:
                     backlog.remove(number)
                     steps, skipped = steps + 1, ()
                     if number <= earlier:
@@ -263,13 +263,13 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
                     skipped, unskippable = (), kind
                 continue
             if skipped and (number := backlog.last()) > position:  # all is left as if the rest had been offered
-                (_, event, me.sender, _), _ = backlog.letters[number]
+                (_, event, me.sender, _), _ = backlog.envelopes[number]
         position = -1
         if work is None or not work.inbox:
             break
         work.broken.clear()
-        _, event, _, _ = letter = work.inbox.pop(0)
-        _accept(me, letter)
+        _, event, _, _ = envelope = work.inbox.pop(0)
+        _accept(me, envelope)
         steps += 1
     if me.deferred is not None and not me.deferred:
         me.deferred = None
@@ -285,7 +285,7 @@ def _raise_errors(me: Entity, work: Work) -> None:
     work.errors.clear()
 
 
-def _handle_raised(me: Entity, item: Letter | Move | Done | Result | Claim, event: Any) -> Any:
+def _handle_raised(me: Entity, item: Envelope | Move | Done | Result | Claim, event: Any) -> Any:
     """Takes the step of one raised item, and returns its event."""
     if isinstance(item, Claim):
         return _follow_claim(me, item, event)
@@ -298,13 +298,13 @@ def _handle_raised(me: Entity, item: Letter | Move | Done | Result | Claim, even
             route = me.program.done[item.node]
             route.table[me.at[route.slot]](me, DONE)
         return DONE
-    letter = item.letter if isinstance(item, Result) else item
+    envelope = item.envelope if isinstance(item, Result) else item
     outcome = _unwind(me, item) if isinstance(item, Result) else BUBBLE
     if outcome is BUBBLE:
-        outcome = _offer(me, letter)
+        outcome = _offer(me, envelope)
     if outcome is KEPT:
-        defer(me, letter)
-    _, event, _, _ = letter
+        defer(me, envelope)
+    _, event, _, _ = envelope
     return event
 
 
@@ -347,9 +347,9 @@ def hear_preemptions(me: Entity) -> None:
 def _unwind(me: Entity, result: Result) -> Any:
     """Pops frames until a state inside the scope takes the result. BUBBLE means that no frame is left."""
     scope = result.visit.node
-    _, event, _, _ = result.letter
+    _, event, _, _ = result.envelope
     while result.visit.frames and me.visits and me.visits.get(scope) is result.visit:
-        outcome = _offer(me, result.letter, scope)
+        outcome = _offer(me, result.envelope, scope)
         if outcome is not BUBBLE:
             return outcome
         take(me, (Rule(RuleSpec(move="pop"), scope, scope.part, "unwind"),), event)
@@ -380,21 +380,21 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
                 item.pool.remind(item)
             if isinstance(item, Move | Done | Claim):
                 continue
-            letter = item.letter if isinstance(item, Result) else item
-            name, raised, _, _ = letter
+            envelope = item.envelope if isinstance(item, Result) else item
+            name, raised, _, _ = envelope
             if me.finished and name == ERROR and me.program.model.spec.origin == "scxml":
                 logs.report("warning", str(getattr(raised, "error", ERROR)), actor=me.name)
                 _warn_of_scxml_error(me, getattr(raised, "error", ERROR))
-            elif not _fails_call(me, letter) and me.finished:
-                me.unhandled(letter)
+            elif not _fails_call(me, envelope) and me.finished:
+                me.unhandled(envelope)
         work.raised.clear()
-        for letter in work.inbox:
-            me.unhandled(letter)
+        for envelope in work.inbox:
+            me.unhandled(envelope)
         work.inbox.clear()
     if finished and me.deferred:
         kept, me.deferred = me.deferred, None
-        for letter in kept:
-            me.discard(letter, None)
+        for envelope in kept:
+            me.discard(envelope, None)
     work.broken.clear()
     if me.visits is not None:
         me.visits = {node: visit for node, visit in me.visits.items() if not visit.blank} or None

@@ -9,7 +9,7 @@ from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import key_for_number
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Program
-from fsm_actors.engine.run.records import Letter
+from fsm_actors.engine.run.records import Envelope
 from fsm_actors.errors import ChartError, Fault
 
 
@@ -35,10 +35,10 @@ class Standalone(Entity):
     def random_key(self) -> int:
         return key_for_number(self.seed, self.number)
 
-    def unhandled(self, letter: Letter) -> None:
+    def unhandled(self, envelope: Envelope) -> None:
         self.missed += 1
         if self.observers.methods:
-            _, event, _, _ = letter
+            _, event, _, _ = envelope
             self.observers.notify("on_unhandled", self.name, event)
 
     def conclude(self) -> None:

@@ -29,7 +29,7 @@ from fsm_actors.persist.values import WHOLE, flattened, full_name
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
 from fsm_actors.runtime.core.directory import Directory
-from fsm_actors.runtime.core.letters import WatchState, control_in
+from fsm_actors.runtime.core.messages import WatchState, control_in
 from fsm_actors.runtime.core.options import Restart, Settings
 from fsm_actors.runtime.core.saving import Saved
 from fsm_actors.runtime.core.stats import Counters
@@ -230,11 +230,11 @@ def _waits(kernel: Kernel) -> Iterator[Any]:
     yield from kernel.waits.open()
     for line in kernel.inlet.queues.values():
         yield from line
-    for letter in kernel.post.all_letters():
-        name, _, _, ask = letter
+    for envelope in kernel.post.all_envelopes():
+        name, _, _, ask = envelope
         if ask is not None:
             yield ask
-        elif name is None and type(control := control_in(letter)) is WatchState and isinstance(control.watch, Waiter):
+        elif name is None and type(control := control_in(envelope)) is WatchState and isinstance(control.watch, Waiter):
             yield control.watch
 
 

@@ -6,38 +6,38 @@ from types import NoneType
 from typing import Any, Final
 
 from fsm_actors import limits
-from fsm_actors.runtime.core import letters
-from fsm_actors.runtime.core.letters import Control
+from fsm_actors.runtime.core import messages
+from fsm_actors.runtime.core.messages import Control
 from fsm_actors.runtime.core.options import Every, check_strategy
 from fsm_actors.stored import expect, real
 
 _ERROR: Final = Exception | NoneType
 _KINDS: Final[dict[str, tuple[Any, tuple[Any, ...]]]] = {  # by stored name: the class, and the types of its fields
-    "set": (letters.SetFields, (dict,)),
-    "hold": (letters.Hold, (str, bool)),
-    "published": (letters.Published, (str, object)),
-    "escalated": (letters.Escalated, (BaseException,)),
-    "look": (letters.WatchState, (object,)),
-    "act": (letters.TaskRequest, (int, str, tuple, dict)),
-    "task_ended": (letters.TaskEnded, (int, object, _ERROR)),
-    "handler_ended": (letters.HandlerEnded, (int, object, _ERROR)),
-    "update": (letters.RequestUpdate, ()),
-    "set_update": (letters.SetUpdate, (object,)),
-    "stopping": (letters.OfferStop, (object,)),
-    "stop": (letters.Stop, (object,)),
-    "pause": (letters.Pause, ()),
-    "resume": (letters.Resume, ()),
-    "restart": (letters.StartAgain, ()),
-    "release": (letters.Release, ()),
-    "granted": (letters.Granted, ()),
-    "preempted": (letters.Preempted, ()),
+    "set": (messages.SetFields, (dict,)),
+    "hold": (messages.Hold, (str, bool)),
+    "published": (messages.Published, (str, object)),
+    "escalated": (messages.Escalated, (BaseException,)),
+    "look": (messages.WatchState, (object,)),
+    "act": (messages.TaskRequest, (int, str, tuple, dict)),
+    "task_ended": (messages.TaskEnded, (int, object, _ERROR)),
+    "handler_ended": (messages.HandlerEnded, (int, object, _ERROR)),
+    "update": (messages.RequestUpdate, ()),
+    "set_update": (messages.SetUpdate, (object,)),
+    "stopping": (messages.OfferStop, (object,)),
+    "stop": (messages.Stop, (object,)),
+    "pause": (messages.Pause, ()),
+    "resume": (messages.Resume, ()),
+    "restart": (messages.StartAgain, ()),
+    "release": (messages.Release, ()),
+    "granted": (messages.Granted, ()),
+    "preempted": (messages.Preempted, ()),
 }
 NAMES: Final = {cls: name for name, (cls, _) in _KINDS.items()}
 _METHODS: Final = ("", "goto", "push", "pop", "emit", "stop", "set", "unset", "watch")
 
 
 class _NoOne:
-    """Stands for a `wait_for` whose caller is gone. Its letter still takes its place among the others."""
+    """Stands for a `wait_for` whose caller is gone. Its message still takes its place among the others."""
 
     def begin(self) -> None: ...
     def look(self) -> None: ...
@@ -54,17 +54,17 @@ def control_from(name: str, detail: Any) -> Control:
     values = expect(detail, tuple) if len(types) > 1 else (detail,)[: len(types)]
     control: Control = cls(*values)
     match control:
-        case letters.WatchState():
-            return letters.WatchState(_NoOne())
-        case letters.Stop() | letters.OfferStop():
+        case messages.WatchState():
+            return messages.WatchState(_NoOne())
+        case messages.Stop() | messages.OfferStop():
             return control._replace(grace=real(detail, 0, limits.LONGEST_DURATION))
-        case letters.SetUpdate():
-            return letters.SetUpdate(checked_strategy(detail))
+        case messages.SetUpdate():
+            return messages.SetUpdate(checked_strategy(detail))
     fits = all(map(isinstance, values, types))
-    if fits and isinstance(control, letters.SetFields):
+    if fits and isinstance(control, messages.SetFields):
         fits = all(type(field) is str for field in control.values)
-    if not fits or (isinstance(control, letters.TaskRequest) and control.method not in _METHODS):
-        raise ValueError(f"a `{name}` letter holds {detail!r:.40}")
+    if not fits or (isinstance(control, messages.TaskRequest) and control.method not in _METHODS):
+        raise ValueError(f"a `{name}` message holds {detail!r:.40}")
     return control
 
 

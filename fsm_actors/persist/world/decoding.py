@@ -1,4 +1,4 @@
-"""References, letters and spawn options, back from the JSON values that `encoding` wrote."""
+"""References, messages and spawn options, back from the JSON values that `encoding` wrote."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world.controls import checked_strategy, control_from
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
 from fsm_actors.runtime.core.entities import EntityRef
-from fsm_actors.runtime.core.letters import Letter, SetFields, control_letter
+from fsm_actors.runtime.core.messages import Envelope, SetFields, control_envelope
 from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, Settings, settings_from
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.waits import Reply
@@ -125,18 +125,18 @@ class WorldDecoder(Decoder):
             return Scheduled(Appointment())
         return Scheduled(self.kernel.agenda.send_at(self.address(saved["v"][0]), integer(saved["v"][1], 0)))
 
-    def letter(self, saved: Any) -> Letter:
+    def envelope(self, saved: Any) -> Envelope:
         sender: Any = self.address(saved["from"]).ref if "from" in saved else None
         if "entity" in saved:
             sender = EntityRef(sender, integer(saved["entity"], 0))
         if "control" not in saved:
             return (*read_event(self, saved), sender, None)
-        return control_letter(control_from(saved["control"].lower(), self.value(saved["detail"])), sender)
+        return control_envelope(control_from(saved["control"].lower(), self.value(saved["detail"])), sender)
 
-    def mail(self, saved: Any) -> list[Letter]:
+    def mail(self, saved: Any) -> list[Envelope]:
         """The fields of a `set` may have changed since it was sent."""
-        mail, migration = list(map(self.letter, saved)), self.receiver
-        return [migrated_letter(letter, migration) for letter in mail] if migration else mail
+        mail, migration = list(map(self.envelope, saved)), self.receiver
+        return [migrated_envelope(envelope, migration) for envelope in mail] if migration else mail
 
     def strategy(self, saved: Any) -> Any:
         return checked_strategy(self.value(saved))
@@ -151,11 +151,11 @@ class WorldDecoder(Decoder):
         return migration.overrides(self.fields(saved["overrides"], migration.model.schema))
 
 
-def migrated_letter(letter: Letter, migration: Migration) -> Letter:
-    name, content, sender, _ = letter
+def migrated_envelope(envelope: Envelope, migration: Migration) -> Envelope:
+    name, content, sender, _ = envelope
     if name is None and type(content) is SetFields:
-        return control_letter(SetFields(migration.values(content.values)), sender)
-    return letter
+        return control_envelope(SetFields(migration.values(content.values)), sender)
+    return envelope
 
 
 def read_options(saved: Any) -> Any:

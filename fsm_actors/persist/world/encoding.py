@@ -1,8 +1,8 @@
 """Actors, their mail and the handles that they hold, as JSON values. `decoding` is the way back.
 
 An actor is written with all that belongs to it, and names others only by reference. When hashing, what
-differs between two ways of making the same run is left out: spawn and job numbers, the round that a letter is
-in, open asks, and the letters that only look or carry on.
+differs between two ways of making the same run is left out: spawn and job numbers, the round that a message is
+in, open asks, and the messages that only look or carry on.
 """
 
 from __future__ import annotations
@@ -18,10 +18,10 @@ from fsm_actors.errors import DataError
 from fsm_actors.persist.machine import describe, write_event
 from fsm_actors.persist.values import Encoder, Unsavable, Writer
 from fsm_actors.persist.world.controls import NAMES, detail_of
-from fsm_actors.runtime.core import letters
+from fsm_actors.runtime.core import messages
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
 from fsm_actors.runtime.core.entities import EntityRef
-from fsm_actors.runtime.core.letters import Control, Letter, control_in, control_letter, sender_of
+from fsm_actors.runtime.core.messages import Control, Envelope, control_envelope, control_in, sender_of
 from fsm_actors.runtime.core.options import DEFAULTS, Restart, Settings
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.kernel import Kernel
@@ -74,9 +74,9 @@ class WorldEncoder(Encoder):
             self.places.update({one: place for place, one in enumerate(sends)})
         return [self.address(appointment.owner), self.places[appointment]]
 
-    def letter(self, letter: Letter) -> dict[str, Any]:
+    def envelope(self, envelope: Envelope) -> dict[str, Any]:
         """An ask is written as a plain send, since its asker does not outlive the process."""
-        name, content, sender, _ = letter
+        name, content, sender, _ = envelope
         if name is not None:
             saved = write_event(self, name, content)
         else:
@@ -89,31 +89,31 @@ class WorldEncoder(Encoder):
 
     def _detail(self, control: Control) -> Any:
         match control:
-            case letters.WatchState():
+            case messages.WatchState():
                 return None
-            case letters.SetUpdate():
+            case messages.SetUpdate():
                 return self.strategy(control.strategy)
-            case letters.TaskRequest():
+            case messages.TaskRequest():
                 control = _plain_request(control)
-        numbered = isinstance(control, letters.TaskRequest | letters.TaskEnded | letters.HandlerEnded)
+        numbered = isinstance(control, messages.TaskRequest | messages.TaskEnded | messages.HandlerEnded)
         return self.value(tuple(control)[1:] if self.hashing and numbered else detail_of(control))
 
-    def mail(self, actor: Actor, mail: Iterable[Letter]) -> list[dict[str, Any]]:
+    def mail(self, actor: Actor, mail: Iterable[Envelope]) -> list[dict[str, Any]]:
         saved = []
-        for letter in mail:
-            control = control_in(letter)
-            if type(control) is letters.SetFields:
+        for envelope in mail:
+            control = control_in(envelope)
+            if type(control) is messages.SetFields:
                 lasting = _lasting(control.values, actor.program.model.schema)
-                letter = control_letter(letters.SetFields(lasting), sender_of(letter))
+                envelope = control_envelope(messages.SetFields(lasting), sender_of(envelope))
             if not (self.hashing and self._is_idle(control)):
-                saved.append(self.letter(letter))
+                saved.append(self.envelope(envelope))
         return saved
 
     def _is_idle(self, control: Control | None) -> bool:
-        if isinstance(control, letters.TaskEnded | letters.HandlerEnded):
+        if isinstance(control, messages.TaskEnded | messages.HandlerEnded):
             job = self.kernel.jobs.known.get(control.job)
             return job is None or job.cancelled
-        return isinstance(control, letters.WatchState | letters.Release)
+        return isinstance(control, messages.WatchState | messages.Release)
 
     def strategy(self, strategy: Any) -> Any:
         if strategy is None or self.hashing:
@@ -124,7 +124,7 @@ class WorldEncoder(Encoder):
     def actor(self, actor: Actor) -> dict[str, Any]:
         """A living actor, or what is left of a stopped one. Raises `SnapshotError`."""
         try:
-            saved = describe(actor, self, self.letter) if actor.alive else self._remains(actor)
+            saved = describe(actor, self, self.envelope) if actor.alive else self._remains(actor)
             saved["name"] = actor.name
             for save in self._savers:
                 save(actor, saved, self)
@@ -178,7 +178,7 @@ def _lasting(values: Any, schema: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if not is_transient(name)}
 
 
-def _plain_request(request: letters.TaskRequest) -> letters.TaskRequest:
+def _plain_request(request: messages.TaskRequest) -> messages.TaskRequest:
     """A task's request with paths for its states, and an instance for its event class."""
 
     number, method, arguments, keywords = request
@@ -194,4 +194,4 @@ def _plain_request(request: letters.TaskRequest) -> letters.TaskRequest:
         arguments, keywords = (make_event(arguments[0], keywords)[1],), {}
     elif not method:
         arguments, keywords = (), {}
-    return letters.TaskRequest(number, method, arguments, keywords)
+    return messages.TaskRequest(number, method, arguments, keywords)

@@ -26,7 +26,7 @@ from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.world import saving
 from fsm_actors.persist.world.decoding import WorldDecoder, read_settings
 from fsm_actors.runtime.core.actor import FREE, Actor
-from fsm_actors.runtime.core.letters import Letter, TaskRequest, control_in, control_letter
+from fsm_actors.runtime.core.messages import Envelope, TaskRequest, control_envelope, control_in
 from fsm_actors.runtime.core.options import DEFAULTS, WorldOptions, world_options
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.kernel import Kernel
@@ -173,11 +173,11 @@ def fitted_request(request: TaskRequest, migration: Migration, source: str, part
 def rename_requests(kernel: Kernel, actor: Actor, migration: Migration, sources: Mapping[int, str]) -> None:
     """Rewrites what tasks have asked for by mail. `sources` has the old path of each one's state, by its number."""
 
-    def renamed(letter: Letter) -> Letter:
-        request = control_in(letter)
+    def renamed(envelope: Envelope) -> Envelope:
+        request = control_in(envelope)
         if type(request) is TaskRequest and request.job in sources and (job := kernel.jobs.known.get(request.job)):
-            return control_letter(fitted_request(request, migration, sources[request.job], job.action.part))
-        return letter
+            return control_envelope(fitted_request(request, migration, sources[request.job], job.action.part))
+        return envelope
 
     kernel.post.rewrite(actor, renamed)
 
@@ -254,7 +254,7 @@ class _Loader:
             raise ValueError(f"the states of the actor {actor.name!r:.80} are wrong")
         now = kernel.scheduler.own_time_in(saved)
         try:
-            machine = LoadedMachine(saved, migration, decoder, decoder.letter, now, getattr(actor, "root", None))
+            machine = LoadedMachine(saved, migration, decoder, decoder.envelope, now, getattr(actor, "root", None))
             if "state" in saved.get("settings", ()):
                 actor.settings = actor.settings._replace(state=migration.start(saved["settings"]["state"]))
         except SnapshotError as error:

@@ -27,11 +27,11 @@ from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
 from fsm_actors.persist.nested import changed_fields
 from fsm_actors.persist.values import Encoder, flattened
 from fsm_actors.persist.world.code import same_code
-from fsm_actors.persist.world.decoding import migrated_letter
+from fsm_actors.persist.world.decoding import migrated_envelope
 from fsm_actors.persist.world.loading import arrive, collector_paused, fitted_request, rename_requests
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import Letter, WatchState, control_in
+from fsm_actors.runtime.core.messages import Envelope, WatchState, control_in
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.saving import describe_job
@@ -68,7 +68,7 @@ class _Plan(NamedTuple):
     actor: Actor
     machine: LoadedMachine
     origin: Any
-    mail: list[Letter]
+    mail: list[Envelope]
     start: tuple[str, ...]
     tasks: dict[Task, Job | None]  # those that are to run, each with the job that goes on as it
 
@@ -85,7 +85,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     model, encoder, decoder = program.model, _Handing(()), _Taking(())
     migrations: dict[Model, Migration] = {}
     plans: list[_Plan] = []
-    has_mail = next(kernel.post.all_letters(), None) is not None
+    has_mail = next(kernel.post.all_envelopes(), None) is not None
     for actor in kernel.directory.values():
         old = actor.program.model
         if old.name != model.name or old is model:
@@ -96,11 +96,13 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
         migration.actor = actor
         now = kernel.scheduler.own_time(actor)
         try:
-            saved = describe(actor, encoder, lambda letter: {"letter": letter})
+            saved = describe(actor, encoder, lambda envelope: {"envelope": envelope})
             if tasks := kernel.jobs.tasks_of(actor):
                 saved["tasks"] = list(map(describe_job, tasks.values()))
-            machine = LoadedMachine(saved, migration, decoder, lambda one: one["letter"], now, ordinary_root(actor))
-            mail = [migrated_letter(letter, migration) for letter in kernel.post.waiting(actor)] if has_mail else []
+            machine = LoadedMachine(saved, migration, decoder, lambda one: one["envelope"], now, ordinary_root(actor))
+            mail = (
+                [migrated_envelope(envelope, migration) for envelope in kernel.post.waiting(actor)] if has_mail else []
+            )
             origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
             start = actor.settings.state and migration.start(list(actor.settings.state))
             plans.append(_Plan(actor, machine, origin, mail, start, _match_tasks(tasks, machine)))

@@ -32,7 +32,7 @@ def refuse_mid_step(kernel: Kernel, call: str) -> None:
 
 
 def hashes(kernel: Kernel, encoder: WorldEncoder | None = None) -> dict[str, str]:
-    """A hash for each living actor by name, and for each stopped one that has delayed letters left."""
+    """A hash for each living actor by name, and for each stopped one that has delayed messages left."""
     encoder = encoder or WorldEncoder(kernel, hashing=True)
     found = {name: _hash(encoder.actor(actor)) for name, actor in kernel.directory.items()}
     for actor in kernel.agenda.stopped_senders():

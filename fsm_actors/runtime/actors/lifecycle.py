@@ -22,7 +22,7 @@ from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.supervision import Supervisor
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Address, Blocked, Ending
 from fsm_actors.runtime.core.directory import Directory
-from fsm_actors.runtime.core.letters import OfferStop, Release, Stop, control_in, control_letter
+from fsm_actors.runtime.core.messages import OfferStop, Release, Stop, control_envelope, control_in
 from fsm_actors.runtime.core.options import DEFAULTS, Strategy, settings_from
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.inlet import Inlet
@@ -213,7 +213,7 @@ class Lifecycle:
 
     def release_mail(self, actor: Actor) -> None:
         if actor.blocked is FREE and self._post.held_for(actor):
-            self._post.put(actor, control_letter(Release()))
+            self._post.put(actor, control_envelope(Release()))
         actor.refresh()
 
     # Ending
@@ -224,14 +224,16 @@ class Lifecycle:
             return
         self.resume(actor)
         offered = self.is_in_grace(actor)
-        self._agenda.post_later(grace, actor, actor, control_letter(Stop(0.0)))
+        self._agenda.post_later(grace, actor, actor, control_envelope(Stop(0.0)))
         if not offered:  # an actor that is closing already would not take a second offer, and so would end at once
-            self._status.counters.mail += 1  # as a round does for each letter that it hands over
-            actor.receive(control_letter(OfferStop(grace)))
+            self._status.counters.mail += 1  # as a round does for each message that it hands over
+            actor.receive(control_envelope(OfferStop(grace)))
 
     def is_in_grace(self, actor: Actor) -> bool:
         """Whether it has been told to stop, and has some time left."""
-        return any(later.letter and type(control_in(later.letter)) is Stop for later in self._agenda.sends_of(actor))
+        return any(
+            later.envelope and type(control_in(later.envelope)) is Stop for later in self._agenda.sends_of(actor)
+        )
 
     def stop_children(self, actor: Actor) -> None:
         """Ends them youngest first and deepest first. It does not recurse, since a line of descent may be long."""
@@ -273,8 +275,8 @@ class Lifecycle:
         self._scheduler.forget(actor)
         self.supervisor.forget(actor)
         actor.plain = NO_SHORTCUT
-        for letter in self._post.replace_held(actor):
-            self._post.dead_letter(actor, letter)
+        for envelope in self._post.replace_held(actor):
+            self._post.dead_letter(actor, envelope)
         self._inlet.turn_away(actor)
         self._agenda.cancel_sends(actor, target=actor)
         self._family.leave(actor)

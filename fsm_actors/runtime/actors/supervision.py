@@ -19,7 +19,7 @@ from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.starts import start_of
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
-from fsm_actors.runtime.core.letters import Escalated, StartAgain, TaskRequest, control_in, control_letter
+from fsm_actors.runtime.core.messages import Escalated, StartAgain, TaskRequest, control_envelope, control_in
 from fsm_actors.runtime.core.options import Restart
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
@@ -90,7 +90,7 @@ class Supervisor(Part):
         if parent is None or self._status.closed:
             self._status.fail(error)
         elif parent.alive and parent.ending is None:
-            self._post.put(parent, control_letter(Escalated(error), actor.ref))
+            self._post.put(parent, control_envelope(Escalated(error), actor.ref))
         else:
             self.pass_up(parent, error)
 
@@ -127,9 +127,9 @@ class Supervisor(Part):
             self.report(actor, failure)
         self._agenda.cancel_sends(actor)
         if delay:
-            self._agenda.post_later(delay, actor, actor, control_letter(StartAgain()))
+            self._agenda.post_later(delay, actor, actor, control_envelope(StartAgain()))
         else:
-            self._post.put(actor, control_letter(StartAgain()))
+            self._post.put(actor, control_envelope(StartAgain()))
 
     def start_again(self, actor: Actor) -> None:
         schema, given = actor.program.model.schema, self._spawn_data.get(actor)

@@ -19,12 +19,12 @@ from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.options import Settings
 
 if TYPE_CHECKING:
-    from fsm_actors.runtime.core.letters import Control, Letter
+    from fsm_actors.runtime.core.messages import Control, Envelope
 
 BY_ORDER: Final = attrgetter("order")
 
 NO_SHORTCUT: Final[dict[Any, Any]] = {}
-"""In place of `Actor.plain`, this sends every letter through `Actor.receive`."""
+"""In place of `Actor.plain`, this sends every message through `Actor.receive`."""
 
 
 class Blocked(Flag):
@@ -118,8 +118,8 @@ class Actor(Entity):
         error.__cause__ = cause
         return error
 
-    def receive(self, letter: Letter) -> None:
-        """Handles a letter that needs more than its route."""
+    def receive(self, envelope: Envelope) -> None:
+        """Handles a message that needs more than its route."""
         raise NotImplementedError
 
     def lose(self, control: Control) -> None:
@@ -127,7 +127,7 @@ class Actor(Entity):
         raise NotImplementedError
 
     def reroute(self) -> None:
-        """Decides anew whether its letters may take the shortcut."""
+        """Decides anew whether its messages may take the shortcut."""
         raise NotImplementedError
 
     def refresh(self) -> None:

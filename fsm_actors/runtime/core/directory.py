@@ -65,12 +65,12 @@ class Directory(dict[str, Actor], Part):
             raise UsageError(f"{to.name!r} lives in another world; use its send_nowait or send_threadsafe")
         return actor_of(to)
 
-    def route(self, to: Any, letter: Any) -> tuple[Actor, Any]:
-        """The actor that takes a letter for `to`, and the letter as it must be posted."""
+    def route(self, to: Any, envelope: Any) -> tuple[Actor, Any]:
+        """The actor that takes a message for `to`, and the message as it must be posted."""
         if type(to := as_ref(to)) is not EntityRef:
-            return self.address(to), letter
-        host, (name, event, sender, _) = self.address(to._host), letter
-        return host, parcel_of((name, event, sender, to.id), 1, sender) if host.alive else letter
+            return self.address(to), envelope
+        host, (name, event, sender, _) = self.address(to._host), envelope
+        return host, parcel_of((name, event, sender, to.id), 1, sender) if host.alive else envelope
 
     def in_order(self) -> list[Actor]:
         return sorted(self.values(), key=BY_ORDER)

@@ -1,6 +1,6 @@
-"""The reference to one entity of a swarm, and the parcel in which letters reach such entities. Neither needs NumPy.
+"""The reference to one entity of a swarm, and the parcel in which messages reach such entities. Neither needs NumPy.
 
-A swarm is one actor, its *host*. All that a round sends to its entities goes into one letter for the host, so that the
+A swarm is one actor, its *host*. All that a round sends to its entities goes into one message for the host, so that the
 swarm can handle them together. A parcel holds only values that a snapshot can store.
 """
 
@@ -11,11 +11,11 @@ from typing import Any, Final, NoReturn, Self
 from fsm_actors.chart.events import event_of, make_event
 
 PARCEL: Final = "fsm_actors.parcel"
-"""The name of that letter. Its `items` are in the order of sending, and `size` counts the letters in them."""
+"""The name of that message. Its `items` are in the order of sending, and `size` counts the messages in them."""
 
 
 def parcel_of(item: tuple[Any, ...], size: int, sender: Any) -> Any:
-    """A letter for the host. The post joins it to a parcel that is waiting."""
+    """A message for the host. The post joins it to a parcel that is waiting."""
     return PARCEL, event_of(PARCEL, {"items": [item], "size": size}), sender, None
 
 

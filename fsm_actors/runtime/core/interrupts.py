@@ -1,7 +1,7 @@
 """Ctrl-C during `world.step()`.
 
 Python raises `KeyboardInterrupt` between any two instructions, which could be halfway through a step or while mail is
-in hand. So while a plain call runs a world, what the SIGINT handler raises is held, and is raised between two letters
+in hand. So while a plain call runs a world, what the SIGINT handler raises is held, and is raised between two messages
 or two ticks. A second Ctrl-C is for a hook that never returns: it is raised at once if the user's code is running.
 """
 

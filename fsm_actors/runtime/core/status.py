@@ -11,8 +11,8 @@ from fsm_actors.engine.observers import NOBODY, ON_FAILURE
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.clock import WorldClock
-from fsm_actors.runtime.core.letters import Letter
 from fsm_actors.runtime.core.loop import Loop
+from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.shuffling import Shuffler
 from fsm_actors.runtime.core.stats import Counters
 
@@ -27,7 +27,7 @@ class Journal(Protocol):
     """
 
     # Inputs from outside
-    def note_letter(self, actor: Actor, letter: Letter) -> None: ...
+    def note_message(self, actor: Actor, envelope: Envelope) -> None: ...
     def note_publish(self, name: str, event: Any, sender: Address[Any] | None) -> None: ...
     def note_spawn(self, chart: Any, name: str | None, data: Any, options: Any, parent: Actor | None) -> None: ...
     def note_result(
@@ -65,7 +65,7 @@ class Mover(Protocol):
         """An actor is about to enter its first states, or those of a reloaded chart. `end_turn` follows."""
 
     def end_turn(self, actor: Actor) -> None:
-        """An actor has had a turn or a letter, and its machine is at rest."""
+        """An actor has had a turn or a message, and its machine is at rest."""
 
     def take_turns(self, actors: Iterable[Actor]) -> Iterable[Actor]:
         """The same actors, with `end_turn` for each as the next is asked for."""

@@ -115,7 +115,7 @@ class Live(Driver):
         try:
             while not (status.failure or status.closed):
                 need = stepper.next(FIRST_QUOTA)
-                quiet = need is TIME  # most wake-ups are for one letter, which has been handled by now
+                quiet = need is TIME  # most wake-ups are for one message, which has been handled by now
                 if not quiet and need is not NOTHING:
                     if slept:
                         self._slice_ends, slept = perf_counter() + SLICE, False

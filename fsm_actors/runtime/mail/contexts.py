@@ -1,6 +1,6 @@
 """Carrying a sender's `contextvars` to the code that its mail runs.
 
-A letter gets a copy of the running context where it is sent, and the dispatcher opens it inside that copy. So what a
+A message gets a copy of the running context where it is sent, and the dispatcher opens it inside that copy. So what a
 handler sends or starts has the same variables in turn. Contexts are never saved or recorded.
 """
 
@@ -9,12 +9,12 @@ from __future__ import annotations
 from contextvars import Context, copy_context
 from typing import Any, Final, TypeVar
 
-from fsm_actors.engine.run.records import CarriedLetter
+from fsm_actors.engine.run.records import CarriedEnvelope
 from fsm_actors.runtime.core.entities import PARCEL
-from fsm_actors.runtime.core.letters import Granted, Preempted, Release, StartAgain
+from fsm_actors.runtime.core.messages import Granted, Preempted, Release, StartAgain
 from fsm_actors.runtime.core.status import CALLING, CURRENT
 
-L = TypeVar("L", bound=tuple[Any, ...])  # a letter, with whatever its host keeps for an ask
+L = TypeVar("L", bound=tuple[Any, ...])  # a message, with whatever its host keeps for an ask
 _FOR_NO_SENDER: Final = (Granted, Preempted, Release, StartAgain)  # these must not inherit a sender's context
 
 
@@ -27,11 +27,11 @@ def capture() -> Context:
     return context
 
 
-def with_context(letter: L) -> L:
-    """A letter that has waited keeps the context that it has. A swarm's parcel has many senders, and gets none."""
-    name, content, _, _ = letter
-    if type(letter) is not tuple or name == PARCEL or isinstance(content, _FOR_NO_SENDER):
-        return letter
-    carried = CarriedLetter(letter)
+def with_context(envelope: L) -> L:
+    """A message that has waited keeps the context that it has. A swarm's parcel has many senders, and gets none."""
+    name, content, _, _ = envelope
+    if type(envelope) is not tuple or name == PARCEL or isinstance(content, _FOR_NO_SENDER):
+        return envelope
+    carried = CarriedEnvelope(envelope)
     carried.context = capture()
     return carried  # type: ignore[return-value]

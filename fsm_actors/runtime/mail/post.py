@@ -1,10 +1,10 @@
 """The delivery of mail, in rounds.
 
-A round first wakes the coroutines that are ready, and then gives each actor that has mail its letters: first in,
+A round first wakes the coroutines that are ready, and then gives each actor that has mail its messages: first in,
 first out, with the actors in spawn order or shuffled. What is sent meanwhile is for the next round. A sender only
 appends to a list, so it never runs the receiver's code.
 
-An *operation* is the opening of a round, one wake-up, or one letter. `deliver` can stop after any operation and go on
+An *operation* is the opening of a round, one wake-up, or one message. `deliver` can stop after any operation and go on
 later. So `position`, the count of operations so far, tells exactly where in a run an input from outside came in.
 """
 
@@ -17,7 +17,7 @@ from fsm_actors.chart.events import BUBBLE
 from fsm_actors.engine.run.records import KEPT
 from fsm_actors.engine.run.settle import defer, note_outcome, settle
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
-from fsm_actors.runtime.core.letters import Letter
+from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.saving import Saved
 from fsm_actors.runtime.core.shuffling import Occasion, Rank, rank_by
 from fsm_actors.runtime.core.status import Status
@@ -27,7 +27,7 @@ from fsm_actors.runtime.mail.wakeups import Wakeups
 from fsm_actors.stored import integer
 
 UNLIMITED: Final = (1 << 30) - 1  # the largest integer that CPython counts with at full speed
-_NO_LETTERS: Final[Iterator[Letter]] = iter(())
+_NO_MAIL: Final[Iterator[Envelope]] = iter(())
 
 
 class BlockedSenders(Protocol):
@@ -62,7 +62,7 @@ class Post(MailQueues):
         if wakeups.batch and wakes:
             return rounds
         remaining, current, boxes, left, allowed = self.remaining, self._current, self.boxes, quota, rounds
-        ready, blocked, letters = wakeups.ready if wakes else (), self.senders.queues, _NO_LETTERS
+        ready, blocked, envelopes = wakeups.ready if wakes else (), self.senders.queues, _NO_MAIL
         space = status.space
         status.inside += 1  # `with status.running` would add a twentieth to the time of an ask
         try:
@@ -108,34 +108,34 @@ class Post(MailQueues):
                     box, current[actor] = split(box, len(box) + left)
                     left = 0
                     remaining.append(actor)
-                for letter in (letters := iter(box)):
-                    name, event, actor.sender, ask = letter
+                for envelope in (envelopes := iter(box)):
+                    name, event, actor.sender, ask = envelope
                     if name not in actor.plain:
-                        actor.receive(letter)
+                        actor.receive(envelope)
                         continue
                     # This is the shortcut: for these names, `settle.receive` would only call their route and settle.
-                    # Two calls fewer for each letter make a ring of actors a third faster.
+                    # Two calls fewer for each message make a ring of actors a third faster.
                     slot, route, _, settles = actor.plain[name]
                     if ask is None:
                         if (reply := route[actor.at[slot]](actor, event)) is BUBBLE:
-                            actor.unhandled(letter)  # type: ignore[arg-type]  # only events are in `plain`
+                            actor.unhandled(envelope)  # type: ignore[arg-type]  # only events are in `plain`
                     else:
                         actor.request = ask
                         reply = route[actor.at[slot]](actor, event)
                         actor.request = None
                         if reply is None or reply is BUBBLE or (settles and reply is not KEPT):
-                            note_outcome(actor, letter, reply)  # type: ignore[arg-type]
+                            note_outcome(actor, envelope, reply)  # type: ignore[arg-type]
                         elif not settles:
                             ask.resolve(reply)
                     if settles or actor.work is not None:
                         if reply is KEPT:
-                            defer(actor, letter)  # type: ignore[arg-type]
+                            defer(actor, envelope)  # type: ignore[arg-type]
                         settle(actor, event)
                         if actor.work is not None:
                             actor.conclude()
                 actor.sender = None
         except BaseException:  # an exception from a signal handler can come at any line
-            if rest := Backlog(letters):
+            if rest := Backlog(envelopes):
                 left += len(rest)
                 if actor not in current:
                     remaining.append(actor)
@@ -164,9 +164,9 @@ class Post(MailQueues):
         """A coroutine has been woken."""
         self.position += 1
 
-    def deliver_to(self, actor: Actor, letters: MutableSequence[Letter]) -> None:
+    def deliver_to(self, actor: Actor, envelopes: MutableSequence[Envelope]) -> None:
         """One actor's share of a round, for a caller that has taken the mail with `take_all` and orders it itself."""
-        self._current[actor] = letters
+        self._current[actor] = envelopes
         self.remaining.append(actor)
         self.deliver(UNLIMITED, 0)
 

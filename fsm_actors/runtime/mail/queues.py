@@ -9,13 +9,13 @@ from typing import Any, TypeAlias
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.core.actor import BY_ORDER, NO_SHORTCUT, Actor
 from fsm_actors.runtime.core.entities import PARCEL
-from fsm_actors.runtime.core.letters import Letter, control_in, event_in, sender_of
+from fsm_actors.runtime.core.messages import Envelope, control_in, event_in, sender_of
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.backlog import Backlog, as_backlog
 from fsm_actors.runtime.mail.contexts import with_context
 
-Mailboxes: TypeAlias = dict[Actor, MutableSequence[Letter]]
+Mailboxes: TypeAlias = dict[Actor, MutableSequence[Envelope]]
 
 
 class MailQueues(Part):
@@ -36,55 +36,55 @@ class MailQueues(Part):
     def __init__(self, status: Status, ceiling: int) -> None:
         self.boxes: Mailboxes = {}  # for the next round
         self.ceiling = ceiling
-        self.carrying = False  # whether letters take their senders' contexts along
+        self.carrying = False  # whether messages take their senders' contexts along
         self._status = status
         self._current: Mailboxes = {}  # what is left of the round that is under way
         self.remaining: list[Actor] = []  # the keys of `_current`, the next one last
         self._held: dict[Actor, Backlog] = {}  # what came while an actor was blocked
         self._held_count = 0
-        self._crowding = 0  # the letters in `boxes`, not counting the first for each actor
+        self._crowding = 0  # the messages in `boxes`, not counting the first for each actor
 
     # Sending
 
-    def put(self, actor: Actor, letter: Letter) -> None:
+    def put(self, actor: Actor, envelope: Envelope) -> None:
         if self.carrying:
-            letter = self._carried(actor, letter)
+            envelope = self._carried(actor, envelope)
         box = self.boxes.get(actor)
         if box is None:
-            self.boxes[actor] = [letter]
+            self.boxes[actor] = [envelope]
             return
-        if letter[0] == PARCEL and box[-1][0] == PARCEL:
-            self._join_parcels(actor, box[-1][1], letter)
+        if envelope[0] == PARCEL and box[-1][0] == PARCEL:
+            self._join_parcels(actor, box[-1][1], envelope)
             return
         self._crowding += 1
-        if self._crowding + self._held_count >= self.ceiling and event_in(letter):
+        if self._crowding + self._held_count >= self.ceiling and event_in(envelope):
             raise self.overflow()
-        box.append(letter)
+        box.append(envelope)
 
-    def _carried(self, actor: Actor, letter: Letter) -> Letter:
+    def _carried(self, actor: Actor, envelope: Envelope) -> Envelope:
         actor.plain = NO_SHORTCUT  # which knows nothing of contexts, and so costs other worlds nothing
-        if (tracer := self._status.observers.tracer) is not None and event_in(letter):
+        if (tracer := self._status.observers.tracer) is not None and event_in(envelope):
             tracer.note_mail(actor.program.model.name, self.size(actor) + 1)
-        return with_context(letter)
+        return with_context(envelope)
 
-    def _join_parcels(self, host: Actor, waiting: Any, letter: Letter) -> None:
-        """Each entity of the swarm may have one letter that does not count, as each actor may."""
-        _, parcel, sender, _ = letter
+    def _join_parcels(self, host: Actor, waiting: Any, envelope: Envelope) -> None:
+        """Each entity of the swarm may have one message that does not count, as each actor may."""
+        _, parcel, sender, _ = envelope
         if (size := waiting.size + parcel.size) >= self.ceiling and size >= self.ceiling + len(host.root.swarm):
             raise self.overflow(sender.name if sender else "outside", size)
         waiting.items += parcel.items
         waiting.size = size
 
-    def put_if_empty(self, actor: Actor, letter: Letter) -> bool:
-        """Posts a letter if the actor is sure to have no other, and so has room for it, and `put` would do no more."""
+    def put_if_empty(self, actor: Actor, envelope: Envelope) -> bool:
+        """Posts a message if the actor is sure to have no other, and so has room for it, and `put` would do no more."""
         if actor in self.boxes or self.remaining or actor in self._held or self.carrying:
             return False
-        self.boxes[actor] = [letter]
+        self.boxes[actor] = [envelope]
         return True
 
-    def put_notice(self, actor: Actor, letter: Letter) -> None:
-        """Posts a letter that the world owes the actor. There is no sender to refuse it to, so no ceiling applies."""
-        self.boxes.setdefault(actor, []).append(self._carried(actor, letter) if self.carrying else letter)
+    def put_notice(self, actor: Actor, envelope: Envelope) -> None:
+        """Posts a message that the world owes the actor. There is no sender to refuse it to, so no ceiling applies."""
+        self.boxes.setdefault(actor, []).append(self._carried(actor, envelope) if self.carrying else envelope)
 
     def with_extra_room(self, usual: int, room: int, send: Callable[[], object]) -> None:
         """Calls `send` with the `usual` ceiling raised by `room`.
@@ -97,12 +97,12 @@ class MailQueues(Part):
         finally:
             self.ceiling = usual + max(0, self._crowding - before) + self._held_count
 
-    def overflow(self, swarm: str = "", letters: int = 0) -> Any:
-        """Stops the world, whatever any actor's `on_error` says. A `swarm` may have `letters` that are in no box."""
+    def overflow(self, swarm: str = "", envelopes: int = 0) -> Any:
+        """Stops the world, whatever any actor's `on_error` says. A `swarm` may have `envelopes` that are in no box."""
         if isinstance(failure := self._status.failure, MailboxFull):
             return failure
-        names = Counter(sender.name if sender else "outside" for sender in map(sender_of, self.all_letters()))
-        names += Counter({swarm: letters})
+        names = Counter(sender.name if sender else "outside" for sender in map(sender_of, self.all_envelopes()))
+        names += Counter({swarm: envelopes})
         top = ", ".join(f"{name!r} ({count:,})" for name, count in sorted(names.items(), key=lambda n: (-n[1], n))[:5])
         advice = "look for mail that multiplies, or raise World(max_mail=...)"
         return self._status.fail_instead(
@@ -122,8 +122,8 @@ class MailQueues(Part):
 
     # Mail for actors that are blocked
 
-    def hold(self, actor: Actor, letter: Letter) -> None:
-        (self._held.get(actor) or self._held.setdefault(actor, Backlog())).append(letter)
+    def hold(self, actor: Actor, envelope: Envelope) -> None:
+        (self._held.get(actor) or self._held.setdefault(actor, Backlog())).append(envelope)
         self._held_count += 1
         if self._held_count >= self.ceiling:
             self.overflow()
@@ -131,16 +131,16 @@ class MailQueues(Part):
     def held_for(self, actor: Actor) -> int:
         return len(self._held.get(actor, ()))
 
-    def next_held(self, actor: Actor) -> Letter:
-        letter = self._held[actor].popleft()
+    def next_held(self, actor: Actor) -> Envelope:
+        envelope = self._held[actor].popleft()
         self._held_count -= 1
         if not self._held[actor]:
             del self._held[actor]
-        return letter
+        return envelope
 
-    def replace_held(self, actor: Actor, letters: Iterable[Letter] = ()) -> Collection[Letter]:
-        """Returns the letters that were held before."""
-        old, new = self._held.pop(actor, ()), Backlog(letters) if letters else ()
+    def replace_held(self, actor: Actor, envelopes: Iterable[Envelope] = ()) -> Collection[Envelope]:
+        """Returns the messages that were held before."""
+        old, new = self._held.pop(actor, ()), Backlog(envelopes) if envelopes else ()
         if new:
             self._held[actor] = new
         self._held_count += len(new) - len(old)
@@ -150,15 +150,15 @@ class MailQueues(Part):
 
     @property
     def backlog(self) -> int:
-        """How many letters count against the ceiling."""
+        """How many messages count against the ceiling."""
         return self._crowding + self._held_count
 
-    def waiting(self, actor: Actor) -> Iterator[Letter]:
+    def waiting(self, actor: Actor) -> Iterator[Envelope]:
         """An actor's mail, oldest first."""
         for queues in (self._held, self._current, self.boxes):
             yield from queues.get(actor, ())
 
-    def all_letters(self) -> Iterator[Letter]:
+    def all_envelopes(self) -> Iterator[Envelope]:
         return (one for queues in (self._held, self._current, self.boxes) for queue in queues.values() for one in queue)
 
     def size(self, actor: Actor) -> int:
@@ -197,39 +197,39 @@ class MailQueues(Part):
                 boxes[actor] = box = as_backlog(boxes[actor])
                 yield box
 
-    def rewrite(self, actor: Actor, change: Callable[[Letter], Letter]) -> None:
-        """Replaces each waiting letter by one of the same kind."""
+    def rewrite(self, actor: Actor, change: Callable[[Envelope], Envelope]) -> None:
+        """Replaces each waiting message by one of the same kind."""
         for queues in (self._held, self._current, self.boxes):
             if queue := queues.get(actor):
                 queues[actor] = Backlog(map(change, queue))
 
     # Mail that is never handled
 
-    def take_oldest(self, actor: Actor, sender: object) -> Letter | None:
+    def take_oldest(self, actor: Actor, sender: object) -> Envelope | None:
         """Takes out the oldest event that came from outside or from `sender`, to make room."""
         for backlog in self._backlogs(actor):
-            if letter := backlog.take_oldest(sender):
+            if envelope := backlog.take_oldest(sender):
                 self._crowding -= backlog is self.boxes.get(actor)
                 if backlog is self._held.get(actor):
                     self._held_count -= 1
                     if not backlog:
                         del self._held[actor]
-                return letter
+                return envelope
         return None
 
-    def drop(self, actor: Actor, letter: Letter, error: Exception) -> None:
-        """Gives up a letter for which there is no room."""
-        _, _, _, ask = letter
+    def drop(self, actor: Actor, envelope: Envelope, error: Exception) -> None:
+        """Gives up a message for which there is no room."""
+        _, _, _, ask = envelope
         self._status.counters.dropped += 1
         actor.note("debug", "mail dropped", cause=str(error))
         if ask is not None:
             ask.fail(error)
 
-    def dead_letter(self, actor: Actor, letter: Letter) -> None:
-        """Gives up a letter for an actor that has ended."""
-        if (control := control_in(letter)) is not None:
+    def dead_letter(self, actor: Actor, envelope: Envelope) -> None:
+        """Gives up a message for an actor that has ended."""
+        if (control := control_in(envelope)) is not None:
             actor.lose(control)
-        if carried := event_in(letter):
+        if carried := event_in(envelope):
             name, event, sender, ask = carried
             self._status.counters.dead_letters += 1
             actor.note("warning", "dead letter", event_name=name, sender=sender and sender.name)
@@ -242,8 +242,8 @@ class MailQueues(Part):
         for boxes in (self._current, self.boxes):
             while boxes:
                 for actor in sorted(boxes, key=BY_ORDER):
-                    for letter in boxes.pop(actor):
-                        self.dead_letter(actor, letter)
+                    for envelope in boxes.pop(actor):
+                        self.dead_letter(actor, envelope)
         self.remaining.clear()
 
     # Saving
@@ -254,7 +254,7 @@ class MailQueues(Part):
         if not writer.hashing:
             queues: dict[str, Any] = {"held": self._held, "this_round": self._current, "mail": self.boxes}
             saved |= {key: writer.mail(actor, queue[actor]) for key, queue in queues.items() if queue.get(actor)}
-        elif mail := writer.mail(actor, self.waiting(actor)):  # a digest does not tell which round a letter is in
+        elif mail := writer.mail(actor, self.waiting(actor)):  # a digest does not tell which round a message is in
             saved["mail"] = mail
 
     def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:

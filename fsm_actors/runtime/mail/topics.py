@@ -9,7 +9,7 @@ from weakref import ref
 from fsm_actors.chart.events import patterns_for
 from fsm_actors.engine.run.program import Program
 from fsm_actors.runtime.core.actor import Actor, Address
-from fsm_actors.runtime.core.letters import Published, control_letter
+from fsm_actors.runtime.core.messages import Published, control_envelope
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
@@ -67,9 +67,9 @@ class Topics(Part):
         if sender is None:
             actors |= dict.fromkeys(self._may_yet_subscribe(patterns))
             actors |= {one: None for one in busy if one.alive and not one.program.subscriptions.isdisjoint(patterns)}
-        letter = control_letter(Published(name, event), sender)
+        envelope = control_envelope(Published(name, event), sender)
         for actor in actors:
-            self._post.put(actor, letter)
+            self._post.put(actor, envelope)
         if self._listeners:
             self._forget_listeners()
             hearing = dict(entry for pattern in patterns for entry in self._listeners.get(pattern, {}).items())

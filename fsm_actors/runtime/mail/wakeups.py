@@ -1,4 +1,4 @@
-"""The coroutines that are ready to go on. They are woken one at a time as a round opens, before its letters."""
+"""The coroutines that are ready to go on. They are woken one at a time as a round opens, before its messages."""
 
 from __future__ import annotations
 

@@ -16,12 +16,12 @@ from typing import Any, Final
 
 from fsm_actors.engine.run.records import GONE, HELD, LOST, OFFERED, PASSED_OVER, WAITING, Claim
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Blocked
-from fsm_actors.runtime.core.letters import Granted, Preempted, control_letter
+from fsm_actors.runtime.core.messages import Granted, Preempted, control_envelope
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 
-_GRANTED: Final = control_letter(Granted())
-_PREEMPTED: Final = control_letter(Preempted())
+_GRANTED: Final = control_envelope(Granted())
+_PREEMPTED: Final = control_envelope(Preempted())
 _LEEWAY: Final = 64  # stale entries that the heap may always hold
 
 

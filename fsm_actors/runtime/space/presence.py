@@ -1,6 +1,6 @@
 """Where a world's actors are, and what the others see of them.
 
-An actor moves by assigning its fields. `end_turn`, which follows each turn and each letter, fits that position to the
+An actor moves by assigning its fields. `end_turn`, which follows each turn and each message, fits that position to the
 space and grants or refuses it, and notes that the actor has run. `begin_phase`, which precedes each round of mail and
 each stage of turns, publishes those that have run. Searches see only what was published. So an actor that does not
 run costs nothing, and what it sees does not depend on who went first.
@@ -16,7 +16,7 @@ from typing import Any
 
 from fsm_actors.engine.run.program import Program
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import TaskRequest, control_letter
+from fsm_actors.runtime.core.messages import TaskRequest, control_envelope
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.space.member import Kind, Member
@@ -98,9 +98,9 @@ class Presence(Moves):
 
     def begin_round(self) -> None:
         self.begin_phase()
-        for job, _ in self._post.wakeups.ready:  # a task has no turn that could end, so a letter follows its step
+        for job, _ in self._post.wakeups.ready:  # a task has no turn that could end, so a message follows its step
             if job.task is not None and not job.detached and self.kind_of(job.actor.program).placed:
-                self._post.put_notice(job.actor, control_letter(TaskRequest(job.number, "", (), {})))
+                self._post.put_notice(job.actor, control_envelope(TaskRequest(job.number, "", (), {})))
 
     def catch_up(self) -> None:
         if not self.is_busy():

@@ -68,7 +68,7 @@ class Sight(Part):
     def tell(self, actor: Actor) -> None:
         for action, visit, name, other in self.news.pop(actor, ()):
             if actor.alive and any(one is visit for one in self._visits_of(actor, action)):
-                self._status.counters.mail += 1  # as a round does for each letter that it hands over
+                self._status.counters.mail += 1  # as a round does for each message that it hands over
                 actor.receive((*action.part.outgoing(name, Event(name, other=other)), None, None))
                 actor.sender = None
 

@@ -12,7 +12,7 @@ from fsm_actors.engine.run.calls import includes_around, showing
 from fsm_actors.engine.run.records import Call
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import EventLetter, TaskRequest
+from fsm_actors.runtime.core.messages import EventEnvelope, TaskRequest
 from fsm_actors.runtime.core.waiters import ActorWait, Waiter
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class ActorJobs:
     def __init__(self) -> None:
         self.tasks: dict[Task, Job] = {}
         self.handler: Job | None = None  # the async handler that has the actor
-        self.queued: list[tuple[Action, EventLetter, tuple[Call, ...] | None]] = []  # handlers yet to start
+        self.queued: list[tuple[Action, EventEnvelope, tuple[Call, ...] | None]] = []  # handlers yet to start
         self.restarted = False
 
 
@@ -44,13 +44,13 @@ _AS_IT_IS = nullcontext()
 
 
 class Job:
-    """It runs a `task`, or else the async handler for its `letter`."""
+    """It runs a `task`, or else the async handler for its `envelope`."""
 
     def __init__(
-        self, jobs: Jobs, number: int, actor: Actor, action: Action, task: Task | None, letter: EventLetter | None
+        self, jobs: Jobs, number: int, actor: Actor, action: Action, task: Task | None, envelope: EventEnvelope | None
     ) -> None:
         self.jobs, self.status, self.number = jobs, jobs.status, number
-        self.actor, self.action, self.task, self.letter = actor, action, task, letter
+        self.actor, self.action, self.task, self.envelope = actor, action, task, envelope
         self.context: Context | None = None  # the `contextvars` that it starts with, if the world carries those
         self.siblings = jobs.of(actor)
         self.detached = task is not None and task.detached
@@ -86,13 +86,13 @@ class Job:
     @property
     def event(self) -> Any:
         """The event that this handler takes. A task has none."""
-        _, event, _, _ = self.letter or (None,) * 4
+        _, event, _, _ = self.envelope or (None,) * 4
         return event
 
     @property
     def ask(self) -> Any:
         """The ask that this handler is to answer, if there is one."""
-        _, _, _, ask = self.letter or (None,) * 4
+        _, _, _, ask = self.envelope or (None,) * 4
         return ask
 
     def wake(self, waiter: Waiter) -> None:

@@ -14,16 +14,16 @@ from types import FrameType
 from typing import Any, Final
 
 from fsm_actors.chart.model import Action, Task
-from fsm_actors.engine.run.records import Call, CarriedLetter
+from fsm_actors.engine.run.records import Call, CarriedEnvelope
 from fsm_actors.errors import Stalled, UsageError
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import EventLetter
 from fsm_actors.runtime.core.loop import (
     Signal,
     checkpoint,
     give_way,
     ring,
 )
+from fsm_actors.runtime.core.messages import EventEnvelope
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import Waiter
 from fsm_actors.runtime.mail.contexts import capture
@@ -71,10 +71,10 @@ class Jobs:
             job.visit_calls = actor.calls_around(task.node)
             self.cancel(job)
 
-    def queue_handlers(self, actor: Actor, handlers: Iterable[tuple[Action, EventLetter, tuple[Call, ...]]]) -> None:
-        for action, letter, visit_calls in handlers:
-            self.of(actor).queued.append((action, letter, visit_calls))
-            _, _, _, ask = letter
+    def queue_handlers(self, actor: Actor, handlers: Iterable[tuple[Action, EventEnvelope, tuple[Call, ...]]]) -> None:
+        for action, envelope, visit_calls in handlers:
+            self.of(actor).queued.append((action, envelope, visit_calls))
+            _, _, _, ask = envelope
             if ask is not None:
                 ask.handlers += 1
 
@@ -85,15 +85,15 @@ class Jobs:
         """Starts the next of the queued handlers. False if there is none."""
         if self.has_queued_handlers(actor):
             own = self._by_actor[actor]
-            action, letter, visit_calls = own.queued.pop(0)
-            own.handler = self._start(actor, action, None, letter)
+            action, envelope, visit_calls = own.queued.pop(0)
+            own.handler = self._start(actor, action, None, envelope)
             own.handler.visit_calls = visit_calls
         return self.handler_of(actor) is not None
 
     def move_queued_handlers(self, actor: Actor, move: Callable[[Action], Action]) -> None:
         """For a reload, which gives each handler's code a place in the new chart."""
         if own := self._by_actor.get(actor):
-            own.queued = [(move(action), letter, None) for action, letter, _ in own.queued]
+            own.queued = [(move(action), envelope, None) for action, envelope, _ in own.queued]
 
     def keep_tasks(self, actor: Actor, kept: dict[Task, Job]) -> None:
         """For a reload: these jobs run on as the tasks of the new chart, and the actor has no others."""
@@ -124,11 +124,11 @@ class Jobs:
 
     # Starting and cancelling
 
-    def _start(self, actor: Actor, action: Action, task: Task | None, letter: EventLetter | None) -> Job:
+    def _start(self, actor: Actor, action: Action, task: Task | None, envelope: EventEnvelope | None) -> Job:
         self.started += 1
-        job = self.known[self.started] = Job(self, self.started, actor, action, task, letter)
+        job = self.known[self.started] = Job(self, self.started, actor, action, task, envelope)
         if self._post.carrying:
-            job.context = letter.context if isinstance(letter, CarriedLetter) else capture()
+            job.context = envelope.context if isinstance(envelope, CarriedEnvelope) else capture()
         self.make_ready(job, partial(self.runner.launch, job))
         return job
 

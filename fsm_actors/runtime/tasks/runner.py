@@ -8,8 +8,8 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fsm_actors.errors import UsageError
-from fsm_actors.runtime.core.letters import HandlerEnded, TaskEnded, control_letter
 from fsm_actors.runtime.core.loop import asyncio_task, cancellation_class, is_cancelled
+from fsm_actors.runtime.core.messages import HandlerEnded, TaskEnded, control_envelope
 from fsm_actors.runtime.core.status import CALLING, CURRENT
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.tasks.cleanup import cancellable_once
@@ -106,7 +106,7 @@ class JobRunner:
         outside = job.detached or (job.cleanup is not None and job.actor.alive)
         ended = HandlerEnded if job.task is None and not outside else TaskEnded
         outcome = ended(job.number, None, None) if job.cancelled else ended(job.number, result, error)
-        self._inlet.enter(job.actor, control_letter(outcome), outside=outside)
+        self._inlet.enter(job.actor, control_envelope(outcome), outside=outside)
 
     def report_late(self, job: Job, error: Exception | None) -> None:
         """Reports an error that no rule or supervisor will see."""

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from fsm_actors.chart.model import Task
 from fsm_actors.errors import SnapshotError
 from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
-from fsm_actors.runtime.core.letters import TaskEnded, TaskRequest, control_in, control_letter
+from fsm_actors.runtime.core.messages import TaskEnded, TaskRequest, control_envelope, control_in
 from fsm_actors.runtime.core.saving import Part, Saved, Writer
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.wakeups import Wakeups
@@ -108,7 +108,7 @@ class SavedJobs(Part):
             saved["finished_tasks"] = [[task.node.path, task.run.label] for task in finished]
 
     def load_task(self, actor: Actor, task: Task, number: int, *, ended: bool, cancelled: bool) -> None:
-        """It keeps its number, which its letters go by. One that has ended only waits for its outcome to arrive."""
+        """It keeps its number, which its messages go by. One that has ended only waits for its outcome to arrive."""
         jobs = self._jobs
         latest = max(jobs.started, number)
         if cancelled or ended:
@@ -117,7 +117,7 @@ class SavedJobs(Part):
             if not cancelled:
                 job.siblings.tasks[task] = job
             elif not ended:
-                self._post.put(actor, control_letter(TaskEnded(number, None, None)))
+                self._post.put(actor, control_envelope(TaskEnded(number, None, None)))
         else:
             jobs.started = number - 1
             jobs.start_task(actor, task)

@@ -15,7 +15,7 @@ from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.engine.run.entity import with_values
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.directory import Directory
-from fsm_actors.runtime.core.letters import TaskRequest, control_letter, sender_of
+from fsm_actors.runtime.core.messages import TaskRequest, control_envelope, sender_of
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.tasks.job import Job
@@ -41,7 +41,7 @@ class TaskContext:
 
     @property
     def sender(self) -> Any:
-        return sender_of(self._job.letter) if self._job.letter else None
+        return sender_of(self._job.envelope) if self._job.envelope else None
 
     def reply_later(self) -> Reply:
         return Reply(self._job.ask)
@@ -50,11 +50,11 @@ class TaskContext:
         actor = self._job.actor
         if self._job.cleanup is not None:
             self._job.cleanup.check_order()
-        target, letter = self._directory.route(to, (*actor.event_to_send(event, fields), actor.ref, None))
+        target, envelope = self._directory.route(to, (*actor.event_to_send(event, fields), actor.ref, None))
         if self._job.detached:
-            self._inlet.enter(target, letter, outside=True)
+            self._inlet.enter(target, envelope, outside=True)
         else:
-            self._post.put(target, letter)
+            self._post.put(target, envelope)
             self._job.status.loop.wake()
 
     def __getattr__(self, name: str) -> Any:
@@ -134,4 +134,4 @@ class TaskContext:
         if job.task is None:
             job.requests.append(request)
         elif not job.cancelled:
-            self._inlet.enter(job.actor, control_letter(request), outside=job.detached)
+            self._inlet.enter(job.actor, control_envelope(request), outside=job.detached)

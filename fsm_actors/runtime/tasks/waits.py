@@ -14,8 +14,8 @@ from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.errors import Unhandled, UsageError
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.letters import WatchState, control_letter
 from fsm_actors.runtime.core.loop import checkpoint
+from fsm_actors.runtime.core.messages import WatchState, control_envelope
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import ActorWait, Ask, Waiter
@@ -81,14 +81,14 @@ class Waits(Part):
             return
         if inlet.enter_if_simple(actor, (name, event, None, ask)):
             return
-        letter = (name, event, status.sender(), ask)
+        envelope = (name, event, status.sender(), ask)
         if not inlet.must_wait(actor):
-            if not inlet.enter(actor, letter):  # a loop that sends to a dead or dropping actor must yield too
+            if not inlet.enter(actor, envelope):  # a loop that sends to a dead or dropping actor must yield too
                 await (checkpoint() if status.attached() is None else self.sleep(0))
             return
         waiter = ActorWait(status, actor, f"room in the mailbox of {actor.name!r}")
         self.graph.refuse_deadlock(waiter)
-        inlet.line_up(actor, waiter, letter)
+        inlet.line_up(actor, waiter, envelope)
         try:
             await self.graph.wait(waiter)
         except BaseException:
@@ -161,7 +161,7 @@ class Waits(Part):
         expire = partial(self.states.timeouts.append, partial(wait.fail, late))
         appointment = None if timeout is None else self._agenda.call_later(timeout, expire)
         try:
-            self._inlet.enter(actor, control_letter(WatchState(wait)))
+            self._inlet.enter(actor, control_envelope(WatchState(wait)))
             await self.graph.wait(wait)
         finally:
             if appointment is not None:

@@ -1,4 +1,4 @@
-"""Things to do at a time of the world: delayed letters, the ends of sleeps, and timeouts.
+"""Things to do at a time of the world: delayed messages, the ends of sleeps, and timeouts.
 
 They are done at the start of the first tick that reaches their time, before any actor's turn. With exact timing they
 are done at that very moment.
@@ -15,7 +15,7 @@ from fsm_actors.engine.clock import NEVER, SLACK, flicks
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.clock import WorldClock
-from fsm_actors.runtime.core.letters import Letter, event_in
+from fsm_actors.runtime.core.messages import Envelope, event_in
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.shuffling import Occasion, rank_by
 from fsm_actors.runtime.core.status import Status
@@ -25,22 +25,22 @@ from fsm_actors.stored import integer, whole
 
 
 class Appointment:
-    """Either `owner` sends `letter` to `target`, or `action` is called. It has an `agenda` while it is pending."""
+    """Either `owner` sends `envelope` to `target`, or `action` is called. It has an `agenda` while it is pending."""
 
-    __slots__ = ("agenda", "due", "owner", "target", "letter", "action")
+    __slots__ = ("agenda", "due", "owner", "target", "envelope", "action")
 
     def __init__(self, due: int = 0) -> None:
         self.agenda: Agenda | None = None
         self.due = due
         self.owner: Actor | None = None
         self.target: Actor | None = None
-        self.letter: Letter | None = None
+        self.envelope: Envelope | None = None
         self.action: Callable[[], object] | None = None
 
     def cancel(self) -> None:
         if self.agenda is not None and self.owner is not None:
             self.agenda.withdraw(self.owner, self)
-        self.agenda = self.owner = self.target = self.letter = self.action = None
+        self.agenda = self.owner = self.target = self.envelope = self.action = None
 
 
 class Scheduled:
@@ -66,25 +66,25 @@ def appointment_of(scheduled: Scheduled) -> Appointment:
 
 
 class Agenda(Part):
-    __slots__ = ("letters", "_status", "_clock", "_post", "_heap", "_sends", "_made", "_weed_at", "_awaited")
+    __slots__ = ("envelopes", "_status", "_clock", "_post", "_heap", "_sends", "_made", "_weed_at", "_awaited")
 
     def __init__(self, status: Status, clock: WorldClock, post: Post) -> None:
-        self.letters = 0  # how many delayed letters are pending
+        self.envelopes = 0  # how many delayed messages are pending
         self._status, self._clock, self._post = status, clock, post
         self._heap: list[tuple[int, int, int, Appointment]] = []  # a tie goes by the owner's spawn order, then by age
-        self._sends: dict[Actor, dict[Appointment, None]] = {}  # the pending letters by their owner, oldest first
+        self._sends: dict[Actor, dict[Appointment, None]] = {}  # the pending messages by their owner, oldest first
         self._made = 0
         self._weed_at = 1024  # the length of the heap at which cancelled entries are removed
         self._awaited: dict[tuple[Actor, int], Appointment] = {}  # those that data refers to before they are loaded
 
-    def post_later(self, delay: Duration, owner: Actor, target: Actor, letter: Letter) -> Appointment:
-        if self.letters >= self._post.ceiling and event_in(letter):
+    def post_later(self, delay: Duration, owner: Actor, target: Actor, envelope: Envelope) -> Appointment:
+        if self.envelopes >= self._post.ceiling and event_in(envelope):
             advice = "cancel those that are no longer needed, or raise World(max_mail=...)"
-            raise MailboxFull(f"{self.letters:,} delayed messages are waiting; {advice}")
+            raise MailboxFull(f"{self.envelopes:,} delayed messages are waiting; {advice}")
         if self._post.carrying:
-            letter = with_context(letter)
+            envelope = with_context(envelope)
         appointment = Appointment(self._after(delay))
-        appointment.owner, appointment.target, appointment.letter = owner, target, letter
+        appointment.owner, appointment.target, appointment.envelope = owner, target, envelope
         return self._add(appointment)
 
     def call_later(self, delay: Duration, action: Callable[[], object]) -> Appointment:
@@ -104,7 +104,7 @@ class Agenda(Part):
         owner, appointment.agenda = appointment.owner, self
         if owner is not None:
             self._sends.setdefault(owner, {})[appointment] = None
-            self.letters += 1
+            self.envelopes += 1
         self._made += 1
         self._status.rescheduled = True
         heappush(self._heap, (appointment.due, owner.order if owner else -1, self._made, appointment))
@@ -116,24 +116,24 @@ class Agenda(Part):
 
     def withdraw(self, owner: Actor, appointment: Appointment) -> None:
         del self._sends[owner][appointment]
-        self.letters -= 1
+        self.envelopes -= 1
         if not self._sends[owner]:
             del self._sends[owner]
 
     def sends_of(self, owner: Actor) -> Collection[Appointment]:
         return self._sends.get(owner, ())
 
-    def all_letters(self) -> Iterator[Letter]:
-        return (one.letter for sends in self._sends.values() for one in sends if one.letter)
+    def all_envelopes(self) -> Iterator[Envelope]:
+        return (one.envelope for sends in self._sends.values() for one in sends if one.envelope)
 
     def cancel_sends(self, owner: Actor, target: Actor | None = None) -> None:
-        """Withdraws an actor's delayed letters: all of them, or those for `target`."""
+        """Withdraws an actor's delayed messages: all of them, or those for `target`."""
         for appointment in list(self._sends[owner]) if owner in self._sends else ():
             if target is None or appointment.target is target:
                 appointment.cancel()
 
     def stopped_senders(self) -> list[Actor]:
-        """The actors that have ended, and whose delayed letters have yet to be sent."""
+        """The actors that have ended, and whose delayed messages have yet to be sent."""
         return sorted([owner for owner in self._sends if not owner.alive], key=BY_ORDER)
 
     def next_time(self) -> int:
@@ -155,14 +155,14 @@ class Agenda(Part):
         if not self._heap:
             return
         due: Iterable[Appointment] = (appointment for _, appointment in self.take_due())
-        if shuffler := self._status.shuffler:  # or else the oldest actor's letter would always arrive first
+        if shuffler := self._status.shuffler:  # or else the oldest actor's message would always arrive first
             rank = rank_by(shuffler.key(Occasion.DELAYED_MAIL, self._clock.now))
             due = sorted(due, key=lambda one: (one.due, rank(one.owner) if one.owner else -1))
         for appointment in due:
             self.keep(appointment)
 
     def run_due_among(self, actors: list[Actor], fire_timers: Callable[[Actor], None]) -> None:
-        """All that is due at a moment, in spawn order. An actor's delayed letters go out before its timers fire."""
+        """All that is due at a moment, in spawn order. An actor's delayed messages go out before its timers fire."""
         due = sorted((one for _, one in self.take_due()), key=_owners_order)[::-1] if self._heap else []
         for actor in actors:
             while due and _owners_order(due[-1]) <= actor.order:
@@ -172,11 +172,11 @@ class Agenda(Part):
             self.keep(due.pop())
 
     def keep(self, appointment: Appointment) -> None:
-        """Posts the letter of an appointment that is due, or calls its action."""
-        target, letter, action = appointment.target, appointment.letter, appointment.action
+        """Posts the message of an appointment that is due, or calls its action."""
+        target, envelope, action = appointment.target, appointment.envelope, appointment.action
         appointment.cancel()
-        if target is not None and letter is not None:
-            self._post.put_notice(target, letter)
+        if target is not None and envelope is not None:
+            self._post.put_notice(target, envelope)
         elif action is not None:
             action()
 
@@ -185,9 +185,9 @@ class Agenda(Part):
     def save_actor(self, actor: Actor, saved: Saved, writer: Writer) -> None:
         if actor in self._sends:
             saved["sends"] = [
-                {**writer.letter(one.letter), "to": writer.address(one.target), "due": whole(one.due)}
+                {**writer.envelope(one.envelope), "to": writer.address(one.target), "due": whole(one.due)}
                 for one in self._sends[actor]
-                if one.letter is not None and one.target is not None
+                if one.envelope is not None and one.target is not None
             ]
 
     @contextmanager
@@ -207,7 +207,7 @@ class Agenda(Part):
             self._add(one)
 
     def send_at(self, owner: Actor, place: int) -> Appointment:
-        """One of an actor's delayed letters, by its place among them. It is blank until it has been loaded."""
+        """One of an actor's delayed messages, by its place among them. It is blank until it has been loaded."""
         sends = self.sends_of(owner)
         if (owner, place) not in self._awaited and place < len(sends):
             return list(sends)[place]
@@ -217,7 +217,7 @@ class Agenda(Part):
         for place, send in enumerate(saved.get("sends", ())):
             appointment = self._awaited.setdefault((actor, place), Appointment())
             appointment.due, appointment.owner = integer(send["due"]), actor
-            appointment.target, appointment.letter = reader.address(send["to"]), reader.letter(send)
+            appointment.target, appointment.envelope = reader.address(send["to"]), reader.envelope(send)
             self._add(appointment)
 
     def finish_loading(self) -> None:

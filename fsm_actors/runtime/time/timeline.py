@@ -37,7 +37,7 @@ class Timeline:
         return bool((after and after[0].due <= tick) or (before and before[0].due <= tick))
 
     def next_moment(self) -> int:
-        """With exact timing, the time at which the next timer, delayed letter, sleep or timeout is due. Else NEVER."""
+        """With exact timing, the time at which the next timer, delayed message, sleep or timeout is due. Else NEVER."""
         return min(self._scheduler.alarms.next_time(), self._agenda.next_time()) if self._clock.exact else NEVER
 
     def only_timers_before(self, tick: int, time: int) -> int:

@@ -21,14 +21,14 @@ from fsm_actors.engine.run.records import Armed
 from fsm_actors.persist.world.controls import NAMES
 from fsm_actors.runtime.core.actor import Actor, Blocked
 from fsm_actors.runtime.core.entities import PARCEL
-from fsm_actors.runtime.core.letters import Letter, control_in, event_in
+from fsm_actors.runtime.core.messages import Envelope, control_in, event_in
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector import sight
 from fsm_actors.views.inspector.following import Trail
 from fsm_actors.views.inspector.previews import event_preview, id_of, label, members, name_label, preview
 
 ROWS: Final = 200  # of data
-_ITEMS: Final = 20  # of timers, letters and the like
+_ITEMS: Final = 20  # of timers, messages and the like
 _WAITS: Final = {Blocked.PAUSED: "paused", Blocked.HANDLING: "in a handler", Blocked.RESTARTING: "restarting"}
 
 
@@ -99,8 +99,8 @@ def _timers(actor: Actor, monitor: Monitor) -> Iterator[list[Any]]:
             now, stands_still = min(due, monitor.now), False
         yield [what, whose, (due - now) / SECOND, stands_still]
     for appointment in monitor.delayed_sends(actor):
-        if appointment.letter and appointment.target:
-            what, target = _letter(appointment.letter), label(appointment.target.name)
+        if appointment.envelope and appointment.target:
+            what, target = _message(appointment.envelope), label(appointment.target.name)
             yield [f"send {what}", f"to {target}", (appointment.due - monitor.now) / SECOND, False]
 
 
@@ -113,15 +113,15 @@ def _timer(armed: Armed) -> tuple[int, str, str]:
     return due, label(captions.timer(timer)), label(timer.node.name)
 
 
-def _mail(mail: Iterable[Letter], note: str = "") -> Iterator[list[str]]:
-    for letter in mail:
-        _, _, sender, ask = letter
+def _mail(mail: Iterable[Envelope], note: str = "") -> Iterator[list[str]]:
+    for envelope in mail:
+        _, _, sender, ask = envelope
         notes = note, "asked" if ask else "", f"from {label(sender.name)}" if sender else ""
-        yield [_letter(letter), ", ".join(filter(None, notes))]
+        yield [_message(envelope), ", ".join(filter(None, notes))]
 
 
-def _letter(letter: Letter) -> str:
-    if carried := event_in(letter):
+def _message(envelope: Envelope) -> str:
+    if carried := event_in(envelope):
         name, event, _, _ = carried
         return "(mail to single members)" if name == PARCEL else event_preview(event)
-    return f"({NAMES[type(control_in(letter))].replace('_', ' ')})"
+    return f"({NAMES[type(control_in(envelope))].replace('_', ' ')})"

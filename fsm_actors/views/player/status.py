@@ -33,7 +33,7 @@ def status(me: Entity) -> Iterator[Line]:
         "data": [f"{name}={shorten(_shown(value), 60)}" for name, value in values],
         "date": [f"{me.datetime:%Y-%m-%d %H:%M:%S} UTC"] if model.calendar_timers else [],
         "held": sorted(me.inputs.held) if me.inputs else [],
-        "deferred": [letter[0] for letter in me.deferred or ()],
+        "deferred": [envelope[0] for envelope in me.deferred or ()],
         "delayed": [
             f"{sent[0]} ({moment((due - me.clock.now) / SECOND)} left)"
             for due, _, _, sent in sorted(armed for armed in me.timers if armed[2] is None and armed[3])

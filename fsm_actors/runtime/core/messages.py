@@ -1,6 +1,6 @@
 """What goes through a mailbox: events for an actor's machine, and control messages for the runtime.
 
-Everything that changes an actor is a letter, so all changes to it have one order.
+Everything that changes an actor is a message, so all changes to it have one order.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ if TYPE_CHECKING:
     from fsm_actors.runtime.core.options import Strategy
     from fsm_actors.runtime.core.waiters import Ask
 
-EventLetter: TypeAlias = "tuple[str, Any, Address[Any] | None, Ask | None]"
+EventEnvelope: TypeAlias = "tuple[str, Any, Address[Any] | None, Ask | None]"
 """The event's name, the object that handlers get, the sender, and the open ask if a reply is awaited.
 
 It is a plain tuple because one is made for every message, and a named tuple takes five times as long to make.
 """
 
-Letter: TypeAlias = "tuple[str | None, Any, Address[Any] | None, Ask | None]"
-"""An `EventLetter`, or one with no name that holds a `Control`. Read it with `event_in` and `control_in`."""
+Envelope: TypeAlias = "tuple[str | None, Any, Address[Any] | None, Ask | None]"
+"""An `EventEnvelope`, or one with no name that holds a `Control`. Read it with `event_in` and `control_in`."""
 
 
 class StateWatch(Protocol):
@@ -115,7 +115,7 @@ class Granted(NamedTuple):
 
 
 class Preempted(NamedTuple):
-    """The actor has lost units. It is told before its next letter or timer, and this makes sure that one comes."""
+    """The actor has lost units. It is told before its next message or timer, and this makes sure that one comes."""
 
 
 Control: TypeAlias = (
@@ -143,23 +143,23 @@ URGENT: Final = (HandlerEnded, SetUpdate, Stop, Pause, Resume, StartAgain, Relea
 """These get through to an actor that is paused, restarting or in an async handler."""
 
 
-def control_letter(control: Control, sender: Address[Any] | None = None) -> Letter:
+def control_envelope(control: Control, sender: Address[Any] | None = None) -> Envelope:
     return None, control, sender, None
 
 
-def control_in(letter: Letter) -> Control | None:
-    name, content, _, _ = letter
+def control_in(envelope: Envelope) -> Control | None:
+    name, content, _, _ = envelope
     return content if name is None else None
 
 
-def event_in(letter: Letter) -> EventLetter | None:
-    """The event that a letter carries for the machine, if it carries one. Only these take up room in a mailbox."""
-    name, content, sender, _ = letter
+def event_in(envelope: Envelope) -> EventEnvelope | None:
+    """The event that a message carries for the machine, if it carries one. Only these take up room in a mailbox."""
+    name, content, sender, _ = envelope
     if name is not None:
-        return letter  # type: ignore[return-value]
+        return envelope  # type: ignore[return-value]
     return (content.name, content.event, sender, None) if type(content) is Published else None
 
 
-def sender_of(letter: Letter) -> Address[Any] | None:
-    _, _, sender, _ = letter
+def sender_of(envelope: Envelope) -> Address[Any] | None:
+    _, _, sender, _ = envelope
     return sender
