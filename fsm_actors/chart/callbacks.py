@@ -10,8 +10,8 @@ from itertools import takewhile
 from types import MethodType
 from typing import Any, Final
 
+from fsm_actors.chart.decorators import forward_of
 from fsm_actors.chart.hints import signature_of
-from fsm_actors.chart.wrappers import forward_of
 from fsm_actors.errors import DataError
 
 _PARAMETERS = {**dict.fromkeys(("guard", "effect", "handler", "argument"), "event"), "update": "dt", "paused": "dt"}

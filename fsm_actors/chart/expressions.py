@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from fsm_actors import limits
 from fsm_actors.chart.language.source import FEW, TALLY
-from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.language.syntax import QUOTED, ConditionInliner, Refused, parse
+from fsm_actors.chart.language.translator import Translator
 from fsm_actors.chart.model import Expression, Part
 from fsm_actors.chart.spec import Code
 from fsm_actors.errors import ChartError, DataError

@@ -20,8 +20,8 @@ from fsm_actors import limits
 from fsm_actors.chart.build import build
 from fsm_actors.chart.formats.charts import ChartReader
 from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, read_bytes
-from fsm_actors.chart.formats.foreign import refuse_foreign
 from fsm_actors.chart.formats.items import too_much
+from fsm_actors.chart.formats.unsupported import refuse_unsupported
 from fsm_actors.chart.formats.xstate.keys import version_of
 from fsm_actors.chart.handles import ChartHandle, spec_of
 from fsm_actors.chart.spec import ChartSpec
@@ -156,7 +156,7 @@ class _Loader:
             return spec
         shown, path, before = os.path.join(self.folder, key), PurePosixPath(key), self.size
         self.sources[key] = content = self.fetch(key)
-        refuse_foreign(content, shown)
+        refuse_unsupported(content, shown)
         if (suffix := path.suffix.lower()) not in (*SUFFIXES, *SCXML_SUFFIXES):
             hint = suggest(suffix, (*SUFFIXES, ".scxml"))
             raise ChartError(f"the ending {suffix!r} is not that of a chart file{hint}", Where(shown))

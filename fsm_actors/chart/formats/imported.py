@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from fsm_actors.chart.data import RESERVED
 from fsm_actors.chart.handles import model_of
-from fsm_actors.chart.language.statements import Translator
+from fsm_actors.chart.language.translator import Translator
 from fsm_actors.chart.spec import StateSpec
 
 

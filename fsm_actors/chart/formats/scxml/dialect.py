@@ -14,8 +14,8 @@ from fsm_actors.chart.formats.imported import Text
 from fsm_actors.chart.formats.scxml import library, sending, values
 from fsm_actors.chart.language import access, calls, names, owners, sizes
 from fsm_actors.chart.language.source import Source, literal
-from fsm_actors.chart.language.statements import Translator
 from fsm_actors.chart.language.syntax import Refused
+from fsm_actors.chart.language.translator import Translator
 
 _CARRYING: Final = ("send", "signal", "answer", "spawn")  # their second argument is data that leaves the machine
 _FUNCTIONS: Final[dict[str, Any]] = {**library.FUNCTIONS, "processor": sending.processor}

@@ -25,7 +25,7 @@ _ENDINGS: Final = {
 }
 
 
-def refuse_foreign(content: bytes, file: str) -> None:
+def refuse_unsupported(content: bytes, file: str) -> None:
     """Raises `ChartError` if the first words of a file, or its ending, are those of another tool."""
     text, ending = content[:_HEAD].decode(encoding_of(content), "replace"), PurePath(file).suffix.lower()
     if ending in _SCRIPTS and re.search(r"\bcreateMachine\b", text) and not re.match(r"[\s\ufeff]*\{", text):
