@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Final
 
 from fsm_actors.chart import objects
 from fsm_actors.chart.copying import copied
@@ -19,6 +19,7 @@ from fsm_actors.engine.randomness import Stream
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Lazy, Program
 from fsm_actors.engine.run.records import Inputs, Visit
+from fsm_actors.errors import UsageError
 
 
 def _nothing(*_: object, **__: object) -> None:
@@ -30,6 +31,18 @@ class _Witness:
 
     def on_step(self, step: Step) -> None:
         self.step = step
+
+
+class _ReadOnlyCell:
+    """`me.cell`, which reads the real layers and drops what is written to them."""
+
+    def __init__(self, real: Any) -> None:
+        vars(self)["_read"] = real._read_layer
+
+    def __getattr__(self, name: str) -> Any:
+        return self._read(name)
+
+    __setattr__ = _nothing
 
 
 class Shadow(Entity):
@@ -69,10 +82,18 @@ class Shadow(Entity):
     def random_key(self) -> int:
         return self.real.random_key()
 
+    @property
+    def cell(self) -> Any:
+        return _ReadOnlyCell(self.real)
 
-for _name in ("ref", "parent", "children", "world", "shared"):
+    def move_to_free(self, *_: object, **__: object) -> bool:
+        raise UsageError("`explain` moves no actor, so it cannot tell what `move_to_free` would return")
+
+
+_SEARCHES: Final = ("nearby", "nearest", "neighbour", "_rows", "_sightings", "_scan", "_count_equal", "_read_layer")
+for _name in ("ref", "parent", "children", "world", "shared", *_SEARCHES):
     setattr(Shadow, _name, property(lambda shadow, name=_name: getattr(shadow.real, name)))  # type: ignore[misc]
-for _name in ("send", "send_after", "publish", "spawn", "watch", "reply_later"):
+for _name in ("send", "send_after", "publish", "spawn", "watch", "reply_later", "send_nearby", "clone", "_write_layer"):
     setattr(Shadow, _name, _nothing)
 
 

@@ -1,6 +1,8 @@
 from dataclasses import dataclass, field
 
-from fsm_actors import BUBBLE, Chart, Machine, World
+import pytest
+
+from fsm_actors import BUBBLE, Chart, Grid, Machine, World
 from fsm_actors.api.loading import load_sources
 from fsm_actors.engine.view import entity_of
 from fsm_actors.views.player.words import completions
@@ -62,6 +64,40 @@ def test_nothing_changes_even_if_a_guard_tries():
     assert actor.explain("go", things=things).paused == ("a",)
     world.step(2)
     assert (ran, things, actor.data, actor.states, actor.stacks) == ([], [1], Kit(key=token), ["a"], {})
+
+
+def graze(me):
+    grass, me.cell.grass = me.cell.grass, 0
+    me.send_nearby(9, "go")
+    me.clone(x=4)
+    return grass > 0 and me.neighbour(me.nearest().ref).distance < 2
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "len(nearby(1)) > 0",
+        "any(other.x == 1 for other in nearby(1))",
+        "count(other for other in nearby(1) if other.y == 0) == 1",
+        "min(other.distance for other in nearby(9)) < 2",
+        "cell.grass > 0 and nearest().distance < 2",
+        graze,
+    ],
+)
+def test_guards_see_the_space_and_leave_it_as_it_is(guard):
+    chart = Chart("goat", data={"x": 0, "y": 0})
+    chart.on("go", when=guard)
+
+    def run(ask):
+        world = World(headless=True, space=Grid(5, 5, layers={"grass": 1}))
+        goats = [world.spawn(chart, data={"x": x}) for x in (0, 1, 3)]
+        told = [ask(goat) for goat in goats]
+        world.step()
+        return told, world.digest()
+
+    told, digest = run(lambda goat: goat.explain("go").answers[0].verdict)
+    assert (told[0], told[2], digest) == ("takes", "refuses", run(repr)[1])
+    assert "world" in Machine(chart).explain("go").answers[0].reason
 
 
 def test_a_random_guard_gets_the_draw_that_it_will_get():
