@@ -16,6 +16,7 @@ from fsm_actors.api.chart import Chart
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.loading import load_bindings
 from fsm_actors.cli.common import BAD_INPUT, FAILED, BindingsOption, is_python, open_chart, print_json, say
+from fsm_actors.describe.text import plural
 from fsm_actors.errors import ChartError, Fault, UsageError, Where, suggest
 
 if TYPE_CHECKING:
@@ -158,6 +159,6 @@ def _report(findings: Iterable[Finding], targets: list[str]) -> None:
     for where, code, message, severity in findings:
         counts[severity] += 1
         say((f"{where}: ", "bold"), (f"{severity}: ", _STYLES[severity]), message, (f" [{code}]", "dim"))
-    tally = [f"{counts[kind]} {kind}{'s' * (counts[kind] > 1)}" for kind in _STYLES if counts[kind]]
+    tally = [plural(counts[kind], kind) for kind in _STYLES if counts[kind]]
     subject = targets[0] if len(targets) == 1 else f"{len(targets)} files"
     say((f"Checked {subject}: {', '.join(tally) or 'no problems'}.", "bold" if tally else "green"))

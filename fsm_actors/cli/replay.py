@@ -96,9 +96,7 @@ def _result(past: Replay, world: World) -> dict[str, Any]:
         past.conclude()
         with suppress(Exception):  # `measure` was written for the end of the run
             return past.run.result()
-    actors = {ref.name: results.actor(ref) for ref in world.actors}
-    found = {"tick": world.tick, "time": world.now, "digest": world.digest(), "measures": {}, "actors": actors}
-    return found | results.resources(world)
+    return results.of_world(world, {}, dict)
 
 
 def _pick(actors: dict[str, Any], pattern: str, world: World, *, must_exist: bool) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import typer
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.cli.common import FAILED, console, on_signals, say
-from fsm_actors.describe.text import visible
+from fsm_actors.describe.text import plural, visible
 
 if TYPE_CHECKING:
     from fsm_actors.cluster import Estimate, Group, Sweep
@@ -106,7 +106,8 @@ def _show(done: Sweep) -> None:
     failed = done.failed
     earlier = f" ({done.resumed:,} from before)" if done.resumed else ""
     ending = f"; rows in {done._file}" if done._file else ""
-    say(f"{_runs(len(done.rows))}{earlier}, {len(failed):,} failed{ending}. ± is a 95% confidence interval.")
+    runs = plural(len(done.rows), "run")
+    say(f"{runs}{earlier}, {len(failed):,} failed{ending}. ± is a 95% confidence interval.")
     for row in failed[:_ERRORS_SHOWN]:
         place = " ".join(f"{name}={row[name]}" for name in (*done.axes, "seed"))
         say(("error: ", "bold red"), f"{place}: {row['error']}", stderr=True)
@@ -116,7 +117,8 @@ def _show(done: Sweep) -> None:
 
 def _show_group(group: Group, names: list[str]) -> None:
     title = " ".join(f"{name}={value}" for name, value in group.values.items()) or "all seeds"
-    say((visible(title), "bold"), f"  ({_runs(group.runs)}{f', {group.failed:,} failed' if group.failed else ''})")
+    failed = f", {group.failed:,} failed" if group.failed else ""
+    say((visible(title), "bold"), f"  ({plural(group.runs, 'run')}{failed})")
     width = max((len(visible(name)) for name in names), default=0)
     for name in names:
         if name in group.estimates:
@@ -126,17 +128,14 @@ def _show_group(group: Group, names: list[str]) -> None:
     say()
 
 
-def _runs(count: int) -> str:
-    return f"{count:,} run{'' if count == 1 else 's'}"
-
-
 def _number(value: float, digits: int) -> str:
     return f"{value:,.0f}" if 10**digits <= abs(value) + 0.5 < 1e15 else f"{value:.{digits}g}"
 
 
 def _estimate(found: Estimate, runs: int) -> str:
     margin = "" if found.margin is None else f" ± {_number(found.margin, 2)}"
-    return f"{_number(found.mean, 4):>9}{margin}" + (f"  (of {_runs(found.runs)})" if found.runs < runs else "")
+    partial = f"  (of {plural(found.runs, 'run')})" if found.runs < runs else ""
+    return f"{_number(found.mean, 4):>9}{margin}{partial}"
 
 
 def _tally(texts: Counter[str]) -> str:

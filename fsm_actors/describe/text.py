@@ -15,3 +15,13 @@ def visible(text: object, *, lines: bool = False) -> str:
 
 def shorten(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def plural(count: int, noun: str) -> str:
+    """`1 actor`, `1,200 actors`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def number(value: float) -> str:
+    """A float to six digits, or whole if that is clearer than an exponent."""
+    return f"{value:,.0f}" if 1e6 <= abs(value) < 1e15 else f"{value:,.6g}"

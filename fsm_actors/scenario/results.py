@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fsm_actors.api.refs import ActorRef
@@ -23,9 +23,16 @@ def actor(ref: ActorRef[Any]) -> dict[str, Any]:
     return {"states": ref.states, "data": readable(ref.data, [actor_of(ref).program.model])}
 
 
-def resources(world: World) -> dict[str, Any]:
-    """The key `resources` of a result, which only a world with some has."""
-    return {"resources": resource_figures(world)} if world.resources else {}
+def of_world(
+    world: World, listed: Mapping[str, ActorRef[Any]], measure: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    """What `run --json` prints. The `listed` actors are in it even if they have ended."""
+    # `measure` comes last, since it may draw random numbers or reset the statistics of a resource.
+    digest = world.digest()
+    actors = {name: actor(ref) for name, ref in {**listed, **{ref.name: ref for ref in world.actors}}.items()}
+    resources = {"resources": resource_figures(world)} if world.resources else {}
+    found = {"tick": world.tick, "time": world.now, "digest": digest, "measures": measure(), "actors": actors}
+    return found | resources
 
 
 def measures(scenario: Scenario, world: World) -> dict[str, Any]:

@@ -216,10 +216,4 @@ class Run:
 
     def result(self) -> dict[str, Any]:
         """What `run --json` prints."""
-        world = self.world
-        digest = world.digest()  # before `measure`, which may draw random numbers
-        refs = self.listed | {ref.name: ref for ref in world.actors}
-        actors = {name: results.actor(ref) for name, ref in refs.items()}
-        resources = results.resources(world)  # before `measure` too, which may reset their statistics
-        found = {"tick": world.tick, "time": world.now, "digest": digest, "measures": self.measures(), "actors": actors}
-        return found | resources
+        return results.of_world(self.world, self.listed, self.measures)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any, Final
 
-from fsm_actors.describe.text import shorten, visible
+from fsm_actors.describe.text import number, plural, shorten, visible
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import AVERAGES, USE, counts_of, resource_figures
@@ -24,7 +24,7 @@ def text(value: Any) -> str:
     if isinstance(value, _Markup):
         return value
     if isinstance(value, float):
-        value = f"{value:,.6g}" if abs(value) < 1e6 or not abs(value) < 1e15 else f"{value:,.0f}"
+        value = number(value)
     elif type(value) is int:
         value = f"{value:,}" if abs(value) < 1e30 else "…"
     # Notebooks take what lies between two dollar signs for a formula, unless an element parts them.
@@ -61,10 +61,8 @@ def counts_table(counts: Mapping[str, int]) -> str:
 
 
 def of_world(monitor: Monitor) -> str:
-    actors = len(monitor.actors) - len(monitor.swarms)
-    members = f"{actors:,} actor{'s' * (actors != 1)}"
-    if swarms := len(monitor.swarms):
-        members += f" and {swarms:,} swarm{'s' * (swarms != 1)}"
+    swarms = len(monitor.swarms)
+    members = plural(len(monitor.actors) - swarms, "actor") + (f" and {plural(swarms, 'swarm')}" if swarms else "")
     title = f"World at {text(monitor.now / SECOND)} s (tick {monitor.tick:,}), "
     rows = [(name, *figures.values()) for name, figures in resource_figures(monitor.world).items()]
     tables = counts_table(counts_of(monitor)), table(("resource", *USE, *AVERAGES), rows)

@@ -8,6 +8,7 @@ from itertools import groupby
 from typing import Any, Final
 
 from fsm_actors.chart.data import Schema
+from fsm_actors.chart.language.sizes import SCALARS
 from fsm_actors.chart.model import Model
 from fsm_actors.extras import require
 from fsm_actors.persist.values import readable
@@ -16,7 +17,6 @@ from fsm_actors.tables.entities import model_in, swarm_in
 
 OWN_COLUMNS: Final = ("name", "id", "state")
 BETWEEN_STATES: Final = ", "  # in the cell of an entity with several regions
-_PLAIN: Final = frozenset((type(None), bool, int, float, str))
 
 
 def pandas() -> Any:
@@ -44,7 +44,7 @@ def frame_of(refs: Iterable[Address[Any]], models: Iterable[Model] = ()) -> Any:
         values = {name: ref.name, state: BETWEEN_STATES.join(ref.states)}
         for field in (*names[model.schema], *(_undeclared_fields(ref) if model.schema.open else ())):
             value = reduce(lambda data, part: getattr(data, part, None), field.split("."), ref.data)
-            values[field] = value if type(value) in _PLAIN else readable(value, [model])
+            values[field] = value if type(value) in SCALARS else readable(value, [model])
         return values
 
     def of_swarm(ref: Address[Any]) -> Any:

@@ -1,4 +1,4 @@
-"""The closing words of a run: why it ended, simulated against wall time, events, states and measures."""
+"""The summary that is printed after a run: why it ended, simulated against wall time, events, states and measures."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors.api.world import monitor_of
 from fsm_actors.cli.common import say
-from fsm_actors.describe.text import shorten, visible
+from fsm_actors.describe.text import number, plural, shorten, visible
 from fsm_actors.errors import SnapshotError
 from fsm_actors.scenario import Run
 from fsm_actors.tables.entities import resource_figures
@@ -44,10 +44,6 @@ def span(seconds: float) -> str:
     return " ".join(parts[:2]).strip()
 
 
-def _many(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def _times(simulated: float, spent: float) -> str:
     speed = simulated / max(spent, 1e-9)
     return f"{span(simulated)} simulated in {span(spent)} of wall time ({speed:,.{0 if speed >= 100 else 1}f}x)"
@@ -66,11 +62,12 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_time: float, spent:
     if unsent := len(run.scenario.events) - run.feed.place:
         events.append(f"{unsent:,} of the scenario's not yet due")
     ended = sum(not ref.alive for ref in run.listed.values())
-    actors = [f"{stats.actors:,} running", f"{ended:,} ended" if ended else "", _many(stats.restarts, "restart")]
+    restarts = plural(stats.restarts, "restart") if stats.restarts else ""
+    actors = [f"{stats.actors:,} running", f"{ended:,} ended" if ended else "", restarts]
     facts = {
         "time": _times(world.now - first_time, spent),
         "events": ", ".join(events),
-        "actors": ", ".join(filter(None, actors[: 2 + bool(stats.restarts)])),
+        "actors": ", ".join(filter(None, actors)),
     }
     if not monitor_of(world).headless:
         slips = f", {stats.slips:,} slipped" if stats.slips else ""
@@ -133,7 +130,7 @@ def _use(figures: Mapping[str, float]) -> str:
 
 def _value(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:,.6g}" if abs(value) < 1e6 else f"{value:,.0f}" if abs(value) < 1e15 else repr(value)
+        return number(value) if abs(value) < 1e15 else repr(value)
     if type(value) is int:
         return f"{value:,}"
     return shorten(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 200)
