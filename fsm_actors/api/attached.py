@@ -19,7 +19,7 @@ from fsm_actors.engine.compile.states import StateWriter
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.program import Function, Program
-from fsm_actors.engine.run.status import StatusField, status_field
+from fsm_actors.engine.run.status_field import StatusField, status_field
 from fsm_actors.errors import ChartError, DataError, Fault, FsmError, UsageError, suggest
 
 if TYPE_CHECKING:

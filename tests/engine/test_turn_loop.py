@@ -10,7 +10,7 @@ from unittest.mock import patch
 import pytest
 
 from fsm_actors import Chart, Machine, World
-from fsm_actors.engine.compile import cases, walks
+from fsm_actors.engine.compile import turn_cases, walks
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run import choose, ticking
 from tests.engine.charts import MAX_STEPS, build, grow_polled, inputs
@@ -23,9 +23,9 @@ HANDOVERS = [
 ]
 LAYOUTS = {  # limits that small charts would not reach
     "usual": [],
-    "tables": [(walks, "_MOST_INSIDE", 1), (cases, "_MOST_OF_ONE_REGION", 0)],
-    "long": [(walks, "_MOST_LINES", 30), (walks, "_MOST_RIVALS", 0), (cases, "_MOST_CASES", 2)],
-    "many priorities": [(walks, "_MOST_PRIORITIES", 1), (cases, "_MOST_OF_ONE_REGION", 1)],
+    "tables": [(walks, "_MOST_INSIDE", 1), (turn_cases, "_MOST_OF_ONE_REGION", 0)],
+    "long": [(walks, "_MOST_LINES", 30), (walks, "_MOST_RIVALS", 0), (turn_cases, "_MOST_CASES", 2)],
+    "many priorities": [(walks, "_MOST_PRIORITIES", 1), (turn_cases, "_MOST_OF_ONE_REGION", 1)],
 }
 
 

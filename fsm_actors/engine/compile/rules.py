@@ -10,7 +10,7 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import TIMERS
 from fsm_actors.engine.compile.states import StateWriter
 from fsm_actors.engine.run import choose, step
-from fsm_actors.engine.run.scripts import Scripts
+from fsm_actors.engine.run.step_cache import CachedStep
 
 _MOST_STACKS = 3  # a pop is written out for this many of the stacks around it
 
@@ -97,7 +97,7 @@ class Writer(StateWriter):
         """`step.take` for `rule` alone, where `leaf` is active in the slot of its scope."""
         general = self.run(step.take, "me", (rule,), "raw")
         if rule.move == "to":
-            general = f"{self.name(Scripts(self.program, (rule,)))}.take(me, raw)"
+            general = f"{self.name(CachedStep(self.program, (rule,)))}.take(me, raw)"
         if rule.move and _is_simple(rule) and any(rule.move == "pop" or rule.scope.holds(top) for top in self.includes):
             self.add(f"if me.calls is not None: return {general}")
         if rule.move is None and rule.trigger != "gather":

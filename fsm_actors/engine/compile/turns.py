@@ -12,8 +12,8 @@ from functools import partial
 
 from fsm_actors.chart.model import Action, Rule
 from fsm_actors.engine.clock import RINGING
-from fsm_actors.engine.compile.cases import Case, Cases
-from fsm_actors.engine.compile.straight import Straight
+from fsm_actors.engine.compile.happy_path import HappyPathWriter
+from fsm_actors.engine.compile.turn_cases import Case, Cases
 from fsm_actors.engine.compile.walks import Search, Updates, always_updates
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.entity import Entity
@@ -24,7 +24,7 @@ def turn_loop(program: Program, search_of: Callable[[Route], Search]) -> Functio
     return ticking.turn_each if program.traced else _Loop(program, search_of).compile()
 
 
-class _Loop(Straight):
+class _Loop(HappyPathWriter):
     def __init__(self, program: Program, search_of: Callable[[Route], Search]) -> None:
         super().__init__(program, "turns", "entities, dt")
         self._search_of = search_of

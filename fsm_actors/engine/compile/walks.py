@@ -16,8 +16,8 @@ from typing import Any, Final
 
 from fsm_actors.chart.events import BUBBLE
 from fsm_actors.chart.model import Action, Node, Rule
+from fsm_actors.engine.compile.happy_path import HappyPathWriter
 from fsm_actors.engine.compile.rules import Writer
-from fsm_actors.engine.compile.straight import Straight
 from fsm_actors.engine.run import choose
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Function, Lazy, Program, Route
@@ -69,7 +69,7 @@ class _Walk:
         return self._totals[end] - self._totals[start]
 
     def _function(self, node: Node) -> Function:
-        writer = Straight(self.program, f"{self._title} from {node.label} down", self._parameters)
+        writer = HappyPathWriter(self.program, f"{self._title} from {node.label} down", self._parameters)
         writer.resume = partial(self.resume, node)
         writer.add(*["at = me.at"] * bool(self._size_inside(node)))
         writer.keep_data()
@@ -255,7 +255,7 @@ class Search:
         def resume(rule: Rule, me: Entity, event: Any) -> Any:
             return fire(me, event) if (fire := self.resume(rule, me, event)) else BUBBLE
 
-        writer = Straight(self._program, self._route.title)
+        writer = HappyPathWriter(self._program, self._route.title)
         writer.resume = resume
         general = writer.run(choose.choose, "me", f"{writer.name(self._route)}.candidates(me)", "raw")
         writer.add(f"if me.work is not None and me.work.broken: return {general}")

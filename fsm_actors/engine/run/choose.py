@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any, Final
 from fsm_actors.chart.events import BUBBLE
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.engine.run.records import KEPT
-from fsm_actors.engine.run.scripts import Scripts
 from fsm_actors.engine.run.step import can_move, scope_of, take
+from fsm_actors.engine.run.step_cache import CachedStep
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
     from fsm_actors.engine.run.program import Route
 
-_MOST_SCRIPTS: Final = 1024
+_MOST_COMBINED: Final = 1024
 _MOST_TOGETHER: Final = 6  # more rules than this are seldom chosen in the same combination again
 _RULE: Final = itemgetter(0)
 
@@ -58,7 +58,7 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence
     if len(chosen) == 1 and rule.handler is None and not me.program.traced:
         me.program.steps[rule, me.at[rule.scope.slot]](me, event)
         return None
-    together, known = tuple(map(_RULE, chosen)), me.program.scripts
+    together, known = tuple(map(_RULE, chosen)), me.program.combined_steps
     if together in known:
         known[together](me, event)
         return None
@@ -66,9 +66,9 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence
         chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
     # Without handlers and pops, the same rules always win.
     if len(together) <= _MOST_TOGETHER and not any(rule.handler or rule.move == "pop" for rule in together):
-        if len(known) >= _MOST_SCRIPTS:
+        if len(known) >= _MOST_COMBINED:
             known.clear()
-        known[together] = Scripts(me.program, tuple(map(_RULE, chosen))).take
+        known[together] = CachedStep(me.program, tuple(map(_RULE, chosen))).take
     take(me, [part for rule, move, _ in chosen for part in ((rule, move) if rule.handler else (rule,)) if part], event)
     return next((reply for _, _, reply in chosen if reply is not None), None)
 

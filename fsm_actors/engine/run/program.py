@@ -226,7 +226,7 @@ class Program(Shared):
         self._routes: dict[tuple[tuple[Part, str], ...], Route] = {}
         self.entries: Lazy[Rule, list[Node]] = Lazy(self._entries)
         self.references: Lazy[tuple[Action, Target], Node] = Lazy(self._reference)
-        self.scripts: dict[tuple[Rule, ...], Function] = {}  # the step of rules that have been chosen together
+        self.combined_steps: dict[tuple[Rule, ...], Function] = {}  # the step of rules that have been chosen together
         self._moves: dict[tuple[Any, ...], Rule] = {}
 
     def dispatcher(self, title: str, chain: Sequence[Rule], leaf: Node | None) -> Function:

@@ -1,6 +1,6 @@
 """Steps in which several regions move, or that leave a parallel state, remembered as the pieces to call in turn.
 
-Working out which states such a step leaves and enters costs far more than leaving and entering them. A script is only
+Working out which states such a step leaves and enters costs far more than leaving and entering them. A plan is only
 kept for plain moves; stacks, history and calls are left to `step.take`.
 """
 
@@ -21,12 +21,12 @@ _MOST_KEPT: Final = 256  # configurations of one set of rules
 _INDEX: Final = attrgetter("index")
 
 
-class _Script(NamedTuple):
+class _Plan(NamedTuple):
     pieces: list[Function]
     touched: frozenset[Node]  # it serves only while none of these has a `Visit`
 
 
-class Scripts:
+class CachedStep:
     """The step of `rules`, which do not conflict and are in the document order of their sources."""
 
     __slots__ = ("_rules", "_moves", "_is_plain", "_leaves_in", "_kept")
@@ -36,23 +36,23 @@ class Scripts:
         self._is_plain = not (program.traced or program.keeps) and all(_is_plain(program, rule) for rule in rules)
         areas = [area for rule in self._moves for area in rule.regions or [rule.scope]]
         self._leaves_in = itemgetter(*[area.slot + more for area in areas for more in range(area.width)] or [0])
-        self._kept: dict[Any, _Script | None] = {}
+        self._kept: dict[Any, _Plan | None] = {}
 
     def take(self, me: Entity, event: Any) -> None:
-        script = None
+        plan = None
         if self._is_plain and me.calls is None:
             leaves = self._leaves_in(me.at)
-            script = self._kept[leaves] if leaves in self._kept else self._write(me, leaves)
-        if script is None or (me.visits is not None and not script.touched.isdisjoint(me.visits)):
+            plan = self._kept[leaves] if leaves in self._kept else self._write(me, leaves)
+        if plan is None or (me.visits is not None and not plan.touched.isdisjoint(me.visits)):
             take(me, self._rules, event)
             return
-        for piece in script.pieces:
+        for piece in plan.pieces:
             piece(me, event)
         if me.program.defers and self._moves:
             me.moved = True
 
-    def _write(self, me: Entity, leaves: Any) -> _Script | None:
-        program, script = me.program, None
+    def _write(self, me: Entity, leaves: Any) -> _Plan | None:
+        program, plan = me.program, None
         tops = [
             top
             for rule in self._moves
@@ -64,11 +64,11 @@ class Scripts:
             pieces = [program.state_changes["exit", node] for node in leaving]
             pieces += [program.effects[rule] for rule in self._rules if rule.effects]
             pieces += [program.state_changes["enter", node] for node in entering]
-            script = _Script(pieces, frozenset([*leaving, *(rule.scope for rule in self._moves if rule.clears)]))
+            plan = _Plan(pieces, frozenset([*leaving, *(rule.scope for rule in self._moves if rule.clears)]))
         if len(self._kept) >= _MOST_KEPT:
             self._kept.clear()
-        self._kept[leaves] = script
-        return script
+        self._kept[leaves] = plan
+        return plan
 
 
 def _is_plain(program: Program, rule: Rule) -> bool:

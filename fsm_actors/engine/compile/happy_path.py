@@ -13,7 +13,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fsm_actors.chart.model import Action, Rule
-from fsm_actors.engine.compile import hasty
+from fsm_actors.engine.compile import speculation
 from fsm_actors.engine.compile.rules import Writer
 from fsm_actors.engine.compile.source import bound_in
 from fsm_actors.engine.run.entity import Entity
@@ -23,10 +23,10 @@ from fsm_actors.engine.run.program import Function, Program
 
 class _Place(NamedTuple):
     resume: Function  # takes `me`, and the event or `dt`
-    hasty: bool  # whether `hasty` has rewritten its line
+    speculative: bool  # whether `speculation` has rewritten its line
 
 
-class Straight(Writer):
+class HappyPathWriter(Writer):
     at_rest = True
     resume: Function
     """For the lines that are written next. It takes the rule or hook that raised, `me`, and the event or `dt`.
@@ -67,9 +67,9 @@ class Straight(Writer):
         self._resumptions.update(dict.fromkeys(range(first, len(self.lines) + 1), _Place(resume, False)))
         if not (contained and self.program.trusts_fields and action.expression):
             return
-        # Only the first line of a guard or hook can be hasty, since nothing has happened yet if that raises.
+        # Only the first line of a guard or hook can be speculative, since nothing has happened yet if that raises.
         lines, is_first = action.expression.python.split("\n"), isinstance(self._item, Rule) or action is self._item[0]
-        if is_first and (text := hasty.rewritten(lines[0], action.part.schema)):
+        if is_first and (text := speculation.rewritten(lines[0], action.part.schema)):
             self.lines[-len(lines)] = "    " * self.depth + template.replace("{}", text)
             self._resumptions[len(self.lines) - len(lines) + 1] = _Place(resume, True)
 
@@ -82,11 +82,11 @@ def _recover(
     error: BaseException,
     event: Any,
 ) -> Function:
-    """Notes an error, and returns what does the rest. That runs a hasty line again, so its error does not count."""
+    """Notes an error, and returns what does the rest. A speculative line is run again, so its error is not noted."""
     place = resumptions.get(error.__traceback__.tb_lineno) if error.__traceback__ else None
     if place is None:
         raise error
-    if not (place.hasty and isinstance(error, Exception)):
+    if not (place.speculative and isinstance(error, Exception)):
         caught(me, error, places, event)
     elif isinstance(error, TypeError):
         program.distrust_fields()
