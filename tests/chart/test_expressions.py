@@ -93,6 +93,12 @@ def test_statements(do, name, value):
     assert getattr(run(do), name) == value
 
 
+@pytest.mark.parametrize("power", ["x ** 9999", "x ** 2**63", "n ** 1e9"])
+def test_a_power_that_overflows_says_so(power):
+    with pytest.raises(OverflowError, match=r"^the power is too large for a float"):
+        run(f"x = {power}")
+
+
 def test_a_whole_number_written_to_a_float_field_is_a_float():
     assert type(run("x = 0").x) is float
 

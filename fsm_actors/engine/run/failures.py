@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 from collections.abc import Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,8 @@ def fail(me: Entity, error: BaseException, action: Action, event: Any) -> None:
         )
     if isinstance(error, AttributeError) and (advice := _advice(me, error, action)):
         error.args = (advice,)
+    elif action.expression and type(error) is OverflowError and error.args[:1] == (errno.ERANGE,):
+        error.args = ("the power is too large for a float",)  # Python gives only the C library's error code
     work.errors.append((error, action))
     if action.kind == "guard":
         work.broken.add(action)
