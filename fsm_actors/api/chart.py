@@ -24,7 +24,8 @@ from typing import (
 
 from fsm_actors import limits
 from fsm_actors.api.context import Context
-from fsm_actors.chart.arguments import (
+from fsm_actors.chart.build import build
+from fsm_actors.chart.builder_arguments import (
     checked_number,
     codes_of,
     declared_class,
@@ -35,7 +36,6 @@ from fsm_actors.chart.arguments import (
     request_of,
     rule_of,
 )
-from fsm_actors.chart.build import build
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import (

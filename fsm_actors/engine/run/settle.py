@@ -401,7 +401,7 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
 
 
 def _warn_of_scxml_error(me: Entity, error: Any) -> None:
-    from fsm_actors.chart.formats.scxml.sending import report
+    from fsm_actors.chart.formats.scxml.running import report
 
     report(me, error)
 

@@ -15,12 +15,12 @@ from fsm_actors.chart.data import RESERVED
 from fsm_actors.chart.events import patterns_for
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.formats.imported import nearest_name
-from fsm_actors.chart.formats.scxml import sending
+from fsm_actors.chart.formats.scxml import running
 from fsm_actors.chart.formats.scxml.dialect import Script
 from fsm_actors.chart.formats.scxml.ecmascript import Scope, Unbound, tokens_of, translate
 from fsm_actors.chart.formats.scxml.elements import ACTIONS, Element
+from fsm_actors.chart.formats.scxml.running import SENDS
 from fsm_actors.chart.formats.scxml.scripts import translate_script
-from fsm_actors.chart.formats.scxml.sending import SENDS
 from fsm_actors.chart.hints import signature_of
 from fsm_actors.chart.spec import Code
 from fsm_actors.errors import DataError
@@ -181,11 +181,11 @@ class Content:
     def _send(self, element: Element) -> list[str]:
         target, lines = element.get("target"), []
         name = self.given(element, "event", "") or _required(element, "event")
-        delayed = bool(element.get("delayexpr") or sending.seconds(element.get("delay")))
+        delayed = bool(element.get("delayexpr") or running.seconds(element.get("delay")))
         unhandled = bool(element.get("event")) and self.handled.isdisjoint(patterns_for(element.get("event")))
         aimed = target or element.get("targetexpr")
-        if not sending.is_for_host(kind := element.get("type")):
-            sending.processor(kind)
+        if not running.is_for_host(kind := element.get("type")):
+            running.processor(kind)
         elif aimed:
             raise DataError(f"<send> of the type {kind!r:.80} goes to the host, so it has no target; use a <param>")
         elif not delayed:
@@ -196,10 +196,10 @@ class Content:
             self.for_host.setdefault(element.get("event"), element)
         if _one_of(element, "type", "typeexpr") == "typeexpr":
             lines.append(f"js.processor({self.expression(element, 'typeexpr')})")
-        if target not in self.targets and not sending.is_actor(target):
+        if target not in self.targets and not running.is_actor(target):
             advice = "use #_internal, #_parent, an actor's name, or #_ and the id of an <invoke>"
             raise DataError(f"<send> to {target!r:.80} is not supported; {advice}")
-        if sending.seconds(element.get("delay")) and (target == "#_internal" or (target and element.get("id"))):
+        if running.seconds(element.get("delay")) and (target == "#_internal" or (target and element.get("id"))):
             raise DataError(f"<send> to {target:.80} cannot have {'an id and ' * (target != '#_internal')}a delay")
         key = repr(element.get("id") or None)
         if _one_of(element, "id", "idlocation") == "idlocation":

@@ -1,7 +1,7 @@
 """The dialect that SCXML is translated into: our syntax, with ECMAScript's meaning and one loop.
 
 Only a `Script` is read this way, and no chart file can spell one. `is` stands for `===`, `js.name(...)` calls
-one of `library` or `sending`, and `for index, item in array:` takes a bounded number of turns.
+one of `library` or `running`, and `for index, item in array:` takes a bounded number of turns.
 """
 
 from __future__ import annotations
@@ -11,14 +11,14 @@ from collections.abc import Iterable
 from typing import Any, Final
 
 from fsm_actors.chart.formats.imported import Text
-from fsm_actors.chart.formats.scxml import library, sending, values
+from fsm_actors.chart.formats.scxml import library, running, values
 from fsm_actors.chart.language import access, calls, names, owners, sizes
 from fsm_actors.chart.language.source import Source, literal
 from fsm_actors.chart.language.syntax import Refused
 from fsm_actors.chart.language.translator import Translator
 
 _CARRYING: Final = ("send", "signal", "answer", "spawn")  # their second argument is data that leaves the machine
-_FUNCTIONS: Final[dict[str, Any]] = {**library.FUNCTIONS, "processor": sending.processor}
+_FUNCTIONS: Final[dict[str, Any]] = {**library.FUNCTIONS, "processor": running.processor}
 _MOST_LOOPS: Final = 8  # Python nests 20 blocks at most, and the engine needs some
 
 
@@ -48,7 +48,7 @@ class _Dialect(Translator):
             case ast.BoolOp():
                 return self._either(node)
             case ast.Attribute(value=ast.Name(id="event"), attr="data"):
-                return Source(self.apply(sending.data_of, self.local("event")))
+                return Source(self.apply(running.data_of, self.local("event")))
             case ast.Attribute() if not names.is_name(node.value, "event"):
                 return Source(self.apply(values.member, self.source(self.value(node.value).text), repr(node.attr)))
             case ast.Subscript():
@@ -73,11 +73,11 @@ class _Dialect(Translator):
 
     def _call(self, callee: ast.Attribute, given: list[ast.expr]) -> Source:
         path, arguments = ast.unparse(callee), self.texts(given)
-        if (name := path.removeprefix("js.")) != path and name in (*sending.WITH_ME, *_FUNCTIONS):
+        if (name := path.removeprefix("js.")) != path and name in (*running.WITH_ME, *_FUNCTIONS):
             if name in _CARRYING and len(arguments) > 1:
                 arguments[1] = self.with_sources(owners.sent, arguments[1])
-            if name in sending.WITH_ME:
-                return Source(self.apply(sending.WITH_ME[name], self.local("me"), *arguments))
+            if name in running.WITH_ME:
+                return Source(self.apply(running.WITH_ME[name], self.local("me"), *arguments))
             function = self.helper(_FUNCTIONS[name], f"js_{name.replace('.', '_')}")
             return Source(f"{function}({', '.join(arguments)})")
         if callee.attr in (*library.CHANGING, "update"):

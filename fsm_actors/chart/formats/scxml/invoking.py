@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from fsm_actors.chart.callbacks import is_async
 from fsm_actors.chart.events import ERROR
-from fsm_actors.chart.formats.scxml import sending
+from fsm_actors.chart.formats.scxml import running
 from fsm_actors.chart.formats.scxml.content import Content, as_keyword, takes_me
 from fsm_actors.chart.formats.scxml.dialect import Script
 from fsm_actors.chart.formats.scxml.ecmascript import Unbound
@@ -47,8 +47,8 @@ def _start(state: StateSpec, element: Element, content: Content) -> list[str]:
     with_me = takes_me(work, name, given)
     done = _rule(f"js.send({'done.invoke.' + id!r}, event.result, 0, '#_internal')", element)
     failed = _rule(f"me.emit({ERROR!r}, error=event.error, state={state.path!r})", element)
-    state.tasks += (TaskSpec(Code(sending.as_task(id, work, takes_me=with_me), element.where), (done,), (failed,)),)
-    return [*lines, f"{sending.INVOKED}[{id!r}] = {_record(given)}"]
+    state.tasks += (TaskSpec(Code(running.as_task(id, work, takes_me=with_me), element.where), (done,), (failed,)),)
+    return [*lines, f"{running.INVOKED}[{id!r}] = {_record(given)}"]
 
 
 def _binding(element: Element, content: Content) -> str:

@@ -20,15 +20,15 @@ from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.formats.imported import done_test, nearest_name
 from fsm_actors.chart.formats.items import too_many_fields
-from fsm_actors.chart.formats.scxml import sending
+from fsm_actors.chart.formats.scxml import running
 from fsm_actors.chart.formats.scxml.content import Content
 from fsm_actors.chart.formats.scxml.defaults import NOTES, Defaults
 from fsm_actors.chart.formats.scxml.dialect import Script
 from fsm_actors.chart.formats.scxml.ecmascript import Scope
 from fsm_actors.chart.formats.scxml.elements import STATES, Element, parse_xml
 from fsm_actors.chart.formats.scxml.invoking import add_invoke
+from fsm_actors.chart.formats.scxml.running import INVOKED, SENDS
 from fsm_actors.chart.formats.scxml.scripts import variables
-from fsm_actors.chart.formats.scxml.sending import INVOKED, SENDS
 from fsm_actors.chart.formats.text import decode
 from fsm_actors.chart.handles import ChartHandle
 from fsm_actors.chart.language import sizes
@@ -106,9 +106,9 @@ class _Importer:
 
     def add_own_rules(self) -> None:
         """These are asked before any transition, and pass on what the document may want to see."""
-        handlers = [(name, sending.publish, element) for name, element in self.content.for_host.items()]
+        handlers = [(name, running.publish, element) for name, element in self.content.for_host.items()]
         if any(isinstance(value, ChartHandle) for value in self.spec.bindings.values()):
-            handlers += [("stopped", sending.hear_of_end, element) for element in self.invoked.values()][:1]
+            handlers += [("stopped", running.hear_of_end, element) for element in self.invoked.values()][:1]
         for name, handler, element in handlers:
             rule = RuleSpec(element.where, handler=Code(handler, element.where), priority=1)
             self.spec.root.triggers += (TriggerSpec("on", (rule,), name, where=element.where),)
