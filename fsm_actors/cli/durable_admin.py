@@ -17,12 +17,12 @@ import typer
 
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_charts, print_json, say
-from fsm_actors.describe.text import shorten, visible
+from fsm_actors.describe.text import plural, shorten, visible
 from fsm_actors.durable import DurableWorld
 from fsm_actors.durable.admin import details
 from fsm_actors.durable.admin.migration_check import EXAMPLES, Group, MigrationCheck
 from fsm_actors.errors import ActorStopped, DataError, OutcomeUnknown, Unavailable, UnknownName, UsageError, suggest
-from fsm_actors.views.player import words
+from fsm_actors.views import event_text
 
 
 class Operator:
@@ -97,12 +97,12 @@ class Operator:
         _section("deferred", [(_event(one),) for one in actor["deferred"]])
         _section("waiting mail", [(_when(one["due"]), _event(one)) for one in actor["mail"]])
         if more := actor["mail_count"] - len(actor["mail"]):
-            _line(f"{_many(more, 'waiting message')} not shown; see --limit")
+            _line(f"{plural(more, 'waiting message')} not shown; see --limit")
         if actor["overdue_since"]:
             _line(f"overdue since {_when(actor['overdue_since'])}: the service is down or behind,", "yellow")
             _line("or this actor cannot be migrated to its chart; see the command check", "yellow")
         if actor["set_aside_count"]:
-            _line(f"{_many(actor['set_aside_count'], 'item')} set aside; see the command set-aside", "yellow")
+            _line(f"{plural(actor['set_aside_count'], 'item')} set aside; see the command set-aside", "yellow")
         return None
 
     async def set_aside(self, actor: str | None, after: int, limit: int) -> None:
@@ -122,7 +122,7 @@ class Operator:
     # Acting
 
     async def send(self, name: str, event: str, typed: list[str], once: str | None, waits: bool) -> None:
-        fields, world = words.fields(typed), self.world
+        fields, world = event_text.fields(typed), self.world
         has_ended = await details.has_ended(world, name)
         is_repeat = once is not None and await details.is_used(world, name, once)
         if has_ended and not is_repeat:  # it would only be set aside
@@ -162,7 +162,7 @@ class Operator:
             if self.as_json:
                 print_json({"done": done, "failed": failed})
             else:
-                _line(f"{'put back' if verb == 'retry' else 'discarded'} {_many(len(done), 'item')}")
+                _line(f"{'put back' if verb == 'retry' else 'discarded'} {plural(len(done), 'item')}")
         if failed:
             raise typer.Exit(FAILED)
 
@@ -211,16 +211,16 @@ def _report(check: MigrationCheck, errors: list[Group], losses: list[Group]) -> 
     for word, style, groups in (("error: ", "bold red", errors), ("warning: ", "bold yellow", losses)):
         for group in groups:
             sizes = {"living actor": group.living, "finished actor": group.finished, "waiting message": group.messages}
-            whom = " and ".join(_many(size, noun) for noun, size in sizes.items() if size)
+            whom = " and ".join(plural(size, noun) for noun, size in sizes.items() if size)
             say((word, style), visible(group.cause))
             more = ["..."] if group.size > len(group.actors) == EXAMPLES else []
             _line(f"  {whom}: {', '.join(group.actors + more)}")
     for chart, number in sorted(check.unchecked.items()):
-        _line(f"not checked: {_many(number, 'actor')} of the chart {chart}, which was not given")
-    checked = [f"{_many(number, 'actor')} of {chart}" for chart, number in check.actors.items()]
+        _line(f"not checked: {plural(number, 'actor')} of the chart {chart}, which was not given")
+    checked = [f"{plural(number, 'actor')} of {chart}" for chart, number in check.actors.items()]
     failed = sum(group.size for group in errors)
     verdict = f"{failed:,} cannot be migrated" if failed else "all can be migrated"
-    _line(f"checked {', '.join(checked)} and {_many(check.messages, 'waiting message')}: {verdict}", "bold")
+    _line(f"checked {', '.join(checked)} and {plural(check.messages, 'waiting message')}: {verdict}", "bold")
     _line(f"the highest stored version is {check.highest_version}")
 
 
@@ -259,7 +259,3 @@ def _status(task: Mapping[str, Any]) -> str:
 
 def _when(time: str) -> str:
     return f"{time[:10]} {time[11:19]} UTC"
-
-
-def _many(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

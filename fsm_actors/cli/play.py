@@ -44,7 +44,7 @@ def play(
     """
     import asyncio
 
-    from fsm_actors.views.player import words
+    from fsm_actors.views import event_text
     from fsm_actors.views.player.session import Player
 
     try:
@@ -54,7 +54,8 @@ def play(
             _ask_for_bindings(chart, error)
         raise
     log_to_stderr("info", own=False)
-    player = Player(opened, describe, data=words.fields(settings or ()) or None, rate=rate, seed=seed, start=start)
+    data = event_text.fields(settings or ()) or None
+    player = Player(opened, describe, data=data, rate=rate, seed=seed, start=start)
     asyncio.run(_session(player))
 
 

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from fsm_actors import Machine, load
 from fsm_actors.cli import app
 from fsm_actors.engine.view import entity_of
+from fsm_actors.views import event_text
 from fsm_actors.views.player import words
 
 SOLDIER = """\
@@ -141,7 +142,7 @@ def test_bindings_run_only_when_asked(play):
 
 def test_values_as_people_type_them():
     typed = """a=1 b = -2.5, c="x # y" d=[1, 'p q'] e=true f=None g=plain h={"k": null} i=it's j=a=b"""
-    assert words.fields(words.split(typed)) == {
+    assert event_text.fields(event_text.split(typed)) == {
         "a": 1,
         "b": -2.5,
         "c": "x # y",

@@ -20,8 +20,8 @@ from fsm_actors import limits
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.describe import captions, diagrams
 from fsm_actors.errors import UnknownName
+from fsm_actors.views.event_text import event_names
 from fsm_actors.views.inspector.previews import label
-from fsm_actors.views.player.words import event_names
 
 _RULES: Final = 12  # lines of hooks and rules in one box
 _EVENTS: Final = 200

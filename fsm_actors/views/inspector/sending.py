@@ -13,8 +13,6 @@ from typing import Any, Final
 
 from fsm_actors.chart import scopes
 from fsm_actors.chart.data import Schema
-from fsm_actors.chart.declarations import cause_of
-from fsm_actors.chart.events import make_event
 from fsm_actors.chart.model import Action, Node, Rule
 from fsm_actors.chart.objects import declared_names, takes_extras
 from fsm_actors.describe.event_fields import Reading, reading_of
@@ -24,7 +22,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import swarm_in
-from fsm_actors.views.player import words
+from fsm_actors.views import event_text
 
 _HINTS: Final = 20
 
@@ -51,7 +49,7 @@ class Addressee:
 
     def hint(self, name: str) -> list[str]:
         """The fields that the event's class has, or else those that its rules read."""
-        if cls := words.event_class(self.program.model, name):
+        if cls := event_text.event_class(self.program.model, name):
             return list(declared_names(cls)[:_HINTS])
         uses = (use for reading in self._readings(self.program.inbound[name]) for use in reading.uses)
         return list(islice(dict.fromkeys(use.field for use in uses), _HINTS))
@@ -59,13 +57,13 @@ class Addressee:
     def event(self, name: str, fields: dict[str, Any], *, checked: bool) -> Any:
         model, inbound = self.program.model, self.program.inbound[name]
         if checked and not (inbound.route.rules or inbound.gathers or inbound.bits):
-            known = words.event_names(model.rules())
+            known = event_text.event_names(model.rules())
             raise Doubt(f"the chart {model.name!r:.60} has no rule for the event {name!r:.60}{suggest(name, known)}")
-        if cls := words.event_class(model, name):
-            return _instance(cls, fields, checked)
-        if checked:
+        if checked and (cls := event_text.event_class(model, name)):
+            fields = _checked_fields(cls, fields)
+        elif checked:
             self._check(name, fields, inbound)
-        return make_event(name, fields)[1]
+        return event_text.event(model, name, fields)
 
     def _check(self, name: str, fields: dict[str, Any], inbound: Inbound) -> None:
         uses = [use for reading in self._readings(inbound) for use in reading.uses]
@@ -117,9 +115,9 @@ def _hooks(nodes: Iterable[Node], *kinds: str) -> Iterator[Action]:
             yield from (action for acquisition in node.acquisitions for action in acquisition.actions())
 
 
-def _instance(cls: type, fields: dict[str, Any], checked: bool) -> Any:
+def _checked_fields(cls: type, fields: dict[str, Any]) -> dict[str, Any]:
     """A dataclass or a class of attrs does not check its types, so that is done as for an actor's data."""
-    declared, what = Schema(cls).fields if checked else {}, f"the event {cls.__name__!r}"
+    declared, what = Schema(cls).fields, f"the event {cls.__name__!r}"
     unknown = [field for field in fields if field not in declared] if declared and not takes_extras(cls) else []
     for field in declared.values():
         if field.default is None and field.name not in fields:
@@ -127,23 +125,14 @@ def _instance(cls: type, fields: dict[str, Any], checked: bool) -> Any:
     if unknown:
         raise Doubt(f"{what} has no field {unknown[0]!r:.60}{suggest(unknown[0], declared)}")
     try:
-        values = {name: declared[name].check(value) if name in declared else value for name, value in fields.items()}
+        return {name: declared[name].check(value) if name in declared else value for name, value in fields.items()}
     except DataError as error:
         raise Doubt(f"in {what}, {error}") from None
-    try:
-        return cls(**values)
-    except Exception as error:
-        raise UsageError(f"the fields do not fit {what}: {cause_of(error)}") from None
 
 
 def fields_in(text: str, monitor: Monitor) -> dict[str, Any]:
     """`who=@red-7` is a reference, and `who='@red-7'` is text."""
-    typed = words.split(text)
-    fields = words.fields(typed)
-    for name, _, value in (word.removesuffix(",").partition("=") for word in typed):
-        if value.startswith("@"):
-            fields[name] = _reference(name, words.name(value[1:] or "''"), monitor)
-    return fields
+    return event_text.fields(event_text.split(text), lambda field, name: _reference(field, name, monitor))
 
 
 def _reference(field: str, name: str, monitor: Monitor) -> Any:

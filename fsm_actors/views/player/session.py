@@ -19,9 +19,8 @@ from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart import dates
-from fsm_actors.chart.declarations import cause_of
 from fsm_actors.chart.durations import to_seconds
-from fsm_actors.chart.events import make_event, name_of
+from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.model import Rule
 from fsm_actors.describe import captions
@@ -33,6 +32,7 @@ from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.view import entity_of
 from fsm_actors.errors import UsageError, suggest
+from fsm_actors.views import event_text
 from fsm_actors.views.player import words
 from fsm_actors.views.player.space import space_for
 from fsm_actors.views.player.status import Line, moment, status
@@ -92,11 +92,11 @@ class Player(Observer):
 
     async def do(self, line: str) -> list[Line]:
         """What a command has to say. Raises `UsageError` or `DataError`, having changed nothing, if it is faulty."""
-        if not (typed := words.split(line)):
+        if not (typed := event_text.split(line)):
             return []
         command, given = words.ALIASES.get(typed[0].lower(), typed[0].lower()), typed[1:]
         if command not in words.COMMANDS:
-            known = typed[0] in words.event_names(self.model.rules())
+            known = typed[0] in event_text.event_names(self.model.rules())
             advice = f"; for the event, write: send {typed[0]}" if known else suggest(command, words.COMMANDS)
             raise UsageError(f"there is no command {typed[0]!r:.60}{advice}")
         usage = words.COMMANDS[command][0]
@@ -114,12 +114,7 @@ class Player(Observer):
         return [*self._told(), *status(self.me)]
 
     def _event(self, given: list[str]) -> Any:
-        """An instance, if the chart's rules name the event by its class."""
-        name, fields = words.name(given[0]), words.fields(given[1:])
-        try:
-            return make_event(words.event_class(self.model, name) or name, fields)[1]
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"the fields do not fit the event {name!r}: {cause_of(error)}") from None
+        return event_text.event(self.model, event_text.name(given[0]), event_text.fields(given[1:]))
 
     async def _change(self, command: str, given: list[str]) -> None:
         actor = self.actor
@@ -133,14 +128,14 @@ class Player(Observer):
             actor.send_nowait(event := self._event(given))
             self._hearing = Hearing(self.me, name_of(event))
         elif command == "set":
-            actor.set(**words.fields(given))
+            actor.set(**event_text.fields(given))
         elif command == "capacity":
-            for name, units in words.fields(given).items():
+            for name, units in event_text.fields(given).items():
                 kernel_of(self.world).resources.set_capacity(name, units)
         elif command == "unset":
             actor.unset(*given)
         else:
-            for name in map(words.name, given):
+            for name in map(event_text.name, given):
                 (actor.hold if command == "hold" else actor.release)(name)
         await self.world.run(ticks=0)
         if self._hearing and self._hearing.candidates and not self._hearing.answers:
