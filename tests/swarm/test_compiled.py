@@ -186,6 +186,15 @@ def test_it_follows_bound_objects_and_the_types_of_events(work):
     assert "not with 'text'" in swarms[1].uncompiled()[0]
 
 
+def test_a_poisson_draw_of_any_mean_stays_in_the_kernel(work):
+    means = np.repeat([0, 3, 9.99, 10, 12.5, 75, 1e6, 1e15], 2000)
+    plain, fast = swarms = pair(sums("n = random.poissonvariate(x); z = random()"), len(means), {"x": means})
+    for swarm in swarms:
+        swarm.send("go")
+    assert (fast.data.n.tolist(), fast.data.z.tolist()) == (plain.data.n.tolist(), plain.data.z.tolist())
+    assert (work["given"], work["declined"], fast.uncompiled()) == (len(means), 0, [])
+
+
 def test_a_bound_column_is_read_as_it_was_before_the_statement():
     rules = SimpleNamespace(table=None)
     for swarm in pair(sums("n = rules.table[i]", {"rules": rules}), 3, {"i": [2, 0, 1], "n": [10, 11, 12]}):

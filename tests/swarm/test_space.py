@@ -111,6 +111,7 @@ def test_sums_of_one_turn_share_one_search(monkeypatch):
     searches, real = [], search.search
     monkeypatch.setattr(search, "search", lambda *given: searches.append(1) or real(*given))
     steps = ["n = count(o for o in nearby(2))", "n += sum(o.n for o in nearby(2))", "x += 1", "n += len(nearby(2))"]
+    monkeypatch.setitem(Swarm.__init__.__kwdefaults__, "compiled", False)  # a kernel has a search of its own
     attached(Grid(9, 9), chart(steps), x=range(5))[0].step()
     assert len(searches) == 2
 

@@ -150,7 +150,7 @@ def _betavariate(source: Source, alpha: Value, beta: Value) -> Value:
 
 def _poissonvariate(source: Source, lambd: Value) -> Value:
     mean = real(source, lambd)
-    return _repeated(source, "i", "small_poisson", f"({mean} >= 0) & ({mean} < {counts.LARGE_MEAN})", mean)
+    return _repeated(source, "i", "poisson", f"({mean} >= 0) & ({mean} <= {counts.MOST})", mean)
 
 
 DRAWS: Final[dict[str, Callable[..., Any]]] = {

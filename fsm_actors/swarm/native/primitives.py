@@ -17,6 +17,7 @@ from llvmlite import ir
 from numba import extending, float64, int64, types
 from numba.core import cgutils
 
+from fsm_actors.engine.counts import INNER, LARGE_MEAN, MOST, REMAINDERS
 from fsm_actors.engine.randomness import SALT, STRIDE
 
 intrinsic: Any = extending.intrinsic  # its functions are called without their first parameter
@@ -178,8 +179,34 @@ def gamma(counter: int, shape: float) -> tuple[int, float]:
                 return counter, x
 
 
+_REMAINDERS = np.array(REMAINDERS)
+
+
 @_helper
-def small_poisson(counter: int, mean: float) -> tuple[int, int]:
+def _large_poisson(counter: int, mean: float) -> tuple[int, int]:
+    """The steps of `counts.POISSON`, whose objects Numba cannot compile."""
+    b = 0.931 + 2.53 * math.sqrt(mean)
+    a, sure, scale = -0.059 + 0.02483 * b, 0.9277 - 3.6224 / (b - 2.0), 1.1239 + 1.1328 / (b - 3.4)
+    while True:
+        counter, u = _unit(counter)
+        edge = 0.5 - abs(u - 0.5)
+        k = np.floor((2.0 * a / edge + b) * (u - 0.5) + (mean + 0.43))
+        if 0 <= k <= 2 * MOST:
+            counter, v = _unit(counter)
+            if edge >= INNER and v <= sure:
+                return counter, int64(k)
+            excess, square = k + 1 - mean, (k + 1.0) * (k + 1.0)
+            series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / 1680 / square) / square) / square) / (k + 1.0)
+            rest = _REMAINDERS[int64(k)] if k < len(_REMAINDERS) else series
+            density = math.exp(excess - k * math.log1p(excess / mean) - 0.5 * math.log(2 * math.pi * (k + 1)) - rest)
+            if v * (scale / (a / (edge * edge) + b)) <= density:
+                return counter, int64(k)
+
+
+@_helper
+def poisson(counter: int, mean: float) -> tuple[int, int]:
+    if mean >= LARGE_MEAN:
+        return _large_poisson(counter, mean)
     counter, u = _unit(counter)
     chance, k = math.exp(-mean), 0
     while u >= chance > 0:
