@@ -7,7 +7,7 @@ divides by zero; and it turns an int into a float before it divides or compares,
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from enum import Enum
 from typing import Any, Final
 
@@ -19,7 +19,6 @@ from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
-    HIGHEST,
     LOWEST,
     Choice,
     Lookup,
@@ -28,7 +27,6 @@ from fsm_actors.swarm.values import (
     as_refs,
     can_be_ref,
     is_huge,
-    is_unknown,
     kind_of,
     not_a_number,
     number,
@@ -36,7 +34,6 @@ from fsm_actors.swarm.values import (
 )
 
 Operator = Callable[[Any, Any], Any]
-_FEW: Final = 32  # comparing with so many items in turn is no slower than a search
 ORDERINGS: Final = (operator.lt, operator.le, operator.gt, operator.ge)
 _NO_NUMBERS: Final = (type(None), str, bytes, Enum, list, tuple, set, frozenset, dict)
 
@@ -224,31 +221,3 @@ def _compare_refs(batch: Batch, function: Operator, left: Any, right: Any) -> An
     else:
         same = np.zeros(batch.size, bool)
     return same if function in (operator.eq, operator.is_) else ~same
-
-
-def searched(value: Any, items: Collection[Any]) -> Array | None:
-    """For a column of ints and many whole `items`, the place of each among those, or -1. Else None."""
-    if len(items) <= _FEW or not isinstance(value, np.ndarray) or kind_of(value) != "i":
-        return None
-    if set(map(type, items)) != {int} or min(items) < LOWEST or max(items) > HIGHEST:
-        return None
-    known, first = np.unique(np.fromiter(items, np.int64), return_index=True)
-    nearest = known[:-1].searchsorted(value)
-    return np.where(known[nearest] == value, first[nearest], -1)
-
-
-def contains(batch: Batch, value: Any, items: Any) -> Any:
-    if not isinstance(items, list | tuple | set | frozenset | dict):
-        if is_unknown(items) or (is_unknown(value) and isinstance(items, str)):
-            return np.empty(0, bool)
-        if varies(items):
-            raise Unfit("in a swarm `in` looks in a list that is written out, bound or sent")
-        if varies(value):
-            raise Unfit(f"in a swarm `in` looks in a list, not in {items!r:.40}")
-        return plainly(batch, operator.contains, items, value)
-    if (places := searched(value, items)) is not None:
-        return places >= 0
-    found: Any = False
-    for item in items:
-        found = found | compare(batch, operator.eq, value, item)
-    return found

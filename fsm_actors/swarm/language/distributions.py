@@ -17,7 +17,7 @@ from fsm_actors.engine.randomness import HUGE_LOGNORMAL, LARGEST_SHAPE, ROUNDING
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.draws import random
-from fsm_actors.swarm.language.functions import one_of
+from fsm_actors.swarm.language.lookups import one_of
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import Unfit, is_unknown, number, varies
 

@@ -12,7 +12,7 @@ import numpy as np
 from fsm_actors.engine.randomness import GOLDEN, MASK, SALT, STRIDE, ZERO_RATE, mix
 from fsm_actors.swarm.language.arithmetic import binary
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.functions import one_of
+from fsm_actors.swarm.language.lookups import one_of
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import Unfit, is_unknown, kind_of, number
 

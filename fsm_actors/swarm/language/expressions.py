@@ -24,10 +24,11 @@ from fsm_actors.chart.language.source import Writer
 from fsm_actors.chart.model import Action
 from fsm_actors.errors import UnknownName, suggest
 from fsm_actors.swarm.language import callbacks
-from fsm_actors.swarm.language.arithmetic import ORDERINGS, binary, compare, contains, plainly, unary
+from fsm_actors.swarm.language.arithmetic import ORDERINGS, binary, compare, plainly, unary
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.distributions import DRAWS
-from fsm_actors.swarm.language.functions import FUNCTIONS, item, select, shared_item
+from fsm_actors.swarm.language.functions import FUNCTIONS, select
+from fsm_actors.swarm.language.lookups import contains, item, shared_item
 from fsm_actors.swarm.values import (
     Choice,
     Column,

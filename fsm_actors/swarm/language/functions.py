@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, Final
 
@@ -11,23 +11,16 @@ import numpy as np
 
 from fsm_actors.chart.language.functions import valid
 from fsm_actors.errors import DataError
-from fsm_actors.swarm.language.arithmetic import binary, compare, plainly, searched, unary
+from fsm_actors.swarm.language.arithmetic import binary, compare, unary
 from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.refs import Refs
-from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     Choice,
-    Lookup,
-    Unfit,
-    is_unknown,
     kind_of,
-    members,
     merged,
     number,
     part_of,
-    shared,
     truth,
-    value_of,
     varies,
 )
 
@@ -40,55 +33,6 @@ def select(batch: Batch, test: Any, yes: Any, no: Any) -> Any:
         return batch.chosen(np.where(test, yes, no), (yes, no))
     sides = ((test.nonzero()[0], yes), ((~test).nonzero()[0], no))
     return merged(batch.size, [(places, part_of(value, places)) for places, value in sides])
-
-
-def shared_item(batch: Batch, items: Any, index: Any) -> Any:
-    """`items[index]`, for a container of the user's, which may hold NumPy's numbers and arrays."""
-    if not varies(index) and not varies(items):
-        return shared(plainly(batch, operator.getitem, items.array if isinstance(items, Lookup) else items, index))
-    if isinstance(items, Lookup):
-        return _looked_up(batch, items.array, index)
-    if is_unknown(items) or (is_unknown(index) and not isinstance(items, list | tuple | dict)):
-        return np.empty(0, bool)
-    return item(batch, members(items), index)
-
-
-def item(batch: Batch, items: Any, index: Any) -> Any:
-    """`items[index]`, for a list or a map of values."""
-    if not varies(index) and not varies(items):
-        return plainly(batch, operator.getitem, items, index)
-    if isinstance(items, dict):
-        if (places := searched(index, items)) is None:
-            places = np.full(batch.size, -1)
-            for place, key in enumerate(items):
-                places[np.broadcast_to(compare(batch, operator.eq, index, key), batch.size)] = place
-        batch.fail(places < 0, KeyError("the map has no such key"))
-        return one_of(batch, list(items.values()), places)
-    if not isinstance(items, list | tuple) or kind_of(index := number(index)) != "i":
-        raise Unfit("a swarm looks items up in a map by a field, or in a list by an int")
-    batch.fail((index < -len(items)) | (index >= len(items)), IndexError("list index out of range"))
-    return one_of(batch, items, index)
-
-
-def _looked_up(batch: Batch, array: Array, index: Any) -> Any:
-    if array.ndim != 1 or not len(array) or kind_of(index := number(index)) != "i":
-        raise Unfit("a swarm looks items up by an int, in an array that has one dimension and is not empty")
-    batch.fail((index < -len(array)) | (index >= len(array)), IndexError("index out of range"))
-    return value_of(array.take(index % len(array)), batch.size, "the array")
-
-
-def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
-    if not items:
-        return False
-    index = index % len(items)
-    if (kinds := set(map(type, items))) in ({float}, {bool}, {int}):
-        return np.array(items, np.int64 if kinds == {int} else None)[index]
-    if any(map(varies, items)):
-        places = [(index == place).nonzero()[0] for place in range(len(items))]
-        result = merged(batch.size, [(some, part_of(one, some)) for some, one in zip(places, items, strict=True)])
-    else:
-        result = merged(len(items), [(np.array([place]), one) for place, one in enumerate(items)])[index]
-    return batch.chosen(result, items)
 
 
 def _extreme(beats: Callable[[Any, Any], Any], batch: Batch, *values: Any) -> Any:

@@ -15,7 +15,7 @@ from typing import Any, Final
 import numpy as np
 
 from fsm_actors.swarm import values
-from fsm_actors.swarm.language import arithmetic, functions
+from fsm_actors.swarm.language import arithmetic, functions, lookups
 from fsm_actors.swarm.native.source import SAMPLES, Source, Uncompilable, Value
 from fsm_actors.swarm.values import LOWEST, Choice, is_huge, kind_of, varies
 
@@ -189,7 +189,7 @@ def contains(source: Source, value: Value, items: Any) -> Value:
     """`items` are constants, or a list of values."""
     if isinstance(items, Value):
         if items.name is None and is_listable(value):
-            return tabulated(source, arithmetic.contains, value, items)
+            return tabulated(source, lookups.contains, value, items)
         if not isinstance(items.sample, list | tuple | set | frozenset | dict) or len(items.sample) > LONGEST_LIST:
             raise Uncompilable(f"`in` looks in something other than a list of up to {LONGEST_LIST} items")
         items = list(map(Value, items.sample))
@@ -231,7 +231,7 @@ def place_in(source: Source, length: str, index: Value) -> str:
 def one_of(source: Source, items: Sequence[Value], place: str) -> Value:
     if all(item.name is None for item in items):
         constants = [item.sample for item in items]
-        return looked_up(source, functions.one_of(source.probe(len(items)), constants, np.arange(len(items))), place)
+        return looked_up(source, lookups.one_of(source.probe(len(items)), constants, np.arange(len(items))), place)
     result = items[0]
     for code, item in enumerate(items[1:], 1):
         result = select(source, source.new("b", f"{place} == {code}"), item, result)

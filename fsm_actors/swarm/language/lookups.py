@@ -1,0 +1,107 @@
+"""Indexing and `in`: looking up each entity's value in a list, a map or an array."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Sequence
+from typing import Any, Final
+
+import numpy as np
+
+from fsm_actors.swarm.language.arithmetic import compare, plainly
+from fsm_actors.swarm.language.batch import Batch
+from fsm_actors.swarm.rows import Array
+from fsm_actors.swarm.values import (
+    HIGHEST,
+    LOWEST,
+    Lookup,
+    Unfit,
+    is_unknown,
+    kind_of,
+    members,
+    merged,
+    number,
+    part_of,
+    shared,
+    value_of,
+    varies,
+)
+
+_FEW: Final = 32  # comparing with so many items in turn is no slower than a search
+
+
+def shared_item(batch: Batch, items: Any, index: Any) -> Any:
+    """`items[index]`, for a container of the user's, which may hold NumPy's numbers and arrays."""
+    if not varies(index) and not varies(items):
+        return shared(plainly(batch, operator.getitem, items.array if isinstance(items, Lookup) else items, index))
+    if isinstance(items, Lookup):
+        return _looked_up(batch, items.array, index)
+    if is_unknown(items) or (is_unknown(index) and not isinstance(items, list | tuple | dict)):
+        return np.empty(0, bool)
+    return item(batch, members(items), index)
+
+
+def item(batch: Batch, items: Any, index: Any) -> Any:
+    """`items[index]`, for a list or a map of values."""
+    if not varies(index) and not varies(items):
+        return plainly(batch, operator.getitem, items, index)
+    if isinstance(items, dict):
+        if (places := _searched(index, items)) is None:
+            places = np.full(batch.size, -1)
+            for place, key in enumerate(items):
+                places[np.broadcast_to(compare(batch, operator.eq, index, key), batch.size)] = place
+        batch.fail(places < 0, KeyError("the map has no such key"))
+        return one_of(batch, list(items.values()), places)
+    if not isinstance(items, list | tuple) or kind_of(index := number(index)) != "i":
+        raise Unfit("a swarm looks items up in a map by a field, or in a list by an int")
+    batch.fail((index < -len(items)) | (index >= len(items)), IndexError("list index out of range"))
+    return one_of(batch, items, index)
+
+
+def _looked_up(batch: Batch, array: Array, index: Any) -> Any:
+    if array.ndim != 1 or not len(array) or kind_of(index := number(index)) != "i":
+        raise Unfit("a swarm looks items up by an int, in an array that has one dimension and is not empty")
+    batch.fail((index < -len(array)) | (index >= len(array)), IndexError("index out of range"))
+    return value_of(array.take(index % len(array)), batch.size, "the array")
+
+
+def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
+    if not items:
+        return False
+    index = index % len(items)
+    if (kinds := set(map(type, items))) in ({float}, {bool}, {int}):
+        return np.array(items, np.int64 if kinds == {int} else None)[index]
+    if any(map(varies, items)):
+        places = [(index == place).nonzero()[0] for place in range(len(items))]
+        result = merged(batch.size, [(some, part_of(one, some)) for some, one in zip(places, items, strict=True)])
+    else:
+        result = merged(len(items), [(np.array([place]), one) for place, one in enumerate(items)])[index]
+    return batch.chosen(result, items)
+
+
+def _searched(value: Any, items: Collection[Any]) -> Array | None:
+    """For a column of ints and many whole `items`, the place of each among those, or -1. Else None."""
+    if len(items) <= _FEW or not isinstance(value, np.ndarray) or kind_of(value) != "i":
+        return None
+    if set(map(type, items)) != {int} or min(items) < LOWEST or max(items) > HIGHEST:
+        return None
+    known, first = np.unique(np.fromiter(items, np.int64), return_index=True)
+    nearest = known[:-1].searchsorted(value)
+    return np.where(known[nearest] == value, first[nearest], -1)
+
+
+def contains(batch: Batch, value: Any, items: Any) -> Any:
+    if not isinstance(items, list | tuple | set | frozenset | dict):
+        if is_unknown(items) or (is_unknown(value) and isinstance(items, str)):
+            return np.empty(0, bool)
+        if varies(items):
+            raise Unfit("in a swarm `in` looks in a list that is written out, bound or sent")
+        if varies(value):
+            raise Unfit(f"in a swarm `in` looks in a list, not in {items!r:.40}")
+        return plainly(batch, operator.contains, items, value)
+    if (places := _searched(value, items)) is not None:
+        return places >= 0
+    found: Any = False
+    for item in items:
+        found = found | compare(batch, operator.eq, value, item)
+    return found
