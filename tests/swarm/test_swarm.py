@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import dataclass, field, make_dataclass
 from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -276,6 +277,43 @@ def test_the_work_in_python_does_not_grow_with_a_bound_map(text):
 
     work(100)
     assert work(1_000) < 1.5 * work(100)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        *(("n = towns[n]", kind) for kind in (list, tuple, dict)),
+        *(("n = n in towns", kind) for kind in (set, dict)),
+        ("n = random.choice(towns)", list),
+    ],
+)
+def test_a_lookup_reads_only_a_few_items_of_a_long_container(text, kind, compiled):
+    class Unlistable(kind):
+        def __iter__(self):
+            assert not running, "the whole container is read"
+            return super().__iter__()
+
+    running, numbers = False, range(20_000)
+    towns = Unlistable({number: -number for number in numbers} if kind is dict else [-number for number in numbers])
+    chart = Chart("c", {"n": 0}, bindings={"rules": SimpleNamespace(towns=towns)})
+    chart.on("go", do=text.replace("towns", "rules.towns")).on("error.execution", do="n = 7")
+    starts = [0, 5, -3, 19_999, 20_000]
+    swarm = Swarm(chart, 5, {"n": starts}, compiled=compiled)
+    machines = [Machine(chart, {"n": start}, entity=number) for number, start in enumerate(starts)]
+    for machine in machines:
+        machine.send("go")
+    running = True
+    swarm.send("go")
+    expect_same(swarm, machines)
+    assert not compiled or "more items than" in swarm.uncompiled()[0]
+
+
+@pytest.mark.parametrize("table", [np.eye(2), [[1, 2], [3, 4]], ((1, 2), (3, 4)), [np.ones(2), np.ones(2)]])
+@pytest.mark.parametrize("text", ["x = table[n][n]", "x = table[n, n]", "x = table[n][0]"])
+def test_a_table_of_two_dimensions_is_refused_with_the_way_out(text, table):
+    with pytest.raises(ChartError, match=r"flatten the table.*table\[row \* width \+ column\]"):
+        Swarm(Chart("c", {"n": 0, "x": 0.0}, bindings={"table": table}).on("go", do=text), 2)
 
 
 def vectorized_chart():

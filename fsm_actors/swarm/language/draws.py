@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import tau
 from typing import Any, Final
 
@@ -85,10 +85,10 @@ def randint(batch: Batch, a: Any, b: Any) -> Any:
     return randrange(batch, a, binary(batch, operator.add, b, 1))
 
 
-def choice(batch: Batch, items: Sequence[Any]) -> Any:
+def choice(batch: Batch, items: Sequence[Any], pick: Callable[..., Any] = one_of) -> Any:
     if not isinstance(items, list | tuple):
         if is_unknown(items):
             return items
         raise Unfit("in a swarm `random.choice` takes a list")
     batch.fail(not items, IndexError("Cannot choose from an empty sequence"))
-    return one_of(batch, items, _below(batch, len(items)))
+    return pick(batch, items, _below(batch, len(items)))

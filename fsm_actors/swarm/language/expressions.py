@@ -28,7 +28,7 @@ from fsm_actors.swarm.language.arithmetic import ORDERINGS, binary, compare, pla
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.distributions import DRAWS
 from fsm_actors.swarm.language.functions import FUNCTIONS, select
-from fsm_actors.swarm.language.lookups import contains, item, shared_item
+from fsm_actors.swarm.language.lookups import ONE_INDEX, contains, item, members_for, shared_item, shared_one_of
 from fsm_actors.swarm.values import (
     Choice,
     Column,
@@ -177,8 +177,10 @@ class Expressions:
             case ast.IfExp():
                 test, yes, no = self.condition(node.test), self.value(node.body), self.value(node.orelse)
                 return lambda batch: either(batch, test(batch), lambda some, _: yes(some), lambda some, _: no(some))
+            case ast.Subscript(slice=ast.Tuple()):
+                raise Unfit(ONE_INDEX)
             case ast.Subscript() if not isinstance(node.slice, ast.Slice):
-                written = isinstance(node.value, ast.List | ast.Tuple | ast.Dict) or self.is_choices(node.value)
+                written = self._is_written_out(node.value)
                 items, look = (self._items(node.value), item) if written else (self.value(node.value), shared_item)
                 index = self.value(node.slice)
                 return lambda batch: look(batch, items(batch), index(batch))
@@ -199,6 +201,10 @@ class Expressions:
         given = self.value(node)
         return lambda batch: members(given(batch))
 
+    def _is_written_out(self, node: ast.expr) -> bool:
+        """Whether it is a container that the expression makes, and not one that is bound or sent."""
+        return isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict) or self.is_choices(node)
+
     def is_choices(self, node: ast.expr) -> bool:
         match node:
             case ast.Call(func=ast.Attribute(value=holder, attr="choices")):
@@ -207,7 +213,8 @@ class Expressions:
 
     def _chain(self, signs: Sequence[ast.cmpop], terms: Sequence[ast.expr]) -> Branch:
         sign, function = signs[0], OPERATORS.get(type(signs[0]))
-        term = self.value(terms[0]) if function else self._items(terms[0], unordered=True)
+        written = not function and self._is_written_out(terms[0])
+        term = self._items(terms[0], unordered=True) if written else self.value(terms[0])
         rest = self._chain(signs[1:], terms[1:]) if len(signs) > 1 else None
         if rest and not function:
             raise refusal("a in b < c")
@@ -215,7 +222,7 @@ class Expressions:
         def run(batch: Batch, left: Any) -> Any:
             right = term(batch)
             if function is None:
-                found = contains(batch, left, right)
+                found = contains(batch, left, right if written else members_for(right, left, batch.size))
                 return negated(found) if isinstance(sign, ast.NotIn) else found
             test = compare(batch, function, left, right)
             if rest is None:
@@ -366,6 +373,9 @@ class Expressions:
             raise Unfit(f"a swarm cannot draw `{ast.unparse(node):.50}`{suggest('', DRAWS)}")
         self.plan.draws = True
         self.effects += 1
+        if word == "choice" and len(node.args) == 1 and not self._is_written_out(node.args[0]):
+            items = self.value(node.args[0])
+            return lambda batch: DRAWS[word](batch, items(batch), shared_one_of)
         read = self._items if word in ("choice", "choices") else self.value
         arguments, keywords = list(map(read, node.args)), {str(one.arg): read(one.value) for one in node.keywords}
         return lambda batch: DRAWS[word](

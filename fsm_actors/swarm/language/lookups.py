@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Collection, Sequence
+from enum import Enum
 from typing import Any, Final
 
 import numpy as np
@@ -14,6 +15,7 @@ from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     HIGHEST,
     LOWEST,
+    Choice,
     Lookup,
     Unfit,
     is_unknown,
@@ -28,6 +30,32 @@ from fsm_actors.swarm.values import (
 )
 
 _FEW: Final = 32  # comparing with so many items in turn is no slower than a search
+_LONG: Final = 1000  # converting so many items takes about as long as the rest of a statement
+ONE_INDEX: Final = (
+    "a swarm can only index a table of one dimension by a field; "
+    "flatten the table, as with table.ravel(), and write table[row * width + column]"
+)
+
+
+def is_long(items: Any, size: int) -> bool:
+    """Whether it is faster to fetch an item for each of `size` entities than to convert the whole container.
+
+    The user may change a container at any time, so a converted one cannot be kept. With no entities, all of it is
+    converted so that its types are checked.
+    """
+    return isinstance(items, list | tuple | set | frozenset | dict) and size > 0 and len(items) > max(size, _LONG)
+
+
+def members_for(items: Any, keys: Any, size: int) -> Any:
+    """Like `members`, but of a long map or set it keeps only the entries that `keys` ask for."""
+    if is_long(items, size) and not isinstance(items, list | tuple):
+        if isinstance(keys, np.ndarray):
+            asked = keys.tolist()
+        else:
+            asked = keys.values if isinstance(keys, Choice) else [keys]
+        if all(isinstance(key, int | float | str | Enum | None) for key in asked):
+            items = {key: items[key] if isinstance(items, dict) else None for key in asked if key in items}
+    return members(items)
 
 
 def shared_item(batch: Batch, items: Any, index: Any) -> Any:
@@ -38,7 +66,9 @@ def shared_item(batch: Batch, items: Any, index: Any) -> Any:
         return _looked_up(batch, items.array, index)
     if is_unknown(items) or (is_unknown(index) and not isinstance(items, list | tuple | dict)):
         return np.empty(0, bool)
-    return item(batch, members(items), index)
+    if isinstance(items, list | tuple):
+        return shared_one_of(batch, items, _list_index(batch, items, index))
+    return item(batch, members_for(items, index, batch.size), index)
 
 
 def item(batch: Batch, items: Any, index: Any) -> Any:
@@ -52,17 +82,33 @@ def item(batch: Batch, items: Any, index: Any) -> Any:
                 places[np.broadcast_to(compare(batch, operator.eq, index, key), batch.size)] = place
         batch.fail(places < 0, KeyError("the map has no such key"))
         return one_of(batch, list(items.values()), places)
+    return one_of(batch, items, _list_index(batch, items, index))
+
+
+def _list_index(batch: Batch, items: Any, index: Any) -> Any:
+    if isinstance(items, Choice) and any(isinstance(row, tuple | Lookup) for row in items.values):
+        raise Unfit(ONE_INDEX)
     if not isinstance(items, list | tuple) or kind_of(index := number(index)) != "i":
         raise Unfit("a swarm looks items up in a map by a field, or in a list by an int")
     batch.fail((index < -len(items)) | (index >= len(items)), IndexError("list index out of range"))
-    return one_of(batch, items, index)
+    return index
 
 
 def _looked_up(batch: Batch, array: Array, index: Any) -> Any:
-    if array.ndim != 1 or not len(array) or kind_of(index := number(index)) != "i":
-        raise Unfit("a swarm looks items up by an int, in an array that has one dimension and is not empty")
+    if array.ndim != 1:
+        raise Unfit(ONE_INDEX)
+    if not len(array) or kind_of(index := number(index)) != "i":
+        raise Unfit("a swarm looks items up by an int, in an array that is not empty")
     batch.fail((index < -len(array)) | (index >= len(array)), IndexError("index out of range"))
-    return value_of(array.take(index % len(array)), batch.size, "the array")
+    index = index % len(array)  # `take` is faster, but would first copy all of an array that is not contiguous
+    return value_of(array.take(index) if array.flags.c_contiguous else array[index], batch.size, "the array")
+
+
+def shared_one_of(batch: Batch, items: Sequence[Any], index: Array) -> Any:
+    """`one_of`, for a list of the user's."""
+    if is_long(items, batch.size):
+        items, index = [items[place] for place in (index % len(items)).tolist()], np.arange(batch.size)
+    return one_of(batch, members(items), index)
 
 
 def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
@@ -71,6 +117,8 @@ def one_of(batch: Batch, items: Sequence[Any], index: Any) -> Any:
     index = index % len(items)
     if (kinds := set(map(type, items))) in ({float}, {bool}, {int}):
         return np.array(items, np.int64 if kinds == {int} else None)[index]
+    if list in kinds:
+        raise Unfit(ONE_INDEX)
     if any(map(varies, items)):
         places = [(index == place).nonzero()[0] for place in range(len(items))]
         result = merged(batch.size, [(some, part_of(one, some)) for some, one in zip(places, items, strict=True)])

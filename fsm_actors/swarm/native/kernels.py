@@ -12,6 +12,7 @@ from typing import Any, Final
 import numpy as np
 
 from fsm_actors.swarm.language.batch import Batch, GiveUp
+from fsm_actors.swarm.language.lookups import is_long
 from fsm_actors.swarm.language.statements import Place
 from fsm_actors.swarm.native import threads
 from fsm_actors.swarm.native.expressions import Expressions, Write
@@ -25,6 +26,7 @@ LONGEST: Final = 600
 """Nodes of the tree of one kernel. Numba's time grows faster than the code."""
 
 _SPARSE: Final = 32  # with fewer than one entity in this many selected, even a light kernel is faster on their rows
+_LONG: Final = 10_000  # checking so many items for changes takes longer than a run on NumPy
 _FORMS: Final = 64  # that are kept of one kernel; each text that an event brings can make one
 
 
@@ -155,11 +157,16 @@ class Kernel:
             return Choice(
                 np.ascontiguousarray(value.codes, None if value.codes.itemsize == 1 else np.int64), value.values
             )
+        if is_long(value, max(batch.size, _LONG)):
+            raise Uncompilable("it reads a list or a map that has more items than the call has entities")
         if isinstance(value, Lookup):
             if value.array.ndim != 1 or not len(value.array) or value.array.dtype.kind not in "biuf":
                 raise Uncompilable("it reads an array that is empty, has several dimensions or holds no numbers")
             if any(np.may_share_memory(value.array, batch.crowd.data[name]) for name in self._written):
                 raise Uncompilable("it reads a bound array that is a column which it also writes")
+            is_ready = value.array.dtype in (bool, np.int64, np.float64) and value.array.flags.c_contiguous
+            if not is_ready and len(value.array) > 10 * max(batch.size, _LONG):
+                raise Uncompilable("it would copy a long array for each call; bind a contiguous one of 64-bit numbers")
             return Lookup(np.require(value_of(value.array, len(value.array), "the array"), requirements=["C", "A"]))
         return value
 
