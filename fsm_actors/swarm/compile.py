@@ -75,6 +75,5 @@ def uncompiled_parts(plan: Plan) -> list[str]:
 
 def fault_in(action: Action, cause: str) -> Fault:
     label = " ".join(action.label[:200].split())
-    return Fault(
-        action.where, f"in the {action.kind} `{label:.70}` of {action.node.path or action.node.name!r}: {cause}"
-    )
+    what = "`sense`" if hasattr(action.function, "senses") else f"{action.kind} `{label:.70}`"
+    return Fault(action.where, f"in the {what} of {action.node.path or action.node.name!r}: {cause}")

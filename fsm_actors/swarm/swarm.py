@@ -196,6 +196,7 @@ class Swarm(Selection):
         """Returns the parts of the chart that a compiled swarm still runs on NumPy, with places and reasons.
 
         A reason that depends on values, such as the type of an event's field, is listed only after it has occurred.
+        Raises `UsageError` if the swarm was not created with `compiled=True`.
         """
         if not self.compiled:
             raise UsageError("this swarm runs all of its chart on NumPy; make it with Swarm(..., compiled=True)")

@@ -372,6 +372,13 @@ def test_what_a_swarm_cannot_do_is_refused_as_it_is_made(state, cause):
         Swarm(chart(**state), 3)
 
 
+def test_sense_is_named_as_the_chart_names_it():
+    with pytest.raises(ChartError, match="in the `sense` of 'on': an exact swarm cannot use `sense`"):
+        Swarm(chart(sense=2), 3, timing="exact")
+    (line,) = Swarm(chart(sense=2), 3, compiled=True).uncompiled()
+    assert "in the `sense` of 'on'" in line
+
+
 def test_an_exact_swarm_refuses_space():
     with pytest.raises(ChartError, match="an exact swarm cannot use `nearby`"):
         Swarm(chart("n = len(nearby(1))"), 3, timing="exact")

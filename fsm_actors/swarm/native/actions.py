@@ -39,10 +39,10 @@ class Compiled(Statements):
     def __init__(self, plan: Plan, action: Action) -> None:
         super().__init__(plan, action)
         self._plain = Statements(plan, action)
-        if action.expression is None:
-            self._note(
-                "it is a Python function" if not hasattr(action.function, "senses") else "`sense` has no compiled form"
-            )
+        if action.expression is None and not hasattr(action.function, "senses"):
+            self._note("it is a Python function")
+        elif action.expression is None and action.kind == "update":  # one of the three hooks speaks for all
+            self._note("`sense` has no compiled form")
 
     def _note(self, reason: str, node: ast.AST | None = None) -> None:
         part = "" if node is None else " ".join(ast.unparse(node).split())
