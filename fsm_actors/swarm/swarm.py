@@ -27,6 +27,7 @@ from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
 from fsm_actors.swarm.operating import check_idle, operate, warn_of_difference
 from fsm_actors.swarm.refs import Book
+from fsm_actors.swarm.restore import restore
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.selection import Selection, select
 from fsm_actors.swarm.space import joining
@@ -304,7 +305,7 @@ class Swarm(Selection):
 
         Raises `SnapshotError` if the snapshot is damaged, or if the chart's states, timers or fields have changed.
         """
-        crowd = snapshot.restore(model_of(chart), saved)
+        crowd = restore(model_of(chart), saved)
         swarm = object.__new__(cls)
         Selection.__init__(swarm, crowd, crowd.everyone)
         return swarm

@@ -18,11 +18,12 @@ from fsm_actors.space.shapes import Grid
 from fsm_actors.swarm.language import draws, layers
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.expressions import Compute, negated
-from fsm_actors.swarm.language.looking import Look, Loop, Meeting, finished, meet, origins_of, presence_of, radius_of
+from fsm_actors.swarm.language.looking import Look, Meeting, meet, origins_of, presence_of, radius_of
 from fsm_actors.swarm.language.mail import Mail, needs_world, post
+from fsm_actors.swarm.language.reductions import Loop, finished
 from fsm_actors.swarm.rows import NOBODY, Array
+from fsm_actors.swarm.space.free_cells import free_cells
 from fsm_actors.swarm.space.pairs import Pairs
-from fsm_actors.swarm.space.room import free_cells
 from fsm_actors.swarm.values import Unfit, as_refs, kind_of, merged, number, part_of
 
 if TYPE_CHECKING:

@@ -27,8 +27,8 @@ _CELLS_PER_MEMBER: Final = 8
 _ROWS_PER_RADIUS: Final = 3
 _NARROW: Final = 4  # up to this radius, a grid is searched by its own cells
 _WIDEST_GRID: Final = 2**40  # floats hold its coordinates, with room for the margin of a search
-_FARTHEST: Final = 2.0**52  # as in `primitives`
-_SPARE: Final = 8  # `primitives.find` reads and writes so many items beyond the last
+_FARTHEST: Final = 2.0**52  # as in `search_primitives`
+_SPARE: Final = 8  # `search_primitives.find` reads and writes so many items beyond the last
 _INDEXES: Final = 8  # that are kept for one scene
 
 Sides: TypeAlias = tuple[bool, Any, Any, bool]
@@ -138,7 +138,7 @@ class Index:
         self.scene = scene.only(order)
 
     def addresses(self) -> tuple[int, ...]:
-        """Those of the `slots`, `frame`, `starts`, `xs` and `ys` of `primitives`."""
+        """Those of the `slots`, `frame`, `starts`, `xs` and `ys` of `search_primitives`."""
         starts, xs = address(self._numbers), address(self._places)
         return starts + 4 * self._cells, address(self.layout.frame), starts, xs, xs + 4 * len(self._places)
 

@@ -22,6 +22,7 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.swarm.native import cache
 from fsm_actors.swarm.native.source import Uncompilable
 
+_PRIMITIVES: Final = ("primitives", "search_primitives")  # the modules that kernels call into
 _NUMBERS: Final = {"i": ctypes.c_int64, "f": ctypes.c_double}
 _Outcome: Final = ctypes.c_int64 * 2
 _lock = threading.Lock()
@@ -64,7 +65,7 @@ class _Linker:
         placement = "static" if target.name.startswith("x86") else "pic" if target.name.startswith("ppc") else "default"
         self.machine = target.create_target_machine(processor, features, 2, placement, "jitdefault", jit=True)
         self.engine = binding.create_mcjit_compiler(binding.parse_assembly(""), self.machine)
-        primitives = resources.files(__package__).joinpath("primitives.py").read_bytes()
+        primitives = [resources.files(__package__).joinpath(f"{name}.py").read_bytes() for name in _PRIMITIVES]
         self.salt = repr([llvmlite.__version__, triple, processor, features, primitives])
         if sys.platform == "win32":  # there it is Numba that tells the linker of the C library's mathematics
             import_module("numba.core.registry").cpu_target.target_context.refresh()
@@ -99,8 +100,6 @@ def _compile(source: str, letters: str) -> tuple[str, str]:
     """The optimised LLVM code, and the name of its function."""
     import numba
 
-    from fsm_actors.swarm.native import primitives
-
     kinds = {
         "i": numba.int64,
         "f": numba.float64,
@@ -111,7 +110,10 @@ def _compile(source: str, letters: str) -> tuple[str, str]:
         "F": numba.float64,
     }
     signature = tuple(numba.types.CPointer(kinds[one]) if one.isupper() else kinds[one] for one in letters)
-    exec(source, names := dict(vars(primitives)))
+    names: dict[str, Any] = {}
+    for module in _PRIMITIVES:
+        names |= vars(import_module(f"{__package__}.{module}"))
+    exec(source, names)
     options: dict[str, Any] = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     function = numba.njit(numba.int64(*signature), **options)(names["kernel"])
     return function.inspect_llvm(signature), function.overloads[signature].fndesc.mangled_name
