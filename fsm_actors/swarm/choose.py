@@ -13,8 +13,8 @@ import numpy as np
 
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.swarm import stacks
+from fsm_actors.swarm.language.actions import ask_guard, run_handler
 from fsm_actors.swarm.language.layers import in_turns
-from fsm_actors.swarm.language.running import ask_guard, run_handler
 from fsm_actors.swarm.rows import Array, Block, anyone, blocks, joined, pick
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.step import Chosen, take

@@ -11,9 +11,9 @@ from importlib.util import find_spec
 from fsm_actors.chart.model import Action, Model
 from fsm_actors.errors import ChartError, Fault, Where
 from fsm_actors.extras import require
-from fsm_actors.swarm.language.agreement import disagreements
+from fsm_actors.swarm.language.actions import compile_action, dry_run
+from fsm_actors.swarm.language.differences import find_differences
 from fsm_actors.swarm.language.layer_use import plan_turns
-from fsm_actors.swarm.language.running import compile_action, rehearse
 from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.state import SwarmState
@@ -53,14 +53,14 @@ def _compile(plan: Plan) -> Plan:
     nobody.clock.advance(1.0)  # so that a division by `dt` or `now` shows its type
     for action, code in plan.code.items():
         try:
-            rehearse(nobody, action, code)
+            dry_run(nobody, action, code)
         except (Unfit, OverflowError) as refusal:
             plan.faults.append(fault_in(action, str(refusal)))
     if plan.faults:
         raise ChartError(sorted(plan.faults, key=lambda fault: fault.where or Where("")))
     if plan.native:
         plan.fusion = Fusion(plan)
-    plan.differences |= disagreements(plan)
+    plan.differences |= find_differences(plan)
     return plan
 
 

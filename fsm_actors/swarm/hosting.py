@@ -19,10 +19,9 @@ from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.me import Me
-from fsm_actors.swarm import mailing
-from fsm_actors.swarm.following import Following
-from fsm_actors.swarm.linking import Link
-from fsm_actors.swarm.operating import operate
+from fsm_actors.swarm import messages
+from fsm_actors.swarm.calls import run_call
+from fsm_actors.swarm.drivers import ExactDriver, TickDriver
 from fsm_actors.swarm.refs import Absent, Book
 from fsm_actors.swarm.space import joining, saving
 from fsm_actors.swarm.state import SwarmState
@@ -55,15 +54,15 @@ def enrol(me: Context[Host], *, restored: bool = True) -> None:
     crowd = state_of(swarm)
     if crowd.exact != actor.kernel.clock.exact:
         raise SnapshotError(f"the swarm {actor.name!r} and its world differ in timing; restore another snapshot")
-    crowd.attached, crowd.actor, crowd.host = True, actor, None
+    crowd.attached, crowd.actor, crowd.driver = True, actor, None
     crowd.book = Book(_present(actor, owner) for owner in crowd.book.owners[1:])
     joining.join(crowd, actor.kernel.space, actor)
     if restored and crowd.presence is not None:
         saving.load(crowd.presence, crowd.seen, lambda owner: _present(actor, owner))
     if crowd.exact:
-        crowd.host = actor.kernel.scheduler.followers[actor] = Following(actor, crowd, lambda: _pass_on_holds(me))
+        crowd.driver = actor.kernel.scheduler.followers[actor] = ExactDriver(actor, crowd, lambda: _pass_on_holds(me))
     elif crowd.plan.social or crowd.presence is not None or not crowd.keep_finished:
-        crowd.host = Link(actor, crowd, restored=restored)
+        crowd.driver = TickDriver(actor, crowd, restored=restored)
 
 
 def _present(host: Me, owner: Any) -> Any:
@@ -90,7 +89,7 @@ def _withdraw(me: Context[Host]) -> None:
 
 def _let_go(actor: Me) -> None:
     crowd = state_of(actor.root.swarm)
-    crowd.attached, crowd.host, crowd.actor = False, None, None
+    crowd.attached, crowd.driver, crowd.actor = False, None, None
     crowd.book = Book(Absent("", True) if owner is actor.ref else owner for owner in crowd.book.owners[1:])
     if crowd.presence is not None:
         crowd.presence.leave()
@@ -100,7 +99,7 @@ def _let_go(actor: Me) -> None:
 def _forward(me: Context[Host], event: object) -> None:
     _pass_on_holds(me)
     if isinstance(event, Event) and event.type == PARCEL:
-        operate(state_of(me.data.swarm), mailing.deliver, event["items"])
+        run_call(state_of(me.data.swarm), messages.deliver, event["items"])
     else:
         me.data.swarm._receive(*make_event(event, {}), me.sender)
 
@@ -108,8 +107,8 @@ def _forward(me: Context[Host], event: object) -> None:
 @_hosting.on_update
 def _tick(me: Context[Host], dt: float) -> None:
     _pass_on_holds(me)
-    if (host := state_of(me.data.swarm).host) is not None:
-        host.take_turn(dt)
+    if (driver := state_of(me.data.swarm).driver) is not None:
+        driver.take_turn(dt)
     else:
         me.data.swarm.tick(dt)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from fsm_actors.chart.data import Schema
 from fsm_actors.errors import DataError, UsageError
-from fsm_actors.swarm import frames, starts
+from fsm_actors.swarm import dataframes, starts
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.refs import Book
 from fsm_actors.swarm.values import varies
@@ -21,8 +21,8 @@ def check_size(n: Any, what: str, most: int) -> None:
 
 def newcomers(plan: Plan, size: int, data: Any, state: Any, book: Book) -> tuple[dict[str, Any], list[Any]]:
     """The checked data of new entities, and the states that they enter."""
-    if frames.is_frame(data):
-        data, state = frames.from_frame(plan, data, size, state)
+    if dataframes.is_frame(data):
+        data, state = dataframes.from_frame(plan, data, size, state)
     return _initial(plan, {} if data is None else data, size, book), starts.entries(plan.program, state, size)
 
 

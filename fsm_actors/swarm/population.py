@@ -48,8 +48,8 @@ def add(crowd: SwarmState, number: int, values: Mapping[str, Any], entries: list
     _replace_columns(crowd, lambda column, blank: _extended(column, size, blank))
     if crowd.plan.draws:
         crowd.stream[old:] = draws.keys(crowd.seed, ids)
-    if crowd.host is not None:
-        crowd.host.note_births()
+    if crowd.driver is not None:
+        crowd.driver.note_births()
     halted = joined(crowd.halted.parts)
     crowd.renumber(_extended(crowd.ids, size, ids))
     crowd.next_id += number
@@ -59,7 +59,7 @@ def add(crowd: SwarmState, number: int, values: Mapping[str, Any], entries: list
     settle(crowd, rows, START)
 
 
-def bear(crowd: SwarmState) -> None:
+def make_clones(crowd: SwarmState) -> None:
     """Makes the clones that have been asked for, in the order of their makers."""
     births, crowd.births, crowd.expected = crowd.births, [], 0
     makers, values = births[0]

@@ -12,8 +12,8 @@ from fsm_actors.chart.objects import fields_in
 from fsm_actors.engine.run.settle import SET
 from fsm_actors.errors import DataError, warn
 from fsm_actors.swarm import population, settle
+from fsm_actors.swarm.calls import check_idle, run_call
 from fsm_actors.swarm.inputs import checked
-from fsm_actors.swarm.operating import check_idle, operate
 from fsm_actors.swarm.rows import Array, count, rows_of
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread, is_array, is_narrow, value_of, varies
@@ -49,8 +49,8 @@ class Selection:
     @property
     def _crowd(self) -> SwarmState:
         """The record, up to date. In an exact world, timers fire only when someone needs their results."""
-        if self._record.host is not None:
-            self._record.host.catch_up()
+        if self._record.driver is not None:
+            self._record.driver.catch_up()
         return self._record
 
     def __len__(self) -> int:
@@ -74,7 +74,7 @@ class Selection:
             event = event_of(name, values)
         elif arrays := [key for key, value in fields_in(event).items() if is_array(value)]:
             raise DataError(f"a dataclass is one event for all; for an array, write send({name!r}, {arrays[0]}=...)")
-        operate(crowd, settle.receive, self._selection, name, event, sender)
+        run_call(crowd, settle.receive, self._selection, name, event, sender)
 
     def set(self, /, **fields: Any) -> None:
         """Assigns data fields, and then checks the `always` rules.
@@ -82,22 +82,22 @@ class Selection:
         Each value is one for all, or an array or a list with an item for each entity. Raises `DataError`, and assigns
         nothing, if a field is unknown or a value has the wrong type.
         """
-        operate(self._crowd, _assign, self._selection, checked(self._crowd.plan, fields, len(self), self._crowd.book))
+        run_call(self._crowd, _assign, self._selection, checked(self._crowd.plan, fields, len(self), self._crowd.book))
 
     def hold(self, name: EventName) -> None:
         """Keeps `name` in each entity's event set, which rules test with `events`, until `release`."""
-        operate(self._crowd, settle.hold, self._selection, name_of(name), True)
+        run_call(self._crowd, settle.hold, self._selection, name_of(name), True)
 
     def release(self, name: EventName) -> None:
         """Takes a name that `hold` has kept out of each entity's event set."""
-        operate(self._crowd, settle.hold, self._selection, name_of(name), False)
+        run_call(self._crowd, settle.hold, self._selection, name_of(name), False)
 
     def remove(self) -> None:
         """Stops the entities, which runs their exit hooks, and removes their rows at once."""
         crowd, rows = self._crowd, rows_of(self._selection)
         check_idle(crowd)
         try:
-            operate(crowd, population.stop, rows)
+            run_call(crowd, population.stop, rows)
         finally:
             if not crowd.busy:
                 population.keep(crowd, crowd.without(crowd.everyone, [rows]))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fsm_actors.chart.model import Node, Rule
-from fsm_actors.swarm.language.running import run_hooks
+from fsm_actors.swarm.language.actions import run_hooks
 from fsm_actors.swarm.rows import Array, Block, pick
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, UNARMED, Table
@@ -48,13 +48,13 @@ def pop(crowd: SwarmState, table: Table, owner: Node, places: Array) -> Array:
     return frames
 
 
-def shelve(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
+def save_stay(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
     _carry(crowd, node, crowd.table, rows, crowd.frames, frames, -crowd.now(rows))
     if node in crowd.plan.stacks:
         crowd.table["top", node.cell][rows] = 0
 
 
-def unshelve(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
+def restore_stay(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
     _carry(crowd, node, crowd.frames, frames, crowd.table, rows, crowd.now(rows))
     for timer in node.timers:
         crowd.alarm = min(crowd.alarm, int(crowd.table["due", timer.cell][rows].min()))

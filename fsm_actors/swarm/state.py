@@ -16,7 +16,7 @@ from fsm_actors.chart.model import Action, Node
 from fsm_actors.engine.clock import Clock
 from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array, Block, Marks, joined, pick
-from fsm_actors.swarm.space.sight import News, Sight
+from fsm_actors.swarm.space.sight import Sight, SightChanges
 from fsm_actors.swarm.tables import UNARMED, Frames, Table
 from fsm_actors.swarm.values import Choice, varies
 
@@ -37,7 +37,7 @@ class Raised(NamedTuple):
     parts: list[tuple[Array, dict[str, Any]]]  # rows, with their own values of the other fields
 
 
-class Host(Protocol):
+class Driver(Protocol):
     def catch_up(self) -> None:
         """Brings the swarm up to the world's time."""
 
@@ -56,7 +56,7 @@ class SwarmState:
         self.next_id = size
         self.changed_ids: Array | None = None  # the ids, once rows have come or gone
         self._first_ids: Array | None = None
-        self.book, self._weed_at = Book(), _SHORT_BOOK  # for the columns of `ref` fields
+        self.book, self._prune_at = Book(), _SHORT_BOOK  # for the columns of `ref` fields
         self.data = {name: np.zeros(size, column.dtype) for name, column in plan.columns.items()}
         self.table = Table(plan.model, plan.layout, size)
         self.frames = Frames(plan.model, plan.layout)
@@ -74,7 +74,7 @@ class SwarmState:
         # With exact timing each entity has its own time while timers fire. Between two calls this is None, unless a
         # timer has taken some a flick or two beyond the clock.
         self.moments: Array | None = None
-        self.host: Host | None = None  # what keeps it in time with its world, if it goes by that clock
+        self.driver: Driver | None = None  # what keeps it in time with its world, if it goes by that clock
         self.actor: Any = None  # the actor that holds it in a world
         self.lead = 0  # the flicks by which `now` is ahead of the clock
         self.keep_finished = True
@@ -89,7 +89,7 @@ class SwarmState:
         self.queue: dict[int, dict[Hashable, Raised]] = {}
         self.births: list[tuple[Array, dict[str, Array]]] = []  # makers, with the data of their clones
         self.outbox: list[tuple[str, Array, Refs, dict[str, Any]]] = []  # an event, senders' ids, addresses, fields
-        self.news: dict[Node, News] = {}
+        self.sight_changes: dict[Node, SightChanges] = {}
         self.warning: str | None = None  # for the end of the call, such as that a place was granted out of turn
         self.expected = self.unsent = 0  # the clones and the letters in those two
         self.asked: list[tuple[Action, Array, Array, Array]] = []  # who asked `valid` of whom, and the answers
@@ -156,12 +156,12 @@ class SwarmState:
         data = {name: next(parts) for name in names}
         return data, {node: sight._replace(others=next(parts)) for node, sight in sights}, refs.book
 
-    def weed_book(self) -> None:
+    def prune_book(self) -> None:
         """Lets go of the actors that nothing refers to any more."""
-        if len(self.book.owners) > self._weed_at:
+        if len(self.book.owners) > self._prune_at:
             columns, self.sight, self.book = self.tidy_refs(self.plan.ref_columns)
             self.data.update(columns)
-            self._weed_at = 2 * len(self.book.owners) + _SHORT_BOOK
+            self._prune_at = 2 * len(self.book.owners) + _SHORT_BOOK
 
     def going(self, selection: Array) -> Array:
         return self.ending.others(self.halted.others(selection))

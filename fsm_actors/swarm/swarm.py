@@ -20,12 +20,12 @@ from fsm_actors.engine.run.settle import START
 from fsm_actors.errors import DataError, SnapshotError, UsageError
 from fsm_actors.persist.registry import swarms
 from fsm_actors.runtime.core.entities import EntityRef
-from fsm_actors.swarm import frames, population, settle, snapshot, starts, step, ticking
+from fsm_actors.swarm import dataframes, population, settle, snapshot, starts, step, ticking
+from fsm_actors.swarm.calls import check_idle, run_call, warn_of_difference
 from fsm_actors.swarm.compile import plan_of, uncompiled_parts
 from fsm_actors.swarm.inputs import check_size, newcomers
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.callbacks import Fields
-from fsm_actors.swarm.operating import check_idle, operate, warn_of_difference
 from fsm_actors.swarm.refs import Book
 from fsm_actors.swarm.restore import restore
 from fsm_actors.swarm.rows import Array
@@ -99,7 +99,7 @@ class Swarm(Selection):
         joining.check_start(plan, (node for node, rows in entered if len(rows)), exact=crowd.exact)
         if plan.draws:
             crowd.stream = draws.keys(crowd.seed, np.arange(crowd.size))
-        operate(crowd, _start, entries)
+        run_call(crowd, _start, entries)
 
     @property
     def _selection(self) -> Array:
@@ -113,7 +113,7 @@ class Swarm(Selection):
         values, entries = newcomers(crowd.plan, int(n), data, state, crowd.book)
         joining.check_start(crowd.plan, (node for node, rows in entries if len(rows)), exact=crowd.exact)
         first = crowd.size
-        operate(crowd, population.add, int(n), values, entries)
+        run_call(crowd, population.add, int(n), values, entries)
         return Selection(crowd, np.arange(first, first + n))
 
     def ref(self, entity: int, /) -> EntityRef:
@@ -134,13 +134,13 @@ class Swarm(Selection):
     def tick(self, dt: Duration) -> None:
         """Lets `dt` seconds pass. Timers that are due fire, `poll` rules are checked, and update hooks run."""
         seconds = to_seconds(dt)
-        if self._record.host is not None:
+        if self._record.driver is not None:
             kind = "an exact swarm" if self._record.exact else "this swarm"
             raise UsageError(f"{kind} keeps the time of its world; step or run the world instead")
         check_time(self.now + seconds)
         crowd = self._crowd
         try:
-            operate(crowd, ticking.tick, seconds)
+            run_call(crowd, ticking.tick, seconds)
         finally:
             if not crowd.keep_finished and not crowd.busy:
                 population.drop_finished(crowd)
@@ -238,10 +238,10 @@ class Swarm(Selection):
 
     def to_frame(self) -> Any:
         """Returns a pandas frame with a row for each entity: its `id`, its `state` and a copy of its fields."""
-        return frames.to_frame(self._crowd)
+        return dataframes.to_frame(self._crowd)
 
     def _repr_html_(self) -> str:
-        return frames.html(self._crowd, self.counts())
+        return dataframes.html(self._crowd, self.counts())
 
     def _row(self, entity: int) -> int:
         return int(select(self._crowd.size, operator.index(entity))[0])
@@ -353,7 +353,7 @@ def _read_swarm(saved: Mapping[str, Any], models: Sequence[Model], into: object)
 
 
 swarms.cls, swarms.read = Swarm, _read_swarm
-swarms.outcomes = lambda swarm: frames.outcomes(state_of(swarm))
+swarms.outcomes = lambda swarm: dataframes.outcomes(state_of(swarm))
 
 
 def check_time(seconds: float) -> None:

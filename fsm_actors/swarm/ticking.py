@@ -11,8 +11,8 @@ from fsm_actors.engine.clock import SLACK
 from fsm_actors.engine.run.ticking import TICK, standstill
 from fsm_actors.swarm import stacks, timers
 from fsm_actors.swarm.choose import choose, fire
+from fsm_actors.swarm.language.actions import run_lists
 from fsm_actors.swarm.language.layers import in_turns
-from fsm_actors.swarm.language.running import run_lists
 from fsm_actors.swarm.rows import NOBODY, Array, anyone, blocks, pick
 from fsm_actors.swarm.settle import settle
 from fsm_actors.swarm.state import SwarmState

@@ -13,8 +13,8 @@ from fsm_actors.chart.model import Action, Node, Timer
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.timers import period_of
 from fsm_actors.errors import DataError
+from fsm_actors.swarm.language.actions import evaluate
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.running import evaluate
 from fsm_actors.swarm.rows import Array, Block, pick
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.tables import FARTHEST, UNARMED

@@ -59,7 +59,7 @@ class Spread:
 
     def __init__(self, size: int, rows: Array, value: Array | Choice | Refs) -> None:
         given = value if isinstance(value, np.ndarray) else value.codes
-        column = np.zeros(size, given.dtype)  # a hopeful batch reads the others too
+        column = np.zeros(size, given.dtype)  # a speculative batch reads the others too
         column[rows] = given
         self.value: Any = column
         if not isinstance(value, np.ndarray):
@@ -96,7 +96,7 @@ def members(items: Any) -> Any:
 
 
 def is_unknown(value: Any) -> bool:
-    """Whether `value` stands, in a rehearsal, for what an event or a bound object will hold."""
+    """Whether `value` stands, in a dry run, for what an event or a bound object will hold."""
     return isinstance(value, np.ndarray) and value.dtype.kind == "b" and not len(value)
 
 

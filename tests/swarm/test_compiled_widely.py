@@ -4,7 +4,7 @@ import pytest
 
 from tests.effort import scaled
 from tests.swarm import charts, space_charts
-from tests.swarm.test_agreement import *  # noqa: F403
+from tests.swarm.test_difference_warnings import *  # noqa: F403
 from tests.swarm.test_distributions import (  # noqa: F401
     test_a_draw_fits_its_theory_and_is_the_same_in_a_machine,
     test_bad_parameters_give_the_same_error_and_draw_nothing,

@@ -198,7 +198,7 @@ def compare(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
         )
         table = np.array([[one(this, that) for that in theirs] for this in mine])
     except TypeError as error:
-        if not batch.size:  # a rehearsal does not know what events will hold
+        if not batch.size:  # a dry run does not know what events will hold
             return np.empty(0, bool)
         raise Unfit(str(error)) from None
     if not varies(left) and not varies(right):

@@ -4,7 +4,7 @@ An error belongs to the entities that caused it. They join `crowd.failed` and ar
 values, but nothing is stored, drawn or raised for them until the end of that guard or `do` list.
 
 Code with no effects may be tried on a whole block, selected or not, which saves gathering the rows. Such a batch
-is *hopeful*: at any error it gives up, and the code is run again for exactly the selected entities.
+is *speculative*: at any error it gives up, and the code is run again for exactly the selected entities.
 """
 
 from __future__ import annotations
@@ -23,16 +23,16 @@ from fsm_actors.swarm.values import Column, is_huge, kind_of, part_of
 
 
 class GiveUp(Exception):
-    """A hopeful batch has met an error."""
+    """A speculative batch has met an error."""
 
 
 class Batch:
-    __slots__ = ("crowd", "action", "event", "rows", "hopeful", "size")
+    __slots__ = ("crowd", "action", "event", "rows", "speculative", "size")
 
     def __init__(self, crowd: SwarmState, action: Action, event: Any, rows: Any) -> None:
         self.crowd, self.action, self.event, self.rows = crowd, action, event, rows
-        self.hopeful = isinstance(rows, slice)
-        self.size: int = rows.stop - rows.start if self.hopeful else len(rows)
+        self.speculative = isinstance(rows, slice)
+        self.size: int = rows.stop - rows.start if self.speculative else len(rows)
 
     def part(self, places: Array) -> Batch:
         return Batch(self.crowd, self.action, self.event, self.rows[places])
@@ -55,7 +55,7 @@ class Batch:
         """
         if not np.any(mask):
             return
-        if self.hopeful:
+        if self.speculative:
             raise GiveUp
         crowd, action = self.crowd, self.action
         rows = crowd.failed.add(pick(self.rows, mask) if isinstance(mask, np.ndarray) else self.rows)
@@ -100,7 +100,7 @@ class Batch:
 
     def _note_rounding(self, mask: Any) -> None:
         if np.any(mask):
-            if self.hopeful:
+            if self.speculative:
                 raise GiveUp  # it may concern only entities that are not selected
             self.crowd.differing[self.action] = (
                 "keeps an int beyond 2**53 exact, where a swarm makes it a float; use float()"

@@ -1,8 +1,8 @@
 """From the tree of a checked expression to a function of a `Batch`.
 
-`and`, `or`, `if` and chains of comparisons run their later parts only for the entities that reach them. A hopeful
+`and`, `or`, `if` and chains of comparisons run their later parts only for the entities that reach them. A speculative
 batch runs them for all, which is harmless, as it has no effects and gives up at any error. A batch of no entities is
-a rehearsal: it runs every part, so that all types are checked, and takes what it cannot know yet for a bool, which
+a dry run: it runs every part, so that all types are checked, and takes what it cannot know yet for a bool, which
 fits wherever a number does.
 """
 
@@ -103,7 +103,7 @@ def either(batch: Batch, test: Any, yes: Branch, no: Branch) -> Any:
             return (yes if passed else no)(batch, _ALL)
     else:
         test = _UNKNOWN
-    if batch.hopeful:
+    if batch.speculative:
         one, other = yes(batch, _ALL), no(batch, _ALL)
         if one is True and kind_of(other) == "b":  # `or` and `and` need no slow select
             return test | other

@@ -98,7 +98,7 @@ def _valid(batch: Batch, value: Any) -> Any:
     if isinstance(value, Refs):
         found, crowd = value.valid(), batch.crowd
         if crowd.actor is not None and len(own := ((ids := value.ids_in(crowd.actor.ref)) >= 0).nonzero()[0]):
-            if batch.hopeful:
+            if batch.speculative:
                 raise GiveUp
             crowd.asked.append((batch.action, crowd.ids[batch.rows[own]], ids[own], found[own]))
         return found

@@ -17,7 +17,7 @@ from fsm_actors.chart.model import Rule
 from fsm_actors.space.shapes import Grid
 from fsm_actors.swarm.language.arithmetic import plainly
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.looking import origins_of, presence_of
+from fsm_actors.swarm.language.queries import origins_of, presence_of
 from fsm_actors.swarm.rows import Array, pick, rows_of
 from fsm_actors.swarm.space import geometry
 from fsm_actors.swarm.space.cells import ranks_among_equals, sorted_order, starts_of
@@ -63,7 +63,7 @@ class Cell(NamedTuple):
         layers, known = presence.wave or ((), None)
         if known is not None and self.name in layers:
             cells = known[batch.rows]
-        elif presence.room is None:
+        elif presence.occupancy is None:
             cells = geometry.cell_numbers(cast("Grid", presence.shape), origins_of(batch, presence))
         else:
             cells = presence.granted_cells(batch.rows)
@@ -72,7 +72,7 @@ class Cell(NamedTuple):
 
 def _cells(presence: Presence, rows: Array) -> Array:
     grid = cast("Grid", presence.shape)
-    if presence.room is not None:
+    if presence.occupancy is not None:
         return presence.granted_cells(rows)
     return geometry.cell_numbers(grid, geometry.fitted(grid, presence.fields(rows), lambda *_: None))
 

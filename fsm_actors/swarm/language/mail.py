@@ -84,7 +84,7 @@ def _clone(batch: Batch, changes: list[tuple[Column, Any]]) -> None:
     values = {name: column[makers] for name, column in crowd.data.items()}
     for column, value in changes:
         values[column.name][:] = batch.stored(column, batch.alive(value)[1])
-    if len(makers) and crowd.presence is not None and crowd.presence.room is not None:
+    if len(makers) and crowd.presence is not None and crowd.presence.occupancy is not None:
         makers, values = _admitted(batch, makers, values)
     if not len(makers):
         return
@@ -102,12 +102,12 @@ def _clone(batch: Batch, changes: list[tuple[Column, Any]]) -> None:
 
 def _admitted(batch: Batch, makers: Array, values: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
     """Those whose clones may find room on the grid. The others are told."""
-    crowd, order, room = batch.crowd, np.argsort(makers, kind="stable"), batch.crowd.presence.room
+    crowd, order, occupancy = batch.crowd, np.argsort(makers, kind="stable"), batch.crowd.presence.occupancy
     makers, values = makers[order], {name: column[order] for name, column in values.items()}
-    fits, cells = births.admit(crowd, room, makers, values)
+    fits, cells = births.admit(crowd, occupancy, makers, values)
     if not fits.all():
-        room.refused.append((crowd.ids[makers[~fits]], cells[~fits]))
-        x, y = np.divmod(cells[~fits], room.grid.height)
+        occupancy.refused.append((crowd.ids[makers[~fits]], cells[~fits]))
+        x, y = np.divmod(cells[~fits], occupancy.grid.height)
         crowd.enqueue(makers[~fits], "event", "blocked", {"x": x, "y": y})
     return makers[fits], {name: column[fits] for name, column in values.items()}
 

@@ -1,4 +1,7 @@
-"""Compiles the words of space. None of them runs in a hopeful batch, where it would search for those not selected."""
+"""Compiles the built-ins that use space, such as `nearby`, `nearest`, `cell` and `move_to_free`.
+
+None of them runs in a speculative batch, because it would then search for entities that are not selected.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +21,8 @@ from fsm_actors.space.shapes import Grid
 from fsm_actors.swarm.language import draws, layers
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.expressions import Compute, negated
-from fsm_actors.swarm.language.looking import Look, Meeting, meet, origins_of, presence_of, radius_of
 from fsm_actors.swarm.language.mail import Mail, needs_world, post
+from fsm_actors.swarm.language.queries import PairBatch, Query, origins_of, pairs_with, presence_of, radius_of
 from fsm_actors.swarm.language.reductions import Loop, finished
 from fsm_actors.swarm.rows import NOBODY, Array
 from fsm_actors.swarm.space.free_cells import free_cells
@@ -32,7 +35,7 @@ if TYPE_CHECKING:
 _UNKNOWN: Final = np.empty(0, bool)
 _MEASURES: Final = ("dx", "dy", "distance")
 _View = Callable[[Any], Any]
-"""Reads something of the neighbours of a `Meeting`."""
+"""Reads something of the neighbours of a `PairBatch`."""
 
 
 class Neighbours(Mail):
@@ -60,10 +63,10 @@ class Neighbours(Mail):
         if self._variable is not None and names.is_name(node, self._variable):
             return lambda batch: True
         if self.word_of(node) in ("nearest", "neighbour"):
-            return self._of_one(cast("ast.Call", node), lambda meeting: True, absent=False)
+            return self._of_one(cast("ast.Call", node), lambda paired: True, absent=False)
         if self.word_of(node) == "nearby":
-            look, count = self._look(cast("ast.Call", node), "nearby"), Loop("any", [], None, True)
-            return lambda batch: count.run(batch, look(batch))[0] > 0 if batch.size else _rehearsed(look, batch)
+            query, count = self._query(cast("ast.Call", node), "nearby"), Loop("any", [], None, True)
+            return lambda batch: count.run(batch, query(batch))[0] > 0 if batch.size else _dry_run(query, batch)
         return super().condition(node)
 
     def value(self, node: ast.expr) -> Compute:
@@ -104,29 +107,29 @@ class Neighbours(Mail):
         """If `node` is a neighbour or is read straight from one: that neighbour, and how to read it."""
         match node:
             case ast.Attribute(ast.Attribute(holder, "data"), field) if self._is_neighbour(holder):
-                return holder, lambda meeting: meeting.field(field)
+                return holder, lambda paired: paired.field(field)
             case ast.Attribute(holder, field) if self._is_neighbour(holder):
                 if field in _MEASURES:
-                    return holder, lambda meeting: meeting.pairs.measure(field)
-                return holder, Meeting.refs if field == "ref" else lambda meeting: meeting.field(field)
+                    return holder, lambda paired: paired.pairs.measure(field)
+                return holder, PairBatch.refs if field == "ref" else lambda paired: paired.field(field)
             case ast.Call(ast.Attribute(holder, "is_in"), [state], []) if self._is_neighbour(holder):
                 wanted = self.value(state)
-                return holder, lambda meeting: meeting.is_in(wanted(meeting))
-        return (node, Meeting.refs) if self._is_neighbour(node) else None
+                return holder, lambda paired: paired.is_in(wanted(paired))
+        return (node, PairBatch.refs) if self._is_neighbour(node) else None
 
-    def _look(self, call: ast.Call, word: str) -> Compute:
-        """It gives a `Look`, or None in a rehearsal."""
+    def _query(self, call: ast.Call, word: str) -> Compute:
+        """It gives a `Query`, or None in a dry run."""
         self._needs_space(word)
         given = {name: self.value(node) for name, node in words.arguments_of(call, word).items()}
 
         def run(batch: Batch) -> Any:
             arguments = {"radius": inf} | {name: compute(batch) for name, compute in given.items()}
-            return Look.of(batch, word, **arguments) if batch.size else None
+            return Query.of(batch, word, **arguments) if batch.size else None
 
         return run
 
     def _loop(self, found: words.Loop) -> Compute:
-        word, look, outer = found.word, self._look(found.search, "nearby"), self._variable
+        word, query, outer = found.word, self._query(found.search, "nearby"), self._variable
         self._variable, before = found.variable, self.effects
         tests = [self.condition(node) for node in found.conditions]
         element: Compute | None = None
@@ -142,9 +145,9 @@ class Neighbours(Mail):
 
         def run(batch: Batch) -> Any:
             if batch.size:
-                counts, values = loop.run(batch, look(batch))
+                counts, values = loop.run(batch, query(batch))
             else:
-                for test in (look, *tests):
+                for test in (query, *tests):
                     test(batch)
                 value = element(batch) if element else 0
                 counts, values = NOBODY, np.full(0, value if kind_of(value) == "b" and word != "sum" else number(value))
@@ -160,7 +163,7 @@ class Neighbours(Mail):
             pairs = find(batch)
             if pairs is None:
                 return as_refs(None, 0) if absent is None else _UNKNOWN
-            value = view(Meeting(batch, pairs)) if len(pairs.others) else False
+            value = view(PairBatch(batch, pairs)) if len(pairs.others) else False
             if len(pairs.others) == batch.size:
                 return value
             missing = np.ones(batch.size, bool)
@@ -180,18 +183,18 @@ class Neighbours(Mail):
         return run
 
     def _finder(self, call: ast.Call) -> Callable[[Batch], Pairs | None]:
-        """It gives None in a rehearsal."""
+        """It gives None in a dry run."""
         if self.word_of(call) == "neighbour":
             self._needs_space("neighbour")
             given = self.value(words.arguments_of(call, "neighbour")["ref"])
 
             def run(batch: Batch) -> Pairs | None:
                 refs = as_refs(given(batch), batch.size)
-                return meet(batch, refs) if batch.size else None
+                return pairs_with(batch, refs) if batch.size else None
 
             return run
-        look = self._look(call, "nearest")
-        return lambda batch: (found := look(batch)) and found.nearest()
+        query = self._query(call, "nearest")
+        return lambda batch: (found := query(batch)) and found.nearest()
 
     def _send_nearby(self, call: ast.Call) -> Compute:
         self._needs_space("send_nearby")
@@ -210,8 +213,8 @@ class Neighbours(Mail):
         return lambda batch: _move_to_free(batch, radius(batch))
 
 
-def _rehearsed(look: Callable[[Batch], Any], batch: Batch) -> Array:
-    look(batch)
+def _dry_run(query: Callable[[Batch], Any], batch: Batch) -> Array:
+    query(batch)
     return _UNKNOWN
 
 
@@ -219,9 +222,9 @@ def _send_nearby(batch: Batch, radius: Any, event: Any, fields: dict[str, Any]) 
     if not batch.size:
         post(batch, None, event, fields)
         return
-    for pairs in Look.of(batch, "send_nearby", radius).in_order(batch):
-        meeting, payload = Meeting(batch, pairs), {key: part_of(one, pairs.askers) for key, one in fields.items()}
-        post(meeting, meeting.refs(), part_of(event, pairs.askers), payload)
+    for pairs in Query.of(batch, "send_nearby", radius).in_order(batch):
+        paired, payload = PairBatch(batch, pairs), {key: part_of(one, pairs.askers) for key, one in fields.items()}
+        post(paired, paired.refs(), part_of(event, pairs.askers), payload)
         if batch.crowd.aborted:  # by too much mail
             return
 
@@ -236,11 +239,13 @@ def _move_to_free(batch: Batch, radius: Any) -> Array:
     rows, places = batch.alive(np.arange(batch.size))
     moved = np.zeros(batch.size, bool)
     if len(rows):
-        x, y = free_cells(grid, presence.room, tuple(one[places] for one in origins), reaches[places], seeds[places])
+        x, y = free_cells(
+            grid, presence.occupancy, tuple(one[places] for one in origins), reaches[places], seeds[places]
+        )
         moved[places] = found = x >= 0
         crowd.data["x"][rows[found]], crowd.data["y"][rows[found]] = x[found], y[found]
-        if presence.room is not None:
-            presence.room.promised.append(rows[found])
+        if presence.occupancy is not None:
+            presence.occupancy.promised.append(rows[found])
     return moved
 
 

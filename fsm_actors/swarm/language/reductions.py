@@ -1,6 +1,6 @@
 """Runs a generator over neighbours, such as `sum(o.hp for o in nearby(5))`, for a batch of entities.
 
-It is first tried hopefully, on all pairs at once. If it draws or calls, or if any pair raises, it runs neighbour by
+It is first tried speculatively, on all pairs at once. If it draws or calls, or if any pair raises, it runs neighbour by
 neighbour instead: each entity's first, then each one's second. That is the order in which an actor does it.
 """
 
@@ -18,7 +18,7 @@ from fsm_actors.chart.language.neighbours import REDUCERS
 from fsm_actors.swarm.language.arithmetic import binary, compare, plainly
 from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.language.functions import select
-from fsm_actors.swarm.language.looking import Look, Meeting
+from fsm_actors.swarm.language.queries import PairBatch, Query
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space.cells import ranks_among_equals, sorted_order, starts_of
 from fsm_actors.swarm.space.pairs import Pairs, Runs
@@ -33,30 +33,30 @@ class Loop(NamedTuple):
     element: Callable[[Batch], Any] | None
     is_pure: bool
 
-    def run(self, batch: Batch, look: Look) -> tuple[Array, Array]:
+    def run(self, batch: Batch, query: Query) -> tuple[Array, Array]:
         """For each entity, how many neighbours passed the tests, and the sum or the extreme of their elements."""
         tally, left = _Tally(batch.size, self.word), []
-        for pairs in look.parts(batch) if self.is_pure else ():
+        for pairs in query.parts(batch) if self.is_pure else ():
             with suppress(GiveUp, Unfit, OverflowError):
-                self._at_once(Meeting(batch, pairs, hopeful=True), pairs, tally)
+                self._at_once(PairBatch(batch, pairs, speculative=True), pairs, tally)
                 continue
             left.append(pairs.askers)
         if left or not self.is_pure:
-            for ordered in look.in_order(batch, joined(left) if left else None):
+            for ordered in query.in_order(batch, joined(left) if left else None):
                 for some in _one_each(ordered, batch.size):
-                    self._in_turn(Meeting(batch, some), tally)
+                    self._in_turn(PairBatch(batch, some), tally)
         return tally.counts, tally.values
 
-    def _at_once(self, meeting: Meeting, pairs: Runs, tally: _Tally) -> None:
-        if not meeting.size:
+    def _at_once(self, paired: PairBatch, pairs: Runs, tally: _Tally) -> None:
+        if not paired.size:
             return
         kept = pairs.present
         for test in self.tests:
-            passed = _for_each(test(meeting), meeting.size)
+            passed = _for_each(test(paired), paired.size)
             kept = passed if kept is None else kept & passed
         counts = pairs.count(kept)
         if self.element is not None:
-            values = _for_each(tally.operand(self.element(meeting)), meeting.size)
+            values = _for_each(tally.operand(self.element(paired)), paired.size)
             if (
                 tally.adds
                 and values.dtype.kind == "i"
@@ -71,20 +71,20 @@ class Loop(NamedTuple):
             tally.put(pairs.askers, reduced)
         tally.counts[pairs.askers] = counts
 
-    def _in_turn(self, meeting: Meeting, tally: _Tally) -> None:
-        failed = meeting.crowd.failed
+    def _in_turn(self, paired: PairBatch, tally: _Tally) -> None:
+        failed = paired.crowd.failed
         for test in (lambda some: ~failed.mask[some.rows] if failed else True, *self.tests):
-            if not (passed := _for_each(test(meeting), meeting.size)).all():
-                meeting = meeting.part(passed.nonzero()[0])
-            if not meeting.size:
+            if not (passed := _for_each(test(paired), paired.size)).all():
+                paired = paired.part(passed.nonzero()[0])
+            if not paired.size:
                 return
-        askers = meeting.pairs.askers
+        askers = paired.pairs.askers
         if self.element is not None:
-            value, before = _for_each(tally.operand(self.element(meeting)), meeting.size), tally.values[askers]
+            value, before = _for_each(tally.operand(self.element(paired)), paired.size), tally.values[askers]
             if tally.adds:
-                value = binary(meeting, operator.add, before, value)
+                value = binary(paired, operator.add, before, value)
             else:
-                beats = compare(meeting, operator.lt if self.word == "min" else operator.gt, value, before)
+                beats = compare(paired, operator.lt if self.word == "min" else operator.gt, value, before)
                 value = np.where(beats | (tally.counts[askers] == 0), value, before)
             tally.put(askers, value)
         tally.counts[askers] += 1

@@ -1,4 +1,4 @@
-"""The three hooks of a state with `sense`, by the rules of `runtime.space.sight`. See also `space.telling`."""
+"""The three hooks of a state with `sense`, by the rules of `runtime.space.sight`. See also `space.sight_events`."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from fsm_actors import limits
 from fsm_actors.chart.model import Action
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.looking import Look, presence_of
+from fsm_actors.swarm.language.queries import Query, presence_of
 from fsm_actors.swarm.refs import Refs
 from fsm_actors.swarm.rows import joined
-from fsm_actors.swarm.space.sight import News, Sight
+from fsm_actors.swarm.space.sight import Sight, SightChanges
 
 if TYPE_CHECKING:
     from fsm_actors.swarm.plan import Plan
@@ -32,9 +32,9 @@ def _shift(step: int, batch: Batch) -> None:
     crowd, node = batch.crowd, batch.action.node
     if node in crowd.sight:
         crowd.sight[node] = crowd.sight[node].shifted(crowd.ids[batch.rows], step)
-    if news := crowd.news.get(node):
-        rows = batch.rows[batch.rows < len(news.depths)]
-        news.depths[rows[news.depths[rows] >= 0]] += step
+    if changes := crowd.sight_changes.get(node):
+        rows = batch.rows[batch.rows < len(changes.depths)]
+        changes.depths[rows[changes.depths[rows] >= 0]] += step
 
 
 def _look(batch: Batch) -> None:
@@ -42,8 +42,8 @@ def _look(batch: Batch) -> None:
         return
     crowd, node = batch.crowd, batch.action.node
     assert node.sense is not None
-    look, sight = Look.of(batch, "sense", *node.sense), crowd.sight.get(node) or Sight.blank()
-    scene, ids = look.scene.whole(), crowd.ids[batch.rows]
+    query, sight = Query.of(batch, "sense", *node.sense), crowd.sight.get(node) or Sight.blank()
+    scene, ids = query.scene.whole(), crowd.ids[batch.rows]
     items, owners = sight.items_of(ids)
     latest = (sight.depths[items] == 0) & ~crowd.failed.mask[batch.rows[owners]]
     items, owners = items[latest], owners[latest]
@@ -51,7 +51,7 @@ def _look(batch: Batch) -> None:
     # A pair is the number `place in the batch * size + rank`, where a rank of -1 counts as the last.
     size, parts = scene.size + 1, []
     room = limits.SENSED + len(items) - sum(len(one.lookers) for one in crowd.sight.values())
-    for pairs in look.parts(batch):
+    for pairs in query.parts(batch):
         keys = pairs.spread(pairs.askers) * size + pairs.scene.ranks[pairs.others]
         parts.append(keys if pairs.present is None else keys[pairs.present])
         if (room := room - len(parts[-1])) < 0:
@@ -72,7 +72,9 @@ def _look(batch: Batch) -> None:
     lookers, ranks = np.divmod(now, size)
     others = scene.refs()[ranks].codes_in(crowd.book)
     crowd.sight[node] = sight.replaced(items, ids[lookers], others)
-    news = crowd.news.get(node) or crowd.news.setdefault(node, News(np.zeros(crowd.size, np.int32), []))
-    news.depths[batch.rows] = 0
-    news.parts.append((batch.rows[owners[~stays]], False, sight.others[items[~stays]]))
-    news.parts.append((batch.rows[lookers[is_new]], True, others[is_new]))
+    changes = crowd.sight_changes.get(node) or crowd.sight_changes.setdefault(
+        node, SightChanges(np.zeros(crowd.size, np.int32), [])
+    )
+    changes.depths[batch.rows] = 0
+    changes.parts.append((batch.rows[owners[~stays]], False, sight.others[items[~stays]]))
+    changes.parts.append((batch.rows[lookers[is_new]], True, others[is_new]))

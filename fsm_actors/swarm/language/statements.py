@@ -42,7 +42,7 @@ class Place(NamedTuple):
         sample = self.mask[:: _STRIDE if len(self.mask) > _STRIDE * _STRIDE else 1]
         return isinstance(self.block, slice) and int(np.count_nonzero(sample)) * sparse >= len(sample)
 
-    def hopefully(self, compute: Compute) -> Any:
+    def speculatively(self, compute: Compute) -> Any:
         """The value of `compute` for the whole block; `GiveUp` itself if that is not the way."""
         crowd, action, event, block, _ = self
         if not crowd.failed and self.is_dense():
@@ -57,7 +57,7 @@ class Place(NamedTuple):
         rows = pick(self.block, self.living())
         batch = Batch(self.crowd, self.action, self.event, rows)
         if not len(self.mask):
-            return compute(batch)  # a rehearsal, whose errors refuse the chart
+            return compute(batch)  # a dry run, whose errors refuse the chart
         try:
             return compute(batch) if len(rows) else False
         except (Unfit, OverflowError) as error:
@@ -112,7 +112,7 @@ class Statements(Neighbours):
 
     def tester(self, condition: Compute, *, pure: bool) -> Statement:
         def run(place: Place) -> Any:
-            if pure and (found := place.hopefully(condition)) is not GiveUp:
+            if pure and (found := place.speculatively(condition)) is not GiveUp:
                 return place.mask & found
             passed, places = np.zeros(len(place.mask), bool), place.living().nonzero()[0]
             passed[places] = place.exactly(condition)
@@ -189,7 +189,10 @@ class Statements(Neighbours):
         def run(place: Place) -> None:
             if quick and quick(place):
                 return
-            if pure and (value := place.hopefully(lambda batch: batch.stored(column, compute(batch)))) is not GiveUp:
+            if (
+                pure
+                and (value := place.speculatively(lambda batch: batch.stored(column, compute(batch)))) is not GiveUp
+            ):
                 _blend(place.crowd.data[column.name][place.block], value, place.mask)
             else:
                 place.exactly(lambda batch: batch.store(column, compute(batch)))
@@ -210,7 +213,7 @@ class Statements(Neighbours):
             return value if new and varies(value) and kind_of(value) == "f" else np.full(batch.size, value, np.float64)
 
         def run(place: Place) -> bool:
-            if (value := place.hopefully(amount)) is not GiveUp:
+            if (value := place.speculatively(amount)) is not GiveUp:
                 _move(place.crowd.data[column.name][place.block], value, place.mask, up)
             return value is not GiveUp
 

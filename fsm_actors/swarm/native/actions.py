@@ -130,7 +130,7 @@ class Compiled(Statements):
 
 
 def _value(kernel: Kernel, plain: Compute, batch: Batch) -> Any:
-    if not batch.size or batch.hopeful or batch.crowd.failed:
+    if not batch.size or batch.speculative or batch.crowd.failed:
         return plain(batch)
     if (found := kernel.run(batch, np.ascontiguousarray(batch.rows, np.int64), None)) is None:
         return plain(batch)

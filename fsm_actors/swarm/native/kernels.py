@@ -92,7 +92,7 @@ class Kernel:
     def run_in(self, place: Place) -> tuple[Array | None, Array | None]:
         """For each entity of the block, its result or 0, and whether it is left to NumPy. None stands for all 0."""
         block, mask = place.block, place.living()
-        if not len(mask):  # a rehearsal
+        if not len(mask):  # a dry run
             return None, mask
         if self._is_light and (mask is place.crowd.everyone or place.is_dense(_SPARSE)):
             return self.run(place, block, np.ascontiguousarray(mask)) or (None, mask)
@@ -110,7 +110,7 @@ class Kernel:
         Returns the results and a mask of the declined, if there are any. None says that it has not run at all.
         """
         batch = Batch(like.crowd, like.action, like.event, block)
-        batch.hopeful = True
+        batch.speculative = True
         inputs: list[Any] = []
         types: list[Any] = [mask is None]
         try:

@@ -16,7 +16,7 @@ from fsm_actors.errors import DataError, UnknownName
 from fsm_actors.space.shapes import Grid, Network, checked_radius
 from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.language.expressions import Compute
-from fsm_actors.swarm.language.looking import checked_state, presence_of, scene_of
+from fsm_actors.swarm.language.queries import checked_state, presence_of, scene_of
 from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.native import operations
 from fsm_actors.swarm.native.expressions import Expressions, Write, array_of, refusal

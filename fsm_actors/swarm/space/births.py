@@ -9,26 +9,26 @@ import numpy as np
 
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space import geometry
-from fsm_actors.swarm.space.room import Room
+from fsm_actors.swarm.space.occupancy import Occupancy
 from fsm_actors.swarm.state import SwarmState
 
 
-def claims(room: Room, births: list[tuple[Array, dict[str, Array]]]) -> tuple[Array, Array]:
+def claims(occupancy: Occupancy, births: list[tuple[Array, dict[str, Array]]]) -> tuple[Array, Array]:
     """The makers, and the cells that they ask for."""
     places = tuple(joined([values[name] for _, values in births]) for name in ("x", "y"))
-    cells = geometry.cell_numbers(room.grid, geometry.fitted(room.grid, places, lambda *_: None))
+    cells = geometry.cell_numbers(occupancy.grid, geometry.fitted(occupancy.grid, places, lambda *_: None))
     return joined([makers for makers, _ in births]), cells
 
 
-def admit(crowd: SwarmState, room: Room, makers: Array, values: dict[str, Array]) -> tuple[Array, Array]:
+def admit(crowd: SwarmState, occupancy: Occupancy, makers: Array, values: dict[str, Array]) -> tuple[Array, Array]:
     """Which of these further clones may find room, and their cells. An earlier turn can still take the place."""
-    turns, cells = claims(room, [*crowd.births, (makers, values)])
-    fits, cells = room.fits_in_turn(turns, cells)[-len(makers) :], cells[-len(makers) :]
-    np.subtract.at(room.spare, cells[fits], 1)
+    turns, cells = claims(occupancy, [*crowd.births, (makers, values)])
+    fits, cells = occupancy.fits_in_turn(turns, cells)[-len(makers) :], cells[-len(makers) :]
+    np.subtract.at(occupancy.spare, cells[fits], 1)
     return fits, cells
 
 
-def call_off(crowd: SwarmState, makers: Array, fits: Array, living: Array) -> Array:
+def drop_refused(crowd: SwarmState, makers: Array, fits: Array, living: Array) -> Array:
     """Drops claims that do not fit, and returns the numbers of those whose makers are to be told.
 
     A maker takes one `blocked` at a time, so its further claims wait for the next pass.

@@ -10,24 +10,24 @@ from fsm_actors.engine.randomness import GOLDEN, mix
 from fsm_actors.space.shapes import Grid
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space.geometry import Places, cell_numbers
-from fsm_actors.swarm.space.room import Room
+from fsm_actors.swarm.space.occupancy import Occupancy
 
 _CANDIDATES: Final = 1 << 18  # the cells that are looked at together
 _SCARCE: Final = 8  # with at most so many free cells for each mover, a shuffle of them beats drawing again and again
 
 
-def free_cells(grid: Grid, room: Room | None, origins: Places, reaches: Array, seeds: Array) -> Places:
+def free_cells(grid: Grid, occupancy: Occupancy | None, origins: Places, reaches: Array, seeds: Array) -> Places:
     """For each mover in turn, a random cell with room within its reach, but not its own. Its `x` is -1 if none has.
 
     `seeds` has one draw of each mover, from which all its further numbers follow.
     """
-    if room is None:
+    if occupancy is None:
         return _any_other(grid, origins, reaches, seeds)
     chosen, own = np.full(len(seeds), -1), cell_numbers(grid, origins)
     if reaches.min() >= max(grid.width, grid.height):
-        _anywhere(room, own, seeds, chosen)
+        _anywhere(occupancy, own, seeds, chosen)
     else:
-        _within_reach(room, origins, reaches, seeds, chosen)
+        _within_reach(occupancy, origins, reaches, seeds, chosen)
     return np.divmod(chosen, grid.height)
 
 
@@ -46,9 +46,9 @@ def _any_other(grid: Grid, origins: Places, reaches: Array, seeds: Array) -> Pla
     return np.where(others > 0, x, -1), y
 
 
-def _within_reach(room: Room, origins: Places, reaches: Array, seeds: Array, chosen: Array) -> None:
+def _within_reach(occupancy: Occupancy, origins: Places, reaches: Array, seeds: Array, chosen: Array) -> None:
     """Random tries are cheapest while cells are free, but only a look at all of them can tell that none is."""
-    grid, own = room.grid, cell_numbers(room.grid, origins)
+    grid, own = occupancy.grid, cell_numbers(occupancy.grid, origins)
     (x, wide), (y, high) = _span(grid, origins[0], reaches, grid.width), _span(grid, origins[1], reaches, grid.height)
     left, tries, drawn = np.arange(len(seeds)), 1, 0
     while len(left):
@@ -60,11 +60,11 @@ def _within_reach(room: Room, origins: Places, reaches: Array, seeds: Array, cho
             sees_all, numbers = area <= tries, _numbers(seeds[some], drawn + each)
             across, down = np.divmod(np.where(sees_all, each, numbers) % area, high[some])
             cells = (x[some] + across) % grid.width * grid.height + (y[some] + down) % grid.height
-            good = (cells != own[some]) & (each < area) & (room.spare[cells] > 0)
+            good = (cells != own[some]) & (each < area) & (occupancy.spare[cells] > 0)
             picks = np.where(good, _numbers(seeds[some], drawn + tries + each), -1).argmax(1)
             has_one, some = good.any(1), some[:, 0]
             cells = cells[np.arange(len(some)), picks][has_one]
-            won = room.promise(cells)
+            won = occupancy.promise(cells)
             chosen[some[has_one][won]] = cells[won]
             again.append(some[(chosen[some] < 0) & (has_one | ~sees_all[:, 0])])
         left, tries, drawn = joined(again), tries * 4, drawn + 2 * tries
@@ -84,17 +84,17 @@ def _numbers(seeds: Array, counts: Any) -> Array:
     return np.asarray(mix(mixed) >> 1).view(np.int64)
 
 
-def _anywhere(room: Room, own: Array, seeds: Array, chosen: Array) -> None:
+def _anywhere(occupancy: Occupancy, own: Array, seeds: Array, chosen: Array) -> None:
     left, turn = np.arange(len(own)), 0
-    while len(left) and len(free := room.free()):
+    while len(left) and len(free := occupancy.free()):
         if len(free) == 1:
             left = left[own[left] != free[0]]
-        first = left[: room.spare[free].sum()]  # if places are scarce, the earlier turns get them
-        if room.capacity == 1 and not turn and len(free) <= _SCARCE * len(first):
+        first = left[: occupancy.spare[free].sum()]  # if places are scarce, the earlier turns get them
+        if occupancy.capacity == 1 and not turn and len(free) <= _SCARCE * len(first):
             cells = free[_numbers(seeds[:1], np.arange(len(free))).argsort()[: len(first)]]
         else:
             cells = free[_numbers(seeds[first], turn) % len(free)]
         first, cells = first[cells != own[first]], cells[cells != own[first]]
-        won = room.promise(cells)
+        won = occupancy.promise(cells)
         chosen[first[won]] = cells[won]
         left, turn = left[chosen[left] < 0], turn + 1

@@ -52,18 +52,18 @@ def _refuse(crowd: SwarmState) -> None:
 
 def grant_births(crowd: SwarmState) -> None:
     """Leaves only the clones that get a place. It comes before they are made, since a start cannot be undone."""
-    if crowd.presence is not None and (room := crowd.presence.room) is not None:
+    if crowd.presence is not None and (occupancy := crowd.presence.occupancy) is not None:
         _refuse(crowd)
         if crowd.births:
-            makers, cells = births.claims(room, crowd.births)
-            room.granted.append((crowd.ids[makers], cells))
+            makers, cells = births.claims(occupancy, crowd.births)
+            occupancy.granted.append((crowd.ids[makers], cells))
 
 
 def end_step(crowd: SwarmState) -> None:
     """Follows each turn and each letter of a swarm that is in a space."""
     presence: Presence = crowd.presence
     _refuse(crowd)
-    if crowd.births and presence.room is not None:  # a rule for `blocked` has cloned, so the step goes on
+    if crowd.births and presence.occupancy is not None:  # a rule for `blocked` has cloned, so the step goes on
         return
     for layer, calls in presence.layer_users.items():
         if out_of_turn(calls):

@@ -22,8 +22,8 @@ from fsm_actors.swarm.space import births, geometry
 from fsm_actors.swarm.space.geometry import Places, some_of
 from fsm_actors.swarm.space.groups import Actors, Published, as_stored
 from fsm_actors.swarm.space.links import links_of
+from fsm_actors.swarm.space.occupancy import Occupancy
 from fsm_actors.swarm.space.pairs import Pairs
-from fsm_actors.swarm.space.room import Room
 from fsm_actors.swarm.space.scene import Group, Scene
 from fsm_actors.swarm.space.search import Askers, nearest, search
 from fsm_actors.swarm.state import SwarmState
@@ -34,7 +34,7 @@ class Presence:
     def __init__(self, crowd: SwarmState, commons: Commons, name: str) -> None:
         self.crowd, self.commons, self.shape, self.name = crowd, commons, commons.shape, name
         self.host: Any = None  # the actor, from `join` until `leave`
-        self.room = Room(cast("Grid", self.shape), commons.taken) if self.shape.capacity else None
+        self.occupancy = Occupancy(cast("Grid", self.shape), commons.taken) if self.shape.capacity else None
         whole = isinstance(self.shape, Grid | Network)
         self.placed: Places = tuple(np.zeros(crowd.size, np.int64 if whole else np.float64) for _ in self.shape.fields)
         self.inside = np.zeros(crowd.size, bool)
@@ -64,8 +64,8 @@ class Presence:
         self.accept_moves()
 
     def leave(self) -> None:
-        if self.room is not None:
-            self.room.leave(self.cells(self.inside))
+        if self.occupancy is not None:
+            self.occupancy.leave(self.cells(self.inside))
         self.host = self.crowd.presence = None
         self.commons.leave(self)
 
@@ -100,8 +100,8 @@ class Presence:
         staying = int(new.searchsorted(old[-1], "right")) if len(old) else 0  # the newborn come after these
         if staying < len(old):
             stays = old.searchsorted(new[:staying])
-            if self.room is not None:
-                self.room.leave(self.cells(np.setdiff1d(self.inside.nonzero()[0], stays, assume_unique=True)))
+            if self.occupancy is not None:
+                self.occupancy.leave(self.cells(np.setdiff1d(self.inside.nonzero()[0], stays, assume_unique=True)))
             columns = [column[stays] for column in columns]
         if staying < len(new):
             columns = [np.concatenate([column, np.zeros(len(new) - staying, column.dtype)]) for column in columns]
@@ -135,44 +135,46 @@ class Presence:
                 wanted[-1][rows] = new
         self._wanted, self._entering = tuple(wanted), entering
         self._undo(joined(faulty))
-        return (NOBODY, {}) if self.room is None else self._contest(self.room, errors)
+        return (NOBODY, {}) if self.occupancy is None else self._contest(self.occupancy, errors)
 
-    def _contest(self, room: Room, errors: list[tuple[Exception, Array]]) -> tuple[Array, dict[str, Array]]:
+    def _contest(self, occupancy: Occupancy, errors: list[tuple[Exception, Array]]) -> tuple[Array, dict[str, Array]]:
         (x, y), (old_x, old_y) = self._wanted, self.placed
         moves = self._entering & ((x != old_x) | (y != old_y) | ~self.inside)
         movers = moves.nonzero()[0]
         is_sure = ~self.inside[movers]
-        if room.promised:
-            moves[joined(room.promised)] = False
+        if occupancy.promised:
+            moves[joined(occupancy.promised)] = False
             is_sure |= ~moves[movers]
         movers = np.concatenate([movers[is_sure], movers[~is_sure]])
-        cells, sure = geometry.cell_numbers(room.grid, some_of(self._wanted, movers)), np.count_nonzero(is_sure)
+        cells, sure = geometry.cell_numbers(occupancy.grid, some_of(self._wanted, movers)), np.count_nonzero(is_sure)
         crowd = self.crowd
         if crowd.births:
-            makers, wanted_cells = births.claims(room, crowd.births)
+            makers, wanted_cells = births.claims(occupancy, crowd.births)
             turns = np.concatenate([makers, np.full(sure, -1), movers[sure:]])
-            born, fits = np.split(room.fits_in_turn(turns, np.concatenate([wanted_cells, cells])), [len(makers)])
+            born, fits = np.split(occupancy.fits_in_turn(turns, np.concatenate([wanted_cells, cells])), [len(makers)])
             living = self._entering[makers] & ~crowd.halted.mask[makers]
-            if not born.all() and len(told := births.call_off(crowd, makers, born, living)):
+            if not born.all() and len(told := births.drop_refused(crowd, makers, born, living)):
                 self.in_doubt = True  # the makers hear of it first, and may then give up their own moves
                 if len(late := np.intersect1d(makers[told], joined(self._turned_back))):
                     crowd.warning = (
                         f"entity {crowd.ids[late[0]]} of the swarm {self.name!r} gets `blocked` for its move before "
                         "that for its clone, unlike an actor; move and clone in different ticks"
                     )
-                room.refused.append((crowd.ids[makers[told]], wanted_cells[told]))
-                return makers[told], dict(zip("xy", np.divmod(wanted_cells[told], room.grid.height), strict=True))
+                occupancy.refused.append((crowd.ids[makers[told]], wanted_cells[told]))
+                return makers[told], dict(zip("xy", np.divmod(wanted_cells[told], occupancy.grid.height), strict=True))
         else:
-            fits = room.fits(cells)
+            fits = occupancy.fits(cells)
         self._movers, blocked = movers[fits], movers[~fits]
         self._in_turn = crowd.ids[movers[sure:][fits[sure:]]], cells[sure:][fits[sure:]]
         if len(blocked):
-            room.refused.append((crowd.ids[blocked], cells[~fits]))
+            occupancy.refused.append((crowd.ids[blocked], cells[~fits]))
             if crowd.births:
                 self._turned_back.append(blocked)
         if len(homeless := blocked[~self.inside[blocked]]):
             place = (int(x[homeless[0]]), int(y[homeless[0]]))
-            error = DataError(f"the cell {place} is full, as it holds {room.capacity}; start the entity on a free one")
+            error = DataError(
+                f"the cell {place} is full, as it holds {occupancy.capacity}; start the entity on a free one"
+            )
             errors.append((self.about(homeless[0], error), homeless))
         rows = np.sort(blocked[self.inside[blocked]])
         wanted = {"x": x[rows], "y": y[rows]}
@@ -188,9 +190,9 @@ class Presence:
                 self.crowd.data[name][rows] = as_stored(self.crowd, self.shape, name, old[rows])
 
     def accept_moves(self) -> None:
-        if (room := self.room) is not None:
+        if (occupancy := self.occupancy) is not None:
             self.in_doubt |= self.is_stale
-            room.granted.append(self._in_turn)
+            occupancy.granted.append(self._in_turn)
         self._commit()
         self.is_stale = True
         self.commons.touch(self)
@@ -198,26 +200,26 @@ class Presence:
     def wrongly_blocked(self) -> str | None:
         """Follows `accept_moves`, and says so if the order of turns has not decided who was blocked."""
         in_doubt, self.in_doubt = self.in_doubt, False
-        if (room := self.room) is None:
+        if (occupancy := self.occupancy) is None:
             return None
-        if not in_doubt or (found := room.wronged()) is None:
-            room.refused = []
+        if not in_doubt or (found := occupancy.wrongly_refused()) is None:
+            occupancy.refused = []
             return None
         return (
             f"entity {found[0]} of the swarm {self.name!r} was blocked from the cell "
-            f"{divmod(found[1], room.grid.height)}, which as an actor it would have reached first, since a swarm "
+            f"{divmod(found[1], occupancy.grid.height)}, which as an actor it would have reached first, since a swarm "
             "handles everyone's first event before anyone's second; note the wish in a field, and move or clone in "
             "an `update`"
         )
 
     def _commit(self) -> None:
-        if (room := self.room) is not None:
+        if (occupancy := self.occupancy) is not None:
             movers = self._movers
-            room.leave(
+            occupancy.leave(
                 self.cells(np.concatenate([movers[self.inside[movers]], (self.inside > self._entering).nonzero()[0]]))
             )
-            room.forget_promises()
-            room.take(geometry.cell_numbers(room.grid, some_of(self._wanted, movers)))
+            occupancy.forget_promises()
+            occupancy.take(geometry.cell_numbers(occupancy.grid, some_of(self._wanted, movers)))
         self.placed, self.inside, self.is_exposed = self._wanted, self._entering, False
         self._turned_back, self.found, self.layer_users = [], {}, {}
 
@@ -231,8 +233,8 @@ class Presence:
     def publish(self) -> None:
         if self.host is not None and not self.crowd.busy and self.is_exposed:
             self._accept_writes()
-        if self.room is not None:
-            self.room.release()
+        if self.occupancy is not None:
+            self.occupancy.release()
         self.published, self._own_scenes, self.is_stale = None, {}, False
         if self.host is not None:
             self.follow_rows()
@@ -244,8 +246,8 @@ class Presence:
         with np.errstate(all="ignore"):
             blocked, _ = self.try_moves(errors)
         self._commit()
-        if self.room is not None:
-            self.room.refused = []  # writes have no turns
+        if self.occupancy is not None:
+            self.occupancy.refused = []  # writes have no turns
         if len(blocked):
             errors.append((self.about(blocked[0], DataError("its new cell is full")), blocked))
         for error, _ in errors:

@@ -38,7 +38,7 @@ def save(presence: Presence, describe: Callable[[Any], Any]) -> dict[str, Any] |
     """`describe` gives the saved form of an owner of references."""
     if not presence.is_stale or not presence.host.kernel.post.mid_round:
         return None
-    saved: dict[str, Any] = {"left": _text(joined(presence.room.left) if presence.room else NOBODY)}
+    saved: dict[str, Any] = {"left": _text(joined(presence.occupancy.left) if presence.occupancy else NOBODY)}
     if (view := presence.published) is not None:
         book, fields = Book(), {}
         for name in sorted(view.data.keys() - {*presence.shape.fields}):
@@ -64,9 +64,9 @@ def load(presence: Presence, saved: Any, find: Callable[[Any], Any]) -> None:
 def _load(presence: Presence, saved: Any, find: Callable[[Any], Any]) -> None:
     view, shape, presence.is_stale = presence.published, presence.shape, True
     assert view is not None
-    if (room := presence.room) is not None:
-        room.take(left := _column(saved["left"], np.int64, limit=len(room.taken)))
-        room.leave(left)
+    if (occupancy := presence.occupancy) is not None:
+        occupancy.take(left := _column(saved["left"], np.int64, limit=len(occupancy.taken)))
+        occupancy.leave(left)
     if "ids" not in saved:  # it was attached in this round
         presence.published = None
         return

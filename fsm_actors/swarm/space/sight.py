@@ -50,7 +50,7 @@ class Sight(NamedTuple):
         return both.only(both.lookers.argsort(kind="stable"))
 
 
-class News(NamedTuple):
+class SightChanges(NamedTuple):
     """What one state has noticed in a turn. `depths` follows each entity's visit, and stays -1 once that has ended."""
 
     depths: Array

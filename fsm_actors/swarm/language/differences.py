@@ -44,7 +44,7 @@ _BOOL: Final = _Number(np.dtype(bool))
 _WIDE: Final = _Number(np.dtype(np.float64))
 
 
-def disagreements(plan: Plan) -> dict[Action, str]:
+def find_differences(plan: Plan) -> dict[Action, str]:
     """The actions for which a machine may give other results, each with the cause and what to do."""
     kept: dict[str, set[_Number]] = defaultdict(set)
     actions = [action for action in plan.code if action.expression is not None]

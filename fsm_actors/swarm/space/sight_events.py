@@ -17,13 +17,13 @@ from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread
 
 
-def tell(crowd: SwarmState, end_step: Callable[[SwarmState], None]) -> None:
+def deliver(crowd: SwarmState, end_step: Callable[[SwarmState], None]) -> None:
     """`end_step` follows the turn, and each layer of events but the last."""
-    nodes = sorted(crowd.news, key=lambda node: node.index)
+    nodes = sorted(crowd.sight_changes, key=lambda node: node.index)
     parts = [
         (2 * number + seen, rows, codes)
         for number, node in enumerate(nodes)
-        for rows, seen, codes in crowd.news[node].parts
+        for rows, seen, codes in crowd.sight_changes[node].parts
     ]
     rows, codes = joined([part[1] for part in parts]), joined([part[2] for part in parts])
     sorts = np.repeat([part[0] for part in parts], [len(part[1]) for part in parts])
@@ -35,8 +35,8 @@ def tell(crowd: SwarmState, end_step: Callable[[SwarmState], None]) -> None:
         if layer != current:
             end_step(crowd)
         node, current = nodes[sort // 2], layer
-        items = items[(crowd.news[node].depths[rows[items]] >= 0) & ~crowd.halted.mask[rows[items]]]
+        items = items[(crowd.sight_changes[node].depths[rows[items]] >= 0) & ~crowd.halted.mask[rows[items]]]
         if len(some := rows[items]):
             name, _ = node.part.outgoing(SEEN if sort % 2 else LOST, None)
             receive(crowd, some, name, Event(name, other=Spread(crowd.size, some, Refs(codes[items], crowd.book))))
-    crowd.news = {}
+    crowd.sight_changes = {}

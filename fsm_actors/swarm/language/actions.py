@@ -53,7 +53,7 @@ def _means_the_same(node: ast.AST) -> bool:
     return not isinstance(node, ast.BinOp | ast.Compare | ast.Subscript | ast.USub | ast.UAdd)
 
 
-def rehearse(nobody: SwarmState, action: Action, code: Code) -> None:
+def dry_run(nobody: SwarmState, action: Action, code: Code) -> None:
     with np.errstate(all="ignore"):
         if action.kind in _VALUES:
             code(Batch(nobody, action, None, NOBODY))

@@ -12,7 +12,7 @@ from fsm_actors.errors import UsageError, warn
 from fsm_actors.swarm import population
 from fsm_actors.swarm.compile import fault_in
 from fsm_actors.swarm.rows import joined
-from fsm_actors.swarm.space import moves, telling
+from fsm_actors.swarm.space import moves, sight_events
 from fsm_actors.swarm.state import SwarmState
 
 _GENERATIONS: Final = 24
@@ -26,7 +26,7 @@ def check_idle(crowd: SwarmState) -> None:
         )
 
 
-def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
+def run_call(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
     check_idle(crowd)
     if crowd.presence is not None:
         crowd.presence.commons.catch_up()
@@ -34,18 +34,18 @@ def operate(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -
     with np.errstate(all="ignore"):  # each operation looks for its own errors
         function(crowd, *arguments)
         if (
-            crowd.news
+            crowd.sight_changes
         ):  # a newborn must hold its place before the next move; else all wait, to be in their makers' order
-            telling.tell(crowd, moves.end_step if crowd.presence.room is None else end_step)
+            sight_events.deliver(crowd, moves.end_step if crowd.presence.occupancy is None else end_step)
         end_step(crowd)
     if crowd.asked or crowd.ended:
         _check_answers(crowd)
     crowd.halted.clear()
     failure, crowd.failure, crowd.busy, crowd.aborted = crowd.failure, None, False, False
     if crowd.plan.ref_columns or crowd.sight:
-        crowd.weed_book()
-    if crowd.host is not None:
-        crowd.host.note_change()
+        crowd.prune_book()
+    if crowd.driver is not None:
+        crowd.driver.note_change()
     differing, crowd.differing = crowd.differing, {}
     warning, crowd.warning = crowd.warning, None
     for action, cause in differing.items():  # only now, since a filter may turn the warning into an error
@@ -62,7 +62,7 @@ def end_step(crowd: SwarmState) -> None:
         if crowd.births:
             moves.grant_births(crowd)
         if crowd.births:
-            population.bear(crowd)
+            population.make_clones(crowd)
         if crowd.presence is not None and not crowd.births:
             moves.end_step(crowd)
         if not crowd.births:

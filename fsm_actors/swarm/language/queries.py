@@ -29,14 +29,14 @@ _KEPT_PAIRS: Final = 1 << 21  # a search that finds more is made again, if anoth
 _KEPT_SEARCHES: Final = 8
 
 
-class Meeting(Batch):
+class PairBatch(Batch):
     """A batch with an item for each of `pairs`, so one entity may be in it many times."""
 
     __slots__ = ("outer", "pairs")
 
-    def __init__(self, outer: Batch, pairs: Pairs, *, hopeful: bool = False) -> None:
+    def __init__(self, outer: Batch, pairs: Pairs, *, speculative: bool = False) -> None:
         self.crowd, self.action, self.event = outer.crowd, outer.action, outer.event
-        self.outer, self.pairs, self.hopeful, self.size = outer, pairs, hopeful, len(pairs.others)
+        self.outer, self.pairs, self.speculative, self.size = outer, pairs, speculative, len(pairs.others)
 
     def __getattr__(self, name: str) -> Any:
         if name != "rows":
@@ -44,8 +44,8 @@ class Meeting(Batch):
         self.rows = self.pairs.spread(self.outer.rows[self.pairs.askers])
         return self.rows
 
-    def part(self, places: Array) -> Meeting:
-        return Meeting(self.outer, self.pairs.only(places))
+    def part(self, places: Array) -> PairBatch:
+        return PairBatch(self.outer, self.pairs.only(places))
 
     def own(self, column: Array) -> Array:
         return self.pairs.spread(column[self.outer.rows[self.pairs.askers]])
@@ -122,7 +122,7 @@ def origins_of(batch: Batch, presence: Presence, given: tuple[Any, ...] | None =
     return geometry.fitted(presence.shape, given or presence.fields(batch.rows), fail)
 
 
-class Look:
+class Query:
     """One search by the entities of a batch. Expressions that ask the same from the same places share it."""
 
     def __init__(self, batch: Batch, presence: Presence, scene: Scene, given: tuple[Any, ...], radius: Any) -> None:
@@ -135,7 +135,7 @@ class Look:
         self._nearest: Pairs | None = None
 
     @staticmethod
-    def of(batch: Batch, word: str, radius: Any, chart: Any = None, state: Any = None) -> Look:
+    def of(batch: Batch, word: str, radius: Any, chart: Any = None, state: Any = None) -> Query:
         presence, radius = presence_of(batch, word), radius_of(batch, radius)
         try:
             scene = scene_of(presence, chart, state)
@@ -143,21 +143,21 @@ class Look:
             batch.fail(True, error)
             scene = Scene(presence.shape, [])
         given, key = presence.fields(batch.rows), (None if varies(radius) else radius, _chart_name(chart), state)
-        old: Look | None = presence.found.get(key)
+        old: Query | None = presence.found.get(key)
         if old is not None and old.scene is scene:
             mine, theirs = (batch.rows, *given, radius), (old.rows, *old.given, old.radius)
             if all(map(_same, mine, theirs)):
                 return old
             if word == "nearest" and old._nearest is not None and (part := old._part(mine)) is not None:
                 return part
-        look = Look(batch, presence, scene, given, radius)
+        query = Query(batch, presence, scene, given, radius)
         if len(presence.found) >= _KEPT_SEARCHES:
             presence.found.clear()
         if not batch.crowd.failed:
-            presence.found[key] = look
-        return look
+            presence.found[key] = query
+        return query
 
-    def _part(self, mine: tuple[Any, ...]) -> Look | None:
+    def _part(self, mine: tuple[Any, ...]) -> Query | None:
         """The nearest for some of its rows, as in the body of `if nearest(5):`. None if they now ask otherwise."""
         assert self._nearest is not None
         places = self.rows[:-1].searchsorted(mine[0])
@@ -206,7 +206,7 @@ class Look:
         return self._nearest
 
 
-def meet(batch: Batch, refs: Refs) -> Pairs:
+def pairs_with(batch: Batch, refs: Refs) -> Pairs:
     """`neighbour`: a pair for each entity whose reference leads to a member of the space."""
     presence = presence_of(batch, "neighbour")
     scene, origins = presence.scene(None, None), origins_of(batch, presence)

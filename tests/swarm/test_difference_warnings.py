@@ -64,7 +64,7 @@ def in_a_machine(chart):
 )
 def test_a_difference_from_a_machine_is_named(text, cause):
     chart = chart_for(text)
-    with pytest.warns(FsmWarning, match=f"test_agreement.py:.*in the effect .*differs from a Machine.*{cause}"):
+    with pytest.warns(FsmWarning, match=f"warnings.py:.*in the effect .*differs from a Machine.*{cause}"):
         assert outcome(Swarm(chart, 2, {"i": [0, 1]})) != in_a_machine(chart)
 
 

@@ -11,7 +11,7 @@ from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space.cells import ranks_among_equals
 
 
-class Room:
+class Occupancy:
     """One swarm's share in the count of places that are `taken`, which all members of the space keep together."""
 
     def __init__(self, grid: Grid, taken: Any) -> None:
@@ -35,7 +35,7 @@ class Room:
         fits[order] = self.fits(cells[order])
         return fits
 
-    def wronged(self) -> tuple[int, int] | None:
+    def wrongly_refused(self) -> tuple[int, int] | None:
         """The id and cell of a refused claim whose place has gone to a later turn, or to no one."""
         refused, self.refused = self.refused, []
         if not refused:

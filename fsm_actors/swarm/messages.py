@@ -18,7 +18,7 @@ from fsm_actors.chart.events import Event, event_of
 from fsm_actors.chart.language.kinds import is_actor
 from fsm_actors.runtime.core.entities import EntityRef, parcel_of
 from fsm_actors.swarm import settle
-from fsm_actors.swarm.operating import end_step
+from fsm_actors.swarm.calls import end_step
 from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space import moves
@@ -28,7 +28,7 @@ from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Lookup, Spread, par
 # Sending
 
 
-def send_off(crowd: SwarmState, stamp: int) -> None:
+def flush_outbox(crowd: SwarmState, stamp: int) -> None:
     """Empties the outbox. Items with one `stamp` count as sent in one go, though it took the swarm several calls."""
     outbox, crowd.outbox, crowd.unsent = crowd.outbox, [], 0
     host, kernel = crowd.actor, crowd.actor.kernel
@@ -150,7 +150,7 @@ def deliver(crowd: SwarmState, items: Sequence[Any]) -> None:
         layer, kind = divmod(key, len(bundles))
         if layer != current and crowd.presence is not None:
             # A newborn must hold its place before the next move. Otherwise all wait, to be in their makers' order.
-            (moves.end_step if crowd.presence.room is None else end_step)(crowd)
+            (moves.end_step if crowd.presence.occupancy is None else end_step)(crowd)
         some, start, current = grouped[start : start + count], start + count, layer
         rows, some = crowd.living_rows(to[some]), places[some]
         if np.count_nonzero(gone := rows < 0):
@@ -162,7 +162,7 @@ def deliver(crowd: SwarmState, items: Sequence[Any]) -> None:
         if len(rows):
             _offer(crowd, bundles[kind], rows, some)
     if dead:
-        _give_up(crowd, dead)
+        _report_dead_letters(crowd, dead)
 
 
 def _offer(crowd: SwarmState, bundle: _Bundle, rows: Array, places: Array) -> None:
@@ -174,7 +174,7 @@ def _offer(crowd: SwarmState, bundle: _Bundle, rows: Array, places: Array) -> No
     settle.receive(crowd, rows, bundle.name, event, sender)
 
 
-def _give_up(crowd: SwarmState, dead: list[tuple[_Bundle, Array]]) -> None:
+def _report_dead_letters(crowd: SwarmState, dead: list[tuple[_Bundle, Array]]) -> None:
     """Counts and reports each letter for an entity that has ended. The log gets one line for all."""
     host, status = crowd.actor, crowd.actor.kernel.status
     count = sum(len(places) for _, places in dead)
