@@ -33,10 +33,8 @@ def run_call(crowd: SwarmState, function: Callable[..., None], *arguments: Any) 
     crowd.busy = True  # and it stays so if an interrupt leaves entities between states
     with np.errstate(all="ignore"):  # each operation looks for its own errors
         function(crowd, *arguments)
-        if (
-            crowd.sight_changes
-        ):  # a newborn must hold its place before the next move; else all wait, to be in their makers' order
-            sight_events.deliver(crowd, moves.end_step if crowd.presence.occupancy is None else end_step)
+        if crowd.sight_changes:
+            sight_events.deliver(crowd, end_pass)
         end_step(crowd)
     if crowd.asked or crowd.ended:
         _check_answers(crowd)
@@ -71,6 +69,16 @@ def end_step(crowd: SwarmState) -> None:
     cause = f"{_GENERATIONS} clones have each made another as they started; clone in a rule or an update instead"
     crowd.abort(UsageError(cause), makers)
     end_step(crowd)
+
+
+def end_pass(crowd: SwarmState) -> None:
+    """Comes between two passes of events in one call, such as each entity's first message and its second.
+
+    On a grid with a capacity, a clone must hold its cell before the next move. Elsewhere clones wait for the end of the
+    call, so that their ids are in the order of their makers.
+    """
+    if crowd.presence is not None:
+        (moves.end_step if crowd.presence.occupancy is None else end_step)(crowd)
 
 
 def _check_answers(crowd: SwarmState) -> None:

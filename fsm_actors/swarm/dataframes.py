@@ -43,7 +43,7 @@ def _states(crowd: SwarmState) -> Array:
     """Each entity's leaves as text, or the final state that has ended it. Each distinct text is made once."""
     nodes, codes, texts = crowd.model.nodes, np.zeros(crowd.size, np.int64), [""]
     base = len(nodes) + 1
-    for leaves in (*(crowd.table["at", slot] for slot in range(crowd.model.root.width)), crowd.outcome):
+    for leaves in (*crowd.table.slots(), crowd.outcome):
         pairs, codes = np.unique(codes * base + leaves + 1, return_inverse=True)
         found = (divmod(pair, base) for pair in pairs.tolist())
         texts = [BETWEEN_STATES.join(filter(None, (texts[old], leaf and nodes[leaf - 1].path))) for old, leaf in found]

@@ -11,7 +11,7 @@ from fsm_actors.swarm import messages, population, ticking
 from fsm_actors.swarm.calls import run_call
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import check_time
-from fsm_actors.swarm.tables import UNARMED
+from fsm_actors.swarm.tables import TIMES, UNARMED
 
 
 class ExactDriver:
@@ -153,7 +153,7 @@ def _shift_times(crowd: SwarmState, flicks: int) -> None:
     """Sets the clock, and leaves each timer as long to go as it had. Times in frames count from their pause."""
     crowd.clock.now += flicks
     for (kind, _), column in crowd.table.items() if flicks else ():
-        if kind in ("since", "due", "start"):
+        if kind in TIMES:
             column += (column != UNARMED) * flicks
     if crowd.alarm != UNARMED:
         crowd.alarm += flicks

@@ -18,10 +18,9 @@ from fsm_actors.chart.events import Event, event_of
 from fsm_actors.chart.language.kinds import is_actor
 from fsm_actors.runtime.core.entities import EntityRef, parcel_of
 from fsm_actors.swarm import settle
-from fsm_actors.swarm.calls import end_step
+from fsm_actors.swarm.calls import end_pass
 from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array, joined
-from fsm_actors.swarm.space import moves
 from fsm_actors.swarm.state import SwarmState, likeness
 from fsm_actors.swarm.values import HIGHEST, LOWEST, Choice, Lookup, Spread, part_of, varies
 
@@ -136,22 +135,21 @@ def deliver(crowd: SwarmState, items: Sequence[Any]) -> None:
     to = joined([bundle.to for bundle in bundles])
     order = np.lexsort((joined([one.rank for one in bundles]), joined([one.run for one in bundles]), to))
     to = to[order]
-    layers = np.arange(len(to)) - to.searchsorted(to)
+    passes = np.arange(len(to)) - to.searchsorted(to)
     if len(bundles) == 1:
         kinds, places = np.zeros(len(to), np.intp), order
     else:
         starts = np.cumsum([0, *(len(bundle.to) for bundle in bundles)])
         kinds = starts.searchsorted(order, "right") - 1
         places = order - starts[kinds]
-    keys = layers * len(bundles) + kinds
+    keys = passes * len(bundles) + kinds
     grouped, counts = np.argsort(keys, kind="stable"), np.unique(keys, return_counts=True)
     start, current, dead = 0, 0, []
     for key, count in zip(counts[0].tolist(), counts[1].tolist(), strict=True):
-        layer, kind = divmod(key, len(bundles))
-        if layer != current and crowd.presence is not None:
-            # A newborn must hold its place before the next move. Otherwise all wait, to be in their makers' order.
-            (moves.end_step if crowd.presence.occupancy is None else end_step)(crowd)
-        some, start, current = grouped[start : start + count], start + count, layer
+        this_pass, kind = divmod(key, len(bundles))
+        if this_pass != current:
+            end_pass(crowd)
+        some, start, current = grouped[start : start + count], start + count, this_pass
         rows, some = crowd.living_rows(to[some]), places[some]
         if np.count_nonzero(gone := rows < 0):
             dead.append((bundles[kind], some[gone]))

@@ -17,7 +17,7 @@ from fsm_actors.chart.objects import is_frozen, is_model
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.run.program import Route, in_asking_order
 from fsm_actors.errors import Fault, Where
-from fsm_actors.swarm.tables import Key
+from fsm_actors.swarm.tables import Key, timer_kinds
 from fsm_actors.swarm.values import Column, Unfit
 
 _HEARD_BITS = 63
@@ -93,8 +93,7 @@ class Plan:
         needs = {"since": self.times_states, "top": node in self.stacks, "visit": node in self.visited}
         yield from ((kind, node.cell) for kind, needed in {**needs, "heard": node in self.gatherers}.items() if needed)
         for timer in node.timers:
-            kinds = ("due", "order", "start", "beat", "period") if timer.repeats else ("due", "order")
-            yield from ((kind, timer.cell) for kind in kinds)
+            yield from ((kind, timer.cell) for kind in timer_kinds(timer))
 
     def _in_order(self, route: Route) -> list[Rule]:
         if id(route) not in self._orders:

@@ -29,7 +29,7 @@ from fsm_actors.swarm.rows import Array, pick
 from fsm_actors.swarm.snapshot import FORMAT, VERSION, saved_columns, shape_of
 from fsm_actors.swarm.space.sight import Sight
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, FARTHEST, UNARMED, Frames, Table, is_within
+from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, FARTHEST, UNARMED, Frames, Table, is_within, timer_kinds
 
 
 def restore(model: Model, saved: Any) -> SwarmState:
@@ -180,7 +180,7 @@ def _follow_marks(crowd: SwarmState, node: Node, marks: Any) -> None:
             values = {
                 (kind, node.timers[new].cell): table[kind, node.timers[old].cell][rows]
                 for new, old in moves.items()
-                for kind in ("due", "order", "start", "beat", "period")[: 5 if node.timers[new].repeats else 2]
+                for kind in timer_kinds(node.timers[new])
             }
             for key, column in values.items():
                 table[key][rows] = column

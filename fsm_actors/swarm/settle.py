@@ -112,7 +112,7 @@ def _count_step(crowd: SwarmState, rows: Array, looping: deque[tuple[Array, list
     if steps.max() + _LOOP_SAMPLE <= limit:
         return rows
     sample = rows[np.argsort(-steps, kind="stable")[:8]]
-    looping.append((sample, [crowd.table["at", slot][sample] for slot in range(model.root.width)]))
+    looping.append((sample, [leaves[sample] for leaves in crowd.table.slots()]))
     if len(stuck := pick(rows, steps > limit)):
         leaves = (int(leaf) for some, slots in looping for at in slots for leaf in at[some == sample[0]])
         states = ", ".join(repr(model.nodes[leaf].label) for leaf in dict.fromkeys(leaves) if leaf >= 0)

@@ -147,10 +147,7 @@ def digest(crowd: SwarmState) -> str:
 def save(crowd: SwarmState) -> dict[str, Any]:
     header, columns = _describe(crowd)
     texts = {name: base64.b64encode(column.data).decode() for name, column in columns.items()}
-    marks: dict[str, dict[str, Any]] = {
-        "timers": {},
-        "gathers": {},
-    }  # not in the header, as they are no part of the digest
+    marks: dict[str, dict[str, Any]] = {"timers": {}, "gathers": {}}  # not in the header, so not in the digest
     for node in crowd.model.nodes:
         for sort, by_state in marks.items():
             if entries := getattr(entries_of(crowd.model, node), sort):

@@ -11,7 +11,7 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.swarm.language.actions import run_hooks
 from fsm_actors.swarm.rows import Array, Block, pick
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, UNARMED, Table
+from fsm_actors.swarm.tables import BELOW, DEPTH, ENTITY, TIMES, UNARMED, Table
 
 
 def _owners(crowd: SwarmState, rule: Rule) -> list[Node]:
@@ -63,7 +63,7 @@ def restore_stay(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> N
 def _carry(crowd: SwarmState, node: Node, source: Table, places: Array, target: Table, to: Array, shift: Any) -> None:
     for key in crowd.plan.keys_of(node):
         values = source[key][places]
-        if key[0] in ("since", "due", "start"):
+        if key[0] in TIMES:
             values += (values != UNARMED) * shift
         target[key][to] = values
 

@@ -220,16 +220,15 @@ class Swarm(Selection):
     def counts(self) -> Counter[str]:
         """Returns how many entities are in each leaf state, by the state's path."""
         model, found = self._crowd.model, []
-        for slot in range(model.root.width):
-            counts = np.bincount(self._crowd.table["at", slot].astype(np.intp) + 1)[1:]
+        for leaves in self._crowd.table.slots():
+            counts = np.bincount(leaves.astype(np.intp) + 1)[1:]
             found += [(int(leaf), int(counts[leaf])) for leaf in counts.nonzero()[0]]
         return Counter({model.nodes[leaf].path: number for leaf, number in sorted(found)})
 
     def states(self, entity: int, /) -> list[str]:
         """Returns the paths of the active leaf states of the entity in this row."""
         crowd, row = self._crowd, self._row(entity)
-        leaves = [crowd.table["at", slot][row] for slot in range(crowd.model.root.width)]
-        return [crowd.model.nodes[leaf].path for leaf in leaves if leaf >= 0]
+        return [crowd.model.nodes[leaves[row]].path for leaves in crowd.table.slots() if leaves[row] >= 0]
 
     def outcome(self, entity: int, /) -> str | None:
         """Returns the name of the final state that ended the entity in this row, or None."""

@@ -18,7 +18,7 @@ from typing import Any, Final, TypeAlias
 
 import numpy as np
 
-from fsm_actors.chart.model import Model, Node
+from fsm_actors.chart.model import Model, Node, Timer
 from fsm_actors.swarm.rows import NOBODY, Array, Block, pick
 
 Key: TypeAlias = tuple[str, int]
@@ -27,6 +27,9 @@ Layout: TypeAlias = Mapping[Key, Any]
 UNARMED: Final = 2**63 - 1
 FARTHEST: Final = 2**62
 """Longer delays are cut to this many flicks, which is more than a swarm's clock can reach."""
+
+TIMES: Final = ("since", "due", "start")
+"""The kinds of column that hold a time, and so must move when the clock is set or a state is paused."""
 
 _BLANK: Final = {"at": -1, "due": UNARMED}
 ENTITY: Final = ("entity", 0)
@@ -38,10 +41,18 @@ def blank_of(key: Key) -> int:
     return _BLANK.get(key[0], 0)
 
 
+def timer_kinds(timer: Timer) -> tuple[str, ...]:
+    return ("due", "order", "start", "beat", "period") if timer.repeats else ("due", "order")
+
+
 class Table(dict[Key, Array]):
     def __init__(self, model: Model, layout: Layout, size: int) -> None:
         super().__init__({key: np.full(size, blank_of(key), dtype) for key, dtype in layout.items()})
         self.model = model
+
+    def slots(self) -> list[Array]:
+        """The `at` column of each slot."""
+        return [self["at", slot] for slot in range(self.model.root.width)]
 
     def has(self, node: Node, rows: Block) -> Array:
         return is_within(self["at", node.slot][rows], node)

@@ -78,7 +78,7 @@ def run_moments(crowd: SwarmState, since: int) -> None:
             moved = now > began + SLACK
             began, repeats = np.where(moved, now, began), np.where(moved, 0, repeats + 1)
             if len(stuck := pick(rows, repeats >= limit)):
-                slots = (crowd.table["at", slot][stuck[0]] for slot in range(crowd.model.root.width))
+                slots = (column[stuck[0]] for column in crowd.table.slots())
                 leaves = [crowd.model.nodes[leaf] for leaf in slots if leaf >= 0]
                 crowd.abort(standstill(crowd.model, int(moments[stuck[0]]), leaves), stuck)
             _fire_due(crowd, rows, now + SLACK)

@@ -20,8 +20,11 @@ from fsm_actors.swarm.rows import Array
 
 LOWEST: Final = -(2**63)
 HIGHEST: Final = 2**63 - 1
+UNKNOWN: Final[Array] = np.empty(0, bool)
+"""Stands in a dry run for what an event or a bound object will hold. A bool fits wherever a number does."""
+
 _EXACT: Final = 2**53
-_DTYPES: Final = {"bool": np.bool_, "int": np.int64, "float": np.float64, "ref": np.int64}
+DTYPES: Final = {"bool": np.bool_, "int": np.int64, "float": np.float64, "ref": np.int64}
 _FITS: Final = {"bool": "b", "int": "bi", "float": "bif"}
 _WORDS: Final = {"b": "a bool", "i": "an int", "f": "a float"}
 
@@ -96,7 +99,7 @@ def members(items: Any) -> Any:
 
 
 def is_unknown(value: Any) -> bool:
-    """Whether `value` stands, in a dry run, for what an event or a bound object will hold."""
+    """Whether `value` is `UNKNOWN`, or was computed from it."""
     return isinstance(value, np.ndarray) and value.dtype.kind == "b" and not len(value)
 
 
@@ -271,10 +274,10 @@ class Column:
             raise Unfit(f"the field {name!r} has more than {limits.SWARM_CHOICES} choices; make it an int")
         if field.kind == "text":
             raise Unfit(f"the field {name!r} is free text; list its choices in `fields`, or use a Literal or an Enum")
-        if not self.choices and (field.kind not in _DTYPES or (field.optional and not self.refers)):
+        if not self.choices and (field.kind not in DTYPES or (field.optional and not self.refers)):
             what = "can be None" if field.optional else f"is of the type {field.kind!r}"
             raise Unfit(f"the field {name!r} {what}; a swarm's fields are bools, ints, floats, enums and refs")
-        self.dtype = np.dtype(np.uint8 if self.choices else _DTYPES[field.kind])
+        self.dtype = np.dtype(np.uint8 if self.choices else DTYPES[field.kind])
 
     def read(self, stored: Array, book: Any = None) -> Any:
         return Choice(stored, self.choices) if self.choices else Refs(stored, book) if self.refers else stored

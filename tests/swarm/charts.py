@@ -207,6 +207,10 @@ class Inventor:
         return True
 
 
+def through_json(saved):
+    return json.loads(json.dumps(saved, allow_nan=False, sort_keys=True))
+
+
 def attempt(function, *arguments, **keywords):
     try:
         return function(*arguments, **keywords), None

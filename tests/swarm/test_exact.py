@@ -1,12 +1,12 @@
 """Exact timing on machines and swarms, alone and in a world."""
 
-import json
 from collections import Counter
 
 import pytest
 
 from fsm_actors import Chart, Livelock, Machine, Observer, SnapshotError, UsageError, World
 from fsm_actors.swarm import Swarm, ticking
+from tests.swarm.charts import through_json
 
 
 def lamps(on="random.expovariate(2)", off=0.11, **lit):
@@ -19,10 +19,6 @@ def lamps(on="random.expovariate(2)", off=0.11, **lit):
 
 def exact_world(rate=60, **options):
     return World(rate=rate, headless=True, timing="exact", **options)
-
-
-def through_json(saved):
-    return json.loads(json.dumps(saved))
 
 
 @pytest.mark.parametrize("cuts", [[20], [1 / 11] * 220, [0, 0.013, 7, 0, 12.987]])

@@ -2,7 +2,6 @@
 
 import base64
 import copy
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ import pytest
 
 from fsm_actors import Chart, SnapshotError, UsageError, World, transient
 from fsm_actors.swarm import Swarm
-from tests.swarm.charts import attempt
+from tests.swarm.charts import attempt, through_json
 
 
 def guards(more=None):
@@ -33,10 +32,6 @@ def busy_swarm():
     swarm[8:].send("rest")
     swarm[9].hold("bell")
     return swarm
-
-
-def through_json(saved):
-    return json.loads(json.dumps(saved, allow_nan=False, sort_keys=True))
 
 
 def test_a_restored_swarm_goes_on_as_the_first_does():

@@ -20,6 +20,7 @@ from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     LOWEST,
+    UNKNOWN,
     Choice,
     Lookup,
     Unfit,
@@ -199,7 +200,7 @@ def compare(batch: Batch, function: Operator, left: Any, right: Any) -> Any:
         table = np.array([[one(this, that) for that in theirs] for this in mine])
     except TypeError as error:
         if not batch.size:  # a dry run does not know what events will hold
-            return np.empty(0, bool)
+            return UNKNOWN
         raise Unfit(str(error)) from None
     if not varies(left) and not varies(right):
         return bool(table[0, 0])

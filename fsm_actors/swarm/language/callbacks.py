@@ -186,13 +186,8 @@ class One(_Me):
     __slots__ = ("_me", "_root", "_schema", "now", "meta")
 
     def __init__(self, me: Entity) -> None:
-        self._me, self._root, self._schema, self.now, self.meta = (
-            me,
-            me.data,
-            me.running_action.part.schema,
-            me.now,
-            me.meta,
-        )
+        self._me, self._root, self._schema = me, me.data, me.running_action.part.schema
+        self.now, self.meta = me.now, me.meta
         super().__init__(self._schema, "", 1, Book())
 
     @property

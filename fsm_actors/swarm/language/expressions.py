@@ -30,6 +30,7 @@ from fsm_actors.swarm.language.distributions import DRAWS
 from fsm_actors.swarm.language.functions import FUNCTIONS, select
 from fsm_actors.swarm.language.lookups import ONE_INDEX, contains, item, members_for, shared_item, shared_one_of
 from fsm_actors.swarm.values import (
+    UNKNOWN,
     Choice,
     Column,
     Spread,
@@ -74,7 +75,6 @@ OPERATORS: Final[dict[type, Callable[..., Any]]] = {
     ast.IsNot: operator.is_not,
 }
 _ALL: Final = slice(None)
-_UNKNOWN: Final = np.empty(0, bool)
 _MOVE: Final = "use a rule with `to`, `push` or `pop`, and `emit` to fire it"
 _INSTEAD: Final = {
     **dict.fromkeys(("goto", "push", "pop"), _MOVE),
@@ -102,7 +102,7 @@ def either(batch: Batch, test: Any, yes: Branch, no: Branch) -> Any:
         if passed in (0, batch.size):
             return (yes if passed else no)(batch, _ALL)
     else:
-        test = _UNKNOWN
+        test = UNKNOWN
     if batch.speculative:
         one, other = yes(batch, _ALL), no(batch, _ALL)
         if one is True and kind_of(other) == "b":  # `or` and `and` need no slow select
@@ -113,6 +113,13 @@ def either(batch: Batch, test: Any, yes: Branch, no: Branch) -> Any:
     sides = ((test.nonzero()[0], yes), ((~test).nonzero()[0], no))
     parts = [(places, branch(batch.part(places), places)) for places, branch in sides]
     return batch.chosen(merged(batch.size, parts), [value for _, value in parts])
+
+
+def as_assigned(column: Column, node: ast.expr) -> ast.expr:
+    """`node`, or if it is a constant for a field with choices, the choice that it spells, as 'red' does Colour.RED."""
+    if column.choices and isinstance(node, ast.Constant) and node.value is not None:
+        return ast.Constant(column.field.check(node.value))
+    return node
 
 
 def negated(test: Any) -> Any:
@@ -280,7 +287,7 @@ class Expressions:
             return self._of_me(word, f"me.{word}")
         if names.is_name(node.value, "event"):
             if word == "type":
-                return lambda batch: type_of(part.incoming(batch.event)) if batch.size else _UNKNOWN
+                return lambda batch: type_of(part.incoming(batch.event)) if batch.size else UNKNOWN
             return partial(_event_field, word)
         if column := self.column(node.value):
             raise refusal(ast.unparse(node), "ref" * column.refers)
@@ -291,7 +298,7 @@ class Expressions:
             if isinstance(found, type):  # an enum; the language lets no other class through
                 return getattr(found, word)
             if not batch.size and (varies(found) or not fixed):  # a bound object may change
-                return _UNKNOWN
+                return UNKNOWN
             if varies(found):
                 raise refusal(ast.unparse(node))
             return shared(plainly(batch, access.attribute, found, word))
@@ -314,7 +321,7 @@ class Expressions:
 
         def run(batch: Batch) -> Any:
             given, named = [one(batch) for one in arguments], {key: one(batch) for key, one in keywords.items()}
-            return callbacks.call(batch, function, label, given, named) if batch.size else _UNKNOWN
+            return callbacks.call(batch, function, label, given, named) if batch.size else UNKNOWN
 
         return run
 
@@ -399,6 +406,6 @@ class Expressions:
 
 def _event_field(word: str, batch: Batch) -> Any:
     if not batch.size:
-        return _UNKNOWN
+        return UNKNOWN
     value = plainly(batch, getattr, batch.event, word)
     return value.value[batch.rows] if isinstance(value, Spread) else shared(value)

@@ -24,9 +24,7 @@ from fsm_actors.swarm.space.cells import ranks_among_equals, sorted_order, start
 from fsm_actors.swarm.space.groups import column_of
 from fsm_actors.swarm.space.presence import Presence
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.values import Choice, varies
-
-_DTYPES = {"bool": np.bool_, "int": np.int64, "float": np.float64}
+from fsm_actors.swarm.values import DTYPES, UNKNOWN, Choice, varies
 
 
 class Cell(NamedTuple):
@@ -36,11 +34,11 @@ class Cell(NamedTuple):
 
     def read(self, batch: Batch) -> Any:
         if not batch.size:
-            return np.empty(0, bool)
+            return UNKNOWN
         layer, cells = self._find(batch)
         if layer.kind == "text":
             return column_of([layer.values[cell] for cell in cells.tolist()], "a layer")
-        return np.frombuffer(layer.values, _DTYPES[layer.kind])[cells]
+        return np.frombuffer(layer.values, DTYPES[layer.kind])[cells]
 
     def write(self, batch: Batch, value: Any) -> None:
         if not batch.size:
@@ -56,7 +54,7 @@ class Cell(NamedTuple):
             for cell in cells.tolist():
                 layer.values[cell] = value
         else:
-            np.frombuffer(layer.values, _DTYPES[layer.kind])[cells] = value
+            np.frombuffer(layer.values, DTYPES[layer.kind])[cells] = value
 
     def _find(self, batch: Batch) -> tuple[Any, Array]:
         presence = presence_of(batch, "cell")

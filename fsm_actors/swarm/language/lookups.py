@@ -15,6 +15,7 @@ from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
     HIGHEST,
     LOWEST,
+    UNKNOWN,
     Choice,
     Lookup,
     Unfit,
@@ -65,7 +66,7 @@ def shared_item(batch: Batch, items: Any, index: Any) -> Any:
     if isinstance(items, Lookup):
         return _looked_up(batch, items.array, index)
     if is_unknown(items) or (is_unknown(index) and not isinstance(items, list | tuple | dict)):
-        return np.empty(0, bool)
+        return UNKNOWN
     if isinstance(items, list | tuple):
         return shared_one_of(batch, items, _list_index(batch, items, index))
     return item(batch, members_for(items, index, batch.size), index)
@@ -141,7 +142,7 @@ def _searched(value: Any, items: Collection[Any]) -> Array | None:
 def contains(batch: Batch, value: Any, items: Any) -> Any:
     if not isinstance(items, list | tuple | set | frozenset | dict):
         if is_unknown(items) or (is_unknown(value) and isinstance(items, str)):
-            return np.empty(0, bool)
+            return UNKNOWN
         if varies(items):
             raise Unfit("in a swarm `in` looks in a list that is written out, bound or sent")
         if varies(value):

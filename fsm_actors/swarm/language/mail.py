@@ -14,7 +14,7 @@ from fsm_actors.chart.language import names
 from fsm_actors.chart.model import Action
 from fsm_actors.errors import UsageError
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.expressions import Compute, Expressions
+from fsm_actors.swarm.language.expressions import Compute, Expressions, as_assigned
 from fsm_actors.swarm.refs import Refs
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.space import births
@@ -141,10 +141,8 @@ class Mail(Expressions):
         self.effects += 1
         changes = []
         for keyword in node.keywords:
-            column, value = self.plan.columns.get(".".join((*self.action.part.names, str(keyword.arg)))), keyword.value
+            column = self.plan.columns.get(".".join((*self.action.part.names, str(keyword.arg))))
             if column is None:
                 raise Unfit(f"in a swarm `clone` sets single fields, and {keyword.arg!r} has no column")
-            if column.choices and isinstance(value, ast.Constant) and value.value is not None:
-                value = ast.Constant(column.field.check(value.value))
-            changes.append((column, self.value(value)))
+            changes.append((column, self.value(as_assigned(column, keyword.value))))
         return lambda batch: _clone(batch, [(column, compute(batch)) for column, compute in changes])

@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 from math import inf
-from typing import TYPE_CHECKING, Any, Final, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -23,17 +23,16 @@ from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.expressions import Compute, negated
 from fsm_actors.swarm.language.mail import Mail, needs_world, post
 from fsm_actors.swarm.language.queries import PairBatch, Query, origins_of, pairs_with, presence_of, radius_of
-from fsm_actors.swarm.language.reductions import Loop, finished
+from fsm_actors.swarm.language.reductions import Loop, finished, for_each
 from fsm_actors.swarm.rows import NOBODY, Array
 from fsm_actors.swarm.space.free_cells import free_cells
+from fsm_actors.swarm.space.geometry import MEASURES
 from fsm_actors.swarm.space.pairs import Pairs
-from fsm_actors.swarm.values import Unfit, as_refs, kind_of, merged, number, part_of
+from fsm_actors.swarm.values import UNKNOWN, Unfit, as_refs, kind_of, merged, number, part_of
 
 if TYPE_CHECKING:
     from fsm_actors.swarm.plan import Plan
 
-_UNKNOWN: Final = np.empty(0, bool)
-_MEASURES: Final = ("dx", "dy", "distance")
 _View = Callable[[Any], Any]
 """Reads something of the neighbours of a `PairBatch`."""
 
@@ -81,7 +80,7 @@ class Neighbours(Mail):
             holder, view = seen
             if isinstance(holder, ast.Call):
                 return self._of_one(holder, view, absent=None if holder is node else ast.unparse(node))
-            return lambda batch: view(batch) if batch.size else _UNKNOWN
+            return lambda batch: view(batch) if batch.size else UNKNOWN
         match node:
             case ast.Call(ast.Name("len"), [ast.Call() as call]) if self.word_of(call) == "nearby":
                 if names.is_builtin(self.scope, node.func, "len"):
@@ -109,7 +108,7 @@ class Neighbours(Mail):
             case ast.Attribute(ast.Attribute(holder, "data"), field) if self._is_neighbour(holder):
                 return holder, lambda paired: paired.field(field)
             case ast.Attribute(holder, field) if self._is_neighbour(holder):
-                if field in _MEASURES:
+                if field in MEASURES:
                     return holder, lambda paired: paired.pairs.measure(field)
                 return holder, PairBatch.refs if field == "ref" else lambda paired: paired.field(field)
             case ast.Call(ast.Attribute(holder, "is_in"), [state], []) if self._is_neighbour(holder):
@@ -162,7 +161,7 @@ class Neighbours(Mail):
         def run(batch: Batch) -> Any:
             pairs = find(batch)
             if pairs is None:
-                return as_refs(None, 0) if absent is None else _UNKNOWN
+                return as_refs(None, 0) if absent is None else UNKNOWN
             value = view(PairBatch(batch, pairs)) if len(pairs.others) else False
             if len(pairs.others) == batch.size:
                 return value
@@ -215,7 +214,7 @@ class Neighbours(Mail):
 
 def _dry_run(query: Callable[[Batch], Any], batch: Batch) -> Array:
     query(batch)
-    return _UNKNOWN
+    return UNKNOWN
 
 
 def _send_nearby(batch: Batch, radius: Any, event: Any, fields: dict[str, Any]) -> None:
@@ -231,10 +230,10 @@ def _send_nearby(batch: Batch, radius: Any, event: Any, fields: dict[str, Any]) 
 
 def _move_to_free(batch: Batch, radius: Any) -> Array:
     if not batch.size:
-        return _UNKNOWN
+        return UNKNOWN
     presence, crowd = presence_of(batch, "move_to_free"), batch.crowd
     grid = cast("Grid", presence.shape)
-    reaches = np.minimum(_each(radius_of(batch, radius), batch.size), grid.width + grid.height).astype(np.int64)
+    reaches = np.minimum(for_each(radius_of(batch, radius), batch.size), grid.width + grid.height).astype(np.int64)
     origins, seeds = origins_of(batch, presence), draws.bits(batch)
     rows, places = batch.alive(np.arange(batch.size))
     moved = np.zeros(batch.size, bool)
@@ -247,7 +246,3 @@ def _move_to_free(batch: Batch, radius: Any) -> Array:
         if presence.occupancy is not None:
             presence.occupancy.promised.append(rows[found])
     return moved
-
-
-def _each(value: Any, size: int) -> Array:
-    return value if isinstance(value, np.ndarray) else np.full(size, value)

@@ -52,11 +52,11 @@ class Loop(NamedTuple):
             return
         kept = pairs.present
         for test in self.tests:
-            passed = _for_each(test(paired), paired.size)
+            passed = for_each(test(paired), paired.size)
             kept = passed if kept is None else kept & passed
         counts = pairs.count(kept)
         if self.element is not None:
-            values = _for_each(tally.operand(self.element(paired)), paired.size)
+            values = for_each(tally.operand(self.element(paired)), paired.size)
             if (
                 tally.adds
                 and values.dtype.kind == "i"
@@ -74,13 +74,13 @@ class Loop(NamedTuple):
     def _in_turn(self, paired: PairBatch, tally: _Tally) -> None:
         failed = paired.crowd.failed
         for test in (lambda some: ~failed.mask[some.rows] if failed else True, *self.tests):
-            if not (passed := _for_each(test(paired), paired.size)).all():
+            if not (passed := for_each(test(paired), paired.size)).all():
                 paired = paired.part(passed.nonzero()[0])
             if not paired.size:
                 return
         askers = paired.pairs.askers
         if self.element is not None:
-            value, before = _for_each(tally.operand(self.element(paired)), paired.size), tally.values[askers]
+            value, before = for_each(tally.operand(self.element(paired)), paired.size), tally.values[askers]
             if tally.adds:
                 value = binary(paired, operator.add, before, value)
             else:
@@ -109,7 +109,7 @@ class _Tally:
         self.values[askers] = values
 
 
-def _for_each(value: Any, size: int) -> Array:
+def for_each(value: Any, size: int) -> Array:
     if kind_of(value) == "i" and not varies(value) and not LOWEST <= value <= HIGHEST:
         raise OverflowError("a swarm's whole numbers have 64 bits; use a float")
     return value if isinstance(value, np.ndarray) else np.full(size, value)

@@ -16,7 +16,7 @@ import numpy as np
 from fsm_actors.chart.language.neighbours import layer_in
 from fsm_actors.chart.model import Action
 from fsm_actors.swarm.language.batch import Batch, GiveUp
-from fsm_actors.swarm.language.expressions import Compute, refusal
+from fsm_actors.swarm.language.expressions import Compute, as_assigned, refusal
 from fsm_actors.swarm.language.layer_use import layers_in, moves_before_use, spans
 from fsm_actors.swarm.language.layers import waves
 from fsm_actors.swarm.language.neighbours import Neighbours
@@ -179,10 +179,8 @@ class Statements(Neighbours):
         return column
 
     def _assign(self, column: Column, node: ast.expr) -> Statement:
-        if column.choices and isinstance(node, ast.Constant) and node.value is not None:
-            node = ast.Constant(column.field.check(node.value))
         before = self.effects
-        compute = self.value(node)
+        compute = self.value(as_assigned(column, node))
         pure = self.effects == before
         quick = self._step(column, node) if pure else None
 

@@ -13,7 +13,7 @@ from typing import Any, Final
 from fsm_actors.engine import counts
 from fsm_actors.engine.randomness import ROUNDING
 from fsm_actors.swarm.language.distributions import LARGEST_AGREED_SHAPE
-from fsm_actors.swarm.native.operations import LONGEST_LIST, binary, listed, number, one_of, real
+from fsm_actors.swarm.native.operations import LONGEST_LIST, binary, finite, listed, number, one_of, real
 from fsm_actors.swarm.native.source import ZEROS, Source, Uncompilable, Value
 
 _ZERO: Final = Value(0.0)
@@ -106,20 +106,14 @@ def _normalvariate(source: Source, mu: Value = _ZERO, sigma: Value = _ONE) -> Va
     return source.new("f", f"{real(source, mu)} + {drawn.name} * {real(source, sigma)}")
 
 
-def _finite(source: Source, text: str) -> Value:
-    result = source.costly("f", text)
-    source.decline(f"not abs({result.name}) < inf")
-    return result
-
-
 def _lognormvariate(source: Source, mu: Value, sigma: Value) -> Value:
-    return _finite(source, f"math.exp({_normalvariate(source, mu, sigma).name})")
+    return finite(source, source.costly("f", f"math.exp({_normalvariate(source, mu, sigma).name})"))
 
 
 def _weibullvariate(source: Source, alpha: Value, beta: Value) -> Value:
     scale, shape = real(source, alpha), real(source, beta)
     source.decline(f"not (({scale} >= 0) & ({shape} > 0))")
-    return _finite(source, f"{scale} * math.pow(-math.log(1.0 - {_unit(source)}), 1.0 / {shape})")
+    return finite(source, source.costly("f", f"{scale} * math.pow(-math.log(1.0 - {_unit(source)}), 1.0 / {shape})"))
 
 
 def _triangular(source: Source, low: Value = _ZERO, high: Value = _ONE, mode: Value | None = None) -> Value:

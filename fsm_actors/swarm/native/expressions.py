@@ -22,7 +22,7 @@ from fsm_actors.chart.model import Action, Node
 from fsm_actors.engine.clock import SECOND, SLACK
 from fsm_actors.swarm.language.arithmetic import ORDERINGS
 from fsm_actors.swarm.language.batch import Batch
-from fsm_actors.swarm.language.expressions import OPERATORS, Compute
+from fsm_actors.swarm.language.expressions import OPERATORS, Compute, as_assigned
 from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.native import operations
 from fsm_actors.swarm.native.draws import DRAWS
@@ -298,8 +298,8 @@ class Expressions:
     def _assign(self, targets: list[list[ast.expr]], terms: list[ast.expr]) -> Write:
         columns = [[self._target(target) for target in group] for group in targets]
         match columns, terms:
-            case [[column]], [ast.Constant(value=constant)] if column.choices and constant is not None:
-                terms = [ast.Constant(column.field.check(constant))]
+            case [[column]], [term]:
+                terms = [as_assigned(column, term)]
         computes = [self.value(term) for term in terms]
         self.assigned.update(column for group in columns for column in group)
 

@@ -119,32 +119,24 @@ class Index:
         size, x = scene.size, np.ascontiguousarray(scene.places[0])
         self.links = links_of(shape) if isinstance(shape, Network) else None
         if self.links is None:
-            y, sides = (
-                np.ascontiguousarray(scene.places[1]),
-                (isinstance(shape, Grid), shape.width, shape.height, shape.wrap),
-            )
+            y = np.ascontiguousarray(scene.places[1])
+            sides = isinstance(shape, Grid), shape.width, shape.height, shape.wrap
             layout = _fixed_layout(sides, radius, size) or _layout(sides, radius, size, x, y)
         else:
             y, sides, layout = np.zeros(size, np.int64), (True, None, None, False), _row_of_cells(len(self.links.nodes))
-        self.sides, self.layout = sides, layout
+        self.sides, self.layout, self.is_exact = sides, layout, bool(layout.frame.item(-1))
         self._cells = layout.across.cells * layout.down.cells + 2
         self._numbers = np.zeros(self._cells + scene.whole().size + 1, np.int32)  # the `starts`, then the `slots`
         measured = size if is_measured or not self.is_exact else 0
         self._places, order = np.zeros(2 * (measured + _SPARE)), np.empty(size, np.int64)
         sort = load("kernel = sort_into_cells", "iiIIIIJFJFF" if sides[0] else "iiFFIIJFJFF")
+        starts, xs = address(self._numbers), address(self._places)
+        # These are the `slots`, `frame`, `starts`, `xs` and `ys` of `search_primitives`.
+        self.addresses = starts + 4 * self._cells, address(layout.frame), starts, xs, xs + 4 * len(self._places)
         self._fullest = sort(
-            size, measured, address(x), address(y), address(scene.ranks), address(order), *self.addresses()
+            size, measured, address(x), address(y), address(scene.ranks), address(order), *self.addresses
         )
         self.scene = scene.only(order)
-
-    def addresses(self) -> tuple[int, ...]:
-        """Those of the `slots`, `frame`, `starts`, `xs` and `ys` of `search_primitives`."""
-        starts, xs = address(self._numbers), address(self._places)
-        return starts + 4 * self._cells, address(self.layout.frame), starts, xs, xs + 4 * len(self._places)
-
-    @property
-    def is_exact(self) -> bool:
-        return bool(self.layout.frame.item(-1))
 
     def reading_order(self, ranks: Array) -> Array | None:
         """The order in which these members' searches read the index from front to back, where that saves time."""
@@ -180,7 +172,7 @@ class Search(NamedTuple):
             else map(address, (self.nodes, links.starts, links.degrees, links.ends))
         )
         order = (0, 0) if self.order is None else (1, address(self.order))
-        return *order, radius, address(self.own), *self.within.addresses(), self.room, *table
+        return *order, radius, address(self.own), *self.within.addresses, self.room, *table
 
 
 def search_in(scene: Scene, radius: Any, own: Array, is_measured: bool) -> Search:

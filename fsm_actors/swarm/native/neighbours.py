@@ -24,9 +24,9 @@ from fsm_actors.swarm.native.index import Search, finder, search_in
 from fsm_actors.swarm.native.source import SAMPLES, ZEROS, Source, Uncompilable, Value
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.space import geometry
+from fsm_actors.swarm.space.geometry import MEASURES
 from fsm_actors.swarm.values import HIGHEST, kind_of, varies
 
-_MEASURES: Final = ("dx", "dy", "distance")
 _TESTS: Final = {"any": ">", "all": "=="}  # `all` counts the neighbours that fail
 
 
@@ -108,7 +108,7 @@ class Neighbours(Expressions):
             case ast.Attribute(ast.Attribute(holder, "data"), field) if self._is_neighbour(holder):
                 return self._shown(field)
             case ast.Attribute(holder, field) if self._is_neighbour(holder) and field != "ref":
-                return self._measure(field) if field in _MEASURES else self._shown(field)
+                return self._measure(field) if field in MEASURES else self._shown(field)
             case ast.Call(ast.Attribute(holder, "is_in"), [state], []) if self._is_neighbour(holder):
                 return partial(_of_neighbour, self.input(partial(_is_in, self._search, self._fixed(state))))
         return super().value(node)
@@ -136,7 +136,7 @@ class Neighbours(Expressions):
 
         def write(source: Source) -> Value:
             _, slots, measures, room = source.known["listed"]
-            item = f"{measures}[{slots}[{room} + k] + {_MEASURES.index(name)} * {room}]"
+            item = f"{measures}[{slots}[{room} + k] + {MEASURES.index(name)} * {room}]"
             is_whole = isinstance(source.batch.crowd.presence.shape, Grid)
             return source.new("i", f"int64({item})") if is_whole else source.new("f", item)
 

@@ -105,8 +105,10 @@ def exactly(source: Source, value: Value, kind: str, test: str = "True") -> str:
     return source.text(value, kind)
 
 
-def _decline_endless(source: Source, text: str) -> None:
-    source.decline(f"not abs({text}) < inf")
+def finite(source: Source, value: Value) -> Value:
+    """`value`, after declining the entities for which it is a nan or an infinity."""
+    source.decline(f"not abs({source.text(value)}) < inf")
+    return value
 
 
 def binary(source: Source, function: Any, left: Value, right: Value) -> Value:
@@ -158,9 +160,7 @@ def _power(source: Source, kind: str, base: Value, exponent: Value) -> Value:
         result = source.costly("i", f"power({a}, {b})")
     else:
         result = source.costly("f", f"math.pow({source.text(base, 'f')}, {source.text(exponent, 'f')})")
-    if kind == "f":
-        _decline_endless(source, source.text(result))
-    return result
+    return finite(source, result) if kind == "f" else result
 
 
 def unary(source: Source, function: Any, value: Value) -> Value:
@@ -303,9 +303,7 @@ def _to_int(rounding: str, source: Source, value: Value) -> Value:
 def _checked(function: str, source: Source, value: Value) -> Value:
     """A function that raises only where the C library's gives a nan or an infinity."""
     make = source.new if function == "sqrt" else source.costly
-    result = make("f", f"math.{function}({real(source, value)})")
-    _decline_endless(source, source.text(result))
-    return result
+    return finite(source, make("f", f"math.{function}({real(source, value)})"))
 
 
 def _hypot(source: Source, *terms: Value) -> Value:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from fsm_actors.swarm.values import Choice
 
 Places: TypeAlias = tuple[Array, ...]
 """Fitted places: `x` and `y`, or only the numbers of nodes."""
+
+MEASURES: Final = ("dx", "dy", "distance")
 
 Fail: TypeAlias = Callable[[Array, Exception], None]
 

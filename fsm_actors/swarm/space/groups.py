@@ -38,8 +38,7 @@ class Published:
         self.places = placed if self._rows is None else tuple(map(self._copied, placed))
         names = [name for name in shown if name in crowd.data and name not in shape.fields]
         self.data = {name: self._copied(crowd.data[name]) for name in names}
-        self.book = crowd.book
-        self.leaves = [self._copied(crowd.table["at", slot]) for slot in range(crowd.model.root.width)]
+        self.leaves = list(map(self._copied, crowd.table.slots()))
 
     def _copied(self, column: Array) -> Array:
         return column.copy() if self._rows is None else column[self._rows]

@@ -323,6 +323,6 @@ def _in_state(scene: Scene, state: Any) -> Scene:
 
 
 def _rows(pairs: Pairs) -> list[Row]:
-    columns = [pairs.measure(name) for name in ("dx", "dy", "distance")]
+    columns = [pairs.measure(name) for name in geometry.MEASURES]
     measures = [[None] * len(pairs.others) if column is None else column.tolist() for column in columns]
     return list(zip(pairs.scene.sightings(pairs.others), *measures, strict=True))

@@ -26,9 +26,8 @@ def _text(column: Array) -> str:
 
 
 def _column(text: str, dtype: Any, size: int | None = None, limit: float | None = None) -> Array:
-    column: Array = np.frombuffer(base64.b64decode(text, validate=True), np.dtype(dtype).newbyteorder("<")).astype(
-        dtype
-    )
+    raw = base64.b64decode(text, validate=True)
+    column: Array = np.frombuffer(raw, np.dtype(dtype).newbyteorder("<")).astype(dtype)
     if size not in (None, len(column)) or (limit is not None and not ((column >= 0) & (column < limit)).all()):
         raise ValueError("a column does not fit")
     return column

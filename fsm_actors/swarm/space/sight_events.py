@@ -17,8 +17,8 @@ from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.values import Spread
 
 
-def deliver(crowd: SwarmState, end_step: Callable[[SwarmState], None]) -> None:
-    """`end_step` follows the turn, and each layer of events but the last."""
+def deliver(crowd: SwarmState, end_pass: Callable[[SwarmState], None]) -> None:
+    """`end_pass` is called before each pass of events."""
     nodes = sorted(crowd.sight_changes, key=lambda node: node.index)
     parts = [
         (2 * number + seen, rows, codes)
@@ -31,10 +31,10 @@ def deliver(crowd: SwarmState, end_step: Callable[[SwarmState], None]) -> None:
     order, current = sorted_order(keys, int(keys.max()) + 1), -1
     for start, stop in pairwise([0, *(np.diff(keys[order]).nonzero()[0] + 1).tolist(), len(order)]):
         items = order[start:stop]
-        layer, sort = divmod(int(keys[items[0]]), 2 * len(nodes))
-        if layer != current:
-            end_step(crowd)
-        node, current = nodes[sort // 2], layer
+        this_pass, sort = divmod(int(keys[items[0]]), 2 * len(nodes))
+        if this_pass != current:
+            end_pass(crowd)
+        node, current = nodes[sort // 2], this_pass
         items = items[(crowd.sight_changes[node].depths[rows[items]] >= 0) & ~crowd.halted.mask[rows[items]]]
         if len(some := rows[items]):
             name, _ = node.part.outgoing(SEEN if sort % 2 else LOST, None)
