@@ -1,4 +1,8 @@
-"""What surrounds each call into a swarm: births and moves at its end, and the errors and warnings that leave it."""
+"""Wraps each call into a swarm, such as `send` or `tick`.
+
+When the work is done, clones are made and moves are granted. Only then do the call's errors and warnings reach the
+user, so they never leave an entity between two states.
+"""
 
 from __future__ import annotations
 
@@ -55,7 +59,7 @@ def run_call(crowd: SwarmState, function: Callable[..., None], *arguments: Any) 
 
 
 def end_step(crowd: SwarmState) -> None:
-    """Both a start and a refused move can lead to more clones."""
+    """Makes the clones and grants the moves. It repeats, because a new clone or a refused move can clone again."""
     for _ in range(_GENERATIONS):
         if crowd.births:
             moves.grant_births(crowd)
@@ -82,7 +86,10 @@ def end_pass(crowd: SwarmState) -> None:
 
 
 def _check_answers(crowd: SwarmState) -> None:
-    """For an actor, one that ends in the same stage or round is still `valid` just if its turn comes later."""
+    """Warns where `valid` has told an entity something else than it would have told an actor.
+
+    To an actor, another that ends in the same stage or round is still valid only if that one's turn comes later.
+    """
     asked, ended, crowd.asked, crowd.ended = crowd.asked, crowd.ended, [], []
     for action, askers, others, answers in asked if ended else ():
         if np.any(np.isin(others, crowd.ids[joined(ended)]) & (answers != (others > askers)) & (others != askers)):

@@ -1,7 +1,7 @@
-"""Which rules an event fires for which entities, by the rules of `engine.run.choose`.
+"""Chooses the rules that an event fires for each entity, as `engine.run.choose` does for one machine.
 
-Each rule is asked once, of all that could take it. Entities are never grouped by the combination of rules that
-they chose, since a chart with many regions has as many combinations as entities.
+Each rule is asked once, for all the entities that could take it. Entities are never grouped by the combination of rules
+that they chose, since a chart with many regions has as many combinations as entities.
 """
 
 from __future__ import annotations
@@ -70,12 +70,12 @@ def _rule_by_rule(crowd: SwarmState, rules: Sequence[Rule], selection: Array, ev
 
 
 def is_conditional(rule: Rule) -> bool:
-    """Whether `permitted` may turn some away."""
+    """Whether the rule has a condition besides its state and its guard, which `permitted` tests."""
     return rule.trigger == "gather" or bool(rule.events) or rule.move in ("push", "pop")
 
 
 def permitted(crowd: SwarmState, rule: Rule, block: Block, mask: Array) -> Array:
-    """Narrows `mask` to those for which all but the guard lets `rule` fire."""
+    """Narrows `mask` to the entities that meet every condition of `rule` except its guard."""
     if rule.trigger == "gather":
         bits = sum(crowd.plan.heard_bits[rule].values())
         mask &= crowd.table["heard", rule.node.cell][block] & bits == bits

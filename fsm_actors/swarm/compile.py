@@ -1,7 +1,7 @@
-"""Makes the `Plan` of a chart. Whatever columns cannot do is refused here, all faults together.
+"""Makes the `Plan` of a chart, or raises one `ChartError` that lists everything a swarm cannot run.
 
-Code is compiled, which refuses what has no array form, and then tried on a swarm of no entities, which refuses types
-that do not fit.
+Compiling an action refuses what has no array form. A *dry run* of the result, on a swarm of no entities, then refuses
+wrong types.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""A swarm as a table: to a pandas frame and from one, and for a notebook."""
+"""Converts a swarm to and from a pandas DataFrame, and summarises it for a notebook."""
 
 from __future__ import annotations
 

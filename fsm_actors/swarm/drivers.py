@@ -41,7 +41,7 @@ class ExactDriver:
                 run_call(crowd, ticking.run_moments, since)
 
     def note_births(self) -> None:
-        """An exact swarm holds no one back from a turn."""
+        """Does nothing, because the new entities of an exact swarm need not wait for the next tick."""
 
     def note_change(self) -> None:
         self._needs_turn, status = None, self._kernel.status
@@ -104,7 +104,7 @@ class TickDriver:
             self._plan_sweep()
 
     def _tick_under_way(self) -> int:
-        """Between two ticks, the next one."""
+        """The number of the world's present tick or, between two ticks, of the next one."""
         return self._actor.clock.tick + (not self._kernel.stepper.in_tick)
 
     def catch_up(self) -> None:

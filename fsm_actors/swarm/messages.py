@@ -1,10 +1,10 @@
-"""Mail from and to single entities.
+"""Sends and delivers the messages of single entities.
 
-What entities send waits in `crowd.outbox` until the call ends. Then each bundle of like letters becomes an item of the
-parcel for its swarm (see `runtime.core.entities`), or single letters for actors.
+What entities send waits in `crowd.outbox` until the call ends. Each bundle of similar messages then becomes an item of
+the parcel for its swarm (see `runtime.core.entities`), or single messages for actors.
 
-Actors act one after the other, so each finds its letters in the order of their senders. A swarm sorts a parcel into
-that order, and handles it in *layers*: everyone's first letter, then everyone's second, and so on.
+Actors act one after the other, so each finds its messages in the order of their senders. A swarm sorts a parcel into
+that order, and handles it in *passes*: each entity's first message, then each one's second, and so on.
 """
 
 from __future__ import annotations
@@ -59,7 +59,7 @@ def _events(name: str, same: dict[str, Any], own: dict[str, Any], size: int) -> 
 
 
 def _packed(value: Any) -> Any:
-    """In a form that a world's snapshot can hold."""
+    """A field that differs between the messages, in a form that a world's snapshot can hold."""
     if isinstance(value, Refs):
         value = value.tidied()
         return "refs", value.codes, tuple(value.book.owners[1:])
@@ -77,7 +77,7 @@ def _unpacked(packed: Any) -> Any:
 
 
 class _Bundle(NamedTuple):
-    """Like letters. An entity handles its letters in the order of `run`, and within a run in that of `rank`."""
+    """Similar messages. An entity handles its messages in the order of `run`, and within a run in that of `rank`."""
 
     name: str
     event: Any  # with the fields that all share
@@ -119,7 +119,7 @@ def _shape_of(event: Any) -> Hashable:
 
 
 def _gathered(like: list[tuple[int, Any]]) -> _Bundle:
-    """A bundle of the letters that actors have sent one by one."""
+    """A bundle of the messages that actors have sent one by one."""
     numbers = np.array([number for number, _ in like])
     names, events, senders, to = zip(*(item for _, item in like), strict=True)
     own = {}
@@ -173,7 +173,7 @@ def _offer(crowd: SwarmState, bundle: _Bundle, rows: Array, places: Array) -> No
 
 
 def _report_dead_letters(crowd: SwarmState, dead: list[tuple[_Bundle, Array]]) -> None:
-    """Counts and reports each letter for an entity that has ended. The log gets one line for all."""
+    """Counts and reports each message for an entity that has ended. The log gets one line for all."""
     host, status = crowd.actor, crowd.actor.kernel.status
     count = sum(len(places) for _, places in dead)
     status.counters.dead_letters += count

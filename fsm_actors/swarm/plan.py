@@ -1,4 +1,4 @@
-"""A chart made ready for swarms: its code as array operations, its columns, and its rules in asking order.
+"""A chart prepared for swarms: its code as array operations, its columns, and its rules in the order they are asked.
 
 `compile` fills in the code, and raises the faults that are noted here together with its own.
 """
@@ -31,7 +31,7 @@ class Plan:
         self.faults: list[Fault] = list(model.needs_host)
         self.columns: dict[str, Column] = {}
         self.frozen: dict[str, type] = {}  # the columns that a machine could not assign, with their data classes
-        self.differences: dict[Action, str] = {}  # what a machine does otherwise, and what to do about it
+        self.differences: dict[Action, str] = {}  # how a machine would differ, and what to do about it
         for part in model.parts:
             self._add_columns(part)
             if part.spec.origin.startswith("xstate"):
@@ -62,8 +62,8 @@ class Plan:
             self._number_gathers(node)
 
         self.draws = self.times_states = self.reads_sender = False  # compiling sets these
-        self.social: dict[Action, dict[str, None]] = {}  # the words of mail, and `clone`, that each action uses
-        self.spatial: dict[Action, dict[str, None]] = {}  # the words of space that each action uses
+        self.social: dict[Action, dict[str, None]] = {}  # each action's uses of `send`, `me.ref` and `clone`
+        self.spatial: dict[Action, dict[str, None]] = {}  # each action's built-ins that need a space
         self.layers: dict[str, Action] = {}  # each with the first action that uses it
         self.written: frozenset[str] = frozenset()  # the layers that the chart writes, at which entities take turns
         self.layer_rules: set[Rule] = set()  # those whose guards read one of them
@@ -89,7 +89,7 @@ class Plan:
         return self._in_order(self.program.inbound[name].route)
 
     def keys_of(self, node: Node) -> Iterator[Key]:
-        """The columns that belong to a stay of `node`."""
+        """The columns that belong to a visit to `node`."""
         needs = {"since": self.times_states, "top": node in self.stacks, "visit": node in self.visited}
         yield from ((kind, node.cell) for kind, needed in {**needs, "heard": node in self.gatherers}.items() if needed)
         for timer in node.timers:

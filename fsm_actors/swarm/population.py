@@ -1,4 +1,4 @@
-"""Rows that come and go. They stay in the order of their ids, and each change replaces every column."""
+"""Adds and removes entities. Rows stay in the order of their ids, and each change replaces every column."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from fsm_actors.swarm.tables import ENTITY, blank_of
 
 
 def _replace_columns(crowd: SwarmState, change: Callable[[Array, Any], Array]) -> None:
-    """`change` gets each column but those of the data, and what a new row has in it."""
+    """Calls `change` with each column that is not a data field, and with the value that a new row has in it."""
     plan = crowd.plan
     crowd.table.update({key: change(column, blank_of(key)) for key, column in crowd.table.items()})
     crowd.history = {node: np.array([change(one, -1) for one in slots]) for node, slots in crowd.history.items()}

@@ -1,7 +1,8 @@
-"""References, one for each of many entities, as whole numbers.
+"""Stores a column of references as whole numbers, which are called *codes*.
 
-A code has the place of an *owner* in a `Book` in its upper bits. The owner is an actor's reference or name. The lower
-bits are 0 for that actor itself, or else one more than the id of an entity of the swarm that it hosts. None is 0.
+The *owner* of a reference is an actor's reference or name. A `Book` lists the owners, and a code's upper bits are a
+position in that list. Its lower bits are 0 for that actor itself, or else one more than the id of an entity in the
+swarm that it hosts. The code of None is 0.
 """
 
 from __future__ import annotations
@@ -60,7 +61,7 @@ class Refs:
 
     @staticmethod
     def of(host: Any, ids: Array) -> Refs:
-        """To these entities of the swarm whose actor has the reference `host`."""
+        """References to these entities of the swarm whose actor has the reference `host`."""
         return Refs(ids + (1 << ID_BITS | 1), Book([host]))
 
     @staticmethod
@@ -87,7 +88,7 @@ class Refs:
         return codes
 
     def tidied(self) -> Refs:
-        """With a book of just their owners, in the order of first use, so that equal references have equal codes."""
+        """A copy whose book has only the owners in use, in order of first use, so equal columns get equal codes."""
         used, first = np.unique(self.codes >> ID_BITS, return_index=True)
         order = [place for place in used[np.argsort(first)].tolist() if place]
         places = np.zeros(len(self.book.owners), np.int64)

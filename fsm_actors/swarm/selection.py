@@ -1,4 +1,4 @@
-"""`Selection`: what can be done to some entities of a swarm, or to all."""
+"""`Selection`: sending to, changing and removing some entities of a swarm. A `Swarm` is the selection of all."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Selection:
 
     @property
     def _crowd(self) -> SwarmState:
-        """The record, up to date. In an exact world, timers fire only when someone needs their results."""
+        """The swarm's state, brought up to its world's time. `_record` is the same object without that step."""
         if self._record.driver is not None:
             self._record.driver.catch_up()
         return self._record

@@ -1,6 +1,6 @@
-"""Offering events to many entities and letting them come to rest, by the rules of `engine.run.settle`.
+"""Offers events to many entities and lets them settle, as `engine.run.settle` does for one machine.
 
-Nothing here raises on the user's behalf: what must leave the call is left in `crowd.failure`.
+Nothing here raises the user's errors. One that must reach the caller is left in `crowd.failure`.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def hold(crowd: SwarmState, selection: Array, name: str, held: bool) -> None:
 
 
 def _offer(crowd: SwarmState, selection: Array, name: str, event: Any, inside: Node | None = None) -> Array:
-    """Returns those that took the event. If only the states `inside` one are asked, being untaken is no verdict."""
+    """Returns the rows that took the event. With `inside`, it asks only states in that one, and counts no misses."""
     waves = in_turns(crowd, crowd.plan.rules_for(name), selection)
     return joined([_offer_at_once(crowd, some, name, event, inside) for some in waves])
 
@@ -51,7 +51,7 @@ def _offer_at_once(crowd: SwarmState, selection: Array, name: str, event: Any, i
     rules = crowd.plan.rules_for(name)
     chosen = choose(crowd, [rule for rule in rules if inside.holds(rule.node)] if inside else rules, selection, event)
     taken = takers(crowd, chosen)
-    # Heard before the step, so that a state which this event enters does not hear it.
+    # Gathers note the event before the step, so that it does not count for a state that it enters.
     for rule in crowd.plan.program.inbound[name].gathers:
         rows = taken if inside else rows_of(selection)
         listeners = pick(rows, crowd.table.has(rule.node, rows))
@@ -67,7 +67,7 @@ def _offer_at_once(crowd: SwarmState, selection: Array, name: str, event: Any, i
 
 
 def settle(crowd: SwarmState, selection: Array, event: Any) -> None:
-    """Runs `selection`, which holds all that have just taken a step, until each rests."""
+    """Runs `always` rules and raised events until none is left. `selection` has all that have just taken a step."""
     looping: deque[tuple[Array, list[Array]]] = deque(maxlen=_LOOP_SAMPLE)
     _rest(crowd, selection, event, looping)
     place = 0

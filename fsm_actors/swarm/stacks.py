@@ -1,4 +1,4 @@
-"""Frames: moving what belongs to a stay between the swarm's table and `Frames`, and the hooks of paused states."""
+"""`push` and `pop`: moves the columns of paused states between the swarm's table and `Frames`, and runs their hooks."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def pop_scopes(crowd: SwarmState, rule: Rule, rows: Array) -> Iterator[tuple[Nod
 
 
 def push(crowd: SwarmState, scope: Node, rows: Array) -> None:
-    """Opens a frame for what is active inside `scope`. Each of its states is then shelved as it pauses."""
+    """Opens a frame for what is active inside `scope`. `save_visit` then moves each state into it."""
     frames, top = crowd.frames, crowd.table["top", scope.cell]
     new, below = frames.allocate(len(rows)), top[rows]
     frames[ENTITY][new], frames[BELOW][new], frames[DEPTH][new] = rows, below, frames[DEPTH][below] + 1
@@ -48,13 +48,13 @@ def pop(crowd: SwarmState, table: Table, owner: Node, places: Array) -> Array:
     return frames
 
 
-def save_stay(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
+def save_visit(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
     _carry(crowd, node, crowd.table, rows, crowd.frames, frames, -crowd.now(rows))
     if node in crowd.plan.stacks:
         crowd.table["top", node.cell][rows] = 0
 
 
-def restore_stay(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
+def restore_visit(crowd: SwarmState, node: Node, rows: Array, frames: Array) -> None:
     _carry(crowd, node, crowd.frames, frames, crowd.table, rows, crowd.now(rows))
     for timer in node.timers:
         crowd.alarm = min(crowd.alarm, int(crowd.table["due", timer.cell][rows].min()))

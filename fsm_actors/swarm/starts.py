@@ -1,4 +1,4 @@
-"""`Swarm(state=)`: one start for all entities, or one for each."""
+"""Reads `Swarm(state=)`, which gives one start for all entities or one for each."""
 
 from __future__ import annotations
 

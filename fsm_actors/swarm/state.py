@@ -1,8 +1,10 @@
-"""The record of a running swarm: what `Entity` is to one machine.
+"""`SwarmState` holds all that a running swarm knows, as `Entity` does for one machine.
+
+Throughout this package it is called `crowd`, because `swarm` is the public object and `state` is a part of a chart.
 
 Within a step entities never affect each other, so any order of work is right that keeps each entity's own order.
-Raised events use this: an entity's k-th goes into `queue[k]`, together with the like events of others, and settling
-takes `queue[0]`, `queue[1]` and so on.
+Raised events use this. An entity's k-th event goes into `queue[k]`, together with similar events of other entities, and
+settling takes `queue[0]`, `queue[1]` and so on.
 """
 
 from __future__ import annotations
@@ -28,7 +30,7 @@ _SHORT_BOOK: Final = 1000
 
 
 class Raised(NamedTuple):
-    """Like events of many entities. `kind` is "event", "error", "done" or "result"; the last two have a `node`."""
+    """Similar events of many entities. `kind` is "event", "error", "done" or "result"; the last two have a `node`."""
 
     kind: str
     name: str
@@ -38,6 +40,8 @@ class Raised(NamedTuple):
 
 
 class Driver(Protocol):
+    """What a swarm asks of the object that ties it to its world's clock (see `drivers`)."""
+
     def catch_up(self) -> None:
         """Brings the swarm up to the world's time."""
 
@@ -74,12 +78,12 @@ class SwarmState:
         # With exact timing each entity has its own time while timers fire. Between two calls this is None, unless a
         # timer has taken some a flick or two beyond the clock.
         self.moments: Array | None = None
-        self.driver: Driver | None = None  # what keeps it in time with its world, if it goes by that clock
+        self.driver: Driver | None = None  # set if it uses its world's clock
         self.actor: Any = None  # the actor that holds it in a world
         self.lead = 0  # the flicks by which `now` is ahead of the clock
         self.keep_finished = True
-        self.sweep_at: int | None = None  # the world's tick at whose end the finished lose their rows
-        self.newborn: tuple[int, int] | None = None  # a tick of the world, and the first id that it has no turn for
+        self.sweep_at: int | None = None  # the world's tick after which finished entities lose their rows
+        self.newborn: tuple[int, int] | None = None  # a tick, and the first id that must wait for the next one
         self.unseeded = False  # whether it was made with no `seed=`
         self.presence: Any = None  # a `space.presence.Presence`, while it is in a world's space
         self.seen: Any = None  # from a snapshot, until it joins a space: what `space.saving` has saved
@@ -91,13 +95,13 @@ class SwarmState:
         self.outbox: list[tuple[str, Array, Refs, dict[str, Any]]] = []  # an event, senders' ids, addresses, fields
         self.sight_changes: dict[Node, SightChanges] = {}
         self.warning: str | None = None  # for the end of the call, such as that a place was granted out of turn
-        self.expected = self.unsent = 0  # the clones and the letters in those two
+        self.expected = self.unsent = 0  # the number of clones in `births`, and of messages in `outbox`
         self.asked: list[tuple[Action, Array, Array, Array]] = []  # who asked `valid` of whom, and the answers
         self.ended: list[Array] = []  # the rows that have finished
-        self.sender: Any = None  # of the letter that is being handled: one for all, or a `Spread`
+        self.sender: Any = None  # of the message that is being handled: one for all, or a `Spread`
         self.errors: list[tuple[Exception, Action, Array]] = []  # of the step that is under way
         self.differing: dict[Action, str] = {}  # what a machine would have done otherwise in this call
-        self.failure: Exception | None = None  # what must leave the call
+        self.failure: Exception | None = None  # what the call will raise
         self.aborted = False
         self.broken: dict[Action, Marks] = {}  # for each guard, those for which it has raised since they last rested
         self.polling = False
@@ -122,7 +126,7 @@ class SwarmState:
 
     @property
     def ids(self) -> Array:
-        """They ascend, and are a new array whenever rows have come or gone."""
+        """The ids ascend, and are a new array whenever rows have come or gone."""
         if self.changed_ids is not None:
             return self.changed_ids
         if self._first_ids is None:
@@ -130,7 +134,7 @@ class SwarmState:
         return self._first_ids
 
     def renumber(self, ids: Array) -> None:
-        """The last part of a change of rows."""
+        """Completes a change of rows, once all columns have been replaced."""
         self.changed_ids, self._first_ids, self.size = ids, None, len(ids)
         self._clear_marks()
 
@@ -157,13 +161,14 @@ class SwarmState:
         return data, {node: sight._replace(others=next(parts)) for node, sight in sights}, refs.book
 
     def prune_book(self) -> None:
-        """Lets go of the actors that nothing refers to any more."""
+        """Drops the actors that nothing refers to any more from the book, if it has grown long."""
         if len(self.book.owners) > self._prune_at:
             columns, self.sight, self.book = self.tidy_refs(self.plan.ref_columns)
             self.data.update(columns)
             self._prune_at = 2 * len(self.book.owners) + _SHORT_BOOK
 
     def going(self, selection: Array) -> Array:
+        """The part of `selection` that is neither finishing nor halted."""
         return self.ending.others(self.halted.others(selection))
 
     def without(self, selection: Array, others: list[Array]) -> Array:
@@ -197,7 +202,7 @@ class SwarmState:
             self.queue.setdefault(place, {}).setdefault(key, Raised(kind, name, node, same, [])).parts.append(part)
 
     def escape(self, error: Exception, rows: Array) -> None:
-        """Makes `error` leave the call, unless an earlier one will."""
+        """Makes the call raise `error` when it ends, unless it will raise an earlier one."""
         if self.failure is None and len(rows):
             more = " and others" if len(rows) > 1 else ""
             number = rows.min() if self.changed_ids is None else self.ids[rows.min()]
@@ -215,6 +220,7 @@ class SwarmState:
 
 
 def likeness(value: Any) -> Any:
+    """A key that is equal for two values of an event's field if their events can be handled together."""
     if isinstance(value, Refs):
         return Refs
     if isinstance(value, Choice):

@@ -90,7 +90,7 @@ def _leave(crowd: SwarmState, move: Move, region: Node | None, event: Any) -> No
         stacks.push(crowd, scope, rows)
         for node, part in reversed(states):
             run_hooks(crowd, node, "pause", part, event)
-            stacks.save_stay(crowd, node, part, crowd.table["top", scope.cell][part])
+            stacks.save_visit(crowd, node, part, crowd.table["top", scope.cell][part])
             _deactivate(crowd, node, part)
         return
     for node, part in states:
@@ -180,7 +180,7 @@ def _resume(crowd: SwarmState, scope: Node, rows: Array, event: Any) -> None:
     for node, some in crowd.frames.walk(scope, frames):
         part = crowd.frames[ENTITY][some]
         _activate(crowd, node, part)
-        stacks.restore_stay(crowd, node, part, some)
+        stacks.restore_visit(crowd, node, part, some)
         run_hooks(crowd, node, "resume", part, event)
         if node.final and node.parent is scope:
             _reach_final(crowd, node, part)

@@ -1,4 +1,4 @@
-"""`Swarm`: the public face of a `SwarmState`. It checks its input before anything changes."""
+"""`Swarm`, the public class around a `SwarmState`. It checks its input before anything changes."""
 
 from __future__ import annotations
 
@@ -329,7 +329,7 @@ def state_of(swarm: Swarm) -> SwarmState:
 
 
 def _read_swarm(saved: Mapping[str, Any], models: Sequence[Model], into: object) -> Swarm:
-    """A swarm within a larger snapshot. A like one from a set-up takes it over, so that its views stay good."""
+    """Reads a swarm in a larger snapshot. If `into` is a matching swarm it is refilled, so its views stay valid."""
     old = into if isinstance(into, Swarm) else None
     charts = [chart_of(model.spec) for model in models]
     named = [chart for chart in (*charts, *([] if old is None else [old.chart])) if chart.name == saved["chart"]]

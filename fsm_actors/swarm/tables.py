@@ -1,10 +1,10 @@
-"""Where entities are: the columns that say what `Entity.at`, its timers and its stays say of one machine.
+"""The columns that hold each entity's active states, timers and stacks.
 
 A column is named by a kind and a number:
 
 - `at`, for each slot: the index of the active leaf, or -1;
 - for each cell, if the chart needs them: `since` (when its state was entered), `top` (the top frame of its stack,
-  or 0), `visit` (tells one stay from the next) and `heard` (a bit for each event that a `gather` has heard);
+  or 0), `visit` (tells one visit from the next) and `heard` (a bit for each event that a `gather` has received);
 - for each timer cell: `due` and `order`, and for an `every` its `start`, `beat` and `period`.
 
 The swarm's table has a row for each entity. `Frames` has the same columns and a row for each frame, where times

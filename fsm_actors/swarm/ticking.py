@@ -42,7 +42,7 @@ def take_turn(crowd: SwarmState, first_newborn: int | None) -> None:
 
 
 def turn(crowd: SwarmState) -> None:
-    """What follows the timers."""
+    """Runs the part of a tick that follows the timers: the poll, the updates and the `paused` hooks."""
     plan = crowd.plan
     if plan.poll:
         selection = crowd.going(crowd.everyone)

@@ -70,7 +70,7 @@ def disarm(crowd: SwarmState, node: Node, rows: Array) -> None:
 
 
 def spend(crowd: SwarmState, timer: Timer, rows: Array) -> None:
-    """What becomes of a timer as it fires. Each beat of an `every` is measured from the start."""
+    """Disarms a timer that fires, or sets its next time. Each beat of an `every` is measured from the start."""
     table, cell = crowd.table, timer.cell
     if timer.repeats:
         table["beat", cell][rows] = beat = table["beat", cell][rows] + 1

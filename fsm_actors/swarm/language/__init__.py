@@ -1,5 +1,9 @@
-"""A chart's code as array operations. `actions` is the way in.
+"""Runs a chart's code as NumPy operations. `actions` is the way in.
 
-`expressions` and `statements` turn a checked tree into closures over a `Batch`. These call `arithmetic`, `functions`
-and `draws`, which give what Python would give for each entity, errors included. `callbacks` runs the user's Python.
+One compiler turns a checked tree into closures over a `Batch` of entities. Its class is built up in `expressions`,
+`mail`, `neighbours` and `statements`, each of which extends the one before.
+
+The closures call `arithmetic`, `functions`, `lookups`, `draws` and `distributions`, which give what Python would give
+for each entity, errors included. In a space they call `queries`, `reductions`, `layers` and `senses`. `callbacks` runs
+the user's Python.
 """

@@ -1,10 +1,10 @@
-"""The entities for which a piece of code is running, and what becomes of those for which it raises.
+"""`Batch`: the entities for which a piece of code is running, and what happens to those for which it raises.
 
 An error belongs to the entities that caused it. They join `crowd.failed` and are carried along with meaningless
 values, but nothing is stored, drawn or raised for them until the end of that guard or `do` list.
 
-Code with no effects may be tried on a whole block, selected or not, which saves gathering the rows. Such a batch
-is *speculative*: at any error it gives up, and the code is run again for exactly the selected entities.
+Code with no effects may be tried on a whole block, selected or not, which saves gathering the rows. Such a batch is
+*speculative*. At any error it gives up, and the code is run again for exactly the selected entities.
 """
 
 from __future__ import annotations

@@ -1,9 +1,10 @@
-"""From the tree of a checked expression to a function of a `Batch`.
+"""Compiles the tree of a checked expression to a function of a `Batch`.
 
 `and`, `or`, `if` and chains of comparisons run their later parts only for the entities that reach them. A speculative
-batch runs them for all, which is harmless, as it has no effects and gives up at any error. A batch of no entities is
-a dry run: it runs every part, so that all types are checked, and takes what it cannot know yet for a bool, which
-fits wherever a number does.
+batch runs them for all, which is harmless because it has no effects and gives up at any error.
+
+A batch of no entities is a *dry run*. It runs every part, so that all types are checked, and uses `UNKNOWN` for the
+values that it cannot know yet.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Compiles the words by which entities reach and make others: `me.ref`, `me.sender`, `send` and `clone`."""
+"""Compiles the built-ins by which entities reach and make others: `me.ref`, `me.sender`, `send` and `clone`."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def _sender(batch: Batch) -> Any:
 
 
 def post(batch: Batch, to: Any, event: Any, fields: dict[str, Any]) -> None:
-    """Sends a letter for each of `batch.rows`, which may repeat."""
+    """Sends a message for each of `batch.rows`, which may repeat."""
     if isinstance(event, Choice):
         for code, name in enumerate(event.values):
             if len(some := (event.codes == code).nonzero()[0]):
@@ -74,7 +74,7 @@ def post(batch: Batch, to: Any, event: Any, fields: dict[str, Any]) -> None:
 
 
 def _population(kernel: Any) -> int:
-    """Each may have one letter that does not count against the world's ceiling."""
+    """The number of actors and entities. Each may have one message that does not count against `max_mail`."""
     return len(kernel.directory) + sum(len(kernel.directory[name].root.swarm) for name in kernel.directory.census)
 
 
@@ -101,7 +101,7 @@ def _clone(batch: Batch, changes: list[tuple[Column, Any]]) -> None:
 
 
 def _admitted(batch: Batch, makers: Array, values: dict[str, Array]) -> tuple[Array, dict[str, Array]]:
-    """Those whose clones may find room on the grid. The others are told."""
+    """Keeps the clones that may find room on the grid, and raises `blocked` for the makers of the others."""
     crowd, order, occupancy = batch.crowd, np.argsort(makers, kind="stable"), batch.crowd.presence.occupancy
     makers, values = makers[order], {name: column[order] for name, column in values.items()}
     fits, cells = births.admit(crowd, occupancy, makers, values)

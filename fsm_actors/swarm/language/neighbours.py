@@ -43,7 +43,7 @@ class Neighbours(Mail):
         self._variable: str | None = None  # of the loop that is being compiled
 
     def word_of(self, node: ast.AST) -> str | None:
-        """The word of space that `node` calls, if it does."""
+        """The name of the built-in of space that `node` calls, or None."""
         if not isinstance(node, ast.Call):
             return None
         word = getattr(node.func, "id", None) or getattr(node.func, "attr", None)

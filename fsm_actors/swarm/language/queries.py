@@ -101,7 +101,7 @@ def scene_of(presence: Presence, chart: Any = None, state: Any = None) -> Scene:
 
 
 def radius_of(batch: Batch, given: Any) -> Any:
-    """A float, or an array of them. The entities whose radius is none fail."""
+    """A float, or an array of them. An entity whose radius is invalid fails."""
     if not varies(given):
         return plainly(batch, checked_radius, given) or 0.0
     if isinstance(given, Choice):

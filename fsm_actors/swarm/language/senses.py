@@ -1,4 +1,4 @@
-"""The three hooks of a state with `sense`, by the rules of `runtime.space.sight`. See also `space.sight_events`."""
+"""The three hooks of a state with `sense`. They update `space.sight`, and leave work for `space.sight_events`."""
 
 from __future__ import annotations
 

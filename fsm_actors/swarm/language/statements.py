@@ -29,7 +29,7 @@ _STRIDE: Final = 127  # both ways give the same, so a sample may choose; a prime
 
 
 class Place(NamedTuple):
-    """Where code runs: for those in `mask` among the entities of `block`."""
+    """The entities for which a statement runs: those of `block` that `mask` selects."""
 
     crowd: SwarmState
     action: Action
@@ -43,7 +43,7 @@ class Place(NamedTuple):
         return isinstance(self.block, slice) and int(np.count_nonzero(sample)) * sparse >= len(sample)
 
     def speculatively(self, compute: Compute) -> Any:
-        """The value of `compute` for the whole block; `GiveUp` itself if that is not the way."""
+        """The value of `compute` for the whole block, or the class `GiveUp` if that does not pay, or fails."""
         crowd, action, event, block, _ = self
         if not crowd.failed and self.is_dense():
             try:

@@ -4,6 +4,7 @@ A kernel never raises. It works out one entity's values in locals, and stores th
 such as a division by zero or an int near the end of its range. Otherwise it *declines* that entity, and the NumPy back
 end runs the same code for it. So errors, warnings and rare cases are written once, in `swarm.language`.
 
-`actions` decides which code becomes a kernel. `expressions` and `neighbours` read that code, `operations` and `draws`
-write its `source`, and `kernels` calls the result. `loading` has Numba compile it, unless it is in the `cache`.
+`actions` and `fusion` decide which code becomes a kernel. `expressions` and `neighbours` read that code, and
+`operations` and `draws` write its `source`, which may call `primitives` and `search_primitives`. `loading` has Numba
+compile it unless it is in the `cache`, and `kernels` calls the result on `threads`.
 """

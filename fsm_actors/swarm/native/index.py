@@ -29,7 +29,7 @@ _NARROW: Final = 4  # up to this radius, a grid is searched by its own cells
 _WIDEST_GRID: Final = 2**40  # floats hold its coordinates, with room for the margin of a search
 _FARTHEST: Final = 2.0**52  # as in `search_primitives`
 _SPARE: Final = 8  # `search_primitives.find` reads and writes so many items beyond the last
-_INDEXES: Final = 8  # that are kept for one scene
+_INDEXES: Final = 8  # the most that are kept for one scene
 
 Sides: TypeAlias = tuple[bool, Any, Any, bool]
 """Whether the space is a grid, its width and height, and whether it wraps."""

@@ -27,7 +27,7 @@ LONGEST: Final = 600
 
 _SPARSE: Final = 32  # with fewer than one entity in this many selected, even a light kernel is faster on their rows
 _LONG: Final = 10_000  # checking so many items for changes takes longer than a run on NumPy
-_FORMS: Final = 64  # that are kept of one kernel; each text that an event brings can make one
+_FORMS: Final = 64  # the most that are kept of one kernel; each text that an event brings can make one
 
 
 def length_of(node: ast.AST) -> int:

@@ -1,6 +1,6 @@
-"""Clones that have been asked for and are not yet made, as claims to places on a grid with a capacity.
+"""Treats the clones that are waiting to be made as claims to cells of a grid with a capacity.
 
-A claim has the turn of its maker, and comes before the maker's own move, which is only tried when that turn ends.
+A claim has the turn of its maker. It comes before the maker's own move, which is only tried when that turn ends.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ def admit(crowd: SwarmState, occupancy: Occupancy, makers: Array, values: dict[s
 
 
 def drop_refused(crowd: SwarmState, makers: Array, fits: Array, living: Array) -> Array:
-    """Drops claims that do not fit, and returns the numbers of those whose makers are to be told.
+    """Drops claims that do not fit, and returns the numbers of those whose makers get `blocked` now.
 
     A maker takes one `blocked` at a time, so its further claims wait for the next pass.
     """

@@ -1,4 +1,4 @@
-"""Which swarms can be in which space. All that the chart shows is refused before the swarm starts, or is attached."""
+"""Checks that a swarm's chart suits its world's space, when the swarm starts and when it is attached."""
 
 from __future__ import annotations
 

@@ -60,7 +60,7 @@ def grant_births(crowd: SwarmState) -> None:
 
 
 def end_step(crowd: SwarmState) -> None:
-    """Follows each turn and each letter of a swarm that is in a space."""
+    """Follows each turn and each message of a swarm that is in a space."""
     presence: Presence = crowd.presence
     _refuse(crowd)
     if crowd.births and presence.occupancy is not None:  # a rule for `blocked` has cloned, so the step goes on

@@ -1,7 +1,7 @@
-"""Pairs of one who looks and one who is seen. Each pair is an item of a flat array.
+"""The result of a search: pairs of an *asker* and a neighbour. Each pair is an item of a flat array.
 
-The three kinds differ in how the items are laid out, and so in how a value of each asker is spread over its pairs, and
-how the values of its pairs are reduced to one.
+The three classes differ in how the items are laid out. That decides how a value of each asker is spread over its pairs,
+and how the values of its pairs are reduced to one.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""An attached swarm as a block of its world's space: where its entities are, what it shows, and what it sees.
+"""An attached swarm's part in its world's space: where its entities are, what others see of them, and what they see.
 
 The fields `x` and `y` say where an entity wants to be, and `placed` where it was when the last step ended. At the end
 of a step, `try_moves` is called until no one is blocked, and then `accept_moves`.
@@ -54,7 +54,7 @@ class Presence:
         self._lineups: dict[str | None, tuple[Hashable, list[Any]]] = {}
 
     def join(self, host: Any, shown: frozenset[str]) -> None:
-        """Follows a `try_moves` that met no error."""
+        """Enters the space. `try_moves` must have run, without an error."""
         self.host, self.crowd.presence = host, self
         # glibc gives freed memory back at once, and the page faults for each tick's pairs then cost as much as the
         # search. It keeps more after it has once freed a block of this size, which is never touched.
@@ -70,7 +70,7 @@ class Presence:
         self.commons.leave(self)
 
     def about(self, row: int, error: Exception) -> Exception:
-        """The same error, with whose it is."""
+        """A copy of `error` whose message names the entity."""
         return type(error)(f"entity {self.crowd.ids[row]} of the swarm {self.name!r}: {error}")
 
     # Moving
@@ -154,7 +154,7 @@ class Presence:
             born, fits = np.split(occupancy.fits_in_turn(turns, np.concatenate([wanted_cells, cells])), [len(makers)])
             living = self._entering[makers] & ~crowd.halted.mask[makers]
             if not born.all() and len(told := births.drop_refused(crowd, makers, born, living)):
-                self.in_doubt = True  # the makers hear of it first, and may then give up their own moves
+                self.in_doubt = True  # the makers get `blocked` first, and may then give up their own moves
                 if len(late := np.intersect1d(makers[told], joined(self._turned_back))):
                     crowd.warning = (
                         f"entity {crowd.ids[late[0]]} of the swarm {self.name!r} gets `blocked` for its move before "
@@ -198,7 +198,7 @@ class Presence:
         self.commons.touch(self)
 
     def wrongly_blocked(self) -> str | None:
-        """Follows `accept_moves`, and says so if the order of turns has not decided who was blocked."""
+        """After `accept_moves`, returns a warning if an entity was blocked that as an actor would not have been."""
         in_doubt, self.in_doubt = self.in_doubt, False
         if (occupancy := self.occupancy) is None:
             return None

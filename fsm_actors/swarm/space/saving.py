@@ -1,7 +1,7 @@
-"""What the others still see of a swarm that has changed in the present round of mail.
+"""Saves what others still see of a swarm that has changed in the present round of messages.
 
-A space's index is derived, so as a rule nothing of it is saved. Only a snapshot from the middle of a round needs this,
-for those whose letters are still to come.
+A space's index is derived, so usually nothing of it is saved. Only a snapshot from the middle of a round needs this,
+because the actors that have not had their messages yet must see the swarm as it was when the round began.
 """
 
 from __future__ import annotations

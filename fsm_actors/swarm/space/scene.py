@@ -1,4 +1,4 @@
-"""Those who can be seen, as columns, in spawn order. Columns are gathered when they are first read."""
+"""`Scene`: the actors and entities that a search can find, as columns in spawn order, each gathered on first use."""
 
 from __future__ import annotations
 

@@ -1,6 +1,7 @@
-"""Who is near whom. Pairs come in parts of a bounded size, so a dense crowd takes time but not memory.
+"""Finds the neighbours of many entities with NumPy. `native.index` does the same job for compiled swarms.
 
-An index is made once for each scene and radius. It gives runs of candidates, which are then measured.
+An index is made once for each scene and radius. It gives runs of candidates, which are then measured. Pairs come in
+parts of a bounded size, so a dense crowd takes time but not memory.
 """
 
 from __future__ import annotations
@@ -29,13 +30,13 @@ _WIDEST_RING: Final = 7  # a byte counts the cells of this radius
 _EMPTIEST: Final = 4  # cells for each entity, up to which it pays to look at every cell
 _CROWDED: Final = 256  # with so many neighbours close by, `nearest` asks whether they share their places
 UNCACHED: Final = 1 << 15  # members, from which on a search waits for memory unless it reads them in order
-_STRAYS: Final = 8  # so few look at everyone for less than an index costs
-_INDEXES: Final = 8  # that are kept for one scene
+_STRAYS: Final = 8  # so few askers can measure everyone for less than an index costs
+_INDEXES: Final = 8  # the most that are kept for one scene
 _ENDLESS: Final = 1e150
 
 
 class Askers(NamedTuple):
-    """Those who look. `own` has the rank of each in the scene, or -1. `radius` is one for all, or an array."""
+    """The entities that search. `own` has each one's rank in the scene, or -1. `radius` may be an array."""
 
     places: Array  # in their batch
     origins: Places

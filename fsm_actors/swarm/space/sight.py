@@ -1,4 +1,4 @@
-"""Whom the entities in one state with `sense` have in sight: a table with a row for each pair.
+"""The table of what the entities in one state with `sense` can see. It has a row for each pair.
 
 It is sorted by the id of the one who looks. A state can be paused and entered again, so each pair has the `depth` of
 its visit: 0 for the latest, 1 for the one below it, and so on. `others` are codes in the swarm's book of references.

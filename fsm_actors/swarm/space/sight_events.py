@@ -1,4 +1,4 @@
-"""Hands over `seen` and `lost` when a turn has ended: everyone's first event, then everyone's second, and so on."""
+"""Delivers `seen` and `lost` after a turn, in passes: each entity's first event, then each one's second, and so on."""
 
 from __future__ import annotations
 
