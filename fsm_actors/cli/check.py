@@ -76,7 +76,7 @@ def _targets(path: str) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
         return
-    from fsm_actors.views.sketching import charts_and_scenarios
+    from fsm_actors.views.static_loading import charts_and_scenarios
 
     if not (files := charts_and_scenarios(Path(path))):
         raise UsageError(f"there is no chart or scenario in {path}; for a chart in Python write file.py:attribute")
@@ -86,7 +86,7 @@ def _targets(path: str) -> Iterator[str]:
 def _lint(target: str, bindings: Path | None) -> list[Finding]:
     from fsm_actors.views.lint import lint
     from fsm_actors.views.lint.findings import Finding
-    from fsm_actors.views.sketching import is_included, is_scenario, sketch
+    from fsm_actors.views.static_loading import is_included, is_scenario, sketch
 
     if target.lower().endswith(".py"):
         models = [model_of(value) for value in load_bindings(target).values() if isinstance(value, Chart)]
@@ -98,8 +98,8 @@ def _lint(target: str, bindings: Path | None) -> list[Finding]:
         return lint(model_of(open_chart(target)))
     if is_scenario(Path(target)):
         from fsm_actors.scenario import load_scenario
+        from fsm_actors.views.binding_stubs import placeholders
         from fsm_actors.views.lint.scenarios import lint_scenario
-        from fsm_actors.views.placeholders import placeholders
 
         names = (lambda _: load_bindings(bindings)) if bindings else placeholders
         return lint_scenario(load_scenario(target, run_python=names))
@@ -121,7 +121,7 @@ def _code_of(fault: Fault) -> str:
 
 def _not_silenced(findings: list[Finding]) -> list[Finding]:
     """Drops those whose line has the comment `# check: ignore`, with no code or with theirs."""
-    from fsm_actors.views.sketching import text_of
+    from fsm_actors.views.static_loading import text_of
 
     lines_of = cache(lambda file: re.split(r"\r\n|\r|\n", text_of(Path(file))))
 

@@ -41,7 +41,7 @@ def draw(
     """Draw a chart. SVG and PNG need the `draw` extra."""
     from fsm_actors.describe import diagrams
     from fsm_actors.describe.diagrams import to_xstate
-    from fsm_actors.views.sketching import sketch
+    from fsm_actors.views.static_loading import sketch
 
     out = None if str(out) == "-" else out
     format = _format(format, out)

@@ -60,7 +60,7 @@ def play(
 
 
 def _ask_for_bindings(chart: str, error: ChartError) -> None:
-    from fsm_actors.views.sketching import lacks_names, sketch
+    from fsm_actors.views.static_loading import lacks_names, sketch
 
     try:
         if files := sketch(chart).python:
@@ -121,13 +121,13 @@ async def _prompt(player: Player) -> None:
     from prompt_toolkit import PromptSession
     from prompt_toolkit.completion import Completer, Completion
 
-    from fsm_actors.views.player import words
+    from fsm_actors.views.player import commands
 
     class Words(Completer):
         def get_completions(self, document: Any, complete_event: Any) -> Iterator[Completion]:
             *before, typing = (document.text_before_cursor + "\0").split()
             typing = typing.removesuffix("\0")
-            for word, hint in words.completions(player.me, before):
+            for word, hint in commands.completions(player.me, before):
                 if word.casefold().startswith(typing.casefold()):
                     yield Completion(word, -len(typing), display_meta=hint)
 

@@ -14,8 +14,8 @@ from typing import Any, Literal, NamedTuple
 from fsm_actors.chart.events import BUBBLE, make_event
 from fsm_actors.chart.model import Node, Rule, is_scxml
 from fsm_actors.describe import captions
-from fsm_actors.describe.reading import fields_read
-from fsm_actors.describe.shadow import Shadow, detached
+from fsm_actors.describe.analysis import fields_read
+from fsm_actors.describe.dry_run import Shadow, detached
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.observers import Step
 from fsm_actors.engine.run.choose import choose, gathered

@@ -23,7 +23,7 @@ from fsm_actors.persist.migrate import Changes
 from fsm_actors.persist.world.loading import NO_CHANGES
 from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
-from fsm_actors.scenario.program import gather, run_program
+from fsm_actors.scenario.python_file import gather, run_program
 from fsm_actors.scenario.reading import load_scenario_sources
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
 from fsm_actors.store.playback import Mark, Player

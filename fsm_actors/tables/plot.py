@@ -11,7 +11,7 @@ from typing import Any, Final
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.extras import require
 from fsm_actors.tables.series import History
-from fsm_actors.tables.sheets import check_target, write_result
+from fsm_actors.tables.writing import check_target, write_result
 
 SUFFIXES: Final = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _LINES: Final = 20  # in a panel; past that no one can tell them apart

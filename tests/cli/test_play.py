@@ -8,7 +8,7 @@ from fsm_actors import Machine, load
 from fsm_actors.cli import app
 from fsm_actors.engine.view import entity_of
 from fsm_actors.views import event_text
-from fsm_actors.views.player import words
+from fsm_actors.views.player import commands
 
 SOLDIER = """\
 data: {hp: 100, ammo: 6, luck: 0.0}
@@ -160,7 +160,7 @@ def test_completion_knows_the_chart(play):
     me = entity_of(Machine(load("soldier.yaml")))
 
     def offered(line):
-        return [word for word, _ in words.completions(me, line.split())]
+        return [word for word, _ in commands.completions(me, line.split())]
 
     assert offered("send")[:3] == ["hit", "roll", "fire"]
     assert (offered("send hit"), offered("hold"), offered("set")[0]) == (["damage="], ["shift", "up"], "hp=")

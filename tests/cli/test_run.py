@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 from fsm_actors.cli import app
 from fsm_actors.cli.running import session
+from fsm_actors.cli.running.hot_reload import Watcher
 from fsm_actors.cli.running.summary import span
-from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.scenario import Run, load_scenario
 
 DOOR = """\

@@ -18,7 +18,7 @@ from fsm_actors.cli.windows import expand_paths
 from fsm_actors.cluster.sweeps.grid import Grid
 from fsm_actors.cluster.sweeps.table import Table
 from fsm_actors.scenario import Run, load_scenario
-from fsm_actors.tables.sheets import write_table
+from fsm_actors.tables.writing import write_table
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ import anyio
 import pytest
 
 from fsm_actors import ChartError, Observer, Stalled, World
+from fsm_actors.cli.running.series import RunSeries
 from fsm_actors.scenario import Run
-from fsm_actors.scenario.series import RunSeries
 from fsm_actors.tables.plot import draw, write_figure
 
 A = "rate: 10\nactors: [{chart: unit.yaml, name: a}]\n"

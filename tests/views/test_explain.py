@@ -5,7 +5,7 @@ import pytest
 from fsm_actors import BUBBLE, Chart, Grid, Machine, World
 from fsm_actors.api.loading import load_sources
 from fsm_actors.engine.view import entity_of
-from fsm_actors.views.player.words import completions
+from fsm_actors.views.player.commands import completions
 
 
 @dataclass

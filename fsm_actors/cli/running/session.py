@@ -19,15 +19,15 @@ import typer
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, on_signals, print_json, say
 from fsm_actors.cli.running import summary
+from fsm_actors.cli.running.hot_reload import Watcher
 from fsm_actors.cli.running.progress import progress
+from fsm_actors.cli.running.series import RunSeries
 from fsm_actors.cli.running.trace import Tracer
-from fsm_actors.cli.running.watching import Watcher
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.scenario import Run, Scenario, load_scenario
-from fsm_actors.scenario.series import RunSeries
 from fsm_actors.tables.plot import check_plot, draw, write_figure
-from fsm_actors.tables.sheets import check_target, write_table
+from fsm_actors.tables.writing import check_target, write_table
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from fsm_actors.cluster.sweeps.summary import Group, is_number
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
 from fsm_actors.tables.plot import new_figure, write_figure
-from fsm_actors.tables.sheets import check_target
+from fsm_actors.tables.writing import check_target
 
 _PANELS: Final = 12
 _LEGEND: Final = 12

@@ -20,7 +20,7 @@ from typing import Any, Final
 from fsm_actors.cluster.sweeps.grid import COUNT, INPUTS, OWN_COLUMNS, Grid
 from fsm_actors.cluster.sweeps.inputs import digest_of
 from fsm_actors.errors import UsageError, warn
-from fsm_actors.tables.sheets import DELIMITERS, cell, check_target, table_bytes, write_result
+from fsm_actors.tables.writing import DELIMITERS, cell, check_target, table_bytes, write_result
 
 Row = dict[str, Any]
 Key = tuple[str, ...]

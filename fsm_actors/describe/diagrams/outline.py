@@ -14,7 +14,7 @@ from fsm_actors.chart import sense
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.chart.spec import HOOKS
 from fsm_actors.describe import captions
-from fsm_actors.describe.reading import doings
+from fsm_actors.describe.analysis import doings
 from fsm_actors.describe.text import shorten, visible
 
 WIDTH: Final = 44

@@ -13,8 +13,8 @@ from textwrap import wrap
 from typing import Final
 
 from fsm_actors.chart.model import Node
-from fsm_actors.describe.diagrams.effort import effort
 from fsm_actors.describe.diagrams.outline import Arrow, Caption, Mark, Outline, fitted
+from fsm_actors.describe.diagrams.ranking import effort
 
 INK: Final = "#1f2937"
 GREY: Final = "#5b6675"

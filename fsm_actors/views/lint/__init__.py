@@ -6,9 +6,9 @@ When in doubt it says nothing, and its time grows in step with the chart's size.
 from __future__ import annotations
 
 from fsm_actors.chart.model import Model
-from fsm_actors.describe.reading import doings
+from fsm_actors.describe.analysis import doings
 from fsm_actors.errors import Where
-from fsm_actors.views.lint import events, resources, results, settling, shadows, states, timers
+from fsm_actors.views.lint import events, resources, settling, shadowed_rules, states, sub_behaviours, timers
 from fsm_actors.views.lint.findings import Finding
 
 
@@ -21,8 +21,8 @@ def lint(model: Model, *, included: bool = False) -> list[Finding]:
         *states.dead_ends(model, moves, reached),
         *states.never_done(model, reached),
         *states.pops_without_push(model, moves),
-        *results.discarded_visits(model),
-        *shadows.shadowed(model),
+        *sub_behaviours.discarded_visits(model),
+        *shadowed_rules.shadowed(model),
         *settling.loops(model, reached),
         *settling.reading_outside(model),
         *timers.random_periods(model),

@@ -14,8 +14,8 @@ from typing import Final
 from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.model import Model, Node, Part, Rule
 from fsm_actors.chart.sense import LOST, SEEN
+from fsm_actors.describe.analysis import doings, fields_read
 from fsm_actors.describe.captions import is_written
-from fsm_actors.describe.reading import doings, fields_read
 from fsm_actors.engine.run.claims import PREEMPTED
 from fsm_actors.errors import Where
 from fsm_actors.views.lint.findings import Finding

@@ -10,7 +10,7 @@ from functools import cache
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
-from fsm_actors.describe.reading import doings
+from fsm_actors.describe.analysis import doings
 from fsm_actors.errors import ChartError
 from fsm_actors.extras import MissingExtra
 from fsm_actors.scenario import Scenario

@@ -15,11 +15,11 @@ from typing import Final
 from fsm_actors.chart import scopes
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.describe import captions
-from fsm_actors.describe.reading import doings
+from fsm_actors.describe.analysis import doings
 from fsm_actors.engine.run.program import in_asking_order
 from fsm_actors.engine.run.xstate import may_idle
 from fsm_actors.views.lint.findings import Finding
-from fsm_actors.views.lint.shadows import guard_key, leaves_its_state
+from fsm_actors.views.lint.shadowed_rules import guard_key, leaves_its_state
 
 _FARTHEST: Final = 16  # steps followed, and rules looked at in each, on the strength of one guard
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Action, Model
 from fsm_actors.chart.sense import Sense
-from fsm_actors.describe.reading import doings
+from fsm_actors.describe.analysis import doings
 from fsm_actors.errors import suggest
 from fsm_actors.scenario.model import Scenario
 from fsm_actors.space.shapes import Grid, Space

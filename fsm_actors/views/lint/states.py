@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from fsm_actors.chart import scopes
 from fsm_actors.chart.model import Model, Node, Rule
 from fsm_actors.chart.spec import RuleSpec
-from fsm_actors.describe.reading import doings
+from fsm_actors.describe.analysis import doings
 from fsm_actors.errors import IllegalTransition
 from fsm_actors.views.lint.findings import Finding
 

@@ -10,11 +10,11 @@ from typing import Any, Final
 
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.model import Action, Model, Timer
-from fsm_actors.describe.reading import source_of
+from fsm_actors.describe.analysis import source_of
 from fsm_actors.engine.clock import SECOND, SLACK
 from fsm_actors.errors import DataError
 from fsm_actors.views.lint.findings import Finding
-from fsm_actors.views.lint.shadows import guard_key, leaves_its_state
+from fsm_actors.views.lint.shadowed_rules import guard_key, leaves_its_state
 
 _NOTICEABLE: Final = 0.02  # the share by which rounding must lengthen a delay
 

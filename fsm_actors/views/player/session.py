@@ -33,7 +33,7 @@ from fsm_actors.engine.run.program import Lazy
 from fsm_actors.engine.view import entity_of
 from fsm_actors.errors import UsageError, suggest
 from fsm_actors.views import event_text
-from fsm_actors.views.player import words
+from fsm_actors.views.player import commands
 from fsm_actors.views.player.space import space_for
 from fsm_actors.views.player.status import Line, moment, status
 
@@ -94,12 +94,12 @@ class Player(Observer):
         """What a command has to say. Raises `UsageError` or `DataError`, having changed nothing, if it is faulty."""
         if not (typed := event_text.split(line)):
             return []
-        command, given = words.ALIASES.get(typed[0].lower(), typed[0].lower()), typed[1:]
-        if command not in words.COMMANDS:
+        command, given = commands.ALIASES.get(typed[0].lower(), typed[0].lower()), typed[1:]
+        if command not in commands.COMMANDS:
             known = typed[0] in event_text.event_names(self.model.rules())
-            advice = f"; for the event, write: send {typed[0]}" if known else suggest(command, words.COMMANDS)
+            advice = f"; for the event, write: send {typed[0]}" if known else suggest(command, commands.COMMANDS)
             raise UsageError(f"there is no command {typed[0]!r:.60}{advice}")
-        usage = words.COMMANDS[command][0]
+        usage = commands.COMMANDS[command][0]
         most = 0 if not usage else 1 if command in ("tick", "undo") else len(given)
         if (len(given) > most and command not in ("tick", "help")) or (not given and usage[:1] not in "["):
             raise UsageError(f"write it as: {command} {usage}".strip())
@@ -176,7 +176,7 @@ class Player(Observer):
             return list(status(self.me))
         if command == "help":
             return [
-                [(f"{name} {usage}".ljust(32), "bold"), (text, "")] for name, (usage, text) in words.COMMANDS.items()
+                [(f"{name} {usage}".ljust(32), "bold"), (text, "")] for name, (usage, text) in commands.COMMANDS.items()
             ]
         if command == "events":
             written = filter(captions.is_written, self.model.rules())

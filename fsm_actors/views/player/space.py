@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fsm_actors.chart.model import Model
-from fsm_actors.describe.reading import doings
+from fsm_actors.describe.analysis import doings
 from fsm_actors.space.shapes import Grid, Network, Plane, Space
 
 _SIDE = 100

@@ -20,9 +20,9 @@ from fsm_actors.chart.formats.documents import SUFFIXES, Item, Reader, decode, r
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.language.functions import NAMES, SPATIAL
 from fsm_actors.chart.loading import CannotRun
-from fsm_actors.describe.reading import source_of
+from fsm_actors.describe.analysis import source_of
 from fsm_actors.errors import ChartError
-from fsm_actors.views.placeholders import passed_to_load, placeholders
+from fsm_actors.views.binding_stubs import passed_to_load, placeholders
 
 _UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound|`ln` takes |'ln' is a function")
 _SCXML: Final = re.compile(r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^>]*>)*+<(?:[\w.-]+:)?scxml[\s/>]", re.DOTALL)
