@@ -76,7 +76,7 @@ def _targets(path: str) -> Iterator[str]:
     if not os.path.isdir(path):
         yield path
         return
-    from fsm_actors.views.static_loading import charts_and_scenarios
+    from fsm_actors.views.discovery import charts_and_scenarios
 
     if not (files := charts_and_scenarios(Path(path))):
         raise UsageError(f"there is no chart or scenario in {path}; for a chart in Python write file.py:attribute")
@@ -84,9 +84,10 @@ def _targets(path: str) -> Iterator[str]:
 
 
 def _lint(target: str, bindings: Path | None) -> list[Finding]:
+    from fsm_actors.views.discovery import is_included, is_scenario
     from fsm_actors.views.lint import lint
     from fsm_actors.views.lint.findings import Finding
-    from fsm_actors.views.static_loading import is_included, is_scenario, sketch
+    from fsm_actors.views.static_loading import sketch
 
     if target.lower().endswith(".py"):
         models = [model_of(value) for value in load_bindings(target).values() if isinstance(value, Chart)]
@@ -121,7 +122,7 @@ def _code_of(fault: Fault) -> str:
 
 def _not_silenced(findings: list[Finding]) -> list[Finding]:
     """Drops those whose line has the comment `# check: ignore`, with no code or with theirs."""
-    from fsm_actors.views.static_loading import text_of
+    from fsm_actors.views.discovery import text_of
 
     lines_of = cache(lambda file: re.split(r"\r\n|\r|\n", text_of(Path(file))))
 

@@ -8,17 +8,12 @@ counts, and `me` is followed into the functions that it is passed to. Where that
 from __future__ import annotations
 
 import ast
-import inspect
-import linecache
 import time
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, is_dataclass
 from datetime import datetime
-from functools import lru_cache
-from types import FunctionType, MethodType
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import StateHandle, reference_of
@@ -26,25 +21,14 @@ from fsm_actors.chart.language.functions import SPATIAL
 from fsm_actors.chart.model import Action, Model, Node, is_scxml
 from fsm_actors.chart.objects import is_model, takes_extras
 from fsm_actors.chart.sub_behaviours import check_names
+from fsm_actors.describe.sources import UNKNOWN, Definition, overlaid, parameters_of, source_of, value_of
 from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
 
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-
-_UNKNOWN: Final = object()
 _EVENT_PLACES: Final = {"emit": 0, "pop": 0, "emit_after": 1, "publish": 0, "send": 1, "ask": 1, "send_after": 2}
 _EVENT_PLACES["send_nearby"] = 1
 _VERBS: Final = frozenset({"goto", "push", "stop", *_EVENT_PLACES})
 _CHANGING: Final = frozenset({"now", "datetime", "time_in_state", "age", "shared", "world"})  # with no step taken
 _CLOCKS: Final = (time.time, time.monotonic, time.perf_counter, vars(datetime)["now"])
-
-
-class Source(NamedTuple):
-    """A function's definition, and the values of the names around it. Placeholders carry one as `source`."""
-
-    tree: Definition
-    names: Mapping[str, Any]
-    file: str
-    skipped: int = 0  # parameters that are bound already
 
 
 @dataclass(slots=True)
@@ -83,64 +67,6 @@ def _spells(tree: ast.expr, *path: str) -> bool:
     return isinstance(tree, ast.Name) and path == (tree.id,)
 
 
-def source_of(function: Any) -> Source | None:
-    if isinstance(function, MethodType) and (inner := source_of(function.__func__)):
-        first = [argument.arg for argument in _parameters(inner.tree)[:1]]
-        return Source(inner.tree, _over(dict.fromkeys(first, function.__self__), inner.names), inner.file, 1)
-    if not isinstance(function, FunctionType):
-        return None
-    if isinstance(written := vars(function).get("source"), Source):
-        return written
-    code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)
-    found = _definitions(_Lines(lines)).get((code.co_name, code.co_firstlineno), []) if lines else []
-    if len(found) > 1:  # lambdas on one line
-        spots = {(line, column) for line, _, column, end in code.co_positions() if line and column and end}
-        found = [tree for tree in found if spots and all(_covers(tree, *spot) for spot in spots)][-1:]
-    cells = {}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):
-            cells[name] = cell.cell_contents
-    return Source(found[0], _over(cells, function.__globals__), code.co_filename) if found else None
-
-
-def _over(inner: dict[str, Any], outer: Any) -> Mapping[str, Any]:
-    return ChainMap(inner, outer)
-
-
-class _Lines:
-    """A file's lines as a cache key that costs nothing to compare. `linecache` makes a new list if it changes."""
-
-    def __init__(self, lines: list[str]) -> None:
-        self.lines = lines
-
-    def __hash__(self) -> int:
-        return id(self.lines)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Lines) and other.lines is self.lines
-
-
-@lru_cache(maxsize=32)
-def _definitions(file: _Lines) -> dict[tuple[str, int], list[Definition]]:
-    found: dict[tuple[str, int], list[Definition]] = {}
-    with suppress(SyntaxError, ValueError, RecursionError):
-        for tree in ast.walk(ast.parse("".join(file.lines))):
-            if isinstance(tree, ast.Lambda):
-                found.setdefault(("<lambda>", tree.lineno), []).append(tree)
-            elif isinstance(tree, ast.FunctionDef | ast.AsyncFunctionDef):
-                found.setdefault((tree.name, [*tree.decorator_list, tree][0].lineno), []).append(tree)
-    return found
-
-
-def _covers(tree: Definition, line: int, column: int) -> bool:
-    return (tree.lineno, tree.col_offset) <= (line, column) < (tree.end_lineno or 0, tree.end_col_offset or 0)
-
-
-def _parameters(tree: Definition) -> list[ast.arg]:
-    return [*tree.args.posonlyargs, *tree.args.args]
-
-
 class _Reader:
     def __init__(self, action: Action) -> None:
         self.action = action
@@ -161,7 +87,7 @@ class _Reader:
     def expression(self, tree: ast.AST) -> None:
         """In an expression the methods of `me` also go by their bare names, and a bare binding is given `me`."""
         schema, bound = self.action.part.schema, self.action.part.spec.bindings
-        names = {name: value for name in _names_in(tree) if (value := bound.get(name, _UNKNOWN)) is not _UNKNOWN}
+        names = {name: value for name in _names_in(tree) if (value := bound.get(name, UNKNOWN)) is not UNKNOWN}
         names = {name: value for name, value in names.items() if name not in schema.fields}
         calls = {node.func: node for node in ast.walk(tree) if isinstance(node, ast.Call)}
         for node in ast.walk(tree):
@@ -191,15 +117,17 @@ class _Reader:
         if (source.tree, place) in self.followed:
             return
         self.followed.add((source.tree, place))
-        given = [argument.arg for argument in _parameters(source.tree)][source.skipped :]
+        given = [argument.arg for argument in parameters_of(source.tree)][source.skipped :]
         named = [*given, *(argument.arg for argument in source.tree.args.kwonlyargs)]
         me = next(iter(given[place:]), None) if isinstance(place, int) else place if place in named else None
         if me is None:
             self.found.lost |= bool(source.tree.args.vararg or source.tree.args.kwarg)
             return
-        local = set(_locals_of(source.tree)) - {argument.arg for argument in _parameters(source.tree)[: source.skipped]}
+        local = set(_locals_of(source.tree)) - {
+            argument.arg for argument in parameters_of(source.tree)[: source.skipped]
+        }
         outer, self.file = self.file, source.file
-        self.body(source.tree, me, _over(dict.fromkeys(local, _UNKNOWN), source.names))
+        self.body(source.tree, me, overlaid(dict.fromkeys(local, UNKNOWN), source.names))
         self.file = outer
 
     def body(self, tree: ast.AST, me: str, names: Mapping[str, Any]) -> None:
@@ -314,19 +242,3 @@ def _choices(tree: ast.expr) -> list[ast.expr]:
         if isinstance(tree, ast.List | ast.Tuple)
         else [tree]
     )
-
-
-def value_of(tree: ast.expr, names: Mapping[str, Any]) -> Any:
-    """What a constant or a dotted name stands for. No property is run."""
-    if isinstance(tree, ast.Constant):
-        return tree.value
-    if isinstance(tree, ast.Name):
-        return names.get(tree.id, _UNKNOWN)
-    if not isinstance(tree, ast.Attribute):
-        return _UNKNOWN
-    owner = value_of(tree.value, names)
-    if isinstance(owner, type) and tree.attr in getattr(owner, "__members__", ()):
-        return getattr(owner, tree.attr)
-    found = inspect.getattr_static(owner, tree.attr, _UNKNOWN)
-    is_method = isinstance(found, FunctionType) and inspect.getattr_static(type(owner), tree.attr, None) is found
-    return MethodType(found, owner) if is_method else found

@@ -10,7 +10,7 @@ from typing import Any
 from fsm_actors.chart import sense
 from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer, is_scxml
 from fsm_actors.chart.spec import HOOKS, TIMERS
-from fsm_actors.describe.analysis import source_of
+from fsm_actors.describe.sources import source_of
 from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim, Visit
 
 _CLAIMS = {

@@ -19,7 +19,8 @@ from fsm_actors.chart.callbacks import arity_of
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.model import Action, is_scxml
-from fsm_actors.describe.analysis import fields_read, source_of, value_of
+from fsm_actors.describe.analysis import fields_read
+from fsm_actors.describe.sources import source_of, value_of
 from fsm_actors.errors import DataError
 
 Test = Callable[[Any, Any], str]

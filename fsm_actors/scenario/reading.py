@@ -25,8 +25,8 @@ from fsm_actors.chart.handles import model_of, spec_of
 from fsm_actors.chart.hints import signature_of
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
-from fsm_actors.scenario import checks, events, options
-from fsm_actors.scenario.cues import KEYS, cue_from
+from fsm_actors.scenario import checks, options
+from fsm_actors.scenario.events import JSONL_SUFFIXES, KEYS, cue_from, read_csv, read_jsonl
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.model import Cue, Entry, Scenario
 from fsm_actors.scenario.params import is_param, resolved
@@ -336,12 +336,12 @@ class _ScenarioReader:
         shown, suffix = self.files.shown(key), PurePosixPath(key).suffix.lower()
         if suffix in SUFFIXES:
             return self.cues(self.reader.each(self.reader.parse(self.files.read(key), shown)), params)
-        if suffix not in (*CSV_SUFFIXES, *events.JSONL_SUFFIXES):
+        if suffix not in (*CSV_SUFFIXES, *JSONL_SUFFIXES):
             raise ChartError(f"{path!r:.200} is neither an event in {{...}} nor a table; save it as .csv or .jsonl")
         text = decode(self.files.read(key, table=True), shown)
-        if suffix in events.JSONL_SUFFIXES:
-            return events.read_jsonl(text, shown, self.reader)
-        return events.read_csv(text, shown, self.reader, self.field_words())
+        if suffix in JSONL_SUFFIXES:
+            return read_jsonl(text, shown, self.reader)
+        return read_csv(text, shown, self.reader, self.field_words())
 
     def field_words(self) -> set[str]:
         """What the charts and the Python read as an attribute or by a key, among which are the fields of events."""

@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from fsm_actors.chart.formats.documents import read_bytes
-from fsm_actors.describe.analysis import Source
+from fsm_actors.describe.sources import Source
 from fsm_actors.errors import ChartError, UsageError, Where
 
 

@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from fsm_actors import ChartError, Every, FsmWarning, Restart, UsageError, limits
 from fsm_actors.chart.formats.documents import Reader
-from fsm_actors.scenario import Run, cues, load_scenario, options, reading
+from fsm_actors.scenario import Run, events, load_scenario, options, reading
 from fsm_actors.scenario.reading import load_scenario_sources
 
 A = "actors: [{chart: unit.yaml, name: a}]\n"
@@ -276,7 +276,7 @@ def test_the_schema_has_the_keys_of_the_reader():
         (SCHEMA["properties"]["limits"], options.LIMIT_KEYS),
         (actor, reading.ENTRY_KEYS),
         (actor["properties"]["on_error"]["anyOf"][-1]["properties"]["restart"], options.RESTART_KEYS),
-        (SCHEMA["$defs"]["event"], cues.KEYS),
+        (SCHEMA["$defs"]["event"], events.KEYS),
     ]:
         assert set(schema["properties"]) == set(keys)
 

@@ -10,7 +10,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.model import Action, Model, Timer
-from fsm_actors.describe.analysis import source_of
+from fsm_actors.describe.sources import source_of
 from fsm_actors.engine.clock import SECOND, SLACK
 from fsm_actors.errors import DataError
 from fsm_actors.views.lint.findings import Finding
