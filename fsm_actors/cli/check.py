@@ -87,7 +87,7 @@ def _lint(target: str, bindings: Path | None) -> list[Finding]:
     from fsm_actors.views.discovery import is_included, is_scenario
     from fsm_actors.views.lint import lint
     from fsm_actors.views.lint.findings import Finding
-    from fsm_actors.views.static_loading import sketch
+    from fsm_actors.views.static_loading import load_statically
 
     if target.lower().endswith(".py"):
         models = [model_of(value) for value in load_bindings(target).values() if isinstance(value, Chart)]
@@ -99,12 +99,12 @@ def _lint(target: str, bindings: Path | None) -> list[Finding]:
         return lint(model_of(open_chart(target)))
     if is_scenario(Path(target)):
         from fsm_actors.scenario import load_scenario
-        from fsm_actors.views.binding_stubs import placeholders
+        from fsm_actors.views.binding_stubs import stubs_for
         from fsm_actors.views.lint.scenarios import lint_scenario
 
-        names = (lambda _: load_bindings(bindings)) if bindings else placeholders
+        names = (lambda _: load_bindings(bindings)) if bindings else stubs_for
         return lint_scenario(load_scenario(target, run_python=names))
-    chart, _, refusal = sketch(target, load_bindings(bindings) if bindings else None)
+    chart, _, refusal = load_statically(target, load_bindings(bindings) if bindings else None)
     findings = lint(model_of(chart), included=is_included(Path(target)))
     for fault in refusal.faults if refusal else ():
         if refusal and fault in refusal.unbound:  # the program that loads the chart may well provide it

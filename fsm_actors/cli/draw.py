@@ -41,7 +41,7 @@ def draw(
     """Draw a chart. SVG and PNG need the `draw` extra."""
     from fsm_actors.describe import diagrams
     from fsm_actors.describe.diagrams import to_xstate
-    from fsm_actors.views.static_loading import sketch
+    from fsm_actors.views.static_loading import load_statically
 
     out = None if str(out) == "-" else out
     format = _format(format, out)
@@ -50,7 +50,7 @@ def draw(
     if is_python(chart):
         model = model_of(open_chart(chart, bindings))
     else:
-        model = model_of(sketch(chart, load_bindings(bindings) if bindings else None).chart)
+        model = model_of(load_statically(chart, load_bindings(bindings) if bindings else None).chart)
     if format == "markdown":
         content = f"```mermaid\n{diagrams.mermaid(model)}```\n".encode()
     elif format == "xstate":

@@ -60,10 +60,10 @@ def play(
 
 
 def _ask_for_bindings(chart: str, error: ChartError) -> None:
-    from fsm_actors.views.static_loading import lacks_names, sketch
+    from fsm_actors.views.static_loading import lacks_names, load_statically
 
     try:
-        if files := sketch(chart).python:
+        if files := load_statically(chart).python:
             fail(f"{chart} uses Python names from {files[0]}; to run that file, add: --bindings {files[0]}")
     except ChartError as remaining:  # without the faults that the Python beside it would mend
         error = remaining

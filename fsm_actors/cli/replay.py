@@ -79,10 +79,10 @@ def _tick(past: Replay, to: str | None) -> int:
 
 
 def _tracer(pattern: str | None) -> Any:
-    from fsm_actors.cli.running.trace import Tracer
+    from fsm_actors.cli.running.trace import TracePrinter
     from fsm_actors.tables.patterns import matcher
 
-    return Tracer(wanted=matcher(pattern or "*"))
+    return TracePrinter(wanted=matcher(pattern or "*"))
 
 
 def _result(past: Replay, world: World) -> dict[str, Any]:

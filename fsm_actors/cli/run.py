@@ -79,7 +79,7 @@ def run(
 
     Ctrl-C ends the run after the present tick, and the results are still written.
     """
-    from fsm_actors.cli.running.session import Request, conduct
+    from fsm_actors.cli.running.session import Request, run_scenario
 
     request = Request(
         path=scenario,
@@ -107,7 +107,7 @@ def run(
     )
     given = {name for name, value in vars(request).items() if value is not None and value is not False and value != []}
     _check_flags({"--set" if name == "sets" else f"--{name.replace('_', '-')}" for name in given})
-    conduct(request)
+    run_scenario(request)
 
 
 def _check_flags(given: set[str]) -> None:

@@ -32,9 +32,9 @@ _CLOCKS: Final = (time.time, time.monotonic, time.perf_counter, vars(datetime)["
 
 
 @dataclass(slots=True)
-class Doings:
+class Analysis:
     moves: list[tuple[str, Node]] = field(default_factory=list)  # "to" or "push", and a target
-    roams: set[str] = field(default_factory=set)  # the same kinds, where the target cannot be told
+    unknown_moves: set[str] = field(default_factory=set)  # the same kinds, where the target cannot be told
     pops: bool = False
     stops: bool = False
     raised: list[str] = field(default_factory=list)  # events for this machine, as its part spells them
@@ -44,13 +44,13 @@ class Doings:
     misses: list[tuple[str, Fault]] = field(default_factory=list)  # a "state" or "field" that does not exist
     spatial: set[str] = field(default_factory=set)  # the words that need a space
     layers: set[str] = field(default_factory=set)
-    lost: bool = False  # whether some of it could not be read
+    incomplete: bool = False  # whether some of it could not be read
 
 
-def doings(model: Model) -> dict[Action, Doings]:
-    found: dict[Action, Doings] | None = model.compiled.get(Doings)
+def analyse(model: Model) -> dict[Action, Analysis]:
+    found: dict[Action, Analysis] | None = model.compiled.get(Analysis)
     if found is None:
-        found = model.compiled[Doings] = {action: _Reader(action).read() for action in model.actions()}
+        found = model.compiled[Analysis] = {action: _Reader(action).read() for action in model.actions()}
     return found
 
 
@@ -70,18 +70,18 @@ def _spells(tree: ast.expr, *path: str) -> bool:
 class _Reader:
     def __init__(self, action: Action) -> None:
         self.action = action
-        self.found = Doings()
+        self.found = Analysis()
         self.file: str | None = None  # of the function that is being read
         self.followed: set[tuple[Definition, int | str]] = set()
 
-    def read(self) -> Doings:
+    def read(self) -> Analysis:
         action = self.action
         if action.expression:
             self.expression(action.expression.tree)
         elif action.arity:
             self.follow(action.function, 0)
-        if self.found.lost:
-            self.found.roams |= {"to", "push"}
+        if self.found.incomplete:
+            self.found.unknown_moves |= {"to", "push"}
         return self.found
 
     def expression(self, tree: ast.AST) -> None:
@@ -112,7 +112,7 @@ class _Reader:
         """Reads a function that is given `me` at a position or by keyword."""
         source = source_of(function)
         if source is None or len(self.followed) > 100:
-            self.found.lost = True
+            self.found.incomplete = True
             return
         if (source.tree, place) in self.followed:
             return
@@ -121,7 +121,7 @@ class _Reader:
         named = [*given, *(argument.arg for argument in source.tree.args.kwonlyargs)]
         me = next(iter(given[place:]), None) if isinstance(place, int) else place if place in named else None
         if me is None:
-            self.found.lost |= bool(source.tree.args.vararg or source.tree.args.kwarg)
+            self.found.incomplete |= bool(source.tree.args.vararg or source.tree.args.kwarg)
             return
         local = set(_locals_of(source.tree)) - {
             argument.arg for argument in parameters_of(source.tree)[: source.skipped]
@@ -142,7 +142,7 @@ class _Reader:
             outer = above.get(parent)
             if isinstance(parent, ast.Attribute):
                 call = outer if isinstance(outer, ast.Call) and outer.func is parent else None
-                self.found.lost |= call is None and parent.attr in _VERBS
+                self.found.incomplete |= call is None and parent.attr in _VERBS
                 if parent.attr == "data" and isinstance(outer, ast.Attribute):
                     self.field(outer.attr, outer)
                 self.use(parent.attr, call, lambda given: value_of(given, names))
@@ -152,7 +152,7 @@ class _Reader:
             elif isinstance(parent, ast.keyword) and parent.arg and isinstance(outer, ast.Call):
                 self.follow(value_of(outer.func, names), parent.arg)
             else:
-                self.found.lost = True
+                self.found.incomplete = True
 
     def use(self, word: str, call: ast.Call | None, value: Callable[[ast.expr], Any]) -> None:
         """Notes one use of `me.word`."""
@@ -180,7 +180,7 @@ class _Reader:
                     found.moves.append((kind, node))
                     self.arguments(node, call)
                 else:
-                    found.roams.add(kind)
+                    found.unknown_moves.add(kind)
         elif word in _EVENT_PLACES:
             given = [*call.args[_EVENT_PLACES[word] :], *(key.value for key in call.keywords if key.arg == "result")]
             for event in _choices(given[0]) if given and (word == "pop" or call.args) else ():

@@ -1,4 +1,4 @@
-"""A shadow of a machine, on which the engine can choose and step with no effect on the real one.
+"""A dry_run of a machine, on which the engine can choose and step with no effect on the real one.
 
 Guards run on a copy of the data and of the random stream. Hooks and effects do not run, and mail goes nowhere.
 """
@@ -26,7 +26,7 @@ def _nothing(*_: object, **__: object) -> None:
     pass
 
 
-class _Witness:
+class _LastStep:
     step: Step | None = None
 
     def on_step(self, step: Step) -> None:
@@ -45,13 +45,13 @@ class _ReadOnlyCell:
     __setattr__ = _nothing
 
 
-class Shadow(Entity):
+class DryRun(Entity):
     """A copy of what choosing and stepping can change. It reads the world of the real one, and sends nothing."""
 
     def __init__(self, real: Entity, askers: Lazy[Rule, Any]) -> None:
         for slot in Entity.__slots__:
             setattr(self, slot, getattr(real, slot))
-        self.real, self.witness = real, _Witness()
+        self.real, self.last = real, _LastStep()
         program: Program = copy.copy(real.program)
         program.askers, program.traced = askers, True
         program.state_changes, program.effects = Lazy(lambda _: _nothing), Lazy(lambda _: _nothing)
@@ -66,18 +66,18 @@ class Shadow(Entity):
         self.history, self.stamps = copy.copy(real.history), copy.copy(real.stamps)
         self.inputs = copy.deepcopy(real.inputs) or Inputs()
         self.stream = real.stream and Stream(real.stream.state)
-        self.visits = real.visits and {node: self._stay(visit) for node, visit in real.visits.items()}
+        self.visits = real.visits and {node: self._copy_of(visit) for node, visit in real.visits.items()}
 
-    def _stay(self, visit: Visit) -> Visit:
+    def _copy_of(self, visit: Visit) -> Visit:
         twin = copy.copy(visit)
         twin.claims = ()  # or the exit of a frame would give real units back
         twin.call = None
-        twin.frames = [list(map(self._stay, frame)) for frame in visit.frames]
+        twin.frames = [list(map(self._copy_of, frame)) for frame in visit.frames]
         return twin
 
     @property
     def observers(self) -> Observers:
-        return Observers(self.witness)
+        return Observers(self.last)
 
     def random_key(self) -> int:
         return self.real.random_key()
@@ -92,9 +92,9 @@ class Shadow(Entity):
 
 _SEARCHES: Final = ("nearby", "nearest", "neighbour", "_rows", "_sightings", "_scan", "_count_equal", "_read_layer")
 for _name in ("ref", "parent", "children", "world", "shared", *_SEARCHES):
-    setattr(Shadow, _name, property(lambda shadow, name=_name: getattr(shadow.real, name)))  # type: ignore[misc]
+    setattr(DryRun, _name, property(lambda dry_run, name=_name: getattr(dry_run.real, name)))  # type: ignore[misc]
 for _name in ("send", "send_after", "publish", "spawn", "watch", "reply_later", "send_nearby", "clone", "_write_layer"):
-    setattr(Shadow, _name, _nothing)
+    setattr(DryRun, _name, _nothing)
 
 
 def detached(value: Any) -> Any:

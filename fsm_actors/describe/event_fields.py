@@ -38,21 +38,21 @@ class Use(NamedTuple):
     required: bool
     tests: tuple[Test, ...] = ()
 
-    def misfit(self, value: Any, root: Any) -> str:
+    def complaint(self, value: Any, root: Any) -> str:
         return next(filter(None, (test(value, root) for test in self.tests)), "")
 
 
 @dataclass(slots=True)
-class Reading:
+class FieldUses:
     uses: list[Use] = field(default_factory=list)
-    lost: bool = False  # whether the event goes where it cannot be followed, so that any field may be read
+    incomplete: bool = False  # whether the event goes where it cannot be followed, so that any field may be read
 
 
-def reading_of(action: Action, result: Field | None = None) -> Reading:
+def field_uses(action: Action, result: Field | None = None) -> FieldUses:
     """`result` is the field that the action's value is for, if there is one."""
     reader = _Reader(action, result)
     if action.expression and is_scxml(action):  # in ECMAScript a missing field is no error
-        return Reading([Use(name, False) for name in fields_read(action, action.expression.tree)], lost=True)
+        return FieldUses([Use(name, False) for name in fields_read(action, action.expression.tree)], incomplete=True)
     if action.expression:
         reader.read(action.expression.tree, "event", action.part.spec.bindings, bare=True)
     elif action.arity > 1:
@@ -62,14 +62,14 @@ def reading_of(action: Action, result: Field | None = None) -> Reading:
 
 class _Reader:
     def __init__(self, action: Action, result: Field | None) -> None:
-        self.action, self.result, self.found = action, result, Reading()
+        self.action, self.result, self.found = action, result, FieldUses()
         self.followed: set[ast.AST] = set()
 
     def follow(self, function: Any, place: int) -> None:
         source = source_of(function)
         parameters = [*source.tree.args.posonlyargs, *source.tree.args.args][source.skipped + place :] if source else []
         if not source or not parameters or len(self.followed) == _FUNCTIONS:
-            self.found.lost = True
+            self.found.incomplete = True
         elif source.tree not in self.followed:
             self.followed.add(source.tree)
             self.read(source.tree, parameters[0].arg, source.names, bare=False)
@@ -99,7 +99,7 @@ class _Reader:
             elif isinstance(parent, ast.Call) and node in parent.args:
                 self.follow(value_of(parent.func, names), parent.args.index(node))
             else:
-                self.found.lost = True
+                self.found.incomplete = True
         for name, node in reads:
             required = name not in asked_for and not code.is_tried(node)
             self.found.uses.append(Use(name, required, () if code.is_tried(node) else tuple(code.tests(node))))

@@ -1,7 +1,7 @@
 """Why an event is taken, kept or ignored.
 
-A `Hearing` listens while the engine's own `choose` asks the rules. The player holds one on the real machine.
-`explain` holds one on a `Shadow` of it, and asks with the probes that leave handlers out.
+A `Explainer` listens while the engine's own `choose` asks the rules. The player holds one on the real machine.
+`explain` holds one on a `DryRun` of it, and asks with the probes that leave handlers out.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from fsm_actors.chart.events import BUBBLE, make_event
 from fsm_actors.chart.model import Node, Rule, is_scxml
 from fsm_actors.describe import captions
 from fsm_actors.describe.analysis import fields_read
-from fsm_actors.describe.dry_run import Shadow, detached
+from fsm_actors.describe.dry_run import DryRun, detached
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.observers import Step
 from fsm_actors.engine.run.choose import choose, gathered
@@ -85,7 +85,7 @@ def changes(step: Step | Explanation) -> str:
     return "; ".join(f"{kind} {listed(paths)}" for kind, paths in kinds.items() if paths)
 
 
-def hear(me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any) -> tuple[Any, Answer]:
+def ask_rule(me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any) -> tuple[Any, Answer]:
     """Asks one rule, and returns its reply and the reason for it."""
     errors = len(me.work.errors) if me.work else 0
     me.running_action = me.program.outside
@@ -147,7 +147,7 @@ def _is_full(me: Entity, rule: Rule) -> bool:
     return visit is not None and len(visit.frames) >= me.program.model.spec.max_frames
 
 
-class Hearing:
+class Explainer:
     """One offer of an event. Open it before the offer, pass each asking through `ask`, then `close` it."""
 
     def __init__(self, me: Entity, name: str) -> None:
@@ -161,7 +161,7 @@ class Hearing:
 
     def ask(self, me: Entity, rule: Rule, asker: Callable[[Entity, Any], Any], event: Any) -> Any:
         self.waiting.discard(rule)
-        reply, self.answers[rule] = hear(me, rule, asker, event)
+        reply, self.answers[rule] = ask_rule(me, rule, asker, event)
         if rule.args is not None and reply is not BUBBLE and not _is_full(me, rule):
             self.hindrance = "its `args` raise an error"
         return reply
@@ -213,19 +213,23 @@ class Hearing:
 def explain(me: Entity, event: object, fields: dict[str, Any]) -> Explanation:
     """What the machine would do with an event now, up to the end of the first step. The machine is not changed."""
     name, message = make_event(event, dict(fields))
-    hearing = Hearing(me, name)
+    explainer = Explainer(me, name)
 
     def asker(rule: Rule) -> Callable[[Entity, Any], Any]:
-        return lambda shadow, given: hearing.ask(shadow, rule, me.program.probes[rule], given)
+        return lambda dry_run, given: explainer.ask(dry_run, rule, me.program.probes[rule], given)
 
-    shadow = Shadow(me, Lazy(asker))
-    shadow.mask |= hearing.inbound.bits
-    if shadow.inputs:
-        shadow.inputs.sent.add(name)
-    message, event_class = detached(message), hearing.inbound.route.event_class
-    choose(shadow, hearing.candidates, event_class.instance(message) if event_class and hearing.candidates else message)
-    for rule, answer in hearing.answers.items():
+    dry_run = DryRun(me, Lazy(asker))
+    dry_run.mask |= explainer.inbound.bits
+    if dry_run.inputs:
+        dry_run.inputs.sent.add(name)
+    message, event_class = detached(message), explainer.inbound.route.event_class
+    choose(
+        dry_run,
+        explainer.candidates,
+        event_class.instance(message) if event_class and explainer.candidates else message,
+    )
+    for rule, answer in explainer.answers.items():
         if rule.handler and answer.verdict == "takes":
             could = "move" if rule.handler.is_async else "move or decline"
-            hearing.answers[rule] = answer._replace(reason=f"a handler, not run here; it could {could}")
-    return hearing.close(shadow.witness.step)
+            explainer.answers[rule] = answer._replace(reason=f"a handler, not run here; it could {could}")
+    return explainer.close(dry_run.last.step)

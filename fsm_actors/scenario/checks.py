@@ -11,7 +11,7 @@ from fsm_actors import limits
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import DataError, Where, suggest, warn
-from fsm_actors.scenario.model import Cue, Entry, Scenario
+from fsm_actors.scenario.model import Entry, Scenario, ScheduledEvent
 from fsm_actors.scenario.params import filled, is_param
 from fsm_actors.tables.patterns import is_pattern, matcher
 
@@ -71,27 +71,27 @@ def check_events(scenario: Scenario, reader: Reader) -> None:
     """Addresses and the fields of `set`. Python may spawn more actors, so with it any address will do."""
     listed = dict(scenario.listed()) if scenario.events else {}
     reached: dict[str, list[Entry]] = {}
-    for cue in scenario.events:
-        if cue.sets_capacity(scenario.resources):
-            check_capacity(filled(cue.data["capacity"], scenario.params), cue.where, reader)
+    for event in scenario.events:
+        if event.sets_capacity(scenario.resources):
+            check_capacity(filled(event.data["capacity"], scenario.params), event.where, reader)
             continue
-        if cue.to and cue.to not in reached:
-            names = filter(matcher(cue.to), listed) if is_pattern(cue.to) else listed.keys() & [cue.to]
-            reached[cue.to] = list({id(listed[name]): listed[name] for name in names}.values())
+        if event.to and event.to not in reached:
+            names = filter(matcher(event.to), listed) if is_pattern(event.to) else listed.keys() & [event.to]
+            reached[event.to] = list({id(listed[name]): listed[name] for name in names}.values())
             if (
-                not reached[cue.to]
-                and cue.to in scenario.resources
-                and (scenario.python is None or cue.action == "set")
+                not reached[event.to]
+                and event.to in scenario.resources
+                and (scenario.python is None or event.action == "set")
             ):
-                reader.fault(cue.where, f"{cue.to!r:.80} is a resource, which takes only `set: {{capacity: N}}`")
-            elif not reached[cue.to] and scenario.python is None and not _is_left_out(scenario, cue.to):
-                reader.fault(cue.where, no_actor(cue.to, scenario))
-        if cue.action == "set":
+                reader.fault(event.where, f"{event.to!r:.80} is a resource, which takes only `set: {{capacity: N}}`")
+            elif not reached[event.to] and scenario.python is None and not _is_left_out(scenario, event.to):
+                reader.fault(event.where, no_actor(event.to, scenario))
+        if event.action == "set":
             try:
-                for entry in reached[cue.to]:
-                    check_data(entry, filled(cue.data, scenario.params), entry.count)
+                for entry in reached[event.to]:
+                    check_data(entry, filled(event.data, scenario.params), entry.count)
             except DataError as error:
-                reader.fault(cue.where, str(error))
+                reader.fault(event.where, str(error))
 
 
 def warn_of_params_as_text(scenario: Scenario) -> None:
@@ -100,7 +100,7 @@ def warn_of_params_as_text(scenario: Scenario) -> None:
         return
     names: dict[str, Where] = {}
     values: dict[str, Where] = {}
-    users: Iterable[Entry | Cue] = chain(scenario.entries, scenario.events)
+    users: Iterable[Entry | ScheduledEvent] = chain(scenario.entries, scenario.events)
     for user in users:
         if "$" in user.name:
             names.setdefault(user.name, user.where)

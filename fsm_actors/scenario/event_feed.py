@@ -26,7 +26,7 @@ from fsm_actors.runtime.core.messages import Hold, control_envelope
 from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHook
 from fsm_actors.scenario.checks import is_listed
-from fsm_actors.scenario.model import Cue, Scenario
+from fsm_actors.scenario.model import Scenario, ScheduledEvent
 from fsm_actors.scenario.params import filled
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.tables.patterns import is_pattern, matcher
@@ -34,7 +34,7 @@ from fsm_actors.tables.patterns import is_pattern, matcher
 _MISSES_SHOWN: Final = 10
 
 
-class Feed:
+class EventFeed:
     """Wires in the events after the world's present time. With `only`, it sends to those names alone."""
 
     def __init__(self, scenario: Scenario, world: World) -> None:
@@ -44,7 +44,9 @@ class Feed:
         self._steering, self._ceiling = monitor.steering, monitor.steering.mail_ceiling
         self._matched: dict[str, list[Actor]] = {}  # by pattern, until an actor starts or ends
         self._population = (0, 0)  # how many had been spawned, and how many were alive, when those were matched
-        self._missed: dict[str, Cue | None] = {}  # by address, its first event; None once one has reached an actor
+        self._missed: dict[
+            str, ScheduledEvent | None
+        ] = {}  # by address, its first event; None once one has reached an actor
         self.place = 0  # of the next event
         self.hook = TickHook(self)  # which calls the feed, unless timing is exact
         self._appointment: Appointment | None = None  # which calls it if it is
@@ -53,13 +55,13 @@ class Feed:
         if scenario.events and not monitor.exact:
             self._steering.after_tick(self.hook)
 
-    def due(self, cue: Cue) -> int:
+    def due(self, event: ScheduledEvent) -> int:
         """The time at which an event goes out."""
-        monitor, time = self._monitor, round(cue.at * SECOND)
+        monitor, time = self._monitor, round(event.at * SECOND)
         return time if monitor.exact else monitor.time_of(monitor.tick_at(time))
 
-    def is_past(self, cue: Cue) -> bool:
-        return self.due(cue) < self._monitor.now - SLACK
+    def is_past(self, event: ScheduledEvent) -> bool:
+        return self.due(event) < self._monitor.now - SLACK
 
     def aim(self) -> None:
         """Makes the first event after the present time the next to go."""
@@ -97,51 +99,51 @@ class Feed:
 
     def _send_due(self) -> None:
         horizon, events = self._monitor.now + SLACK, self.scenario.events
-        while self.place < len(events) and self.due(cue := events[self.place]) <= horizon:
-            self._send(cue)
+        while self.place < len(events) and self.due(event := events[self.place]) <= horizon:
+            self._send(event)
             self.place += 1
 
-    def _send(self, cue: Cue) -> None:
+    def _send(self, event: ScheduledEvent) -> None:
         try:
-            if cue.action == "publish":
-                self._steering.publish(*self._event(cue))
+            if event.action == "publish":
+                self._steering.publish(*self._event(event))
                 return
-            if cue.action == "set" and cue.sets_capacity(resources := self._monitor.world.resources):
-                resources[cue.to].capacity = filled(cue.data["capacity"], self.scenario.params)
+            if event.action == "set" and event.sets_capacity(resources := self._monitor.world.resources):
+                resources[event.to].capacity = filled(event.data["capacity"], self.scenario.params)
                 return
-            addressees = self._addressees(cue.to)
+            addressees = self._addressees(event.to)
             if addressees and addressees[0].alive:
-                self._missed[cue.to] = None
+                self._missed[event.to] = None
             else:
-                self._missed.setdefault(cue.to, cue)
+                self._missed.setdefault(event.to, event)
             for actor in addressees:
-                if cue.action == "send":
-                    self._steering.send(actor, (*self._event(cue), None, None))
-                elif cue.action != "set":
-                    self._steering.send(actor, control_envelope(Hold(cue.name, cue.action == "hold")))
+                if event.action == "send":
+                    self._steering.send(actor, (*self._event(event), None, None))
+                elif event.action != "set":
+                    self._steering.send(actor, control_envelope(Hold(event.name, event.action == "hold")))
                 elif actor.alive:
                     ref = cast("ActorRef[Any]", actor.ref)
                     swarm = swarm_in(ref)
-                    (ref if swarm is None else swarm).set(**filled(cue.data, self.scenario.params))
+                    (ref if swarm is None else swarm).set(**filled(event.data, self.scenario.params))
         except (DataError, UsageError) as error:
-            raise ChartError(str(error), cue.where) from None
+            raise ChartError(str(error), event.where) from None
 
     def warn_of_misses(self) -> None:
         """At the end of a run: tells of the first few addresses at which no event has found anyone."""
-        missed = (cue for cue in self._missed.values() if cue and not is_listed(self.scenario, cue.to))
-        for cue in islice(missed, _MISSES_SHOWN):
-            hint = suggest(cue.to, [*self._monitor.world.resources, *self._monitor.actors])
-            warn(f"{cue.where}: no event to {cue.to!r:.80} found an actor, so none had any effect{hint}")
+        missed = (event for event in self._missed.values() if event and not is_listed(self.scenario, event.to))
+        for event in islice(missed, _MISSES_SHOWN):
+            hint = suggest(event.to, [*self._monitor.world.resources, *self._monitor.actors])
+            warn(f"{event.where}: no event to {event.to!r:.80} found an actor, so none had any effect{hint}")
 
-    def _event(self, cue: Cue) -> tuple[str, Any]:
+    def _event(self, event: ScheduledEvent) -> tuple[str, Any]:
         """Each addressee gets an event of its own. A name that the Python file gives a class of events makes one."""
-        data, bound = filled(cue.data, self.scenario.params), self.scenario.bindings.get(cue.name)
+        data, bound = filled(event.data, self.scenario.params), self.scenario.bindings.get(event.name)
         if not (isinstance(bound, type) and has_fields(bound)):
-            return make_event(cue.name, data)
+            return make_event(event.name, data)
         try:
             return make_event(bound, data)
         except (TypeError, ValueError) as error:
-            raise DataError(f"the data does not fit the event {cue.name!r}: {cause_of(error)}") from None
+            raise DataError(f"the data does not fit the event {event.name!r}: {cause_of(error)}") from None
 
     def _addressees(self, address: str) -> list[Actor]:
         """An address that no living actor has leads to a dead letter."""

@@ -16,7 +16,7 @@ from typing import Any, Final
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.errors import ChartError, DataError, Where, suggest
-from fsm_actors.scenario.model import ACTIONS, Cue
+from fsm_actors.scenario.model import ACTIONS, ScheduledEvent
 from fsm_actors.tables.cells import Cells, header_candidates, parse_json, rows_below
 
 JSONL_SUFFIXES: Final = (".jsonl", ".ndjson")
@@ -24,8 +24,8 @@ KEYS: Final = ("at", "to", *ACTIONS, "data")
 NO_DATA: Final[dict[str, Any]] = {}
 
 
-def cue_from(given: Mapping[str, Any], file: str, line: int) -> Cue:
-    """The cue for an event's keys and plain values. Raises `DataError`."""
+def event_from(given: Mapping[str, Any], file: str, line: int) -> ScheduledEvent:
+    """The event for an event's keys and plain values. Raises `DataError`."""
     for key in given:
         if key not in KEYS:
             raise DataError(f"an event has no key {key!r:.80}{suggest(key, KEYS)} (its own fields go under `data`)")
@@ -40,7 +40,7 @@ def cue_from(given: Mapping[str, Any], file: str, line: int) -> Cue:
     if not isinstance(data, dict) or not all(isinstance(name, str) for name in data):
         raise DataError(f"`{key}` takes a mapping from names to values, not {data!r:.60}")
     name = "" if action == "set" else _name(given, action)
-    return make_cue(given.get("at"), _name(given, "to"), action, name, data, file, line)
+    return _checked_event(given.get("at"), _name(given, "to"), action, name, data, file, line)
 
 
 def _name(given: Mapping[str, Any], key: str) -> str:
@@ -50,7 +50,9 @@ def _name(given: Mapping[str, Any], key: str) -> str:
     return "" if value is None else str(value).strip()
 
 
-def make_cue(at: Any, to: str, action: str, name: str, data: dict[str, Any], file: str, line: int) -> Cue:
+def _checked_event(
+    at: Any, to: str, action: str, name: str, data: dict[str, Any], file: str, line: int
+) -> ScheduledEvent:
     if at is None:
         raise DataError("an event needs `at`, its time; add it")
     if not (data if action == "set" else name):
@@ -61,10 +63,10 @@ def make_cue(at: Any, to: str, action: str, name: str, data: dict[str, Any], fil
         raise DataError(f"`{action}` needs `to`, an actor's name or a pattern such as '*'; add it")
     if data and action in ("hold", "release"):
         raise DataError(f"`{action}` carries no data; remove it, or use `send`")
-    return Cue(to_seconds(at), to, action, name, data or NO_DATA, file, line)
+    return ScheduledEvent(to_seconds(at), to, action, name, data or NO_DATA, file, line)
 
 
-def read_jsonl(text: str, file: str, reader: Reader) -> Iterator[Cue]:
+def read_jsonl(text: str, file: str, reader: Reader) -> Iterator[ScheduledEvent]:
     decode = json.JSONDecoder(object_pairs_hook=_unique).decode
     for number, line in enumerate(io.StringIO(text), 1):
         if not (line := line.strip()) or line.startswith(("#", "//", "```")):
@@ -75,7 +77,7 @@ def read_jsonl(text: str, file: str, reader: Reader) -> Iterator[Cue]:
             given = parse_json(decode, line)
             if not isinstance(given, dict):
                 raise DataError("each line must be one event in {...}; correct this one")
-            yield cue_from(given, file, number)
+            yield event_from(given, file, number)
         except DataError as error:
             reader.fault(Where(file, number), str(error))
         except ValueError as error:
@@ -94,7 +96,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def read_csv(text: str, file: str, reader: Reader, words: Collection[str]) -> Iterator[Cue]:
+def read_csv(text: str, file: str, reader: Reader, words: Collection[str]) -> Iterator[ScheduledEvent]:
     """`words` are the field names that the charts use, by which a column's letter case is put right."""
     lines = io.StringIO(text)
     above, separator, header = _find_header(lines, file)
@@ -111,7 +113,7 @@ def read_csv(text: str, file: str, reader: Reader, words: Collection[str]) -> It
             if action == "set":
                 data |= _assignment(row[place], value_of)
             name = "" if action == "set" else intern(row[place])
-            yield make_cue(time_of(row[at]), intern(row[to]), action, name, data, file, line)
+            yield _checked_event(time_of(row[at]), intern(row[to]), action, name, data, file, line)
         except DataError as error:
             reader.fault(Where(file, line), str(error))
 

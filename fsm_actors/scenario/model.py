@@ -55,7 +55,7 @@ class Entry:
         return ((given and given[number]) or self.name.replace("{i}", str(number)) for number in numbers)
 
 
-class Cue(NamedTuple):
+class ScheduledEvent(NamedTuple):
     """One item of `events`. `action` is one of `ACTIONS`; a publish has no `to`, and a set no `name`."""
 
     at: float
@@ -101,7 +101,7 @@ class Scenario:
     bindings: Mapping[str, Any] = field(repr=False)
     files: Mapping[str, Chart[Any]] = field(repr=False)
     entries: Sequence[Entry] = field(repr=False)
-    events: Sequence[Cue] = field(repr=False)  # in order of time, then of writing
+    events: Sequence[ScheduledEvent] = field(repr=False)  # in order of time, then of writing
     sets: tuple[str, ...] = ()
     changes: tuple[Change, ...] = ()
     timing: str | None = None  # "exact" or "tick", if the file chooses

@@ -26,7 +26,7 @@ from fsm_actors.scenario.files import Files
 _ENTRY_POINTS: Final = ("setup", "measure", "shard_of")  # they count even if `__all__` leaves them out
 
 
-def gather(files: Files, key: str) -> dict[str, str]:
+def read_with_imports(files: Files, key: str) -> dict[str, str]:
     """Reads a Python file and all that it imports from its folder. Gives those files by the names of their modules."""
     home, modules, pending = posixpath.dirname(key), {}, [(key, "")]
     while pending:
@@ -63,14 +63,14 @@ def _lineage(name: str) -> list[str]:
     return [".".join(parts[: length + 1]) for length in range(len(parts))]
 
 
-def run_program(files: Files, key: str) -> dict[str, Any]:
+def run_python_file(files: Files, key: str) -> dict[str, Any]:
     """The public names of a Python file, and its entry points. Raises `ChartError` with the line if it fails."""
-    program = _Program(files, key)
+    importer = _Importer(files, key)
     try:
-        module = program.module(program.main)
+        module = importer.module(importer.main)
         return public_names(module) | {name: value for name, value in vars(module).items() if name in _ENTRY_POINTS}
     except (Exception, SystemExit) as error:
-        shown = {os.path.abspath(files.shown(file)): files.shown(file) for file in program.keys.values()}
+        shown = {os.path.abspath(files.shown(file)): files.shown(file) for file in importer.keys.values()}
         places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno))
@@ -78,10 +78,10 @@ def run_program(files: Files, key: str) -> dict[str, Any]:
         raise ChartError(f"running it raised {type(error).__name__}: {error}", ours[-1]) from error
 
 
-class _Program:
+class _Importer:
     def __init__(self, files: Files, key: str) -> None:
         self.files = files
-        self.keys = gather(files, key)
+        self.keys = read_with_imports(files, key)
         self.main = next((name for name, file in self.keys.items() if file == key), "(main)")
         self.keys[self.main] = key
         self.known = {name for module in self.keys for name in _lineage(module)}  # with folders that are packages

@@ -26,12 +26,12 @@ from fsm_actors.chart.hints import signature_of
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import ChartError, UsageError, Where, suggest
 from fsm_actors.scenario import checks, options
-from fsm_actors.scenario.events import JSONL_SUFFIXES, KEYS, cue_from, read_csv, read_jsonl
+from fsm_actors.scenario.events import JSONL_SUFFIXES, KEYS, event_from, read_csv, read_jsonl
 from fsm_actors.scenario.files import Files
-from fsm_actors.scenario.model import Cue, Entry, Scenario
+from fsm_actors.scenario.model import Entry, Scenario, ScheduledEvent
 from fsm_actors.scenario.params import is_param, resolved
 from fsm_actors.scenario.placing import check_scattering
-from fsm_actors.scenario.python_file import gather, run_program
+from fsm_actors.scenario.python_file import read_with_imports, run_python_file
 from fsm_actors.scenario.space import SpaceReader
 from fsm_actors.space.shapes import Network, Space
 from fsm_actors.tables.cells import CSV_SUFFIXES
@@ -169,9 +169,9 @@ class _ScenarioReader:
             if not file.lower().endswith(".py"):
                 raise ChartError(f"`python` takes the path of a .py file, not {path!r:.200}")
             if self.run_python is None:
-                self.bindings = run_program(self.files, file)
+                self.bindings = run_python_file(self.files, file)
             else:
-                gather(self.files, file)
+                read_with_imports(self.files, file)
                 self.bindings = dict(self.run_python(Path(self.files.shown(file))))
             key = file
         if key is None:  # without its names, every use of one would be reported too
@@ -303,18 +303,22 @@ class _ScenarioReader:
             return self.charts[key]
         return None
 
-    def events(self, given: Item | None, params: Mapping[str, Any]) -> list[Cue]:
-        cues: list[Cue] = []
+    def events(self, given: Item | None, params: Mapping[str, Any]) -> list[ScheduledEvent]:
+        events: list[ScheduledEvent] = []
         for item in self.reader.each(given):
             with self.opening(item):
-                found = self.table(item.value, params) if isinstance(item.value, str) else self.cues([item], params)
-                cues += islice(found, limits.EVENTS + 1 - len(cues))
-            if len(cues) > limits.EVENTS:
+                found = (
+                    self.table(item.value, params)
+                    if isinstance(item.value, str)
+                    else self.listed_events([item], params)
+                )
+                events += islice(found, limits.EVENTS + 1 - len(events))
+            if len(events) > limits.EVENTS:
                 raise ChartError(f"a scenario has at most {limits.EVENTS:,} events; split it", item.where)
-        cues.sort(key=attrgetter("at"))
-        return cues
+        events.sort(key=attrgetter("at"))
+        return events
 
-    def cues(self, items: list[Item], params: Mapping[str, Any]) -> Iterator[Cue]:
+    def listed_events(self, items: list[Item], params: Mapping[str, Any]) -> Iterator[ScheduledEvent]:
         reader = self.reader
         for item in items:
             before = len(reader.faults)
@@ -329,13 +333,13 @@ class _ScenarioReader:
                     given[key] = {name: reader.plain(one) for name, one in reader.mapping(value, "fields").items()}
             if len(reader.faults) == before:
                 with reader.checking(item.where):
-                    yield cue_from(given, *item.where)
+                    yield event_from(given, *item.where)
 
-    def table(self, path: str, params: Mapping[str, Any]) -> Iterator[Cue]:
+    def table(self, path: str, params: Mapping[str, Any]) -> Iterator[ScheduledEvent]:
         key = self.files.key(path)
         shown, suffix = self.files.shown(key), PurePosixPath(key).suffix.lower()
         if suffix in SUFFIXES:
-            return self.cues(self.reader.each(self.reader.parse(self.files.read(key), shown)), params)
+            return self.listed_events(self.reader.each(self.reader.parse(self.files.read(key), shown)), params)
         if suffix not in (*CSV_SUFFIXES, *JSONL_SUFFIXES):
             raise ChartError(f"{path!r:.200} is neither an event in {{...}} nor a table; save it as .csv or .jsonl")
         text = decode(self.files.read(key, table=True), shown)

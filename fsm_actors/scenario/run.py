@@ -21,7 +21,7 @@ from fsm_actors.engine.clock import NEVER, SLACK, flicks
 from fsm_actors.errors import ChartError, Stalled, UsageError
 from fsm_actors.scenario import results
 from fsm_actors.scenario.async_runner import run_async
-from fsm_actors.scenario.event_feed import Feed
+from fsm_actors.scenario.event_feed import EventFeed
 from fsm_actors.scenario.model import Scenario
 from fsm_actors.scenario.overrides import Changer, Latecomers
 from fsm_actors.scenario.params import filled
@@ -60,7 +60,7 @@ class Run:
         for observer in observers:
             self.world.observe(observer)
         self._populate()
-        self.feed = Feed(scenario, self.world)
+        self.feed = EventFeed(scenario, self.world)
         if scenario.events and self.feed.is_past(first := scenario.events[0]):
             raise ChartError(
                 "`setup` has run the world past this event; leave the running to the scenario", first.where
@@ -90,7 +90,7 @@ class Run:
         old, self._monitor = self._monitor, monitor_of(world)
         self._monitor.steering.take_hooks(old.steering, but=self.feed.hook)
         self.world, self.listed = world, {name: world[name] for name in self.listed if name in world}
-        self.feed = Feed(self.scenario, world)
+        self.feed = EventFeed(self.scenario, world)
 
     # To the end
 

@@ -23,7 +23,7 @@ from fsm_actors.persist.migrate import Changes
 from fsm_actors.persist.world.loading import NO_CHANGES
 from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
-from fsm_actors.scenario.python_file import gather, run_program
+from fsm_actors.scenario.python_file import read_with_imports, run_python_file
 from fsm_actors.scenario.reading import load_scenario_sources
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
 from fsm_actors.store.playback import Mark, Player
@@ -165,14 +165,14 @@ class ScenarioReplay(Replay):
         folder, name = os.path.split(os.fspath(self._python or ""))
         disk = Files(folder)
         if key:
-            gather(disk, name)
+            read_with_imports(disk, name)
             home = posixpath.dirname(key)
             sources |= {posixpath.join(home, file): code for file, code in disk.sources.items()} | {
                 key: disk.read(name)
             }
 
         def run_python(_: Path) -> dict[str, Any]:
-            return run_program(disk, name) if key else {}
+            return run_python_file(disk, name) if key else {}
 
         return load_scenario_sources(sources, run_python=run_python).vary(**self._recorded.overrides)
 
@@ -189,5 +189,5 @@ def open_replay(path: StrPath, python: StrPath | None = None) -> Replay:
     if (recorded := recorded_scenario(path)) is not None:
         return ScenarioReplay(path, recorded, python)
     folder, name = os.path.split(os.fspath(python or ""))
-    names = run_program(Files(folder), name) if python else {}
+    names = run_python_file(Files(folder), name) if python else {}
     return Replay(path, bindings=names, setup=names.get("setup"))

@@ -20,7 +20,7 @@ from fsm_actors.describe.sources import Source
 from fsm_actors.errors import ChartError, UsageError, Where
 
 
-def placeholders(path: Path) -> dict[str, Any]:
+def stubs_for(path: Path) -> dict[str, Any]:
     """Stand-ins for the public names of a Python file. Raises `ChartError` if it cannot be parsed."""
     names = _names(path, {})
     listed = names.get("__all__")
@@ -71,9 +71,9 @@ def _names(path: Path, files: dict[Path, dict[str, Any]]) -> dict[str, Any]:
     for statement in _statements(_parse(path)):
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
             source = None if statement.decorator_list else Source(statement, names, str(path))
-            names[statement.name] = _stand_in(statement.name, source)
+            names[statement.name] = _stub(statement.name, source)
         elif isinstance(statement, ast.ClassDef):
-            names[statement.name] = _stand_in(statement.name)
+            names[statement.name] = _stub(statement.name)
         elif isinstance(statement, ast.Import):
             for alias in statement.names:
                 names[alias.asname or alias.name.partition(".")[0]] = ModuleType(alias.name)
@@ -84,7 +84,7 @@ def _names(path: Path, files: dict[Path, dict[str, Any]]) -> dict[str, Any]:
                 if alias.name == "*":
                     names.update({name: value for name, value in theirs.items() if not name.startswith("_")})
                 else:
-                    names[alias.asname or alias.name] = theirs.get(alias.name, _stand_in(alias.name))
+                    names[alias.asname or alias.name] = theirs.get(alias.name, _stub(alias.name))
         elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
             for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
                 for node in ast.walk(target):
@@ -104,16 +104,16 @@ def _statements(block: ast.AST) -> Iterator[ast.AST]:
 
 def _assigned(name: str, value: ast.expr | None, names: dict[str, Any], path: Path) -> Any:
     if isinstance(value, ast.Lambda):
-        return _stand_in(name, Source(value, names, str(path)))
+        return _stub(name, Source(value, names, str(path)))
     if isinstance(value, ast.Name) and value.id in names:
         return names[value.id]
     with suppress(ValueError, TypeError, RecursionError):
         if value is not None and (literal := ast.literal_eval(value)) is not None:
             return literal
-    return _stand_in(name)
+    return _stub(name)
 
 
-def _stand_in(name: str, source: Source | None = None) -> Any:
+def _stub(name: str, source: Source | None = None) -> Any:
     def plain(*args: Any, **keywords: Any) -> None:
         raise UsageError(f"{name!r} was only read, not run; give its file as the bindings")
 

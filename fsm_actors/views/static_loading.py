@@ -19,14 +19,14 @@ from fsm_actors.chart.language.functions import NAMES, SPATIAL
 from fsm_actors.chart.loading import CannotRun
 from fsm_actors.describe.sources import source_of
 from fsm_actors.errors import ChartError
-from fsm_actors.views.binding_stubs import passed_to_load, placeholders
+from fsm_actors.views.binding_stubs import passed_to_load, stubs_for
 from fsm_actors.views.discovery import files_beside, python_files_for, text_of
 
 _UNBOUND: Final = re.compile(r"the name '\w+' is unknown|no coroutine function is bound|`ln` takes |'ln' is a function")
 _NEWER: Final = ("ln", "clone", *SPATIAL)
 
 
-class Sketch(NamedTuple):
+class StaticChart(NamedTuple):
     """A chart that may not be fit to run, and the files that would do as its bindings, the likeliest first."""
 
     chart: Chart[Any]
@@ -34,13 +34,13 @@ class Sketch(NamedTuple):
     refusal: CannotRun | None = None  # why it would not load even with those
 
 
-def sketch(path: str, bindings: Mapping[str, Any] | None = None) -> Sketch:
+def load_statically(path: str, bindings: Mapping[str, Any] | None = None) -> StaticChart:
     """Raises `ChartError` with the chart's faults. With `bindings`, no placeholders are looked for."""
     hosted = None  # it loads, but names a `host`, which may as well be a binding
     try:
         hosted = load(path, bindings)
         if bindings is not None or not model_of(hosted).needs_host:
-            return Sketch(hosted, [])
+            return StaticChart(hosted, [])
     except ChartError as error:
         if bindings is not None or not lacks_names(error):
             return _outline(error)
@@ -52,7 +52,7 @@ def sketch(path: str, bindings: Mapping[str, Any] | None = None) -> Sketch:
     named = list(python_files_for(Path(path)))
     for file in named or files_beside(Path(path), (".py",)):
         try:
-            found = placeholders(file)
+            found = stubs_for(file)
             passed.update(passed_to_load(file) if Path(path).name in text_of(file) else {})
         except ChartError as error:
             unreadable.append(error)
@@ -64,7 +64,7 @@ def sketch(path: str, bindings: Mapping[str, Any] | None = None) -> Sketch:
             if not guess and (name not in names or (source_of(value) and not source_of(names[name]))):
                 names[name], homes[name] = value, file
     if hosted is not None and "host" not in names | passed:
-        return Sketch(hosted, [])
+        return StaticChart(hosted, [])
     try:
         chart = load(path, names | passed) if names or passed else None
     except ChartError as error:
@@ -75,13 +75,13 @@ def sketch(path: str, bindings: Mapping[str, Any] | None = None) -> Sketch:
         raise ChartError([fault for error in (*unreadable, unbound) for fault in error.faults])
     words = {word for action in model_of(chart).actions() for word in re.findall(r"\w+", action.label)}
     used = [file for name, file in homes.items() if name in words and words.isdisjoint(passed.keys() - names.keys())]
-    return Sketch(chart, sorted(dict.fromkeys(used), key=used.count, reverse=True))
+    return StaticChart(chart, sorted(dict.fromkeys(used), key=used.count, reverse=True))
 
 
-def _outline(error: ChartError) -> Sketch:
+def _outline(error: ChartError) -> StaticChart:
     if not isinstance(error, CannotRun):
         raise error
-    return Sketch(chart_of(error.outline), [], error)
+    return StaticChart(chart_of(error.outline), [], error)
 
 
 def lacks_names(error: ChartError) -> bool:

@@ -39,7 +39,7 @@ def test_all_keys(scenario):
     assert [name for name, _ in read.listed()] == ["scout", "red-0", "red-1", "blue-0", "blue-1", "unit-0"]
     assert read.entries[0].options == {"mailbox": 8, "overflow": "drop_oldest", "update": Every(3)}
     assert read.entries[1].options == {"on_error": Restart(limit=2, backoff=1)}
-    assert [(cue.action, cue.line) for cue in read.events] == [("publish", 13), ("send", 12), ("set", 14)]
+    assert [(event.action, event.line) for event in read.events] == [("publish", 13), ("send", 12), ("set", 14)]
     actors = Run(read).play()["actors"]
     assert [actors["scout"]["data"][field] for field in ("hp", "label", "brave")] == [7, "$5", True]
     assert actors["red-1"]["data"]["hp"] == 93

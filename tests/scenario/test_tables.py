@@ -10,7 +10,7 @@ MEANT = [(0.5, "a", "send", "hit", {"damage": 2.5, "note": "Zoë"}), (90, "*", "
 @pytest.fixture
 def table(scenario):
     def read(content, ending="csv"):
-        return [cue[:5] for cue in scenario(HEAD % ending, **{f"events_{ending}": content}).events]
+        return [event[:5] for event in scenario(HEAD % ending, **{f"events_{ending}": content}).events]
 
     return read
 
@@ -57,14 +57,14 @@ def test_cells(table, cell, value):
 
 def test_all_actions_in_one_csv(table):
     rows = "at,to,send,publish,hold,release,set\n1,,,alarm\n2,a,,,walk\n3,a,,,,walk\n4,a,,,,,hp=5\n5,a,ship,,,v2\n"
-    assert [cue[2:] for cue in table(rows)] == [
+    assert [event[2:] for event in table(rows)] == [
         *[("publish", "alarm", {}), ("hold", "walk", {}), ("release", "walk", {})],
         *[("set", "", {"hp": 5}), ("send", "ship", {"release": "v2"})],
     ]
 
 
 def test_events_at_one_time_keep_their_order(table):
-    assert [cue[3] for cue in table("at,to,send\n2,a,z\n1,a,y\n2,a,b\n1,a,x")] == ["y", "x", "z", "b"]
+    assert [event[3] for event in table("at,to,send\n2,a,z\n1,a,y\n2,a,b\n1,a,x")] == ["y", "x", "z", "b"]
 
 
 def test_json_lines_and_lists(table):

@@ -22,7 +22,7 @@ from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.hot_reload import Watcher
 from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.series import RunSeries
-from fsm_actors.cli.running.trace import Tracer
+from fsm_actors.cli.running.trace import TracePrinter
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.scenario import Run, Scenario, load_scenario
@@ -56,7 +56,7 @@ class Request:
     cluster: str | None
 
 
-def conduct(request: Request) -> None:
+def run_scenario(request: Request) -> None:
     if request.out:
         check_target(request.out)
     if request.plot:
@@ -111,7 +111,7 @@ def _as_recorded(scenario: Scenario, request: Request, path: Path) -> Scenario:
 def _warn_of_misspellings(scenario: Scenario) -> None:
     from fsm_actors.views.lint.scenarios import lint_scenario
 
-    places = {(cue.file, cue.line) for cue in scenario.events}
+    places = {(event.file, event.line) for event in scenario.events}
     for finding in [finding for finding in lint_scenario(scenario) if finding.where in places][:10]:
         say(("warning: ", "bold yellow"), f"{finding.where}: {finding.message}", stderr=True)
 
@@ -149,7 +149,7 @@ class _Session:
     def __init__(self, scenario: Scenario, request: Request) -> None:
         self.request = request
         self.began, self.first_time = perf_counter(), 0.0
-        tracers = (Tracer(),) if request.trace and not request.resume else ()
+        tracers = (TracePrinter(),) if request.trace and not request.resume else ()
         self.run = Run(scenario, live=request.live, observers=tracers, make_world=_world_that_reports_once)
         self.series = RunSeries(self.run, request.fields, request.every) if request.out or request.plot else None
 
@@ -187,7 +187,7 @@ class _Session:
         if self.series:
             self.series.forget()
         if self.request.trace:
-            world.observe(Tracer(world))
+            world.observe(TracePrinter(world))
 
     def play(self) -> tuple[dict[str, Any] | None, bool]:
         """The result if it was asked for, and whether a signal cut the run short of its end."""

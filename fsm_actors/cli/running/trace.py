@@ -16,7 +16,7 @@ from fsm_actors.engine.observers import Step
 from fsm_actors.persist.values import readable
 
 
-class Tracer(Observer):
+class TracePrinter(Observer):
     def __init__(self, world: World | None = None, wanted: Callable[[str], object] = bool) -> None:
         self._monitor = None if world is None else monitor_of(world)
         self.wanted = wanted  # by an actor's name

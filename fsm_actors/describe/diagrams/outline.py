@@ -14,7 +14,7 @@ from fsm_actors.chart import sense
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.chart.spec import HOOKS
 from fsm_actors.describe import captions
-from fsm_actors.describe.analysis import doings
+from fsm_actors.describe.analysis import analyse
 from fsm_actors.describe.text import shorten, visible
 
 WIDTH: Final = 44
@@ -68,12 +68,12 @@ class Outline:
         self.lines: dict[Node, list[Caption]] = {}
         self.marks: dict[Node, dict[Mark, None]] = {}
         self._arrows: dict[tuple[object, ...], Arrow] = {}
-        self._doings = doings(model)
+        self._analyses = analyse(model)
         self._pushers: dict[Node, set[Node]] = {}
         for rule in model.rules():
             if rule.move == "push":
                 self._pushers.setdefault(rule.scope, set()).add(rule.node)
-        self._code_pushes = any("push" in {*does.roams, *dict(does.moves)} for does in self._doings.values())
+        self._code_pushes = any("push" in {*does.unknown_moves, *dict(does.moves)} for does in self._analyses.values())
         for node in model.nodes:
             self._add_start(node)
             lines = list(self._add_behaviour(node))
@@ -106,7 +106,7 @@ class Outline:
 
     def _add_code(self, actions: Sequence[Action], trigger: str) -> None:
         for action in actions:
-            does = self._doings[action]
+            does = self._analyses[action]
             caption = Caption("code", trigger)
             for kind, target in does.moves:
                 if target.parent:

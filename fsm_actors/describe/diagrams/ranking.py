@@ -13,7 +13,7 @@ _FEW_ARROWS: Final = 60
 _FEW_BENDS: Final = 500
 
 
-class Effort(NamedTuple):
+class Ranking(NamedTuple):
     backwards: set[tuple[str, str]]  # arrows to lay out from head to tail
     bends: int
 
@@ -22,10 +22,10 @@ class Effort(NamedTuple):
         return ", nslimit=0.05, mclimit=0.1, splines=line" if self.bends > _FEW_BENDS else ""
 
 
-def effort(arrows: Sequence[tuple[str, str]]) -> Effort:
+def rank(arrows: Sequence[tuple[str, str]]) -> Ranking:
     """For many arrows, ranks the nodes by their distance from the start, which keeps arrows short."""
     if len(arrows) <= _FEW_ARROWS:
-        return Effort(set(), len(arrows))
+        return Ranking(set(), len(arrows))
     onward: dict[str, list[str]] = {}
     for tail, head in arrows:
         onward.setdefault(tail, []).append(head)
@@ -43,4 +43,4 @@ def effort(arrows: Sequence[tuple[str, str]]) -> Effort:
     for first, second in forwards:
         ranks[second] = max(ranks[second], ranks[first] + 1)
     backwards = {(tail, head) for tail, head in arrows if order[head] < order[tail]}
-    return Effort(backwards, sum(ranks[second] - ranks[first] for first, second in forwards))
+    return Ranking(backwards, sum(ranks[second] - ranks[first] for first, second in forwards))

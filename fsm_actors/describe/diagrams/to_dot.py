@@ -14,7 +14,7 @@ from typing import Final
 
 from fsm_actors.chart.model import Node
 from fsm_actors.describe.diagrams.outline import Arrow, Caption, Mark, Outline, fitted
-from fsm_actors.describe.diagrams.ranking import effort
+from fsm_actors.describe.diagrams.ranking import rank
 
 INK: Final = "#1f2937"
 GREY: Final = "#5b6675"
@@ -36,7 +36,7 @@ def write(outline: Outline, active: Collection[Node], paused: Collection[Node]) 
     """The text, and about how many bends its arrows will have."""
     writer = _Writer(outline, set(active), set(paused))
     ends = list(map(writer.ends, outline.arrows))
-    plan = effort([(left, right) for left, right, _ in ends])
+    plan = rank([(left, right) for left, right, _ in ends])
     arrows = (
         _arrow(arrow, *((right, left, not back) if (left, right) in plan.backwards else (left, right, back)))
         for arrow, (left, right, back) in zip(outline.arrows, ends, strict=True)

@@ -15,7 +15,7 @@ from fsm_actors.chart import scopes
 from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Action, Node, Rule
 from fsm_actors.chart.objects import declared_names, takes_extras
-from fsm_actors.describe.event_fields import Reading, reading_of
+from fsm_actors.describe.event_fields import FieldUses, field_uses
 from fsm_actors.engine.run.program import Inbound
 from fsm_actors.errors import DataError, UnknownName, UsageError, suggest
 from fsm_actors.runtime.core.actor import Actor
@@ -71,30 +71,30 @@ class Addressee:
         others = [rule for rule in self.program.model.rules() if rule.trigger == "always"]
         hooks = _hooks(self.program.model.nodes, "enter", "exit", "pause", "resume")
         rules = chain(*inbound.route.rules.values(), others)
-        readings = [reading_of(action) for action in chain(hooks, *(rule.actions() for rule in rules))]
+        readings = [field_uses(action) for action in chain(hooks, *(rule.actions() for rule in rules))]
         known = dict.fromkeys(use.field for reading in readings for use in reading.uses)
         unknown = [field for field in fields if field not in known]
         for use in uses:
             if use.required and use.field not in fields:
                 slip = f", not {unknown[0]!r:.60}" if unknown else ""
                 raise Doubt(f"the event {name!r:.60} needs the field {use.field!r}{slip}")
-        if unknown and not any(reading.lost for reading in readings):
+        if unknown and not any(reading.incomplete for reading in readings):
             field = unknown[0]
             raise Doubt(f"no rule for the event {name!r:.60} reads the field {field!r:.60}{suggest(field, known)}")
         for use in uses:
-            if use.field in fields and (misfit := use.misfit(fields[use.field], self.root)):
+            if use.field in fields and (misfit := use.complaint(fields[use.field], self.root)):
                 raise Doubt(f"the field {use.field!r} of the event {name!r:.60} does not fit: {misfit}")
 
-    def _readings(self, inbound: Inbound) -> Iterator[Reading]:
+    def _readings(self, inbound: Inbound) -> Iterator[FieldUses]:
         """Of the code that the event would run now. If it would run none, or may be deferred, all its rules count."""
         rules = list(chain(*inbound.route.rules.values()))
         asked = [rule for rule in rules if rule.node in self.active]
         for rule in asked if asked and all(rule.move != "defer" for rule in asked) else rules:
             values = rule.args.values if rule.args else {}
             for name, value in values.items():
-                yield reading_of(value, rule.args.part.schema.field(name) if rule.args else None)
+                yield field_uses(value, rule.args.part.schema.field(name) if rule.args else None)
             code = [action for action in rule.actions() if action not in values.values()]
-            yield from map(reading_of, chain(code, self._hooks_run_by(rule)))
+            yield from map(field_uses, chain(code, self._hooks_run_by(rule)))
 
     def _hooks_run_by(self, rule: Rule) -> Iterator[Action]:
         if rule.move in ("to", "push"):

@@ -6,7 +6,7 @@ When in doubt it says nothing, and its time grows in step with the chart's size.
 from __future__ import annotations
 
 from fsm_actors.chart.model import Model
-from fsm_actors.describe.analysis import doings
+from fsm_actors.describe.analysis import analyse
 from fsm_actors.errors import Where
 from fsm_actors.views.lint import events, resources, settling, shadowed_rules, states, sub_behaviours, timers
 from fsm_actors.views.lint.findings import Finding
@@ -27,13 +27,13 @@ def lint(model: Model, *, included: bool = False) -> list[Finding]:
         *settling.reading_outside(model),
         *timers.random_periods(model),
         *events.event_names(model, included=included),
-        *events.unheard_senses(model),
+        *events.unhandled_senses(model),
         *events.event_fields(model),
         *(Finding(fault.where, "needs-host", fault.cause, "error") for fault in model.needs_host if not included),
         *(() if included else resources.unhandled_preemptions([model])),
         *(
             Finding(fault.where, f"unknown-{what}", fault.cause)
-            for does in doings(model).values()
+            for does in analyse(model).values()
             for what, fault in does.misses
         ),
     ]

@@ -14,7 +14,7 @@ from typing import Final
 from fsm_actors.chart.events import ERROR, patterns_for
 from fsm_actors.chart.model import Model, Node, Part, Rule
 from fsm_actors.chart.sense import LOST, SEEN
-from fsm_actors.describe.analysis import doings, fields_read
+from fsm_actors.describe.analysis import analyse, fields_read
 from fsm_actors.describe.captions import is_written
 from fsm_actors.engine.run.claims import PREEMPTED
 from fsm_actors.errors import Where
@@ -118,7 +118,7 @@ def _raised(model: Model) -> Iterator[tuple[str, Part, Where | None, bool]]:
     for rule in model.rules():
         if rule.result:
             yield rule.result, rule.part, rule.where, False
-    for action, does in doings(model).items():
+    for action, does in analyse(model).items():
         yield from ((name, action.part, action.where, name in does.offered) for name in does.raised)
 
 
@@ -139,7 +139,7 @@ def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
         elif not (included or part.names or offered):
             advice = f"did you mean {meant!r}?" if meant else "add a rule for it, or `publish` it if it is for others"
             yield Finding(where, "unhandled-event", f"{name!r} is raised, but no rule takes it; {advice}")
-    produced.update(name for does in doings(model).values() for name in does.sent)
+    produced.update(name for does in analyse(model).values() for name in does.sent)
 
     likelier = Spellings(known)
     for name in sorted(words.places, key=lambda name: (name not in produced, -len(words.places[name]))):
@@ -152,7 +152,7 @@ def event_names(model: Model, *, included: bool) -> Iterator[Finding]:
         likelier.add(name)
 
 
-def unheard_senses(model: Model) -> Iterator[Finding]:
+def unhandled_senses(model: Model) -> Iterator[Finding]:
     words = Vocabulary(model)
     if not (words.knows(SEEN) or words.knows(LOST)):
         for node in filter(lambda node: node.sense, model.nodes):

@@ -10,7 +10,7 @@ from functools import cache
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
-from fsm_actors.describe.analysis import doings
+from fsm_actors.describe.analysis import analyse
 from fsm_actors.errors import ChartError
 from fsm_actors.extras import MissingExtra
 from fsm_actors.scenario import Scenario
@@ -27,7 +27,7 @@ def lint_scenario(scenario: Scenario) -> list[Finding]:
     models = list(map(model_of, scenario.charts))
     parts = {part.spec for model in models for part in model.parts[1:]}
     words = {model: Vocabulary(model) for model in models}
-    fields = {field for cue in scenario.events if cue.action in ("send", "publish") for field in cue.data}
+    fields = {field for event in scenario.events if event.action in ("send", "publish") for field in event.data}
     findings = [finding for model in models for finding in lint(model, included=model.spec in parts)]
     findings += (finding for model in models for finding in event_fields(model, fields))
     whole = [model for model in models if model.spec not in parts]
@@ -59,7 +59,7 @@ def _listed_events(scenario: Scenario, words: dict[Model, Vocabulary]) -> Iterat
     listed = dict(scenario.listed()) if scenario.events else {}
 
     @cache
-    def hearers(address: str) -> tuple[list[Vocabulary], bool]:
+    def receivers(address: str) -> tuple[list[Vocabulary], bool]:
         """The charts at an address, and whether they are all."""
         several = not address or is_pattern(address)
         names = filter(matcher(address or "*"), listed) if several else listed.keys() & [address]
@@ -69,23 +69,23 @@ def _listed_events(scenario: Scenario, words: dict[Model, Vocabulary]) -> Iterat
         return known or list(words.values()), sure
 
     seen = set()
-    for cue in scenario.events:
-        if cue.action == "set" or (cue.to, cue.name) in seen:
+    for event in scenario.events:
+        if event.action == "set" or (event.to, event.name) in seen:
             continue
-        known, sure = hearers(cue.to)
-        seen.add((cue.to, cue.name))
-        if any(chart.knows(cue.name) for chart in known):
+        known, sure = receivers(event.to)
+        seen.add((event.to, event.name))
+        if any(chart.knows(event.name) for chart in known):
             continue
-        subject = f"no rule{f' of {cue.to!r}' if cue.to else ''} takes {cue.name!r}"
-        if meant := next(filter(None, (chart.meant(cue.name, loosely=sure) for chart in known)), None):
-            yield Finding(cue.where, "near-miss", f"{subject}; did you mean {meant!r}?")
-        elif sure and cue.action != "publish":
-            yield Finding(cue.where, "unhandled-event", f"{subject}; add one, or correct the name")
+        subject = f"no rule{f' of {event.to!r}' if event.to else ''} takes {event.name!r}"
+        if meant := next(filter(None, (chart.meant(event.name, loosely=sure) for chart in known)), None):
+            yield Finding(event.where, "near-miss", f"{subject}; did you mean {meant!r}?")
+        elif sure and event.action != "publish":
+            yield Finding(event.where, "unhandled-event", f"{subject}; add one, or correct the name")
 
 
 def _mail(words: dict[Model, Vocabulary]) -> Iterator[Finding]:
     for model in words:
-        for action, does in doings(model).items():
+        for action, does in analyse(model).items():
             for name in does.sent:
                 if not any(chart.knows(name) for chart in words.values()):
                     for meant in filter(None, (chart.meant(name, loosely=False) for chart in words.values())):

@@ -15,7 +15,7 @@ from typing import Final
 from fsm_actors.chart import scopes
 from fsm_actors.chart.model import Action, Model, Node, Rule
 from fsm_actors.describe import captions
-from fsm_actors.describe.analysis import doings
+from fsm_actors.describe.analysis import analyse
 from fsm_actors.engine.run.program import in_asking_order
 from fsm_actors.engine.run.xstate import may_idle
 from fsm_actors.views.lint.findings import Finding
@@ -30,7 +30,7 @@ def reading_outside(model: Model) -> Iterator[Finding]:
         if any(rule.guard is None and not rule.events and leaves_its_state(rule) for rule in rules):
             continue  # a junction: the machine never rests here, so the guards are read at the right moment
         for rule in rules:
-            if rule.guard and (read := doings(model)[rule.guard].outside):
+            if rule.guard and (read := analyse(model)[rule.guard].outside):
                 what = f"me.{read[0]}" if read[0] in ("shared", "world") else read[0]
                 message = (
                     f"`always {captions.guard(rule)}` in {node.label!r} reads `{what}`, which can change while the "
@@ -68,7 +68,7 @@ def _finding(loop: list[tuple[Node, Rule]], guarded: bool) -> Finding:
 
 class _Search:
     def __init__(self, model: Model) -> None:
-        self.doings = doings(model)
+        self.analyses = analyse(model)
         self.rules: dict[Node, list[Rule]] = {}
         self.busy: dict[Node, set[Node]] = {}  # for a parallel state, its regions with such rules
         self.crossing = False  # whether one of the rules reaches out of its region
@@ -101,7 +101,7 @@ class _Search:
             if not assumed:
                 self.walked.add(leaf)
             steps[leaf], onward, actions = step
-            if any(self.doings[action].stops or self.doings[action].lost for action in actions):
+            if any(self.analyses[action].stops or self.analyses[action].incomplete for action in actions):
                 return [], False
             if assumed and any(_may_change(action, read) for action in actions):
                 return [], False

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Action, Model
 from fsm_actors.chart.sense import Sense
-from fsm_actors.describe.analysis import doings
+from fsm_actors.describe.analysis import analyse
 from fsm_actors.errors import suggest
 from fsm_actors.scenario.model import Scenario
 from fsm_actors.space.shapes import Grid, Space
@@ -22,7 +22,7 @@ def space_misuses(scenario: Scenario) -> Iterator[Finding]:
     space = scenario.space
     models = dict.fromkeys(model_of(entry.chart) for entry in scenario.entries if entry.chart)
     for model in models:
-        for action, does in doings(model).items():
+        for action, does in analyse(model).items():
             sense = action.node.sense if action.kind == "update" and hasattr(action.function, "senses") else None
             words = ["sense"] if sense else sorted(does.spatial)
             causes = [cause for word in words if (cause := _lack(word, space, model))][:1]

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from fsm_actors.chart import scopes
 from fsm_actors.chart.model import Model, Node, Rule
 from fsm_actors.chart.spec import RuleSpec
-from fsm_actors.describe.analysis import doings
+from fsm_actors.describe.analysis import analyse
 from fsm_actors.errors import IllegalTransition
 from fsm_actors.views.lint.findings import Finding
 
@@ -20,12 +20,12 @@ class Moves:
 
     def __init__(self, model: Model) -> None:
         self.of = {node: [rule for rule in node.rules if rule.move in ("to", "push", "pop")] for node in model.nodes}
-        self.roaming: dict[Node, set[str]] = {}  # states whose code may go anywhere, by "to" or "push"
+        self.unknown_moves: dict[Node, set[str]] = {}  # states whose code may go anywhere, by "to" or "push"
         self.stopping: set[Node] = set()
-        for action, does in doings(model).items():
+        for action, does in analyse(model).items():
             node = action.node
-            if does.roams:
-                self.roaming.setdefault(node, set()).update(does.roams)
+            if does.unknown_moves:
+                self.unknown_moves.setdefault(node, set()).update(does.unknown_moves)
             if does.stops:
                 self.stopping.add(node)
             if does.pops:
@@ -35,7 +35,7 @@ class Moves:
                 try:
                     scopes.aim(rule, [target])
                 except IllegalTransition:
-                    self.roaming.setdefault(node, set()).add(kind)  # it may be one of several targets
+                    self.unknown_moves.setdefault(node, set()).add(kind)  # it may be one of several targets
                 else:
                     self.of[node].append(rule)
 
@@ -44,7 +44,7 @@ def reachable(model: Model, moves: Moves) -> set[Node]:
     reached: set[Node] = set()
     started: set[Node] = set()
     wanted = [model.root]  # states to enter, and go on into by their defaults
-    roamed: set[Node] = set()
+    opened: set[Node] = set()
     while wanted:
         target = wanted.pop()
         if target in started:
@@ -60,10 +60,10 @@ def reachable(model: Model, moves: Moves) -> set[Node]:
             wanted += node.states if node.parallel else ()
             wanted += (onward for rule in moves.of[node] for onward in rule.targets)
             home = (node.part.outer or node.part).root if node is node.part.root else node.part.root
-            if node in moves.roaming and node.allow is not None:
+            if node in moves.unknown_moves and node.allow is not None:
                 wanted += node.allow
-            elif node in moves.roaming and home not in roamed:
-                roamed.add(home)
+            elif node in moves.unknown_moves and home not in opened:
+                opened.add(home)
                 wanted += home.walk()
     return reached
 
@@ -101,7 +101,7 @@ def dead_ends(model: Model, moves: Moves, reached: set[Node]) -> Iterator[Findin
                 leaving_regions.setdefault(node, set()).add(node.toward(source))
 
     for node in reached:
-        if node in moves.roaming or node in moves.stopping:
+        if node in moves.unknown_moves or node in moves.stopping:
             leave(node, model.root, (model.root,), None)
         for rule in moves.of[node]:
             if rule.move == "pop":
@@ -133,7 +133,7 @@ def dead_ends(model: Model, moves: Moves, reached: set[Node]) -> Iterator[Findin
 
 
 def pops_without_push(model: Model, moves: Moves) -> Iterator[Finding]:
-    if any("push" in kinds for kinds in moves.roaming.values()):
+    if any("push" in kinds for kinds in moves.unknown_moves.values()):
         return
     stacks = {rule.scope for rules in moves.of.values() for rule in rules if rule.move == "push"}
     for node, rules in moves.of.items():

@@ -21,7 +21,7 @@ _NOTICEABLE: Final = 0.02  # the share by which rounding must lengthen a delay
 
 def random_periods(model: Model) -> Iterator[Finding]:
     for timer in _timers(model):
-        if _beats(timer) and isinstance(timer.delay, Action) and _draws(timer.delay):
+        if _repeats(timer) and isinstance(timer.delay, Action) and _draws(timer.delay):
             message = (
                 f"`{timer.label}` draws its period once, on entry, and then keeps it; for a new draw each time, "
                 "use an `after` that re-enters its state, by naming that state in `to`"
@@ -32,7 +32,7 @@ def random_periods(model: Model) -> Iterator[Finding]:
 def short_delays(model: Model, rate: float) -> Iterator[Finding]:
     """The beats of an `every` are measured from its start, so rounding does not add up and they are left out."""
     for timer in _timers(model):
-        if not (_beats(timer) or timer.calendar) and (seconds := _constant(timer.delay)):
+        if not (_repeats(timer) or timer.calendar) and (seconds := _constant(timer.delay)):
             rounded = max(1, ceil((seconds - SLACK / SECOND) * rate)) / rate
             if rounded >= seconds * (1 + _NOTICEABLE):
                 message = (
@@ -54,7 +54,7 @@ def _timers(model: Model) -> Iterator[Timer]:
     return (timer for node in model.nodes for timer in node.timers if timer.rules)
 
 
-def _beats(timer: Timer) -> bool:
+def _repeats(timer: Timer) -> bool:
     """Whether it can fire twice in one visit."""
     sure = any(guard_key(rule.guard) is None for rule in timer.rules)
     return timer.repeats and not (sure and all(map(leaves_its_state, timer.rules)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from fsm_actors.chart.model import Rule
-from fsm_actors.describe.event_fields import reading_of
+from fsm_actors.describe.event_fields import field_uses
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.views.event_text import event_names
 
@@ -57,4 +57,4 @@ def completions(me: Entity, before: list[str]) -> Iterator[tuple[str, str]]:
 
 def _event_fields(rules: dict[Any, list[Rule]]) -> list[str]:
     actions = (action for some in rules.values() for rule in some for action in rule.actions())
-    return list(dict.fromkeys(use.field for action in actions for use in reading_of(action).uses))
+    return list(dict.fromkeys(use.field for action in actions for use in field_uses(action).uses))

@@ -24,7 +24,7 @@ from fsm_actors.chart.events import name_of
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.chart.model import Rule
 from fsm_actors.describe import captions
-from fsm_actors.describe.explain import Answer, Explanation, Hearing, changes, hear
+from fsm_actors.describe.explain import Answer, Explainer, Explanation, ask_rule, changes
 from fsm_actors.describe.text import visible
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.observers import Step
@@ -72,7 +72,7 @@ class Player(Observer):
         self._log: deque[Line] = deque(maxlen=_MOST_LINES)
         self._logged = 0
         self._head: list[Line] = []
-        self._hearing: Hearing | None = None
+        self._explainer: Explainer | None = None
         self._waiting: dict[Rule, Answer] = {}  # the latest refusal of each `always`, `poll` and `gather`
         program = program_of(self.chart, traced=True)
         self.model, askers = program.model, program.askers
@@ -126,7 +126,7 @@ class Player(Observer):
                 await self.world.run(to_seconds(length))
         elif command == "send":
             actor.send_nowait(event := self._event(given))
-            self._hearing = Hearing(self.me, name_of(event))
+            self._explainer = Explainer(self.me, name_of(event))
         elif command == "set":
             actor.set(**event_text.fields(given))
         elif command == "capacity":
@@ -138,10 +138,10 @@ class Player(Observer):
             for name in map(event_text.name, given):
                 (actor.hold if command == "hold" else actor.release)(name)
         await self.world.run(ticks=0)
-        if self._hearing and self._hearing.candidates and not self._hearing.answers:
-            self._hearing = None
+        if self._explainer and self._explainer.candidates and not self._explainer.answers:
+            self._explainer = None
             self._note("the event waits: an async handler has the actor", "yellow")
-        self._close_hearing(None)
+        self._close_explainer(None)
 
     def _count(self, given: list[str]) -> int:
         if given and not (given[0].isdecimal() and len(given[0]) < 15):
@@ -195,10 +195,10 @@ class Player(Observer):
     def _ask(self, rule: Rule, asker: Callable[[Entity, Any], Any], me: Entity, event: Any) -> Any:
         if me.name != self._name:
             return asker(me, event)
-        if self._hearing and rule in self._hearing.waiting:
-            return self._hearing.ask(me, rule, asker, event)
-        self._close_hearing(None)
-        reply, answer = hear(me, rule, asker, event)
+        if self._explainer and rule in self._explainer.waiting:
+            return self._explainer.ask(me, rule, asker, event)
+        self._close_explainer(None)
+        reply, answer = ask_rule(me, rule, asker, event)
         if answer.verdict == "refuses" and rule.trigger in ("always", "poll", "gather"):
             self._waiting[rule] = answer
         else:
@@ -206,9 +206,9 @@ class Player(Observer):
             self._note(f"{moment(me.now)} {answer}", _STYLES.get(answer.verdict, "yellow"))
         return reply
 
-    def _close_hearing(self, step: Step | None) -> None:
-        if self._hearing:
-            self._head, self._hearing = _lines(self._hearing.close(step)), None
+    def _close_explainer(self, step: Step | None) -> None:
+        if self._explainer:
+            self._head, self._explainer = _lines(self._explainer.close(step)), None
 
     def _note(self, text: str, style: str = "") -> None:
         self._log.append([(visible(text, lines=style == "red"), style)])
@@ -224,14 +224,14 @@ class Player(Observer):
     def on_step(self, step: Step) -> None:
         if step.actor != self._name:
             return
-        if self._hearing:
-            self._close_hearing(step)
+        if self._explainer:
+            self._close_explainer(step)
         elif (moved := changes(step)) and (step.rules or step.exited):
             self._note(f"  {moved}")
 
     def on_unhandled(self, actor: str, event: Any) -> None:
-        if actor == self._name and self._hearing:
-            self._close_hearing(None)
+        if actor == self._name and self._explainer:
+            self._close_explainer(None)
         elif actor == self._name:
             self._note(f"{name_of(event)}: unhandled", "yellow")
 
