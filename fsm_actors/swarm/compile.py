@@ -17,7 +17,7 @@ from fsm_actors.swarm.language.layer_use import plan_turns
 from fsm_actors.swarm.language.statements import Statements
 from fsm_actors.swarm.plan import Plan
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.values import Unfit
+from fsm_actors.swarm.values import Unfit, reworded
 
 
 def plan_of(model: Model, *, native: bool = False) -> Plan:
@@ -55,7 +55,7 @@ def _compile(plan: Plan) -> Plan:
         try:
             dry_run(nobody, action, code)
         except (Unfit, OverflowError) as refusal:
-            plan.faults.append(fault_in(action, str(refusal)))
+            plan.faults.append(fault_in(action, str(reworded(refusal))))
     if plan.faults:
         raise ChartError(sorted(plan.faults, key=lambda fault: fault.where or Where("")))
     if plan.native:

@@ -179,7 +179,7 @@ def _report_dead_letters(crowd: SwarmState, dead: list[tuple[_Bundle, Array]]) -
     status.counters.dead_letters += count
     first, some = dead[0]
     sender = first.senders[some[:1]].decoded()[0]
-    host.note("warning", "dead letter", event_name=first.name, sender=sender and sender.name, letters=count)
+    host.note("warning", "dead letter", event_name=first.name, sender=sender and sender.name, messages=count)
     for bundle, places in dead if status.observers.methods else ():
         events: Any = [bundle.event] * len(places)
         if bundle.own:

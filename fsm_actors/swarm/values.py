@@ -33,6 +33,16 @@ class Unfit(DataError):
     """A value that a `Machine` could work with, but columns cannot."""
 
 
+def int_overflow() -> OverflowError:
+    return OverflowError("a swarm's whole numbers have 64 bits; use a float")
+
+
+def reworded(error: Exception) -> Exception:
+    """`error`, or ours in its place if it is NumPy's complaint about a Python int of more than 64 bits."""
+    is_numpys = isinstance(error, OverflowError) and str(error).startswith(("Python int", "int too big"))
+    return int_overflow() if is_numpys else error.with_traceback(None)
+
+
 class Choice:
     """For each entity, one of a few Python values. Operations are worked out once for each of those."""
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import warnings
 from dataclasses import dataclass
 from enum import Enum, IntEnum, StrEnum
 from fractions import Fraction
@@ -11,7 +12,7 @@ from typing import Literal
 import numpy as np
 import pytest
 
-from fsm_actors import Chart, ChartError, DataError, Machine
+from fsm_actors import Chart, ChartError, DataError, FsmWarning, Machine
 from fsm_actors.swarm import Swarm
 from tests.swarm.charts import attempt, expect_same
 
@@ -61,6 +62,27 @@ def test_ints_are_exact_or_raise_overflow(text):
     fitting = [(value if -(2**63) <= value < 2**63 else 0, raised) for value, raised in theirs]
     assert ours == fitting
     assert type(error) is (OverflowError if fitting != theirs else type(None))
+
+
+@pytest.mark.parametrize("huge", [2**63, 2**70])
+@pytest.mark.parametrize(
+    "text",
+    ["n ** H", "n + H", "n & H", "max(n, H)", "max(H, n)", "clamp(n, H, H)", "H if n > 1 else n", "[n, H][n - 1]"],
+)
+@pytest.mark.parametrize("spelling", ["huge", "event.huge"])
+def test_a_shared_int_beyond_64_bits_is_an_error_in_our_words(text, huge, spelling):
+    chart = Chart("c", {"n": 0}, bindings={"huge": huge}).on("go", do=f"n = {text.replace('H', spelling)}")
+    with pytest.raises((ChartError, OverflowError), match="whole numbers have 64 bits"):
+        Swarm(chart, 2, {"n": [1, 2]}).send("go", huge=huge)
+
+
+def test_a_shared_int_beyond_64_bits_serves_where_it_is_not_kept():
+    for field, text in (("n", "min(i, 2 ** 63)"), ("z", "x ** 2 ** 70"), ("z", "max(x, 2 ** 63) * 0")):
+        with warnings.catch_warnings(action="ignore", category=FsmWarning):
+            error, swarm, machines = both_ways(field, text, i=[1, -1], x=[0.5, 1.0, 2.0])
+        ours, theirs = results(field, swarm, machines)
+        assert error is None and ours == theirs
+    assert "at most 2**53" in str(both_ways("n", "random.randrange(2 ** 70)", i=[1])[0])
 
 
 @pytest.mark.parametrize("text", ["int(x)", "floor(x)", "ceil(x)", "round(x)"])

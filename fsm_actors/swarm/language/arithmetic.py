@@ -114,7 +114,7 @@ def _power(batch: Batch, base: Any, exponent: Any) -> Any:
         result = np.power(base, np.maximum(exponent, 0))
         batch.overflow(abs(rough - result) > 2.0**62)
         return result
-    finite = np.isfinite(base) & np.isfinite(exponent)
+    finite = (abs(base) < np.inf) & (abs(exponent) < np.inf)  # `np.isfinite` refuses an int beyond 64 bits
     batch.fail(finite & np.isnan(rough), DataError("this power is no real number; take abs() of the base first"))
     batch.fail(finite & np.isinf(rough), OverflowError("the power is too large for a float"))
     return rough

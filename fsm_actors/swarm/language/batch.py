@@ -19,7 +19,7 @@ from fsm_actors.chart.model import Action
 from fsm_actors.engine.clock import SECOND, SLACK
 from fsm_actors.swarm.rows import Array, Marks, pick
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.values import Column, is_huge, kind_of, part_of
+from fsm_actors.swarm.values import Column, int_overflow, is_huge, kind_of, part_of
 
 
 class GiveUp(Exception):
@@ -77,7 +77,7 @@ class Batch:
 
     def overflow(self, mask: Any) -> None:
         if np.any(mask):
-            self.fail(mask, OverflowError("a swarm's whole numbers have 64 bits; use a float"), fatal=True)
+            self.fail(mask, int_overflow(), fatal=True)
 
     def store(self, column: Column, value: Any) -> None:
         rows, value = self.alive(value)

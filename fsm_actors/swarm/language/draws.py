@@ -14,7 +14,7 @@ from fsm_actors.swarm.language.arithmetic import binary
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.lookups import one_of
 from fsm_actors.swarm.rows import Array
-from fsm_actors.swarm.values import Unfit, is_unknown, kind_of, number
+from fsm_actors.swarm.values import Unfit, is_unknown, kind_of, number, varies
 
 _HALF: Final = 0xFFFFFFFF
 _BITS: Final = 53
@@ -61,7 +61,7 @@ def gauss(batch: Batch, mu: Any = 0.0, sigma: Any = 1.0) -> Any:
 
 def _below(batch: Batch, limit: Any) -> Array:
     """`Stream._randbelow`: draws as many bits as `limit` has, until the number is below it."""
-    limits = np.broadcast_to(limit, batch.size)
+    limits = np.broadcast_to(limit if varies(limit) else max(0, min(limit, 1 << _BITS)), batch.size)
     batch.fail(limits >= 1 << _BITS, Unfit(f"a swarm draws from at most 2**{_BITS} - 1 whole numbers"), fatal=True)
     spare = _BITS - np.frexp(limits)[1]
     result = np.zeros(batch.size, np.int64)

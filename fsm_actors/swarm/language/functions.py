@@ -14,7 +14,9 @@ from fsm_actors.errors import DataError
 from fsm_actors.swarm.language.arithmetic import binary, compare, unary
 from fsm_actors.swarm.language.batch import Batch, GiveUp
 from fsm_actors.swarm.refs import Refs
+from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import (
+    HIGHEST,
     Choice,
     kind_of,
     merged,
@@ -25,12 +27,22 @@ from fsm_actors.swarm.values import (
 )
 
 
+def _where(batch: Batch, test: Any, yes: Any, no: Any) -> Array:
+    """`np.where`, which by itself would silently wrap a Python int from 2**63 up to 2**64."""
+    result = np.where(test, yes, no)
+    if isinstance(yes, int) and yes > HIGHEST and result.dtype.kind != "f":
+        batch.overflow(test)
+    if isinstance(no, int) and no > HIGHEST and result.dtype.kind != "f":
+        batch.overflow(np.logical_not(test))
+    return result
+
+
 def select(batch: Batch, test: Any, yes: Any, no: Any) -> Any:
     """`yes if test else no`, for values that are worked out already."""
     if not varies(test):
         return yes if test else no
     if "O" not in (kind_of(yes), kind_of(no)):
-        return batch.chosen(np.where(test, yes, no), (yes, no))
+        return batch.chosen(_where(batch, test, yes, no), (yes, no))
     sides = ((test.nonzero()[0], yes), ((~test).nonzero()[0], no))
     return merged(batch.size, [(places, part_of(value, places)) for places, value in sides])
 
@@ -38,7 +50,7 @@ def select(batch: Batch, test: Any, yes: Any, no: Any) -> Any:
 def _extreme(beats: Callable[[Any, Any], Any], batch: Batch, *values: Any) -> Any:
     """Like Python's `min` and `max` it keeps the first of equals, and lets no nan win."""
     values = tuple(map(_real, values))
-    result = reduce(lambda best, other: np.where(compare(batch, beats, other, best), other, best), values)
+    result = reduce(lambda best, other: _where(batch, compare(batch, beats, other, best), other, best), values)
     return batch.chosen(result, values)
 
 

@@ -22,7 +22,7 @@ from fsm_actors.swarm.language.queries import PairBatch, Query
 from fsm_actors.swarm.rows import Array, joined
 from fsm_actors.swarm.space.cells import ranks_among_equals, sorted_order, starts_of
 from fsm_actors.swarm.space.pairs import Pairs, Runs
-from fsm_actors.swarm.values import HIGHEST, LOWEST, Unfit, kind_of, number, varies
+from fsm_actors.swarm.values import HIGHEST, LOWEST, Unfit, int_overflow, kind_of, number, varies
 
 
 class Loop(NamedTuple):
@@ -111,7 +111,7 @@ class _Tally:
 
 def for_each(value: Any, size: int) -> Array:
     if kind_of(value) == "i" and not varies(value) and not LOWEST <= value <= HIGHEST:
-        raise OverflowError("a swarm's whole numbers have 64 bits; use a float")
+        raise int_overflow()
     return value if isinstance(value, np.ndarray) else np.full(size, value)
 
 

@@ -22,7 +22,7 @@ from fsm_actors.swarm.language.layers import waves
 from fsm_actors.swarm.language.neighbours import Neighbours
 from fsm_actors.swarm.rows import Array, Block, pick
 from fsm_actors.swarm.state import SwarmState
-from fsm_actors.swarm.values import Column, Unfit, kind_of, number, varies
+from fsm_actors.swarm.values import Column, Unfit, kind_of, number, reworded, varies
 
 _SPARSE: Final = 8  # with fewer than one entity in this many selected, gathering them is the faster way
 _STRIDE: Final = 127  # both ways give the same, so a sample may choose; a prime meets no pattern in the data
@@ -61,7 +61,7 @@ class Place(NamedTuple):
         try:
             return compute(batch) if len(rows) else False
         except (Unfit, OverflowError) as error:
-            batch.fail(True, error.with_traceback(None), fatal=True)
+            batch.fail(True, reworded(error), fatal=True)
             return False
 
     def living(self) -> Array:
