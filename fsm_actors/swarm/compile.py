@@ -9,7 +9,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 
 from fsm_actors.chart.model import Action, Model
-from fsm_actors.errors import ChartError, Fault, Where
+from fsm_actors.errors import ChartError, Fault, in_file_order
 from fsm_actors.extras import require
 from fsm_actors.swarm.language.actions import compile_action, dry_run
 from fsm_actors.swarm.language.differences import find_differences
@@ -57,7 +57,7 @@ def _compile(plan: Plan) -> Plan:
         except (Unfit, OverflowError) as refusal:
             plan.faults.append(fault_in(action, str(reworded(refusal))))
     if plan.faults:
-        raise ChartError(sorted(plan.faults, key=lambda fault: fault.where or Where("")))
+        raise ChartError(in_file_order(plan.faults))
     if plan.native:
         plan.fusion = Fusion(plan)
     plan.differences |= find_differences(plan)
