@@ -16,7 +16,7 @@ class Refused(Exception):
     """What is wrong with an expression. `check_expression` adds its place."""
 
 
-QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*+'?|"(?:[^"\\\n]|\\.)*+"?""")  # an unclosed one ends with its line
 _HINTS = (
     (r"&&", "write `and`"),
     (r"\|\|", "write `or`"),
