@@ -196,10 +196,9 @@ def test_a_step_of_several_regions_or_out_of_them_is_worked_out_only_once():
         for event in ("both", "die", "rise"):
             machine.send(event)
 
-    round_trip()
-    round_trip()
+    assert "enter" not in calls_in(round_trip)  # which the general step would call
     assert not {"enter", "active", "_winners"} & set(calls_in(round_trip))
-    assert (machine.states, machine.data.hp) == (["alive/r0/s0", "alive/r1/s0"], 1_01_01_01)
+    assert (machine.states, machine.data.hp) == (["alive/r0/s0", "alive/r1/s0"], 1_01_01)
 
 
 def test_mail_to_a_chart_that_settles_takes_the_shortcut():

@@ -59,18 +59,19 @@ def choose(me: Entity, candidates: Sequence[Rule], event: Any, enabled: Sequence
         me.program.steps[rule, me.at[rule.scope.slot]](me, event)
         return None
     together, known = tuple(map(_RULE, chosen)), me.program.combined_steps
-    if together in known:
-        known[together](me, event)
-        return None
-    if len(chosen) > 1:
-        chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
-    # Without handlers and pops, the same rules always win.
-    if len(together) <= _MOST_TOGETHER and not any(rule.handler or rule.move == "pop" for rule in together):
+    if together not in known:
+        if len(chosen) > 1:
+            chosen = sorted(_winners(me, chosen), key=lambda choice: choice[0].node.index)
+        # Only without handlers and pops do the same rules always win.
+        if len(together) > _MOST_TOGETHER or any(rule.handler or rule.move == "pop" for rule in together):
+            rules = [one for rule, move, _ in chosen for one in ((rule, move) if rule.handler else (rule,)) if one]
+            take(me, rules, event)
+            return next((reply for _, _, reply in chosen if reply is not None), None)
         if len(known) >= _MOST_COMBINED:
             known.clear()
         known[together] = CachedStep(me.program, tuple(map(_RULE, chosen))).take
-    take(me, [part for rule, move, _ in chosen for part in ((rule, move) if rule.handler else (rule,)) if part], event)
-    return next((reply for _, _, reply in chosen if reply is not None), None)
+    known[together](me, event)
+    return None
 
 
 def offer_inside(me: Entity, route: Route, scope: Node, event: Any) -> Any:
