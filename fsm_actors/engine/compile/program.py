@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from fsm_actors.chart.model import Model, Node, Rule
 from fsm_actors.chart.spec import ChartSpec, StateSpec
 from fsm_actors.engine.compile import codegen, turns, walks
 from fsm_actors.engine.run.choose import choose
-from fsm_actors.engine.run.event_classes import EventClass, event_class
+from fsm_actors.engine.run.event_classes import event_class
 from fsm_actors.engine.run.program import Function, Lazy, Program, Route
 from fsm_actors.engine.run.step import run_traced
 from fsm_actors.errors import ChartError, Where
@@ -21,6 +21,8 @@ _MOSTLY_DECLINED = ("always", "gather", "poll")  # a tracer hears of these only 
 
 
 class _Compiled(Program):
+    event_class = staticmethod(event_class)
+
     def __init__(self, model: Model, traced: bool) -> None:
         super().__init__(model, traced)
         self.askers = Lazy(partial(codegen.asker, self))
@@ -57,9 +59,6 @@ class _Compiled(Program):
             return lambda me, event: choose(me, chain, event)
         return codegen.dispatcher(self, title, chain, leaf) if leaf else self.inherited[title, tuple(chain)]
 
-    def event_class(self, rules: Iterable[Rule]) -> EventClass | None:
-        return event_class(rules)
-
     def searcher(self, route: Route) -> Function:
         return self._search(route).function()
 
@@ -69,7 +68,7 @@ class _Compiled(Program):
         return self._searches[route.title]
 
     def _updates(self, leaf: int) -> Function | None:
-        nodes = self.updaters(leaf)
+        nodes = [node for node in self.lines[leaf] if "update" in node.hooks]
         return codegen.hooks(self, "update", nodes) if nodes else None
 
 

@@ -7,7 +7,7 @@ rules means that the class's defaults and validators apply whoever has sent it.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.declarations import cause_of, constructor_of, keywords_of
@@ -19,8 +19,7 @@ from fsm_actors.errors import DataError, warn
 
 if TYPE_CHECKING:
     from fsm_actors.engine.run.entity import Entity
-
-Function = Callable[..., Any]
+    from fsm_actors.engine.run.program import Function
 
 
 class EventClass:

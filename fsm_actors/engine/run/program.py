@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, Final, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Final, NamedTuple, Protocol, TypeVar
 
 from fsm_actors.chart import scopes, sub_behaviours
 from fsm_actors.chart.copying import Shared
@@ -41,6 +41,13 @@ class Lazy(dict[K, V]):
     def __missing__(self, key: K) -> V:
         value = self[key] = self.make(key)
         return value
+
+
+class EventConverter(Protocol):
+    """An `event_classes.EventClass`. Importing that here would widen the circle of imports."""
+
+    def instance(self, event: Any) -> Any: ...
+    def before(self, offer: Function) -> Function: ...
 
 
 def in_asking_order(rules: Iterable[Rule]) -> list[Rule]:
@@ -233,8 +240,8 @@ class Program(Shared):
         """A function that chooses among `chain` and takes the step. `leaf` is given if they all share its slot."""
         raise NotImplementedError
 
-    def event_class(self, rules: Iterable[Rule]) -> Any:
-        """The `EventClass` that turns an event sent by name into the class that `rules` take, or None."""
+    def event_class(self, rules: Iterable[Rule]) -> EventConverter | None:
+        """What turns an event sent by name into the class that `rules` take, or None."""
         raise NotImplementedError
 
     def searcher(self, route: Route) -> Function:
@@ -251,9 +258,6 @@ class Program(Shared):
 
     def mask_of(self, rule: Rule) -> int:
         return sum(self._bits[rule.part, name] for name in set(rule.events))
-
-    def updaters(self, leaf: int) -> list[Node]:
-        return [node for node in self.lines[leaf] if "update" in node.hooks]
 
     def move(self, action: Action, kind: str, targets: Targets, reenter: bool, with_args: bool = False) -> Rule:
         """The rule for a `me.goto` or `me.push`. Raises `IllegalTransition` or `UnknownName`."""
