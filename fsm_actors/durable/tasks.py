@@ -20,7 +20,7 @@ import anyio
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.durations import Duration, to_seconds
 from fsm_actors.chart.events import make_event
-from fsm_actors.chart.language.kinds import kind_of
+from fsm_actors.chart.language.permissions import class_of
 from fsm_actors.chart.model import Task
 from fsm_actors.durable.actor import REFUSED, DurableActor, to_flicks
 from fsm_actors.durable.background import Background
@@ -257,7 +257,7 @@ class _ReadOnly:
 
 
 def _read_only(data: Any) -> Any:
-    return _view_class(kind_of(data))(data)
+    return _view_class(class_of(data))(data)
 
 
 @cache

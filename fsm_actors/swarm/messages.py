@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fsm_actors.chart.events import Event, event_of
-from fsm_actors.chart.language.kinds import is_actor
+from fsm_actors.chart.language.permissions import is_actor
 from fsm_actors.runtime.core.entities import EntityRef, parcel_of
 from fsm_actors.swarm import settle
 from fsm_actors.swarm.calls import end_pass

@@ -13,7 +13,7 @@ import numpy as np
 
 from fsm_actors import limits
 from fsm_actors.chart.data import Field
-from fsm_actors.chart.language.kinds import is_actor
+from fsm_actors.chart.language.permissions import is_actor
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.refs import Book, Refs
 from fsm_actors.swarm.rows import Array

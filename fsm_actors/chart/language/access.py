@@ -13,7 +13,7 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.language import owners, sizes
-from fsm_actors.chart.language.kinds import is_actor, is_internal, is_open, kind_of, own_names
+from fsm_actors.chart.language.permissions import class_of, is_actor, is_internal, is_open, own_names
 from fsm_actors.errors import DataError, suggest
 
 _OWN_METHODS: Final = {
@@ -56,7 +56,7 @@ def attribute(holder: Any, name: str) -> Any:
         if name not in holder:
             raise DataError(f"the map has no key {name!r}{suggest(name, map(str, holder))}")
         return holder[name]
-    kind = kind_of(holder)
+    kind = class_of(holder)
     if is_open(kind, name):
         try:
             value = getattr(holder, name)
@@ -65,7 +65,7 @@ def attribute(holder: Any, name: str) -> Any:
                 raise
             advice = "test for it first, as in `nearest(5).hp if nearest(5) else 0`"
             raise AttributeError(f"{name!r} is read of None, as when a search finds no one; {advice}") from None
-        kind = kind_of(value)
+        kind = class_of(value)
         if kind in sizes.NUMBERS or not is_internal(kind):
             return value
     elif kind.__name__ in ("ActorRef", "EntityRef") and not hasattr(kind, name):
@@ -105,7 +105,7 @@ def _check_method(table: dict[type, tuple[str, ...]], holder: Any, name: str) ->
 
 def method(holder: Any, name: str, /, *args: Any) -> Any:
     """Calls a method that leaves `holder` as it is."""
-    if type(holder) not in _READERS and any(name in _OWN_METHODS.get(base, ()) for base in own_names(kind_of(holder))):
+    if type(holder) not in _READERS and any(name in _OWN_METHODS.get(base, ()) for base in own_names(class_of(holder))):
         return getattr(holder, name)(*args)
     _check_method(_READERS, holder, name)
     if name == "join":
@@ -185,7 +185,7 @@ class Place:
             return
         record = self._record()
         owners.check(self.me, (*self.way, record))
-        if not is_open(kind_of(record), name) or callable(old := getattr(record, name, _ABSENT)):
+        if not is_open(class_of(record), name) or callable(old := getattr(record, name, _ABSENT)):
             raise DataError(f"an expression cannot assign {name!r} of {type(record).__name__}; use a Python binding")
         if old is _ABSENT and not isinstance(record, types.SimpleNamespace):
             known = [known for known in dir(record) if known[0] != "_"]

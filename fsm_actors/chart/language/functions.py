@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.chart.language.kinds import is_actor
+from fsm_actors.chart.language.permissions import is_actor
 from fsm_actors.chart.language.sizes import items_of, sized, text_of, too_large
 from fsm_actors.errors import DataError
 from fsm_actors.space.members import as_ref

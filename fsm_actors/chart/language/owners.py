@@ -19,7 +19,7 @@ from contextlib import suppress
 from typing import Any, Final, TypeAlias
 
 from fsm_actors.chart.events import Event
-from fsm_actors.chart.language import kinds, sizes
+from fsm_actors.chart.language import permissions, sizes
 from fsm_actors.errors import DataError, FsmError
 
 _Holder: TypeAlias = "weakref.ref[Any]"  # of an actor's reference, or of a world for its `shared`
@@ -91,12 +91,12 @@ def noted(value: Any, me: Any, leaving: bool, *sources: Any) -> Any:
 
 def note(objects: list[Any], me: Any, sources: Iterable[Any], *, leaving: bool = False) -> None:
     """Records that the objects came from `sources`, and that they are `leaving` the data of `me`."""
-    if not (objects := [thing for thing in objects if kinds.can_change(thing)]):
+    if not (objects := [thing for thing in objects if permissions.can_change(thing)]):
         return
     if _record.room < 0:
         _record.prune()
     own, world = _own(me)
-    others = [source for source in sources if kinds.is_actor(source) and source is not own]
+    others = [source for source in sources if permissions.is_actor(source) and source is not own]
     earlier = [holder for source in sources for holder in list(_record.holders.get(id(source), ()))]
     earlier += map(weakref.ref, others)
     if world is not None and any(source is world.shared for source in sources):
@@ -124,12 +124,12 @@ def check(me: Any, way: Iterable[Any]) -> None:
         own = _own(me)[0]
         for holder in list(holders):
             owner = holder()
-            if owner is not None and (owner is own or (len(holders) == 1 and not kinds.is_actor(owner))):
+            if owner is not None and (owner is own or (len(holders) == 1 and not permissions.is_actor(owner))):
                 break
             if (held := _held_by(owner)).isdisjoint(map(id, way)):
                 if not held or held.isdisjoint(_reach(thing)):  # else it wraps something that is not the changer's
                     holders.pop(holder, None)
-            elif not kinds.is_actor(owner):
+            elif not permissions.is_actor(owner):
                 break
             else:
                 raise DataError(
@@ -183,7 +183,7 @@ def _held_by(owner: Any) -> set[int]:
     """The ids of all that an actor or a world's blackboard holds. One that has ended has given up all but its data."""
     if owner is not None:
         with suppress(FsmError):  # an actor on another shard, with which nothing is shared
-            if not kinds.is_actor(owner):
+            if not permissions.is_actor(owner):
                 return _reach(owner.shared)
             if not owner.alive:
                 return {id(owner.data)}
@@ -196,7 +196,7 @@ def _reach(root: Any) -> set[int]:
     found: set[int] = set()
     level = [root]
     while level:
-        new = {id(thing): thing for thing in level if id(thing) not in found and kinds.can_change(thing)}
+        new = {id(thing): thing for thing in level if id(thing) not in found and permissions.can_change(thing)}
         found.update(new)
-        level = gc.get_referents(*(thing for thing in new.values() if not kinds.is_own(thing)))
+        level = gc.get_referents(*(thing for thing in new.values() if not permissions.is_own(thing)))
     return found

@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from fsm_actors.chart.language.kinds import is_actor
+from fsm_actors.chart.language.permissions import is_actor
 from fsm_actors.errors import UnknownName
 from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.space.members import FIELD, Sighting

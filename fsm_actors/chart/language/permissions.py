@@ -27,7 +27,7 @@ _OWN_ATTRIBUTES: Final = {
 }
 _REFERENCES: Final = frozenset({"ActorRef", "DurableRef", "EntityRef"})
 
-kind_of: Callable[[object], Any] = type  # to a type checker, a class is not hashable
+class_of: Callable[[object], Any] = type  # to a type checker, a class is not hashable
 
 
 @lru_cache(maxsize=1024)
@@ -57,17 +57,17 @@ def is_internal(kind: Any) -> bool:
 
 def is_actor(value: object) -> bool:
     """Whether it is the reference of an actor, or of an entity of a swarm."""
-    return not _REFERENCES.isdisjoint(own_names(kind_of(value)))
+    return not _REFERENCES.isdisjoint(own_names(class_of(value)))
 
 
 def is_own(value: object) -> bool:
     """Whether it is an object of this package, whose contents are not part of any actor's data."""
-    return bool(own_names(kind_of(value)))
+    return bool(own_names(class_of(value)))
 
 
 def can_change(value: object) -> bool:
     """Whether an expression might change it, or something inside it."""
-    return _can_change(kind_of(value))
+    return _can_change(class_of(value))
 
 
 @lru_cache(maxsize=1024)
