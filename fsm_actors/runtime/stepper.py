@@ -26,6 +26,7 @@ from fsm_actors.runtime.tick_order import (
     IN_TICK,
     MAIL,
     NOTHING,
+    TIME,
     Need,
     Phase,
     TickOrder,
@@ -83,7 +84,10 @@ class Stepper(Part):
         if self._calls.out and status.headless and not status.failure:
             order.enter(order.phase)
             return CALL
-        return order.finish_delivery() if order.phase is BETWEEN_TICKS else self._after_delivery()
+        if order.phase is not BETWEEN_TICKS:
+            return self._after_delivery()
+        order.rounds = order.max_rounds  # all that `order.finish_delivery` would do, and each ask comes this way
+        return TIME
 
     def next_without_loop(self, quota: int) -> Need:
         """As `next`, for a caller that cannot await. The coroutines wait until all other mail has been delivered."""

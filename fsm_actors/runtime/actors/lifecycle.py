@@ -63,6 +63,7 @@ class Lifecycle:
         self, chart: ChartHandle[Any], name: str | None, data: Any, options: Mapping[str, Any], parent: Actor | None
     ) -> Address[Any]:
         status, directory = self._status, self._directory
+        space = status.space
         if chart is self._chart and self._program.traced is status.traced:
             program = self._program
         else:
@@ -81,14 +82,14 @@ class Lifecycle:
             self._check(name, parent)
         if status.catch_up is not None:
             status.catch_up()
-        if status.space is not None and status.is_outside():
-            status.space.check_start(program.model.name, own_data)
+        if space is not None and status.is_outside():
+            space.check_start(program.model.name, own_data)
         if status.journal is not None and status.is_outside():
             status.journal.note_spawn(chart, name, data, options, parent)
         actor = directory.add(name or directory.next_name(program.model.name, parent), settings)
         actor.reset(program, status.clock, own_data)
         actor.plain = program.plain
-        if (space := status.space) is not None:
+        if space is not None:
             actor.plain = NO_SHORTCUT
             space.begin_life(actor)
         if parent is not None:

@@ -20,6 +20,8 @@ from fsm_actors.stored import expect, integer
 class Directory(dict[str, Actor], Part):
     """The living actors by name, in the order of their numbers."""
 
+    __slots__ = ("make", "spawned", "census", "outcomes", "_clock", "_numbers")
+
     def __init__(self, clock: WorldClock, make: Callable[[str, int, Settings], Actor]) -> None:
         self.make = make  # gives a blank record with a name, an order and settings
         self.spawned = 0

@@ -8,6 +8,7 @@ each use, and turns what would change the machine into requests that are carried
 from __future__ import annotations
 
 from functools import partial
+from types import FunctionType
 from typing import Any, Final
 
 from fsm_actors.chart.events import make_event
@@ -58,14 +59,16 @@ class TaskContext:
             self._job.status.loop.wake()
 
     def __getattr__(self, name: str) -> Any:
-        if name == "data" and self._job.outlived:
-            return self._job.data_in(self._job.last_root)
-        if name == "host" and self._job.outlived and (outer := self._job.action.part.outer):
-            return outer.data_in(self._job.last_root)
-        with self._job.in_its_visit():
-            self._job.focus()
-            value = getattr(self._job.actor, name)
-        return partial(self._call, name) if getattr(value, "__self__", None) is self._job.actor else value
+        job = self._job
+        if type(getattr(type(job.actor), name, None)) is FunctionType:
+            return partial(self._call, name)
+        if name == "data" and job.outlived:
+            return job.data_in(job.last_root)
+        if name == "host" and job.outlived and (outer := job.action.part.outer):
+            return outer.data_in(job.last_root)
+        with job.in_its_visit():
+            job.focus()
+            return getattr(job.actor, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if not self._job.outlived:
@@ -75,14 +78,11 @@ class TaskContext:
     def _call(self, method: str, /, *arguments: Any, **keywords: Any) -> Any:
         job, actor = self._job, self._job.actor
         job.focus()
-        if method in _REQUESTS:
+        # For a job that has outlived its actor's restart, a request comes to nothing.
+        if method in _REQUESTS or (method in _INPUTS and (job.detached or job.outlived)):
             self._check(method, arguments, keywords)
             if method in ("goto", "push") and arguments:
                 arguments = (self._by_path(arguments[0]), *arguments[1:])
-            self._request(method, arguments, keywords)
-            return None
-        if method in _INPUTS and (job.detached or job.outlived):  # a request of a cancelled job comes to nothing
-            self._check(method, arguments, keywords)
             self._request(method, arguments, keywords)
             return None
         if job.detached and method == "send_after" and job.status.journal is not None:
