@@ -6,9 +6,10 @@ import gc
 import random
 import threading
 import weakref
+import zlib
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from io import StringIO
 from types import SimpleNamespace
 
@@ -74,6 +75,14 @@ class Frozen:
     items: list
 
 
+class Keyword:
+    __slots__ = ("from",)
+
+
+class Label(str):
+    pass
+
+
 def loop():
     (items := []).append(items)
     return items
@@ -95,6 +104,8 @@ def loop():
         (Slotted, lambda v: (v.full.clear(), setattr(v, "empty", 1)), lambda v: (v.full[:], hasattr(v, "empty"))),
         (lambda: Frozen([1]), lambda v: v.items.clear(), repr),
         (loop, lambda v: v.append(1), len),
+        (lambda: Keyword(), lambda v: setattr(v, "from", 1), lambda v: hasattr(v, "from")),
+        (lambda: Label("a"), lambda v: setattr(v, "uses", 1), lambda v: repr(vars(v))),
     ],
 )
 def test_a_value_gets_its_content_back_and_stays_shared(world, make, change, look):
@@ -108,6 +119,110 @@ def test_a_value_gets_its_content_back_and_stays_shared(world, make, change, loo
         world.rewind(mark)
         assert one.data.held is other.data.held is world.shared.held is value
         assert look(value) == before
+
+
+class Deck:
+    drawn = 0
+
+    def draw(self):
+        self.drawn += 1
+        return self.drawn
+
+
+def counting():
+    count = 0
+
+    def draw():
+        def add():
+            nonlocal count
+            count += 1
+
+        add()
+        return count
+
+    return draw
+
+
+def with_an_attribute():
+    def draw():
+        draw.count += 1
+        return draw.count
+
+    draw.count = 0
+    return draw
+
+
+DRAWS = {
+    "method": lambda: Deck().draw,
+    "built-in method": lambda: random.Random(1).random,
+    "slot wrapper": lambda: partial(bytearray(b"a").__iadd__, b"b"),
+    "partial of a method": lambda: partial(Deck().draw),
+    "partial's argument": lambda: partial(Deck.draw, Deck()),
+    "partial's keyword": lambda: partial(Deck.draw, self=Deck()),
+    "closure": lambda: (deck := Deck()) and (lambda: deck.draw()),
+    "nonlocal": counting,
+    "default": lambda: lambda deck=Deck(): deck.draw(),  # noqa: B008
+    "keyword default": lambda: lambda *, deck=Deck(): deck.draw(),  # noqa: B008
+    "function's attribute": with_an_attribute,
+    "default factory": lambda: partial(defaultdict(Deck().draw).__missing__, "key"),
+    "Generator": lambda: partial(np.random.default_rng(1).integers, 1000, dtype="u4"),
+    "Generator's method": lambda: np.random.Generator(np.random.MT19937(1)).random,
+    "Generator's children": lambda: partial(lambda rng: rng.spawn(1)[0].random(), np.random.default_rng(1)),
+    "RandomState": lambda: np.random.RandomState(1).normal,
+}
+
+
+@pytest.mark.parametrize("kind", DRAWS)
+def test_what_a_callable_leads_to_goes_back(world, kind):
+    draw = world.spawn(counter()).data.held = DRAWS[kind]()
+    draw()
+    mark = world.checkpoint()
+    first = [repr(draw()) for _ in range(3)]
+    assert len(set(first)) == 3
+    for _ in range(2):
+        world.rewind(mark)
+        assert [repr(draw()) for _ in range(3)] == first
+
+
+def test_a_variable_that_a_function_only_reads_keeps_its_value(world):
+    speed = 1
+    world.shared.policy = lambda: (speed, mark)
+    mark = world.checkpoint()
+    speed = 2
+    world.rewind(mark)
+    assert world.shared.policy() == (2, mark)
+
+
+@pytest.mark.parametrize("registered", [False, True])
+def test_a_key_that_has_changed_is_found_again(world, registered):
+    @dataclass(unsafe_hash=True)
+    class Cell:
+        x: int
+
+    chart, cell = counter(), Cell(1)
+    if registered:
+        chart.register(Cell, save=lambda cell: cell.x, load=Cell)
+    tables = world.spawn(chart).data.held = [{cell}, {cell: 1}, OrderedDict({cell: 1})]
+    mark = world.checkpoint()
+    for table in tables:
+        table.clear()
+    cell.x = 2
+    world.rewind(mark)
+    assert [Cell(1) in table for table in tables] == [True] * 3
+
+
+def test_callables_follow_an_object_that_load_replaces(world):
+    chart, text = counter(), StringIO()
+    chart.register(StringIO, save=StringIO.getvalue, load=lambda saved: StringIO(saved))
+    writers = [text.write, partial(StringIO.write, text), lambda s: text.write(s), lambda s, to=text: to.write(s)]
+    ref = world.spawn(chart)
+    ref.data.held = [text, *writers]
+    mark = world.checkpoint()
+    for _ in range(3):
+        for write in ref.data.held[1:]:
+            write("a")
+        assert ref.data.held[0].getvalue() == "aaaa"
+        world.rewind(mark)
 
 
 @pytest.mark.parametrize("slots", [False, True])
@@ -244,10 +359,10 @@ def test_a_world_and_its_marks_are_freed():
 
 def test_a_value_that_cannot_go_back_is_named(world):
     ref = world.spawn(counter(), "unit")
-    for value in (threading.Lock(), iter([]), (n for n in ()), world.channel()):
-        ref.data.held = {"deep": [value]}
-        with pytest.raises(SnapshotError, match=f"field 'held' of the actor 'unit' holds a {type(value).__name__}"):
-            world.checkpoint()
+    for value in (threading.Lock(), iter([]), (n for n in ()), world.channel(), zlib.compressobj()):
+        for ref.data.held in ({"deep": [value]}, value.__repr__, partial(print, value), lambda v=value: v):
+            with pytest.raises(SnapshotError, match=f"field 'held' of the actor 'unit' holds a {type(value).__name__}"):
+                world.checkpoint()
     ref.data.held, world.shared.out = None, StringIO()
     with pytest.raises(SnapshotError, match=r"world\.shared\.out holds a StringIO"):
         world.checkpoint()

@@ -11,12 +11,13 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain, islice, repeat
+from keyword import iskeyword
 from random import Random
 from types import MemberDescriptorType
 from typing import Any, Final, NamedTuple
 
 flat: Final = chain.from_iterable
-_UNSET: Final = object()
+UNSET: Final = object()
 _HOOKS: Final = ("__setattr__", "__getattr__", "__getattribute__")
 _vars: Final[Callable[[Any], dict[str, Any]]] = vars
 
@@ -24,12 +25,13 @@ _vars: Final[Callable[[Any], dict[str, Any]]] = vars
 class Aspect(NamedTuple):
     """`read` gives the values that some objects hold, and a layout, which is all else that `write` needs.
 
-    `inside` picks the values that may have content of their own.
+    `inside` picks the values that may have content of their own. `hashes` says that writing hashes some of them.
     """
 
     read: Callable[[list[Any]], tuple[list[Any], Any]]
     write: Callable[[list[Any], list[Any], Any], None] | None
     inside: Callable[[list[Any], Any], Collection[Any]] = lambda values, layout: values
+    hashes: bool = False
 
 
 def _pieces(values: Iterable[Any], sizes: list[int]) -> Iterator[Iterator[Any]]:
@@ -49,7 +51,7 @@ def _in_a_collection(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
         plain = _without_overrides(cls, objects)
         return list(flat(plain)), list(map(len, plain))
 
-    return Aspect(read, write)
+    return Aspect(read, write, hashes=cls is set)
 
 
 def _without_overrides(cls: Any, objects: list[Any]) -> list[Any]:
@@ -65,7 +67,7 @@ def _in_a_mapping(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
         deque(map(cls.clear, objects), 0)
         deque(map(add, objects, _pieces(zip(values, values[len(values) // 2 :], strict=False), sizes)), 0)
 
-    return Aspect(read, write)
+    return Aspect(read, write, hashes=True)
 
 
 def _add_in_order(mapping: OrderedDict[Any, Any], pairs: Iterable[tuple[Any, Any]]) -> None:
@@ -80,6 +82,16 @@ def _by_copies(
         deque(map(put, objects, copies), 0)
 
     return Aspect(lambda objects: ([], list(map(read, objects))), write, lambda _, copies: list(inside(copies)))
+
+
+def by_rows(names: tuple[str, ...], put: Callable[..., object] | None = None) -> Aspect:
+    """For a class written in C that holds values under these names. `put` takes an object and its values."""
+
+    def write(objects: list[Any], values: list[Any], _layout: None) -> None:
+        assert put is not None
+        deque(map(put, objects, *[iter(values)] * len(names)), 0)
+
+    return Aspect(lambda objects: ([getattr(one, name) for one in objects for name in names], None), put and write)
 
 
 def _overwrite(buffer: Any, copy: Any) -> None:
@@ -111,11 +123,26 @@ ITEMS: Final[dict[type, Aspect]] = {
 }
 CLOSED_DICT: Final = _by_copies(dict.copy, _refill)
 """For a dict whose keys and values need not be looked into."""
-NUMPY_ITEMS: Final = _by_copies(
-    lambda values: values.__array__().copy(),
-    _overwrite_array,
-    lambda copies: flat(copy.ravel().tolist() for copy in copies if copy.dtype.hasobject),
-)
+NUMPY_ITEMS: Final[dict[str, Aspect]] = {  # by name, since NumPy may not be installed
+    "numpy.ndarray": _by_copies(
+        lambda values: values.__array__().copy(),
+        _overwrite_array,
+        lambda copies: flat(copy.ravel().tolist() for copy in copies if copy.dtype.hasobject),
+    ),
+    "numpy.random._generator.Generator": by_rows(("bit_generator",)),
+    "numpy.random.mtrand.RandomState": _by_copies(
+        lambda one: one.get_state(legacy=False), lambda one, state: one.set_state(state)
+    ),
+    "numpy.random.bit_generator.BitGenerator": _by_copies(
+        lambda one: (one.state, one.seed_seq),
+        lambda one, copy: setattr(one, "state", copy[0]),
+        lambda copies: (seeds for _, seeds in copies),
+    ),
+    # It counts the generators that it has spawned, and only its constructor can set that count.
+    "numpy.random.bit_generator.SeedSequence": _by_copies(
+        lambda one: one.state, lambda one, state: type(one).__init__(one, **state)
+    ),
+}
 
 
 # Attributes
@@ -156,9 +183,11 @@ class Hints(NamedTuple):
 
 def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Aspect:
     members = list(slots.values())
-    read_quickly, write_quickly = _compiled(list(slots), hints)
     hooked = any(getattr(cls, hook, None) is not getattr(object, hook, None) for hook in _HOOKS)
-    is_plain = not hooked and all(getattr(cls, name) is member for name, member in slots.items())
+    is_plain = not hooked and all(
+        getattr(cls, name) is member and not iskeyword(name) for name, member in slots.items()
+    )
+    read_quickly, write_quickly = _compiled(list(slots) if is_plain else [], hints)
 
     def read(objects: list[Any]) -> Any:
         """The layout is None if a slot is empty, or if the class watches its attributes."""
@@ -176,7 +205,7 @@ def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Aspect:
         for one, row in zip(objects, zip(*[iter(values)] * len(members), strict=True), strict=True):
             for member, value in zip(members, row, strict=True):
                 member.__set__(one, value)
-                if value is _UNSET:
+                if value is UNSET:
                     member.__delete__(one)
 
     return Aspect(read, write, lambda values, layout: layout[0] if layout else values)
@@ -213,4 +242,4 @@ def _slot(member: Any, one: Any) -> Any:
     try:
         return member.__get__(one)
     except AttributeError:
-        return _UNSET
+        return UNSET

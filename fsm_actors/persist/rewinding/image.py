@@ -13,24 +13,30 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import Context
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
-from functools import partial
 from itertools import groupby
 from numbers import Number
 from pathlib import PurePath
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType, SimpleNamespace
+from types import FunctionType, ModuleType, NoneType, SimpleNamespace
 from typing import Any, Final
 from weakref import ref
 
 from fsm_actors.chart.objects import is_sqlalchemy, is_transient
 from fsm_actors.persist.classes import Functions, is_pure
 from fsm_actors.persist.rewinding.aspects import ITEMS, NUMPY_ITEMS, Aspect, Hints, in_dict, in_slots, slots_of
+from fsm_actors.persist.rewinding.callables import BOUND, CALLABLES, rebound
 from fsm_actors.persist.values import full_name
 
-_VALUES: Final = (NoneType, Number, str, bytes, range, slice, Enum, date, time, timedelta, tzinfo, PurePath, re.Pattern)
-_CODE: Final = (type, ModuleType, FunctionType, BuiltinFunctionType, MethodType, partial, BaseException, ref, Context)
-_VALUES_BY_NAME: Final = {"uuid.UUID", "numpy.generic", "numpy.dtype", "numpy.ufunc", "operator.attrgetter"}
-_WRITTEN_IN_C: Final = 1 << 8  # the flag of a class that cannot be changed
+_CONSTANTS: Final = (NoneType, range, slice, Enum, date, time, timedelta, tzinfo, PurePath, re.Pattern, BaseException)
+_NOT_FOLLOWED: Final = (type, ModuleType, ref, Context)
+_CONSTANTS_BY_NAME: Final = {
+    *("uuid.UUID", "fractions.Fraction", "operator.attrgetter", "operator.itemgetter"),
+    *("numpy.generic", "numpy.dtype", "numpy.ufunc"),
+}
+_COMPILED_FUNCTIONS: Final = ("method_descriptor", "wrapper_descriptor", "cython_function_or_method")
+_SCALARS: Final = (Number, str, bytes)  # which hold nothing, unless a subclass gives them attributes
+_WRITTEN_IN_C: Final = 1 << 7 | 1 << 8  # the flags of a class that cannot be instantiated, or cannot be changed
 _set_class: Final = object.__dict__["__class__"].__set__  # which a frozen class cannot refuse
+_Group = tuple[type, Aspect, list[Any], list[Any], Any]  # some objects of one class, and what was read of them
 
 
 class Opaque(Exception):
@@ -70,10 +76,16 @@ class Anatomy:
         bases = list(map(full_name, cls.__mro__))
         if functions := self.functions_of(cls):
             return [Aspect(lambda objects: ([_saved(functions[0], one) for one in objects], None), None)]
-        if issubclass(cls, _VALUES + _CODE) or not _VALUES_BY_NAME.isdisjoint(bases):
+        if issubclass(cls, _CONSTANTS + _NOT_FOLLOWED) or not _CONSTANTS_BY_NAME.isdisjoint(bases):
             return []
-        aspects = [NUMPY_ITEMS] if "numpy.ndarray" in bases else [ITEMS[one] for one in cls.__mro__ if one in ITEMS][:1]
-        if not (aspects or _is_its_attributes(cls)):
+        if cls.__name__ in _COMPILED_FUNCTIONS:
+            return []
+        if cls is FunctionType:
+            return [CALLABLES[cls]]
+        aspects = [ITEMS[base] for base in cls.__mro__ if base in ITEMS][:1]
+        aspects += [NUMPY_ITEMS[base] for base in bases if base in NUMPY_ITEMS]
+        aspects += [CALLABLES[base] for base in cls.__mro__ if base in CALLABLES]
+        if not (aspects or issubclass(cls, _SCALARS) or _is_its_attributes(cls)):
             raise Opaque(cls)
         if dataclasses.is_dataclass(cls):
             left_alone = [*left_alone, *(field.name for field in dataclasses.fields(cls) if is_transient(field))]
@@ -105,7 +117,7 @@ class Image:
 
     def __init__(self, roots: Iterable[Any], anatomy: Anatomy, members: Sequence[Any] = ()) -> None:
         self._anatomy = anatomy
-        self._groups: list[tuple[type, Aspect, list[Any], list[Any], Any]] = []
+        self._groups: list[_Group] = []
         self.objects: dict[int, Any] = {}
         seen, leaves = self.objects, anatomy.leaves
         found = [root for root in roots if type(root) not in leaves]
@@ -139,16 +151,24 @@ class Image:
         return found
 
     def put_back(self) -> None:
-        for cls, aspect, objects, values, layout in self._groups:
+        """Sets and dicts come last, the inner ones first, because a key's hash may depend on what the key holds."""
+        hashing = [group for group in reversed(self._groups) if group[1].hashes]
+        self._write([group for group in self._groups if not group[1].hashes] + hashing)
+        if any(self._anatomy.functions_of(cls) for cls, *_ in self._groups if self._anatomy.custom):
+            successors = self._load_custom()
+            self._write(hashing)
+            self._substitute(successors)
+
+    @staticmethod
+    def _write(groups: list[_Group]) -> None:
+        for cls, aspect, objects, values, layout in groups:
             if aspect.write is not None:
                 if not {cls}.issuperset(map(type, objects)):  # a reload gives data the class of its new chart
                     for one in objects:
                         _set_class(one, cls)
                 aspect.write(objects, values, layout)
-        if self._anatomy.custom:
-            self._load_custom()
 
-    def _load_custom(self) -> None:
+    def _load_custom(self) -> dict[int, Any]:
         """What `save` gave is as it was by now. An object takes over the attributes of what `load` makes of that.
 
         One that is more than its attributes cannot, so the new one takes its place wherever it was held.
@@ -166,7 +186,7 @@ class Image:
                         aspect.write([one], *aspect.read([new]))
                 else:
                     successors[id(one)] = new
-        self._substitute(successors)
+        return successors
 
     def _substitute(self, successors: dict[int, Any]) -> None:
         for _, aspect, objects, values, layout in self._groups if successors else ():
@@ -175,6 +195,8 @@ class Image:
 
 
 def _replaced(value: Any, successors: dict[int, Any]) -> Any:
+    if isinstance(value, BOUND) and id(value.__self__) in successors:
+        return rebound(value, successors[id(value.__self__)])
     if id(value) in successors or not isinstance(value, tuple | frozenset):
         return successors.get(id(value), value)
     items = [_replaced(item, successors) for item in value]
