@@ -1,6 +1,6 @@
 """Statecharts as async actors: hierarchy, regions, stacks, a fixed-rate clock, and the same run every time."""
 
-from fsm_actors.persist.registry import swarms as _swarms
+from fsm_actors.persist.swarm_hooks import swarms as _swarms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -23,7 +23,7 @@ from fsm_actors.engine.run.status_field import StatusField, status_field
 from fsm_actors.errors import ChartError, DataError, Fault, FsmError, UsageError, suggest
 
 if TYPE_CHECKING:
-    from fsm_actors.persist.migrate import Changes
+    from fsm_actors.persist.migration import Changes
 
 _UNSEEN: Final = object()
 _NO_VISITS: Final = "an attribute cannot hold the data of a visit; keep the values in fields of the object"
@@ -221,8 +221,8 @@ def check_object(program: Program, obj: object) -> None:
 
 
 def restored(program: Program, saved: Mapping[str, Any], changes: Changes, cls: type[Machine[Any]]) -> Machine[Any]:
-    from fsm_actors.persist.load import restore_machine
-    from fsm_actors.persist.values import WHOLE
+    from fsm_actors.persist.encoding import WHOLE
+    from fsm_actors.persist.loading import restore_machine
 
     me = cast(AttachedContext, restore_machine(AttachedContext, program, saved, changes))
     name = str(saved["attached"])

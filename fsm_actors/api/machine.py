@@ -188,7 +188,7 @@ class Machine(DescribedView[D]):
 
         Raises `SnapshotError` if the machine holds a value that cannot be saved.
         """
-        from fsm_actors.persist import machine as snapshot
+        from fsm_actors.persist import saving as snapshot
 
         refusal = "a machine cannot be saved in the middle of a step; call snapshot() outside its hooks"
         saved: dict[str, Any] = self._run(lambda *_: snapshot.save(self._me), None, refusal)
@@ -248,8 +248,8 @@ class Machine(DescribedView[D]):
         machine whose state no longer exists goes to the start of that state's parent. Raises `SnapshotError` if the
         snapshot is damaged or does not match the chart.
         """
-        from fsm_actors.persist.load import restore_machine
-        from fsm_actors.persist.migrate import Changes
+        from fsm_actors.persist.loading import restore_machine
+        from fsm_actors.persist.migration import Changes
 
         changes = Changes(rename_states, rename_fields, fallback)
         if isinstance(saved, Mapping) and "attached" in saved:

@@ -32,9 +32,9 @@ from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.persist import nested
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.fingerprints import entries_of
-from fsm_actors.persist.load import LoadedMachine, read_event
-from fsm_actors.persist.machine import describe, outline, write_event
-from fsm_actors.persist.migrate import Changes, Migration
+from fsm_actors.persist.loading import LoadedMachine, read_event
+from fsm_actors.persist.migration import Changes, Migration
+from fsm_actors.persist.saving import describe, outline, write_event
 from fsm_actors.stored import integer, whole
 
 _LAYOUTS: Final = 64  # earlier versions of one chart whose migrations are kept

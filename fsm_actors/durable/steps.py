@@ -26,7 +26,7 @@ from fsm_actors.engine.run.ticking import forget_sent
 from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import SnapshotError, Unhandled, UsageError
 from fsm_actors.persist.fingerprints import entries_of
-from fsm_actors.persist.load import RELOAD, LoadedMachine
+from fsm_actors.persist.loading import RELOAD, LoadedMachine
 from fsm_actors.runtime.mail.contexts import with_context
 
 _SMALL: Final = (int, float, bool, NoneType)

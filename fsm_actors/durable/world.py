@@ -36,7 +36,7 @@ from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.run.starts import start_of
 from fsm_actors.errors import SnapshotError, UnknownName, UsageError, warn
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.machine import outline
+from fsm_actors.persist.saving import outline
 from fsm_actors.runtime.core.options import positive
 
 T = TypeVar("T")

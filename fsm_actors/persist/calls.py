@@ -11,7 +11,7 @@ from fsm_actors.chart.model import Node
 from fsm_actors.engine.run import calls
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import Call
-from fsm_actors.persist.values import Encoder, flattened
+from fsm_actors.persist.encoding import Encoder, flattened
 from fsm_actors.stored import whole
 
 

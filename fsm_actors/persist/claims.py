@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Final
 
 from fsm_actors.chart.model import Acquisition, Action, Node
 from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim
-from fsm_actors.persist.values import Encoder
+from fsm_actors.persist.encoding import Encoder
 from fsm_actors.stored import expect, integer, texts, whole
 
 if TYPE_CHECKING:
     from fsm_actors.persist.decoding import Decoder
-    from fsm_actors.persist.migrate import Migration
+    from fsm_actors.persist.migration import Migration
 
 _STATES: Final = {state: state for state in (WAITING, OFFERED, HELD, LOST, REMEMBERED)}
 

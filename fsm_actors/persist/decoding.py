@@ -1,4 +1,4 @@
-"""JSON values back into the Python values that `values` wrote. Nothing here trusts its input.
+"""JSON values back into the Python values that `encoding` wrote. Nothing here trusts its input.
 
 Classes come from the charts (see `classes`), and their instances are filled in without running their code, apart
 from a registered `load`. The only imports are the fixed ones in this file.
@@ -28,10 +28,10 @@ from fsm_actors.chart.rebuilding import no_value, rebuilt
 from fsm_actors.errors import SnapshotError
 from fsm_actors.extras import MissingExtra, require
 from fsm_actors.persist import classes
+from fsm_actors.persist.encoding import FACTORIES, TEXT_TYPES
 from fsm_actors.persist.nested import Nested
-from fsm_actors.persist.registry import swarms
 from fsm_actors.persist.stand_ins import stand_in
-from fsm_actors.persist.values import FACTORIES, TEXT_TYPES
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.stored import expect, integer, texts
 
 T = TypeVar("T")

@@ -16,7 +16,7 @@ from fsm_actors.chart.model import Model
 from fsm_actors.chart.objects import GIVEN, by_class, declared_names, is_pydantic, layout_of
 from fsm_actors.errors import DataError, SnapshotError
 from fsm_actors.persist import classes
-from fsm_actors.persist.machine import kind_of
+from fsm_actors.persist.saving import kind_of
 
 Shapes = Mapping[str, Mapping[str, str]]
 """By the name of a class, the kind of each of its fields."""

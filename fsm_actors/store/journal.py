@@ -17,18 +17,18 @@ from typing import Any, Final
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.errors import SnapshotError, UsageError
-from fsm_actors.persist.migrate import Changes
+from fsm_actors.persist.migration import Changes
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.job import Job
+from fsm_actors.store.charts import ChartNumbers
+from fsm_actors.store.coroutine_steps import Steps
 from fsm_actors.store.file import Commit, File, StrPath
 from fsm_actors.store.inputs import InputWriter, write_changes
-from fsm_actors.store.pace import Pace
-from fsm_actors.store.shelf import ChartNumbers
-from fsm_actors.store.steps import Steps
+from fsm_actors.store.intervals import Pace
 from fsm_actors.stored import whole
 
 HASH_LENGTH: Final = 8

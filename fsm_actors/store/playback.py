@@ -22,8 +22,8 @@ from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import FsmError, SnapshotError
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Migration
+from fsm_actors.persist.migration import Changes, Migration
+from fsm_actors.persist.saving import outline
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, read_options
 from fsm_actors.persist.world.encoding import WorldEncoder
@@ -34,11 +34,11 @@ from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
 from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.store.charts import Shelf
+from fsm_actors.store.coroutine_steps import Steps
 from fsm_actors.store.file import File, pack, unpack
 from fsm_actors.store.inputs import read_changes
 from fsm_actors.store.journal import HASH_LENGTH, flaw_of, write_world
-from fsm_actors.store.shelf import Shelf
-from fsm_actors.store.steps import Steps
 from fsm_actors.stored import expect, integer
 
 _MOVE_THE_CLOCK: Final = ("tick", "jump", "moment")  # the entries that begin with a number of ticks

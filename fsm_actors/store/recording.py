@@ -8,8 +8,8 @@ from typing import Self
 from fsm_actors.api.world import World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.store.file import StrPath
+from fsm_actors.store.intervals import Pace
 from fsm_actors.store.journal import Journal
-from fsm_actors.store.pace import Pace
 
 
 def record(

@@ -5,7 +5,7 @@ one of the file's, or one of those that it takes in memory as it plays, so that 
 If that does not lead to what was recorded, it tries from the very beginning, which finds the first difference or
 shows that there is none. Coroutines run on an event loop in a thread of its own, so that callers need none.
 
-A resume under changed code begins a new *era* (see `revising`). Each tick belongs to one, and no player leaves its own.
+A resume under changed code begins a new *era* (see `changed_code`). Each tick belongs to one, and no player leaves its own.
 """
 
 from __future__ import annotations
@@ -26,10 +26,10 @@ from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.world.loading import rate_of
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.space.shapes import space_from
+from fsm_actors.store.changed_code import RevisingPlayer, read_revisions
+from fsm_actors.store.charts import Shelf
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.playback import Diverged, Mark, Player
-from fsm_actors.store.revising import RevisingPlayer, read_revisions
-from fsm_actors.store.shelf import Shelf
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal

@@ -3,7 +3,7 @@
 What died with the recording process starts anew: detached tasks, and the calls that had no result yet.
 A chart file that has been edited since comes in as a reload, so that the whole recording can still be replayed.
 So does a chart whose earlier versions are given. For other changed code the old is not at hand, so the log after the
-snapshot is played under the new (see `revising`).
+snapshot is played under the new (see `changed_code`).
 """
 
 from __future__ import annotations
@@ -18,13 +18,13 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.migrate import Changes
+from fsm_actors.persist.migration import Changes
+from fsm_actors.store.changed_code import RevisingPlayer, Revision, read_revisions
+from fsm_actors.store.charts import Shelf
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.inputs import write_changes
 from fsm_actors.store.playback import Mark, is_open, suspended
 from fsm_actors.store.recording import Recorder
-from fsm_actors.store.revising import RevisingPlayer, Revision, read_revisions
-from fsm_actors.store.shelf import Shelf
 
 
 def resume(

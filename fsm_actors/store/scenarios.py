@@ -19,18 +19,18 @@ from fsm_actors import limits
 from fsm_actors.engine.clock import SLACK, flicks
 from fsm_actors.errors import UsageError
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.migrate import Changes
+from fsm_actors.persist.migration import Changes
 from fsm_actors.persist.world.loading import NO_CHANGES
 from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.python_file import read_with_imports, run_python_file
 from fsm_actors.scenario.reading import load_scenario_sources
+from fsm_actors.store.charts import Shelf
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
 from fsm_actors.store.playback import Mark, Player
 from fsm_actors.store.recording import Recorder
 from fsm_actors.store.replay import Replay
 from fsm_actors.store.resuming import Resumer
-from fsm_actors.store.shelf import Shelf
 from fsm_actors.stored import expect, integer, real, texts
 
 

@@ -16,7 +16,7 @@ from fsm_actors.chart.events import Event, make_event
 from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.run.failures import SWARM_HOST
 from fsm_actors.errors import SnapshotError, warn
-from fsm_actors.persist.registry import swarms
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.me import Me
 from fsm_actors.swarm import messages

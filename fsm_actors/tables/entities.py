@@ -8,7 +8,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
-from fsm_actors.persist.registry import swarms
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.runtime.core.actor import Address, actor_of
 from fsm_actors.runtime.monitor import Monitor
 

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, Final
 
-from fsm_actors.persist.rewinding.aspects import UNSET, Aspect, by_rows
+from fsm_actors.persist.rewinding.accessors import UNSET, Aspect, by_rows
 
 BOUND: Final = (MethodType, BuiltinMethodType, MethodWrapperType)
 

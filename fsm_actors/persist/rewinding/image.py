@@ -22,9 +22,9 @@ from weakref import ref
 
 from fsm_actors.chart.objects import is_sqlalchemy, is_transient
 from fsm_actors.persist.classes import Functions, is_pure
-from fsm_actors.persist.rewinding.aspects import ITEMS, NUMPY_ITEMS, Aspect, Hints, in_dict, in_slots, slots_of
+from fsm_actors.persist.encoding import full_name
+from fsm_actors.persist.rewinding.accessors import ITEMS, NUMPY_ITEMS, Aspect, Hints, in_dict, in_slots, slots_of
 from fsm_actors.persist.rewinding.callables import BOUND, CALLABLES, rebound
-from fsm_actors.persist.values import full_name
 
 _CONSTANTS: Final = (NoneType, range, slice, Enum, date, time, timedelta, tzinfo, PurePath, re.Pattern, BaseException)
 _NOT_FOLLOWED: Final = (type, ModuleType, ref, Context)

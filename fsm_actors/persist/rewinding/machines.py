@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import Visit
-from fsm_actors.persist.rewinding.aspects import Aspect, Hints, flat
+from fsm_actors.persist.rewinding.accessors import Aspect, Hints, flat
 
 OF_A_MACHINE: Final = Hints(
     closed=(

@@ -21,11 +21,11 @@ from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.records import Visit
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.classes import registered
-from fsm_actors.persist.registry import swarms
-from fsm_actors.persist.rewinding.aspects import CLOSED_DICT, ITEMS, Aspect, Hints
+from fsm_actors.persist.encoding import WHOLE, flattened, full_name
+from fsm_actors.persist.rewinding.accessors import CLOSED_DICT, ITEMS, Aspect, Hints
 from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Image, Opaque
 from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_VISIT, stacks_of
-from fsm_actors.persist.values import WHOLE, flattened, full_name
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
 from fsm_actors.runtime.core.directory import Directory

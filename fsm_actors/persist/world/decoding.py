@@ -11,11 +11,11 @@ from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.errors import SnapshotError, suggest
 from fsm_actors.persist.decoding import Decoder
-from fsm_actors.persist.load import read_event
-from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
+from fsm_actors.persist.loading import read_event
+from fsm_actors.persist.migration import Changes, Migration, warn_of_losses
 from fsm_actors.persist.nested import renames_in
-from fsm_actors.persist.registry import swarms
+from fsm_actors.persist.saving import outline
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.persist.world.controls import checked_strategy, control_from
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
 from fsm_actors.runtime.core.entities import EntityRef

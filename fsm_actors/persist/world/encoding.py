@@ -15,8 +15,8 @@ from fsm_actors.chart.events import make_event
 from fsm_actors.chart.handles import StateHandle
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import DataError
-from fsm_actors.persist.machine import describe, write_event
-from fsm_actors.persist.values import Encoder, Unsavable, Writer
+from fsm_actors.persist.encoding import Encoder, Unsavable, Writer
+from fsm_actors.persist.saving import describe, write_event
 from fsm_actors.persist.world.controls import NAMES, detail_of
 from fsm_actors.runtime.core import messages
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of

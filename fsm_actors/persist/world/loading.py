@@ -19,10 +19,10 @@ from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import check_format, checking
-from fsm_actors.persist.load import RELOAD, LoadedMachine
-from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Migration
-from fsm_actors.persist.registry import swarms
+from fsm_actors.persist.loading import RELOAD, LoadedMachine
+from fsm_actors.persist.migration import Changes, Migration
+from fsm_actors.persist.saving import outline
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.persist.world import saving
 from fsm_actors.persist.world.decoding import WorldDecoder, read_settings
 from fsm_actors.runtime.core.actor import FREE, Actor

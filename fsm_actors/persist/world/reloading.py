@@ -21,14 +21,14 @@ from fsm_actors.engine.run.calls import ordinary_root
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
 from fsm_actors.persist.decoding import Decoder
-from fsm_actors.persist.load import LoadedMachine
-from fsm_actors.persist.machine import describe, outline
-from fsm_actors.persist.migrate import Changes, Migration, warn_of_losses
+from fsm_actors.persist.encoding import Encoder, flattened
+from fsm_actors.persist.loading import LoadedMachine
+from fsm_actors.persist.migration import Changes, Migration, warn_of_losses
 from fsm_actors.persist.nested import changed_fields
-from fsm_actors.persist.values import Encoder, flattened
-from fsm_actors.persist.world.code import same_code
+from fsm_actors.persist.saving import describe, outline
 from fsm_actors.persist.world.decoding import migrated_envelope
 from fsm_actors.persist.world.loading import arrive, collector_paused, fitted_request, rename_requests
+from fsm_actors.persist.world.same_code import same_code
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.messages import Envelope, WatchState, control_in

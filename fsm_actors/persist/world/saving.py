@@ -14,8 +14,8 @@ from weakref import WeakSet
 
 from fsm_actors.chart.language import owners
 from fsm_actors.errors import UsageError, warn
-from fsm_actors.persist.machine import outline
-from fsm_actors.persist.values import Encoder, Unsavable, canonical
+from fsm_actors.persist.encoding import Encoder, Unsavable, canonical
+from fsm_actors.persist.saving import outline
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.kernel import Kernel

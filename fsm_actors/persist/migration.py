@@ -30,13 +30,13 @@ from fsm_actors.engine.run.starts import paths_of
 from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, UnknownName, UsageError, suggest, warn
 from fsm_actors.persist.calls import prefix_of
 from fsm_actors.persist.decoding import Decoder, refill
+from fsm_actors.persist.encoding import WHOLE
 from fsm_actors.persist.fingerprints import entries_of
-from fsm_actors.persist.machine import kind_of
-from fsm_actors.persist.machine import outline as outline_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
 from fsm_actors.persist.nested import meant_by
 from fsm_actors.persist.placement import Placement
-from fsm_actors.persist.values import WHOLE
+from fsm_actors.persist.saving import kind_of
+from fsm_actors.persist.saving import outline as outline_of
 from fsm_actors.stored import expect, texts
 
 

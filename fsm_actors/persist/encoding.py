@@ -36,7 +36,7 @@ from fsm_actors.chart.objects import (
 )
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.classes import is_pure, known_to, registered
-from fsm_actors.persist.registry import swarms
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.stored import SAFE, whole
 
 FACTORIES: Final[dict[str, Any]] = {cls.__name__: cls for cls in (int, float, str, list, set, dict, deque, Counter)}

@@ -19,8 +19,8 @@ from fsm_actors.api.world import World
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.clock import SLACK
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.machine import outline
-from fsm_actors.persist.migrate import Changes, Migration
+from fsm_actors.persist.migration import Changes, Migration
+from fsm_actors.persist.saving import outline
 from fsm_actors.persist.world.decoding import WorldDecoder
 from fsm_actors.persist.world.loading import NO_CHANGES, own_classes
 from fsm_actors.runtime.core.actor import Actor
@@ -34,10 +34,10 @@ from fsm_actors.runtime.core.messages import (
     sender_of,
 )
 from fsm_actors.runtime.mail.post import UNLIMITED
+from fsm_actors.store.charts import Shelf
 from fsm_actors.store.file import File
 from fsm_actors.store.inputs import read_changes
 from fsm_actors.store.playback import Diverged, Mark, Player
-from fsm_actors.store.shelf import Shelf
 from fsm_actors.stored import expect, integer
 
 

@@ -1,7 +1,7 @@
 """One machine as JSON values. States go by path and fields by name, so a later chart can take it over.
 
 Only what the future depends on is written. Timers are numbered afresh in the order of their arming, and
-whatever follows from the rest (`alarm`, `mask`, `ticking`) is left out. `load` is the way back.
+whatever follows from the rest (`alarm`, `mask`, `ticking`) is left out. `loading` is the way back.
 """
 
 from __future__ import annotations
@@ -19,8 +19,8 @@ from fsm_actors.engine.run.records import UNARMED, Armed, Envelope, Visit
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.persist.calls import describe_call
 from fsm_actors.persist.claims import describe_claims
+from fsm_actors.persist.encoding import Encoder, Unsavable
 from fsm_actors.persist.fingerprints import entries_of, gathers_of
-from fsm_actors.persist.values import Encoder, Unsavable
 from fsm_actors.stored import whole
 
 FORMAT: Final = "fsm_actors.machine"
