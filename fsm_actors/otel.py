@@ -27,7 +27,7 @@ from fsm_actors.engine import logs  # noqa: E402
 from fsm_actors.engine.observers import Step, Tracer  # noqa: E402
 from fsm_actors.engine.run.entity import Entity  # noqa: E402
 from fsm_actors.engine.run.records import KEPT  # noqa: E402
-from fsm_actors.persist.encoding import readable  # noqa: E402
+from fsm_actors.persist.readable import readable  # noqa: E402
 
 __all__ = ["OpenTelemetryObserver"]
 

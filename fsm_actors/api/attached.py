@@ -23,7 +23,7 @@ from fsm_actors.engine.run.status_field import StatusField, status_field
 from fsm_actors.errors import ChartError, DataError, Fault, FsmError, UsageError, suggest
 
 if TYPE_CHECKING:
-    from fsm_actors.persist.migration import Changes
+    from fsm_actors.persist.changes import Changes
 
 _UNSEEN: Final = object()
 _NO_VISITS: Final = "an attribute cannot hold the data of a visit; keep the values in fields of the object"

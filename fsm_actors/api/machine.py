@@ -248,8 +248,8 @@ class Machine(DescribedView[D]):
         machine whose state no longer exists goes to the start of that state's parent. Raises `SnapshotError` if the
         snapshot is damaged or does not match the chart.
         """
+        from fsm_actors.persist.changes import Changes
         from fsm_actors.persist.loading import restore_machine
-        from fsm_actors.persist.migration import Changes
 
         changes = Changes(rename_states, rename_fields, fallback)
         if isinstance(saved, Mapping) and "attached" in saved:

@@ -524,7 +524,7 @@ class World:
         actor whose state no longer exists goes to the start of that state's parent. Raises `SnapshotError` if the
         snapshot is damaged or does not match the charts.
         """
-        from fsm_actors.persist.migration import Changes
+        from fsm_actors.persist.changes import Changes
         from fsm_actors.persist.world import loading
 
         world = object.__new__(cls)  # a subclass's `__init__` has arguments of its own, and may spawn actors
@@ -547,7 +547,7 @@ class World:
         The actors keep their states, stacks, timers and data. `rename_states` and `rename_fields` map old names to new
         ones. A state or a field that no longer exists, and was not renamed, causes a warning.
         """
-        from fsm_actors.persist.migration import Changes
+        from fsm_actors.persist.changes import Changes
         from fsm_actors.persist.world import reloading
 
         reloading.reload(self._kernel, chart, Changes(rename_states, rename_fields, fallback=True))

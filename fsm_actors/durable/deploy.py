@@ -13,7 +13,7 @@ from fsm_actors.durable.charts import DeployedChart
 from fsm_actors.durable.refs import checked_name
 from fsm_actors.errors import ChartError, Fault, UnknownName, UsageError, suggest
 from fsm_actors.persist import nested
-from fsm_actors.persist.migration import Changes
+from fsm_actors.persist.changes import Changes
 
 _NO_TICKS: Final = "needs ticks, which a durable world has not; use `every`, `after` or `always`"
 

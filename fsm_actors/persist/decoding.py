@@ -30,7 +30,6 @@ from fsm_actors.extras import MissingExtra, require
 from fsm_actors.persist import classes
 from fsm_actors.persist.encoding import FACTORIES, TEXT_TYPES
 from fsm_actors.persist.nested import Nested
-from fsm_actors.persist.stand_ins import stand_in
 from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.stored import expect, integer, texts
 
@@ -283,7 +282,7 @@ class Decoder:
                     return error
         for choice in (tuple(bases), tuple(bases[:1]), (Exception,)):
             with suppress(TypeError):
-                return stand_in(names[0], choice or (Exception,), text, tuple(arguments))
+                return _stand_in(names[0], choice or (Exception,), text, tuple(arguments))
         raise ValueError(f"{names[0]!r:.40} names no error")
 
     def _swarm(self, saved: Any, into: Any) -> Any:
@@ -311,6 +310,23 @@ def _unknown(name: str) -> SnapshotError:
         f"the snapshot holds a {name!s:.80}, and no chart knows such a class; "
         f"name it in an annotation of the chart's data, or call chart.register({name!s:.80})"
     )
+
+
+def _stand_in(name: str, bases: tuple[type, ...], text: str, arguments: tuple[Any, ...]) -> BaseException:
+    """Stands in for a saved error whose class is unknown or wants other arguments. It runs no `__init__`.
+
+    Raises `TypeError` if the `bases` do not mix. No module has that class, so a copy or a pickle of the error calls
+    this again, and then restores the attributes.
+    """
+    methods: dict[str, Any] = {
+        "__str__": lambda _: text,
+        "__reduce__": lambda error: (_stand_in, (name, bases, text, error.args), vars(error)),
+        "__setstate__": lambda error, attributes: error.__dict__.update(attributes),
+    }
+    cls: Any = type(name, bases, methods)
+    error: BaseException = cls.__new__(cls, *arguments)
+    error.args = arguments
+    return error
 
 
 def refill(old: Any, new: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Python values as JSON values: exactly, for snapshots and digests, and loosely, for people.
+"""Python values as JSON values, for snapshots and digests.
 
 None, bools, text, lists, finite floats and integers up to 2**53 stand for themselves. All else is an object
 `{"$": tag, "v": content}`, with a `type` if a class is needed to read it. Nothing depends on the order of a
@@ -26,7 +26,6 @@ from fsm_actors.chart.model import Model
 from fsm_actors.chart.objects import (
     PYDANTIC_SLOTS,
     attributes,
-    fields_in,
     has_fields,
     is_frozen,
     is_model,
@@ -42,8 +41,8 @@ from fsm_actors.stored import SAFE, whole
 FACTORIES: Final[dict[str, Any]] = {cls.__name__: cls for cls in (int, float, str, list, set, dict, deque, Counter)}
 """What a saved `defaultdict` may make its missing values with."""
 
-_SAME: Final = frozenset((str, bool, NoneType))
-_AS_TEXT: Final = {
+AS_THEY_ARE: Final = frozenset((str, bool, NoneType))
+AS_TEXT: Final = {
     "builtins.complex": "complex",
     "fractions.Fraction": "fraction",
     "decimal.Decimal": "decimal",
@@ -132,7 +131,7 @@ class Encoder:
             return value if value - value == 0 else {"$": "float", "v": repr(value)}
         if kind is int:
             return value if -SAFE <= value <= SAFE else {"$": "int", "v": hex(value)}
-        if kind in _SAME:
+        if kind in AS_THEY_ARE:
             return value
         if depth >= limits.NESTING:
             raise Unsavable(f"it holds itself, or is nested over {limits.NESTING} deep; flatten it or {_ADVICE}")
@@ -153,7 +152,7 @@ class Encoder:
         written, name = {}, ""
         try:
             for name, value in values.items():
-                written[name] = value if type(value) in _SAME else self.value(value, depth)
+                written[name] = value if type(value) in AS_THEY_ARE else self.value(value, depth)
         except Unsavable as error:
             error.way.append(f".{name}")
             raise
@@ -268,7 +267,7 @@ class Encoder:
         if cls is tuple:
             return lambda value, depth: {"$": "tuple", "v": self._items(value, depth)}, False
         if cls in (set, frozenset):
-            return lambda value, depth: {"$": name, "v": _in_order(self._items(value, depth))}, cls is set
+            return lambda value, depth: {"$": name, "v": in_fixed_order(self._items(value, depth))}, cls is set
         if cls in (dict, OrderedDict, Counter, defaultdict):
             return self._mapping, True
         if cls is deque:
@@ -290,8 +289,8 @@ class Encoder:
                 raise Unsavable(f"it is a {name}, which holds more than its attributes; {_ADVICE}")
             write = self.plain_object if dataclasses.is_dataclass(cls) or not has_fields(cls) else self._model
             return write, not is_frozen(cls) or cls.__eq__ is object.__eq__
-        if known in _AS_TEXT:
-            return lambda value, _: {"$": _AS_TEXT[known], "v": str(value)}, False
+        if known in AS_TEXT:
+            return lambda value, _: {"$": AS_TEXT[known], "v": str(value)}, False
         if cls.__module__ in TEXT_TYPES and name[0] != "_":
             return _as_its_text, False
         if known in ("pydantic.types.SecretStr", "pydantic.types.SecretBytes", "pydantic.types.Secret"):
@@ -420,7 +419,7 @@ def flattened(data: Any, schema: Schema) -> dict[str, Any]:
     return values
 
 
-def _in_order(written: list[Any]) -> list[Any]:
+def in_fixed_order(written: list[Any]) -> list[Any]:
     kinds = set(map(type, written))
     return sorted(written) if kinds <= {str} or kinds <= {int, float} else sorted(written, key=canonical)
 
@@ -434,64 +433,3 @@ def _moment(value: Any, _depth: int) -> Any:
     if zone := getattr(value.tzinfo, "key", None):
         written["zone"] = zone
     return written
-
-
-def readable(value: Any, models: Iterable[Model] = ()) -> Any:
-    """`value` as strict JSON for people and their tools. It cannot be read back, and it never fails.
-
-    Sets are sorted lists, enums their values, actors their names, and objects their fields, less the transient.
-    """
-    savers = {cls: functions[0] for cls, functions in registered(models).items() if functions}
-
-    def show(value: Any, around: tuple[int, ...]) -> Any:
-        cls = type(value)
-        if cls in _SAME or (cls is int and value.bit_length() < 4000):
-            return value
-        if cls is float:
-            return value if value - value == 0 else json.dumps(value)
-        if id(value) in around or len(around) >= limits.NESTING:
-            return "..."
-        around = (*around, id(value))
-        if cls in savers:
-            with suppress(Exception):
-                return show(savers[cls](value), around)
-        if isinstance(value, Enum):
-            return show(value.value, around)
-        if isinstance(value, Mapping):
-            pairs = ((show(key, around), show(item, around)) for key, item in value.items())
-            return {key if isinstance(key, str) else canonical(key): item for key, item in pairs}
-        if isinstance(value, list | tuple | deque | set | frozenset):
-            items = [show(item, around) for item in value]
-            return _in_order(items) if isinstance(value, set | frozenset) else items
-        if isinstance(value, Event):
-            return {**show(vars(value), around), "type": value.type}
-        if cls.__module__ == "numpy" and hasattr(value, "tolist"):
-            return show(value.tolist(), around)
-        if cls.__module__.startswith("fsm_actors.") and not dataclasses.is_dataclass(value):
-            return show(value.counts(), around) if cls is swarms.cls else getattr(value, "name", cls.__name__)
-        if is_pydantic(cls) or is_row(cls):
-            return show(fields_in(value), around)
-        text = _as_text(value)
-        return show(attributes(value), around) if text is None else text
-
-    return show(value, ())
-
-
-def _as_text(value: Any) -> str | None:
-    """None for an object that is better shown by its attributes."""
-    cls = type(value)
-    if isinstance(value, BaseException):
-        return f"{cls.__name__}: {value}"
-    if dataclasses.is_dataclass(value) or is_model(cls) or cls is SimpleNamespace:
-        return None
-    if isinstance(value, bytes | bytearray):
-        return value.hex()
-    if cls.__module__ == "datetime" and hasattr(value, "isoformat"):
-        return str(value.isoformat())
-    if cls is int:
-        return hex(value)
-    if cls.__module__ in TEXT_TYPES:
-        return str(value)
-    if isinstance(value, str) or full_name(cls) in (*_AS_TEXT, "datetime.timedelta", "builtins.range"):
-        return str(value)
-    return None if not callable(value) and attributes(value) else f"<{cls.__name__}>"

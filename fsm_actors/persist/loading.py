@@ -34,11 +34,12 @@ from fsm_actors.engine.run.step import reach_final, report, run_paused
 from fsm_actors.engine.run.timers import calendar_due, culprit_of, period_of, require_calendar
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist import saving as snapshot
+from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.claims import fit_claims, in_order, warn_of_dropped
 from fsm_actors.persist.decoding import Decoder, check_format, checking
 from fsm_actors.persist.fingerprints import gathers_of
 from fsm_actors.persist.matching import Matching
-from fsm_actors.persist.migration import Changes, Migration, warn_of_losses
+from fsm_actors.persist.migration import Migration, warn_of_losses
 from fsm_actors.persist.nested import renames_in
 from fsm_actors.persist.placement import Placement
 from fsm_actors.stored import expect, integer, real, texts

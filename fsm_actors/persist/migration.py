@@ -11,70 +11,29 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from enum import Enum
-from itertools import accumulate
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-from fsm_actors.chart import scopes
-from fsm_actors.chart.copying import CONTAINERS
 from fsm_actors.chart.data import Field, Schema
 from fsm_actors.chart.handles import StateHandle
-from fsm_actors.chart.model import Model, Node, Part, Task
-from fsm_actors.chart.objects import GIVEN, PYDANTIC_SLOTS, fill, is_model, is_pydantic
-from fsm_actors.chart.rebuilding import put, rebuilt
+from fsm_actors.chart.model import Node, Part, Task
+from fsm_actors.chart.objects import GIVEN, PYDANTIC_SLOTS, is_model, is_pydantic
 from fsm_actors.chart.references import descend
 from fsm_actors.chart.scopes import check_together
 from fsm_actors.chart.sub_behaviours import presets_of
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of
-from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, UnknownName, UsageError, suggest, warn
-from fsm_actors.persist.calls import prefix_of
-from fsm_actors.persist.decoding import Decoder, refill
+from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, suggest, warn
+from fsm_actors.persist.changes import Changes, has_field
+from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.encoding import WHOLE
 from fsm_actors.persist.fingerprints import entries_of
+from fsm_actors.persist.instances import build_data, is_plain
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
-from fsm_actors.persist.nested import meant_by
-from fsm_actors.persist.placement import Placement
-from fsm_actors.persist.saving import kind_of
+from fsm_actors.persist.placement import Placement, choose_path, place_visits
+from fsm_actors.persist.saving import kind_of, prefix_of
 from fsm_actors.persist.saving import outline as outline_of
 from fsm_actors.stored import expect, texts
-
-
-class Changes(NamedTuple):
-    """What the user says about a changed chart. The renames go from old to new."""
-
-    rename_states: Mapping[str, str] | None = None
-    rename_fields: Mapping[str, str] | None = None
-    fallback: bool = False
-
-    def check(self, models: list[Model], nested: bool = False) -> None:
-        """A misspelt field would lose its value without a sign. `nested` allows fields of objects in the data."""
-        for word, renames in (("rename_states", self.rename_states), ("rename_fields", self.rename_fields)):
-            if renames and not (
-                isinstance(renames, Mapping) and all(isinstance(name, str) for name in (*renames, *renames.values()))
-            ):
-                raise UsageError(f"{word} takes names as text, as in {{'old': 'new'}}, not {renames!r:.80}")
-        for old, new in (self.rename_fields or {}).items():
-            if any(_has_field(model.schema, new) for model in models):
-                continue
-            if not meant_by(models, old, self.rename_fields or {}):
-                names = [name for model in models for name in model.schema.names()]
-                raise UnknownName(f"rename_fields leads to {new!r}, which is no data field{suggest(new, names)}")
-            if not nested:
-                raise UnknownName(f"{new!r} is a field of a nested object, which only a restore can rename")
-
-    def check_states(self, model: Model) -> None:
-        """For a reload, where a misspelt state would send actors back to a default with no way to undo that."""
-        for new in (self.rename_states or {}).values():
-            if not _has_state(model, new):
-                hint = suggest(new, (node.path if "/" in new else node.name for node in model.nodes[1:]))
-                raise UnknownName(f"rename_states leads to {new!r}, which is no state of {model.name!r}{hint}")
-
-    def of(self, model: Model) -> Changes:
-        """Without the renames that lead nowhere in this chart, and so are meant for another."""
-        states = {old: new for old, new in (self.rename_states or {}).items() if _has_state(model, new)}
-        fields = {old: new for old, new in (self.rename_fields or {}).items() if _has_field(model.schema, new)}
-        return Changes(states, fields, self.fallback)
 
 
 class Migration:
@@ -102,7 +61,7 @@ class Migration:
         self._placements: dict[tuple[Any, ...], Placement] = {}
         self._same_fields = set() if renamed else _same_fields(self.model.schema, self.kinds)
         # Whether the fields and their types are as they were, and the class has no code that could add to them.
-        self.keeps_data = _is_plain(self.model.schema) and self._same_fields == self.model.schema.fields.keys()
+        self.keeps_data = is_plain(self.model.schema) and self._same_fields == self.model.schema.fields.keys()
         had_setup = set(map(self.find, texts(outline["setups"])))
         self.new_setups = [node for node in self.model.nodes if "setup" in node.hooks and node not in had_setup]
 
@@ -229,31 +188,10 @@ class Migration:
         """Where saved visits go, at or inside `top`. Most machines are in the same few states, so this is kept."""
         key = top, tuple([visit["path"] for visit in visits])
         if (placement := self._placements.get(key)) is None:
-            placement = self._placements[key] = self._place(*key)
+            placement = self._placements[key] = place_visits(self.program, self.find, *key)
         for refusal in placement.refusals:
             self.refuse(*refusal)
         return placement
-
-    def _place(self, top: Node, paths: tuple[str, ...]) -> Placement:
-        """Deeper visits go first, so a state that has moved takes the machine along to its new parent."""
-        kept: dict[Node, int] = {}
-        refusals = []
-        chosen: dict[Node, Node] = {}  # for each compound state, its active child
-        states = {top}
-        passed: set[str] = set()  # the saved paths that lead to a visit which is kept
-        for number, path in sorted(enumerate(paths), key=lambda visit: -visit[1].count("/") - bool(visit[1])):
-            node = self.find(path)
-            if node is not None and (node is top or top.holds(node)) and claim(node, chosen):
-                kept.setdefault(node, number)
-                states.update(node.lineage[len(top.lineage) :])
-                passed.update(accumulate(path.split("/")[:-1], "{}/{}".format))
-            elif path not in passed:
-                fate = "is gone from" if node is None else "no longer goes with the other saved states in"
-                refusals.append((path, fate))
-        for node in [node for node in states if node.parallel or node not in chosen]:
-            if missing := [child for child in node.states if child not in states]:
-                states.update(scopes.inside(node, (), {}, missing if node.parallel else ()))
-        return Placement(self.program, kept, sorted(states, key=lambda node: node.index), refusals)
 
     def history(self, saved: Any) -> dict[Node, tuple[Node, ...]]:
         """What is gone is forgotten."""
@@ -262,7 +200,7 @@ class Migration:
             node, chosen = self.find(path), {}  # type: ignore[var-annotated]
             if node is not None and node.remembers:
                 leaves = [leaf for leaf in map(self.find, texts(paths)) if leaf and node.holds(leaf)]
-                if leaves := [leaf for leaf in leaves if claim(leaf, chosen)]:
+                if leaves := [leaf for leaf in leaves if choose_path(leaf, chosen)]:
                     history[node] = tuple(sorted(leaves, key=lambda leaf: leaf.index))
                 if len(leaves) < len(paths):
                     self.lose(f"the history of {node.label!r} forgets a state that is no longer there")
@@ -310,7 +248,7 @@ class Migration:
         return values
 
     def _lose_field(self, name: str) -> None:
-        if _has_field(self.model.schema, name):
+        if has_field(self.model.schema, name):
             self.lose(f"the field {name!r} no longer takes its value, so that gives way to the default")
         else:
             self.lose(f"the field {name!r} is gone, and its value with it; if it has a new name, use `rename_fields`")
@@ -368,7 +306,7 @@ class Migration:
 
     def _construct(self, schema: Schema, values: dict[str, Any], old: Any, preset: Mapping[str, Any]) -> Any:
         try:
-            return _construct(schema, values, old, preset)
+            return build_data(schema, values, old, preset)
         except DataError as error:
             cause = str(error).partition(";")[0]
             raise SnapshotError(
@@ -391,15 +329,6 @@ def warn_of_losses(migrations: Iterable[Migration], decoder: Decoder | None = No
         warn(f"{cause} ({count:,} actor{'s' * (count > 1)})" if count else cause)
 
 
-def claim(node: Node, chosen: dict[Node, Node]) -> bool:
-    """Adds the way to `node` to `chosen`, unless another child of some compound state is there already."""
-    way = [(above.parent, above) for above in node.lineage if above.parent and not above.parent.parallel]
-    if any(chosen.get(parent, child) is not child for parent, child in way):
-        return False
-    chosen.update(way)
-    return True
-
-
 def _same_fields(schema: Schema, kinds: Mapping[str, str]) -> set[str]:
     """Those whose saved values need no look. A member of an enum does, as its class may have been made anew."""
     return {
@@ -407,23 +336,6 @@ def _same_fields(schema: Schema, kinds: Mapping[str, str]) -> set[str]:
         for name, field in schema.fields.items()
         if kinds.get(name) == kind_of(field) and not (isinstance(field.cls, type) and issubclass(field.cls, Enum))
     }
-
-
-def _is_plain(schema: Schema) -> bool:
-    """Whether an instance is made by setting its fields, and by nothing else."""
-    cls: Any = schema.cls
-    if schema.is_row:
-        return False
-    if not dataclasses.is_dataclass(schema.cls) or schema.parts or any(one.transient for one in schema.fields.values()):
-        return False
-    generated = getattr(getattr(cls.__init__, "__code__", None), "co_filename", None) == "<string>"
-    unhooked = cls.__setattr__ is object.__setattr__ and cls.__new__ is object.__new__
-    return (
-        generated
-        and unhooked
-        and not hasattr(cls, "__post_init__")
-        and not any(isinstance(getattr(cls, name, None), property) for name in schema.fields)
-    )
 
 
 def _field_at(schema: Schema, name: str) -> Field | None:
@@ -444,88 +356,7 @@ def _is_pydantic_at(schema: Schema, name: str) -> bool:
     return holder is not None and is_pydantic(holder.cls)
 
 
-def _has_state(model: Model, reference: str) -> bool:
-    return bool(model.root.part.finder.candidates(reference, model.root))
-
-
-def _has_field(schema: Schema, name: str) -> bool:
-    """An included chart's data counts as one."""
-    part, _, rest = name.partition(".")
-    if part in schema.parts:
-        return not rest or _has_field(schema.parts[part][0], rest)
-    return schema.open or name in schema.fields
-
-
 def _is_stale(field: Field, value: Any) -> bool:
     """Whether `value` is a member of an earlier version of the field's enum."""
     cls = type(value)
     return isinstance(value, Enum) and cls is not field.cls and cls.__name__ == getattr(field.cls, "__name__", "")
-
-
-def _construct(schema: Schema, values: dict[str, Any], old: Any, preset: Mapping[str, Any]) -> Any:
-    own = {name: value for name, value in values.items() if "." not in name}
-    for name, field in schema.fields.items():
-        if field.transient and old is not None and WHOLE not in own and hasattr(old, name):
-            own[name] = getattr(old, name)
-        elif name not in own and name in preset:
-            own[name] = preset[name]
-    values_in, preset_in = _by_part(values), _by_part(preset)
-    for part, (inner, given) in schema.parts.items():
-        defaults = copy.deepcopy(inner.checked(given)) | preset_in.get(part, {})
-        own[part] = _construct(inner, values_in.get(part, {}), getattr(old, part, None), defaults)
-    if WHOLE in own:
-        return _whole(schema, own[WHOLE], {part: own[part] for part in schema.parts})
-    if not (schema.open or dataclasses.is_dataclass(schema.cls)):
-        return _own_class(schema, own)
-    data = _instance(schema, {name: own[name] for name in (*schema.fields, *schema.parts) if name in own})
-    fill(data, own)
-    return data
-
-
-def _whole(schema: Schema, data: Any, parts: dict[str, Any]) -> Any:
-    if not isinstance(data, schema.cls):
-        raise SnapshotError(
-            f"the data is a {type(data).__name__} that is not of the chart's class {schema.cls.__name__}; keep the "
-            "class of a row as it is, and have a registered `load` return an instance of it"
-        )
-    put(data, parts)
-    return data
-
-
-def _own_class(schema: Schema, values: dict[str, Any]) -> Any:
-    data = rebuilt(schema.cls, values, is_data=True)
-    for name, field in schema.fields.items():
-        if name not in values and field.default and not hasattr(data, name):
-            with suppress(DataError):  # an attribute that the class sets only later
-                put(data, {name: field.default()})
-    return data
-
-
-def _instance(schema: Schema, values: dict[str, Any]) -> Any:
-    """The constructor runs for the sake of the fields that have no value, and must change or refuse no other."""
-    mutable = [value for value in values.values() if type(value) in CONTAINERS]
-    contents = list(map(copy.copy, mutable)) if hasattr(schema.cls, "__post_init__") else []
-    try:
-        return schema.construct(values)
-    except Exception as error:
-        lacking = [name for name in schema.fields if name not in values]
-        if not lacking and dataclasses.is_dataclass(schema.cls):
-            return object.__new__(schema.cls)
-        if isinstance(error, DataError):
-            raise
-        raise SnapshotError(
-            f"{schema.cls.__name__}(...) raised {error!r:.200}; make it take the saved values"
-        ) from error
-    finally:
-        for value, content in zip(mutable, contents, strict=False):
-            refill(value, content)
-
-
-def _by_part(values: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The values of included charts: `left.ammo` is `ammo` under `left`."""
-    parts: dict[str, dict[str, Any]] = {}
-    for name, value in values.items():
-        part, dot, rest = name.partition(".")
-        if dot:
-            parts.setdefault(part, {})[rest] = value
-    return parts

@@ -13,13 +13,12 @@ from typing import Any, Final
 
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.model import Model, Node
-from fsm_actors.engine.run.calls import ordinary_root
+from fsm_actors.engine.run.calls import ordinary_root, present_data, without_calls
 from fsm_actors.engine.run.entity import Entity
-from fsm_actors.engine.run.records import UNARMED, Armed, Envelope, Visit
+from fsm_actors.engine.run.records import UNARMED, Armed, Call, Envelope, Visit
 from fsm_actors.engine.run.standalone import Standalone
-from fsm_actors.persist.calls import describe_call
 from fsm_actors.persist.claims import describe_claims
-from fsm_actors.persist.encoding import Encoder, Unsavable
+from fsm_actors.persist.encoding import Encoder, Unsavable, flattened
 from fsm_actors.persist.fingerprints import entries_of, gathers_of
 from fsm_actors.stored import whole
 
@@ -109,7 +108,7 @@ def _visit(
     if visit is None:
         return stored
     if visit.call is not None and visit.call.is_own:
-        stored |= describe_call(me, visit.call, encoder)
+        stored |= _call(me, visit.call, encoder)
     if visit.claims:
         stored |= describe_claims(node, visit.claims, encoder)
     if visit.mode is not None:
@@ -125,6 +124,21 @@ def _visit(
             for frame in visit.frames
         ]
     return stored
+
+
+def _call(me: Entity, call: Call, encoder: Encoder) -> dict[str, Any]:
+    """The data of a visit with `args`. Its fields have whole dotted names, so the machine's renames apply to them."""
+    part = call.node.part
+    data, prefix = without_calls(me, present_data(me, call), part), prefix_of(call.node)
+    values = {prefix + name: value for name, value in flattened(data, part.schema).items()}
+    stored = {"data": encoder.fields(values), **encoder.handed_over(data)}
+    if call.stamps:
+        stored["set_at"] = {name: whole(time) for name, time in call.stamps.items()}
+    return stored
+
+
+def prefix_of(include: Node) -> str:
+    return "".join(f"{name}." for name in include.part.names)
 
 
 def _progress(armed: Armed | None, ranks: dict[int, int]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World
 from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import UsageError
-from fsm_actors.persist.encoding import readable
+from fsm_actors.persist.readable import readable
 from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.scenario.model import Scenario
 from fsm_actors.tables.entities import resource_figures, swarm_in

@@ -18,11 +18,12 @@ from typing import Any, NamedTuple
 from fsm_actors.api.world import World
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.clock import SLACK
+from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.migration import Changes, Migration
+from fsm_actors.persist.migration import Migration
 from fsm_actors.persist.saving import outline
 from fsm_actors.persist.world.decoding import WorldDecoder
-from fsm_actors.persist.world.loading import NO_CHANGES, own_classes
+from fsm_actors.persist.world.loading import own_classes
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.messages import (
     Envelope,

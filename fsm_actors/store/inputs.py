@@ -7,8 +7,8 @@ from typing import Any
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
+from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.encoding import Unsavable
-from fsm_actors.persist.migration import Changes
 from fsm_actors.persist.world.encoding import WorldEncoder, write_settings
 from fsm_actors.persist.world.saving import appendix
 from fsm_actors.runtime.core.actor import Actor, Address

@@ -17,7 +17,7 @@ from typing import Any, Final
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.errors import SnapshotError, UsageError
-from fsm_actors.persist.migration import Changes
+from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.runtime.core.actor import Actor, Address

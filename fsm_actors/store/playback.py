@@ -21,13 +21,14 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import FsmError, SnapshotError
+from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.migration import Changes, Migration
+from fsm_actors.persist.migration import Migration
 from fsm_actors.persist.saving import outline
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, read_options
 from fsm_actors.persist.world.encoding import WorldEncoder
-from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
+from fsm_actors.persist.world.loading import own_classes, restore_into
 from fsm_actors.persist.world.reloading import reload
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in

@@ -5,7 +5,8 @@ one of the file's, or one of those that it takes in memory as it plays, so that 
 If that does not lead to what was recorded, it tries from the very beginning, which finds the first difference or
 shows that there is none. Coroutines run on an event loop in a thread of its own, so that callers need none.
 
-A resume under changed code begins a new *era* (see `changed_code`). Each tick belongs to one, and no player leaves its own.
+A resume under changed code begins a new *era* (see `changed_code`). Each tick belongs to one, and no
+player leaves its own.
 """
 
 from __future__ import annotations

@@ -17,8 +17,8 @@ from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import UsageError, warn
+from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.migration import Changes
 from fsm_actors.store.changed_code import RevisingPlayer, Revision, read_revisions
 from fsm_actors.store.charts import Shelf
 from fsm_actors.store.file import File, StrPath

@@ -18,9 +18,8 @@ from typing import Any, NamedTuple
 from fsm_actors import limits
 from fsm_actors.engine.clock import SLACK, flicks
 from fsm_actors.errors import UsageError
+from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.migration import Changes
-from fsm_actors.persist.world.loading import NO_CHANGES
 from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.python_file import read_with_imports, run_python_file

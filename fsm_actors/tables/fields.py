@@ -15,7 +15,7 @@ from typing import Any, Final
 
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import DataError, UsageError, suggest
-from fsm_actors.persist.encoding import readable
+from fsm_actors.persist.readable import readable
 from fsm_actors.runtime.core.actor import Address
 from fsm_actors.tables.entities import AVERAGES, USE, model_in, swarm_in
 from fsm_actors.tables.patterns import is_pattern, matcher

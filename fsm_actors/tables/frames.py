@@ -11,7 +11,7 @@ from fsm_actors.chart.data import Schema
 from fsm_actors.chart.language.sizes import SCALARS
 from fsm_actors.chart.model import Model
 from fsm_actors.extras import require
-from fsm_actors.persist.encoding import readable
+from fsm_actors.persist.readable import readable
 from fsm_actors.runtime.core.actor import Address, actor_of
 from fsm_actors.tables.entities import model_in, swarm_in
 

@@ -16,7 +16,7 @@ import pytest
 from pydantic import AliasPath, BaseModel, ConfigDict, Field, PrivateAttr
 
 from fsm_actors import Chart, ChartError, DataError, FsmWarning, Machine, Request, SnapshotError, World
-from fsm_actors.persist.encoding import readable
+from fsm_actors.persist.readable import readable
 
 T = TypeVar("T")
 

@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 from fsm_actors import Chart, Event, Machine, SnapshotError, World, transient
-from fsm_actors.persist.encoding import readable
+from fsm_actors.persist.readable import readable
 
 
 class Mood(enum.Enum):

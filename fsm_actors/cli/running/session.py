@@ -159,7 +159,7 @@ class _Session:
         watcher = Watcher(self.run) if request.watch else None
         recording: Any = nullcontext()
         if request.record or request.resume:
-            from fsm_actors.persist.migration import Changes
+            from fsm_actors.persist.changes import Changes
             from fsm_actors.store.scenarios import Recording
 
             changes = Changes(request.rename_states, request.rename_fields)

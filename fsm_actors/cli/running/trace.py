@@ -13,7 +13,7 @@ from fsm_actors.cli.common import say
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step
-from fsm_actors.persist.encoding import readable
+from fsm_actors.persist.readable import readable
 
 
 class TracePrinter(Observer):

@@ -22,10 +22,11 @@ from fsm_actors.cluster.shards.checks import charts_of, no_resource, refuse_stag
 from fsm_actors.cluster.shards.ledger import cannot
 from fsm_actors.cluster.shards.remote import Remote
 from fsm_actors.cluster.shards.wire import named_values
+from fsm_actors.persist.changes import NO_CHANGES
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.decoding import WorldDecoder
 from fsm_actors.persist.world.encoding import WorldEncoder, models_in
-from fsm_actors.persist.world.loading import NO_CHANGES, own_classes, restore_into
+from fsm_actors.persist.world.loading import own_classes, restore_into
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.scenario import Run
 

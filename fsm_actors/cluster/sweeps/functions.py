@@ -22,7 +22,7 @@ from fsm_actors.cluster.connection import reserve_global_random
 from fsm_actors.cluster.sweeps.grid import Grid, column_for, listed
 from fsm_actors.errors import UsageError
 from fsm_actors.extras import require
-from fsm_actors.persist.encoding import readable
+from fsm_actors.persist.readable import readable
 
 _LABEL: Final = 200  # characters; a longer value is shown by its type and a hash
 

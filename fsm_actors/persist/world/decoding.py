@@ -10,9 +10,10 @@ from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.errors import SnapshotError, suggest
+from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.loading import read_event
-from fsm_actors.persist.migration import Changes, Migration, warn_of_losses
+from fsm_actors.persist.migration import Migration, warn_of_losses
 from fsm_actors.persist.nested import renames_in
 from fsm_actors.persist.saving import outline
 from fsm_actors.persist.swarm_hooks import swarms

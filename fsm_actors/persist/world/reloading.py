@@ -20,10 +20,11 @@ from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run.calls import ordinary_root
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
+from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.encoding import Encoder, flattened
 from fsm_actors.persist.loading import LoadedMachine
-from fsm_actors.persist.migration import Changes, Migration, warn_of_losses
+from fsm_actors.persist.migration import Migration, warn_of_losses
 from fsm_actors.persist.nested import changed_fields
 from fsm_actors.persist.saving import describe, outline
 from fsm_actors.persist.world.decoding import migrated_envelope
