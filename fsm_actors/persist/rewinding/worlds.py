@@ -48,6 +48,7 @@ from fsm_actors.runtime.tasks.jobs import Jobs
 from fsm_actors.runtime.tasks.runner import JobRunner
 from fsm_actors.runtime.tasks.state_waiters import StateWaiters
 from fsm_actors.runtime.tasks.waits import Waits
+from fsm_actors.runtime.time.agenda import Appointment
 from fsm_actors.runtime.time.hooks import TickHooks
 from fsm_actors.runtime.time.roster import Roster
 from fsm_actors.runtime.time.rounding import Rounding
@@ -95,6 +96,8 @@ class _WorldAnatomy(Anatomy):
         left_alone = [name for base in cls.__mro__ for name in LEFT_ALONE.get(base, ())]
         if issubclass(cls, Entity):
             return [*super().dissect(cls, OF_A_MACHINE._replace(left_alone=left_alone)), CELLS]
+        if cls is Appointment:  # its action is a sleep or a timeout of the host's
+            return super().dissect(cls, Hints(closed=("action",)))
         if cls is Visit:
             return super().dissect(cls, OF_A_VISIT)
         aspects = super().dissect(cls, Hints(left_alone))
