@@ -45,7 +45,7 @@ class WorldSpace:
         given = where if radius is None else (*where, radius)
         if len(given) != len(fields) + 1:
             raise UsageError(f"write world.space.nearby({', '.join(fields)}, radius), with chart= and state= by name")
-        place = self.shape.fit(given[0] if len(fields) == 1 else given[:2])
+        place = self.shape.constrain(given[0] if len(fields) == 1 else given[:2])
         space.catch_up()
         return list(map(Neighbour, space.search.rows(place, checked_radius(given[-1]), chart_name(chart), state, None)))
 
@@ -110,9 +110,9 @@ class LayerView:
             if slice in map(type, place if isinstance(place, tuple) else (place,)):
                 raise DataError("a layer takes no slices; read from numpy.asarray(layer), and assign cells one by one")
             raise DataError(f"a cell is named by two whole numbers, as in layer[3, 4], not by {place!r:.40}")
-        if not grid.wrap and grid.fit(place) != place:
+        if not grid.wrap and grid.constrain(place) != place:
             raise DataError(f"the grid of {grid.width} by {grid.height} has no cell {place!r:.40}")
-        return grid.cell(grid.fit(place))
+        return grid._cell(grid.constrain(place))
 
     def __repr__(self) -> str:
         return f"<layer {self._name!r}>"

@@ -148,7 +148,7 @@ class SpatialMe(Me):
                     if type(x) is int and type(y) is int and 0 <= x < grid.width and 0 <= y < grid.height:
                         return space, place
                 elif type(space.shape) is Plane and not needs_grid:
-                    return space, space.shape.fit(place)
+                    return space, space.shape.constrain(place)
             except (AttributeError, DataError):
                 pass
         if space is None or (needs_grid and not isinstance(space.shape, Grid)):
@@ -161,7 +161,7 @@ class SpatialMe(Me):
             space.catch_up()
         shape = space.shape
         try:
-            return space, shape.fit((data.x, data.y) if len(shape.fields) == 2 else data.node)
+            return space, shape.constrain((data.x, data.y) if len(shape.fields) == 2 else data.node)
         except (AttributeError, DataError) as error:
             cause = str(error)
             if isinstance(error, AttributeError):

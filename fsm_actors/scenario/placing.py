@@ -155,4 +155,4 @@ def _fixed(entry: Entry, grid: Grid, scenario: Scenario) -> Iterator[int]:
         axes.append([other if value is None else value for value, other in pairs])
     for place in zip(*axes, strict=False):
         with suppress(DataError):  # it is out of the space, or will get its own error
-            yield grid.cell(grid.fit(place))
+            yield grid._cell(grid.constrain(place))

@@ -24,7 +24,7 @@ def _kind_of(value: Any) -> str | None:
 
 
 class Layer:
-    """`values` is indexed by `Grid.cell`. For numbers it is an `array`, which NumPy can share without a copy.
+    """`values` is indexed by `Grid._cell`. For numbers it is an `array`, which NumPy can share without a copy.
 
     The values that it starts with decide its `kind`, as the default of a field does.
     """

@@ -172,7 +172,7 @@ class Commons(Protocol):
     shown: set[str]
     """The fields that every member publishes, if it has them."""
     taken: array[int]
-    """On a grid with a capacity, the places in use by `Grid.cell`. Add to it at once for each one that is taken.
+    """On a grid with a capacity, the places in use by `Grid._cell`. Add to it at once for each one that is taken.
 
     Take away from it only in `publish`, since a place that is left is not free until then. It is not saved, so a
     block adds its places again when it joins a restored world.

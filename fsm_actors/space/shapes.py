@@ -53,6 +53,8 @@ def _flag(name: str, value: Any) -> bool:
 
 
 class Space:
+    """The base of the three kinds. Its names with an underscore are for the rest of this package, and not for users."""
+
     fields: ClassVar[tuple[str, ...]] = ("x", "y")
     """The fields through which an entity is in the space."""
     capacity: int | None = None
@@ -62,7 +64,7 @@ class Space:
         if not all(isinstance(name, str) and name.isidentifier() for name in self.shows):
             raise UsageError(f"shows takes the names of fields, as in shows=['vx'], not {shows!r:.80}")
 
-    def fit(self, place: Place) -> Place:
+    def constrain(self, place: Place) -> Place:
         """Returns `place`, wrapped around or held at the edge. Raises `DataError` if it is not a position here."""
         raise NotImplementedError
 
@@ -70,7 +72,7 @@ class Space:
         """Returns `dx`, `dy` and the distance from `start` to `end`. On a network, `dx` and `dy` are None."""
         raise NotImplementedError
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         """Returns the shape of the space as JSON values, without its layers and `shows`."""
         raise NotImplementedError
 
@@ -90,17 +92,19 @@ class Plane(Space):
         if wrap and (width is None or height is None):
             raise UsageError("a plane that wraps needs a width and a height, as in Plane(100, 100, wrap=True)")
         far = limits.COORDINATE
-        self.inside = tuple(end for side in (self.width, self.height) for end in ((0.0, side) if side else (-far, far)))
-        """From where and up to where `x`, and then `y`, need no fitting."""
+        self._inside = tuple(
+            end for side in (self.width, self.height) for end in ((0.0, side) if side else (-far, far))
+        )
+        """From where and up to where `x`, and then `y`, need no constraining."""
 
-    def fit(self, place: Place) -> Place:
+    def constrain(self, place: Place) -> Place:
         x, y = place
-        left, right, top, bottom = self.inside
+        left, right, top, bottom = self._inside
         if type(x) is float and type(y) is float and left <= x < right and top <= y < bottom:
             return place
-        return self._fit(_coordinate("x", x), self.width), self._fit(_coordinate("y", y), self.height)
+        return self._constrain(_coordinate("x", x), self.width), self._constrain(_coordinate("y", y), self.height)
 
-    def _fit(self, value: float, size: float | None) -> float:
+    def _constrain(self, value: float, size: float | None) -> float:
         if size is None:
             return value
         if not self.wrap:
@@ -113,7 +117,7 @@ class Plane(Space):
             dx, dy = shortest(dx, self.width), shortest(dy, self.height)
         return dx, dy, sqrt(dx * dx + dy * dy)
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         return {"plane": [self.width, self.height], "wrap": self.wrap}
 
     def __repr__(self) -> str:
@@ -156,10 +160,10 @@ class Grid(Space):
                 f"a grid holds at most {limits.GRID_VALUES:,} values, one for each cell in each layer and in its "
                 "capacity; make it smaller"
             )
-        self.layers = {name: Layer(name, self.width, self.height, start) for name, start in (layers or {}).items()}
+        self._layers = {name: Layer(name, self.width, self.height, start) for name, start in (layers or {}).items()}
         """As they start. A world works on copies."""
 
-    def fit(self, place: Place) -> Place:
+    def constrain(self, place: Place) -> Place:
         x, y = place
         if type(x) is not int or type(y) is not int:
             x, y = _whole("x", x), _whole("y", y)
@@ -175,18 +179,18 @@ class Grid(Space):
             dx, dy = shortest(dx, self.width), shortest(dy, self.height)
         return dx, dy, max(abs(dx), abs(dy))
 
-    def cell(self, place: Place) -> int:
+    def _cell(self, place: Place) -> int:
         """Returns the index of the cell at `place`, which is `x * height + y`."""
         number: int = place[0] * self.height + place[1]
         return number
 
-    def span(self, middle: int, reach: int, size: int) -> range:
+    def _span(self, middle: int, reach: int, size: int) -> range:
         """Returns the coordinates within `reach` of `middle` on an axis of `size` cells. Take them modulo `size`."""
         if not self.wrap:
             return range(max(middle - reach, 0), min(middle + reach + 1, size))
         return range(middle - reach, middle + reach + 1) if 2 * reach < size else range(size)
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         return {"grid": [self.width, self.height], "wrap": self.wrap, "capacity": self.capacity}
 
     def __repr__(self) -> str:
@@ -226,7 +230,7 @@ class Network(Space):
         self.links = {node: tuple(others) for node, others in links.items()}
         """For each node, those that are one hop away."""
 
-    def fit(self, place: Place) -> Place:
+    def constrain(self, place: Place) -> Place:
         node = _as_key(place)
         try:
             if node in self.links:
@@ -236,7 +240,7 @@ class Network(Space):
         sample = ", ".join(repr(known) for known, _ in zip(self.links, range(3), strict=False))
         raise DataError(f"the network has no node {place!r:.40}; its nodes are like {sample:.80}")
 
-    def rings(self, start: Place) -> Iterator[Sequence[Place]]:
+    def _rings(self, start: Place) -> Iterator[Sequence[Place]]:
         """Yields a list of the nodes at each distance from `start`, beginning with `start` itself."""
         seen, ring, links = {start}, [start], self.links
         while ring:
@@ -245,9 +249,9 @@ class Network(Space):
             seen.update(ring)
 
     def offset(self, start: Place, end: Place) -> Offset:
-        return None, None, next((hops for hops, ring in enumerate(self.rings(start)) if end in ring), inf)
+        return None, None, next((hops for hops, ring in enumerate(self._rings(start)) if end in ring), inf)
 
-    def describe(self) -> dict[str, Any]:
+    def _describe(self) -> dict[str, Any]:
         numbers = {node: number for number, node in enumerate(self.links)}
         edges = [[numbers[one], numbers[other]] for one, others in self.links.items() for other in others]
         return {"network": sorted(edge for edge in edges if edge[0] <= edge[1]), "nodes": list(map(as_json, numbers))}
@@ -277,7 +281,7 @@ def _node(given: Any) -> Any:
 
 
 def space_from(saved: Mapping[str, Any]) -> Space:
-    """The way back from `Space.describe`."""
+    """The way back from `Space._describe`."""
     if "plane" in saved:
         width, height = saved["plane"]
         return Plane(width, height, saved["wrap"])

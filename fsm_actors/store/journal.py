@@ -95,7 +95,7 @@ class Journal:
                 "max_mail": kernel.post.ceiling,
                 "timing": kernel.clock.timing,
                 "activation": kernel.activation,
-                **({"space": kernel.space.shape.describe()} if kernel.space else {}),
+                **({"space": kernel.space.shape._describe()} if kernel.space else {}),
                 **self._calendar(),
             },
             **about,

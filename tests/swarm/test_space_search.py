@@ -51,7 +51,7 @@ def scatter(shape, rng, style, count):
         "with strays": lambda: rng.choice([rng.uniform(0, 5)] * 6 + [1e11 + rng.random(), -1e-17, -1e14]),
     }[style]
     whole = round if isinstance(shape, Grid) else float
-    places = [shape.fit((whole(draw()), whole(draw()))) for _ in range(count)]
+    places = [shape.constrain((whole(draw()), whole(draw()))) for _ in range(count)]
     return list(dict.fromkeys(places)) if shape.capacity else places
 
 
@@ -107,12 +107,17 @@ def test_columns_are_fitted_as_single_places_are(name):
     shape, values = SHAPES[name], [0, -1, 7, 10, 8, 9, -25, 10**13]
     for given in (values, [float(one) for one in values], *[[-1e-20, 7.5, 0.3, 10.25]] * isinstance(shape, Plane)):
         x, y = geometry.fitted(shape, (np.array(given), np.array(given[::-1])), pytest.fail)
-        assert list(zip(x, y, strict=True)) == [shape.fit(place) for place in zip(given, given[::-1], strict=True)]
+        assert list(zip(x, y, strict=True)) == [
+            shape.constrain(place) for place in zip(given, given[::-1], strict=True)
+        ]
 
 
 @pytest.mark.parametrize("shape", [Plane(), Plane(50, 50, wrap=True), Grid(50, 50), Network(RING)])
 def test_a_dense_crowd_comes_in_small_parts(shape):
-    everyone, crowd = np.arange(1500), Crowd(shape, [3 if isinstance(shape, Network) else shape.fit((3, 3))] * 1500)
+    everyone, crowd = (
+        np.arange(1500),
+        Crowd(shape, [3 if isinstance(shape, Network) else shape.constrain((3, 3))] * 1500),
+    )
     sizes = [
         len(pairs.others)
         for pairs in search.search(Scene(shape, [crowd]), search.Askers(everyone, crowd.places, everyone, 1.0))

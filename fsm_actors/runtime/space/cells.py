@@ -41,7 +41,7 @@ def free_cell(space: Presence, grid: Grid, place: Place, radius: float, draw: Ca
         pick = int(draw() * (side * side - 1))
         column, row = divmod(pick + (pick >= side * side // 2), side)
         return x - reach + column, y - reach + row
-    columns, rows = grid.span(place[0], reach, width), grid.span(place[1], reach, height)
+    columns, rows = grid._span(place[0], reach, width), grid._span(place[1], reach, height)
     across, down = len(columns), len(rows)
     if across * down == 1:
         return None
@@ -55,7 +55,7 @@ def free_cell(space: Presence, grid: Grid, place: Place, radius: float, draw: Ca
         x, y = columns[column] % width, rows[row] % height
         if (not capacity or taken[x * height + y] < capacity) and (x, y) != place:
             return x, y
-    own = grid.cell(place)
+    own = grid._cell(place)
     cells = (x % width * height + y % height for x in columns for y in rows)
     free = [cell for cell in cells if taken[cell] < capacity and cell != own]
     return divmod(free[int(draw() * len(free))], height) if free else None

@@ -79,7 +79,7 @@ class NodeIndex(Index):
     def rows(self, place: Place, radius: float) -> Found:
         found: Found = {}
         buckets = self.buckets
-        for hops, ring in enumerate(self._network.rings(place)):
+        for hops, ring in enumerate(self._network._rings(place)):
             found |= {one.order: (one, None, None, hops) for node in ring for one in buckets.get(node, ())}
             if hops + 1 > radius:
                 break
@@ -226,7 +226,7 @@ class CellIndex(Index):
             for column in self._columns[x - reach if x > reach else 0 : x + reach + 1]:
                 near += column[lines]
         else:
-            span, width, height = self._grid.span, self._width, self._height
+            span, width, height = self._grid._span, self._width, self._height
             for i, j in product(span(x, reach, width), span(y, reach, height)):
                 near.append(self._columns[i % width][j % height])
         return list(filter(None, near)) if self._single else reduce(iadd, near, [])

@@ -37,7 +37,7 @@ class Moves:
         if not self._checks_starts:
             return
         try:
-            place = self.shape.fit(wanted := (data.x, data.y))
+            place = self.shape.constrain(wanted := (data.x, data.y))
         except (AttributeError, DataError):  # it is not in the space, or placing it will report the fault
             return
         if place != wanted:
@@ -57,7 +57,7 @@ class Moves:
     def fitted(self, wanted: Place) -> Place:
         """The place that a position stands for. It is None for an actor that has left the space."""
         try:
-            return None if wanted is None else self.shape.fit(wanted)
+            return None if wanted is None else self.shape.constrain(wanted)
         except DataError:
             if len(self.shape.fields) == 2 and (wanted[0] is None or wanted[1] is None):
                 return None
@@ -65,15 +65,15 @@ class Moves:
 
     def has_room(self, place: Place) -> bool:
         grid: Any = self.shape
-        return not self.taken or place is None or bool(self.taken[grid.cell(place)] < grid.capacity)
+        return not self.taken or place is None or bool(self.taken[grid._cell(place)] < grid.capacity)
 
     def hold(self, member: Member, place: Place) -> None:
         if self.taken:
             grid: Any = self.shape
             if member.held is not None:
-                self.left.append(grid.cell(member.held))
+                self.left.append(grid._cell(member.held))
             if place is not None:
-                self.taken[grid.cell(place)] += 1
+                self.taken[grid._cell(place)] += 1
         member.held = place
 
     def _move(self, member: Member, wanted: Place) -> Event | Exception | None:

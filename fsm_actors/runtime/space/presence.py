@@ -52,7 +52,7 @@ class Presence(Moves):
         self.sight = Sight(status)
         self.layers: dict[str, Layer] = {}
         if isinstance(shape, Grid):
-            self.layers = {name: layer.copy() for name, layer in shape.layers.items()}
+            self.layers = {name: layer.copy() for name, layer in shape._layers.items()}
         self.shown = {*shape.fields, *shape.shows}
         self.version = self.phase = 0
         self.members: dict[Actor, Member] = {}
@@ -192,7 +192,7 @@ class Presence(Moves):
                 member.held = wanted
                 return
         elif type(shape := self.shape) is Plane and wanted is not None:
-            (x, y), (left, right, top, bottom) = wanted, shape.inside
+            (x, y), (left, right, top, bottom) = wanted, shape._inside
             if type(x) is float and type(y) is float and left <= x < right and top <= y < bottom:
                 member.held = wanted
                 return

@@ -41,13 +41,13 @@ class SavedSpace(Part):
     def save(self, saved: Saved) -> None:
         if space := self._space:
             layers = {name: {"kind": layer.kind, "values": _packed(layer)} for name, layer in space.layers.items()}
-            shape = space.shape.describe()
+            shape = space.shape._describe()
             saved["space"] = {"shape": shape, "layers": layers, "shows": sorted(space.shown), "left": list(space.left)}
 
     def hashed(self) -> Saved:
         if (space := self._space) is None:
             return {}
-        self._shape_hash = self._shape_hash or _hash(repr(space.shape.describe()).encode())
+        self._shape_hash = self._shape_hash or _hash(repr(space.shape._describe()).encode())
         return {"(space)": self._shape_hash} | {
             f"(layer {name})": [layer.kind, layer.values if layer.kind == "text" else _hash(_bytes(layer.values))]
             for name, layer in space.layers.items()
@@ -56,7 +56,7 @@ class SavedSpace(Part):
     def load(self, saved: Saved) -> None:
         space, entry = self._space, saved.get("space")
         theirs = entry and expect(entry["shape"], dict)
-        if theirs != (space and space.shape.describe()):
+        if theirs != (space and space.shape._describe()):
             wanted = f"the space {theirs!r:.80}" if theirs else "no space"
             raise SnapshotError(f"the saved world has {wanted}; give this one the same")
         if space is None or entry is None:

@@ -83,7 +83,7 @@ def _complaint(shape: Space, given: tuple[Any, ...], wrong: Array) -> Exception:
     first = int(wrong.argmax())
     place = tuple(item_of(values, first) for values in given)
     try:
-        shape.fit(place if len(place) > 1 else place[0])
+        shape.constrain(place if len(place) > 1 else place[0])
     except DataError as error:
         return error.with_traceback(None)
     raise AssertionError(place)

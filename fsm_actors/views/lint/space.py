@@ -52,8 +52,8 @@ def _lack(word: str, space: Space | None, model: Model) -> str | None:
 
 def _missing_layers(layers: Collection[str], grid: Grid) -> Iterator[str]:
     for name in sorted(layers):
-        if name not in grid.layers:
-            advice = suggest(name, grid.layers) or f"; add it, as in `layers: {{{name}: 0.0}}`"
+        if name not in grid._layers:
+            advice = suggest(name, grid._layers) or f"; add it, as in `layers: {{{name}: 0.0}}`"
             yield f"the scenario's grid has no layer {name!r}{advice}"
 
 
