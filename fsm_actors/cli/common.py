@@ -24,6 +24,7 @@ from fsm_actors.api.chart import Chart
 from fsm_actors.api.loading import load
 from fsm_actors.chart.loading import load_bindings
 from fsm_actors.describe.text import visible
+from fsm_actors.describe.tracebacks import users_line
 from fsm_actors.errors import ChartError, DataError, FsmError, SnapshotError, UnknownName, UsageError, suggest
 from fsm_actors.extras import MissingExtra
 
@@ -114,17 +115,8 @@ def describe(error: BaseException) -> str:
         cause = f"{error.filename}: {error.strerror}"
     else:
         cause = f"{type(error).__name__}: {error}"
-    place = None if isinstance(error, ChartError) else _users_line(error)
+    place = None if isinstance(error, ChartError) else users_line(error)
     return "\n  ".join([f"{place}: {cause}" if place else cause, *getattr(error, "__notes__", ())])
-
-
-def _users_line(error: BaseException) -> str | None:
-    import sysconfig
-    import traceback
-
-    ours = (os.path.dirname(os.path.dirname(__file__)) + os.sep, "<", *map(sysconfig.get_path, ("stdlib", "purelib")))
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
-    return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else None
 
 
 def _exit_code(error: BaseException) -> int | None:
@@ -135,7 +127,7 @@ def _exit_code(error: BaseException) -> int | None:
     in_a_machine = bool(getattr(error, "__notes__", None))  # the engine notes where the user's code raised
     if isinstance(error, MISTAKES) and not in_a_machine:
         return BAD_INPUT
-    return FAILED if in_a_machine or isinstance(error, FsmError) or _users_line(error) else None
+    return FAILED if in_a_machine or isinstance(error, FsmError) or users_line(error) else None
 
 
 def reporting(command: Callable[P, None]) -> Callable[P, None]:
