@@ -21,6 +21,8 @@ METHODS: Final = (
 )
 ON_FAILURE: Final = "_on_failure"
 """A method for tools, which is given each error that is about to leave a world, be it an actor's or not."""
+ON_DELAY: Final = "_on_delay"
+"""A method for tools. If mail for a traced actor has to wait, it gets the actor, the envelope and the send time."""
 
 
 class RuleInfo(NamedTuple):
@@ -114,7 +116,7 @@ def default(method: F) -> F:
 class Observers(Shared):
     """The observers of one machine or world. `methods` has, by name, only the methods that someone overrides."""
 
-    __slots__ = ("members", "methods", "tracer", "hear_more_than_errors")
+    __slots__ = ("members", "methods", "tracer", "watch_more_than_ends")
 
     def __init__(self, *members: object) -> None:
         self.members = members
@@ -126,7 +128,7 @@ class Observers(Shared):
         for member in members:
             if isinstance(member, type) or not any(hasattr(member, name) for name in METHODS):
                 raise UsageError(f"{member!r:.80} is no observer; give an instance of a subclass of Observer")
-            for name in (*METHODS, ON_FAILURE):
+            for name in (*METHODS, ON_FAILURE, ON_DELAY):
                 method = getattr(member, name, None)
                 if method and getattr(method, "__func__", None) not in _DEFAULTS:
                     if is_async(method) or is_generator(method):
@@ -135,7 +137,7 @@ class Observers(Shared):
                             "make it a plain method, which may put its work on a queue or start a task"
                         )
                     self.methods.setdefault(name, []).append(method)
-        self.hear_more_than_errors = bool(self.methods.keys() - {"on_error", ON_FAILURE})
+        self.watch_more_than_ends = bool(self.methods.keys() - {"on_error", "on_stop", ON_FAILURE})
 
     @property
     def traced(self) -> bool:

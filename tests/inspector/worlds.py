@@ -197,7 +197,7 @@ async def look_away(ask, monkeypatch, world):
     with monkeypatch.context() as patch:
         patch.setattr(following, "PATIENCE", 0)
         await ask("view", actor=0)
-    await ask.until(lambda _: not kernel_of(world).status.observers.hear_more_than_errors)
+    await ask.until(lambda _: not kernel_of(world).status.observers.watch_more_than_ends)
 
 
 async def send(page, event, fields=""):

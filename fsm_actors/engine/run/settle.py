@@ -19,6 +19,7 @@ from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import logs
+from fsm_actors.engine.observers import ON_DELAY
 from fsm_actors.engine.run import claims
 from fsm_actors.engine.run.choose import offer_inside
 from fsm_actors.engine.run.deferred import Backlog, backlog_of
@@ -169,6 +170,8 @@ def defer(me: Entity, envelope: Envelope) -> None:
     backlog, model = backlog_of(me), me.program.model
     if len(backlog.envelopes) < model.spec.max_deferred:
         backlog.add(me.with_context(envelope), me.program.inbound[name].route.title)
+        if me.program.traced:
+            me.observers.notify(ON_DELAY, me, envelope, me.clock.now)
         return
     error = MailboxFull(
         f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {name!r}; "

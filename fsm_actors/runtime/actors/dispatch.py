@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Final, assert_never
 
 from fsm_actors.chart.events import BUBBLE, ERROR, Event
+from fsm_actors.engine.observers import ON_DELAY
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
@@ -76,6 +77,8 @@ class Dispatcher:
             self._open(actor, envelope)
         else:
             self._post.hold(actor, envelope)
+            if actor.program.traced:
+                self._status.observers.notify(ON_DELAY, actor, envelope, actor.clock.now)
             self._open_held(actor, 1)  # so that a backlog shrinks, however fast new mail comes
 
     def lose(self, actor: Actor, control: Control) -> None:

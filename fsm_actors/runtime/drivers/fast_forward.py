@@ -28,7 +28,7 @@ class FastForward:
     def run(self, goal: Goal) -> bool:
         """Goes as far towards `goal` as it can. If the result is True, a tick or a moment is under way."""
         status, stepper, scheduler = self._status, self._stepper, self._scheduler
-        watched = status.journal or status.space or status.observers.hear_more_than_errors or self._state_waiters
+        watched = status.journal or status.space or status.observers.watch_more_than_ends or self._state_waiters
         if watched or not scheduler.can_fast_forward():
             return False
         clock = status.clock

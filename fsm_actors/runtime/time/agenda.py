@@ -12,6 +12,7 @@ from heapq import heapify, heappop, heappush
 
 from fsm_actors.chart.durations import Duration
 from fsm_actors.engine.clock import NEVER, SLACK, flicks
+from fsm_actors.engine.observers import ON_DELAY
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.clock import WorldClock
@@ -27,11 +28,12 @@ from fsm_actors.stored import integer, whole
 class Appointment:
     """Either `owner` sends `envelope` to `target`, or `action` is called. It has an `agenda` while it is pending."""
 
-    __slots__ = ("agenda", "due", "owner", "target", "envelope", "action")
+    __slots__ = ("agenda", "due", "sent", "owner", "target", "envelope", "action")
 
     def __init__(self, due: int = 0) -> None:
         self.agenda: Agenda | None = None
         self.due = due
+        self.sent: int | None = None  # when the message was sent; only tools ask, so no snapshot holds it
         self.owner: Actor | None = None
         self.target: Actor | None = None
         self.envelope: Envelope | None = None
@@ -85,6 +87,7 @@ class Agenda(Part):
             envelope = with_context(envelope)
         appointment = Appointment(self._after(delay))
         appointment.owner, appointment.target, appointment.envelope = owner, target, envelope
+        appointment.sent = self._clock.now
         return self._add(appointment)
 
     def call_later(self, delay: Duration, action: Callable[[], object]) -> Appointment:
@@ -177,6 +180,8 @@ class Agenda(Part):
         appointment.cancel()
         if target is not None and envelope is not None:
             self._post.put_notice(target, envelope)
+            if target.program.traced and appointment.sent is not None:
+                self._status.observers.notify(ON_DELAY, target, envelope, appointment.sent)
         elif action is not None:
             action()
 
