@@ -86,6 +86,12 @@ SWARM_TIME: Final = 6e9
 REQUEST_BYTES: Final = 64 * 1024
 """The size of one request to the inspector."""
 
+ENDED_ACTORS: Final = 1_000
+"""Actors that have ended, and that the inspector can still open. It keeps the latest."""
+
+ENDED_IN_RECORDING: Final = 20_000
+"""The same, for a recording."""
+
 LIFE_STEPS: Final = 200_000
 """Steps of one actor on the inspector's timeline. Of more, it shows the first."""
 

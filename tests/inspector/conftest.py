@@ -3,7 +3,16 @@
 import os
 import shutil
 
+import pytest
 import pytest_asyncio
+
+from fsm_actors.views.inspector import charts
+
+
+@pytest.fixture
+def no_graphviz(monkeypatch):
+    """Charts are shown as boxes, since Graphviz would take a process for each."""
+    monkeypatch.setattr(charts, "find_spec", lambda name: None)
 
 
 @pytest_asyncio.fixture(scope="session", loop_scope="session")

@@ -85,13 +85,13 @@ async def test_only_the_chosen_actor_is_traced_and_only_while_a_page_asks(monkey
     world = guards()
     async with inspected(world) as ask:
         await ask("survey")
-        assert not kernel_of(world).status.observers.hear_more_than_errors
+        assert not kernel_of(world).status.observers.watch_more_than_ends
         await ask("view", actor=1)
         assert traced() == ["guard-1"]
         monkeypatch.setattr(following, "PATIENCE", 0)
         await ask("view", actor=1)
         await ask.until(lambda _: not traced())
-        assert not kernel_of(world).status.observers.hear_more_than_errors
+        assert not kernel_of(world).status.observers.watch_more_than_ends
         monkeypatch.undo()
         await ask("view", actor=2)
     assert (traced(), kernel_of(world).status.observers.members) == ([], ())
@@ -218,7 +218,7 @@ async def test_a_failure_is_shown_and_then_raised():
             await ask("send", actor=0, event="hit", anyway=True)
             view = await ask.until(lambda view: view["failure"], actor=0)
             refusal = await ask("send", actor=0, event="go")
-    assert "damage" in view["failure"] and view["actor"]["status"] == "error"
+    assert "damage" in view["failure"] and view["actor"]["status"] == "failed"
     assert "error" in [step["kind"] for step in view["actor"]["steps"]]
     assert "has ended" in refusal["refused"]
 

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from fsm_actors import Chart, Grid, Network, Plane, World
 from fsm_actors.inspector import inspect
 from fsm_actors.swarm import Swarm
-from fsm_actors.views.inspector import charts, serve
+from fsm_actors.views.inspector import serve
 from tests.inspector.worlds import HOSTILE, guards, recorded_patrol, replayed, send, walker, watched
 
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session")]
@@ -67,8 +67,7 @@ async def test_the_map_chooses_and_the_legend_searches(page):
         await expect(page.locator(".row")).to_have_text(["guard-2walking"])
 
 
-async def test_boxes_stand_in_for_graphviz(page, monkeypatch):
-    monkeypatch.setattr(charts, "find_spec", lambda name: None)
+async def test_boxes_stand_in_for_graphviz(page, no_graphviz):
     async with guards(headless=False) as world, inspect(world) as url:
         await page.goto(url)
         await expect(page.locator("#diagram-note")).to_contain_text("[draw]")

@@ -9,7 +9,7 @@ from fsm_actors.store import record
 from fsm_actors.views.inspector import serve
 from tests.inspector.worlds import HOSTILE, blinker, duel, duellists, recorded_duel, replayed
 
-pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session")]
+pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session"), pytest.mark.usefixtures("no_graphviz")]
 
 CURRENT = "#story [aria-selected=true]"
 

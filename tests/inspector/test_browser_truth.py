@@ -10,10 +10,10 @@ from fsm_actors import World
 from fsm_actors.inspector import inspect
 from fsm_actors.store import Diverged
 from fsm_actors.swarm import Swarm
-from fsm_actors.views.inspector import charts, failures, following, sampling, serve
+from fsm_actors.views.inspector import failures, following, sampling, serve
 from tests.inspector.worlds import HOSTILE, doors, guard, guards, replayed_walk, send, walker
 
-pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session")]
+pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session"), pytest.mark.usefixtures("no_graphviz")]
 
 PIXELS = """(canvas) => {
   const copy = new OffscreenCanvas(canvas.width, 1).getContext("2d");
@@ -21,12 +21,6 @@ PIXELS = """(canvas) => {
   const { data } = copy.getImageData(0, 0, canvas.width, 1);
   return Array.from({ length: canvas.width }, (_, x) => [...data.subarray(4 * x, 4 * x + 3)]);
 }"""
-
-
-@pytest.fixture(autouse=True)
-def boxes(monkeypatch):
-    """Graphviz would take a process for each chart."""
-    monkeypatch.setattr(charts, "find_spec", lambda name: None)
 
 
 async def tints_across(canvas):

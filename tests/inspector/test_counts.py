@@ -32,8 +32,8 @@ async def test_a_band_lists_those_that_it_counts_and_charts_of_one_name_are_apar
             ("door (3)", "unlocked"): ["door[1]"],
         }
         found = (await ask("survey", colour="chart", shape="state:0"))["map"]
-    assert [name for name, _, _ in found["colour"]["legend"]] == ["door", "door (2)"]
-    assert [name for name, _, _ in found["shape"]["legend"]] == ["locked (door)", "unlocked", "locked (door (2))"]
+    assert [name for name, *_ in found["colour"]["legend"]] == ["door", "door (2)"]
+    assert [name for name, *_ in found["shape"]["legend"]] == ["locked (door)", "unlocked", "locked (door (2))"]
 
 
 async def test_the_others_are_listed_too(monkeypatch):

@@ -19,10 +19,10 @@ async def test_an_actor_that_failed_before_any_page_was_open_is_listed_and_opene
         frail.send_nowait("go"), frail.send_nowait("hit")
         world.settle()
         (error,) = (view := await ask("view", actor=1))["errors"]
-        assert (await ask("rows"))["rows"] == [[1, "frail", "failed"], [0, "sound", "idle"]]
+        assert (await ask("rows"))["rows"] == [[1, "frail", "failed", "ended"], [0, "sound", "idle"]]
         assert (await ask("rows", search="failed"))["found"] == 1
     assert "damage" in error["cause"] and (error["actor"], error["fatal"]) == ([1, "frail"], False)
-    assert [view["actor"][key] for key in ("status", "failed_in", "steps_from")] == ["error", "walking", None]
+    assert [view["actor"][key] for key in ("status", "failed_in", "steps_from")] == ["failed", "walking", None]
 
 
 async def test_errors_under_the_programs_own_run_are_shown_even_if_it_catches_them():
@@ -47,7 +47,7 @@ async def test_an_error_that_repeats_is_shown_once_and_hides_no_failed_actor():
         world.spawn(chart, on_error="resume")
         world.step(150)
         view = await ask("view", actor=0)
-    assert (len(view["errors"]), view["error_count"], view["actor"]["status"]) == (1, 151, "error")
+    assert (len(view["errors"]), view["error_count"], view["actor"]["status"]) == (1, 151, "failed")
 
 
 @pytest.mark.parametrize("headless", [False, True])

@@ -6,6 +6,7 @@ from fsm_actors import Chart, World, limits
 from fsm_actors.errors import FsmWarning
 from fsm_actors.store import Diverged, record, resume
 from fsm_actors.swarm import Swarm
+from fsm_actors.views.inspector import scouting
 from tests.inspector.worlds import (
     blinker,
     duel,
@@ -57,7 +58,9 @@ async def test_it_has_a_lane_for_each_region_and_names_the_senders(tmp_path):
                 ("always [hp <= 0]", "archer", "hit"),
             ]
             # The archer has ended by the last snapshot, and still has its life.
-            assert [row["cause"] for row in (await life(ask, found["rows"][-1]["sender_id"]))["rows"]][-1] == "ended"
+            assert [row["cause"] for row in (await life(ask, found["rows"][-1]["sender_id"]))["rows"]][
+                -1
+            ] == "finished in gone"
 
 
 async def test_a_step_leads_to_the_first_tick_that_shows_it(tmp_path):
@@ -113,7 +116,47 @@ async def test_a_long_life_comes_in_small_answers_and_has_a_limit(tmp_path, monk
             assert lanes(close)["state"] == [(1399, "lit"), (1400, "dark"), (1401, "lit")]
 
 
-async def test_two_pages_both_get_their_lives(tmp_path):
+async def test_short_lives_of_the_first_actors_share_one_replay(tmp_path, monkeypatch):
+    def play_through(replay, tick, afresh, play=scouting.play_through):
+        starts.append(afresh)
+        return play(replay, tick, afresh)
+
+    starts = []
+    monkeypatch.setattr(scouting, "play_through", play_through)
+    monkeypatch.setattr(scouting, "_UNASKED", 3)
+    monkeypatch.setattr(scouting, "_SHORT", 2)
+    with replayed(recorded_patrol(tmp_path)) as controls:
+        async with inspected(controls) as ask:
+            for actor, steps, replays in (1, 1, 1), (2, 1, 1), (0, 3, 2), (3, 1, 3), (0, 3, 3):
+                assert ((await life(ask, actor))["found"], sum(starts)) == (steps, replays)
+
+
+@pytest.mark.parametrize("wait", ["delayed", "paused", "deferred"])
+async def test_mail_that_has_waited_leads_to_the_tick_that_shows_its_send(tmp_path, wait):
+    states = {"busy": {"after": {3: "free"}, "defer": ["ping"] * (wait == "deferred")}, "free": {}}
+    receiver, sender = Chart.from_dict({"chart": "r", "on": {"ping": {}}, "states": states}), Chart("s")
+    sender.on(
+        "go", do=lambda me: (me.send_after(2, "r", "ping") if wait == "delayed" else me.send("r", "ping")) and None
+    )
+    world = World(headless=True, rate=10)
+    world.spawn(receiver, "r"), world.spawn(sender, "s")
+    with record(world, tmp_path / "late.db"):
+        world.step(10)
+        if wait == "paused":
+            world["r"].pause()
+        world["s"].send_nowait("go")  # between the ticks 10 and 11
+        world.step(20)
+        world["r"].resume()
+        world.step(5)
+    with replayed(tmp_path / "late.db", receiver, sender) as controls:
+        async with inspected(controls) as ask:
+            (taken,) = [row for row in (await life(ask, 0))["rows"] if row["cause"] == "ping"]
+            assert (taken["time"], taken["sent"]) == (3, 1)
+            assert (await ask("visit", actor=0, step=taken["place"], sent=True))["status"]["heading"] == 11
+
+
+async def test_two_pages_both_get_their_lives(tmp_path, monkeypatch):
+    monkeypatch.setattr(scouting, "_UNASKED", 0)
     with replayed(recorded_patrol(tmp_path)) as controls:
         async with inspected(controls) as ask:
             while not all([(await ask("life", actor=actor))["complete"] for actor in (0, 1)]):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fsm_actors import Chart, World
+from fsm_actors import Chart, World, limits
 from fsm_actors.views.inspector import following
 from tests.inspector.worlds import guard, guards, inspected, look_away
 
@@ -84,7 +84,46 @@ async def test_a_restart_and_the_end_are_among_the_steps():
         world.step(100)
         ref.stop()
         world.settle()
-        assert [cause for kind, cause in await steps(ask, "kind", "cause") if kind == "life"] == ["restarted", "ended"]
+        assert [cause for kind, cause in await steps(ask, "kind", "cause") if kind == "life"] == [
+            "restarted",
+            "stopped",
+        ]
+
+
+async def test_mail_is_listed_once_and_what_the_actor_then_does_by_itself_follows_it():
+    chart = Chart("victim")
+    alive, hurt, dying = chart.state("alive"), chart.state("hurt"), chart.state("dying")
+    alive.on("hit", to=hurt)
+    hurt.on_enter(lambda me: me.emit("ouch"))
+    hurt.on("ouch", do=lambda me: me.goto(dying))
+    dying.on("hit", do=lambda me: me.stop())
+    attacker = Chart("attacker")
+    attacker.state("on").every(1, do=lambda me: me.send("victim", "hit"))
+    world = World(headless=True, rate=1)
+    world.spawn(chart, "victim"), world.spawn(attacker)
+    async with inspected(world) as ask:
+        await ask("view", actor=0)
+        world.step(2)
+        shown = (await ask("view", actor=0))["actor"]["steps"]
+    assert [(step["cause"], step.get("sender_id"), step.get("follows")) for step in reversed(shown)] == [
+        *(("hit", 1, None), ("ouch", 1, "hit"), ("goto", 1, "hit")),
+        *(("hit", 1, None), ("stop", None, None), ("stopped", None, None)),
+    ]
+
+
+async def test_the_latest_ends_are_kept_until_a_rewind_undoes_them(monkeypatch):
+    monkeypatch.setattr(limits, "ENDED_ACTORS", 2)
+    world = guards(4)
+    async with inspected(world) as ask:
+        world["guard-0"].stop(), world["guard-1"].stop()
+        world.step()
+        mark = world.checkpoint()
+        world.spawn(guard(), "undone").stop()
+        world.step()
+        assert [row[1] for row in (await ask("rows", search="ended"))["rows"]] == ["guard-1", "undone"]
+        world.rewind(mark)
+        world.spawn(guard(), "in its place")
+        assert [row[1] for row in (await ask("rows", search="ended"))["rows"]] == ["guard-1"]
 
 
 async def test_a_rewind_takes_back_steps_errors_and_counts():

@@ -30,7 +30,7 @@ async def test_a_member_shows_what_an_actor_would(timing):
     assert (member["name"], member["member_of"], len(member["timers"])) == ("ants[1]", [0, "ants"], 2)
     for key in "chart", "active", "paused", "data", "stacks", "timers", "status":
         assert member[key] == twin[key], key
-    assert member.keys() >= twin.keys() - {"failed_in"}
+    assert member.keys() >= twin.keys() - {"failed_in", "ended_at"}
 
 
 async def test_a_swarm_shows_the_users_chart_its_counts_and_the_events_that_it_passed_on():

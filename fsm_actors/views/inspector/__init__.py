@@ -1,7 +1,7 @@
 """The web inspector.
 
 The server shares the world's event loop, so it sees actors only while they are at rest. The page pulls and
-nothing is pushed: with no browser it only notes errors, and `budget` bounds what any number of browsers can ask for.
+nothing is pushed: with no browser it only notes errors and ends, and `budget` bounds what browsers can ask for.
 """
 
 from __future__ import annotations

@@ -24,6 +24,8 @@ from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.core.messages import Envelope, control_in, event_in
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector import sight
+from fsm_actors.views.inspector.ended import final_states, how_it_ended
+from fsm_actors.views.inspector.failures import cause_of
 from fsm_actors.views.inspector.following import Trail
 from fsm_actors.views.inspector.previews import event_preview, id_of, label, members, name_label, preview
 
@@ -35,16 +37,16 @@ _WAITS: Final = {Blocked.PAUSED: "paused", Blocked.HANDLING: "in a handler", Blo
 def details(trail: Trail) -> dict[str, Any]:
     actor, monitor = trail.actor, trail.monitor
     model, parent, (waiting, mail) = actor.program.model, actor.spawner, monitor.mailbox(actor)
-    reason, error = actor.ending or (None, None)
-    ended = f"finished in {actor.outcome}" if actor.outcome else reason
+    error, waits = actor.ending and actor.ending.error, [words for why, words in _WAITS.items() if why in actor.blocked]
+    active = actor.active(model.root) if not actor.finished else final_states(actor)
     return {
         "id": actor.number,
         "name": name_label(actor.name),
         "alive": actor.alive,
-        "status": label(ended or ", ".join(words for why, words in _WAITS.items() if why in actor.blocked)),
-        "error": error and preview(error),
+        "status": ", ".join(waits) if actor.alive else how_it_ended(actor),
+        "error": error and cause_of(error),
         "parent": parent and [parent.number, name_label(parent.name)],
-        "active": [] if actor.finished else [node.index for node in actor.active(model.root)],
+        "active": [node.index for node in active],
         "paused": [visit.node.index for visit in actor.paused()],
         "data": list(islice(chain(_data(actor.root, model.schema, ""), _paused_data(actor)), ROWS + 1)),
         "held": [label(name) for name in sorted(islice(actor.inputs.held, _ITEMS))] if actor.inputs else [],

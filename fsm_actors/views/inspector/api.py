@@ -18,6 +18,7 @@ from fsm_actors.views.inspector.breakpoints import Breakpoints
 from fsm_actors.views.inspector.budget import Budget, Job, finish
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.counts import History
+from fsm_actors.views.inspector.ended import End, EndedActors
 from fsm_actors.views.inspector.failures import Failures, Farewell, cause_of
 from fsm_actors.views.inspector.following import Following
 from fsm_actors.views.inspector.ground import Ground, Window
@@ -40,7 +41,9 @@ class Api:
         self._views, self._lists, self._surveys = Budget(0.01), Budget(0.02), Budget(0.03)
         self._failures, self._sampling = Failures(controls), Sampling(controls.monitor, self._history)
         self._farewell, self._breakpoints = Farewell(), Breakpoints(controls, self._following)
+        self._ended, self._legends = EndedActors(limits.ENDED_ACTORS), positions.Legends(self._history)
         self._ignore_rewinds: Callable[[], None] = lambda: None
+        self._ignore_ends: Callable[[], None] = lambda: None
         controls.on_new_world = self._start_afresh
         self.calls: dict[str, Callable[[Query], Awaitable[Answer]]] = {
             call.__name__: call
@@ -61,7 +64,7 @@ class Api:
         }
 
     def open(self) -> None:
-        self._failures.listen()
+        self._listen()
         self._ignore_rewinds = self._controls.monitor.steering.after_rewind(self._note_rewind)
 
     def close(self) -> None:
@@ -70,11 +73,18 @@ class Api:
         self._failures.leave()
         self._sampling.stop()
         self._ignore_rewinds()
+        self._ignore_ends()
 
     def _start_afresh(self) -> None:
         self._following.carry_over()
         self._breakpoints.carry_over()
+        self._listen()
+
+    def _listen(self) -> None:
         self._failures.listen()
+        self._ignore_ends()
+        self._ended.keep_past(self._controls.monitor)
+        self._ignore_ends = self._controls.world.observe(self._ended)
 
     def _note_rewind(self) -> None:
         self._start_afresh()
@@ -120,7 +130,12 @@ class Api:
     def _details(self, actor: Actor, member: int | None) -> Answer | None:
         if swarm_in(actor.ref) is None:
             shown = actors.details(self._following.follow(actor)) if member is None else None
-            return shown and {**shown, "failed_in": self._failures.states_of(actor)}
+            end = self._end_of(actor.number)
+            return shown and {
+                **shown,
+                "failed_in": self._failures.states_of(actor),
+                "ended_at": end and end.time / SECOND,
+            }
         from fsm_actors.views.inspector import members
 
         if member is None:
@@ -158,8 +173,10 @@ class Api:
         """A stretch of those that match a `search`, and are counted in a `column` of the graphs."""
         wanted = self._history.counted_in(query.whole("column")) if "column" in query else None
         stretch = query.whole("first", 0), query.whole("count", 100, _ROWS)
-        sought, failed = query.chosen() if "actor" in query else None, list(self._failures.actors().values())
-        job = listing.rows(self._controls.monitor, failed, query.text("search"), wanted, stretch, sought)
+        monitor, sought = self._controls.monitor, query.chosen() if "actor" in query else None
+        ends = {**self._controls.recorded_ends, **self._ended.by_number}
+        ended = {number: end.actor for number, end in ends.items() if end.is_past_in(monitor)} | self._failures.actors()
+        job = listing.rows(monitor, ended, query.text("search"), wanted, stretch, sought)
         return await self._lists.spend(job, rest=self._controls.moving)
 
     async def survey(self, query: Query) -> Answer:
@@ -186,7 +203,7 @@ class Api:
         if controls.kind == "recording":  # which may have been cut short
             self._history.forget_after(controls.last or 0)
         space, numbers = yield from self._ground.survey(monitor, layer, window)
-        places = yield from positions.survey(monitor, everyone, numbers, lenses, self._history)
+        places = yield from positions.survey(monitor, everyone, numbers, lenses, self._legends)
         if places is not None:
             actor, member = self._find(query) if "actor" in query else (None, None)
             places |= {"space": space, "chosen": actor and sight.drawn(controls.monitor, actor, member, numbers)}
@@ -253,11 +270,20 @@ class Api:
         return {"span": span, **lanes, **steps}
 
     async def visit(self, query: Query) -> Answer:
-        """Pauses at a `step` of an `actor`'s life, or so many steps `on` or `back`; with a `lane`, so many changes."""
+        """Pauses at a `step` of an `actor`'s life, or so many steps `on` or `back`; with a `lane`, so many changes.
+
+        With `sent`, it pauses where the event of that step was sent.
+        """
         life, by = self._controls.life_of(query.chosen()[0]), query.whole("on", 0) - query.whole("back", 0)
         step = life.step(life.find(query.whole("step"), by, query.whole("lane") if "lane" in query else None))
+        tick = step["tick"]
+        if query.values.get("sent") is True and "sent" in step and step["sender_id"] is not None:
+            sent, sender = round(step["sent"] * SECOND), step["sender_id"]
+            tick = self._controls.monitor.tick_at(sent)
+            if type(sender) is int:  # what it sent between two ticks is first seen at the later one
+                tick = max(tick, self._controls.life_of(sender).tick_showing(sent))
         self._breakpoints.forget_hit()
-        self._controls.seek(step["tick"])
+        self._controls.seek(tick)
         self._controls.step(0)
         return {"step": step, "status": self._status()}
 
@@ -283,7 +309,12 @@ class Api:
 
     def _find(self, query: Query) -> tuple[Actor | None, int | None]:
         number, member = query.chosen()
-        return self._following.find(number) or self._failures.actors().get(number), member
+        found, end = self._following.find(number) or self._failures.actors().get(number), self._end_of(number)
+        return found or (end.actor if end else None), member
+
+    def _end_of(self, number: int) -> End | None:
+        end = self._ended.by_number.get(number) or self._controls.recorded_ends.get(number)
+        return end if end and end.is_past_in(self._controls.monitor) else None
 
     def _addressee(self, query: Query) -> sending.Addressee:
         actor, member = self._find(query)

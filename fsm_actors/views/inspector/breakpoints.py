@@ -21,6 +21,7 @@ from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.following import Following
 from fsm_actors.views.inspector.previews import label, name_label
+from fsm_actors.views.inspector.steps import TakenStep
 
 _LEAD_UP: Final = 10  # steps
 
@@ -45,7 +46,7 @@ class Breakpoints(Observer):
         self._points: dict[int, Breakpoint] = {}
         self._numbers = count()  # for both breakpoints and hits
         self._hit: dict[str, Any] | None = None
-        self._lead_up: deque[tuple[Step, Any]] = deque(maxlen=_LEAD_UP)  # one actor's steps in a row, with senders
+        self._lead_up: deque[TakenStep] = deque(maxlen=_LEAD_UP)  # the latest steps that one actor took at one time
         self._leave: Callable[[], None] = lambda: None
         controls.tracers.append(self._watches)
 
@@ -103,9 +104,9 @@ class Breakpoints(Observer):
         controls, lead_up = self._controls, self._lead_up
         if (actor := controls.monitor.actors.get(step.actor)) is None or controls.jumping:
             return
-        if lead_up and (lead_up[-1][0].actor != step.actor or lead_up[-1][0].time != step.time):
+        if lead_up and (lead_up[-1].step.actor != step.actor or lead_up[-1].step.time != step.time):
             lead_up.clear()
-        lead_up.append((step, actor.sender))
+        lead_up.append(TakenStep.of(actor, step))
         for point in self._points.values():
             if (point.path in step.entered or point.path in step.resumed) and point.is_for(actor):
                 self._pause(actor, point, step)

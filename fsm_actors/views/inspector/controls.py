@@ -7,7 +7,7 @@ A headless world and a recording have none: a task moves them in short stretches
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import inf
 from time import perf_counter
 from typing import TYPE_CHECKING, Final
@@ -21,6 +21,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 
 if TYPE_CHECKING:
+    from fsm_actors.views.inspector.ended import End
     from fsm_actors.views.inspector.life import Life
 
 _STRETCH: Final = 0.03  # real seconds for which a world is run before a pause can take effect
@@ -55,6 +56,7 @@ class Controls:
         self.on_failure: Callable[[Exception], object] = _log
         self.on_new_world: Callable[[], object] = lambda: None  # a replay has put another in this one's place
         self.tracers: list[Callable[[Actor], bool]] = []  # each tells whether a part of the inspector needs its steps
+        self.recorded_ends: Mapping[int, End] = {}  # by number, those of a recording that have been found so far
         self.may_be_interrupted = False
         self.jumping = False  # whether the steps that are taken are only those on the way to another time
 

@@ -6,7 +6,7 @@ graph. The history has a bounded number of samples, spread over all the time tha
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -23,6 +23,7 @@ from fsm_actors.views.inspector.previews import label
 SAMPLES: Final = 300
 _GRAPHS: Final = 16
 _SERIES: Final = 14  # in one graph
+_COLOURS: Final = 14  # as many as the palette in dom.js has
 
 Owner: TypeAlias = tuple[str, int]
 """The name of a chart, and a number that tells it from others of that name. For a swarm: its actor's name and 0."""
@@ -72,14 +73,21 @@ class History:
         self._graphs: dict[tuple[Owner, int], list[Series]] = {}
         self._regions: dict[tuple[Owner, int], dict[str, None]] = {}
         self._namesakes: dict[str, dict[Owner, int]] = {}
+        self._colours: dict[Series, int] = {}
+        self._colour_uses = defaultdict[tuple[Any, ...], Counter[int]](Counter)
         self.omitted = False  # whether there are more graphs than are shown
 
-    def colour(self, series: Series) -> int | None:
-        """A number that differs from those of the others in its graph."""
-        graph = self._graphs.get(series[:2], [])
-        if series not in graph:
-            return None
-        return 3 * list(self._graphs).index(series[:2]) + graph.index(series)
+    def colour(self, series: Series) -> int:
+        """A state's place in the page's palette, which it keeps for the run and in all panels.
+
+        It gets the colour that is least used in its region, then in its chart, and then anywhere.
+        """
+        if series not in self._colours:
+            uses = [self._colour_uses[series[:length]] for length in (2, 1, 0)]
+            colour = self._colours[series] = min(range(_COLOURS), key=lambda one: [used[one] for used in uses])
+            for used in uses:
+                used[colour] += 1
+        return self._colours[series]
 
     def title(self, owner: Owner) -> str:
         """The second chart of one name is `guard (2)`."""

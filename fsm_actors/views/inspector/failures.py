@@ -17,9 +17,11 @@ from anyio import move_on_after
 
 from fsm_actors.api.observer import Observer
 from fsm_actors.describe.text import visible
+from fsm_actors.describe.tracebacks import users_line
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.controls import Controls
+from fsm_actors.views.inspector.ended import has_failed
 from fsm_actors.views.inspector.previews import label, name_label, preview
 
 KEPT: Final = 100
@@ -29,11 +31,15 @@ _SHOWN: Final = 3
 
 
 def cause_of(error: BaseException) -> str:
+    """The error, the line of the user's code that raised it, and its notes."""
     try:
         words = str(error)
     except Exception:
         words = preview(error)
-    lines = [f"{type(error).__name__}: {words}", *map(str, getattr(error, "__notes__", ()))]
+    lines = [*f"{type(error).__name__}: {words}"[:1500].split("\n"), *map(str, getattr(error, "__notes__", ()))]
+    place = users_line(error)
+    if place and not any(f"{place})" in line for line in lines):  # the notes name the line of a chart file
+        lines[0] += f" ({place})"
     return visible("\n".join(lines)[:2000], lines=True)
 
 
@@ -95,7 +101,7 @@ class Failures(Observer):
     def actors(self) -> dict[int, Actor]:
         """Those that an error has ended, by their numbers."""
         found = (failure.actor for failure in self._ends.values())
-        return {actor.number: actor for actor in found if actor and actor.ending and actor.ending.reason == "error"}
+        return {actor.number: actor for actor in found if actor and has_failed(actor)}
 
     def states_of(self, actor: Actor) -> str:
         return label(self._ends[actor.number].states) if actor.number in self.actors() else ""

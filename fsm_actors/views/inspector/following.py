@@ -15,11 +15,10 @@ from operator import attrgetter
 from typing import Any, Final
 
 from fsm_actors.engine.clock import SECOND
-from fsm_actors.engine.observers import Step
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.controls import Controls
-from fsm_actors.views.inspector.steps import Narrator, Words
+from fsm_actors.views.inspector.steps import Narrator, TakenStep, Words
 
 PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked
 STEPS: Final = 40
@@ -81,6 +80,7 @@ class Trail:
 
 class Following(Narrator):
     def __init__(self, controls: Controls) -> None:
+        super().__init__()
         self._controls = controls
         self._trails: dict[int, Trail] = {}  # by spawn order, the latest asked for last
         self._traced: dict[str, Trail] = {}
@@ -116,12 +116,12 @@ class Following(Narrator):
         trail.monitor.trace(actor)
         return trail
 
-    def adopt(self, actor: Actor, steps: Iterable[tuple[Step, Any]]) -> None:
-        """Follows an actor from the steps that it has just taken, each with its sender."""
+    def adopt(self, actor: Actor, steps: Iterable[TakenStep]) -> None:
+        """Follows an actor from the steps that it has just taken."""
         if self.followed(actor.name) is not actor:
             self.follow(actor)
-            for step, sender in steps:
-                self.narrate(actor, step, sender)
+            for taken in steps:
+                self.narrate(actor, taken)
 
     def forget(self) -> None:
         while self._trails:
@@ -147,6 +147,7 @@ class Following(Narrator):
         trail.lease.cancel()
         trail.lease, trail.left = None, trail.progress()
         del self._traced[trail.actor.name]
+        self.latest.pop(trail.actor.number, None)
         if not self._traced and self._leave is not None:
             self._leave()
             self._leave = None

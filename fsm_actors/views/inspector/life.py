@@ -49,11 +49,16 @@ class Life:
         self.until = 0  # the time up to which it is known
         self.complete = False
         self.remark = ""  # why steps are missing
+        self._finished = False  # whether it has ended in a final state
         self._entries: list[Entry] = []
         self._mail = Lane({"mail": None})
         self._regions: list[Lane] = []
         self._states: dict[Series, int] = {}
         self._words: dict[tuple[Any, ...], Words] = {}  # most steps repeat, and equal ones share their words
+
+    @property
+    def length(self) -> int:
+        return len(self._entries)
 
     # Writing
 
@@ -65,6 +70,9 @@ class Life:
         self._entries.append(Entry(time, tick, self._words.setdefault(tuple(words.items()), words)))
         if words.get("sender") and not words.get("follows"):
             self._mail.add(step, None)
+        if actor.finished and actor.outcome:  # its lanes stay in the final state
+            self._finished = True
+            return
         leaves = {leaf.slot: leaf for leaf in actor.leaves()} if actor.alive else {}
         self._regions += [Lane() for _ in range(len(self._regions), min(actor.program.width, _REGIONS))]
         for slot, lane in enumerate(self._regions):
@@ -81,27 +89,22 @@ class Life:
         return [*self._regions, self._mail]
 
     def span(self, last: int) -> tuple[float, float]:
-        """The seconds from its first step to its end, or to `last`. A margin leaves room for the very last step."""
+        """The seconds from its first step to its end, or to `last`. A margin has room for what came last."""
         start, end = self._entries[0].time if self._entries else 0, self.until if self.complete else last
-        return start / SECOND, (end + ((end - start) / 100 or SECOND)) / SECOND
+        margin = (end - start) / (8 if self._finished else 100) or SECOND
+        return start / SECOND, (end + margin) / SECOND
 
-    def timeline(
-        self, start: float, end: float, columns: int, colour: Callable[[Series], int | None]
-    ) -> dict[str, Any]:
+    def timeline(self, start: float, end: float, columns: int, colour: Callable[[Series], int]) -> dict[str, Any]:
         """The lanes between two times in seconds. The last is that of the mail from others.
 
-        A state has its name, its path, and the `colour` that the graphs give it, if they have come across it.
+        A state has its name, its path, and its `colour`.
         """
         return {
             "name": self.name,
             "until": self.until / SECOND,
             "complete": self.complete,
             "remark": self.remark,
-            "states": [
-                [label(path.rpartition("/")[2], 60), label(path), number if known is None else known]
-                for series, number in self._states.items()
-                for path, known in [(series[2], colour(series))]
-            ],
+            "states": [[label(one[2].rpartition("/")[2], 60), label(one[2]), colour(one)] for one in self._states],
             "lanes": [
                 {
                     "name": label(", ".join(filter(None, lane.names)), 60) or "state",
@@ -129,6 +132,11 @@ class Life:
         rows = [self.step(place) for place in range(first, min(first + count, len(self._entries)))]
         latest = bisect_right(self._entries, tick, key=_TICK) - 1
         return {"found": len(self._entries), "first": first, "rows": rows, "latest": latest}
+
+    def tick_showing(self, time: int) -> int:
+        """The first tick that shows all the known steps up to `time`."""
+        taken = bisect_right(self._entries, time, key=attrgetter("time"))
+        return self._entries[taken - 1].tick if taken else 0
 
     def step(self, place: int) -> dict[str, Any]:
         time, tick, words = self._entries[place]

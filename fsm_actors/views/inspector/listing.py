@@ -1,8 +1,8 @@
-"""The list: failed actors, living ones, and then the members of swarms, narrowed by a search or by a state."""
+"""The list: failed actors, living ones, other ended ones, and members of swarms. A search or a state narrows it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
 from fsm_actors.chart.model import Model, Node
@@ -12,6 +12,7 @@ from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.counts import Series, series_of
+from fsm_actors.views.inspector.ended import has_failed, how_it_ended
 from fsm_actors.views.inspector.previews import label, name_label, states_preview
 
 _WORDS: Final = 8
@@ -24,7 +25,7 @@ Wanted = Callable[[Series], bool]
 
 def rows(
     monitor: Monitor,
-    failed: Sequence[Actor],
+    ended: Mapping[int, Actor],
     search: str,
     wanted: Wanted | None,
     stretch: tuple[int, int],
@@ -37,13 +38,19 @@ def rows(
     (first, count), (number, member) = stretch, sought or (None, None)
     words, living = search.casefold().split()[:_WORDS], list(monitor.actors.values())
     hosts = [monitor.actors[name] for name in monitor.swarms if name in monitor.actors]
-    actors, total = living, len(failed) + len(living)
+    actors, total = living, len(ended) + len(living)
     if wanted is not None:
         actors = yield from _matching(actors, None, lambda model, leaf: wanted(series_of(model, leaf)))
     for word in words:
         actors = yield from _matching(actors, word, _has_word(word))
-    failed = [actor for actor in failed if not wanted and all(_is_named(actor, word) for word in words)]
-    actors = [*failed, *actors] if failed else actors
+    failed: list[Actor] = []
+    others: list[Actor] = []
+    for piece in pieces(sorted(ended) if wanted is None else ()):
+        for actor in map(ended.__getitem__, piece):
+            if all(word in _words_for_ended(actor) for word in words):
+                (failed if has_failed(actor) else others).append(actor)
+        yield
+    actors = [*failed, *actors, *others] if ended else actors
     shown, found = [_row(actor) for actor in actors[first : first + count]], len(actors)
     place = None if number is None or member is not None else (yield from _place_of(number, actors))
     for host in hosts:
@@ -55,7 +62,7 @@ def rows(
         start = max(first - found, 0)
         shown += members.rows(host, ids[start : start + count - len(shown)])
         total, found = total + everyone, found + len(ids)
-    return {"total": total, "found": found, "first": first, "rows": shown, "place": place}
+    return {"total": total, "ended": len(ended), "found": found, "first": first, "rows": shown, "place": place}
 
 
 def _place_of(number: int, actors: Sequence[Actor]) -> Job[int | None]:
@@ -72,8 +79,8 @@ def _has_word(word: str) -> Callable[[Model, Node], bool]:
     return lambda model, leaf: word in model.name.casefold() or word in leaf.path.casefold()
 
 
-def _is_named(failed: Actor, word: str) -> bool:
-    return word in f"{failed.name} {failed.program.model.name} failed".casefold()
+def _words_for_ended(actor: Actor) -> str:
+    return f"{actor.name} {actor.program.model.name} ended {how_it_ended(actor)}".casefold()
 
 
 def _matching(actors: Sequence[Actor], word: str | None, fits: Callable[[Model, Node], bool]) -> Job[list[Actor]]:
@@ -95,9 +102,10 @@ def _matching(actors: Sequence[Actor], word: str | None, fits: Callable[[Model, 
 
 
 def _row(actor: Actor) -> list[Any]:
+    """Its number, name and states. The row of one that has ended says how, and has a fourth item."""
     if not actor.alive:
-        states = "failed" if actor.ending and actor.ending.reason == "error" else "ended"
-    elif (swarm := swarm_in(actor.ref)) is not None:
+        return [actor.number, name_label(actor.name), how_it_ended(actor), "ended"]
+    if (swarm := swarm_in(actor.ref)) is not None:
         states = label(f"swarm of {swarm.chart.name}", 80)
     else:
         states = states_preview(actor.leaves())

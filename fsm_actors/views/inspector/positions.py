@@ -23,26 +23,40 @@ from fsm_actors.views.inspector.previews import label, preview
 
 _CLASSES: Final = 14
 _LENSES: Final = 40
+_REMEMBERED: Final = 1000  # classes of one lens
+_OTHERS: Final = object()
 _SIDES: Final = ("team", "side", "faction", "group", "kind", "species", "colour", "color")
+
+
+class Legends:
+    """What the map remembers, so that a class keeps its colour and its shape when others come and go."""
+
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.lenses: dict[str, str] = {}  # the caption of each one that has been on offer
+        self.numbers: dict[str, dict[Hashable, int]] = {}  # for each lens, its classes in the order of first sight
 
 
 class _Classes:
     """The classes that one lens finds. Past a number that a legend can show, the rest are one."""
 
-    def __init__(self, lens: str, history: History) -> None:
-        self.lens, self._history = lens, history
+    def __init__(self, lens: str, legends: Legends) -> None:
+        self.lens, self._history = lens, legends.history
         self._kind, _, self._argument = lens.partition(":")
-        self.legend: list[list[Any]] = []  # a name, its colour among the counts, and whether it is drawn faintly
+        self.legend: list[list[Any]] = []  # a name, its colour, whether it is drawn faintly, and its shape
         self.column = array("B")
-        self._numbers: dict[Hashable, int] = {}
+        self._numbers: dict[Hashable, int] = {}  # the place of each class in the legend
+        self._seen = legends.numbers.setdefault(lens, {})
         self._states: dict[int, tuple[Owner, Node]] = {}  # by their places in the legend
+        if len(self._seen) > _REMEMBERED:  # as for a field whose text is ever new
+            self._seen.clear()
 
     def add(self, batch: Batch) -> None:
         model, owner = batch.model, owner_of(batch.model)
         keys: list[Any]
         if self._kind == "field":
             keys = [value if type(value) is str else _key(value) for value in batch.values(self._argument)]
-            numbers = {key: self._number(key, key if type(key) is str else preview(key)) for key in set(keys)}
+            numbers = {key: self._number(key, key if type(key) is str else preview(key)) for key in dict.fromkeys(keys)}
         elif self._kind == "state" and (slot := int(self._argument)) < model.root.width:
             keys = batch.leaves(slot)
             numbers = {key: self._state(batch, slot, key) for key in sorted(set(keys))}
@@ -63,10 +77,12 @@ class _Classes:
     def _number(self, key: Hashable, name: str, colour: int | None = None, faint: bool = False) -> int:
         if key not in self._numbers:
             if len(self.legend) >= _CLASSES:
-                self.legend[_CLASSES:] = [["others", -1, False]]
+                self.legend[_CLASSES:] = [["others", -1, False, self._seen.setdefault(_OTHERS, len(self._seen))]]
                 return _CLASSES
             self._numbers[key] = len(self.legend)
-            self.legend.append([label(name, 40), colour, faint])
+            # A replay loads an enum's class anew for each jump, so the value of a field goes by its name.
+            number = self._seen.setdefault(name if self._kind == "field" else key, len(self._seen))
+            self.legend.append([label(name, 40), number if colour is None else colour, faint, number])
         return self._numbers[key]
 
     def shown(self) -> dict[str, Any]:
@@ -77,7 +93,7 @@ class _Classes:
             if names[leaf.name] > 1:
                 chart = f" ({self._history.title(owner)})" * (paths[leaf.label] > 1)
                 self.legend[number][0] = label(leaf.label, 40) + chart
-        return {"lens": self.lens, "legend": self.legend, "column": packed(self.column)}
+        return {"lens": self.lens, "legend": self.legend, "varies": len(self._seen) > 1, "column": packed(self.column)}
 
 
 def _key(value: object) -> Hashable:
@@ -98,7 +114,7 @@ def _is_end(leaf: Node) -> bool:
 
 
 def survey(
-    monitor: Monitor, actors: Sequence[Actor], numbers: Numbers, wanted: tuple[str, str], history: History
+    monitor: Monitor, actors: Sequence[Actor], numbers: Numbers, wanted: tuple[str, str], legends: Legends
 ) -> Job[dict[str, Any] | None]:
     """None if there is no space, and no one has a place. Actors come first, and then the members of swarms.
 
@@ -116,10 +132,12 @@ def survey(
     examples: dict[Model, Batch] = {}
     for batch in batches:
         examples.setdefault(batch.model, batch)
-    lenses = _lenses(examples)
+    lenses = legends.lenses
+    if len(lenses) < 2 * _LENSES and (examples or not lenses):
+        lenses |= _lenses(examples)
     side = next((lens for name in _SIDES if (lens := f"field:{name}") in lenses), None)
     usual = (side, "state:0") if side else ("state:0", "chart")
-    both = [_Classes(lens if lens in lenses else default, history) for lens, default in zip(wanted, usual, strict=True)]
+    both = [_Classes(lens if lens in lenses else default, legends) for lens, default in zip(wanted, usual, strict=True)]
     ids, members, xs, ys = array("I"), array("d"), array("d"), array("d")
     for batch in batches:
         ids.extend(batch.ids)

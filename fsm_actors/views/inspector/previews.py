@@ -40,10 +40,10 @@ def states_preview(leaves: Sequence[Node]) -> str:
 
 
 def id_of(value: object) -> int | str | None:
-    """What the page knows a living actor by, or a living member of a swarm, if `value` refers to one."""
+    """What the page knows an actor by, or a living member of a swarm, if `value` refers to one."""
     if isinstance(value, EntityRef) and value.alive:
         return f"{actor_of(value._host).number}.{value.id}"
-    return actor_of(value).number if isinstance(value, ActorRef) and value.alive else None
+    return actor_of(value).number if isinstance(value, ActorRef) and actor_of(value).number >= 0 else None
 
 
 def preview(value: object) -> str:

@@ -14,7 +14,6 @@ from typing import Any, Final
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
-from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.store import Diverged, Replay
 from fsm_actors.views.inspector.controls import HeadlessControls
@@ -33,6 +32,7 @@ class ReplayControls(HeadlessControls, Observer):
         self.first, self.last = replay.first, replay.last
         self._replay, self._end = replay, replay.last
         self._scout = Scout(scout)
+        self.recorded_ends = self._scout.ended.by_number
         replay.observe(self)
 
     @property
@@ -49,7 +49,7 @@ class ReplayControls(HeadlessControls, Observer):
 
     def on_spawn(self, ref: ActorRef[Any]) -> None:
         """A fresh world announces its actors before it plays, so the chosen one has its steps from the snapshot on."""
-        self._meet(actor_of(ref).world)  # type: ignore[attr-defined]
+        self._meet(monitor_of(ref).world)
 
     def _meet(self, world: World) -> None:
         if world is not self.world:

@@ -3,30 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
-from fsm_actors.chart.events import name_of
+from fsm_actors.chart.events import ERROR, name_of
 from fsm_actors.chart.model import Model
 from fsm_actors.describe import captions
 from fsm_actors.engine.observers import RuleInfo, Step
+from fsm_actors.engine.run.records import Done, Move, Result
+from fsm_actors.engine.run.settle import DONE
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.tables.entities import swarm_in
+from fsm_actors.views.inspector.ended import how_it_ended
 from fsm_actors.views.inspector.previews import event_preview, id_of, label, name_label, preview
 
 _CHANGES: Final = ("exited", "paused", "entered", "resumed")
 
-
 Words: TypeAlias = dict[str, Any]
 
 
+class TakenStep(NamedTuple):
+    """A step, with what can only be read from its actor while it is being taken."""
+
+    step: Step
+    sender: Any
+    queued: list[Any]  # the events of the steps that the actor has queued for itself
+    has_errors: bool
+
+    @classmethod
+    def of(cls, actor: Actor, step: Step) -> TakenStep:
+        queued, work = [], actor.work
+        for item in work.raised if work else ():
+            if isinstance(item, Move | Done):
+                queued.append(step.event if isinstance(item, Move) else DONE)
+            elif isinstance(item, tuple):
+                _, event, _, _ = item.envelope if isinstance(item, Result) else item
+                queued.append(event)
+        return cls(step, actor.sender, queued, bool(work and work.errors))
+
+    def has_queued(self, event: Any) -> bool:
+        return any(event is one for one in self.queued) or (self.has_errors and name_of(event) == ERROR)
+
+
 class Narrator(Observer):
-    """Puts into words what happens to the actors that a subclass traces."""
+    """Puts into words what happens to the actors that a subclass traces.
+
+    Only mail has a sender. A step that an actor takes by itself right afterwards, such as one for an `always` rule or
+    for an event that it emitted, says which mail it `follows`.
+    """
 
     traces_all = False
-    _cause: tuple[Actor | None, Any, Words] = None, None, {}  # of the latest step: who took it, its event and sender
+
+    def __init__(self) -> None:
+        self.latest: dict[int, tuple[TakenStep, Words]] = {}  # for each actor, a step and the mail that led to it
 
     def followed(self, name: str) -> Actor | None:
         raise NotImplementedError
@@ -35,29 +66,40 @@ class Narrator(Observer):
         """It may be given an actor that it does not follow."""
         raise NotImplementedError
 
-    def narrate(self, actor: Actor, step: Step, sender: Any) -> None:
+    def source_of(self, actor: Actor, event: Any, sender: Any) -> Words:
+        return {} if sender is None else {"sender": name_label(sender.name), "sender_id": id_of(sender)}
+
+    def narrate(self, actor: Actor, taken: TakenStep) -> None:
+        step = taken.step
         if swarm_in(actor.ref) is not None:
             if step.rules:
                 self.note(actor, _of_swarm(step), step.event)
             return
-        (words, event), (earlier, earlier_event, source) = _of_actor(step, actor.program.model), self._cause
-        is_automatic = any(rule.trigger == "always" for rule in step.rules)
-        if event is not None:
-            source = _sender(sender)
-        elif source and earlier is actor and step.event is earlier_event and is_automatic:
-            source = {**source, "follows": label(name_of(earlier_event), 40)}
+        earlier, mail = self.latest.get(actor.number, (None, {}))
+        is_queued = earlier is not None and earlier.has_queued(step.event)
+        has_same_event = earlier is not None and step.event is earlier.step.event
+        words, event = _of_actor(step, actor.program.model, is_queued and has_same_event)
+        if is_queued or (has_same_event and any(rule.trigger in ("always", "unwind") for rule in step.rules)):
+            source = mail
+        elif event is not None:
+            source = self.source_of(actor, event, taken.sender)
+            mail = source and {**source, "follows": label(name_of(event), 40)}
         else:
-            source = {}
-        self._cause = actor, step.event, source
-        self.note(actor, words | source, event)
+            source = mail = {}
+        self.latest[actor.number] = taken, mail
+        if step.states or not actor.outcome:  # leaving a final state is no news
+            self.note(actor, words | source, event)
 
     def on_step(self, step: Step) -> None:
         if actor := self.followed(step.actor):
-            self.narrate(actor, step, actor.sender)
+            self.narrate(actor, TakenStep.of(actor, step))
 
     def on_unhandled(self, actor: str, event: Any) -> None:
         if found := self.followed(actor):
-            self.note(found, {"kind": "unhandled", "cause": event_preview(event), **_sender(found.sender)}, event)
+            earlier, mail = self.latest.get(found.number, (None, {}))
+            is_queued = earlier is not None and earlier.has_queued(event)
+            source = mail if is_queued else self.source_of(found, event, found.sender)
+            self.note(found, {"kind": "unhandled", "cause": event_preview(event), **source}, event)
 
     def on_error(self, actor: str, error: BaseException) -> None:
         if found := self.followed(actor):
@@ -67,27 +109,26 @@ class Narrator(Observer):
         self.note(actor_of(ref), {"kind": "life", "cause": "restarted"})
 
     def on_stop(self, ref: ActorRef[Any]) -> None:
-        self.note(actor_of(ref), {"kind": "life", "cause": "ended"})
+        self.latest.pop((actor := actor_of(ref)).number, None)
+        self.note(actor, {"kind": "life", "cause": how_it_ended(actor)})
 
 
-def _sender(ref: Any) -> Words:
-    """An actor that has ended keeps its number, by which a recording still finds its life."""
-    if ref is None:
-        return {}
-    number = actor_of(ref).number if isinstance(ref, ActorRef) else -1
-    return {"sender": name_label(ref.name), "sender_id": number if number >= 0 else id_of(ref)}
-
-
-def _of_actor(step: Step, model: Model) -> tuple[Words, Any]:
-    """The words, and the event if that is the cause. An `always` rule only sees the event of an earlier step."""
-    by_event = not step.rules or step.rules[0].trigger == "on" or step.rules[0].number < 0
-    if by_event:
-        cause = event_preview(step.event) if step.event is not None else "code" if step.rules else _unprompted(step)
+def _of_actor(step: Step, model: Model, is_queued_move: bool) -> tuple[Words, Any]:
+    """The words, and the event if that is the cause. Other steps only see the event of an earlier one."""
+    first, event = step.rules[0] if step.rules else None, None
+    if first is None:
+        cause = name_of(step.event) if step.states else "stop"  # the others are "start" and "reload"
+    elif first.trigger == "unwind":
+        cause = "pop"
+    elif first.number < 0 and (is_queued_move or step.event is None):
+        cause = "goto" if first.move == "to" else str(first.move)
+    elif first.number < 0 or first.trigger == "on":
+        cause = event_preview(event := step.event)
     else:
         cause = label(", ".join(dict.fromkeys(_trigger(rule, model) for rule in step.rules)))
     by = label(", ".join(_last_name(rule.state) or step.chart for rule in step.rules))
     changes = {kind: _leaves(getattr(step, kind)) for kind in _CHANGES}
-    return {"kind": "step", "cause": cause, "by": by, **changes}, step.event if by_event else None
+    return {"kind": "step", "cause": cause, "by": by, **changes}, event
 
 
 def _of_swarm(step: Step) -> Words:
@@ -95,10 +136,6 @@ def _of_swarm(step: Step) -> Words:
     if name_of(step.event) == PARCEL:
         return {"kind": "life", "cause": "mail to single members"}
     return {"kind": "passed", "cause": event_preview(step.event)}
-
-
-def _unprompted(step: Step) -> str:
-    return "start" if step.entered else "stop"
 
 
 def _trigger(info: RuleInfo, model: Model) -> str:

@@ -16,6 +16,7 @@ export function details(page) {
     if (what === "member") return h("div", h("span.faint", "Member of "), link(() => page.choose(value[0]), value[1]));
     if (what === "swarm") return h("div.faint", value);
     if (what === "failed") return h("div", h("span.faint", "It failed in "), value);
+    if (what === "ended") return h("div", h("span.faint", "It ended at "), value);
     if (what === "claims") return h("div", h("span.faint", "Resources: "), value);
     return what === "error" ? h("div.bad", value) : h("div", h("span.faint", "Holding "), h("code", value));
   }
@@ -32,8 +33,10 @@ export function details(page) {
     writeName($("name"), actor?.name ?? (page.chosen === null ? "No actor" : "Not in the world now"));
     write($("status"), actor?.status ?? "");
     if (!actor) return;
+    $("details").classList.toggle("ended", !actor.alive);
     const { error, failed_in: failed, swarm, member_of: member, parent } = actor;
-    const facts = { error, failed, swarm, member, parent, held: actor.held.join(", "), claims: actor.claims.join("; ") };
+    const ended = typeof actor.ended_at === "number" && duration(actor.ended_at);
+    const facts = { error, failed, ended, swarm, member, parent, held: actor.held.join(", "), claims: actor.claims.join("; ") };
     fill($("about"), Object.entries(facts).filter(([, value]) => value), about);
     fill($("sight"), actor.sight, sense);
     fill($("data"), actor.data.map((row, place) => (place < ROWS ? row : ["…", "more fields are left out", null])), field);

@@ -22,7 +22,7 @@ export function lifeStory(page) {
     const actor = owner;
     going = going.then(async () => {
       if (!life || actor !== owner) return;
-      const answer = await call("visit", { actor, step: Math.max(current(), 0), ...values }).catch(() => null);
+      const answer = await call("visit", { actor, step: Math.max(current(), 0), sent: toSender, ...values }).catch(() => null);
       if (!answer || actor !== owner) return;
       picked = answer.step;
       page.heard(answer.status);

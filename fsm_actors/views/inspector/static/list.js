@@ -12,7 +12,8 @@ export function actorList(page) {
   let column = null; // of the counts: the one state that the list is narrowed to
   let sought = page.chosen; // the actor to scroll to, once the server has told its place
 
-  function paint(element, [id, name, states] = ["", "…", ""]) {
+  function paint(element, [id, name, states, ended] = ["", "…", ""]) {
+    element.classList.toggle("ended", Boolean(ended));
     element.dataset.id = id;
     element.ariaSelected = id === page.chosen;
     element.title = `${name}\n${states}`;
@@ -28,7 +29,8 @@ export function actorList(page) {
     (answer, asked) => {
       if (asked.search !== search.value || asked.column !== column) return;
       rows.show(answer);
-      write($("found"), asked.search.trim() || column !== null ? `${count(answer.found)} of ${count(answer.total)}` : count(answer.total));
+      const { found, total, ended } = answer, everyone = ended ? `${count(total - ended)} + ${count(ended)} ended` : count(total);
+      write($("found"), asked.search.trim() || column !== null ? `${count(found)} of ${count(total)}` : everyone);
       if (page.chosen === null && answer.rows.length) page.choose(answer.rows[0][0]);
       if (asked.actor !== sought) return;
       if (answer.place !== null) rows.reveal(answer.place);

@@ -45,7 +45,7 @@ function spread(xs, ys, place, radius) {
 export function map(page) {
   const canvas = $("plot"), stage = canvas.parentElement;
   const choices = { colour: "", shape: "", layer: "" }; // "" leaves the choice to the server
-  const numbers = new Map(); // for each lens and layer, the classes in the order of their first sighting
+  const numbers = new Map(); // for each layer, its texts in the order of first sight
   let found = null, points = null, graph = null, picture = null, bounds = null, frame = null, fetching = false;
   const view = panzoom(stage, draw, (event) => {
     const place = nearest(event);
@@ -56,9 +56,9 @@ export function map(page) {
   const pixel = (x, y) => [frame.left + x * frame.scale, frame.top + y * frame.scale];
   const project = (place) => pixel(points.across[place], points.down[place]);
 
-  function numberOf(lens, name) {
-    if (!numbers.has(lens)) numbers.set(lens, new Map());
-    const seen = numbers.get(lens);
+  function numberOf(layer, name) {
+    if (!numbers.has(layer)) numbers.set(layer, new Map());
+    const seen = numbers.get(layer);
     if (!seen.has(name)) seen.set(name, seen.size);
     return seen.get(name);
   }
@@ -155,7 +155,7 @@ export function map(page) {
     $("layers").hidden = !layers.length;
     fill($("layer"), [...layers, NO_LAYER], (name) => new Option(name === NO_LAYER ? "none" : name, name));
     if (document.activeElement !== $("layer")) $("layer").value = layer?.name ?? NO_LAYER;
-    const inks = layer?.classes?.map((name) => NAMED.get(name) ?? colourOf(13 - (numberOf(`layer:${layer.name}`, name) % 14)));
+    const inks = layer?.classes?.map((name) => NAMED.get(name) ?? colourOf(13 - (numberOf(layer.name, name) % 14)));
     picture = layer ? paint(layer, inks) : null;
     const classes = layer?.classes?.map((name, place) => [name, `${inks[place]}60`]).sort() ?? [];
     const keys = [...classes, ...(layer?.others ? [["others", colourOf(-1)]] : [])];
@@ -185,8 +185,8 @@ export function map(page) {
     if (!found || !hasGraph(found.space?.key)) return draw(fill($("map-legend"), []));
     const { colour, shape, space } = found, xs = unpack(found.xs, Float64Array), ys = unpack(found.ys, Float64Array);
     const [across, down] = graph || space?.kind === "grid" ? spread(xs, ys, onMap, graph ? graph.spacing / 6 : 0.35) : [xs, ys];
-    const inks = colour.legend.map(([name, number]) => NAMED.get(name) ?? colourOf(number ?? numberOf(colour.lens, name)));
-    const outlines = shape.legend.map(([name]) => SHAPES[shape.legend.length > 1 ? numberOf(shape.lens, name) % SHAPES.length : 0]);
+    const inks = colour.legend.map(([name, number]) => NAMED.get(name) ?? colourOf(number));
+    const outlines = shape.legend.map(([, , , number]) => SHAPES[number % SHAPES.length]);
     points = {
       ids: unpack(found.ids, Uint32Array), members: unpack(found.members, Float64Array), xs, ys, across, down, alone: across.every(Number.isInteger),
       colours: unpack(colour.column, Uint8Array), shapes: unpack(shape.column, Uint8Array),
@@ -199,7 +199,7 @@ export function map(page) {
     const byName = (a, b) => a[0].localeCompare(b[0]);
     const keys = [
       ...colour.legend.map(([name], place) => [name, inks[place], null]).sort(byName),
-      ...(shape.legend.length > 1 ? shape.legend.map(([name], place) => [name, null, outlines[place]]).sort(byName) : []),
+      ...(shape.varies ? shape.legend.map(([name], place) => [name, null, outlines[place]]).sort(byName) : []),
     ];
     fill($("map-legend"), keys, ([name, ink, d]) => h("span", ink ? swatch(ink) : svg("svg", { viewBox: "-1.3 -1.3 2.6 2.6" }, svg("path", { d })), name));
     showLayer(space);
