@@ -5,6 +5,7 @@ import copy
 import gc
 import random
 import threading
+import tracemalloc
 import weakref
 import zlib
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -16,7 +17,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from fsm_actors import Chart, Observer, SnapshotError, UsageError, World, transient
+from fsm_actors import Chart, Grid, Observer, SnapshotError, UsageError, World, transient
 from fsm_actors.scenario import Run, load_scenario
 from fsm_actors.store import record
 from fsm_actors.swarm import Swarm
@@ -83,6 +84,12 @@ class Label(str):
     pass
 
 
+def unevenly_set():
+    pair = [Slotted(), Slotted()]
+    pair[1].empty = 1
+    return pair
+
+
 def loop():
     (items := []).append(items)
     return items
@@ -104,7 +111,9 @@ def loop():
         (Slotted, lambda v: (v.full.clear(), setattr(v, "empty", 1)), lambda v: (v.full[:], hasattr(v, "empty"))),
         (lambda: Frozen([1]), lambda v: v.items.clear(), repr),
         (loop, lambda v: v.append(1), len),
-        (lambda: Keyword(), lambda v: setattr(v, "from", 1), lambda v: hasattr(v, "from")),
+        (lambda: [Slotted(), Slotted()], lambda v: setattr(v[1], "empty", 1), lambda v: hasattr(v[1], "empty")),
+        (unevenly_set, lambda v: delattr(v[1], "empty"), lambda v: [hasattr(one, "empty") for one in v]),
+        (Keyword, lambda v: setattr(v, "from", 1), lambda v: hasattr(v, "from")),
         (lambda: Label("a"), lambda v: setattr(v, "uses", 1), lambda v: repr(vars(v))),
     ],
 )
@@ -319,6 +328,24 @@ def test_a_swarm_goes_back_in_place_and_one_attached_since_is_free_again(world):
         world.step(2)
         world.rewind(mark)
         assert (column.tolist(), world.counts()) == ([0, 0, 0], {"growing": 3})
+
+
+def test_the_index_of_a_space_is_not_copied_and_is_built_again():
+    chart = Chart("walker", {"x": 0, "y": 0, "speed": 0, "near": 0})
+    chart.state("walking").on_update("near = count(True for o in nearby(1))\nx += speed")
+    world = World(headless=True, space=Grid(500, 500), timing="tick")
+    still, _ = world.spawn(chart), world.spawn(chart, data={"speed": 1})
+    world.step()
+    world.checkpoint()
+    tracemalloc.start()
+    mark, (size, _) = world.checkpoint(), tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert size < 500 * 500
+    for _ in range(2):
+        for near in (1, 0, 0):
+            world.step()
+            assert still.data.near == near
+        world.rewind(mark)
 
 
 def test_an_actor_of_another_world_is_not_rewound(world):

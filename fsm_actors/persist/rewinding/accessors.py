@@ -10,7 +10,8 @@ from array import array
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import chain, islice, repeat
+from functools import cache
+from itertools import chain, compress, islice, repeat
 from keyword import iskeyword
 from random import Random
 from types import MemberDescriptorType
@@ -187,20 +188,25 @@ def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Aspect:
     is_plain = not hooked and all(
         getattr(cls, name) is member and not iskeyword(name) for name, member in slots.items()
     )
-    read_quickly, write_quickly = _compiled(list(slots) if is_plain else [], hints)
+    code_without = cache(lambda unset: _compiled([name for name in slots if name not in unset], hints))
 
     def read(objects: list[Any]) -> Any:
-        """The layout is None if a slot is empty, or if the class watches its attributes."""
-        if is_plain:
-            with suppress(AttributeError):
-                return read_quickly(objects)
+        """The layout is None if the objects differ in which slots are unset, or if the class watches its attributes."""
+        if is_plain and objects:
+            unset = tuple([name for name in slots if not hasattr(objects[0], name)])
+            if not any(any(map(hasattr, objects, repeat(name))) for name in unset):
+                with suppress(AttributeError):
+                    values, layout = code_without(unset)[0](objects)
+                    return values, (*layout, unset)
         return [_slot(member, one) for one in objects for member in members], None
 
     def write(objects: list[Any], values: list[Any], layout: Any) -> None:
         if layout is not None:
-            _, holders, names = layout or ((), (), ())
-            write_quickly(objects, iter(values))
+            _, holders, names, unset = layout
+            code_without(unset)[1](objects, iter(values))
             deque(map(setattr, holders, names, values[len(values) - len(names) :]), 0)
+            for name in unset:
+                deque(map(delattr, compress(objects, map(hasattr, objects, repeat(name))), repeat(name)), 0)
             return
         for one, row in zip(objects, zip(*[iter(values)] * len(members), strict=True), strict=True):
             for member, value in zip(members, row, strict=True):
@@ -215,7 +221,7 @@ def _compiled(names: list[str], hints: Hints) -> tuple[Any, Any]:
     """Functions that read and write the slots of many objects.
 
     The values are a row for each object, and then what the rare and own slots hold. The layout is the values to look
-    into, and the object and the name of each of those last values. It is empty if there are no hints.
+    into, and the object and the name of each of those last values.
     """
     empty = {name: hints.own.get(name, "None") for name in names if name in hints.own or name in hints.rare}
     usual = [name for name in names if name not in empty]
@@ -230,7 +236,7 @@ def _compiled(names: list[str], hints: Hints) -> tuple[Any, Any]:
             reading.append(f"  if {test}: holders.append(one); names.append({name!r}){look}")
         reading += [" values += map(getattr, holders, names)", " return values, (found, holders, names)"]
     else:
-        reading.append(" return values, ()")
+        reading.append(" return values, (values, (), ())")
     writing = ["def write(objects, values):", f" for one, {row} in zip(objects, *[values] * {len(usual)}):"]
     writing += [f"  one.{name} = {source}" for name, source in empty.items()] or ["  pass"]
     code: dict[str, Any] = {}

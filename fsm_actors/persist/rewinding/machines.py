@@ -28,6 +28,9 @@ OF_A_VISIT: Final = Hints(
     rare=("mode", "call"),
     own={"heard": "{}", "frames": "[]", "claims": "()"},
 )
+OF_A_MEMBER: Final = Hints(  # of a space, which replaces `at` and never changes it
+    closed=("order", "f_x", "f_y", "f_node", "place", "held", "actor", "chart", "at", "values")
+)
 
 
 def _read_cells(machines: list[Entity]) -> tuple[list[Any], Any]:

@@ -24,7 +24,7 @@ from fsm_actors.persist.classes import registered
 from fsm_actors.persist.encoding import WHOLE, flattened, full_name
 from fsm_actors.persist.rewinding.accessors import CLOSED_DICT, ITEMS, Aspect, Hints
 from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Image, Opaque
-from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_VISIT, stacks_of
+from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_MEMBER, OF_A_VISIT, stacks_of
 from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
@@ -40,6 +40,8 @@ from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.mail.inlet import Inlet
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.topics import Topics
+from fsm_actors.runtime.space.member import Member
+from fsm_actors.runtime.space.search import Search
 from fsm_actors.runtime.stepper import Stepper
 from fsm_actors.runtime.tasks.calls import Calls
 from fsm_actors.runtime.tasks.channels import Channel
@@ -69,6 +71,7 @@ LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
     Inlet: ("from_threads", "_loop", "_thread"),
     Topics: ("_listeners", "_listened", "_collected"),
     Roster: ("_plans", "_orders", "_changed"),  # which are made anew
+    Search: ("by_state", "_indexes", "_chosen", "_spacing", "_finest"),  # as are these
     Stepper: ("order", "in_hook", "began", "on_rewind"),
     Jobs: ("_bell", "_waking", "latest"),
     JobRunner: ("wrapper",),
@@ -98,6 +101,8 @@ class _WorldAnatomy(Anatomy):
             return [*super().dissect(cls, OF_A_MACHINE._replace(left_alone=left_alone)), CELLS]
         if cls is Appointment:  # its action is a sleep or a timeout of the host's
             return super().dissect(cls, Hints(closed=("action",)))
+        if issubclass(cls, Member):
+            return super().dissect(cls, OF_A_MEMBER)
         if cls is Visit:
             return super().dissect(cls, OF_A_VISIT)
         aspects = super().dissect(cls, Hints(left_alone))
@@ -183,6 +188,8 @@ def rewind(kernel: Kernel, mark: Mark) -> None:
             image.put_back()
     owners.put_back(mark._image.objects, mark._owners)
     kernel.scheduler.roster.invalidate()
+    if kernel.space is not None:
+        kernel.space.search.drop_indexes()
     if status.traced != mark._traced:
         for actor in mark._living:
             kernel.trace(actor, status.traced)

@@ -45,7 +45,13 @@ class Search:
         self._spacing: dict[str | None, tuple[float, int]] = {}  # by chart, and for how many more searches it serves
 
     def clear(self) -> None:
-        for table in (self.blocks, self.by_state, self._members, self._indexes, self._chosen, self._spacing):
+        self.blocks.clear()
+        self._members.clear()
+        self.drop_indexes()
+
+    def drop_indexes(self) -> None:
+        """The next search builds those that it needs."""
+        for table in (self.by_state, self._indexes, self._chosen, self._spacing):
             table.clear()
         self._finest = 0.0
 
