@@ -44,7 +44,7 @@ class Clock:
         self.tick = 0
         self.start: datetime | None = None
         self.carry = 0.0  # what rounding `now` left over
-        self.unweighed = 0  # for `payloads`; it is here because all the machines of a world share their clock
+        self.unweighed = 0  # for `size_limits`; it is here because all the machines of a world share their clock
 
     def advance(self, dt: float) -> None:
         exact = dt * SECOND + self.carry

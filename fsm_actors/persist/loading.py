@@ -24,7 +24,7 @@ from fsm_actors.engine.clock import NEVER, SECOND, SLACK, TIMINGS
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.observers import NOBODY
 from fsm_actors.engine.randomness import MASK, Stream
-from fsm_actors.engine.run import calls, settle
+from fsm_actors.engine.run import settle, sub_behaviours
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import Program
@@ -138,7 +138,7 @@ class LoadedMachine:
 
     def _call(self, visit: Visit, stored: Any) -> None:
         node, migration = visit.node, self.migration
-        if not calls.is_include(node):
+        if not sub_behaviours.is_include(node):
             migration.lose(f"{node.label!r} is no longer an included chart, so its visits lose their data")
             return
         values = self.decoder.fields(stored["data"], migration.model.schema)
@@ -286,7 +286,7 @@ class LoadedMachine:
         me.moved, me.inputs, me.stamps = self.moved, self.inputs, self.stamps or None
         me.stream, me.outcome, me.claims = self.stream, self.outcome, in_order(self.claims)
         if self.has_calls:
-            calls.restack(me)
+            sub_behaviours.restack(me)
         if self.inputs is not None:
             settle.refresh_mask(me)
 
@@ -313,13 +313,13 @@ class LoadedMachine:
                 reach_final(me, node)
         for kind, visits in (("enter", self.new_paused), ("pause", self.new_paused[::-1])):
             for visit in visits:
-                with calls.showing_visit(me, visit.node, visit):
+                with sub_behaviours.showing_visit(me, visit.node, visit):
                     run_paused(me, visit, kind, RELOAD)
         for timer, paused in self.new_timers:
-            with calls.showing_visit(me, timer.node, paused):
+            with sub_behaviours.showing_visit(me, timer.node, paused):
                 _arm(me, timer, paused)
         for acquisition, me.paused_visit in self.new_requests:
-            with calls.showing_visit(me, acquisition.node, me.paused_visit):
+            with sub_behaviours.showing_visit(me, acquisition.node, me.paused_visit):
                 program.requests[acquisition](me, RELOAD)
         me.paused_visit = None
         if trail and program.traced:

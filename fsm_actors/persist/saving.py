@@ -13,10 +13,10 @@ from typing import Any, Final
 
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.model import Model, Node
-from fsm_actors.engine.run.calls import ordinary_root, present_data, without_calls
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import UNARMED, Armed, Call, Envelope, Visit
 from fsm_actors.engine.run.standalone import Standalone
+from fsm_actors.engine.run.sub_behaviours import ordinary_root, present_data, without_calls
 from fsm_actors.persist.claims import describe_claims
 from fsm_actors.persist.encoding import Encoder, Unsavable, flattened
 from fsm_actors.persist.fingerprints import entries_of, gathers_of

@@ -10,8 +10,8 @@ from fsm_actors.chart.events import Event, make_event, warn_of_hidden_type
 from fsm_actors.chart.model import Acquisition, Task
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import key_for_name
-from fsm_actors.engine.run.payloads import overflow, queued_events
 from fsm_actors.engine.run.records import Claim
+from fsm_actors.engine.run.size_limits import overflow, queued_events
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.core.actor import FREE, Actor, Address
 from fsm_actors.runtime.core.entities import EntityRef

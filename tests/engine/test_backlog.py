@@ -111,6 +111,6 @@ def random_run(seed):
 def test_leaving_offers_out_changes_nothing(offers, monkeypatch):
     seeds = range(20)
     quick, fewer = list(map(random_run, seeds)), len(offers)
-    monkeypatch.setattr(Route, "is_blind", lambda route, me: False)
+    monkeypatch.setattr(Route, "treats_events_alike", lambda route, me: False)
     assert list(map(random_run, seeds)) == quick
     assert len(offers) - fewer > 1.2 * fewer

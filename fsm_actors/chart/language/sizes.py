@@ -7,7 +7,7 @@ Three rules bound what a chart can hold:
 2. A container is copied when it is stored or sent, so no two places share one and none holds itself.
 3. Whatever goes into a container is weighed first (see `access.Place`).
 
-What is sent is counted as well (see `engine.run.payloads`).
+What is sent is counted as well (see `engine.run.size_limits`).
 
 A set is walked in sorted order, since its own order depends on the hash seed.
 """

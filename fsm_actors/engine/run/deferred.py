@@ -78,7 +78,7 @@ def backlog_of(me: Entity) -> Backlog:
     return backlog
 
 
-def is_blind(rules: Sequence[Rule]) -> bool:
+def treats_events_alike(rules: Sequence[Rule]) -> bool:
     """Whether `rules`, in asking order, treat all events alike, given that they have just moved nothing."""
     deferring: list[Node] = []
     for rule in rules:

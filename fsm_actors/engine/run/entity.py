@@ -23,7 +23,7 @@ from fsm_actors.chart.sub_behaviours import checked_values
 from fsm_actors.engine import logs
 from fsm_actors.engine.clock import NEVER, SECOND, Clock, flicks
 from fsm_actors.engine.randomness import Stream
-from fsm_actors.engine.run import payloads
+from fsm_actors.engine.run import size_limits
 from fsm_actors.engine.run.records import UNARMED, Armed, Call, Claim, Envelope, Inputs, Move, Visit, Work
 from fsm_actors.errors import MailboxFull, UsageError
 
@@ -162,7 +162,7 @@ class Entity(_Warm):
             own = None if self.calls is None else self._stamps_for(names)
             (self.stamps if own is None else own)[".".join(names)] = self.clock.now
 
-    # Visits that have data of their own, which `calls` explains
+    # Visits that have data of their own, which `sub_behaviours` explains
 
     def calls_around(self, node: Node) -> tuple[Call, ...]:
         """Of the active `node` and the states around it, the calls that have data of their own."""
@@ -322,11 +322,11 @@ class Entity(_Warm):
 
     def check_room(self, size: int) -> None:
         """An expression is about to store so many items. Raises `DataError` if the data holds too much."""
-        payloads.check_room(self, size)
+        size_limits.check_room(self, size)
 
     def count_payload(self, size: int) -> None:
         """An expression is about to send so many items. Raises `MailboxFull` if too much is waiting."""
-        payloads.count_payload(self, size)
+        size_limits.count_payload(self, size)
 
     def before_end(self) -> None:
         """All states are about to exit."""

@@ -16,7 +16,7 @@ from fsm_actors.chart.events import BUBBLE, Event, SharedEvent, patterns_for
 from fsm_actors.chart.handles import Target, Targets, reference_of
 from fsm_actors.chart.model import Acquisition, Action, Arguments, Model, Node, Part, Rule, Timer
 from fsm_actors.chart.spec import RuleSpec
-from fsm_actors.engine.run.deferred import is_blind
+from fsm_actors.engine.run.deferred import treats_events_alike
 from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.xstate import adapted
 
@@ -71,7 +71,7 @@ class Route(Lazy[int, Function]):
         "alone",
         "together",
         "leaves_in",
-        "blind",
+        "alike",
         "table",
         "event_class",
     )
@@ -87,7 +87,7 @@ class Route(Lazy[int, Function]):
         self.alone = Lazy(self._dispatcher)  # for a leaf, the code to run if no other slot has rules to ask
         self.together = Lazy(self._together)  # the same for the leaves of all its slots, of which it keeps a few
         self.leaves_in = itemgetter(*self.slots or [0])
-        self.blind: dict[Any, bool] = {}
+        self.alike: dict[Any, bool] = {}
         make = self._dispatcher if len(self.slots) < 2 else self._for_regions
         every = [rule for own in self.rules.values() for rule in own]
         self.event_class = program.event_class(every)
@@ -109,14 +109,14 @@ class Route(Lazy[int, Function]):
     def candidates(self, me: Entity) -> list[Rule]:
         return in_asking_order(rule for slot in self.slots for rule in self.chains[me.at[slot]])
 
-    def is_blind(self, me: Entity) -> bool:
+    def treats_events_alike(self, me: Entity) -> bool:
         """Whether the active states, having just let one event pass or wait, would do the same with any other."""
         leaves = self.leaves_in(me.at)
-        if (blind := self.blind.get(leaves)) is None:
-            if len(self.slots) > 1 and len(self.blind) >= _COMBINATIONS:
-                self.blind.clear()
-            blind = self.blind[leaves] = is_blind(self.candidates(me))
-        return blind
+        if (alike := self.alike.get(leaves)) is None:
+            if len(self.slots) > 1 and len(self.alike) >= _COMBINATIONS:
+                self.alike.clear()
+            alike = self.alike[leaves] = treats_events_alike(self.candidates(me))
+        return alike
 
     def _chain(self, leaf: int) -> list[Rule]:
         return in_asking_order(rule for node in self.program.lines[leaf] for rule in self.rules.get(node, ()))
@@ -220,7 +220,7 @@ class Program(Shared):
         self.keeps = any(rule.keeps for rule in model.rules())
         self.remembers = any(node.remembers for node in model.nodes)
         self.has_paused_hooks = any("paused" in node.hooks for node in model.nodes)
-        self.rings = bool(self.timed) and not traced  # whether its turn loop looks for alarms that have rung
+        self.checks_alarms = bool(self.timed) and not traced  # whether its turn loop looks for alarms that have rung
         self.has_event_set = bool(self._bits)
         self.update_slots = sorted({node.slot for node in model.nodes if "update" in node.hooks})
         self.has_turns = bool(self.update_slots) or self.has_paused_hooks or self.poll is not None

@@ -37,7 +37,7 @@ KEPT: Final = object()
 
 
 class Call:
-    """The data of one visit of an included chart, and what that hides while the visit lives. `calls` has the rules."""
+    """The data of one visit of an included chart, and what that hides meanwhile. See `sub_behaviours`."""
 
     __slots__ = ("node", "data", "stamps", "ended", "host", "hidden", "ordinary")
     host: Any  # the data in which it is shown

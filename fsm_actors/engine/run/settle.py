@@ -184,21 +184,21 @@ def defer(me: Entity, envelope: Envelope) -> None:
 def settle(me: Entity, event: Any, steps: int = 0) -> None:
     """Runs the machine until it rests. `always` rules see the latest event, and have taken `steps` already.
 
-    Mostly they are all that there is to see to, and then this spares the set-up of `work_off`.
+    Mostly they are all that there is to see to, and then this spares the set-up of `settle_fully`.
     """
     always = me.program.always
     while me.work is None and steps <= me.program.unwatched_steps:
         if always is None or always.table[me.at[always.slot]](me, event) is BUBBLE:
             if me.work is not None or (me.moved and me.deferred is not None):
-                work_off(me, event, steps, True)
+                settle_fully(me, event, steps, True)
             elif me.moved and me.at[0] >= 0:
                 me.moved = False
             return
         steps += 1
-    work_off(me, event, steps, False)
+    settle_fully(me, event, steps, False)
 
 
-def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
+def settle_fully(me: Entity, event: Any, steps: int, asked: bool) -> None:
     """All of settling. If `asked`, the `always` rules have just said no."""
     program, at = me.program, me.at
     always = program.always
@@ -260,7 +260,9 @@ def work_off(me: Entity, event: Any, steps: int, asked: bool) -> None:
                         steps, looping = 0, {}
                 elif kind is unskippable or number == backlog.newest:
                     skipped = ()
-                elif program.inbound[name].route.is_blind(me) and (always is None or always.is_blind(me)):
+                elif program.inbound[name].route.treats_events_alike(me) and (
+                    always is None or always.treats_events_alike(me)
+                ):
                     skipped += (kind,)
                 else:
                     skipped, unskippable = (), kind
@@ -335,7 +337,7 @@ def take_grants(me: Entity) -> None:
                 settle(me, claims.ACQUIRE)
 
 
-def hear_preemptions(me: Entity) -> None:
+def handle_preemptions(me: Entity) -> None:
     """Tells the machine of the units that its active states have lost."""
     me.preempted = False
     for claim in me.claims:

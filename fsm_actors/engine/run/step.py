@@ -19,7 +19,7 @@ from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.scopes import entering
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.observers import Step, describe
-from fsm_actors.engine.run import calls, xstate
+from fsm_actors.engine.run import sub_behaviours, xstate
 from fsm_actors.engine.run.claims import release_paused
 from fsm_actors.engine.run.records import Call, Done, Result, Visit
 from fsm_actors.errors import StackOverflow
@@ -64,7 +64,7 @@ def take(me: Entity, rules: Sequence[Rule], event: Any, *, in_span: bool = False
             overflow(me, scope)
             return
     if fresh is not None:
-        rules = [rule for rule in rules if rule.args is None or calls.prepare(me, rule, event, fresh)]
+        rules = [rule for rule in rules if rule.args is None or sub_behaviours.prepare(me, rule, event, fresh)]
         if not rules or (me.work is not None and me.work.fatal):
             return
         moves = [(rule, scope) for rule, scope in moves if rule in rules]
@@ -100,7 +100,7 @@ def take(me: Entity, rules: Sequence[Rule], event: Any, *, in_span: bool = False
         if rule.effects:
             program.effects[rule](me, event)
     if me.calls is not None:
-        calls.end(me)
+        sub_behaviours.end(me)
     enter(me, moves, event, trail, planned, fresh)
 
     for rule, scope in moves:
@@ -150,7 +150,7 @@ def exit_frames(me: Entity, owner: Visit, event: Any, trail: Trail) -> None:
         if me.calls is None:
             _exit_frame(me, frame, event, trail)
         else:
-            with calls.showing_frame(me, frame):
+            with sub_behaviours.showing_frame(me, frame):
                 _exit_frame(me, frame, event, trail)
     me.ensure_work()  # so that settling tidies the visit away
 
@@ -211,8 +211,8 @@ def enter(
         kind = "resume" if visit else "enter"
         if visit and me.visits is not None:
             me.visits[node] = visit
-        elif (fresh or me.calls) and calls.is_include(node):
-            calls.begin(me, node, fresh.get(node) if fresh else None)
+        elif (fresh or me.calls) and sub_behaviours.is_include(node):
+            sub_behaviours.begin(me, node, fresh.get(node) if fresh else None)
         program.state_changes[kind, node](me, event)
         trail.append((kind, node))
         if visit and node.final and any(scope is node.parent for _, scope in moves):
@@ -265,7 +265,7 @@ def _exit_one_by_one(me: Entity, event: Any) -> None:
     _exit(me, me.active(me.program.model.root), event, trail)
     me.visits = None
     if me.calls is not None:
-        calls.end(me)
+        sub_behaviours.end(me)
     if me.program.traced:
         report(me, (), event, trail)
 

@@ -18,11 +18,11 @@ from typing import Final
 from fsm_actors.chart.events import SharedEvent
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
-from fsm_actors.engine.run import calls
+from fsm_actors.engine.run import sub_behaviours
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Function
 from fsm_actors.engine.run.records import UNARMED
-from fsm_actors.engine.run.settle import hear_preemptions, receive, refresh_mask, settle, work_off
+from fsm_actors.engine.run.settle import handle_preemptions, receive, refresh_mask, settle, settle_fully
 from fsm_actors.engine.run.step import run_paused
 from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import Livelock
@@ -49,7 +49,7 @@ def run_timers(me: Entity) -> int:
         if armed[0] > horizon or (me.work is not None and me.work.interrupted):
             return soonest
         if me.preempted:
-            hear_preemptions(me)
+            handle_preemptions(me)
             continue
         timer = armed[2]
         if timer is None:
@@ -148,10 +148,10 @@ def update_paused(me: Entity, dt: float) -> bool:
 
 def _update_paused_calls(me: Entity, dt: float) -> bool:
     """The same where visits have data of their own, which their hooks must see."""
-    ran, around = False, dict(calls.living(me))
+    ran, around = False, dict(sub_behaviours.living(me))
     for visit in sorted(me.paused(), key=_BY_STATE):
         if "paused" in visit.node.hooks:
-            with calls.showing(me, calls.includes_around(visit.node), around[visit]):
+            with sub_behaviours.showing(me, sub_behaviours.includes_around(visit.node), around[visit]):
                 ran |= run_paused(me, visit, "paused", dt)
     return ran
 
@@ -215,7 +215,7 @@ def fire_poll(me: Entity, fire: Function, dt: float, steps: int = 0) -> None:
 
 def after_quiet_poll(me: Entity, dt: float, asked: bool) -> None:
     me.fresh = 0
-    work_off(me, TICK, 0, asked)
+    settle_fully(me, TICK, 0, asked)
     _update(me, dt)
     if me.work is not None:
         me.conclude()

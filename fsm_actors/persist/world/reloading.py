@@ -17,7 +17,7 @@ from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.chart.objects import attributes, fill, is_model
 from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
-from fsm_actors.engine.run.calls import ordinary_root
+from fsm_actors.engine.run.sub_behaviours import ordinary_root
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName
 from fsm_actors.persist.changes import Changes

@@ -127,7 +127,7 @@ class Dispatcher:
             return False
         if any(claim.state is LOST for claim in actor.claims):
             self._scheduler.pacing.note_change(actor)
-        settle.hear_preemptions(actor)
+        settle.handle_preemptions(actor)
         actor.conclude()
         if self._status.space is not None:
             self._status.space.end_turn(actor)

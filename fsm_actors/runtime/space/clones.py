@@ -15,7 +15,7 @@ from fsm_actors.chart.declarations import required_by
 from fsm_actors.chart.events import Event
 from fsm_actors.chart.language.sizes import SCALARS, total_weight
 from fsm_actors.chart.objects import attributes, copy_of, is_model
-from fsm_actors.engine.run.calls import ordinary_root
+from fsm_actors.engine.run.sub_behaviours import ordinary_root
 from fsm_actors.errors import DataError, UsageError
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core.actor import Actor

@@ -8,8 +8,8 @@ from contextvars import Context
 from typing import TYPE_CHECKING, Any
 
 from fsm_actors.chart.model import Action, Task
-from fsm_actors.engine.run.calls import includes_around, showing
 from fsm_actors.engine.run.records import Call
+from fsm_actors.engine.run.sub_behaviours import includes_around, showing
 from fsm_actors.errors import UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.messages import EventEnvelope, TaskRequest

@@ -195,7 +195,9 @@ class Scheduler(Part):
         runs = self.roster.runs_with(self.pacing.call_up(due) if self._paces else ())
         if runs or due:
             roster = self.roster  # the loop of a run sees to the alarms of its own actors
-            others = due and [one for one in due if not (one.alarm is RINGING and one.program.rings and one in roster)]
+            others = due and [
+                one for one in due if not (one.alarm is RINGING and one.program.checks_alarms and one in roster)
+            ]
             self.take_turns(runs, others)
         return runs, due
 

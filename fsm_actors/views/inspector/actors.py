@@ -15,9 +15,9 @@ from fsm_actors.chart.data import Schema
 from fsm_actors.chart.model import Node
 from fsm_actors.describe import captions
 from fsm_actors.engine.clock import NEVER, SECOND
-from fsm_actors.engine.run.calls import living
 from fsm_actors.engine.run.claims import all_claims
 from fsm_actors.engine.run.records import Armed
+from fsm_actors.engine.run.sub_behaviours import living
 from fsm_actors.persist.world.controls import NAMES
 from fsm_actors.runtime.core.actor import Actor, Blocked
 from fsm_actors.runtime.core.entities import PARCEL
