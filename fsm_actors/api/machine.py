@@ -21,7 +21,7 @@ from fsm_actors.describe.view import DescribedView
 from fsm_actors.engine.clock import SLACK, checked_timing
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.observers import NOBODY, Observers, RuleInfo
-from fsm_actors.engine.run import settle, ticking
+from fsm_actors.engine.run import offering, settle, ticking
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import KEPT, Envelope
 from fsm_actors.engine.run.standalone import Standalone
@@ -144,7 +144,7 @@ class Machine(DescribedView[D]):
                     reply = None
                 if settles or running.work is not None:
                     if reply is KEPT:
-                        settle.defer(running, (message.type, message, None, None))
+                        offering.defer(running, (message.type, message, None, None))
                         reply = None
                     settle.settle(running, message)
                     if running.work is not None:
@@ -334,11 +334,11 @@ def _queue(me: Entity, envelope: Envelope) -> None:
 
 
 def _hold(me: Entity, name: str) -> None:
-    settle.hold(me, name, True)
+    offering.hold(me, name, True)
 
 
 def _release(me: Entity, name: str) -> None:
-    settle.hold(me, name, False)
+    offering.hold(me, name, False)
 
 
 def machine_of(me: Standalone, cls: type[Machine[Any]] = Machine) -> Machine[Any]:

@@ -24,7 +24,7 @@ from fsm_actors.engine.clock import NEVER, SECOND, SLACK, TIMINGS
 from fsm_actors.engine.compile.source import Source
 from fsm_actors.engine.observers import NOBODY
 from fsm_actors.engine.randomness import MASK, Stream
-from fsm_actors.engine.run import settle, sub_behaviours
+from fsm_actors.engine.run import offering, settle, sub_behaviours
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import Program
@@ -288,7 +288,7 @@ class LoadedMachine:
         if self.has_calls:
             sub_behaviours.restack(me)
         if self.inputs is not None:
-            settle.refresh_mask(me)
+            offering.refresh_mask(me)
 
     def ticks(self, me: Entity) -> bool:
         """Whether a state that was saved needs a turn in each tick."""

@@ -6,14 +6,15 @@ import random
 import pytest
 
 from fsm_actors import BUBBLE, Chart, FsmError, Machine, World
-from fsm_actors.engine.run import settle
+from fsm_actors.engine.run import offering, settle
 from fsm_actors.engine.run.program import Route
 
 
 @pytest.fixture
 def offers(monkeypatch):
-    made, offer = [], settle._offer
-    monkeypatch.setattr(settle, "_offer", lambda me, envelope, *rest: made.append(1) or offer(me, envelope, *rest))
+    made, offer = [], offering.offer
+    for module in (offering, settle):
+        monkeypatch.setattr(module, "offer", lambda *arguments: made.append(1) or offer(*arguments))
     return made
 
 

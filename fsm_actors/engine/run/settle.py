@@ -1,4 +1,4 @@
-"""Offering events to a machine, and letting it come to rest.
+"""Running a machine to completion: starting it or giving it an event, and then letting it come to rest.
 
 Nothing interrupts a step. After one, the machine takes `always` steps while there are any, then one
 raised event, and so on. When neither is left and it has moved, deferred events are offered again, oldest
@@ -19,11 +19,10 @@ from fsm_actors.chart.events import BUBBLE, ERROR, Event, SharedEvent
 from fsm_actors.chart.model import Node, Rule
 from fsm_actors.chart.spec import RuleSpec
 from fsm_actors.engine import logs
-from fsm_actors.engine.observers import ON_DELAY
 from fsm_actors.engine.run import claims
-from fsm_actors.engine.run.choose import offer_inside
 from fsm_actors.engine.run.deferred import Backlog, backlog_of
 from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.offering import admit, defer, fails_call, offer
 from fsm_actors.engine.run.records import (
     KEPT,
     LOST,
@@ -33,13 +32,12 @@ from fsm_actors.engine.run.records import (
     Claim,
     Done,
     Envelope,
-    Inputs,
     Move,
     Result,
     Work,
 )
 from fsm_actors.engine.run.step import can_move, exit_all, is_done, report, run_traced, take
-from fsm_actors.errors import Livelock, MailboxFull
+from fsm_actors.errors import Livelock
 
 START: Final = SharedEvent("start")
 STOP: Final = SharedEvent("stop")
@@ -76,7 +74,7 @@ def _enter_first_states(me: Entity, targets: tuple[Node, ...]) -> None:
 
 def receive(me: Entity, envelope: Envelope) -> Any:
     """Handles an event from outside. Returns the reply, or BUBBLE if no rule took it, or KEPT if it was deferred."""
-    outcome = _accept(me, envelope)
+    outcome = admit(me, envelope)
     if me.program.needs_settling or me.work is not None:
         _, event, _, _ = envelope
         settle(me, event)
@@ -86,99 +84,6 @@ def receive(me: Entity, envelope: Envelope) -> Any:
 def assign(me: Entity, values: Mapping[str, Any]) -> None:
     me.assign(values)
     settle(me, SET)
-
-
-def hold(me: Entity, name: str, held: bool) -> None:
-    inputs = me.inputs = me.inputs or Inputs()
-    (inputs.held.add if held else inputs.held.discard)(name)
-    refresh_mask(me)
-
-
-def refresh_mask(me: Entity) -> None:
-    me.mask = 0
-    if me.inputs and (names := me.inputs.sent | me.inputs.held):
-        for name in names:
-            me.mask |= me.program.inbound[name].bits
-    else:
-        me.inputs = None
-
-
-def _accept(me: Entity, envelope: Envelope) -> Any:
-    name, _, _, _ = envelope
-    if bits := me.program.inbound[name].bits:
-        inputs = me.inputs = me.inputs or Inputs()
-        if not inputs.sent:
-            me.remember_input()
-        inputs.sent.add(name)
-        me.mask |= bits
-    outcome = _offer(me, envelope)
-    if outcome is KEPT:
-        defer(me, envelope)
-    return outcome
-
-
-def _offer(me: Entity, envelope: Envelope, inside: Node | None = None, counts: bool = True) -> Any:
-    """Offers an event to all active states, or to those `inside` one; then it does not count as unhandled yet."""
-    name, event, me.sender, ask = envelope
-    inbound = me.program.inbound[name]
-    # The gathers are listed before the step, so that a state which this event enters does not count it.
-    gathers = inbound.gathers
-    listeners = [(me.visit_of(rule.node), rule) for rule in gathers if me.has(rule.node)] if gathers else ()
-    route = inbound.route
-    me.request = ask
-    if inside is None:
-        outcome = route.table[me.at[route.slot]](me, event)
-    else:
-        outcome = offer_inside(me, route, inside, event)
-    me.request = None
-    if outcome is KEPT or (outcome is BUBBLE and (inside or not counts)):
-        return outcome
-    for visit, rule in listeners:
-        visit.heard.setdefault(rule, set()).add(rule.part.local(name))
-    if ask is not None or outcome is BUBBLE:
-        note_outcome(me, envelope, outcome)
-    return outcome
-
-
-def note_outcome(me: Entity, envelope: Envelope, outcome: Any) -> None:
-    """Counts an event that was not taken, and leaves the answer to an ask for the host."""
-    _, _, _, ask = envelope
-    if ask is not None:
-        work = me.ensure_work()
-        error = next((error for error, at in work.errors if at.kind == "handler"), None)
-        work.answers.append((ask, outcome, error))
-    if outcome is BUBBLE and not _fails_call(me, envelope):
-        me.unhandled(envelope)
-
-
-def _fails_call(me: Entity, envelope: Envelope) -> bool:
-    """Whether this untaken event carries an error. If so, the call will raise that error."""
-    name, event, _, _ = envelope
-    error = getattr(event, "error", None) if name == ERROR else None
-    if not isinstance(error, BaseException):
-        return False
-    work = me.ensure_work()
-    if work.failure is None:
-        work.failure = error
-    elif work.fatal and work.failure.__context__ is None:
-        work.failure.__context__ = error  # it may be what caused a livelock
-    return True
-
-
-def defer(me: Entity, envelope: Envelope) -> None:
-    name, _, _, _ = envelope
-    backlog, model = backlog_of(me), me.program.model
-    if len(backlog.envelopes) < model.spec.max_deferred:
-        backlog.add(me.with_context(envelope), me.program.inbound[name].route.title)
-        if me.program.traced:
-            me.observers.notify(ON_DELAY, me, envelope, me.clock.now)
-        return
-    error = MailboxFull(
-        f"{me.name!r} has deferred {len(backlog):,} events and cannot keep {name!r}; "
-        f"handle them sooner, or raise `max_deferred` of the chart {model.name!r}"
-    )
-    me.discard(envelope, error)
-    me.ensure_work().abort(error)
 
 
 def settle(me: Entity, event: Any, steps: int = 0) -> None:
@@ -253,7 +158,7 @@ def settle_fully(me: Entity, event: Any, steps: int, asked: bool) -> None:
                 name, event, _, _ = envelope
                 if isinstance(envelope, CarriedEnvelope):
                     context = envelope.context.copy()
-                if (_offer(me, envelope) if context is None else context.run(_offer, me, envelope)) is not KEPT:
+                if (offer(me, envelope) if context is None else context.run(offer, me, envelope)) is not KEPT:
                     backlog.remove(number)
                     steps, skipped = steps + 1, ()
                     if number <= earlier:
@@ -274,7 +179,7 @@ def settle_fully(me: Entity, event: Any, steps: int, asked: bool) -> None:
             break
         work.broken.clear()
         _, event, _, _ = envelope = work.inbox.pop(0)
-        _accept(me, envelope)
+        admit(me, envelope)
         steps += 1
     if me.deferred is not None and not me.deferred:
         me.deferred = None
@@ -306,7 +211,7 @@ def _handle_raised(me: Entity, item: Envelope | Move | Done | Result | Claim, ev
     envelope = item.envelope if isinstance(item, Result) else item
     outcome = _unwind(me, item) if isinstance(item, Result) else BUBBLE
     if outcome is BUBBLE:
-        outcome = _offer(me, envelope)
+        outcome = offer(me, envelope)
     if outcome is KEPT:
         defer(me, envelope)
     _, event, _, _ = envelope
@@ -321,7 +226,7 @@ def _follow_claim(me: Entity, claim: Claim, event: Any) -> Any:
     if claim.state is LOST and claim in me.claims:
         holder, by = claim.node, claims.forget_loss(me, claim)
         event = Event(claims.PREEMPTED, resource=claim.resource, by=by)
-        if (outcome := _offer(me, (claims.PREEMPTED, event, by, None), counts=False)) is BUBBLE or outcome is KEPT:
+        if (outcome := offer(me, (claims.PREEMPTED, event, by, None), counts=False)) is BUBBLE or outcome is KEPT:
             claims.fail_untaken(me, claim, holder, by, event)
     return event
 
@@ -354,7 +259,7 @@ def _unwind(me: Entity, result: Result) -> Any:
     scope = result.visit.node
     _, event, _, _ = result.envelope
     while result.visit.frames and me.visits and me.visits.get(scope) is result.visit:
-        outcome = _offer(me, result.envelope, scope)
+        outcome = offer(me, result.envelope, scope)
         if outcome is not BUBBLE:
             return outcome
         take(me, (Rule(RuleSpec(move="pop"), scope, scope.part, "unwind"),), event)
@@ -390,7 +295,7 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
             if me.finished and name == ERROR and me.program.model.spec.origin == "scxml":
                 logs.report("warning", str(getattr(raised, "error", ERROR)), actor=me.name)
                 _warn_of_scxml_error(me, getattr(raised, "error", ERROR))
-            elif not _fails_call(me, envelope) and me.finished:
+            elif not fails_call(me, envelope) and me.finished:
                 me.unhandled(envelope)
         work.raised.clear()
         for envelope in work.inbox:

@@ -20,9 +20,10 @@ from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import NEVER, SECOND, SLACK
 from fsm_actors.engine.run import sub_behaviours
 from fsm_actors.engine.run.entity import Entity
+from fsm_actors.engine.run.offering import refresh_mask
 from fsm_actors.engine.run.program import Function
 from fsm_actors.engine.run.records import UNARMED
-from fsm_actors.engine.run.settle import handle_preemptions, receive, refresh_mask, settle, settle_fully
+from fsm_actors.engine.run.settle import handle_preemptions, receive, settle, settle_fully
 from fsm_actors.engine.run.step import run_paused
 from fsm_actors.engine.run.timers import next_beat
 from fsm_actors.errors import Livelock

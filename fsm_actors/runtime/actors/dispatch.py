@@ -11,7 +11,7 @@ from typing import Final, assert_never
 
 from fsm_actors.chart.events import BUBBLE, ERROR, Event
 from fsm_actors.engine.observers import ON_DELAY
-from fsm_actors.engine.run import settle
+from fsm_actors.engine.run import offering, settle
 from fsm_actors.engine.run.choose import choose
 from fsm_actors.engine.run.failures import fail
 from fsm_actors.engine.run.program import in_asking_order
@@ -161,7 +161,7 @@ class Dispatcher:
                 except Exception as error:  # the data's class refuses, or a reload has removed the field
                     actor.ensure_work().abort(error)
             case messages.Hold():
-                settle.hold(actor, control.name, control.held)
+                offering.hold(actor, control.name, control.held)
                 self._scheduler.followers.note_holds(actor)
             case messages.Release():
                 self._open_held(actor, _RELEASED_AT_ONCE)

@@ -15,7 +15,7 @@ from fsm_actors.chart.copying import copied
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.objects import contents, is_model
 from fsm_actors.engine.clock import SECOND, flicks
-from fsm_actors.engine.run import settle
+from fsm_actors.engine.run import offering, settle
 from fsm_actors.engine.run.starts import start_of
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
@@ -147,7 +147,7 @@ class Supervisor(Part):
         stream, inputs = actor.stream, actor.inputs  # with the same draws again, it might well fail again
         actor.reset(actor.program, actor.clock, data)
         actor.stream, actor.inputs = stream, inputs
-        settle.refresh_mask(actor)
+        offering.refresh_mask(actor)
         self._life.unblock(actor, Blocked.RESTARTING)
         settle.start(actor, start_of(actor.program, actor.settings.state or None))
 

@@ -14,8 +14,9 @@ from collections.abc import Iterable, Iterator, MutableSequence, Sized
 from typing import Any, Final, Protocol
 
 from fsm_actors.chart.events import BUBBLE
+from fsm_actors.engine.run.offering import defer, note_outcome
 from fsm_actors.engine.run.records import KEPT
-from fsm_actors.engine.run.settle import defer, note_outcome, settle
+from fsm_actors.engine.run.settle import settle
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.saving import Saved
