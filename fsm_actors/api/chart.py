@@ -236,7 +236,7 @@ class State(StateHandle[D]):
         **rule: Unpack[UnguardedWords[D]],
     ) -> Self: ...
     @overload
-    def on(
+    def on(  # type: ignore[overload-cannot-match]  # it does match a lambda that has more parameters
         self,
         event: str | Enum | Iterable[EventName],
         *,
