@@ -1,9 +1,8 @@
-"""Starting the listed actors. A value from `--set` goes before one from a table, and that before one from `data`."""
+"""Starting the listed actors. A value from `--set` overrides a table, and a table overrides `data`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from types import SimpleNamespace
 from typing import Any
 
 from fsm_actors.api.chart import Chart
@@ -71,10 +70,6 @@ def _swarm(
     seed = key_for_name(scenario.seed, entry.name) >> 1
     given: dict[str, Any] = {"timing": world.timing, "keep_finished": entry.keep_finished, "compiled": entry.compiled}
     swarm = Swarm(chart, size, data=data | changes, seed=seed, state=state, **given)
-    if world.space is not None and size and {"x", "y"} <= model_of(chart).schema.fields.keys():
-        x, y = swarm.data.x, swarm.data.y
-        for row in (x.argmin(), x.argmax(), y.argmin(), y.argmax()) if {x.dtype.kind, y.dtype.kind} <= {*"if"} else ():
-            world.space._space.check_start(model_of(chart).name, SimpleNamespace(x=x[row].item(), y=y[row].item()))
     return swarm.attach(world, entry.name, stage=entry.options.get("stage", 0))
 
 

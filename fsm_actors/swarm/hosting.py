@@ -7,6 +7,7 @@ as any actor can. Snapshots name that chart, so its name, its state and its fiel
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any, Final, cast
 
 from fsm_actors.api.chart import Chart
@@ -120,7 +121,20 @@ def check_space(crowd: SwarmState, world: World, name: str) -> None:
     """Raises now what would otherwise fail the host as it starts."""
     if (space := kernel_of(world).space) is not None:
         space.catch_up()
+        for place in _outermost(crowd):
+            space.check_start(crowd.model.name, place)
     joining.presence_for(crowd, space, name)
+
+
+def _outermost(crowd: SwarmState) -> list[SimpleNamespace]:
+    """The positions with the lowest and highest `x` and `y`. If any entity is outside a space, one of these is."""
+    columns = [crowd.plan.columns.get(axis) for axis in "xy"]
+    if not crowd.size or not all(column and column.field.kind in ("int", "float") for column in columns):
+        return []
+    x, y = crowd.data["x"], crowd.data["y"]
+    return [
+        SimpleNamespace(x=x[row].item(), y=y[row].item()) for row in (x.argmin(), x.argmax(), y.argmin(), y.argmax())
+    ]
 
 
 def warn_of_default_seed(crowd: SwarmState, world: World, name: str) -> None:

@@ -54,6 +54,15 @@ def test_a_scenario_warns_once_of_starts_outside(ants, swarm):
     assert len(caught) == 1
 
 
+def test_a_swarm_that_is_attached_by_hand_warns_too():
+    pytest.importorskip("numpy")
+    from fsm_actors.swarm import Swarm
+
+    swarm = Swarm(walker("x += 1"), 3, {"x": [1, 2, 3], "y": [4, 5, 0]})
+    with pytest.warns(FsmWarning, match=r"starts at \(2, 5\).*held at \(2, 4\)"):
+        swarm.attach(World(headless=True, space=Grid(5, 5)), "herd")
+
+
 @pytest.mark.parametrize(("space", "x"), [(Grid(5, 5), 4), (Grid(5, 5, wrap=True), 9), (Plane(), -9)])
 def test_moves_clones_and_wrapped_starts_give_no_warning(space, x):
     with warnings.catch_warnings():
