@@ -1,8 +1,8 @@
-"""What a chart's code may do, told by reading it. Nothing is run.
+"""Static analysis of a chart's code: where it may move, what it may send, and what it reads. Nothing is run.
 
 Expressions and Python callbacks are read alike, as syntax trees. In a callback only what is done through `me`
-counts, and `me` is followed into the functions that it is passed to. Where that trail is lost (no source, or
-`me` goes somewhere unknown), the code is taken to do anything.
+counts, and `me` is followed into the functions that it is passed to. If a function has no source, or `me` goes
+somewhere unknown, the analysis is `incomplete` and the code is taken to do anything.
 """
 
 from __future__ import annotations
@@ -27,12 +27,14 @@ from fsm_actors.errors import DataError, Fault, UnknownName, UsageError, Where
 _EVENT_PLACES: Final = {"emit": 0, "pop": 0, "emit_after": 1, "publish": 0, "send": 1, "ask": 1, "send_after": 2}
 _EVENT_PLACES["send_nearby"] = 1
 _VERBS: Final = frozenset({"goto", "push", "stop", *_EVENT_PLACES})
-_CHANGING: Final = frozenset({"now", "datetime", "time_in_state", "age", "shared", "world"})  # with no step taken
+_CHANGING: Final = frozenset({"now", "datetime", "time_in_state", "age", "shared", "world"})  # even at rest
 _CLOCKS: Final = (time.time, time.monotonic, time.perf_counter, vars(datetime)["now"])
 
 
 @dataclass(slots=True)
 class Analysis:
+    """What one action may do."""
+
     moves: list[tuple[str, Node]] = field(default_factory=list)  # "to" or "push", and a target
     unknown_moves: set[str] = field(default_factory=set)  # the same kinds, where the target cannot be told
     pops: bool = False
@@ -123,9 +125,8 @@ class _Reader:
         if me is None:
             self.found.incomplete |= bool(source.tree.args.vararg or source.tree.args.kwarg)
             return
-        local = set(_locals_of(source.tree)) - {
-            argument.arg for argument in parameters_of(source.tree)[: source.skipped]
-        }
+        bound = {argument.arg for argument in parameters_of(source.tree)[: source.skipped]}
+        local = set(_locals_of(source.tree)) - bound
         outer, self.file = self.file, source.file
         self.body(source.tree, me, overlaid(dict.fromkeys(local, UNKNOWN), source.names))
         self.file = outer

@@ -53,7 +53,7 @@ def hooks(node: Node) -> Iterator[tuple[str, str]]:
 
 
 def is_written(rule: Rule) -> bool:
-    """False for what an importer has added: a rule that only keeps its books, or one for an exact name in SCXML."""
+    """False for what an importer has added: a rule for its own bookkeeping, or one for an exact name in SCXML."""
     if rule.effects and not (rule.move or statements(rule.effects)):
         return False
     return rule.trigger != "on" or rule.pattern.endswith("*") or not is_scxml(rule)

@@ -1,4 +1,4 @@
-"""A dry_run of a machine, on which the engine can choose and step with no effect on the real one.
+"""A copy of a machine for `explain`, on which the engine can choose and step with no effect on the real one.
 
 Guards run on a copy of the data and of the random stream. Hooks and effects do not run, and mail goes nowhere.
 """

@@ -24,13 +24,13 @@ from fsm_actors.describe.sources import source_of, value_of
 from fsm_actors.errors import DataError
 
 Test = Callable[[Any, Any], str]
-"""Given a field's value and the actor's data (or None), says why the value does not fit, or nothing."""
+"""Given a field's value and the actor's data (or None), returns why the value is unsuitable, or no text."""
 
 _ARITHMETIC: Final = (ast.Sub, ast.Div, ast.FloorDiv, ast.Pow)
 _ALIKE: Final = (ast.Add, ast.Mult, ast.Mod, ast.Lt, ast.LtE, ast.Gt, ast.GtE)  # these work on text too
 _ON_NUMBERS: Final = ("abs", "round", "sqrt", "floor", "ceil", "clamp", "hypot", "sin", "cos", "range")
 _CONVERSIONS: Final[dict[str, Callable[[Any], object]]] = {"int": int, "float": float, "len": len, "sum": sum}
-_FUNCTIONS: Final = 20  # that the event is followed into
+_FUNCTIONS: Final = 20  # the most that the event is followed into
 
 
 class Use(NamedTuple):

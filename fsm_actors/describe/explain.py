@@ -1,7 +1,7 @@
-"""Why an event is taken, kept or ignored.
+"""Explaining why an event is taken, deferred or ignored.
 
-A `Explainer` listens while the engine's own `choose` asks the rules. The player holds one on the real machine.
-`explain` holds one on a `DryRun` of it, and asks with the probes that leave handlers out.
+An `Explainer` notes each answer while the engine's own `choose` asks the rules. The player uses one on the real
+machine. `explain` uses one on a `DryRun`, and asks only the guards, so that no handler runs.
 """
 
 from __future__ import annotations
@@ -148,7 +148,7 @@ def _is_full(me: Entity, rule: Rule) -> bool:
 
 
 class Explainer:
-    """One offer of an event. Open it before the offer, pass each asking through `ask`, then `close` it."""
+    """Follows one event. Make it before the event is offered, ask each rule through `ask`, and then `close` it."""
 
     def __init__(self, me: Entity, name: str) -> None:
         self.name, self.inbound = name, me.program.inbound[name]
@@ -223,11 +223,9 @@ def explain(me: Entity, event: object, fields: dict[str, Any]) -> Explanation:
     if dry_run.inputs:
         dry_run.inputs.sent.add(name)
     message, event_class = detached(message), explainer.inbound.route.event_class
-    choose(
-        dry_run,
-        explainer.candidates,
-        event_class.instance(message) if event_class and explainer.candidates else message,
-    )
+    if event_class and explainer.candidates:
+        message = event_class.instance(message)
+    choose(dry_run, explainer.candidates, message)
     for rule, answer in explainer.answers.items():
         if rule.handler and answer.verdict == "takes":
             could = "move" if rule.handler.is_async else "move or decline"

@@ -18,7 +18,7 @@ UNKNOWN: Final = object()  # the value of a name that cannot be told without run
 
 
 class Source(NamedTuple):
-    """A function's definition, and the values of the names around it. Placeholders carry one as `source`."""
+    """A function's definition, and the values of the names around it. A binding's stub has one as `source`."""
 
     tree: Definition
     names: Mapping[str, Any]

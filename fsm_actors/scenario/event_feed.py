@@ -1,9 +1,9 @@
-"""Sends a scenario's events into a world.
+"""Sends a scenario's events into a world when they are due.
 
-They go out at the end of the tick in which their time is reached, so they are handled before the next, or with exact
-timing at that very time. A world at rest therefore has all events up to its present time in its states or its mail:
-a snapshot needs no cursor, and no journal has to hold them. The feed tells the world when it is next due, so the
-ticks between events are still jumped over.
+An event goes out at the end of the tick in which its time is reached, and is handled before the next tick. With exact
+timing it goes out at that very time. So a world at rest has been sent all events up to its present time, which is why
+neither a snapshot nor a journal has to say how far the list has come. The feed tells the world when it is next due, so
+the ticks between events are still skipped.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ _MISSES_SHOWN: Final = 10
 
 
 class EventFeed:
-    """Wires in the events after the world's present time. With `only`, it sends to those names alone."""
+    """Schedules the events after the world's present time. A shard sets `only`, to send to its own actors alone."""
 
     def __init__(self, scenario: Scenario, world: World) -> None:
         self.scenario = scenario
@@ -44,9 +44,8 @@ class EventFeed:
         self._steering, self._ceiling = monitor.steering, monitor.steering.mail_ceiling
         self._matched: dict[str, list[Actor]] = {}  # by pattern, until an actor starts or ends
         self._population = (0, 0)  # how many had been spawned, and how many were alive, when those were matched
-        self._missed: dict[
-            str, ScheduledEvent | None
-        ] = {}  # by address, its first event; None once one has reached an actor
+        # For each address, its first event, or None once an event has reached an actor there.
+        self._missed: dict[str, ScheduledEvent | None] = {}
         self.place = 0  # of the next event
         self.hook = TickHook(self)  # which calls the feed, unless timing is exact
         self._appointment: Appointment | None = None  # which calls it if it is
@@ -106,7 +105,7 @@ class EventFeed:
     def _send(self, event: ScheduledEvent) -> None:
         try:
             if event.action == "publish":
-                self._steering.publish(*self._event(event))
+                self._steering.publish(*self._message(event))
                 return
             if event.action == "set" and event.sets_capacity(resources := self._monitor.world.resources):
                 resources[event.to].capacity = filled(event.data["capacity"], self.scenario.params)
@@ -118,7 +117,7 @@ class EventFeed:
                 self._missed.setdefault(event.to, event)
             for actor in addressees:
                 if event.action == "send":
-                    self._steering.send(actor, (*self._event(event), None, None))
+                    self._steering.send(actor, (*self._message(event), None, None))
                 elif event.action != "set":
                     self._steering.send(actor, control_envelope(Hold(event.name, event.action == "hold")))
                 elif actor.alive:
@@ -129,14 +128,14 @@ class EventFeed:
             raise ChartError(str(error), event.where) from None
 
     def warn_of_misses(self) -> None:
-        """At the end of a run: tells of the first few addresses at which no event has found anyone."""
+        """At the end of a run: warns of the first few addresses at which no event has found an actor."""
         missed = (event for event in self._missed.values() if event and not is_listed(self.scenario, event.to))
         for event in islice(missed, _MISSES_SHOWN):
             hint = suggest(event.to, [*self._monitor.world.resources, *self._monitor.actors])
             warn(f"{event.where}: no event to {event.to!r:.80} found an actor, so none had any effect{hint}")
 
-    def _event(self, event: ScheduledEvent) -> tuple[str, Any]:
-        """Each addressee gets an event of its own. A name that the Python file gives a class of events makes one."""
+    def _message(self, event: ScheduledEvent) -> tuple[str, Any]:
+        """A fresh event and its name. It is an instance if the Python file has a class of that name."""
         data, bound = filled(event.data, self.scenario.params), self.scenario.bindings.get(event.name)
         if not (isinstance(bound, type) and has_fields(bound)):
             return make_event(event.name, data)

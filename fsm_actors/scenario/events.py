@@ -25,7 +25,7 @@ NO_DATA: Final[dict[str, Any]] = {}
 
 
 def event_from(given: Mapping[str, Any], file: str, line: int) -> ScheduledEvent:
-    """The event for an event's keys and plain values. Raises `DataError`."""
+    """Checks the keys and plain values of one event, and returns it. Raises `DataError`."""
     for key in given:
         if key not in KEYS:
             raise DataError(f"an event has no key {key!r:.80}{suggest(key, KEYS)} (its own fields go under `data`)")

@@ -1,4 +1,4 @@
-"""A scenario's files, from its folder or from memory. All that is read is kept, so it loads again with no disk.
+"""A scenario's files, from its folder or from memory. What is read is kept, so a recording can hold it.
 
 A file is known by its path from the scenario's folder, with `/` between the names.
 """

@@ -20,6 +20,7 @@ from fsm_actors.scenario.model import Change, Scenario
 from fsm_actors.scenario.options import CHOICES, RATE, WORLD_KEYS, is_rate
 from fsm_actors.tables.patterns import matcher
 
+_NO_FIELD: Final = object()
 _USE_PARAMS: Final = "for later ones, add the value under `params`, and pass it on in the `data` of their spawn"
 
 
@@ -156,17 +157,17 @@ class Changer:
                 continue
             if (change, field, chart) not in self.values:
                 self.values[change, field, chart] = self._value(change, field, chart)
-            if (value := self.values[change, field, chart]) is not self:
+            if (value := self.values[change, field, chart]) is not _NO_FIELD:
                 fields[field] = value
         return fields
 
     def _value(self, change: Change, name: str, chart: Chart[Any]) -> Any:
-        """The changer itself if the chart has no such field."""
+        """Returns the new value of the field, or `_NO_FIELD` if the chart has no such field."""
         try:
             field = model_of(chart).schema.field(name)
         except DataError as error:
             self.misses.setdefault(change, str(error))
-            return self
+            return _NO_FIELD
         self.used.add(change)
         with blaming(*change):
             if field.kind == "text" or (field.kind == "enum" and change.text in field.choices):

@@ -80,7 +80,7 @@ class Run:
         changer.finish()
 
     def adopt(self, world: World) -> None:
-        """Goes on in `world`, which was restored from a snapshot of this scenario; it may be this run's own.
+        """Continues in `world`, which was restored from a snapshot of this scenario; it may be this run's own.
 
         It takes over the tick hooks that `setup` added, and gets the events after its tick.
         """
@@ -199,7 +199,7 @@ class Run:
             await steering.deliver_last_mail()
 
     def _accept(self, error: Stalled) -> None:
-        """That nothing is left to do ends a run with no `until`. Any other stall is a failure."""
+        """A run with no `until` ends well when nothing is left to do. Any other stall is raised again."""
         idle = self._monitor.tasks_are_idle and self._monitor.next_busy_tick() == NEVER
         if self.last_tick is not None or not idle or getattr(error, "__notes__", None):
             raise error

@@ -1,7 +1,7 @@
 """The data fields that a series can follow: `hp`, `red-*.hp`, `scout.mood`, `sum(hp)`, `each(red-*.x)`.
 
-One actor, named exactly, gives its value. Many give the mean of numbers, or else how many have each value.
-A figure of a resource is written as a field is: `doctor.utilisation`.
+An exact name gives that actor's value. Several actors give the mean of a number, or else how many have each value.
+A statistic of a resource is written like a field: `doctor.utilisation`.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ class Probe:
         self.figure = ""  # which of a resource, if it is that and no data field
 
     def find(self, actors: list[Address[Any]], resources: Mapping[str, Any], models: Iterable[Model] = ()) -> bool:
-        """Tells the actors' names from the field, as both may hold dots. False if no chart has the field."""
+        """Splits the text into a pattern and a field, which may both hold dots. False if no chart has the field."""
         text = self.target
         resource, _, figure = text.rpartition(".")
         if resource in resources and figure in (*USE, *AVERAGES):

@@ -65,7 +65,7 @@ class Headings:
 
 
 def converter(program: Program, column: str, cells: Cells, swarm: bool) -> Callable[[Any], Any]:
-    """A function from a cell that is not empty to its value. That raises `DataError`."""
+    """Returns a function that turns a filled cell into its value, or raises `DataError`."""
     if column == NAME:
         return refuse_error
     if column == STATE:

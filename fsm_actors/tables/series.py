@@ -76,7 +76,7 @@ class Series:
         return number * self.period if monitor.exact else monitor.time_of(monitor.tick_at(number * self.period))
 
     def _number_from(self, time: int) -> int:
-        """That of the first row at or after `time`."""
+        """The number of the first row at or after `time`."""
         monitor = self.monitor
         if self.period is None:
             return monitor.tick_at(time)

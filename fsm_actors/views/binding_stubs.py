@@ -1,7 +1,7 @@
-"""Stand-ins for a Python file's names, so that a chart can be checked and drawn without running that file.
+"""Stubs for the names of a Python file, so that a chart can be checked and drawn without running that file.
 
-The file is parsed. A function gets a stand-in with its signature and its `Source`, a literal its value, and
-any other name a stand-in that passes for a value or a function. No stand-in can be called.
+The file is parsed. A function gets a stub with its signature and its `Source`, and a literal gets its value. Any
+other name gets a stub that passes for a value or a function. No stub can be called.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from fsm_actors.errors import ChartError, UsageError, Where
 
 
 def stubs_for(path: Path) -> dict[str, Any]:
-    """Stand-ins for the public names of a Python file. Raises `ChartError` if it cannot be parsed."""
+    """Stubs for the public names of a Python file. Raises `ChartError` if it cannot be parsed."""
     names = _names(path, {})
     listed = names.get("__all__")
     public = listed if isinstance(listed, list | tuple) and listed else names
@@ -29,7 +29,7 @@ def stubs_for(path: Path) -> dict[str, Any]:
 
 
 def passed_to_load(path: Path) -> dict[str, Any]:
-    """Stand-ins for the bindings that a script spells out, as in `load("door.yaml", {"delay": DELAY})`."""
+    """Stubs for the bindings that a script spells out, as in `load("door.yaml", {"delay": DELAY})`."""
     module, names = _parse(path), _names(path, {})
     nodes = list(ast.walk(module))
     defined: dict[str, ast.AST] = {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}

@@ -1,7 +1,7 @@
-"""Opening a chart file only to look at it, with no code run.
+"""Loading a chart file to check or draw it, without running any Python.
 
-If the chart names Python bindings, placeholders stand for them: from the `python` file of a scenario beside
-it that mentions it, else from all the Python files beside it; and from what those pass to `load`.
+If the chart uses Python bindings, stubs take their place. The stubs come from the `python` file of a scenario beside
+the chart that mentions it, or else from all the Python files beside it. What those files pass to `load` counts too.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ _NEWER: Final = ("ln", "clone", *SPATIAL)
 
 
 class StaticChart(NamedTuple):
-    """A chart that may not be fit to run, and the files that would do as its bindings, the likeliest first."""
+    """A chart that may be unable to run, and the files that could be its bindings, the likeliest first."""
 
     chart: Chart[Any]
     python: list[Path]
@@ -35,7 +35,7 @@ class StaticChart(NamedTuple):
 
 
 def load_statically(path: str, bindings: Mapping[str, Any] | None = None) -> StaticChart:
-    """Raises `ChartError` with the chart's faults. With `bindings`, no placeholders are looked for."""
+    """Raises `ChartError` with the chart's faults. With `bindings`, no stubs are looked for."""
     hosted = None  # it loads, but names a `host`, which may as well be a binding
     try:
         hosted = load(path, bindings)

@@ -1,6 +1,6 @@
 """`--watch`: swaps a chart in when one of its files changes. A broken file is reported, and the old chart runs on.
 
-A file is read once it has stayed the same for one look, so an editor that is still writing it is not caught.
+A file is read once it has stayed the same between two checks, so that a half-written file is not loaded.
 """
 
 from __future__ import annotations

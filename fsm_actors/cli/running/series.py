@@ -16,7 +16,7 @@ from fsm_actors.tables.series import Series
 
 
 class RunSeries(Series):
-    """A scenario tells its charts, its actors and its end, so that a mistake shows before the run."""
+    """A series whose fields and number of rows are checked against the scenario before the run begins."""
 
     def __init__(self, run: Run, fields: Iterable[str] = (), every: float | None = None) -> None:
         scenario, probes = run.scenario, [Probe(field, "--fields") for field in fields]

@@ -1,4 +1,4 @@
-"""One `fsm-actors run`, from loading to the closing words.
+"""One `fsm-actors run`, from loading the scenario to printing the summary.
 
 All that can be refused is refused before the first tick. The rows of `--out` are written even if the run fails.
 """

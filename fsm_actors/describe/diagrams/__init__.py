@@ -23,8 +23,8 @@ def mermaid(model: Model, active: Collection[Node] = (), paused: Collection[Node
     return to_mermaid.write(Outline(model), active, paused)
 
 
-def dot(model: Model, active: Collection[Node] = (), paused: Collection[Node] = ()) -> str:
-    return to_dot.write(Outline(model), active, paused)[0]
+def dot(model: Model) -> str:
+    return to_dot.write(Outline(model), (), ())[0]
 
 
 def svg(model: Model, active: Collection[Node] = (), paused: Collection[Node] = ()) -> str:
@@ -39,8 +39,8 @@ def svg(model: Model, active: Collection[Node] = (), paused: Collection[Node] = 
     return re.sub(r'<g id="state(?:&#45;|-)(\d+)"([^>]*)>', titled, text)
 
 
-def png(model: Model, active: Collection[Node] = (), paused: Collection[Node] = ()) -> bytes:
-    return _render(model, active, paused, "png", "-Gdpi=144 -Gsize=60,60")
+def png(model: Model) -> bytes:
+    return _render(model, (), (), "png", "-Gdpi=144 -Gsize=60,60")
 
 
 def _render(model: Model, active: Collection[Node], paused: Collection[Node], format: str, options: str = "") -> bytes:

@@ -1,4 +1,4 @@
-"""Keeping the layout of a large diagram quick.
+"""Ordering the nodes of a large diagram, so that Graphviz lays it out quickly.
 
 Graphviz puts nodes in ranks and bends each arrow once in every rank that it passes, so its time follows the
 bends, not the states. Left alone it makes as many ranks as the longest path has states.

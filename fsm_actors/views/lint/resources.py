@@ -1,4 +1,4 @@
-"""Lint for resources: names that a scenario lacks, and holders that would not hear of being pre-empted."""
+"""Lint for resources: names that a scenario lacks, and holders with no rule for being pre-empted."""
 
 from __future__ import annotations
 

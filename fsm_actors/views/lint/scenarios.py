@@ -42,7 +42,7 @@ def lint_scenario(scenario: Scenario) -> list[Finding]:
 
 
 def _swarms(scenario: Scenario) -> Iterator[Finding]:
-    """With Python it cannot tell, since the functions are only stand-ins here."""
+    """Finds what a swarm cannot run. A scenario with Python is skipped, since its functions are only stubs here."""
     charts = dict.fromkeys(entry.chart for entry in scenario.entries if entry.swarm and scenario.python is None)
     for chart in filter(None, charts):
         try:

@@ -30,7 +30,7 @@ def random_periods(model: Model) -> Iterator[Finding]:
 
 
 def short_delays(model: Model, rate: float) -> Iterator[Finding]:
-    """The beats of an `every` are measured from its start, so rounding does not add up and they are left out."""
+    """An `every` is left out: its periods are measured from its start, so rounding does not add up."""
     for timer in _timers(model):
         if not (_repeats(timer) or timer.calendar) and (seconds := _constant(timer.delay)):
             rounded = max(1, ceil((seconds - SLACK / SECOND) * rate)) / rate
