@@ -177,3 +177,26 @@ def test_a_resource_that_the_scenario_lacks_is_found(check):
     assert findings(result) == [("job.yaml", 2, "unknown-resource")]
     assert "did you mean 'server'" in result.output
     assert findings(check("run.yaml", "--json", job_yaml=job.replace("sever", "server"))) == []
+
+
+LAMP = "data: {n: 0}\nstates:\n  lit:\n    after: {110ms: lit}\n    every: {random(): {do: n += 1}}\n"
+
+
+@pytest.mark.parametrize("top", ["", "timing: exact", "timing: tick", "rate: 100"])
+def test_a_short_delay_is_noted_only_where_no_timing_is_chosen(check, top):
+    result = check("--strict", "run.yaml", run_yaml=f"{top}\nactors: [{{chart: lamp.yaml}}]", lamp_yaml=LAMP)
+    assert (result.exit_code, "[random-period]" in result.stdout) == (0, True)
+    assert ("[short-delay]" in result.stdout) == (not top)
+
+
+def test_an_unknown_timing_is_a_fault(check):
+    result = check("--strict", "run.yaml", run_yaml="timing: [fast]\nactors: [{chart: lamp.yaml}]", lamp_yaml=LAMP)
+    assert result.exit_code == 1 and "`timing` takes `exact` or `tick`, not a list" in result.stdout
+
+
+@pytest.mark.parametrize(("use", "rules"), [("ln(2, 8)", "def ln(base, x): return 3"), ("ln + 1", "ln = 4")])
+def test_a_binding_called_ln_is_found_beside_its_chart(check, use, rules):
+    result = check(
+        "--strict", "c.yaml", c_yaml=f"data: {{x: 0}}\nstates:\n  a:\n    update: x = {use}\n", rules_py=rules
+    )
+    assert result.exit_code == 0, result.stdout

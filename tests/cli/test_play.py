@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-import structlog
 from typer.testing import CliRunner
 
 from fsm_actors import Machine, load
@@ -46,8 +45,7 @@ def play(tmp_path, monkeypatch):
         result.last = result.stdout.rpartition("\n> ")[2].splitlines()[1:]
         return result
 
-    yield run
-    structlog.reset_defaults()
+    return run
 
 
 def test_it_shows_why_then_the_tree_the_stack_and_the_data(play):

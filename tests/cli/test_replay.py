@@ -9,9 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from fsm_actors.cli import app
+from tests.commands import command
 
 CHART = """
 data: {n: 0, x: 0.0}
@@ -56,19 +55,10 @@ PYTHON = ("--python", "rules.py")
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
-    import structlog
-
     for name, text in {"unit.yaml": CHART, "scenario.yaml": SCENARIO, "rules.py": RULES}.items():
         (tmp_path / name).write_text(text)
     monkeypatch.chdir(tmp_path)
-    yield tmp_path
-    structlog.reset_defaults()
-
-
-def command(*arguments, code=0):
-    result = CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert result.exit_code == code, result.output
-    return result
+    return tmp_path
 
 
 def run(*arguments):

@@ -5,17 +5,16 @@ import signal
 import subprocess
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import pytest
-import structlog
-from typer.testing import CliRunner
 
-from fsm_actors.cli import app
 from fsm_actors.cli.running import session
 from fsm_actors.cli.running.hot_reload import Watcher
 from fsm_actors.cli.running.summary import span
 from fsm_actors.scenario import Run, load_scenario
+from tests.commands import command
 
 DOOR = """\
 chart: door
@@ -45,14 +44,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("door.yaml").write_text(DOOR)
     Path("scenario.yaml").write_text(SCENARIO)
-
-    def invoke(*flags, code=0):
-        done = CliRunner().invoke(app, ["run", "scenario.yaml", *flags], catch_exceptions=False)
-        assert done.exit_code == code, done.output
-        return done
-
-    yield invoke
-    structlog.reset_defaults()
+    return partial(command, "run", "scenario.yaml")
 
 
 def add(text="", python=None):
@@ -203,8 +195,8 @@ READY = "import sys\ndef setup(world):\n world.after_tick(lambda w: w.tick == 1 
 @pytest.mark.slow
 def test_a_signal_ends_the_run_in_good_order(run, flags, number):
     add(python=READY)
-    command = [*COMMAND, "--until", "1y", "--json", "--out", "rows.csv", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+    words = [*COMMAND, "--until", "1y", "--json", "--out", "rows.csv", *flags]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr.readline() == "ready\n"
         process.send_signal(number)
         stdout, stderr = process.communicate(timeout=60)

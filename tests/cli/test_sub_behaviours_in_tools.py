@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import structlog
 from typer.testing import CliRunner
 
 from fsm_actors import World, load
@@ -19,8 +18,7 @@ GUARDS = Path(__file__).parents[2] / "examples" / "guards"
 def run(tmp_path, monkeypatch):
     shutil.copytree(GUARDS, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    yield lambda *arguments, script="": CliRunner().invoke(app, arguments, script, catch_exceptions=False)
-    structlog.reset_defaults()
+    return lambda *arguments, script="": CliRunner().invoke(app, arguments, script, catch_exceptions=False)
 
 
 def codes(result):

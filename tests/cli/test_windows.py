@@ -9,7 +9,6 @@ from codecs import BOM_UTF8
 from pathlib import Path
 
 import pytest
-import structlog
 import typer
 from typer.testing import CliRunner
 
@@ -26,8 +25,6 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("red.yaml").write_text("states: {idle: }")
     Path("s.yaml").write_text("until: 1s\nactors: [{chart: red.yaml}]")
-    yield
-    structlog.reset_defaults()
 
 
 @pytest.fixture

@@ -12,6 +12,7 @@ from fsm_actors.cli import app
 from fsm_actors.cluster import packing
 from fsm_actors.cluster.sweeps.run import run_one
 from fsm_actors.scenario import Run
+from tests.commands import command
 
 PATIENT = "states: {waiting: {acquire: {resource: doctor, to: seen}}, seen: {after: {1.5s: gone}}, gone: {final: true}}"
 CLINIC = """
@@ -28,9 +29,7 @@ FIGURES |= {"mean_wait": 6 / 5, "mean_waiting": 6 / 4, "utilisation": 7 / 8}
 
 
 def output(*words):
-    done = CliRunner().invoke(app, words)
-    assert done.exit_code == 0, done.output
-    return done.stdout
+    return command(*words).stdout
 
 
 def test_a_run_shows_its_resources(scenario):

@@ -3,11 +3,10 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
 from fsm_actors import ChartError
-from fsm_actors.cli import app
 from fsm_actors.scenario import Run
+from tests.commands import command
 
 PUMP = """
 data: {seen: [], rounds: 0}
@@ -26,10 +25,8 @@ TIMES = [0, 0.0137, 0.5, 1, 1, 1.2345, 2.345, 2.346]
 EXACT %= ", ".join(f"{{at: {at}, to: p, send: ping}}" for at in TIMES)
 
 
-def command(*words):
-    done = CliRunner().invoke(app, [*words, "--json"])
-    assert done.exit_code == 0, done.output
-    return json.loads(done.stdout)
+def as_json(*words):
+    return json.loads(command(*words, "--json").stdout)
 
 
 @pytest.mark.parametrize("activation", ["ordered", "random"])
@@ -44,10 +41,10 @@ def test_events_and_the_end_are_exact_at_any_rate(scenario, rate, activation):
 @pytest.mark.parametrize("rate", [1, 60])
 def test_an_exact_run_is_the_same_when_it_is_resumed_and_replayed(scenario, rate, pause):
     whole = Run(scenario(f"rate: {rate}{EXACT}", pump_yaml=PUMP)).play()
-    part = command("run", "scenario.yaml", "--until", pause, "--record", "run.db")
-    assert part["time"] == float(pause) and command("replay", "run.db") == part
-    assert command("run", "scenario.yaml", "--resume", "run.db") == whole
-    assert command("replay", "run.db") == whole
+    part = as_json("run", "scenario.yaml", "--until", pause, "--record", "run.db")
+    assert part["time"] == float(pause) and as_json("replay", "run.db") == part
+    assert as_json("run", "scenario.yaml", "--resume", "run.db") == whole
+    assert as_json("replay", "run.db") == whole
 
 
 def test_an_exact_event_that_does_not_fit_names_its_line(scenario):
