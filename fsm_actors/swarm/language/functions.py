@@ -29,7 +29,7 @@ from fsm_actors.swarm.values import (
 
 def _where(batch: Batch, test: Any, yes: Any, no: Any) -> Array:
     """`np.where`, which by itself would silently wrap a Python int from 2**63 up to 2**64."""
-    result = np.where(test, yes, no)
+    result: Array = np.where(test, yes, no)
     if isinstance(yes, int) and yes > HIGHEST and result.dtype.kind != "f":
         batch.overflow(test)
     if isinstance(no, int) and no > HIGHEST and result.dtype.kind != "f":

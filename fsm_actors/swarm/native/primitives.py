@@ -193,13 +193,13 @@ def _large_poisson(counter: int, mean: float) -> tuple[int, int]:
         if 0 <= k <= 2 * MOST:
             counter, v = _unit(counter)
             if edge >= INNER and v <= sure:
-                return counter, int64(k)
+                return counter, int(k)
             excess, square = k + 1 - mean, (k + 1.0) * (k + 1.0)
             series = (1 / 12 - (1 / 360 - (1 / 1260 - 1 / 1680 / square) / square) / square) / (k + 1.0)
-            rest = _REMAINDERS[int64(k)] if k < len(_REMAINDERS) else series
+            rest = _REMAINDERS[int(k)] if k < len(_REMAINDERS) else series
             density = math.exp(excess - k * math.log1p(excess / mean) - 0.5 * math.log(2 * math.pi * (k + 1)) - rest)
             if v * (scale / (a / (edge * edge) + b)) <= density:
-                return counter, int64(k)
+                return counter, int(k)
 
 
 @helper
