@@ -13,7 +13,7 @@ from itertools import accumulate
 from math import cos, exp, floor, inf, log, log1p, sqrt, tau
 from typing import TYPE_CHECKING, Any, Final
 
-from fsm_actors.engine import counts
+from fsm_actors.engine import discrete
 from fsm_actors.errors import DataError
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ _NEEDS: Final = {
     "lognormvariate": "lognormvariate(mu, sigma) needs two numbers, not nan",
     "weibullvariate": "weibullvariate(alpha, beta) needs a scale of 0 or more, and then a shape above 0",
     "triangular": "triangular(low, high, mode) needs two finite ends, and then a mode between them",
-    "poissonvariate": f"poissonvariate(lambd) needs a mean from 0 to {counts.MOST:g}",
-    "binomialvariate": f"binomialvariate(n, p) needs a whole number from 0 to {counts.MOST:g}, and a p from 0 to 1",
+    "poissonvariate": f"poissonvariate(lambd) needs a mean from 0 to {discrete.MOST:g}",
+    "binomialvariate": f"binomialvariate(n, p) needs a whole number from 0 to {discrete.MOST:g}, and a p from 0 to 1",
     "choices": "choices(items, weights) needs finite weights of 0 or more, with at least one above 0",
     "weights": "choices(items, weights) needs exactly one weight for each item",
 }
@@ -162,11 +162,11 @@ class Stream:
 
     def poissonvariate(self, lambd: float) -> int:
         """The number of events in a span in which `lambd` are expected."""
-        if not 0.0 <= lambd <= counts.MOST:
+        if not 0.0 <= lambd <= discrete.MOST:
             raise bad_parameters("poissonvariate")
         mean = float(lambd)
-        if mean >= counts.LARGE_MEAN:
-            return self._large_count(counts.POISSON, mean)
+        if mean >= discrete.LARGE_MEAN:
+            return self._large_count(discrete.POISSON, mean)
         u, chance, k = self.random(), exp(-mean), 0
         while u >= chance > 0.0:
             k += 1
@@ -175,12 +175,12 @@ class Stream:
 
     def binomialvariate(self, n: int = 1, p: float = 0.5) -> int:
         """The number of successes in `n` trials. It takes the same draws as Python's, which 3.11 lacks."""
-        if not (0 <= n <= counts.MOST and n == int(n) and 0.0 <= p <= 1.0):
+        if not (0 <= n <= discrete.MOST and n == int(n) and 0.0 <= p <= 1.0):
             raise bad_parameters("binomialvariate")
         n, p = int(n), float(p)
         rarer, k = 1.0 - p if p > 0.5 else p, 0
-        if n * rarer >= counts.LARGE_MEAN:
-            k = self._large_count(counts.BINOMIAL, n, rarer)
+        if n * rarer >= discrete.LARGE_MEAN:
+            k = self._large_count(discrete.BINOMIAL, n, rarer)
         elif rarer and n == 1:
             return int(self.random() < p)
         elif rarer:  # skips from one success to the next, until the trials are used up
@@ -190,17 +190,17 @@ class Stream:
                 k += 1
         return n - k if p > 0.5 else k
 
-    def _large_count(self, law: counts.Law, *parameters: float) -> int:
-        hat = law.hat(counts.NUMBERS, *parameters)
+    def _large_count(self, law: discrete.Law, *parameters: float) -> int:
+        hat = law.hat(discrete.NUMBERS, *parameters)
         while True:
             u = self.random() - 0.5
             edge = 0.5 - abs(u)
             k: int = floor(hat.candidate(u, edge)) if edge else -1
             if 0 <= k <= hat.most:
                 v = self.random()
-                if edge >= counts.INNER and v <= hat.sure:
+                if edge >= discrete.INNER and v <= hat.sure:
                     return k
-                if v * hat.height(edge) <= exp(law.log_density(counts.NUMBERS, k, *parameters)):
+                if v * hat.height(edge) <= exp(law.log_density(discrete.NUMBERS, k, *parameters)):
                     return k
 
     def getrandbits(self, k: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fsm_actors import Chart, ChartError, DataError, Machine, World
-from fsm_actors.engine import counts
+from fsm_actors.engine import discrete
 from fsm_actors.engine.randomness import STRIDE, Stream
 from fsm_actors.engine.view import entity_of
 from fsm_actors.swarm import Swarm, vectorized
@@ -83,9 +83,9 @@ def test_a_draw_fits_its_theory_and_is_the_same_in_a_machine(text):
 def test_the_probabilities_of_large_counts_are_exact():
     for k in range(60):
         chance = 25**k / math.factorial(k) * math.exp(-25)
-        assert counts.POISSON.log_density(counts.NUMBERS, k, 25.0) == pytest.approx(math.log(chance), abs=1e-12)
+        assert discrete.POISSON.log_density(discrete.NUMBERS, k, 25.0) == pytest.approx(math.log(chance), abs=1e-12)
         ratio = math.comb(59, k) / math.comb(59, 15) / 3 ** (k - 15)
-        assert counts.BINOMIAL.log_density(counts.NUMBERS, k, 59, 0.25) == pytest.approx(math.log(ratio), abs=1e-12)
+        assert discrete.BINOMIAL.log_density(discrete.NUMBERS, k, 59, 0.25) == pytest.approx(math.log(ratio), abs=1e-12)
 
 
 @pytest.mark.parametrize("text", ["poissonvariate(1e6)", "binomialvariate(10 ** 9, 0.4)", "gammavariate(1e6, 1)"])

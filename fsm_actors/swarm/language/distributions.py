@@ -12,7 +12,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from fsm_actors.engine import counts
+from fsm_actors.engine import discrete
 from fsm_actors.engine.randomness import HUGE_LOGNORMAL, LARGEST_SHAPE, ROUNDING, bad_parameters
 from fsm_actors.swarm.language import draws
 from fsm_actors.swarm.language.batch import Batch
@@ -22,15 +22,15 @@ from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.values import Unfit, is_unknown, number, varies
 
 LARGEST_AGREED_SHAPE: Final = 1e9  # beyond it the last bit of `exp` would often decide a rejection
-_REMAINDERS: Final = np.array(counts.REMAINDERS)
+_REMAINDERS: Final = np.array(discrete.REMAINDERS)
 
 
 def _remainder(k: Array) -> Array:
     listed = _REMAINDERS.take(k.astype(np.int64), mode="clip")
-    return np.where(k < len(_REMAINDERS), listed, counts.remainder_series(k))
+    return np.where(k < len(_REMAINDERS), listed, discrete.remainder_series(k))
 
 
-_ARRAYS: Final = counts.Maths(np.sqrt, np.log, np.log1p, np.floor, _remainder)
+_ARRAYS: Final = discrete.Maths(np.sqrt, np.log, np.log1p, np.floor, _remainder)
 
 
 def _columns(batch: Batch, *values: Any) -> list[Array]:
@@ -144,14 +144,14 @@ def betavariate(batch: Batch, alpha: Any, beta: Any) -> Any:
     return share / (share + _fill(np.ones(batch.size), batch, share > 0, _gamma, beta))
 
 
-def _large_count(law: counts.Law) -> Callable[..., Array]:
+def _large_count(law: discrete.Law) -> Callable[..., Array]:
     def attempt(batch: Batch, *parameters: Array) -> tuple[Array, Array]:
         hat, u = law.hat(_ARRAYS, *parameters), random(batch) - 0.5
         edge = 0.5 - abs(u)
         k = np.floor(hat.candidate(u, edge))
         possible = (k >= 0) & (k <= hat.most)
         v = _fill(np.ones(batch.size), batch, possible, random)
-        accepted = (edge >= counts.INNER) & (v <= hat.sure)
+        accepted = (edge >= discrete.INNER) & (v <= hat.sure)
         unsure = (possible & ~accepted).nonzero()[0]
         density = np.exp(law.log_density(_ARRAYS, k[unsure], *(column[unsure] for column in parameters)))
         accepted[unsure] = (v * hat.height(edge))[unsure] <= density
@@ -172,9 +172,9 @@ def _small_poisson(batch: Batch, mean: Array) -> Array:
 
 def poissonvariate(batch: Batch, lambd: Any) -> Any:
     (mean,) = _columns(batch, lambd)
-    batch.fail(~((mean >= 0) & (mean <= counts.MOST)), bad_parameters("poissonvariate"))
-    result = _fill(np.zeros(batch.size, np.int64), batch, mean < counts.LARGE_MEAN, _small_poisson, mean)
-    return _fill(result, batch, mean >= counts.LARGE_MEAN, _large_count(counts.POISSON), mean)
+    batch.fail(~((mean >= 0) & (mean <= discrete.MOST)), bad_parameters("poissonvariate"))
+    result = _fill(np.zeros(batch.size, np.int64), batch, mean < discrete.LARGE_MEAN, _small_poisson, mean)
+    return _fill(result, batch, mean >= discrete.LARGE_MEAN, _large_count(discrete.POISSON), mean)
 
 
 def _small_binomial(batch: Batch, n: Array, p: Array) -> Array:
@@ -190,12 +190,12 @@ def _small_binomial(batch: Batch, n: Array, p: Array) -> Array:
 
 def binomialvariate(batch: Batch, n: Any = 1, p: Any = 0.5) -> Any:
     n, p = _columns(batch, n, p)
-    whole = (n >= 0) & (n <= counts.MOST) & (n == np.floor(n))
+    whole = (n >= 0) & (n <= discrete.MOST) & (n == np.floor(n))
     batch.fail(~(whole & (p >= 0) & (p <= 1)), bad_parameters("binomialvariate"))
     rarer = np.minimum(p, 1.0 - p)
-    several, large = (rarer > 0) & (n != 1), n * rarer >= counts.LARGE_MEAN
+    several, large = (rarer > 0) & (n != 1), n * rarer >= discrete.LARGE_MEAN
     result = _fill(np.zeros(batch.size), batch, several & ~large, _small_binomial, n, rarer)
-    _fill(result, batch, large, _large_count(counts.BINOMIAL), n, rarer)
+    _fill(result, batch, large, _large_count(discrete.BINOMIAL), n, rarer)
     result = np.where(p > 0.5, n - result, result)
     return _fill(result, batch, (rarer > 0) & (n == 1), lambda some, p: random(some) < p, p).astype(np.int64)
 

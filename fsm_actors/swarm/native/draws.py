@@ -10,7 +10,7 @@ from collections.abc import Callable
 from math import tau
 from typing import Any, Final
 
-from fsm_actors.engine import counts
+from fsm_actors.engine import discrete
 from fsm_actors.engine.randomness import ROUNDING
 from fsm_actors.swarm.language.distributions import LARGEST_AGREED_SHAPE
 from fsm_actors.swarm.native.operations import LONGEST_LIST, binary, finite, listed, number, one_of, real
@@ -144,7 +144,7 @@ def _betavariate(source: Source, alpha: Value, beta: Value) -> Value:
 
 def _poissonvariate(source: Source, lambd: Value) -> Value:
     mean = real(source, lambd)
-    return _repeated(source, "i", "poisson", f"({mean} >= 0) & ({mean} <= {counts.MOST})", mean)
+    return _repeated(source, "i", "poisson", f"({mean} >= 0) & ({mean} <= {discrete.MOST})", mean)
 
 
 DRAWS: Final[dict[str, Callable[..., Any]]] = {

@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, int64, types
 
-from fsm_actors.engine.counts import INNER, LARGE_MEAN, MOST, REMAINDERS
+from fsm_actors.engine.discrete import INNER, LARGE_MEAN, MOST, REMAINDERS
 from fsm_actors.engine.randomness import SALT, STRIDE
 
 intrinsic: Any = extending.intrinsic  # its functions are called without their first parameter
@@ -183,7 +183,7 @@ _REMAINDERS = np.array(REMAINDERS)
 
 @helper
 def _large_poisson(counter: int, mean: float) -> tuple[int, int]:
-    """The steps of `counts.POISSON`, whose objects Numba cannot compile."""
+    """The steps of `discrete.POISSON`, whose objects Numba cannot compile."""
     b = 0.931 + 2.53 * math.sqrt(mean)
     a, sure, scale = -0.059 + 0.02483 * b, 0.9277 - 3.6224 / (b - 2.0), 1.1239 + 1.1328 / (b - 3.4)
     while True:
