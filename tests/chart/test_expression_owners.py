@@ -148,10 +148,15 @@ def test_an_answer_stays_with_the_one_who_gave_it(world):
     assert asker.data.tmp.x == 7
 
 
-def test_the_host_may_send_an_actors_data_but_it_stays_that_actors(world):
+@pytest.mark.parametrize("earlier", [None, "bystander", "thief"])
+def test_the_host_may_send_an_actors_data_but_it_stays_that_actors(world, earlier):
     victim = world.spawn(Chart("victim", data=belongings()))
+    thief = world.spawn(chart("tmp = event.v; tmp.hp = 0"), "thief")
+    world.spawn(chart("pass"), "bystander")
+    if earlier:  # the record of an object that is gone, and whose id Python has used again
+        owners.restore_claim(victim.data, [world[earlier]])
     with pytest.raises(DataError, match="another actor"):
-        run(world, world.spawn(chart("tmp = event.v; tmp.hp = 0")), 0, v=victim.data)
+        run(world, thief, 0, v=victim.data)
 
 
 def test_another_actors_delayed_mail_cannot_be_cancelled(world):

@@ -104,7 +104,7 @@ def note(objects: list[Any], me: Any, sources: Iterable[Any], *, leaving: bool =
     mine = None if own is None else weakref.ref(own)
     held: set[int] | None = None
     for thing in objects:
-        found = earlier or (_actor_with(thing, me, world) if id(thing) not in _record.holders else [])
+        found = earlier or _actor_with(thing, me, world)
         if not found and not (leaving and mine):
             continue
         holders = _record.holders.setdefault(id(thing), {})
@@ -176,6 +176,9 @@ def _actor_with(thing: Any, me: Any, world: Any) -> list[_Holder]:
     """The actor whose whole data is `thing`, as when the host has sent that. Only a data class is worth the search."""
     if world is None or not (type(thing).__name__ == "Data" or type(thing) is type(me.root)):
         return []
+    if any(id(thing) in _held_by(holder()) for holder in list(_record.holders.get(id(thing), ()))):
+        return []
+    _record.holders.pop(id(thing), None)  # it is out of date, or tells of an earlier object with the same id
     return [weakref.ref(actor) for actor in world.actors if actor.data is thing]
 
 
