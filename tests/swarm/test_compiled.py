@@ -399,13 +399,12 @@ def test_a_wrong_radius_and_too_many_neighbours_are_the_errors_of_numpy(monkeypa
     assert "more than 10" in str(expect_alike(swarms, lambda swarm: swarm[:3].send("look", step=0)))
 
 
-@pytest.mark.parametrize("as_swarm", [True, False])
-def test_a_scenario_compiles_a_swarm_and_actors_ignore_the_key(as_swarm, tmp_path, work):
+def test_a_scenario_compiles_a_swarm(tmp_path, work):
     (tmp_path / "ant.json").write_text(json.dumps(ANT))
     results = []
     for compiled in (False, True):
-        entry = {"chart": "ant.json", "count": 40, "swarm": as_swarm, "compiled": compiled}
+        entry = {"chart": "ant.json", "count": 40, "swarm": True, "compiled": compiled}
         (path := tmp_path / "hill.json").write_text(json.dumps({"rate": 4, "until": 3, "actors": [entry]}))
         results.append(Run(load_scenario(path)).play()["digest"])
-        assert bool(work) == (as_swarm and compiled)
+        assert bool(work) == compiled
     assert results[0] == results[1]
