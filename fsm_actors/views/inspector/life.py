@@ -28,6 +28,8 @@ class Entry(NamedTuple):
     time: int
     tick: int  # the first at which the recording shows what the step did
     words: Words
+    sent: int | None  # when its event was sent, if that was earlier
+    sender_step: int | None  # for mail that came at once, the sender's latest step by then, if that is known
 
 
 @dataclass(slots=True)
@@ -67,7 +69,8 @@ class Life:
             self.complete, self.remark = True, f"Only its first {step:,} steps are shown."
             return
         self.name, self.until = self.name or name_label(actor.name), time
-        self._entries.append(Entry(time, tick, self._words.setdefault(tuple(words.items()), words)))
+        sent, sender_step = words.pop("sent", None), words.pop("sender_step", None)
+        self._entries.append(Entry(time, tick, self._words.setdefault(tuple(words.items()), words), sent, sender_step))
         if words.get("sender") and not words.get("follows"):
             self._mail.add(step, None)
         if actor.finished and actor.outcome:  # its lanes stay in the final state
@@ -139,8 +142,9 @@ class Life:
         return self._entries[taken - 1].tick if taken else 0
 
     def step(self, place: int) -> dict[str, Any]:
-        time, tick, words = self._entries[place]
-        return {**words, "place": place, "time": time / SECOND, "tick": tick}
+        time, tick, words, sent, sender_step = self._entries[place]
+        origin = {"sender_step": sender_step} if sent is None else {"sent": sent / SECOND}
+        return {**words, **origin, "place": place, "time": time / SECOND, "tick": tick}
 
     def find(self, place: int, by: int, lane: int | None) -> int:
         """The step that lies `by` steps from `place`, or by so many changes of a lane. It stops at either end."""

@@ -15,7 +15,6 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
-from fsm_actors.engine.clock import SECOND
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.messages import Envelope, event_in
 from fsm_actors.runtime.monitor import Monitor
@@ -152,10 +151,14 @@ class Scout(Narrator):
             self._sent.setdefault((actor.number, id(event)), (event, sent))
 
     def source_of(self, actor: Actor, event: Any, sender: Any) -> Words:
-        """It adds when the event was `sent`, if that was before now."""
+        """It adds when the event was sent if that was before now, and else how far the sender's life has come."""
         source, now = super().source_of(actor, event, sender), actor.clock.now
         _, sent = self._sent.pop((actor.number, id(event)), (event, now))
-        return {**source, "sent": sent / SECOND} if source and sent < now else source
+        if source and sent < now:
+            return {**source, "sent": sent}
+        traced = self._traced.get(sender.name) if source else None
+        life = self._lives.get(traced.number) if traced and traced.ref is sender and traced is not actor else None
+        return {**source, "sender_step": life.length - 1} if life and life.length and not life.remark else source
 
     def followed(self, name: str) -> Actor | None:
         actor = self._traced.get(name)

@@ -26,8 +26,11 @@ export function lifeStory(page) {
       if (!answer || actor !== owner) return;
       picked = answer.step;
       page.heard(answer.status);
-      if (toSender && picked.sender && picked.sender_id !== null) page.choose(picked.sender_id);
-      else draw();
+      if (!toSender || !picked.sender || picked.sender_id === null) return draw();
+      const { sender_id: id, sender_step: place, tick, time } = picked;
+      page.choose(id);
+      turnTo(id);
+      if (Number.isInteger(place)) picked = { place, tick, time }; // and not one that it took later in that tick
     });
   }
 
@@ -57,12 +60,15 @@ export function lifeStory(page) {
     if (found && revealed !== current()) rows.reveal(Math.max((revealed = current()), 0));
   }
 
+  function turnTo(actor) {
+    if (owner === actor) return;
+    [owner, life, picked, revealed] = [actor, null, null, null];
+    draw();
+  }
+
   function ask() {
     if (document.hidden || page.status?.kind !== "recording" || page.chosen === null) return null;
-    if (owner !== page.chosen) {
-      [owner, life, picked, revealed] = [page.chosen, null, null, null];
-      draw();
-    }
+    turnTo(page.chosen);
     const { heading, last } = page.status, values = { actor: owner, ...timeline.wanted(), ...rows.wanted(), heading, last };
     return life?.complete && answered === JSON.stringify(values) ? null : values;
   }
