@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from fsm_actors import World
+from fsm_actors import Chart, World
 from fsm_actors.inspector import inspect
 from fsm_actors.store import record
 from fsm_actors.views.inspector import serve
@@ -42,15 +42,34 @@ async def test_one_click_finds_the_cause_of_death_and_the_next_the_killer(page, 
             await expect(page.locator("#name")).to_have_text(HOSTILE)
 
 
+async def test_a_senders_link_skips_what_it_did_after_the_event_had_arrived(page, tmp_path):
+    caller, echo, world = Chart("caller"), Chart("echo"), World(headless=True, rate=1)
+    caller.state("calling").every(1, do=lambda me: me.send("echo", "hello"))
+    caller.on("answer", do=lambda me: None)
+    echo.on("hello", do=lambda me: me.send(me.sender, "answer"))
+    world.spawn(echo, "echo"), world.spawn(caller, "caller")
+    with record(world, tmp_path / "echo.db"):
+        world.step(2)
+    with replayed(tmp_path / "echo.db", caller, echo) as controls:
+        async with serve(controls) as url:
+            await page.goto(url)
+            await page.locator("#story button").first.click()
+            await expect(page.locator("#life-name")).to_have_text("caller")
+            await expect(page.locator(CURRENT)).to_have_text("1.00 severy 1s in calling")
+
+
 async def test_twenty_thousand_steps_are_a_few_rows_and_can_be_zoomed_into(page, tmp_path):
     world = World(headless=True, rate=1)
     world.spawn(blinker())
-    with record(world, tmp_path / "lamp.db"):
+    with record(world, tmp_path / "lamp.db", check_every=19_990, snapshot_every=19_990):  # so the jumps below are short
         world.step(20_000)
     with replayed(tmp_path / "lamp.db", blinker()) as controls:
+        life = controls.life_of(0)
+        while not life.complete:  # an open page would draw itself all the while
+            await controls.scout(lambda monitor: None)
         async with serve(controls) as url:
             await page.goto(url)
-            await expect(page.locator("#story-count")).to_have_text("20,001", timeout=120_000)
+            await expect(page.locator("#story-count")).to_have_text("20,001")
             await page.focus("#story")
             for key in "End", "ArrowUp":
                 await page.keyboard.press(key)
