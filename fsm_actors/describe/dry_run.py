@@ -49,7 +49,7 @@ class DryRun(Entity):
     """A copy of what choosing and stepping can change. It reads the world of the real one, and sends nothing."""
 
     def __init__(self, real: Entity, askers: Lazy[Rule, Any]) -> None:
-        for slot in Entity.__slots__:
+        for slot in (slot for base in Entity.__mro__ for slot in vars(base).get("__slots__", ())):
             setattr(self, slot, getattr(real, slot))
         self.real, self.last = real, _LastStep()
         program: Program = copy.copy(real.program)

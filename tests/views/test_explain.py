@@ -49,6 +49,7 @@ def test_nothing_changes_even_if_a_guard_tries():
         event.things.clear()
         me.mode = "odd"
         me.emit("x")
+        me.emit_after(0, "x")
         me.send(me.ref, "x")
         me.stop()
         return me.data.key is token and me.shared is world.shared
