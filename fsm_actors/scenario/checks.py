@@ -11,6 +11,7 @@ from fsm_actors import limits
 from fsm_actors.chart.formats.documents import Reader
 from fsm_actors.chart.handles import model_of
 from fsm_actors.errors import DataError, Where, suggest, warn
+from fsm_actors.runtime.core.options import Restart
 from fsm_actors.scenario.model import Entry, Scenario, ScheduledEvent
 from fsm_actors.scenario.params import filled, is_param
 from fsm_actors.tables.patterns import is_pattern, matcher
@@ -92,6 +93,13 @@ def check_events(scenario: Scenario, reader: Reader) -> None:
                     check_data(entry, filled(event.data, scenario.params), entry.count)
             except DataError as error:
                 reader.fault(event.where, str(error))
+
+
+def warn_of_unused_backoff(scenario: Scenario) -> None:
+    for entry in scenario.entries:
+        policy = entry.options.get("on_error")
+        if isinstance(policy, Restart) and not policy.backoff and policy.max_backoff != Restart().max_backoff:
+            warn(f"{entry.where}: `max_backoff` has no effect without a `backoff`; add one, or remove it")
 
 
 def warn_of_params_as_text(scenario: Scenario) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Final, cast
 
 from fsm_actors.api.context import SpawnOptions, UpdateStrategy
 from fsm_actors.chart.formats.documents import Item, Reader
-from fsm_actors.errors import UsageError, suggest, warn
+from fsm_actors.errors import UsageError, suggest
 from fsm_actors.runtime.core.options import ACTIVATIONS, Every, Manual, OnChange, Restart, settings_from
 
 KEYS: Final = ("mailbox", "overflow", "on_error", "supervise", "update", "stage")
@@ -60,8 +60,6 @@ def _restart(reader: Reader, item: Item) -> Restart:
         key: reader.integer(value, None, least=0) if key == "limit" else reader.duration(value, None)
         for key, value in reader.mapping(inner, "`restart`", RESTART_KEYS).items()
     }
-    if inner and "max_backoff" in given and "backoff" not in given:
-        warn(f"{inner.place}: `max_backoff` has no effect without a `backoff`; add one, or remove it")
     return Restart(**{key: value for key, value in given.items() if value is not None})
 
 

@@ -117,6 +117,7 @@ class _ScenarioReader:
             _reread=self.reread,
         )
         scenario = self.completed(bare, with_events=True)
+        checks.warn_of_unused_backoff(scenario)
         checks.warn_of_params_as_text(scenario)
         return scenario
 
