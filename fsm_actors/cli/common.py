@@ -13,7 +13,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Final, NoReturn, ParamSpec
@@ -74,6 +74,25 @@ def print_json(value: Any) -> None:
     import json
 
     print(json.dumps(value, indent=2))
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Keeps stdout for the JSON, against `print` and also against C code and child processes."""
+    stdout, saved = sys.stdout, None
+    stdout.flush()
+    with suppress(OSError, ValueError):
+        if (stdout.fileno(), sys.stderr.fileno()) == (1, 2):
+            saved = os.dup(1)
+            os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        if saved is not None:
+            stdout.flush()
+            os.dup2(saved, 1)
+            os.close(saved)
 
 
 def fail(message: str, code: int = BAD_INPUT) -> NoReturn:

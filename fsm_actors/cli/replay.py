@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import sys
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from fsm_actors.cli.common import describe, log_to_stderr, print_json, say
+from fsm_actors.cli.common import describe, log_to_stderr, print_json, say, stdout_to_stderr
 from fsm_actors.errors import DataError, UnknownName, UsageError, suggest
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def replay(
     from fsm_actors.store.scenarios import open_replay
 
     log_to_stderr("critical")
-    with redirect_stdout(sys.stderr) if as_json else nullcontext(), open_replay(file, python or confirm(file)) as past:
+    with stdout_to_stderr() if as_json else nullcontext(), open_replay(file, python or confirm(file)) as past:
         tick = _tick(past, to)
         if trace:
             past.observe(_tracer(actor))

@@ -80,9 +80,11 @@ def test_json(run):
 
 def test_json_stays_alone_on_stdout(run):
     add(python="import os\nprint('one')\ndef measure(world):\n os.write(1, b'two')\n return {'x': float('nan')}")
-    done = subprocess.run([*COMMAND, "--json"], capture_output=True, text=True, check=True)
-    assert json.loads(done.stdout, parse_constant=pytest.fail)["measures"] == {"x": "NaN"}
-    assert "one" in done.stderr and "two" in done.stderr
+    replay = [*COMMAND[:-2], "replay", "run.db", "--python", "rules.py"]
+    for words in [*COMMAND, "--record", "run.db"], replay:
+        done = subprocess.run([*words, "--json"], capture_output=True, text=True, check=True)
+        assert json.loads(done.stdout, parse_constant=pytest.fail)["measures"] == {"x": "NaN"}
+        assert "one" in done.stderr and "two" in done.stderr
 
 
 def test_trace(run):

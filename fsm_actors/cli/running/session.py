@@ -6,9 +6,8 @@ All that can be refused is refused before the first tick. The rows of `--out` ar
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext, redirect_stdout, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -17,7 +16,7 @@ from typing import Any
 import typer
 
 from fsm_actors.api.world import World, monitor_of
-from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, on_signals, print_json, say
+from fsm_actors.cli.common import INTERRUPTED, log_to_stderr, on_signals, print_json, say, stdout_to_stderr
 from fsm_actors.cli.running import summary
 from fsm_actors.cli.running.hot_reload import Watcher
 from fsm_actors.cli.running.progress import progress
@@ -62,7 +61,7 @@ def run_scenario(request: Request) -> None:
     if request.plot:
         check_plot(request.plot)
     log_to_stderr(request.log)
-    with _stdout_to_stderr() if request.as_json else nullcontext():
+    with stdout_to_stderr() if request.as_json else nullcontext():
         scenario = load_scenario(request.path)
         _protect_inputs(scenario, request)
         if request.resume:
@@ -238,22 +237,3 @@ def _ending_on_signals(run: Run) -> Iterator[None]:
     except KeyboardInterrupt:
         say("Stopped in the middle of a tick, so there is no result.", stderr=True)
         raise
-
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Keeps stdout for the JSON, against `print` and also against C code and child processes."""
-    stdout, saved = sys.stdout, None
-    stdout.flush()
-    with suppress(OSError, ValueError):
-        if (stdout.fileno(), sys.stderr.fileno()) == (1, 2):
-            saved = os.dup(1)
-            os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        if saved is not None:
-            stdout.flush()
-            os.dup2(saved, 1)
-            os.close(saved)
