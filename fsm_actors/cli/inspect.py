@@ -76,10 +76,10 @@ def inspect(
 
     async def recording() -> None:
         from fsm_actors.store.scenarios import open_replay
-        from fsm_actors.views.inspector.replaying import ReplayControls
+        from fsm_actors.views.inspector.replay_controls import ReplayControls
 
-        with open_replay(source, code) as replay, open_replay(source, code) as scout:
-            await show(ReplayControls(replay, scout))
+        with open_replay(source, code) as replay, open_replay(source, code) as background:
+            await show(ReplayControls(replay, background))
 
     asyncio.run(recording() if recorded else scenario())
 

@@ -66,7 +66,7 @@ async def test_twenty_thousand_steps_are_a_few_rows_and_can_be_zoomed_into(page,
     with replayed(tmp_path / "lamp.db", blinker()) as controls:
         life = controls.life_of(0)
         while not life.complete:  # an open page would draw itself all the while
-            await controls.scout(lambda monitor: None)
+            await controls.scan(lambda monitor: None)
         async with serve(controls) as url:
             await page.goto(url)
             await expect(page.locator("#story-count")).to_have_text("20,001")

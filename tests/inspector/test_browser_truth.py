@@ -109,7 +109,7 @@ async def test_the_form_refuses_mistakes_and_keeps_what_was_typed(page):
 
 
 async def test_a_live_worlds_errors_are_shown_opened_and_closed_and_so_is_its_last(page, monkeypatch):
-    monkeypatch.setattr(failures, "FAREWELL", 20)
+    monkeypatch.setattr(failures, "LAST_VIEW", 20)
     with pytest.raises(AttributeError):
         async with guards(headless=False) as world, inspect(world) as url:
             world.spawn(guard(), HOSTILE, on_error="stop").send_nowait("hit")

@@ -58,7 +58,7 @@ async def test_an_open_page_is_told_of_the_error_that_ends_the_program(headless,
             opened.set()
             return await ask.until(lambda view: view["leaving"], actor=0)
 
-    monkeypatch.setattr(failures, "FAREWELL", 20)
+    monkeypatch.setattr(failures, "LAST_VIEW", 20)
     opened = asyncio.Event()
     with pytest.raises(AttributeError):
         async with guards(headless=headless) as world, inspect(world) as url:

@@ -6,7 +6,7 @@ from fsm_actors import Chart, World, limits
 from fsm_actors.errors import FsmWarning
 from fsm_actors.store import Diverged, record, resume
 from fsm_actors.swarm import Swarm
-from fsm_actors.views.inspector import scouting
+from fsm_actors.views.inspector import background_replay
 from tests.inspector.worlds import (
     blinker,
     duel,
@@ -117,14 +117,14 @@ async def test_a_long_life_comes_in_small_answers_and_has_a_limit(tmp_path, monk
 
 
 async def test_short_lives_of_the_first_actors_share_one_replay(tmp_path, monkeypatch):
-    def play_through(replay, tick, afresh, play=scouting.play_through):
+    def play_through(replay, tick, afresh, play=background_replay.play_through):
         starts.append(afresh)
         return play(replay, tick, afresh)
 
     starts = []
-    monkeypatch.setattr(scouting, "play_through", play_through)
-    monkeypatch.setattr(scouting, "_UNASKED", 3)
-    monkeypatch.setattr(scouting, "_SHORT", 2)
+    monkeypatch.setattr(background_replay, "play_through", play_through)
+    monkeypatch.setattr(background_replay, "_UNASKED", 3)
+    monkeypatch.setattr(background_replay, "_SHORT", 2)
     with replayed(recorded_patrol(tmp_path)) as controls:
         async with inspected(controls) as ask:
             for actor, steps, replays in (1, 1, 1), (2, 1, 1), (0, 3, 2), (3, 1, 3), (0, 3, 3):
@@ -156,7 +156,7 @@ async def test_mail_that_has_waited_leads_to_the_tick_that_shows_its_send(tmp_pa
 
 
 async def test_two_pages_both_get_their_lives(tmp_path, monkeypatch):
-    monkeypatch.setattr(scouting, "_UNASKED", 0)
+    monkeypatch.setattr(background_replay, "_UNASKED", 0)
     with replayed(recorded_patrol(tmp_path)) as controls:
         async with inspected(controls) as ask:
             while not all([(await ask("life", actor=actor))["complete"] for actor in (0, 1)]):

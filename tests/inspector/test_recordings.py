@@ -6,7 +6,7 @@ import pytest
 
 from fsm_actors import Chart, World
 from fsm_actors.store import Diverged, Replay, record
-from fsm_actors.views.inspector.replaying import ReplayControls
+from fsm_actors.views.inspector.replay_controls import ReplayControls
 from tests.inspector.worlds import inspected, recorded_patrol, replayed, replayed_walk
 
 pytestmark = pytest.mark.asyncio
@@ -52,7 +52,7 @@ async def test_play_stops_at_the_end_and_starts_over(tmp_path):
 async def test_the_counts_cover_all_of_it_without_moving_the_page(tmp_path):
     with replayed(recorded_patrol(tmp_path)) as controls:
         async with inspected(controls) as ask:
-            await scouted(ask)
+            await scanned(ask)
             survey = await ask("survey")
     walking = {tick: sum(values[1:]) for tick, values in survey["counts"]["samples"]}
     assert survey["tick"] == 0 and (min(walking), max(walking)) == (0, 200)
@@ -80,8 +80,8 @@ async def record_nap(path):
 
 async def test_async_handlers_are_replayed(tmp_path):
     await record_nap(path := tmp_path / "nap.db")
-    with Replay(path, [napper(1)]) as replay, Replay(path, [napper(1)]) as scout:
-        async with inspected(ReplayControls(replay, scout)) as ask:
+    with Replay(path, [napper(1)]) as replay, Replay(path, [napper(1)]) as background:
+        async with inspected(ReplayControls(replay, background)) as ask:
             for tick, expected in [(20, {"rested": "1.0"}), (5, {}), (20, {"rested": "1.0"})]:
                 assert data(await seek(ask, tick)) == expected
                 await ask("survey")
@@ -89,8 +89,8 @@ async def test_async_handlers_are_replayed(tmp_path):
 
 async def test_changed_code_is_shown_and_then_raised(tmp_path):
     await record_nap(path := tmp_path / "nap.db")
-    with Replay(path, [napper(2)]) as replay, Replay(path, [napper(2)]) as scout, pytest.raises(Diverged):
-        async with inspected(ReplayControls(replay, scout)) as ask:
+    with Replay(path, [napper(2)]) as replay, Replay(path, [napper(2)]) as background, pytest.raises(Diverged):
+        async with inspected(ReplayControls(replay, background)) as ask:
             await ask("control", seek=25)
             await ask("control", playing=True, speed="max")
             view = await ask.until(lambda view: view["failure"])
@@ -98,9 +98,9 @@ async def test_changed_code_is_shown_and_then_raised(tmp_path):
     assert "first differs" in view["failure"] and back["tick"] == 0
 
 
-async def scouted(ask):
+async def scanned(ask):
     async with asyncio.timeout(20):
-        while (survey := await ask("survey"))["scouting"]:
+        while (survey := await ask("survey"))["scanning"]:
             pass
     return survey["counts"]
 
@@ -115,23 +115,23 @@ async def test_a_tick_is_shown_with_its_scenario_events_and_first_mail_handled(t
                 assert data(await seek(ask, tick)) == {"x": x}
                 assert (await ask("rows"))["rows"] == [[0, "walker", state]]
             assert not (await seek(ask, 50))["checked"]
-            assert len((await scouted(ask))["graphs"]) == 1  # each jump has loaded the chart anew
+            assert len((await scanned(ask))["graphs"]) == 1  # each jump has loaded the chart anew
             assert (await ask("view"))["checked"]
 
 
-@pytest.mark.parametrize("finder", ["scout", "seek"])
+@pytest.mark.parametrize("finder", ["background", "seek"])
 async def test_with_edited_code_it_ends_at_the_last_check_that_agreed(tmp_path, finder):
     with replayed_walk(tmp_path, speed=2) as controls, pytest.raises(Diverged):
         async with inspected(controls) as ask:
             assert not (await seek(ask, 25))["checked"]
-            await (scouted(ask) if finder == "scout" else seek(ask, 90))
+            await (scanned(ask) if finder == "background" else seek(ask, 90))
             view = await seek(ask, 25)
-            counted = [tick for tick, _ in (await scouted(ask))["samples"]]
+            counted = [tick for tick, _ in (await scanned(ask))["samples"]]
     assert (view["tick"], view["last"], view["checked"], max(counted)) == (20, 20, True, 20)
     assert "up to tick 20" in view["failure"]
 
 
-async def test_the_scout_skips_no_check_at_a_snapshot(tmp_path):
+async def test_the_background_replay_skips_no_check_at_a_snapshot(tmp_path):
     def counter(stumble):
         rule = {"do": f"n += 2 if now == {stumble} else 1"}
         return Chart.from_dict({"chart": "c", "data": {"n": 0}, "states": {"on": {"every": {1: rule}}}})
@@ -140,6 +140,6 @@ async def test_the_scout_skips_no_check_at_a_snapshot(tmp_path):
     world.spawn(counter(-1))
     with record(world, path, snapshot_every=499, check_every=499):
         world.step(900)
-    with Replay(path, [counter(7)]) as replay, Replay(path, [counter(7)]) as scout, pytest.raises(Diverged):
-        async with inspected(ReplayControls(replay, scout)) as ask:
-            await scouted(ask)
+    with Replay(path, [counter(7)]) as replay, Replay(path, [counter(7)]) as background, pytest.raises(Diverged):
+        async with inspected(ReplayControls(replay, background)) as ask:
+            await scanned(ask)

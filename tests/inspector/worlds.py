@@ -14,7 +14,7 @@ from fsm_actors.scenario import Run, load_scenario
 from fsm_actors.store import Replay, record
 from fsm_actors.store.scenarios import Recording, open_replay
 from fsm_actors.views.inspector import following, serve
-from fsm_actors.views.inspector.replaying import ReplayControls
+from fsm_actors.views.inspector.replay_controls import ReplayControls
 
 HOSTILE = '<img src=x onerror="window.hacked=1"><script>window.hacked=1<\\script>&amp;\']]>'
 
@@ -117,8 +117,8 @@ def recorded_duel(folder, archer="archer"):
 
 @contextmanager
 def replayed(path, *charts):
-    with Replay(path, charts or [guard()]) as replay, Replay(path, charts or [guard()]) as scout:
-        yield ReplayControls(replay, scout)
+    with Replay(path, charts or [guard()]) as replay, Replay(path, charts or [guard()]) as background:
+        yield ReplayControls(replay, background)
 
 
 WALKER = {
@@ -147,8 +147,8 @@ def replayed_walk(folder, speed=1):
     with Recording(run, path, check_every=15):
         run.world.step(100)
     rules.write_text(WALKER["rules.py"].replace("SPEED = 1", f"SPEED = {speed}"))
-    with open_replay(path, rules) as replay, open_replay(path, rules) as scout:
-        yield ReplayControls(replay, scout)
+    with open_replay(path, rules) as replay, open_replay(path, rules) as background:
+        yield ReplayControls(replay, background)
 
 
 def column(text, kind):

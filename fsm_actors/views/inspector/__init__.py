@@ -30,13 +30,13 @@ async def serve(controls: Controls, *, port: int = 0, title: str = "") -> AsyncI
     await asyncio.to_thread(_import_server)
     from fsm_actors.views.inspector.api import Api
     from fsm_actors.views.inspector.app import make_app
-    from fsm_actors.views.inspector.listening import listening
+    from fsm_actors.views.inspector.server import serving
 
     token, api = secrets.token_urlsafe(24), Api(controls, title)
     controls.open()
     try:
         api.open()
-        async with listening(make_app(api, token), port) as address:
+        async with serving(make_app(api, token), port) as address:
             error = None
             try:
                 yield f"http://{address}/?token={token}"
@@ -57,4 +57,4 @@ def _import_server() -> None:
     require("starlette", "inspect")
     require("uvicorn", "inspect")
     import_module(f"{__name__}.app")
-    import_module(f"{__name__}.listening")
+    import_module(f"{__name__}.server")

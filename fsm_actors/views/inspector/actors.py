@@ -23,10 +23,10 @@ from fsm_actors.runtime.core.actor import Actor, Blocked
 from fsm_actors.runtime.core.entities import PARCEL
 from fsm_actors.runtime.core.messages import Envelope, control_in, event_in
 from fsm_actors.runtime.monitor import Monitor
-from fsm_actors.views.inspector import sight
 from fsm_actors.views.inspector.ended import final_states, how_it_ended
 from fsm_actors.views.inspector.failures import cause_of
 from fsm_actors.views.inspector.following import Trail
+from fsm_actors.views.inspector.map_panel import senses
 from fsm_actors.views.inspector.previews import event_preview, id_of, label, members, name_label, preview
 
 ROWS: Final = 200  # of data
@@ -51,7 +51,7 @@ def details(trail: Trail) -> dict[str, Any]:
         "data": list(islice(chain(_data(actor.root, model.schema, ""), _paused_data(actor)), ROWS + 1)),
         "held": [label(name) for name in sorted(islice(actor.inputs.held, _ITEMS))] if actor.inputs else [],
         "claims": [label(f"{claim.node.name} {captions.claim(claim)}") for claim in islice(all_claims(actor), _ITEMS)],
-        "sight": sight.listed(monitor, actor),
+        "sight": senses.listed(monitor, actor),
         "stacks": [
             [label(owner), [label(" + ".join(frame)) for frame in frames[-_ITEMS:]]]
             for owner, frames in islice(actor.ref.stacks.items(), _ITEMS)

@@ -13,15 +13,16 @@ from fsm_actors.errors import UnknownName, UsageError
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import model_in, swarm_in
-from fsm_actors.views.inspector import actors, charts, listing, positions, sending, sight
+from fsm_actors.views.inspector import actors, charts, listing, sending
 from fsm_actors.views.inspector.breakpoints import Breakpoints
 from fsm_actors.views.inspector.budget import Budget, Job, finish
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.counts import History
 from fsm_actors.views.inspector.ended import End, EndedActors
-from fsm_actors.views.inspector.failures import Failures, Farewell, cause_of
+from fsm_actors.views.inspector.failures import Failures, LastView, cause_of
 from fsm_actors.views.inspector.following import Following
-from fsm_actors.views.inspector.ground import Ground, Window
+from fsm_actors.views.inspector.map_panel import markers, senses
+from fsm_actors.views.inspector.map_panel.background import Background, Window
 from fsm_actors.views.inspector.previews import label
 from fsm_actors.views.inspector.query import LARGEST, Query
 from fsm_actors.views.inspector.sampling import Sampling
@@ -37,11 +38,11 @@ class Api:
     def __init__(self, controls: Controls, title: str) -> None:
         self._controls, self._title = controls, label(str(title))
         self._following, self._charts = Following(controls), charts.Charts()
-        self._history, self._ground = History(), Ground()
+        self._history, self._background = History(), Background()
         self._views, self._lists, self._surveys = Budget(0.01), Budget(0.02), Budget(0.03)
         self._failures, self._sampling = Failures(controls), Sampling(controls.monitor, self._history)
-        self._farewell, self._breakpoints = Farewell(), Breakpoints(controls, self._following)
-        self._ended, self._legends = EndedActors(limits.ENDED_ACTORS), positions.Legends(self._history)
+        self._last_view, self._breakpoints = LastView(), Breakpoints(controls, self._following)
+        self._ended, self._legends = EndedActors(limits.ENDED_ACTORS), markers.Legends(self._history)
         self._ignore_rewinds: Callable[[], None] = lambda: None
         self._ignore_ends: Callable[[], None] = lambda: None
         controls.on_new_world = self._start_afresh
@@ -96,7 +97,7 @@ class Api:
         if error is not None:
             self._failures.note_last(error)
         if error is not None or self._controls.monitor.failing:
-            await self._farewell.wait()
+            await self._last_view.wait()
 
     async def view(self, query: Query) -> Answer:
         """The clock, tick health, the latest errors, and all about one actor."""
@@ -105,19 +106,19 @@ class Api:
         if controls.plays_when_seen:
             controls.plays_when_seen = False
             controls.play(True, controls.speed)
-        answer = await self._views.spend(self._view(query), rest=controls.moving and not self._farewell.under_way)
-        self._farewell.note_view()
+        answer = await self._views.spend(self._view(query), rest=controls.moving and not self._last_view.under_way)
+        self._last_view.note_view()
         return answer
 
     def _keep_counting(self) -> None:
-        if self._controls.kind != "recording":  # whose scout counts
+        if self._controls.kind != "recording":  # whose background replay counts
             self._sampling.keep_on()
 
     def _view(self, query: Query) -> Job[Answer]:
         yield
         answer, fatal = self._status(), self._failures.fatal
         actor, member = self._find(query) if "actor" in query else (None, None)
-        if self._farewell.under_way and fatal and fatal.actor:  # there will be no later chance to open it
+        if self._last_view.under_way and fatal and fatal.actor:  # there will be no later chance to open it
             actor, member = fatal.actor, None
         if actor and (shown := self._details(actor, member)):
             model, answer["actor"] = model_in(actor.ref), shown
@@ -155,10 +156,10 @@ class Api:
             "heading": controls.heading,
             "first": controls.first,
             "last": controls.last,
-            "playing": controls.playing and not (controls.closed or self._farewell.under_way),
+            "playing": controls.playing and not (controls.closed or self._last_view.under_way),
             "driven": controls.driven,
             "checked": controls.checked,
-            "leaving": self._farewell.under_way,
+            "leaving": self._last_view.under_way,
             "speed": "max" if controls.speed == inf else controls.speed,
             "ended": controls.ended,
             "closed": controls.closed,
@@ -189,10 +190,10 @@ class Api:
         )
         job = self._survey((query.text("colour"), query.text("shape")), query.text("layer"), window, query)
         self._keep_counting()
-        more = await self._controls.scout(self._count_scouted)
-        return {**await self._surveys.spend(job, rest=self._controls.moving), "scouting": more}
+        more = await self._controls.scan(self._count_scanned)
+        return {**await self._surveys.spend(job, rest=self._controls.moving), "scanning": more}
 
-    def _count_scouted(self, monitor: Monitor) -> None:
+    def _count_scanned(self, monitor: Monitor) -> None:
         self._history.keep(monitor.tick, finish(self._history.count(monitor)))
 
     def _survey(self, lenses: tuple[str, str], layer: str, window: Window, query: Query) -> Job[Answer]:
@@ -202,16 +203,16 @@ class Api:
         self._history.keep(tick, now)
         if controls.kind == "recording":  # which may have been cut short
             self._history.forget_after(controls.last or 0)
-        space, numbers = yield from self._ground.survey(monitor, layer, window)
-        places = yield from positions.survey(monitor, everyone, numbers, lenses, self._legends)
+        space, numbers = yield from self._background.survey(monitor, layer, window)
+        places = yield from markers.survey(monitor, everyone, numbers, lenses, self._legends)
         if places is not None:
             actor, member = self._find(query) if "actor" in query else (None, None)
-            places |= {"space": space, "chosen": actor and sight.drawn(controls.monitor, actor, member, numbers)}
+            places |= {"space": space, "chosen": actor and senses.drawn(controls.monitor, actor, member, numbers)}
         return {"tick": tick, "counts": self._history.shown(now), "map": places}
 
     async def network(self, query: Query) -> Answer:
         """The nodes and links of the map."""
-        graph = await self._surveys.spend(self._ground.graph(self._controls.monitor), rest=False)
+        graph = await self._surveys.spend(self._background.graph(self._controls.monitor), rest=False)
         if graph is None:
             raise UsageError("the world's space is not a network")
         return graph.shown

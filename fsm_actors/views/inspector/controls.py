@@ -126,7 +126,7 @@ class Controls:
     def life_of(self, number: int) -> Life:
         raise UsageError("only a recording has an actor's whole life; make one with `fsm-actors run --record FILE`")
 
-    async def scout(self, count: Callable[[Monitor], object]) -> bool:
+    async def scan(self, count: Callable[[Monitor], object]) -> bool:
         """Passes `count` the world at some other ticks, and tells whether there are more to come."""
         return False
 

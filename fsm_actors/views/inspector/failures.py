@@ -25,7 +25,7 @@ from fsm_actors.views.inspector.ended import has_failed
 from fsm_actors.views.inspector.previews import label, name_label, preview
 
 KEPT: Final = 100
-FAREWELL = 1.5  # real seconds within which an open page asks again
+LAST_VIEW = 1.5  # real seconds within which an open page asks again
 _STILL_OPEN: Final = 600  # real seconds since a page last asked; it cannot while the program holds up the event loop
 _SHOWN: Final = 3
 
@@ -118,7 +118,7 @@ class Failures(Observer):
         return {"errors": list(found.values()), "error_count": self._count}
 
 
-class Farewell:
+class LastView:
     """When an error ends the server, it stays for one more view, so that an open page can show that error."""
 
     def __init__(self) -> None:
@@ -138,5 +138,5 @@ class Farewell:
     async def wait(self) -> None:
         if perf_counter() - self._asked < _STILL_OPEN:
             self._told = asyncio.Event()
-            with move_on_after(FAREWELL, shield=True):
+            with move_on_after(LAST_VIEW, shield=True):
                 await self._told.wait()

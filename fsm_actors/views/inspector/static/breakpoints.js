@@ -6,7 +6,7 @@ import { call } from "./net.js";
 /** `states()` gives those of the chart that is shown, each after its parent. */
 export function breakpoints(page, states) {
   const dialog = $("pause-on"), choice = $("pause-state");
-  let actor = null, heard; // the number of the latest hit; one from before the page opened is no news
+  let actor = null, lastHit; // the number of the latest hit; one from before the page opened is no news
 
   function open(state) {
     const { id, name } = page.actor ?? {}, paths = new Map([[0, ""]]);
@@ -25,7 +25,7 @@ export function breakpoints(page, states) {
 
   async function add(any) {
     try {
-      page.heard(await call("pause_on", { actor, state: Number(choice.value), any }));
+      page.update(await call("pause_on", { actor, state: Number(choice.value), any }));
       dialog.close();
     } catch (error) {
       write($("pause-refusal"), error.message);
@@ -35,7 +35,7 @@ export function breakpoints(page, states) {
   function chip([number, caption]) {
     const button = h("button", h("span", `Pause when ${caption}`), " ×");
     button.title = `No longer pause when ${caption}`;
-    button.onclick = () => call("pause_on", { remove: number }).then(page.heard, () => {});
+    button.onclick = () => call("pause_on", { remove: number }).then(page.update, () => {});
     return button;
   }
 
@@ -57,8 +57,8 @@ export function breakpoints(page, states) {
     fill($("breakpoints"), points, chip);
     fill($("hit"), hit ? [hit] : [], news);
     $("pause-open").disabled = !page.actor;
-    const isNews = hit && heard !== undefined && hit.number !== heard;
-    heard = hit?.number ?? null;
+    const isNews = hit && lastHit !== undefined && hit.number !== lastHit;
+    lastHit = hit?.number ?? null;
     if (isNews) page.choose(hit.actor[0]);
   };
 }

@@ -25,7 +25,7 @@ export function lifeStory(page) {
       const answer = await call("visit", { actor, step: Math.max(current(), 0), sent: toSender, ...values }).catch(() => null);
       if (!answer || actor !== owner) return;
       picked = answer.step;
-      page.heard(answer.status);
+      page.update(answer.status);
       if (!toSender || !picked.sender || picked.sender_id === null) return draw();
       const { sender_id: id, sender_step: place, tick, time } = picked;
       page.choose(id);

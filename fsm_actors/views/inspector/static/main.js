@@ -15,7 +15,7 @@ import { sender } from "./sender.js";
 import { health, transport } from "./transport.js";
 
 const remembered = /^#(\d{1,15}(\.\d{1,15})?)$/.exec(location.hash);
-let hurryUntil = 0, scouting = false;
+let hurryUntil = 0, scanning = false;
 
 const page = {
   status: null,
@@ -33,7 +33,7 @@ const page = {
   narrow: (state) => list.narrow(state),
   seek: (tick) => header.seek(tick),
   /** Takes the server's answer to a command. */
-  heard(status) {
+  update(status) {
     header.show((page.status = status));
     showBreakpoints(status);
     page.refresh();
@@ -88,8 +88,8 @@ const refreshView = poll("view", pause, () => !document.hidden && { actor: page.
 }, true);
 
 // This one goes on in a hidden tab, so that the counts have no gap.
-const refreshSurvey = poll("survey", () => (scouting ? 20 : pause()), plot.wishes, (survey) => {
-  if ((scouting = survey.scouting)) hurryUntil = performance.now() + 500;
+const refreshSurvey = poll("survey", () => (scanning ? 20 : pause()), plot.wanted, (survey) => {
+  if ((scanning = survey.scanning)) hurryUntil = performance.now() + 500;
   plot.show(survey.map);
   showCounts(survey);
 });

@@ -1,11 +1,11 @@
 // The map: actors and the members of swarms as points, over the space. As on a screen, y grows downwards.
 
 import { $, colourOf, count, fill, h, pen, svg, swatch, theme, unpack, write } from "./dom.js";
-import { SHADE, drawNetwork, drawSurface, edges, graphOf, paint } from "./ground.js";
+import { SHADE, drawNetwork, drawSurface, edges, graphOf, paint } from "./background.js";
 import { extent, spiral } from "./layout.js";
 import { call } from "./net.js";
 import { panzoom } from "./panzoom.js";
-import { drawSight } from "./sight.js";
+import { drawSight } from "./senses.js";
 
 const SHAPES = [
   "M-1 0a1 1 0 1 0 2 0a1 1 0 1 0-2 0", // disc
@@ -209,12 +209,12 @@ export function map(page) {
   }
 
   /** What to ask the server for. Of a layer that is only the cells in view, so that zooming in shows more of them. */
-  function wishes() {
-    const wanted = { ...choices, actor: page.chosen };
-    if (!frame || !found.space?.layer) return wanted;
+  function wanted() {
+    const values = { ...choices, actor: page.chosen };
+    if (!frame || !found.space?.layer) return values;
     const cell = (at, origin, more) => Math.min(Math.max(Math.round((at - origin) / frame.scale) + more, 0), 2 ** 52);
     const { left, top, width, height } = frame;
-    return { ...wanted, left: cell(0, left, 0), top: cell(0, top, 0), right: cell(width, left, 1), bottom: cell(height, top, 1) };
+    return { ...values, left: cell(0, left, 0), top: cell(0, top, 0), right: cell(width, left, 1), bottom: cell(height, top, 1) };
   }
 
   stage.addEventListener("pointermove", (event) => {
@@ -234,5 +234,5 @@ export function map(page) {
     draw();
   });
   for (const name of Object.keys(choices)) $(name).onchange = () => page.refresh((choices[name] = $(name).value));
-  return { show, draw, wishes };
+  return { show, draw, wanted };
 }

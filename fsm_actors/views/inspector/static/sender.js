@@ -12,13 +12,13 @@ export function sender(page) {
     $("sent").className = bad ? "bad" : "";
   }
 
-  async function send(letter, name) {
+  async function send(message, name) {
     try {
-      await call("send", letter);
-      say(`Sent ${letter.event} to ${name}`);
+      await call("send", message);
+      say(`Sent ${message.event} to ${name}`);
       page.refresh();
     } catch (error) {
-      const anyway = error.doubt ? [" ", link(() => send({ ...letter, anyway: true }, name), "Send anyway")] : [];
+      const anyway = error.doubt ? [" ", link(() => send({ ...message, anyway: true }, name), "Send anyway")] : [];
       say(`Not sent: ${error.message}`, true, ...anyway);
     }
   }

@@ -11,7 +11,7 @@ export function transport(page) {
 
   async function control(values) {
     const status = await call("control", values).catch(() => null); // the pollers report a lost connection
-    if (status) page.heard(status);
+    if (status) page.update(status);
   }
 
   /** Of the places that a drag passes while a request is out, only the last is asked for. */

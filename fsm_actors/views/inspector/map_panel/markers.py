@@ -18,7 +18,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import History, Owner, owner_of, region_name
-from fsm_actors.views.inspector.points import Batch, Numbers, of_actors, packed
+from fsm_actors.views.inspector.map_panel.points import Batch, Numbers, of_actors, packed
 from fsm_actors.views.inspector.previews import label, preview
 
 _CLASSES: Final = 14
@@ -123,7 +123,7 @@ def survey(
     batches, stride = yield from of_actors(monitor, actors, numbers)
     counts = {"actors": sum(len(batch.ids) for batch in batches), "stride": stride, "swarm_stride": 1}
     if monitor.swarms:
-        from fsm_actors.views.inspector.swarms import of_swarms
+        from fsm_actors.views.inspector.map_panel.swarms import of_swarms
 
         more, counts["swarm_stride"] = yield from of_swarms(monitor, numbers)
         batches += more

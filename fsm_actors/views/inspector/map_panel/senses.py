@@ -14,7 +14,7 @@ from fsm_actors.chart.sense import Sense
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.runtime.core.entities import EntityRef
 from fsm_actors.runtime.monitor import Monitor
-from fsm_actors.views.inspector.points import Numbers, Point, points_of
+from fsm_actors.views.inspector.map_panel.points import Numbers, Point, points_of
 from fsm_actors.views.inspector.previews import id_of, label, name_label
 
 _SENSES: Final = 8
@@ -53,7 +53,7 @@ def _points(monitor: Monitor, refs: list[Any], numbers: Numbers) -> list[Point]:
     actors = [actor_of(ref) for ref in refs if isinstance(ref, ActorRef)]
     points = list(filter(None, points_of(monitor, actors, numbers)))
     if members := [ref for ref in refs if isinstance(ref, EntityRef)]:
-        from fsm_actors.views.inspector.swarms import points_of_members
+        from fsm_actors.views.inspector.map_panel.swarms import points_of_members
 
         points += points_of_members(monitor, members, numbers)
     return [point for point in points if all(abs(part) < 1e100 for part in point)]

@@ -22,7 +22,7 @@ from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import state_of
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import Series, swarm_series
-from fsm_actors.views.inspector.points import TICKETS, Batch, Numbers, Point, stride_for, tickets
+from fsm_actors.views.inspector.map_panel.points import TICKETS, Batch, Numbers, Point, stride_for, tickets
 
 _PIECE: Final = 50_000  # ids between two yields
 _CLASSED: Final = ("bool", "int")  # the kinds of field that can give a colour, beside those with choices

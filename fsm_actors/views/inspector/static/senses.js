@@ -1,7 +1,7 @@
 // The chosen actor's sight on the map: how far each `sense` reaches, and a line to each one that it sees.
 
 import { theme } from "./dom.js";
-import { area } from "./ground.js";
+import { area } from "./background.js";
 import { walk } from "./layout.js";
 
 const MOST_LINKS = 5000; // that are marked as within reach

@@ -14,7 +14,7 @@ from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.space.layers import Layer
 from fsm_actors.space.shapes import Grid, Network, Plane
 from fsm_actors.views.inspector.budget import PIECE, Job, pieces
-from fsm_actors.views.inspector.points import Numbers, packed
+from fsm_actors.views.inspector.map_panel.points import Numbers, packed
 from fsm_actors.views.inspector.previews import label, preview
 
 Window: TypeAlias = tuple[int, int, int, int]
@@ -34,7 +34,7 @@ class Graph(NamedTuple):
     shown: dict[str, Any]
 
 
-class Ground:
+class Background:
     """Keeps the work on a network, which never changes. The page fetches it again only if its `key` differs."""
 
     def __init__(self) -> None:

@@ -32,7 +32,7 @@ class _Config(Config):
 
 
 @asynccontextmanager
-async def listening(app: ASGIApp, port: int) -> AsyncIterator[str]:
+async def serving(app: ASGIApp, port: int) -> AsyncIterator[str]:
     """Gives `host:port`. On the way out it waits for no browser."""
     if type(port) is not int or not 0 <= port <= 65535:
         raise UsageError(f"a port is a whole number up to 65535, or 0 for any free one, not {port!r}")

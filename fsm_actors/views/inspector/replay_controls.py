@@ -1,7 +1,7 @@
 """Controls for a recording, which go back as well as forth.
 
 A seek is a plain call that may start a fresh world from a snapshot; nothing else runs meanwhile, and no live
-world waits. If the replay or its scout differs from the recording, what lies beyond the last check is not shown.
+world waits. If the replay or the background one differs from the recording, nothing past the last check is shown.
 """
 
 from __future__ import annotations
@@ -16,23 +16,23 @@ from fsm_actors.api.refs import ActorRef
 from fsm_actors.api.world import World, monitor_of
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.store import Diverged, Replay
+from fsm_actors.views.inspector.background_replay import BackgroundReplay, concluded
 from fsm_actors.views.inspector.controls import HeadlessControls
 from fsm_actors.views.inspector.life import Life
-from fsm_actors.views.inspector.scouting import Scout, concluded
 
-_SHIFT: Final = 0.2  # real seconds of scouting for one request
+_SHIFT: Final = 0.2  # real seconds of the background replay for one request
 _GLANCE: Final = 0.01  # after a seek, so that a page whose slider is being dragged gets its answers
 
 
 class ReplayControls(HeadlessControls, Observer):
     kind = "recording"
 
-    def __init__(self, replay: Replay, scout: Replay) -> None:
+    def __init__(self, replay: Replay, background: Replay) -> None:
         super().__init__(concluded(replay, replay.seek(replay.first)))
         self.first, self.last = replay.first, replay.last
         self._replay, self._end = replay, replay.last
-        self._scout = Scout(scout)
-        self.recorded_ends = self._scout.ended.by_number
+        self._background = BackgroundReplay(background)
+        self.recorded_ends = self._background.ended.by_number
         replay.observe(self)
 
     @property
@@ -45,7 +45,7 @@ class ReplayControls(HeadlessControls, Observer):
 
     @property
     def checked(self) -> bool:
-        return self.monitor.tick <= self._scout.agreed or self.monitor.tick == self._replay.checked
+        return self.monitor.tick <= self._background.agreed or self.monitor.tick == self._replay.checked
 
     def on_spawn(self, ref: ActorRef[Any]) -> None:
         """A fresh world announces its actors before it plays, so the chosen one has its steps from the snapshot on."""
@@ -101,7 +101,7 @@ class ReplayControls(HeadlessControls, Observer):
         """From now on the recording ends where the replay last agreed with it."""
         before, end = self._end, max(error.agreed or 0, self.first)
         self.last = self._end = min(before, end)
-        self._scout.end_at(self._end)
+        self._background.end_at(self._end)
         self.playing &= self.monitor.tick < self._end
         self.seek(self.heading)
         if self.failure is None or end < before:
@@ -109,18 +109,18 @@ class ReplayControls(HeadlessControls, Observer):
             error.add_note(f"The inspector shows it up to tick {self._end:,}, where the two last agreed.")
             self.on_failure(error)
 
-    async def scout(self, count: Callable[[Monitor], object]) -> bool:
+    async def scan(self, count: Callable[[Monitor], object]) -> bool:
         ends = perf_counter() + _SHIFT
-        while self._scout.busy and self._target is None and perf_counter() < ends:
+        while self._background.busy and self._target is None and perf_counter() < ends:
             try:
-                self._scout.go_on(count)
+                self._background.go_on(count)
             except Diverged as error:
                 self._cut_short(error)
                 break
             except Exception:  # the page hears of it from the other replay, if it goes there
-                self._scout.give_up()
+                self._background.give_up()
             await asyncio.sleep(0)
-        return self._scout.busy
+        return self._background.busy
 
     def life_of(self, number: int) -> Life:
-        return self._scout.life_of(number)
+        return self._background.life_of(number)

@@ -1,4 +1,4 @@
-"""The *scout*: a second replay that plays a whole recording from its start, a little at a time, while a page is open.
+"""A second replay that plays a whole recording from its start, a little at a time, while a page is open.
 
 So the counts cover all of it, and changed code is found out early. It also notes the actors that end.
 
@@ -40,7 +40,7 @@ def concluded(replay: Replay, world: World) -> World:
     return world
 
 
-class Scout(Narrator):
+class BackgroundReplay(Narrator):
     def __init__(self, replay: Replay) -> None:
         super().__init__()
         self._replay, self._end, self._stretch = replay, replay.last, Stretch()
