@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 
 from fsm_actors import Chart, Grid, Network, Plane, World, limits
-from fsm_actors.store import Replay, record
+from fsm_actors.store import record
 from fsm_actors.swarm import Swarm
-from fsm_actors.views.inspector.replay_controls import ReplayControls
-from tests.inspector.worlds import HOSTILE, column, guards, inspected, walker, watched
+from tests.inspector.worlds import HOSTILE, column, guards, inspected, replayed, walker, watched
 
 pytestmark = pytest.mark.asyncio
 
@@ -240,8 +239,8 @@ async def test_a_recording_shows_the_map_of_each_moment(tmp_path):
             world.step(tick - world.tick)
             maps[tick] = await map_of(world, actor=0)
     charts = [goat, world["watcher"].chart]
-    with Replay(path, charts) as replay, Replay(path, charts) as background:
-        async with inspected(ReplayControls(replay, background)) as ask:
+    with replayed(path, *charts) as controls:
+        async with inspected(controls) as ask:
             for tick in 9, 3, 4:
                 await ask("control", seek=tick)
                 await ask.until(lambda view, tick=tick: view["tick"] == tick, actor=0)

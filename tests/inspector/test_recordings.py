@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from fsm_actors import Chart, World
-from fsm_actors.store import Diverged, Replay, record
-from fsm_actors.views.inspector.replay_controls import ReplayControls
+from fsm_actors.store import Diverged, record
 from tests.inspector.worlds import inspected, recorded_patrol, replayed, replayed_walk
 
 pytestmark = pytest.mark.asyncio
@@ -80,8 +79,8 @@ async def record_nap(path):
 
 async def test_async_handlers_are_replayed(tmp_path):
     await record_nap(path := tmp_path / "nap.db")
-    with Replay(path, [napper(1)]) as replay, Replay(path, [napper(1)]) as background:
-        async with inspected(ReplayControls(replay, background)) as ask:
+    with replayed(path, napper(1)) as controls:
+        async with inspected(controls) as ask:
             for tick, expected in [(20, {"rested": "1.0"}), (5, {}), (20, {"rested": "1.0"})]:
                 assert data(await seek(ask, tick)) == expected
                 await ask("survey")
@@ -89,8 +88,8 @@ async def test_async_handlers_are_replayed(tmp_path):
 
 async def test_changed_code_is_shown_and_then_raised(tmp_path):
     await record_nap(path := tmp_path / "nap.db")
-    with Replay(path, [napper(2)]) as replay, Replay(path, [napper(2)]) as background, pytest.raises(Diverged):
-        async with inspected(ReplayControls(replay, background)) as ask:
+    with replayed(path, napper(2)) as controls, pytest.raises(Diverged):
+        async with inspected(controls) as ask:
             await ask("control", seek=25)
             await ask("control", playing=True, speed="max")
             view = await ask.until(lambda view: view["failure"])
@@ -140,6 +139,6 @@ async def test_the_background_replay_skips_no_check_at_a_snapshot(tmp_path):
     world.spawn(counter(-1))
     with record(world, path, snapshot_every=499, check_every=499):
         world.step(900)
-    with Replay(path, [counter(7)]) as replay, Replay(path, [counter(7)]) as background, pytest.raises(Diverged):
-        async with inspected(ReplayControls(replay, background)) as ask:
+    with replayed(path, counter(7)) as controls, pytest.raises(Diverged):
+        async with inspected(controls) as ask:
             await scanned(ask)

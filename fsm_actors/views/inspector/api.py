@@ -111,7 +111,7 @@ class Api:
         return answer
 
     def _keep_counting(self) -> None:
-        if self._controls.kind != "recording":  # whose background replay counts
+        if self._controls.kind != "recording":  # there, the background replay counts
             self._sampling.keep_on()
 
     def _view(self, query: Query) -> Job[Answer]:

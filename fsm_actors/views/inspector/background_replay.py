@@ -1,9 +1,9 @@
-"""A second replay that plays a whole recording from its start, a little at a time, while a page is open.
+"""A second replay, which plays a whole recording from its start, a little at a time, while a page is open.
 
-So the counts cover all of it, and changed code is found out early. It also notes the actors that end.
+It fills in the graphs, notes the actors that end, and finds out early if the code has changed.
 
-A recording stores no steps, so a life is found by tracing its actor here. The first actors are traced in any case,
-for as long as their lives are short. For any other that a page asks about, the replay starts over.
+A recording stores no steps, so an actor's life is found by tracing it here. The first actors are traced in any case,
+for as long as their lives are short. For any other that a page asks about, this replay starts over.
 """
 
 from __future__ import annotations
@@ -27,14 +27,14 @@ from fsm_actors.views.inspector.ended import EndedActors
 from fsm_actors.views.inspector.life import Life
 from fsm_actors.views.inspector.steps import Narrator, Words
 
-_STOPS: Final = 150  # at which it counts
+_STOPS: Final = 150  # the ticks at which it counts the actors in each state
 _ASKED: Final = 8  # lives that are kept because a page has asked for them
 _UNASKED = 100  # actors that are traced in any case
 _SHORT = 2000  # steps, beyond which a life that no page has asked for is dropped
 
 
 def concluded(replay: Replay, world: World) -> World:
-    """As `fsm-actors replay --to` shows it: a scenario's events of that tick, and its first mail, are handled."""
+    """Handles a scenario's events of this tick, or its first mail, so that the world looks as in `replay --to`."""
     if isinstance(replay, ScenarioReplay) and monitor_of(world).tick != replay.last:
         replay.conclude()
     return world
@@ -65,7 +65,7 @@ class BackgroundReplay(Narrator):
         return bool(self._stops) or not all(life.complete for life in self._lives.values())
 
     def life_of(self, number: int) -> Life:
-        """As much of it as is known so far."""
+        """As much of an actor's life as is known so far. The rest is found from now on."""
         if number not in self._lives:
             if self._monitor is not None and number < self._monitor.spawned:  # it has missed that actor's start
                 self._lives = {known: life if life.complete else Life() for known, life in self._lives.items()}

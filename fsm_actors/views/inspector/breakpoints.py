@@ -74,7 +74,7 @@ class Breakpoints(Observer):
             self.listen()
 
     def listen(self) -> None:
-        """After a change of the breakpoints. It traces those that they are for, and no longer the others."""
+        """Traces the actors that the breakpoints are for, and no longer the others."""
         controls = self._controls
         self._leave()
         self._leave = controls.world.observe(self) if self._points else lambda: None
@@ -83,7 +83,7 @@ class Breakpoints(Observer):
             controls.retrace(actor, controls.monitor)
 
     def carry_over(self) -> None:
-        """After a jump in time."""
+        """Goes on after a jump in time, which may have led to another world."""
         if self._points:
             self.listen()
 
@@ -120,5 +120,5 @@ class Breakpoints(Observer):
             return
         who, state = [actor.number, name_label(actor.name)], label(point.path.rpartition("/")[2])
         self._hit = {"number": next(self._numbers), "actor": who, "state": state, "time": step.time, "more": 0}
-        if self._controls.kind != "recording":  # whose timeline has all steps
+        if self._controls.kind != "recording":  # there, the Life panel has all steps
             self._following.adopt(actor, self._lead_up)

@@ -30,7 +30,7 @@ _BEHIND: Final = 0.25  # real seconds that are made up after a stall
 
 
 class Stretch:
-    """As many ticks as take about `_STRETCH`."""
+    """How many ticks to run in one go. It is adapted so that they take about `_STRETCH` seconds."""
 
     ticks = 1
 
@@ -51,12 +51,12 @@ class Controls:
         self.speed = 1.0
         self.first = self.monitor.tick
         self.last: int | None = None  # the tick at which it pauses by itself
-        self.plays_when_seen = False  # so that whoever opens the page has missed nothing
+        self.plays_when_seen = False  # whether to play once a page opens, so that the user misses nothing
         self.failure: Exception | None = None
         self.on_failure: Callable[[Exception], object] = _log
         self.on_new_world: Callable[[], object] = lambda: None  # a replay has put another in this one's place
         self.tracers: list[Callable[[Actor], bool]] = []  # each tells whether a part of the inspector needs its steps
-        self.recorded_ends: Mapping[int, End] = {}  # by number, those of a recording that have been found so far
+        self.recorded_ends: Mapping[int, End] = {}  # by actor, the ends that have been found in a recording
         self.may_be_interrupted = False
         self.jumping = False  # whether the steps that are taken are only those on the way to another time
 
@@ -121,13 +121,13 @@ class Controls:
         raise UsageError("only a recording can go back and forth; make one with `fsm-actors run --record FILE`")
 
     def deliver(self) -> None:
-        """An event has been sent."""
+        """Sees to it that an event which the page has just sent is handled."""
 
     def life_of(self, number: int) -> Life:
         raise UsageError("only a recording has an actor's whole life; make one with `fsm-actors run --record FILE`")
 
     async def scan(self, count: Callable[[Monitor], object]) -> bool:
-        """Passes `count` the world at some other ticks, and tells whether there are more to come."""
+        """Plays some more of a recording in the background, and calls `count` on the way. True if more is left."""
         return False
 
 

@@ -32,7 +32,7 @@ Series: TypeAlias = tuple[Owner, int, str]
 
 
 def owner_of(model: Model) -> Owner:
-    """It goes by the states and the arrows, since a replay loads its charts anew for each jump."""
+    """Identifies a chart by its states and arrows, since a replay loads its charts anew for each jump."""
     if (owner := model.compiled.get(owner_of)) is None:
         rules = [
             (rule.node.index, rule.trigger, rule.pattern, *(to.index for to in rule.targets)) for rule in model.rules()

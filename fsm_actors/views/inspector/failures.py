@@ -55,12 +55,12 @@ class Failures(Observer):
     def __init__(self, controls: Controls) -> None:
         self._controls = controls
         self._latest: deque[Failure] = deque(maxlen=KEPT)
-        self._ends: dict[int, Failure] = {}  # by actor, apart, so that one that errs in every tick pushes none out
+        self._ends: dict[int, Failure] = {}  # the last of each actor, which a flood from another cannot push out
         self._count = 0
         self.leave: Callable[[], None] = lambda: None
 
     def listen(self) -> None:
-        """At the start and after a jump in time, when the errors so far no longer lie behind the world."""
+        """Starts to observe the world. After a jump in time it is called again, and forgets the errors so far."""
         self.leave()
         self._latest.clear()
         self._ends.clear()

@@ -69,7 +69,7 @@ class Trail:
         return self.monitor.now, self.monitor.delivered, self.actor.alive
 
     def take_up(self) -> None:
-        """Notes what it has missed, if anything."""
+        """As the tracing begins or goes on, marks the time in which steps may have been missed."""
         now = self.monitor.now
         if self.began is None:
             self.began = now
@@ -82,18 +82,18 @@ class Following(Narrator):
     def __init__(self, controls: Controls) -> None:
         super().__init__()
         self._controls = controls
-        self._trails: dict[int, Trail] = {}  # by spawn order, the latest asked for last
+        self._trails: dict[int, Trail] = {}  # by the actor's number, the latest asked for last
         self._traced: dict[str, Trail] = {}
         self._leave: Callable[[], None] | None = None
         controls.tracers.append(lambda actor: self.followed(actor.name) is actor)
 
-    def find(self, order: int) -> Actor | None:
-        """The actor that was spawned as number `order`, if it lives or has been followed."""
-        if order in self._trails:
-            return self._trails[order].actor
+    def find(self, number: int) -> Actor | None:
+        """The actor with this number, if it lives or has been followed."""
+        if number in self._trails:
+            return self._trails[number].actor
         actors = list(self._controls.monitor.actors.values())
-        place = bisect_left(actors, order, key=attrgetter("number"))
-        return actors[place] if place < len(actors) and actors[place].number == order else None
+        place = bisect_left(actors, number, key=attrgetter("number"))
+        return actors[place] if place < len(actors) and actors[place].number == number else None
 
     def follow(self, actor: Actor) -> Trail:
         known = self._trails.pop(actor.number, None)
@@ -130,9 +130,9 @@ class Following(Narrator):
     def carry_over(self) -> None:
         """Follows the same actors afresh, after a jump in time. It needs no event loop."""
         trails, self._trails, monitor = self._trails, {}, self._controls.monitor
-        for order, trail in trails.items():
-            if trail.lease is not None and (actor := self.find(order)) and actor.name == trail.actor.name:
-                self._trails[order], trail.actor, trail.monitor, trail.began = trail, actor, monitor, monitor.now
+        for number, trail in trails.items():
+            if trail.lease is not None and (actor := self.find(number)) and actor.name == trail.actor.name:
+                self._trails[number], trail.actor, trail.monitor, trail.began = trail, actor, monitor, monitor.now
                 trail.entries.clear()
                 monitor.trace(actor)
             else:

@@ -20,8 +20,8 @@ from fsm_actors.views.inspector.background_replay import BackgroundReplay, concl
 from fsm_actors.views.inspector.controls import HeadlessControls
 from fsm_actors.views.inspector.life import Life
 
-_SHIFT: Final = 0.2  # real seconds of the background replay for one request
-_GLANCE: Final = 0.01  # after a seek, so that a page whose slider is being dragged gets its answers
+_SCAN_TIME: Final = 0.2  # real seconds of the background replay for one request
+_AFTER_SEEK: Final = 0.01  # real seconds of rest, so that a page whose slider is being dragged gets its answers
 
 
 class ReplayControls(HeadlessControls, Observer):
@@ -80,7 +80,7 @@ class ReplayControls(HeadlessControls, Observer):
                 self._go_to(min(tick, self._end))
             finally:
                 self.jumping = False
-            await asyncio.sleep(_GLANCE)
+            await asyncio.sleep(_AFTER_SEEK)
         return True
 
     async def advance(self, ticks: int) -> None:
@@ -110,14 +110,14 @@ class ReplayControls(HeadlessControls, Observer):
             self.on_failure(error)
 
     async def scan(self, count: Callable[[Monitor], object]) -> bool:
-        ends = perf_counter() + _SHIFT
+        ends = perf_counter() + _SCAN_TIME
         while self._background.busy and self._target is None and perf_counter() < ends:
             try:
                 self._background.go_on(count)
             except Diverged as error:
                 self._cut_short(error)
                 break
-            except Exception:  # the page hears of it from the other replay, if it goes there
+            except Exception:  # the page's own replay reports it, if the page goes there
                 self._background.give_up()
             await asyncio.sleep(0)
         return self._background.busy

@@ -55,7 +55,7 @@ def tickets() -> array[int]:
 
 
 def stride_for(count: int) -> tuple[int, int]:
-    """Of how many the sample has one, and the ticket below which one is in it."""
+    """The sample has one point in `stride`: those whose ticket is below the second result."""
     stride = -(-count // limits.MAP_POINTS) or 1
     return stride, (1 << 16) // stride
 
