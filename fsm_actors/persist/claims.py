@@ -38,7 +38,7 @@ def _describe(claim: Claim, encoder: Encoder) -> dict[str, Any]:
     return saved
 
 
-def fit_claims(
+def migrate_claims(
     node: Node, stored: Any, migration: Migration, decoder: Decoder
 ) -> tuple[list[tuple[int, Claim]], list[Acquisition]]:
     """The saved claims that `node` can keep, with their places, and those of its `acquire`s that are new."""

@@ -35,7 +35,7 @@ from fsm_actors.engine.run.timers import calendar_due, culprit_of, period_of, re
 from fsm_actors.errors import SnapshotError
 from fsm_actors.persist import saving as snapshot
 from fsm_actors.persist.changes import Changes
-from fsm_actors.persist.claims import fit_claims, in_order, warn_of_dropped
+from fsm_actors.persist.claims import in_order, migrate_claims, warn_of_dropped
 from fsm_actors.persist.decoding import Decoder, check_format, checking
 from fsm_actors.persist.fingerprints import gathers_of
 from fsm_actors.persist.matching import Matching
@@ -166,7 +166,7 @@ class LoadedMachine:
     def _claims(self, node: Node, stored: Any, paused: Visit | None) -> list[tuple[int, Claim]]:
         if not (node.acquisitions or "claims" in stored):
             return []
-        claims, new = fit_claims(node, stored, self.migration, self.decoder)
+        claims, new = migrate_claims(node, stored, self.migration, self.decoder)
         self.new_requests += [(acquisition, paused) for acquisition in new]
         return claims
 

@@ -1,4 +1,4 @@
-"""Fitting what was saved to a chart that may have changed since: states by path, and data by name.
+"""Migrating what was saved to a chart that may have changed since: states by path, and data by name.
 
 Nothing here touches a machine, so a fault leaves all as it was. Where the chart has not changed, the result is
 exactly what was saved. What cannot be kept is noted as a loss, and `warn_of_losses` tells the user.
@@ -39,7 +39,7 @@ from fsm_actors.stored import expect, texts
 class Migration:
     """Leads from the chart that `outline` describes to `program`, for any number of entities.
 
-    In a world, set `actor` to whatever tells one actor from the next before fitting it, so that losses are counted.
+    In a world, set `actor` to whatever tells one actor from the next before migrating it, so that losses are counted.
     """
 
     def __init__(self, program: Program, outline: Mapping[str, Any], changes: Changes, by_place: bool = False) -> None:

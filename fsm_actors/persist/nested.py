@@ -1,4 +1,4 @@
-"""Fitting the objects inside saved data to their classes, whose fields may have changed since.
+"""Migrating the objects inside saved data to their classes, whose fields may have changed since.
 
 A field of such a class is named by the class, as in `Card.token`, or by a way to it from the data, as in `card.token`.
 Either way a rename holds for all instances of the class, wherever they are.

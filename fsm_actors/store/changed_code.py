@@ -4,7 +4,7 @@ A resume begins at the last snapshot and plays the log after it. If the code has
 as recorded. The resume then goes on from what does come out, and stores a *revision*: which stretch it played anew,
 with which charts and renames. The log keeps the old run, and a replay of any later tick does as the resume did.
 
-While the world is *adrift* from the log, the recorded positions mean nothing. Mail is then delivered until all is
+While the world is *out of step* with the log, the recorded positions mean nothing. Mail is then delivered until all is
 quiet, and each input comes in at its tick, unless there is a doubt about whom it is for.
 """
 
@@ -35,7 +35,7 @@ from fsm_actors.runtime.core.messages import (
     sender_of,
 )
 from fsm_actors.runtime.mail.post import UNLIMITED
-from fsm_actors.store.charts import Shelf
+from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.file import File
 from fsm_actors.store.inputs import read_changes
 from fsm_actors.store.playback import Diverged, Mark, Player
@@ -100,9 +100,11 @@ class _RenamingDecoder(WorldDecoder):
 class RevisingPlayer(Player):
     """Bears with differences until it has passed the last of `revisions`. From there on it is a plain `Player`."""
 
-    def __init__(self, file: File, shelf: Shelf, world: World, mark: Mark, revisions: Sequence[Revision]) -> None:
+    def __init__(
+        self, file: File, recorded: RecordedCharts, world: World, mark: Mark, revisions: Sequence[Revision]
+    ) -> None:
         self.ahead = [revision for revision in revisions if revision.part >= mark.part]
-        self.adrift = False
+        self.out_of_step = False
         self.difference: Diverged | None = None  # the first since the latest revision that it passed
         self.inputs, self.lost = Counter[str](), Counter[str]()  # by kind
         # The labels of recorded calls, by part and number: those that no call of the present code has stood for, and
@@ -110,13 +112,13 @@ class RevisingPlayer(Player):
         self.unused: dict[tuple[int, int], str] = {}
         self.doubtful: dict[tuple[int, int], str] = {}
         self.waived = {call for revision in revisions for call in revision.waived}
-        super().__init__(file, shelf, world, mark)
+        super().__init__(file, recorded, world, mark)
         self.rounds = self.kernel.stepper.order.max_rounds  # that are left before the next entry
         self.first_tick = self.tick
 
     @property
     def differs(self) -> bool:
-        return self.adrift or self.difference is not None
+        return self.out_of_step or self.difference is not None
 
     @property
     def has_played(self) -> bool:
@@ -126,7 +128,7 @@ class RevisingPlayer(Player):
         entry = super()._next()
         while self.ahead and self.ahead[0].part < self.part:
             del self.ahead[0]
-            self.adrift, self.difference = False, None
+            self.out_of_step, self.difference = False, None
         if self.ahead and type(entry) is list and entry[:1] in (["tick"], ["moment"], ["close"]):
             with checking(self.file.what):
                 if entry[0] == "close":
@@ -140,10 +142,10 @@ class RevisingPlayer(Player):
         """Under other code, mail may part the turns of a tick into more batches than were recorded."""
         stepper = self.kernel.stepper
         if stepper.turns.waiting:
-            self.adrift, self.entries[0] = True, ["close", 0, *close[2:]]
+            self.out_of_step, self.entries[0] = True, ["close", 0, *close[2:]]
             self.entries.appendleft(["turns", close[1]])
         elif close[2:]:  # of a tick or a moment that was added
-            self.adrift |= not stepper.is_quiet()
+            self.out_of_step |= not stepper.is_quiet()
 
     def _add_what_is_due(self, entry: Any) -> None:
         """The recorded run jumped over the time in which nothing was due. Under other code something may be."""
@@ -169,7 +171,7 @@ class RevisingPlayer(Player):
 
     def _deliver(self, position: int) -> bool:
         kernel, post, entry = self.kernel, self.kernel.post, self.entries[0]
-        if not self.adrift:
+        if not self.out_of_step:
             return super()._deliver(position)
         before = None
         while (entry[1] or entry[0] in ("tick", "moment", "turns", "close")) and post.position != before:
@@ -183,23 +185,23 @@ class RevisingPlayer(Player):
     def _apply(self, kind: str, entry: Any) -> None:
         if self.ahead and kind in ("letter", "publish", "spawn", "result"):
             self.inputs[kind] += 1
-        if self.adrift:
+        if self.out_of_step:
             self.position = self.kernel.post.position
-        if not (self.adrift and kind in ("lingers", "cleans", "cut")):
+        if not (self.out_of_step and kind in ("lingers", "cleans", "cut")):
             super()._apply(kind, entry)
 
-    def _note_astray(self) -> None:
-        super()._note_astray()
-        self.adrift = bool(self.ahead)
+    def _note_mismatch(self) -> None:
+        super()._note_mismatch()
+        self.out_of_step = bool(self.ahead)
 
     def _compare(self, digest: str | None) -> None:
         try:
             super()._compare(digest)
-            self.adrift = False
+            self.out_of_step = False
         except Diverged as difference:
             if not self.ahead:
                 raise
-            self.adrift, self.difference = True, self.difference or difference
+            self.out_of_step, self.difference = True, self.difference or difference
 
     def _mark(self, marks: list[Mark]) -> None:
         if not self.ahead:
@@ -213,7 +215,7 @@ class RevisingPlayer(Player):
         return super()._model(number)
 
     def _changes_for(self, name: str) -> Changes:
-        meant = [one.changes for one in self.ahead if any(self.shelf.names[old] == name for old in one.charts)]
+        meant = [one.changes for one in self.ahead if any(self.recorded.names[old] == name for old in one.charts)]
         return reduce(_then, meant, NO_CHANGES)
 
     def _make_decoder(self, charts: Any) -> WorldDecoder:
@@ -224,8 +226,8 @@ class RevisingPlayer(Player):
     # Inputs
 
     def _read_spawn(self, content: Any, changes: Changes = NO_CHANGES) -> Callable[[], object]:
-        changes = self._changes_for(self.shelf.names[content["chart"]])
-        self.adrift |= bool(changes.rename_fields and content["data"])
+        changes = self._changes_for(self.recorded.names[content["chart"]])
+        self.out_of_step |= bool(changes.rename_fields and content["data"])
         return super()._read_spawn(content, changes)
 
     def _post(self, actor: Actor, envelope: Envelope) -> None:
@@ -237,7 +239,7 @@ class RevisingPlayer(Player):
             if (changes := self._changes_for(model.name)).rename_fields:
                 migration = Migration(actor.program, outline(model), changes)
                 values = {migration.field_name(name): value for name, value in control.values.items()}
-                self.adrift |= list(values) != list(control.values)
+                self.out_of_step |= list(values) != list(control.values)
                 envelope = control_envelope(SetFields(values), sender_of(envelope))
         super()._post(actor, envelope)
 
@@ -247,24 +249,24 @@ class RevisingPlayer(Player):
             return actor.alive
         job = self.kernel.jobs.known.get(control.job)
         if job is None:
-            return not self.adrift
+            return not self.out_of_step
         # By name, since the log has a copy of an actor that has stopped.
         return job.actor.name == actor.name and (job.detached or job.cleanup is not None)
 
     def _read_result(self, content: Any) -> Callable[[], object]:
-        """Adrift, a result is only for a call by the same actor of the same function with the same arguments.
+        """Out of step, a result is only for a call by the same actor of the same function with the same arguments.
 
-        Other arguments alone set nothing adrift, since unchanged code may pass the wall clock or a random key.
+        Other arguments alone do not put it out of step, since unchanged code may pass the wall clock or a random key.
         """
         out = self.kernel.calls.out
         number, label, signature = content["call"], content.get("label"), content.get("arguments")
         if not self.ahead:
             return super()._read_result(content)
-        if not self.adrift and number in out and label in (None, out[number].label):
+        if not self.out_of_step and number in out and label in (None, out[number].label):
             if signature not in (None, out[number].signature):
                 self.doubtful[self.part, number] = out[number].label
             return super()._read_result(content)
-        self.adrift = True
+        self.out_of_step = True
         for other in out if signature else ():
             if (out[other].label, out[other].signature) == (label, signature):
                 return super()._read_result(content | {"call": other})
@@ -272,19 +274,19 @@ class RevisingPlayer(Player):
         return partial(self._lose, "result")
 
     def _lose(self, kind: str) -> None:
-        self.adrift = True
+        self.out_of_step = True
         self.lost[kind] += 1
 
     # What it has cost
 
-    def calls_at_stake(self) -> dict[tuple[int, int], str]:
+    def unmatched_calls(self) -> dict[tuple[int, int], str]:
         """The recorded calls that the world would make again or forget, but for those that were waived before."""
         calls = self.unused | (self.doubtful if self.differs else {})
         return {call: label for call, label in calls.items() if call not in self.waived}
 
     def refusal(self) -> Diverged:
         callers: dict[str, dict[str, None]] = {}  # by function
-        for label in (calls := self.calls_at_stake()).values():
+        for label in (calls := self.unmatched_calls()).values():
             actor, _, function = label.rpartition(" ")  # the first release recorded no label
             callers.setdefault(function, {})[actor] = None
         named = [f"{function} by {_some(list(actors))}" for function, actors in callers.items() if function]

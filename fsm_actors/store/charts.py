@@ -18,7 +18,7 @@ from fsm_actors.store.file import File, read_sources, write_sources
 from fsm_actors.stored import expect, integer
 
 
-class Shelf:
+class RecordedCharts:
     """A recording's charts by number. Those that were given go before those whose files it holds.
 
     Where it has several of one name, given ones stand for those with the same files, or else for the rest in order.
@@ -50,14 +50,14 @@ class Shelf:
                 self.edited[model.name] = model
             else:
                 offers[key if key in recorded else key[:1]].append(model)
-        self.mended, self.edited = (self.edited, {}) if failed else ({}, self.edited)
+        self.corrected, self.edited = (self.edited, {}) if failed else ({}, self.edited)
         versions = Counter[tuple[Any, ...]]()
         for number, ((name, sources), key) in enumerate(zip(saved, keys, strict=True)):
             place = key if offers[key] else key[:1]
             fitting, version = offers[place], versions[place]
             versions[place] += 1
-            if name in self.mended:
-                self.models[number] = self.mended[name]
+            if name in self.corrected:
+                self.models[number] = self.corrected[name]
             elif version >= len(fitting) and not sources and replaced.get(number) in self.models:
                 self.models[number] = self.models[replaced[number]]
             elif version < len(fitting) or (fitting and place == key):
@@ -71,10 +71,10 @@ class Shelf:
                     fault = str(error.faults[0]).partition(";")[0]
                     raise SnapshotError(f"the chart {name!r} of {file.what} does not load: {fault}; {advice}") from None
                 continue
-            if number in self.models and (name in self.mended or not sources or place != key):
+            if number in self.models and (name in self.corrected or not sources or place != key):
                 self.unverified.append(number)
 
-    def succeed(self, earlier: list[Model]) -> None:
+    def add_successors(self, earlier: list[Model]) -> None:
         """Puts the successor of each `earlier` chart among the `edited`, unless the recording has come to it."""
         for name in dict.fromkeys(model.name for model in earlier):
             present = next((model for model in self.given if model.name == name and model not in earlier), None)
@@ -89,7 +89,7 @@ class Shelf:
 
 
 class ChartNumbers:
-    """Numbers the charts of a recording that is being written. `Shelf` is the way back."""
+    """Numbers the charts of a recording that is being written. `RecordedCharts` is the way back."""
 
     def __init__(self) -> None:
         self._numbers: dict[Model, int] = {}

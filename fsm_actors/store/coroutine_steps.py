@@ -16,7 +16,7 @@ from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.jobs import Jobs
 
 
-class Steps:
+class CoroutineSteps:
     """A wrapper for `Jobs.wrap_with`. It counts the steps of the coroutine that was woken last, and can hold it."""
 
     def __init__(self, jobs: Jobs, post: Post) -> None:

@@ -67,7 +67,7 @@ def read_sources(saved: Any) -> dict[str, bytes]:
     return {expect(path, str): b64decode(content, validate=True) for path, content in saved}
 
 
-def address_of(path: PurePath) -> str:
+def uri_of(path: PurePath) -> str:
     """SQLite's URI for an absolute path. It refuses a host, so that of a Windows share goes into the path."""
     uri = path.as_uri()
     return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
@@ -80,7 +80,7 @@ class File:
         self.name = shown or os.fspath(path)
         self.what = f"the recording {self.name}"
         self._path, self._identity = os.path.realpath(path), identity(os.fspath(path))
-        self._address = address_of(Path(path).absolute())
+        self._uri = uri_of(Path(path).absolute())
         self._lock: WriterLock | None = None
         self._appending = False
         self.last_part = self.last_tick = 0  # the end of the log when it was opened, which a writer may have passed
@@ -89,7 +89,7 @@ class File:
             self.db = self._connect("mode=rw")
 
     def _connect(self, options: str) -> sqlite3.Connection:
-        address = f"{self._address}?{options}"
+        address = f"{self._uri}?{options}"
         db = sqlite3.connect(
             address, timeout=_LOCK_WAIT / 1000, uri=True, isolation_level=None, check_same_thread=False
         )

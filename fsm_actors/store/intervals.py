@@ -20,7 +20,7 @@ _SMALL_WORLD: Final = 32  # actors
 _FREE_CHECKS: Final = 0.5  # real seconds that a small world may spend on them beyond its share
 
 
-class Duty:
+class Interval:
     """Work that is due every so many ticks, or else whenever it has had less than its share of the time."""
 
     def __init__(self, name: str, every: int | None, share: float, gap: float) -> None:
@@ -33,7 +33,7 @@ class Duty:
     def is_due(self, tick: int, now: float) -> bool:
         return tick >= self.tick or now >= self.time
 
-    def hasten(self) -> None:
+    def make_due(self) -> None:
         """Makes it due at once."""
         self.time = 0.0
 
@@ -46,12 +46,12 @@ class Duty:
             self.tick, self.time = (tick // self.every + 1) * self.every, inf
 
 
-class Pace:
+class Intervals:
     def __init__(
         self, check_every: int | None = None, snapshot_every: int | None = None, commit_every: Duration = 0.5
     ) -> None:
-        self.checks = Duty("check_every", check_every, _CHECK_SHARE, 0.0)
-        self.snapshots = Duty("snapshot_every", snapshot_every, _SNAPSHOT_SHARE, _SNAPSHOT_GAP)
+        self.checks = Interval("check_every", check_every, _CHECK_SHARE, 0.0)
+        self.snapshots = Interval("snapshot_every", snapshot_every, _SNAPSHOT_SHARE, _SNAPSHOT_GAP)
         self._commit_every, self.commit_at = to_seconds(commit_every), 0.0
 
     def is_check_due(self, tick: int, now: float, actors: int) -> bool:

@@ -25,10 +25,10 @@ from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.store.charts import ChartNumbers
-from fsm_actors.store.coroutine_steps import Steps
+from fsm_actors.store.coroutine_steps import CoroutineSteps
 from fsm_actors.store.file import Commit, File, StrPath
 from fsm_actors.store.inputs import InputWriter, write_changes
-from fsm_actors.store.intervals import Pace
+from fsm_actors.store.intervals import Intervals
 from fsm_actors.stored import whole
 
 HASH_LENGTH: Final = 8
@@ -48,18 +48,18 @@ def flaw_of(saved: Mapping[str, Any], encoder: WorldEncoder) -> str | None:
     return None if flaw is None else str(flaw)
 
 
-def _is_an_actors(error: BaseException | None) -> bool:
+def _came_from_an_actor(error: BaseException | None) -> bool:
     """Whether an error has come out of an actor, by the note that its supervisor adds."""
     return any(note.startswith("in the actor ") for note in getattr(error, "__notes__", ()))
 
 
 class Journal:
-    def __init__(self, world: World, pace: Pace) -> None:
+    def __init__(self, world: World, intervals: Intervals) -> None:
         self.kernel = kernel = kernel_of(world)
         self.status = status = kernel.status
         if status.journal is not None or status.closed or status.inside:
             raise UsageError("a recording starts outside the world's hooks, in an open world that has no other")
-        self.pace, self.charts, self.steps = pace, ChartNumbers(), Steps(kernel.jobs, kernel.post)
+        self.intervals, self.charts, self.steps = intervals, ChartNumbers(), CoroutineSteps(kernel.jobs, kernel.post)
         self.inputs = InputWriter(partial(WorldEncoder, kernel), self.charts.number_of)
         self.founders = list(kernel.directory.values())  # the set-up may hold them, so snapshots keep their remains
         self.file: File | None = None
@@ -105,13 +105,13 @@ class Journal:
         self.file = File.create(path, self._next_commit(self._snapshot(first=True)), force=force)
         self._attach()
 
-    def take_over(self, file: File, part: int, hashes: dict[str, str], steps: Steps) -> None:
+    def take_over(self, file: File, part: int, hashes: dict[str, str], steps: CoroutineSteps) -> None:
         """Goes on writing a recording whose end the world has been brought to. Its coroutines run under `steps`."""
         self.file, self.part, self.hashes, self.steps = file, part + 1, hashes, steps
         _, self.snapshot_tick = file.seek_points()[-1]
         self.tick = self.saved_tick = self.kernel.clock.tick
-        self.pace.checks.done(self.tick, perf_counter())
-        self.pace.snapshots.done(self.tick, perf_counter())
+        self.intervals.checks.done(self.tick, perf_counter())
+        self.intervals.snapshots.done(self.tick, perf_counter())
         if "start" not in (world := file.about()["world"]) and (calendar := self._calendar()):
             self.about["world"] = world | calendar
         self._attach()
@@ -133,7 +133,7 @@ class Journal:
 
     def _attach(self) -> None:
         self.position, self.complete = self.kernel.post.position, (0, self.tick)
-        self.pace.committed()
+        self.intervals.committed()
         self.kernel.jobs.wrap_with(self.steps)
         self.status.journal = self
 
@@ -153,7 +153,7 @@ class Journal:
                         self._check()
             elif not (self.status.closed or self.status.inside):
                 saved = self._last_snapshot(error)
-            if failed := _is_an_actors(self.status.failure or error):
+            if failed := _came_from_an_actor(self.status.failure or error):
                 self.about["failure"] = {"part": self.part}
             if self.entries or saved or failed:
                 self._commit(saved)
@@ -218,7 +218,7 @@ class Journal:
                 self.entries.append(("drift", 0, whole(self.kernel.clock.now)))
             self.entries += [("reload", 0, *details), ("tick", 0, 1)]
         if not model_of(chart).spec.sources:  # the file lacks the old chart, which a resume needs until a snapshot
-            self.pace.snapshots.hasten()
+            self.intervals.snapshots.make_due()
 
     def note_resource(self, name: str, capacity: int | None) -> None:
         """A resource is made or resized, or with no capacity its statistics are reset."""
@@ -291,16 +291,16 @@ class Journal:
         self.drawn = kernel.stream.state  # what the hooks after the tick drew, they draw again
         if kernel.driver.ends.stopping:
             self._add("stop")
-        due = self.pace.snapshots.is_due(tick, now) and self._may_snapshot()
-        if due or self.pace.is_check_due(tick, now, len(kernel.directory)):
+        due = self.intervals.snapshots.is_due(tick, now) and self._may_snapshot()
+        if due or self.intervals.is_check_due(tick, now, len(kernel.directory)):
             self._check()
         self.complete = len(self.entries), tick
         saved = self._snapshot() if due else None
-        if saved or now >= self.pace.commit_at or len(self.entries) > _LONGEST_PART:
+        if saved or now >= self.intervals.commit_at or len(self.entries) > _LONGEST_PART:
             self._commit(saved)
 
     def _may_snapshot(self) -> bool:
-        """None follows a failure, so that mended code can take up the run before that."""
+        """None follows a failure, so that corrected code can take up the run before that."""
         job = self.kernel.saved_jobs.obstacle()
         self.waited = 0 if job is None else self.waited + 1
         if job is not None and self.waited == _PATIENCE:
@@ -329,7 +329,7 @@ class Journal:
         changes: dict[str, str | None] = {name: one for name, one in self.hashes.items() if old.get(name) != one}
         changes.update(dict.fromkeys(name for name in old if name not in found))
         self._add("check", snapshot.combine(kernel.clock.tick, found), changes)
-        self.pace.checks.done(self.tick, began)
+        self.intervals.checks.done(self.tick, began)
 
     def _snapshot_if_at_rest(self) -> dict[str, Any] | None:
         return None if self.kernel.stepper.in_tick or self.kernel.saved_jobs.obstacle() else self._snapshot()
@@ -344,7 +344,7 @@ class Journal:
         models = [*encoder.charts, *map(model_of, encoder.swarm_charts)]
         stopped = kernel.driver.ends.stopping or any(kind == "stop" for kind, *_ in self.entries[-2:-1])
         saved |= {"charts": list(map(self.charts.number_of, models)), "hashes": self.hashes, "stopped": stopped}
-        self.pace.snapshots.done(self.tick, began)
+        self.intervals.snapshots.done(self.tick, began)
         if not first and (flaw := flaw_of(saved, encoder)):
             if "shared_left_out" not in saved["world"]:  # which has had its own warning
                 self._warn(flaw)
@@ -366,4 +366,4 @@ class Journal:
             self._detach()  # a later part would leave a gap
             raise
         self.saved_tick = self.tick
-        self.pace.committed()
+        self.intervals.committed()

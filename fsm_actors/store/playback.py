@@ -35,8 +35,8 @@ from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
 from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.runtime.space.presence import Presence
-from fsm_actors.store.charts import Shelf
-from fsm_actors.store.coroutine_steps import Steps
+from fsm_actors.store.charts import RecordedCharts
+from fsm_actors.store.coroutine_steps import CoroutineSteps
 from fsm_actors.store.file import File, pack, unpack
 from fsm_actors.store.inputs import read_changes
 from fsm_actors.store.journal import HASH_LENGTH, flaw_of, write_world
@@ -91,8 +91,8 @@ def suspended(world: World) -> AbstractAsyncContextManager[None]:
 class Player:
     """Puts `world`, which has not run, at `mark`. It adds to `marks` as it plays, if given any."""
 
-    def __init__(self, file: File, shelf: Shelf, world: World, mark: Mark) -> None:
-        self.file, self.shelf, self.world, self.part = file, shelf, world, mark.part
+    def __init__(self, file: File, recorded: RecordedCharts, world: World, mark: Mark) -> None:
+        self.file, self.recorded, self.world, self.part = file, recorded, world, mark.part
         self.kernel = kernel = kernel_of(world)
         self.status = kernel.status
         self.founders = list(kernel.directory.values())
@@ -100,20 +100,20 @@ class Player:
         self.last_part = file.last_part
         self.entries: deque[Any] = deque()
         self.errors: list[BaseException] = []  # those that left the world, as they did when it was recorded
-        self.astray: int | None = None  # the first tick since the last check whose mail was not as recorded
+        self.first_mismatch: int | None = None  # the first tick since the last check whose mail was not as recorded
         self.ticks_since_check = 0
         saved = file.snapshot(mark.part) if mark.packed is None else unpack(mark.packed)
         if mark.entries_left:
             self.entries.extend(file.entries(mark.part)[-mark.entries_left :])
         self.midway = False  # whether the latest entry has set the place of the next within an operation
-        self.steps = Steps(kernel.jobs, kernel.post)
+        self.steps = CoroutineSteps(kernel.jobs, kernel.post)
         kernel.jobs.wrap_with(self.steps)
         self.status.replaying = True
         with checking(file.what):
             self.stopped, self.hashes = bool(saved["stopped"]), dict(saved["hashes"])
             self.begun = set(map(integer, saved.get("detached", ())))  # until an event loop is there to say so
             meant, state = [self._model(number) for number in saved["charts"]], saved["world"]
-            charts = shelf.charts(filter(None, meant))
+            charts = recorded.charts(filter(None, meant))
             self.decoder = self._make_decoder(charts)
             self.decoder.meant = meant
         restore_into(kernel, state, charts, decoder=self.decoder)
@@ -127,7 +127,7 @@ class Player:
         self.mark_at = perf_counter() + _MARK_GAP
 
     def _model(self, number: int) -> Model | None:
-        return self.shelf.models.get(number)
+        return self.recorded.models.get(number)
 
     def _make_decoder(self, charts: list[Chart[Any]]) -> WorldDecoder:
         return WorldDecoder(self.kernel, charts, NO_CHANGES, own_classes(self.kernel))
@@ -164,10 +164,10 @@ class Player:
 
     def _mark(self, marks: list[Mark]) -> None:
         kernel, began = self.kernel, perf_counter()
-        if self.astray is None and kernel.saved_jobs.obstacle() is None:
+        if self.first_mismatch is None and kernel.saved_jobs.obstacle() is None:
             encoder = WorldEncoder(kernel)
             saved = write_world(kernel, encoder, self.founders)
-            numbers = {model: number for number, model in self.shelf.models.items()}
+            numbers = {model: number for number, model in self.recorded.models.items()}
             charts = [numbers.get(model) for model in encoder.charts]
             saved |= {"charts": charts, "hashes": self.hashes, "stopped": self.stopped}
             saved |= {"checked": self.checked, "unchecked": self.ticks_since_check}
@@ -186,7 +186,7 @@ class Player:
             if kernel.jobs.latest is not None:
                 await kernel.jobs.wait_for_latest()
 
-    async def let_go(self) -> None:
+    async def release_coroutine(self) -> None:
         """Lets a coroutine go on that the log has left between two steps."""
         if self.steps.allow(None):
             await self.kernel.jobs.wait_for_latest()
@@ -209,13 +209,13 @@ class Player:
             self._take_failure()
             post.deliver(min(position - before, UNLIMITED), UNLIMITED)
             if post.position == before and not self.status.failure:
-                self._note_astray()
+                self._note_mismatch()
                 post.skip_to(position)
         return True
 
-    def _note_astray(self) -> None:
-        if self.astray is None:
-            self.astray = self.kernel.clock.tick
+    def _note_mismatch(self) -> None:
+        if self.first_mismatch is None:
+            self.first_mismatch = self.kernel.clock.tick
 
     def _take_failure(self) -> None:
         failure = self.status.take_failure()
@@ -324,13 +324,13 @@ class Player:
     def _read_result(self, content: Any) -> Callable[[], object]:
         number, value, error = content["call"], *map(self.decoder.value, (content["value"], content["error"]))
         calls = self.kernel.calls
-        return partial(calls.finish, number, value, error) if number in calls.out else self._note_astray
+        return partial(calls.finish, number, value, error) if number in calls.out else self._note_mismatch
 
     def _read_spawn(self, content: Any, changes: Changes = NO_CHANGES) -> Callable[[], object]:
         kernel, decoder, chart = self.kernel, self.decoder, self._chart(content["chart"])
         model = decoder.home = model_of(chart)
         migration = Migration(program_of(chart), outline(model), changes)
-        data = None if content["data"] is None else decoder.fitted_spawn_data(content["data"], migration)
+        data = None if content["data"] is None else decoder.migrated_spawn_data(content["data"], migration)
         options = read_options(content["options"])
         if "state" in options:
             options["state"] = migration.start(options["state"]) or None
@@ -340,7 +340,7 @@ class Player:
         return lambda: kernel.life.spawn(chart, name, data, options, parent)
 
     def _chart(self, number: int) -> Chart[Any]:
-        name = self.shelf.names[integer(number, 0)]
+        name = self.recorded.names[integer(number, 0)]
         model = self.decoder.models_named(name)[0] if name == SWARM_HOST else self._model(number)
         if model is None:
             raise SnapshotError(f"the chart {name!r:.80} is needed; add it to `charts`")
@@ -355,9 +355,12 @@ class Player:
         if actors or digest not in (None, snapshot.combine(kernel.clock.tick, found)):
             exact = self.ticks_since_check <= 1
             raise Diverged(
-                kernel.clock.tick if exact or self.astray is None else self.astray, actors, self.checked, exact
+                kernel.clock.tick if exact or self.first_mismatch is None else self.first_mismatch,
+                actors,
+                self.checked,
+                exact,
             )
-        self.checked, self.astray, self.ticks_since_check = kernel.clock.tick, None, 0
+        self.checked, self.first_mismatch, self.ticks_since_check = kernel.clock.tick, None, 0
 
     # Before and after playing
 

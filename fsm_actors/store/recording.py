@@ -8,7 +8,7 @@ from typing import Self
 from fsm_actors.api.world import World
 from fsm_actors.chart.durations import Duration
 from fsm_actors.store.file import StrPath
-from fsm_actors.store.intervals import Pace
+from fsm_actors.store.intervals import Intervals
 from fsm_actors.store.journal import Journal
 
 
@@ -45,7 +45,7 @@ class Recorder:
         snapshot_every: int | None = None,
         commit_every: Duration = 0.5,
     ) -> None:
-        self.journal = Journal(world, Pace(check_every, snapshot_every, commit_every))
+        self.journal = Journal(world, Intervals(check_every, snapshot_every, commit_every))
 
     @property
     def saved_tick(self) -> int:

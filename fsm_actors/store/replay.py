@@ -28,7 +28,7 @@ from fsm_actors.persist.world.loading import rate_of
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.space.shapes import space_from
 from fsm_actors.store.changed_code import RevisingPlayer, read_revisions
-from fsm_actors.store.charts import Shelf
+from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.playback import Diverged, Mark, Player
 
@@ -167,11 +167,11 @@ class Replay:
         world = self._blank()
         if self._setup is not None:
             self._setup(world)
-        return self._player_for(world, Shelf(self._file, self._charts, self._bindings), mark)
+        return self._player_for(world, RecordedCharts(self._file, self._charts, self._bindings), mark)
 
-    def _player_for(self, world: World, shelf: Shelf, mark: Mark) -> Player:
+    def _player_for(self, world: World, recorded: RecordedCharts, mark: Mark) -> Player:
         behind, later = self._revisions[: self._era], self._revisions[self._era :]
-        arguments = self._file, shelf, world, mark
+        arguments = self._file, recorded, world, mark
         player = RevisingPlayer(*arguments, behind) if behind else Player(*arguments)
         if later:
             player.last_part = later[0].part

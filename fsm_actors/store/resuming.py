@@ -20,7 +20,7 @@ from fsm_actors.errors import UsageError, warn
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import checking
 from fsm_actors.store.changed_code import RevisingPlayer, Revision, read_revisions
-from fsm_actors.store.charts import Shelf
+from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.inputs import write_changes
 from fsm_actors.store.playback import Mark, is_open, suspended
@@ -58,8 +58,8 @@ def resume(
     - `check_every`, `snapshot_every` and `commit_every` are as for `record`.
     """
     changes = Changes(rename_states, rename_fields, fallback)
-    pace = (check_every, snapshot_every, commit_every)
-    return Resumer(world, path, charts, bindings, changes, pace, repeat_calls, earlier)
+    intervals = (check_every, snapshot_every, commit_every)
+    return Resumer(world, path, charts, bindings, changes, intervals, repeat_calls, earlier)
 
 
 def _listed(charts: Iterable[Chart[Any]]) -> list[Chart[Any]]:
@@ -83,11 +83,11 @@ class Resumer(Recorder):
         charts: Iterable[Chart[Any]],
         bindings: Any,
         changes: Changes,
-        pace: tuple[Any, ...],
+        intervals: tuple[Any, ...],
         repeat_calls: bool = False,
         earlier: Iterable[Chart[Any]] = (),
     ) -> None:
-        super().__init__(world, *pace)
+        super().__init__(world, *intervals)
         self.world, self.repeat_calls = world, repeat_calls
         self.restored: Callable[[], object] = lambda: None
         self.player: RevisingPlayer | None = None
@@ -98,9 +98,9 @@ class Resumer(Recorder):
             given = [*earlier, *_listed(charts), *own]
             part, tick = self.file.seek_points()[-1]
             self.mark, self.changes = Mark(tick, part), changes
-            self.shelf = Shelf(self.file, given, bindings, resuming=True, failed=self._ended_in_failure())
-            self.shelf.succeed(list(map(model_of, earlier)))
-            _check_renames(changes, self.shelf.given or list(self.shelf.models.values()))
+            self.recorded = RecordedCharts(self.file, given, bindings, resuming=True, failed=self._ended_in_failure())
+            self.recorded.add_successors(list(map(model_of, earlier)))
+            _check_renames(changes, self.recorded.given or list(self.recorded.models.values()))
         except BaseException:
             self.file.close()
             raise
@@ -133,7 +133,7 @@ class Resumer(Recorder):
         try:
             async with suspended(self.world):
                 await self._start().play_async(None)
-                await self._start().let_go()
+                await self._start().release_coroutine()
         except BaseException:
             self.file.close()
             raise
@@ -142,21 +142,21 @@ class Resumer(Recorder):
 
     def _start(self) -> RevisingPlayer:
         if self.player is None:
-            file, shelf = self.file, self.shelf
-            changes = self.changes._replace(fallback=True) if shelf.mended else self.changes  # as a reload has it
-            same = {number: number for number in shelf.unverified}
+            file, recorded = self.file, self.recorded
+            changes = self.changes._replace(fallback=True) if recorded.corrected else self.changes  # as a reload has it
+            same = {number: number for number in recorded.unverified}
             self.revision = Revision(self.mark.part, file.last_part, file.last_tick, same, changes)
-            self.player = RevisingPlayer(file, shelf, self.world, self.mark, [*read_revisions(file), self.revision])
+            self.player = RevisingPlayer(file, recorded, self.world, self.mark, [*read_revisions(file), self.revision])
             self.restored()
         return self.player
 
     def _take_over(self) -> None:
         player, journal = self._start(), self.journal
-        at_stake = player.calls_at_stake()
-        revised = player.differs or bool(self.shelf.mended or at_stake)
-        self.revision = self.revision._replace(waived=list(at_stake))
+        unmatched = player.unmatched_calls()
+        revised = player.differs or bool(self.recorded.corrected or unmatched)
+        self.revision = self.revision._replace(waived=list(unmatched))
         try:
-            if at_stake and not self.repeat_calls:
+            if unmatched and not self.repeat_calls:
                 raise player.refusal()
             if revised and (player.has_played or not any(self.changes)):
                 warn(player.cost())  # before anything is written, since a filter may make an error of it
@@ -165,13 +165,13 @@ class Resumer(Recorder):
             self.file.close()
             raise
         player.stop_replaying()
-        journal.charts.go_on_from(self.file, self.shelf.models)
+        journal.charts.go_on_from(self.file, self.recorded.models)
         journal.take_over(self.file, player.last_part, player.hashes, player.steps)
         try:
             if revised:
                 self._note_revision()
             player.restart_jobs()
-            for model in self.shelf.edited.values():
+            for model in self.recorded.edited.values():
                 states, fields, _ = self.changes.of(model)
                 self.world.reload(chart_of(model.spec), rename_states=states, rename_fields=fields)
         except BaseException as error:
@@ -182,7 +182,7 @@ class Resumer(Recorder):
         player.hand_to_driver()
 
     def _note_revision(self) -> None:
-        journal, revision, models = self.journal, self.revision, self.shelf.models
+        journal, revision, models = self.journal, self.revision, self.recorded.models
         successors = {
             model: journal.charts.supersede(model) for model in dict.fromkeys(map(models.__getitem__, revision.charts))
         }

@@ -24,7 +24,7 @@ from fsm_actors.scenario import Run, Scenario
 from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.python_file import read_with_imports, run_python_file
 from fsm_actors.scenario.reading import load_scenario_sources
-from fsm_actors.store.charts import Shelf
+from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
 from fsm_actors.store.playback import Mark, Player
 from fsm_actors.store.recording import Recorder
@@ -105,8 +105,8 @@ class Recording:
         self.run, self.resumed = run, resumed
         self.recorder: Recorder
         if resume is not None:
-            charts, bindings, pace = run.scenario.charts, run.scenario.bindings, (check_every, None, 0.5)
-            self.recorder = Resumer(run.world, resume, charts, bindings, changes, pace, repeat_calls)
+            charts, bindings, intervals = run.scenario.charts, run.scenario.bindings, (check_every, None, 0.5)
+            self.recorder = Resumer(run.world, resume, charts, bindings, changes, intervals, repeat_calls)
             self.recorder.journal.about = _about(run.scenario)  # it may have gained events, or a later end
             self.recorder.restored = run.feed.aim
         else:
@@ -178,7 +178,7 @@ class ScenarioReplay(Replay):
     def _start(self, mark: Mark) -> Player:
         scenario = self._load()
         run = self.run = Run(replace(scenario, start=self._clock.start))
-        player = self._player_for(run.world, Shelf(self._file, scenario.charts, scenario.bindings), mark)
+        player = self._player_for(run.world, RecordedCharts(self._file, scenario.charts, scenario.bindings), mark)
         run.feed.aim()
         return player
 

@@ -155,6 +155,6 @@ def test_a_file_system_without_shared_memory_still_takes_a_recording(path, monke
 
 
 def test_the_address_of_a_windows_share_has_no_host():
-    assert file.address_of(PureWindowsPath(r"\\nas\share\a b.db")) == "file:////nas/share/a%20b.db"
-    assert file.address_of(PureWindowsPath(r"C:\a.db")) == "file:///C:/a.db"
-    assert file.address_of(PurePosixPath("/a?#%.db")) == "file:///a%3F%23%25.db"
+    assert file.uri_of(PureWindowsPath(r"\\nas\share\a b.db")) == "file:////nas/share/a%20b.db"
+    assert file.uri_of(PureWindowsPath(r"C:\a.db")) == "file:///C:/a.db"
+    assert file.uri_of(PurePosixPath("/a?#%.db")) == "file:///a%3F%23%25.db"

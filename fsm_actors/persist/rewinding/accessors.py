@@ -1,6 +1,6 @@
 """The ways in which an object holds things: as items, in slots, or in its `__dict__`. One object may have several.
 
-An aspect works on all objects of one class at once, and keeps what they hold in one flat list. So its loops mostly
+An accessor works on all objects of one class at once, and keeps what they hold in one flat list. So its loops mostly
 run in C, and it makes few containers, which the cycle collector would otherwise go through again and again.
 """
 
@@ -23,7 +23,7 @@ _HOOKS: Final = ("__setattr__", "__getattr__", "__getattribute__")
 _vars: Final[Callable[[Any], dict[str, Any]]] = vars
 
 
-class Aspect(NamedTuple):
+class Accessor(NamedTuple):
     """`read` gives the values that some objects hold, and a layout, which is all else that `write` needs.
 
     `inside` picks the values that may have content of their own. `hashes` says that writing hashes some of them.
@@ -43,7 +43,7 @@ def _pieces(values: Iterable[Any], sizes: list[int]) -> Iterator[Iterator[Any]]:
 # Items. These go by the methods of the base class, as a subclass may have given its own another meaning.
 
 
-def _in_a_collection(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
+def _in_a_collection(cls: Any, add: Callable[[Any, Any], object]) -> Accessor:
     def write(objects: list[Any], values: list[Any], sizes: list[int]) -> None:
         deque(map(cls.clear, objects), 0)
         deque(map(add, objects, _pieces(values, sizes)), 0)
@@ -52,7 +52,7 @@ def _in_a_collection(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
         plain = _without_overrides(cls, objects)
         return list(flat(plain)), list(map(len, plain))
 
-    return Aspect(read, write, hashes=cls is set)
+    return Accessor(read, write, hashes=cls is set)
 
 
 def _without_overrides(cls: Any, objects: list[Any]) -> list[Any]:
@@ -60,7 +60,7 @@ def _without_overrides(cls: Any, objects: list[Any]) -> list[Any]:
     return [list(cls.__iter__(one)) for one in objects] if objects and type(objects[0]) is not cls else objects
 
 
-def _in_a_mapping(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
+def _in_a_mapping(cls: Any, add: Callable[[Any, Any], object]) -> Accessor:
     def read(objects: list[Any]) -> tuple[list[Any], Any]:
         return [*flat(map(cls.keys, objects)), *flat(map(cls.values, objects))], list(map(cls.__len__, objects))
 
@@ -68,7 +68,7 @@ def _in_a_mapping(cls: Any, add: Callable[[Any, Any], object]) -> Aspect:
         deque(map(cls.clear, objects), 0)
         deque(map(add, objects, _pieces(zip(values, values[len(values) // 2 :], strict=False), sizes)), 0)
 
-    return Aspect(read, write, hashes=True)
+    return Accessor(read, write, hashes=True)
 
 
 def _add_in_order(mapping: OrderedDict[Any, Any], pairs: Iterable[tuple[Any, Any]]) -> None:
@@ -78,21 +78,21 @@ def _add_in_order(mapping: OrderedDict[Any, Any], pairs: Iterable[tuple[Any, Any
 
 def _by_copies(
     read: Callable[[Any], Any], put: Callable[[Any, Any], object], inside: Callable[[Any], Iterable[Any]] = lambda _: ()
-) -> Aspect:
+) -> Accessor:
     def write(objects: list[Any], _values: list[Any], copies: list[Any]) -> None:
         deque(map(put, objects, copies), 0)
 
-    return Aspect(lambda objects: ([], list(map(read, objects))), write, lambda _, copies: list(inside(copies)))
+    return Accessor(lambda objects: ([], list(map(read, objects))), write, lambda _, copies: list(inside(copies)))
 
 
-def by_rows(names: tuple[str, ...], put: Callable[..., object] | None = None) -> Aspect:
+def by_rows(names: tuple[str, ...], put: Callable[..., object] | None = None) -> Accessor:
     """For a class written in C that holds values under these names. `put` takes an object and its values."""
 
     def write(objects: list[Any], values: list[Any], _layout: None) -> None:
         assert put is not None
         deque(map(put, objects, *[iter(values)] * len(names)), 0)
 
-    return Aspect(lambda objects: ([getattr(one, name) for one in objects for name in names], None), put and write)
+    return Accessor(lambda objects: ([getattr(one, name) for one in objects for name in names], None), put and write)
 
 
 def _overwrite(buffer: Any, copy: Any) -> None:
@@ -109,8 +109,8 @@ def _overwrite_array(values: Any, copy: Any) -> None:
         values.__array__()[...] = copy
 
 
-_FIXED: Final = Aspect(lambda objects: (list(flat(objects)), None), None)
-ITEMS: Final[dict[type, Aspect]] = {
+_FIXED: Final = Accessor(lambda objects: (list(flat(objects)), None), None)
+ITEMS: Final[dict[type, Accessor]] = {
     tuple: _FIXED,
     frozenset: _FIXED,
     list: _in_a_collection(list, list.extend),
@@ -124,7 +124,7 @@ ITEMS: Final[dict[type, Aspect]] = {
 }
 CLOSED_DICT: Final = _by_copies(dict.copy, _refill)
 """For a dict whose keys and values need not be looked into."""
-NUMPY_ITEMS: Final[dict[str, Aspect]] = {  # by name, since NumPy may not be installed
+NUMPY_ITEMS: Final[dict[str, Accessor]] = {  # by name, since NumPy may not be installed
     "numpy.ndarray": _by_copies(
         lambda values: values.__array__().copy(),
         _overwrite_array,
@@ -149,7 +149,7 @@ NUMPY_ITEMS: Final[dict[str, Aspect]] = {  # by name, since NumPy may not be ins
 # Attributes
 
 
-def in_dict(left_alone: Collection[str]) -> Aspect:
+def in_dict(left_alone: Collection[str]) -> Accessor:
     def read(objects: list[Any]) -> tuple[list[Any], Any]:
         dicts = list(map(_vars, objects))
         if left_alone:
@@ -165,7 +165,7 @@ def in_dict(left_alone: Collection[str]) -> Aspect:
                     del held[name]
             start += size
 
-    return Aspect(read, write)
+    return Accessor(read, write)
 
 
 def slots_of(cls: type) -> dict[str, Any]:
@@ -182,7 +182,7 @@ class Hints(NamedTuple):
     own: Mapping[str, str] = {}  # the source of the empty or zero value that they mostly hold, and never share
 
 
-def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Aspect:
+def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Accessor:
     members = list(slots.values())
     hooked = any(getattr(cls, hook, None) is not getattr(object, hook, None) for hook in _HOOKS)
     is_plain = not hooked and all(
@@ -214,7 +214,7 @@ def in_slots(cls: type, slots: dict[str, Any], hints: Hints) -> Aspect:
                 if value is UNSET:
                     member.__delete__(one)
 
-    return Aspect(read, write, lambda values, layout: layout[0] if layout else values)
+    return Accessor(read, write, lambda values, layout: layout[0] if layout else values)
 
 
 def _compiled(names: list[str], hints: Hints) -> tuple[Any, Any]:

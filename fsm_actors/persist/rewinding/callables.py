@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, MethodWrapperType
 from typing import Any, Final
 
-from fsm_actors.persist.rewinding.accessors import UNSET, Aspect, by_rows
+from fsm_actors.persist.rewinding.accessors import UNSET, Accessor, by_rows
 
 BOUND: Final = (MethodType, BuiltinMethodType, MethodWrapperType)
 
@@ -66,8 +66,8 @@ def _set_partial(one: Any, function: Any, arguments: tuple[Any, ...], keywords: 
     partial.__setstate__(one, (function, arguments, keywords, vars(one)))  # type: ignore[attr-defined]
 
 
-CALLABLES: Final[dict[type, Aspect]] = {
-    FunctionType: Aspect(_read_functions, _write_functions),
+CALLABLES: Final[dict[type, Accessor]] = {
+    FunctionType: Accessor(_read_functions, _write_functions),
     MethodType: by_rows(("__func__", "__self__")),
     BuiltinMethodType: by_rows(("__self__",)),
     MethodWrapperType: by_rows(("__self__",)),

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.records import Visit
-from fsm_actors.persist.rewinding.accessors import Aspect, Hints, flat
+from fsm_actors.persist.rewinding.accessors import Accessor, Hints, flat
 
 OF_A_MACHINE: Final = Hints(
     closed=(
@@ -55,7 +55,7 @@ def _write_cells(machines: list[Entity], cells: list[Any], layout: Any) -> None:
         machine.at[:], machine.timers[:] = cells[start:middle], cells[middle:end]
 
 
-CELLS: Final = Aspect(_read_cells, _write_cells, lambda _, layout: layout[1])
+CELLS: Final = Accessor(_read_cells, _write_cells, lambda _, layout: layout[1])
 
 
 def stacks_of(machines: list[Entity]) -> list[tuple[type, list[Any]]]:

@@ -22,8 +22,8 @@ from fsm_actors.engine.run.records import Visit
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.classes import registered
 from fsm_actors.persist.encoding import WHOLE, flattened, full_name
-from fsm_actors.persist.rewinding.accessors import CLOSED_DICT, ITEMS, Aspect, Hints
-from fsm_actors.persist.rewinding.image import NO_HINTS, Anatomy, Image, Opaque
+from fsm_actors.persist.rewinding.accessors import CLOSED_DICT, ITEMS, Accessor, Hints
+from fsm_actors.persist.rewinding.image import NO_HINTS, AccessorTable, Image, Opaque
 from fsm_actors.persist.rewinding.machines import CELLS, OF_A_MACHINE, OF_A_MEMBER, OF_A_VISIT, stacks_of
 from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.persist.world.saving import refuse_mid_step
@@ -58,7 +58,7 @@ from fsm_actors.runtime.time.samplers import Samplers
 from fsm_actors.space.shapes import Space
 
 _BEHAVIOUR: Final = (Shared, Model, Part, Task, Schema, StateHandle, Restart, Settings, Space)
-_THE_HOSTS: Final = (Status, Driver, Waits, Waiter, StateWaiters, TickHooks, Samplers, Rounding)
+_OF_THE_HOST: Final = (Status, Driver, Waits, Waiter, StateWaiters, TickHooks, Samplers, Rounding)
 _FROM_ABOVE: Final = {  # by name, as their layers cannot be imported here
     *("fsm_actors.api.world.World", "fsm_actors.api.resource.Resource", "fsm_actors.api.collector.Collector"),
     *("fsm_actors.swarm.plan.Plan", f"{__name__}.Mark"),
@@ -80,7 +80,7 @@ LEFT_ALONE: Final[dict[type, tuple[str, ...]]] = {
 }
 
 
-class _WorldAnatomy(Anatomy):
+class _WorldTable(AccessorTable):
     def __init__(self, kernel: Kernel, programs: set[Program]) -> None:
         known = registered(program.model for program in programs)
         super().__init__({cls: functions for cls, functions in known.items() if functions})
@@ -88,27 +88,27 @@ class _WorldAnatomy(Anatomy):
         # Actors are mentioned in many places. The living are looked into by their list, and the others do not change.
         self.leaves.add(type(kernel.directory.absent("")))
 
-    def dissect(self, cls: type, hints: Hints = NO_HINTS) -> list[Aspect]:
+    def make_accessors(self, cls: type, hints: Hints = NO_HINTS) -> list[Accessor]:
         bases = set(map(full_name, cls.__mro__))
-        if issubclass(cls, _BEHAVIOUR + _THE_HOSTS) or bases & _FROM_ABOVE or cls.__name__ == "CancelScope":
+        if issubclass(cls, _BEHAVIOUR + _OF_THE_HOST) or bases & _FROM_ABOVE or cls.__name__ == "CancelScope":
             return []
         if issubclass(cls, Channel):
             raise Opaque(cls)
         if issubclass(cls, Address):
-            return [Aspect(lambda refs: (self._remains(refs), None), None)]
+            return [Accessor(lambda refs: (self._remains(refs), None), None)]
         left_alone = [name for base in cls.__mro__ for name in LEFT_ALONE.get(base, ())]
         if issubclass(cls, Entity):
-            return [*super().dissect(cls, OF_A_MACHINE._replace(left_alone=left_alone)), CELLS]
+            return [*super().make_accessors(cls, OF_A_MACHINE._replace(left_alone=left_alone)), CELLS]
         if cls is Appointment:  # its action is a sleep or a timeout of the host's
-            return super().dissect(cls, Hints(closed=("action",)))
+            return super().make_accessors(cls, Hints(closed=("action",)))
         if issubclass(cls, Member):
-            return super().dissect(cls, OF_A_MEMBER)
+            return super().make_accessors(cls, OF_A_MEMBER)
         if cls is Visit:
-            return super().dissect(cls, OF_A_VISIT)
-        aspects = super().dissect(cls, Hints(left_alone))
+            return super().make_accessors(cls, OF_A_VISIT)
+        accessors = super().make_accessors(cls, Hints(left_alone))
         if issubclass(cls, Directory | Roster):  # they are long, and their items are only names and actors
-            return [CLOSED_DICT if aspect is ITEMS[dict] else aspect for aspect in aspects]
-        return aspects
+            return [CLOSED_DICT if accessor is ITEMS[dict] else accessor for accessor in accessors]
+        return accessors
 
     def parts_of(self, cls: type, objects: list[Any]) -> Iterable[tuple[type, list[Any]]]:
         return stacks_of(objects) if issubclass(cls, Entity) else ()
@@ -118,21 +118,21 @@ class _WorldAnatomy(Anatomy):
         return [actor.root for actor in map(actor_of, refs) if not actor.alive and actor.clock is self._clock]
 
 
-class _Past:
+class _Common:
     """What the marks of one world share. It must not refer to the kernel, which would then never be freed."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.marks: WeakSet[Mark] = WeakSet()
-        self.anatomy = _WorldAnatomy(kernel, set())
+        self.table = _WorldTable(kernel, set())
 
-    def anatomy_for(self, kernel: Kernel) -> Anatomy:
+    def table_for(self, kernel: Kernel) -> AccessorTable:
         programs = {actor.program for actor in kernel.directory.values()}
-        if not programs <= self.anatomy.programs:  # a new chart may have registered classes
-            self.anatomy = _WorldAnatomy(kernel, programs | self.anatomy.programs)
-        return self.anatomy
+        if not programs <= self.table.programs:  # a new chart may have registered classes
+            self.table = _WorldTable(kernel, programs | self.table.programs)
+        return self.table
 
 
-_pasts: Final[WeakKeyDictionary[Kernel, _Past]] = WeakKeyDictionary()
+_common_by_kernel: Final[WeakKeyDictionary[Kernel, _Common]] = WeakKeyDictionary()
 
 
 class Mark:
@@ -148,12 +148,12 @@ class Mark:
         refuse_mid_step(kernel, "checkpoint")
         kernel.status.refuse_closed()
         _refuse_what_cannot_go_back(kernel, "take a checkpoint of")
-        past = _pasts.get(kernel) or _pasts.setdefault(kernel, _Past(kernel))
-        anatomy, living = past.anatomy_for(kernel), list(kernel.directory.values())
+        common = _common_by_kernel.get(kernel) or _common_by_kernel.setdefault(kernel, _Common(kernel))
+        table, living = common.table_for(kernel), list(kernel.directory.values())
         try:
-            self._image = Image((kernel, kernel.status.counters), anatomy, living)
+            self._image = Image((kernel, kernel.status.counters), table, living)
         except Opaque as error:
-            raise _refusal(kernel, anatomy, error.cls) from error.__cause__
+            raise _refusal(kernel, table, error.cls) from error.__cause__
         self._kernel, self._living = kernel, dict[Actor, None].fromkeys(living)
         self._spawned = kernel.directory.spawned
         self._ended: dict[Actor, Image] = {}  # see `_remember_ends`
@@ -161,7 +161,7 @@ class Mark:
         self._stepper: Saved = {"limits": {}}
         kernel.stepper.save(self._stepper)
         self._stopped, self._traced = kernel.driver.ends.stopped, kernel.status.traced
-        past.marks.add(self)
+        common.marks.add(self)
 
     def _saw_end_of(self, actor: Actor) -> bool:
         return actor.number < self._spawned and actor not in self._living
@@ -202,13 +202,13 @@ def rewind(kernel: Kernel, mark: Mark) -> None:
 
 def _remember_ends(kernel: Kernel, revived: list[Actor]) -> None:
     """A mark has only the actors that were alive. Before one lives again, the later marks are told how it had ended."""
-    past = _pasts[kernel]
+    common = _common_by_kernel[kernel]
     for actor in revived:
-        lacking = [mark for mark in past.marks if mark._saw_end_of(actor) and actor not in mark._ended]
+        lacking = [mark for mark in common.marks if mark._saw_end_of(actor) and actor not in mark._ended]
         if not lacking:
             continue
         try:
-            image = Image((), past.anatomy, [actor])
+            image = Image((), common.table, [actor])
         except Opaque:  # then it is only known to have ended
             continue
         for mark in lacking:
@@ -248,12 +248,12 @@ def _waits(kernel: Kernel) -> Iterator[Any]:
             yield control.watch
 
 
-def _refusal(kernel: Kernel, anatomy: Anatomy, cls: type) -> SnapshotError:
+def _refusal(kernel: Kernel, table: AccessorTable, cls: type) -> SnapshotError:
     """Looks for the place only now, so that a checkpoint need not keep track of where it is."""
     place = "mail or an update strategy"
     for name, value in _places(kernel):
         try:
-            Image([value], anatomy)
+            Image([value], table)
         except Opaque as error:
             place, cls = name, error.cls
             break

@@ -144,9 +144,9 @@ class WorldDecoder(Decoder):
 
     def spawn_data(self, saved: Any) -> Any:
         assert self.receiver is not None
-        return self.fitted_spawn_data(saved, self.receiver)
+        return self.migrated_spawn_data(saved, self.receiver)
 
-    def fitted_spawn_data(self, saved: Any, migration: Migration) -> Any:
+    def migrated_spawn_data(self, saved: Any, migration: Migration) -> Any:
         if "instance" in saved:
             return migration.data(self.fields(saved["instance"], migration.model.schema))
         return migration.overrides(self.fields(saved["overrides"], migration.model.schema))

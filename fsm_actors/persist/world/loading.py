@@ -65,12 +65,12 @@ def restore(
 ) -> None:
     """`restore_into` for a new world, with the checks of what the user has given."""
     given: list[ChartHandle[Any]] = [charts] if isinstance(charts, ChartHandle) else list(charts)
-    _refuse_twins(given)
+    _refuse_namesakes(given)
     changes.check(list(map(model_of, given)), nested=True)
     restore_into(kernel, saved, given, changes, keep_shared=keep_shared)
 
 
-def _refuse_twins(charts: list[ChartHandle[Any]]) -> None:
+def _refuse_namesakes(charts: list[ChartHandle[Any]]) -> None:
     """A snapshot tells charts apart by their names and states, which those from one factory have in common."""
     seen: dict[str, Model] = {}
     for model in map(model_of, charts):
@@ -162,7 +162,7 @@ def arrive(kernel: Kernel, actor: Actor, machine: LoadedMachine) -> None:
         kernel.space.end_turn(actor)
 
 
-def fitted_request(request: TaskRequest, migration: Migration, source: str, part: Any) -> TaskRequest:
+def migrated_request(request: TaskRequest, migration: Migration, source: str, part: Any) -> TaskRequest:
     """What a coroutine of the state with the old path `source` has asked for, in the words of the new chart."""
     return TaskRequest(
         request.job, *migration.request((request.method, request.arguments, request.keywords), source, part)
@@ -175,7 +175,7 @@ def rename_requests(kernel: Kernel, actor: Actor, migration: Migration, sources:
     def renamed(envelope: Envelope) -> Envelope:
         request = control_in(envelope)
         if type(request) is TaskRequest and request.job in sources and (job := kernel.jobs.known.get(request.job)):
-            return control_envelope(fitted_request(request, migration, sources[request.job], job.action.part))
+            return control_envelope(migrated_request(request, migration, sources[request.job], job.action.part))
         return envelope
 
     kernel.post.rewrite(actor, renamed)
@@ -209,7 +209,7 @@ class _Loader:
         decoder.receiver = None
         for actor, entry in zip(decoder.stopped, saved["stopped"], strict=True):
             actor.settings = read_settings(entry["settings"]) if "settings" in entry else DEFAULTS
-            if "state" in entry.get("settings", ()):  # it will not start again, so that needs no fitting
+            if "state" in entry.get("settings", ()):  # it will not start again, so that needs no migration
                 actor.settings = actor.settings._replace(state=tuple(texts(entry["settings"]["state"])))
             for load in self.loaders:
                 load(actor, entry, decoder)

@@ -1,6 +1,6 @@
 """Hot reload: each actor is described as for a snapshot, and carried over to the new chart with the fallback on.
 
-Values are handed across as they are, so data that could not be saved survives too. All actors are fitted before
+Values are handed across as they are, so data that could not be saved survives too. All actors are migrated before
 any is changed. A task goes on running if its state is still active and its code is the same. States that are gone
 run no exit hooks, since their code has gone with them.
 """
@@ -28,7 +28,7 @@ from fsm_actors.persist.migration import Migration, warn_of_losses
 from fsm_actors.persist.nested import changed_fields
 from fsm_actors.persist.saving import describe, outline
 from fsm_actors.persist.world.decoding import migrated_envelope
-from fsm_actors.persist.world.loading import arrive, collector_paused, fitted_request, rename_requests
+from fsm_actors.persist.world.loading import arrive, collector_paused, migrated_request, rename_requests
 from fsm_actors.persist.world.same_code import same_code
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
@@ -41,7 +41,7 @@ from fsm_actors.runtime.tasks.state_waiters import StateWait
 _FALLBACK: Final = Changes(fallback=True)
 
 
-class _Handing(Encoder):
+class _PassThroughEncoder(Encoder):
     def value(self, value: Any, depth: int = 0) -> Any:
         return value
 
@@ -55,7 +55,7 @@ class _Handing(Encoder):
         """What is handed over keeps its class and those who hold it."""
 
 
-class _Taking(Decoder):
+class _PassThroughDecoder(Decoder):
     def value(self, saved: Any, into: Any = None, depth: int = 0) -> Any:
         return saved
 
@@ -83,7 +83,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     changes.check([program.model])
     changes.check_states(program.model)
     require_calendar(program.model, kernel.clock)
-    model, encoder, decoder = program.model, _Handing(()), _Taking(())
+    model, encoder, decoder = program.model, _PassThroughEncoder(()), _PassThroughDecoder(())
     migrations: dict[Model, Migration] = {}
     plans: list[_Plan] = []
     has_mail = next(kernel.post.all_envelopes(), None) is not None
@@ -196,8 +196,8 @@ def _swap(kernel: Kernel, plan: _Plan) -> None:
     if actor.settings.state:
         actor.settings = actor.settings._replace(state=start)
     if mail:
-        fitted = iter(mail)
-        kernel.post.rewrite(actor, lambda _: next(fitted))
+        migrated = iter(mail)
+        kernel.post.rewrite(actor, lambda _: next(migrated))
     if kernel.jobs.known or migration.program.awaits:
         _carry_coroutines(kernel, actor, migration, tasks)
     if mail or actor in kernel.waits.states:
@@ -259,7 +259,7 @@ def _carry_coroutines(kernel: Kernel, actor: Actor, migration: Migration, tasks:
     for job in filter(None, [jobs.handler_of(actor), *kernel.saved_jobs.mentioned_for(actor)]):
         source = sources[job.number] = job.action.node.path
         job.action, job.visit_calls = _moved(job.action, migration), None
-        job.requests[:] = [fitted_request(request, migration, source, job.action.part) for request in job.requests]
+        job.requests[:] = [migrated_request(request, migration, source, job.action.part) for request in job.requests]
     rename_requests(kernel, actor, migration, sources)
 
     kept = {task: job for task, job in tasks.items() if job}

@@ -16,7 +16,7 @@ _COMPARED: Final = (int, float, complex, str, bytes, tuple, frozenset, NoneType,
 
 def same_code(one: Task, other: Task) -> bool:
     old, new = one.run.function, other.run.function
-    known = old is new or _makings(old) is not None
+    known = old is new or _parts_of(old) is not None
     return one.detached == other.detached and known and _alike(old, new, set())
 
 
@@ -26,13 +26,13 @@ def _alike(old: Any, new: Any, seen: set[tuple[int, int]]) -> bool:
         return True
     if isinstance(old, FunctionType | CodeType):
         seen.add((id(old), id(new)))
-    ours, theirs = _makings(old), _makings(new)
+    ours, theirs = _parts_of(old), _parts_of(new)
     if ours is None or theirs is None:
         return not isinstance(old, _COMPARED) or (type(old) is type(new) and old == new)
     return len(ours) == len(theirs) and all(_alike(*pair, seen) for pair in zip(ours, theirs, strict=True))
 
 
-def _makings(value: Any) -> Sequence[Any] | None:
+def _parts_of(value: Any) -> Sequence[Any] | None:
     if isinstance(value, CodeType):  # not its lines, which an edit further up in its file moves
         return value.co_code, value.co_consts, value.co_names
     if isinstance(value, FunctionType):
