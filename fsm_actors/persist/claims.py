@@ -1,4 +1,4 @@
-"""The claims of one visit as JSON values, and the way back into a chart that may have changed.
+"""Loading the saved claims of one visit on resources, into a chart that may have changed.
 
 A request goes to the `acquire` of its state that names the resource in the same words, and keeps its place in the
 queue. Units stay with their state for as long as some `acquire` leads there. What has no home is given up.
@@ -7,35 +7,15 @@ queue. Units stay with their state for as long as some `acquire` leads there. Wh
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Final
+from typing import Any, Final
 
 from fsm_actors.chart.model import Acquisition, Action, Node
-from fsm_actors.engine.run.records import HELD, LOST, OFFERED, PASSED_OVER, REMEMBERED, WAITING, Claim
-from fsm_actors.persist.encoding import Encoder
-from fsm_actors.stored import expect, integer, texts, whole
-
-if TYPE_CHECKING:
-    from fsm_actors.persist.decoding import Decoder
-    from fsm_actors.persist.migration import Migration
+from fsm_actors.engine.run.records import HELD, LOST, OFFERED, REMEMBERED, WAITING, Claim
+from fsm_actors.persist.decoding import Decoder
+from fsm_actors.persist.migration import Migration
+from fsm_actors.stored import expect, integer, texts
 
 _STATES: Final = {state: state for state in (WAITING, OFFERED, HELD, LOST, REMEMBERED)}
-
-
-def describe_claims(node: Node, claims: Iterable[Claim], encoder: Encoder) -> dict[str, Any]:
-    """Those of `claims` that belong to `node`, each with its place among them all."""
-    saved = [_describe(claim, encoder) | {"place": place} for place, claim in enumerate(claims) if claim.node is node]
-    return {"claims": saved} if saved else {}
-
-
-def _describe(claim: Claim, encoder: Encoder) -> dict[str, Any]:
-    state = WAITING if claim.state is PASSED_OVER else claim.state  # that follows from what is paused
-    saved = {"resource": claim.resource, "state": state, "amount": claim.amount, "ticket": claim.ticket}
-    saved |= encoder.fields({"rank": claim.rank} | ({"by": claim.by} if state is LOST else {}))
-    if claim.acquisition is not None:
-        saved["acquire"], saved["since"] = claim.node.acquisitions.index(claim.acquisition), whole(claim.since)
-    if state is OFFERED or state is HELD:
-        saved["grant"] = claim.grant
-    return saved
 
 
 def migrate_claims(

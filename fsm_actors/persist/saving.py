@@ -7,17 +7,28 @@ whatever follows from the rest (`alarm`, `mask`, `ticking`) is left out. `loadin
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from typing import Any, Final
 
 from fsm_actors.chart.data import Field
 from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.run.entity import Entity
-from fsm_actors.engine.run.records import UNARMED, Armed, Call, Envelope, Visit
+from fsm_actors.engine.run.records import (
+    HELD,
+    LOST,
+    OFFERED,
+    PASSED_OVER,
+    UNARMED,
+    WAITING,
+    Armed,
+    Call,
+    Claim,
+    Envelope,
+    Visit,
+)
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.sub_behaviours import ordinary_root, present_data, without_calls
-from fsm_actors.persist.claims import describe_claims
 from fsm_actors.persist.encoding import Encoder, Unsavable, flattened
 from fsm_actors.persist.fingerprints import entries_of, gathers_of
 from fsm_actors.stored import whole
@@ -65,7 +76,7 @@ def describe(me: Entity, encoder: Encoder, write_envelope: Callable[[Envelope], 
             stored = {"path": node.path}
         stored["entered"] = whole(at[width + node.cell])
         if me.claims:
-            stored |= describe_claims(node, me.claims, encoder)
+            stored |= _claims(node, me.claims, encoder)
         states.append(stored)
     if me.history:
         saved["history"] = {node.path: [leaf.path for leaf in leaves] for node, leaves in me.history.items()}
@@ -110,7 +121,7 @@ def _visit(
     if visit.call is not None and visit.call.is_own:
         stored |= _call(me, visit.call, encoder)
     if visit.claims:
-        stored |= describe_claims(node, visit.claims, encoder)
+        stored |= _claims(node, visit.claims, encoder)
     if visit.mode is not None:
         stored.update(encoder.fields({"mode": visit.mode}))
     if heard := [[list(rule.events), sorted(visit.heard[rule])] for rule in node.rules if visit.heard.get(rule)]:
@@ -139,6 +150,23 @@ def _call(me: Entity, call: Call, encoder: Encoder) -> dict[str, Any]:
 
 def prefix_of(include: Node) -> str:
     return "".join(f"{name}." for name in include.part.names)
+
+
+def _claims(node: Node, claims: Iterable[Claim], encoder: Encoder) -> dict[str, Any]:
+    """Those of `claims` that belong to `node`, each with its place among them all."""
+    saved = [_claim(claim, encoder) | {"place": place} for place, claim in enumerate(claims) if claim.node is node]
+    return {"claims": saved} if saved else {}
+
+
+def _claim(claim: Claim, encoder: Encoder) -> dict[str, Any]:
+    state = WAITING if claim.state is PASSED_OVER else claim.state  # that follows from what is paused
+    saved = {"resource": claim.resource, "state": state, "amount": claim.amount, "ticket": claim.ticket}
+    saved |= encoder.fields({"rank": claim.rank} | ({"by": claim.by} if state is LOST else {}))
+    if claim.acquisition is not None:
+        saved["acquire"], saved["since"] = claim.node.acquisitions.index(claim.acquisition), whole(claim.since)
+    if state is OFFERED or state is HELD:
+        saved["grant"] = claim.grant
+    return saved
 
 
 def _progress(armed: Armed | None, ranks: dict[int, int]) -> dict[str, Any]:
