@@ -17,7 +17,7 @@ from enum import Enum, Flag
 from importlib import import_module
 from itertools import chain
 from types import NoneType, SimpleNamespace
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 from fsm_actors import errors, limits
 from fsm_actors.chart.data import Schema
@@ -32,8 +32,6 @@ from fsm_actors.persist.encoding import FACTORIES, TEXT_TYPES
 from fsm_actors.persist.nested import Nested
 from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.stored import expect, integer, texts
-
-T = TypeVar("T")
 
 _PLAIN: Final = frozenset((str, int, float, bool, NoneType))
 _MAPPINGS: Final[dict[str, Any]] = {"dict": dict, "ordereddict": OrderedDict, "counter": Counter}
@@ -165,7 +163,7 @@ class Decoder:
                 factory = FACTORIES[saved["type"]] if "type" in saved else None
                 return refill(into, _MAPPINGS[tag](pairs) if tag in _MAPPINGS else defaultdict(factory, pairs))
             case "bytes" | "bytearray":
-                return getattr(builtins, tag)(b64decode(content, validate=True))
+                return refill(into, getattr(builtins, tag)(b64decode(content, validate=True)))
             case "range":
                 return range(*self._items(content, depth))
             case "event":
@@ -330,10 +328,13 @@ def _stand_in(name: str, bases: tuple[type, ...], text: str, arguments: tuple[An
 
 
 def refill(old: Any, new: Any) -> Any:
-    if type(old) is not type(new) or isinstance(new, tuple | frozenset):
+    if type(old) is not type(new) or isinstance(new, tuple | frozenset | bytes):
         return new
-    old.clear()
-    (old.extend if isinstance(old, list | deque | bytearray) else old.update)(new)
+    if isinstance(old, list | bytearray):
+        old[:] = new  # a bytearray cannot be cleared while NumPy has a view of it
+    else:
+        old.clear()
+        (old.extend if isinstance(old, deque) else old.update)(new)
     return old
 
 

@@ -14,6 +14,13 @@ def array(world):
     return lambda: world.shared.heat.tolist()
 
 
+def buffer(world):
+    world.shared.pixels, world.shared.constant = bytearray(3), b"abc"
+    view = np.frombuffer(world.shared.pixels, np.uint8)
+    world.after_tick(lambda _: np.add(view, 1, out=view))
+    return lambda: list(world.shared.pixels)
+
+
 def list_in_a_dict(world):
     ticks = []
     world.shared.logs = {"ticks": ticks}
@@ -54,7 +61,7 @@ def swarm_on_the_blackboard(world):
 
 
 @pytest.mark.parametrize(
-    "setup", [array, list_in_a_dict, twins_that_part, array_that_grows, attached_swarm, swarm_on_the_blackboard]
+    "setup", [array, buffer, list_in_a_dict, twins_that_part, array_that_grows, attached_swarm, swarm_on_the_blackboard]
 )
 def test_a_tick_hook_goes_on_with_what_it_holds(tmp_path, setup):
     path, (unbroken, first, second) = tmp_path / "run.db", (World(rate=1, headless=True) for _ in range(3))
