@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import gc
+import itertools
 import random
 import threading
 import tracemalloc
@@ -390,6 +391,9 @@ def test_a_value_that_cannot_go_back_is_named(world):
         for ref.data.held in ({"deep": [value]}, value.__repr__, partial(print, value), lambda v=value: v):
             with pytest.raises(SnapshotError, match=f"field 'held' of the actor 'unit' holds a {type(value).__name__}"):
                 world.checkpoint()
+    ref.data.held = defaultdict(itertools.count().__next__)
+    with pytest.raises(SnapshotError, match=r"holds a count.*instead of an iterator"):
+        world.checkpoint()
     ref.data.held, world.shared.out = None, StringIO()
     with pytest.raises(SnapshotError, match=r"world\.shared\.out holds a StringIO"):
         world.checkpoint()

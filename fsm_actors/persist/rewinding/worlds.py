@@ -7,6 +7,7 @@ knowing of it. What is listed here is the exception: that which belongs to the h
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from io import IOBase
 from typing import Any, Final
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -257,9 +258,11 @@ def _refusal(kernel: Kernel, table: AccessorTable, cls: type) -> SnapshotError:
         except Opaque as error:
             place, cls = name, error.cls
             break
+    advice = "mark the field transient(), or teach the chart this type with chart.register(cls, save=, load=)"
+    if issubclass(cls, Iterator) and not issubclass(cls, IOBase):
+        advice = "keep a number, or a list and an index, instead of an iterator"
     return SnapshotError(
-        f"cannot take a checkpoint: {place} holds a {cls.__name__}, whose content cannot be put back; mark the field "
-        "transient(), or teach the chart this type with chart.register(cls, save=, load=)"
+        f"cannot take a checkpoint: {place} holds a {cls.__name__}, whose content cannot be put back; {advice}"
     )
 
 
