@@ -30,7 +30,7 @@ class RecordedCharts:
         self, file: File, charts: Iterable[Chart[Any]], bindings: Any, *, resuming: bool = False, failed: bool = False
     ) -> None:
         names = public_names(bindings)
-        offered = [*([charts] if isinstance(charts, Chart) else charts), *names.values()]
+        offered = [*charts, *names.values()]
         self.given = list(dict.fromkeys(model_of(chart) for chart in offered if isinstance(chart, Chart)))
         self.models: dict[int, Model] = {}
         self.unverified: list[int] = []  # the numbers whose chart may differ from the recorded one

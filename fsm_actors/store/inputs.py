@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fsm_actors.chart.handles import model_of
@@ -15,7 +16,8 @@ from fsm_actors.runtime.core.actor import Actor, Address
 from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.options import settings_from
 from fsm_actors.runtime.core.saving import Saved
-from fsm_actors.stored import expect, texts
+from fsm_actors.space.layers import Layer
+from fsm_actors.stored import expect, integer, texts
 
 
 class InputWriter:
@@ -81,6 +83,19 @@ class InputWriter:
         while self._encoder.swarm_charts:
             self._number_of(model_of(self._encoder.swarm_charts.pop()))
         return content
+
+
+def write_cell(cell: int, value: Any) -> list[Any]:
+    """A value goes as text, since JSON has no NaN and rounds large integers."""
+    return [cell, value.hex() if type(value) is float else str(value)]
+
+
+def read_cell(layer: Layer, saved: Any) -> Callable[[], object]:
+    """Returns what sets that cell."""
+    cell, text = saved
+    value = text == "True" if layer.kind == "bool" else (float.fromhex if layer.kind == "float" else layer.cls)(text)
+    layer.values[integer(cell, 0)]  # a cell that the grid lacks shows now that the log is damaged
+    return partial(layer.values.__setitem__, cell, layer.checked(value))
 
 
 def write_changes(changes: Changes) -> dict[str, Any]:

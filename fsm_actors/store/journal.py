@@ -27,7 +27,7 @@ from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.store.charts import ChartNumbers
 from fsm_actors.store.coroutine_steps import CoroutineSteps
 from fsm_actors.store.file import Commit, File, StrPath
-from fsm_actors.store.inputs import InputWriter, write_changes
+from fsm_actors.store.inputs import InputWriter, write_cell, write_changes
 from fsm_actors.store.intervals import Intervals
 from fsm_actors.stored import whole
 
@@ -188,7 +188,7 @@ class Journal:
             self.kernel.jobs.wrap_with(None)
             file.close()
 
-    # What the world tells
+    # What the world reports
 
     def note_message(self, actor: Actor, envelope: Envelope) -> None:
         ends_task = type(control_in(envelope)) is TaskEnded
@@ -225,7 +225,7 @@ class Journal:
         self._add("resource", name, capacity)
 
     def note_layer(self, name: str, cell: int, value: Any) -> None:
-        self._add("layer", name, [cell, value.hex() if type(value) is float else str(value)])
+        self._add("layer", name, write_cell(cell, value))
 
     def note_tick_begins(self, tick: int) -> None:
         self._add("tick", tick - self.tick)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 from time import perf_counter
 from typing import Any, Final, NamedTuple
@@ -32,13 +31,12 @@ from fsm_actors.persist.world.loading import own_classes, restore_into
 from fsm_actors.persist.world.reloading import reload
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
-from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.runtime.mail.post import UNLIMITED
 from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.coroutine_steps import CoroutineSteps
 from fsm_actors.store.file import File, pack, unpack
-from fsm_actors.store.inputs import read_changes
+from fsm_actors.store.inputs import read_cell, read_changes
 from fsm_actors.store.journal import HASH_LENGTH, flaw_of, write_world
 from fsm_actors.stored import expect, integer
 
@@ -73,19 +71,6 @@ class Diverged(FsmError):
             f"the replay first differs from the recording {when}{who}{more}; either the code has changed, or it "
             "depends on something that is not recorded, such as the wall clock or the `random` module"
         )
-
-
-def is_open(world: World) -> bool:
-    return kernel_of(world).status.loop.is_open
-
-
-def suspended(world: World) -> AbstractAsyncContextManager[None]:
-    """A block in which only a player moves an open world."""
-    kernel = kernel_of(world)
-    if not isinstance(kernel.driver, Live):
-        return nullcontext()
-    kernel.drop_pending_work()  # or the driver would run what the set-up has begun, before it comes to rest
-    return kernel.driver.suspended()
 
 
 class Player:
@@ -280,27 +265,18 @@ class Player:
 
     # Inputs
 
-    def _read_input(self, kind: str, content: Any, changes: Any = None) -> Callable[[], object]:
+    def _read_input(self, kind: str, content: Any, detail: Any = None) -> Callable[[], object]:
         kernel, decoder = self.kernel, self.decoder
-        if kind == "reload" and changes is None:  # as the first release wrote it
+        if kind == "reload" and detail is None:  # as the first release wrote it
             return partial(reload, kernel, self._chart(content), by_place=True)
         if kind == "reload":
-            return partial(reload, kernel, self._chart(content), read_changes(changes))
-        if kind == "resource" and changes is None:
+            return partial(reload, kernel, self._chart(content), read_changes(detail))
+        if kind == "resource" and detail is None:
             return partial(kernel.resources.reset_stats, kernel.resources.pools[content].name)
         if kind == "resource":
-            return partial(kernel.resources.set_capacity, expect(content, str), integer(changes, 0))
+            return partial(kernel.resources.set_capacity, expect(content, str), integer(detail, 0))
         if kind == "layer":
-            layer, (cell, text) = expect(kernel.space, Presence).layers[content], changes
-            value = (
-                float.fromhex(text)
-                if layer.kind == "float"
-                else text == "True"
-                if layer.kind == "bool"
-                else layer.cls(text)
-            )
-            layer.values[integer(cell, 0)]  # a cell that the grid lacks shows now that the log is damaged
-            return partial(layer.values.__setitem__, cell, layer.checked(value))
+            return read_cell(expect(kernel.space, Presence).layers[content], detail)
         decoder.begin(content)
         decoder.read_remains(content)
         if kind == "letter":

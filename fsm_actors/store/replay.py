@@ -24,7 +24,7 @@ from fsm_actors.chart.durations import Duration
 from fsm_actors.engine.clock import flicks
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import checking
-from fsm_actors.persist.world.loading import rate_of
+from fsm_actors.persist.world.loading import chart_list, rate_of
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.space.shapes import space_from
 from fsm_actors.store.changed_code import RevisingPlayer, read_revisions
@@ -55,11 +55,7 @@ class Replay:
         setup: Callable[[World], object] | None = None,
     ) -> None:
         self._file = file = File.open(path)
-        self._charts, self._bindings, self._setup = (
-            charts if isinstance(charts, Chart) else list(charts),
-            bindings,
-            setup,
-        )
+        self._charts, self._bindings, self._setup = chart_list(charts), bindings, setup
         self._player: Player | None = None
         self._era = 0  # that of the player: how many revisions lie behind it
         self._portal: BlockingPortal | None = None

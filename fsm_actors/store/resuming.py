@@ -9,21 +9,24 @@ snapshot is played under the new (see `changed_code`).
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Self
 
 from fsm_actors.api.chart import Chart, chart_of
-from fsm_actors.api.world import World
+from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import checking
+from fsm_actors.persist.world.loading import chart_list
+from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.store.changed_code import RevisingPlayer, Revision, read_revisions
 from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.file import File, StrPath
 from fsm_actors.store.inputs import write_changes
-from fsm_actors.store.playback import Mark, is_open, suspended
+from fsm_actors.store.playback import Mark
 from fsm_actors.store.recording import Recorder
 
 
@@ -62,8 +65,13 @@ def resume(
     return Resumer(world, path, charts, bindings, changes, intervals, repeat_calls, earlier)
 
 
-def _listed(charts: Iterable[Chart[Any]]) -> list[Chart[Any]]:
-    return [charts] if isinstance(charts, Chart) else list(charts)
+def _suspended(world: World) -> AbstractAsyncContextManager[None]:
+    """A block in which only a player moves an open world."""
+    kernel = kernel_of(world)
+    if not isinstance(kernel.driver, Live):
+        return nullcontext()
+    kernel.drop_pending_work()  # or the driver would run what the set-up has begun, before it comes to rest
+    return kernel.driver.suspended()
 
 
 def _check_renames(changes: Changes, models: list[Model]) -> None:
@@ -94,8 +102,8 @@ class Resumer(Recorder):
         self.file = File.open(path, to_write=True)
         try:
             own = dict.fromkeys(actor.chart for actor in world.actors)
-            earlier = _listed(earlier)
-            given = [*earlier, *_listed(charts), *own]
+            earlier = chart_list(earlier)
+            given = [*earlier, *chart_list(charts), *own]
             part, tick = self.file.seek_points()[-1]
             self.mark, self.changes = Mark(tick, part), changes
             self.recorded = RecordedCharts(self.file, given, bindings, resuming=True, failed=self._ended_in_failure())
@@ -128,10 +136,10 @@ class Resumer(Recorder):
         return self
 
     async def __aenter__(self) -> Self:
-        if not is_open(self.world):
+        if not kernel_of(self.world).status.loop.is_open:
             return self.__enter__()
         try:
-            async with suspended(self.world):
+            async with _suspended(self.world):
                 await self._start().play_async(None)
                 await self._start().release_coroutine()
         except BaseException:

@@ -64,10 +64,15 @@ def restore(
     kernel: Kernel, saved: Mapping[str, Any], charts: Iterable[ChartHandle[Any]], changes: Changes, keep_shared: bool
 ) -> None:
     """`restore_into` for a new world, with the checks of what the user has given."""
-    given: list[ChartHandle[Any]] = [charts] if isinstance(charts, ChartHandle) else list(charts)
+    given = chart_list(charts)
     _refuse_namesakes(given)
     changes.check(list(map(model_of, given)), nested=True)
     restore_into(kernel, saved, given, changes, keep_shared=keep_shared)
+
+
+def chart_list(charts: Iterable[Any]) -> list[Any]:
+    """The user may give one chart in place of several."""
+    return [charts] if isinstance(charts, ChartHandle) else list(charts)
 
 
 def _refuse_namesakes(charts: list[ChartHandle[Any]]) -> None:
@@ -111,7 +116,6 @@ def restore_into(
     status = kernel.status
     if status.closed or status.inside or any(job.scope for job in kernel.jobs.known.values()):
         raise UsageError("only a world that has not run yet can take over a saved one; make a new World")
-    charts = [charts] if isinstance(charts, ChartHandle) else list(charts)
     decoder = decoder or WorldDecoder(kernel, charts, changes, own_classes(kernel))
     with checking(), collector_paused():
         if rate_of(saved) != kernel.clock.rate:
@@ -278,9 +282,8 @@ class _Loader:
         self._warn_of_restarts(saved, machine)
         known = set(machine.tasks.values())  # each of them runs or has finished
         by_name = () if any("tasks" in visit for visit in saved["states"]) else saved.get("finished_tasks", ())
-        finished = {
-            (machine.migration.find(path), label) for path, label in by_name
-        }  # all that the first release saved
+        # The first release saved only these names.
+        finished = {(machine.migration.find(path), label) for path, label in by_name}
         for task in (task for node in machine.states if node in machine.entered for task in node.tasks):
             if task not in known and (task.node, task.run.label) not in finished:
                 self.new_tasks.append((actor, task))
