@@ -29,6 +29,7 @@ from fsm_actors.engine.clock import Clock
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.run.records import Envelope
 from fsm_actors.errors import DataError, SnapshotError
+from fsm_actors.json_checks import integer, whole
 from fsm_actors.persist import nested
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import checking
@@ -36,7 +37,6 @@ from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.loading import LoadedMachine, read_event
 from fsm_actors.persist.migration import Migration
 from fsm_actors.persist.saving import describe, outline, write_event
-from fsm_actors.stored import integer, whole
 
 _LAYOUTS: Final = 64  # earlier versions of one chart whose migrations are kept
 

@@ -21,11 +21,11 @@ from fsm_actors.chart.model import Model
 from fsm_actors.durable.errors import actor_ended
 from fsm_actors.durable.refs import DurableRef, Port
 from fsm_actors.errors import SnapshotError, UsageError
+from fsm_actors.json_checks import SAFE, expect, integer, whole
 from fsm_actors.persist.decoding import Decoder, checking
 from fsm_actors.persist.encoding import Encoder, Unsavable, Writer, canonical
 from fsm_actors.persist.saving import write_event
 from fsm_actors.runtime.time.agenda import Scheduled
-from fsm_actors.stored import SAFE, expect, integer, whole
 
 as_text: Final = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 Saved = dict[str, Any]

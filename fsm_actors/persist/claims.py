@@ -11,9 +11,9 @@ from typing import Any, Final
 
 from fsm_actors.chart.model import Acquisition, Action, Node
 from fsm_actors.engine.run.records import HELD, LOST, OFFERED, REMEMBERED, WAITING, Claim
+from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.migration import Migration
-from fsm_actors.stored import expect, integer, texts
 
 _STATES: Final = {state: state for state in (WAITING, OFFERED, HELD, LOST, REMEMBERED)}
 

@@ -27,11 +27,11 @@ from fsm_actors.chart.objects import attributes, fill, is_frozen, is_model, is_t
 from fsm_actors.chart.rebuilding import no_value, rebuilt
 from fsm_actors.errors import SnapshotError
 from fsm_actors.extras import MissingExtra, require
+from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist import classes
 from fsm_actors.persist.encoding import FACTORIES, TEXT_TYPES
 from fsm_actors.persist.nested import Nested
 from fsm_actors.persist.swarm_hooks import swarms
-from fsm_actors.stored import expect, integer, texts
 
 _PLAIN: Final = frozenset((str, int, float, bool, NoneType))
 _MAPPINGS: Final[dict[str, Any]] = {"dict": dict, "ordereddict": OrderedDict, "counter": Counter}

@@ -34,9 +34,9 @@ from fsm_actors.chart.objects import (
     lacking,
 )
 from fsm_actors.errors import SnapshotError, warn
+from fsm_actors.json_checks import SAFE, whole
 from fsm_actors.persist.classes import is_pure, known_to, registered
 from fsm_actors.persist.swarm_hooks import swarms
-from fsm_actors.stored import SAFE, whole
 
 FACTORIES: Final[dict[str, Any]] = {cls.__name__: cls for cls in (int, float, str, list, set, dict, deque, Counter)}
 """What a saved `defaultdict` may make its missing values with."""

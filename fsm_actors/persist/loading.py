@@ -33,6 +33,7 @@ from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.step import reach_final, report, run_paused
 from fsm_actors.engine.run.timers import calendar_due, culprit_of, period_of, require_calendar
 from fsm_actors.errors import SnapshotError
+from fsm_actors.json_checks import expect, integer, real, texts
 from fsm_actors.persist import saving as snapshot
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.claims import in_order, migrate_claims, warn_of_dropped
@@ -42,7 +43,6 @@ from fsm_actors.persist.matching import Matching
 from fsm_actors.persist.migration import Migration, warn_of_losses
 from fsm_actors.persist.nested import renames_in
 from fsm_actors.persist.placement import Placement
-from fsm_actors.stored import expect, integer, real, texts
 
 RELOAD: Final = Event("reload")
 _MOST_OVERDUE: Final = 10**7  # the most periods that an `every` can be behind

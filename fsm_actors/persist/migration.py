@@ -24,6 +24,7 @@ from fsm_actors.chart.sub_behaviours import presets_of
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.starts import paths_of
 from fsm_actors.errors import DataError, IllegalTransition, SnapshotError, suggest, warn
+from fsm_actors.json_checks import expect, texts
 from fsm_actors.persist.changes import Changes, has_field
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.encoding import WHOLE
@@ -33,7 +34,6 @@ from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits
 from fsm_actors.persist.placement import Placement, choose_path, place_visits
 from fsm_actors.persist.saving import kind_of, prefix_of
 from fsm_actors.persist.saving import outline as outline_of
-from fsm_actors.stored import expect, texts
 
 
 class Migration:

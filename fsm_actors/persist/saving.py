@@ -29,9 +29,9 @@ from fsm_actors.engine.run.records import (
 )
 from fsm_actors.engine.run.standalone import Standalone
 from fsm_actors.engine.run.sub_behaviours import ordinary_root, present_data, without_calls
+from fsm_actors.json_checks import whole
 from fsm_actors.persist.encoding import Encoder, Unsavable, flattened
 from fsm_actors.persist.fingerprints import entries_of, gathers_of
-from fsm_actors.stored import whole
 
 FORMAT: Final = "fsm_actors.machine"
 VERSION: Final = 1

@@ -14,6 +14,7 @@ from fsm_actors.engine.compile.program import compiled
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.randomness import MASK, Stream, key_for_name
 from fsm_actors.errors import SnapshotError
+from fsm_actors.json_checks import integer, whole
 from fsm_actors.runtime.actors.dispatch import Dispatcher
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
@@ -44,7 +45,6 @@ from fsm_actors.runtime.time.agenda import Agenda
 from fsm_actors.runtime.time.scheduler import Scheduler
 from fsm_actors.runtime.time.timeline import Timeline
 from fsm_actors.runtime.time.turns import Turns
-from fsm_actors.stored import integer, whole
 
 
 class Faces(NamedTuple):

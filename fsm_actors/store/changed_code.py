@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from fsm_actors.api.world import World
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.clock import SLACK
+from fsm_actors.json_checks import expect, integer
 from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migration import Migration
@@ -39,7 +40,6 @@ from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.file import File
 from fsm_actors.store.inputs import read_changes
 from fsm_actors.store.playback import Diverged, Mark, Player
-from fsm_actors.stored import expect, integer
 
 
 class Revision(NamedTuple):

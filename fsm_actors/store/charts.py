@@ -12,10 +12,10 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.loading import public_names
 from fsm_actors.chart.model import Model
 from fsm_actors.errors import ChartError, SnapshotError, UsageError
+from fsm_actors.json_checks import expect, integer
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.world.loading import loaded_alike
 from fsm_actors.store.file import File, read_sources, write_sources
-from fsm_actors.stored import expect, integer
 
 
 class RecordedCharts:

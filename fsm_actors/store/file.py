@@ -25,9 +25,9 @@ from typing import Any, Final, NamedTuple, TypeAlias
 from fsm_actors import limits
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.files import replacing
+from fsm_actors.json_checks import expect
 from fsm_actors.persist.decoding import checking, damaged
 from fsm_actors.store.lock import WriterLock, identity, is_busy, taken
-from fsm_actors.stored import expect
 
 StrPath: TypeAlias = str | os.PathLike[str]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
+from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.encoding import Unsavable
 from fsm_actors.persist.world.encoding import WorldEncoder, write_settings
@@ -17,7 +18,6 @@ from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.options import settings_from
 from fsm_actors.runtime.core.saving import Saved
 from fsm_actors.space.layers import Layer
-from fsm_actors.stored import expect, integer, texts
 
 
 class InputWriter:

@@ -17,6 +17,7 @@ from typing import Any, Final
 from fsm_actors.api.world import World, kernel_of
 from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.errors import SnapshotError, UsageError
+from fsm_actors.json_checks import whole
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.world import saving as snapshot
 from fsm_actors.persist.world.encoding import WorldEncoder
@@ -29,7 +30,6 @@ from fsm_actors.store.coroutine_steps import CoroutineSteps
 from fsm_actors.store.file import Commit, File, StrPath
 from fsm_actors.store.inputs import InputWriter, write_cell, write_changes
 from fsm_actors.store.intervals import Intervals
-from fsm_actors.stored import whole
 
 HASH_LENGTH: Final = 8
 _PATIENCE: Final = 100  # ticks for which a snapshot waits before it warns

@@ -20,6 +20,7 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.errors import FsmError, SnapshotError
+from fsm_actors.json_checks import expect, integer
 from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migration import Migration
@@ -38,7 +39,6 @@ from fsm_actors.store.coroutine_steps import CoroutineSteps
 from fsm_actors.store.file import File, pack, unpack
 from fsm_actors.store.inputs import read_cell, read_changes
 from fsm_actors.store.journal import HASH_LENGTH, flaw_of, write_world
-from fsm_actors.stored import expect, integer
 
 _MOVE_THE_CLOCK: Final = ("tick", "jump", "moment")  # the entries that begin with a number of ticks
 _MARK_GAP: Final = 0.2  # real seconds of play, at least

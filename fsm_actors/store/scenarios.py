@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from fsm_actors import limits
 from fsm_actors.engine.clock import SLACK, flicks
 from fsm_actors.errors import UsageError
+from fsm_actors.json_checks import expect, integer, real, texts
 from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import checking
 from fsm_actors.scenario import Run, Scenario
@@ -30,7 +31,6 @@ from fsm_actors.store.playback import Mark, Player
 from fsm_actors.store.recording import Recorder
 from fsm_actors.store.replay import Replay
 from fsm_actors.store.resuming import Resumer
-from fsm_actors.stored import expect, integer, real, texts
 
 
 class Recorded(NamedTuple):

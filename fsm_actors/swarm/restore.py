@@ -17,9 +17,9 @@ from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.clock import SECOND, SLACK, TIMINGS
 from fsm_actors.errors import DataError, SnapshotError, warn
 from fsm_actors.extras import MissingExtra
+from fsm_actors.json_checks import expect, integer
 from fsm_actors.persist.fingerprints import entries_of
 from fsm_actors.persist.matching import Matching, depth_of, is_unchanged, traits_of
-from fsm_actors.stored import expect, integer
 from fsm_actors.swarm import timers
 from fsm_actors.swarm.compile import plan_of
 from fsm_actors.swarm.language import draws

@@ -6,10 +6,10 @@ from types import NoneType
 from typing import Any, Final
 
 from fsm_actors import limits
+from fsm_actors.json_checks import expect, real
 from fsm_actors.runtime.core import messages
 from fsm_actors.runtime.core.messages import Control
 from fsm_actors.runtime.core.options import Every, check_strategy
-from fsm_actors.stored import expect, real
 
 _ERROR: Final = Exception | NoneType
 _KINDS: Final[dict[str, tuple[Any, tuple[Any, ...]]]] = {  # by stored name: the class, and the types of its fields

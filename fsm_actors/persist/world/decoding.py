@@ -10,6 +10,7 @@ from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import compiled
 from fsm_actors.errors import SnapshotError, suggest
+from fsm_actors.json_checks import expect, integer
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.loading import read_event
@@ -25,7 +26,6 @@ from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, Se
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.waits import Reply
 from fsm_actors.runtime.time.agenda import Appointment, Scheduled
-from fsm_actors.stored import expect, integer
 
 SWARM_HOST: Final = "fsm_actors.swarm"
 

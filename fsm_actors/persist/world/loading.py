@@ -18,6 +18,7 @@ from fsm_actors.chart.model import Model, Task
 from fsm_actors.engine.run import settle
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import SnapshotError, UsageError
+from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import check_format, checking
 from fsm_actors.persist.loading import RELOAD, LoadedMachine
@@ -32,7 +33,6 @@ from fsm_actors.runtime.core.options import DEFAULTS, WorldOptions, world_option
 from fsm_actors.runtime.core.saving import Part
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.space.shapes import space_from
-from fsm_actors.stored import expect, integer, texts
 
 
 def options_in(saved: Mapping[str, Any], headless: bool, shared: Any) -> WorldOptions:

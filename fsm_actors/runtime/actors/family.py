@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Reversible
 
 from fsm_actors.chart.events import Event
+from fsm_actors.json_checks import texts
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
-from fsm_actors.stored import texts
 
 _Links = dict[Actor, dict[Actor, None]]
 

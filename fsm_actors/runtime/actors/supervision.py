@@ -17,6 +17,7 @@ from fsm_actors.chart.objects import contents, is_model
 from fsm_actors.engine.clock import SECOND, flicks
 from fsm_actors.engine.run import offering, settle
 from fsm_actors.engine.run.starts import start_of
+from fsm_actors.json_checks import integer, whole
 from fsm_actors.runtime.actors.family import Family
 from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
 from fsm_actors.runtime.core.messages import Escalated, StartAgain, TaskRequest, control_envelope, control_in
@@ -25,7 +26,6 @@ from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.time.agenda import Agenda
-from fsm_actors.stored import integer, whole
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.actors.lifecycle import Lifecycle

@@ -17,6 +17,7 @@ from fsm_actors.chart.events import BUBBLE
 from fsm_actors.engine.run.offering import defer, note_outcome
 from fsm_actors.engine.run.records import KEPT
 from fsm_actors.engine.run.settle import settle
+from fsm_actors.json_checks import integer
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.messages import Envelope
 from fsm_actors.runtime.core.saving import Saved
@@ -25,7 +26,6 @@ from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.backlog import Backlog, split
 from fsm_actors.runtime.mail.queues import MailQueues
 from fsm_actors.runtime.mail.wakeups import Wakeups
-from fsm_actors.stored import integer
 
 UNLIMITED: Final = (1 << 30) - 1  # the largest integer that CPython counts with at full speed
 _NO_MAIL: Final[Iterator[Envelope]] = iter(())

@@ -12,12 +12,12 @@ from fsm_actors.chart.model import Acquisition
 from fsm_actors.engine.run.claims import all_claims
 from fsm_actors.engine.run.records import LOST, OFFERED, REMEMBERED, Claim
 from fsm_actors.errors import DataError, UnknownName, UsageError, suggest
+from fsm_actors.json_checks import expect, integer, whole
 from fsm_actors.runtime.core.actor import FREE, Actor
 from fsm_actors.runtime.core.saving import Part, Reader, Saved
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.resources.pool import Pool, is_paused
-from fsm_actors.stored import expect, integer, whole
 
 MOST_UNITS: Final = 10**15
 _SAVED: Final = ("capacity", "tickets", "granted", "abandoned", "waited", "since")

@@ -17,6 +17,7 @@ from fsm_actors.chart.language.sizes import SCALARS, total_weight
 from fsm_actors.chart.objects import attributes, copy_of, is_model
 from fsm_actors.engine.run.sub_behaviours import ordinary_root
 from fsm_actors.errors import DataError, UsageError
+from fsm_actors.json_checks import expect, integer
 from fsm_actors.runtime.actors.lifecycle import Lifecycle
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.directory import Directory
@@ -26,7 +27,6 @@ from fsm_actors.runtime.space.member import deep_copy
 from fsm_actors.runtime.space.moves import BLOCKED
 from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.runtime.time.pacing import Pacing
-from fsm_actors.stored import expect, integer
 
 _STEPS: Final = 1 << 32  # between two whole orders
 _EXACT: Final = 1 << 53  # below this many steps a float is exact, and it compares far faster than a fraction

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from fsm_actors.errors import DataError, SnapshotError, UnknownName
+from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.space.member import Member
@@ -21,7 +22,6 @@ from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.space.layers import KINDS, Layer
 from fsm_actors.space.members import FIELD
 from fsm_actors.space.shapes import Grid, Place, as_json
-from fsm_actors.stored import expect, integer, texts
 
 
 class SavedSpace(Part):

@@ -14,11 +14,11 @@ from fsm_actors.chart.events import Event
 from fsm_actors.chart.model import Action, Node
 from fsm_actors.chart.sense import LOST, SEEN
 from fsm_actors.errors import DataError
+from fsm_actors.json_checks import expect
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.space.members import Sighting
-from fsm_actors.stored import expect
 
 InSight: TypeAlias = dict[Any, None]  # references, in the order of `nearby`
 

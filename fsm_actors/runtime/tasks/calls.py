@@ -15,13 +15,13 @@ from functools import partial
 from inspect import isawaitable, iscoroutinefunction
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from fsm_actors.json_checks import integer
 from fsm_actors.runtime.core.loop import asyncio_task, cancellation_class
 from fsm_actors.runtime.core.saving import Part, Saved
 from fsm_actors.runtime.core.status import CALLING, CURRENT, Status
 from fsm_actors.runtime.core.waiters import Waiter
 from fsm_actors.runtime.tasks.job import Closed, Job
 from fsm_actors.runtime.tasks.jobs import Jobs
-from fsm_actors.stored import integer
 
 if TYPE_CHECKING:
     from fsm_actors.runtime.tasks.threads import Threads

@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from fsm_actors.chart.model import Task
 from fsm_actors.errors import SnapshotError
+from fsm_actors.json_checks import integer
 from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
 from fsm_actors.runtime.core.messages import TaskEnded, TaskRequest, control_envelope, control_in
 from fsm_actors.runtime.core.saving import Part, Saved, Writer
@@ -13,7 +14,6 @@ from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.wakeups import Wakeups
 from fsm_actors.runtime.tasks.job import Job
 from fsm_actors.runtime.tasks.jobs import Jobs
-from fsm_actors.stored import integer
 
 
 class SavedJobs(Part):

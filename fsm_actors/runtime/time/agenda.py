@@ -14,6 +14,7 @@ from fsm_actors.chart.durations import Duration
 from fsm_actors.engine.clock import NEVER, SLACK, flicks
 from fsm_actors.engine.observers import ON_DELAY
 from fsm_actors.errors import MailboxFull
+from fsm_actors.json_checks import integer, whole
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.messages import Envelope, event_in
@@ -22,7 +23,6 @@ from fsm_actors.runtime.core.shuffling import Occasion, rank_by
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.contexts import with_context
 from fsm_actors.runtime.mail.post import Post
-from fsm_actors.stored import integer, whole
 
 
 class Appointment:

@@ -13,13 +13,13 @@ from typing import NamedTuple
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.engine.run import ticking
+from fsm_actors.json_checks import integer
 from fsm_actors.runtime.core.actor import Actor, Blocked
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.options import Every, OnChange, Strategy, positive
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.time.roster import Roster
-from fsm_actors.stored import integer
 
 
 class Cohort:

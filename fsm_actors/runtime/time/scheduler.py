@@ -14,6 +14,7 @@ from typing import NamedTuple
 from fsm_actors.engine.clock import NEVER, RINGING, SLACK
 from fsm_actors.engine.run import ticking, timers
 from fsm_actors.engine.run.program import Program
+from fsm_actors.json_checks import integer, whole
 from fsm_actors.runtime.core.actor import BY_ORDER, FREE, Actor, Blocked
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.options import Strategy
@@ -25,7 +26,6 @@ from fsm_actors.runtime.time.followers import Followers
 from fsm_actors.runtime.time.pacing import Pacing
 from fsm_actors.runtime.time.roster import Roster, Run
 from fsm_actors.runtime.time.rounding import Rounding
-from fsm_actors.stored import integer, whole
 
 
 class Instant(NamedTuple):

@@ -12,6 +12,7 @@ from operator import attrgetter
 from typing import Protocol
 
 from fsm_actors.engine.clock import SLACK
+from fsm_actors.json_checks import integer
 from fsm_actors.runtime.core.actor import BY_ORDER, Actor
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.shuffling import Occasion, shuffle
@@ -20,7 +21,6 @@ from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.time.agenda import Agenda
 from fsm_actors.runtime.time.roster import runs_of
 from fsm_actors.runtime.time.scheduler import Scheduler
-from fsm_actors.stored import integer
 
 _ALIVE = attrgetter("alive")
 _BY_STAGE = attrgetter("settings.stage")
