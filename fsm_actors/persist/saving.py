@@ -88,8 +88,9 @@ def describe(me: Entity, encoder: Encoder, write_envelope: Callable[[Envelope], 
         ]
     if me.deferred:
         saved["deferred"] = [write_envelope(envelope) for envelope in me.deferred]
-        if me.moved:
-            saved["moved"] = True
+    # With nothing deferred, `moved` is set only if settling was cut short. Released digests leave that case out.
+    if me.moved and (me.deferred or not (encoder.hashing or me.finished)):
+        saved["moved"] = True
     if me.inputs is not None and (me.inputs.sent or me.inputs.held):
         saved["inputs"] = {"sent": sorted(me.inputs.sent), "held": sorted(me.inputs.held)}
     if me.stamps:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from fsm_actors import Chart, DataError, Livelock, Machine, StackOverflow, UsageError
+from fsm_actors import Chart, DataError, Livelock, Machine, StackOverflow, UsageError, World
 from fsm_actors.engine.view import entity_of
 
 
@@ -78,6 +78,42 @@ def test_a_loop_through_deferred_events_is_a_livelock(start):
     """)
     with pytest.raises(Livelock, match="30 steps"):
         machine.send("go")
+
+
+def cut_short(offers):
+    """After "spin" or "pile" a limit ends the call. The guard for "job" notes each time that the event is offered."""
+    chart = Chart("c", data={"spin": False}, max_steps=10, max_frames=1)
+    state = chart.state("s", defer="job").on("job", when=lambda: offers.append(1))
+    state.on("spin", do="spin = True").always(to=state, reenter=True, when="spin")
+    state.on("pile", push=chart.state("over", defer="job").on("job", when=lambda: offers.append(1)))
+    chart["over"].on_enter("push('s')")
+    return chart
+
+
+@pytest.mark.parametrize(("event", "error"), [("spin", Livelock), ("pile", StackOverflow)])
+def test_a_machine_that_is_saved_after_a_limit_offers_a_deferred_event_as_often_as_the_original(event, error):
+    machine = Machine(cut_short(offers := []))
+    with pytest.raises(error):
+        machine.send(event)
+    machine.data.spin = False
+    for one in (Machine.restore(machine.chart, machine.snapshot()), machine):
+        offers.clear()
+        one.send("job")
+        assert offers == [1, 1]  # the second is for the move before the error
+        assert "moved" not in one.snapshot()
+
+
+def test_an_actor_that_is_saved_after_a_limit_keeps_its_owed_offer_but_not_in_the_digest():
+    world = World(headless=True)
+    ref = world.spawn(cut_short(offers := []), "a", on_error="resume")
+    ref.send_nowait("pile")
+    world.settle()
+    restored = World.restore(world.snapshot(), [ref.chart], headless=True)
+    digest, entity_of(ref).moved = world.digest(), False
+    assert world.digest() == digest
+    restored["a"].send_nowait("job")
+    restored.settle()
+    assert offers == [1, 1]
 
 
 def test_a_handlers_second_move_is_a_step_of_its_own_and_not_in_place_of_the_first(start):

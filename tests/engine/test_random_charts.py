@@ -164,8 +164,6 @@ def test_sub_behaviours_go_on_alike_in_a_copy_and_after_a_restore():
                 log[:] = before
                 results.append((attempt(getattr(each, call), argument), list(log), each.snapshot()))
             assert results[0] == results[1] == results[2], seed
-            if results[0][0][1] in (Livelock, StackOverflow):  # it has not come to rest
-                break
 
 
 @for_random_charts
