@@ -11,7 +11,7 @@ from fsm_actors.errors import DataError, UnknownName, UsageError
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.me_in_space import chart_name
 from fsm_actors.runtime.space import cells
-from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.runtime.space.tracker import Tracker
 from fsm_actors.space.members import Neighbour
 from fsm_actors.space.shapes import Grid, Space, checked_radius
 
@@ -21,7 +21,7 @@ class WorldSpace:
 
     __slots__ = ("_kernel", "_space")
 
-    def __init__(self, kernel: Kernel, space: Presence) -> None:
+    def __init__(self, kernel: Kernel, space: Tracker) -> None:
         self._kernel, self._space = kernel, space
 
     @property
@@ -72,7 +72,7 @@ class LayerView:
     __slots__ = ("_kernel", "_space", "_name")
     __iter__ = None  # use `table`; without this, Python would try layer[0]
 
-    def __init__(self, kernel: Kernel, space: Presence, name: str) -> None:
+    def __init__(self, kernel: Kernel, space: Tracker, name: str) -> None:
         self._kernel, self._space, self._name = kernel, space, name
 
     def __getitem__(self, place: tuple[int, int]) -> Any:

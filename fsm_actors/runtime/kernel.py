@@ -33,8 +33,8 @@ from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.mail.topics import Topics
 from fsm_actors.runtime.resources.registry import Resources
 from fsm_actors.runtime.space.clones import Clones
-from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.runtime.space.saving import SavedSpace
+from fsm_actors.runtime.space.tracker import Tracker
 from fsm_actors.runtime.stepper import Stepper
 from fsm_actors.runtime.tasks.calls import Calls
 from fsm_actors.runtime.tasks.jobs import Jobs
@@ -93,7 +93,7 @@ class Kernel(Part):
         self.inlet = inlet = seams.inlet(status, post)
         self.topics = topics = seams.topics(status, post)
 
-        self.space = status.space = space = None if options.space is None else Presence(status, post, options.space)
+        self.space = status.space = space = None if options.space is None else Tracker(status, post, options.space)
         self.saved_space = SavedSpace(space)
 
         self.agenda = agenda = seams.agenda(status, clock, post)

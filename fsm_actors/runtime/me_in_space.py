@@ -13,9 +13,9 @@ from fsm_actors.runtime.core.actor import Address
 from fsm_actors.runtime.me import Me
 from fsm_actors.runtime.space import cells
 from fsm_actors.runtime.space.neighbour_refs import without_neighbours
-from fsm_actors.runtime.space.presence import Presence
 from fsm_actors.runtime.space.search import Search
 from fsm_actors.runtime.space.sight import Sight
+from fsm_actors.runtime.space.tracker import Tracker
 from fsm_actors.space.members import Neighbour, Row, as_ref
 from fsm_actors.space.shapes import Grid, Place, Plane, checked_radius
 
@@ -131,14 +131,14 @@ class SpatialMe(Me):
             self.kernel.status.note_layer(name, cell, value)
         space.layers[name].values[cell] = value
 
-    def _own_cell(self) -> tuple[Presence, int]:
+    def _own_cell(self) -> tuple[Tracker, int]:
         space, place = self._where("cell", True)
         if space.taken and (member := space.members.get(self)) and member.held is not None:
             place = member.held
         grid: Any = space.shape
         return space, place[0] * grid.height + place[1]
 
-    def _where(self, word: str, needs_grid: bool = False) -> tuple[Presence, Place]:
+    def _where(self, word: str, needs_grid: bool = False) -> tuple[Tracker, Place]:
         """The space, and the place that this actor's fields stand for just now."""
         kernel, data = self.kernel, self.root
         if (space := kernel.space) is not None and kernel.status.inside:

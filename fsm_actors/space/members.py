@@ -152,7 +152,7 @@ class Block(Protocol):
     """Many members that one actor hosts. They answer searches themselves, from what they last published."""
 
     def publish(self) -> None:
-        """Makes their present state the one that others see. It follows `Commons.touch`, and `Commons.show`."""
+        """Makes their present state the one that others see. It follows `SharedSpace.touch`, and `SharedSpace.show`."""
 
     def near(self, place: Place, radius: float, chart: str | None, state: Any) -> list[Row]:
         """The members within `radius` of a fitted place, in their own order."""
@@ -164,7 +164,7 @@ class Block(Protocol):
         """None if `ref` is not one of its members."""
 
 
-class Commons(Protocol):
+class SharedSpace(Protocol):
     """A world's space, as a block uses it."""
 
     shape: Space

@@ -33,7 +33,7 @@ from fsm_actors.persist.world.reloading import reload
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.messages import Envelope, TaskEnded, control_in
 from fsm_actors.runtime.mail.post import UNLIMITED
-from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.runtime.space.tracker import Tracker
 from fsm_actors.store.charts import RecordedCharts
 from fsm_actors.store.coroutine_steps import CoroutineSteps
 from fsm_actors.store.file import File, pack, unpack
@@ -276,7 +276,7 @@ class Player:
         if kind == "resource":
             return partial(kernel.resources.set_capacity, expect(content, str), integer(detail, 0))
         if kind == "layer":
-            return read_cell(expect(kernel.space, Presence).layers[content], detail)
+            return read_cell(expect(kernel.space, Tracker).layers[content], detail)
         decoder.begin(content)
         decoder.read_remains(content)
         if kind == "letter":

@@ -33,7 +33,7 @@ def check_idle(crowd: SwarmState) -> None:
 def run_call(crowd: SwarmState, function: Callable[..., None], *arguments: Any) -> None:
     check_idle(crowd)
     if crowd.presence is not None:
-        crowd.presence.commons.catch_up()
+        crowd.presence.shared_space.catch_up()
     crowd.busy = True  # and it stays so if an interrupt leaves entities between states
     with np.errstate(all="ignore"):  # each operation looks for its own errors
         function(crowd, *arguments)

@@ -51,7 +51,7 @@ class Journal(Protocol):
     def note_cleanup_cut(self, job: int) -> None: ...
 
 
-class Mover(Protocol):
+class SpaceListener(Protocol):
     """What a world's space must be told, so that it can grant moves and decide what the actors see."""
 
     def begin_phase(self) -> None:
@@ -119,7 +119,7 @@ class Status:
         self.shuffler = shuffler  # with random activation
         # A live world with exact timing brings its clock up to the wall clock before anything counts from `now`.
         self.catch_up: Callable[[], None] | None = None
-        self.space: Mover | None = None
+        self.space: SpaceListener | None = None
         self.loop = Loop()
         self.counters = Counters()
         self.observers = NOBODY

@@ -1,1 +1,1 @@
-"""A world's space: where its actors are (`presence`), who is near whom (`search`, `index`), and their `clones`."""
+"""A world's space: where its actors are (`tracker`), who is near whom (`search`, `index`), and their `clones`."""

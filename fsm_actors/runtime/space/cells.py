@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Final
 
 from fsm_actors.errors import DataError, suggest
-from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.runtime.space.tracker import Tracker
 from fsm_actors.space.shapes import Grid, Place
 
 _TRIES: Final = 16
@@ -18,13 +18,13 @@ def no_layer(layers: Iterable[str], name: object) -> str:
     return f"the space has no layer {name!r:.40}{advice}"
 
 
-def checked(space: Presence, name: str, value: Any) -> Any:
+def checked(space: Tracker, name: str, value: Any) -> Any:
     if (layer := space.layers.get(name)) is None:
         raise DataError(no_layer(space.layers, name))
     return value if type(value) is float is layer.cls else layer.checked(value)
 
 
-def free_cell(space: Presence, grid: Grid, place: Place, radius: float, draw: Callable[[], float]) -> Place:
+def free_cell(space: Tracker, grid: Grid, place: Place, radius: float, draw: Callable[[], float]) -> Place:
     """Any cell with room within `radius`, other than `place`, each as likely as the next. None if there is none.
 
     It tries cells at random, and lists them only when that has cost about as much. No list of free cells is kept,

@@ -25,7 +25,7 @@ from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.space.member import deep_copy
 from fsm_actors.runtime.space.moves import BLOCKED
-from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.runtime.space.tracker import Tracker
 from fsm_actors.runtime.time.pacing import Pacing
 
 _STEPS: Final = 1 << 32  # between two whole orders
@@ -41,7 +41,7 @@ def _order_at(steps: int) -> Any:
 
 class Clones(Part):
     def __init__(
-        self, status: Status, directory: Directory, life: Lifecycle, pacing: Pacing, space: Presence | None
+        self, status: Status, directory: Directory, life: Lifecycle, pacing: Pacing, space: Tracker | None
     ) -> None:
         self._status, self._directory, self._life, self._pacing, self._space = status, directory, life, pacing, space
         self._last: dict[str, list[int]] = {}  # by chart, the latest order in steps, and `spawned` at that time

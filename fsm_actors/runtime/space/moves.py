@@ -23,7 +23,7 @@ _MOVE: Final = Event("move")
 
 
 class Moves:
-    """The part of a world's space that decides who may be where. `Presence` adds what the actors see."""
+    """The part of a world's space that decides who may be where. `Tracker` adds what the actors see."""
 
     def __init__(self, post: Post, shape: Space) -> None:
         self.shape, self._post = shape, post

@@ -18,7 +18,7 @@ from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.space.member import Member
-from fsm_actors.runtime.space.presence import Presence
+from fsm_actors.runtime.space.tracker import Tracker
 from fsm_actors.space.layers import KINDS, Layer
 from fsm_actors.space.members import FIELD
 from fsm_actors.space.shapes import Grid, Place, as_json
@@ -27,7 +27,7 @@ from fsm_actors.space.shapes import Grid, Place, as_json
 class SavedSpace(Part):
     """`space` is None in a world that has none."""
 
-    def __init__(self, space: Presence | None) -> None:
+    def __init__(self, space: Tracker | None) -> None:
         self._space = space
         self._shape_hash = ""
 
@@ -112,7 +112,7 @@ class SavedSpace(Part):
             self._space.clear()
 
 
-def _granted(space: Presence, actor: Actor) -> Place:
+def _granted(space: Tracker, actor: Actor) -> Place:
     """The place that an actor's data stands for."""
     try:
         return space.fitted(space.wanted_by(actor))
@@ -120,7 +120,7 @@ def _granted(space: Presence, actor: Actor) -> Place:
         return None
 
 
-def _place(space: Presence, saved: Any) -> Place:
+def _place(space: Tracker, saved: Any) -> Place:
     return space.fitted(tuple(saved) if isinstance(saved, list) else saved)
 
 

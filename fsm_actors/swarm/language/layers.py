@@ -65,7 +65,7 @@ class Cell(NamedTuple):
             cells = geometry.cell_numbers(cast("Grid", presence.shape), origins_of(batch, presence))
         else:
             cells = presence.granted_cells(batch.rows)
-        return presence.commons.layers[self.name], cells
+        return presence.shared_space.layers[self.name], cells
 
 
 def _cells(presence: Presence, rows: Array) -> Array:

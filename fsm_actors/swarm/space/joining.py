@@ -10,7 +10,7 @@ import numpy as np
 from fsm_actors.chart.language.neighbours import fields_read
 from fsm_actors.chart.model import Action, Node
 from fsm_actors.errors import ChartError, UsageError, suggest
-from fsm_actors.space.members import Commons
+from fsm_actors.space.members import SharedSpace
 from fsm_actors.space.shapes import Grid, Network, Plane
 from fsm_actors.swarm.compile import fault_in
 from fsm_actors.swarm.plan import Plan
@@ -39,13 +39,13 @@ def check_start(plan: Plan, entered: Iterable[Node], *, exact: bool) -> None:
         raise ChartError([fault_in(action, cause.format(next(iter(words[action])))) for action in refused])
 
 
-def presence_for(crowd: SwarmState, commons: Commons | None, name: str) -> Presence | None:
+def presence_for(crowd: SwarmState, shared_space: SharedSpace | None, name: str) -> Presence | None:
     """The swarm's place in a world's space, ready to `join`; None if it stays out. Raises if it does not fit."""
     plan = crowd.plan
-    _check_words(plan, commons, name)
-    if commons is None:
+    _check_words(plan, shared_space, name)
+    if shared_space is None:
         return None
-    shape = commons.shape
+    shape = shared_space.shape
     if missing := [field for field in shape.fields if field not in plan.columns]:
         if plan.spatial:
             raise UsageError(f"the swarm {name!r} has no position; give its chart the data {' and '.join(missing)}")
@@ -61,7 +61,7 @@ def presence_for(crowd: SwarmState, commons: Commons | None, name: str) -> Prese
         kinds = ("float",) if any(side % 1 for side in sides if side) else ("int", "float")
         if column.choices or column.field.kind not in kinds:
             raise UsageError(f"the swarm {name!r} cannot be in {shape!r}; make its field {field!r} a {kinds[-1]}")
-    presence = Presence(crowd, commons, name)
+    presence = Presence(crowd, shared_space, name)
     errors: list[tuple[Exception, Array]] = []
     with np.errstate(all="ignore"):
         presence.try_moves(errors)
@@ -70,13 +70,13 @@ def presence_for(crowd: SwarmState, commons: Commons | None, name: str) -> Prese
     return presence
 
 
-def join(crowd: SwarmState, commons: Commons | None, host: Any) -> None:
-    if (presence := presence_for(crowd, commons, host.name)) is not None:
+def join(crowd: SwarmState, shared_space: SharedSpace | None, host: Any) -> None:
+    if (presence := presence_for(crowd, shared_space, host.name)) is not None:
         presence.join(host, fields_read(crowd.model))
 
 
-def _check_words(plan: Plan, commons: Commons | None, name: str) -> None:
-    shape = commons and commons.shape
+def _check_words(plan: Plan, shared_space: SharedSpace | None, name: str) -> None:
+    shape = shared_space and shared_space.shape
     for action, words in plan.spatial.items():
         for word in words:
             needs_grid = word in ("cell", "move_to_free")
@@ -87,12 +87,12 @@ def _check_words(plan: Plan, commons: Commons | None, name: str) -> None:
                     f"give it one, as in World(space={example}(100, 100))"
                 )
                 raise UsageError(str(fault_in(action, cause)))
-    if commons is None:
+    if shared_space is None:
         return
     for layer, action in plan.layers.items():
-        if layer not in commons.layers:
-            advice = suggest(layer, commons.layers) or "; declare it, as in Grid(..., layers={...})"
+        if layer not in shared_space.layers:
+            advice = suggest(layer, shared_space.layers) or "; declare it, as in Grid(..., layers={...})"
             raise UsageError(str(fault_in(action, f"the space of the swarm {name!r} has no layer {layer!r}{advice}")))
-    if plan.roaming and commons.shape.capacity is None:
+    if plan.roaming and shared_space.shape.capacity is None:
         cause = "a swarm cannot move between two uses of a layer that it writes; move before both, or after both"
         raise ChartError([fault_in(action, cause) for action in plan.roaming])

@@ -15,7 +15,7 @@ import numpy as np
 from fsm_actors import limits
 from fsm_actors.errors import DataError, warn
 from fsm_actors.runtime.core.entities import EntityRef
-from fsm_actors.space.members import Commons, Row, Sighting, too_many_neighbours
+from fsm_actors.space.members import Row, SharedSpace, Sighting, too_many_neighbours
 from fsm_actors.space.shapes import Grid, Network, Place
 from fsm_actors.swarm.rows import NOBODY, Array, joined
 from fsm_actors.swarm.space import births, geometry
@@ -31,10 +31,10 @@ from fsm_actors.swarm.values import Choice
 
 
 class Presence:
-    def __init__(self, crowd: SwarmState, commons: Commons, name: str) -> None:
-        self.crowd, self.commons, self.shape, self.name = crowd, commons, commons.shape, name
+    def __init__(self, crowd: SwarmState, shared_space: SharedSpace, name: str) -> None:
+        self.crowd, self.shared_space, self.shape, self.name = crowd, shared_space, shared_space.shape, name
         self.host: Any = None  # the actor, from `join` until `leave`
-        self.occupancy = Occupancy(cast("Grid", self.shape), commons.taken) if self.shape.capacity else None
+        self.occupancy = Occupancy(cast("Grid", self.shape), shared_space.taken) if self.shape.capacity else None
         whole = isinstance(self.shape, Grid | Network)
         self.placed: Places = tuple(np.zeros(crowd.size, np.int64 if whole else np.float64) for _ in self.shape.fields)
         self.inside = np.zeros(crowd.size, bool)
@@ -59,15 +59,15 @@ class Presence:
         # glibc gives freed memory back at once, and the page faults for each tick's pairs then cost as much as the
         # search. It keeps more after it has once freed a block of this size, which is never touched.
         np.empty(30 << 20, np.uint8)
-        self.commons.show(shown)
-        self.commons.join(self)
+        self.shared_space.show(shown)
+        self.shared_space.join(self)
         self.accept_moves()
 
     def leave(self) -> None:
         if self.occupancy is not None:
             self.occupancy.leave(self.cells(self.inside))
         self.host = self.crowd.presence = None
-        self.commons.leave(self)
+        self.shared_space.leave(self)
 
     def about(self, row: int, error: Exception) -> Exception:
         """A copy of `error` whose message names the entity."""
@@ -195,7 +195,7 @@ class Presence:
             occupancy.granted.append(self._in_turn)
         self._commit()
         self.is_stale = True
-        self.commons.touch(self)
+        self.shared_space.touch(self)
 
     def wrongly_blocked(self) -> str | None:
         """After `accept_moves`, returns a warning if an entity was blocked that as an actor would not have been."""
@@ -226,7 +226,7 @@ class Presence:
     def expose(self) -> None:
         """Notes that the user has got hold of the columns."""
         self.is_exposed = True
-        self.commons.touch(self)
+        self.shared_space.touch(self)
 
     # Being seen
 
@@ -238,7 +238,9 @@ class Presence:
         self.published, self._own_scenes, self.is_stale = None, {}, False
         if self.host is not None:
             self.follow_rows()
-            self.published = Published(self.crowd, self.host, self.shape, self.placed, self.inside, self.commons.shown)
+            self.published = Published(
+                self.crowd, self.host, self.shape, self.placed, self.inside, self.shared_space.shown
+            )
 
     def _accept_writes(self) -> None:
         """No step follows a write to a column, so there is no one to raise an error to, or to take `blocked`."""
@@ -296,12 +298,12 @@ class Presence:
 
     def _lineup(self, chart: str | None) -> list[Group | Presence]:
         """The swarms of `chart`, and its actors between them, in spawn order."""
-        blocks = [cast("Presence", block) for block in self.commons.blocks()]
+        blocks = [cast("Presence", block) for block in self.shared_space.blocks()]
         blocks = [one for one in blocks if one.published is not None and chart in (None, one.crowd.model.name)]
-        key = (self.commons.version, *blocks)
+        key = (self.shared_space.version, *blocks)
         if chart not in self._lineups or self._lineups[chart][0] != key:
             ordered: list[tuple[Any, Any]] = [(one.published.host.order, one) for one in blocks if one.published]
-            ordered += [(one.order, one) for one in self.commons.sightings() if chart in (None, one.chart)]
+            ordered += [(one.order, one) for one in self.shared_space.sightings() if chart in (None, one.chart)]
             lineup: list[Any] = []
             everyone = (one for _, one in sorted(ordered, key=lambda pair: pair[0]))
             for is_swarm, run in groupby(everyone, lambda one: isinstance(one, Presence)):

@@ -39,10 +39,10 @@ class _Loan:
     __slots__ = ("__weakref__",)
 
 
-class Presence(Moves):
-    """`Commons` and `Mover` describe most of the methods. `is_busy` says whether a round or a turn is under way."""
+class Tracker(Moves):
+    """A world's space. The protocols `SharedSpace` and `SpaceListener` describe most of its methods."""
 
-    is_busy: Callable[[], bool]
+    is_busy: Callable[[], bool]  # whether a round or a turn is under way
 
     def __init__(self, status: Status, post: Post, shape: Space) -> None:
         super().__init__(post, shape)
