@@ -42,7 +42,7 @@ class Stepper(Part):
         self._jobs, self._calls, self._wakeups = jobs, calls, post.wakeups
         self.timeline, self.turns, self.before, self.after = timeline, timeline.turns, timeline.before, timeline.after
         self.samplers = timeline.samplers
-        self.followers = timeline.turns.scheduler.followers
+        self.exact_swarms = timeline.turns.scheduler.exact_swarms
         self.order = TickOrder(max_rounds)
         self.in_hook = False  # whether a tick hook or an observer of ticks is running, and so no machine is
         self.on_rewind: list[Callable[[], object]] = []  # for scripts, which keep their place outside the world
@@ -160,9 +160,9 @@ class Stepper(Part):
             status.journal.note_tick_begins(tick)
         self.order.enter(IN_TICK)
         self.began = perf_counter()
-        if self.followers:
+        if self.exact_swarms:
             clock.move_before(tick)
-            self.followers.catch_up()
+            self.exact_swarms.catch_up()
         if self.before:
             clock.move_before(tick)
             self._run_hook(self.before.run, tick)

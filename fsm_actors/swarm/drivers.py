@@ -15,7 +15,7 @@ from fsm_actors.swarm.tables import TIMES, UNARMED
 
 
 class ExactDriver:
-    """Drives a swarm with exact timing. To the world's scheduler it is a `Follower`.
+    """Drives a swarm with exact timing. To the world's scheduler it is an `ExactSwarm`.
 
     The swarm's timers cannot affect the world, and a moment for each of them would run the entities one at a time. So
     the swarm lags behind. It catches up in a few passes when it is read or gets a message, in each tick that is made,
@@ -32,7 +32,7 @@ class ExactDriver:
 
     def catch_up(self) -> None:
         crowd, scheduler = self._crowd, self._kernel.scheduler
-        if scheduler.followers.get(self._actor) is not self:  # the world has been rewound
+        if scheduler.exact_swarms.get(self._actor) is not self:  # the world has been rewound
             crowd.driver = None
         elif not crowd.busy and (now := self._head_start + scheduler.age(self._actor)) > (since := crowd.clock.now):
             check_time(now / SECOND)

@@ -61,7 +61,9 @@ def enrol(me: Context[Host], *, restored: bool = True) -> None:
     if restored and crowd.presence is not None:
         saving.load(crowd.presence, crowd.seen, lambda owner: _present(actor, owner))
     if crowd.exact:
-        crowd.driver = actor.kernel.scheduler.followers[actor] = ExactDriver(actor, crowd, lambda: _pass_on_holds(me))
+        crowd.driver = actor.kernel.scheduler.exact_swarms[actor] = ExactDriver(
+            actor, crowd, lambda: _pass_on_holds(me)
+        )
     elif crowd.plan.social or crowd.presence is not None or not crowd.keep_finished:
         crowd.driver = TickDriver(actor, crowd, restored=restored)
 
@@ -81,10 +83,10 @@ def _withdraw(me: Context[Host]) -> None:
     actor = cast("Me", me)
     actor.kernel.directory.census.pop(actor.name, None)
     try:
-        if follower := actor.kernel.scheduler.followers.get(actor):
-            follower.catch_up()
+        if exact_swarm := actor.kernel.scheduler.exact_swarms.get(actor):
+            exact_swarm.catch_up()
     finally:
-        actor.kernel.scheduler.followers.pop(actor, None)
+        actor.kernel.scheduler.exact_swarms.pop(actor, None)
         _let_go(actor)
 
 

@@ -162,7 +162,7 @@ class Dispatcher:
                     actor.ensure_work().abort(error)
             case messages.Hold():
                 offering.hold(actor, control.name, control.held)
-                self._scheduler.followers.note_holds(actor)
+                self._scheduler.exact_swarms.note_holds(actor)
             case messages.Release():
                 self._open_held(actor, _RELEASED_AT_ONCE)
                 life.release_mail(actor)

@@ -192,8 +192,8 @@ class Driver(Part):
             if not goal.done:
                 end = self._clock.tick + 1 if goal.reads_time else goal.end
                 tick, time = end if end < tick else tick, goal.time if goal.time < time else time  # `min` is slow
-                if self._stepper.followers and (goal.until or min(goal.end, goal.time) == NEVER):
-                    tick = min(tick, self._stepper.followers.next_tick(watched=True))
+                if self._stepper.exact_swarms and (goal.until or min(goal.end, goal.time) == NEVER):
+                    tick = min(tick, self._stepper.exact_swarms.next_tick(watched=True))
         return self._stepper.begin_next(tick, time) is not BETWEEN_TICKS
 
     def _stalled(self, waiter: Waiter) -> Stalled:
@@ -245,8 +245,8 @@ class Driver(Part):
 
     def _end_run(self) -> None:
         """Swarms catch up, so that views of their columns are right and their errors leave this call."""
-        if self._stepper.followers:
-            self._stepper.followers.catch_up()
+        if self._stepper.exact_swarms:
+            self._stepper.exact_swarms.catch_up()
             self._status.raise_failure()
 
     def settle(self) -> None:

@@ -22,7 +22,7 @@ from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.time.alarms import SILENCED, Alarms, next_timer
-from fsm_actors.runtime.time.followers import Followers
+from fsm_actors.runtime.time.exact_swarms import ExactSwarms
 from fsm_actors.runtime.time.pacing import Pacing
 from fsm_actors.runtime.time.roster import Roster, Run
 from fsm_actors.runtime.time.rounding import Rounding
@@ -39,7 +39,7 @@ class Scheduler(Part):
         self.roster = Roster(clock)
         self.pacing = Pacing(status, clock, self.roster)
         self.rounding = Rounding(status)
-        self.followers = Followers(status)
+        self.exact_swarms = ExactSwarms(status)
         self.has_stages = False
         self._status, self._clock, self._paces = status, clock, self.pacing.paces
         self._paused_at: dict[Actor, Instant] = {}
@@ -50,8 +50,8 @@ class Scheduler(Part):
         """The next tick in which an actor has a turn, or NEVER."""
         if self.roster or self._have_input:
             return self._clock.tick + 1
-        if self.followers:
-            return min(self.followers.next_tick(watched=not self._status.headless), self.pacing.next_tick())
+        if self.exact_swarms:
+            return min(self.exact_swarms.next_tick(watched=not self._status.headless), self.pacing.next_tick())
         time = NEVER if self._clock.exact else self.alarms.next_time()
         return min(NEVER if time == NEVER else self._clock.tick_at(time), self.pacing.next_tick())
 
@@ -227,8 +227,8 @@ class Scheduler(Part):
 
     def _take_due(self) -> list[Actor]:
         if self._clock.exact:
-            if self.followers:
-                self.followers.prepare_turns()
+            if self.exact_swarms:
+                self.exact_swarms.prepare_turns()
             due, self._have_input = [one for one in self._have_input if one.blocked is FREE], {}
             return due
         if self.rounding.watching:
@@ -368,6 +368,6 @@ class Scheduler(Part):
         actor.refresh()
 
     def clear(self) -> None:
-        self.followers.clear()
+        self.exact_swarms.clear()
         for part in (self.alarms, self.roster, self.pacing, self._paused_at, self._served_until, self._have_input):
             part.clear()

@@ -14,7 +14,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.core.status import Status
 
 
-class Follower(Protocol):
+class ExactSwarm(Protocol):
     def catch_up(self) -> None:
         """Fires the timers that are due by the world's time."""
 
@@ -28,20 +28,20 @@ class Follower(Protocol):
         """Its actor has been told to hold or release a name."""
 
 
-class Followers(dict[Actor, Follower]):
+class ExactSwarms(dict[Actor, ExactSwarm]):
     def __init__(self, status: Status) -> None:
         self._status = status
 
     def next_tick(self, *, watched: bool) -> int:
-        return min((follower.next_tick(watched) for follower in self.values()), default=NEVER)
+        return min((swarm.next_tick(watched) for swarm in self.values()), default=NEVER)
 
     def catch_up(self) -> None:
-        for follower in list(self.values()):
-            self._attempt(follower.catch_up)
+        for swarm in list(self.values()):
+            self._attempt(swarm.catch_up)
 
     def prepare_turns(self) -> None:
-        for follower in self.values():
-            follower.prepare_turn()
+        for swarm in self.values():
+            swarm.prepare_turn()
 
     def note_holds(self, actor: Actor) -> None:
         if actor in self:
