@@ -14,7 +14,7 @@ from fsm_actors.engine.run.records import Claim
 from fsm_actors.engine.run.size_limits import overflow, queued_events
 from fsm_actors.errors import MailboxFull, UsageError
 from fsm_actors.runtime.core.actor import FREE, Actor, Address
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.runtime.core.messages import Control, Envelope, EventEnvelope, event_in
 from fsm_actors.runtime.core.options import Settings
 from fsm_actors.runtime.kernel import Kernel

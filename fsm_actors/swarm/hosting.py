@@ -18,7 +18,7 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.engine.run.failures import SWARM_HOST
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.persist.swarm_hooks import swarms
-from fsm_actors.runtime.core.entities import PARCEL
+from fsm_actors.runtime.core.entity_refs import PARCEL
 from fsm_actors.runtime.me import Me
 from fsm_actors.swarm import messages
 from fsm_actors.swarm.calls import run_call

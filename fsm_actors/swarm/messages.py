@@ -1,7 +1,7 @@
 """Sends and delivers the messages of single entities.
 
 What entities send waits in `crowd.outbox` until the call ends. Each bundle of similar messages then becomes an item of
-the parcel for its swarm (see `runtime.core.entities`), or single messages for actors.
+the parcel for its swarm (see `runtime.core.entity_refs`), or single messages for actors.
 
 Actors act one after the other, so each finds its messages in the order of their senders. A swarm sorts a parcel into
 that order, and handles it in *passes*: each entity's first message, then each one's second, and so on.
@@ -16,7 +16,7 @@ import numpy as np
 
 from fsm_actors.chart.events import Event, event_of
 from fsm_actors.chart.language.permissions import is_actor
-from fsm_actors.runtime.core.entities import EntityRef, parcel_of
+from fsm_actors.runtime.core.entity_refs import EntityRef, parcel_of
 from fsm_actors.swarm import settle
 from fsm_actors.swarm.calls import end_pass
 from fsm_actors.swarm.refs import Book, Refs

@@ -13,7 +13,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.swarm.rows import Array
 
 ID_BITS: Final = 38

@@ -19,7 +19,7 @@ from fsm_actors.engine.clock import SECOND, checked_timing
 from fsm_actors.engine.run.settle import START
 from fsm_actors.errors import DataError, SnapshotError, UsageError
 from fsm_actors.persist.swarm_hooks import swarms
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.swarm import dataframes, population, settle, snapshot, starts, step, ticking
 from fsm_actors.swarm.calls import check_idle, run_call, warn_of_difference
 from fsm_actors.swarm.compile import plan_of, uncompiled_parts

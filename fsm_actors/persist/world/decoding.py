@@ -20,7 +20,7 @@ from fsm_actors.persist.saving import outline
 from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.persist.world.controls import checked_strategy, control_from
 from fsm_actors.runtime.core.actor import FREE, NO_SHORTCUT, Actor, Ending
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.runtime.core.messages import Envelope, SetFields, control_envelope
 from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, Settings, settings_from
 from fsm_actors.runtime.kernel import Kernel

@@ -20,7 +20,7 @@ from fsm_actors.persist.saving import describe, write_event
 from fsm_actors.persist.world.controls import NAMES, detail_of
 from fsm_actors.runtime.core import messages
 from fsm_actors.runtime.core.actor import Actor, Address, actor_of
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.runtime.core.messages import Control, Envelope, control_envelope, control_in, sender_of
 from fsm_actors.runtime.core.options import DEFAULTS, Restart, Settings
 from fsm_actors.runtime.core.saving import Part

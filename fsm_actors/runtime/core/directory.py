@@ -11,7 +11,7 @@ from fsm_actors.errors import UsageError
 from fsm_actors.json_checks import expect, integer
 from fsm_actors.runtime.core.actor import BY_ORDER, NO_SHORTCUT, Actor, Address, Ending, actor_of
 from fsm_actors.runtime.core.clock import WorldClock
-from fsm_actors.runtime.core.entities import EntityRef, parcel_of
+from fsm_actors.runtime.core.entity_refs import EntityRef, parcel_of
 from fsm_actors.runtime.core.options import DEFAULTS, Settings
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.space.members import as_ref

@@ -10,7 +10,7 @@ from contextvars import Context, copy_context
 from typing import Any, Final, TypeVar
 
 from fsm_actors.engine.run.records import CarriedEnvelope
-from fsm_actors.runtime.core.entities import PARCEL
+from fsm_actors.runtime.core.entity_refs import PARCEL
 from fsm_actors.runtime.core.messages import Granted, Preempted, Release, StartAgain
 from fsm_actors.runtime.core.status import CALLING, CURRENT
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from fsm_actors.errors import MailboxFull
 from fsm_actors.runtime.core.actor import BY_ORDER, NO_SHORTCUT, Actor
-from fsm_actors.runtime.core.entities import PARCEL
+from fsm_actors.runtime.core.entity_refs import PARCEL
 from fsm_actors.runtime.core.messages import Envelope, control_in, event_in, sender_of
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
 from fsm_actors.runtime.core.status import Status

@@ -10,7 +10,7 @@ import numpy as np
 
 from fsm_actors.chart.language.permissions import is_actor
 from fsm_actors.errors import UnknownName
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.space.members import FIELD, Sighting
 from fsm_actors.space.shapes import Grid, Network, Space
 from fsm_actors.swarm.refs import ID_BITS, ID_MASK, Refs

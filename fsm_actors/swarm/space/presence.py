@@ -14,7 +14,7 @@ import numpy as np
 
 from fsm_actors import limits
 from fsm_actors.errors import DataError, warn
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.space.members import Row, SharedSpace, Sighting, too_many_neighbours
 from fsm_actors.space.shapes import Grid, Network, Place
 from fsm_actors.swarm.rows import NOBODY, Array, joined

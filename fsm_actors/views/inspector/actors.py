@@ -20,7 +20,7 @@ from fsm_actors.engine.run.records import Armed
 from fsm_actors.engine.run.sub_behaviours import living
 from fsm_actors.persist.world.controls import NAMES
 from fsm_actors.runtime.core.actor import Actor, Blocked
-from fsm_actors.runtime.core.entities import PARCEL
+from fsm_actors.runtime.core.entity_refs import PARCEL
 from fsm_actors.runtime.core.messages import Envelope, control_in, event_in
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.ended import final_states, how_it_ended

@@ -15,7 +15,7 @@ from fsm_actors.chart.model import Node
 from fsm_actors.describe import captions
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.runtime.core.actor import Actor, Blocked
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.swarm.swarm import state_of

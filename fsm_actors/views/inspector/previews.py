@@ -16,7 +16,7 @@ from fsm_actors.chart.model import Node
 from fsm_actors.chart.objects import fields_in, has_fields, is_row
 from fsm_actors.describe.text import shorten, visible
 from fsm_actors.runtime.core.actor import actor_of
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 
 LENGTH: Final = 200
 _MEMBERS: Final = 50

@@ -19,7 +19,7 @@ from fsm_actors.describe.event_fields import FieldUses, field_uses
 from fsm_actors.engine.run.program import Inbound
 from fsm_actors.errors import DataError, UnknownName, UsageError, suggest
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views import event_text

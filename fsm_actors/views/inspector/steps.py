@@ -14,7 +14,7 @@ from fsm_actors.engine.observers import RuleInfo, Step
 from fsm_actors.engine.run.records import Done, Move, Result
 from fsm_actors.engine.run.settle import DONE
 from fsm_actors.runtime.core.actor import Actor, actor_of
-from fsm_actors.runtime.core.entities import PARCEL
+from fsm_actors.runtime.core.entity_refs import PARCEL
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.ended import how_it_ended
 from fsm_actors.views.inspector.previews import event_preview, id_of, label, name_label, preview

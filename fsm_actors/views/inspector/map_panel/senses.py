@@ -12,7 +12,7 @@ from typing import Any, Final
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.sense import Sense
 from fsm_actors.runtime.core.actor import Actor, actor_of
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.map_panel.points import Numbers, Point, points_of
 from fsm_actors.views.inspector.previews import id_of, label, name_label

@@ -13,7 +13,7 @@ import numpy as np
 
 from fsm_actors.chart.model import Node
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.entities import EntityRef
+from fsm_actors.runtime.core.entity_refs import EntityRef
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.space.shapes import Network
 from fsm_actors.swarm.rows import Array
