@@ -122,6 +122,7 @@ def sweep(
     if workers is not None and positive("workers", workers) and cluster is not None:
         raise UsageError("`workers` is for a local cluster, and one that exists has its own; leave one out")
     grid: Grid
+    make_run: MakeRun
     if callable(scenario):
         if until is not None:
             raise UsageError("`until` is for a scenario, and a function ends its own run; leave it out")
