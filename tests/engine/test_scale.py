@@ -4,11 +4,13 @@ import random
 import subprocess
 import sys
 import tracemalloc
+from functools import partial
 
 from fsm_actors import Chart, Machine
 from fsm_actors.chart.spec import StateSpec
 from fsm_actors.engine.__main__ import listing
 from fsm_actors.engine.compile.program import program_of
+from tests.counting import calls_in
 
 
 def switches(count):
@@ -58,15 +60,10 @@ def test_an_event_for_many_regions_remembers_only_some_of_their_configurations()
 
 def test_an_event_makes_as_many_calls_among_thirty_regions_as_among_two():
     def calls(count):
-        machine, made = Machine(switches(count)), []
+        machine = Machine(switches(count))
         for _ in range(3):
             machine.send("flip1")
-        sys.setprofile(lambda frame, event, argument: made.append(event))
-        try:
-            machine.send("flip1")
-        finally:
-            sys.setprofile(None)
-        return made.count("call")
+        return calls_in(partial(machine.send, "flip1")).total()
 
     assert calls(30) == calls(2) == 2  # `send`, and one generated function
 

@@ -1,6 +1,5 @@
 """Every chart gets a generated turn, which does what the general one does and costs only what the chart uses."""
 
-import gc
 import random
 import sys
 from collections import Counter
@@ -13,6 +12,7 @@ from fsm_actors import Chart, Machine, World
 from fsm_actors.engine.compile import turn_cases, walks
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run import choose, ticking
+from tests.counting import calls_in
 from tests.engine.charts import MAX_STEPS, build, grow_polled, inputs
 from tests.engine.test_random_charts import CHARTS, Steps, attempt
 
@@ -67,18 +67,6 @@ def test_generated_turns_equal_the_general_ones(layout, caplog):
             tree = grow_polled(seed)
             assert list(crowd_history(tree, seed, None)) == list(crowd_history(tree, seed, Steps())), seed
     assert all(calls[name] >= len(seeds) / 10 for _, name in HANDOVERS) and calls.total() > 10 * len(seeds), calls
-
-
-def calls_in(action):
-    names = Counter()
-    gc.disable()  # a collection may call finalizers
-    sys.setprofile(lambda frame, event, _: names.update([frame.f_code.co_name] * (event == "call")))
-    try:
-        action()
-    finally:
-        sys.setprofile(None)
-        gc.enable()
-    return names
 
 
 def plant(regions=2, leaves=2):

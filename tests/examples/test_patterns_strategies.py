@@ -1,11 +1,11 @@
 """Update strategies: which ticks an actor gets, with how much time, and what the others cost."""
 
 import random
-import sys
 
 import pytest
 
 from fsm_actors import Chart, Every, Manual, OnChange, UsageError, World
+from tests.counting import calls_in
 
 
 class Doubling:
@@ -114,18 +114,13 @@ def test_actors_keep_their_spawn_order_whatever_their_strategies():
 @pytest.mark.parametrize("strategy", [Every(100), OnChange(), Manual()])
 def test_skipped_actors_cost_no_calls(strategy):
     def calls(skipped):
-        chart, world, made = Chart("npc", {"x": 0.0}), World(headless=True), []
+        chart, world = Chart("npc", {"x": 0.0}), World(headless=True)
         chart.state("a").on_update(lambda me, dt: None)
         world.spawn(chart)
         for _ in range(skipped):
             world.spawn(chart, update=strategy)
         world.step(3)
-        sys.setprofile(lambda frame, event, argument: made.append(event))
-        try:
-            world.step(50)
-        finally:
-            sys.setprofile(None)
-        return len(made)
+        return calls_in(lambda: world.step(50), built_in=True).total()
 
     assert calls(300) <= calls(1)
 

@@ -2,13 +2,13 @@
 
 import asyncio
 import gc
-import sys
 from contextlib import asynccontextmanager, contextmanager
 
 import pytest
 
 from fsm_actors import Chart, World
 from fsm_actors.api.world import kernel_of
+from tests.counting import tracing
 
 pytestmark = pytest.mark.asyncio
 
@@ -26,12 +26,8 @@ def counted():
     def count(frame, event, argument):
         calls[0] += event in ("call", "c_call")
 
-    gc.collect()
-    sys.setprofile(count)
-    try:
+    with tracing(count, profile=True):
         yield calls
-    finally:
-        sys.setprofile(None)
 
 
 async def wait_for_a_state(world):

@@ -1,7 +1,6 @@
 """Waits that do not end, and what it costs to find them."""
 
 import asyncio
-import sys
 import warnings
 
 import anyio
@@ -9,6 +8,7 @@ import pytest
 from anyio.lowlevel import checkpoint
 
 from fsm_actors import Chart, Deadlock, FsmWarning, Stalled, UsageError, World
+from tests.counting import tracing
 from tests.runtime.charts import PUPPET, tasked
 
 pytestmark = [pytest.mark.anyio, pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")]
@@ -198,11 +198,8 @@ def test_ten_times_the_waits_cost_about_ten_times_the_calls(case):
 
         made = 0
         async with World(rate=1, headless=True, shared=[]) as world:
-            sys.setprofile(count)
-            try:
+            with tracing(count, profile=True):
                 await case[0](world, size, *case[1:])
-            finally:
-                sys.setprofile(None)
         return made
 
     asyncio.run(calls(2))

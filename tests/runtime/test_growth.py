@@ -1,13 +1,13 @@
 """Ten times the mail costs about ten times the work, and what has ended is let go. Work is counted in lines."""
 
 import gc
-import sys
 import weakref
 from dataclasses import dataclass
 
 import pytest
 
 from fsm_actors import Chart, Every, World
+from tests.counting import lines_run
 
 SINK = Chart("sink", data={"n": 0})
 SINK.on("x", do="n += 1")
@@ -80,20 +80,8 @@ def the_youngest_fails_again_and_again(world, size):
     assert world.stats.restarts == size
 
 
-def lines_run(case, size):
-    lines = [0]
-
-    def trace(frame, event, argument):
-        lines[0] += 1
-        return trace if "fsm_actors/runtime" in frame.f_code.co_filename.replace("\\", "/") else None
-
-    before = sys.gettrace()
-    sys.settrace(trace)
-    try:
-        case(World(headless=True), size)
-    finally:
-        sys.settrace(before)
-    return lines[0]
+def runtime_lines(case, size):
+    return lines_run(lambda: case(World(headless=True), size), within="fsm_actors/runtime")
 
 
 CASES = [
@@ -108,8 +96,8 @@ CASES = [
 
 @pytest.mark.parametrize("case", CASES)
 def test_ten_times_the_size_is_ten_times_the_work(case):
-    lines_run(case, 5)
-    assert lines_run(case, 400) < 12 * lines_run(case, 40)
+    runtime_lines(case, 5)
+    assert runtime_lines(case, 400) < 12 * runtime_lines(case, 40)
 
 
 def test_a_publish_sees_a_subscription_that_a_reload_has_added():

@@ -12,6 +12,7 @@ import pytest
 import structlog
 
 from fsm_actors import Chart, Observer, World
+from tests.counting import calls_in
 from tests.runtime.charts import PUPPET, do, notes, puppet, tasked
 
 pytestmark = pytest.mark.anyio
@@ -114,17 +115,12 @@ async def test_an_idle_actor_owns_no_task(either):
 
 def test_idle_actors_cost_no_call_in_a_tick():
     def calls_in_a_tick(actors):
-        world, calls = World(headless=True, shared=[]), []
+        world = World(headless=True, shared=[])
         world.after_tick(lambda world: None)
         for _ in range(actors):
             world.spawn(PUPPET)
         world.step()
-        sys.setprofile(lambda *_: calls.append(1))
-        try:
-            world.step()
-        finally:
-            sys.setprofile(None)
-        return len(calls)
+        return calls_in(world.step, built_in=True).total()
 
     calls_in_a_tick(1)
     assert calls_in_a_tick(500) == calls_in_a_tick(1)

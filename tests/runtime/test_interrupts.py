@@ -1,14 +1,13 @@
 """Ctrl-C in a plain call loses nothing, wherever it lands."""
 
-import gc
 import signal
-import sys
 import threading
 from contextlib import contextmanager, suppress
 
 import pytest
 
 from fsm_actors import Chart, Every, World
+from tests.counting import tracing
 
 NODE = Chart("node", data={"n": 0, "x": 0.0, "next": ""})
 NODE.on("x", do="n += 1")
@@ -46,14 +45,8 @@ def at_line(number, action):
             action(frame)
         return trace
 
-    before = sys.gettrace()
-    gc.disable()  # it would run the finalizers of other tests' garbage, whose lines would count
-    sys.settrace(trace)
-    try:
+    with tracing(trace):
         yield lines
-    finally:
-        sys.settrace(before)
-        gc.enable()
 
 
 def press(frame):
@@ -65,8 +58,9 @@ def test_a_run_is_the_same_wherever_it_is_interrupted():
     whole = ring()
     with at_line(0, None) as lines:
         whole.step(4)
-    assert lines[0] > 500
-    for number in range(3, lines[0] - 10, 3):
+        last = lines[0]  # leaving the block runs lines too
+    assert last > 500
+    for number in range(3, last - 5, 3):
         world = ring()
         with pytest.raises(KeyboardInterrupt), at_line(number, press):
             world.step(4)

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-import sys
 import warnings
 from dataclasses import dataclass
 
@@ -11,6 +10,7 @@ import pytest
 from fsm_actors import Chart, Machine, UnknownName, UsageError, World, transient
 from fsm_actors.errors import FsmWarning
 from fsm_actors.store import record
+from tests.counting import calls_in
 
 pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning", "ignore:.* starts anew")
 
@@ -243,22 +243,15 @@ def test_building_saving_and_restoring_cost_in_line_with_the_number_of_includes(
         ammo: int = 0
 
     def calls(size):
-        gun, unit, count = Chart("gun", Gun), Chart("unit", parallel=parallel), 0
+        gun, unit = Chart("gun", Gun), Chart("unit", parallel=parallel)
         gun.state("ready").after(1, do="ammo += 1")
 
-        def note(*_):
-            nonlocal count
-            count += 1
-
-        before = sys.getprofile()
-        sys.setprofile(note)
-        try:
+        def work():
             for number in range(size):
                 unit.include(gun, f"gun{number}")
             Machine.restore(unit, Machine(unit).snapshot())
-        finally:
-            sys.setprofile(before)
-        return count
+
+        return calls_in(work, built_in=True).total()
 
     calls(2)
     assert calls(300) < 11 * calls(30)

@@ -11,6 +11,7 @@ import pytest
 
 from fsm_actors import BUBBLE, Chart, ChartError, DataError, Livelock, Machine, StackOverflow, UsageError, load
 from fsm_actors.swarm import Swarm, vectorized
+from tests.counting import calls_in
 from tests.swarm.charts import expect_same
 
 
@@ -238,16 +239,6 @@ def test_frames_are_used_again():
     assert len(swarm._crowd.frames["entity", 0]) == 101
 
 
-def calls_in(function):
-    calls = count()
-    sys.setprofile(lambda *_: next(calls))
-    try:
-        function()
-    finally:
-        sys.setprofile(None)
-    return next(calls)
-
-
 def test_the_work_in_python_does_not_grow_with_the_entities():
     """With 20 regions nearly every entity has a configuration, a history and a frame of its own."""
     chart = Chart("many", {"n": 0})
@@ -263,7 +254,9 @@ def test_the_work_in_python_does_not_grow_with_the_entities():
 
     def work(size):
         swarm = Swarm(chart, size)
-        return calls_in(lambda: [swarm.send(name) for name in ("flip", "flip", "nap", "wake", "sleep", "wake")])
+        return calls_in(
+            lambda: [swarm.send(name) for name in ("flip", "flip", "nap", "wake", "sleep", "wake")], built_in=True
+        ).total()
 
     work(1_000)  # for NumPy's own imports on first use
     assert work(10_000) < 1.5 * work(1_000)
@@ -273,7 +266,7 @@ def test_the_work_in_python_does_not_grow_with_the_entities():
 def test_the_work_in_python_does_not_grow_with_a_bound_map(text):
     def work(size):
         swarm = Swarm(Chart("c", {"n": 0}, bindings={"towns": dict.fromkeys(range(size), 1)}).on("go", do=text), 9)
-        return calls_in(lambda: swarm.send("go"))
+        return calls_in(lambda: swarm.send("go"), built_in=True).total()
 
     work(100)
     assert work(1_000) < 1.5 * work(100)

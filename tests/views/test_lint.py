@@ -10,6 +10,7 @@ from fsm_actors import BUBBLE, Chart, load
 from fsm_actors.chart.handles import model_of
 from fsm_actors.views.lint import lint
 from fsm_actors.views.lint.timers import short_delays
+from tests.counting import lines_run
 
 
 def codes(chart):
@@ -247,23 +248,8 @@ def regions(size):
 
 @pytest.mark.parametrize("make", [ring, regions])
 def test_ten_times_the_states_cost_ten_times_the_work(make):
-    def lines_run(size):
-        model, count = model_of(make(size)), 0
-
-        def trace(frame, event, argument):
-            nonlocal count
-            count += 1
-            return trace
-
-        before = sys.gettrace()
-        sys.settrace(trace)
-        try:
-            lint(model)
-        finally:
-            sys.settrace(before)
-        return count
-
-    assert lines_run(600) < 12 * lines_run(60)
+    large, small = model_of(make(600)), model_of(make(60))
+    assert lines_run(lambda: lint(large)) < 12 * lines_run(lambda: lint(small))
 
 
 def test_python_guards_are_read_for_the_wall_clock_and_for_states():

@@ -12,6 +12,7 @@ import anyio
 
 from fsm_actors import FsmWarning, Observer, SnapshotError, World
 from fsm_actors.store import Replay, record, resume
+from tests.counting import tracing
 from tests.worlds.plan import TICKS, Moment, note, noted
 
 COUNTS = ("restarts", "mail", "unhandled", "dropped", "dead_letters")
@@ -245,10 +246,12 @@ def ctrl_c_after(calls):
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # as in a notebook; asyncio has its own
     try:
-        sys.setprofile(count_down)
-        yield
+        with tracing(count_down, profile=True):
+            try:
+                yield
+            finally:
+                sys.setprofile(None)  # or the signal could cut short the clean-up
     finally:
-        sys.setprofile(None)
         signal.signal(signal.SIGINT, handler)
 
 
