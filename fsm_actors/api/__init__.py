@@ -1,1 +1,1 @@
-"""The classes that users hold. Each is a thin face on the layers below, which know only the bases of these classes."""
+"""The public classes. Each is a thin facade over the layers below, which know only the bases of these classes."""

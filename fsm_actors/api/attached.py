@@ -102,8 +102,8 @@ class AttachedContext(MachineContext):
             self.ensure_work().abort(error)
 
 
-class _Writer:
-    """Stands in for the machine's observers, so that they hear of a step once the attribute is written."""
+class _WritingObservers:
+    """Stands in for the machine's observers, so that they are told of a step once the attribute is written."""
 
     def __init__(self, me: AttachedContext, observers: Observers) -> None:
         self.me, self.observers = me, observers
@@ -201,7 +201,7 @@ def attached(me: AttachedContext, name: str, cls: type[Machine[Any]]) -> Machine
     if is_frozen(kind) or getattr(getattr(kind, name, None), "fset", True) is None:
         raise DataError(f"{kind.__name__}.{name} cannot be assigned, so it cannot hold the state; make it writable")
     me.field, me.seen, me.stored = status_field(model, kind, name, type(getattr(obj, name, None))), _UNSEEN, None
-    me.observers = _Writer(me, me.observers)  # type: ignore[assignment]
+    me.observers = _WritingObservers(me, me.observers)  # type: ignore[assignment]
     machine = machine_of(me, _attached_kind(cls))
     machine._plain = {}  # so that no `send` takes the short way, past `_run`
     return machine

@@ -1,4 +1,4 @@
-"""`Collector`: the public face of a series of samples."""
+"""`Collector`: the samples that are taken of a world over time."""
 
 from __future__ import annotations
 

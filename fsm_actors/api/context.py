@@ -298,7 +298,7 @@ class Context(Generic[D]):
         """
         raise _needs_world("clone")
 
-    if not TYPE_CHECKING:  # what generators, `cell` and `sense` become
+    if not TYPE_CHECKING:  # the compiled code of expressions calls these for searches, `cell` and `sense`
 
         def _rows(self, *_, **__):
             raise _needs_world("nearby")

@@ -1,4 +1,4 @@
-"""`World`: the public face of a kernel."""
+"""`World`: a group of actors with one clock. It is a facade over a `Kernel`."""
 
 from __future__ import annotations
 

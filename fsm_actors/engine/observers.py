@@ -72,7 +72,7 @@ def describe(rule: Rule) -> RuleInfo:
 
 
 class Tracer:
-    """What an observer keeps in `_tracer` if it must run around the machines' code, and not only hear of it.
+    """What an observer keeps in `_tracer` if it must run around the machines' code, and not only be told of it.
 
     `me` is the machine's `Entity`. A world that has a tracer carries each sender's context with its mail.
     """

@@ -17,7 +17,7 @@ from fsm_actors.engine.run.program import Function, Lazy, Program, Route
 from fsm_actors.engine.run.step import run_traced
 from fsm_actors.errors import ChartError, Where
 
-_MOSTLY_DECLINED = ("always", "gather", "poll")  # a tracer hears of these only when they take a step
+_MOSTLY_DECLINED = ("always", "gather", "poll")  # a tracer is told of these only when they take a step
 
 
 class _Compiled(Program):
@@ -94,5 +94,5 @@ def compiled(model: Model, traced: bool) -> Program:
 
 @cache
 def empty_program() -> Program:
-    """That of a chart with no states, for a stand-in that never runs."""
+    """The program of a chart with no states, for a stand-in that never runs."""
     return compiled(build(ChartSpec(StateSpec("nobody", None, Where("")))), False)

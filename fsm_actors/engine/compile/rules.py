@@ -164,6 +164,7 @@ class Writer(StateWriter):
 
 
 def _is_simple(rule: Rule) -> bool:
+    """Whether its step can be written in line."""
     return rule.trigger != "gather" and not rule.regions and not rule.keeps and rule.args is None
 
 

@@ -1,7 +1,7 @@
 """Writing and compiling one generated function, and calling the user's code from it.
 
-Generated code has the locals `me` and `raw` (the event as the whole machine hears it). No text of the
-user's is ever pasted into it, apart from checked expressions: all else is passed as an object.
+Generated code has the locals `me` and `raw` (the event under the name that the outermost chart uses). No text of
+the user's is ever pasted into it, apart from checked expressions: all else is passed as an object.
 """
 
 from __future__ import annotations

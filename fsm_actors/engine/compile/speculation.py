@@ -1,4 +1,4 @@
-"""Quicker source for a line of an expression, which trusts that each field of numbers holds what it was declared to.
+"""Rewrites a line of an expression to run faster, on the assumption that each numeric field holds its declared type.
 
 If a field holds something else, such as None, the line raises. It is then run again as it was written.
 """

@@ -39,7 +39,7 @@ class Cases(list[Case]):
         root, room = self._root, max(1, min(_MOST_CASES, _MOST_COPIES // max(size, 1)))
         writer.add("at = me.at")
         if ends := self._few_ends(root, room):
-            ends = [end for end in ends if any(map(self._has_business, end.lineage))]
+            ends = [end for end in ends if any(map(self._may_be_busy, end.lineage))]
             self._branch(Case({}, False), root, ends, [], room, exhaustive=False)
         else:
             first, last = min(busy, key=lambda node: node.index), max(node.index for node in busy)
@@ -95,7 +95,7 @@ class Cases(list[Case]):
         if not inner or len(inner) < len(children):
             yield node
 
-    def _has_business(self, node: Node) -> bool:
+    def _may_be_busy(self, node: Node) -> bool:
         """Whether there may be anything to do in a state, or in its later regions."""
         return node in self._busy or (node.parallel and not self._around_busy.isdisjoint(node.states[1:]))
 

@@ -1,4 +1,4 @@
-"""The loop that gives many entities of one chart their turns.
+"""The generated loop that gives many entities of one chart their turns.
 
 It is `ticking.turn` for a turn in which no rule fires and nothing is raised, with all guards and update hooks written
 in. As soon as more happens, it hands the rest of that entity's turn to `ticking`. A part that the chart does not use

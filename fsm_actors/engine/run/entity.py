@@ -4,8 +4,8 @@
 each cell was entered; `chart.model` explains slots and cells. In the middle of a step a slot holds the
 deepest state that is active just then, so `is_in` is exact in every hook.
 
-Containers are None until they are needed. The methods at the end are where a host, such as the actor
-runtime, hears what the machine needs.
+Containers are None until they are needed. A host, such as the actor runtime, overrides the methods at the end
+to give the machine what it needs from outside.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ class Entity(_Warm):
         self.clock = clock
         self.root = self.data = data  # `data` is narrowed to an included chart's while its code runs
         self.at = program.nowhere.copy()
-        self.case: int | None = None  # its way through the turn loop, until its next step or alarm
+        self.case: int | None = None  # its branch of the turn loop, until its next step or alarm
         self.running_action = program.outside
         self.work: Work | None = None
         self.visits: dict[Node, Visit] | None = None
@@ -100,7 +100,7 @@ class Entity(_Warm):
         self.paused_visit: Visit | None = None  # the visit whose hooks run, if it is a paused one
         self.calls: list[Call] | None = None
         self.claims: tuple[Claim, ...] = ()  # those of its active states
-        self.preempted = False  # whether one of them may have lost its units, which it must hear before all else
+        self.preempted = False  # whether one of them may have lost its units, which is handled before all else
 
     # What is active
 

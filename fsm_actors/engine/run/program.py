@@ -130,7 +130,7 @@ class Route(Lazy[int, Function]):
         return self.event_class.before(function) if self.event_class else function
 
     def _for_regions(self, leaf: int) -> Function:
-        """Rules that wait for no event are mostly asked in vain, so a search of all regions suits them."""
+        """`always` and `poll` rules are seldom enabled, so one function that searches all regions is quickest."""
         if self:
             return next(iter(self.values()))
         searched = (self is self.program.always or self is self.program.poll) and not self.program.traced
@@ -150,7 +150,7 @@ class Route(Lazy[int, Function]):
 
 
 class Inbound(NamedTuple):
-    """All that an event's name decides."""
+    """What a chart does with events of one name."""
 
     route: Route
     bits: int  # in the event set
@@ -281,16 +281,16 @@ class Program(Shared):
         if len(self.inbound) > len(self._patterns) + _SPARE_NAMES:
             self.inbound.clear()
             self.plain.clear()
-        heard = [(part, part.local(name)) for part in self.model.parts]
-        keys = [(part, pattern) for part, local in heard for pattern in patterns_for(local)]
+        names = [(part, part.local(name)) for part in self.model.parts]
+        keys = [(part, pattern) for part, local in names for pattern in patterns_for(local)]
         matched = tuple(key for key in keys if key in self._patterns)
         if matched not in self._routes:
             self._routes[matched] = Route(
                 self, f"on {name!r}", (rule for key in matched for rule in self._patterns[key])
             )
         route = self._routes[matched]
-        bits = sum(self._bits.get(key, 0) for key in heard)
-        gathers = [rule for key in heard for rule in self._gathers.get(key, ())]
+        bits = sum(self._bits.get(key, 0) for key in names)
+        gathers = [rule for key in names for rule in self._gathers.get(key, ())]
         if not (bits or gathers or name.startswith("error.")):
             self.plain[name] = route.slot, route.table, SharedEvent(name), self.needs_settling
         return Inbound(route, bits, gathers)

@@ -81,7 +81,7 @@ class Visit:
 WAITING: Final = "waiting"
 OFFERED: Final = "offered"  # its units have been set aside, and its rule has yet to fire
 HELD: Final = "held"
-LOST: Final = "lost"  # it has been pre-empted, and the machine has yet to hear of that
+LOST: Final = "lost"  # it has been pre-empted, and the machine has yet to get the event
 REMEMBERED: Final = "remembered"  # all that is left is its place, for the machine's next request
 PASSED_OVER: Final = "passed over"  # it waits, but is paused
 GONE: Final = "gone"

@@ -89,7 +89,7 @@ def assign(me: Entity, values: Mapping[str, Any]) -> None:
 def settle(me: Entity, event: Any, steps: int = 0) -> None:
     """Runs the machine until it rests. `always` rules see the latest event, and have taken `steps` already.
 
-    Mostly they are all that there is to see to, and then this spares the set-up of `settle_fully`.
+    Usually only those rules need asking. This loop does that, and so avoids the cost of starting `settle_fully`.
     """
     always = me.program.always
     while me.work is None and steps <= me.program.unwatched_steps:
@@ -104,7 +104,7 @@ def settle(me: Entity, event: Any, steps: int = 0) -> None:
 
 
 def settle_fully(me: Entity, event: Any, steps: int, asked: bool) -> None:
-    """All of settling. If `asked`, the `always` rules have just said no."""
+    """Settles a machine in any situation. If `asked`, the `always` rules have just said no."""
     program, at = me.program, me.at
     always = program.always
     looping: dict[Node, None] = {}
@@ -286,7 +286,7 @@ def _finish_settling(me: Entity, work: Work, event: Any) -> None:
     if (work.fatal or finished) and (work.errors or work.raised or work.inbox):
         _raise_errors(me, work)
         for item in work.raised:
-            if isinstance(item, Claim):  # the machine may go on after its error, and must then hear of this
+            if isinstance(item, Claim):  # the machine may go on after its error, and must then be told again
                 item.pool.remind(item)
             if isinstance(item, Move | Done | Claim):
                 continue

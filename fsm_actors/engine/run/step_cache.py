@@ -1,7 +1,7 @@
-"""Steps in which several regions move, or that leave a parallel state, remembered as the pieces to call in turn.
+"""A cache for the steps in which several regions move, or that leave a parallel state.
 
-Working out which states such a step leaves and enters costs far more than leaving and entering them. A plan is only
-kept for plain moves; stacks, history and calls are left to `step.take`.
+Working out which states such a step leaves and enters costs far more than leaving and entering them. So the generated
+functions to call are kept as a plan for each configuration. Stacks, history and `args` are left to `step.take`.
 """
 
 from __future__ import annotations

@@ -1,9 +1,10 @@
 """Visits of included charts that have data of their own, because their move had `args`.
 
-All code finds an included chart's data in an attribute of its host's data. So a call *shows* its data there, and puts
-back what it hid when it ends. That works because the living visits of one include always form a stack: the newest is
-the first to exit. What is shown is therefore the data of the newest visit, and only code that runs for an older one,
-such as a `paused` hook, needs `showing`.
+Such a visit is a `Call`, since it is like the call of a function with local variables. All code finds an included
+chart's data in an attribute of its host's data. So a call *shows* its data there, and puts back what it hid when it
+ends. That works because the living visits of one include always form a stack: the newest is the first to exit. What is
+shown is therefore the data of the newest visit, and only code that runs for an older one, such as a `paused` hook,
+needs `showing`.
 
 `me.calls` lists the living calls, oldest first. It is None while there are none, and the engine then never comes here.
 """
@@ -155,7 +156,7 @@ def showing_visit(me: Entity, node: Node, paused: Visit | None) -> AbstractConte
 
 
 def present_data(me: Entity, call: Call) -> Any:
-    """That of a call between steps. While it is shown, the host's code may replace it as a whole."""
+    """The data of a call between steps. While it is shown, the host's code may replace it as a whole."""
     return getattr(call.host, call.node.name) if _latest(me, call.node, call.host) is call else call.data
 
 
