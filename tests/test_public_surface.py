@@ -3,7 +3,6 @@
 After adding one on purpose, run this file to rewrite the list: `python tests/test_public_surface.py`.
 """
 
-import ast
 import importlib
 import inspect
 import re
@@ -16,34 +15,30 @@ import typer
 
 import fsm_actors
 import fsm_actors.limits
+from fsm_actors import Grid, Network, Plane
 from fsm_actors.api.context import SpawnOptions
-from fsm_actors.api.space import WorldSpace
+from fsm_actors.api.space import LayerView, WorldSpace
+from fsm_actors.api.world import ActorContext
 from fsm_actors.cli import app
 from fsm_actors.describe.explain import Answer, Explanation
-from fsm_actors.runtime.me import Me
+from fsm_actors.runtime.core.entity_refs import EntityRef
 
 ROOT = Path(__file__).parent.parent
 PINNED = Path(__file__).with_name("public_surface.txt")
 MODULES = ["", ".swarm", ".store", ".durable", ".scenario", ".cluster", ".inspector", ".otel", ".testing"]
-NEVER_MADE = [
-    "DurableRef",
-    "Reading",
-    "SetAside",
-    "State",
-    "Channel",
-    "Listener",
-    "Reply",
-    "Scheduled",
-    "Selection",
-    "Recorder",
-    "Diverged",
-    "Scenario",
-    "Sweep",
-    "Explanation",
-    "Answer",
+UNEXPORTED = (Explanation, Answer, WorldSpace, LayerView, EntityRef)  # users get these, but cannot import them
+NEVER_MADE = [  # their constructors are internal
+    *(cls.__name__ for cls in UNEXPORTED),
+    *("State", "Channel", "Listener", "Reply", "Scheduled", "Checkpoint", "Collector", "Neighbour", "Resource"),
+    *("Selection", "Recorder", "Diverged", "Scenario", "Sweep", "DurableRef", "Reading", "SetAside"),
 ]
+ATTRIBUTES = {  # which only an instance shows
+    "Context": "data mode",
+    "Plane": "width height wrap shows",
+    "Grid": "width height wrap shows",
+    "Network": "links shows",
+}
 DOCUMENTED = {"Scenario": ["vary"], "Run": ["play"]}  # the rest is internal
-INTERNAL_CONSTRUCTORS = ("Checkpoint", "Collector", "Neighbour", "Resource", "ChartError")  # users never call these
 UNLISTED = ("self", "make_world")  # the second is for the package's own use
 PROTOCOLS = ("__getitem__", "__contains__", "__call__", "__enter__", "__aenter__", "__aiter__", "__len__", "__iter__")
 
@@ -57,13 +52,14 @@ def parameters(function):
 def members(cls):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("fsm_actors")]
     names = {name for base in ours for name in [*vars(base), *inspect.get_annotations(base)]}
+    names.update(ATTRIBUTES.get(cls.__name__, "").split())
     for name in sorted(name for name in names if name[0] != "_" or name in PROTOCOLS):
         if name != "__iter__" or cls.__iter__:
             yield described(cls, name)
 
 
 def described(cls, name):
-    value = getattr(cls, name, None)
+    value = getattr(ActorContext if cls is fsm_actors.Context else cls, name, None)  # the class that really runs
     return name + (parameters(value) if inspect.isfunction(value) else "")
 
 
@@ -74,13 +70,7 @@ def entries(title, value):
     name = value.__name__
     made = inspect.isfunction(value.__init__) and name not in NEVER_MADE and not getattr(value, "_is_protocol", False)
     yield title + (parameters(value.__init__) if made else "")
-    if name == "Context":  # much of it is declared for type checkers alone
-        [context] = ast.parse(inspect.getsource(value)).body
-        declared = [node for node in ast.walk(context) if isinstance(node, ast.FunctionDef | ast.AnnAssign)]
-        names = sorted({getattr(node, "name", None) or node.target.id for node in declared})
-        listed = [described(Me, name) for name in names]
-    else:
-        listed = [described(value, member) for member in DOCUMENTED[name]] if name in DOCUMENTED else members(value)
+    listed = [described(value, member) for member in DOCUMENTED[name]] if name in DOCUMENTED else members(value)
     yield from (f"{title}.{member}" for member in listed)
 
 
@@ -89,7 +79,7 @@ def surface():
         module = importlib.import_module("fsm_actors" + suffix)
         for name in sorted(module.__all__):
             yield from entries(f"{module.__name__}.{name}", getattr(module, name))
-    for cls in (Explanation, Answer):
+    for cls in UNEXPORTED:
         yield from entries(cls.__name__, cls)
     yield f"spawn options: {' '.join(SpawnOptions.__annotations__)}"
     yield f"rule words: {' '.join(fsm_actors.api.chart.RuleWords.__annotations__)}"
@@ -108,11 +98,17 @@ def test_the_surface_is_as_pinned():
     assert list(surface()) == PINNED.read_text(encoding="utf-8").splitlines()
 
 
+@pytest.mark.parametrize("shape", [Plane(), Grid(1, 1), Network([])], ids=repr)
+def test_the_attributes_that_a_space_assigns_are_pinned_or_private(shape):
+    pinned = {member.partition("(")[0] for member in members(type(shape))}
+    assert {name for name in dir(shape) if name[0] != "_"} == pinned
+
+
 def public_objects():
     """Each public class and function by name, and each method and property of those classes."""
     modules = [importlib.import_module("fsm_actors" + suffix) for suffix in MODULES]
     values = {name: getattr(module, name) for module in modules for name in module.__all__}
-    values |= {cls.__name__: cls for cls in (Explanation, Answer, WorldSpace)}
+    values |= {cls.__name__: cls for cls in UNEXPORTED}
     for name, value in values.items():
         yield name, value
         if inspect.isclass(value):
@@ -152,14 +148,14 @@ def test_the_reference_has_every_public_name_and_argument():
     words = set(re.findall(r"\w+", " ".join(re.findall(r"`([^`]+)`", reference.replace("```", "")))))
     missing = set()
     for line in surface():
-        if line.startswith("fsm_actors."):
+        if line.startswith("fsm_actors.") or "." in line.partition("(")[0]:
             name, _, arguments = line.partition("(")
             name = name.rpartition(".")[2]
-            if name[0] != "_" and name not in INTERNAL_CONSTRUCTORS:
+            if name not in PROTOCOLS and name != "ChartError":  # whose arguments are pinned, but not meant for users
                 missing |= {name, *re.findall(r"(?:^|, )\**(\w+)", arguments)} - words
         elif line.startswith(("spawn options", "rule words")):
             missing |= set(line.partition(": ")[2].split()) - words
-    assert missing | (set(INTERNAL_CONSTRUCTORS) - words) == set()
+    assert missing == set()
 
 
 def test_every_limit_is_stated():

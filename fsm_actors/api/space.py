@@ -76,6 +76,7 @@ class LayerView:
         self._kernel, self._space, self._name = kernel, space, name
 
     def __getitem__(self, place: tuple[int, int]) -> Any:
+        """Returns the value of a cell. Raises `DataError` for one beyond the edge of a grid that does not wrap."""
         layer = self._space.layers[self._name]
         return layer.cls(layer.values[self._cell(place)])
 

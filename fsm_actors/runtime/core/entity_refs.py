@@ -29,17 +29,21 @@ class EntityRef:
 
     @property
     def name(self) -> str:
+        """The name of its swarm and its `id`, as in "people[3]"."""
         return f"{self._host.name}[{self.id}]"
 
     @property
     def alive(self) -> bool:
+        """Whether the entity is still running."""
         return bool(self._host.alive and (row := self._row()) >= 0 and self._swarm.states(row))
 
     @property
     def states(self) -> list[str]:
+        """The paths of its active leaf states."""
         return self._swarm.states(row) if self._host.alive and (row := self._row()) >= 0 else []
 
     def is_in(self, state: Any, /) -> bool:
+        """Returns whether `state` is active in it."""
         return self.alive and bool(self._swarm._is_in(state, self._row()))
 
     @property
