@@ -107,7 +107,7 @@ def test_a_second_press_stops_a_hook_that_never_returns():
     assert (len(presses), ref.data.n) == (2, 1)
 
 
-def test_another_signals_exception_loses_no_more_than_the_letter_in_hand():
+def test_another_signals_exception_loses_no_more_than_the_message_in_hand():
     def alarm(frame):
         raise TimeoutError
 

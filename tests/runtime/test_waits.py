@@ -34,7 +34,7 @@ async def test_wait_for_looks_only_once_the_mail_sent_so_far_is_handled(mock_clo
         assert world.now == 2
 
 
-async def test_wait_for_sees_a_state_that_the_next_letter_leaves(either):
+async def test_wait_for_sees_a_state_that_the_next_message_leaves(either):
     async def flicker(me):
         await me.sleep(0.002)
         me.send("p", "go")

@@ -70,14 +70,14 @@ class Lockstep:
     def is_over(self) -> bool:
         return self._stage is _Stage.OVER
 
-    def hear(self, shard: int, status: Status) -> None:
+    def note_status(self, shard: int, status: Status) -> None:
         self.statuses[shard] = status
         self.stopping |= status.stopping
         if self._pending is not None and self._pending.number == status.phase:
             self._pending = None
 
     def next(self) -> Phase:
-        """The same until a shard has been heard from about it. The last is a SAVE, with `is_over` true."""
+        """The next phase, which stays the same until a shard reports on it. The last one is a SAVE."""
         while self._pending is None:
             self._advance()
         return self._pending

@@ -152,7 +152,7 @@ class Coordinator:
             lockstep = report.lockstep or lockstep
             self._warn_of_draws(report)
             if report.status:
-                lockstep.hear(shard, report.status)
+                lockstep.note_status(shard, report.status)
             for addressee, parcel in report.parcels.items():
                 parcels.setdefault(addressee, []).append(parcel)
         lockstep.addressed.update(parcels)

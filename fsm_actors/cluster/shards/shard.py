@@ -126,7 +126,7 @@ class Piece:
         lockstep, deadline, streams = order.lockstep, monotonic() + _ALONE, global_streams()
         report = self._run(order.phase, order.parcels)
         while lockstep and report.status and not (report.parcels or report.trouble or report.saved):
-            lockstep.hear(self.index, report.status)
+            lockstep.note_status(self.index, report.status)
             phase = lockstep.next()
             if phase.shards != [self.index] or phase.work is Work.SAVE or monotonic() > deadline:
                 break

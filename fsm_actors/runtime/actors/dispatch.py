@@ -96,7 +96,7 @@ class Dispatcher:
             self._open(actor, self._post.next_held(actor))
 
     def _open(self, actor: Actor, envelope: Envelope) -> None:
-        if actor.preempted and actor.blocked is FREE and actor.alive and self._hear_preemptions(actor, envelope):
+        if actor.preempted and actor.blocked is FREE and actor.alive and self._raise_preemptions(actor, envelope):
             return
         if not actor.alive:
             self._post.dead_letter(actor, envelope)
@@ -121,7 +121,7 @@ class Dispatcher:
         if actor in self._state_waiters:
             self._state_waiters.look(actor)
 
-    def _hear_preemptions(self, actor: Actor, envelope: Envelope) -> bool:
+    def _raise_preemptions(self, actor: Actor, envelope: Envelope) -> bool:
         """Returns whether that has blocked the actor, so that the message must wait after all."""
         if type(control_in(envelope)) is messages.WatchState:  # a mere look must not change the order of a run
             return False
@@ -144,7 +144,7 @@ class Dispatcher:
         match control:
             case messages.Granted():
                 settle.take_grants(actor)
-            case messages.Preempted():  # the actor has heard of it by now, perhaps before a timer
+            case messages.Preempted():  # the actor has been told by now, perhaps before a timer
                 self.reroute(actor)
             case messages.Published():
                 if self._topics.wants(actor, control.name):

@@ -72,9 +72,9 @@ class Topics(Part):
             self._post.put(actor, envelope)
         if self._listeners:
             self._forget_listeners()
-            hearing = dict(entry for pattern in patterns for entry in self._listeners.get(pattern, {}).items())
-            for number in sorted(hearing):
-                if (listener := hearing[number]()) is not None:
+            listeners = dict(entry for pattern in patterns for entry in self._listeners.get(pattern, {}).items())
+            for number in sorted(listeners):
+                if (listener := listeners[number]()) is not None:
                     listener.send_nowait(event)
         if not status.inside:
             status.loop.wake()
