@@ -213,6 +213,8 @@ def migrate(machine: LoadedMachine, moment: int, me: DurableActor) -> None:
         me.clock.now = before  # so that a timer which has been brought forward sees its own moment
     if machine.changed:
         settle.settle(me, RELOAD)
+    elif not me.deferred:
+        me.moved = machine.moved  # or the next event to be deferred would be offered twice
 
 
 def describe_timer(me: DurableActor, timer: Timer) -> Saved:

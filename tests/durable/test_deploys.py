@@ -196,3 +196,13 @@ async def test_the_mail_of_a_new_state_is_sent_once_however_the_actor_is_loaded(
         await together(shop["A"].ask("unheard of"))
         await shop.settle()
         assert (await shop["A"].read()).data.greetings == 1
+
+
+async def test_after_a_mere_rename_a_newly_deferred_event_is_offered_once(database, clock):
+    await store(database, clock, A="open")
+    new, offers = ticket_chart("waiting"), []
+    new["waiting"].on("job", when=lambda: offers.append(1)).defer("job")
+    async with DurableWorld(database, charts=[new], clock=clock, rename_states={"open": "waiting"}) as shop:
+        await shop["A"].send("job")
+        await shop.settle()
+    assert offers == [1]
