@@ -56,7 +56,7 @@ class Run:
         self.world = make_world(scenario.rate, scenario.seed, headless=not live, space=scenario.space, **options)
         self._monitor = monitor_of(self.world)
         self.listed: dict[str, ActorRef[Any]] = {}
-        self.started = self.interrupted = False
+        self._started = self.interrupted = False
         for observer in observers:
             self.world.observe(observer)
         self._populate()
@@ -101,7 +101,7 @@ class Run:
         return None if until is None else self._monitor.tick_at(flicks(until))
 
     @property
-    def reached_end(self) -> bool:
+    def _reached_end(self) -> bool:
         """Whether the world's time has come to `until`."""
         return self.scenario.until is not None and self._monitor.now >= flicks(self.scenario.until) - SLACK
 
@@ -167,7 +167,7 @@ class Run:
         self._monitor.steering.notice_interrupt()
 
     def _goal(self) -> tuple[int, Callable[[], bool]]:
-        self.started = True
+        self._started = True
         until = self.scenario.until
         return NEVER if until is None else flicks(until), lambda: self.interrupted
 

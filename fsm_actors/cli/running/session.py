@@ -214,7 +214,7 @@ class _Session:
 
     def _write(self) -> list[Path]:
         request, series = self.request, self.series
-        if series is None or not self.run.started:
+        if series is None or not self.run._started:
             return []
         history, title = series.history(), f"{request.path}, seed {self.run.scenario.seed}"
         table = request.out and write_table(request.out, *history.table())

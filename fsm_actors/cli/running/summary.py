@@ -53,7 +53,7 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_time: float, spent:
     world, stats = run.world, run.world.stats
     if world.stopped:
         reason = "Ended by world.stop()"
-    elif run.reached_end:
+    elif run._reached_end:
         reason = "Reached the end"
     else:
         reason = "Interrupted" if run.interrupted else "Nothing left to do"
