@@ -19,6 +19,7 @@ from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.run.failures import SWARM_HOST
 from fsm_actors.errors import FsmError, SnapshotError
 from fsm_actors.json_checks import expect, integer
 from fsm_actors.persist.changes import NO_CHANGES, Changes
@@ -26,7 +27,7 @@ from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migration import Migration
 from fsm_actors.persist.saving import outline
 from fsm_actors.persist.world import saving as snapshot
-from fsm_actors.persist.world.decoding import SWARM_HOST, WorldDecoder, read_options
+from fsm_actors.persist.world.decoding import WorldDecoder, read_options
 from fsm_actors.persist.world.encoding import WorldEncoder
 from fsm_actors.persist.world.loading import own_classes, restore_into
 from fsm_actors.persist.world.reloading import reload

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
-from typing import Any, Final
+from typing import Any
 
 from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import compiled
+from fsm_actors.engine.run.failures import SWARM_HOST
 from fsm_actors.errors import SnapshotError, suggest
 from fsm_actors.json_checks import expect, integer
 from fsm_actors.persist.changes import Changes
@@ -26,8 +27,6 @@ from fsm_actors.runtime.core.options import Every, Manual, OnChange, Restart, Se
 from fsm_actors.runtime.kernel import Kernel
 from fsm_actors.runtime.tasks.waits import Reply
 from fsm_actors.runtime.time.agenda import Appointment, Scheduled
-
-SWARM_HOST: Final = "fsm_actors.swarm"
 
 
 class WorldDecoder(Decoder):
