@@ -4,6 +4,8 @@ import asyncio
 import copy
 import gc
 import itertools
+import logging
+import operator
 import random
 import threading
 import tracemalloc
@@ -192,6 +194,16 @@ def test_what_a_callable_leads_to_goes_back(world, kind):
     for _ in range(2):
         world.rewind(mark)
         assert [repr(draw()) for _ in range(3)] == first
+
+
+def test_library_functions_types_and_loggers_are_constants(world):
+    logger = logging.Logger("game")
+    logger.addHandler(logging.StreamHandler())
+    world.shared.held = [np.mean, np.add, str.lower, operator.itemgetter(0), list[int], int | None, ..., logger.info]
+    mark = world.checkpoint()
+    logger.setLevel("ERROR")
+    world.rewind(mark)
+    assert logger.level == logging.ERROR
 
 
 def test_a_variable_that_a_function_only_reads_keeps_its_value(world):

@@ -16,7 +16,7 @@ from enum import Enum
 from itertools import groupby
 from numbers import Number
 from pathlib import PurePath
-from types import FunctionType, ModuleType, NoneType, SimpleNamespace
+from types import EllipsisType, FunctionType, GenericAlias, ModuleType, NoneType, SimpleNamespace, UnionType
 from typing import Any, Final
 from weakref import ref
 
@@ -27,10 +27,11 @@ from fsm_actors.persist.rewinding.accessors import ITEMS, NUMPY_ITEMS, Accessor,
 from fsm_actors.persist.rewinding.callables import BOUND, CALLABLES, rebound
 
 _CONSTANTS: Final = (NoneType, range, slice, Enum, date, time, timedelta, tzinfo, PurePath, re.Pattern, BaseException)
-_NOT_FOLLOWED: Final = (type, ModuleType, ref, Context)
+_NOT_FOLLOWED: Final = (type, GenericAlias, UnionType, EllipsisType, ModuleType, ref, Context)
 _CONSTANTS_BY_NAME: Final = {
     *("uuid.UUID", "fractions.Fraction", "operator.attrgetter", "operator.itemgetter"),
-    *("numpy.generic", "numpy.dtype", "numpy.ufunc"),
+    *("numpy.generic", "numpy.dtype", "numpy.ufunc", "numpy._ArrayFunctionDispatcher"),
+    "logging.Logger",  # which leads to all loggers of the process, and to their files
 }
 _COMPILED_FUNCTIONS: Final = ("method_descriptor", "wrapper_descriptor", "cython_function_or_method")
 _SCALARS: Final = (Number, str, bytes)  # which hold nothing, unless a subclass gives them attributes
