@@ -14,11 +14,6 @@ from fsm_actors.store import Diverged, Replay, record, resume
 pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning")
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "run.db"
-
-
 def order(fee=1, paid="paid", total="total", ships_after=60):
     chart = Chart("order", {total: 0, "shipped_at": 0.0})
     chart.state("new").on("pay", to=paid, do=f"{total} += 100 + {fee}")

@@ -32,18 +32,6 @@ def start(old, *events, seconds=0, **options):
     return world
 
 
-@pytest.fixture(params=["reload", "restore"])
-def change(request):
-    def reload(world, new):
-        world.reload(new)
-        return world
-
-    def restore(world, new):
-        return World.restore(world.snapshot(), [new], headless=True, fallback=True)
-
-    return {"reload": reload, "restore": restore}[request.param]
-
-
 def seconds_until(world, state):
     began = world.now
     world.step(seconds=100, until=lambda world: world["unit"].is_in(state))

@@ -14,11 +14,6 @@ from fsm_actors.store import Diverged, Replay, record, resume
 pytestmark = pytest.mark.filterwarnings("error::fsm_actors.errors.FsmWarning")
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "run.db"
-
-
 async def turns(count):
     for _ in range(count):
         await anyio.lowlevel.checkpoint()

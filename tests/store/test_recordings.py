@@ -17,11 +17,6 @@ from tests.kept import seeded as worlds
 KEPT = Path(__file__).parents[1] / "kept/67800e2/keeper-recording.db"
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "run.db"
-
-
 @pytest.mark.parametrize("seed", range(6))
 def test_a_replay_shows_every_tick_back_and_forth(path, seed, monkeypatch):
     if seed % 2:  # so that seeks start from snapshots in memory too

@@ -19,18 +19,6 @@ def chart(states, data=None):
     return Chart.from_dict({"chart": "unit", "data": data or {}, "states": states})
 
 
-@pytest.fixture(params=["reload", "restore"])
-def change(request):
-    def reload(world, new, **renames):
-        world.reload(new, **renames)
-        return world
-
-    def restore(world, new, **renames):
-        return World.restore(world.snapshot(), [new], headless=True, fallback=True, **renames)
-
-    return {"reload": reload, "restore": restore}[request.param]
-
-
 def test_states_fields_timers_mail_and_spawn_data_follow_their_renames(change):
     def version(paid, done, total):
         timers = {"5s": {"to": done, "do": f"{total} += 1"}} if paid == "paid" else {"7s": done}
@@ -101,7 +89,7 @@ def test_each_cause_gives_one_warning_with_the_number_of_actors(change):
     world.step()
     with pytest.warns(FsmWarning) as caught:
         change(world, chart({"a": {}}, {"kind": 0}))
-    assert {warning.filename for warning in caught} == {__file__}
+    assert {warning.filename for warning in caught} == {change.__code__.co_filename}
     causes = [
         ("the field 'gone' is gone", 5),
         ("the field 'kind' no longer takes", 5),
