@@ -155,6 +155,18 @@ async def test_mail_that_has_waited_leads_to_the_tick_that_shows_its_send(tmp_pa
             assert (await ask("visit", actor=0, step=taken["place"], sent=True))["status"]["heading"] == 11
 
 
+async def test_a_sender_that_has_finished_is_opened_at_its_last_step(tmp_path):
+    world, target, arrow = World(headless=True, rate=1), Chart("target"), Chart("arrow")
+    arrow.state("flying").after(1, to=arrow.state("spent", final=True), do=lambda me: me.send("target", "hit"))
+    world.spawn(target, "target"), world.spawn(arrow)
+    with record(world, tmp_path / "shot.db"):
+        world.step(2)
+    with replayed(tmp_path / "shot.db", target, arrow) as controls:
+        async with inspected(controls) as ask:
+            hit = (await life(ask, 0))["rows"][-1]
+            assert (await life(ask, hit["sender_id"]))["rows"][hit["sender_step"]]["cause"] == "after 1s"
+
+
 async def test_two_pages_both_get_their_lives(tmp_path, monkeypatch):
     monkeypatch.setattr(background_replay, "_UNASKED", 0)
     with replayed(recorded_patrol(tmp_path)) as controls:

@@ -59,7 +59,8 @@ async def test_the_time_in_which_it_was_not_watched_is_marked(monkeypatch):
         world["guard-0"].stop()
         world.step()
         for _ in range(2):
-            assert await steps(ask, "kind", "times") == [("step", 1), ("gap", 1), ("step", 1), ("gap", 1)]
+            shown = await steps(ask, "kind", "time")
+            assert shown == [("step", 0.5), ("gap", 21.5), ("step", 21.5), ("gap", 21.5), ("life", 21.5)]
             world.step()
         assert (await ask("view", actor=0))["actor"]["steps_from"] == 0.5
 

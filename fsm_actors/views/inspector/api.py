@@ -130,13 +130,11 @@ class Api:
 
     def _details(self, actor: Actor, member: int | None) -> Answer | None:
         if swarm_in(actor.ref) is None:
-            shown = actors.details(self._following.follow(actor)) if member is None else None
+            if member is not None:
+                return None
             end = self._end_of(actor.number)
-            return shown and {
-                **shown,
-                "failed_in": self._failures.states_of(actor),
-                "ended_at": end and end.time / SECOND,
-            }
+            shown = actors.details(self._following.follow(actor, end.time if end else None))
+            return {**shown, "failed_in": self._failures.states_of(actor), "ended_at": end and end.time / SECOND}
         from fsm_actors.views.inspector import members
 
         if member is None:

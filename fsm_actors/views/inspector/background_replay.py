@@ -158,7 +158,7 @@ class BackgroundReplay(Narrator):
             return {**source, "sent": sent}
         traced = self._traced.get(sender.name) if source else None
         life = self._lives.get(traced.number) if traced and traced.ref is sender and traced is not actor else None
-        return {**source, "sender_step": life.length - 1} if life and life.length and not life.remark else source
+        return {**source, "sender_step": life.latest_step} if life and not life.remark else source
 
     def followed(self, name: str) -> Actor | None:
         actor = self._traced.get(name)

@@ -15,8 +15,12 @@ from fsm_actors.views.inspector.previews import label
 
 
 class End(NamedTuple):
-    actor: Actor
+    ref: ActorRef[Any]
     time: int
+
+    @property
+    def actor(self) -> Actor:
+        return actor_of(self.ref)
 
     def is_past_in(self, monitor: Monitor) -> bool:
         """Whether it has happened in that world, which may be another replay or may have been rewound since."""
@@ -32,7 +36,7 @@ class EndedActors(Observer):
     def on_stop(self, ref: ActorRef[Any]) -> None:
         if ref.reason != "shutdown":
             actor = actor_of(ref)
-            self.by_number[actor.number] = End(actor, actor.clock.now)
+            self.by_number[actor.number] = End(ref, actor.clock.now)
             self.by_number.move_to_end(actor.number)
             if len(self.by_number) > self._most:
                 self.by_number.popitem(last=False)
@@ -40,7 +44,7 @@ class EndedActors(Observer):
     def keep_past(self, monitor: Monitor) -> None:
         """After a jump in time, it forgets the ends that were undone, and those that would keep an old world alive."""
         for number, end in list(self.by_number.items()):
-            if monitor_of(end.actor.ref).world is not monitor.world or not end.is_past_in(monitor):
+            if monitor_of(end.ref).world is not monitor.world or not end.is_past_in(monitor):
                 del self.by_number[number]
 
 

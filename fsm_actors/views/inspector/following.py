@@ -18,6 +18,7 @@ from fsm_actors.engine.clock import SECOND
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.controls import Controls
+from fsm_actors.views.inspector.ended import how_it_ended
 from fsm_actors.views.inspector.steps import Narrator, TakenStep, Words
 
 PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked
@@ -68,9 +69,9 @@ class Trail:
         """It stays the same only while nothing can have happened to the actor."""
         return self.monitor.now, self.monitor.delivered, self.actor.alive
 
-    def take_up(self) -> None:
+    def take_up(self, until: int | None = None) -> None:
         """As the tracing begins or goes on, marks the time in which steps may have been missed."""
-        now = self.monitor.now
+        now = self.monitor.now if until is None else until
         if self.began is None:
             self.began = now
         elif self.left is not None and self.left != self.progress():
@@ -95,7 +96,7 @@ class Following(Narrator):
         place = bisect_left(actors, number, key=attrgetter("number"))
         return actors[place] if place < len(actors) and actors[place].number == number else None
 
-    def follow(self, actor: Actor) -> Trail:
+    def follow(self, actor: Actor, ended_at: int | None = None) -> Trail:
         known = self._trails.pop(actor.number, None)
         trail = self._trails[actor.number] = known or Trail(actor, self._controls.monitor)
         if len(self._trails) > _ACTORS:
@@ -103,7 +104,9 @@ class Following(Narrator):
         if not actor.alive:
             self._release(trail)
             if trail.left is not None and trail.left[2]:  # it ended while no one looked
-                trail.take_up()
+                trail.take_up(ended_at)
+                if ended_at is not None:
+                    trail.add(Entry(ended_at, ended_at, {"kind": "life", "cause": how_it_ended(actor)}))
             return trail
         trail.take_up()
         if (namesake := self._traced.get(actor.name, trail)) is not trail:

@@ -51,6 +51,7 @@ class Life:
         self.until = 0  # the time up to which it is known
         self.complete = False
         self.remark = ""  # why steps are missing
+        self.latest_step: int | None = None  # leaving out the lines that only report, such as that of its end
         self._finished = False  # whether it has ended in a final state
         self._entries: list[Entry] = []
         self._mail = Lane({"mail": None})
@@ -71,6 +72,8 @@ class Life:
         self.name, self.until = self.name or name_label(actor.name), time
         sent, sender_step = words.pop("sent", None), words.pop("sender_step", None)
         self._entries.append(Entry(time, tick, self._words.setdefault(tuple(words.items()), words), sent, sender_step))
+        if words["kind"] == "step":
+            self.latest_step = step
         if words.get("sender") and not words.get("follows"):
             self._mail.add(step, None)
         if actor.finished and actor.outcome:  # its lanes stay in the final state
