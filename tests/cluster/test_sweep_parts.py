@@ -154,14 +154,14 @@ RANGES = "params: {r0: 1.0, n: 1, wait: 5s}"
     ],
 )
 def test_a_range_includes_its_end_and_text_is_no_range(option, values):
-    plan = Grid(program("", RANGES), values_from([option]), 1)
+    plan = Grid(program("def setup(world, r0, n, wait): pass", RANGES), values_from([option]), 1)
     assert [value for case in plan.cases() for value in case.values.values()] == values
 
 
 @pytest.mark.parametrize("option", ["r0=1:3:0", "r0=3:1:1", "r0=1:0.5:3", "r0=0:1:1e-9", "rate=0,1", "timing=fast"])
 def test_a_bad_range_or_setting_is_refused(option):
     with pytest.raises(UsageError, match=option[:4]):
-        Grid(program("", RANGES), values_from([option]), 1)
+        Grid(program("def setup(world, r0, n, wait): pass", RANGES), values_from([option]), 1)
 
 
 def test_a_function_that_cannot_run_is_refused_before_any_worker_starts():
