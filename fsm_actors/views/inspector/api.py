@@ -139,8 +139,8 @@ class Api:
 
         if member is None:
             return actors.details(self._following.follow(actor)) | members.of_swarm(actor)
-        shown = members.of_member(actor, member)
-        return shown and actors.blank() | shown
+        own = members.of_member(actor, member)
+        return own and actors.blank() | own
 
     def _status(self) -> Answer:
         controls = self._controls
