@@ -7,20 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from datetime import datetime, time, timedelta, tzinfo
 from enum import Enum
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    Generic,
-    Literal,
-    ParamSpec,
-    Self,
-    TypeAlias,
-    TypedDict,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from fsm_actors import limits
 from fsm_actors.api.context import Context
@@ -59,9 +46,8 @@ from fsm_actors.chart.spec import (
 from fsm_actors.errors import ChartError, UsageError, Where
 
 if TYPE_CHECKING:
-    from fsm_actors.api.signatures import Asks, Decorator, Hook, OtherGuard, ReplyDecorator
+    from fsm_actors.api.signatures import Asks, Decorator, EventGuard, Guard, Hook, OtherGuard, P, ReplyDecorator
 
-P = ParamSpec("P")
 E = TypeVar("E")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any] | str)
@@ -228,20 +214,10 @@ class State(StateHandle[D]):
         **rule: Unpack[UnguardedWords[D]],
     ) -> Self: ...
     @overload
-    def on(
-        self,
-        event: type[T],
-        *,
-        when: Callable[Concatenate[Context[D], T, P], object],
-        **rule: Unpack[UnguardedWords[D]],
-    ) -> Self: ...
+    def on(self, event: type[T], *, when: EventGuard[Context[D], T, P], **rule: Unpack[UnguardedWords[D]]) -> Self: ...
     @overload
     def on(  # type: ignore[overload-cannot-match]  # it does match a lambda that has more parameters
-        self,
-        event: str | Enum | Iterable[EventName],
-        *,
-        when: Callable[Concatenate[Context[D], P], object],
-        **rule: Unpack[UnguardedWords[D]],
+        self, event: str | Enum | Iterable[EventName], *, when: Guard[Context[D], P], **rule: Unpack[UnguardedWords[D]]
     ) -> Self: ...
     @overload
     def on(

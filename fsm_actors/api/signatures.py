@@ -49,6 +49,8 @@ class TakesMeAndDefaults(Protocol[C_contra]):
     def __call__(self, me: C_contra, first: Any = ..., /) -> object: ...
 
 
+Guard: TypeAlias = Callable[Concatenate[C, P], object]
+EventGuard: TypeAlias = Callable[Concatenate[C, A, P], object]
 OtherGuard: TypeAlias = str | TakesNothing[object] | TakesMeAndDefaults[C]
 
 

@@ -33,9 +33,8 @@ class _Loop(HappyPathWriter):
         busy = {node for node in program.model.nodes if "update" in node.hooks}
         busy.update(*(route.rules for route in routes), [root] * program.has_paused_hooks)
         size = self._updates.size(root) + sum(len(rules) for route in routes for rules in route.rules.values())
-        timers = [
-            f"if me.alarm is {self.name(RINGING, 'RINGING')} and not me.begin_turn(): continue"
-        ] * program.checks_alarms
+        alarm = f"if me.alarm is {self.name(RINGING, 'RINGING')} and not me.begin_turn(): continue"
+        timers = [alarm] * program.checks_alarms
         general = self.run(ticking.turn_each, "(me,)", "dt"), "continue"
         with self.block("for me in entities:"), self.handled("resume(me, dt)"):
             if not program.has_turns:

@@ -269,11 +269,8 @@ class Search:
         return writer.compile()
 
     def _firing(self, rule: Rule) -> Function:
-        writer, route, node = (
-            Writer(self._program, f"{self._route.title} fires in {rule.node.label}"),
-            self._route,
-            rule.node,
-        )
+        route, node = self._route, rule.node
+        writer = Writer(self._program, f"{route.title} fires in {node.label}")
         writer.add("if me.work is not None and me.work.fatal: return None")
         if not self._walks:
             writer.add(f"return {writer.run(choose.choose_after, 'me', route, (rule,), 'raw')}")

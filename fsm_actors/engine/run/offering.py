@@ -10,11 +10,7 @@ from fsm_actors.engine.observers import ON_DELAY
 from fsm_actors.engine.run.choose import offer_inside
 from fsm_actors.engine.run.deferred import backlog_of
 from fsm_actors.engine.run.entity import Entity
-from fsm_actors.engine.run.records import (
-    KEPT,
-    Envelope,
-    Inputs,
-)
+from fsm_actors.engine.run.records import KEPT, Envelope, Inputs
 from fsm_actors.errors import MailboxFull
 
 

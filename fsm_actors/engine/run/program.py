@@ -62,18 +62,8 @@ class Route(Lazy[int, Function]):
     """The rules of one trigger. `route.table[me.at[route.slot]](me, event)` chooses among them and takes the step."""
 
     __slots__ = (
-        "program",
-        "title",
-        "rules",
-        "slots",
-        "slot",
-        "chains",
-        "alone",
-        "together",
-        "leaves_in",
-        "alike",
-        "table",
-        "event_class",
+        *("program", "title", "rules", "slots", "slot", "chains"),
+        *("alone", "together", "leaves_in", "alike", "table", "event_class"),
     )
 
     def __init__(self, program: Program, title: str, rules: Iterable[Rule]) -> None:
