@@ -117,6 +117,15 @@ async def test_shapes_stay_when_a_chart_dies_out_and_no_two_states_share_a_colou
         await expect(page.locator(".row")).to_have_text(["bobworking", "wolffinished in gone", "annfinished in dead"])
 
 
+async def test_a_state_that_is_named_for_a_colour_has_it_on_the_map_and_in_the_graph(page):
+    world = World(headless=True)
+    world.spawn(Chart.from_dict({"chart": "light", "data": {"x": 0, "y": 0}, "states": {"red": {}}}))
+    async with inspect(world) as url:
+        await page.goto(url)
+        for legend in "#map-legend", "#graphs":
+            await expect(page.locator(f"{legend} i")).to_have_css("background-color", "rgb(229, 72, 77)")
+
+
 async def test_an_error_names_the_line_of_python_that_raised_it(page):
     with pytest.raises(ZeroDivisionError):
         async with inspect(hunt()) as url:

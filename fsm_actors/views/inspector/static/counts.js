@@ -51,7 +51,7 @@ export function counts(page) {
       bands.forEach(([bottoms, tops], number) => {
         context.beginPath();
         trace(tops, corners);
-        context.fillStyle = context.strokeStyle = colourOf(graph.series[number][3]);
+        context.fillStyle = context.strokeStyle = colourOf(graph.series[number][3], graph.series[number][1]);
         context.lineWidth = 2;
         if (!graph.stacked) return context.stroke();
         trace(bottoms, [...corners].reverse());
@@ -84,7 +84,7 @@ export function counts(page) {
   }
 
   function entry([column, name, caption, colour]) {
-    const button = link(() => page.narrow({ column, caption }), swatch(colourOf(colour)), name, h("b"));
+    const button = link(() => page.narrow({ column, caption }), swatch(colourOf(colour, name)), name, h("b"));
     button.title = `List those in ${caption}`;
     return button;
   }

@@ -77,7 +77,9 @@ const PALETTE = [
   "#4c8dd6", "#f0a23b", "#e15b64", "#47b39c", "#9b7bd4", "#8db84a", "#e585b8",
   "#b08260", "#4fc3e0", "#d9c441", "#5f6fc9", "#e87a45", "#3f8f5f", "#b65c9e",
 ];
-export const colourOf = (number) => (number < 0 ? "#98a2b0" : PALETTE[number % PALETTE.length]);
+const NAMED = new Map(Object.entries({ red: "#e5484d", blue: "#3b82f6", green: "#30a46c", yellow: "#d9b821", orange: "#f08c2e", purple: "#9b6bdf" }));
+/** A team or a state that is called "red" is drawn in red. */
+export const colourOf = (number, name) => NAMED.get(name) ?? (number < 0 ? "#98a2b0" : PALETTE[number % PALETTE.length]);
 export const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 const wholeNumbers = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });

@@ -41,9 +41,9 @@ export function lanes({ go, hop, changed }) {
       const left = Math.max(across(time), -1), right = Math.min(across(bands[place + 1]?.[0] ?? (life.complete ? Infinity : life.until)), axis.clientWidth);
       const width = Math.max(right - left, GRAIN), crowded = changes > 2 && width < 3 * GRAIN;
       if (state === null && !crowded) return;
-      context.fillStyle = colourOf(crowded ? -1 : life.states[state][2]);
+      const [name, , colour] = crowded ? ["", "", -1] : life.states[state];
+      context.fillStyle = colourOf(colour, name);
       context.fillRect(left, 0, crowded ? width : width - 1, height);
-      const name = crowded ? "" : life.states[state][0];
       context.fillStyle = "#10151c";
       if (context.measureText(name).width + 7 < width) context.fillText(name, left + 4, height / 2 + 4);
     });

@@ -17,7 +17,6 @@ const SHAPES = [
   "M-1.1 0a1.1 1.1 0 1 0 2.2 0a1.1 1.1 0 1 0-2.2 0M-.6 0a.6 .6 0 1 1 1.2 0a.6 .6 0 1 1-1.2 0", // ring
   "M-.3-1.2h.6v.9h.9v.6h-.9v.9h-.6v-.9h-.9v-.6h.9z", // plus
 ];
-const NAMED = new Map(Object.entries({ red: "#e5484d", blue: "#3b82f6", green: "#30a46c", yellow: "#d9b821", orange: "#f08c2e", purple: "#9b6bdf" }));
 const CROWD = 4000; // with more points than this in sight, shapes could not be told apart
 const COATS = 37; // a crowd is painted a part of each class at a time, or the last class would hide the others
 const NO_LAYER = "-";
@@ -155,7 +154,7 @@ export function map(page) {
     $("layers").hidden = !layers.length;
     fill($("layer"), [...layers, NO_LAYER], (name) => new Option(name === NO_LAYER ? "none" : name, name));
     if (document.activeElement !== $("layer")) $("layer").value = layer?.name ?? NO_LAYER;
-    const inks = layer?.classes?.map((name) => NAMED.get(name) ?? colourOf(13 - (numberOf(layer.name, name) % 14)));
+    const inks = layer?.classes?.map((name) => colourOf(13 - (numberOf(layer.name, name) % 14), name));
     picture = layer ? paint(layer, inks) : null;
     const classes = layer?.classes?.map((name, place) => [name, `${inks[place]}60`]).sort() ?? [];
     const keys = [...classes, ...(layer?.others ? [["others", colourOf(-1)]] : [])];
@@ -185,7 +184,7 @@ export function map(page) {
     if (!found || !hasGraph(found.space?.key)) return draw(fill($("map-legend"), []));
     const { colour, shape, space } = found, xs = unpack(found.xs, Float64Array), ys = unpack(found.ys, Float64Array);
     const [across, down] = graph || space?.kind === "grid" ? spread(xs, ys, onMap, graph ? graph.spacing / 6 : 0.35) : [xs, ys];
-    const inks = colour.legend.map(([name, number]) => NAMED.get(name) ?? colourOf(number));
+    const inks = colour.legend.map(([name, number]) => colourOf(number, name));
     const outlines = shape.legend.map(([, , , number]) => SHAPES[number % SHAPES.length]);
     points = {
       ids: unpack(found.ids, Uint32Array), members: unpack(found.members, Float64Array), xs, ys, across, down, alone: across.every(Number.isInteger),
