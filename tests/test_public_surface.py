@@ -183,6 +183,7 @@ def test_a_headless_run_loads_no_other_package():
     assert done.stdout.split() == ["fsm_actors"], done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("package", "extra", "use"),
     [

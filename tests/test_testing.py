@@ -110,6 +110,7 @@ async def test_fails(world):
 """
 
 
+@pytest.mark.slow
 def test_a_users_project_needs_one_line_and_sees_an_actors_error_as_the_tests_failure(tmp_path):
     (tmp_path / "conftest.py").write_text("from fsm_actors.testing import world\n")
     (tmp_path / "test_it.py").write_text(USERS_TESTS)

@@ -146,6 +146,7 @@ def changed(doc, path, value):
     return doc
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "docs", "load"),
     [

@@ -99,6 +99,7 @@ def mutant(chance):
     return text
 
 
+@pytest.mark.slow
 def test_the_two_parsers_agree(monkeypatch):
     chance = random.Random(1)
     texts = [SAMPLE, *(mutant(chance) for _ in range(400))]

@@ -193,6 +193,7 @@ def test_a_file_that_cannot_be_read_gets_one_line(spoil, words):
         assert words in line and "run.db" in line
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("old", "new"), [("do: step", "do: n += 7"), ("x: 0.0", "x: 0.0, added: 1"), ("2s:", "3s:")])
 def test_a_run_that_is_resumed_with_an_edited_chart_can_be_replayed_whole(old, new):
     first, unedited = run("--record", "run.db"), run("--until", "30s")

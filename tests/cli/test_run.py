@@ -206,6 +206,7 @@ def test_a_signal_ends_the_run_in_good_order(run, flags, number):
     assert 1 <= json.loads(stdout)["tick"] == int(rows()[-1]["tick"])
 
 
+@pytest.mark.slow
 @posix
 def test_a_terminal_gets_a_progress_bar_and_ctrl_c_awaits_no_tick(run):
     Path("scenario.yaml").write_text(SCENARIO.replace("rate: 10", "rate: 0.001"))

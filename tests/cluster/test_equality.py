@@ -43,6 +43,7 @@ def test_a_random_world_is_the_same_on_any_shards(seed):
         assert list(result["actors"]) == list(expected["actors"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(100, 100 + scaled(3)))
 def test_a_random_world_goes_on_from_its_checkpoints(seed):
     scenario = world(seed).vary(until=None if seed % 2 else 3)

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -99,6 +100,7 @@ def test_generated_code_equals_the_general_path(seed):
         assert generated == general
 
 
+@pytest.mark.slow
 @for_random_charts
 def test_rules_that_leaves_share_equal_those_written_into_each(seed):
     tree, calls = grow(seed), inputs(seed)
@@ -189,6 +191,7 @@ def test_an_actor_equals_a_machine(seed):
     assert_actor_equals_machine(grow(seed), seed)
 
 
+@pytest.mark.slow
 @for_random_charts
 def test_the_generated_turn_loop_equals_the_general_ticks_of_a_machine(seed):
     for variant in (seed, seed + 1):

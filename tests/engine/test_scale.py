@@ -6,6 +6,8 @@ import sys
 import tracemalloc
 from functools import partial
 
+import pytest
+
 from fsm_actors import Chart, Machine
 from fsm_actors.chart.spec import StateSpec
 from fsm_actors.engine.__main__ import listing
@@ -68,6 +70,7 @@ def test_an_event_makes_as_many_calls_among_thirty_regions_as_among_two():
     assert calls(30) == calls(2) == 2  # `send`, and one generated function
 
 
+@pytest.mark.slow
 def test_endless_event_names_do_not_grow_the_tables():
     chart = Chart("any", {"n": 0})
     chart.state("a").on("user.*", do="n += 1")

@@ -54,6 +54,7 @@ def counting(calls, function):
     return counted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_generated_turns_equal_the_general_ones(layout, caplog):
     caplog.set_level("CRITICAL", "fsm_actors")  # writing out each planned error would take half of the time

@@ -26,6 +26,7 @@ def run(length, gateway, **options):
     return anyio.run(partial(fleet.run, length, gateway, **options))
 
 
+@pytest.mark.slow
 def test_the_command_simulates_a_day():
     out = subprocess.run([sys.executable, PATH, "--devices", "5"], capture_output=True, text=True, check=True)
     counts = {line[:15].strip(): int(line[15:].replace(",", "")) for line in out.stdout.splitlines()}

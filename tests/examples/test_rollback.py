@@ -1,7 +1,10 @@
 import runpy
 from pathlib import Path
 
+import pytest
 
+
+@pytest.mark.slow
 def test_both_peers_end_as_a_game_with_no_lag_does():
     play = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "rollback.py"))["play"]
     late, prompt = play(), play(most_lag=0)["left"]

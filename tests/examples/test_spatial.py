@@ -104,6 +104,7 @@ def test_guards_notice_only_a_thief_in_a_hurry(start, pace, outcome, events):
     assert (thief.outcome, noticed) == (outcome, events)
 
 
+@pytest.mark.slow
 def test_the_pictures_can_be_drawn_again(tmp_path):
     pytest.importorskip("networkx")
     runpy.run_path(str(EXAMPLES / "pictures.py"))["main"](tmp_path, "stealth")

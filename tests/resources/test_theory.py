@@ -40,6 +40,7 @@ def erlang_b(servers, load):
     return load**servers / factorial(servers) / sum(load**k / factorial(k) for k in range(servers + 1))
 
 
+@pytest.mark.slow
 def test_erlang_c_and_littles_law():
     servers, load, seconds = 4, 2.4, 10_000
     server, _ = run_queue(servers, load, seconds)
@@ -83,6 +84,7 @@ def test_the_rate_makes_no_difference():
     assert others == [first, first] and len(first[-1]) > 500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("others", ["wait", "renege", "are paused", "hold"])
 def test_a_job_costs_the_same_behind_few_or_many(others):
     job = Chart("job", {"rank": 0})

@@ -72,6 +72,7 @@ def test_a_recording_can_start_after_a_grant_has_cancelled_a_task_that_never_beg
         assert replay.seek(from_start=True).digest() == digest
 
 
+@pytest.mark.slow
 def test_the_machine_shop_agrees_with_the_machine_repair_model():
     shop = SimpleNamespace(**runpy.run_path(str(EXAMPLES / "machine_shop.py")))
     assert shop.theory()["chores done"] == pytest.approx(0.4845 * 252, rel=1e-3)  # the idle share is Erlang B(6, 10)

@@ -51,6 +51,7 @@ def racer(way):
     return chart
 
 
+@pytest.mark.slow
 @pytest.mark.anyio
 @TIMINGS
 @pytest.mark.parametrize("way", ["turns", "timers", "rounds", "delayed mail", "wake-ups"])

@@ -294,6 +294,7 @@ class Watcher(Observer):
         """Turns off the fast-forward, and makes actors use their traced code."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("activation", ["ordered", "random"])
 @pytest.mark.parametrize("seed", range(8))
 def test_a_model_without_polls_or_updates_is_the_same_at_any_rate(seed, activation, tmp_path):

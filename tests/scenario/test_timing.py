@@ -37,6 +37,7 @@ def test_events_and_the_end_are_exact_at_any_rate(scenario, rate, activation):
     assert result["actors"]["p"] == {"states": ["running"], "data": {"seen": TIMES[:-1], "rounds": 21}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pause", ["0.0137", "0.3", "1", "1.2345"])
 @pytest.mark.parametrize("rate", [1, 60])
 def test_an_exact_run_is_the_same_when_it_is_resumed_and_replayed(scenario, rate, pause):

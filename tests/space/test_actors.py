@@ -372,6 +372,7 @@ def test_a_recording_replays_writes_to_layers(tmp_path):
         assert replay.seek(3)["it-0"].data.n == actor.data.n == 10
 
 
+@pytest.mark.slow
 def test_the_commands_know_the_words_of_space(tmp_path):
     path = tmp_path / "goat.yaml"
     path.write_text("data: {x: 0, y: 0, n: 0}\nstates: {a: {sense: 3, update: 'cell.food += 2; n = cell.food'}}")

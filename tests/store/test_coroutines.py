@@ -40,6 +40,7 @@ def gatherer(with_group):
     return chart
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("backend", "with_group"), [("asyncio", False), ("asyncio", True), ("trio", True)])
 def test_input_and_the_end_may_come_in_any_turn_of_the_loop_while_calls_are_gathered(path, backend, with_group):
     chart, ends = gatherer(with_group), set()

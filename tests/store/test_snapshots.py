@@ -39,6 +39,7 @@ def test_a_machine_that_is_restored_after_each_call_runs_as_the_unbroken_one(see
         assert (machines[0].stacks, machines[0].data) == (machines[1].stacks, machines[1].data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(1, 9))
 def test_a_machine_goes_on_under_a_chart_that_has_never_run(seed):
     tree, log, expected = (grown.grow_polled if seed % 2 else grown.grow)(seed), [], []
@@ -271,6 +272,7 @@ def damage(saved, rng):
     return saved
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::fsm_actors.errors.FsmWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_a_damaged_snapshot_gives_a_snapshot_error_or_a_sound_world(seed):

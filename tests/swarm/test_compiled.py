@@ -22,7 +22,7 @@ from tests.swarm.charts import attempt
 from tests.swarm.test_expressions import FLOATS, INTS
 from tests.swarm.test_space_search import RADII, SHAPES, scatter
 
-pytestmark = pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")]
 
 
 @pytest.fixture
@@ -335,13 +335,9 @@ a = max((o.distance + 3 * o.dx for o in nearby(far)), default=-1); b = min((o.dy
 x -= event.step
 """
 COUNTED = "x += event.step; n = sum(o.tag for o in nearby(far)); x -= event.step"
-QUICK = ("torus", "grid")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in SHAPES if name != "network"],
-)
+@pytest.mark.parametrize("name", [name for name in SHAPES if name != "network"])
 def test_a_search_finds_what_numpy_finds(name, work, monkeypatch):
     """Each has a bit of its own, so a sum tells exactly who was found."""
     shape, dice, found = SHAPES[name], random.Random(1), 0

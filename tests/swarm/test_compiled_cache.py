@@ -96,6 +96,7 @@ def counted(text):
     return swarm.data.n.tolist(), swarm.uncompiled()
 
 
+@pytest.mark.slow
 def test_it_runs_where_nothing_can_be_written(folder):
     folder.parent.write_text("a file in the folder's place stops the superuser too")
     assert counted("n = ~(n | 6) & 13") == ([8, 8], [])

@@ -20,6 +20,7 @@ def test_random_charts_run_as_their_machines_do(block, monkeypatch):
         assert all(met[what] for what in ("frames", "finished", "StackOverflow", "ZeroDivisionError", "DataError")), met
 
 
+@pytest.mark.slow
 def test_they_do_with_exact_timing_and_from_given_states(monkeypatch):
     monkeypatch.setattr(rows, "BLOCK", 4)
     met = sum((compare(seed, size=6, timing="exact", scattered=seed % 2) for seed in range(40, 48)), Counter())

@@ -52,6 +52,7 @@ def told(error):
 # Beside actors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [0, 6, 12])
 def test_random_charts_end_the_same_as_swarms_and_as_actors(first, monkeypatch):
     if first == 12:
@@ -187,6 +188,7 @@ def test_endless_tries_are_a_livelock():
         world.step()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capacity", [None, 1, 2])
 @pytest.mark.parametrize("wrap", [False, True])
 @pytest.mark.parametrize("radius", [1, 2, "inf"])

@@ -89,6 +89,7 @@ def listed(parts, size):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_search_finds_what_a_look_at_every_pair_finds(name, monkeypatch):
     monkeypatch.setattr(search, "_CROWDED", 8)

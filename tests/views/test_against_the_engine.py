@@ -79,6 +79,7 @@ class Steps(Observer):
         self.steps.append(step)
 
 
+@pytest.mark.slow
 def test_what_lint_rules_out_never_happens():
     seen = Counter()
     for chart, dice in charts(scaled(40)):

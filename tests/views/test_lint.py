@@ -246,6 +246,7 @@ def regions(size):
     return chart
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [ring, regions])
 def test_ten_times_the_states_cost_ten_times_the_work(make):
     large, small = model_of(make(600)), model_of(make(60))

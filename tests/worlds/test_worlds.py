@@ -1,4 +1,4 @@
-"""Random worlds come to the same state however they are run. For more: `pytest tests/worlds --seeds 1000`."""
+"""Random worlds come to the same state however they are run. For more: `pytest tests/worlds -m slow --seeds 99`."""
 
 import json
 import logging
@@ -15,8 +15,10 @@ from tests.worlds import ways
 from tests.worlds.features import FEATURES
 from tests.worlds.plan import Plan
 
-SEEDS = 5
-ENOUGH_FOR_AVERAGES = 20
+pytestmark = pytest.mark.slow
+
+SEEDS = 20
+ENOUGH_FOR_AVERAGES = 20  # a run with fewer seeds checks no floors
 
 # The least number of comparisons of each kind, on average for each world. Each is about half of what is usual.
 FLOORS = {

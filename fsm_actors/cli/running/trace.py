@@ -35,9 +35,7 @@ class TracePrinter(Observer):
         if left or reached:
             effect = f"{', '.join(left)} -> {', '.join(reached)}".strip()
         else:
-            effect = (
-                f"{'deferred by' if rule and rule.move == 'defer' else 'in'} {(rule and rule.state) or 'the chart'}"
-            )
+            effect = f"in {(rule and rule.state) or 'the chart'}"
         self._line(step.actor, cause, effect)
 
     def on_unhandled(self, actor: str, event: Any) -> None:
