@@ -27,18 +27,18 @@ TOWNS = Path(__file__).parents[1] / "examples" / "towns" / "scenario.yaml"
 RUNS = 20
 SHARDED_SECONDS = 12  # of the unsharded run
 TICKS = 500
-LETTERS = 1000
+MESSAGES = 1000
 TALKERS = {
-    "scenario.yaml": b"rate: 1\npython: rules.py\nparams: {letters: 0}",
+    "scenario.yaml": b"rate: 1\npython: rules.py\nparams: {messages: 0}",
     "rules.py": b"""
 from fsm_actors import Chart
 
 talker = Chart("talker")
 talker.on("hello", do=lambda me: None)
-talker.on_update(lambda me: [me.send(me.data.to, "hello", n=n) for n in range(me.data.letters)])
+talker.on_update(lambda me: [me.send(me.data.to, "hello", n=n) for n in range(me.data.messages)])
 
-def setup(world, letters):
-    a, b = (world.spawn(talker, name, {"letters": letters}) for name in "ab")
+def setup(world, messages):
+    a, b = (world.spawn(talker, name, {"messages": messages}) for name in "ab")
     a.data.to, b.data.to = b, a
 """,
 }
@@ -83,9 +83,9 @@ def sharding(client: Any) -> tuple[float, float]:
     return one, two
 
 
-def tick_cost(client: Any, letters: int, ticks: int) -> float:
-    """The time of one more tick on two shards, in which each sends the other so many letters."""
-    scenario = load_scenario_sources(TALKERS).vary(sets=[f"letters={letters}"])
+def tick_cost(client: Any, messages: int, ticks: int) -> float:
+    """The time of one more tick on two shards, in which each sends the other so many messages."""
+    scenario = load_scenario_sources(TALKERS).vary(sets=[f"messages={messages}"])
     short, _ = timed(lambda: run_sharded(scenario.vary(until=1), 2, cluster=client))
     long, _ = timed(lambda: run_sharded(scenario.vary(until=1 + ticks), 2, cluster=client))
     return (long - short) / ticks
@@ -107,10 +107,10 @@ def main() -> int:
             times = f"{one:.1f} s | {two:.1f} s | {one / two:.2f}×"
             print(f"| {name} | {times} | {goal}×{verdict} | {busy:.0%} |", flush=True)
         barrier = tick_cost(client, 0, TICKS)  # a tick with no mail is one barrier, and one with mail is two
-        letter = (tick_cost(client, LETTERS, 50) - 2 * barrier) / LETTERS
+        message = (tick_cost(client, MESSAGES, 50) - 2 * barrier) / MESSAGES
         print(f"\nPlain arithmetic on two workers: {ceiling(client):.2f}×")
         print(f"A barrier over two shards: {barrier * 1e3:.1f} ms")
-        print(f"A letter to another shard, sent and handled: {letter * 1e6:.1f} µs")
+        print(f"A message to another shard, sent and handled: {message * 1e6:.1f} µs")
         print(f"Starting the cluster: {start:.1f} s")
     return 0 if met else 1
 
