@@ -89,7 +89,7 @@ def test_a_huge_int_of_an_entity_that_is_not_selected_gives_no_warning():
     swarm = Swarm(chart_for("z = huge"), 2, {"huge": [7, HUGE]})
     swarm[0].send("go")
     assert swarm.data.z.tolist() == [7, 0]
-    with pytest.raises(FsmWarning):
+    with pytest.warns(FsmWarning):
         swarm.send("go")
     swarm[0].send("go")  # the warning, though an error here, has left the swarm whole
 
