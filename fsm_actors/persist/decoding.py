@@ -30,6 +30,7 @@ from fsm_actors.extras import MissingExtra, require
 from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist import classes
 from fsm_actors.persist.encoding import FACTORIES, TEXT_TYPES
+from fsm_actors.persist.exceptions import is_public, stand_in
 from fsm_actors.persist.nested import Nested
 from fsm_actors.persist.swarm_hooks import swarms
 
@@ -175,10 +176,7 @@ class Decoder:
             case "custom":
                 return self._custom(saved["type"], self.value(content, None, depth))
             case "error":
-                error = self._error(texts([saved["type"], *saved["bases"]]), expect(content, str), saved["args"])
-                fields = self.fields(saved.get("fields", {}), depth=depth)
-                vars(error).update({name: value for name, value in fields.items() if name[:1] != "_"})
-                return error
+                return self._error(saved, depth)
             case "random":
                 stream = into if type(into) is (cls := import_module("random").Random) else cls()
                 stream.setstate(self.value(content, None, depth))
@@ -267,20 +265,27 @@ class Decoder:
                 raise SnapshotError(f"the `load` registered for {name} raised {error!r:.200}; correct it") from error
         raise _unknown(name)
 
-    def _error(self, names: list[str], text: str, saved_arguments: Any) -> BaseException:
+    def _error(self, saved: dict[str, Any], depth: int) -> BaseException:
         """An error with the saved name and text, which the `except` clauses that caught the original catch too."""
-        arguments, bases = self._items(saved_arguments, 0), []
+        names, text = texts([saved["type"], *saved["bases"]]), expect(saved["v"], str)
+        arguments, bases = self._items(saved["args"], depth), []
+        fields = self.fields(saved.get("fields", {}), depth=depth)
+        fields = {name: value for name, value in fields.items() if is_public(name)}
+        lost = list(filter(is_public, texts(saved.get("lost", []))))
         for name in names:
             standard = [getattr(home, name, None) for home in (builtins, errors)]
             found = [*self._classes(name, lambda _: True), *standard]
             bases += [cls for cls in found if isinstance(cls, type) and issubclass(cls, BaseException)][:1]
         if bases and bases[0].__name__ == names[0] and bases[0].__module__ in ("builtins", errors.__name__):
             with suppress(Exception):
-                if str(error := bases[0](*arguments)) == text:
+                if str(error := bases[0](*arguments)) == text and all(hasattr(error, name) for name in lost):
+                    vars(error).update(fields)
                     return error
         for choice in (tuple(bases), tuple(bases[:1]), (Exception,)):
             with suppress(TypeError):
-                return _stand_in(names[0], choice or (Exception,), text, tuple(arguments))
+                error = stand_in(names[0], choice or (Exception,), text, tuple(arguments), list(fields), lost)
+                vars(error).update(fields)
+                return error
         raise ValueError(f"{names[0]!r:.40} names no error")
 
     def _swarm(self, saved: Any, into: Any) -> Any:
@@ -308,23 +313,6 @@ def _unknown(name: str) -> SnapshotError:
         f"the snapshot holds a {name!s:.80}, and no chart knows such a class; "
         f"name it in an annotation of the chart's data, or call chart.register({name!s:.80})"
     )
-
-
-def _stand_in(name: str, bases: tuple[type, ...], text: str, arguments: tuple[Any, ...]) -> BaseException:
-    """Stands in for a saved error whose class is unknown or wants other arguments. It runs no `__init__`.
-
-    Raises `TypeError` if the `bases` do not mix. No module has that class, so a copy or a pickle of the error calls
-    this again, and then restores the attributes.
-    """
-    methods: dict[str, Any] = {
-        "__str__": lambda _: text,
-        "__reduce__": lambda error: (_stand_in, (name, bases, text, error.args), vars(error)),
-        "__setstate__": lambda error, attributes: error.__dict__.update(attributes),
-    }
-    cls: Any = type(name, bases, methods)
-    error: BaseException = cls.__new__(cls, *arguments)
-    error.args = arguments
-    return error
 
 
 def refill(old: Any, new: Any) -> Any:

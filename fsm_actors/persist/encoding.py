@@ -15,6 +15,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from enum import Enum, Flag
+from math import inf
 from types import NoneType, SimpleNamespace
 from typing import Any, Final, Self
 
@@ -36,6 +37,7 @@ from fsm_actors.chart.objects import (
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.json_checks import SAFE, whole
 from fsm_actors.persist.classes import is_pure, known_to, registered
+from fsm_actors.persist.exceptions import public_attributes
 from fsm_actors.persist.swarm_hooks import swarms
 
 FACTORIES: Final[dict[str, Any]] = {cls.__name__: cls for cls in (int, float, str, list, set, dict, deque, Counter)}
@@ -105,6 +107,8 @@ class Encoder:
         self._unknown: set[type] = set()  # the other classes that have been written
         self._seen: dict[int, Any] | None = None
         self._repeated: dict[int, int | None] = {}  # by id: the place in `objects`, or -1 while it is being written
+        self._for_errors: Encoder | None = None
+        self._errors: set[int] = set()  # the ids of the exceptions whose attributes are being written
 
     def keeping_identity(self, write: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
         """What `write` gives, with `objects` if a mutable value turns up twice. Only then is it called twice."""
@@ -355,16 +359,46 @@ class Encoder:
             raise Unsavable(f"the `save` registered for {name} raised {error!r:.200}; correct it") from error
         return {"$": "custom", "type": name, "v": self.value(saved, depth)}
 
-    def _error(self, error: BaseException, _depth: int) -> Any:
+    def _error(self, error: BaseException, depth: int) -> Any:
         names = list(dict.fromkeys(cls.__name__ for cls in type(error).__mro__ if issubclass(cls, BaseException)))
         text = str(error)
         if self.hashing:
             return {"$": "error", "type": names[0], "v": re.sub(r" at 0x[0-9a-fA-F]+", "", text)}
-        plain = (str, int, float, bool, NoneType)
-        arguments = self._items(error.args if all(type(argument) in plain for argument in error.args) else [text], 0)
-        written = {"$": "error", "type": names[0], "v": text, "bases": names[1:], "args": arguments}
-        fields = {name: value for name, value in vars(error).items() if name[:1] != "_" and type(value) in plain}
-        return {**written, "fields": self.fields(fields)} if fields else written
+        if self._for_errors is None:  # a value that is given up half-way must leave no trace in this encoder
+            self._for_errors = self.encoder_for_errors()
+            self._for_errors._for_errors, self._for_errors._strict = self._for_errors, True
+        if id(error) in (around := self._for_errors._errors):
+            raise Unsavable("the error holds itself")
+        values = {"args": list(error.args)} | public_attributes(error)
+        around.add(id(error))
+        try:
+            fields = self._for_errors._savable(values, depth)
+        finally:
+            around.remove(id(error))
+        lost = sorted(values.keys() - fields.keys() - {"args"})
+        written = {"$": "error", "type": names[0], "v": text, "bases": names[1:], "args": fields.pop("args", [text])}
+        return written | ({"fields": fields} if fields else {}) | ({"lost": lost} if lost else {})
+
+    def encoder_for_errors(self) -> Encoder:
+        """Returns a new encoder, for what exceptions hold."""
+        return Encoder(self.models)
+
+    def room_in_errors(self) -> float:
+        """The most bytes of JSON for all that one exception holds."""
+        return inf
+
+    def _savable(self, values: Mapping[str, Any], depth: int) -> dict[str, Any]:
+        """Writes those of the values that a restore could read again. If room is short, the largest are left out."""
+        written = {}
+        for name, value in values.items():
+            with suppress(Exception):
+                if type(value) is not swarms.cls:  # its chart would be missing from the document
+                    written[name] = self.value(value, depth)
+        sizes = {name: len(canonical(value)) for name, value in written.items()}
+        while sum(sizes.values()) > self.room_in_errors():
+            largest = max(sizes, key=sizes.__getitem__)
+            del sizes[largest], written[largest]
+        return written
 
     def _swarm(self, swarm: Any, _depth: int) -> Any:
         self.swarm_charts.append(swarm.chart)
