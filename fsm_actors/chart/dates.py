@@ -6,7 +6,7 @@ Arithmetic and comparisons within one time zone go by the wall clock, so everyth
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Final, NamedTuple
 
 from fsm_actors.errors import DataError, suggest
@@ -62,7 +62,10 @@ def time_of(given: object, zone: tzinfo | None) -> datetime | time:
     """A time of day that has a zone, or a datetime in UTC. `zone` is for a value that has none of its own."""
     value = _parse(given) if isinstance(given, str) else given
     if not isinstance(value, datetime | time):
-        raise DataError(f"`at` takes a time of day or a datetime, not {given!r:.80}; for a duration, use `after`")
+        advice = "for a duration, use `after`" if isinstance(value, int | float | timedelta) else _ADVICE
+        if isinstance(value, date):
+            advice = "add the time of day, as with datetime.combine(day, time(9))"
+        raise DataError(f"`at` takes a time of day or a datetime, not {given!r:.80}; {advice}")
     if value.tzinfo is None:
         if zone is None:
             raise DataError(f"{str(given)!r:.80} has no time zone; add `tz`, with a name such as 'Europe/Berlin'")

@@ -52,6 +52,14 @@ def parse_duration(text: str) -> float | None:
     return total
 
 
+def as_duration(seconds: float) -> str:
+    """Seconds as people write them, such as `14d` or `1.5s`."""
+    for unit in ("d", "h", "min"):
+        if seconds > _UNITS[unit] and seconds % _UNITS[unit] == 0:
+            return f"{seconds / _UNITS[unit]:.10g}{unit}"
+    return f"{seconds:.10g}s"
+
+
 def to_seconds(value: object) -> float:
     """Any duration in seconds. Raises `DataError` for what is none, or is negative or endless."""
     seconds: object = value

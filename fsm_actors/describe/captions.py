@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fsm_actors.chart import sense
+from fsm_actors.chart.durations import as_duration
 from fsm_actors.chart.model import Acquisition, Action, Node, Rule, Timer, is_scxml
 from fsm_actors.chart.spec import HOOKS, TIMERS
 from fsm_actors.describe.sources import source_of
@@ -21,7 +22,6 @@ _CLAIMS = {
     LOST: "has lost {}",
     REMEMBERED: "keeps its place for {}",
 }
-_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
 def code(action: Action) -> str:
@@ -59,15 +59,8 @@ def is_written(rule: Rule) -> bool:
     return rule.trigger != "on" or rule.pattern.endswith("*") or not is_scxml(rule)
 
 
-def seconds(length: float) -> str:
-    for unit, size in _UNITS:
-        if length > size and length % size == 0:
-            return f"{length / size:g}{unit}"
-    return f"{length:.10g}s"
-
-
 def timer(which: Timer) -> str:
-    length = code(which.delay) if isinstance(which.delay, Action) else seconds(which.delay)
+    length = code(which.delay) if isinstance(which.delay, Action) else as_duration(which.delay)
     return f"{which.kind} {which.calendar.describe(length) if which.calendar else length}"
 
 

@@ -46,6 +46,7 @@ from fsm_actors.persist.placement import Placement
 
 RELOAD: Final = Event("reload")
 _MOST_OVERDUE: Final = 10**7  # the most periods that an `every` can be behind
+ONE_CHANGE: Final = "rename and edit a task in two steps, or remove the old one before you add the new one"
 
 
 class LoadedMachine:
@@ -69,6 +70,8 @@ class LoadedMachine:
         self.new_requests: list[tuple[Acquisition, Visit | None]] = []
         self.claims: list[tuple[int, Claim]] = []
         self.tasks: dict[tuple[str, int], Task] = {}  # by the saved path and place, the tasks of active states
+        self._gone_tasks: list[tuple[Node, str, bool]] = []  # each with its name, and whether it has finished
+        self.replaced_tasks: list[tuple[str, bool]] = []  # why work may be repeated, and whether it had finished
         self.data = migration.data(decoder.fields(saved["data"], migration.model.schema), old_data)
         self.history = migration.history(saved["history"]) if "history" in saved else {}
         self.visits: dict[Node, Visit] = {}
@@ -93,6 +96,8 @@ class LoadedMachine:
                     self._tasks(node, stored, saved.get("tasks", ()))
                 if not (visit := self._fill(Visit(node), stored)).blank:
                     self.visits[node] = visit
+        if self._gone_tasks:
+            self._find_replaced_tasks()
         self.delayed: list[Armed] = []
         for one in saved.get("delayed", ()):
             due, order = integer(one["due"]), self._order(one)
@@ -196,14 +201,29 @@ class LoadedMachine:
         pairs = matching.pairs if matching else {place: place for place in range(len(node.tasks))}
         self.tasks.update({(path, old): node.tasks[new] for new, old in pairs.items()})
         self.edited |= matching is not None
-        if matching and matching.fresh:
+        if matching:
             running = {job.get("place") for job in jobs if job["state"] == path and not job["cancelled"]}
+            self._gone_tasks += [(node, matching.old[old].when[0], old not in running) for old in matching.gone]
             rivals = (old for new in matching.fresh for group in matching.rivals.get(new, ()) for old in group)
             if (old := next((old for old in rivals if old not in running), None)) is not None:
                 raise SnapshotError(
                     f"cannot tell which task of {node.label!r} is the {matching.old[old].when[0]!r:.80} that has "
                     "finished; give each task a function with a name of its own, and change one task at a time"
                 )
+
+    def _find_replaced_tasks(self) -> None:
+        """A new task may be one that is gone: renamed and edited in the same state, or moved to another."""
+        known = set(self.tasks.values())
+        new = [task for node in self.entered for task in node.tasks if task not in known]
+        for node, name, has_finished in self._gone_tasks:
+            if task := next((task for task in new if task.node is node or task.run.label == name), None):
+                doubt = (
+                    f"the new task {task.run.label!r} of {task.node.label!r} may repeat the work of the "
+                    f"{'finished' if has_finished else 'running'} task {name!r:.80} of {node.label!r}, which is gone"
+                )
+                self.replaced_tasks.append((doubt, has_finished))
+                if has_finished:
+                    self.migration.lose(f"{doubt}; {ONE_CHANGE}")
 
     def _timers(self, node: Node, stored: Any, paused: Visit | None, entered: int, now: int) -> list[Armed]:
         entries = stored.get("timers", ())

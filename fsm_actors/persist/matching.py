@@ -16,6 +16,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Final, NamedTuple
 
+from fsm_actors.chart.durations import as_duration
 from fsm_actors.persist.fingerprints import NAMELESS, PYTHON
 
 _KINDS: Final = ("after", "every", "at", "gather", "run")
@@ -34,7 +35,7 @@ class Traits(NamedTuple):
 
     def __str__(self) -> str:
         label = self.when[0]
-        text = f"{self.kind} {label:g}s" if isinstance(label, int | float) else f"{self.kind} {label:.60}"
+        text = f"{self.kind} {as_duration(label)}" if isinstance(label, int | float) else f"{self.kind} {label:.60}"
         return repr(text if self.id is None else self.id)
 
     def may_be(self, other: Traits) -> bool:

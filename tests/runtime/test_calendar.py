@@ -176,7 +176,7 @@ def test_a_pause_does_not_move_the_time(what, hours, fires, timing):
         ("25:00", "UTC", "hour must be in"),
         ("9am", "UTC", "is not a time"),
         ("2030-01-31", "UTC", "is not a time"),
-        (date(2030, 1, 31), "UTC", "takes a time of day or a datetime"),
+        (date(2030, 1, 31), "UTC", "takes a time of day or a datetime.*add the time of day"),
         (HOUR, "UTC", "use `after`"),
         (datetime.min.replace(tzinfo=timezone(HOUR)), None, "outside the calendar"),
     ],

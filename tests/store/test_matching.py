@@ -292,3 +292,17 @@ async def test_a_doubt_about_a_finished_task_is_an_error():
         await world.run(seconds=3)
         with pytest.raises(ChartError, match="cannot tell which task"):
             world.reload(working(("slow", 5), ("other", 2)))
+
+
+@pytest.mark.asyncio
+async def test_a_task_that_may_repeat_a_finished_one_gives_a_warning():
+    async def renamed_and_edited(me):
+        me.data.log.append("again")
+
+    chart = working()
+    chart.task(renamed_and_edited)
+    async with World(rate=1, headless=True) as world:
+        world.spawn(working(("quick", 1)))
+        await world.run(seconds=3)
+        with pytest.warns(FsmWarning, match="may repeat the work of the finished task"):
+            world.reload(chart)

@@ -12,12 +12,13 @@ The machine settles after each timer, after the poll if a state has one, and at 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from operator import attrgetter
 from typing import Final
 
 from fsm_actors.chart.events import SharedEvent
 from fsm_actors.chart.model import Model, Node
-from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.engine.clock import NEVER, SECOND, SLACK, Clock
 from fsm_actors.engine.run import sub_behaviours
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.offering import refresh_mask
@@ -26,9 +27,10 @@ from fsm_actors.engine.run.records import UNARMED
 from fsm_actors.engine.run.settle import handle_preemptions, receive, settle, settle_fully
 from fsm_actors.engine.run.step import run_paused
 from fsm_actors.engine.run.timers import next_beat
-from fsm_actors.errors import Livelock
+from fsm_actors.errors import DataError, Livelock
 
 TICK: Final = SharedEvent("tick")
+PAST_DATE: Final = "an `at` whose date has passed fires at once, so let its rule advance that date, or else "
 _BY_STATE: Final = attrgetter("node.index")
 
 
@@ -83,7 +85,7 @@ def run_moments(me: Entity, dt: float) -> None:
         clock.now = max(clock.now, me.alarm)
         since, repeats = (clock.now, 0) if clock.now > since + SLACK else (since, repeats + 1)
         if repeats >= limit:
-            me.ensure_work().abort(standstill(me.program.model, clock.now, me.leaves()))
+            me.ensure_work().abort(standstill(me.program.model, clock.now, me.leaves(), clock))
             break
         me.alarm = run_timers(me)
     clock.tick += 1
@@ -91,12 +93,21 @@ def run_moments(me: Entity, dt: float) -> None:
     clock.carry -= clock.now - end  # the next tick makes up for a moment that lay a flick or two beyond this one
 
 
-def standstill(model: Model, time: int, leaves: Iterable[Node]) -> Livelock:
+def standstill(model: Model, time: int, leaves: Iterable[Node], clock: Clock | None = None) -> Livelock:
     return Livelock(
-        f"time has stood still at {time / SECOND:g} s in the chart {model.name!r}, as {model.spec.max_steps:,} timers "
-        f"with no delay followed each other, the last to {', '.join(repr(leaf.label) for leaf in leaves)}; give one a "
-        "delay above 0, or raise the chart's `max_steps` (in a file, `limits: {steps: ...}`)"
+        f"time has stood still at {moment_of(time, clock)} in the chart {model.name!r}, as {model.spec.max_steps:,} "
+        f"timers with no delay followed each other, the last to {', '.join(repr(leaf.label) for leaf in leaves)}; "
+        f"{PAST_DATE * bool(model.calendar_timers)}give one a delay above 0. Only if that many are intended, raise "
+        "the chart's `max_steps` (in a file, `limits: {steps: ...}`)"
     )
+
+
+def moment_of(time: int, clock: Clock | None) -> str:
+    """A time for a message. It is a date if the clock has a calendar."""
+    if clock is not None and clock.start is not None:
+        with suppress(DataError):
+            return f"{clock.to_datetime(time):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{time / SECOND:.10g} s"
 
 
 def turn(me: Entity, dt: float) -> None:

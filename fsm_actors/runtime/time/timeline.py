@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sized
 from typing import Any, Final
 
-from fsm_actors.engine.clock import NEVER, SECOND, SLACK
+from fsm_actors.engine.clock import NEVER, SLACK
+from fsm_actors.engine.run.ticking import PAST_DATE, moment_of
 from fsm_actors.errors import Livelock
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.time.hooks import TickHooks
@@ -64,6 +65,7 @@ class Timeline:
             names = [repr(actor.name) for actor in self._scheduler.alarms.due_by(time + SLACK)][:5]
             what = f"the timers of {', '.join(names)}" if names else "delayed sends or sleeps"
             raise Livelock(
-                f"time has stood still at {self._clock.now / SECOND:g} s for over {max_rounds:,} moments, "
-                f"as {what} with no delay follow each other; give one a delay above 0, or raise World(max_rounds=...)"
+                f"time has stood still at {moment_of(self._clock.now, self._clock)} for over {max_rounds:,} moments, "
+                f"as {what} with no delay follow each other; {PAST_DATE * (self._clock.start is not None)}give one a "
+                "delay above 0. Only if that many are intended, raise World(max_rounds=...)"
             )
