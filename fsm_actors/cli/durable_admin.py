@@ -16,6 +16,7 @@ import anyio
 import typer
 
 from fsm_actors.chart.durations import to_seconds
+from fsm_actors.chart.events import Event
 from fsm_actors.cli.common import FAILED, describe, fail, is_python, open_charts, print_json, say
 from fsm_actors.describe.text import plural, shorten, visible
 from fsm_actors.durable import DurableWorld
@@ -100,7 +101,7 @@ class Operator:
             _line(f"{plural(more, 'waiting message')} not shown; see --limit")
         if actor["overdue_since"]:
             _line(f"overdue since {_when(actor['overdue_since'])}: the service is down or behind,", "yellow")
-            _line("or this actor cannot be migrated to its chart; see the command check", "yellow")
+            _line("or it has a lower version or cannot migrate this actor; see the command check", "yellow")
         if actor["set_aside_count"]:
             _line(f"{plural(actor['set_aside_count'], 'item')} set aside; see the command set-aside", "yellow")
         return None
@@ -123,6 +124,9 @@ class Operator:
 
     async def send(self, name: str, event: str, typed: list[str], once: str | None, waits: bool) -> None:
         fields, world = event_text.fields(typed), self.world
+        if "once" in fields and once is None:
+            fail("once=KEY would be only a field of the event; to make the command safe to repeat, write --once KEY")
+        message = Event(event, **fields)
         has_ended = await details.has_ended(world, name)
         is_repeat = once is not None and await details.is_used(world, name, once)
         if has_ended and not is_repeat:  # it would only be set aside
@@ -130,13 +134,13 @@ class Operator:
         result: dict[str, Any] = {"actor": name, "event": event, "repeated": is_repeat}
         if waits:
             try:
-                result["reply"] = await details.ask_plainly(world, name, once, event, fields)
+                result["reply"] = await details.ask_plainly(world, name, once, message)
             except OutcomeUnknown as error:
                 fail(f"{error}. Is the service running?", FAILED)
             except Exception as error:  # a handler's own error, which may be of any class
                 fail(visible(describe(error)), FAILED)
         else:
-            await (world[name] if once is None else world[name].once(once)).send(event, **fields)
+            await (world[name] if once is None else world[name].once(once)).send(message)
         if self.as_json:
             print_json(result)
         elif waits:
@@ -202,12 +206,12 @@ class Operator:
                 | {"errors": list(map(asdict, errors)), "warnings": list(map(asdict, losses))}
             )
         else:
-            _report(check, errors, losses)
+            _report(check, errors, losses, strict)
         if not is_fine:
             raise typer.Exit(FAILED)
 
 
-def _report(check: MigrationCheck, errors: list[Group], losses: list[Group]) -> None:
+def _report(check: MigrationCheck, errors: list[Group], losses: list[Group], strict: bool) -> None:
     for word, style, groups in (("error: ", "bold red", errors), ("warning: ", "bold yellow", losses)):
         for group in groups:
             sizes = {"living actor": group.living, "finished actor": group.finished, "waiting message": group.messages}
@@ -220,6 +224,8 @@ def _report(check: MigrationCheck, errors: list[Group], losses: list[Group]) -> 
     checked = [f"{plural(number, 'actor')} of {chart}" for chart, number in check.actors.items()]
     failed = sum(group.size for group in errors)
     verdict = f"{failed:,} cannot be migrated" if failed else "all can be migrated"
+    if losses and not failed:
+        verdict += f", but --strict fails on {plural(len(losses), 'warning')}" if strict else ", with warnings"
     _line(f"checked {', '.join(checked)} and {plural(check.messages, 'waiting message')}: {verdict}", "bold")
     _line(f"the highest stored version is {check.highest_version}")
 

@@ -14,10 +14,9 @@ from fsm_actors import limits
 from fsm_actors.api.context import Context
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.durations import Duration
-from fsm_actors.chart.events import make_event
 from fsm_actors.chart.model import Task
-from fsm_actors.durable.codec import Codec, Delayed, Origin
-from fsm_actors.durable.refs import DurableRef, name_in
+from fsm_actors.durable.codec import Codec, Delayed, Origin, Saved
+from fsm_actors.durable.refs import DurableRef, checked_event, name_in
 from fsm_actors.durable.sql.commits import Outgoing
 from fsm_actors.durable.sql.database import MICROSECONDS
 from fsm_actors.engine.clock import SECOND, Clock, flicks
@@ -26,7 +25,7 @@ from fsm_actors.engine.randomness import key_for_name
 from fsm_actors.engine.run.entity import Entity
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.records import Envelope
-from fsm_actors.errors import MailboxFull, UsageError
+from fsm_actors.errors import MailboxFull, Unhandled, UsageError
 
 _IN_SPACE: Final = ("nearby", "nearest", "neighbour", "send_nearby", "move_to_free", "clone")
 _FOR_EXPRESSIONS: Final = ("_rows", "_read_layer", "_sight", "_sightings", "_scan", "_count_equal", "_write_layer")
@@ -77,7 +76,7 @@ class Token:
 class Effects:
     """What one event has done outside its actor. It also stands in for the observers, and keeps their calls."""
 
-    __slots__ = ("sent", "size", "cancelled", "discarded", "missed", "notes", "traces", "methods", "tracer")
+    __slots__ = ("sent", "size", "cancelled", "discarded", "missed", "untaken", "notes", "traces", "methods", "tracer")
 
     def __init__(self, observers: Observers) -> None:
         self.sent: list[Outgoing] = []
@@ -85,6 +84,7 @@ class Effects:
         self.cancelled: list[tuple[str, str]] = []
         self.discarded: list[Envelope] = []  # what was still deferred when the actor ended
         self.missed: list[Envelope] = []  # the messages that no rule took
+        self.untaken: tuple[Saved, Unhandled] | None = None  # a task's result that no `done` rule took
         self.notes: list[tuple[Any, ...]] = []
         self.traces: dict[str, str | None] = {}  # by the id of a task, the trace of the step that started it
         self.methods, self.tracer = observers.methods, observers.tracer
@@ -162,7 +162,7 @@ class DurableActor(Entity, Context[Any]):
 
     def _message(self, event: object, fields: dict[str, Any]) -> str:
         codec = self.home.codec
-        message = codec.message(codec.event(*make_event(event, fields)), Origin(self.name, trace=self.home.trace()))
+        message = codec.message(codec.event(*checked_event(event, fields)), Origin(self.name, trace=self.home.trace()))
         self.effects.size += len(message)
         if self.effects.size > limits.DURABLE_ACTOR_BYTES:
             advice = "send it in parts, with mail to oneself between them"

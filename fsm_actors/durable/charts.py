@@ -9,7 +9,8 @@ from typing import Any, Final
 
 from fsm_actors import limits
 from fsm_actors.chart.dates import EPOCH
-from fsm_actors.chart.model import Model
+from fsm_actors.chart.durations import as_duration
+from fsm_actors.chart.model import Action, Model, Timer
 from fsm_actors.chart.spec import TIMERS
 from fsm_actors.durable.actor import DurableActor, Home, Token
 from fsm_actors.durable.codec import (
@@ -22,7 +23,7 @@ from fsm_actors.durable.codec import (
     read_plain,
     within,
 )
-from fsm_actors.durable.records import Reading
+from fsm_actors.durable.records import Reading, RunningTimer
 from fsm_actors.durable.refs import DurableRef
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.engine.clock import Clock
@@ -34,7 +35,7 @@ from fsm_actors.persist import nested
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.fingerprints import entries_of
-from fsm_actors.persist.loading import LoadedMachine, read_event
+from fsm_actors.persist.loading import ONE_CHANGE, LoadedMachine, read_event
 from fsm_actors.persist.migration import Migration
 from fsm_actors.persist.saving import describe, outline, write_event
 
@@ -114,7 +115,9 @@ class DeployedChart:
                 if layout != self.layout:
                     self._drop_fields(saved, saved["chart"]["fields"], migration)
                 now = max(now, integer(saved["now"]))
-                return LoadedMachine(saved, migration, decoder.begin(saved), read_envelope, now, old_data)
+                machine = LoadedMachine(saved, migration, decoder.begin(saved), read_envelope, now, old_data)
+                _check_replaced_tasks(machine)
+                return machine
         except SnapshotError as error:
             cause = str(error).replace(", or pass fallback=True for its parent's default", "")
             cause = cause.replace(", or pass fallback=True for its default", "").replace("; use another copy", "")
@@ -181,9 +184,17 @@ class DeployedChart:
         machine = self.load(row.name, saved, row.layout)
         machine.migration.losses.clear()  # nothing is lost, since reading writes nothing back
         leaves = [node.path for node in machine.states if node.parent and not node.states]
-        timers = sorted((due, timer.node.path, timer.label) for due, _, timer, _ in machine.timers if timer)
+        timers = sorted((due, timer.node.path, _label_of(timer)) for due, _, timer, _ in machine.timers if timer)
         data = self.install(row.name, saved, machine).root  # which shows the data of the newest call
         return _reading(row, leaves, data, machine.outcome, timers, self.program)
+
+
+def _check_replaced_tasks(machine: LoadedMachine) -> None:
+    """A restore only warns that finished work may be done again. Here no one would see that in time."""
+    for doubt, has_finished in machine.replaced_tasks:
+        if has_finished:
+            raise SnapshotError(f"{doubt}; {ONE_CHANGE}, with `migrate()` after each deploy")
+        machine.migration.lose(f"{doubt}; {ONE_CHANGE}")
 
 
 def stored_in(row: Row) -> Saved:
@@ -205,7 +216,7 @@ def read_without_chart(row: Row, decoder: DurableDecoder) -> Reading[Any]:
     with checking(f"the stored actor {row.name!r}"):
         data = SimpleNamespace(**decoder.begin(saved).fields(saved["data"]))
         timers = sorted(
-            (integer(timer["due"]), visit["path"], f"{word} {delay:g}s" if type(delay) is float else f"{word} {delay}")
+            (integer(timer["due"]), visit["path"], f"{word} {delay if type(delay) is str else as_duration(delay)}")
             for visit in saved["states"]
             for timer in visit.get("timers", ())
             for word, delay in timer.items()
@@ -216,13 +227,19 @@ def read_without_chart(row: Row, decoder: DurableDecoder) -> Reading[Any]:
         )
 
 
+def _label_of(timer: Timer) -> str:
+    if timer.calendar or isinstance(timer.delay, Action):
+        return timer.label
+    return f"{timer.kind} {as_duration(timer.delay)}"
+
+
 def _reading(
     row: Row, leaves: list[str], data: Any, outcome: str | None, timers: list[Any], program: Any = None
 ) -> Reading[Any]:
     clock = Clock()
     clock.start = EPOCH
     latest = clock.from_datetime(EPOCH.max.replace(tzinfo=EPOCH.tzinfo))
-    shown = [(state, label, clock.to_datetime(min(due, latest))) for due, state, label in timers]
+    shown = [RunningTimer(state, label, clock.to_datetime(min(due, latest))) for due, state, label in timers]
     reading = Reading(row.name, row.chart, leaves, data, row.ended is None, outcome, shown, row.version)
     object.__setattr__(reading, "_program", program)
     return reading

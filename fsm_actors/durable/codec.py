@@ -8,7 +8,7 @@ the reason as `fault`.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from hashlib import blake2b
 from types import NoneType, SimpleNamespace
@@ -33,6 +33,7 @@ _SAME: Final = frozenset((str, bool, NoneType))
 _NUMBERS: Final = frozenset((int, float))
 _JSON_BYTES: Final = 12  # the most bytes of JSON that one character can take
 _NO_CLASSES: Final[Saved] = {}
+NOT_AWAITED: Final = "which nothing has awaited; put `await` before the call"
 
 
 class Origin(NamedTuple):
@@ -83,7 +84,18 @@ class DurableEncoder(Encoder):
             return lambda ref, _: {"$": "actor", "v": ref.name}, False
         if cls is Delayed:
             return lambda one, _: {"$": "scheduled", "v": [one._to, one._ticket, whole(one._due)]}, True
-        return super().writer_for(cls)
+        try:
+            return super().writer_for(cls)
+        except Unsavable:
+            if issubclass(cls, Awaitable):
+                raise Unsavable(f"it is a {cls.__name__}, {NOT_AWAITED}") from None
+            raise
+
+    def encoder_for_errors(self) -> Encoder:
+        return DurableEncoder(self.models)
+
+    def room_in_errors(self) -> float:
+        return limits.DURABLE_EVENT_BYTES / 2
 
     def document(self, write: Callable[[DurableEncoder], Saved], owner: str) -> Saved:
         self.objects, self.loss, self._owners, self._repeated = [], None, {}, {}

@@ -18,13 +18,13 @@ from fsm_actors.chart.model import Model
 from fsm_actors.durable.background import Background
 from fsm_actors.durable.charts import read_without_chart
 from fsm_actors.durable.codec import Origin
-from fsm_actors.durable.errors import database_error, unknown_actor
+from fsm_actors.durable.errors import database_error, too_new, unknown_actor
 from fsm_actors.durable.host import Host, Options
 from fsm_actors.durable.queued_calls import Ask, Call, CatchUp, Send, Watch
 from fsm_actors.durable.records import Reading, StateTest
 from fsm_actors.durable.refs import is_name
 from fsm_actors.durable.runner import Runner
-from fsm_actors.durable.sql import queries, tables
+from fsm_actors.durable.sql import claims, queries, tables
 from fsm_actors.durable.sql.database import Database, Gate, Transaction, Trouble
 from fsm_actors.durable.sql.tables import Row
 from fsm_actors.engine import logs
@@ -236,6 +236,13 @@ class Dispatcher:
             call.end()
         if call.error is not None:
             raise call.error
+        if self._thread:  # or the world has closed meanwhile
+            await self._warn_of_work_left()
+
+    async def _warn_of_work_left(self) -> None:
+        scope, now = self.host.scope, self.host.now()
+        if newer := await self.transact(lambda sql: claims.find_newer_work(sql, scope, now)):
+            warn(f"settle has passed over work that waits for a higher version: {too_new(*newer, scope.version)}")
         if names := self.runner.unloadable:
             warn(f"settle has passed over {len(names):,} of the actors, such as {names[0]!r}, which cannot be loaded")
 

@@ -18,6 +18,14 @@ def actor_ended(name: str, purpose: str) -> ActorStopped:
     return ActorStopped(f"{name!r} ended before it could {purpose}; catch ActorStopped, or read its outcome")
 
 
+def too_new(name: str, theirs: int, ours: int) -> str:
+    return (
+        f"{name!r} was written under version {theirs}, and this world has version {ours}. In a rolling deploy, the "
+        f"newer program takes it over. After a rollback, or if `version=` was left out, give this world a version "
+        f"above {theirs}"
+    )
+
+
 def database_error(trouble: Trouble | None, database: Database, seconds: float | None = None) -> Exception:
     """Returns the error for a caller whose transaction has failed, or who has waited for `seconds` in vain."""
     how = "failed" if seconds is None else f"did not serve a call in {seconds:g} s"

@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Final
 
 from fsm_actors import limits
+from fsm_actors.durable.errors import too_new
 from fsm_actors.durable.host import Host
 from fsm_actors.durable.sql import claims
 from fsm_actors.durable.sql.commits import Receipt, Terms
@@ -24,6 +25,7 @@ SOON: Final = 0.01  # seconds between two polls while a caller waits for another
 _POLL: Final = 0.1  # seconds between two polls otherwise
 _MOST_CLAIMS: Final = 4 * BATCH  # beyond these, the work that a commit causes is left to whoever polls next
 _RETRY_LOAD_AFTER: Final = 60.0  # seconds for which an actor that cannot be loaded is passed over
+_LEFT_FOR_NEWER: Final = 10.0  # seconds in which a running world of a higher version would have done its work
 
 
 class Poller:
@@ -36,6 +38,7 @@ class Poller:
         self._host, self._database, self._tasks, self._waits = host, host.database, tasks, waits
         self._lease = round(host.options.lease * MICROSECONDS)
         self._next_renewal = inf
+        self._next_version_check, self._has_newer_work = 0.0, False
         self.unloadable: dict[str, float] = {}  # by actor, the time until which it is skipped
 
     def poll_within(self, seconds: float) -> None:
@@ -57,6 +60,8 @@ class Poller:
         self._expect(survey.next_due)
         try:
             await self._take(search, survey)
+            if began >= self._next_version_check and not survey.due_charts:  # or it would scan a backlog
+                await self._report_newer_work(search)
         except Trouble:
             self.next_poll = monotonic() + _POLL  # so that callers get a round in between
             raise
@@ -90,6 +95,16 @@ class Poller:
             self._next_renewal = inf
         if lists:
             self._follow_leases(leased, began)
+
+    async def _report_newer_work(self, search: claims.Search) -> None:
+        """Logs work that waits for a higher version. It does so again only after a time with no such work."""
+        scope, due_by = search.scope, search.now - round(_LEFT_FOR_NEWER * MICROSECONDS)
+        self._next_version_check = monotonic() + _LEFT_FOR_NEWER
+        found = await self._database.run(lambda sql: claims.find_newer_work(sql, scope, due_by))
+        if found and not self._has_newer_work:
+            message = "timers, messages or tasks are waiting for a world of a higher version"
+            logs.alert("warning", message, actor=found[0], cause=too_new(*found, scope.version))
+        self._has_newer_work = found is not None
 
     def _follow_leases(self, leased: dict[str, str], since: float) -> None:
         self.doubts_leases, self.adopted = False, {}

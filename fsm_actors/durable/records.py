@@ -5,10 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar, Generic, NamedTuple
 
 from fsm_actors.chart.handles import D, Target, reference_of
 from fsm_actors.engine.run.program import Program
+
+
+class RunningTimer(NamedTuple):
+    """A timer in a `Reading`: the path of its `state`, a `label` such as "after 3d", and when it is `due`."""
+
+    state: str
+    label: str
+    due: datetime
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,8 @@ class Reading(Generic[D]):
     alive: bool
     outcome: str | None
     """The name of the final state that ended it."""
-    timers: list[tuple[str, str, datetime]]
-    """The state, the label and the due time of each running timer, the soonest first."""
+    timers: list[RunningTimer]
+    """Its running timers, the soonest first."""
     version: int
     """The highest `version` of the worlds that have written it."""
     # This is set on the instance. It is no field, or `asdict` and a web framework's JSON would take in the whole chart.

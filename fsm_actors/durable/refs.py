@@ -50,7 +50,7 @@ class DurableRef(Generic[D]):
 
         The keywords are the event's fields. If the database fails, it raises `Unavailable` or `OutcomeUnknown`.
         """
-        return self._outside("send").send(self._name, *make_event(event, fields), self._once)
+        return self._outside("send").send(self._name, *checked_event(event, fields), self._once)
 
     def ask(self, event: object, /, **fields: Any) -> Coroutine[Any, Any, Any]:
         """Sends an event, and returns the reply once the event has been handled and committed.
@@ -58,7 +58,7 @@ class DurableRef(Generic[D]):
         The keywords are the event's fields. Raises `Unhandled`, `ActorStopped`, or the handler's own exception. If the
         database fails, it raises `Unavailable` or `OutcomeUnknown`.
         """
-        return self._outside("ask").ask(self._name, *make_event(event, fields), self._once)
+        return self._outside("ask").ask(self._name, *checked_event(event, fields), self._once)
 
     def read(self) -> Coroutine[Any, Any, Reading[D]]:
         """Returns a `Reading` of the actor as any process last committed it."""
@@ -115,6 +115,16 @@ def checked_name(text: Any, what: str = "an actor's name") -> str:
         rule = f"text of 1 to {limits.DURABLE_NAME_BYTES:,} bytes, with no NUL and no lone surrogate"
         raise UsageError(f"{what} must be {rule}, not {text!r:.80}")
     return str.__str__(text)
+
+
+def checked_event(event: object, fields: dict[str, Any]) -> tuple[str, Any]:
+    """As `make_event`. The keyword `once` is refused, since it looks like a key and would prevent no repeat."""
+    if "once" in fields and not isinstance(event, type):
+        raise UsageError(
+            "once= would be only a field of the event; to make a call safe to repeat, write `ref.once(key).send(...)` "
+            "or `ref.once(key).ask(...)`, and for a field of that name, pass `Event(name, once=...)`"
+        )
+    return make_event(event, fields)
 
 
 def name_in(to: Any) -> str:

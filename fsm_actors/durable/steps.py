@@ -192,12 +192,25 @@ def fire(me: DurableActor, timer: Timer) -> None:
     settle.settle(me, timer.event)
 
 
-def end_task(me: DurableActor, task: Task, result: Any, error: Exception | None) -> None:
-    del me.tasks[task]
+def end_task(
+    me: DurableActor, task: Task, result: Any, error: Exception | None, keeps_unhandled: bool
+) -> Unhandled | None:
+    """Returns the error for a result that all `done` rules decline. If that is kept, the actor still waits for it."""
+    run, refusal = me.tasks.pop(task), None
     event = Event("task.done", result=result) if error is None else Event("task.error", error=error)
-    if choose(me, in_asking_order(task.done if error is None else task.error), event) is BUBBLE and error is not None:
-        fail(me, error, task.run, event)
+    if choose(me, in_asking_order(task.done if error is None else task.error), event) is BUBBLE:
+        if error is not None:
+            fail(me, error, task.run, event)
+        elif task.done and not (me.work and me.work.errors):
+            refusal = Unhandled(
+                f"{me.name!r} did not take the result of the task {task.run.label!r} in {task.node.path!r}; "
+                "add a last `done` rule that has no guard"
+            )
+            me.effects.notify("on_unhandled", me.name, event)
+            if keeps_unhandled:
+                me.tasks[task] = run
     settle.settle(me, event)
+    return refusal
 
 
 def migrate(machine: LoadedMachine, moment: int, me: DurableActor) -> None:

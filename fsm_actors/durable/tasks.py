@@ -7,27 +7,26 @@ has sent. Until that is committed the run keeps its lease, so a task whose resul
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from contextlib import nullcontext
 from contextvars import copy_context
 from datetime import datetime, timedelta
 from functools import cache, partial
-from inspect import isawaitable, iscoroutinefunction
+from inspect import CORO_CREATED, getcoroutinestate, isawaitable, iscoroutine, iscoroutinefunction
 from typing import Any, Final, NoReturn
 
 import anyio
 
 from fsm_actors.chart.dates import EPOCH
 from fsm_actors.chart.durations import Duration, to_seconds
-from fsm_actors.chart.events import make_event
 from fsm_actors.chart.language.permissions import class_of
 from fsm_actors.chart.model import Task
 from fsm_actors.durable.actor import REFUSED, DurableActor, to_flicks
 from fsm_actors.durable.background import Background
-from fsm_actors.durable.codec import Origin
+from fsm_actors.durable.codec import NOT_AWAITED, Origin
 from fsm_actors.durable.host import Host
 from fsm_actors.durable.queued_calls import Call, Send
-from fsm_actors.durable.refs import DurableRef, name_in
+from fsm_actors.durable.refs import DurableRef, checked_event, name_in
 from fsm_actors.durable.sql.database import MICROSECONDS
 from fsm_actors.engine import logs
 from fsm_actors.engine.randomness import Stream, key_for_name
@@ -88,6 +87,8 @@ class Tasks:
             with self.host.traced(trace), tracer.around_job(actor, action, None) if tracer else nullcontext():
                 result = action.function(*(me, None)[: action.arity])
                 result = await result if isawaitable(result) else result
+                result = None if isinstance(result, Sent) else result  # what `me.send` returns in a `World`
+                me._refuse_unawaited(result)
         except Exception as raised:
             error = raised
         except BaseException as raised:
@@ -104,8 +105,8 @@ class Tasks:
                 log = logs.alert if isinstance(error, UsageError) else logs.report
                 log("warning", "a task failed", actor=actor.name, work=action.label, exc_info=error)
             fault = f"the task {action.label!r} {_CHANGED}; retry this item to go on without it" if is_changed else ""
-            if isinstance(error, UsageError) and str(error).startswith(_READ_ONLY):
-                fault = f"the task {action.label!r} has failed, as {error}; retry this item to take its `error` rule"
+            if isinstance(error, UsageError) and (str(error).startswith(_READ_ONLY) or NOT_AWAITED in str(error)):
+                fault = _failed(action.label, error)
             call = Send(actor.name, self._message(run, action.label, result, error, trace, fault))
             call.result_of = run
             await me._sent()
@@ -125,9 +126,15 @@ class Tasks:
             cause = unsavable if isinstance(unsavable, SnapshotError) else SnapshotError(repr(unsavable)[:200])
             if error is not None:
                 return self._message(run, label, None, cause, trace, fault)
+            if NOT_AWAITED in str(cause):
+                return self._message(run, label, None, UsageError(str(cause)), trace, _failed(label, cause))
             lost = f"the task {label!r} has succeeded, but its result cannot be stored ({cause!s:.500})"
             lost += "; retry this item to take its `done` rule with the result None"
             return self._message(run, label, None, None, trace, f"{lost}; {fault}" if fault else lost)
+
+
+def _failed(label: str, mistake: Exception) -> str:
+    return f"the task {label!r} has failed: {mistake}; retry this item to take its `error` rule"
 
 
 def _ends_event_loop(raised: BaseException) -> bool:
@@ -155,11 +162,12 @@ class Sent:
 class TaskMe:
     """The `me` of a task. It shows the actor as it was when the run began, and can change it only by mail."""
 
-    __slots__ = ("_tasks", "_actor", "_sends", "data")
+    __slots__ = ("_tasks", "_actor", "_sends", "_waits", "data")
     sender = None
     _tasks: Tasks
     _actor: DurableActor
     _sends: deque[Call]
+    _waits: deque[tuple[str, Coroutine[Any, Any, Any]]]  # from the oldest that may not have been awaited yet
 
     def __init__(self, tasks: Tasks, actor: DurableActor, task: Task) -> None:
         actor.running_action = task.run
@@ -167,7 +175,7 @@ class TaskMe:
         data = actor.root
         for name in task.run.part.names:
             data = getattr(data, name)
-        values: tuple[Any, ...] = tasks, actor, deque(), _read_only(data)
+        values: tuple[Any, ...] = tasks, actor, deque(), deque(), _read_only(data)
         for name, value in zip(self.__slots__, values, strict=True):
             object.__setattr__(self, name, value)
 
@@ -185,7 +193,7 @@ class TaskMe:
 
     def send(self, to: Any, event: object, /, **fields: Any) -> Sent:
         host = self._tasks.host
-        message = host.codec.message(host.codec.event(*make_event(event, fields)), Origin(trace=host.trace()))
+        message = host.codec.message(host.codec.event(*checked_event(event, fields)), Origin(trace=host.trace()))
         call = Send(name_in(to), message)
         call.by_task = True
         while self._sends and self._sends[0].done:
@@ -194,7 +202,30 @@ class TaskMe:
         self._tasks.post(call)
         return Sent(call)
 
-    async def ask(self, to: Any, event: object, /, **fields: Any) -> Any:
+    def ask(self, to: Any, event: object, /, **fields: Any) -> Coroutine[Any, Any, Any]:
+        return self._to_await("me.ask", self._ask(to, event, fields))
+
+    def sleep(self, seconds: Duration) -> Coroutine[Any, Any, Any]:
+        return self._to_await("me.sleep", self._sleep(seconds))
+
+    def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Coroutine[Any, Any, Any]:
+        return self._to_await("me.call", self._call(function, args, kwargs))
+
+    def _to_await(self, name: str, wait: Coroutine[Any, Any, Any]) -> Coroutine[Any, Any, Any]:
+        while self._waits and getcoroutinestate(self._waits[0][1]) != CORO_CREATED:
+            self._waits.popleft()
+        self._waits.append((name, wait))
+        return wait
+
+    def _refuse_unawaited(self, result: Any) -> None:
+        """A task that has forgotten an `await` has not done its work, so it must not pass for one that succeeded."""
+        waits = [*self._waits, *([(result.__qualname__, result)] if iscoroutine(result) else [])]
+        if forgotten := [(name, wait) for name, wait in waits if getcoroutinestate(wait) == CORO_CREATED]:
+            for _, wait in forgotten:
+                wait.close()
+            raise UsageError(f"{forgotten[0][0]}(...) has returned a coroutine, {NOT_AWAITED}")
+
+    async def _ask(self, to: Any, event: object, fields: dict[str, Any]) -> Any:
         await self._sent()
         ref = to if isinstance(to, DurableRef) else DurableRef(self._tasks.host.codec.port, name_in(to))
         return await ref.ask(event, **fields)
@@ -203,7 +234,7 @@ class TaskMe:
         for call in list(self._sends):
             await call.wait()
 
-    async def sleep(self, seconds: Duration) -> None:
+    async def _sleep(self, seconds: Duration) -> None:
         """A test's `clock=` may jump at any time, so such a clock is polled."""
         host = self._tasks.host
         end = host.now() + round(to_seconds(seconds) * MICROSECONDS)
@@ -211,7 +242,7 @@ class TaskMe:
         while (left := (end - host.now()) / MICROSECONDS) > 0:
             await anyio.sleep(left if host.options.clock is None else min(left, 0.01))
 
-    async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    async def _call(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not callable(function):
             raise UsageError("me.call takes the function and its arguments, as in `await me.call(fetch, url)`")
         if iscoroutinefunction(function):

@@ -6,17 +6,18 @@ A turn only reads what it is given and fills in a `Change`. If that is not commi
 from __future__ import annotations
 
 import json
-from collections import deque
+from collections import Counter, deque
 from functools import partial
 from secrets import randbits, token_hex
 from typing import Any, Final
 
 from fsm_actors.chart.events import Event
+from fsm_actors.chart.model import Timer
 from fsm_actors.durable import steps
 from fsm_actors.durable.actor import DurableActor, Effects, to_flicks, to_microseconds
 from fsm_actors.durable.charts import DeployedChart, origin_of, stored_in
 from fsm_actors.durable.codec import Origin, Saved, as_text
-from fsm_actors.durable.errors import actor_ended, reused_key, unknown_actor
+from fsm_actors.durable.errors import actor_ended, reused_key, too_new, unknown_actor
 from fsm_actors.durable.host import Host
 from fsm_actors.durable.queued_calls import Ask, Call, CatchUp, Spawn, Watch
 from fsm_actors.durable.sql.commits import Change, Outgoing, error_text
@@ -25,11 +26,19 @@ from fsm_actors.durable.sql.tables import Key, Mail, Row
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run import settle, ticking
 from fsm_actors.engine.run.records import Envelope
-from fsm_actors.errors import SnapshotError, Unavailable, Unhandled, UsageError
+from fsm_actors.errors import Livelock, SnapshotError, Unavailable, Unhandled, UsageError
 
 _CAUSES: Final = 250  # the most in one turn, so that other actors and the event loop are not kept waiting
 _BYTES_FOR_A_CAUSE: Final = 4096  # saving this much of an actor counts as one more cause
 BATCH_BYTES: Final = 16 * 1024 * 1024  # what a commit holds before the rest is left for the next
+Firing = tuple[Timer | None, int]  # a timer, or None for a delayed `emit`, and the actor's time
+
+
+class _Loop(Exception):
+    """Ends a turn in which timers with no delay follow each other for ever. `firing` is where that began."""
+
+    def __init__(self, firing: Firing, livelock: Livelock) -> None:
+        self.firing, self.livelock = firing, livelock
 
 
 class Turn:
@@ -46,6 +55,7 @@ class Turn:
         self.size = 0
         self.load_error: SnapshotError | None = None
         self.old_tasks: set[str] = set()
+        self.loops: dict[Firing, Livelock] = {}  # found by earlier tries at this turn, and set aside in this one
         # For after the commit:
         self.ends: list[tuple[Call, Any, BaseException | None]] = []  # each call with its value and its error
         self.waiting: list[tuple[Ask, str]] = []  # each ask with the key under which its reply will be stored
@@ -141,8 +151,7 @@ class Turn:
         elif row.ended is not None:
             self.ends.append((call, None, actor_ended(self.name, f"answer {call.content['name']!r}")))
         elif row.chart in self.host.charts:
-            cause = f"{self.name!r} was written under version {row.version}, and this world has version {version}"
-            self.ends.append((call, None, Unavailable(f"{cause}; ask a world that has been deployed since")))
+            self.ends.append((call, None, Unavailable(too_new(self.name, row.version, version))))
         elif not self._is_repeat(call):  # a world that has its chart will answer
             origin = self._with_key(call)
             self.change.sent.append(Outgoing(self.name, as_text(call.content | origin.saved())))
@@ -186,7 +195,8 @@ class Turn:
     def _serve(self, calls: deque[Ask | CatchUp]) -> None:
         """Runs the due timers, the messages and the calls in the order of their times, as far as one turn may go."""
         mail = sorted(self.found.mail[self.name], reverse=True) if self.name in self.found.mail else []
-        may_have_more, left, standstill = len(mail) == MAIL_AT_ONCE, _CAUSES, 0
+        may_have_more, left = len(mail) == MAIL_AT_ONCE, _CAUSES
+        fired: list[Firing] = []  # since time last moved; a turn never ends among these, so a loop is seen whole
         horizon, change = self.horizon, self.change
         if (tracer := self.host.observers.tracer) is not None:
             for waiting in range(len(mail) + sum(isinstance(call, Ask) for call in calls)):
@@ -202,19 +212,27 @@ class Turn:
             is_timer = timer is not None and to_microseconds(timer[0]) <= time
             if not (is_timer or is_mail or calls):
                 break
-            standstill = standstill + 1 if is_timer and timer and timer[0] <= me.clock.now else 0
-            if not standstill and (left <= 0 or self.size > BATCH_BYTES):
-                break
+            if not (is_timer and timer and timer[0] <= me.clock.now):
+                fired.clear()
+                if left <= 0 or self.size > BATCH_BYTES:
+                    break
             left -= 1 + len(me.text) // _BYTES_FOR_A_CAUSE
             sent, cancelled = len(change.sent), len(change.cancelled)
-            if is_timer:
-                self._fire(me, standstill > me.program.model.spec.max_steps)
+            if is_timer and timer:
+                firing = timer[2], max(timer[0], me.clock.now)
+                if livelock := self.loops.get(firing):
+                    left = 0  # finding it has taken long enough
+                else:
+                    fired.append(firing)
+                if len(fired) > me.program.model.spec.max_steps + 1:
+                    raise _loop_in(me, fired)
+                self._fire(me, livelock)
             elif is_mail:
                 self._take_mail(me, mail.pop())
             else:
                 self._answer(me, calls.popleft())
             if (change.sent or change.cancelled) and self._has_changed_own_mail(sent, cancelled):
-                break
+                left = 0
         self.unserved += calls
 
     def _has_changed_own_mail(self, sent: int, cancelled: int) -> bool:
@@ -235,13 +253,12 @@ class Turn:
             self._keep(outcome)
         return outcome
 
-    def _fire(self, me: DurableActor, is_stuck: bool) -> None:
+    def _fire(self, me: DurableActor, error: Exception | None) -> None:
+        """Fires the next timer. If it fails, or is known to lead to `error`, it is set aside."""
         due, _, timer, _ = min(me.timers)
         if timer is not None and (tracer := self.host.observers.tracer) is not None:
             tracer.note_timer(self.chart.name, timer.kind, (to_flicks(self.now) - due) / SECOND)
-        if is_stuck:
-            error: Exception | None = ticking.standstill(me.program.model, me.clock.now, me.leaves())
-        else:
+        if error is None:
             me, error, _, _ = self._attempt(me, due, None, steps.fire_next)
         if error is not None:
             _, _, timer, detail = steps.disarm_next(me)
@@ -273,7 +290,9 @@ class Turn:
             if task is not None:  # else its state has been left
                 if "fault" in saved:
                     raise UsageError(saved["fault"])
-                steps.end_task(me, task, *self.host.codec.read_outcome(saved, chart.decoder))
+                result, error = self.host.codec.read_outcome(saved, chart.decoder)
+                if refusal := steps.end_task(me, task, result, error, self.host.options.keeps_unhandled):
+                    me.effects.untaken = saved, refusal
         elif "timer" in saved:
             steps.fire(me, steps.find_timer(chart, me, saved["timer"]))
         else:
@@ -339,6 +358,11 @@ class Turn:
             self.missed.append((envelope[0], refusal := steps.not_taken(me, envelope[0])))
             if self.host.options.keeps_unhandled:
                 self._set_deferred_aside(envelope, refusal)
+        if effects.untaken is not None:
+            saved, refusal = effects.untaken
+            self.missed.append((f"task.done of {self.chart.name}", refusal))
+            if self.host.options.keeps_unhandled:
+                self._set_aside(as_text(saved), Origin(), refusal)
         for envelope in effects.discarded:
             self._set_deferred_aside(envelope, actor_ended(self.name, f"take {envelope[0]!r}"))
         if me.finished:
@@ -366,16 +390,30 @@ class Turn:
 def give_turn(
     host: Host, name: str, found: Found, me: DurableActor | None, now: int, calls: list[Call], has_work: bool
 ) -> Turn:
-    """Takes a turn. An error outside any cause, as from a registered `load`, fails this actor and no other."""
+    """Takes a turn. An error outside any cause, as from a registered `load`, fails this actor and no other.
+
+    A turn that runs into a loop of timers is dropped and taken again, so that nothing of the loop is committed.
+    """
     turn = Turn(host, name, found, me, now)
-    try:
-        turn.take(calls, has_work)
-    except Exception as error:
-        turn = Turn(host, name, found, None, now)
-        turn.load_error = SnapshotError(f"cannot serve the actor {name!r}: {error!r:.300}")
-        turn.load_error.__cause__ = error
-        turn.ends = [(call, None, turn.load_error) for call in calls]
-    return turn
+    while True:
+        try:
+            turn.take(calls, has_work)
+        except _Loop as loop:
+            loops, turn = turn.loops, Turn(host, name, found, None, now)
+            turn.loops = loops | {loop.firing: loop.livelock}
+            continue
+        except Exception as error:
+            turn = Turn(host, name, found, None, now)
+            turn.load_error = SnapshotError(f"cannot serve the actor {name!r}: {error!r:.300}")
+            turn.load_error.__cause__ = error
+            turn.ends = [(call, None, turn.load_error) for call in calls]
+        return turn
+
+
+def _loop_in(me: DurableActor, fired: list[Firing]) -> _Loop:
+    """Blames the first timer that has come round again. Others may only have been due at the same time."""
+    first = next((firing for firing, times in Counter(fired).items() if times > 1), fired[-1])
+    return _Loop(first, ticking.standstill(me.program.model, me.clock.now, me.leaves(), me.clock))
 
 
 def _message_of(error: Exception) -> str:

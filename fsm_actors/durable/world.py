@@ -57,7 +57,7 @@ class DurableWorld:
     - `clock` is a function that returns Unix time, which replaces the database's clock in tests.
     - `observers` are told what has been committed.
     - `prefix` begins the names of the tables. With `create=False`, missing tables raise `UsageError`.
-    With `unhandled="set_aside"`, a sent event that no rule takes is set aside for an operator instead of dropped.
+    With `unhandled="set_aside"`, a sent event or a task's result that no rule takes is set aside instead of dropped.
     """
 
     def __init__(
@@ -124,7 +124,7 @@ class DurableWorld:
 
     @property
     def unhandled(self) -> int:
-        """The number of sent events that no rule has taken in this world since it opened. Asks are not counted."""
+        """The number of sent events and tasks' results that no rule has taken in this world since it opened."""
         return self._host.unhandled.total()
 
     def fail_after(self, seconds: Duration) -> AbstractContextManager[Any]:
@@ -154,8 +154,8 @@ class DurableWorld:
     ) -> DurableRef[T]:
         """Starts an actor, and returns its reference once it is committed.
 
-        If an actor of this chart has the name already, that actor is returned, so the call is safe to repeat. `data`
-        and `state` are as for `World.spawn`.
+        If an actor of this chart has the name already, that actor is returned, so the call is safe to repeat. That
+        holds even if it has ended, and `data` and `state` are then ignored. Otherwise they are as for `World.spawn`.
         """
         deployed = self._deployed(chart)
         name = checked_name(f"{deployed.name}-{token_hex(12)}" if name is None else name)
@@ -194,7 +194,10 @@ class DurableWorld:
         return counts
 
     async def settle(self) -> None:
-        """Waits until no actor of this world's charts has any work that is due or running, in any process."""
+        """Waits until no actor of this world's charts has any work that is due or running, in any process.
+
+        It warns if it has passed over actors that cannot be migrated, or that a higher version has written.
+        """
         await self._dispatcher.settle()
 
     # Upkeep
@@ -236,19 +239,26 @@ class DurableWorld:
             warn(f"migrate has left {len(causes):,} of the actors as they are; {causes[0]}")
         return migrated
 
-    async def purge(self, older_than: Duration) -> int:
-        """Deletes the actors that ended at least `older_than` ago, and all `once` keys of that age.
+    async def purge(self, older_than: Duration, *, keys_older_than: Duration | None = None) -> int:
+        """Deletes the actors that ended at least `older_than` ago, with their `once` keys, and returns their number.
 
-        Returns how many actors were deleted.
+        All other actors keep their keys, unless you give `keys_older_than`. A request whose key has been deleted takes
+        effect again if it is repeated.
         """
-        dispatcher, total, has_more = self._dispatcher, 0, True
-        dispatcher.check_open()
-        before = self._host.now() - round(to_seconds(older_than) * MICROSECONDS)
-        while has_more:
-            dropped, has_more = await dispatcher.transact(
-                lambda sql: queries.purge(sql, before, self._host.scope.version), writes=True
-            )
-            total += dropped
+        self._dispatcher.check_open()
+        transact, now = partial(self._dispatcher.transact, writes=True), self._host.now()
+
+        def time_ago(age: Duration) -> int:
+            return max(now - round(to_seconds(age) * MICROSECONDS), -1)
+
+        before, keys_before = time_ago(older_than), -1 if keys_older_than is None else time_ago(keys_older_than)
+        total, deleted = 0, queries.PAGE
+        while deleted == queries.PAGE:
+            deleted = await transact(partial(queries.purge_actors, before=before, version=self._host.scope.version))
+            total += deleted
+        after: int | None = -1
+        while after is not None:
+            after = await transact(partial(queries.purge_keys, after=after, before=before, used_before=keys_before))
         return total
 
     async def set_aside(self, actor: str | None = None, *, after: int = 0, limit: int = 100) -> list[SetAside]:

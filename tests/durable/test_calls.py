@@ -8,7 +8,18 @@ from types import NoneType
 import anyio
 import pytest
 
-from fsm_actors import BUBBLE, ActorStopped, Chart, DataError, SnapshotError, Unhandled, UnknownName, UsageError, limits
+from fsm_actors import (
+    BUBBLE,
+    ActorStopped,
+    Chart,
+    DataError,
+    Event,
+    SnapshotError,
+    Unhandled,
+    UnknownName,
+    UsageError,
+    limits,
+)
 from fsm_actors.durable import DurableWorld, OutcomeUnknown
 from tests.durable.support import NOON, impatient_world, order_chart, patiently, query, together
 
@@ -23,7 +34,7 @@ async def test_an_order_outlives_its_world(database, loop, clock):
         assert await ref.ask("pay", amount=4) == 3
         seen = await ref.read()
         assert (seen.states, seen.data.paid, seen.alive, seen.outcome) == (["open"], 9, True, None)
-        assert seen.timers == [("open", "after 3600s", datetime.fromtimestamp(NOON + 3600, UTC))]
+        assert seen.timers == [("open", "after 60min", datetime.fromtimestamp(NOON + 3600, UTC))]
     async with DurableWorld(database, charts=[order], clock=clock) as shop:
         ref = await shop.spawn(order, "A-17", data={"total": 100})
         assert await ref.ask("pay", amount=3) == 0
@@ -311,13 +322,53 @@ async def test_a_finished_actor_keeps_its_name_until_it_is_purged(database, cloc
         await living.once("old").ask("note", text="a")
         clock.now += 100
         await living.once("new").ask("note", text="b")
-        assert not (await (await shop.spawn(order, "done")).read()).alive
+        assert not (await (await shop.spawn(order, "done", {"total": 1})).read()).alive
         assert await shop.purge("101s") == 0
         assert await shop.purge("50s") == 1
+        await living.once("old").ask("note", text="a")
+        assert (await living.read()).data.log == ["a", "b"]
+        assert await shop.purge("1h", keys_older_than="50s") == 0
         assert query(database, "SELECT actor, once FROM fsm_keys") == [("living", "new")]
         with pytest.raises(UnknownName):
             await done.read()
         assert await (await shop.spawn(order, "done")).once("k").ask("pay", amount=1) == 8
+
+
+async def test_purging_goes_through_all_pages_and_deletes_keys_that_prevent_no_repeat(database, clock, monkeypatch):
+    monkeypatch.setattr("fsm_actors.durable.sql.queries.PAGE", 2)
+    async with (
+        DurableWorld(database, charts=[order], clock=clock) as shop,
+        DurableWorld(database, clock=clock) as front,
+    ):
+        ref = await shop.spawn(order, "A")
+        for number in range(5):
+            clock.now += number % 2
+            await (await shop.spawn(order, f"E{number}", state="paid")).ask("ship")
+            await ref.once(f"used {number}").ask("note", text="a")
+            await ref.once(f"free {number}").send("misspelt")
+        await front["A"].ask("note", text="its reply needs a key")
+        assert await shop.purge(0) == 5
+        assert sorted(query(database, "SELECT once FROM fsm_keys")) == [(f"used {number}",) for number in range(5)]
+        await shop.purge("1d", keys_older_than=0)
+        assert query(database, "SELECT once FROM fsm_keys") == []
+
+
+async def test_the_keyword_once_does_not_pass_for_a_key(tmp_path):
+    chart = Chart("relay", data={"seen": []}).on("note", do="seen.append(event.once)")
+    chart.on("forward", do="send(me.ref, 'note', once='k')")
+    chart.on("delay", do="send_after(1, me.ref, 'note', once='k')")
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart]) as shop:
+        ref = await shop.spawn(chart, "A")
+        for call in (
+            lambda: ref.ask("note", once="k"),
+            lambda: ref.send("note", once="k"),
+            lambda: ref.ask("forward"),
+            lambda: ref.ask("delay"),
+        ):
+            with pytest.raises(UsageError, match=r"ref\.once\(key\)"):
+                await call()
+        await ref.ask(Event("note", once=True))
+        assert (await ref.read()).data.seen == [True]
 
 
 async def test_what_cannot_be_stored_is_refused(database, monkeypatch):

@@ -169,7 +169,7 @@ def test_showing_needs_no_class_of_the_application(database):
         "extra": {"day": "2030-01-02T00:00:00+00:00", "span": "1:00:00", "by": [[[1, 2], [3]]], "big": 2**70},
     }
     assert (shown["states"], shown["paused"]) == (["packing"], ["filling"])
-    assert shown["timers"] == [{"due": "2030-03-17T13:00:00+00:00", "state": "packing", "timer": "after 3600s"}]
+    assert shown["timers"] == [{"due": "2030-03-17T13:00:00+00:00", "state": "packing", "timer": "after 60min"}]
     assert shown["tasks"] == [{"state": "packing", "status": "waiting", "lease": None}]
     assert [(one["event"], one["fields"]) for one in shown["deferred"]] == [("add", {"line": plain})]
     assert ([one["fields"]["n"] for one in shown["mail"]], shown["mail_count"]) == ([0, 1], 3)
@@ -289,6 +289,7 @@ def test_a_check_groups_errors_by_cause_and_changes_nothing(database):
     lossy = NEW.replace("{after: {1h: expired}}", "{}").replace("pay:", "settle:")
     assert sizes(check(lossy, code=0)["warnings"]) == [(2, 0, 0), (0, 0, 1)]
     check(lossy, "--strict", code=1)
+    assert "but --strict fails on 2 warnings" in durable(database, "check", "new.yaml", "--strict", code=1).stdout
     assert stored(database) == before
 
 
@@ -375,3 +376,10 @@ def test_show_tells_of_overdue_work_and_send_of_what_it_cannot_know():
     assert "overdue since 1970-01-01" in durable("shop.db", "show", "A-1").stdout
     assert as_json("shop.db", "show", "A-3")["overdue_since"] is None
     assert "unless a rule takes it" in durable("shop.db", "send", "A-2", "pya").stderr
+
+
+def test_a_field_once_does_not_pass_for_the_flag():
+    serve("shop.db", fill)
+    assert "write --once KEY" in durable("shop.db", "send", "A-2", "note", "once=k", code=2).stderr
+    durable("shop.db", "send", "A-2", "note", "once=true", "--once", "k")
+    assert as_json("shop.db", "show", "A-2")["mail"][-1]["fields"] == {"once": True}

@@ -148,7 +148,8 @@ async def test_old_code_leaves_what_new_code_has_written(database, clock):
             await after["B"].send("note", text="by mail")
         await before["A"].send("add")
         clock.now += 200
-        await before.settle()
+        with pytest.warns(FsmWarning, match="version 1, and this world has version 0.*a version above 1"):
+            await before.settle()
         assert await before.select(old, "closed") == ["C"]
         assert [type(error) for error in await together(before["A"].ask("add"), before["B"].ask("add"))] == [
             Unavailable
@@ -206,3 +207,70 @@ async def test_after_a_mere_rename_a_newly_deferred_event_is_offered_once(databa
         await shop["A"].send("job")
         await shop.settle()
     assert offers == [1]
+
+
+@pytest.mark.parametrize("work", ["timer", "task"])
+async def test_work_that_waits_for_a_higher_version_is_logged_once(database, clock, caplog, monkeypatch, work):
+    monkeypatch.setattr("fsm_actors.engine.logs._host_uses_structlog", lambda: False)
+    monkeypatch.setattr("fsm_actors.durable.polling._LEFT_FOR_NEWER", 0.0)  # so that each poll looks
+    chart = Chart("ticket")
+    chart.state("timer").after("14d", to=chart.state("closed"))
+    chart.state("task").task(lambda me: anyio.sleep_forever())
+    async with DurableWorld(database, charts=[chart], clock=clock, version=2) as shop:
+        await shop.spawn(chart, "idle", state="timer")
+    async with DurableWorld(database, charts=[chart], clock=clock) as shop:
+        await shop.settle()
+        [timer] = (await shop["idle"].read()).timers
+        assert (timer.state, timer.label, timer.due.timestamp()) == ("timer", "after 14d", NOON + 14 * 86_400)
+    assert not caplog.text
+    if work == "timer":
+        clock.now += 15 * 86_400
+    else:
+        async with DurableWorld(database, charts=[chart], clock=clock, version=2) as shop:
+            await shop.spawn(chart, "busy", state="task")
+    async with DurableWorld(database, charts=[chart], clock=clock) as shop:
+        for _ in range(3):
+            with pytest.warns(FsmWarning, match="waits for a higher version"):
+                await shop.settle()
+    assert caplog.text.count("waiting for a world of a higher version") == 1
+
+
+def charging(name=None, note=None, on_root=False):
+    """Its task's function has that name, and code that depends on `note`."""
+    chart, space = Chart("sub"), {}
+    pending = chart.state("pending")
+    if name:
+        exec(f"async def {name}(me):\n    me.shared.append({note!r})", space)
+        (chart if on_root else pending).task(space[name])
+    return chart
+
+
+@pytest.mark.parametrize("changed", [("charge_card", "new"), ("charge", "old", True)], ids=["renamed", "moved"])
+@pytest.mark.parametrize("between", [("charge_card", "old"), ()], ids=["rename first", "remove first"])
+async def test_a_finished_task_is_not_run_again_by_a_deploy(tmp_path, changed, between):
+    runs = []
+
+    async def deploy(*task):
+        async with DurableWorld(tmp_path / "shop.db", charts=[chart := charging(*task)], shared=runs) as shop:
+            await shop.spawn(chart, "A")
+            await shop.migrate()
+            await shop.settle()
+
+    await deploy("charge", "old")
+    with pytest.warns(FsmWarning) as warned:
+        await deploy(*changed)
+    assert "may repeat the work of the finished task 'charge'" in str(warned[0].message) and runs == ["old"]
+    await deploy(*between)
+    await deploy("charge_card", "new")
+    assert runs == (["old"] if between else ["old", "new"])
+
+
+async def test_replacing_a_running_task_gives_a_warning(tmp_path):
+    waiting = Chart("sub")
+    waiting.state("pending").task(lambda me: anyio.sleep_forever())
+    async with DurableWorld(tmp_path / "shop.db", charts=[waiting]) as shop:
+        await shop.spawn(waiting, "A")
+    with pytest.warns(FsmWarning, match="may repeat the work of the running task"):
+        async with DurableWorld(tmp_path / "shop.db", charts=[charging("charge", "new")], shared=[]) as shop:
+            await shop.settle()
+    assert shop.shared == ["new"]

@@ -74,6 +74,94 @@ async def test_an_assignment_in_a_task_does_not_pass_for_a_failure_of_its_work(t
         assert "cannot assign me.data.result" in item.error and (await ref.read()).states == ["charging"]
 
 
+async def returns_the_call(me):
+    return me.call(print)
+
+
+async def drops_the_call(me):
+    me.call(print)
+    await me.sleep(0)
+
+
+async def returns_a_coroutine(me):
+    return appends(me)
+
+
+async def returns_one_inside(me):
+    (wait := anyio.sleep(0)).close()  # or Python would warn of it
+    return {"receipt": wait}
+
+
+@pytest.mark.parametrize("work", [returns_the_call, drops_the_call, returns_a_coroutine, returns_one_inside])
+async def test_a_forgotten_await_never_leads_to_done(tmp_path, work):
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart := charging_with(work)]) as shop:
+        ref = await shop.spawn(chart, "S")
+        await shop.settle()
+        [item] = await shop.set_aside()
+        assert "put `await` before" in item.error and "succeeded" not in item.error and "register" not in item.error
+        await shop.retry(item)
+        await shop.settle()
+        assert (await ref.read()).states == ["past_due"]
+
+
+async def test_calls_that_are_awaited_later_and_sends_need_no_await(tmp_path):
+    async def work(me):
+        await together(*[me.call(int), me.sleep(0), me.call(int)])
+        return me.send(me.ref, "note")
+
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart := charging_with(work)]) as shop:
+        ref = await shop.spawn(chart, "S")
+        await shop.settle()
+        assert (await ref.read()).states == ["active"]
+
+
+@pytest.mark.parametrize(
+    ("unhandled", "fails", "kept"),
+    [("drop", False, []), ("set_aside", False, ["Unhandled"]), ("drop", True, ["KeyError"])],
+)
+async def test_an_outcome_that_no_guard_accepts_comes_to_light(tmp_path, capsys, unhandled, fails, kept):
+    async def charge(me):
+        me.shared.append("run")
+        return {}["card"] if fails else "declined"
+
+    chart = Chart("sub", data={"lenient": False}).on("relent", do="lenient = True")
+    rule = {"when": "lenient", "to": "over"}
+    chart.state("charging").task(charge, done=rule, error=rule)
+    chart.state("over")
+    chart.task(lambda me: anyio.sleep(0))  # with no `done` rule, nothing is expected of its result
+    with no_logging():
+        async with DurableWorld(tmp_path / "shop.db", charts=[chart], unhandled=unhandled, shared=[]) as shop:
+            ref = await shop.spawn(chart, "S")
+            await shop.settle()
+            items = await shop.set_aside()
+            assert ([item.error.partition(":")[0] for item in items], shop.unhandled) == (kept, int(not fails))
+            await ref.ask("relent")
+            await together(*map(shop.retry, items))
+            await shop.settle()
+            assert ((await ref.read()).states, shop.shared) == (["over" if kept else "charging"], ["run"])
+    assert ("KeyError" if fails else "did not take the result of the task 'charge'") in capsys.readouterr().err
+
+
+async def test_a_rule_sees_what_a_tasks_exception_holds(tmp_path):
+    async def charge(me):
+        error = LookupError({"code": "declined"})
+        error.body, error.payer, error.page, error.response = {"code": ["declined"]}, me.ref, "x" * 2_000_000, object()
+        raise error
+
+    def look(me, event):
+        error = event.error
+        me.data.seen = [error.args[0]["code"], error.body, error.payer.name, getattr(error, me.ref.name, None)]
+
+    chart = Chart("sub", data={"seen": []})
+    chart.state("charging").task(charge, error={"do": look})
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart]) as shop:
+        ref, *_ = [await shop.spawn(chart, name) for name in ("absent", "page", "response")]
+        await shop.settle()
+        assert (await ref.read()).data.seen == ["declined", {"code": ["declined"]}, "absent", None]
+        items = await shop.set_aside()
+        assert [f"without its attribute {item.actor!r}" in item.error for item in items] == [True, True]
+
+
 async def test_an_error_that_a_rule_takes_is_logged(tmp_path, caplog, monkeypatch):
     async def declines(me):
         raise LookupError("no such card")

@@ -149,6 +149,43 @@ async def test_a_loop_of_zero_delays_is_set_aside(database, clock):
         assert [item.error.partition(":")[0] for item in await shop.set_aside()] == ["Livelock"]
 
 
+@pytest.mark.parametrize("delay", [0, 5])
+async def test_nothing_of_a_loop_of_timers_is_committed(tmp_path, clock, delay):
+    def build(months):
+        def bill(me):
+            me.data.bills += 1
+            me.data.month += months
+            me.send_after(delay, me.ref, "mailed")
+
+        chart = Chart("sub", data={"bills": 0, "mails": 0, "others": 0, "month": 3}, max_steps=20)
+        chart.on("mailed", do="mails += 1").after("12h", do="others += 1")  # due at the same time, and first
+        chart.state("active").at(lambda me: datetime(2030, me.data.month, 18, tzinfo=UTC), to="active", do=bill)
+        return chart
+
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart := build(0)], clock=clock) as shop:
+        ref = await shop.spawn(chart, "A")
+        clock.now += 2 * 86_400
+        with shop.fail_after(20):
+            await shop.settle()
+        data, [item] = (await ref.read()).data, await shop.set_aside()
+        assert (data.bills, data.mails, data.others) == (0, 0, 1)
+        assert "stood still at 2030-03-18 00:00:00 UTC" in item.error and "advance that date" in item.error
+    async with DurableWorld(tmp_path / "shop.db", charts=[build(1)], clock=clock) as shop:
+        await shop.retry(item)
+        await shop.settle()
+        seen = await shop["A"].read()
+        assert (seen.data.bills, [timer.due.month for timer in seen.timers]) == (1, [4])
+
+
+async def test_each_of_two_loops_at_one_moment_is_set_aside_once(tmp_path, clock):
+    chart = Chart("spinner", data={"turns": 0}, max_steps=20)
+    chart.state("a").after(0, to="a", do="turns += 1").after(0, to="a", do="turns += 2")
+    async with DurableWorld(tmp_path / "shop.db", charts=[chart], clock=clock) as shop:
+        ref = await shop.spawn(chart, "A")
+        await shop.settle()
+        assert ((await ref.read()).data.turns, len(await shop.set_aside())) == (0, 2)
+
+
 async def test_a_steady_flow_of_mail_keeps_no_timer_waiting(tmp_path, clock, monkeypatch):
     for name, size in [("polling.BATCH", 2), ("runner.BATCH", 2), ("polling._MOST_CLAIMS", 8)]:
         monkeypatch.setattr(f"fsm_actors.durable.{name}", size)

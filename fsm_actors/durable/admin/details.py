@@ -9,6 +9,7 @@ from datetime import timedelta
 from typing import Any, Final
 
 from fsm_actors.chart.dates import EPOCH
+from fsm_actors.chart.events import Event
 from fsm_actors.durable.admin.plain_json import PlainJson
 from fsm_actors.durable.charts import read_without_chart, stored_in
 from fsm_actors.durable.codec import DurableDecoder, Saved, event_of_item, kind_of_item
@@ -75,10 +76,10 @@ async def has_ended(world: DurableWorld, name: str) -> bool:
     return (await world._dispatcher.read_row(name, queries.read_states)).ended is not None
 
 
-async def ask_plainly(world: DurableWorld, name: str, once: str | None, event: str, fields: Saved) -> Any:
+async def ask_plainly(world: DurableWorld, name: str, once: str | None, event: Event) -> Any:
     """Asks the actor, and returns its reply as plain JSON."""
     ref, codec = world[name] if once is None else world[name].once(once), world._host.codec
-    saved = codec.outcome(await ref.ask(event, **fields), None, "the reply")
+    saved = codec.outcome(await ref.ask(event), None, "the reply")
     return PlainJson(world._dispatcher).begin(saved).value(saved["result"])
 
 

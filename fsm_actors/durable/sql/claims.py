@@ -67,6 +67,21 @@ def _has_tasks(sql: Transaction, search: Search, expired_by: int) -> bool:
     return bool(sql(f"SELECT 1 {_FREE_TASKS} LIMIT 1", expired_by, charts, scope.version, unloadable))
 
 
+def find_newer_work(sql: Transaction, scope: Scope, due_by: int) -> tuple[str, int] | None:
+    """Returns the name and the version of an actor that is too new for this world, and whose work is waiting."""
+    for chart in scope.charts:
+        statement = "SELECT name, version FROM fsm_actors WHERE chart = ? AND version > ? AND due <= ? ORDER BY due"
+        for name, version in sql(f"{statement} LIMIT 1", chart, scope.version, due_by):
+            return name, version
+    found = sql(
+        """SELECT actor, (SELECT version FROM fsm_actors WHERE name = fsm_tasks.actor) FROM fsm_tasks
+        WHERE expires <= ? AND (SELECT 1 FROM fsm_actors WHERE name = fsm_tasks.actor
+            AND chart IN (SELECT chart FROM ROWS(chart text)) AND version > ?) = 1 LIMIT 1""",
+        *(sql.now, [(chart,) for chart in scope.charts], scope.version),
+    )
+    return next(iter(found), None)
+
+
 def claim_actors(sql: Transaction, search: Search, charts: list[str], most: int) -> list[str]:
     scope, now, unloadable = search
     statement = f"""UPDATE fsm_actors SET claimed = ?, claimant = NULL

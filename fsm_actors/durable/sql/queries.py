@@ -100,8 +100,8 @@ def page_of_actors(sql: Transaction, after: str) -> list[Row]:
     return [Row(*values) for values in found]
 
 
-def purge(sql: Transaction, before: int, version: int) -> tuple[int, bool]:
-    """Returns how many actors it has dropped, and whether there may be more to drop."""
+def purge_actors(sql: Transaction, before: int, version: int) -> int:
+    """Deletes up to a page of ended actors with their keys, and returns how many."""
     names = sql(
         """DELETE FROM fsm_actors WHERE name IN (
             SELECT name FROM fsm_actors WHERE ended <= ? AND version <= ? LIMIT ? FOR UPDATE SKIP LOCKED)
@@ -109,12 +109,25 @@ def purge(sql: Transaction, before: int, version: int) -> tuple[int, bool]:
         *(before, version, PAGE),
     )
     sql.each("DELETE FROM fsm_keys WHERE actor IN (SELECT name FROM ROWS(name text))", names)
+    return len(names)
+
+
+def purge_keys(sql: Transaction, after: int, before: int, used_before: int) -> int | None:
+    """Goes through a page of the keys created since `after`. Returns where the next page begins, if there is one.
+
+    `used_before` is for the keys that prevent a repeat. The others only carried a reply: they are free again, or a
+    world made them up for an `ask`, and then they have no digest.
+    """
+    last = max(before, used_before)
+    among = "FROM fsm_keys WHERE created > ? AND created <= ?"
+    ends = sql(f"SELECT created {among} ORDER BY created LIMIT 1 OFFSET ?", after, last, PAGE)
     keys = sql(
-        "SELECT actor, once FROM fsm_keys WHERE created <= ? AND reply IS NOT NULL LIMIT ? FOR UPDATE SKIP LOCKED",
-        *(before, PAGE),
+        f"""SELECT actor, once {among} AND reply IS NOT NULL
+        AND (created <= ? OR (created <= ? AND (used = 0 OR digest = ''))) FOR UPDATE SKIP LOCKED""",
+        *(after, ends[0][0] if ends else last, used_before, before),
     )
     sql.each("DELETE FROM fsm_keys WHERE (actor, once) IN (SELECT * FROM ROWS(actor text, once text))", keys)
-    return len(names), PAGE in (len(names), len(keys))
+    return ends[0][0] if ends else None
 
 
 def list_set_aside(sql: Transaction, actor: str | None, after: int, limit: int) -> list[Any]:
