@@ -72,6 +72,8 @@ class ExactDriver:
         if self._actor.blocked is not FREE:
             return
         if not self._wants_turn():
+            # This is outside its turn, so a turn that it has booked must stand, whether or not it was in a cohort.
+            self._kernel.scheduler.pacing.leave_cohort(self._actor)
             self._actor.stop_ticking()
         elif not self._actor.ticking:
             self._actor.start_ticking()

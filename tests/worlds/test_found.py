@@ -6,6 +6,7 @@ import pytest
 
 from fsm_actors import Chart, Every, World
 from fsm_actors.store import Replay, record, resume
+from fsm_actors.swarm import Swarm
 from tests.worlds.ways import copy_as_a_kill_would_leave
 
 
@@ -63,3 +64,17 @@ def test_a_delivery_gets_no_more_rounds_for_being_interrupted(at):
         signal.signal(signal.SIGINT, handler)
     world.step(3 - world.tick)
     assert ref.data.n == 3 * 2 * 3  # ticks, deliveries in each, and rounds in each of those
+
+
+@pytest.mark.parametrize("cut", range(1, 12))
+def test_an_exact_swarm_with_a_strategy_falls_asleep_alike_after_a_restore(cut):
+    states = {"awake": {"update": "x += dt", "after": {7.5: "asleep"}}, "asleep": {"after": {1: "awake"}}}
+    chart = Chart.from_dict({"chart": "napper", "data": {"x": 0.0}, "states": states})
+    world = World(rate=1, headless=True, timing="exact")
+    Swarm(chart, 1, timing="exact").attach(world, "nappers").set_update(Every(3))
+    world.step(cut)
+    restored = World.restore(world.snapshot(), [chart], headless=True)
+    for each in (world, restored):
+        each.step(20 - cut)
+    assert restored["nappers"].data.swarm.data.x[0] == world["nappers"].data.swarm.data.x[0] > 0
+    assert restored.digest() == world.digest()
