@@ -1,6 +1,7 @@
 """In a real Chromium, the page shows nothing that did not happen. The logic behind it is tested without a browser."""
 
 import asyncio
+import re
 from collections import Counter
 
 import pytest
@@ -120,10 +121,14 @@ async def test_a_live_worlds_errors_are_shown_opened_and_closed_and_so_is_its_la
             await expect(page.locator(".row").first).to_contain_text("failed")
             await page.get_by_label("Close").click()
             await expect(page.locator("#banner")).to_be_hidden()
+            await page.route(re.compile("/api/(rows|survey)"), lambda route: route.abort())  # as if they came too late
             world["guard-1"].send_nowait("meet")
             await asyncio.Event().wait()
     await expect(page.locator("#banner")).to_contain_text("The world failed. AttributeError")
     await expect(page.locator("#name")).to_have_text("guard-1")
+    await expect(page.locator(".row[aria-selected=true]")).to_have_text("guard-1failed")
+    await expect(page.locator("#found")).to_have_text("2 + 2 ended")
+    await expect(page.locator("#graphs .legend")).to_have_text("idle2")
     assert await page.evaluate("window.hacked") is None
 
 

@@ -1,13 +1,15 @@
 """Errors reach the page, whoever runs the world, and an actor that has failed can be opened."""
 
 import asyncio
+from contextlib import suppress
 
+import httpx
 import pytest
 
 from fsm_actors import Chart, World
 from fsm_actors.runtime.time.scheduler import Scheduler
 from fsm_actors.views.inspector import failures
-from tests.inspector.worlds import client_at, guard, guards, inspect, inspected
+from tests.inspector.worlds import client_at, column, guard, guards, inspect, inspected
 
 pytestmark = pytest.mark.asyncio
 
@@ -56,7 +58,10 @@ async def test_an_open_page_is_told_of_the_error_that_ends_the_program(headless,
         async with client_at(url) as ask:
             await ask("view", actor=0)
             opened.set()
-            return await ask.until(lambda view: view["leaving"], actor=0)
+            view = await ask.until(lambda view: view["leaving"], actor=0, search="guard")
+            with suppress(httpx.TransportError):  # the server leaves once the page asks again
+                await ask("view")
+            return view
 
     monkeypatch.setattr(failures, "LAST_VIEW", 20)
     opened = asyncio.Event()
@@ -68,6 +73,14 @@ async def test_an_open_page_is_told_of_the_error_that_ends_the_program(headless,
             await world.run(seconds=60)
     view = await watching
     assert (view["errors"][0]["fatal"], view["actor"]["name"], view["playing"]) == (True, "guard-1", False)
+    assert [row[1:3] for row in view["rows"]["rows"]] == [
+        ["guard-1", "failed"],
+        ["guard-0", "idle"],
+        ["guard-2", "idle"],
+    ]
+    survey = view["survey"]
+    assert (survey["tick"], sum(survey["counts"]["now"]), survey["map"]["chosen"]) == (view["tick"], 2, None)
+    assert column(survey["map"]["ids"], "I") == [0, 2]
 
 
 async def test_listening_for_errors_leaves_a_world_its_fast_way(monkeypatch):

@@ -22,7 +22,7 @@ from fsm_actors.views.inspector.ended import End, EndedActors
 from fsm_actors.views.inspector.failures import Failures, LastView, cause_of
 from fsm_actors.views.inspector.following import Following
 from fsm_actors.views.inspector.map_panel import markers, senses
-from fsm_actors.views.inspector.map_panel.background import Background, Window
+from fsm_actors.views.inspector.map_panel.background import Background
 from fsm_actors.views.inspector.previews import label
 from fsm_actors.views.inspector.query import LARGEST, Query
 from fsm_actors.views.inspector.sampling import Sampling
@@ -100,14 +100,17 @@ class Api:
             await self._last_view.wait()
 
     async def view(self, query: Query) -> Answer:
-        """The clock, tick health, the latest errors, and all about one actor."""
+        """The clock, tick health, the latest errors, and all about one actor.
+
+        While the server is `leaving`, it also has the answers of `rows` and `survey`, and takes their values.
+        """
         self._keep_counting()
         controls = self._controls
         if controls.plays_when_seen:
             controls.plays_when_seen = False
             controls.play(True, controls.speed)
         answer = await self._views.spend(self._view(query), rest=controls.moving and not self._last_view.under_way)
-        self._last_view.note_view()
+        self._last_view.note_view(answer["leaving"])
         return answer
 
     def _keep_counting(self) -> None:
@@ -120,6 +123,9 @@ class Api:
         actor, member = self._find(query) if "actor" in query else (None, None)
         if self._last_view.under_way and fatal and fatal.actor:  # there will be no later chance to open it
             actor, member = fatal.actor, None
+            query = Query({**query.values, "actor": actor.number})
+        if self._last_view.under_way:  # in one go, so that all panels end on the same moment
+            answer |= {"rows": finish(self._rows(query)), "survey": finish(self._survey(query))}
         if actor and (shown := self._details(actor, member)):
             model, answer["actor"] = model_in(actor.ref), shown
             shown["chart"] = self._charts.number(model)
@@ -170,31 +176,33 @@ class Api:
 
     async def rows(self, query: Query) -> Answer:
         """A stretch of those that match a `search`, and are counted in a `column` of the graphs."""
+        return await self._lists.spend(self._rows(query), rest=self._controls.moving)
+
+    def _rows(self, query: Query) -> Job[Answer]:
         wanted = self._history.counted_in(query.whole("column")) if "column" in query else None
         stretch = query.whole("first", 0), query.whole("count", 100, _ROWS)
         monitor, sought = self._controls.monitor, query.chosen() if "actor" in query else None
         ends = {**self._controls.recorded_ends, **self._ended.by_number}
         ended = {number: end.actor for number, end in ends.items() if end.is_past_in(monitor)} | self._failures.actors()
-        job = listing.rows(monitor, ended, query.text("search"), wanted, stretch, sought)
-        return await self._lists.spend(job, rest=self._controls.moving)
+        return (yield from listing.rows(monitor, ended, query.text("search"), wanted, stretch, sought))
 
     async def survey(self, query: Query) -> Answer:
         """The counts and the map, with a `layer` from `left`, `top` to `right`, `bottom`, and an `actor`'s sight."""
+        self._keep_counting()
+        more = await self._controls.scan(self._count_scanned)
+        return {**await self._surveys.spend(self._survey(query), rest=self._controls.moving), "scanning": more}
+
+    def _count_scanned(self, monitor: Monitor) -> None:
+        self._history.keep(monitor.tick, finish(self._history.count(monitor)))
+
+    def _survey(self, query: Query) -> Job[Answer]:
+        lenses, layer = (query.text("colour"), query.text("shape")), query.text("layer")
         window = (
             query.whole("left", 0),
             query.whole("top", 0),
             query.whole("right", LARGEST),
             query.whole("bottom", LARGEST),
         )
-        job = self._survey((query.text("colour"), query.text("shape")), query.text("layer"), window, query)
-        self._keep_counting()
-        more = await self._controls.scan(self._count_scanned)
-        return {**await self._surveys.spend(job, rest=self._controls.moving), "scanning": more}
-
-    def _count_scanned(self, monitor: Monitor) -> None:
-        self._history.keep(monitor.tick, finish(self._history.count(monitor)))
-
-    def _survey(self, lenses: tuple[str, str], layer: str, window: Window, query: Query) -> Job[Answer]:
         controls, monitor = self._controls, self._controls.monitor
         tick, everyone = monitor.tick, list(monitor.actors.values())
         now = yield from self._history.count(monitor)

@@ -119,21 +119,26 @@ class Failures(Observer):
 
 
 class LastView:
-    """When an error ends the server, it stays for one more view, so that an open page can show that error."""
+    """When an error ends the server, it stays until an open page has shown that error.
+
+    The page has done so when it asks again. Leaving sooner could cut off a long answer, or the request for a chart.
+    """
 
     def __init__(self) -> None:
         self._asked = -inf  # when a page last asked for a view
+        self._given = False
         self._told: asyncio.Event | None = None
 
     @property
     def under_way(self) -> bool:
         return self._told is not None
 
-    def note_view(self) -> None:
+    def note_view(self, is_last: bool) -> None:
         """A page is being given a view."""
         self._asked = perf_counter()
-        if self._told is not None:
+        if self._told is not None and self._given:
             self._told.set()
+        self._given = is_last
 
     async def wait(self) -> None:
         if perf_counter() - self._asked < _STILL_OPEN:

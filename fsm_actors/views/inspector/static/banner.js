@@ -19,7 +19,7 @@ export function banner(page) {
     const lead = (error) => (error.fatal ? "The world failed. " : "");
     const lines = errors.map((error) => [lead(error) + error.cause, !leaving && error.actor]);
     if (failure && !errors.some((error) => error.cause === failure)) lines.unshift([lead({ fatal: kind !== "recording" }) + failure]);
-    if (leaving) lines.unshift(["The program has left the inspector because of an error. This is the last that it showed."]);
+    if (leaving) lines.unshift(["An error has ended the inspector. The page shows the world as it was then, and no longer updates."]);
     else if (trouble) lines.unshift([trouble]);
     const open = lines.filter(([text]) => !closed.has(gist(text)));
     if (total > errors.length && open.some(([, actor]) => actor)) open.at(-1)[0] += `\nThere have been ${count(total)} errors in all.`;

@@ -22,15 +22,21 @@ export function actorList(page) {
   }
 
   const rows = scroller(list, 26, () => h("div.row", h("span.name"), h("span")), paint, () => refresh());
+  const wanted = () => ({ search: search.value, column, actor: sought, ...rows.wanted() });
+
+  function show(answer, asked) {
+    rows.show(answer);
+    const { found, total, ended } = answer, everyone = ended ? `${count(total - ended)} + ${count(ended)} ended` : count(total);
+    write($("found"), asked.search.trim() || asked.column !== null ? `${count(found)} of ${count(total)}` : everyone);
+  }
+
   const refresh = poll(
     "rows",
     () => 400,
-    () => !document.hidden && { search: search.value, column, actor: sought, ...rows.wanted() },
+    () => !document.hidden && wanted(),
     (answer, asked) => {
-      if (asked.search !== search.value || asked.column !== column) return;
-      rows.show(answer);
-      const { found, total, ended } = answer, everyone = ended ? `${count(total - ended)} + ${count(ended)} ended` : count(total);
-      write($("found"), asked.search.trim() || column !== null ? `${count(found)} of ${count(total)}` : everyone);
+      if (asked.search !== search.value || asked.column !== column || page.status?.leaving) return;
+      show(answer, asked);
       if (page.chosen === null && answer.rows.length) page.choose(answer.rows[0][0]);
       if (asked.actor !== sought) return;
       if (answer.place !== null) rows.reveal(answer.place);
@@ -74,5 +80,5 @@ export function actorList(page) {
     refresh();
   };
   new ResizeObserver(() => placeOfChosen() !== null && showChosen()).observe($("actors"));
-  return { showChosen, refresh, narrow };
+  return { show, showChosen, wanted, refresh, narrow };
 }

@@ -22,6 +22,7 @@ const page = {
   actor: null, // the details of the chosen one
   chosen: remembered ? idOf(remembered[1]) : null,
   choose(id) {
+    if (page.status?.leaving) return; // there is no one left to ask about it
     page.chosen = id;
     history.replaceState(null, "", `#${id}`);
     list.showChosen();
@@ -72,7 +73,15 @@ connection.onchange = (error) => {
 
 const pause = () => (document.hidden ? 1000 : page.status?.playing || performance.now() < hurryUntil ? 90 : 250);
 
-const refreshView = poll("view", pause, () => !document.hidden && { actor: page.chosen }, (status, asked) => {
+// Any view may be the last, which brings the list and the survey along.
+const wanted = () => !document.hidden && { ...list.wanted(), ...plot.wanted(), actor: page.chosen };
+
+function showSurvey(survey) {
+  plot.show(survey.map);
+  showCounts(survey);
+}
+
+const refreshView = poll("view", pause, wanted, (status, asked) => {
   if (status.tick !== page.status?.tick) hurryUntil = performance.now() + 500;
   page.status = status;
   header.show(status);
@@ -80,8 +89,11 @@ const refreshView = poll("view", pause, () => !document.hidden && { actor: page.
   showCaveat();
   alerts.draw();
   showBreakpoints(status);
-  if (status.leaving && status.actor) page.chosen = status.actor.id; // the one that failed
-  else if (asked.actor !== page.chosen) return;
+  if (status.leaving) {
+    page.chosen = status.actor?.id ?? page.chosen; // the one that failed
+    list.show(status.rows, asked);
+    showSurvey(status.survey);
+  } else if (asked.actor !== page.chosen) return;
   page.actor = status.actor;
   showActor(status.actor);
   chart.show(status.actor);
@@ -90,8 +102,7 @@ const refreshView = poll("view", pause, () => !document.hidden && { actor: page.
 // This one goes on in a hidden tab, so that the counts have no gap.
 const refreshSurvey = poll("survey", () => (scanning ? 20 : pause()), plot.wanted, (survey) => {
   if ((scanning = survey.scanning)) hurryUntil = performance.now() + 500;
-  plot.show(survey.map);
-  showCounts(survey);
+  if (!page.status?.leaving) showSurvey(survey);
 });
 
 document.onvisibilitychange = page.refresh;
