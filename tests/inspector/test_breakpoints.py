@@ -5,6 +5,7 @@ import pytest
 from fsm_actors import Chart, World
 from fsm_actors.api.world import kernel_of
 from fsm_actors.swarm import Swarm
+from fsm_actors.views.inspector import breakpoints
 from tests.inspector.worlds import blinker, duel, duellists, guards, inspected, recorded_duel, replayed, walker
 
 pytestmark = pytest.mark.asyncio
@@ -18,15 +19,44 @@ async def play(ask, speed="max", **values):
     return await ask("view", **values)
 
 
+def entered(view):
+    return [(entry["actor"][1], entry["state"], entry["time"]) for entry in view["hit"]["entries"]]
+
+
 async def test_it_pauses_in_that_tick_and_shows_the_steps_that_led_there():
     world = duellists()
     async with inspected(world) as ask:
         assert (await ask("pause_on", actor=0, state=DEAD))["breakpoints"] == [[0, "knight enters dead"]]
         view = await play(ask, actor=0)
-        assert (view["tick"], view["hit"]["actor"], view["hit"]["state"]) == (60, [0, "knight"], "dead")
-        steps = [(step["cause"], step["sender"]) for step in view["actor"]["steps"]]
-        assert steps == [("always [hp <= 0]", "archer"), ("hit damage=40", "archer")]
+        assert (view["tick"], entered(view)) == (60, [("knight", "dead", 6)])
+        assert [
+            (step["cause"], step.get("sender"), step["since"], step["times"]) for step in view["actor"]["steps"]
+        ] == [
+            ("always [hp <= 0]", "archer", 6, 1),
+            ("hit damage=40", "archer", 4, 2),
+            ("after 3s", None, 3, 1),
+            ("hit damage=40", "archer", 2, 1),
+        ]
         assert (await ask.step(50))["hit"] is None
+
+
+@pytest.mark.parametrize(("kept", "steps"), [(2000, 10), (2, 1)])
+async def test_the_first_few_are_named_and_have_a_bounded_number_of_steps_each_once(kept, steps, monkeypatch):
+    monkeypatch.setattr(breakpoints, "_LEAD_UPS", kept)
+    ticking = {"after": {"12.5s": "rung"}, "states": {"tick": {"after": {1: "tock"}}, "tock": {"after": {1: "tick"}}}}
+    world, chart = World(headless=True, rate=2), Chart.from_dict({"chart": "c", "states": {"on": ticking, "rung": {}}})
+    for name in "abcde":
+        world.spawn(chart, name)
+    async with inspected(world) as ask:
+        await ask("pause_on", actor=0, state=4, any=True)
+        await ask("view", actor=4)  # so that each step is heard a second time, after the breakpoint has heard it
+        view = await play(ask)
+        assert (entered(view), view["hit"]["more"]) == ([(name, "rung", 12.5) for name in "abc"], 2)
+        for number in range(3):
+            actor = (await ask("view", actor=number))["actor"]
+            shown = [(step["time"], step["times"]) for step in actor["steps"]]
+            assert shown == [(time, 1) for time in (12.5, *range(12, 3, -1))][:steps]
+            assert actor["steps_from"] == shown[-1][0]
 
 
 @pytest.mark.parametrize("options", [{"headless": True}, {"headless": True, "timing": "exact"}, {}])
@@ -38,13 +68,13 @@ async def test_one_actor_or_any_of_its_chart_even_a_later_one(options):
         await ask("pause_on", actor=0, state=LIT)
         world.spawn(chart, "second")
         view = await play(ask, 100)
-        assert (round(view["time"] - start, 3), view["hit"]["actor"][1]) == (2, "first")
+        assert (round(view["time"] - start, 3), entered(view)[0][0]) == (2, "first")
         await ask("pause_on", remove=0)
         await ask("pause_on", actor=0, state=LIT, any=True)
         world.spawn(chart, "third")
         world.reload(blinker())
         view = await play(ask, 100)
-        assert (round(view["time"] - start, 3), view["hit"]["actor"][1], view["hit"]["more"]) == (3, "second", 1)
+        assert (round(view["time"] - start, 3), [name for name, *_ in entered(view)]) == (3, ["second", "third"])
 
 
 async def test_a_live_world_makes_none_of_the_ticks_that_it_still_owed():
@@ -74,7 +104,7 @@ async def test_a_recording_pauses_when_it_plays_but_not_in_a_jump(tmp_path):
                 await ask("control", seek=tick)
                 assert (await ask.until(lambda view, tick=tick: view["tick"] == tick))["hit"] is None
             view = await play(ask)
-            assert (view["tick"], view["hit"]["time"]) == (60, 6)
+            assert (view["tick"], entered(view)) == (60, [("knight", "dead", 6)])
 
 
 async def test_tracing_lasts_as_long_as_anyone_needs_it():

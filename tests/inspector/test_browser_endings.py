@@ -12,6 +12,7 @@ from tests.inspector.worlds import replayed, send
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="session"), pytest.mark.usefixtures("no_graphviz")]
 
 CURRENT = "#story [aria-selected=true]"
+CUT = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).map(part => part.textContent)"
 COLOURS = "swatches => swatches.map(swatch => swatch.style.background)"
 
 
@@ -70,6 +71,7 @@ async def test_one_that_has_ended_is_found_and_its_final_band_leads_to_the_cause
                 "finished in dead",
             ]
         )
+        assert await page.locator("#story .step span").evaluate_all(CUT) == []
         lane = page.locator(".lane canvas").first
         await lane.click(position={"x": 0.93 * (await lane.bounding_box())["width"], "y": 5})
         await expect(lane).to_have_attribute("title", "dead from 3.00 s")
@@ -91,12 +93,16 @@ async def test_on_a_laptop_a_recording_has_room_and_a_pause_on_a_final_state_ope
         assert (await page.locator("#plot").bounding_box())["height"] >= 200
         await page.click(".box > b:text-is('dead')")
         await page.get_by_role("button", name="Any villager").click()
+        await expect(page.locator("#breakpoints")).to_contain_text("any villager enters dead")
+        await expect(page.locator("#caveat")).to_be_empty()
+        places = [await page.locator(part).bounding_box() for part in ("main", "#slider")]
         await page.select_option("#speed", "max")
         await page.click("#play")
         await expect(page.locator("#hit")).to_have_text("ann entered dead at 3.00 s")
         await expect(page.locator("#name")).to_have_text("ann")
         await expect(page.locator("#status")).to_have_text("finished in dead")
         await expect(page.locator("#life-name")).to_have_text("ann")
+        assert [await page.locator(part).bounding_box() for part in ("main", "#slider")] == places
 
 
 async def test_shapes_stay_when_a_chart_dies_out_and_no_two_states_share_a_colour(page):

@@ -1,29 +1,30 @@
 """Pausing a run when an actor enters a chosen state.
 
 The actors in question are traced, so a state is caught even if it is left again within the tick. The tick is then
-completed, as a world is only shown at rest.
+completed, as a world is only shown at rest. A few of each one's latest steps are kept, to show what led there.
 """
 
 from __future__ import annotations
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from itertools import count
 from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
-from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.engine.observers import Step
 from fsm_actors.errors import UnknownName, UsageError
 from fsm_actors.runtime.core.actor import Actor, actor_of
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.controls import Controls
-from fsm_actors.views.inspector.following import Following
+from fsm_actors.views.inspector.following import Entry, Following, Trail
 from fsm_actors.views.inspector.previews import label, name_label
-from fsm_actors.views.inspector.steps import TakenStep
+from fsm_actors.views.inspector.steps import Narrator, Words
 
-_LEAD_UP: Final = 10  # steps
+_LEAD_UP: Final = 10  # steps of one actor
+_LEAD_UPS = 2000  # actors; those that have been still for longest are forgotten
+_NAMED: Final = 3  # of those that enter before the run goes on
 
 
 class Breakpoint(NamedTuple):
@@ -38,15 +39,14 @@ class Breakpoint(NamedTuple):
         return self.number in (None, actor.number) and self.chart == actor.program.model.name
 
 
-class Breakpoints(Observer):
-    traces_all = False
-
+class Breakpoints(Narrator):
     def __init__(self, controls: Controls, following: Following) -> None:
+        super().__init__()
         self._controls, self._following = controls, following
         self._points: dict[int, Breakpoint] = {}
         self._numbers = count()  # for both breakpoints and hits
         self._hit: dict[str, Any] | None = None
-        self._lead_up: deque[TakenStep] = deque(maxlen=_LEAD_UP)  # the latest steps that one actor took at one time
+        self._lead_ups = OrderedDict[int, Trail]()  # by the actor's number
         self._leave: Callable[[], None] = lambda: None
         controls.tracers.append(self._watches)
 
@@ -81,9 +81,13 @@ class Breakpoints(Observer):
         controls.may_be_interrupted = bool(self._points)
         for actor in controls.monitor.actors.values():
             controls.retrace(actor, controls.monitor)
+            if not self._watches(actor):
+                self._forget(actor.number)
 
     def carry_over(self) -> None:
         """Goes on after a jump in time, which may have led to another world."""
+        self._lead_ups.clear()
+        self.latest.clear()
         if self._points:
             self.listen()
 
@@ -100,25 +104,47 @@ class Breakpoints(Observer):
         if self._watches(actor := actor_of(ref)):
             self._controls.monitor.trace(actor)
 
+    def on_stop(self, ref: ActorRef[Any]) -> None:
+        self._forget(actor_of(ref).number)
+
+    def _forget(self, number: int) -> None:
+        self._lead_ups.pop(number, None)
+        self.latest.pop(number, None)
+
+    def followed(self, name: str) -> Actor | None:
+        """In a recording it is no one, as the Life panel has all steps."""
+        actor = self._controls.monitor.actors.get(name)
+        return actor if actor and self._controls.kind != "recording" and self._watches(actor) else None
+
+    def note(self, actor: Actor, words: Words, event: Any = None) -> None:
+        if self.followed(actor.name) is not actor:
+            return
+        monitor, lead_ups = self._controls.monitor, self._lead_ups
+        if actor.number not in lead_ups:
+            lead_ups[actor.number] = Trail(actor, monitor, deque(maxlen=_LEAD_UP), began=monitor.now)
+        lead_ups[actor.number].add(Entry(monitor.now, monitor.now, words, event))
+        lead_ups.move_to_end(actor.number)
+        if len(lead_ups) > _LEAD_UPS:
+            self._forget(next(iter(lead_ups)))
+
     def on_step(self, step: Step) -> None:
-        controls, lead_up = self._controls, self._lead_up
+        controls = self._controls
         if (actor := controls.monitor.actors.get(step.actor)) is None or controls.jumping:
             return
-        if lead_up and (lead_up[-1].step.actor != step.actor or lead_up[-1].step.time != step.time):
-            lead_up.clear()
-        lead_up.append(TakenStep.of(actor, step))
+        super().on_step(step)
         for point in self._points.values():
             if (point.path in step.entered or point.path in step.resumed) and point.is_for(actor):
                 self._pause(actor, point, step)
                 break
 
     def _pause(self, actor: Actor, point: Breakpoint, step: Step) -> None:
-        """The first to enter is shown, and those that follow it before the run goes on are counted."""
+        """The first few to enter are named, and those that follow them before the run goes on are counted."""
         self._controls.interrupt()
-        if self._hit is not None:
-            self._hit["more"] += 1
+        hit = self._hit = self._hit or {"number": next(self._numbers), "entries": [], "more": 0}
+        if len(hit["entries"]) == _NAMED:
+            hit["more"] += 1
             return
         who, state = [actor.number, name_label(actor.name)], label(point.path.rpartition("/")[2])
-        self._hit = {"number": next(self._numbers), "actor": who, "state": state, "time": step.time, "more": 0}
-        if self._controls.kind != "recording":  # there, the Life panel has all steps
-            self._following.adopt(actor, self._lead_up)
+        hit["entries"].append({"actor": who, "state": state, "time": step.time})
+        if lead_up := self._lead_ups.get(actor.number):
+            self._following.adopt(lead_up, self)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, Final
@@ -19,7 +19,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.ended import how_it_ended
-from fsm_actors.views.inspector.steps import Narrator, TakenStep, Words
+from fsm_actors.views.inspector.steps import Narrator, Words
 
 PATIENCE = 3.0  # real seconds for which an actor stays traced after a page last asked
 STEPS: Final = 40
@@ -61,7 +61,7 @@ class Trail:
         if entries and entry.repeats(entries[-1]):
             earlier = entries.pop()
             entry.since, entry.times = earlier.since, earlier.times + 1
-        elif len(entries) == STEPS:
+        elif len(entries) == entries.maxlen:
             self.began = entries[1].since
         entries.append(entry)
 
@@ -119,12 +119,13 @@ class Following(Narrator):
         trail.monitor.trace(actor)
         return trail
 
-    def adopt(self, actor: Actor, steps: Iterable[TakenStep]) -> None:
-        """Follows an actor from the steps that it has just taken."""
-        if self.followed(actor.name) is not actor:
-            self.follow(actor)
-            for taken in steps:
-                self.narrate(actor, taken)
+    def adopt(self, lead_up: Trail, narrator: Narrator) -> None:
+        """Follows an actor from the steps that another narrator has noted, unless it knows of earlier ones."""
+        actor = lead_up.actor
+        is_unbroken, trail = self.followed(actor.name) is actor, self.follow(actor)
+        if not is_unbroken or (lead_up.began or 0) < (trail.began or 0):
+            trail.entries, trail.began = deque(lead_up.entries, STEPS), lead_up.began
+            self.latest[actor.number] = narrator.latest[actor.number]
 
     def forget(self) -> None:
         while self._trails:

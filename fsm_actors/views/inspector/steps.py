@@ -76,6 +76,8 @@ class Narrator(Observer):
                 self.note(actor, _of_swarm(step), step.event)
             return
         earlier, mail = self.latest.get(actor.number, (None, {}))
+        if earlier is not None and earlier.step is step:  # it was taken over from a narrator that heard it first
+            return
         is_queued = earlier is not None and earlier.has_queued(step.event)
         has_same_event = earlier is not None and step.event is earlier.step.event
         words, event = _of_actor(step, actor.program.model, is_queued and has_same_event)

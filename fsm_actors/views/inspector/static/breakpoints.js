@@ -33,15 +33,21 @@ export function breakpoints(page, states) {
   }
 
   function chip([number, caption]) {
-    const button = h("button", h("span", `Pause when ${caption}`), " ×");
+    const button = h("button", h("span", caption), " ×");
+    button.ariaLabel = `Pause when ${caption}`;
     button.title = `No longer pause when ${caption}`;
     button.onclick = () => call("pause_on", { remove: number }).then(page.update, () => {});
     return button;
   }
 
-  function news({ actor: [id, name], state, time, more }) {
-    const others = more ? `, and ${count(more)} more since` : "";
-    return h("span.badge", link(() => page.choose(id), name), ` entered ${state} at ${duration(time)}${others}`);
+  /** Those that entered one state at one time share a clause. */
+  function news({ entries, more }) {
+    const clauses = entries.map(({ state, time }) => ` entered ${state} at ${duration(time)}`);
+    const words = entries.flatMap(({ actor: [id, name] }, place) =>
+      [place > 0 && ", ", link(() => page.choose(id), name), clauses[place] !== clauses[place + 1] && clauses[place]]);
+    const badge = h("span.badge", ...words, more > 0 && `, and ${count(more)} more`);
+    badge.title = badge.textContent;
+    return badge;
   }
 
   $("pause-open").onclick = () => open();
@@ -59,6 +65,6 @@ export function breakpoints(page, states) {
     $("pause-open").disabled = !page.actor;
     const isNews = hit && lastHit !== undefined && hit.number !== lastHit;
     lastHit = hit?.number ?? null;
-    if (isNews) page.choose(hit.actor[0]);
+    if (isNews) page.choose(hit.entries[0].actor[0], true);
   };
 }

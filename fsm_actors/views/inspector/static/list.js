@@ -46,8 +46,8 @@ export function actorList(page) {
 
   const placeOfChosen = () => rows.placeOf(([id]) => id === page.chosen);
 
-  function showChosen() {
-    const place = placeOfChosen();
+  function showChosen(hasMoved) {
+    const place = hasMoved ? null : placeOfChosen();
     sought = place === null ? page.chosen : null;
     if (place === null) refresh();
     else rows.reveal(place);

@@ -21,11 +21,12 @@ const page = {
   status: null,
   actor: null, // the details of the chosen one
   chosen: remembered ? idOf(remembered[1]) : null,
-  choose(id) {
+  /** One that `hasMoved` in the list, as by ending, is looked for afresh. */
+  choose(id, hasMoved = false) {
     if (page.status?.leaving) return; // there is no one left to ask about it
     page.chosen = id;
     history.replaceState(null, "", `#${id}`);
-    list.showChosen();
+    list.showChosen(hasMoved);
     plot.draw();
     life.refresh();
     refreshView();
