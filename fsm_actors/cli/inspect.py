@@ -61,12 +61,14 @@ def inspect(
                     task.uncancel()
 
     async def scenario() -> None:
+        from fsm_actors.chart.handles import model_of
         from fsm_actors.scenario import Run, load_scenario
         from fsm_actors.views.inspector.controls import controls_for
 
         run = Run(load_scenario(source).vary(seed=seed, sets=sets or ()), live=live)
         async with run.world:
             controls = controls_for(run.world)
+            controls.charts = [model_of(chart) for chart in run.scenario.charts]
             if paused:
                 controls.play(False, 1)
             if not live:

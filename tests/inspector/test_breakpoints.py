@@ -4,8 +4,10 @@ import pytest
 
 from fsm_actors import Chart, World
 from fsm_actors.api.world import kernel_of
+from fsm_actors.chart.handles import model_of
 from fsm_actors.swarm import Swarm
 from fsm_actors.views.inspector import breakpoints
+from fsm_actors.views.inspector.controls import controls_for
 from tests.inspector.worlds import blinker, duel, duellists, guards, inspected, recorded_duel, replayed, walker
 
 pytestmark = pytest.mark.asyncio
@@ -105,6 +107,20 @@ async def test_a_recording_pauses_when_it_plays_but_not_in_a_jump(tmp_path):
                 assert (await ask.until(lambda view, tick=tick: view["tick"] == tick))["hit"] is None
             view = await play(ask)
             assert (view["tick"], entered(view)) == (60, [("knight", "dead", 6)])
+
+
+async def test_a_chart_that_has_no_actor_yet_can_have_one():
+    world, lamp, ant = guards(1), blinker(), walker(x=0.0)
+    Swarm(ant, 3).attach(world, "ants")
+    controls = controls_for(world)
+    controls.charts = [model_of(lamp), model_of(ant)]
+    async with inspected(controls) as ask:
+        await ask("survey")
+        known = {name: number for number, name in (await ask("known_charts"))["charts"]}
+        assert list(known) == ["guard", "lamp"]
+        await ask("pause_on", chart=known["lamp"], state=LIT)
+        world.spawn(lamp, "late")
+        assert entered(await play(ask)) == [("late", "lit", 1)]
 
 
 async def test_tracing_lasts_as_long_as_anyone_needs_it():

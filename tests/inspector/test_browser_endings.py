@@ -83,15 +83,23 @@ async def test_one_that_has_ended_is_found_and_its_final_band_leads_to_the_cause
         await expect(page.locator(CURRENT)).to_contain_text("prowling → biting")
         await page.fill("#search", "")
         await expect(page.locator("#found")).to_have_text("3")
+        await page.fill("#search", "finished")
+        await expect(page.locator("#later")).to_have_text("None now. 2 will match when they end, the first at 3.00 s.")
+        await page.click("#later button")
+        await expect(page.locator(".row")).to_have_text(["annfinished in dead"])
 
 
 async def test_on_a_laptop_a_recording_has_room_and_a_pause_on_a_final_state_opens_the_actor(page, recording):
     await page.set_viewport_size({"width": 1366, "height": 680})
     async with serve(recording) as url:
-        await page.goto(url + "#2")
+        await page.goto(url + "#0")
         await expect(page.locator("#graphs .legend").nth(1)).to_be_in_viewport(ratio=1)
         assert (await page.locator("#plot").bounding_box())["height"] >= 200
-        await page.click(".box > b:text-is('dead')")
+        await expect(page.locator("#chart-name")).to_have_text("wolf")
+        await page.click("#pause-open")
+        await page.select_option("#pause-chart", label="villager")
+        await page.select_option("#pause-state", label="dead")
+        await expect(page.locator("#pause-one")).to_be_hidden()
         await page.get_by_role("button", name="Any villager").click()
         await expect(page.locator("#breakpoints")).to_contain_text("any villager enters dead")
         await expect(page.locator("#caveat")).to_be_empty()
@@ -102,6 +110,7 @@ async def test_on_a_laptop_a_recording_has_room_and_a_pause_on_a_final_state_ope
         await expect(page.locator("#name")).to_have_text("ann")
         await expect(page.locator("#status")).to_have_text("finished in dead")
         await expect(page.locator("#life-name")).to_have_text("ann")
+        await expect(page.locator("#caveat")).to_be_empty()
         assert [await page.locator(part).bounding_box() for part in ("main", "#slider")] == places
 
 

@@ -36,6 +36,22 @@ async def test_a_band_lists_those_that_it_counts_and_charts_of_one_name_are_apar
     assert [name for name, *_ in found["shape"]["legend"]] == ["locked (door)", "unlocked", "locked (door (2))"]
 
 
+async def test_looks_do_not_depend_on_what_is_seen_first_and_the_largest_crowd_has_the_first_graph():
+    states, fields = {"a": {}, "b": {}, "d": {}}, {"kind": ["x", "y", "z"]}
+    chart, looks = Chart.from_dict({"chart": "c", "data": {"x": 0, "y": 0}, "fields": fields, "states": states}), []
+    for order in [(0, 1, 2), (2, 1, 0)]:
+        world = World(headless=True)
+        world.spawn(blinker())
+        async with inspected(world) as ask:
+            for number in order:
+                world.spawn(chart, data={"kind": "xyz"[number]}, state="abd"[number])
+                survey = await ask("survey")
+        looks.append([sorted(survey["map"][lens]["legend"]) for lens in ("colour", "shape")])
+        assert [graph["chart"] for graph in survey["counts"]["graphs"]] == ["c", "lamp"]
+    assert looks[0] == looks[1]
+    assert [len({(colour, shape) for _, colour, _, shape in legend}) for legend in looks[0]] == [3, 3]
+
+
 async def test_the_others_are_listed_too(monkeypatch):
     monkeypatch.setattr(counts, "_SERIES", 2)
     world, chart = World(headless=True), Chart.from_dict({"chart": "c", "states": {"a": {}, "b": {}, "d": {}}})

@@ -54,6 +54,7 @@ class Api:
                 self.survey,
                 self.network,
                 self.chart,
+                self.known_charts,
                 self.picture,
                 self.control,
                 self.pause_on,
@@ -184,7 +185,12 @@ class Api:
         monitor, sought = self._controls.monitor, query.chosen() if "actor" in query else None
         ends = {**self._controls.recorded_ends, **self._ended.by_number}
         ended = {number: end.actor for number, end in ends.items() if end.is_past_in(monitor)} | self._failures.actors()
-        return (yield from listing.rows(monitor, ended, query.text("search"), wanted, stretch, sought))
+        answer = yield from listing.rows(monitor, ended, query.text("search"), wanted, stretch, sought)
+        if not answer["found"] and wanted is None:  # in a recording, some may match once they have ended
+            last = monitor.time_of(self._controls.last or 0)  # past it, a replay may have differed from the recording
+            later = [end for number, end in ends.items() if number not in ended and end.time <= last]
+            answer["later"] = yield from listing.first_to_end(later, query.text("search"))
+        return answer
 
     async def survey(self, query: Query) -> Answer:
         """The counts and the map, with a `layer` from `left`, `top` to `right`, `bottom`, and an `actor`'s sight."""
@@ -228,6 +234,14 @@ class Api:
 
         return await to_thread.run_sync(charts.description, self._charts[query.whole("chart")])  # it reads sources
 
+    async def known_charts(self, query: Query) -> Answer:
+        """The number and the name of each chart whose actors can have a breakpoint, even if it has none just now."""
+        monitor = self._controls.monitor
+        of_swarms = {model_in(monitor.actors[name].ref) for name in monitor.swarms if name in monitor.actors}
+        known = [*(model for model in self._controls.charts if model not in of_swarms), *self._history.charts.values()]
+        by_name = {model.name: model for model in known if not charts.is_large(model)}
+        return {"charts": [[self._charts.number(model), label(name)] for name, model in sorted(by_name.items())]}
+
     async def picture(self, query: Query) -> Answer:
         return await self._charts.picture(self._charts[query.whole("chart")])
 
@@ -257,13 +271,21 @@ class Api:
         return self._status()
 
     async def pause_on(self, query: Query) -> Answer:
-        """Adds a breakpoint on a `state`, for an `actor` or `any` of its chart; or it has one to `remove`."""
+        """Adds a breakpoint on a `state`, or is given one to `remove`.
+
+        It is for one `actor`, for `any` of that actor's chart, or for any actor of a `chart`.
+        """
         if "remove" in query:
             self._breakpoints.remove(query.whole("remove"))
+        elif "chart" in query:
+            self._breakpoints.add(self._charts[query.whole("chart")], query.whole("state"))
         elif (actor := self._find(query)[0]) is None:
             raise UnknownName("that actor is not in the world now; choose another")
+        elif swarm_in(actor.ref) is not None:
+            raise UsageError("the members of a swarm are not traced, so a run cannot pause on their states")
         else:
-            self._breakpoints.add(actor, query.whole("state"), query.values.get("any") is True)
+            only = None if query.values.get("any") is True else actor
+            self._breakpoints.add(actor.program.model, query.whole("state"), only)
         return self._status()
 
     async def life(self, query: Query) -> Answer:

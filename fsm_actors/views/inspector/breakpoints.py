@@ -13,10 +13,10 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
 from fsm_actors.api.refs import ActorRef
+from fsm_actors.chart.model import Model
 from fsm_actors.engine.observers import Step
 from fsm_actors.errors import UnknownName, UsageError
 from fsm_actors.runtime.core.actor import Actor, actor_of
-from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.controls import Controls
 from fsm_actors.views.inspector.following import Entry, Following, Trail
 from fsm_actors.views.inspector.previews import label, name_label
@@ -50,16 +50,15 @@ class Breakpoints(Narrator):
         self._leave: Callable[[], None] = lambda: None
         controls.tracers.append(self._watches)
 
-    def add(self, actor: Actor, state: int, for_any: bool) -> None:
-        model = actor.program.model
-        if swarm_in(actor.ref) is not None:
-            raise UsageError("the members of a swarm are not traced, so a run cannot pause on their states")
+    def add(self, model: Model, state: int, only: Actor | None = None) -> None:
         if not 0 < state < len(model.nodes) or (node := model.nodes[state]).history:
             raise UnknownName(f"the chart {label(model.name)} has no state number {state} to be in; reload the page")
         if len(self._points) >= limits.BREAKPOINTS:
             raise UsageError(f"a run can pause on at most {limits.BREAKPOINTS} states; remove one first")
-        who = f"any {label(model.name, 60)}" if for_any else name_label(actor.name)
-        point = Breakpoint(model.name, node.path, None if for_any else actor.number, f"{who} enters {label(node.name)}")
+        who = f"any {label(model.name, 60)}" if only is None else name_label(only.name)
+        point = Breakpoint(
+            model.name, node.path, None if only is None else only.number, f"{who} enters {label(node.name)}"
+        )
         if point not in self._points.values():
             self._points[next(self._numbers)] = point
             self.listen()

@@ -21,6 +21,7 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 
 if TYPE_CHECKING:
+    from fsm_actors.chart.model import Model
     from fsm_actors.views.inspector.ended import End
     from fsm_actors.views.inspector.life import Life
 
@@ -57,6 +58,7 @@ class Controls:
         self.on_new_world: Callable[[], object] = lambda: None  # a replay has put another in this one's place
         self.tracers: list[Callable[[Actor], bool]] = []  # each tells whether a part of the inspector needs its steps
         self.recorded_ends: Mapping[int, End] = {}  # by actor, the ends that have been found in a recording
+        self.charts: list[Model] = []  # those of a scenario, which may have no actors yet
         self.may_be_interrupted = False
         self.jumping = False  # whether the steps that are taken are only those on the way to another time
 

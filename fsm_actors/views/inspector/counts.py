@@ -23,6 +23,7 @@ from fsm_actors.views.inspector.previews import label
 SAMPLES: Final = 300
 _GRAPHS: Final = 16
 _SERIES: Final = 14  # in one graph
+_CHARTS: Final = 100  # that are remembered
 _COLOURS: Final = 14  # as many as the palette in dom.js has
 
 Owner: TypeAlias = tuple[str, int]
@@ -75,6 +76,8 @@ class History:
         self._namesakes: dict[str, dict[Owner, int]] = {}
         self._colours: dict[Series, int] = {}
         self._colour_uses = defaultdict[tuple[Any, ...], Counter[int]](Counter)
+        self._peaks = Counter[Owner]()  # the most that one count has found
+        self.charts: dict[Owner, Model] = {}  # those whose actors it has counted
         self.omitted = False  # whether there are more graphs than are shown
 
     def colour(self, series: Series) -> int:
@@ -88,6 +91,14 @@ class History:
             for used in uses:
                 used[colour] += 1
         return self._colours[series]
+
+    def _meet(self, model: Model) -> None:
+        """If the palette has enough colours, a chart's states get theirs in the order in which they are written."""
+        if owner_of(model) not in self.charts and len(self.charts) < _CHARTS:
+            self.charts[owner_of(model)] = model
+            if len(leaves := [node for node in model.nodes if not (node.states or node.history)]) <= _COLOURS:
+                for leaf in leaves:
+                    self.colour(series_of(model, leaf))
 
     def title(self, owner: Owner) -> str:
         """The second chart of one name is `guard (2)`."""
@@ -116,12 +127,15 @@ class History:
             yield
         counts: Counter[int | None] = Counter()
         for (model, _), tally in tallies.items():
+            self._meet(model)
+            self._peaks[owner_of(model)] = max(self._peaks[owner_of(model)], tally.total())
             for index in sorted(tally.keys() - {-1}):
                 leaf = model.nodes[index]
                 counts[self._column(series_of(model, leaf), region_name(leaf))] += tally[index]
         for name, census in list(monitor.swarms.items()):
             for path, count in census().items():
                 counts[self._column(swarm_series(name, path), "")] += count
+                self._peaks[name, 0] = max(self._peaks[name, 0], count)
             yield
         return [counts[column] for column in range(len(self._columns))]
 
@@ -130,6 +144,8 @@ class History:
         if key not in self._graphs and len(self._graphs) == _GRAPHS:
             self.omitted = True
             return None
+        if key not in self._graphs:
+            self.title(key[0])  # namesakes are numbered as they come, and not as they are shown
         graph = self._graphs.setdefault(key, [])
         if series not in self._columns and len(graph) >= _SERIES - 1:
             series = (*key, "")
@@ -159,6 +175,7 @@ class History:
             self._samples = {kept[0] // self._spacing: kept for kept in mixed}
 
     def shown(self, now: list[int]) -> dict[str, Any]:
+        """The charts with the most actors come first. Sizes go by powers of two, so that graphs seldom swap places."""
         graphs = [
             {
                 "chart": self.title(chart),
@@ -169,7 +186,9 @@ class History:
                     for series in graph
                 ],
             }
-            for (chart, slot), graph in self._graphs.items()
+            for (chart, slot), graph in sorted(
+                self._graphs.items(), key=lambda item: -self._peaks[item[0][0]].bit_length()
+            )
         ]
         samples = sorted(self._samples.values())
         return {"graphs": graphs, "now": now, "samples": samples, "spacing": self._spacing, "omitted": self.omitted}

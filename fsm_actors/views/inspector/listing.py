@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
 from fsm_actors.chart.model import Model, Node
+from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.program import Lazy
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.tables.entities import swarm_in
 from fsm_actors.views.inspector.budget import Job, pieces
 from fsm_actors.views.inspector.counts import Series, series_of
-from fsm_actors.views.inspector.ended import has_failed, how_it_ended
+from fsm_actors.views.inspector.ended import End, has_failed, how_it_ended
 from fsm_actors.views.inspector.previews import label, name_label, states_preview
 
 _WORDS: Final = 8
@@ -36,7 +37,7 @@ def rows(
     `stretch` is the place of the first row to give, and how many. The answer tells the `place` of the one `sought`.
     """
     (first, count), (number, member) = stretch, sought or (None, None)
-    words, living = search.casefold().split()[:_WORDS], list(monitor.actors.values())
+    words, living = _words_in(search), list(monitor.actors.values())
     hosts = [monitor.actors[name] for name in monitor.swarms if name in monitor.actors]
     actors, total = living, len(ended) + len(living)
     if wanted is not None:
@@ -63,6 +64,19 @@ def rows(
         shown += members.rows(host, ids[start : start + count - len(shown)])
         total, found = total + everyone, found + len(ids)
     return {"total": total, "ended": len(ended), "found": found, "first": first, "rows": shown, "place": place}
+
+
+def first_to_end(ends: Sequence[End], search: str) -> Job[dict[str, Any] | None]:
+    """How many of these ends a search matches, and the time of the earliest."""
+    words, times = _words_in(search), list[int]()
+    for piece in pieces(ends):
+        times += [end.time for end in piece if all(word in _words_for_ended(end.actor) for word in words)]
+        yield
+    return {"found": len(times), "time": min(times) / SECOND} if times else None
+
+
+def _words_in(search: str) -> list[str]:
+    return search.casefold().split()[:_WORDS]
 
 
 def _place_of(number: int, actors: Sequence[Actor]) -> Job[int | None]:

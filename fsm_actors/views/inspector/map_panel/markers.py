@@ -18,10 +18,11 @@ from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.monitor import Monitor
 from fsm_actors.views.inspector.budget import Job
 from fsm_actors.views.inspector.counts import History, Owner, owner_of, region_name
-from fsm_actors.views.inspector.map_panel.points import Batch, Numbers, of_actors, packed
+from fsm_actors.views.inspector.map_panel.points import Batch, Numbers, may_have_place, of_actors, packed
 from fsm_actors.views.inspector.previews import label, preview
 
 _CLASSES: Final = 14
+_SHAPES: Final = 8  # as many as map.js has
 _LENSES: Final = 40
 _REMEMBERED: Final = 1000  # classes of one lens
 _OTHERS: Final = object()
@@ -34,7 +35,7 @@ class Legends:
     def __init__(self, history: History) -> None:
         self.history = history
         self.lenses: dict[str, str] = {}  # the caption of each one that has been on offer
-        self.numbers: dict[str, dict[Hashable, int]] = {}  # for each lens, its classes in the order of first sight
+        self.numbers: dict[str, dict[Hashable, int]] = {}  # for each lens, the number of each of its classes
 
 
 class _Classes:
@@ -50,6 +51,23 @@ class _Classes:
         self._states: dict[int, tuple[Owner, Node]] = {}  # by their places in the legend
         if len(self._seen) > _REMEMBERED:  # as for a field whose text is ever new
             self._seen.clear()
+
+    def reserve(self, model: Model) -> None:
+        """Numbers the classes that a chart declares, so that their looks do not depend on which is seen first.
+
+        If there are not enough shapes for them all, the shapes are saved for those that do appear.
+        """
+        keys: list[Hashable] = [owner_of(model)]
+        if self._kind == "field":
+            field = model.schema.fields.get(self._argument)
+            values = () if field is None else (False, True) if field.kind == "bool" else field.choices
+            keys = [value if type(value) is str else preview(value) for value in values[: _SHAPES + 1]]
+        elif self._kind == "state" and (slot := int(self._argument)) < model.root.width:
+            leaves = (node for node in model.nodes[: limits.PICTURE_PARTS] if not (node.states or node.history))
+            keys = [(owner_of(model), leaf.index) for leaf in leaves if leaf.slot == slot and not _ends_actor(leaf)]
+        if len(self._seen.keys() | keys) <= _SHAPES:
+            for key in keys:
+                self._seen.setdefault(key, len(self._seen))
 
     def add(self, batch: Batch) -> None:
         model, owner = batch.model, owner_of(batch.model)
@@ -101,6 +119,10 @@ def _key(value: object) -> Hashable:
     return value if isinstance(value, int | Enum) else str(value) if isinstance(value, str) else None
 
 
+def _ends_actor(leaf: Node) -> bool:
+    return leaf.final and len(leaf.lineage) == 2
+
+
 def _is_end(leaf: Node) -> bool:
     """Whether an actor that comes here from elsewhere does nothing more, as the dead do."""
     busy = (
@@ -138,6 +160,10 @@ def survey(
     side = next((lens for name in _SIDES if (lens := f"field:{name}") in lenses), None)
     usual = (side, "state:0") if side else ("state:0", "chart")
     both = [_Classes(lens if lens in lenses else default, legends) for lens, default in zip(wanted, usual, strict=True)]
+    for model in [*(model for model in legends.history.charts.values() if may_have_place(model, numbers)), *examples]:
+        for classes in both:
+            classes.reserve(model)
+        yield
     ids, members, xs, ys = array("I"), array("d"), array("d"), array("d")
     for batch in batches:
         ids.extend(batch.ids)

@@ -79,12 +79,16 @@ class Actors:
         return series_of(self.model, leaf)
 
 
+def may_have_place(model: Model, numbers: Numbers) -> bool:
+    first = "x" if numbers is None else "node"
+    return model.schema.open or first in model.schema.fields or hasattr(model.schema.cls, first)
+
+
 def of_actors(monitor: Monitor, actors: Sequence[Actor], numbers: Numbers) -> Job[tuple[list[Batch], int]]:
     """Those that have a place, and the stride of that sample."""
-    first = "x" if numbers is None else "node"
     candidates = []
     for model, run in runs(actors):
-        if model.schema.open or first in model.schema.fields or hasattr(model.schema.cls, first):
+        if may_have_place(model, numbers):
             candidates.append((model, run))
         yield
     stride, bar = stride_for(sum(len(run) for _, run in candidates))

@@ -1,6 +1,6 @@
 // The list of actors.
 
-import { $, count, h, write, writeName } from "./dom.js";
+import { $, count, duration, fill, h, link, write, writeName } from "./dom.js";
 import { poll } from "./net.js";
 import { scroller } from "./scroller.js";
 
@@ -28,6 +28,13 @@ export function actorList(page) {
     rows.show(answer);
     const { found, total, ended } = answer, everyone = ended ? `${count(total - ended)} + ${count(ended)} ended` : count(total);
     write($("found"), asked.search.trim() || asked.column !== null ? `${count(found)} of ${count(total)}` : everyone);
+    fill($("later"), answer.later ? [answer.later] : [], later);
+  }
+
+  function later({ found, time }) {
+    const go = () => page.seek(Math.max(Math.round(time * page.status.rate), page.status.heading + 1));
+    const words = found > 1 ? `${count(found)} will match when they end, the first` : "One will match when it ends,";
+    return h("div", `None now. ${words} at `, link(go, duration(time)), ".");
   }
 
   const refresh = poll(

@@ -12,10 +12,10 @@ const SHAPES = [
   "M0-1.2L1.15 .9H-1.15z", // triangle
   "M-.9-.9h1.8v1.8h-1.8z", // square
   "M0-1.25L1.1 0L0 1.25L-1.1 0z", // diamond
-  "M-1-.7L-.7-1L0-.3L.7-1L1-.7L.3 0L1 .7L.7 1L0 .3L-.7 1L-1 .7L-.3 0z", // cross
   "M0 1.2L1.15-.9H-1.15z", // triangle, upside down
   "M-1.1 0a1.1 1.1 0 1 0 2.2 0a1.1 1.1 0 1 0-2.2 0M-.6 0a.6 .6 0 1 1 1.2 0a.6 .6 0 1 1-1.2 0", // ring
   "M-.3-1.2h.6v.9h.9v.6h-.9v.9h-.6v-.9h-.9v-.6h.9z", // plus
+  "M-1-.7L-.7-1L0-.3L.7-1L1-.7L.3 0L1 .7L.7 1L0 .3L-.7 1L-1 .7L-.3 0z", // cross; the last, as it suggests an end
 ];
 const CROWD = 4000; // with more points than this in sight, shapes could not be told apart
 const COATS = 37; // a crowd is painted a part of each class at a time, or the last class would hide the others
