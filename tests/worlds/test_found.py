@@ -1,10 +1,11 @@
 """Small worlds that once differed from one way of running to another."""
 
 import signal
+from contextlib import nullcontext
 
 import pytest
 
-from fsm_actors import Chart, Every, World
+from fsm_actors import Chart, Every, Plane, World
 from fsm_actors.store import Replay, record, resume
 from fsm_actors.swarm import Swarm
 from tests.worlds.ways import copy_as_a_kill_would_leave
@@ -78,3 +79,19 @@ def test_an_exact_swarm_with_a_strategy_falls_asleep_alike_after_a_restore(cut):
         each.step(20 - cut)
     assert restored["nappers"].data.swarm.data.x[0] == world["nappers"].data.swarm.data.x[0] > 0
     assert restored.digest() == world.digest()
+
+
+@pytest.mark.asyncio
+async def test_a_task_that_never_began_leaves_no_message_in_a_space_whether_or_not_it_is_recorded(tmp_path):
+    chart = Chart("walker", data={"x": 0.0, "y": 0.0})
+    chart.state("starting").always(to="walking").task(lambda me: me.sleep(100))
+    chart.state("walking")
+    digests = []
+    for is_recorded in (False, True):
+        async with World(headless=True, space=Plane(5, 5)) as world:
+            ref = world.spawn(chart)
+            with record(world, tmp_path / "run.db") if is_recorded else nullcontext():
+                ref.pause()
+                await world.run(ticks=2)
+                digests.append(world.digest())
+    assert digests[0] == digests[1]

@@ -99,7 +99,9 @@ class Tracker(Moves):
     def begin_round(self) -> None:
         self.begin_phase()
         for job, _ in self._post.wakeups.ready:  # a task has no turn that could end, so a message follows its step
-            if job.task is not None and not job.detached and self.kind_of(job.actor.program).placed:
+            if job.detached or (job.done and job.scope is None):  # the second was cancelled before it began
+                continue
+            if job.task is not None and self.kind_of(job.actor.program).placed:
                 self._post.put_notice(job.actor, control_envelope(TaskRequest(job.number, "", (), {})))
 
     def catch_up(self) -> None:
