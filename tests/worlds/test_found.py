@@ -95,3 +95,22 @@ async def test_a_task_that_never_began_leaves_no_message_in_a_space_whether_or_n
                 await world.run(ticks=2)
                 digests.append(world.digest())
     assert digests[0] == digests[1]
+
+
+@pytest.mark.asyncio
+async def test_the_tasks_of_a_paused_actor_in_a_space_do_not_fill_its_mailbox():
+    async def walk(me):
+        while True:
+            await me.sleep(1)
+            me.data.x += 0.01
+
+    chart = Chart("walker", data={"x": 0.0, "y": 0.0}, parallel=True)
+    for name in ("left", "right"):
+        chart.state(name).task(walk)
+    async with World(rate=1, headless=True, space=Plane(9, 9), max_mail=20) as world:
+        (ref := world.spawn(chart)).pause()
+        await world.run(ticks=100)
+        assert len(world.space.nearby(0, 0, 0.1)) == 1
+        ref.resume()
+        await world.run(ticks=1)
+        assert len(world.space.nearby(2, 0, 0.1)) == 1

@@ -131,6 +131,9 @@ class MailQueues(Part):
     def held_for(self, actor: Actor) -> int:
         return len(self._held.get(actor, ()))
 
+    def newest_held(self, actor: Actor) -> Iterator[Envelope]:
+        return reversed(self._held.get(actor, ()))
+
     def next_held(self, actor: Actor) -> Envelope:
         envelope = self._held[actor].popleft()
         self._held_count -= 1

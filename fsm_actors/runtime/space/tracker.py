@@ -16,7 +16,7 @@ from typing import Any
 
 from fsm_actors.engine.run.program import Program
 from fsm_actors.runtime.core.actor import Actor
-from fsm_actors.runtime.core.messages import TaskRequest, control_envelope
+from fsm_actors.runtime.core.messages import TaskRequest, control_envelope, control_in
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.mail.post import Post
 from fsm_actors.runtime.space.member import Kind, Member
@@ -102,7 +102,16 @@ class Tracker(Moves):
             if job.detached or (job.done and job.scope is None):  # the second was cancelled before it began
                 continue
             if job.task is not None and self.kind_of(job.actor.program).placed:
-                self._post.put_notice(job.actor, control_envelope(TaskRequest(job.number, "", (), {})))
+                self._follow_task(job.actor, TaskRequest(job.number, "", (), {}))
+
+    def _follow_task(self, actor: Actor, request: TaskRequest) -> None:
+        """The tasks of a paused actor go on, so one that wakes again and again must not fill its mailbox."""
+        for control in map(control_in, self._post.newest_held(actor)):
+            if type(control) is not TaskRequest or control.method:
+                break
+            if control.job == request.job:
+                return
+        self._post.put_notice(actor, control_envelope(request))
 
     def catch_up(self) -> None:
         if not self.is_busy():
