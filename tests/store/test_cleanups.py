@@ -82,6 +82,60 @@ def test_a_clean_up_replays(tmp_path, clean_up, handler, headless):
     assert (replayed(tmp_path / "run.db", chart), bool(log)) == (digest, logs)
 
 
+@pytest.mark.parametrize("handler", [False, True])
+@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
+def test_a_replay_can_be_left_at_any_point_of_a_clean_up(tmp_path, handler):
+    chart = session(by_the_world)
+    asyncio.run(run(tmp_path / "run.db", chart, True, handler, until=True))
+    with Replay(tmp_path / "run.db", [chart]) as replay:
+        for tick in range(replay.last, -1, -1):  # each step back closes the world of the step before
+            assert (replay.seek(tick).tick, replay.errors) == (tick, [])
+
+
+@pytest.mark.parametrize("handler", [False, True])
+@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
+def test_a_live_recording_that_ends_during_a_call_of_a_clean_up_replays(tmp_path, handler):
+    async def main():
+        async with World(rate=200) as world:
+            ref = world.spawn(chart)
+            with record(world, tmp_path / "run.db"):
+                if handler:
+                    ref.send_nowait("work")
+                await world.run(ticks=2)
+                ref.stop() if handler else ref.send_nowait("quit")
+                await calling.wait()
+                await world.run(ticks=1)
+                digest = world.digest()
+            released.set()
+        return digest
+
+    async def slow_call():
+        calling.set()
+        await released.wait()
+
+    calling, released = asyncio.Event(), asyncio.Event()
+    chart = session(lambda me: me.call(slow_call))
+    digest = asyncio.run(main())
+    assert replayed(tmp_path / "run.db", chart) == digest
+
+
+@pytest.mark.filterwarnings("error::fsm_actors.FsmWarning")
+def test_a_replay_that_closes_does_not_go_on_with_a_clean_up(tmp_path):
+    async def thoroughly(me):
+        try:
+            await me.sleep(0.02)
+        finally:
+            await anyio.sleep(0)
+            ends.append(me.now)
+
+    ends, chart = [], session(thoroughly)
+    asyncio.run(run(tmp_path / "run.db", chart, True))
+    ends.clear()
+    with Replay(tmp_path / "run.db", [chart]) as replay:
+        replay.seek(4)
+    assert ends == []
+
+
 @pytest.mark.parametrize("headless", [False, True])
 @pytest.mark.parametrize("clean_up", [without_end, calling_without_end])
 @pytest.mark.filterwarnings("ignore:.*clean-up")

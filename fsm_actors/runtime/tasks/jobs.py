@@ -199,7 +199,9 @@ class Jobs:
         """The world has closed. A coroutine that shields a wait on it would otherwise wait for ever."""
         for job in self.known.values():
             self._interrupt(job)
-            if job.cleanup is not None:
+            if job.cleanup is not None and self.status.replaying:
+                job.cleanup.cut()  # a replay can be left anywhere, and what follows is no part of the recorded run
+            elif job.cleanup is not None:
                 job.cleanup.limit_in_real_time()
         for job in self.known.values():
             for waiter in list(job.parked):
