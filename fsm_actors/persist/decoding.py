@@ -290,8 +290,12 @@ class Decoder:
 
     def _swarm(self, saved: Any, into: Any) -> Any:
         if id(saved) not in self._swarms:
-            self._swarms[id(saved)] = saved, swarms.imported().read(saved, self.models, into)
+            self._swarms[id(saved)] = saved, swarms.imported().read(saved, self.swarm_models(), into)
         return self._swarms[id(saved)][1]
+
+    def swarm_models(self) -> list[Model]:
+        """The charts that a swarm may have. It takes the first that has its chart's name."""
+        return list(self.models)
 
 
 def _saved_fields(cls: Any) -> set[str]:

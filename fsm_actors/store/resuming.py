@@ -21,6 +21,7 @@ from fsm_actors.errors import UsageError, warn
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.world.loading import chart_list
+from fsm_actors.persist.world.reloading import swarm_charts, warn_of_kept_chart
 from fsm_actors.runtime.drivers.live import Live
 from fsm_actors.store.changed_code import RevisingPlayer, Revision, read_revisions
 from fsm_actors.store.charts import RecordedCharts
@@ -99,6 +100,7 @@ class Resumer(Recorder):
         self.world, self.repeat_calls = world, repeat_calls
         self.restored: Callable[[], object] = lambda: None
         self.player: RevisingPlayer | None = None
+        self.swarms = swarm_charts(kernel_of(world))  # as they were set up
         self.file = File.open(path, to_write=True)
         try:
             own = dict.fromkeys(actor.chart for actor in world.actors)
@@ -168,6 +170,7 @@ class Resumer(Recorder):
                 raise player.refusal()
             if revised and (player.has_played or not any(self.changes)):
                 warn(player.cost())  # before anything is written, since a filter may make an error of it
+            self._warn_of_edited_swarms()
             self.file.start_appending()
         except BaseException:
             self.file.close()
@@ -188,6 +191,13 @@ class Resumer(Recorder):
         if revised:
             journal.save_now()
         player.hand_to_driver()
+
+    def _warn_of_edited_swarms(self) -> None:
+        """A restored swarm has its recorded chart file. Where a reload follows, that gives the warning."""
+        for name, old in swarm_charts(kernel_of(self.world)).items():
+            new = self.swarms.get(name, old)
+            if old.name not in self.recorded.edited and [*old.spec.sources.values()] != [*new.spec.sources.values()]:
+                warn_of_kept_chart(name, old)
 
     def _note_revision(self) -> None:
         journal, revision, models = self.journal, self.revision, self.recorded.models

@@ -244,14 +244,14 @@ def test_watching(run, capsys):
     assert knock_after_saving(DOOR.replace("+= 1", "+= 100"))[0] == 130
 
 
-def test_watching_says_that_a_swarm_keeps_its_chart(run, capsys):
+def test_watching_says_that_a_swarm_keeps_its_chart(run):
     Path("cell.yaml").write_text("states: {a: {}}")
     Path("scenario.yaml").write_text("actors: [{chart: cell.yaml, swarm: true, count: 3}]")
     watcher = Watcher(Run(load_scenario("scenario.yaml")))
     Path("cell.yaml").write_text("states: {a: {}, b: {}}")
     watcher.look()
-    watcher.look()
-    assert "The swarm 'cell' keeps the old chart" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="the swarm 'cell' keeps the old chart"):
+        watcher.look()
 
 
 def test_no_bar_is_drawn_over_what_watching_says(run, monkeypatch):

@@ -6,6 +6,7 @@ A file is read once it has stayed the same between two checks, so that a half-wr
 from __future__ import annotations
 
 import os
+import warnings
 from contextlib import AsyncExitStack
 from typing import Any, Final
 
@@ -13,7 +14,7 @@ from fsm_actors.api.chart import Chart
 from fsm_actors.api.loading import load
 from fsm_actors.chart.handles import spec_of
 from fsm_actors.cli.common import describe, say
-from fsm_actors.errors import UsageError
+from fsm_actors.errors import FsmWarning, UsageError
 from fsm_actors.scenario import Run
 
 _LOOK: Final = 0.1  # real seconds
@@ -75,7 +76,8 @@ class Watcher:
             chart = load(path, self.run.scenario.bindings)
             if spec_of(chart).root.name != name:
                 raise UsageError(f"{path}: actors are found by their chart's name; call it {name!r} again")
-            self.run.world.reload(chart)
+            with warnings.catch_warnings(action="always", category=FsmWarning):  # Python would show each only once
+                self.run.world.reload(chart)
         except Exception as error:
             self.broken.add(path)
             # The fault may lie in a file that it has only now begun to include.
@@ -86,10 +88,6 @@ class Watcher:
             self.broken.discard(path)
             self.charts[path], self.files[path] = chart, _files_of(path, chart)
             say((f"Reloaded {path}.", "green"), stderr=True)
-            for entry in self.run.scenario.entries:
-                if entry.swarm and entry.chart is not None and spec_of(entry.chart).root.name == name:
-                    kept = f"The swarm {entry.name!r} keeps the old chart; start again to change it."
-                    say((kept, "yellow"), stderr=True)
 
 
 def _files_of(path: str, chart: Chart[Any]) -> set[str]:

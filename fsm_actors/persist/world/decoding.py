@@ -98,6 +98,10 @@ class WorldDecoder(Decoder):
             return [swarms.imported().host]
         return [model for model in self.models if model.name == name]
 
+    def swarm_models(self) -> list[Model]:
+        """A recording lists the swarms' charts after the actors', which a reload may have taken to a later version."""
+        return [*filter(None, self.meant[len(self._outlines) :]), *self.models]
+
     def need_migration(self, place: Any) -> Migration:
         migration = (type(place) is int and self._migrations.get(place)) or self.migration(place)
         if migration is None:

@@ -12,14 +12,14 @@ from collections.abc import Mapping
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.data import Schema
-from fsm_actors.chart.handles import ChartHandle
+from fsm_actors.chart.handles import ChartHandle, model_of
 from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.chart.objects import attributes, fill, is_model
 from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run.sub_behaviours import ordinary_root
 from fsm_actors.engine.run.timers import require_calendar
-from fsm_actors.errors import ChartError, SnapshotError, UnknownName
+from fsm_actors.errors import ChartError, SnapshotError, UnknownName, warn
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.decoding import Decoder
 from fsm_actors.persist.encoding import Encoder, flattened
@@ -28,7 +28,7 @@ from fsm_actors.persist.migration import Migration, warn_of_losses
 from fsm_actors.persist.nested import changed_fields
 from fsm_actors.persist.saving import describe, outline
 from fsm_actors.persist.world.decoding import migrated_envelope
-from fsm_actors.persist.world.loading import arrive, collector_paused, migrated_request, rename_requests
+from fsm_actors.persist.world.loading import arrive, collector_paused, loaded_alike, migrated_request, rename_requests
 from fsm_actors.persist.world.same_code import same_code
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
@@ -117,10 +117,14 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
                 f"the field {name} is gone or has a new type, but the objects in the data keep their old class; "
                 "to convert them, take a snapshot and restore it"
             )
-    if not plans:
+    swarms = {name: old for name, old in swarm_charts(kernel).items() if old.name == model.name}
+    if not (plans or swarms):
         logs.report("info", "no actor runs an earlier version of this chart", chart=model.name)
     if not kernel.status.replaying:
         warn_of_losses(migrations.values())  # first, since the user may have made warnings errors
+        for name, old in swarms.items():
+            if old is not model and not loaded_alike(old, model):
+                warn_of_kept_chart(name, old)
     if kernel.status.journal is not None:
         kernel.status.journal.note_reload(chart, changes)
     if kernel.space is not None:
@@ -139,6 +143,19 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             elif kernel.space is not None:
                 kernel.space.end_turn(actor)
     kernel.status.loop.wake()
+
+
+def swarm_charts(kernel: Kernel) -> dict[str, Model]:
+    """The chart of each of the world's swarms, by the swarm's name."""
+    hosts = (actor for actor in kernel.directory.values() if actor.name in kernel.directory.census)
+    return {actor.name: model_of(actor.root.swarm.chart) for actor in hosts}
+
+
+def warn_of_kept_chart(swarm: str, old: Model) -> None:
+    warn(
+        f"the swarm {swarm!r} keeps the old chart {old.name!r}, since a swarm cannot be reloaded; "
+        "to use the new chart, start a new run or attach a new swarm"
+    )
 
 
 def _origin(origin: Any, schema: Schema, migration: Migration) -> Any:
