@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +26,7 @@ from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.python_file import read_with_imports, run_python_file
 from fsm_actors.scenario.reading import load_scenario_sources
 from fsm_actors.store.charts import RecordedCharts
+from fsm_actors.store.edited_scenario import EditedScenario, Version, continued, files_of, forget_absent, reconciled
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
 from fsm_actors.store.playback import Mark, Player
 from fsm_actors.store.recording import Recorder
@@ -40,12 +41,18 @@ class Recorded(NamedTuple):
     overrides: dict[str, Any]
     python: str | None
     python_path: str | None
+    earlier: Sequence[Version] = ()
 
 
 def _about(scenario: Scenario) -> dict[str, Any]:
-    files = {key: content for key, content in scenario.sources.items() if not key.lower().endswith(".py")}
     python = scenario.python and os.path.abspath(os.path.join(os.path.dirname(scenario.path), scenario.python))
-    saved = {"files": write_sources(files), "python": scenario.python, "python_path": python}
+    saved: dict[str, Any] = {
+        "files": write_sources(files_of(scenario)),
+        "python": scenario.python,
+        "python_path": python,
+    }
+    if isinstance(scenario, EditedScenario):
+        saved["earlier"] = [{"files": write_sources(sources), "end": end} for sources, end in scenario.earlier]
     return {"scenario": saved | scenario.overrides}
 
 
@@ -57,11 +64,12 @@ def recorded_scenario(path: StrPath) -> Recorded | None:
         until = saved["until"] and real(saved["until"], 0, limits.LONGEST_DURATION)
         overrides = {"seed": expect(saved["seed"], int), "until": until, "sets": texts(saved["sets"])}
         python, python_path = (saved[key] and expect(saved[key], str) for key in ("python", "python_path"))
-        return Recorded(read_sources(saved["files"]), overrides, python, python_path)
+        earlier = [Version(read_sources(one["files"]), integer(one["end"], 0)) for one in saved.get("earlier", ())]
+        return Recorded(read_sources(saved["files"]), overrides, python, python_path, earlier)
 
 
 def as_recorded(scenario: Scenario, path: StrPath, until: float | None = None) -> Scenario:
-    """The scenario with the seed and the `--set` values of its recording, for a resume.
+    """The scenario with the seed, the `--set` values and the past events of its recording, for a resume.
 
     It ends at `until`; else where the recorded run was to end, if it did not get there; else as its file says.
     """
@@ -70,9 +78,11 @@ def as_recorded(scenario: Scenario, path: StrPath, until: float | None = None) -
         raise UsageError(f"{os.fspath(path)} was not recorded from a scenario; resume it with fsm_actors.store.resume")
     seed, planned, sets = (recorded.overrides[key] for key in ("seed", "until", "sets"))
     with Replay(path) as replay:
+        end = max(replay._clock.time_of(replay.last), moment := _last_moment(path))
         if until is None and planned is not None and replay.last < replay.tick_at(planned):
-            until = planned if _last_moment(path) < flicks(planned) - SLACK else None
-    return scenario.vary(seed=seed, until=until, sets=sets)
+            until = planned if moment < flicks(planned) - SLACK else None
+    latest = Version(recorded.sources, end)
+    return reconciled(scenario.vary(until=until, sets=sets), recorded.earlier, latest, os.fspath(path)).vary(seed=seed)
 
 
 def _last_moment(path: StrPath) -> int:
@@ -109,6 +119,7 @@ class Recording:
             self.recorder = Resumer(run.world, resume, charts, bindings, changes, intervals, repeat_calls)
             self.recorder.journal.about = _about(run.scenario)  # it may have gained events, or a later end
             self.recorder.restored = run.feed.aim
+            forget_absent(run)
         else:
             assert record is not None
             self.recorder = Recorder(run.world, check_every)
@@ -173,13 +184,15 @@ class ScenarioReplay(Replay):
         def run_python(_: Path) -> dict[str, Any]:
             return run_python_file(disk, name) if key else {}
 
-        return load_scenario_sources(sources, run_python=run_python).vary(**self._recorded.overrides)
+        scenario = load_scenario_sources(sources, run_python=run_python).vary(**self._recorded.overrides)
+        return continued(scenario, self._recorded.earlier)
 
     def _start(self, mark: Mark) -> Player:
         scenario = self._load()
         run = self.run = Run(replace(scenario, start=self._clock.start))
         player = self._player_for(run.world, RecordedCharts(self._file, scenario.charts, scenario.bindings), mark)
         run.feed.aim()
+        forget_absent(run)
         return player
 
 
