@@ -131,7 +131,12 @@ class EventFeed:
         """At the end of a run: warns of the first few addresses at which no event has found an actor."""
         missed = (event for event in self._missed.values() if event and not is_listed(self.scenario, event.to))
         for event in islice(missed, _MISSES_SHOWN):
-            hint = suggest(event.to, [*self._monitor.world.resources, *self._monitor.actors])
+            resources = self._monitor.world.resources
+            hint = suggest(event.to, [*resources, *self._monitor.actors])
+            if event.to in resources:
+                hint = (
+                    "; it is a resource, which takes only `set: {capacity: N}`, or capacity=N in a table's column `set`"
+                )
             warn(f"{event.where}: no event to {event.to!r:.80} found an actor, so none had any effect{hint}")
 
     def _message(self, event: ScheduledEvent) -> tuple[str, Any]:

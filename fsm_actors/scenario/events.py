@@ -140,6 +140,8 @@ def _find_header(lines: io.StringIO, file: str) -> tuple[int, str, list[str]]:
     missing = "send" if "at" in best[2] else "at"
     hint = suggest(missing, best[2])
     advice = f"rename {hint.split('mean ')[1][:-1]}" if "did you mean" in hint else "begin with one such as at,to,send"
+    if missing == "send" and "did you mean" not in hint:
+        advice += ", or with at,to,set to assign a field or a resource's capacity, as in the row 60,lane,capacity=2"
     raise ChartError(f"the table has no header with the column {missing!r}; {advice}", Where(file, best[1]))
 
 

@@ -46,6 +46,7 @@ class Entry:
     scatter: Scatter | None = None
     keep_finished: bool = True
     compiled: bool = False
+    swarm_varies: bool = False  # whether `swarm` is a param
 
     def names(self) -> Iterable[str]:
         if self.swarm:
@@ -115,7 +116,7 @@ class Scenario:
     def vary(self, *, seed: int | None = None, until: Duration | None = None, sets: Iterable[str] = ()) -> Scenario:
         """Returns a copy of the scenario with another `seed`, another end `until`, or other values.
 
-        Each item of `sets` is text as for `run --set`: "param=value" or "pattern.field=value".
+        Each item of `sets` is text as for `run --set`: "param=value" or "pattern.field=value". One text needs no list.
         """
         from fsm_actors.scenario.overrides import vary
 

@@ -19,13 +19,14 @@ from fsm_actors.scenario import checks
 from fsm_actors.scenario.model import Change, Scenario
 from fsm_actors.scenario.options import CHOICES, RATE, WORLD_KEYS, is_rate
 from fsm_actors.tables.patterns import matcher
+from fsm_actors.tables.population import NAME
 
 _NO_FIELD: Final = object()
 _USE_PARAMS: Final = "for later ones, add the value under `params`, and pass it on in the `data` of their spawn"
 
 
 def vary(scenario: Scenario, seed: int | None, until: Duration | None, sets: Iterable[str]) -> Scenario:
-    sets = tuple(sets)
+    sets = (sets,) if isinstance(sets, str) else tuple(sets)
     params, changes = dict(scenario.params), list(scenario.changes)
     world: dict[str, Any] = {}
     must_reread = False
@@ -91,7 +92,8 @@ def _advice(scenario: Scenario, name: str) -> str:
         return f"; use --{name}"
     for entry in scenario.entries:
         if entry.chart is not None and name in model_of(entry.chart).schema.names():
-            return f"; for the data field write '{entry.name.replace('{i}', '*')}.{name}=...'"
+            pattern = "*" if entry.table and NAME in entry.table.columns else entry.name.replace("{i}", "*")
+            return f"; for the data field write '{pattern}.{name}=...'"
     return suggest(name, scenario.params) or "; the scenario has none, so add it under `params`"
 
 
@@ -182,7 +184,12 @@ class Changer:
         for change in self.scenario.changes:
             if change not in self.used:
                 cause = self.misses.get(change) or checks.no_actor(change.target.partition(".")[0], self.scenario)
-                if self.scenario.python and change not in self.misses:
+                if (resource := change.target.rpartition(".")[0]) in self.scenario.resources:
+                    cause = (
+                        f"{resource!r:.80} is a resource; write `capacity: $units` for it, "
+                        "add `units` under `params`, and set that"
+                    )
+                elif self.scenario.python and change not in self.misses:
                     cause += f" (--set reaches only the actors that exist at the start; {_USE_PARAMS})"
                 raise UsageError(f"cannot set {change.target:.200}={change.text:.200}: {cause}")
 

@@ -206,6 +206,7 @@ class _ScenarioReader:
         reader = self.reader
         keys = reader.mapping(item, "an actor", ENTRY_KEYS, required=["chart"])
         count_varies = "count" in keys and is_param(keys["count"].value)  # its names must not change with its value
+        swarm_varies = "swarm" in keys and is_param(keys["swarm"].value)
         keys |= {key: one for key in _SETTINGS if (one := resolved(keys.get(key), scenario.params, reader))}
         count = reader.integer(given := keys.get("count"), 1, least=0)
         swarm, name = reader.flag(keys.get("swarm")), reader.name(keys.get("name"))
@@ -247,9 +248,8 @@ class _ScenarioReader:
             if (table := self.population(source, chart, swarm, given_fields)) is None:
                 return None
             count = table.size
-        return Entry(
-            chart, name, count, data, settings, swarm, item.where, state, table, scatter, keep_finished, compiled
-        )
+        of_swarm = keep_finished, compiled, swarm_varies
+        return Entry(chart, name, count, data, settings, swarm, item.where, state, table, scatter, *of_swarm)
 
     def counted(self, entry: Entry, space: Space | None) -> Entry:
         """An entry with `scatter: each` has as many entities as the network has nodes."""

@@ -46,6 +46,8 @@ class Run:
         observers: tuple[Observer, ...] = (),
         make_world: Callable[..., World] = World,
     ) -> None:
+        if not isinstance(scenario, Scenario):
+            raise UsageError(f"Run takes a Scenario, not {scenario!r:.80}; for a file, write Run(load_scenario(path))")
         self.scenario = scenario
         options = {
             "timing": scenario.timing,

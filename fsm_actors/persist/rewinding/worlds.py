@@ -6,8 +6,11 @@ knowing of it. What is listed here is the exception: that which belongs to the h
 
 from __future__ import annotations
 
+import gc
+import sys
 from collections.abc import Iterable, Iterator
 from io import IOBase
+from types import ModuleType
 from typing import Any, Final
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -256,7 +259,7 @@ def _refusal(kernel: Kernel, table: AccessorTable, cls: type) -> SnapshotError:
         try:
             Image([value], table)
         except Opaque as error:
-            place, cls = name, error.cls
+            place, cls = name, _outermost(value, error.cls, table)
             break
     advice = "mark the field transient(), or teach the chart this type with chart.register(cls, save=, load=)"
     if issubclass(cls, Iterator) and not issubclass(cls, IOBase):
@@ -264,6 +267,23 @@ def _refusal(kernel: Kernel, table: AccessorTable, cls: type) -> SnapshotError:
     return SnapshotError(
         f"cannot take a checkpoint: {place} holds a {cls.__name__}, whose content cannot be put back; {advice}"
     )
+
+
+def _outermost(value: Any, cls: type, table: AccessorTable) -> type:
+    """The class that the user knows, where `cls` is an inner part of a library's object, such as a `DataFrame`."""
+    package = cls.__module__.partition(".")[0]
+    queue, seen = [] if package in sys.stdlib_module_names else [value], {id(value)}
+    for one in queue:
+        if type(one).__module__.partition(".")[0] == package:
+            try:
+                Image([one], table)
+            except Opaque:
+                return type(one)
+        elif not (callable(one) or isinstance(one, ModuleType)):  # those lead to the whole program
+            fresh = {id(part): part for part in gc.get_referents(one) if id(part) not in seen}
+            seen.update(fresh)
+            queue += fresh.values()
+    return cls
 
 
 def _places(kernel: Kernel) -> Iterable[tuple[str, Any]]:

@@ -166,7 +166,10 @@ class Status:
 
     def refuse_closed(self) -> None:
         if self.closed:
-            raise UsageError("this world is closed; wait inside its `async with` block")
+            raise UsageError(
+                "this world is closed; do this before whatever closed it: "
+                "`close()`, the end of its `async with` block, or the end of a scenario's `Run.play()`"
+            )
 
     # Failing
 

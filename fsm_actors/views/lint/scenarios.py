@@ -38,6 +38,7 @@ def lint_scenario(scenario: Scenario) -> list[Finding]:
         findings += (finding for model in whole for finding in missing_start(model))
     if scenario.timing is None:
         findings += (finding for model in models for finding in short_delays(model, scenario.rate))
+    findings += _exact_swarms(scenario)
     return [*_listed_events(scenario, words), *findings, *_mail(words), *space_misuses(scenario), *_swarms(scenario)]
 
 
@@ -53,6 +54,19 @@ def _swarms(scenario: Scenario) -> Iterator[Finding]:
             return
         except ChartError as error:
             yield from (Finding(fault.where, "invalid", fault.cause, "error") for fault in error.faults)
+
+
+def _exact_swarms(scenario: Scenario) -> Iterator[Finding]:
+    """A swarm that has a position joins the space, which exact timing rules out."""
+    if scenario.timing != "exact" or scenario.space is None:
+        return
+    cause = "a swarm with exact timing cannot be in a space; use `timing: tick`, or run these as actors"
+    for entry in scenario.entries:
+        if entry.chart and set(scenario.space.fields) <= model_of(entry.chart).schema.fields.keys():
+            if entry.swarm:
+                yield Finding(entry.where, "invalid", cause, "error")
+            elif entry.swarm_varies:
+                yield Finding(entry.where, "needs-space", f"the run fails if the param turns `swarm` on, since {cause}")
 
 
 def _listed_events(scenario: Scenario, words: dict[Model, Vocabulary]) -> Iterator[Finding]:
