@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from fsm_actors.engine.clock import SLACK, flicks
 from fsm_actors.errors import ChartError, FsmWarning, UsageError, warn
-from fsm_actors.scenario import Run, Scenario
+from fsm_actors.scenario import Scenario
 from fsm_actors.scenario.model import Entry, ScheduledEvent
 from fsm_actors.scenario.params import filled
 from fsm_actors.scenario.reading import load_scenario_sources
@@ -30,20 +30,13 @@ class Version(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EditedScenario(Scenario):
-    """A scenario with the past events of its `earlier` versions. `absent` has the listed actors that never ran."""
+    """A scenario with the actors and the past events of its `earlier` versions."""
 
     earlier: Sequence[Version] = field(default=(), repr=False)
-    absent: frozenset[str] = frozenset()
 
 
 def files_of(scenario: Scenario) -> dict[str, bytes]:
     return {key: content for key, content in scenario.sources.items() if not key.lower().endswith(".py")}
-
-
-def forget_absent(run: Run) -> None:
-    """Keeps actors that were listed too late out of the results, where they would seem to have ended."""
-    for name in run.scenario.absent if isinstance(run.scenario, EditedScenario) else ():
-        del run.listed[name]
 
 
 def continued(scenario: Scenario, earlier: Sequence[Version]) -> Scenario:
@@ -99,13 +92,30 @@ def _read(version: Version, present: Scenario) -> Scenario:
 
 
 def _joined(scenario: Scenario, versions: Sequence[Version], olds: Sequence[Scenario]) -> EditedScenario:
-    # The events at time 0 only go into the set-up, which a snapshot replaces. They must fit the present charts.
-    events, start = _between(scenario, None, 0), 0
+    """Takes each event from the version that was in force. Those at time 0 must fit the actors that are set up."""
+    # A reference that `setup` or the results hold survives a restore only if its actor has kept its place in the list.
+    set_up = scenario if _order(olds[0]) == _order(scenario) else olds[0]
+    entries = scenario.entries if set_up is scenario else _with_present_charts(set_up, scenario)
+    events, start = _between(set_up, None, 0), 0
     for version, old in zip(versions, olds, strict=True):
         events, start = events + _between(old, start, version.end), version.end
     events += _between(scenario, start, None)
-    absent = frozenset(dict(scenario.listed()).keys() - dict(olds[0].listed()))
-    return EditedScenario(**vars(scenario) | {"events": events}, earlier=versions, absent=absent)
+    return EditedScenario(**vars(replace(scenario, entries=entries, events=events)), earlier=versions)
+
+
+def _order(scenario: Scenario) -> list[tuple[str, bool]]:
+    return [(name, entry.swarm) for name, entry in scenario.listed()]
+
+
+def _with_present_charts(old: Scenario, present: Scenario) -> list[Entry]:
+    named = {chart.name: chart for chart in present.files.values()}
+    charts: dict[Any, Any] = {
+        chart: present.files.get(key) or named.get(chart.name, chart) for key, chart in old.files.items()
+    }
+    return [
+        replace(entry, chart=charts.get(entry.chart, entry.chart), data=filled(entry.data, old.params))
+        for entry in old.entries
+    ]
 
 
 def _between(scenario: Scenario, start: int | None, end: int | None) -> list[ScheduledEvent]:
@@ -129,6 +139,8 @@ def _late_edits(first: Scenario, new: Scenario, sent: list[ScheduledEvent], end:
     yield from (f"`{key}` is changed" for key in ("seed", "start") if getattr(first, key) != getattr(new, key))
     yield from _differences("the resource", first.resources, new.resources)
     yield from _differences("the actor", _actors(first), _actors(new))
+    if (before := _order(first)) != (after := _order(new)) and set(before) == set(after):
+        yield "the actors are in another order"
     was, now = _by_time([*_between(first, None, 0), *sent]), _by_time(_between(new, None, end))
     yield from (f"the events at {at:g}s differ" for at in sorted({*was, *now}) if was.get(at) != now.get(at))
 

@@ -26,7 +26,7 @@ from fsm_actors.scenario.files import Files
 from fsm_actors.scenario.python_file import read_with_imports, run_python_file
 from fsm_actors.scenario.reading import load_scenario_sources
 from fsm_actors.store.charts import RecordedCharts
-from fsm_actors.store.edited_scenario import EditedScenario, Version, continued, files_of, forget_absent, reconciled
+from fsm_actors.store.edited_scenario import EditedScenario, Version, continued, files_of, reconciled
 from fsm_actors.store.file import File, StrPath, read_sources, write_sources
 from fsm_actors.store.playback import Mark, Player
 from fsm_actors.store.recording import Recorder
@@ -119,7 +119,6 @@ class Recording:
             self.recorder = Resumer(run.world, resume, charts, bindings, changes, intervals, repeat_calls)
             self.recorder.journal.about = _about(run.scenario)  # it may have gained events, or a later end
             self.recorder.restored = run.feed.aim
-            forget_absent(run)
         else:
             assert record is not None
             self.recorder = Recorder(run.world, check_every)
@@ -192,7 +191,6 @@ class ScenarioReplay(Replay):
         run = self.run = Run(replace(scenario, start=self._clock.start))
         player = self._player_for(run.world, RecordedCharts(self._file, scenario.charts, scenario.bindings), mark)
         run.feed.aim()
-        forget_absent(run)
         return player
 
 

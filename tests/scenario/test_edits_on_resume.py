@@ -11,6 +11,7 @@ from fsm_actors.store import record, resume
 from fsm_actors.swarm import Swarm
 from tests.commands import command
 
+ANN, CROWD = "  - {chart: p.yaml, from: p.csv}\n", "  - {chart: p.yaml, name: crowd, count: 2, swarm: true}\n"
 FILES = {
     "s.yaml": """
 rate: 1
@@ -64,6 +65,7 @@ def replay():
         ("s.yaml", "bags: 4", "bags: 5", "the actor 'clerk' is changed"),
         ("s.yaml", "count: 2", "count: 3", "the actor 'crowd' is changed"),
         ("s.yaml", "name: clerk", "name: guard", "the actor 'clerk' is removed"),
+        ("s.yaml", ANN + CROWD, CROWD + ANN, "the actors are in another order"),
         ("s.yaml", "capacity: 1", "capacity: 2", "the resource 'lane' is changed"),
         ("s.yaml", "at: 2, to: ann", "at: 10, to: clerk", "the events at 10s differ"),
         ("s.yaml", "seed: 1", "seed: 2", "`seed` is changed"),
@@ -76,7 +78,7 @@ def test_a_late_edit_is_named_in_each_resume_and_changes_nothing(name, old, new,
     edit(name, old, new)
     assert words in run("--resume", "r.db", "--until", "12")[1]
     result, said = run("--resume", "r.db")
-    assert words in said and result == whole == replay()
+    assert words in said and result == whole == replay() and "ended" not in said
 
 
 @pytest.mark.parametrize(("at", "capacity"), [(5, 1), (10, 1), (11, 3)])
@@ -86,6 +88,20 @@ def test_a_moved_event_happens_or_is_named(at, capacity):
     result, said = run("--resume", "r.db")
     assert result["resources"]["lane"]["capacity"] == capacity and result == replay()
     assert (f"the events at {at}s differ" in said) == ("too late" in said) == (capacity == 1)
+
+
+def test_a_new_actor_does_not_spoil_the_references_that_setup_keeps():
+    Path("r.py").write_text(
+        "def setup(world, peak):\n    global clerk\n    clerk = world['clerk']\n"
+        "def measure(world):\n    return {'n': clerk.data.n}\n"
+    )
+    edit("s.yaml", "seed: 1", "python: r.py")
+    run("--until", "10", "--record", "r.db")
+    edit("p.csv", "ann,1", "bob,2\nann,1")
+    edit("p.yaml", "n += 1", "n += 100")
+    result, _ = run("--resume", "r.db")
+    assert result["measures"] == {"n": 505}
+    assert result == json.loads(command("replay", "r.db", "--python", "r.py", "--json").stdout)
 
 
 def test_an_edited_param_reaches_only_later_events():
