@@ -110,6 +110,14 @@ class Encoder:
         self._for_errors: Encoder | None = None
         self._errors: set[int] = set()  # the ids of the exceptions whose attributes are being written
 
+    def add_model(self, model: Model) -> None:
+        """From now on it also knows the classes of this chart."""
+        if model not in self.models:
+            self.models.append(model)
+            self.registered = registered([model]) | self.registered
+            self._writers.clear()
+            self._for_errors = None
+
     def keeping_identity(self, write: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
         """What `write` gives, with `objects` if a mutable value turns up twice. Only then is it called twice."""
         self._seen = {}

@@ -12,7 +12,7 @@ from tests.worlds.calendars import Calendar, Contexts, Telemetry
 from tests.worlds.herds import Herds
 from tests.worlds.imported import ScxmlChart, XStateChart
 from tests.worlds.objects import OwnObjects
-from tests.worlds.plan import EVENTS, Feature, Moment, count, note, seconds
+from tests.worlds.plan import EVENTS, TICKS, Feature, Moment, count, note, seconds
 from tests.worlds.resources import Resources
 from tests.worlds.space import Clones, Space
 from tests.worlds.starts import SleepySwarms, Starts
@@ -440,7 +440,7 @@ class Asks(Feature):
         me.data.log = [*me.data.log[-2:], answer]
 
     async def intervene(self, world, tick, dice):
-        if world.actors and dice.random() < 0.2:
+        if world.actors and tick + 2 <= TICKS and dice.random() < 0.2:  # it may wait for two ticks
             await self.ask(world, lambda: dice.choice(world.actors).ask(dice.choice(EVENTS)), "outside ask")
 
 

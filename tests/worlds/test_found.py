@@ -114,3 +114,22 @@ async def test_the_tasks_of_a_paused_actor_in_a_space_do_not_fill_its_mailbox():
         ref.resume()
         await world.run(ticks=1)
         assert len(world.space.nearby(2, 0, 0.1)) == 1
+
+
+class Key:
+    def __init__(self, cut):
+        self.cut = cut
+
+
+def test_the_last_actor_of_a_chart_is_saved_with_that_charts_classes_after_it_has_ended(tmp_path):
+    guest, desk = Chart("guest", data={"key": None}), Chart("desk", data={"last": None})
+    guest.register(Key, save=lambda key: key.cut, load=Key)
+    world = World(headless=True)
+    ref = world.spawn(guest, data={"key": Key(7)})
+    world.spawn(desk, "desk", {"last": ref})
+    with record(world, tmp_path / "run.db"):
+        ref.stop()
+        world.step()
+    assert World.restore(world.snapshot(), [guest, desk], headless=True)["desk"].data.last.data.key.cut == 7
+    with Replay(tmp_path / "run.db", [guest, desk]) as replay:
+        assert replay.seek(replay.last).digest() == world.digest()

@@ -142,6 +142,8 @@ class WorldEncoder(Encoder):
         if self.hashing:
             return {}
         reason, error = actor.ending or (None, None)
+        if actor.root is not None:
+            self.add_model(actor.program.model)  # no living actor may have that chart any more
         saved = {"reason": reason, "outcome": actor.outcome, "error": self.value(error)}
         if actor.root is not None:
             saved["data"] = self.data(actor.root, actor.program.model.schema)
