@@ -97,7 +97,7 @@ class Controls:
 
     def open(self) -> None:
         if self.monitor.closed:
-            raise UsageError("this world is closed; wait inside its `async with` block")
+            raise UsageError("this world is closed; inspect it inside its `async with` block, or before `close()`")
 
     async def close(self) -> None:
         raise NotImplementedError
