@@ -69,7 +69,7 @@ class Branch:
         for path in sorted(self.folder.glob("*.journal")):
             with path.open("rb") as journal:
                 journal.seek(self._read[path])
-                lines = [line for line in journal if line.endswith(b"\n")]
+                lines = [line for line in journal.read().splitlines(keepends=True) if line.endswith(b"\n")]
             self._read[path] += sum(map(len, lines))
             for record in map(json.loads, lines):
                 self.records.append(record)
