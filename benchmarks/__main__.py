@@ -1,4 +1,8 @@
-"""Runs each contender in fresh processes, interleaved, and prints medians and their ratios as a table."""
+"""Runs each contender in fresh processes, interleaved, and prints the best figures and their ratios as a table.
+
+A shared machine has slow spells that last for seconds. They only ever take speed away, and a median lands in one as
+often as not, so the best figure of each contender gives the steadier ratio.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,6 @@ import os
 import platform
 import subprocess
 import sys
-from statistics import median
 from tempfile import TemporaryDirectory
 
 from benchmarks.targets import TARGETS, Target
@@ -71,7 +74,7 @@ def main() -> int:
     if unknown := set(options.workloads) - set(names):
         parser.error(f"there is no workload {unknown.pop()!r}")
     machine = f"CPython {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores"
-    print(f"{machine}, median of {options.repeats}\n")
+    print(f"{machine}, best of {options.repeats}\n")
     print("| workload | fsm_actors | best peer | ratio | goal | ours at 10× the size |\n|---|---|---|---|---|---|")
     all_met = True
     for name in options.workloads or names:
@@ -80,8 +83,9 @@ def main() -> int:
         for _ in range(options.repeats):
             for run, taken in samples.items():
                 taken.append(measure(*run))
+        figures = {run: (min if run[0] == "bytes" else max)(taken) for run, taken in samples.items()}
         for target in targets:
-            cells, met = row(target, {run: median(taken) for run, taken in samples.items()})
+            cells, met = row(target, figures)
             all_met &= met
             print(f"| {' | '.join(cells)} |", flush=True)
     return 0 if all_met else 1
