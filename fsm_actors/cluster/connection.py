@@ -22,7 +22,7 @@ from typing import Any, Final
 
 from fsm_actors.errors import FsmError, UsageError
 from fsm_actors.extras import require
-from fsm_actors.scenario.async_runner import run_async
+from fsm_actors.runtime.core.async_runner import run_async
 
 CONNECT_SECONDS = 6.0
 """How long a scheduler has to answer."""

@@ -225,10 +225,10 @@ class Steering:
         return InterruptibleGoal(self._kernel.status, self._kernel.driver.ends, end, interrupted)
 
     def notice_interrupt(self) -> None:
-        """Makes the run ask `interrupted` once this tick is complete. It is safe in a signal handler."""
+        """Makes the run ask `interrupted` once this tick is complete. Any thread or signal handler may call it."""
         self._kernel.status.rescheduled = True
-        if self._loop is not None:
-            self._loop.call_soon_threadsafe(self._kernel.driver.check_goals)  # the next tick may be far off
+        if (loop := self._loop) is not None:
+            loop.call_soon_threadsafe(self._kernel.driver.check_goals)  # the next tick may be far off
 
     async def deliver_last_mail(self) -> None:
         """Handles the mail that a run has left. `world.stopped` goes on telling how that run ended."""

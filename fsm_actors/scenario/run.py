@@ -19,8 +19,8 @@ from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER, SLACK, flicks
 from fsm_actors.errors import ChartError, Stalled, UsageError
+from fsm_actors.runtime.core.async_runner import run_async
 from fsm_actors.scenario import results
-from fsm_actors.scenario.async_runner import run_async
 from fsm_actors.scenario.event_feed import EventFeed
 from fsm_actors.scenario.model import Scenario
 from fsm_actors.scenario.overrides import Changer, Latecomers

@@ -88,6 +88,7 @@ class Player:
         self.errors: list[BaseException] = []  # those that left the world, as they did when it was recorded
         self.first_mismatch: int | None = None  # the first tick since the last check whose mail was not as recorded
         self.ticks_since_check = 0
+        self.interrupted = False  # another thread sets it to end the play for good
         saved = file.snapshot(mark.part) if mark.packed is None else unpack(mark.packed)
         if mark.entries_left:
             self.entries.extend(file.entries(mark.part)[-mark.entries_left :])
@@ -126,7 +127,7 @@ class Player:
         kernel = self.kernel
         if self.begun:
             return False
-        while (entry := self._next()) is not None:
+        while not self.interrupted and (entry := self._next()) is not None:
             with checking(self.file.what):
                 kind, position = expect(entry[0], str), self.position + integer(entry[1], 0)
                 tick = self.tick + integer(entry[2], kind == "tick") if kind in _MOVE_THE_CLOCK else self.tick

@@ -25,7 +25,9 @@ from fsm_actors.engine.clock import flicks
 from fsm_actors.errors import SnapshotError, UsageError
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.world.loading import chart_list, rate_of
+from fsm_actors.runtime.core.async_runner import call_through
 from fsm_actors.runtime.core.clock import WorldClock
+from fsm_actors.runtime.core.interrupts import Interrupts
 from fsm_actors.space.shapes import space_from
 from fsm_actors.store.changed_code import RevisingPlayer, read_revisions
 from fsm_actors.store.charts import RecordedCharts
@@ -151,13 +153,19 @@ class Replay:
 
     def _advance(self, player: Player, until: int | None, rest: bool = False) -> None:
         if self._portal is None and not player.play(until, rest):
-            from anyio.from_thread import start_blocking_portal
-
-            self._portal = self._loop.enter_context(start_blocking_portal())
-            self._loop.enter_context(self._portal.wrap_async_context_manager(player.world))
-            self._loop.callback(self._portal.call, player.abandon)
+            Interrupts().protect(self._start_loop, player)
         if self._portal is not None:
-            self._portal.call(player.play_async, until, rest)
+            call_through(self._portal, partial(player.play_async, until, rest), partial(self._interrupt, player))
+
+    def _start_loop(self, player: Player) -> None:
+        from anyio.from_thread import start_blocking_portal
+
+        self._portal = self._loop.enter_context(start_blocking_portal())
+        self._loop.enter_context(self._portal.wrap_async_context_manager(player.world))
+        self._loop.callback(self._portal.call, player.abandon)
+
+    def _interrupt(self, player: Player) -> None:
+        self._player, player.interrupted = None, True
 
     def _start(self, mark: Mark) -> Player:
         world = self._blank()
@@ -175,7 +183,7 @@ class Replay:
 
     def _drop_world(self) -> None:
         self._portal = None
-        self._loop.close()
+        Interrupts().protect(self._loop.close)
 
     def close(self) -> None:
         """Closes the recording's file, and the world that was being replayed."""

@@ -2,12 +2,12 @@
 
 import signal
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import pytest
 
 from fsm_actors import Chart, Every, World
-from tests.counting import tracing
+from tests.interrupting import at_line, press
 
 NODE = Chart("node", data={"n": 0, "x": 0.0, "next": ""})
 NODE.on("x", do="n += 1")
@@ -32,25 +32,6 @@ def ring():
             ref.send_nowait("x")
     world.after_tick(lambda world: world.shared.append((world.tick, world["a"].data.n)))
     return world
-
-
-@contextmanager
-def at_line(number, action):
-    """Calls `action` at the given line of all those that Python runs."""
-    lines = [0]
-
-    def trace(frame, event, argument):
-        lines[0] += event == "line"
-        if lines[0] == number and event == "line":
-            action(frame)
-        return trace
-
-    with tracing(trace):
-        yield lines
-
-
-def press(frame):
-    signal.getsignal(signal.SIGINT)(signal.SIGINT, frame)
 
 
 def test_a_run_is_the_same_wherever_it_is_interrupted():

@@ -1,7 +1,9 @@
 """Recordings of worlds whose coroutines gather, or run for long."""
 
 import asyncio
+import signal
 import sqlite3
+import threading
 from contextlib import closing, suppress
 
 import anyio
@@ -153,3 +155,31 @@ async def test_an_attached_task_that_holds_up_snapshots_until_the_end_is_named(p
         with starved, record(world, path, snapshot_every=10):
             await world.run(ticks=30)
     assert seek_points(path) == [0]
+
+
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs signals")
+def test_ctrl_c_ends_a_seek_that_plays_on_another_thread(path):
+    chart, played, caught = Chart("ticker", {"n": 0}), [], threading.Event()
+    chart.state("busy").task(lambda me: turns(1))
+
+    @chart.on_update
+    def count(me):
+        me.data.n += 1
+        played.append(me.data.n)
+        if me.data.n == 10 and threading.current_thread() is not threading.main_thread() and not caught.is_set():
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            caught.wait(20)
+
+    async def main():
+        async with World(rate=10, headless=True) as world, record(world, path):
+            world.spawn(chart, "a")
+            await world.run(ticks=100)
+
+    anyio.run(main)
+    played.clear()
+    with Replay(path, [chart]) as replay:
+        with pytest.raises(KeyboardInterrupt):
+            replay.seek(from_start=True)
+        caught.set()
+        assert replay.seek(12)["a"].data.n == 12
+    assert played == [*range(1, 11), *range(1, 13)]

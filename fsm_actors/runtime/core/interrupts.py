@@ -23,7 +23,7 @@ class Interrupts:
         self.held: BaseException | None = None
 
     def protect(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Calls `function`, which must call `release` wherever it can safely be interrupted."""
+        """Calls `function`, which, unless it is brief, must call `release` wherever it can safely be interrupted."""
 
         def hold(number: int, frame: FrameType | None) -> None:
             try:
