@@ -294,12 +294,25 @@ def test_a_lookup_reads_only_a_few_items_of_a_long_container(text, kind, compile
     starts = [0, 5, -3, 19_999, 20_000]
     swarm = Swarm(chart, 5, {"n": starts}, compiled=compiled)
     machines = [Machine(chart, {"n": start}, entity=number) for number, start in enumerate(starts)]
-    for machine in machines:
+    for machine in [*machines, *machines, swarm]:  # the swarm's first call looks at the types of all items
         machine.send("go")
     running = True
     swarm.send("go")
     expect_same(swarm, machines)
     assert not compiled or "more items than" in swarm.uncompiled()[0]
+
+
+@pytest.mark.parametrize("size", [10, 20_000])
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [*(("table[n]", kind) for kind in (list, tuple, dict)), ("event.table[n]", list), ("random.choice(table)", list)],
+)
+def test_ints_beside_a_float_count_as_floats_however_long_their_table_is(text, kind, size):
+    numbers = [2**20] * size + [2.0**20]
+    table = dict(enumerate(numbers)) if kind is dict else kind(numbers)
+    swarm = Swarm(Chart("c", {"n": 0, "x": 0.0}, bindings={"table": table}).on("go", do=f"x = {text} ** 4"), 2)
+    swarm.send("go", table=table)
+    assert list(swarm.data.x) == [2.0**80] * 2  # beyond the range of a swarm's ints
 
 
 @pytest.mark.parametrize("table", [np.eye(2), [[1, 2], [3, 4]], ((1, 2), (3, 4)), [np.ones(2), np.ones(2)]])

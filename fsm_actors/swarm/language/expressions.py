@@ -29,7 +29,7 @@ from fsm_actors.swarm.language.arithmetic import ORDERINGS, binary, compare, pla
 from fsm_actors.swarm.language.batch import Batch
 from fsm_actors.swarm.language.distributions import DRAWS
 from fsm_actors.swarm.language.functions import FUNCTIONS, select
-from fsm_actors.swarm.language.lookups import ONE_INDEX, contains, item, members_for, shared_item, shared_one_of
+from fsm_actors.swarm.language.lookups import ONE_INDEX, SharedItems, contains, item, members_for
 from fsm_actors.swarm.values import (
     UNKNOWN,
     Choice,
@@ -189,7 +189,8 @@ class Expressions:
                 raise Unfit(ONE_INDEX)
             case ast.Subscript() if not isinstance(node.slice, ast.Slice):
                 written = self._is_written_out(node.value)
-                items, look = (self._items(node.value), item) if written else (self.value(node.value), shared_item)
+                items = self._items(node.value) if written else self.value(node.value)
+                look = item if written else SharedItems().item
                 index = self.value(node.slice)
                 return lambda batch: look(batch, items(batch), index(batch))
         raise refusal(ast.unparse(node))
@@ -382,8 +383,8 @@ class Expressions:
         self.plan.draws = True
         self.effects += 1
         if word == "choice" and len(node.args) == 1 and not self._is_written_out(node.args[0]):
-            items = self.value(node.args[0])
-            return lambda batch: DRAWS[word](batch, items(batch), shared_one_of)
+            items, place = self.value(node.args[0]), SharedItems()
+            return lambda batch: DRAWS[word](batch, found := items(batch), place.picker(batch, found))
         read = self._items if word in ("choice", "choices") else self.value
         arguments, keywords = list(map(read, node.args)), {str(one.arg): read(one.value) for one in node.keywords}
         return lambda batch: DRAWS[word](

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import Enum
+from functools import partial
 from typing import Any, Final
 
 import numpy as np
@@ -59,17 +60,40 @@ def members_for(items: Any, keys: Any, size: int) -> Any:
     return members(items)
 
 
-def shared_item(batch: Batch, items: Any, index: Any) -> Any:
-    """`items[index]`, for a container of the user's, which may hold NumPy's numbers and arrays."""
-    if not varies(index) and not varies(items):
-        return shared(plainly(batch, operator.getitem, items.array if isinstance(items, Lookup) else items, index))
-    if isinstance(items, Lookup):
-        return _looked_up(batch, items.array, index)
-    if is_unknown(items) or (is_unknown(index) and not isinstance(items, list | tuple | dict)):
-        return UNKNOWN
-    if isinstance(items, list | tuple):
-        return shared_one_of(batch, items, _list_index(batch, items, index))
-    return item(batch, members_for(items, index, batch.size), index)
+class SharedItems:
+    """One place in a chart that picks from a container of the user's, which may hold NumPy's numbers and arrays.
+
+    Ints beside a float count as floats, even if no entity picks the float. So a long container is read whole when
+    it is first met, and after that only in part, unless it held such a mixture.
+    """
+
+    def __init__(self) -> None:
+        self._latest: tuple[Any, bool] = (None, False)  # a long container, and whether it held a mixture
+
+    def item(self, batch: Batch, items: Any, index: Any) -> Any:
+        """`items[index]`."""
+        if not varies(index) and not varies(items):
+            return shared(plainly(batch, operator.getitem, items.array if isinstance(items, Lookup) else items, index))
+        if isinstance(items, Lookup):
+            return _looked_up(batch, items.array, index)
+        in_part = self._reads_part(batch, items)
+        if is_unknown(items) or (is_unknown(index) and not isinstance(items, list | tuple | dict)):
+            return UNKNOWN
+        if isinstance(items, list | tuple):
+            return _one_of_shared(batch, items, _list_index(batch, items, index), in_part)
+        return item(batch, members_for(items, index, batch.size) if in_part else members(items), index)
+
+    def picker(self, batch: Batch, items: Any) -> Callable[[Batch, Sequence[Any], Array], Any]:
+        """What `random.choice(items)` uses in place of `one_of`."""
+        return partial(_one_of_shared, in_part=self._reads_part(batch, items))
+
+    def _reads_part(self, batch: Batch, items: Any) -> bool:
+        if not is_long(items, batch.size):
+            return False
+        if (latest := self._latest)[0] is not items:
+            kinds = set(map(type, members(list(items.values() if isinstance(items, dict) else items))))
+            latest = self._latest = items, float in kinds and len(kinds) > 1
+        return not latest[1]
 
 
 def item(batch: Batch, items: Any, index: Any) -> Any:
@@ -105,9 +129,8 @@ def _looked_up(batch: Batch, array: Array, index: Any) -> Any:
     return value_of(array.take(index) if array.flags.c_contiguous else array[index], batch.size, "the array")
 
 
-def shared_one_of(batch: Batch, items: Sequence[Any], index: Array) -> Any:
-    """`one_of`, for a list of the user's."""
-    if is_long(items, batch.size):
+def _one_of_shared(batch: Batch, items: Sequence[Any], index: Array, in_part: bool) -> Any:
+    if in_part:
         items, index = [items[place] for place in (index % len(items)).tolist()], np.arange(batch.size)
     return one_of(batch, members(items), index)
 
