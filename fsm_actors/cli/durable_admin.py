@@ -260,7 +260,14 @@ def _event(message: Mapping[str, Any]) -> str:
 def _status(task: Mapping[str, Any]) -> str:
     if task["status"] == "running":
         return f"running, with a lease until {_when(task['lease'])}"
-    return "waiting for a process to run it" if task["status"] == "waiting" else "finished; its result is in the mail"
+    if task["status"] == "waiting":
+        return "waiting for a process to run it"
+    places = {
+        "mail": "is in the mail",
+        "set_aside": "is set aside",
+        "discarded": "was discarded, and it runs again only if its state is entered again",
+    }
+    return f"finished; its result {places[task['result']]}"
 
 
 def _when(time: str) -> str:

@@ -25,7 +25,7 @@ SOON: Final = 0.01  # seconds between two polls while a caller waits for another
 _POLL: Final = 0.1  # seconds between two polls otherwise
 _MOST_CLAIMS: Final = 4 * BATCH  # beyond these, the work that a commit causes is left to whoever polls next
 _RETRY_LOAD_AFTER: Final = 60.0  # seconds for which an actor that cannot be loaded is passed over
-_LEFT_FOR_NEWER: Final = 10.0  # seconds in which a running world of a higher version would have done its work
+_LEFT_FOR_OTHERS: Final = 10.0  # seconds in which another running world would have done the work that this one cannot
 
 
 class Poller:
@@ -38,7 +38,7 @@ class Poller:
         self._host, self._database, self._tasks, self._waits = host, host.database, tasks, waits
         self._lease = round(host.options.lease * MICROSECONDS)
         self._next_renewal = inf
-        self._next_version_check, self._has_newer_work = 0.0, False
+        self._next_report, self._has_newer_work, self._has_foreign_work = 0.0, False, False
         self.unloadable: dict[str, float] = {}  # by actor, the time until which it is skipped
 
     def poll_within(self, seconds: float) -> None:
@@ -60,8 +60,8 @@ class Poller:
         self._expect(survey.next_due)
         try:
             await self._take(search, survey)
-            if began >= self._next_version_check and not survey.due_charts:  # or it would scan a backlog
-                await self._report_newer_work(search)
+            if began >= self._next_report and not survey.due_charts:  # or it would scan a backlog
+                await self._report_work_left(search)
         except Trouble:
             self.next_poll = monotonic() + _POLL  # so that callers get a round in between
             raise
@@ -96,15 +96,22 @@ class Poller:
         if lists:
             self._follow_leases(leased, began)
 
-    async def _report_newer_work(self, search: claims.Search) -> None:
-        """Logs work that waits for a higher version. It does so again only after a time with no such work."""
-        scope, due_by = search.scope, search.now - round(_LEFT_FOR_NEWER * MICROSECONDS)
-        self._next_version_check = monotonic() + _LEFT_FOR_NEWER
+    async def _report_work_left(self, search: claims.Search) -> None:
+        """Logs work that waits for a higher version or for another chart, and again only after a time with none."""
+        scope, due_by = search.scope, search.now - round(_LEFT_FOR_OTHERS * MICROSECONDS)
+        self._next_report = monotonic() + _LEFT_FOR_OTHERS
         found = await self._database.run(lambda sql: claims.find_newer_work(sql, scope, due_by))
         if found and not self._has_newer_work:
             message = "timers, messages or tasks are waiting for a world of a higher version"
             logs.alert("warning", message, actor=found[0], cause=too_new(*found, scope.version))
         self._has_newer_work = found is not None
+        if scope.charts:  # a world with none is only a client
+            foreign = await self._database.run(lambda sql: claims.find_foreign_work(sql, scope, due_by))
+            if foreign and not self._has_foreign_work:
+                message = "timers or messages are waiting for a chart that this world does not have"
+                cause = f"no world seems to run the chart {foreign[1]!r}; if it was renamed, give it that name again"
+                logs.alert("warning", message, actor=foreign[0], cause=cause)
+            self._has_foreign_work = foreign is not None
 
     def _follow_leases(self, leased: dict[str, str], since: float) -> None:
         self.doubts_leases, self.adopted = False, {}

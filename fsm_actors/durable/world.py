@@ -278,10 +278,12 @@ class DurableWorld:
         terms = Terms(self._host.scope, self._host.now())
 
         def put_back(sql: Transaction) -> None:
-            name, message = _take(sql, number)
+            name, message, is_purged = _take(sql, number)
             row = queries.read_states(sql, [name]).get(name)
-            if row is None or row.ended is not None:
-                raise unknown_actor(name) if row is None else actor_ended(name, "take this item")
+            if is_purged or (row is not None and row.ended is not None):
+                raise actor_ended(name, "take this item")
+            if row is None:
+                raise unknown_actor(name)
             if commit(sql, [Change(name, sent=[Outgoing(name, message)])], terms).verdicts != [Verdict.WRITTEN]:
                 raise Trouble("the actor has changed", transient=True)
 
@@ -319,7 +321,7 @@ class DurableWorld:
         return SetAside(number, actor, time, kind_of_item(saved), event, saved.get("from"), error)
 
 
-def _take(sql: Transaction, number: int) -> tuple[str, str]:
+def _take(sql: Transaction, number: int) -> tuple[str, str, bool]:
     if (taken := queries.take_set_aside(sql, number)) is None:
         raise UnknownName(f"nothing is set aside under the id {number}; it may have been retried or discarded")
     return taken

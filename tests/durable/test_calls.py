@@ -334,6 +334,23 @@ async def test_a_finished_actor_keeps_its_name_until_it_is_purged(database, cloc
         assert await (await shop.spawn(order, "done")).once("k").ask("pay", amount=1) == 8
 
 
+async def test_what_was_set_aside_for_a_purged_actor_does_not_reach_its_namesake(database):
+    async with DurableWorld(database, charts=[order]) as shop:
+        ref = await shop.spawn(order, "A", state="paid")
+        await ref.ask("ship")
+        await ref.send("note", text="late")
+        assert await shop.purge(0) == 1
+        [item] = await shop.set_aside()
+        assert item.error == "ActorStopped: 'A' has ended"
+        for _ in ("with no actor of that name", "with a new one"):
+            with pytest.raises(ActorStopped):
+                await shop.retry(item)
+            await shop.spawn(order, "A")
+        await shop.settle()
+        assert (await ref.read()).data.log == []
+        await shop.discard(item)
+
+
 async def test_purging_goes_through_all_pages_and_deletes_keys_that_prevent_no_repeat(database, clock, monkeypatch):
     monkeypatch.setattr("fsm_actors.durable.sql.queries.PAGE", 2)
     async with (

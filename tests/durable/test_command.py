@@ -123,6 +123,24 @@ def test_asking_waits_for_the_service(database):
     assert "Is the service running?" in late.stderr
 
 
+def test_show_tells_where_the_result_of_a_finished_task_is(database):
+    async def fail(me):
+        raise ConnectionError
+
+    def place():
+        return as_json(database, "show", "A")["tasks"][0]["result"]
+
+    chart = Chart("payment")
+    chart.state("charging").task(fail)
+    serve(database, lambda shop: shop.spawn(chart, "A"), [chart])
+    assert place() == "set_aside"
+    durable(database, "retry", "--all")
+    assert place() == "mail"
+    serve(database, charts=[chart])
+    durable(database, "discard", "--all")
+    assert place() == "discarded" and "its result was discarded" in durable(database, "show", "A").stdout
+
+
 class Size(Enum):
     LARGE = 2
 
@@ -170,7 +188,7 @@ def test_showing_needs_no_class_of_the_application(database):
     }
     assert (shown["states"], shown["paused"]) == (["packing"], ["filling"])
     assert shown["timers"] == [{"due": "2030-03-17T13:00:00+00:00", "state": "packing", "timer": "after 60min"}]
-    assert shown["tasks"] == [{"state": "packing", "status": "waiting", "lease": None}]
+    assert shown["tasks"] == [{"state": "packing", "status": "waiting", "lease": None, "result": None}]
     assert [(one["event"], one["fields"]) for one in shown["deferred"]] == [("add", {"line": plain})]
     assert ([one["fields"]["n"] for one in shown["mail"]], shown["mail_count"]) == ([0, 1], 3)
     text = durable(*show, "--limit", 2).stdout

@@ -212,7 +212,7 @@ async def test_after_a_mere_rename_a_newly_deferred_event_is_offered_once(databa
 @pytest.mark.parametrize("work", ["timer", "task"])
 async def test_work_that_waits_for_a_higher_version_is_logged_once(database, clock, caplog, monkeypatch, work):
     monkeypatch.setattr("fsm_actors.engine.logs._host_uses_structlog", lambda: False)
-    monkeypatch.setattr("fsm_actors.durable.polling._LEFT_FOR_NEWER", 0.0)  # so that each poll looks
+    monkeypatch.setattr("fsm_actors.durable.polling._LEFT_FOR_OTHERS", 0.0)  # so that each poll looks
     chart = Chart("ticket")
     chart.state("timer").after("14d", to=chart.state("closed"))
     chart.state("task").task(lambda me: anyio.sleep_forever())
@@ -233,6 +233,28 @@ async def test_work_that_waits_for_a_higher_version_is_logged_once(database, clo
             with pytest.warns(FsmWarning, match="waits for a higher version"):
                 await shop.settle()
     assert caplog.text.count("waiting for a world of a higher version") == 1
+
+
+async def test_overdue_work_of_a_renamed_chart_is_logged_once(database, clock, caplog, monkeypatch):
+    monkeypatch.setattr("fsm_actors.engine.logs._host_uses_structlog", lambda: False)
+    monkeypatch.setattr("fsm_actors.durable.polling._LEFT_FOR_OTHERS", 0.0)  # so that each poll looks
+    old, idle, new = Chart("sub"), Chart("customer"), Chart("subscription")
+    old.state("trial").after("14d", to=old.state("over"))
+
+    async def serve(*charts):
+        async with DurableWorld(database, charts=charts, clock=clock) as shop:
+            for _ in range(3):
+                await shop.settle()
+
+    async with DurableWorld(database, charts=[old, idle], clock=clock) as shop:
+        await shop.spawn(old, "ann")
+        await shop.spawn(idle, "bob")
+    await serve(new)
+    clock.now += 15 * 86_400
+    await serve()
+    assert not caplog.text
+    await serve(new)
+    assert caplog.text.count("no world seems to run the chart 'sub'") == 1
 
 
 def charging(name=None, note=None, on_root=False):

@@ -54,7 +54,7 @@ async def details_of(world: DurableWorld, name: str, most_mail: int) -> Saved:
             "outcome": reading.outcome,
             "data": vars(reading.data),
             "timers": [{"due": due.isoformat(), "state": at, "timer": label} for at, label, due in reading.timers],
-            "tasks": [_task(state, dict(leases).get(run), sql.now) for run, state in runs.items()],
+            "tasks": [_task(sql, name, run, state, dict(leases).get(run)) for run, state in runs.items()],
             "deferred": deferred,
             "mail": [{"due": _time(due), **_message(message, plain)} for due, message in mail],
             "mail_count": messages,
@@ -107,10 +107,19 @@ def _paused_in(visits: list[Saved]) -> Iterator[Saved]:
         yield from _paused_in(frame)
 
 
-def _task(state: str, lease: int | None, now: int) -> Saved:
+def _task(sql: Transaction, actor: str, run: str, state: str, lease: int | None) -> Saved:
     """A run loses its row when its result is stored."""
-    status = "finished" if lease is None else "running" if lease > now else "waiting"
-    return {"state": state, "status": status, "lease": _time(lease) if lease and status == "running" else None}
+    status = "finished" if lease is None else "running" if lease > sql.now else "waiting"
+    until = _time(lease) if lease and status == "running" else None
+    result = _place_of_result(sql, actor, run) if lease is None else None
+    return {"state": state, "status": status, "lease": until, "result": result}
+
+
+def _place_of_result(sql: Transaction, actor: str, run: str) -> str:
+    for place in ("mail", "set_aside"):
+        if sql(f"SELECT 1 FROM fsm_{place} WHERE actor = ? AND message LIKE ? LIMIT 1", actor, f'%"task":"{run}"%'):
+            return place
+    return "discarded"
 
 
 def _message(text: str, plain: PlainJson) -> Saved:

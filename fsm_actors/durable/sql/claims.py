@@ -82,6 +82,16 @@ def find_newer_work(sql: Transaction, scope: Scope, due_by: int) -> tuple[str, i
     return next(iter(found), None)
 
 
+def find_foreign_work(sql: Transaction, scope: Scope, due_by: int) -> tuple[str, str] | None:
+    """Returns the name and the chart of an actor whose chart this world lacks, and whose timer or mail is waiting."""
+    chart = ""
+    while (chart := sql("SELECT min(chart) FROM fsm_actors WHERE chart > ?", chart)[0][0]) is not None:
+        statement = "SELECT name FROM fsm_actors WHERE chart = ? AND due <= ? ORDER BY due LIMIT 1"
+        if chart not in scope.charts and (found := sql(statement, chart, due_by)):
+            return found[0][0], chart
+    return None
+
+
 def claim_actors(sql: Transaction, search: Search, charts: list[str], most: int) -> list[str]:
     scope, now, unloadable = search
     statement = f"""UPDATE fsm_actors SET claimed = ?, claimant = NULL

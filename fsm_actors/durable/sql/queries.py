@@ -101,7 +101,10 @@ def page_of_actors(sql: Transaction, after: str) -> list[Row]:
 
 
 def purge_actors(sql: Transaction, before: int, version: int) -> int:
-    """Deletes up to a page of ended actors with their keys, and returns how many."""
+    """Deletes up to a page of ended actors with their keys, and returns how many.
+
+    What was set aside for them is kept, and marked so that it cannot reach a later actor of the same name.
+    """
     names = sql(
         """DELETE FROM fsm_actors WHERE name IN (
             SELECT name FROM fsm_actors WHERE ended <= ? AND version <= ? LIMIT ? FOR UPDATE SKIP LOCKED)
@@ -109,6 +112,11 @@ def purge_actors(sql: Transaction, before: int, version: int) -> int:
         *(before, version, PAGE),
     )
     sql.each("DELETE FROM fsm_keys WHERE actor IN (SELECT name FROM ROWS(name text))", names)
+    items = sql.each("SELECT id, error FROM fsm_set_aside WHERE actor IN (SELECT name FROM ROWS(name text))", names)
+    sql.each(
+        "UPDATE fsm_set_aside SET error = r.error FROM ROWS(id bigint, error text) WHERE fsm_set_aside.id = r.id",
+        [(number, json.dumps(json.loads(error) | {"purged": True})) for number, error in items],
+    )
     return len(names)
 
 
@@ -140,6 +148,8 @@ def list_set_aside(sql: Transaction, actor: str | None, after: int, limit: int) 
     return [(*head, "{type}: {message}".format_map(json.loads(error)), text) for *head, error, text in rows]
 
 
-def take_set_aside(sql: Transaction, number: int) -> tuple[str, str] | None:
-    """Removes an item, and returns its actor and its message."""
-    return next(iter(sql("DELETE FROM fsm_set_aside WHERE id = ? RETURNING actor, message", number)), None)
+def take_set_aside(sql: Transaction, number: int) -> tuple[str, str, bool] | None:
+    """Removes an item, and returns its actor, its message, and whether that actor has been purged."""
+    for actor, message, error in sql("DELETE FROM fsm_set_aside WHERE id = ? RETURNING actor, message, error", number):
+        return actor, message, "purged" in json.loads(error)
+    return None
