@@ -19,7 +19,7 @@ from typing import Any, Final, NamedTuple
 from fsm_actors.chart.model import Action, Model, Node, Rule, Task, Timer
 
 PYTHON: Final = f"{sys.implementation.name} {sys.version_info.major}.{sys.version_info.minor}"
-NAMELESS: Final = "?"  # begins the first checksum if that says little: there is a lambda, or nothing to run
+NAMELESS: Final = "?"  # begins the first checksum if that says little: there is a lambda, or no action or pop
 _DEEPEST: Final = 8  # functions and tuples inside each other
 
 
@@ -63,7 +63,10 @@ def _entry(kind: str, label: Any, trigger: Action | None, rules: Sequence[Rule])
     words = [(rule.move, rule.result, rule.guard is None, len(rule.effects)) for rule in rules]
     events = [sorted(rule.events) for rule in rules if rule.trigger != "gather"]
     targets = " ".join(target.path for rule in rules for target in rule.targets)
-    entry = {kind: label, "to": targets, "does": _fingerprint(actions, words, events)}
+    does = _fingerprint(actions, words, events)
+    if not actions and any(rule.move == "pop" for rule in rules):  # that says as much as a target would
+        does = does.removeprefix(NAMELESS)
+    entry = {kind: label, "to": targets, "does": does}
     if trigger and trigger.function:
         entry["waits"] = _fingerprint([trigger])
     if "waits" in entry or " " in entry["does"]:

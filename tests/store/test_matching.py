@@ -125,6 +125,22 @@ def test_a_doubt_that_matters_is_an_error(how, old, new):
         carry(how, order(*old), order(*new))
 
 
+@pytest.mark.parametrize(("old", "new", "end"), [(4, 6, 6), ("n + 4", "n + 6", 4)])
+@pytest.mark.parametrize("move", [{"pop": True}, {"to": "idle"}])
+def test_a_timer_that_only_moves_is_known_after_its_delay_has_changed(change, move, old, new, end):
+    def fighter(delay):
+        chart = Chart("fighter", {"n": 0})
+        chart.state("idle").on("flash", push=chart.state("stunned").after(delay, **move))
+        return chart
+
+    world = World(rate=1, headless=True)
+    world.spawn(fighter(old), "a").send_nowait("flash")
+    world.step(3)
+    world = change(world, fighter(new))
+    world.step(until=lambda world: world["a"].is_in("idle"))
+    assert world.now == end
+
+
 def test_a_snapshot_without_ids_is_upgraded_by_adding_them_first():
     old = [(SOON, "sms"), (LATE, "charge")]
     machine = Machine(order(*old))
