@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 def replay(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A recording.")],
     to: Annotated[str | None, typer.Option(metavar="TICK|TIME", help="Stop at this tick, or time as in 90s.")] = None,
-    actor: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this actor, or pattern.")] = None,
+    actor: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Show only this actor, or pattern. Can be repeated.")
+    ] = None,
     trace: Annotated[bool, typer.Option("--trace", help="Print each step from the start.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print only the result, as JSON.")] = False,
     python: Annotated[
@@ -42,12 +44,12 @@ def replay(
             past.observe(_tracer(actor))
         world = past.seek(tick, from_start=trace or to is None)
         result = _result(past, world)
-        if actor is not None:
+        if actor:
             result["actors"] = _pick(result["actors"], actor, world, must_exist=not trace)
         for error in past.errors[:10]:
             say(("the run failed: ", "bold yellow"), describe(error), stderr=True)
         if not as_json:
-            _show(past, world, result, detailed=actor is not None)
+            _show(past, world, result, detailed=bool(actor))
     if as_json:
         print_json(result)
 
@@ -78,11 +80,12 @@ def _tick(past: Replay, to: str | None) -> int:
     return tick
 
 
-def _tracer(pattern: str | None) -> Any:
+def _tracer(patterns: list[str] | None) -> Any:
     from fsm_actors.cli.running.trace import TracePrinter
     from fsm_actors.tables.patterns import matcher
 
-    return TracePrinter(wanted=matcher(pattern or "*"))
+    tests = list(map(matcher, patterns or ["*"]))
+    return TracePrinter(wanted=lambda name: any(test(name) for test in tests))
 
 
 def _result(past: Replay, world: World) -> dict[str, Any]:
@@ -99,12 +102,15 @@ def _result(past: Replay, world: World) -> dict[str, Any]:
     return results.of_world(world, {}, dict)
 
 
-def _pick(actors: dict[str, Any], pattern: str, world: World, *, must_exist: bool) -> dict[str, Any]:
+def _pick(actors: dict[str, Any], patterns: list[str], world: World, *, must_exist: bool) -> dict[str, Any]:
     from fsm_actors.tables.patterns import matcher
 
-    picked = {name: actors[name] for name in filter(matcher(pattern), actors)}
-    if must_exist and not picked:
-        raise UnknownName(f"there is no actor {pattern!r} at tick {world.tick}{suggest(pattern, actors)}")
+    picked: dict[str, Any] = {}
+    for pattern in patterns:
+        found = {name: actors[name] for name in filter(matcher(pattern), actors)}
+        if must_exist and not found:
+            raise UnknownName(f"there is no actor {pattern!r} at tick {world.tick}{suggest(pattern, actors)}")
+        picked |= found
     return picked
 
 
@@ -114,7 +120,9 @@ def _show(past: Replay, world: World, result: dict[str, Any], *, detailed: bool)
     from fsm_actors.cli.running import summary
     from fsm_actors.describe.text import visible
 
-    verdict = "It agrees with the recording" + ("" if past.checked == world.tick else f" up to tick {past.checked:,}")
+    verdict = "It agrees with the recording"
+    if past.checked != world.tick:
+        verdict += f" up to tick {past.checked:,}, where it was last checked"
     headline = f"Replayed to {summary.span(world.now)} (tick {world.tick:,} of {past.last:,}). {verdict}."
     facts = {"actors": f"{len(world.actors):,} running", "digest": result["digest"]}
     counts, resources = ({}, {}) if detailed else (world.counts(), result.get("resources", {}))

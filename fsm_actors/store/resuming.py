@@ -171,6 +171,7 @@ class Resumer(Recorder):
             if revised and (player.has_played or not any(self.changes)):
                 warn(player.cost())  # before anything is written, since a filter may make an error of it
             self._warn_of_edited_swarms()
+            self._warn_of_ended_actors(player)
             self.file.start_appending()
         except BaseException:
             self.file.close()
@@ -198,6 +199,18 @@ class Resumer(Recorder):
             new = self.swarms.get(name, old)
             if old.name not in self.recorded.edited and [*old.spec.sources.values()] != [*new.spec.sources.values()]:
                 warn_of_kept_chart(name, old)
+
+    def _warn_of_ended_actors(self, player: RevisingPlayer) -> None:
+        """A reload reaches only the living, but results also show those of the set-up that have ended."""
+        for name, model in self.recorded.edited.items():
+            states, fields, _ = self.changes.of(model)
+            outcomes = {path.rpartition("/")[2] for path in states or ()}
+            ended = [one for one in player.founders if not one.alive and one.program.model.name == name]
+            if missed := [one.name for one in ended if fields or one.outcome in outcomes]:
+                warn(
+                    f"the renames do not reach {len(missed):,} of the actors of the chart {name!r}, such as "
+                    f"{missed[0]!r}, which had ended already; results show their data and outcomes under the old names"
+                )
 
     def _note_revision(self) -> None:
         journal, revision, models = self.journal, self.revision, self.recorded.models

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from fsm_actors.errors import FsmWarning
 from tests.commands import command
 
 CHART = """
@@ -78,6 +79,7 @@ def test_a_replay_gives_what_the_run_gave_at_any_time_with_no_file_but_the_pytho
     assert replay() == whole
     assert replay("--to", "12s") == replay("--to", "120") == early
     assert replay("--actor", "u-1")["actors"] == {"u-1": whole["actors"]["u-1"]}
+    assert list(replay("--actor", "u-1", "--actor", "*-2")["actors"]) == ["u-1", "u-2"]
 
 
 def test_a_swarm_is_resumed_and_replayed():
@@ -203,6 +205,7 @@ def test_a_run_that_is_resumed_with_an_edited_chart_can_be_replayed_whole(old, n
     assert (replay("--to", "20s")["digest"], replay()) == (first["digest"], second)
 
 
+@pytest.mark.filterwarnings("ignore:the renames do not reach")
 def test_a_resume_takes_renames():
     first = run("--record", "run.db", "--until", "2s")
     Path("unit.yaml").write_text(CHART.replace("busy", "hot").replace("x: 0.0", "y: 0.0"))
@@ -212,6 +215,25 @@ def test_a_resume_takes_renames():
     was, now = first["actors"]["u-1"], second["actors"]["u-1"]
     assert (was["states"], now["states"], now["data"]["y"]) == (["busy"], ["hot"], was["data"]["x"])
     assert replay() == second
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flag", "warns"),
+    [("done", "over", "states", True), ("busy", "hot", "states", False), ("x", "y", "fields", True)],
+)
+def test_a_resume_warns_if_its_renames_miss_an_actor_that_has_ended(old, new, flag, warns, recwarn):
+    run("--record", "run.db", "--until", "2s")
+    Path("unit.yaml").write_text(CHART.replace(old, new))
+    run("--resume", "run.db", "--until", "2s", f"--rename-{flag}", f"{old}={new}")
+    assert any("1 of the actors of the chart 'unit', such as 'u-0'" in str(one.message) for one in recwarn) == warns
+
+
+def test_a_resume_warns_before_it_replaces_a_table():
+    run("--record", "run.db", "--until", "2s", "--out", "first.csv")
+    with pytest.warns(FsmWarning, match="first.csv will be replaced") as warned:
+        run("--resume", "run.db", "--out", "second.csv", "--until", "3s")
+        run("--resume", "run.db", "--out", "first.csv", "--until", "4s")
+    assert not any("second.csv" in str(one.message) for one in warned)
 
 
 def test_a_replay_to_a_time_handles_its_events_in_a_world_with_tasks():

@@ -22,7 +22,7 @@ from fsm_actors.cli.running.hot_reload import Watcher
 from fsm_actors.cli.running.progress import progress
 from fsm_actors.cli.running.series import RunSeries
 from fsm_actors.cli.running.trace import TracePrinter
-from fsm_actors.errors import UsageError
+from fsm_actors.errors import UsageError, warn
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.scenario import Run, Scenario, load_scenario
 from fsm_actors.tables.plot import check_plot, draw, write_figure
@@ -185,6 +185,9 @@ class _Session:
         self.began, self.first_time = perf_counter(), world.now
         if self.series:
             self.series.forget()
+        for path in (self.request.out, self.request.plot):
+            if path and path.exists():
+                warn(f"{path} will be replaced, and will begin at the resume; to keep the earlier part, copy it now")
         if self.request.trace:
             world.observe(TracePrinter(world))
 
