@@ -324,7 +324,7 @@ def _tick(me: Standalone, dt: float) -> None:
     else:
         me.clock.advance(dt)
         if me.alarm <= me.clock.now + SLACK:
-            me.alarm = ticking.run_timers(me)
+            me.alarm = ticking.run_timers(me, me.armed)
     if me.ticking or me.inputs is not None:
         ticking.quick_turn(me, dt)
 

@@ -34,9 +34,9 @@ PAST_DATE: Final = "an `at` whose date has passed fires at once, so let its rule
 _BY_STATE: Final = attrgetter("node.index")
 
 
-def run_timers(me: Entity) -> int:
-    """Fires what is due, and returns when the next timer is."""
-    timers, program, newest = me.timers, me.program, me.armed
+def run_timers(me: Entity, newest: int) -> int:
+    """Fires what is due, and returns when the next timer is. `newest` is `me.armed` from before the first fired."""
+    timers, program = me.timers, me.program
     horizon = me.clock.now + SLACK
     while timers:
         armed = timers[0]
@@ -87,7 +87,7 @@ def run_moments(me: Entity, dt: float) -> None:
         if repeats >= limit:
             me.ensure_work().abort(standstill(me.program.model, clock.now, me.leaves(), clock))
             break
-        me.alarm = run_timers(me)
+        me.alarm = run_timers(me, me.armed)
     clock.tick += 1
     clock.now = max(clock.now, end)
     clock.carry -= clock.now - end  # the next tick makes up for a moment that lay a flick or two beyond this one

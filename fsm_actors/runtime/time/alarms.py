@@ -173,7 +173,7 @@ class Alarms:
                 timers, rung, time = actor.timers, time, None
                 if len(timers) == 1 and (lone := timers[0])[0] == rung and lone[3] is None:
                     # A lone `after` or `at` cannot fire twice in a tick, so it needs no search as in `run_timers`.
-                    program, timer = actor.program, lone[2]
+                    program, timer, newest = actor.program, lone[2], actor.armed
                     if cleared is not None and timer not in cleared:
                         rounding.note(actor)  # type: ignore[union-attr]
                     route, timers[0] = program.timed[timer], UNARMED  # type: ignore[index]
@@ -181,10 +181,12 @@ class Alarms:
                     if program.needs_settling or actor.work is not None:
                         settle(actor, timer.event)  # type: ignore[union-attr]
                     soonest = timers[0][0] if len(timers) == 1 else min(timers)[0]
+                    if soonest - SLACK <= now:  # a pop may have resumed a timer that is due too
+                        soonest = ticking.run_timers(actor, newest)
                 else:
                     if rounding is not None:
                         rounding.note(actor)
-                    soonest = ticking.run_timers(actor)
+                    soonest = ticking.run_timers(actor, actor.armed)
                 actor.alarm = soonest
                 if soonest in sleepers:
                     sleepers[soonest].append(actor)

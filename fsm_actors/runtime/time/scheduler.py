@@ -275,7 +275,7 @@ class Scheduler(Part):
         if actor.blocked is FREE and actor not in self._paces:
             if self.rounding.watching:
                 self.rounding.note(actor)
-            actor.alarm = soonest = ticking.run_timers(actor)
+            actor.alarm = soonest = ticking.run_timers(actor, actor.armed)
             if soonest < NEVER:
                 self.alarms.set(actor, soonest)
             if actor.ticking and ((actor.work is None and actor.inputs is None) or ticking.suits_loop(actor)):
@@ -324,7 +324,7 @@ class Scheduler(Part):
                 self._status.space.end_turn(actor)
 
     def _run_timers(self, actor: Actor) -> None:
-        soonest = ticking.run_timers(actor)
+        soonest = ticking.run_timers(actor, actor.armed)
         actor.alarm = NEVER
         if soonest < NEVER:
             self.alarms.set(actor, soonest)
