@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from fsm_actors import Chart, Every, Plane, World
+from fsm_actors import Chart, Every, Plane, Restart, World
 from fsm_actors.store import Replay, record, resume
 from fsm_actors.swarm import Swarm
 from tests.worlds.ways import copy_as_a_kill_would_leave
@@ -133,3 +133,55 @@ def test_the_last_actor_of_a_chart_is_saved_with_that_charts_classes_after_it_ha
     assert World.restore(world.snapshot(), [guest, desk], headless=True)["desk"].data.last.data.key.cut == 7
     with Replay(tmp_path / "run.db", [guest, desk]) as replay:
         assert replay.seek(replay.last).digest() == world.digest()
+
+
+@pytest.mark.parametrize("steps", [[9], [1] * 9], ids=["in one jump", "tick by tick"])
+def test_a_timer_that_is_due_when_a_pop_resumes_it_fires_in_that_tick(steps):
+    chart = Chart("guard", data={"fired": []})
+    chart.state("watching").after(0, do="fired.append(now)").on("hit", push="stunned")
+    chart.state("stunned").after(1, to=chart.state("dazed").after(2, pop=True))
+    world = World(rate=1, headless=True)
+    (ref := world.spawn(chart)).send_nowait("hit")
+    for ticks in steps:
+        world.step(ticks)
+    assert ref.data.fired == [3]
+
+
+@pytest.mark.asyncio
+async def test_a_resume_does_not_repeat_the_end_of_a_task_that_still_waits_in_the_mail(tmp_path):
+    chart = Chart("worker")
+    chart.state("working").on("quit", to=chart.state("resting")).task(lambda me: me.sleep(100))
+    async with World(rate=1, headless=True) as world:
+        with record(world, tmp_path / "run.db", commit_every=0):
+            ref = world.spawn(chart, "a")
+            await world.run(ticks=1)
+            ref.send_nowait("quit")
+            ref.pause()
+            await world.run(ticks=2)
+            copy_as_a_kill_would_leave(tmp_path / "run.db", tmp_path / "killed.db")
+        mail = world.snapshot()["actors"][0]["held"]
+    async with World(rate=1, headless=True) as world, resume(world, tmp_path / "killed.db", [chart]):
+        await world.run(ticks=1)
+        assert world.snapshot()["actors"][0]["held"] == mail != []
+
+
+@pytest.mark.asyncio
+async def test_a_turn_that_a_restarting_actor_is_owed_outlasts_a_snapshot():
+    async def trip(me, event):
+        await me.sleep(4)  # a turn comes meanwhile
+        raise ValueError("tripped")
+
+    chart = Chart("walker", data={"turns": []})
+    walking = chart.state("walking")
+    walking.on_update(lambda me: me.data.turns.append(me.now))
+    walking.handle("trip")(trip)
+    async with World(rate=1, headless=True) as world:
+        ref = world.spawn(chart, "a", update=Every(3), on_error=Restart(backoff=4))
+        ref.send_nowait("trip")
+        await world.run(ticks=6)
+        saved = world.snapshot()
+        await world.run(ticks=9)
+        turns = ref.data.turns
+    async with World.restore(saved, [chart], headless=True) as twin:
+        await twin.run(ticks=9)
+        assert twin["a"].data.turns == turns == [9, 12, 15]

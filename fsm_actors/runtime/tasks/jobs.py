@@ -23,7 +23,7 @@ from fsm_actors.runtime.core.loop import (
     give_way,
     ring,
 )
-from fsm_actors.runtime.core.messages import EventEnvelope
+from fsm_actors.runtime.core.messages import EventEnvelope, TaskEnded, control_in
 from fsm_actors.runtime.core.status import Status
 from fsm_actors.runtime.core.waiters import Waiter
 from fsm_actors.runtime.mail.contexts import capture
@@ -189,10 +189,13 @@ class Jobs:
 
     def after_replay(self) -> None:
         """Takes over the clean-ups whose end the recording does not have."""
+        announced = {one.job for one in map(control_in, self._post.all_envelopes()) if type(one) is TaskEnded}
         for job in list(self.known.values()):
-            if job.cleanup is not None and job.done:
+            if job.cleanup is None or job.number in announced:
+                continue
+            if job.done:
                 self.runner.announce_end(job, None, None)
-            elif job.cleanup is not None and job.cleanup.appointment is None:
+            elif job.cleanup.appointment is None:
                 job.cleanup.limit_in_real_time()
 
     def close(self) -> None:

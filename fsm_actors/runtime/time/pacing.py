@@ -14,7 +14,7 @@ from fsm_actors.chart.returns import checked_result
 from fsm_actors.engine.clock import NEVER
 from fsm_actors.engine.run import ticking
 from fsm_actors.json_checks import integer
-from fsm_actors.runtime.core.actor import Actor, Blocked
+from fsm_actors.runtime.core.actor import FREE, Actor, Blocked
 from fsm_actors.runtime.core.clock import WorldClock
 from fsm_actors.runtime.core.options import Every, OnChange, Strategy, positive
 from fsm_actors.runtime.core.saving import Part, Reader, Saved, Writer
@@ -241,14 +241,17 @@ class Pacing(Part):
         if pace := self.paces.get(actor):
             last = pace.cohort.due - pace.cohort.period if pace.cohort else pace.last
             saved["pace"] = {"strategy": writer.strategy(pace.strategy), "last": last, "due": self._due(pace)}
+            if actor.blocked is not FREE and not writer.hashing:
+                saved["pace"]["overdue"] = pace.overdue
 
     def load_actor(self, actor: Actor, saved: Saved, reader: Reader) -> None:
         if actor.alive and (pace := saved.get("pace")):
             self.paces[actor] = Pace(reader.strategy(pace["strategy"]), integer(pace["last"]))
             if pace["due"] is not None:
                 self.book(actor, max(1, integer(pace["due"]) - self._clock.tick))
-            if actor.blocked is Blocked.PAUSED and self._is_booked(actor, self._clock.tick + 1):
-                self.paces[actor].overdue = True  # the next tick may be one that a recording has jumped over
+            # A snapshot without the key may belong to a recording that has jumped over a paused actor's next tick.
+            if pace.get("overdue", actor.blocked is Blocked.PAUSED) and self._is_booked(actor, self._clock.tick + 1):
+                self.paces[actor].overdue = True
 
     def clear(self) -> None:
         self.paces.clear()
