@@ -57,7 +57,7 @@ class Operator:
     # Looking
 
     async def count(self, chart: str | None) -> None:
-        counts = await self._counts(chart)
+        counts = await self.world.counts(chart)
         if self.as_json:
             return print_json({name: dict(sorted(states.items())) for name, states in counts.items()})
         rows = [(name, path, f"{states[path]:,}") for name, states in counts.items() for path in sorted(states)]
@@ -65,16 +65,10 @@ class Operator:
         _table([(name, "(stopped)" if path == "/" else path, number.rjust(width)) for name, path, number in rows])
         return None if rows else _line("no actors are stored")
 
-    async def _counts(self, chart: str | None) -> Mapping[str, Mapping[str, int]]:
-        counts = await self.world.counts(chart)
-        if chart is not None and not counts[chart]:
-            raise UnknownName(f"no stored actor has the chart {chart!r:.80}{suggest(chart, await self.world.counts())}")
-        return counts
-
     async def select(self, chart: str, state: str | None) -> None:
         names = await self.world.select(chart, state)
         if not names:  # without the chart, a misspelt state cannot be told from an empty one
-            paths = (await self._counts(chart))[chart]
+            paths = (await self.world.counts(chart))[chart]
             hint = "is living" if state is None else f"is in {state!r:.80}{suggest(state, paths)}"
             say(visible(f"no actor of {chart!r} {hint}"), stderr=True)
         if self.as_json:

@@ -34,7 +34,7 @@ from fsm_actors.durable.sql.connect import connector
 from fsm_actors.durable.sql.database import LARGEST, MICROSECONDS, Transaction, Trouble
 from fsm_actors.engine.observers import Observers
 from fsm_actors.engine.run.starts import start_of
-from fsm_actors.errors import SnapshotError, UnknownName, UsageError, warn
+from fsm_actors.errors import SnapshotError, UnknownName, UsageError, suggest, warn
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.saving import outline
 from fsm_actors.runtime.core.options import positive
@@ -167,9 +167,10 @@ class DurableWorld:
     async def select(self, chart: Chart[Any] | str, state: Target | None = None) -> list[str]:
         """Returns the sorted names of the living actors of `chart`, or of those that are in `state`.
 
-        With a final state, it returns the actors that ended there.
+        With a final state, it returns the actors that ended there. Raises `UnknownName` for the name of a chart that
+        neither this world nor any stored actor has.
         """
-        name = self._name_of(chart)
+        name = await self._name_of(chart)
         deployed = self._host.charts.get(name)
         test = None if state is None else StateTest(deployed.program if deployed else None, state)
 
@@ -183,9 +184,9 @@ class DurableWorld:
     async def counts(self, chart: Chart[Any] | str | None = None) -> dict[str, Counter[str]]:
         """Returns how many actors are in each leaf state, for each stored chart or only for `chart`.
 
-        Finished actors are counted under their final state.
+        Finished actors are counted under their final state. An unknown name is refused as in `select`.
         """
-        name = None if chart is None else self._name_of(chart)
+        name = None if chart is None else await self._name_of(chart)
         counts: dict[str, Counter[str]] = {} if name is None else {name: Counter()}
         for stored, states, number in sorted(await self._dispatcher.transact(lambda sql: queries.count(sql, name))):
             deployed = self._host.charts.get(stored)
@@ -298,8 +299,13 @@ class DurableWorld:
     def __repr__(self) -> str:
         return f"<DurableWorld of {', '.join(self._host.scope.charts) or 'no charts'}>"
 
-    def _name_of(self, chart: Chart[Any] | str) -> str:
-        return checked_name(chart if isinstance(chart, str) else model_of(chart).name, "a chart's name")
+    async def _name_of(self, chart: Chart[Any] | str) -> str:
+        name = checked_name(chart if isinstance(chart, str) else model_of(chart).name, "a chart's name")
+        if isinstance(chart, str) and name not in self._host.charts:
+            known = [*self._host.charts, *await self._dispatcher.transact(queries.chart_names)]
+            if name not in known:
+                raise UnknownName(f"no stored actor has the chart {name!r:.80}{suggest(name, dict.fromkeys(known))}")
+        return name
 
     def _deployed(self, chart: Chart[Any]) -> DeployedChart:
         model = model_of(chart)

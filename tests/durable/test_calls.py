@@ -101,6 +101,17 @@ async def test_a_start_that_fails_leaves_nothing(database):
         assert (await shop.select(chart), await shop.set_aside()) == ([], [])
 
 
+async def test_a_misspelt_chart_is_not_taken_for_one_without_actors(database):
+    async with DurableWorld(database, charts=[order]) as shop, DurableWorld(database) as tool:
+        assert (await shop.select("order"), await tool.select(order)) == ([], [])
+        with pytest.raises(UnknownName, match=r"no stored actor has the chart 'ordr'.*'order'"):
+            await shop.select("ordr")
+        await shop.spawn(order, "A")
+        assert await tool.select("order") == ["A"]
+        with pytest.raises(UnknownName, match=r"no stored actor has the chart 'ordr'.*'order'"):
+            await tool.counts("ordr")
+
+
 async def test_names_and_data_are_never_taken_for_sql(database):
     texts = ["'; DROP TABLE fsm_actors; --", '"%s ? \\', "ROWS(a text)", "😀é\n", "null"]
     async with DurableWorld(database, charts=[order], cache=0) as shop:

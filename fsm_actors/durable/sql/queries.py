@@ -56,6 +56,18 @@ def read_states(sql: Transaction, names: Iterable[str]) -> dict[str, Row]:
     return _read_rows(sql, names, ACTOR_VALUES)
 
 
+def chart_names(sql: Transaction) -> list[str]:
+    """Returns the charts of the stored actors. It skips through the index from name to name."""
+    rows = sql(
+        """WITH RECURSIVE names (chart) AS (
+            SELECT min(chart) FROM fsm_actors
+            UNION ALL
+            SELECT (SELECT min(chart) FROM fsm_actors WHERE chart > names.chart) FROM names WHERE chart IS NOT NULL)
+        SELECT chart FROM names WHERE chart IS NOT NULL"""
+    )
+    return [name for (name,) in rows]
+
+
 def select(sql: Transaction, chart: str, wanted: Callable[[str], bool], living: bool) -> list[str]:
     """Returns the names of the actors whose `states` are wanted. It skips through the index from value to value."""
     kinds = sql(
