@@ -1,6 +1,7 @@
 """The slips that newcomers make get an error that says what to do, and never pass in silence."""
 
 import logging
+import warnings
 from dataclasses import dataclass, field
 
 import pytest
@@ -9,6 +10,7 @@ from fsm_actors import (
     Chart,
     ChartError,
     DataError,
+    FsmWarning,
     Machine,
     Observer,
     SnapshotError,
@@ -155,8 +157,34 @@ def test_two_charts_of_one_name_are_not_confused_in_a_restore():
     world = World(headless=True)
     for chart in charts:
         world.spawn(chart)
+    with pytest.warns(FsmWarning, match="different charts that are all called 'pump'"):
+        saved = world.snapshot()
     with pytest.raises(SnapshotError, match="several of the charts are called 'pump'"):
-        World.restore(world.snapshot(), charts, headless=True)
+        World.restore(saved, charts, headless=True)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda chart, step: chart.on("go", do=f"n += {step}"),
+        lambda chart, step: chart.on(f"go{step}", do="n += 1"),
+        lambda chart, step: chart.on_update(lambda me: setattr(me.data, "n", step)),
+        lambda chart, step: chart.after(step, do="n += 1"),
+    ],
+)
+def test_a_snapshot_warns_only_while_namesakes_differ(make):
+    first, twin, other = charts = [Chart("pump", {"n": 0}) for _ in range(3)]
+    for chart, step in zip(charts, (1, 1, 2), strict=True):
+        make(chart, step)
+    world = World(headless=True)
+    world.spawn(first), world.spawn(twin)
+    with warnings.catch_warnings(action="error"):
+        world.snapshot()
+        world.spawn(other)
+        with pytest.raises(FsmWarning, match="different charts that are all called 'pump'"):
+            world.snapshot()
+        world.reload(other)
+        world.snapshot()
 
 
 def test_charts_of_one_name_are_told_apart_by_their_states():

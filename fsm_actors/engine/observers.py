@@ -23,6 +23,8 @@ ON_FAILURE: Final = "_on_failure"
 """A method for tools, which is given each error that is about to leave a world, be it an actor's or not."""
 ON_DELAY: Final = "_on_delay"
 """A method for tools. If mail for a traced actor has to wait, it gets the actor, the envelope and the send time."""
+ON_RELOAD: Final = "_on_reload"
+"""A method for tools. It gets each reloaded actor, and a function that gives the state that an old path has become."""
 
 
 class RuleInfo(NamedTuple):
@@ -128,7 +130,7 @@ class Observers(Shared):
         for member in members:
             if isinstance(member, type) or not any(hasattr(member, name) for name in METHODS):
                 raise UsageError(f"{member!r:.80} is no observer; give an instance of a subclass of Observer")
-            for name in (*METHODS, ON_FAILURE, ON_DELAY):
+            for name in (*METHODS, ON_FAILURE, ON_DELAY, ON_RELOAD):
                 method = getattr(member, name, None)
                 if method and getattr(method, "__func__", None) not in _DEFAULTS:
                     if is_async(method) or is_generator(method):

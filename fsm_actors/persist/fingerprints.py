@@ -40,6 +40,19 @@ def entries_of(model: Model, node: Node) -> Entries:
     return found
 
 
+def behaviour_of(model: Model) -> str:
+    """One checksum of all that a chart's states do. Charts from one factory differ in it if their arguments did."""
+    states = [
+        (
+            entries_of(model, node),
+            _entry("on", [rule.pattern for rule in node.rules], None, node.rules),
+            {kind: _fingerprint([one for hook in hooks for one in hook]) for kind, hooks in sorted(node.hooks.items())},
+        )
+        for node in model.nodes
+    ]
+    return _checksum(states)
+
+
 def gathers_of(node: Node) -> list[Rule]:
     return [rule for rule in node.rules if rule.trigger == "gather"]
 

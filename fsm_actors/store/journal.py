@@ -206,9 +206,9 @@ class Journal:
     def note_result(self, call: int, value: Any, error: Exception | None, label: str, signature: str | None) -> None:
         self._input("result", lambda: self.inputs.result(call, value, error, label, signature), has_caller=False)
 
-    def note_reload(self, chart: ChartHandle[Any], changes: Changes) -> None:
+    def note_reload(self, chart: ChartHandle[Any], changes: Changes, spared: list[str]) -> None:
         """One made by a hook before a tick is put ahead of that tick, since a replay may not have the hook."""
-        details = self.charts.number_of(model_of(chart)), write_changes(changes)
+        details = self.charts.number_of(model_of(chart)), write_changes(changes), spared
         if self.tick == self.kernel.clock.tick:
             self._add("reload", *details)
         else:

@@ -21,7 +21,7 @@ from fsm_actors.chart.model import Model
 from fsm_actors.engine.compile.program import program_of
 from fsm_actors.engine.run.failures import SWARM_HOST
 from fsm_actors.errors import FsmError, SnapshotError
-from fsm_actors.json_checks import expect, integer
+from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist.changes import NO_CHANGES, Changes
 from fsm_actors.persist.decoding import checking
 from fsm_actors.persist.migration import Migration
@@ -267,12 +267,13 @@ class Player:
 
     # Inputs
 
-    def _read_input(self, kind: str, content: Any, detail: Any = None) -> Callable[[], object]:
+    def _read_input(self, kind: str, content: Any, detail: Any = None, spared: Any = None) -> Callable[[], object]:
         kernel, decoder = self.kernel, self.decoder
         if kind == "reload" and detail is None:  # as the first release wrote it
             return partial(reload, kernel, self._chart(content), by_place=True)
         if kind == "reload":
-            return partial(reload, kernel, self._chart(content), read_changes(detail))
+            names = None if spared is None else set(texts(spared))
+            return partial(reload, kernel, self._chart(content), read_changes(detail), names)
         if kind == "resource" and detail is None:
             return partial(kernel.resources.reset_stats, kernel.resources.pools[content].name)
         if kind == "resource":

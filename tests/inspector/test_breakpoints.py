@@ -42,6 +42,20 @@ async def test_it_pauses_in_that_tick_and_shows_the_steps_that_led_there():
         assert (await ask.step(50))["hit"] is None
 
 
+async def test_it_follows_a_state_that_a_reload_renames():
+    def guard(name):
+        return Chart.from_dict({"chart": "guard", "states": {"awake": {"after": {1: name}}, name: {}}})
+
+    world = World(headless=True, rate=10)
+    world.spawn(guard("stunned"), "g")
+    async with inspected(world) as ask:
+        await ask("pause_on", actor=0, state=2)
+        world.reload(guard("dazed"), rename_states={"stunned": "dazed"})
+        view = await play(ask)
+        assert [caption for _, caption in view["breakpoints"]] == ["g enters stunned", "g enters dazed"]
+        assert entered(view) == [("g", "dazed", 1)]
+
+
 @pytest.mark.parametrize(("kept", "steps"), [(2000, 10), (2, 1)])
 async def test_the_first_few_are_named_and_have_a_bounded_number_of_steps_each_once(kept, steps, monkeypatch):
     monkeypatch.setattr(breakpoints, "_LEAD_UPS", kept)

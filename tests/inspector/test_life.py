@@ -196,6 +196,19 @@ async def test_a_life_goes_on_through_a_reload_and_async_handlers(tmp_path):
             assert lanes(await life(ask, 0))["state"] == [(0, "awake"), (1, "rested")]
 
 
+async def test_a_lane_takes_a_states_new_name_at_the_reload(tmp_path):
+    charts = [Chart.from_dict({"chart": "guard", "states": {name: {}}}) for name in ("patrol", "walk")]
+    world = World(headless=True, rate=10)
+    world.spawn(charts[0])
+    with record(world, tmp_path / "guard.db"):
+        world.step(10)
+        world.reload(charts[1], rename_states={"patrol": "walk"})
+        world.step(10)
+    with replayed(tmp_path / "guard.db", *charts) as controls:
+        async with inspected(controls) as ask:
+            assert lanes(await life(ask, 0))["state"] == [(0, "patrol"), (1, "walk")]
+
+
 async def test_what_other_code_makes_of_a_life_is_not_shown(tmp_path):
     with replayed_walk(tmp_path, speed=2) as controls, pytest.raises(Diverged):
         async with inspected(controls) as ask:

@@ -150,4 +150,4 @@ async def test_a_reload_leaves_no_hole():
         world.reload(guard())
         world["guard-0"].send_nowait("go")
         world.step(3)
-        assert await steps(ask, "kind", "cause") == [("step", "go")]
+        assert await steps(ask, "kind", "cause") == [("life", "reloaded"), ("step", "go")]

@@ -12,7 +12,7 @@ import pytest
 from fsm_actors import Chart, ChartError, DataError, Grid, Livelock, Machine, Network, Plane, UsageError, World, limits
 from fsm_actors.api.world import kernel_of
 from fsm_actors.cluster.shards.world import ShardWorld
-from fsm_actors.errors import FsmError
+from fsm_actors.errors import FsmError, FsmWarning
 from fsm_actors.store import Replay, record
 
 
@@ -347,6 +347,19 @@ def test_sight_follows_a_renamed_state():
     twin = World.restore(world.snapshot(), [guard("newer")], headless=True, rename_states={"new": "newer"})
     twin.step()
     assert actor.data.n == twin["it-0"].data.n == 1
+
+
+def test_moving_sense_to_another_state_warns_of_what_is_forgotten():
+    def guard(outer, inner):
+        return Chart.from_dict({"chart": "it", "data": {"x": 0, "y": 0}, **outer, "states": {"looking": inner}})
+
+    world, _ = world_with(Plane(), guard({}, {"sense": 1}), 0, 0, 9)
+    world.step()
+    moved, loss = guard({"sense": 1}, {}), r"'looking' no longer has `sense`.*\(2 actors\)"
+    with pytest.warns(FsmWarning, match=loss):
+        World.restore(world.snapshot(), [moved], headless=True)
+    with pytest.warns(FsmWarning, match=loss):
+        world.reload(moved)
 
 
 def test_a_networkx_graph_is_a_network():

@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 import pytest
 
-from fsm_actors import Chart, SnapshotError, UsageError, World, load
+from fsm_actors import Chart, OnChange, SnapshotError, UsageError, World, load
 from fsm_actors.errors import FsmWarning
 from fsm_actors.store import Diverged, Replay, playback, record, resume
 from tests.kept import seeded as worlds
@@ -115,6 +115,25 @@ def test_chart_files_and_their_reloads_are_in_the_recording(path, hook):
         world.step(5)
     with Replay(path) as replay:
         assert [replay.seek(tick)["counter"].data.n for tick in (10, 3, 7)] == [505, 3, 205]
+
+
+@pytest.mark.parametrize("given", [False, True], ids=["from the file", "given"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_reload_of_equal_files_is_replayed_for_the_actors_that_it_reached(path, seed, given):
+    def version(step):
+        (file := path.with_name("counter.yaml")).write_text(f"data: {{t: 0.0}}\nupdate: t += {step} * dt\n")
+        return load(file)
+
+    dice, charts, world = random.Random(seed), [version(step) for step in (1, 1, 1, 2)], World(headless=True)
+    world.spawn(charts[0]).pause()
+    with record(world, path, check_every=1):
+        for _ in range(12):
+            world.spawn(dice.choice(charts), update=OnChange())
+            world.step(2)
+            world.reload(dice.choice(charts))
+            world.step(2)
+    with Replay(path, charts[:1] if given else []) as replay:
+        assert replay.seek(from_start=True).digest() == world.digest()
 
 
 def test_a_failure_is_replayed(path):

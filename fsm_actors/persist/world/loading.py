@@ -166,6 +166,15 @@ def arrive(kernel: Kernel, actor: Actor, machine: LoadedMachine) -> None:
         kernel.space.end_turn(actor)
 
 
+def note_lost_sight(kernel: Kernel, actor: Actor, migration: Migration) -> None:
+    for path in kernel.space.sight.seeing(actor) if kernel.space is not None else ():
+        if (node := migration.find(path)) and not node.sense:
+            migration.lose(
+                f"{node.label!r} no longer has `sense`, so it forgets whom it has in sight; no `lost` comes for those, "
+                "and a state that has gained `sense` gets `seen` for them anew"
+            )
+
+
 def migrated_request(request: TaskRequest, migration: Migration, source: str, part: Any) -> TaskRequest:
     """What a coroutine of the state with the old path `source` has asked for, in the words of the new chart."""
     return TaskRequest(
@@ -269,6 +278,7 @@ class _Loader:
         for load in self.loaders:
             load(actor, saved, decoder)
         if "sight" in saved and kernel.space is not None:
+            note_lost_sight(kernel, actor, migration)
             kernel.space.sight.follow(actor, migration.find)
         if machine.changed:
             self.changed.append((actor, machine))

@@ -8,7 +8,7 @@ run no exit hooks, since their code has gone with them.
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, Final, NamedTuple
 
 from fsm_actors.chart.data import Schema
@@ -17,6 +17,7 @@ from fsm_actors.chart.model import Action, Model, Task
 from fsm_actors.chart.objects import attributes, fill, is_model
 from fsm_actors.engine import logs
 from fsm_actors.engine.compile.program import program_of
+from fsm_actors.engine.observers import ON_RELOAD
 from fsm_actors.engine.run.sub_behaviours import ordinary_root
 from fsm_actors.engine.run.timers import require_calendar
 from fsm_actors.errors import ChartError, SnapshotError, UnknownName, warn
@@ -28,7 +29,14 @@ from fsm_actors.persist.migration import Migration, warn_of_losses
 from fsm_actors.persist.nested import changed_fields
 from fsm_actors.persist.saving import describe, outline
 from fsm_actors.persist.world.decoding import migrated_envelope
-from fsm_actors.persist.world.loading import arrive, collector_paused, loaded_alike, migrated_request, rename_requests
+from fsm_actors.persist.world.loading import (
+    arrive,
+    collector_paused,
+    loaded_alike,
+    migrated_request,
+    note_lost_sight,
+    rename_requests,
+)
 from fsm_actors.persist.world.same_code import same_code
 from fsm_actors.persist.world.saving import refuse_mid_step
 from fsm_actors.runtime.core.actor import Actor
@@ -75,8 +83,18 @@ class _Plan(NamedTuple):
 
 
 @collector_paused()
-def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK, *, by_place: bool = False) -> None:
-    """`by_place` is for replaying a reload that the first release recorded; see `Matching`."""
+def reload(
+    kernel: Kernel,
+    chart: ChartHandle[Any],
+    changes: Changes = _FALLBACK,
+    spared: Container[str] | None = None,
+    *,
+    by_place: bool = False,
+) -> None:
+    """Actors that run this very chart are spared. A replay names those, since it has one chart for equal files.
+
+    `by_place` is for replaying a reload that the first release recorded; see `Matching`.
+    """
     refuse_mid_step(kernel, "reload")
     kernel.status.refuse_closed()
     program = program_of(chart, traced=kernel.status.traced)
@@ -86,10 +104,14 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
     model, encoder, decoder = program.model, _PassThroughEncoder(()), _PassThroughDecoder(())
     migrations: dict[Model, Migration] = {}
     plans: list[_Plan] = []
+    left_alone: list[str] = []
     has_mail = next(kernel.post.all_envelopes(), None) is not None
     for actor in kernel.directory.values():
         old = actor.program.model
-        if old.name != model.name or old is model:
+        if old.name != model.name:
+            continue
+        if old is model if spared is None else actor.name in spared:
+            left_alone.append(actor.name)
             continue
         migration = migrations.get(old) or migrations.setdefault(
             old, Migration(program, outline(old), changes, by_place)
@@ -105,6 +127,7 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
                 [migrated_envelope(envelope, migration) for envelope in kernel.post.waiting(actor)] if has_mail else []
             )
             origin = _origin(kernel.life.supervisor.spawn_data_of(actor), old.schema, migration)
+            note_lost_sight(kernel, actor, migration)
             start = actor.settings.state and migration.start(list(actor.settings.state))
             plans.append(_Plan(actor, machine, origin, mail, start, _match_tasks(tasks, machine)))
         except SnapshotError as error:
@@ -126,13 +149,15 @@ def reload(kernel: Kernel, chart: ChartHandle[Any], changes: Changes = _FALLBACK
             if old is not model and not loaded_alike(old, model):
                 warn_of_kept_chart(name, old)
     if kernel.status.journal is not None:
-        kernel.status.journal.note_reload(chart, changes)
+        kernel.status.journal.note_reload(chart, changes, left_alone)
     if kernel.space is not None:
         kernel.space.catch_up()
     with kernel.status.running:
         for plan in plans:
             _swap(kernel, plan)
         kernel.topics.charts_changed()
+        for actor, machine, *_ in plans:
+            kernel.status.observers.notify(ON_RELOAD, actor, machine.migration.find)
         kernel.resources.serve()
         for actor, machine, *_ in plans:
             if actor.alive and machine.states and not actor.finished:

@@ -13,10 +13,12 @@ from typing import Any, Final
 from weakref import WeakSet
 
 from fsm_actors.chart.language import owners
+from fsm_actors.chart.model import Model
 from fsm_actors.errors import UsageError, warn
 from fsm_actors.persist.encoding import Encoder, Unsavable, canonical
+from fsm_actors.persist.fingerprints import behaviour_of
 from fsm_actors.persist.saving import outline
-from fsm_actors.persist.world.encoding import WorldEncoder
+from fsm_actors.persist.world.encoding import WorldEncoder, models_in
 from fsm_actors.runtime.core.actor import Actor
 from fsm_actors.runtime.kernel import Kernel
 
@@ -66,7 +68,21 @@ def save(kernel: Kernel, encoder: WorldEncoder | None = None, keep: Iterable[Act
     if encoder.loss is not None:
         raise encoder.loss
     encoder.warn_of_unknown_classes()
+    _warn_of_namesakes(kernel)
     return saved
+
+
+def _warn_of_namesakes(kernel: Kernel) -> None:
+    """A snapshot tells charts apart only by their outlines."""
+    alike: dict[str, list[Model]] = {}
+    for model in models_in(kernel):
+        alike.setdefault(repr(outline(model)), []).append(model)
+    for first, *others in alike.values():
+        if others and (ours := behaviour_of(first)) and any(behaviour_of(other) != ours for other in others):
+            warn(
+                f"the actors run different charts that are all called {first.name!r} and have the same states, so a "
+                "restore gives them all one chart; reload the one that you want, or give each its own name"
+            )
 
 
 def write_world(kernel: Kernel, encoder: WorldEncoder, keep: Iterable[Actor]) -> dict[str, Any]:

@@ -39,6 +39,10 @@ class Sight(Part):
         visits = self._visits.get(actor, {}).get(path)
         return visits[-1] if visits else {}
 
+    def seeing(self, actor: Actor) -> list[str]:
+        """The paths of the states that have anyone in sight."""
+        return [path for path, visits in self._visits.get(actor, {}).items() if any(visits)]
+
     def begin(self, actor: Actor) -> None:
         self._visits_of(actor, actor.running_action).append({})
 

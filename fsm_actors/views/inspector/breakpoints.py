@@ -13,7 +13,7 @@ from typing import Any, Final, NamedTuple
 
 from fsm_actors import limits
 from fsm_actors.api.refs import ActorRef
-from fsm_actors.chart.model import Model
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.engine.observers import Step
 from fsm_actors.errors import UnknownName, UsageError
 from fsm_actors.runtime.core.actor import Actor, actor_of
@@ -33,7 +33,11 @@ class Breakpoint(NamedTuple):
     chart: str
     path: str
     number: int | None
-    caption: str
+    who: str
+
+    @property
+    def caption(self) -> str:
+        return f"{self.who} enters {label(self.path.rpartition('/')[2])}"
 
     def is_for(self, actor: Actor) -> bool:
         return self.number in (None, actor.number) and self.chart == actor.program.model.name
@@ -56,12 +60,12 @@ class Breakpoints(Narrator):
         if len(self._points) >= limits.BREAKPOINTS:
             raise UsageError(f"a run can pause on at most {limits.BREAKPOINTS} states; remove one first")
         who = f"any {label(model.name, 60)}" if only is None else name_label(only.name)
-        point = Breakpoint(
-            model.name, node.path, None if only is None else only.number, f"{who} enters {label(node.name)}"
-        )
+        self._keep(Breakpoint(model.name, node.path, None if only is None else only.number, who))
+        self.listen()
+
+    def _keep(self, point: Breakpoint) -> None:
         if point not in self._points.values():
             self._points[next(self._numbers)] = point
-            self.listen()
 
     def remove(self, number: int) -> None:
         if self._points.pop(number, None) is not None:
@@ -105,6 +109,13 @@ class Breakpoints(Narrator):
 
     def on_stop(self, ref: ActorRef[Any]) -> None:
         self._forget(actor_of(ref).number)
+
+    def _on_reload(self, actor: Actor, find: Callable[[str], Node | None]) -> None:
+        """A renamed state gets a breakpoint beside the old one, which a jump back in a recording still needs."""
+        super()._on_reload(actor, find)
+        for point in [point for point in self._points.values() if point.is_for(actor)]:
+            if (node := find(point.path)) and len(self._points) < limits.BREAKPOINTS:
+                self._keep(point._replace(path=node.path))
 
     def _forget(self, number: int) -> None:
         self._lead_ups.pop(number, None)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from fsm_actors.api.observer import Observer
 from fsm_actors.api.refs import ActorRef
 from fsm_actors.chart.events import ERROR, name_of
-from fsm_actors.chart.model import Model
+from fsm_actors.chart.model import Model, Node
 from fsm_actors.describe import captions
 from fsm_actors.engine.observers import RuleInfo, Step
 from fsm_actors.engine.run.records import Done, Move, Result
@@ -109,6 +109,9 @@ class Narrator(Observer):
 
     def on_restart(self, ref: ActorRef[Any]) -> None:
         self.note(actor_of(ref), {"kind": "life", "cause": "restarted"})
+
+    def _on_reload(self, actor: Actor, find: Callable[[str], Node | None]) -> None:
+        self.note(actor, {"kind": "life", "cause": "reloaded"})
 
     def on_stop(self, ref: ActorRef[Any]) -> None:
         self.latest.pop((actor := actor_of(ref)).number, None)
