@@ -89,6 +89,25 @@ async def test_one_that_has_ended_is_found_and_its_final_band_leads_to_the_cause
         await expect(page.locator(".row")).to_have_text(["annfinished in dead"])
 
 
+async def test_the_link_to_a_late_end_between_two_ticks_shows_it_and_its_time_has_room(page, tmp_path):
+    chart = Chart.from_dict(
+        {"chart": "c", "states": {"waiting": {"after": {90_000.2: "left"}}, "left": {"final": True}}}
+    )
+    world = World(headless=True, rate=1, timing="exact")
+    world.spawn(chart, "ann")
+    with record(world, tmp_path / "day.db"):
+        world.step(100_000)
+    with replayed(tmp_path / "day.db", chart) as controls:
+        async with serve(controls) as url:
+            await page.goto(url + "#0")
+            await page.fill("#search", "left")
+            await page.click("#later button")
+            await expect(page.locator(".row")).to_have_text(["annfinished in left"])
+            await expect(page.locator("#story time").last).to_have_text("1 d 1:00:00.20")
+            assert await page.locator("#story time").evaluate_all(CUT) == []
+            assert (await page.locator("#story time").last.bounding_box())["width"] > 70
+
+
 async def test_on_a_laptop_a_recording_has_room_and_a_pause_on_a_final_state_opens_the_actor(page, recording):
     await page.set_viewport_size({"width": 1366, "height": 680})
     async with serve(recording) as url:

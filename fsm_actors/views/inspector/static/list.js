@@ -4,6 +4,8 @@ import { $, count, duration, fill, h, link, write, writeName } from "./dom.js";
 import { poll } from "./net.js";
 import { scroller } from "./scroller.js";
 
+const ROUNDING = 1e-4; // of a tick, by which a tick's own time may be off
+
 /** An actor's id is a number. That of a swarm's member is text, as in "3.17". */
 export const idOf = (text) => (text.includes(".") ? text : Number(text));
 
@@ -31,8 +33,9 @@ export function actorList(page) {
     fill($("later"), answer.later ? [answer.later] : [], later);
   }
 
+  // With exact timing an end lies between two ticks, and the later one shows it.
   function later({ found, time }) {
-    const go = () => page.seek(Math.max(Math.round(time * page.status.rate), page.status.heading + 1));
+    const go = () => page.seek(Math.max(Math.ceil(time * page.status.rate - ROUNDING), page.status.heading + 1));
     const words = found > 1 ? `${count(found)} will match when they end, the first` : "One will match when it ends,";
     return h("div", `None now. ${words} at `, link(go, duration(time)), ".");
   }

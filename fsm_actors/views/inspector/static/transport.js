@@ -51,6 +51,7 @@ export function transport(page) {
     write($("title"), status.title || "fsm_actors");
     write($("kind"), status.kind);
     write($("time"), duration(status.time, status.rate > 100 ? 3 : 2));
+    document.body.style.setProperty("--time-letters", duration(Math.max(status.time, (status.last ?? 0) / status.rate)).length);
     write($("tick"), recording && status.heading !== status.tick ? `to ${duration(status.heading / status.rate)} …` : `tick ${count(status.tick)}`);
     write($("notice"), status.closed ? "The world has closed" : status.ended && !recording ? "The run has ended; Play goes on" : "");
     document.body.classList.toggle("seeking", recording && status.heading !== status.tick);
