@@ -53,6 +53,16 @@ def add(text="", python=None):
     Path("scenario.yaml").write_text(SCENARIO + text + ("" if python is None else "python: rules.py\n"))
 
 
+@pytest.mark.parametrize("where", ["%s", "def setup(world): %s", "def measure(world): %s; return {}"])
+def test_out_spares_a_table_that_the_python_file_reads(run, where):
+    add(python=where % "open('rows.csv').close()")
+    for name in ("rows.csv", "other.csv"):
+        Path(name).write_text("mine")
+    assert "which the scenario's code reads" in run("--out", "rows.csv", code=2).stderr
+    run("--out", "other.csv")
+    assert Path("rows.csv").read_text() == "mine" != Path("other.csv").read_text()
+
+
 def test_the_summary(run):
     add(python="def measure(world): return {'knocks': world['back'].data.knocks * 1234}")
     lines = [" ".join(line.split()) for line in run("--until", "2.5s").stdout.splitlines()]

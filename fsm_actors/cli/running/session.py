@@ -55,6 +55,10 @@ class Request:
     cluster: str | None
 
 
+class _WouldOverwrite(UsageError):
+    """No table may be written after this error."""
+
+
 def run_scenario(request: Request) -> None:
     if request.out:
         check_target(request.out)
@@ -62,7 +66,8 @@ def run_scenario(request: Request) -> None:
         check_plot(request.plot)
     log_to_stderr(request.log)
     with stdout_to_stderr() if request.as_json else nullcontext():
-        scenario = load_scenario(request.path)
+        with _protecting_what_code_reads(request):
+            scenario = load_scenario(request.path)
         _protect_inputs(scenario, request)
         if request.resume:
             scenario = _as_recorded(scenario, request, request.resume)
@@ -82,6 +87,23 @@ def _protect_inputs(scenario: Scenario, request: Request) -> None:
             if (whole := os.path.realpath(path)) in taken and flag != "resume":
                 raise UsageError(f"--{flag} would overwrite {path}, which is {taken[whole]}; choose another name")
             taken[whole] = f"the file of --{flag}"
+
+
+@contextmanager
+def _protecting_what_code_reads(request: Request) -> Iterator[None]:
+    """Only running the Python file tells which tables it opens, so this refuses when the block has ended."""
+    if not (request.out and request.out.exists()):
+        yield
+        return
+    from fsm_actors.cluster.sweeps.inputs import noting_inputs
+
+    try:
+        with noting_inputs() as inputs:
+            yield
+    finally:
+        if os.path.realpath(request.out) in map(os.path.realpath, inputs):
+            cause = f"--out would overwrite {request.out}, which the scenario's code reads"
+            raise _WouldOverwrite(f"{cause}; choose another name")
 
 
 def _sharded(scenario: Scenario, request: Request) -> tuple[dict[str, Any], bool]:
@@ -149,7 +171,8 @@ class _Session:
         self.request = request
         self.began, self.first_time = perf_counter(), 0.0
         tracers = (TracePrinter(),) if request.trace and not request.resume else ()
-        self.run = Run(scenario, live=request.live, observers=tracers, make_world=_world_that_reports_once)
+        with _protecting_what_code_reads(request):
+            self.run = Run(scenario, live=request.live, observers=tracers, make_world=_world_that_reports_once)
         self.series = RunSeries(self.run, request.fields, request.every) if request.out or request.plot else None
 
     def _around(self) -> Any:
@@ -195,9 +218,12 @@ class _Session:
         """The result if it was asked for, and whether a signal cut the run short of its end."""
         request, run = self.request, self.run
         try:
-            with _ending_on_signals(run), progress(run, shown=not (request.trace or request.watch)):
+            shown = not (request.trace or request.watch)
+            with _protecting_what_code_reads(request), _ending_on_signals(run), progress(run, shown=shown):
                 self.began = perf_counter()
                 result, report = run.play(self._conclude, self._around())
+        except _WouldOverwrite:
+            raise
         except Exception:
             with suppress(Exception):
                 self._write()
