@@ -109,7 +109,10 @@ def _pick(actors: dict[str, Any], patterns: list[str], world: World, *, must_exi
     for pattern in patterns:
         found = {name: actors[name] for name in filter(matcher(pattern), actors)}
         if must_exist and not found:
-            raise UnknownName(f"there is no actor {pattern!r} at tick {world.tick}{suggest(pattern, actors)}")
+            raise UnknownName(
+                f"there is no actor {pattern!r} at tick {world.tick}{suggest(pattern, actors)} "
+                "(add --trace to see the steps of one that has ended)"
+            )
         picked |= found
     return picked
 

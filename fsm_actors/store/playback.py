@@ -70,7 +70,8 @@ class Diverged(FsmError):
         more = f" and {len(actors) - 1:,} more" if len(actors) > 1 else ""
         super().__init__(
             f"the replay first differs from the recording {when}{who}{more}; either the code has changed, or it "
-            "depends on something that is not recorded, such as the wall clock or the `random` module"
+            "depends on something that is not recorded, such as the wall clock, the `random` module or a file that it "
+            "loads"
         )
 
 
