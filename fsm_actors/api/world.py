@@ -20,12 +20,13 @@ from fsm_actors.api.space import WorldSpace
 from fsm_actors.chart.callbacks import is_async, is_generator
 from fsm_actors.chart.durations import Duration
 from fsm_actors.chart.events import make_event, name_of
-from fsm_actors.chart.handles import D, EventName, Target, model_of, spec_of
+from fsm_actors.chart.handles import D, EventName, StateHandle, Target, model_of, spec_of
 from fsm_actors.chart.model import Node
 from fsm_actors.engine.clock import SECOND
 from fsm_actors.engine.run.program import Program
 from fsm_actors.engine.run.timers import period_of
-from fsm_actors.errors import UnknownName, UsageError, suggest
+from fsm_actors.errors import UnknownName, UsageError, suggest, warn
+from fsm_actors.persist.swarm_hooks import swarms
 from fsm_actors.runtime.core.actor import actor_of
 from fsm_actors.runtime.core.options import WorldOptions, positive, world_options
 from fsm_actors.runtime.core.stats import Stats
@@ -211,8 +212,26 @@ class World:
         """Returns the living actors that run `chart` and are in `state`, in spawn order.
 
         `chart` is a `Chart` or its name, and either filter can be left out. Raises `UnknownName` if there are actors to
-        choose from and none of their charts has that state.
+        choose from and none of their charts has that state. Members of swarms are no actors, so it leaves them out, and
+        warns if the filters fit a swarm's chart.
         """
+        if self._kernel.directory.census and (chart is not None or state is not None):
+            self._warn_of_swarms(chart, state)
+        return self._select(chart, state)
+
+    def _warn_of_swarms(self, chart: Chart[D] | str | None, state: Target | None) -> None:
+        name = chart if chart is None or isinstance(chart, str) else spec_of(chart).root.name
+        path = state.path if isinstance(state, StateHandle) else state
+        for host, swarm in self._swarms().items():
+            root = model_of(swarm.chart).root
+            if name in (None, root.name) and (path is None or root.part.finder.candidates(str(path), root)):
+                warn(f"select leaves out the members of the swarm {host!r}; world.counts() includes them")
+
+    def _swarms(self) -> dict[str, Any]:
+        directory = self._kernel.directory
+        return {name: directory[name].root.swarm for name in directory.census}
+
+    def _select(self, chart: Chart[D] | str | None, state: Target | None = None) -> list[ActorRef[D]]:
         actors = self._kernel.directory.in_order()
         if chart is not None:
             name = chart if isinstance(chart, str) else spec_of(chart).root.name
@@ -239,8 +258,11 @@ class World:
         return counts
 
     def outcomes(self) -> Counter[str]:
-        """Returns how many actors have finished in each final state. Members of swarms are not included."""
-        return Counter(self._kernel.directory.outcomes)
+        """Returns how many actors and members of swarms have finished in each final state."""
+        counts = Counter(self._kernel.directory.outcomes)
+        for swarm in self._swarms().values():
+            counts.update(swarms.outcomes(swarm))
+        return counts
 
     # Resources
 
@@ -465,7 +487,7 @@ class World:
         if chart is None:
             return frames.frame_of(self.actors)
         name = chart if isinstance(chart, str) else spec_of(chart).root.name
-        self.select(chart)  # for its complaint about the name of a state
+        self._select(chart)  # for its complaint about the name of a state
         refs = [ref for ref in self.actors if entities.model_in(ref).name == name]
         return frames.frame_of(refs, [] if isinstance(chart, str) else [model_of(chart)])
 

@@ -17,7 +17,7 @@ from typing import Any, Final
 from fsm_actors import limits
 from fsm_actors.chart.durations import to_seconds
 from fsm_actors.chart.formats.documents import Reader
-from fsm_actors.errors import DataError, Where
+from fsm_actors.errors import DataError, Where, warn
 
 CSV_SUFFIXES: Final = (".csv", ".tsv", ".txt")
 _SEPARATORS: Final = ",;\t|"
@@ -27,6 +27,8 @@ _WORDS: Final = {"true": True, "false": False}
 _INTEGER: Final = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,299})")
 _FLOAT: Final = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ONE_GROUP: Final = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_POINT_GROUPS: Final = re.compile(r"\d,\d|(?<![\d.])[1-9]\d{0,2}\.\d{3}\.\d{3}(?![\d.])")  # signs of that in a file
+_POINT_IS_DECIMAL: Final = re.compile(r"(?<![\d.])(?:(?:0|\d{4,})\.\d+|\d{1,3}\.(?:\d{1,2}|\d{4,}))(?![\d.])")
 _ADDRESS: Final = re.compile(r"[1-9][0-9]{0,2}(?:\.(?:1[0-9][0-9]|2[0-4][0-9]|25[0-5])){3}")  # of IPv4, like a number
 _GROUPED: Final = re.compile(
     r"([-+]?[1-9][0-9]{0,2}([.,'’ \u00a0\u202f])[0-9]{3}(?:\2[0-9]{3}){0,5})(?:(?!\2)[.,]([0-9]+))?"
@@ -60,7 +62,8 @@ def rows_below(
             row = [cell.strip() for cell in row]
             if not any(row) or row == header:
                 continue
-            if row[0].startswith(("#", "```")) and (comments or len(row) == 1) and not _is_broken(row):
+            stands_alone = len(row) == 1 or (row[0].startswith("# ") and not any(row[1:]))
+            if row[0].startswith(("#", "```")) and (comments or stands_alone) and not _is_broken(row):
                 continue
             if len(row) > width and any(row[width:]):
                 advice = f"put quotes around a value that holds {separator!r}"
@@ -103,7 +106,8 @@ class Cells:
 
     def __init__(self, separator: str, text: str) -> None:
         self.comma_is_decimal = separator == ";"  # which is why spreadsheets choose that separator
-        self.point_may_group = self.comma_is_decimal and bool(re.search(r"\d,\d", text))
+        self.point_may_group = self.comma_is_decimal and bool(_POINT_GROUPS.search(text))
+        self._doubts_point = self.comma_is_decimal and not _POINT_IS_DECIMAL.search(text)
 
     def value(self, cell: str) -> Any:
         refuse_error(cell)
@@ -125,6 +129,12 @@ class Cells:
             if self.point_may_group if one[1] == "." else not self.comma_is_decimal:
                 whole, fraction = text.replace(one[1], ""), f"{text.replace(',', '.')}0"
                 raise DataError(f"{cell!r} could be {whole} or a fraction; write {whole} or {fraction}")
+            if one[1] == "." and self._doubts_point:
+                self._doubts_point = False
+                warn(
+                    f"in a table with semicolons, {cell!r} and its like are read as fractions; if the point separates "
+                    f"thousands, write {text.replace('.', '')}, and if not, write {text}0 once to end this warning"
+                )
         elif (grouped := _GROUPED.fullmatch(text)) and not _ADDRESS.fullmatch(text):
             digits = grouped[1].replace(grouped[2], "")
             return int(digits) if grouped[3] is None else float(f"{digits}.{grouped[3]}")

@@ -117,6 +117,18 @@ def _choice(field: Field, cell: str) -> Any:
     return next(exact, next((choice for text, choice in spelt if text.casefold() == cell.casefold()), None))
 
 
+def _ends_with_sums(columns: dict[str, list[Any]]) -> bool:
+    """Whether each filled cell of the last row is the sum of several above it."""
+    filled = [values for values in columns.values() if values[-1] is not None]
+    for *above, last in filled:
+        terms = [value for value in above if value]
+        if len(terms) < 2 or any(type(value) not in (int, float) for value in (*terms, last)):
+            return False
+        if abs(sum(terms) - last) * 10**9 > abs(last):
+            return False
+    return bool(filled)
+
+
 class CsvPopulation:
     """Reads a population, and notes each fault with its line. The fields in `given` have a value besides the table."""
 
@@ -143,7 +155,7 @@ class CsvPopulation:
             (column, place, lru_cache(_REMEMBERED)(converter(self._program, column, cells, self._swarm)), values.append)
             for (column, place), values in zip(places.items(), columns.values(), strict=True)
         ]
-        size, first_is_text = 0, any(place == 0 and self._is_text(column) for column, place in places.items())
+        size, first_is_text = 0, all(self._is_text(column) for column, place in places.items() if place == 0)
         for line, row in rows_below(lines, above, separator, header, not first_is_text, file, reader):
             size += 1
             for column, place, convert, append in work:
@@ -156,7 +168,7 @@ class CsvPopulation:
                 except DataError as error:
                     append(None)
                     reader.fault(Where(file, line), f"in the column {header[place]!r:.80}: {error}")
-        if size and row[0].casefold().rstrip(":") in _TOTALS:
+        if size and (row[0].casefold().rstrip(":") in _TOTALS or (not row[0] and _ends_with_sums(columns))):
             reader.fault(
                 Where(file, line),
                 "this row looks like a total of those above; remove it, or if it is an entity, move it up",

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from fsm_actors import ChartError, DataError, load
+from fsm_actors import Chart, ChartError, DataError, FsmWarning, load
 from fsm_actors.cli import app
 from fsm_actors.scenario import Run
 from fsm_actors.swarm import Swarm
@@ -59,6 +59,40 @@ def test_set_goes_before_the_table_and_that_before_the_entry(scenario, kind):
     assert (found["age"], found["state"], found["risk_factor"]) == ([71, 5], ["well", "ill"], [9, 9])
 
 
+@pytest.mark.parametrize("kind", ["", "swarm: true"])
+@pytest.mark.parametrize("heading", ["ID", "name", ""])
+def test_a_row_that_is_numbered_with_a_hash_is_no_comment(scenario, heading, kind):
+    table = f"{heading},age\n#1,5\n# a note\n# a note from a spreadsheet,\n#2,6\n3,7\n,19\n"
+    assert columns(people(scenario, table, kind))["age"] == [5, 6, 7, 19]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_point_between_semicolons_is_not_silently_taken_for_a_decimal_one(scenario):
+    table = "name;risk_factor\nann;1.200\nbob;%s\n"
+    assert columns(people(scenario, table % "0.125"))["risk_factor"] == [1.2, 0.125]
+    with pytest.warns(FsmWarning, match=r"'1\.200' and its like are read as fractions"):
+        assert columns(people(scenario, table % "900"))["risk_factor"] == [1.2, 900]
+    with pytest.raises(ChartError, match=r"'1\.200' could be 1200"):
+        people(scenario, table % "1.012.600")
+
+
+@pytest.mark.parametrize("kind", ["", "swarm: true"])
+def test_outcomes_are_the_same_for_actors_and_a_swarm(scenario, kind):
+    world = Run(people(scenario, PEOPLE, kind)).world
+    world.step(seconds=3)
+    assert world.outcomes() == {"gone": 1}
+
+
+@pytest.mark.filterwarnings("error")
+def test_select_warns_if_it_leaves_out_members_of_a_swarm(scenario):
+    world = Run(people(scenario, PEOPLE, "swarm: true")).world
+    nurse = world.spawn(Chart.from_dict({"chart": "nurse", "states": {"working": {}, "ill": {}}}), state="ill")
+    assert (world.select("nurse", "ill"), world.select(state="working"), len(world.select())) == ([nurse], [], 2)
+    for filters, found in [({"state": "ill"}, [nurse]), ({"chart": "person"}, [])]:
+        with pytest.warns(FsmWarning, match="select leaves out the members of the swarm"):
+            assert world.select(**filters) == found
+
+
 def test_names_and_text_stay_as_they_are_typed(scenario):
     chart = "data: {state: x, code: x}\nstates: {a: , b: }"
     world = Run(people(scenario, "name,state,@state,code\n007,Ohio,b,12\n,$x,,true", "name: p", chart)).world
@@ -75,6 +109,7 @@ def test_names_and_text_stay_as_they_are_typed(scenario):
         ("bob", "ann", r"people\.csv:4: in the column 'name': 'ann' is on line 3 too"),
         ("0.25", "#N/A", r"people\.csv:3: in the column 'risk_factor': #N/A is a spreadsheet's error"),
         (",age", ",agee", r"people\.csv:2: the column 'agee' is no data field; did you mean 'age'"),
+        ("bob,,1.5,false,,", "bob,9,1.5,false,,\n,80,1.75", r"people\.csv:5: this row looks like a total"),
         ("bob", "Total", r"people\.csv:4: this row looks like a total"),
         (",job", ",Age", r"people\.csv:2: the column 'Age' is given twice"),
     ],
