@@ -215,17 +215,25 @@ class World:
         choose from and none of their charts has that state. Members of swarms are no actors, so it leaves them out, and
         warns if the filters fit a swarm's chart.
         """
-        if self._kernel.directory.census and (chart is not None or state is not None):
-            self._warn_of_swarms(chart, state)
-        return self._select(chart, state)
+        left_out = (chart is not None or state is not None) and self._swarm_left_out(chart, state)
+        try:
+            found = self._select(chart, state)
+        except UnknownName:
+            if left_out:
+                raise UnknownName(left_out) from None
+            raise
+        if left_out:
+            warn(left_out)
+        return found
 
-    def _warn_of_swarms(self, chart: Chart[D] | str | None, state: Target | None) -> None:
+    def _swarm_left_out(self, chart: Chart[D] | str | None, state: Target | None) -> str | None:
         name = chart if chart is None or isinstance(chart, str) else spec_of(chart).root.name
         path = state.path if isinstance(state, StateHandle) else state
         for host, swarm in self._swarms().items():
             root = model_of(swarm.chart).root
             if name in (None, root.name) and (path is None or root.part.finder.candidates(str(path), root)):
-                warn(f"select leaves out the members of the swarm {host!r}; world.counts() includes them")
+                return f"select leaves out the members of the swarm {host!r}; world.counts() includes them"
+        return None
 
     def _swarms(self) -> dict[str, Any]:
         directory = self._kernel.directory
@@ -261,7 +269,7 @@ class World:
         """Returns how many actors and members of swarms have finished in each final state."""
         counts = Counter(self._kernel.directory.outcomes)
         for swarm in self._swarms().values():
-            counts.update(swarms.outcomes(swarm))
+            counts.update(swarms.outcomes(swarm, True))
         return counts
 
     # Resources

@@ -75,7 +75,7 @@ class _Sheet:
 
 
 def _whole(cells: Cells, cell: str, advice: str = "correct it") -> int:
-    number = cells.number(refuse_error(cell))
+    number = cells.number(cells.for_whole_number(refuse_error(cell)))
     if number is None or number != int(number):
         raise DataError(f"{cell!r:.40} is no whole number; {advice}" if cell else "the cell is empty; fill it in")
     return int(number)

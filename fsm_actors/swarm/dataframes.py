@@ -11,6 +11,7 @@ import numpy as np
 
 from fsm_actors.errors import DataError
 from fsm_actors.swarm.plan import Plan
+from fsm_actors.swarm.population import tally
 from fsm_actors.swarm.rows import Array
 from fsm_actors.swarm.state import SwarmState
 from fsm_actors.tables import display
@@ -21,10 +22,9 @@ from fsm_actors.tables.population import NAME, STATE, Headings, converter
 _FITS: Final = {"bool": "b", "int": "i", "float": "iuf"}  # the kinds of array that need no look at each cell
 
 
-def outcomes(crowd: SwarmState) -> Counter[str]:
-    """How many entities each final state has ended."""
-    counts = np.bincount(crowd.outcome[crowd.outcome >= 0])
-    return Counter({crowd.model.nodes[final].name: int(counts[final]) for final in counts.nonzero()[0]})
+def outcomes(crowd: SwarmState, removed: bool = False) -> Counter[str]:
+    """How many entities each final state has ended. With `removed`, those that have lost their rows count too."""
+    return Counter(tally(crowd, crowd.outcome)) + Counter(crowd.removed if removed else {})
 
 
 def to_frame(crowd: SwarmState) -> Any:

@@ -77,11 +77,19 @@ def stop(crowd: SwarmState, rows: Array) -> None:
     settle(crowd, NOBODY, STOP)
 
 
+def tally(crowd: SwarmState, outcomes: Array) -> dict[str, int]:
+    """Counts a part of the `outcome` column by final state."""
+    counts = np.bincount(outcomes[outcomes >= 0]).tolist()
+    return {crowd.model.nodes[final].name: number for final, number in enumerate(counts) if number}
+
+
 def keep(crowd: SwarmState, mask: Array) -> None:
     """Drops the other rows, whose entities have ended."""
     rows = mask.nonzero()[0]
     if len(rows) == crowd.size:
         return
+    for name, number in tally(crowd, crowd.outcome[~mask]).items():
+        crowd.removed[name] = crowd.removed.get(name, 0) + number
     crowd.data = {name: column.take(rows) for name, column in crowd.data.items()}
     _replace_columns(crowd, lambda column, _: column.take(rows))
     if crowd.plan.stacks:

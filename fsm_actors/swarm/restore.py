@@ -148,6 +148,7 @@ def _load_population(crowd: SwarmState, saved: Mapping[str, Any]) -> None:
     if crowd.next_id != crowd.size:
         crowd.renumber(np.zeros(crowd.size, np.int64))
     crowd.keep_finished = expect(saved.get("keep_finished", True), bool)
+    crowd.removed = {name: integer(number, 0) for name, number in expect(saved.get("removed", {}), dict).items()}
     if "sweep_at" in saved:
         crowd.sweep_at = integer(saved["sweep_at"], 0)
     if "newborn" in saved:

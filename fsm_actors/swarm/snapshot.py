@@ -154,6 +154,8 @@ def save(crowd: SwarmState) -> dict[str, Any]:
                 by_state[node.label] = list(map(dict, entries))
     if crowd.presence is not None and (seen := saving.save(crowd.presence, partial(_owner, crowd))):
         header["seen"] = seen
+    if crowd.removed:
+        header["removed"] = dict(sorted(crowd.removed.items()))
     if crowd.plan.native:  # the last bits of what follows depend on it, but the state so far does not
         header["compiled"] = True
     return {**header, "unhandled": crowd.unhandled, "marks": marks, "columns": texts}

@@ -82,6 +82,7 @@ class SwarmState:
         self.actor: Any = None  # the actor that holds it in a world
         self.lead = 0  # the flicks by which `now` is ahead of the clock
         self.keep_finished = True
+        self.removed: dict[str, int] = {}  # by final state, how many finished entities have lost their rows
         self.sweep_at: int | None = None  # the world's tick after which finished entities lose their rows
         self.newborn: tuple[int, int] | None = None  # a tick, and the first id that must wait for the next one
         self.unseeded = False  # whether it was made with no `seed=`

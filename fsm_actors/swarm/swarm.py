@@ -352,7 +352,7 @@ def _read_swarm(saved: Mapping[str, Any], models: Sequence[Model], into: object)
 
 
 swarms.cls, swarms.read = Swarm, _read_swarm
-swarms.outcomes = lambda swarm: dataframes.outcomes(state_of(swarm))
+swarms.outcomes = lambda swarm, removed: dataframes.outcomes(state_of(swarm), removed)
 
 
 def check_time(seconds: float) -> None:

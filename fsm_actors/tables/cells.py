@@ -11,6 +11,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import islice
 from typing import Any, Final
 
@@ -27,7 +28,6 @@ _WORDS: Final = {"true": True, "false": False}
 _INTEGER: Final = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,299})")
 _FLOAT: Final = re.compile(r"[-+]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _ONE_GROUP: Final = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
-_POINT_GROUPS: Final = re.compile(r"\d,\d|(?<![\d.])[1-9]\d{0,2}\.\d{3}\.\d{3}(?![\d.])")  # signs of that in a file
 _POINT_IS_DECIMAL: Final = re.compile(r"(?<![\d.])(?:(?:0|\d{4,})\.\d+|\d{1,3}\.(?:\d{1,2}|\d{4,}))(?![\d.])")
 _ADDRESS: Final = re.compile(r"[1-9][0-9]{0,2}(?:\.(?:1[0-9][0-9]|2[0-4][0-9]|25[0-5])){3}")  # of IPv4, like a number
 _GROUPED: Final = re.compile(
@@ -101,13 +101,31 @@ def parse_json(decode: Callable[[str], Any], text: str) -> Any:
     raise DataError(f"this is nested more than {limits.NESTING} levels deep; flatten it")
 
 
+def _groups_millions(mark: str, separator: str, text: str) -> bool:
+    """Whether a cell is a number such as 1.012.600, which shows that `mark` separates thousands in this file."""
+    groups, edge = rf"[{mark}][0-9]{{3}}" * 2, rf'[^{separator}"\s]'
+    is_likely = re.search(groups, text)  # far quicker than the search for a whole cell
+    return bool(is_likely and re.search(rf"(?<!{edge})-?[1-9][0-9]{{0,2}}{groups}(?!{edge})", text))
+
+
 class Cells:
     """Turns a cell into a number, a bool, a JSON list or map, or else text."""
 
     def __init__(self, separator: str, text: str) -> None:
         self.comma_is_decimal = separator == ";"  # which is why spreadsheets choose that separator
-        self.point_may_group = self.comma_is_decimal and bool(_POINT_GROUPS.search(text))
-        self._doubts_point = self.comma_is_decimal and not _POINT_IS_DECIMAL.search(text)
+        self._may_group = {
+            ".": (self.comma_is_decimal and bool(re.search(r"\d,\d", text))) or _groups_millions(".", separator, text),
+            ",": not self.comma_is_decimal or _groups_millions(",", separator, text),
+        }
+        self._point_is_decimal = cache(lambda: bool(_POINT_IS_DECIMAL.search(text)))
+        self._has_warned = False
+
+    def for_whole_number(self, cell: str) -> str:
+        """Refuses `1.000`, which would pass for 1, unless the file shows that its point is a decimal one."""
+        one = cell.endswith("000") and _ONE_GROUP.fullmatch(cell)
+        if one and not (one[1] == "." and self._point_is_decimal()):
+            raise DataError(f"{cell!r} could be {cell.replace(one[1], '')} or {cell[:-4]}; write one of those")
+        return cell
 
     def value(self, cell: str) -> Any:
         refuse_error(cell)
@@ -126,11 +144,11 @@ class Cells:
         if _INTEGER.fullmatch(text):
             return int(text)
         if one := _ONE_GROUP.fullmatch(text):
-            if self.point_may_group if one[1] == "." else not self.comma_is_decimal:
+            if self._may_group[one[1]]:
                 whole, fraction = text.replace(one[1], ""), f"{text.replace(',', '.')}0"
                 raise DataError(f"{cell!r} could be {whole} or a fraction; write {whole} or {fraction}")
-            if one[1] == "." and self._doubts_point:
-                self._doubts_point = False
+            if one[1] == "." and self.comma_is_decimal and not (self._has_warned or self._point_is_decimal()):
+                self._has_warned = True
                 warn(
                     f"in a table with semicolons, {cell!r} and its like are read as fractions; if the point separates "
                     f"thousands, write {text.replace('.', '')}, and if not, write {text}0 once to end this warning"

@@ -37,5 +37,5 @@ def counts_of(monitor: Monitor, kept: Iterable[Address[Any]] = ()) -> Counter[st
     counts: Counter[str] = monitor.world.counts()
     counts.update(actor.outcome for actor in map(actor_of, kept) if actor.outcome and not actor.alive)
     for name in monitor.swarms:
-        counts.update(swarms.outcomes(swarm_in(monitor.actors[name].ref)))
+        counts.update(swarms.outcomes(swarm_in(monitor.actors[name].ref), False))
     return counts

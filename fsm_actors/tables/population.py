@@ -23,7 +23,7 @@ from fsm_actors.tables.frames import OWN_COLUMNS
 NAME: Final = "@name"
 STATE: Final = "@state"
 _FLAGS: Final = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_TOTALS: Final = ("total", "totals", "grand total", "sum", "average", "mean")
+_TOTAL: Final = re.compile(r"(?:(?:grand |sub)?totals?|sum|average|mean) ?(?:[:(].*)?", re.IGNORECASE)
 _REMEMBERED: Final = 4096  # cells of each column, so that a value which repeats is read and kept once
 
 
@@ -96,7 +96,8 @@ def _value(field: Field, cells: Cells, swarm: bool, cell: Any) -> Any:
         if field.kind == "text":
             return refuse_error(cell)
         value = _choice(field, cell) if field.kind == "enum" else None
-        value = cells.value(cell) if value is None else value
+        if value is None:
+            value = cells.value(cells.for_whole_number(cell) if field.kind == "int" else cell)
     if type(value) is float and field.kind in ("int", "bool", "enum") and value.is_integer():
         value = int(value)  # pandas and spreadsheets write 3.0 in a column that has gaps
     if field.kind == "bool":
@@ -147,8 +148,8 @@ class CsvPopulation:
                 raise DataError(f"the field {missing[0]!r} has no default; add a column for it")
         except DataError as error:
             raise ChartError(str(error), Where(file, above)) from None
-        if self._swarm:
-            places.pop(NAME, None)
+        dropped = places.pop(NAME, None) if self._swarm else None
+        first_is_ignored, totals = 0 not in places.values(), list[int]()
         cells, names = Cells(separator, text), dict[str, int]()
         columns: dict[str, list[Any]] = {column: [] for column in places}
         work = [
@@ -158,6 +159,10 @@ class CsvPopulation:
         size, first_is_text = 0, all(self._is_text(column) for column, place in places.items() if place == 0)
         for line, row in rows_below(lines, above, separator, header, not first_is_text, file, reader):
             size += 1
+            if dropped is not None:
+                names[row[dropped]] = line
+            if first_is_ignored and _TOTAL.fullmatch(row[0]):
+                totals.append(line)
             for column, place, convert, append in work:
                 try:
                     if not (cell := row[place]) and column in self._needed:
@@ -168,12 +173,27 @@ class CsvPopulation:
                 except DataError as error:
                     append(None)
                     reader.fault(Where(file, line), f"in the column {header[place]!r:.80}: {error}")
-        if size and (row[0].casefold().rstrip(":") in _TOTALS or (not row[0] and _ends_with_sums(columns))):
-            reader.fault(
-                Where(file, line),
-                "this row looks like a total of those above; remove it, or if it is an entity, move it up",
-            )
+        if size and not totals and (_TOTAL.fullmatch(row[0]) or (not row[0] and _ends_with_sums(columns))):
+            totals.append(line)
+        for line in totals:
+            advice = "change its first cell" if first_is_ignored else "move it up"
+            cause = f"this row looks like a total of those above; remove it, or if it is an entity, {advice}"
+            reader.fault(Where(file, line), cause)
+        if dropped is not None:
+            self._refuse_links_by_name(columns, names, file, reader)
         return Population(size, columns)
+
+    def _refuse_links_by_name(
+        self, columns: dict[str, list[Any]], names: dict[str, int], file: str, reader: Reader
+    ) -> None:
+        for column, values in columns.items():
+            is_ref = column != STATE and self._program.model.schema.field(column).kind == "ref"
+            if is_ref and (name := next((one for one in values if isinstance(one, str) and one in names), None)):
+                reader.fault(
+                    Where(file, names[name]),
+                    f"the column {column!r} refers to this row as {name!r:.80}, but a swarm's entities have no names; "
+                    "use actors, or link the entities in `setup` with swarm.ref(id)",
+                )
 
     def _is_text(self, column: str) -> bool:
         schema = self._program.model.schema

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from fsm_actors import Chart, ChartError, DataError, FsmWarning, load
+from fsm_actors import Chart, ChartError, DataError, FsmWarning, UnknownName, World, load
 from fsm_actors.cli import app
 from fsm_actors.scenario import Run
 from fsm_actors.swarm import Swarm
@@ -44,6 +44,7 @@ def columns(read):
     [
         PEOPLE,
         "\ufeff" + PEOPLE.replace("\n", "\r\n\r\n"),
+        PEOPLE.replace("71", "71.000"),
         PEOPLE.replace(",", "\t").encode("utf-16"),
         "Our people;;\n\nName;AGE;Risk Factor;Careful;Job;State\nann;71,0;0,25;YES;Nurse;Ill\n;;;\nbob;;1,5;0\n",
     ],
@@ -76,16 +77,43 @@ def test_a_point_between_semicolons_is_not_silently_taken_for_a_decimal_one(scen
         people(scenario, table % "1.012.600")
 
 
-@pytest.mark.parametrize("kind", ["", "swarm: true"])
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("age;risk_factor\n1,012,600;1,200\n", "'1,200' could be 1200"),
+        ("age\trisk_factor\n1.012.600\t1.200\n", "could be 1200"),
+        ("age\n1.000\n950\n", "could be 1000 or 1;"),
+        ("id,age\n1,5\nTotal,5\nSource: census,\n", "csv:3: this row looks like a total"),
+    ],
+)
+def test_what_the_rest_of_a_table_shows_to_be_misread_is_refused(scenario, table, message):
+    with pytest.raises(ChartError, match=message):
+        people(scenario, table)
+
+
+def test_rows_of_a_swarm_cannot_name_each_other(scenario):
+    chart = "fields: {friend: ref}\nstates: {a: }"
+    assert len(Run(people(scenario, "name,friend\nann,mayor", "swarm: true", chart)).world.to_frame()) == 1
+    with pytest.raises(ChartError, match="csv:3: the column 'friend' refers to this row as 'bob'"):
+        people(scenario, "name,friend\nann,bob\nbob,", "swarm: true", chart)
+
+
+@pytest.mark.parametrize("kind", ["", "swarm: true", "swarm: true, keep_finished: false"])
 def test_outcomes_are_the_same_for_actors_and_a_swarm(scenario, kind):
-    world = Run(people(scenario, PEOPLE, kind)).world
+    read = people(scenario, PEOPLE, kind)
+    world = Run(read).world
+    mark = world.checkpoint()
     world.step(seconds=3)
-    assert world.outcomes() == {"gone": 1}
+    assert world.outcomes() == World.restore(world.snapshot(), read.charts, headless=True).outcomes() == {"gone": 1}
+    world.rewind(mark)
+    assert world.outcomes() == {}
 
 
 @pytest.mark.filterwarnings("error")
 def test_select_warns_if_it_leaves_out_members_of_a_swarm(scenario):
     world = Run(people(scenario, PEOPLE, "swarm: true")).world
+    with pytest.raises(UnknownName, match="select leaves out the members of the swarm"):
+        world.select(state="ill")
     nurse = world.spawn(Chart.from_dict({"chart": "nurse", "states": {"working": {}, "ill": {}}}), state="ill")
     assert (world.select("nurse", "ill"), world.select(state="working"), len(world.select())) == ([nurse], [], 2)
     for filters, found in [({"state": "ill"}, [nurse]), ({"chart": "person"}, [])]:
@@ -110,6 +138,7 @@ def test_names_and_text_stay_as_they_are_typed(scenario):
         ("0.25", "#N/A", r"people\.csv:3: in the column 'risk_factor': #N/A is a spreadsheet's error"),
         (",age", ",agee", r"people\.csv:2: the column 'agee' is no data field; did you mean 'age'"),
         ("bob,,1.5,false,,", "bob,9,1.5,false,,\n,80,1.75", r"people\.csv:5: this row looks like a total"),
+        ("bob", "Total (2 people)", r"people\.csv:4: this row looks like a total"),
         ("bob", "Total", r"people\.csv:4: this row looks like a total"),
         (",job", ",Age", r"people\.csv:2: the column 'Age' is given twice"),
     ],

@@ -86,7 +86,9 @@ def of_run(run: Run, result: Mapping[str, Any] | None, first_time: float, spent:
 
 def of_result(result: Mapping[str, Any], how: str, spent: float) -> Summary:
     counts = Counter(path for actor in result["actors"].values() for path in actor["states"])
-    facts = {"time": _times(result["time"], spent), "actors": f"{len(result['actors']):,}", "digest": result["digest"]}
+    ended = sum(not actor["states"] for actor in result["actors"].values())
+    actors = f"{len(result['actors']) - ended:,} running" + (f", {ended:,} ended" if ended else "")
+    facts = {"time": _times(result["time"], spent), "actors": actors, "digest": result["digest"]}
     headline = f"Ran {how} to {span(result['time'])} (tick {result['tick']:,})."
     return Summary(headline, facts, counts, result["measures"], {}, {})
 
