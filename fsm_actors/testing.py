@@ -91,7 +91,12 @@ class Coverage(Observer):
         model = model_of(chart)
         self._name = model.name
         self._states = {node.path: False for node in model.nodes if node.parent and not node.history}
-        self._rules = {(rule.node.path, rule.number): rule for rule in model.rules() if rule.move != "defer"}
+        counted = [rule for rule in model.rules() if rule.move != "defer"]
+        if model.spec.origin.startswith("xstate"):  # the importer adds rules that no test could reach
+            from fsm_actors.describe.captions import is_written
+
+            counted = list(filter(is_written, counted))
+        self._rules = {(rule.node.path, rule.number): rule for rule in counted}
         self._taken: set[tuple[str, int]] = set()
 
     def on_step(self, step: Step) -> None:

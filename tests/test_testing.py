@@ -210,3 +210,19 @@ async def test_coverage_sees_the_rules_of_tasks_and_async_handlers(world):
     assert coverage.rules == 0.5
     await ref.ask("again")
     coverage.assert_complete()
+
+
+@pytest.mark.asyncio
+async def test_coverage_leaves_out_the_rules_that_the_xstate_importer_adds():
+    async def motor(me):
+        return 1 / me.data.power
+
+    states = {"moving": {"invoke": {"src": "motor", "onDone": "open", "onError": "jammed"}}, "open": {}, "jammed": {}}
+    machine = {"id": "lock", "context": {"power": 1}, "initial": "moving", "states": states}
+    coverage = Coverage(chart := Chart.from_dict(machine, {"motor": motor}))
+    async with World(headless=True) as world:
+        world.observe(coverage)
+        for power, share in ((1, 0.5), (0, 1)):
+            world.spawn(chart, data={"power": power})
+            await world.run(1)
+            assert coverage.rules == share
