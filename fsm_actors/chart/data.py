@@ -58,7 +58,10 @@ def unwrapped(value: Any) -> Any:
 class Field:
     """One field. `kind` is a key of `KINDS`, "enum" (see `choices`) or "object" (an instance of `cls`)."""
 
-    __slots__ = ("name", "kind", "default", "optional", "choices", "cls", "transient", "convert", "constraint")
+    __slots__ = (
+        *("name", "kind", "default", "optional", "choices", "cls", "transient"),
+        *("convert", "constraint", "holds_models"),
+    )
 
     def __init__(self, name: str, annotation: Any, default: Callable[[], Any] | None, transient: bool = False) -> None:
         self.name = name
@@ -74,6 +77,7 @@ class Field:
         if typing.get_origin(annotation) is typing.Annotated:
             annotation = typing.get_args(annotation)[0]
         self.cls: Any = typing.get_origin(annotation) or annotation
+        self.holds_models = _holds_models(annotation)
         self.choices: tuple[Any, ...] = ()
         if self.cls is typing.Literal:
             self.kind, self.choices = "enum", typing.get_args(annotation)
@@ -120,16 +124,21 @@ class Field:
         elif (not isinstance(value, Real)) if kind == "ref" else isinstance(value, self.cls):
             return value
         if self.convert is not None and kind == "object":
-            try:
-                return self.convert(value)
-            except Exception as error:
-                raise DataError(f"the field {self.name!r} cannot be {value!r:.80}: {cause_of(error)}") from None
+            return self._converted(self.convert, value)
         wanted = self.cls.__name__ if kind == "object" else kind
         raise DataError(f"the field {self.name!r} takes {wanted}, not {type(value).__name__} ({value!r:.80})")
+
+    def _converted(self, convert: Callable[[Any], Any], value: Any) -> Any:
+        try:
+            return convert(value)
+        except Exception as error:
+            raise DataError(f"the field {self.name!r} cannot be {value!r:.80}: {cause_of(error)}") from None
 
     def assignable(self, value: Any) -> Any:
         """As `check`, for a value that no constructor will see, and so with the constraints of the data's class."""
         value = self.check(value)
+        if self.holds_models and self.convert is not None and value is not None:
+            value = self._converted(self.convert, value)
         if self.constraint is not None and not (value is None and self.optional):
             try:
                 self.constraint(value)
@@ -137,6 +146,12 @@ class Field:
                 cause = cause_of(error).removeprefix("0: ").removeprefix("0.")
                 raise DataError(f"the field {self.name!r} cannot be {value!r:.80}: {cause}") from None
         return value
+
+
+def _holds_models(annotation: Any) -> bool:
+    """Whether it is a container of pydantic's models, such as `list[Slot]`."""
+    inner = typing.get_args(annotation)
+    return any((isinstance(one, type) and is_pydantic(one)) or _holds_models(one) for one in inner)
 
 
 class Schema:

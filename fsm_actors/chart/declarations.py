@@ -7,7 +7,7 @@ import dataclasses
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from inspect import Parameter
 from itertools import pairwise
 from types import FunctionType, MemberDescriptorType
@@ -87,9 +87,13 @@ def _of_pydantic(name: str, info: Any) -> Declared:
             raise _dependent(name)
         return info.get_default(call_default_factory=True)
 
-    def convert(value: Any) -> Any:
+    @cache
+    def validator() -> Callable[[Any], Any]:
         validate = sys.modules["pydantic"].TypeAdapter(info.annotation).validate_python
-        return validate(value, **_by_name(validate))
+        return partial(validate, **_by_name(validate))
+
+    def convert(value: Any) -> Any:
+        return validator()(value)
 
     return Declared(
         name, info.annotation, None if info.is_required() else default, False, info.default is None, convert
