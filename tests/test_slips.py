@@ -152,6 +152,13 @@ def test_a_trace_refuses_a_name_that_it_has_not_seen():
         trace.entered("dispatch")
 
 
+def test_a_snapshot_of_a_closed_world_warns_that_it_is_empty():
+    with World(headless=True) as world:
+        world.spawn(Chart("pump"))
+    with pytest.warns(FsmWarning, match="this world is closed"):
+        assert world.snapshot()["actors"] == []
+
+
 def test_two_charts_of_one_name_are_not_confused_in_a_restore():
     charts = [Chart("pump", {"n": 0}).every(1, do=f"n += {step}") for step in (1, 100)]
     world = World(headless=True)

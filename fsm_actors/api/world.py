@@ -529,6 +529,8 @@ class World:
         """
         from fsm_actors.persist.world import saving
 
+        if self._kernel.status.closed:
+            warn("this world is closed, so its snapshot has no actors; take the snapshot before the world closes")
         return saving.save(self._kernel)
 
     @constructor

@@ -7,6 +7,7 @@ plain classes, can see.
 
 from __future__ import annotations
 
+import builtins
 import dataclasses
 import typing
 from collections.abc import Callable, Iterable, Iterator
@@ -102,12 +103,26 @@ def by_name(values: Iterable[Any]) -> dict[str, list[type]]:
                     add(field.default_factory)
                     add(type(field.default))
 
+    packages: dict[ModuleType, None] = {}
     for value in values:
         add(value)
+        if isinstance(value, ModuleType):
+            packages[value] = None
+    found.update({cls: None for package in packages for cls in _errors_below(package, 2)})
     names: dict[str, list[type]] = {}
     for cls in found:
         names.setdefault(cls.__name__, []).append(cls)
     return names
+
+
+def _errors_below(package: ModuleType, levels: int) -> Iterator[type]:
+    """Those in a package's imported modules of errors, as in `except urllib.error.URLError`. None hides a built-in."""
+    for name, module in list(vars(package).items()) if levels else ():
+        if type(module) is ModuleType and module.__name__ == f"{package.__name__}.{name}":
+            for cls in list(vars(module).values()) if name.startswith(("err", "exc")) else ():
+                if issubclass(type(cls), type) and issubclass(cls, Exception) and not hasattr(builtins, cls.__name__):
+                    yield cls
+            yield from _errors_below(module, levels - 1)
 
 
 def _seen_by(functions: Iterable[Any]) -> Iterator[Any]:

@@ -30,7 +30,7 @@ from fsm_actors.extras import MissingExtra, require
 from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist import classes
 from fsm_actors.persist.encoding import FACTORIES, TEXT_TYPES
-from fsm_actors.persist.exceptions import is_public, stand_in
+from fsm_actors.persist.exceptions import is_public, stand_in, validation_error
 from fsm_actors.persist.nested import Nested
 from fsm_actors.persist.swarm_hooks import swarms
 
@@ -272,6 +272,10 @@ class Decoder:
         fields = self.fields(saved.get("fields", {}), depth=depth)
         fields = {name: value for name, value in fields.items() if is_public(name)}
         lost = list(filter(is_public, texts(saved.get("lost", []))))
+        if details := [self.fields(one, depth=depth) for one in saved.get("details", ())]:
+            hides_input = "input_value=" not in text
+            if rebuilt_error := validation_error(expect(fields.get("title", ""), str), details, hides_input):
+                return rebuilt_error
         for name in names:
             standard = [getattr(home, name, None) for home in (builtins, errors)]
             found = [*self._classes(name, lambda _: True), *standard]
@@ -281,7 +285,7 @@ class Decoder:
                 if str(error := bases[0](*arguments)) == text and all(hasattr(error, name) for name in lost):
                     vars(error).update(fields)
                     return error
-        for choice in (tuple(bases), tuple(bases[:1]), (Exception,)):
+        for choice in (tuple(bases), tuple(bases[:1]), tuple(bases[1:]), (Exception,)):
             with suppress(TypeError):
                 error = stand_in(names[0], choice or (Exception,), text, tuple(arguments), list(fields), lost)
                 vars(error).update(fields)

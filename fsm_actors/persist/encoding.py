@@ -37,7 +37,7 @@ from fsm_actors.chart.objects import (
 from fsm_actors.errors import SnapshotError, warn
 from fsm_actors.json_checks import SAFE, whole
 from fsm_actors.persist.classes import is_pure, known_to, registered
-from fsm_actors.persist.exceptions import public_attributes
+from fsm_actors.persist.exceptions import public_attributes, validation_details
 from fsm_actors.persist.swarm_hooks import swarms
 
 FACTORIES: Final[dict[str, Any]] = {cls.__name__: cls for cls in (int, float, str, list, set, dict, deque, Counter)}
@@ -381,10 +381,14 @@ class Encoder:
         around.add(id(error))
         try:
             fields = self._for_errors._savable(values, depth)
+            details = [self._for_errors._savable(one, depth) for one in validation_details(error) or ()]
         finally:
             around.remove(id(error))
         lost = sorted(values.keys() - fields.keys() - {"args"})
         written = {"$": "error", "type": names[0], "v": text, "bases": names[1:], "args": fields.pop("args", [text])}
+        is_whole = details and all({"type", "msg"} <= one.keys() for one in details)
+        if is_whole and len(canonical(details)) <= self._for_errors.room_in_errors():
+            written["details"] = details
         return written | ({"fields": fields} if fields else {}) | ({"lost": lost} if lost else {})
 
     def encoder_for_errors(self) -> Encoder:

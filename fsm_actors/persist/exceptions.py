@@ -6,7 +6,9 @@ out and noted, and reading it later raises an error.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Final, NoReturn
 
@@ -34,6 +36,31 @@ def public_attributes(error: BaseException) -> dict[str, Any]:
 
 def is_public(name: str) -> bool:
     return name[:1] != "_" and not hasattr(BaseException, name)
+
+
+def validation_details(error: Any) -> list[dict[str, Any]] | None:
+    """What rebuilds pydantic's `ValidationError`, for which nothing can stand in, since it has no subclasses."""
+    if type(error) is not getattr(sys.modules.get("pydantic_core"), "ValidationError", None):
+        return None
+    return list(error.errors(include_url=False, include_input="input_value=" in str(error)))  # a model may hide it
+
+
+def validation_error(title: str, details: list[dict[str, Any]], hide_input: bool) -> BaseException | None:
+    """None if this program has not imported pydantic."""
+    if (core := sys.modules.get("pydantic_core")) is None:
+        return None
+
+    def line(detail: dict[str, Any]) -> dict[str, Any]:
+        given = {"loc": (), "input": None} | {key: value for key, value in detail.items() if key != "msg"}
+        with suppress(Exception):  # unless its type is the user's own, or its context was lost
+            if core.ValidationError.from_exception_data(title, [given]).errors()[0]["msg"] == detail["msg"]:
+                return given
+        return given | {"type": core.PydanticCustomError(detail["type"], detail["msg"])}
+
+    error: BaseException = core.ValidationError.from_exception_data(
+        title, list(map(line, details)), "python", hide_input
+    )
+    return error
 
 
 def stand_in(

@@ -8,6 +8,7 @@ from typing import Any
 
 from fsm_actors.chart.handles import model_of
 from fsm_actors.chart.model import Model
+from fsm_actors.errors import SnapshotError
 from fsm_actors.json_checks import expect, integer, texts
 from fsm_actors.persist.changes import Changes
 from fsm_actors.persist.encoding import Unsavable
@@ -42,10 +43,14 @@ class InputWriter:
 
     def result(self, number: int, value: Any, error: Exception | None, label: str, signature: str | None) -> Saved:
         call = {"call": number, "label": label, "arguments": signature}
-        return self._write(
-            "the result of me.call",
-            lambda encoder: call | {"value": encoder.value(value), "error": encoder.value(error)},
-        )
+        try:
+            return self._write(
+                "the result of me.call",
+                lambda encoder: call | {"value": encoder.value(value), "error": encoder.value(error)},
+            )
+        except SnapshotError as refusal:
+            advice = "a recording stores each result, so return plain values, or use chart.register(cls, save=, load=)"
+            raise SnapshotError(f"{str(refusal).partition(';')[0]}; {advice}") from refusal.__cause__
 
     def spawn(self, model: Model, name: str | None, data: Any, options: Any, parent: Actor | None) -> Saved:
         def encode(usual: WorldEncoder) -> Saved:

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import urllib.error
 from dataclasses import dataclass, is_dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -14,6 +15,7 @@ import attrs
 import pydantic
 import pytest
 from pydantic import AliasPath, BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic_core import PydanticCustomError
 
 from fsm_actors import Chart, ChartError, DataError, FsmWarning, Machine, Request, SnapshotError, World
 from fsm_actors.persist.readable import readable
@@ -460,3 +462,57 @@ def test_data_that_was_a_pydantic_model_fits_plain_fields(is_included):
     own(old).note = "extra"
     with pytest.warns(FsmWarning, match="no longer a pydantic model"):
         assert own(Machine.restore(new, old.snapshot())).n == 3
+
+
+class Slot(BaseModel):
+    level: int = Field(0, ge=0)
+    note: Any = None
+
+    @pydantic.field_validator("note")
+    @classmethod
+    def _is_no_complaint(cls, note):
+        if note == "own type":
+            raise PydanticCustomError("complaint", "says {what}", {"what": note})
+        if note is not None:
+            raise ValueError("no notes")
+
+
+class Discreet(BaseModel, hide_input_in_errors=True):
+    pin: int
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda: Slot(level="high"),
+        lambda: Slot(level=-1, note="hello"),
+        lambda: Slot(note="own type"),
+        lambda: Slot.model_validate_json("{"),
+        lambda: Discreet(pin="secret"),
+    ],
+)
+def test_a_validation_error_is_one_again_after_a_restore(fail):
+    with pytest.raises(pydantic.ValidationError) as caught:
+        fail()
+    chart = Chart("reader", {"error": None})
+    saved = through_json(Machine(chart, {"error": caught.value}).snapshot())
+    error = Machine.restore(chart, saved).data.error
+    assert type(error) is pydantic.ValidationError and str(error) == str(caught.value) and "secret" not in str(saved)
+
+
+def test_an_error_is_known_by_a_module_inside_a_package():
+    chart = Chart("reader", {"error": None}).on("look", do=lambda: None)
+    saved = Machine(chart, {"error": urllib.error.URLError("down")}).snapshot()
+    assert isinstance(Machine.restore(chart, saved).data.error, urllib.error.URLError)
+
+
+def test_set_reads_a_list_of_models_as_the_constructor_does():
+    class Plan(BaseModel):
+        slots: list[Slot] | None = None
+
+    machine, own = Machine(Chart("planner", Plan)), Slot(level=2)
+    machine.set(slots=[{"level": 1}, own])
+    assert machine.data.slots == [Slot(level=1), own] and machine.data.slots[1] is own
+    with pytest.raises(DataError, match="the field 'slots' cannot be"):
+        machine.set(slots=["junk"])
+    machine.set(slots=None)
