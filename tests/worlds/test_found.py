@@ -185,3 +185,36 @@ async def test_a_turn_that_a_restarting_actor_is_owed_outlasts_a_snapshot():
     async with World.restore(saved, [chart], headless=True) as twin:
         await twin.run(ticks=9)
         assert twin["a"].data.turns == turns == [9, 12, 15]
+
+
+@pytest.mark.parametrize("carry_context", [False, True])
+def test_a_loss_that_the_rule_for_another_brings_on_is_heard_before_the_next_message(carry_context):
+    def asks(resource, rank, **more):
+        return {"acquire": {"resource": resource, "rank": rank, "to": "holding", **more}}
+
+    def region(resource, rank, rules):
+        return {"states": {"asking": asks(resource, rank), "holding": {"on": rules}, "free": {}}}
+
+    def on_losing(resource, **more):
+        return {"preempted": {"when": f"event.resource == {resource!r}", "to": "free", **more}}
+
+    regions = {
+        "low": region("desk", 0, on_losing("desk", do="heard.append('desk')")),
+        "high": region("desk", 5, on_losing("crane")),  # once it lets go, the low one is worth pre-empting
+        "lifting": region("crane", 0, on_losing("crane", do="heard.append('crane')")),
+    }
+    holder = {
+        "data": {"heard": []},
+        "parallel": True,
+        "states": regions,
+        "on": {"ping": {"do": "heard.append('ping')"}},
+    }
+    world = World(headless=True, carry_context=carry_context)
+    world.resource("desk", 2), world.resource("crane")
+    ref = world.spawn(Chart.from_dict({"chart": "holder", **holder}))
+    ref.send_nowait("ping")
+    for resource, amount in (("desk", 2), ("crane", 1)):
+        states = {"asking": asks(resource, 1, amount=amount, preempt=True), "holding": {}}
+        world.spawn(Chart.from_dict({"chart": resource, "states": states}))
+    world.settle()
+    assert ref.data.heard == ["crane", "desk", "ping"]

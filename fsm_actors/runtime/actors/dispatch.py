@@ -127,8 +127,9 @@ class Dispatcher:
             return False
         if any(claim.state is LOST for claim in actor.claims):
             self._scheduler.pacing.note_change(actor)
-        settle.handle_preemptions(actor)
-        actor.conclude()
+        while actor.preempted and actor.blocked is FREE and actor.alive:  # the rule for one loss may bring on another
+            settle.handle_preemptions(actor)
+            actor.conclude()
         if self._status.space is not None:
             self._status.space.end_turn(actor)
         self.reroute(actor)
