@@ -8,7 +8,7 @@ import pytest
 from fsm_actors import Chart, Every, Plane, Restart, World
 from fsm_actors.store import Replay, record, resume
 from fsm_actors.swarm import Swarm
-from tests.worlds.ways import copy_as_a_kill_would_leave
+from tests.worlds.ways import Watcher, copy_as_a_kill_would_leave
 
 
 def test_a_turn_that_a_paused_actor_is_owed_outlasts_a_snapshot_and_a_jump(tmp_path):
@@ -218,3 +218,35 @@ def test_a_loss_that_the_rule_for_another_brings_on_is_heard_before_the_next_mes
         world.spawn(Chart.from_dict({"chart": resource, "states": states}))
     world.settle()
     assert ref.data.heard == ["crane", "desk", "ping"]
+
+
+@pytest.mark.parametrize("observed", [False, True])
+def test_a_sent_name_outlasts_a_restart_that_a_sibling_brings_on_before_the_turn(observed):
+    child = Chart("child", data={"power": 1})
+    waiting = child.state("waiting").after(99, to=child.state("late")).poll(events=["go"], to=child.state("going"))
+    waiting.on_update(lambda me: me.world.tick == 1 and 1 // me.data.power and None)
+    parent = Chart("parent")
+    parent.on_enter(lambda me: [me.spawn(child, data={"power": one}, on_error="restart") for one in (0, 1)] and None)
+    world = World(rate=1, headless=True)
+    if observed:
+        world.observe(Watcher())
+    world.spawn(parent, supervise="one_for_all")
+    (younger := world.actors[-1]).send_nowait("go")
+    world.step(2)
+    assert (world.stats.restarts, younger.states) == (2, ["going"])
+
+
+def test_a_swarm_that_begins_to_update_just_as_others_of_its_period_do_gets_its_turns():
+    chart = Chart.from_dict(
+        {"data": {"n": 0}, "states": {"asleep": {"after": {1.5: "awake"}}, "awake": {"update": "n += 1"}}}
+    )
+    counts = []
+    for others in (0, 1):
+        world, swarm = World(rate=1, headless=True, timing="exact"), Swarm(chart, 1, timing="exact")
+        for _ in range(others):
+            world.spawn(chart, state="awake", update=Every(2))
+        swarm.attach(world, "herd").set_update(Every(2))
+        for _ in range(12):
+            world.step()
+        counts.append(int(swarm.data.n[0]))
+    assert counts[0] == counts[1] >= 4

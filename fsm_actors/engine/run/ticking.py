@@ -169,7 +169,8 @@ def _update_paused_calls(me: Entity, dt: float) -> bool:
 
 
 def forget_sent(me: Entity) -> None:
-    if me.inputs is not None and me.inputs.sent:
+    """A machine that a sibling's failure took down just before its place in a loop has had no turn, and keeps them."""
+    if me.inputs is not None and me.inputs.sent and (me.at[0] >= 0 or me.work is not None):
         me.inputs.sent.clear()
         refresh_mask(me)
 

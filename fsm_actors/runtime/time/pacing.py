@@ -216,7 +216,11 @@ class Pacing(Part):
         running = tuple(cohort for cohort in cohorts.values() if cohort.members)
         for cohort in running:
             cohort.due = tick + cohort.period
-            self._bookings_for(cohort.due).cohorts[cohort.period] = cohort
+            booked = self._bookings_for(cohort.due).cohorts
+            if newcomers := booked.get(cohort.period):  # they began in this tick, so they must not run with it now
+                for actor in list(newcomers.members):
+                    self.leave_cohort(actor)
+            booked[cohort.period] = cohort
         return running
 
     def give_turn(self, actor: Actor) -> None:
