@@ -229,15 +229,11 @@ class World:
     def _swarm_left_out(self, chart: Chart[D] | str | None, state: Target | None) -> str | None:
         name = chart if chart is None or isinstance(chart, str) else spec_of(chart).root.name
         path = state.path if isinstance(state, StateHandle) else state
-        for host, swarm in self._swarms().items():
+        for host, swarm in self._kernel.directory.swarms().items():
             root = model_of(swarm.chart).root
             if name in (None, root.name) and (path is None or root.part.finder.candidates(str(path), root)):
                 return f"select leaves out the members of the swarm {host!r}; world.counts() includes them"
         return None
-
-    def _swarms(self) -> dict[str, Any]:
-        directory = self._kernel.directory
-        return {name: directory[name].root.swarm for name in directory.census}
 
     def _select(self, chart: Chart[D] | str | None, state: Target | None = None) -> list[ActorRef[D]]:
         actors = self._kernel.directory.in_order()
@@ -268,7 +264,7 @@ class World:
     def outcomes(self) -> Counter[str]:
         """Returns how many actors and members of swarms have finished in each final state."""
         counts = Counter(self._kernel.directory.outcomes)
-        for swarm in self._swarms().values():
+        for swarm in self._kernel.directory.swarms().values():
             counts.update(swarms.outcomes(swarm, True))
         return counts
 

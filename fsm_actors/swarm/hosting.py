@@ -143,7 +143,7 @@ def warn_of_default_seed(crowd: SwarmState, world: World, name: str) -> None:
     """An actor's draws follow from the world's seed and its name. A swarm has begun to draw before it has either."""
     if not (crowd.unseeded and crowd.plan.draws):
         return
-    others = {other: state_of(world[other].data.swarm) for other in kernel_of(world).directory.census}
+    others = {other: state_of(swarm) for other, swarm in kernel_of(world).directory.swarms().items()}
     twins = [other for other, theirs in others.items() if theirs.plan.draws and theirs.seed == crowd.seed]
     if twins or world.seed != crowd.seed:
         effect = f"draws the same numbers as the swarm {twins[0]!r}" if twins else "ignores the world's seed"

@@ -172,8 +172,7 @@ def reload(
 
 def swarm_charts(kernel: Kernel) -> dict[str, Model]:
     """The chart of each of the world's swarms, by the swarm's name."""
-    hosts = (actor for actor in kernel.directory.values() if actor.name in kernel.directory.census)
-    return {actor.name: model_of(actor.root.swarm.chart) for actor in hosts}
+    return {name: model_of(swarm.chart) for name, swarm in kernel.directory.swarms().items()}
 
 
 def warn_of_kept_chart(swarm: str, old: Model) -> None:

@@ -35,6 +35,10 @@ class Directory(dict[str, Actor], Part):
         self.spawned += 1
         return actor
 
+    def swarms(self) -> dict[str, Any]:
+        """The attached swarms by name."""
+        return {name: self[name].root.swarm for name in self.census}
+
     def number_from(self, order: int) -> None:
         """Makes `order` that of the next actor."""
         self.spawned = order

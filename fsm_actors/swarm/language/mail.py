@@ -75,7 +75,7 @@ def post(batch: Batch, to: Any, event: Any, fields: dict[str, Any]) -> None:
 
 def _population(kernel: Any) -> int:
     """The number of actors and entities. Each may have one message that does not count against `max_mail`."""
-    return len(kernel.directory) + sum(len(kernel.directory[name].root.swarm) for name in kernel.directory.census)
+    return len(kernel.directory) + sum(map(len, kernel.directory.swarms().values()))
 
 
 def _clone(batch: Batch, changes: list[tuple[Column, Any]]) -> None:
