@@ -149,6 +149,7 @@ class CsvPopulation:
         except DataError as error:
             raise ChartError(str(error), Where(file, above)) from None
         dropped = places.pop(NAME, None) if self._swarm else None
+        links = [] if dropped is None else [column for column in places if self._kind(column) == "ref"]
         first_is_ignored, totals = 0 not in places.values(), list[int]()
         cells, names = Cells(separator, text), dict[str, int]()
         columns: dict[str, list[Any]] = {column: [] for column in places}
@@ -156,10 +157,11 @@ class CsvPopulation:
             (column, place, lru_cache(_REMEMBERED)(converter(self._program, column, cells, self._swarm)), values.append)
             for (column, place), values in zip(places.items(), columns.values(), strict=True)
         ]
-        size, first_is_text = 0, all(self._is_text(column) for column, place in places.items() if place == 0)
+        size = 0
+        first_is_text = all(self._kind(column) in ("text", "any") for column, place in places.items() if place == 0)
         for line, row in rows_below(lines, above, separator, header, not first_is_text, file, reader):
             size += 1
-            if dropped is not None:
+            if dropped is not None and links:
                 names[row[dropped]] = line
             if first_is_ignored and _TOTAL.fullmatch(row[0]):
                 totals.append(line)
@@ -179,25 +181,19 @@ class CsvPopulation:
             advice = "change its first cell" if first_is_ignored else "move it up"
             cause = f"this row looks like a total of those above; remove it, or if it is an entity, {advice}"
             reader.fault(Where(file, line), cause)
-        if dropped is not None:
-            self._refuse_links_by_name(columns, names, file, reader)
-        return Population(size, columns)
-
-    def _refuse_links_by_name(
-        self, columns: dict[str, list[Any]], names: dict[str, int], file: str, reader: Reader
-    ) -> None:
-        for column, values in columns.items():
-            is_ref = column != STATE and self._program.model.schema.field(column).kind == "ref"
-            if is_ref and (name := next((one for one in values if isinstance(one, str) and one in names), None)):
+        for column in links:
+            if name := next((one for one in columns[column] if isinstance(one, str) and one in names), None):
                 reader.fault(
                     Where(file, names[name]),
                     f"the column {column!r} refers to this row as {name!r:.80}, but a swarm's entities have no names; "
                     "use actors, or link the entities in `setup` with swarm.ref(id)",
                 )
+        return Population(size, columns)
 
-    def _is_text(self, column: str) -> bool:
-        schema = self._program.model.schema
-        return column == NAME or (column != STATE and schema.field(column).kind in ("text", "any"))
+    def _kind(self, column: str) -> str:
+        if column in (NAME, STATE):
+            return "text" if column == NAME else "state"
+        return self._program.model.schema.field(column).kind
 
     def _header(self, lines: io.StringIO, file: str) -> tuple[int, str, list[str]]:
         """The first line that names the most fields. If none names any, it is the first with the most cells."""

@@ -68,20 +68,20 @@ def save(kernel: Kernel, encoder: WorldEncoder | None = None, keep: Iterable[Act
     if encoder.loss is not None:
         raise encoder.loss
     encoder.warn_of_unknown_classes()
-    _warn_of_namesakes(kernel)
+    _warn_of_namesakes(kernel, dict(zip(encoder.charts, saved["charts"], strict=True)))
     return saved
 
 
-def _warn_of_namesakes(kernel: Kernel) -> None:
+def _warn_of_namesakes(kernel: Kernel, outlines: Mapping[Model, Any]) -> None:
     """A snapshot tells charts apart only by their outlines."""
     alike: dict[str, list[Model]] = {}
     for model in models_in(kernel):
-        alike.setdefault(repr(outline(model)), []).append(model)
-    for first, *others in alike.values():
-        if others and (ours := behaviour_of(first)) and any(behaviour_of(other) != ours for other in others):
+        alike.setdefault(repr(outlines[model]), []).append(model)
+    for models in alike.values():
+        if len(models) > 1 and len(set(map(behaviour_of, models))) > 1:
             warn(
-                f"the actors run different charts that are all called {first.name!r} and have the same states, so a "
-                "restore gives them all one chart; reload the one that you want, or give each its own name"
+                f"the actors run different charts that are all called {models[0].name!r} and have the same states, so "
+                "a restore gives them all one chart; reload the one that you want, or give each its own name"
             )
 
 

@@ -36,8 +36,12 @@ class Breakpoint(NamedTuple):
     who: str
 
     @property
+    def state(self) -> str:
+        return label(self.path.rpartition("/")[2])
+
+    @property
     def caption(self) -> str:
-        return f"{self.who} enters {label(self.path.rpartition('/')[2])}"
+        return f"{self.who} enters {self.state}"
 
     def is_for(self, actor: Actor) -> bool:
         return self.number in (None, actor.number) and self.chart == actor.program.model.name
@@ -60,12 +64,14 @@ class Breakpoints(Narrator):
         if len(self._points) >= limits.BREAKPOINTS:
             raise UsageError(f"a run can pause on at most {limits.BREAKPOINTS} states; remove one first")
         who = f"any {label(model.name, 60)}" if only is None else name_label(only.name)
-        self._keep(Breakpoint(model.name, node.path, None if only is None else only.number, who))
-        self.listen()
+        if self._keep(Breakpoint(model.name, node.path, None if only is None else only.number, who)):
+            self.listen()
 
-    def _keep(self, point: Breakpoint) -> None:
-        if point not in self._points.values():
+    def _keep(self, point: Breakpoint) -> bool:
+        """Returns whether it is new."""
+        if is_new := point not in self._points.values():
             self._points[next(self._numbers)] = point
+        return is_new
 
     def remove(self, number: int) -> None:
         if self._points.pop(number, None) is not None:
@@ -154,7 +160,7 @@ class Breakpoints(Narrator):
         if len(hit["entries"]) == _NAMED:
             hit["more"] += 1
             return
-        who, state = [actor.number, name_label(actor.name)], label(point.path.rpartition("/")[2])
-        hit["entries"].append({"actor": who, "state": state, "time": step.time})
+        who = [actor.number, name_label(actor.name)]
+        hit["entries"].append({"actor": who, "state": point.state, "time": step.time})
         if lead_up := self._lead_ups.get(actor.number):
             self._following.adopt(lead_up, self)
